@@ -1,0 +1,1 @@
+//! argtape's device-side collector: no_std, no allocator, no lock.

@@ -1,0 +1,1 @@
+//! Records as `ls` and `show` print them.

@@ -1,0 +1,1 @@
+//! Compare two runs, check one, and trace bytes to their producers.

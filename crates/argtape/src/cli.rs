@@ -1,0 +1,48 @@
+//! The command line: flags in, one library call, text or JSON out.
+
+mod commands;
+mod console;
+mod filters;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+
+use self::commands::Command;
+use self::console::{Console, Exit, Failure};
+
+/// Records every task of an NPU run, replays any of them on a CPU, and names the first that went wrong.
+///
+/// A CAPTURE is a tape, a simpler dump (its manifest, its folder or the run folder above), or a folder
+/// of ranks.
+#[derive(Debug, Parser)]
+#[command(name = "argtape", bin_name = "argtape", version, max_term_width = 100)]
+#[command(after_help = "Exit codes: 0 nothing found; 1 a finding; 2 wrong usage, unreadable input, or \
+                        nothing could be checked.\n\nStart with: argtape demo")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+    /// Log what is being done to standard error; twice for more
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 901)]
+    verbose: u8,
+}
+
+/// Runs the command that `args` spell, the program's name first, and returns its exit code.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(error) => {
+            // Nothing is left to tell if even this cannot be printed.
+            let _ = error.print();
+            return if error.use_stderr() { Exit::Failed as u8 } else { Exit::Clean as u8 };
+        }
+    };
+    let mut console = Console::new(cli.json, cli.verbose);
+    let result = cli.command.run(&mut console);
+    console.finish(result) as u8
+}
+
+type Outcome = Result<Exit, Failure>;

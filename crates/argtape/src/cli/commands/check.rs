@@ -1,0 +1,11 @@
+//! `argtape check`.
+
+use crate::cli::{Console, Outcome};
+
+/// Not built yet
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {}
+
+pub(super) fn run(_args: Args, _console: &mut Console) -> Outcome {
+    Err(crate::Error::Usage("`check` is not built yet".into()).into())
+}

@@ -1,0 +1,163 @@
+//! The terminal: results on standard output; warnings, logs and bars on standard error.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use argtape_format::{Progress, text};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use tracing::Level;
+
+/// The process's exit code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Exit {
+    /// Done, nothing found.
+    Clean = 0,
+    /// A finding.
+    Found = 1,
+    /// Wrong usage, unreadable input, or nothing could be checked.
+    Failed = 2,
+}
+
+impl Exit {
+    pub(super) fn found_if(found: bool) -> Self {
+        if found { Self::Found } else { Self::Clean }
+    }
+}
+
+/// Why a command stopped early.
+#[derive(Debug)]
+pub(super) enum Failure {
+    Error(crate::Error),
+    Stdout(io::Error),
+}
+
+impl<E: Into<crate::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+pub(super) struct Console {
+    out: BufWriter<Stdout>,
+    json: bool,
+}
+
+/// Keeps line breaks and tabs, and spells out anything else that a terminal would obey.
+fn harmless(message: impl Display) -> String {
+    let line = |line: &str| line.split('\t').map(text::printable).collect::<Vec<_>>().join("\t");
+    message.to_string().lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+impl Console {
+    pub(super) fn new(json: bool, verbose: u8) -> Self {
+        let level = [Level::ERROR, Level::INFO].get(usize::from(verbose)).copied().unwrap_or(Level::DEBUG);
+        // A program that embeds the command line may have a subscriber already.
+        let _ = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).try_init();
+        Self { out: BufWriter::new(io::stdout()), json }
+    }
+
+    pub(super) fn is_json(&self) -> bool {
+        self.json
+    }
+
+    /// Prints `value` as one line of JSON or as text, whichever was asked for. A command that prints
+    /// once keeps its exit code when the reader has gone.
+    pub(super) fn print(&mut self, value: &(impl Serialize + Display)) -> Result<(), Failure> {
+        match self.stream(value) {
+            Err(Failure::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            other => other,
+        }
+    }
+
+    /// As [`Console::print`], for one of many values: a closed pipe ends the command.
+    pub(super) fn stream(&mut self, value: &(impl Serialize + Display)) -> Result<(), Failure> {
+        let written = if self.json {
+            serde_json::to_writer(&mut self.out, value)
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(self.out))
+        } else {
+            writeln!(self.out, "{}", harmless(value))
+        };
+        written.map_err(Failure::Stdout)
+    }
+
+    /// Prints a line of text output; nothing under `--json`.
+    pub(super) fn say(&mut self, line: impl Display) -> Result<(), Failure> {
+        if self.json { Ok(()) } else { self.print(&line.to_string()) }
+    }
+
+    /// Ends text output with the command to run next. Quote its words with `text::shell_word`.
+    pub(super) fn next(&mut self, command: impl Display) -> Result<(), Failure> {
+        self.say(format_args!("\nNext: argtape {command}"))
+    }
+
+    pub(super) fn warn(&self, warning: impl Display) {
+        report("warning", "33", warning);
+    }
+
+    /// Opens a capture, and passes on its warnings.
+    pub(super) fn open(&self, path: &std::path::Path) -> Result<crate::Capture, Failure> {
+        let capture = crate::open(path)?;
+        capture.warnings().iter().for_each(|warning| self.warn(warning));
+        Ok(capture)
+    }
+
+    /// Does `work`, with a bar on a terminal if it takes long.
+    pub(super) fn with_progress<T>(&self, label: &'static str, work: impl FnOnce(&Progress) -> T) -> T {
+        let progress = Progress::default();
+        if !io::stderr().is_terminal() {
+            return work(&progress);
+        }
+        let (done, finished) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            let progress = &progress;
+            scope.spawn(move || draw_bar(label, progress, &finished));
+            let _done = done;
+            work(progress)
+        })
+    }
+
+    /// Reports how the command ended, and gives the exit code.
+    pub(super) fn finish(mut self, result: Result<Exit, Failure>) -> Exit {
+        let flushed = self.out.flush().or_else(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => Ok(()),
+            _ => Err(Failure::Stdout(error)),
+        });
+        match result.and_then(|exit| flushed.map(|()| exit)) {
+            Ok(exit) => return exit,
+            Err(Failure::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Clean,
+            Err(Failure::Stdout(error)) => report("error", "31", format_args!("standard output: {error}")),
+            Err(Failure::Error(error)) => report("error", "31", error),
+        }
+        Exit::Failed
+    }
+}
+
+fn report(label: &str, colour: &str, message: impl Display) {
+    let coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let label = if coloured { format!("\x1b[1;{colour}m{label}:\x1b[0m") } else { format!("{label}:") };
+    // Standard error may be closed too, and `eprintln!` would panic.
+    let _ = writeln!(io::stderr(), "{label} {}", harmless(message));
+}
+
+fn draw_bar(label: &'static str, progress: &Progress, finished: &mpsc::Receiver<()>) {
+    let running =
+        |millis| finished.recv_timeout(Duration::from_millis(millis)) == Err(RecvTimeoutError::Timeout);
+    if !running(300) {
+        return;
+    }
+    let style = ProgressStyle::with_template("{msg} [{bar:40}] {percent}% {elapsed}");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
+    let bar = ProgressBar::new(1).with_style(style).with_message(label);
+    loop {
+        let (done, total) = progress.position();
+        bar.set_length(total.max(1));
+        bar.set_position(done);
+        if !running(100) {
+            return bar.finish_and_clear();
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Write a capture in another format.

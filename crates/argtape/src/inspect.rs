@@ -1,0 +1,1 @@
+//! List records and look at their values.

@@ -1,0 +1,1 @@
+//! Values, statistics and comparison rules.

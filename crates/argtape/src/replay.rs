@@ -1,0 +1,1 @@
+//! Run recorded tasks again and judge them.

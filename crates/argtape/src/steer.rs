@@ -1,0 +1,1 @@
+//! Hooks around allocation decisions.

@@ -1,0 +1,1 @@
+//! Tensor files: `.npy`, `.pt` and `.safetensors`.

@@ -1,0 +1,43 @@
+//! The hash that names a payload.
+
+use std::fmt;
+
+use twox_hash::XxHash3_128;
+
+/// Payloads are stored, hashed and read in pieces of this size; only the last may be shorter.
+pub const PIECE_BYTES: usize = 1 << 20;
+
+/// The 128-bit XXH3 of a piece. A payload of several pieces has the hash of their digests.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest(pub u128);
+
+impl Digest {
+    /// The digest of a whole payload, or of one piece.
+    pub fn of(bytes: &[u8]) -> Self {
+        if bytes.len() <= PIECE_BYTES {
+            return Self(XxHash3_128::oneshot(bytes));
+        }
+        Self::of_pieces(bytes.chunks(PIECE_BYTES).map(Self::of))
+    }
+
+    /// The digest of the payload whose pieces have these digests.
+    pub fn of_pieces(pieces: impl IntoIterator<Item = Self>) -> Self {
+        let joined: Vec<u8> = pieces.into_iter().flat_map(|piece| piece.0.to_le_bytes()).collect();
+        match joined.as_slice().try_into() {
+            Ok(only) => Self(u128::from_le_bytes(only)),
+            Err(_) => Self(XxHash3_128::oneshot(&joined)),
+        }
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl serde::Serialize for Digest {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -1,0 +1,227 @@
+//! The one filter over runs, tasks and records.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::fmt;
+use std::str::FromStr;
+
+use argtape_abi::{FuncId, Role, Slot, Stage, TaskId};
+
+use crate::{Capture, Error, Meta, Record, Result, Run, Task, text};
+
+/// A kernel as a user names it: by func id, or by name in any letter case.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum KernelRef {
+    /// By func id.
+    Id(FuncId),
+    /// By name.
+    Name(String),
+}
+
+impl KernelRef {
+    /// Whether this names `func` in the run that `meta` describes.
+    pub fn names(&self, func: FuncId, meta: &Meta) -> bool {
+        match self {
+            Self::Id(id) => *id == func,
+            Self::Name(name) => meta.kernel_name(func).is_some_and(|known| {
+                // Of two kernels whose names differ only in case, an exact spelling picks one.
+                let exact = || meta.kernels.values().any(|kernel| kernel.name.as_ref() == Some(name));
+                known == name || (known.eq_ignore_ascii_case(name) && !exact())
+            }),
+        }
+    }
+
+    /// Whether this names any kernel of `task`.
+    pub fn matches(&self, task: &Task, meta: &Meta) -> bool {
+        task.funcs().any(|func| self.names(func, meta))
+    }
+}
+
+impl FromStr for KernelRef {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(text.parse().map_or_else(|_| Self::Name(text.trim().into()), Self::Id))
+    }
+}
+
+impl fmt::Display for KernelRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => id.fmt(f),
+            Self::Name(name) => text::printable(name).fmt(f),
+        }
+    }
+}
+
+/// Picks parts of a capture. An empty list allows everything; otherwise any of its entries must
+/// match, and every list must.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Filter {
+    /// Task ids.
+    pub tasks: Vec<TaskId>,
+    /// Kernels; a mixed task matches by any of its own.
+    pub funcs: Vec<KernelRef>,
+    /// Slots.
+    pub slots: Vec<Slot>,
+    /// Stages.
+    pub stages: Vec<Stage>,
+    /// Roles.
+    pub roles: Vec<Role>,
+    /// Ranks.
+    pub ranks: Vec<u32>,
+    /// Dispatches.
+    pub dispatches: Vec<u32>,
+}
+
+fn allows<T: PartialEq>(list: &[T], value: T) -> bool {
+    list.is_empty() || list.contains(&value)
+}
+
+impl Filter {
+    /// Only this task.
+    pub fn task(id: TaskId) -> Self {
+        Self { tasks: vec![id], ..Self::default() }
+    }
+
+    /// Whether the run's rank and dispatch pass.
+    pub fn allows_run(&self, run: &Run) -> bool {
+        allows(&self.ranks, run.rank()) && allows(&self.dispatches, run.dispatch())
+    }
+
+    /// Whether the task's id and kernels pass.
+    pub fn allows_task(&self, task: &Task, meta: &Meta) -> bool {
+        allows(&self.tasks, task.id)
+            && (self.funcs.is_empty() || self.funcs.iter().any(|func| func.matches(task, meta)))
+    }
+
+    /// Whether the record's slot, stage and role pass.
+    pub fn allows_record(&self, record: &Record) -> bool {
+        allows(&self.slots, record.slot)
+            && allows(&self.stages, record.stage)
+            && allows(&self.roles, record.role)
+    }
+
+    fn picks_records(&self) -> bool {
+        !(self.slots.is_empty() && self.stages.is_empty() && self.roles.is_empty())
+    }
+
+    /// Calls `visit` with each task that passes, in order, and those of its records that do.
+    ///
+    /// When the filter names slots, stages or roles, a task with no such record does not pass. A
+    /// filter that passes nothing is an error that says what exists.
+    pub fn for_each<E: From<Error>>(
+        &self,
+        capture: &Capture,
+        mut visit: impl FnMut(&Run, &Task, Vec<Record>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.require_match(capture)?;
+        for run in capture.runs().iter().filter(|run| self.allows_run(run)) {
+            for task in self.candidates(run)?.iter().filter(|task| self.allows_task(task, run.meta())) {
+                let mut records = run.records(task.id)?;
+                records.retain(|record| self.allows_record(record));
+                if !records.is_empty() || !self.picks_records() {
+                    visit(run, task, records)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The run's tasks; only the named ones, if any are, since loading all can be slow.
+    fn candidates(&self, run: &Run) -> Result<std::sync::Arc<crate::TaskTable>> {
+        if self.tasks.is_empty() {
+            return run.tasks();
+        }
+        let ids: BTreeSet<TaskId> = self.tasks.iter().copied().collect();
+        let found: Result<Vec<Task>> = ids.into_iter().filter_map(|id| run.task(id).transpose()).collect();
+        Ok(crate::TaskTable::new(found?).into())
+    }
+
+    /// Fails, saying what exists, if the filter is not empty and passes nothing in `capture`, or
+    /// names a task or a kernel that no run has.
+    pub fn require_match(&self, capture: &Capture) -> Result<()> {
+        if *self == Self::default() {
+            return Ok(());
+        }
+        let path = capture.path().display();
+        let runs: Vec<&Run> = capture.runs().iter().filter(|run| self.allows_run(run)).collect();
+        if runs.is_empty() {
+            let places =
+                capture.runs().iter().map(|run| format!("rank {} dispatch {}", run.rank(), run.dispatch()));
+            return Err(Error::NoMatch(format!(
+                "{path} has no such rank and dispatch; it has {}",
+                text::list(places, 16)
+            )));
+        }
+        self.require_known(capture, &runs)?;
+        let mut seen = BTreeSet::new();
+        let mut any_task = false;
+        for run in &runs {
+            for task in self.candidates(run)?.iter().filter(|task| self.allows_task(task, run.meta())) {
+                any_task = true;
+                if !self.picks_records() {
+                    return Ok(());
+                }
+                for record in run.records(task.id)? {
+                    if self.allows_record(&record) {
+                        return Ok(());
+                    }
+                    seen.insert((record.slot, record.stage, record.role));
+                }
+            }
+        }
+        let seen = seen.into_iter().map(|(slot, stage, role)| format!("slot {slot} ({role}, {stage})"));
+        Err(Error::NoMatch(match text::list(seen, 24) {
+            _ if !any_task => {
+                format!("no task of {path} passes all the filters; its kernels are {}", kernels_of(&runs))
+            }
+            seen if seen.is_empty() => {
+                format!("no record of {path} passes the filters; the chosen tasks have no records")
+            }
+            seen => format!("no record of {path} passes the filters; the chosen tasks have {seen}"),
+        }))
+    }
+
+    fn require_known(&self, capture: &Capture, runs: &[&Run]) -> Result<()> {
+        let path = capture.path().display();
+        for wanted in &self.funcs {
+            let has = |run: &&Run| {
+                let mut funcs = run.summary().counts.kernels.keys().flat_map(|kernels| kernels.funcs());
+                funcs.any(|func| wanted.names(func, run.meta()))
+            };
+            if !runs.iter().any(has) {
+                return Err(Error::NoMatch(format!(
+                    "no task of {path} runs kernel {wanted}; its kernels are {}",
+                    kernels_of(runs)
+                )));
+            }
+        }
+        for &id in &self.tasks {
+            if runs.iter().find_map(|run| run.task(id).transpose()).transpose()?.is_none() {
+                let tasks = runs[0].tasks()?;
+                let ids = || tasks.iter().map(|task| task.id);
+                let exists = match ids().min().zip(ids().max()) {
+                    Some((low, high)) => {
+                        format!("{}, from {low} to {high}", text::count(tasks.len() as u64, "task"))
+                    }
+                    None => "no tasks".into(),
+                };
+                return Err(Error::NoMatch(format!(
+                    "{path} has no task {id}; {}it has {exists}",
+                    runs[0].place()
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn kernels_of(runs: &[&Run]) -> String {
+    let described = runs
+        .iter()
+        .flat_map(|run| run.summary().counts.kernels.keys().map(|&kernels| run.meta().describe(kernels)));
+    let described: BTreeSet<String> = described.collect();
+    if described.is_empty() { "none".into() } else { text::list(described, 24) }
+}

@@ -1,0 +1,125 @@
+//! What is known of a run as a whole.
+
+use std::collections::BTreeMap;
+
+use argtape_abi::{CoreKind, DumpConfig, FuncId, View};
+use serde::Serialize;
+
+use crate::{Buffer, Kernels, text};
+
+/// Where and how a run was recorded. `None`, or empty, means that the source does not tell.
+#[derive(Debug, Clone, PartialEq, Default)]
+#[non_exhaustive]
+pub struct Meta {
+    /// Whose recorder saw the run.
+    pub origin: Origin,
+    /// The chip.
+    pub platform: Option<String>,
+    /// The chip's place among several.
+    pub rank: Option<u32>,
+    /// How many ranks the job had.
+    pub ranks: Option<u32>,
+    /// Which of the chip's runs this is.
+    pub dispatch: Option<u32>,
+    /// What was selected.
+    pub config: Option<DumpConfig>,
+    /// The kernels.
+    pub kernels: BTreeMap<FuncId, KernelInfo>,
+    /// The buffers that have names.
+    pub buffers: Vec<BufferInfo>,
+    /// The kind of each core, by number.
+    pub cores: Vec<CoreKind>,
+    /// Toolchain versions that the user pinned, by name.
+    pub pins: BTreeMap<String, String>,
+    /// What a reader should know of this run that is no fault, such as an injected failure.
+    pub notes: Vec<String>,
+}
+
+impl Meta {
+    /// The kernel's name.
+    pub fn kernel_name(&self, func: FuncId) -> Option<&str> {
+        self.kernels.get(&func)?.name.as_deref()
+    }
+
+    /// A task's kernels in words: `SF (func 1)`, `func 0+1+1` or `unknown kernel`.
+    pub fn describe(&self, kernels: Kernels) -> String {
+        let ids: Vec<String> = kernels.funcs().map(|func| func.to_string()).collect();
+        let names: Option<Vec<&str>> = kernels.funcs().map(|func| self.kernel_name(func)).collect();
+        match names {
+            _ if ids.is_empty() => "unknown kernel".into(),
+            Some(names) => format!("{} (func {})", names.join("+"), ids.join("+")),
+            None => format!("func {}", ids.join("+")),
+        }
+    }
+
+    /// Makes every string safe to print. A source calls this on what it read from a file.
+    pub fn sanitize(&mut self) {
+        let clean = |name: &mut String| *name = text::name(name);
+        self.platform.iter_mut().for_each(clean);
+        self.buffers.iter_mut().map(|buffer| &mut buffer.name).for_each(clean);
+        self.notes.iter_mut().for_each(clean);
+        self.pins = self.pins.iter().map(|(name, pin)| (text::name(name), text::name(pin))).collect();
+        for KernelInfo { name, build, .. } in self.kernels.values_mut() {
+            let Build { hash, compiler, version, flags } = build;
+            [name, hash, compiler, version, flags].into_iter().flatten().for_each(clean);
+        }
+    }
+}
+
+/// Whose recorder saw a run. A tape converted from a dump keeps the dump's origin.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Origin {
+    /// argtape's collectors.
+    #[default]
+    Argtape,
+    /// simpler's args dump, whose dependencies leave out write-after-read edges.
+    Simpler,
+}
+
+/// What is known of one kernel.
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize)]
+#[non_exhaustive]
+pub struct KernelInfo {
+    /// Its name.
+    pub name: Option<String>,
+    /// The kind of core that runs it.
+    pub core: Option<CoreKind>,
+    /// What built it.
+    #[serde(flatten)]
+    pub build: Build,
+}
+
+/// What built a kernel.
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize)]
+#[non_exhaustive]
+pub struct Build {
+    /// A hash of the built library, in hex.
+    pub hash: Option<String>,
+    /// The compiler's command.
+    pub compiler: Option<String>,
+    /// The compiler's version line.
+    pub version: Option<String>,
+    /// The compiler's flags.
+    pub flags: Option<String>,
+}
+
+/// A buffer that the program named.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BufferInfo {
+    /// The name.
+    pub name: String,
+    /// The memory.
+    pub buffer: Buffer,
+    /// The whole buffer as a tensor.
+    pub view: View,
+}
+
+impl BufferInfo {
+    /// A named buffer from its parts.
+    pub fn new(name: impl Into<String>, buffer: Buffer, view: View) -> Self {
+        Self { name: name.into(), buffer, view }
+    }
+}

@@ -1,0 +1,73 @@
+//! What a file format provides to be read as a run.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use argtape_abi::{Slot, Stage, TaskId};
+
+use crate::{Progress, Record, Result, Stored, Summary, Task, TaskTable};
+
+/// One run on one chip, in some format. Read it through a [`Run`](crate::Run).
+pub trait Source: Send + Sync + 'static {
+    /// The file or folder, for messages.
+    fn path(&self) -> &Path;
+
+    /// What the run holds. Its strings are safe to print.
+    fn summary(&self) -> &Summary;
+
+    /// Every task. Later calls are cheap.
+    fn tasks(&self) -> Result<Arc<TaskTable>>;
+
+    /// One task. Override it where that is cheaper than loading all.
+    fn task(&self, id: TaskId) -> Result<Option<Task>> {
+        Ok(self.tasks()?.find(id).cloned())
+    }
+
+    /// A task's records, ordered by stage, slot and copy; none for an unknown task.
+    fn records(&self, id: TaskId) -> Result<Vec<Record>>;
+
+    /// Fills `piece` with the stored bytes at `offset`. The caller checks any checksum.
+    fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()>;
+
+    /// Damage to the file's own structure that opening it did not show. Payloads are not read.
+    fn verify_structure(&self, _progress: &Progress) -> Result<Vec<Damage>> {
+        Ok(Vec::new())
+    }
+}
+
+/// A part of a capture that cannot be trusted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The record whose payload is affected, when it is one alone.
+    pub record: Option<(TaskId, Slot, Stage)>,
+    /// What is wrong, and what it costs.
+    pub message: String,
+}
+
+impl Damage {
+    /// Damage to the file as a whole, or to an unknown part of the run.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { record: None, message: message.into() }
+    }
+
+    /// Damage to one record's payload.
+    pub fn to_record(record: &Record, message: impl Into<String>) -> Self {
+        Self { record: Some((record.task, record.slot, record.stage)), message: message.into() }
+    }
+}
+
+/// Reads piece `index` of `stored` into `piece`, and checks its digest if it has one.
+pub(crate) fn read_piece(source: &dyn Source, stored: &Stored, index: u64, piece: &mut [u8]) -> Result<()> {
+    let damaged = |reason: String| crate::Error::damaged(source.path(), reason);
+    let (offset, digest) =
+        stored.piece(index).ok_or_else(|| damaged(format!("a payload has no piece {index}")))?;
+    source.read_at(offset, piece)?;
+    if digest.is_some_and(|digest| digest != crate::Digest::of(piece)) {
+        return Err(damaged(format!(
+            "the {} payload bytes at byte {offset} fail their checksum",
+            piece.len()
+        )));
+    }
+    Ok(())
+}

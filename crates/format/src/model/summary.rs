@@ -1,0 +1,141 @@
+//! What a run holds and lacks, known without reading its records.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use argtape_abi::TaskId;
+use rangemap::RangeInclusiveSet;
+
+use crate::{Coverage, Damage, Kernels, Meta, PayloadState, Record, Task};
+
+/// A run at a glance.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The kind of file: `tape`, `simpler dump`.
+    pub format: &'static str,
+    /// Where and how it was recorded.
+    pub meta: Meta,
+    /// What it holds.
+    pub counts: Counts,
+    /// Payload bytes in the file, after equal pieces are shared.
+    pub stored_bytes: u64,
+    /// Whether the recorder closed the file.
+    pub complete: bool,
+    /// Whether the file has checksums. Without them a changed byte cannot be seen.
+    pub checksums: bool,
+    /// What the recorder could not keep.
+    pub lost: Lost,
+    /// How long the device waited for the host.
+    pub waited: Duration,
+    /// Damage seen so far. [`Run::verify`](crate::Run::verify) looks for all of it.
+    pub damage: Vec<Damage>,
+    /// What the user should be told on opening the capture.
+    pub warnings: Vec<String>,
+}
+
+/// What was offered to the recorder and is not in the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct Lost {
+    /// Records of which nothing is left.
+    pub records: u64,
+    /// Records whose payload is lost or truncated.
+    pub payloads: u64,
+    /// Events.
+    pub events: u64,
+}
+
+impl Lost {
+    /// Whether anything was lost.
+    pub fn any(&self) -> bool {
+        *self != Self::default()
+    }
+}
+
+impl std::ops::AddAssign for Lost {
+    fn add_assign(&mut self, other: Self) {
+        self.records = self.records.saturating_add(other.records);
+        self.payloads = self.payloads.saturating_add(other.payloads);
+        self.events = self.events.saturating_add(other.events);
+    }
+}
+
+/// Totals over a run's tasks and records.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Tasks.
+    pub tasks: u64,
+    /// Records, repeats included.
+    pub records: u64,
+    /// Bytes in the records' payloads, before equal ones are shared.
+    pub payload_bytes: u64,
+    /// Tasks that were dispatched and never completed.
+    pub unfinished: u64,
+    /// Totals for each combination of kernels.
+    pub kernels: BTreeMap<Kernels, KernelCounts>,
+    pub(crate) payloads: [u64; PayloadState::ALL.len()],
+    pub(crate) replayable_ids: RangeInclusiveSet<u64>,
+}
+
+/// Totals over the tasks that run the same kernels.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct KernelCounts {
+    /// Tasks.
+    pub tasks: u64,
+    /// Those for which [`Coverage::is_replayable`] holds.
+    pub replayable: u64,
+    /// The sum of their [`Timing::duration`](crate::Timing::duration)s.
+    pub nanoseconds: u64,
+}
+
+impl Counts {
+    /// Bounds the summary's size, however the replayable tasks are scattered.
+    pub(crate) const MAX_ID_RANGES: usize = 256;
+
+    /// Counts one task, with all its records.
+    pub fn add(&mut self, task: &Task, records: &[Record]) {
+        self.records += records.len() as u64;
+        for tensor in records.iter().filter_map(Record::tensor) {
+            self.payloads[tensor.payload.state() as usize] += 1;
+            let bytes = tensor.payload.stored().map_or(0, |stored| stored.bytes());
+            self.payload_bytes = self.payload_bytes.saturating_add(bytes);
+        }
+        self.add_task(task, Coverage::of(records).is_replayable(task));
+    }
+
+    pub(crate) fn add_task(&mut self, task: &Task, replayable: bool) {
+        self.tasks += 1;
+        self.unfinished += u64::from(task.state.is_unfinished());
+        let counts = self.kernels.entry(task.kernels).or_default();
+        counts.tasks += 1;
+        counts.replayable += u64::from(replayable);
+        let duration = task.timing.as_ref().map_or(0, |timing| timing.duration());
+        counts.nanoseconds = counts.nanoseconds.saturating_add(duration);
+        if replayable {
+            self.replayable_ids.insert(task.id.0..=task.id.0);
+            if self.replayable_ids.len() > Self::MAX_ID_RANGES
+                && let Some(last) = self.replayable_ids.last().cloned()
+            {
+                self.replayable_ids.remove(last);
+            }
+        }
+    }
+
+    /// The number of tensor records whose payload is in this state.
+    pub fn payloads(&self, state: PayloadState) -> u64 {
+        self.payloads[state as usize]
+    }
+
+    /// The number of tasks that can be replayed.
+    pub fn replayable(&self) -> u64 {
+        self.kernels.values().fold(0, |sum, counts| sum.saturating_add(counts.replayable))
+    }
+
+    /// The first and last id of each stretch of replayable tasks; the lowest 256 stretches at most.
+    pub fn replayable_ids(&self) -> impl Iterator<Item = (TaskId, TaskId)> {
+        self.replayable_ids.iter().map(|ids| (TaskId(*ids.start()), TaskId(*ids.end())))
+    }
+}

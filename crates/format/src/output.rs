@@ -1,0 +1,101 @@
+//! Outputs that appear whole or not at all.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::{Error, Result};
+
+/// A file or folder that is written beside its destination and moved there by [`Output::commit`].
+/// Dropped before that, it leaves nothing behind.
+#[derive(Debug)]
+pub struct Output {
+    destination: PathBuf,
+    force: bool,
+    staging: TempDir,
+}
+
+impl Output {
+    /// Fails at once if `destination` is taken, unless `force` is set. An empty folder is not taken.
+    pub fn new(destination: &Path, force: bool) -> Result<Self> {
+        Self::check_free(destination, force)?;
+        let parent = destination.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let parent = parent.unwrap_or(Path::new("."));
+        fs::create_dir_all(parent).map_err(Error::io(parent))?;
+        let staging = tempfile::Builder::new().prefix(".argtape-").tempdir_in(parent);
+        let staging = staging.map_err(|error| Error::io(destination)(error.kind().into()))?;
+        Ok(Self { destination: destination.to_owned(), force, staging })
+    }
+
+    fn check_free(destination: &Path, force: bool) -> Result<()> {
+        let Ok(found) = fs::metadata(destination) else { return Ok(()) };
+        if !found.is_file() && !found.is_dir() {
+            return Err(Error::invalid(destination, "not a regular file or a folder"));
+        }
+        let recording = found.is_file()
+            && File::open(destination)
+                .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        if recording {
+            return Err(Error::Busy(destination.to_owned()));
+        }
+        let empty = fs::read_dir(destination).is_ok_and(|mut entries| entries.next().is_none());
+        if force || empty { Ok(()) } else { Err(Error::Exists(destination.to_owned())) }
+    }
+
+    /// Where to create the file or the folder. Nothing is there yet.
+    pub fn path(&self) -> PathBuf {
+        self.staging.path().join("output")
+    }
+
+    /// Moves what was written into place.
+    ///
+    /// A folder is merged into an existing one: files of the same names are replaced, and no other
+    /// file is touched.
+    pub fn commit(self) -> Result<()> {
+        Self::check_free(&self.destination, self.force)?;
+        merge(&self.path(), &self.destination)
+    }
+}
+
+fn merge(from: &Path, to: &Path) -> Result<()> {
+    if !(from.is_dir() && to.is_dir()) {
+        return fs::rename(from, to).map_err(Error::io(to));
+    }
+    for entry in fs::read_dir(from).map_err(Error::io(to))? {
+        let entry = entry.map_err(Error::io(to))?;
+        merge(&entry.path(), &to.join(entry.file_name()))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_output_that_is_not_committed_leaves_nothing() {
+        let dir = tempfile::tempdir().unwrap();
+        let output = Output::new(&dir.path().join("a"), false).unwrap();
+        fs::write(output.path(), "half").unwrap();
+        drop(output);
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn force_replaces_files_of_the_same_name_and_keeps_the_others() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = dir.path().join("out");
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join("mine"), "keep").unwrap();
+        fs::write(folder.join("a"), "old").unwrap();
+        assert!(matches!(Output::new(&folder, false), Err(Error::Exists(_))));
+
+        let output = Output::new(&folder, true).unwrap();
+        fs::create_dir(output.path()).unwrap();
+        fs::write(output.path().join("a"), "new").unwrap();
+        output.commit().unwrap();
+        let read = |name| fs::read_to_string(folder.join(name)).unwrap();
+        assert_eq!((read("mine"), read("a")), ("keep".into(), "new".into()));
+    }
+}

@@ -1,0 +1,138 @@
+//! Words and numbers as people read and type them.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+/// The longest name that a capture gives a kernel or a buffer, in characters.
+pub const MAX_NAME_CHARS: usize = 1024;
+
+/// Spells out control and text-direction characters, so that a terminal shows them and does not
+/// obey them.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let hidden = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(hidden) {
+        return text.into();
+    }
+    let shown = |c: char| if hidden(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(shown).collect::<String>().into()
+}
+
+/// A name from a file, made [`printable`] and cut to [`MAX_NAME_CHARS`].
+pub fn name(text: &str) -> String {
+    let end = text.char_indices().nth(MAX_NAME_CHARS).map_or(text.len(), |(at, _)| at);
+    printable(&text[..end]).into_owned()
+}
+
+/// `word` as one word of a shell command.
+pub fn shell_word(word: impl Display) -> String {
+    let word = word.to_string();
+    let plain = |c: char| c.is_alphanumeric() || "_-+=.,:/@%".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word;
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// `1 task`, `2 tasks`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first `most` items with commas between them, and how many more there are.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// `512 B`, `1.5 MiB`.
+pub fn size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    match ["B", "KiB", "MiB", "GiB", "TiB"][power as usize] {
+        "B" => format!("{bytes} B"),
+        unit => format!("{:.1} {unit}", bytes as f64 / (1u64 << (10 * power)) as f64),
+    }
+}
+
+/// Reads `4096`, `64 KiB`, `1.5GB` or `2g`, in any letter case.
+///
+/// Every unit is a power of 1024, so `1GB` and `1GiB` are the same size.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let wrong = || format!("{text:?} is not a size; write it as 4096, 64KiB, 512MB or 1.5GiB");
+    let lower = text.trim().to_ascii_lowercase().replace('_', "");
+    let (number, unit) = lower.split_at(lower.find(|c: char| c.is_alphabetic()).unwrap_or(lower.len()));
+    let shift = match unit {
+        "" | "b" | "byte" | "bytes" => 0,
+        "k" | "kb" | "kib" => 10,
+        "m" | "mb" | "mib" => 20,
+        "g" | "gb" | "gib" => 30,
+        "t" | "tb" | "tib" => 40,
+        _ => return Err(wrong()),
+    };
+    let number = number.trim();
+    if let Ok(whole) = number.parse::<u64>() {
+        return whole.checked_mul(1 << shift).ok_or_else(wrong);
+    }
+    let bytes = number.parse::<f64>().map_err(|_| wrong())? * (1u64 << shift) as f64;
+    if shift > 0 && (0.0..u64::MAX as f64).contains(&bytes) { Ok(bytes as u64) } else { Err(wrong()) }
+}
+
+/// The text of a file that a person saved: UTF-8, with or without a byte-order mark, or UTF-16
+/// with one. Line ends become `\n`.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| "the file is not valid UTF-16; save it as UTF-8".to_owned())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        _ => {
+            let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+            let text = str::from_utf8(bytes).map_err(|error| {
+                let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+                format!("line {line} is not UTF-8 text; save the file as UTF-8")
+            });
+            text?.to_owned()
+        }
+    };
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_escape_sequence_is_spelled_out() {
+        assert_eq!(printable("a\x1b[2Jé\n"), r"a\u{1b}[2Jé\n");
+    }
+
+    #[test]
+    fn a_shell_word_stays_one_word() {
+        assert_eq!(shell_word("runs/a.tape"), "runs/a.tape");
+        assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
+    }
+
+    #[test]
+    fn sizes_are_read_as_people_type_them() {
+        for text in ["1GB", "1GiB", "1 gb", "1g", "1024MiB", "1_073_741_824"] {
+            assert_eq!(parse_size(text), Ok(1 << 30), "{text}");
+        }
+        assert_eq!(parse_size("1.5K"), Ok(1536));
+        for text in ["", "-1K", "1.5", "1 parsec", "99999999999TB", "nan"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn saved_text_reads_the_same_in_each_encoding() {
+        for bytes in [&b"a\nb"[..], b"\xef\xbb\xbfa\r\nb", b"\xff\xfea\0\r\0\n\0b\0"] {
+            assert_eq!(decode(bytes).as_deref(), Ok("a\nb"));
+        }
+        assert!(decode(b"a\n\xe9").unwrap_err().contains("line 2"));
+    }
+}

@@ -1,0 +1,8 @@
+//! Other tools' formats for argtape: simpler dumps, npy, safetensors, torch and more.
+
+/// Another tool's file could not be read or written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {}
+
+pub mod tensors;

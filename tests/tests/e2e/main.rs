@@ -1,0 +1,7 @@
+//! End-to-end tests, one module a topic, linked as one program.
+
+mod analysis;
+mod inspect;
+mod interop;
+mod recording;
+mod replay;

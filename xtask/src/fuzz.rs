@@ -1,0 +1,5 @@
+//! `cargo xtask fuzz`.
+
+pub fn run(_args: &[String]) -> crate::Result {
+    Err("not built yet".into())
+}

@@ -1,0 +1,38 @@
+//! The project's checks, one subcommand each: `cargo xtask NAME`.
+
+mod browser;
+mod conformance;
+mod fuzz;
+mod layers;
+mod shell;
+mod test;
+
+use std::process::ExitCode;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Task = fn(&[String]) -> Result;
+
+const TASKS: &[(&str, &str, Task)] = &[
+    ("test", "format, clippy, layers, each feature set and every test", test::run),
+    ("conformance", "the tests on real dumps, in ../shared or $ARGTAPE_SHARED", conformance::run),
+    ("layers", "each crate depends only on the layers below it", layers::run),
+    ("browser", "the HTML report in Chromium", browser::run),
+    ("fuzz", "every parser, under libFuzzer", fuzz::run),
+];
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let Some((_, _, task)) = TASKS.iter().find(|(name, ..)| args.first().is_some_and(|arg| arg == name))
+    else {
+        eprintln!("usage: cargo xtask TASK\n");
+        TASKS.iter().for_each(|(name, about, _)| eprintln!("  {name:12} {about}"));
+        return ExitCode::from(2);
+    };
+    match task(&args[1..]) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
