@@ -1,6 +1,7 @@
 //! The command line: flags in, one library call, text or JSON out.
 
 mod commands;
+mod comparison;
 mod console;
 mod filters;
 

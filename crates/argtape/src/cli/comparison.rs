@@ -1,0 +1,1 @@
+//! The comparison flags that `diff` and `replay` share.
