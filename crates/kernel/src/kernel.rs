@@ -1,0 +1,144 @@
+//! A kernel of any kind, and one call of it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, fs, ptr};
+
+use argtape_abi::{
+    ARG_WORDS, BLOCK_CONTEXT_WORD, BlockContext, CORE_CONTEXT_WORD, CoreContext, Lane, MAX_SCALARS,
+    MAX_TENSORS, TensorDescriptor,
+};
+use twox_hash::XxHash3_128;
+
+use crate::cache::Cache;
+use crate::compile::Language;
+use crate::library::Library;
+use crate::{Args, Build, Error, Launch, Result, Toolchain, hooks};
+
+/// A Rust closure, or a library that exports `kernel_entry`. Clones share it.
+#[derive(Clone)]
+pub struct Kernel(Arc<(Code, Build)>);
+
+enum Code {
+    Closure(Box<dyn Fn(&Args<'_>) + Send + Sync>),
+    Native(Library),
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({})", self.path().unwrap_or(Path::new("closure")).display())
+    }
+}
+
+impl Kernel {
+    /// A kernel written in Rust.
+    pub fn from_fn(kernel: impl Fn(&Args<'_>) + Send + Sync + 'static) -> Self {
+        Self(Arc::new((Code::Closure(Box::new(kernel)), Build::default())))
+    }
+
+    /// The kernel in a `.so`, `.c` or `.cpp` file, built with the default [`Toolchain`] if need be.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, &Toolchain::default())
+    }
+
+    /// As [`Kernel::open`], with this toolchain. None of the kernel's code runs yet.
+    pub fn open_with(path: impl AsRef<Path>, toolchain: &Toolchain) -> Result<Self> {
+        let path = path.as_ref();
+        if !fs::metadata(path).map_err(Error::io(path))?.is_file() {
+            return Err(Error::invalid(path, "not a file; a kernel is a .so, .c or .cpp"));
+        }
+        let (library, build) = match Language::of(path) {
+            Some(language) => toolchain.build(path, language)?,
+            None => (Library::inspect(path, path)?, Build::default()),
+        };
+        Ok(Self::native(library, build))
+    }
+
+    /// The kernel whose shared library is `image`. Messages call it `name`.
+    pub fn from_image(name: impl AsRef<Path>, image: &[u8], toolchain: &Toolchain) -> Result<Self> {
+        let cache = Cache::open(toolchain.cache.as_deref())?;
+        let path = cache.path(XxHash3_128::oneshot(image), "so");
+        cache.put(&path, image)?;
+        Ok(Self::native(Library::inspect(name.as_ref(), &path)?, Build::default()))
+    }
+
+    /// Whether `path` is named as a kernel's source or library is.
+    pub fn is_kernel_file(path: &Path) -> bool {
+        Language::of(path).is_some() || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("so"))
+    }
+
+    pub(crate) fn native(library: Library, build: Build) -> Self {
+        let build = Build { hash: Some(format!("{:032x}", library.hash)), ..build };
+        Self(Arc::new((Code::Native(library), build)))
+    }
+
+    pub(crate) fn library(&self) -> Option<&Library> {
+        match &self.0.0 {
+            Code::Native(library) => Some(library),
+            Code::Closure(_) => None,
+        }
+    }
+
+    /// The file that it was opened by; `None` for a closure.
+    pub fn path(&self) -> Option<&Path> {
+        self.library().map(|library| &*library.name)
+    }
+
+    /// Its hash, compiler, version and flags.
+    pub fn build(&self) -> &Build {
+        &self.0.1
+    }
+
+    /// Whether it is a library that calls `argtape_barrier`, and so needs all its blocks at once.
+    /// For a closure, only [`Launch::is_at_barrier`] tells.
+    pub fn uses_barrier(&self) -> bool {
+        self.library().is_some_and(|library| library.uses_barrier)
+    }
+
+    /// Loads a library into this process now, so that [`Kernel::call`] cannot fail to.
+    pub fn load(&self) -> Result<()> {
+        self.library().map_or(Ok(()), |library| library.entry().map(drop))
+    }
+
+    /// Runs one block on one lane, on this thread. A closure's panic is [`Error::Panicked`].
+    ///
+    /// All calls of one task share one `launch`. The kernels of a block may wait for each other, so
+    /// give each lane its own thread.
+    ///
+    /// # Safety
+    ///
+    /// Each descriptor's buffer must be memory of this process that stays valid, and that no Rust
+    /// reference is used to reach, until the call returns. A native kernel can do anything.
+    pub unsafe fn call(
+        &self,
+        launch: &Launch,
+        tensors: &[TensorDescriptor],
+        scalars: &[u64],
+        block: u32,
+        lane: Lane,
+    ) -> Result<()> {
+        let args = Args { launch, tensors, scalars, block, lane };
+        let result = match &self.0.0 {
+            _ if tensors.len() > MAX_TENSORS || scalars.len() > MAX_SCALARS => Err(Error::TooManyArguments),
+            Code::Closure(kernel) => catch_unwind(AssertUnwindSafe(|| kernel(&args))).map_err(|panic| {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                Error::Panicked(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message").into())
+            }),
+            Code::Native(library) => library.entry().map(|entry| {
+                let mut block = BlockContext::new(block, launch.blocks());
+                let mut core = CoreContext::new(lane.sub_block());
+                let mut words = [0; ARG_WORDS];
+                let slots =
+                    tensors.iter().map(|tensor| ptr::from_ref(tensor) as u64).chain(scalars.iter().copied());
+                words.iter_mut().zip(slots).for_each(|(word, slot)| *word = slot);
+                words[BLOCK_CONTEXT_WORD] = &raw mut block as u64;
+                words[CORE_CONTEXT_WORD] = &raw mut core as u64;
+                // SAFETY: the words are laid out as the ABI says; the caller vouches for the rest.
+                hooks::during(&args, || unsafe { entry(words.as_mut_ptr()) });
+            }),
+        };
+        launch.leave();
+        result
+    }
+}

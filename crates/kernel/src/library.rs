@@ -1,0 +1,107 @@
+//! A kernel's shared library: what can be told without running it, and loading it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use libloading::os::unix::{self as loader, RTLD_LOCAL, RTLD_NOW};
+use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
+use object::{LittleEndian, Object, ObjectSymbol, elf};
+use parking_lot::Mutex;
+use twox_hash::XxHash3_128;
+
+use crate::{Error, Result, hooks};
+
+pub(crate) const MACHINE: u16 = if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 };
+
+pub(crate) type Entry = unsafe extern "C" fn(*mut u64);
+type RegisterHooks = unsafe extern "C" fn(extern "C" fn() -> u32, extern "C" fn(u64, usize) -> *mut u8);
+
+#[derive(Debug)]
+pub(crate) struct Library {
+    /// What the user named, for messages.
+    pub name: PathBuf,
+    pub path: PathBuf,
+    /// Of its code and data, without debug information: where it was built does not matter.
+    pub hash: u128,
+    pub uses_barrier: bool,
+    /// It could clash with another library in one process: over statics, or over a C++ runtime.
+    pub needs_own_process: bool,
+    entry: OnceLock<Entry>,
+}
+
+impl Library {
+    pub fn inspect(name: &Path, path: &Path) -> Result<Self> {
+        let image = fs::read(path).map_err(Error::io(name))?;
+        let file = ElfFile64::<LittleEndian>::parse(&*image)
+            .map_err(|_| Error::invalid(name, "not a 64-bit ELF shared library, or one that is cut short"))?;
+        let header = file.elf_header();
+        if header.e_machine(LittleEndian) != MACHINE {
+            let reason = format!("built for {:?}, which this machine cannot run", file.architecture());
+            return Err(Error::invalid(name, reason));
+        }
+        if header.e_type(LittleEndian) != elf::ET_DYN {
+            return Err(Error::invalid(name, "not a shared library; link it with -shared -fPIC"));
+        }
+        let has = |name: &str, defined: bool| {
+            file.dynamic_symbols().any(|symbol| symbol.name() == Ok(name) && symbol.is_undefined() != defined)
+        };
+        // With its section table stripped, only the loader can tell what a library holds.
+        let opaque = file.elf_section_table().is_empty();
+        if !opaque && !has("kernel_entry", true) {
+            return Err(Error::NoEntry(name.to_owned()));
+        }
+        let cpp = file.dynamic_symbols().any(|symbol| {
+            symbol.elf_symbol().st_bind() == elf::STB_GNU_UNIQUE
+                || symbol.is_undefined() && symbol.name().is_ok_and(|name| name.starts_with("_Z"))
+        });
+        let mut hasher = XxHash3_128::new();
+        for section in file.elf_section_table().iter() {
+            let loaded = section.sh_flags(LittleEndian) & u64::from(elf::SHF_ALLOC) != 0;
+            if loaded && section.sh_type(LittleEndian) != elf::SHT_NOTE {
+                hasher.write(section.data(LittleEndian, &*image).unwrap_or_default());
+            }
+        }
+        Ok(Self {
+            name: name.to_owned(),
+            path: std::path::absolute(path).map_err(Error::io(name))?,
+            hash: if opaque { XxHash3_128::oneshot(&image) } else { hasher.finish_128() },
+            uses_barrier: has(hooks::BARRIER, false),
+            needs_own_process: cpp || opaque,
+            entry: OnceLock::new(),
+        })
+    }
+
+    /// Loads it into this process, for good: unloading would pull code from under a hung kernel.
+    pub fn entry(&self) -> Result<Entry> {
+        if let Some(&entry) = self.entry.get() {
+            return Ok(entry);
+        }
+        let refused = |message: String| Error::Load { path: self.name.clone(), message };
+        hooks::publish().map_err(refused)?;
+        let path = self.unambiguous_path()?;
+        // SAFETY: this runs the library's initialisers, which is what naming a kernel asks for.
+        let library = unsafe { loader::Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
+        let library = library.map_err(|error| refused(error.to_string()))?;
+        // SAFETY: these are the types that the kernel ABI gives the two symbols.
+        let entry = unsafe {
+            if let Ok(register) = library.get::<RegisterHooks>(b"pto_sim_register_hooks") {
+                register(hooks::lane, hooks::cluster_memory);
+            }
+            *library.get::<Entry>(b"kernel_entry").map_err(|_| Error::NoEntry(self.name.clone()))?
+        };
+        std::mem::forget(library);
+        Ok(*self.entry.get_or_init(|| entry))
+    }
+
+    /// The loader knows a library by its path, so one that was rebuilt in place is loaded from a copy.
+    fn unambiguous_path(&self) -> Result<PathBuf> {
+        static LOADED: Mutex<BTreeMap<PathBuf, u128>> = Mutex::new(BTreeMap::new());
+        if *LOADED.lock().entry(self.path.clone()).or_insert(self.hash) == self.hash {
+            return Ok(self.path.clone());
+        }
+        let copy = fs::read(&self.path).and_then(|image| hooks::in_memory(&image));
+        copy.map(PathBuf::from).map_err(Error::io(&self.name))
+    }
+}

@@ -1,0 +1,157 @@
+//! Steering by rules.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use argtape_abi::{FuncId, Slot, TaskId};
+
+use crate::{Error, Outcome, Point, Request, Site, Steer, file};
+
+/// The rules of a steering file. Applying them takes no lock and allocates nothing.
+#[derive(Debug)]
+pub struct Rules {
+    path: PathBuf,
+    rules: Vec<Rule>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Rule {
+    /// Its keys, as the file has them.
+    pub text: String,
+    pub at: Option<Point>,
+    pub task: Option<TaskId>,
+    pub func: Option<FuncId>,
+    pub slot: Option<Slot>,
+    pub buffer: Option<String>,
+    pub min_bytes: u64,
+    /// Counts from 1, among the decisions that match the other keys.
+    pub nth: Option<u64>,
+    pub bytes: Option<u64>,
+    pub align: Option<u64>,
+    pub offset: Option<u64>,
+    pub alias: Option<Slot>,
+    pub fail: bool,
+    requests: AtomicU64,
+    outcomes: AtomicU64,
+    fired: AtomicBool,
+}
+
+impl Rule {
+    pub fn changes_request(&self) -> bool {
+        self.bytes.or(self.align).or(self.offset).is_some() || self.alias.is_some()
+    }
+
+    fn matches(&self, site: &Site<'_>) -> bool {
+        self.at == Some(site.point)
+            && self.task.is_none_or(|task| site.task == Some(task))
+            && self.func.is_none_or(|func| site.lanes.funcs().any(|runs| runs == func))
+            && self.slot.is_none_or(|slot| site.slot == Some(slot))
+            && self.buffer.as_deref().is_none_or(|name| site.buffer == Some(name))
+    }
+
+    fn fires(&self, site: &Site<'_>, request: &Request, seen: &AtomicU64) -> bool {
+        let fires = self.matches(site)
+            && request.bytes >= self.min_bytes
+            && self.nth.is_none_or(|nth| seen.fetch_add(1, Relaxed) + 1 == nth);
+        if fires {
+            self.fired.store(true, Relaxed);
+        }
+        fires
+    }
+}
+
+impl Rules {
+    /// Reads the text of a steering file, TOML or JSON. Messages call it `path`.
+    pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref().to_owned();
+        match file::parse(text) {
+            Ok(rules) => Ok(Self { path, rules }),
+            Err(reason) => Err(Error::Invalid { path, reason }),
+        }
+    }
+
+    /// A sentence for each rule that has not fired so far.
+    pub fn unfired(&self) -> Vec<String> {
+        let unfired = self.rules.iter().zip(1..).filter(|(rule, _)| !rule.fired.load(Relaxed));
+        unfired
+            .map(|(rule, n)| format!("{}: rule {n} never fired ({})", self.path.display(), rule.text))
+            .collect()
+    }
+}
+
+impl Steer for Rules {
+    fn request(&self, site: &Site<'_>, request: &mut Request) {
+        let asked = *request;
+        for rule in &self.rules {
+            if rule.changes_request() && rule.fires(site, &asked, &rule.requests) {
+                request.bytes = rule.bytes.unwrap_or(request.bytes);
+                request.align = rule.align.unwrap_or(request.align);
+                request.offset = rule.offset.unwrap_or(request.offset);
+                request.alias = rule.alias.or(request.alias);
+            }
+        }
+    }
+
+    fn outcome(&self, site: &Site<'_>, request: &Request, outcome: &mut Outcome) {
+        for rule in &self.rules {
+            if rule.fail && rule.fires(site, request, &rule.outcomes) {
+                *outcome = Outcome::Refused;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use argtape_abi::Lanes;
+
+    use super::*;
+
+    fn site(point: Point, task: u64, slot: u64) -> Site<'static> {
+        Site::argument(point, TaskId(task), Lanes::from_codes([3, 0xffff, 4]), Slot::new(slot).unwrap())
+    }
+
+    #[test]
+    fn nth_counts_only_the_decisions_that_match() {
+        let text = "[[rule]]\nat='arena'\nfunc=4\nslot=1\nmin_bytes='1KiB'\nnth=2\nfail=true\n\
+                    [[rule]]\nat='arena'\ntask='0x63'\nfail=true";
+        let rules = Rules::parse(text, "r.toml").unwrap();
+        let refused = [(0, 1024), (1, 1023), (1, 1024), (1, 2048), (1, 1024)].map(|(slot, bytes)| {
+            let mut outcome = Outcome::Granted { addr: 0, bytes };
+            rules.outcome(&site(Point::Arena, 0, slot), &Request::new(bytes, 1), &mut outcome);
+            outcome == Outcome::Refused
+        });
+        assert_eq!(refused, [false, false, false, true, false]);
+        assert_eq!(rules.unfired().len(), 1);
+        assert!(rules.unfired()[0].starts_with("r.toml: rule 2 never fired"));
+    }
+
+    #[test]
+    fn other_spellings_of_a_rule_do_the_same() {
+        for text in [
+            "[[rule]]\nat = \"placement\"\nslot = 1\noffset = 4\nalias = 0",
+            "\u{feff}[[Rule]]\r\nAt = 'PLACEMENT'\r\nslot = '1'\r\nOFFSET = '4 B'\r\nalias = 0x0\r\n",
+            r#"{"rule": [{"at": "placement", "slot": 1, "offset": 4, "alias": 0}]}"#,
+        ] {
+            let mut request = Request::new(64, 64);
+            Rules::parse(text, "r").unwrap().request(&site(Point::Placement, 0, 1), &mut request);
+            assert_eq!((request.offset, request.alias), (4, Slot::new(0)), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_wrong_rule_is_refused_with_its_place() {
+        for (rule, complaint) in [
+            ("at='placement'\nofset=4", "rule 1: unknown key \"ofset\"; did you mean offset?"),
+            ("at='placement'\nalign=3", "power of two"),
+            ("at='arena'\nalias=1", "alias applies only"),
+            ("at='arena'\nnth=0\nfail=true", "counts from 1"),
+            ("at='arena'\ntask=7", "changes nothing"),
+            ("fail=true", "needs at"),
+            ("at=", "line 2"),
+        ] {
+            let message = Rules::parse(&format!("[[rule]]\n{rule}"), "r.toml").unwrap_err().to_string();
+            assert!(message.starts_with("r.toml: ") && message.contains(complaint), "{message}");
+        }
+    }
+}
