@@ -1,0 +1,225 @@
+//! The one comparator.
+
+mod norms;
+mod regions;
+mod result;
+mod scan;
+mod spread;
+mod tally;
+
+use argtape_abi::DType;
+use rayon::prelude::*;
+
+use self::regions::{Region, Regions};
+pub use self::result::{Comparison, Mismatch};
+use self::scan::{Check, Test};
+pub use self::tally::Tally;
+use crate::element::unpacked;
+use crate::rules::{Kind, NanPolicy};
+use crate::vector::Level;
+use crate::{Array, Error, Result, Rule, value_shape};
+
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// Judges one tensor against another of the same dtype and shape.
+///
+/// Give each piece to [`Comparator::update`] once, in any order and on any thread, merge the
+/// [`Tally`]s and call [`Comparator::finish`]. [`Comparator::compare`] does that for bytes in memory.
+///
+/// ```
+/// use argtape_abi::DType;
+/// use argtape_numeric::{Comparator, Rule, Tally};
+///
+/// let comparator = Comparator::new(&Rule::default(), DType::Uint8, &[2, 2], None)?;
+/// let (mut head, mut tail) = (Tally::default(), Tally::default());
+/// comparator.update(&mut tail, 2, &[3, 9], &[3, 4]);
+/// comparator.update(&mut head, 0, &[1, 2], &[1, 2]);
+/// let comparison = comparator.finish(head.merge(tail));
+/// assert_eq!(comparison.first.unwrap().position, [1, 1]);
+/// # Ok::<(), argtape_numeric::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Comparator {
+    rule: Rule,
+    /// What the bytes are read as.
+    dtype: DType,
+    /// In values.
+    shape: Vec<u64>,
+    check: Check,
+    regions: Regions,
+    level: Level,
+}
+
+impl Comparator {
+    /// A comparator for tensors of this dtype and shape. [`DType::Unknown`] compares as exact bytes.
+    ///
+    /// `other` is the tensor in the rule's [`Rule::other_slot`]. It is an error if the rule needs it and
+    /// it is missing, or if the rule does not suit the shape: nothing can then be checked.
+    pub fn new(rule: &Rule, dtype: DType, shape: &[u64], other: Option<&Array>) -> Result<Self> {
+        Array::size_of(dtype, shape)?;
+        let rule = if dtype == DType::Unknown && !rule.is_ignore() { Rule::exact() } else { rule.clone() };
+        let as_bytes = dtype == DType::Unknown || (dtype == DType::Bool && rule.kind == Kind::Exact);
+        let dtype = if as_bytes { DType::Uint8 } else { dtype };
+        let shape = value_shape(dtype, shape);
+        let (rtol, atol) = rule.tolerances();
+        let strict = |test| Check { test, nan: NanPolicy::Fail, same_inf: false };
+        let lenient = |test, nan| Check { test, nan, same_inf: true };
+        let check = match rule.kind {
+            Kind::Allclose { nan, integers } if integers || dtype.is_float() => {
+                lenient(Test::Close { rtol, atol }, nan)
+            }
+            Kind::Exact | Kind::Allclose { .. } | Kind::TopK { .. } => {
+                lenient(Test::Bits, NanPolicy::SameBits)
+            }
+            Kind::RatioAllclose { .. } | Kind::MappedPool { .. } => {
+                strict(Test::CloseAsFloat32 { rtol, atol })
+            }
+            Kind::RatioReldiff { diff_thd, .. } => strict(Test::Reldiff { diff_thd }),
+            Kind::Ignore | Kind::Cosine { .. } | Kind::Distribution { .. } => Check::NOTHING,
+        };
+        let regions = Regions::new(&rule, &shape, other)?;
+        Ok(Self { rule, dtype, shape, check, regions, level: Level::best() })
+    }
+
+    /// Adds to `tally` the whole elements that start `offset` bytes into both tensors.
+    pub fn update(&self, tally: &mut Tally, offset: u64, actual: &[u8], expected: &[u8]) {
+        let size = self.dtype.size();
+        let len = actual.len().min(expected.len()) / size * size;
+        let (actual, expected) =
+            (unpacked(self.dtype, &actual[..len]), unpacked(self.dtype, &expected[..len]));
+        let first = (offset / size as u64).saturating_mul(self.dtype.values_per_element() as u64);
+        let end = first.saturating_add((actual.len() / size) as u64).min(self.values());
+        tally.keep = self.rule.max_show.max(1);
+        let mut start = first;
+        while start < end {
+            let (region, len) = self.regions.at(start, end - start);
+            let bytes = (start - first) as usize * size..(start - first + len) as usize * size;
+            let span =
+                Span { dtype: self.dtype, start, actual: &actual[bytes.clone()], expected: &expected[bytes] };
+            self.add_span(tally, region, span);
+            start += len;
+        }
+    }
+
+    fn add_span(&self, tally: &mut Tally, region: Region, span: Span<'_>) {
+        tally.seen += span.len();
+        tally.judged += if region == Region::Judged { span.len() } else { 0 };
+        let wrong_before = tally.wrong;
+        let check = match region {
+            Region::Judged => self.check,
+            Region::Free => Check::NOTHING,
+            Region::Zero => Check { test: Test::Zero, ..Check::NOTHING },
+            Region::Equal => {
+                Check { test: Test::Close { rtol: 0.0, atol: 0.0 }, nan: NanPolicy::Fail, same_inf: true }
+            }
+        };
+        scan::add(self.level, &check, region == Region::Judged, span, tally);
+        match (&self.rule.kind, region) {
+            (Kind::Cosine { min_cosine, max_rel_l2, .. }, Region::Judged) => {
+                tally.rows.add(span, self.shape.last().map_or(1, |&len| len), *min_cosine, *max_rel_l2);
+            }
+            (Kind::Distribution { .. }, Region::Judged) => tally.spread.get_or_insert_default().add(span),
+            (_, Region::Judged) => {}
+            _ => tally.wrong_outside += tally.wrong - wrong_before,
+        }
+    }
+
+    fn values(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
+    /// The verdict. It fails unless `tally` covers the whole tensor.
+    pub fn finish(&self, tally: Tally) -> Comparison {
+        Comparison::new(self, tally)
+    }
+
+    /// Compares two whole tensors, on rayon when they are large.
+    pub fn compare(&self, actual: &[u8], expected: &[u8]) -> Comparison {
+        let piece = |(index, (actual, expected)): (usize, (&[u8], &[u8]))| {
+            let mut tally = Tally::default();
+            self.update(&mut tally, (index * CHUNK_BYTES) as u64, actual, expected);
+            tally
+        };
+        if actual.len() <= CHUNK_BYTES {
+            return self.finish(piece((0, (actual, expected))));
+        }
+        let pieces = actual.par_chunks(CHUNK_BYTES).zip(expected.par_chunks(CHUNK_BYTES));
+        self.finish(pieces.enumerate().map(piece).reduce(Tally::default, Tally::merge))
+    }
+
+    /// The dtype to [`convert`](crate::convert) both sides to when theirs differ. It holds every value
+    /// of both where any dtype can.
+    pub fn common_dtype(one: DType, other: DType) -> DType {
+        let both = [one, other];
+        match both.map(DType::is_float) {
+            _ if one == other => one,
+            [false, false]
+                if both.contains(&DType::Uint64) && !both.iter().any(|side| side.is_signed_integer()) =>
+            {
+                DType::Uint64
+            }
+            [false, false] => DType::Int64,
+            _ if both.iter().all(|&side| side.size() < 4 || side == DType::Float32) => DType::Float32,
+            _ => DType::Float64,
+        }
+    }
+}
+
+/// Compares two arrays of one shape. Different dtypes are first widened to a common one.
+///
+/// `other` is as for [`Comparator::new`].
+pub fn compare(rule: &Rule, actual: &Array, expected: &Array, other: Option<&Array>) -> Result<Comparison> {
+    let [ours, theirs] = [actual, expected].map(|array| value_shape(array.dtype(), array.shape()));
+    if ours != theirs {
+        return Err(Error::Shape(format!("the shape is {ours:?}, expected {theirs:?}")));
+    }
+    if actual.dtype() != expected.dtype() {
+        let dtype = Comparator::common_dtype(actual.dtype(), expected.dtype());
+        return compare(rule, &actual.cast(dtype)?, &expected.cast(dtype)?, other);
+    }
+    Ok(Comparator::new(rule, actual.dtype(), actual.shape(), other)?
+        .compare(actual.bytes(), expected.bytes()))
+}
+
+/// The same stretch of both tensors, [`unpacked`].
+#[derive(Clone, Copy)]
+struct Span<'a> {
+    dtype: DType,
+    /// The index of the first value.
+    start: u64,
+    actual: &'a [u8],
+    expected: &'a [u8],
+}
+
+impl Span<'_> {
+    fn len(&self) -> u64 {
+        (self.actual.len() / self.dtype.size()) as u64
+    }
+
+    /// At most `len` values, from the span's value `from` on.
+    fn part(&self, from: u64, len: u64) -> Self {
+        let size = self.dtype.size();
+        let bytes = from as usize * size..((from + len) as usize * size).min(self.actual.len());
+        Self {
+            start: self.start + from,
+            actual: &self.actual[bytes.clone()],
+            expected: &self.expected[bytes],
+            ..*self
+        }
+    }
+
+    fn parts(&self, len: u64) -> impl Iterator<Item = Self> {
+        (0..self.len()).step_by(len as usize).map(move |from| self.part(from, len))
+    }
+
+    /// Calls `visit` with each actual and expected value.
+    fn for_each(&self, visit: &mut dyn FnMut(f64, f64)) {
+        use crate::element::{Element, Real, for_element};
+        fn each<T: Element>(span: &Span<'_>, visit: &mut dyn FnMut(f64, f64)) {
+            for (actual, expected) in T::all(span.actual).zip(T::all(span.expected)) {
+                visit(actual.real().to_f64(), expected.real().to_f64());
+            }
+        }
+        for_element!(self.dtype, each(self, visit));
+    }
+}

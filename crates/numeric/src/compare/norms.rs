@@ -1,0 +1,128 @@
+//! Cosine and relative L2 error, row by row.
+
+use std::collections::BTreeMap;
+
+use super::Span;
+use super::tally::Pair;
+
+/// Sums over pairs of values.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Norms {
+    dot: f64,
+    actual: f64,
+    expected: f64,
+    error: f64,
+}
+
+impl Norms {
+    pub(super) fn add(&mut self, a: f64, e: f64) {
+        self.merge(Self { dot: a * e, actual: a * a, expected: e * e, error: (a - e) * (a - e) });
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.dot += other.dot;
+        self.actual += other.actual;
+        self.expected += other.expected;
+        self.error += other.error;
+    }
+
+    pub(super) fn cosine(&self) -> f64 {
+        match (self.actual * self.expected).sqrt() {
+            0.0 => 0.0,
+            norms => (self.dot / norms).clamp(-1.0, 1.0),
+        }
+    }
+
+    pub(super) fn rel_l2(&self) -> f64 {
+        self.error.sqrt() / self.expected.sqrt().max(1e-12)
+    }
+}
+
+/// Part of a row, or all of it.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Row {
+    pub(super) norms: Norms,
+    len: u64,
+    /// The pair that is furthest apart, and by how much.
+    pub(super) worst: (f64, Pair),
+}
+
+/// Rows are judged as they become whole, so only those that a piece's edge cuts are kept.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Rows {
+    open: BTreeMap<u64, Row>,
+    /// A row's length, the least cosine and the largest relative error that pass.
+    gate: (u64, f64, f64),
+    pub(super) judged: u64,
+    pub(super) failed: u64,
+    pub(super) failed_values: u64,
+    pub(super) first_failed: Option<(u64, Row)>,
+    /// The least cosine and the largest relative error of any row.
+    pub(super) extremes: Option<(f64, f64)>,
+}
+
+impl Rows {
+    pub(super) fn add(&mut self, mut span: Span<'_>, row_len: u64, min_cosine: f64, max_rel_l2: f64) {
+        self.gate = (row_len, min_cosine, max_rel_l2);
+        while span.len() > 0 {
+            let part = span.part(0, row_len - span.start % row_len);
+            let (mut norms, mut worst, mut at) = (Norms::default(), (0.0, 0), 0);
+            part.for_each(&mut |a, e| {
+                norms.add(a, e);
+                let apart = if (a - e).is_nan() { f64::INFINITY } else { (a - e).abs() };
+                worst = if apart > worst.0 { (apart, at) } else { worst };
+                at += 1;
+            });
+            let worst = (worst.0, part.part(worst.1, 1).first_pair());
+            self.extend(span.start / row_len, Row { norms, len: part.len(), worst });
+            span = span.part(part.len(), span.len());
+        }
+    }
+
+    fn extend(&mut self, index: u64, mut row: Row) {
+        if let Some(known) = self.open.remove(&index) {
+            row.norms.merge(known.norms);
+            row.len += known.len;
+            if (known.worst.0, row.worst.1.index) > (row.worst.0, known.worst.1.index) {
+                row.worst = known.worst;
+            }
+        }
+        if row.len < self.gate.0 {
+            self.open.insert(index, row);
+        } else {
+            self.judge(index, row);
+        }
+    }
+
+    fn judge(&mut self, index: u64, row: Row) {
+        let (cosine, rel_l2) = (row.norms.cosine(), row.norms.rel_l2());
+        self.judged += 1;
+        self.note(Some((cosine, rel_l2)), None);
+        if !(cosine >= self.gate.1 && rel_l2 <= self.gate.2 && rel_l2.is_finite()) {
+            self.failed += 1;
+            self.failed_values += row.len;
+            self.note(None, Some((index, row)));
+        }
+    }
+
+    fn note(&mut self, extremes: Option<(f64, f64)>, failed: Option<(u64, Row)>) {
+        self.extremes = self.extremes.into_iter().chain(extremes).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        self.first_failed = self.first_failed.into_iter().chain(failed).min_by_key(|&(index, _)| index);
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        if other.gate.0 > 0 {
+            self.gate = other.gate;
+        }
+        self.judged += other.judged;
+        self.failed += other.failed;
+        self.failed_values += other.failed_values;
+        self.note(other.extremes, other.first_failed);
+        other.open.into_iter().for_each(|(index, row)| self.extend(index, row));
+    }
+
+    /// Judges the rows that `valid_rows` cut short.
+    pub(super) fn close(&mut self) {
+        std::mem::take(&mut self.open).into_iter().for_each(|(index, row)| self.judge(index, row));
+    }
+}

@@ -1,0 +1,112 @@
+//! How errors are distributed, in bounded memory.
+
+use std::collections::BTreeMap;
+
+use super::Span;
+use super::norms::Norms;
+use super::scan::reldiff;
+use super::tally::Pair;
+
+const THRESHOLDS: [f64; 6] = [1e-3, 3e-3, 5e-3, 1e-2, 3e-2, 5e-2];
+const PERCENTILES: [f64; 6] = [50.0, 90.0, 99.0, 99.9, 99.99, 100.0];
+
+/// Counts magnitudes by exponent and first seven mantissa bits, so a percentile is within 1%.
+#[derive(Debug, Clone, Default)]
+struct Magnitudes {
+    /// For each exponent, each bin's count and largest value.
+    bins: BTreeMap<u32, [(u64, f32); 128]>,
+}
+
+impl Magnitudes {
+    fn add(&mut self, count: u64, value: f32) {
+        let bins = self.bins.entry(value.to_bits() >> 23).or_insert_with(|| [(0, 0.0); 128]);
+        let bin = &mut bins[(value.to_bits() >> 16 & 127) as usize];
+        *bin = (bin.0 + count, bin.1.max(value));
+    }
+
+    fn filled(&self) -> impl Iterator<Item = (u64, f32)> {
+        self.bins.values().flatten().copied().filter(|&(count, _)| count > 0)
+    }
+
+    /// By nearest rank.
+    fn percentile(&self, percent: f64, total: u64) -> Option<f32> {
+        let (rank, mut below) = ((percent / 100.0 * total as f64).ceil() as u64, 0);
+        self.filled().find_map(|(count, value)| {
+            below += count;
+            (below >= rank.min(total)).then_some(value)
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Spread {
+    finite: u64,
+    norms: Norms,
+    over: [u64; 6],
+    /// Of the absolute error, the expected value and the relative error.
+    magnitudes: [Magnitudes; 3],
+    /// Actual values that are not finite, and the first.
+    pub(super) non_finite: u64,
+    pub(super) first_non_finite: Option<Pair>,
+}
+
+impl Spread {
+    pub(super) fn add(&mut self, span: Span<'_>) {
+        let mut at = 0;
+        span.for_each(&mut |a, e| {
+            if !a.is_finite() {
+                self.non_finite += 1;
+                self.note(Some(span.part(at, 1).first_pair()));
+            } else if e.is_finite() {
+                self.add_finite(a, e);
+            }
+            at += 1;
+        });
+    }
+
+    fn add_finite(&mut self, actual: f64, expected: f64) {
+        self.finite += 1;
+        self.norms.add(actual, expected);
+        for (over, threshold) in self.over.iter_mut().zip(THRESHOLDS) {
+            *over += u64::from(reldiff(actual as f32, expected as f32, threshold) > threshold as f32);
+        }
+        let apart = (actual - expected).abs();
+        let values = [apart, expected.abs(), apart / actual.abs().max(expected.abs()).max(1e-6)];
+        self.magnitudes
+            .iter_mut()
+            .zip(values)
+            .for_each(|(magnitudes, value)| magnitudes.add(1, value as f32));
+    }
+
+    fn note(&mut self, pair: Option<Pair>) {
+        self.first_non_finite = self.first_non_finite.into_iter().chain(pair).min_by_key(|pair| pair.index);
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.finite += other.finite;
+        self.non_finite += other.non_finite;
+        self.note(other.first_non_finite);
+        self.norms.merge(other.norms);
+        self.over.iter_mut().zip(other.over).for_each(|(ours, theirs)| *ours += theirs);
+        for (ours, theirs) in self.magnitudes.iter_mut().zip(&other.magnitudes) {
+            theirs.filled().for_each(|(count, value)| ours.add(count, value));
+        }
+    }
+
+    pub(super) fn metrics(&self) -> Vec<(String, f64)> {
+        let mut metrics = vec![
+            ("rel_l2".into(), self.norms.rel_l2()),
+            ("cosine".into(), self.norms.cosine()),
+            ("non_finite".into(), self.non_finite as f64),
+        ];
+        for (threshold, over) in THRESHOLDS.into_iter().zip(self.over) {
+            metrics.push((format!("share_over_{threshold}"), over as f64 / self.finite.max(1) as f64));
+        }
+        for (name, magnitudes) in ["abs", "expected", "rel"].into_iter().zip(&self.magnitudes) {
+            metrics.extend(PERCENTILES.into_iter().filter_map(|percent| {
+                Some((format!("{name}_p{percent}"), magnitudes.percentile(percent, self.finite)?.into()))
+            }));
+        }
+        metrics
+    }
+}

@@ -1,0 +1,125 @@
+//! Numbers as people write them, checked against a dtype.
+
+use std::fmt;
+
+use argtape_abi::{DType, Scalar};
+use serde::de;
+
+use crate::number::integer_range;
+use crate::{Error, Number, Result};
+
+/// Reads `-7`, `0x1f`, `1_000`, `1e-3`, `nan`, `-inf` or `true` as a scalar of `dtype`.
+///
+/// A float is rounded to the nearest value. A fraction for an integer type, and any value outside
+/// the type's range, is an error.
+pub fn parse_scalar(dtype: DType, text: &str) -> Result<Scalar> {
+    let clean = text.trim().replace('_', "").to_ascii_lowercase();
+    let shown = text.trim().escape_debug();
+    let wrong = |why: String| Error::Value(format!("{shown} {why}"));
+    let unknown = || Error::Value("the dtype is unknown, so no value can be given".into());
+    let integer = parse_integer(&clean);
+    let float = clean.parse::<f64>().ok().or(integer.map(|integer| integer as f64));
+    let float = float.ok_or_else(|| Error::Value(format!("\"{shown}\" is not a number")))?;
+
+    if !dtype.is_float() {
+        // Past 2^53 a double no longer tells which integer was written.
+        let whole = float.fract() == 0.0 && float.abs() <= (1u64 << 53) as f64;
+        let (least, greatest) = integer_range(dtype);
+        let integer = integer.or(whole.then_some(float as i128));
+        let number = Number::from_integer(dtype, integer.unwrap_or(0)).ok_or_else(unknown)?;
+        return match integer {
+            Some(integer) if (least..=greatest).contains(&integer) => Ok(number.into()),
+            _ => Err(wrong(format!(
+                "does not fit {dtype}, which holds whole numbers from {least} to {greatest}"
+            ))),
+        };
+    }
+    // Straight from the text where possible, since a detour through a double rounds twice.
+    let direct = clean.parse::<f32>().ok().filter(|_| dtype == DType::Float32).map(f64::from);
+    let number = Number::from_f64(dtype, direct.unwrap_or(float)).ok_or_else(unknown)?;
+    let kept = number.to_f64();
+    let fits = match dtype {
+        _ if float.is_nan() => kept.is_nan(),
+        _ if clean.contains("inf") => kept == float,
+        DType::Fp4E2M1 => float.abs() < 7.0,
+        DType::Fp8E8M0 => float > 0.0 && kept.is_finite(),
+        _ => kept.is_finite(),
+    };
+    if fits { Ok(number.into()) } else { Err(wrong(format!("is outside the range of {dtype}"))) }
+}
+
+fn parse_integer(text: &str) -> Option<i128> {
+    let (sign, digits) = match text {
+        "true" => return Some(1),
+        "false" => return Some(0),
+        _ => text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest)),
+    };
+    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
+        .into_iter()
+        .find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, radix)));
+    let (digits, radix) = prefixed.unwrap_or((digits, 10));
+    let magnitude = i128::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with(['-', '+']))?;
+    Some(sign * magnitude)
+}
+
+/// A number, a boolean or a string from a TOML or JSON file, before its dtype is known.
+///
+/// A string can spell what the file's own numbers cannot, such as `"nan"` or a large `uint64`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Literal(String);
+
+impl Literal {
+    /// The value as a scalar of `dtype`, checked as in [`parse_scalar`].
+    pub fn to_scalar(&self, dtype: DType) -> Result<Scalar> {
+        parse_scalar(dtype, &self.0)
+    }
+
+    /// The dtype that the spelling suggests: `bool`, `int64` (`uint64` past its range) or `float32`.
+    pub fn natural_dtype(&self) -> DType {
+        let clean = self.0.trim().replace('_', "").to_ascii_lowercase();
+        match parse_integer(&clean) {
+            _ if clean == "true" || clean == "false" => DType::Bool,
+            Some(integer) if integer > i64::MAX.into() => DType::Uint64,
+            Some(_) => DType::Int64,
+            None => DType::Float32,
+        }
+    }
+}
+
+impl From<&str> for Literal {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl fmt::Display for Literal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.escape_debug().fmt(f)
+    }
+}
+
+impl<'de> de::Deserialize<'de> for Literal {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        macro_rules! visit {
+            ($($method:ident($type:ty) $format:literal)*) => {$(
+                fn $method<E>(self, value: $type) -> Result<Literal, E> {
+                    Ok(Literal(format!($format, value)))
+                }
+            )*};
+        }
+        impl de::Visitor<'_> for Visitor {
+            type Value = Literal;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a number")
+            }
+
+            visit! {
+                visit_bool(bool) "{}" visit_i64(i64) "{}" visit_u64(u64) "{}" visit_i128(i128) "{}"
+                visit_u128(u128) "{}" visit_f64(f64) "{:?}" visit_str(&str) "{}"
+            }
+        }
+        deserializer.deserialize_any(Visitor)
+    }
+}

@@ -1,0 +1,142 @@
+//! Which comparison rule holds for which kernel and slot.
+
+mod file;
+mod rule;
+mod syntax;
+
+use std::fmt;
+
+use argtape_abi::{FuncId, Slot};
+
+pub use rule::Rule;
+pub(crate) use rule::{Kind, NanPolicy, ValidRows};
+
+use crate::{Error, Result};
+
+/// A rule for everything, and others for single kernels and slots.
+///
+/// The most specific entry holds: kernel and slot, then kernel, then slot, then the overall one. Of
+/// two that are as specific, the later holds.
+///
+/// ```
+/// use argtape_abi::{FuncId, Slot};
+/// use argtape_numeric::Rules;
+///
+/// let mut rules = Rules::default();
+/// rules.add("softmax:2=ratio_allclose(atol=1e-4, rtol=1/128)")?;
+/// rules.ignore("3:0")?;
+/// assert!(rules.rule_for([(FuncId::new(3).unwrap(), None)], Slot::default()).is_ignore());
+/// # Ok::<(), argtape_numeric::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Rules {
+    rtol: Option<f64>,
+    atol: Option<f64>,
+    entries: Vec<(Target, Rule)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Default)]
+struct Target {
+    /// A func id or a name.
+    kernel: Option<String>,
+    slot: Option<Slot>,
+}
+
+impl Target {
+    /// Reads `KERNEL:SLOT` or `KERNEL`, where `*` is any.
+    fn parse(text: &str) -> Result<Self> {
+        let split = text.rsplit_once(':').filter(|(kernel, _)| !kernel.ends_with(':'));
+        let (kernel, slot) = split.unwrap_or((text, "*"));
+        let wrong = |why: &dyn fmt::Display| Error::Rule(format!("{text:?} is not FUNC:SLOT: {why}"));
+        let slot = (slot.trim() != "*").then(|| slot.parse()).transpose().map_err(|error| wrong(&error))?;
+        match kernel.trim() {
+            "" => Err(wrong(&"the kernel is missing; write * for any")),
+            kernel => Ok(Self { kernel: (kernel != "*").then(|| kernel.into()), slot }),
+        }
+    }
+
+    fn names(&self, (id, name): (FuncId, Option<&str>)) -> bool {
+        self.kernel.as_ref().is_none_or(|kernel| match kernel.parse::<FuncId>() {
+            Ok(wanted) => wanted == id,
+            Err(_) => name.is_some_and(|name| name.eq_ignore_ascii_case(kernel)),
+        })
+    }
+}
+
+impl From<Rule> for Rules {
+    fn from(rule: Rule) -> Self {
+        Self { entries: vec![(Target::default(), rule)], ..Self::default() }
+    }
+}
+
+impl Rules {
+    /// Sets the tolerances of every rule that has none of its own. `None` leaves one as it is.
+    pub fn set_tolerance(&mut self, rtol: Option<f64>, atol: Option<f64>) -> Result<()> {
+        self.rtol = rtol.map(|rtol| rule::tolerance("rtol", rtol)).transpose()?.or(self.rtol);
+        self.atol = atol.map(|atol| rule::tolerance("atol", atol)).transpose()?.or(self.atol);
+        Ok(())
+    }
+
+    /// Adds `RULE` for everything, `FUNC=RULE` for a kernel or `FUNC:SLOT=RULE` for one of its slots.
+    pub fn add(&mut self, text: &str) -> Result<()> {
+        let (target, rule) = syntax::split_target(text);
+        self.insert(target.unwrap_or("*"), rule.parse()?)
+    }
+
+    /// Adds a rule for `FUNC:SLOT` or `FUNC`. A kernel is an id or a name, and `*` is any.
+    pub fn insert(&mut self, target: &str, rule: Rule) -> Result<()> {
+        self.entries.push((Target::parse(target)?, rule));
+        Ok(())
+    }
+
+    /// Leaves `FUNC:SLOT` out of every comparison.
+    pub fn ignore(&mut self, target: &str) -> Result<()> {
+        self.insert(target, Rule::ignore())
+    }
+
+    /// Reads the text of a rules file. An error gives the line.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        file::read(text)
+    }
+
+    /// The rule for `slot` of a task that runs these kernels, each an id and perhaps a name.
+    pub fn rule_for<'a>(
+        &self,
+        kernels: impl IntoIterator<Item = (FuncId, Option<&'a str>)>,
+        slot: Slot,
+    ) -> Rule {
+        let kernels: Vec<_> =
+            if self.entries.is_empty() { Vec::new() } else { kernels.into_iter().collect() };
+        let holds = |target: &Target| {
+            target.slot.is_none_or(|wanted| wanted == slot)
+                && (target.kernel.is_none() || kernels.iter().any(|&kernel| target.names(kernel)))
+        };
+        let entries = self.entries.iter().filter(|(target, _)| holds(target));
+        let best = entries.max_by_key(|(target, _)| (target.kernel.is_some(), target.slot.is_some()));
+        let mut rule = best.map_or_else(Rule::default, |(_, rule)| rule.clone());
+        (rule.rtol, rule.atol) = (rule.rtol.or(self.rtol), rule.atol.or(self.atol));
+        rule
+    }
+
+    /// Fails, saying what exists, if an entry names a kernel that is not among these.
+    pub fn require_known<'a>(
+        &self,
+        kernels: impl IntoIterator<Item = (FuncId, Option<&'a str>)>,
+    ) -> Result<()> {
+        let kernels: std::collections::BTreeSet<_> = kernels.into_iter().collect();
+        let unknown =
+            self.entries.iter().filter(|(target, _)| !kernels.iter().any(|&kernel| target.names(kernel)));
+        let Some(wanted) = unknown.filter_map(|(target, _)| target.kernel.as_ref()).next() else {
+            return Ok(());
+        };
+        let known = kernels.iter().take(24).map(|(id, name)| match name {
+            Some(name) => format!("{id} ({})", name.escape_debug()),
+            None => id.to_string(),
+        });
+        let known = match known.collect::<Vec<_>>().join(", ") {
+            known if known.is_empty() => "no task's kernel is known".into(),
+            known => format!("the kernels are {known}{}", if kernels.len() > 24 { " and more" } else { "" }),
+        };
+        Err(Error::Rule(format!("a comparison rule names kernel {wanted:?}, which no task runs; {known}")))
+    }
+}

@@ -1,0 +1,157 @@
+//! The text of a rule: `[FUNC[:SLOT]=]name[(key=value, ...)]`.
+
+use argtape_abi::Slot;
+
+use super::rule::NAMES;
+use crate::{Error, Result};
+
+pub(super) fn normal(word: &str) -> String {
+    word.trim().to_ascii_lowercase().replace('-', "_")
+}
+
+pub(super) fn rule_name(word: &str) -> Option<&'static str> {
+    let word = normal(word);
+    NAMES
+        .iter()
+        .find(|(name, others)| *name == word || others.contains(&word.as_str()))
+        .map(|&(name, _)| name)
+}
+
+/// The nearest of `known` if one is near, else all of them.
+pub(super) fn suggest(word: &str, known: &[&str]) -> String {
+    let word: String = normal(word).chars().take(64).collect();
+    let nearest = known.iter().map(|name| (strsim::damerau_levenshtein(&word, name), name)).min();
+    match nearest.filter(|(distance, name)| *distance <= name.len().div_ceil(3)) {
+        Some((_, name)) => format!("did you mean {name}?"),
+        None => format!("expected one of {}", known.join(", ")),
+    }
+}
+
+/// Splits off `FUNC:SLOT=` or `FUNC=`. Any other `=` belongs to a parameter.
+pub(super) fn split_target(text: &str) -> (Option<&str>, &str) {
+    let Some((head, rule)) = text.split_once('=') else { return (None, text) };
+    let is_slot =
+        |text: &str| text.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == '*' || c == '-');
+    let is_target = match head.trim().split_once(['(', ',', ':', ' ']) {
+        Some((name, rest)) if rule_name(name).is_some() => is_slot(rest),
+        _ => !head.contains(['(', ',']) && rule.trim_start().starts_with(char::is_alphabetic),
+    };
+    if is_target { (Some(head), rule) } else { (None, text) }
+}
+
+/// The name and the parameters. They may also follow a colon, a comma or a space, which need no
+/// quotes in a shell.
+pub(super) fn split_rule(text: &str) -> Result<(&str, Vec<(String, String)>)> {
+    let text = text.trim();
+    let wrong =
+        || Error::Rule(format!("{text:?} is not a rule; write it as name or name(key=value, key=value)"));
+    let (name, rest) = text.split_at(text.find(['(', ':', ',', ' ']).unwrap_or(text.len()));
+    let rest = match rest.trim_start().strip_prefix('(') {
+        Some(inner) => inner.strip_suffix(')').ok_or_else(wrong)?,
+        None => rest.trim_start().trim_start_matches(':'),
+    };
+    let mut pairs = Vec::new();
+    let separator = |c: char| c == ',' || c.is_whitespace();
+    let mut rest = rest.trim_start_matches(separator);
+    while !rest.is_empty() {
+        let (key, after) = rest.split_once('=').ok_or_else(wrong)?;
+        let after = after.trim_start();
+        let end = match after.starts_with('[') {
+            true => after.find(']').ok_or_else(wrong)? + 1,
+            false => after.find(separator).unwrap_or(after.len()),
+        };
+        pairs.push((key.to_owned(), after[..end].trim_matches(['"', '\'']).to_owned()));
+        rest = after[end..].trim_start_matches(separator);
+    }
+    if name.contains('=') { Err(wrong()) } else { Ok((name, pairs)) }
+}
+
+/// A number, or a fraction such as `1/128`.
+pub(super) fn number(text: &str) -> Option<f64> {
+    let read = |text: &str| text.trim().replace('_', "").parse::<f64>().ok();
+    text.split_once('/').map_or_else(|| read(text), |(above, below)| Some(read(above)? / read(below)?))
+}
+
+/// The parameters given to a rule. Those that it never asks for are errors.
+pub(super) struct Parameters {
+    rule: &'static str,
+    pairs: Vec<(String, String)>,
+    asked: Vec<&'static str>,
+}
+
+impl Parameters {
+    pub(super) fn new(rule: &'static str, pairs: Vec<(String, String)>) -> Result<Self> {
+        let pairs: Vec<_> = pairs.into_iter().map(|(key, value)| (normal(&key), value)).collect();
+        let mut seen = std::collections::HashSet::new();
+        match pairs.iter().find(|(key, _)| !seen.insert(key.clone())) {
+            Some((key, _)) => Err(Error::Rule(format!("{rule} is given {key:?} twice"))),
+            None => Ok(Self { rule, pairs, asked: Vec::new() }),
+        }
+    }
+
+    pub(super) fn read<T>(
+        &mut self,
+        key: &'static str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.asked.push(key);
+        let Some((_, text)) = self.pairs.iter().find(|(given, _)| given == key) else { return Ok(None) };
+        let wrong = || Error::Rule(format!("{key} of {} must be {expected}, not {text:?}", self.rule));
+        parse(text.trim()).map(Some).ok_or_else(wrong)
+    }
+
+    pub(super) fn bounded(
+        &mut self,
+        key: &'static str,
+        expected: &str,
+        fits: fn(f64) -> bool,
+    ) -> Result<Option<f64>> {
+        self.read(key, expected, |text| number(text).filter(|&value| fits(value)))
+    }
+
+    pub(super) fn number(&mut self, key: &'static str) -> Result<Option<f64>> {
+        self.read(key, "a number", number)
+    }
+
+    pub(super) fn share(&mut self, key: &'static str, default: f64) -> Result<f64> {
+        Ok(self
+            .bounded(key, "a number from 0 to 1", |value| (0.0..=1.0).contains(&value))?
+            .unwrap_or(default))
+    }
+
+    pub(super) fn positive(&mut self, key: &'static str, default: f64) -> Result<f64> {
+        Ok(self.bounded(key, "a number above 0", |value| value > 0.0)?.unwrap_or(default))
+    }
+
+    pub(super) fn integer(&mut self, key: &'static str) -> Result<Option<i64>> {
+        self.read(key, "a whole number", |text| text.parse().ok())
+    }
+
+    pub(super) fn boolean(&mut self, key: &'static str) -> Result<Option<bool>> {
+        self.read(key, "true or false", |text| normal(text).parse().ok())
+    }
+
+    pub(super) fn slot(&mut self, key: &'static str) -> Result<Option<Slot>> {
+        self.read(key, "a slot from 0 to 47", |text| text.parse().ok())
+    }
+
+    pub(super) fn rows(&mut self, key: &'static str) -> Result<Option<Vec<u64>>> {
+        self.read(key, "a list of rows such as [0, 3]", |text| {
+            let rows = text.trim_matches(['[', ']']).split(',').map(|row| row.trim().parse().ok());
+            Some(rows.collect::<Option<std::collections::BTreeSet<u64>>>()?.into_iter().collect())
+        })
+    }
+
+    /// Every parameter as `key=value`.
+    pub(super) fn finish(self) -> Result<Vec<String>> {
+        match self.pairs.iter().find(|(key, _)| !self.asked.contains(&key.as_str())) {
+            Some((key, _)) => Err(Error::Rule(format!(
+                "{} has no parameter {key:?}; {}",
+                self.rule,
+                suggest(key, &self.asked)
+            ))),
+            None => Ok(self.pairs.iter().map(|(key, value)| format!("{key}={}", value.trim())).collect()),
+        }
+    }
+}
