@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
-use crate::{Capture, Error, Result};
+use crate::{Capture, Result};
 
-/// Opens a tape, a simpler dump or a folder of ranks.
+/// Opens a tape, a simpler dump (its manifest, its folder or the run folder above) or a folder of ranks.
+///
+/// Nothing is converted or written, and no code in the capture is run. Damage that leaves something to
+/// read is no error: see [`Capture::warnings`].
 pub fn open(path: impl AsRef<Path>) -> Result<Capture> {
-    Err(Error::Usage(format!("{}: opening is not built yet", path.as_ref().display())))
+    Ok(argtape_interop::open(path.as_ref())?)
 }

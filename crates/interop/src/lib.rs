@@ -5,4 +5,8 @@
 #[non_exhaustive]
 pub enum Error {}
 
+mod folder;
+mod simpler;
 pub mod tensors;
+
+pub use folder::open;

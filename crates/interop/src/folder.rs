@@ -1,0 +1,259 @@
+//! Telling what a path holds: a tape, a dump, or a folder of ranks in any of its layouts.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use argtape_abi::TaskId;
+use argtape_format::{Capture, Damage, Error, Record, Result, Run, Source, Summary, TaskTable, text};
+
+use crate::simpler::{Dump, Files};
+
+/// Opens a tape, a simpler dump (its manifest, its folder or the run folder above) or a folder of ranks.
+pub fn open(path: &Path) -> Result<Capture> {
+    let found = fs::metadata(path).map_err(Error::io(path))?;
+    if found.is_file() {
+        return Ok(Capture::new(path, vec![open_file(path)?]));
+    }
+    if !found.is_dir() {
+        return Err(Error::invalid(path, "not a regular file or a folder"));
+    }
+    let mut ranks = Ranks::default();
+    // pypto keeps its outputs one level down in its work folder.
+    for folder in [path.to_owned(), path.join("dfx_outputs")] {
+        if ranks.found.is_empty() && folder.is_dir() {
+            ranks.search(&folder)?;
+        }
+    }
+    ranks.into_capture(path)
+}
+
+fn open_file(path: &Path) -> Result<Run> {
+    Ok(Run::new(Dump::open(&Files::of_file(path)?)?))
+}
+
+/// What is in `folder`, by name.
+pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = paths.map_err(Error::io(folder))?;
+    paths.sort();
+    Ok(paths)
+}
+
+pub(crate) fn lower_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+fn is_tape_name(path: &Path) -> bool {
+    let name = lower_name(path);
+    name.ends_with(".tape") && !name.starts_with('.') && path.is_file()
+}
+
+/// The number in a name such as `rank3`, `rank_3`, `rank3.tape` or `d0`.
+fn numbered(path: &Path, prefix: &str) -> Option<u32> {
+    let name = lower_name(path);
+    let digits = name.strip_suffix(".tape").unwrap_or(&name).strip_prefix(prefix)?.trim_start_matches(['_', '-']);
+    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+}
+
+/// A run, or why it cannot be read, with what its path says of its place.
+struct Found {
+    path: PathBuf,
+    rank: Rank,
+    dispatch: Option<u32>,
+    run: Result<Run>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Rank {
+    Named(u32),
+    /// The run itself may know.
+    Unnamed,
+    /// Beside numbered ranks, and pinned to none of them.
+    Unpinned,
+}
+
+#[derive(Default)]
+struct Ranks {
+    found: Vec<Found>,
+    warnings: Vec<String>,
+}
+
+impl Ranks {
+    fn search(&mut self, folder: &Path) -> Result<()> {
+        let paths = entries(folder)?;
+        for path in &paths {
+            match numbered(path, "rank") {
+                Some(rank) if path.is_dir() => self.search_rank(path, Rank::Named(rank)),
+                Some(rank) if is_tape_name(path) => self.add_tape(path, Rank::Named(rank), None),
+                _ => {}
+            }
+        }
+        let local = paths.iter().find(|path| lower_name(path) == "rank_local" && path.is_dir());
+        if self.found.is_empty() && local.is_none() {
+            let rank = numbered(folder, "rank").filter(|_| paths.iter().any(|path| numbered(path, "d").is_some()));
+            self.search_dispatches(folder, rank.map_or(Rank::Unnamed, Rank::Named));
+            return Ok(());
+        }
+        local.into_iter().for_each(|local| self.search_dispatches(local, Rank::Unpinned));
+        if let Some(files) = Files::in_folder(folder).ok().filter(|files| files.manifest.is_some()) {
+            self.add(folder, Rank::Unpinned, None, Dump::open(&files).map(Run::new));
+        }
+        Ok(())
+    }
+
+    fn search_rank(&mut self, folder: &Path, rank: Rank) {
+        let before = self.found.len();
+        self.search_dispatches(folder, rank);
+        if self.found.len() == before {
+            self.warnings.push(format!("{} holds no tape and no dump", folder.display()));
+        }
+    }
+
+    /// Adds the runs in a folder's `d<k>` folders, and in the folder itself.
+    fn search_dispatches(&mut self, folder: &Path, rank: Rank) {
+        let paths = entries(folder).unwrap_or_default();
+        let mut dispatches: Vec<_> = paths.iter().filter_map(|path| Some((numbered(path, "d")?, path))).collect();
+        dispatches.sort();
+        let (mut spare_deps, mut expected) = (None, 0);
+        for (dispatch, path) in dispatches {
+            if dispatch > expected {
+                self.warnings.push(format!("dispatch {expected} is missing from {}", folder.display()));
+            }
+            expected = dispatch.saturating_add(1);
+            if path.is_dir() {
+                spare_deps = self.search_leaf(path, rank, Some(dispatch), spare_deps);
+            } else if is_tape_name(path) {
+                self.add_tape(path, rank, Some(dispatch));
+            }
+        }
+        self.search_leaf(folder, rank, None, None);
+    }
+
+    /// Adds the dump in `folder`, else its tapes. Some releases of pypto write a dispatch's
+    /// `deps.json` into one folder and the rest into the next, so one that lies alone is returned.
+    fn search_leaf(&mut self, folder: &Path, rank: Rank, dispatch: Option<u32>, spare_deps: Option<PathBuf>) -> Option<PathBuf> {
+        let files = Files::in_folder(folder);
+        let mut tapes = entries(folder).unwrap_or_default();
+        tapes.retain(|path| is_tape_name(path) && (dispatch.is_some() || numbered(path, "d").is_none()));
+        match files {
+            Ok(mut files) if files.manifest.is_some() || (files.holds_a_run() && tapes.is_empty()) => {
+                files.deps = files.deps.or(spare_deps);
+                self.add(folder, rank, dispatch, Dump::open(&files).map(Run::new));
+            }
+            Ok(files) if tapes.is_empty() => return files.deps,
+            Err(error) if tapes.is_empty() => self.add(folder, rank, dispatch, Err(error)),
+            _ => tapes.iter().for_each(|tape| self.add_tape(tape, rank, dispatch)),
+        }
+        None
+    }
+
+    fn add_tape(&mut self, path: &Path, rank: Rank, dispatch: Option<u32>) {
+        self.add(path, rank, dispatch, open_file(path));
+    }
+
+    fn add(&mut self, path: &Path, rank: Rank, dispatch: Option<u32>, run: Result<Run>) {
+        self.found.push(Found { path: path.to_owned(), rank, dispatch, run });
+    }
+
+    fn into_capture(mut self, path: &Path) -> Result<Capture> {
+        if self.found.iter().all(|found| found.run.is_err()) {
+            return Err(self.found.into_iter().find_map(|found| found.run.err()).unwrap_or_else(|| nothing_in(path)));
+        }
+        let named = |found: &Found| if let Rank::Named(rank) = found.rank { Some(rank) } else { None };
+        let spare_rank = self.found.iter().filter_map(named).max().map_or(0, |last| last.saturating_add(1));
+        if spare_rank > 0 && self.found.iter().any(|found| found.rank == Rank::Unpinned) {
+            self.warnings.push(format!("the dispatches that were pinned to no chip are shown as rank {spare_rank}"));
+        }
+        let mut placed = BTreeMap::<(u32, u32), Run>::new();
+        let mut nameless = Vec::new();
+        for found in self.found {
+            let readable = found.run.is_ok();
+            let run = found.run.unwrap_or_else(|error| Run::new(Unreadable::new(found.path, &error)));
+            let rank = match found.rank {
+                Rank::Named(rank) => rank,
+                Rank::Unpinned => spare_rank,
+                Rank::Unnamed if readable || found.dispatch.is_some() => run.rank(),
+                Rank::Unnamed => {
+                    nameless.push(run);
+                    continue;
+                }
+            };
+            let dispatch = match found.dispatch {
+                Some(dispatch) => dispatch,
+                // A dump beside `d<k>` folders comes after them.
+                None if run.summary().format == Dump::FORMAT || !readable => {
+                    let last = placed.range((rank, 0)..=(rank, u32::MAX)).next_back();
+                    last.map_or(0, |(&(_, last), _)| last.saturating_add(1))
+                }
+                None => run.dispatch(),
+            };
+            if let Some(other) = placed.get(&(rank, dispatch)) {
+                let (a, b) = (other.path().display(), run.path().display());
+                let reason = format!("{a} and {b} are both rank {rank}, so this is no folder of ranks; name one of them");
+                return Err(Error::invalid(path, reason));
+            }
+            placed.insert((rank, dispatch), run.placed(rank, dispatch));
+        }
+        // A tape that cannot be read cannot tell its rank either: it fills the first gap.
+        let mut free = 0..;
+        for run in nameless {
+            let rank = free.find(|&rank| placed.range((rank, 0)..=(rank, u32::MAX)).next().is_none()).unwrap_or(0);
+            placed.insert((rank, 0), run.placed(rank, 0));
+        }
+        let capture = Capture::new(path, placed.into_values().collect());
+        Ok(self.warnings.into_iter().fold(capture, Capture::with_warning))
+    }
+}
+
+/// The error for a folder with no capture. It names the folders one level down that hold one.
+fn nothing_in(folder: &Path) -> Error {
+    let mut inner = entries(folder).unwrap_or_default();
+    inner.truncate(256);
+    inner.retain(|path| path.is_dir() && Files::in_folder(path).is_ok_and(|files| files.holds_a_run()));
+    let hint = match text::list(inner.iter().map(|path| path.display()), 4) {
+        inner if inner.is_empty() => String::new(),
+        inner => format!("; there are dumps in {inner}"),
+    };
+    Error::invalid(folder, format_args!("it holds no tape, no simpler dump (args_dump/args_dump.json) and no rank<r> folders{hint}"))
+}
+
+/// Stands in for a rank that cannot be read, so that no command takes the capture for whole.
+struct Unreadable {
+    path: PathBuf,
+    summary: Summary,
+}
+
+impl Unreadable {
+    fn new(path: PathBuf, error: &Error) -> Self {
+        let message = text::printable(&format!("nothing can be read: {error}")).into_owned();
+        let mut summary = Summary::default();
+        summary.format = "unreadable";
+        summary.damage.push(Damage::new(&message));
+        summary.warnings.push(message);
+        Self { path, summary }
+    }
+}
+
+impl Source for Unreadable {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    fn tasks(&self) -> Result<Arc<TaskTable>> {
+        Ok(Arc::default())
+    }
+
+    fn records(&self, _id: TaskId) -> Result<Vec<Record>> {
+        Ok(Vec::new())
+    }
+
+    fn read_at(&self, _offset: u64, _piece: &mut [u8]) -> Result<()> {
+        Err(Error::damaged(&self.path, "it holds no payloads"))
+    }
+}

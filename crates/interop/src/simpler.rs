@@ -1,0 +1,17 @@
+//! simpler's args dump: a JSON manifest, a file of payloads, and sidecars beside them.
+
+mod buffers;
+mod deps;
+mod dump;
+mod fields;
+mod files;
+mod graph;
+mod json;
+mod manifest;
+mod names;
+mod payloads;
+mod row;
+mod swimlane;
+
+pub(crate) use dump::Dump;
+pub(crate) use files::Files;

@@ -1,0 +1,183 @@
+//! Which buffer each tensor argument lies in, worked out from `deps.json`.
+//!
+//! The file gives an address for every argument but the outputs that the runtime allocates, and its
+//! `version` is a number that the program chooses, not a count of an address's lives. Two facts about
+//! the runtime fill the gaps. A task's first use of a buffer from a given creator has a `creator`
+//! edge; and a task's outputs are allocated side by side in slot order, each rounded up to 1024 bytes.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use argtape_abi::{DeviceAddr, Slot, TaskId, View};
+use argtape_format::Buffer;
+
+use super::deps::{Arg, Deps, Submit, Use};
+
+const OUTPUT_ALIGN: u64 = 1024;
+
+/// The buffers of a run.
+#[derive(Debug, Default)]
+pub(super) struct Buffers {
+    pub(super) list: Vec<Buffer>,
+    /// The latest life of each address: its index in `list`, and its creator if that is known.
+    current: HashMap<u64, (usize, Option<TaskId>)>,
+    by_creator: HashMap<(u64, TaskId), usize>,
+}
+
+/// What the consumers of one creator show of its outputs.
+#[derive(Debug, Default)]
+struct Sightings {
+    /// Addresses that an edge says it allocated.
+    certain: BTreeMap<u64, Use>,
+    /// Its consumers. Their other arguments have no edge if they too are its outputs.
+    consumers: Vec<usize>,
+}
+
+impl Buffers {
+    /// Calls `assign` with each argument whose buffer can be told, and that buffer's index in `list`.
+    /// `view` gives the view that the manifest records for an argument.
+    pub(super) fn find(
+        deps: &Deps,
+        view: impl Fn(TaskId, Slot) -> Option<View>,
+        mut assign: impl FnMut(TaskId, Slot, usize),
+    ) -> Self {
+        let sightings = sightings(deps);
+        let mut buffers = Self::default();
+        for submit in &deps.tasks {
+            let creators = creators(deps, submit);
+            for (arg, creator) in submit.args().iter().zip(creators) {
+                if let Some(index) = buffers.used(deps, submit, arg, creator) {
+                    assign(submit.id, arg.slot, index);
+                }
+            }
+            let Some(seen) = sightings.get(&submit.id) else { continue };
+            let outputs = submit.args().iter().filter(|arg| arg.allocated);
+            let outputs: Vec<_> = outputs.map(|arg| (arg.slot, view(submit.id, arg.slot))).collect();
+            for (slot, addr, bytes) in place_outputs(deps, &outputs, seen) {
+                assign(submit.id, slot, buffers.begin_life(addr, Some(submit.id), bytes));
+            }
+        }
+        buffers
+    }
+
+    fn begin_life(&mut self, addr: u64, creator: Option<TaskId>, bytes: Option<u64>) -> usize {
+        let index = self.list.len();
+        let earlier = self.current.insert(addr, (index, creator));
+        let generation = earlier.map_or(0, |(earlier, _)| self.list[earlier].generation + 1);
+        self.list.push(Buffer::new(DeviceAddr(addr), generation, bytes));
+        self.by_creator.extend(creator.map(|creator| ((addr, creator), index)));
+        index
+    }
+
+    fn used(&mut self, deps: &Deps, submit: &Submit, arg: &Arg, creator: Option<TaskId>) -> Option<usize> {
+        let allocation = deps.allocation(arg)?;
+        let current = self.current.get(&allocation.addr).copied();
+        let known = match (creator, current) {
+            (Some(creator), _) => self.by_creator.get(&(allocation.addr, creator)).copied(),
+            // A use has an edge from its buffer's creator, so this is a later life whose start was not seen.
+            (None, Some((_, Some(creator))))
+                if !submit.manual && deps.edges_into(submit.id).iter().all(|edge| edge.pred != creator) =>
+            {
+                None
+            }
+            (None, current) => current.map(|(index, _)| index),
+        };
+        let first_size = allocation.bytes.filter(|_| current.is_none());
+        let index = known.unwrap_or_else(|| self.begin_life(allocation.addr, creator, first_size));
+        let (buffer, reach) = (&mut self.list[index], arg.used?.reach);
+        buffer.bytes = buffer.bytes.filter(|&bytes| bytes >= reach);
+        Some(index)
+    }
+}
+
+fn created_by(deps: &Deps, submit: &Submit, arg: &Arg) -> Option<TaskId> {
+    deps.edges_into(submit.id).iter().find(|edge| edge.created == Some(arg.slot)).map(|edge| edge.pred)
+}
+
+/// The creator of each argument's buffer, where the task's own edges show it.
+fn creators(deps: &Deps, submit: &Submit) -> Vec<Option<TaskId>> {
+    let args = submit.args();
+    let mut creators: Vec<_> = args.iter().map(|arg| created_by(deps, submit, arg)).collect();
+    let mut pending: Vec<usize> = (0..args.len()).filter(|&at| creators[at].is_some()).collect();
+    while let Some(from) = pending.pop() {
+        let Some(known) = deps.allocation(&args[from]) else { continue };
+        // A bare allocation is not listed as a task, so its buffers can only be told by lying side by side.
+        let unlisted = creators[from].is_some_and(|creator| deps.position(creator).is_none());
+        for at in 0..args.len() {
+            let Some(other) = deps.allocation(&args[at]).filter(|_| creators[at].is_none()) else { continue };
+            let (low, high) = if other.addr < known.addr { (other, known) } else { (known, other) };
+            let adjacent = low.bytes.and_then(padded) == Some(high.addr - low.addr);
+            if other.addr == known.addr || (unlisted && adjacent && !has_another_creator(deps, submit, creators[from])) {
+                creators[at] = creators[from];
+                pending.push(at);
+            }
+        }
+    }
+    creators
+}
+
+/// Whether the task uses buffers of a second bare allocation, whose neighbours could be taken for the first's.
+fn has_another_creator(deps: &Deps, submit: &Submit, creator: Option<TaskId>) -> bool {
+    let mut created = deps.edges_into(submit.id).iter().filter(|edge| edge.created.is_some());
+    created.any(|edge| Some(edge.pred) != creator && deps.position(edge.pred).is_none())
+}
+
+fn padded(bytes: u64) -> Option<u64> {
+    bytes.checked_next_multiple_of(OUTPUT_ALIGN)
+}
+
+fn sightings(deps: &Deps) -> HashMap<TaskId, Sightings> {
+    let mut sightings = HashMap::<TaskId, Sightings>::new();
+    for (position, submit) in deps.tasks.iter().enumerate() {
+        for arg in submit.args() {
+            if let (Some(creator), Some(allocation), Some(used)) =
+                (created_by(deps, submit, arg), deps.allocation(arg), arg.used)
+            {
+                let seen = sightings.entry(creator).or_default();
+                seen.certain.insert(allocation.addr, used);
+                seen.consumers.push(position);
+            }
+        }
+    }
+    sightings
+}
+
+/// The slot, address and size of each output, if exactly one placement fits what consumers saw.
+fn place_outputs(deps: &Deps, outputs: &[(Slot, Option<View>)], seen: &Sightings) -> Vec<(Slot, u64, Option<u64>)> {
+    let Some((&anchor, _)) = seen.certain.first_key_value() else { return Vec::new() };
+    if let ([(slot, view)], 1) = (outputs, seen.certain.len()) {
+        return vec![(*slot, anchor, view.map(|view| view.span().end))];
+    }
+    let mut end = 0;
+    let mut packed = Vec::new();
+    for &(slot, view) in outputs {
+        // Without one output's size, nothing says where the next one starts.
+        let Some(view) = view else { return Vec::new() };
+        packed.push((slot, end, view));
+        end += view.span().end.next_multiple_of(OUTPUT_ALIGN);
+    }
+    let fits = |base: u64, addr: u64, used: &Use| {
+        let offset = addr.checked_sub(base);
+        packed.iter().any(|(_, at, view)| {
+            offset == Some(*at) && view.dtype() == used.dtype && used.reach <= view.span().end
+        })
+    };
+    let mut bases: Vec<u64> = packed.iter().filter_map(|(_, at, _)| anchor.checked_sub(*at)).collect();
+    bases.dedup();
+    bases.retain(|&base| base.checked_add(end).is_some() && seen.certain.iter().all(|(&addr, used)| fits(base, addr, used)));
+    if bases.len() > 1 {
+        // The right placement also explains the consumers' arguments that have no edge.
+        let mut unexplained = Vec::new();
+        for submit in seen.consumers.iter().map(|&position| &deps.tasks[position]) {
+            let args = submit.args().iter().filter(|arg| created_by(deps, submit, arg).is_none());
+            unexplained.extend(args.filter_map(|arg| Some((deps.allocation(arg)?.addr, arg.used?))));
+        }
+        let explained = |base: u64| {
+            let fitting = unexplained.iter().filter(|(addr, used)| fits(base, *addr, used));
+            fitting.map(|&(addr, _)| addr).chain(seen.certain.keys().copied()).collect::<HashSet<u64>>().len()
+        };
+        bases.retain(|&base| explained(base) == packed.len());
+    }
+    let [base] = bases[..] else { return Vec::new() };
+    let placed = packed.iter().filter(|(_, _, view)| view.numel() > 0);
+    placed.map(|(slot, at, view)| (*slot, base + at, Some(view.span().end))).collect()
+}

@@ -1,0 +1,370 @@
+//! A dump and its sidecars as a [`Source`].
+
+use std::num::NonZeroU32;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use argtape_abi::{DType, FuncId, Lanes, Level, Scalar, Selector, Slot, Stage, TaskId, View};
+use argtape_format::{
+    Buffer, Damage, Error, Kernels, Origin, Payload, PayloadState, Precision, Record, Result, Source, Summary,
+    Task, TaskTable, Tensor, Value, text,
+};
+
+use super::buffers::Buffers;
+use super::deps::Deps;
+use super::manifest::Manifest;
+use super::payloads::Payloads;
+use super::row::{KernelClue, Row, RowValue};
+use super::swimlane::Swimlane;
+use super::{Files, graph, names};
+
+pub(crate) struct Dump {
+    path: PathBuf,
+    summary: Summary,
+    manifest: Manifest,
+    payloads: Payloads,
+    buffers: Vec<Buffer>,
+    /// By id.
+    tasks: Vec<Task>,
+    table: OnceLock<Arc<TaskTable>>,
+}
+
+fn file_name(path: &Path) -> String {
+    text::name(&path.file_name().unwrap_or_default().to_string_lossy())
+}
+
+impl Dump {
+    pub(crate) const FORMAT: &str = "simpler dump";
+
+    /// The tasks that have records; without a manifest, those that have times.
+    pub(crate) fn open(files: &Files) -> Result<Self> {
+        Self::load(files, files.manifest.is_none())
+    }
+
+    /// Also the tasks that have only times.
+    pub(crate) fn open_timeline(files: &Files) -> Result<Self> {
+        Self::load(files, true)
+    }
+
+    fn load(files: &Files, every_timed_task: bool) -> Result<Self> {
+        let mut dump = Self {
+            path: files.manifest.as_ref().or(files.swimlane.as_ref()).cloned().unwrap_or_default(),
+            summary: Summary::default(),
+            manifest: files.manifest.as_deref().map(Manifest::read).transpose()?.unwrap_or_default(),
+            payloads: Payloads::default(),
+            buffers: Vec::new(),
+            tasks: Vec::new(),
+            table: OnceLock::new(),
+        };
+        dump.summary.format = Self::FORMAT;
+        dump.summary.meta.origin = Origin::Simpler;
+        dump.open_payloads()?;
+        dump.list_tasks();
+        if let Some(path) = &files.swimlane {
+            match Swimlane::read(path).and_then(|swimlane| dump.add_times(path, swimlane, every_timed_task)) {
+                Err(error) if files.manifest.is_none() => return Err(error),
+                result => dump.do_without("times", result),
+            }
+        }
+        if let Some(path) = &files.deps {
+            let result = Deps::read(path).and_then(|deps| dump.add_deps(path, &deps));
+            dump.do_without("dependencies and buffers", result);
+        }
+        let result = names::read(&files.name_maps).map(|names| {
+            for (func, name) in names {
+                dump.summary.meta.kernels.entry(func).or_default().name = Some(name);
+            }
+        });
+        dump.do_without("kernel names", result);
+        dump.count()?;
+        if files.manifest.is_none() {
+            dump.summary.meta.config = Some(Level::Off.into());
+            dump.summary.warnings.push("there is no args dump here, only times".into());
+        }
+        Ok(dump)
+    }
+
+    /// A sidecar that cannot be used costs only what it would have added.
+    fn do_without(&mut self, what: &str, result: Result<()>) {
+        if let Err(error) = result {
+            self.summary.warnings.push(text::printable(&format!("{error}; going on without {what}")).into());
+        }
+    }
+
+    fn open_payloads(&mut self) -> Result<()> {
+        let name = match &self.manifest.bin_file {
+            Some(name) => name.clone(),
+            None if self.manifest.rows.is_empty() => None,
+            // The key came after the cut, or was never there.
+            None if self.path.with_extension("bin").exists() => Some(file_name(&self.path.with_extension("bin"))),
+            None => Some("args.bin".into()),
+        };
+        if let Some(name) = name {
+            self.payloads = Payloads::open(&self.path, &name)?;
+        }
+        Ok(())
+    }
+
+    fn list_tasks(&mut self) {
+        let clues = std::mem::take(&mut self.manifest.kernels);
+        let whole = self.manifest.dropped == 0 && self.manifest.unread() == 0 && !self.manifest.cut;
+        let rows = self.manifest.rows.chunk_by(|a, b| a.task == b.task);
+        self.tasks.reserve_exact(rows.clone().count());
+        for (rows, clues) in rows.zip(clues.chunk_by(|a, b| a.0 == b.0)) {
+            let mut task = Task::new(rows[0].task);
+            task.kernels = kernels(clues.iter().map(|&(_, clue)| clue));
+            if whole && matches!(clues[0].1, KernelClue::All([Some(_), ..])) {
+                task.blocks = repeats(rows);
+            }
+            self.tasks.push(task);
+        }
+    }
+
+    fn add_times(&mut self, path: &Path, mut swimlane: Swimlane, every_timed_task: bool) -> Result<()> {
+        let timed = |task: &Task| swimlane.timings.contains_key(&task.id);
+        if !self.tasks.is_empty() && !self.tasks.iter().any(timed) {
+            return Err(Error::invalid(path, "it times none of this dump's tasks"));
+        }
+        for task in &mut self.tasks {
+            task.timing = swimlane.timings.remove(&task.id).map(Box::new);
+        }
+        if every_timed_task {
+            for (id, timing) in swimlane.timings {
+                let mut task = Task::new(id);
+                task.timing = Some(timing.into());
+                self.tasks.push(task);
+            }
+            self.tasks.sort_unstable_by_key(|task| task.id);
+        }
+        self.summary.meta.cores = swimlane.cores;
+        Ok(())
+    }
+
+    fn add_deps(&mut self, path: &Path, deps: &Deps) -> Result<()> {
+        if let Some(difference) = self.disagreement(deps) {
+            return Err(Error::invalid(path, format_args!("it describes another run: {difference}")));
+        }
+        self.summary.warnings.extend(graph::describe(deps, &mut self.tasks));
+        // An address's lives can be told apart only in the order of submission.
+        if !deps.is_in_submit_order() {
+            return Ok(());
+        }
+        let mut found = Vec::new();
+        let assign = |task, slot, index: usize| found.push((task, slot, NonZeroU32::new(index as u32 + 1)));
+        self.buffers = Buffers::find(deps, |task, slot| self.view(task, slot), assign).list;
+        for (task, slot, buffer) in found {
+            let rows = self.rows_of(task);
+            for row in self.manifest.rows[rows].iter_mut().filter(|row| row.slot == slot) {
+                if let RowValue::Tensor(tensor) = &mut row.value {
+                    tensor.buffer = buffer;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Where `deps` contradicts the manifest. File names are fixed, so a sidecar can be a leftover.
+    fn disagreement(&self, deps: &Deps) -> Option<String> {
+        if !self.tasks.is_empty() && self.tasks.iter().all(|task| deps.position(task.id).is_none()) {
+            return Some("it lists none of this dump's tasks".into());
+        }
+        self.tasks.iter().find_map(|task| {
+            let submit = deps.task(task.id)?;
+            let listed = |func: FuncId| submit.lanes.is_none_or(|lanes| lanes.funcs().any(|other| other == func));
+            if !task.funcs().all(listed) {
+                return Some(format!("task {} runs other kernels there", task.id));
+            }
+            self.manifest.rows[self.rows_of(task.id)].iter().find_map(|row| {
+                let used = submit.args().iter().find(|arg| arg.slot == row.slot)?.used?;
+                let view = self.manifest.layouts.view(row.tensor()?);
+                let same = view.numel() == used.numel && [used.dtype, DType::Unknown].contains(&view.dtype());
+                (!same).then(|| format!("task {} has another tensor in slot {} there", task.id, row.slot))
+            })
+        })
+    }
+
+    /// Fills in the summary.
+    fn count(&mut self) -> Result<()> {
+        let mut summary = std::mem::take(&mut self.summary);
+        let (mut past_end, mut wrong_size, mut unknown, mut end) = (Tally::default(), Tally::default(), 0, 0);
+        let mut records = Vec::new();
+        let mut rest = &self.manifest.rows[..];
+        for task in &self.tasks {
+            let rows;
+            (rows, rest) = rest.split_at(rest.iter().take_while(|row| row.task == task.id).count());
+            self.expand(rows, &mut records);
+            summary.counts.add(task, &records);
+            for (row, record) in rows.iter().zip(&records) {
+                unknown += u64::from(record.dtype() == DType::Unknown);
+                let Some((held, tensor)) = row.tensor().zip(record.tensor()) else { continue };
+                match &tensor.payload {
+                    Payload::Damaged if self.payloads.holds(held) => wrong_size.add(row),
+                    Payload::Damaged => past_end.add(row),
+                    payload if payload.stored().is_some_and(|stored| stored.bytes() > 0) => {
+                        end = end.max(held.bin_offset + held.bin_size);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        for kernels in summary.counts.kernels.keys() {
+            let Kernels::Placed(lanes) = kernels else { continue };
+            for (lane, func) in lanes.iter() {
+                summary.meta.kernels.entry(func).or_default().core = Some(lane.kind());
+            }
+        }
+
+        let counts = &summary.counts;
+        summary.complete = !self.manifest.cut;
+        summary.stored_bytes = counts.payload_bytes.min(self.payloads.len);
+        summary.lost.records = self.manifest.dropped.saturating_add(self.manifest.unread());
+        summary.lost.payloads = counts.payloads(PayloadState::Truncated) + counts.payloads(PayloadState::Lost);
+        // Levels 2 and 3 have swapped meanings, so only the records tell them apart.
+        let level = match self.manifest.level {
+            Some(1) => Some(Level::Partial),
+            _ if counts.payloads(PayloadState::None) > unknown => Some(Level::Hybrid(Selector::default())),
+            level => level.map(|_| Level::Full),
+        };
+        summary.meta.config = level.map(Into::into);
+
+        let name = file_name(&self.path);
+        let mut damage = self.manifest.damage(&name);
+        damage.extend(past_end.describe(&self.shortfall()));
+        damage.extend(wrong_size.describe(&format!("{name} gives sizes that do not fit their shapes")));
+        summary.damage = damage.iter().map(Damage::new).collect();
+        summary.warnings.extend(damage.into_iter().chain(self.manifest.miscount(&name)));
+        if unknown > 0 {
+            let records = text::count(unknown, "record");
+            summary.warnings.push(format!("the values of {records} cannot be read: their dtype is unknown"));
+        }
+        summary.warnings.extend(self.payloads.all_zero(end)?);
+        self.summary = summary;
+        Ok(())
+    }
+
+    fn shortfall(&self) -> String {
+        let name = file_name(&self.payloads.path);
+        match &self.manifest.bin_file {
+            Some(None) => "the manifest names no payload file".into(),
+            _ if self.payloads.exists() => format!("{name} ends at byte {}, too early", self.payloads.len),
+            _ => format!("{name} is missing"),
+        }
+    }
+
+    fn rows_of(&self, id: TaskId) -> Range<usize> {
+        let rows = &self.manifest.rows;
+        let start = rows.partition_point(|row| row.task < id);
+        start..start + rows[start..].iter().take_while(|row| row.task == id).count()
+    }
+
+    fn view(&self, task: TaskId, slot: Slot) -> Option<View> {
+        let row = self.manifest.rows[self.rows_of(task)].iter().find(|row| row.slot == slot)?;
+        Some(self.manifest.layouts.view(row.tensor()?))
+    }
+
+    /// Replaces `records` with those of one task's rows.
+    fn expand(&self, rows: &[Row], records: &mut Vec<Record>) {
+        records.clear();
+        for row in rows {
+            let value = match &row.value {
+                &RowValue::Scalar { dtype, bits, exact } => {
+                    let precision = if exact { Precision::Exact } else { Precision::SixDigits };
+                    Value::Scalar(Scalar::from_bits(dtype, bits), precision)
+                }
+                RowValue::Tensor(held) => {
+                    let view = self.manifest.layouts.view(held);
+                    let mut tensor = Tensor::new(view, self.payloads.payload(held, &view));
+                    tensor.buffer = held.buffer.map(|number| self.buffers[number.get() as usize - 1]);
+                    Value::Tensor(tensor)
+                }
+            };
+            let mut record = Record::new(row.task, row.slot, row.stage, row.role, value);
+            record.ambiguous = row.ambiguous;
+            let repeated = records.last().filter(|last| (last.stage, last.slot) == (row.stage, row.slot));
+            record.copy = repeated.map_or(0, |last| last.copy + 1);
+            records.push(record);
+        }
+    }
+}
+
+/// The payloads that one fault costs.
+#[derive(Default)]
+struct Tally {
+    count: u64,
+    first: Option<(TaskId, Slot)>,
+}
+
+impl Tally {
+    fn add(&mut self, row: &Row) {
+        self.count += 1;
+        self.first.get_or_insert((row.task, row.slot));
+    }
+
+    fn describe(&self, fault: &str) -> Option<String> {
+        let (task, slot) = self.first?;
+        let payloads = text::count(self.count, "payload");
+        Some(format!("{fault}: {payloads} cannot be read, the first at task {task} slot {slot}"))
+    }
+}
+
+fn kernels(clues: impl Iterator<Item = KernelClue>) -> Kernels {
+    let (mut lanes, mut listed) = (Lanes::default(), Vec::new());
+    for clue in clues {
+        match clue {
+            KernelClue::All(all @ [Some(_), Some(_), Some(_)]) => return Kernels::Placed(Lanes(all)),
+            KernelClue::All(all) => {
+                let mut funcs = all.into_iter().flatten();
+                return Kernels::Listed([funcs.next(), funcs.next(), None]);
+            }
+            KernelClue::OnLane(lane, func) => lanes.0[lane] = Some(func),
+            KernelClue::One(func) if listed.len() < 3 && !listed.contains(&func) => listed.push(func),
+            KernelClue::First(func) => {
+                listed.retain(|&other| other != func);
+                listed.insert(0, func);
+            }
+            KernelClue::One(_) | KernelClue::Nothing => {}
+        }
+    }
+    if lanes != Lanes::default() {
+        return Kernels::Placed(lanes);
+    }
+    Kernels::Listed([0, 1, 2].map(|at| listed.get(at).copied()))
+}
+
+/// How often each of a task's before-records is written, which is once a block.
+fn repeats(rows: &[Row]) -> Option<u32> {
+    let before = &rows[..rows.partition_point(|row| row.stage == Stage::Before)];
+    let mut repeats = before.chunk_by(|a, b| a.slot == b.slot).map(<[Row]>::len);
+    let first = repeats.next()?;
+    repeats.all(|len| len == first).then(|| first.try_into().ok())?
+}
+
+impl Source for Dump {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    fn tasks(&self) -> Result<Arc<TaskTable>> {
+        Ok(self.table.get_or_init(|| TaskTable::new(self.tasks.clone()).into()).clone())
+    }
+
+    fn task(&self, id: TaskId) -> Result<Option<Task>> {
+        Ok(self.tasks.binary_search_by_key(&id, |task| task.id).ok().map(|at| self.tasks[at].clone()))
+    }
+
+    fn records(&self, id: TaskId) -> Result<Vec<Record>> {
+        let rows = &self.manifest.rows[self.rows_of(id)];
+        let mut records = Vec::with_capacity(rows.len());
+        self.expand(rows, &mut records);
+        Ok(records)
+    }
+
+    fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()> {
+        self.payloads.read_at(offset, piece)
+    }
+}

@@ -1,0 +1,127 @@
+//! Finding a dump's files, under every name that they have had.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use argtape_format::{Error, Result, text};
+
+use crate::folder::{entries, lower_name};
+
+/// The newest name first.
+const SWIMLANES: [&str; 3] = ["chip_swimlane_records.json", "l2_swimlane_records.json", "l2_perf_records.json"];
+
+/// The files of one run. Each is optional.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Files {
+    pub(crate) manifest: Option<PathBuf>,
+    pub(crate) deps: Option<PathBuf>,
+    pub(crate) swimlane: Option<PathBuf>,
+    pub(super) name_maps: Vec<PathBuf>,
+}
+
+/// Whether a dump's folder, its manifest or an old payload file could have this name.
+fn is_dump_name(path: &Path) -> bool {
+    let name = lower_name(path);
+    name.starts_with("args_dump") || name.starts_with("tensor_dump")
+}
+
+fn is_file_of(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension)) && path.is_file()
+}
+
+fn is_payload_file(path: &Path) -> bool {
+    (lower_name(path) == "args.bin" || is_dump_name(path)) && is_file_of(path, "bin")
+}
+
+/// The folder that holds `path`, however `path` is spelled.
+fn folder_of(path: &Path) -> PathBuf {
+    match (path.file_name(), path.parent()) {
+        (Some(_), Some(parent)) if parent.as_os_str().is_empty() => ".".into(),
+        (Some(_), Some(parent)) => parent.to_owned(),
+        _ => path.join(".."),
+    }
+}
+
+impl Files {
+    /// The run that the file at `path` belongs to: a manifest, a payload file or a sidecar.
+    pub(crate) fn of_file(path: &Path) -> Result<Self> {
+        let name = lower_name(path);
+        if is_payload_file(path) || name == "deps.json" || SWIMLANES.contains(&name.as_str()) {
+            let files = Self::in_folder(&folder_of(path))?;
+            if files.holds_a_run() {
+                return Ok(files);
+            }
+            return Err(Error::invalid(path, "no dump and no swimlane records lie beside it"));
+        }
+        Ok(Self::of_manifest(path.to_owned()))
+    }
+
+    /// The run in a dump's folder, or in the run folder above it.
+    pub(crate) fn in_folder(folder: &Path) -> Result<Self> {
+        let mut paths = entries(folder)?;
+        let is_manifest = |path: &PathBuf| is_dump_name(path) && is_file_of(path, "json");
+        if !paths.iter().any(is_manifest) {
+            for inner in paths.clone().iter().filter(|path| is_dump_name(path) && path.is_dir()) {
+                paths.extend(entries(inner)?);
+            }
+        }
+        let mut manifests: Vec<PathBuf> = paths.iter().filter(|path| is_manifest(path)).cloned().collect();
+        // A backup such as `args_dump.old.json` does not compete with the file that simpler wrote.
+        let is_original = |path: &PathBuf| {
+            lower_name(path) == "args_dump.json" && path.parent().is_some_and(|parent| parent == folder || lower_name(parent) == "args_dump")
+        };
+        if manifests.iter().any(is_original) {
+            manifests.retain(is_original);
+        }
+        if manifests.len() > 1 {
+            let names = text::list(manifests.iter().map(|path| path.display()), 4);
+            return Err(Error::invalid(folder, format_args!("it holds several dumps; name one of {names}")));
+        }
+        if let Some(manifest) = manifests.pop() {
+            return Ok(Self::of_manifest(manifest));
+        }
+        match paths.iter().find(|path| is_payload_file(path)) {
+            Some(payloads) => Err(orphan(payloads)),
+            None => Ok(Self::sidecars(&paths)),
+        }
+    }
+
+    /// Sidecars lie above the folder that simpler made, or beside a manifest that was moved.
+    fn of_manifest(manifest: PathBuf) -> Self {
+        let folder = folder_of(&manifest);
+        let mut paths = entries(&folder).unwrap_or_default();
+        if is_dump_name(&folder) || folder.canonicalize().is_ok_and(|real| is_dump_name(&real)) {
+            paths.extend(entries(&folder_of(&folder)).unwrap_or_default());
+        }
+        Self { manifest: Some(manifest), ..Self::sidecars(&paths) }
+    }
+
+    fn sidecars(paths: &[PathBuf]) -> Self {
+        let files = || paths.iter().filter(|path| is_file_of(path, "json"));
+        let named = |name: &str| files().find(|path| lower_name(path) == name).cloned();
+        Self {
+            manifest: None,
+            deps: named("deps.json"),
+            swimlane: SWIMLANES.into_iter().find_map(named),
+            name_maps: files().filter(|path| lower_name(path).starts_with("name_map")).cloned().collect(),
+        }
+    }
+
+    /// Whether there are arguments or times to read.
+    pub(crate) fn holds_a_run(&self) -> bool {
+        self.manifest.is_some() || self.swimlane.is_some()
+    }
+}
+
+fn orphan(payloads: &Path) -> Error {
+    let size = text::size(fs::metadata(payloads).map_or(0, |found| found.len()));
+    Error::invalid(
+        payloads,
+        format_args!(
+            "{size} of payloads, but no manifest (args_dump.json) beside them. simpler writes the manifest \
+             when a run ends well, so this run was probably killed, crashed or hung. The file is tensors' bytes \
+             end to end, with no task, slot, dtype or shape, so no record can be recovered from it. A tape \
+             stays readable when its run dies"
+        ),
+    )
+}

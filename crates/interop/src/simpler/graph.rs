@@ -1,0 +1,108 @@
+//! What `deps.json` tells of a dump's tasks.
+
+use std::collections::{HashMap, HashSet};
+
+use argtape_abi::{Lanes, TaskId};
+use argtape_format::{Kernels, Task};
+
+use super::deps::{Deps, Submit};
+
+/// The most edges that are walked to order tasks around those that have no records.
+const MAX_BRIDGED_EDGES: usize = 1 << 24;
+
+/// Adds kernels, counts, order and dependencies to `tasks`, which are sorted by id. Returns a
+/// warning if the dependencies had to be left out.
+pub(super) fn describe(deps: &Deps, tasks: &mut [Task]) -> Option<String> {
+    // A task of unknown position would sort last, perhaps after its own consumers.
+    let ordered = deps.is_in_submit_order() && tasks.iter().all(|task| deps.position(task.id).is_some());
+    let mut bridge = Bridge {
+        deps,
+        recorded: tasks.iter().map(|task| task.id).collect(),
+        behind: HashMap::new(),
+        budget: MAX_BRIDGED_EDGES,
+    };
+    let mut within_limit = true;
+    for task in tasks.iter_mut() {
+        let Some(position) = deps.position(task.id) else { continue };
+        let submit = &deps.tasks[position];
+        if let Some(lanes) = submit.lanes.filter(|&lanes| lanes != Lanes::default()) {
+            task.kernels = Kernels::Placed(lanes);
+        }
+        task.blocks = submit.blocks.or(task.blocks);
+        task.tensors = submit.args.as_ref().map(|args| args.len() as u8);
+        task.early_dispatch = submit.early_dispatch;
+        task.submitted = ordered.then_some(position as u64);
+        if within_limit {
+            task.deps = bridge.dependencies(task.id);
+            within_limit = task.deps.is_some();
+        }
+    }
+    if within_limit {
+        return None;
+    }
+    tasks.iter_mut().for_each(|task| task.deps = None);
+    Some(format!(
+        "the dependencies are left out: more than {MAX_BRIDGED_EDGES} of them lead through tasks that have no records"
+    ))
+}
+
+/// Follows edges through the tasks that the dump has no records of: barriers, and unmarked tasks.
+struct Bridge<'a> {
+    deps: &'a Deps,
+    recorded: HashSet<TaskId>,
+    /// For a task without records, the nearest recorded tasks that it waited for.
+    behind: HashMap<TaskId, Box<[TaskId]>>,
+    budget: usize,
+}
+
+impl<'a> Bridge<'a> {
+    fn waited_for(&self, id: TaskId) -> impl Iterator<Item = TaskId> + use<'a> {
+        self.deps.edges_into(id).iter().filter(move |edge| edge.waits && edge.pred != id).map(|edge| edge.pred)
+    }
+
+    /// `None` once the budget is spent.
+    fn dependencies(&mut self, id: TaskId) -> Option<Box<[TaskId]>> {
+        let deps = self.deps;
+        let runs_a_kernel = |submit: &Submit| submit.lanes != Some(Lanes::default());
+        let mut found = Vec::new();
+        for pred in self.waited_for(id).filter(|pred| !self.recorded.contains(pred)).collect::<Vec<_>>() {
+            self.explore(pred)?;
+            // It has no entry in the capture, but a reader should see that something ran there.
+            found.extend(deps.task(pred).is_some_and(runs_a_kernel).then_some(pred));
+        }
+        self.join(id, found)
+    }
+
+    /// Fills in `behind` for `start` and the unrecorded tasks before it. A chain can be long, so this
+    /// keeps its own stack.
+    fn explore(&mut self, start: TaskId) -> Option<()> {
+        let mut stack = vec![(start, false)];
+        while let Some((id, expanded)) = stack.pop() {
+            if expanded {
+                let joined = self.join(id, Vec::new())?;
+                self.behind.insert(id, joined);
+            } else if !self.recorded.contains(&id) && !self.behind.contains_key(&id) {
+                // An entry made now ends any cycle.
+                self.behind.insert(id, Box::default());
+                stack.push((id, true));
+                stack.extend(self.waited_for(id).map(|pred| (pred, false)));
+            }
+        }
+        Some(())
+    }
+
+    fn join(&mut self, id: TaskId, mut found: Vec<TaskId>) -> Option<Box<[TaskId]>> {
+        for pred in self.waited_for(id) {
+            match self.behind.get(&pred) {
+                Some(behind) => {
+                    self.budget = self.budget.checked_sub(behind.len())?;
+                    found.extend(behind.iter().filter(|&&earlier| earlier != id));
+                }
+                None => found.push(pred),
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        Some(found.into())
+    }
+}

@@ -1,0 +1,44 @@
+//! The name map sidecar: what the program calls its kernels.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use argtape_abi::FuncId;
+use argtape_format::{Error, Result, text};
+
+use super::fields::Number;
+use super::json::Json;
+
+/// The level of a map whose ids are func ids. Higher levels number whole programs.
+const CHIP_LEVEL: Number = Number(2);
+
+/// The names that the maps give. Every program numbers its kernels from 0, so maps that disagree
+/// cannot be merged.
+pub(super) fn read(paths: &[PathBuf]) -> Result<BTreeMap<FuncId, String>> {
+    let mut names = BTreeMap::new();
+    for path in paths {
+        let more = read_one(path)?;
+        if names.is_empty() {
+            names = more;
+        } else if !more.is_empty() && more != names {
+            return Err(Error::invalid(path, "another name map beside it gives other names"));
+        }
+    }
+    Ok(names)
+}
+
+fn read_one(path: &Path) -> Result<BTreeMap<FuncId, String>> {
+    let mut json = Json::open(path)?;
+    let (mut level, mut names) = (CHIP_LEVEL, BTreeMap::new());
+    let read = json.object(|json, key| match key {
+        "level" => json.value().map(|read| level = read),
+        "callable_id_to_name" if json.peek()? == b'{' => json.object(|json, id| {
+            let name = json.value::<Option<String>>()?.filter(|name| !name.is_empty());
+            names.extend(id.parse().ok().zip(name.as_deref().map(text::name)));
+            Ok(())
+        }),
+        _ => json.skip(),
+    });
+    read.map_err(|fault| json.error(path, fault))?;
+    Ok(if level == CHIP_LEVEL { names } else { BTreeMap::new() })
+}
