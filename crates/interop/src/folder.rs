@@ -53,7 +53,8 @@ fn is_tape_name(path: &Path) -> bool {
 /// The number in a name such as `rank3`, `rank_3`, `rank3.tape` or `d0`.
 fn numbered(path: &Path, prefix: &str) -> Option<u32> {
     let name = lower_name(path);
-    let digits = name.strip_suffix(".tape").unwrap_or(&name).strip_prefix(prefix)?.trim_start_matches(['_', '-']);
+    let digits =
+        name.strip_suffix(".tape").unwrap_or(&name).strip_prefix(prefix)?.trim_start_matches(['_', '-']);
     digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
 }
 
@@ -92,7 +93,8 @@ impl Ranks {
         }
         let local = paths.iter().find(|path| lower_name(path) == "rank_local" && path.is_dir());
         if self.found.is_empty() && local.is_none() {
-            let rank = numbered(folder, "rank").filter(|_| paths.iter().any(|path| numbered(path, "d").is_some()));
+            let rank =
+                numbered(folder, "rank").filter(|_| paths.iter().any(|path| numbered(path, "d").is_some()));
             self.search_dispatches(folder, rank.map_or(Rank::Unnamed, Rank::Named));
             return Ok(());
         }
@@ -114,7 +116,8 @@ impl Ranks {
     /// Adds the runs in a folder's `d<k>` folders, and in the folder itself.
     fn search_dispatches(&mut self, folder: &Path, rank: Rank) {
         let paths = entries(folder).unwrap_or_default();
-        let mut dispatches: Vec<_> = paths.iter().filter_map(|path| Some((numbered(path, "d")?, path))).collect();
+        let mut dispatches: Vec<_> =
+            paths.iter().filter_map(|path| Some((numbered(path, "d")?, path))).collect();
         dispatches.sort();
         let (mut spare_deps, mut expected) = (None, 0);
         for (dispatch, path) in dispatches {
@@ -133,7 +136,13 @@ impl Ranks {
 
     /// Adds the dump in `folder`, else its tapes. Some releases of pypto write a dispatch's
     /// `deps.json` into one folder and the rest into the next, so one that lies alone is returned.
-    fn search_leaf(&mut self, folder: &Path, rank: Rank, dispatch: Option<u32>, spare_deps: Option<PathBuf>) -> Option<PathBuf> {
+    fn search_leaf(
+        &mut self,
+        folder: &Path,
+        rank: Rank,
+        dispatch: Option<u32>,
+        spare_deps: Option<PathBuf>,
+    ) -> Option<PathBuf> {
         let files = Files::in_folder(folder);
         let mut tapes = entries(folder).unwrap_or_default();
         tapes.retain(|path| is_tape_name(path) && (dispatch.is_some() || numbered(path, "d").is_none()));
@@ -159,12 +168,17 @@ impl Ranks {
 
     fn into_capture(mut self, path: &Path) -> Result<Capture> {
         if self.found.iter().all(|found| found.run.is_err()) {
-            return Err(self.found.into_iter().find_map(|found| found.run.err()).unwrap_or_else(|| nothing_in(path)));
+            return Err(self
+                .found
+                .into_iter()
+                .find_map(|found| found.run.err())
+                .unwrap_or_else(|| nothing_in(path)));
         }
         let named = |found: &Found| if let Rank::Named(rank) = found.rank { Some(rank) } else { None };
         let spare_rank = self.found.iter().filter_map(named).max().map_or(0, |last| last.saturating_add(1));
         if spare_rank > 0 && self.found.iter().any(|found| found.rank == Rank::Unpinned) {
-            self.warnings.push(format!("the dispatches that were pinned to no chip are shown as rank {spare_rank}"));
+            self.warnings
+                .push(format!("the dispatches that were pinned to no chip are shown as rank {spare_rank}"));
         }
         let mut placed = BTreeMap::<(u32, u32), Run>::new();
         let mut nameless = Vec::new();
@@ -191,7 +205,9 @@ impl Ranks {
             };
             if let Some(other) = placed.get(&(rank, dispatch)) {
                 let (a, b) = (other.path().display(), run.path().display());
-                let reason = format!("{a} and {b} are both rank {rank}, so this is no folder of ranks; name one of them");
+                let reason = format!(
+                    "{a} and {b} are both rank {rank}, so this is no folder of ranks; name one of them"
+                );
                 return Err(Error::invalid(path, reason));
             }
             placed.insert((rank, dispatch), run.placed(rank, dispatch));
@@ -199,7 +215,8 @@ impl Ranks {
         // A tape that cannot be read cannot tell its rank either: it fills the first gap.
         let mut free = 0..;
         for run in nameless {
-            let rank = free.find(|&rank| placed.range((rank, 0)..=(rank, u32::MAX)).next().is_none()).unwrap_or(0);
+            let rank =
+                free.find(|&rank| placed.range((rank, 0)..=(rank, u32::MAX)).next().is_none()).unwrap_or(0);
             placed.insert((rank, 0), run.placed(rank, 0));
         }
         let capture = Capture::new(path, placed.into_values().collect());
@@ -216,7 +233,12 @@ fn nothing_in(folder: &Path) -> Error {
         inner if inner.is_empty() => String::new(),
         inner => format!("; there are dumps in {inner}"),
     };
-    Error::invalid(folder, format_args!("it holds no tape, no simpler dump (args_dump/args_dump.json) and no rank<r> folders{hint}"))
+    Error::invalid(
+        folder,
+        format_args!(
+            "it holds no tape, no simpler dump (args_dump/args_dump.json) and no rank<r> folders{hint}"
+        ),
+    )
 }
 
 /// Stands in for a rank that cannot be read, so that no command takes the capture for whole.

@@ -35,7 +35,8 @@ fn every_real_dump_has_the_expected_counts() {
             let funcs: Vec<String> = task.funcs().map(|func| func.to_string()).collect();
             *by_func.entry(funcs.join(",")).or_default() += 1;
         }
-        let held = |record: &Record| record.tensor().and_then(|tensor| tensor.payload.stored()).map(|s| s.bytes());
+        let held =
+            |record: &Record| record.tensor().and_then(|tensor| tensor.payload.stored()).map(|s| s.bytes());
         let summary = run.summary();
         let found = json!({
             "level": summary.meta.config.as_ref().unwrap().level.number(),
@@ -89,7 +90,8 @@ fn what_a_task_reads_from_a_buffer_is_what_was_last_written_there() {
         let (_, run) = open(&format!("dumps/{name}"));
         let (mut memory, mut compared) = (HashMap::new(), 0);
         for record in all_records(&run) {
-            let Some((tensor, buffer)) = record.tensor().and_then(|tensor| Some((tensor, tensor.buffer?))) else {
+            let Some((tensor, buffer)) = record.tensor().and_then(|tensor| Some((tensor, tensor.buffer?)))
+            else {
                 assert!(!name.starts_with("pa") || record.scalar().is_some(), "{name}: {record:?}");
                 continue;
             };
@@ -140,10 +142,15 @@ fn every_older_layout_gives_its_records() {
         for want in expected["records"].as_array().unwrap() {
             let text = |key: &str| want[key].as_str().unwrap();
             let key = (text("task_id").parse(), text("stage").parse(), want["arg_index"].to_string().parse());
-            let at = records.iter().position(|record| (Ok(record.task), Ok(record.stage), Ok(record.slot)) == key);
+            let at =
+                records.iter().position(|record| (Ok(record.task), Ok(record.stage), Ok(record.slot)) == key);
             let record = records.remove(at.unwrap());
-            assert_eq!((Ok(record.role), Ok(record.dtype())), (text("role").parse::<Role>(), text("dtype").parse()));
-            let funcs: Vec<Json> = run.task(record.task).unwrap().unwrap().funcs().map(|f| json!(f)).collect();
+            assert_eq!(
+                (Ok(record.role), Ok(record.dtype())),
+                (text("role").parse::<Role>(), text("dtype").parse())
+            );
+            let funcs: Vec<Json> =
+                run.task(record.task).unwrap().unwrap().funcs().map(|f| json!(f)).collect();
             match want["func_ids"].as_array() {
                 Some(ids) => assert!(ids.iter().all(|id| funcs.contains(id)), "{name}: {want}"),
                 None => assert!(funcs.is_empty(), "{name}: {want}"),
@@ -152,15 +159,20 @@ fn every_older_layout_gives_its_records() {
             let bytes = match &record.value {
                 Value::Scalar(scalar, _) => Some(scalar.bits().to_le_bytes()[..size].to_vec()),
                 Value::Tensor(tensor) => {
-                    let view = json!([tensor.view.shape(), tensor.view.strides(), tensor.view.start_offset()]);
+                    let view =
+                        json!([tensor.view.shape(), tensor.view.strides(), tensor.view.start_offset()]);
                     assert_eq!(view, json!([want["shape"], want["strides"], want["start_offset"]]), "{name}");
                     assert_eq!(tensor.payload.state() == PayloadState::Lost, want["overwritten"], "{name}");
                     run.read(&record).ok()
                 }
             };
-            let values = bytes.map(|bytes| bytes.chunks(size).map(|one| spelled(record.dtype(), one)).collect());
-            let rounded = |value: &Json| if value.is_f64() { json!(value.as_f64().unwrap() as f32) } else { value.clone() };
-            let wanted: Option<Vec<Json>> = want["values"].as_array().map(|all| all.iter().map(rounded).collect());
+            let values =
+                bytes.map(|bytes| bytes.chunks(size).map(|one| spelled(record.dtype(), one)).collect());
+            let rounded = |value: &Json| {
+                if value.is_f64() { json!(value.as_f64().unwrap() as f32) } else { value.clone() }
+            };
+            let wanted: Option<Vec<Json>> =
+                want["values"].as_array().map(|all| all.iter().map(rounded).collect());
             assert_eq!(values, wanted, "{name}: {want}");
         }
     }
@@ -177,13 +189,24 @@ fn a_damaged_dump_gives_every_whole_record_and_no_wrong_value() {
         let (capture, run) = open(&format!("dumps-damaged/{name}"));
         let (summary, counts) = (run.summary(), &run.summary().counts);
         let payloads = [PayloadState::Full, PayloadState::Damaged].map(|state| counts.payloads(state));
-        assert_eq!((counts.records, payloads, summary.lost.records), (records, [whole, damaged], lost), "{name}");
-        assert_eq!((summary.complete, capture.warnings().is_empty()), (lost == 0, damaged + lost == 0), "{name}");
+        assert_eq!(
+            (counts.records, payloads, summary.lost.records),
+            (records, [whole, damaged], lost),
+            "{name}"
+        );
+        assert_eq!(
+            (summary.complete, capture.warnings().is_empty()),
+            (lost == 0, damaged + lost == 0),
+            "{name}"
+        );
         for record in all_records(&run) {
             let Ok(bytes) = run.read(&record) else { continue };
             let task = record.task.0 as u32;
             for (element, j) in bytes.as_chunks().0.iter().zip(0..) {
-                assert_eq!(f32::from_le_bytes(*element), [j + task, 1, j + task + 1][record.slot.index()] as f32);
+                assert_eq!(
+                    f32::from_le_bytes(*element),
+                    [j + task, 1, j + task + 1][record.slot.index()] as f32
+                );
             }
         }
     }
@@ -206,7 +229,11 @@ fn a_scalar_that_claims_to_be_exact_is_what_the_kernel_got() {
         let truth = run.read(records.last().unwrap()).unwrap();
         for record in &records {
             if let Value::Scalar(scalar, Precision::Exact) = record.value {
-                assert_eq!(scalar.bits().to_le_bytes(), truth.as_chunks().0[record.slot.index() - 3], "{record:?}");
+                assert_eq!(
+                    scalar.bits().to_le_bytes(),
+                    truth.as_chunks().0[record.slot.index() - 3],
+                    "{record:?}"
+                );
                 exact += 1;
             }
         }

@@ -106,7 +106,9 @@ fn creators(deps: &Deps, submit: &Submit) -> Vec<Option<TaskId>> {
             let Some(other) = deps.allocation(&args[at]).filter(|_| creators[at].is_none()) else { continue };
             let (low, high) = if other.addr < known.addr { (other, known) } else { (known, other) };
             let adjacent = low.bytes.and_then(padded) == Some(high.addr - low.addr);
-            if other.addr == known.addr || (unlisted && adjacent && !has_another_creator(deps, submit, creators[from])) {
+            if other.addr == known.addr
+                || (unlisted && adjacent && !has_another_creator(deps, submit, creators[from]))
+            {
                 creators[at] = creators[from];
                 pending.push(at);
             }
@@ -142,7 +144,11 @@ fn sightings(deps: &Deps) -> HashMap<TaskId, Sightings> {
 }
 
 /// The slot, address and size of each output, if exactly one placement fits what consumers saw.
-fn place_outputs(deps: &Deps, outputs: &[(Slot, Option<View>)], seen: &Sightings) -> Vec<(Slot, u64, Option<u64>)> {
+fn place_outputs(
+    deps: &Deps,
+    outputs: &[(Slot, Option<View>)],
+    seen: &Sightings,
+) -> Vec<(Slot, u64, Option<u64>)> {
     let Some((&anchor, _)) = seen.certain.first_key_value() else { return Vec::new() };
     if let ([(slot, view)], 1) = (outputs, seen.certain.len()) {
         return vec![(*slot, anchor, view.map(|view| view.span().end))];
@@ -163,7 +169,9 @@ fn place_outputs(deps: &Deps, outputs: &[(Slot, Option<View>)], seen: &Sightings
     };
     let mut bases: Vec<u64> = packed.iter().filter_map(|(_, at, _)| anchor.checked_sub(*at)).collect();
     bases.dedup();
-    bases.retain(|&base| base.checked_add(end).is_some() && seen.certain.iter().all(|(&addr, used)| fits(base, addr, used)));
+    bases.retain(|&base| {
+        base.checked_add(end).is_some() && seen.certain.iter().all(|(&addr, used)| fits(base, addr, used))
+    });
     if bases.len() > 1 {
         // The right placement also explains the consumers' arguments that have no edge.
         let mut unexplained = Vec::new();

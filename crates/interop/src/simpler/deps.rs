@@ -87,8 +87,16 @@ impl FromStr for Word {
     type Err = std::convert::Infallible;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let words = [("manual", Self::Manual), ("output", Self::Output), ("creator", Self::Creator), ("wait", Self::Wait)];
-        Ok(words.into_iter().find(|(name, _)| text.eq_ignore_ascii_case(name)).map_or(Self::Other, |(_, word)| word))
+        let words = [
+            ("manual", Self::Manual),
+            ("output", Self::Output),
+            ("creator", Self::Creator),
+            ("wait", Self::Wait),
+        ];
+        Ok(words
+            .into_iter()
+            .find(|(name, _)| text.eq_ignore_ascii_case(name))
+            .map_or(Self::Other, |(_, word)| word))
     }
 }
 
@@ -144,7 +152,8 @@ struct EdgeEntry {
 impl ArgEntry {
     fn arg(&self) -> Result<Arg, Fault> {
         let slot = Slot::new(self.idx.0).filter(|slot| slot.index() < MAX_TENSORS);
-        let slot = slot.ok_or_else(|| Fault::Refused(format!("a task has more than {MAX_TENSORS} tensors")))?;
+        let slot =
+            slot.ok_or_else(|| Fault::Refused(format!("a task has more than {MAX_TENSORS} tensors")))?;
         Ok(Arg { slot, allocated: self.r#type.0 == Word::Output, used: self.used() })
     }
 
@@ -193,7 +202,8 @@ impl Deps {
 
     fn add_tensor(&mut self, entry: &TensorEntry) {
         let dtype = entry.dtype.map(|Named(AnyDType(dtype))| dtype).filter(|&dtype| dtype != DType::Unknown);
-        let bytes = dtype.zip(entry.buffer_numel).and_then(|(dtype, numel)| numel.0.checked_mul(dtype.size() as u64));
+        let bytes =
+            dtype.zip(entry.buffer_numel).and_then(|(dtype, numel)| numel.0.checked_mul(dtype.size() as u64));
         self.tensors.insert(entry.tensor_id.0, Allocation { addr: entry.buffer_addr.0, bytes });
     }
 
@@ -224,7 +234,8 @@ impl Deps {
     /// Whether every task comes after its predecessors. One thread writes the file's tasks as it
     /// submits them, so this fails only for a file that something else has sorted.
     pub(super) fn is_in_submit_order(&self) -> bool {
-        let positions = self.edges.iter().filter_map(|edge| self.position(edge.pred).zip(self.position(edge.succ)));
+        let positions =
+            self.edges.iter().filter_map(|edge| self.position(edge.pred).zip(self.position(edge.succ)));
         positions.into_iter().all(|(pred, succ)| pred <= succ)
     }
 

@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use argtape_abi::{DType, FuncId, Lanes, Level, Scalar, Selector, Slot, Stage, TaskId, View};
 use argtape_format::{
-    Buffer, Damage, Error, Kernels, Origin, Payload, PayloadState, Precision, Record, Result, Source, Summary,
-    Task, TaskTable, Tensor, Value, text,
+    Buffer, Damage, Error, Kernels, Origin, Payload, PayloadState, Precision, Record, Result, Source,
+    Summary, Task, TaskTable, Tensor, Value, text,
 };
 
 use super::buffers::Buffers;
@@ -97,7 +97,9 @@ impl Dump {
             Some(name) => name.clone(),
             None if self.manifest.rows.is_empty() => None,
             // The key came after the cut, or was never there.
-            None if self.path.with_extension("bin").exists() => Some(file_name(&self.path.with_extension("bin"))),
+            None if self.path.with_extension("bin").exists() => {
+                Some(file_name(&self.path.with_extension("bin")))
+            }
             None => Some("args.bin".into()),
         };
         if let Some(name) = name {
@@ -171,7 +173,8 @@ impl Dump {
         }
         self.tasks.iter().find_map(|task| {
             let submit = deps.task(task.id)?;
-            let listed = |func: FuncId| submit.lanes.is_none_or(|lanes| lanes.funcs().any(|other| other == func));
+            let listed =
+                |func: FuncId| submit.lanes.is_none_or(|lanes| lanes.funcs().any(|other| other == func));
             if !task.funcs().all(listed) {
                 return Some(format!("task {} runs other kernels there", task.id));
             }
@@ -219,7 +222,8 @@ impl Dump {
         summary.complete = !self.manifest.cut;
         summary.stored_bytes = counts.payload_bytes.min(self.payloads.len);
         summary.lost.records = self.manifest.dropped.saturating_add(self.manifest.unread());
-        summary.lost.payloads = counts.payloads(PayloadState::Truncated) + counts.payloads(PayloadState::Lost);
+        summary.lost.payloads =
+            counts.payloads(PayloadState::Truncated) + counts.payloads(PayloadState::Lost);
         // Levels 2 and 3 have swapped meanings, so only the records tell them apart.
         let level = match self.manifest.level {
             Some(1) => Some(Level::Partial),

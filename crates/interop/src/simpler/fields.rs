@@ -33,7 +33,8 @@ impl<'de> Deserialize<'de> for Number {
             }
 
             fn visit_str<E: Error>(self, text: &str) -> Result<Number, E> {
-                let id = text.parse::<TaskId>().map_err(|_| E::invalid_value(Unexpected::Str(text), &self))?;
+                let id =
+                    text.parse::<TaskId>().map_err(|_| E::invalid_value(Unexpected::Str(text), &self))?;
                 Ok(Number(id.0))
             }
         }

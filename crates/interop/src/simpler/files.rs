@@ -8,7 +8,8 @@ use argtape_format::{Error, Result, text};
 use crate::folder::{entries, lower_name};
 
 /// The newest name first.
-const SWIMLANES: [&str; 3] = ["chip_swimlane_records.json", "l2_swimlane_records.json", "l2_perf_records.json"];
+const SWIMLANES: [&str; 3] =
+    ["chip_swimlane_records.json", "l2_swimlane_records.json", "l2_perf_records.json"];
 
 /// The files of one run. Each is optional.
 #[derive(Debug, Clone, Default)]
@@ -68,7 +69,8 @@ impl Files {
         let mut manifests: Vec<PathBuf> = paths.iter().filter(|path| is_manifest(path)).cloned().collect();
         // A backup such as `args_dump.old.json` does not compete with the file that simpler wrote.
         let is_original = |path: &PathBuf| {
-            lower_name(path) == "args_dump.json" && path.parent().is_some_and(|parent| parent == folder || lower_name(parent) == "args_dump")
+            lower_name(path) == "args_dump.json"
+                && path.parent().is_some_and(|parent| parent == folder || lower_name(parent) == "args_dump")
         };
         if manifests.iter().any(is_original) {
             manifests.retain(is_original);

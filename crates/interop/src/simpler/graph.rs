@@ -57,7 +57,11 @@ struct Bridge<'a> {
 
 impl<'a> Bridge<'a> {
     fn waited_for(&self, id: TaskId) -> impl Iterator<Item = TaskId> + use<'a> {
-        self.deps.edges_into(id).iter().filter(move |edge| edge.waits && edge.pred != id).map(|edge| edge.pred)
+        self.deps
+            .edges_into(id)
+            .iter()
+            .filter(move |edge| edge.waits && edge.pred != id)
+            .map(|edge| edge.pred)
     }
 
     /// `None` once the budget is spent.

@@ -230,7 +230,10 @@ impl Json {
     }
 
     /// Calls `element` to read or skip each element of an array.
-    pub(super) fn array(&mut self, mut element: impl FnMut(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+    pub(super) fn array(
+        &mut self,
+        mut element: impl FnMut(&mut Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         self.expect(b'[')?;
         while self.more(b']')? {
             element(self)?;

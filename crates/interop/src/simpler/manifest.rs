@@ -95,8 +95,9 @@ impl Manifest {
             other => return other,
         };
         self.unreadable += 1;
-        let first =
-            self.first_unreadable.get_or_insert_with(|| format!("record {number}, at byte {start}: {reason}"));
+        let first = self
+            .first_unreadable
+            .get_or_insert_with(|| format!("record {number}, at byte {start}: {reason}"));
         if self.unreadable >= MAX_UNREADABLE.max(self.rows.len() as u64) {
             return Err(Fault::Refused(format!("most records cannot be read; {first}")));
         }

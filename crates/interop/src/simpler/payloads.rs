@@ -25,19 +25,28 @@ pub(super) struct Payloads {
 impl Payloads {
     /// Opens the file that `manifest` calls `name`.
     pub(super) fn open(manifest: &Path, name: &str) -> Result<Self> {
-        let refuse = |why: &str| Error::invalid(manifest, format_args!("`bin_file` is `{}`, {why}", text::name(name)));
+        let refuse =
+            |why: &str| Error::invalid(manifest, format_args!("`bin_file` is `{}`, {why}", text::name(name)));
         let mut parts = Path::new(name).components().filter(|part| *part != Component::CurDir);
-        let (Some(Component::Normal(plain)), None, false) = (parts.next(), parts.next(), name.contains(['\\', '\0']))
+        let (Some(Component::Normal(plain)), None, false) =
+            (parts.next(), parts.next(), name.contains(['\\', '\0']))
         else {
-            return Err(refuse("but it must be a plain file name: nothing outside the dump's folder is read"));
+            return Err(refuse(
+                "but it must be a plain file name: nothing outside the dump's folder is read",
+            ));
         };
         let path = manifest.with_file_name(plain);
         let target = match path.canonicalize() {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self { path, file: None, len: 0 }),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Ok(Self { path, file: None, len: 0 });
+            }
             other => other.map_err(Error::io(&path))?,
         };
         // A linked manifest may have its payloads beside the link or beside the original.
-        let homes = [manifest.with_file_name(".").canonicalize(), manifest.canonicalize().map(|to| to.with_file_name(""))];
+        let homes = [
+            manifest.with_file_name(".").canonicalize(),
+            manifest.canonicalize().map(|to| to.with_file_name("")),
+        ];
         if !homes.iter().flatten().any(|home| target.starts_with(home)) {
             return Err(refuse("a link to a file outside the dump's folder; move that file in"));
         }
@@ -79,7 +88,10 @@ impl Payloads {
         result.unwrap_or(Err(ErrorKind::NotFound.into())).map_err(|error| match error.kind() {
             ErrorKind::UnexpectedEof => {
                 let end = offset.saturating_add(piece.len() as u64);
-                Error::damaged(&self.path, format_args!("the file has shrunk, and lacks bytes {offset}..{end}"))
+                Error::damaged(
+                    &self.path,
+                    format_args!("the file has shrunk, and lacks bytes {offset}..{end}"),
+                )
             }
             _ => Error::io(&self.path)(error),
         })
@@ -96,7 +108,8 @@ impl Payloads {
                 return Ok(None);
             }
         }
-        let sampled = if step > PROBE_BYTES { format!(" in {MAX_PROBES} samples of the file") } else { String::new() };
+        let sampled =
+            if step > PROBE_BYTES { format!(" in {MAX_PROBES} samples of the file") } else { String::new() };
         Ok((len > 0).then(|| {
             format!(
                 "the payloads are all zero{sampled}: unless the run's data really is, the recorder copied \

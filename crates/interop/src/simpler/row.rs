@@ -199,7 +199,8 @@ impl Entry {
 
     pub(super) fn row(&self, layouts: &mut Layouts) -> Result<Row, Fault> {
         let Number(index) = self.arg_index;
-        let too_large = || Fault::Refused(format!("arg_index {index} is past the limit of {}", MAX_SLOTS - 1));
+        let too_large =
+            || Fault::Refused(format!("arg_index {index} is past the limit of {}", MAX_SLOTS - 1));
         let slot = Slot::new(index).ok_or_else(too_large)?;
         let value = if self.is_scalar() { self.scalar()? } else { self.tensor(slot, layouts)? };
         let (Named(stage), Named(role)) = (self.stage, self.role);
@@ -250,9 +251,12 @@ impl Entry {
                 let printed = float(text).ok_or_else(wrong)?;
                 // An edited `value` wins over the bits beside it.
                 let agrees = |&Number(bits): &Number| {
-                    bits as u32 == printed.to_bits() || (printed.is_nan() && f32::from_bits(bits as u32).is_nan())
+                    bits as u32 == printed.to_bits()
+                        || (printed.is_nan() && f32::from_bits(bits as u32).is_nan())
                 };
-                self.exact_bits.filter(agrees).map_or((printed.to_bits().into(), false), |bits| (bits.0, true))
+                self.exact_bits
+                    .filter(agrees)
+                    .map_or((printed.to_bits().into(), false), |bits| (bits.0, true))
             }
             // Nothing says how a later writer spells it, so its bits are known only if it is an integer.
             DType::Unknown => word(text, dtype).map_or((0, false), |bits| (bits, true)),

@@ -53,8 +53,9 @@ impl Swimlane {
         let Number(hertz @ 1..) = metadata.clock_freq_hz else {
             return Err(Error::invalid(path, "it gives no `clock_freq_hz`, so its layout is not known"));
         };
-        let nanoseconds =
-            |cycles: u64| u64::try_from(u128::from(cycles) * 1_000_000_000 / u128::from(hertz)).unwrap_or(u64::MAX);
+        let nanoseconds = |cycles: u64| {
+            u64::try_from(u128::from(cycles) * 1_000_000_000 / u128::from(hertz)).unwrap_or(u64::MAX)
+        };
 
         let mut timings = HashMap::<TaskId, Timing>::new();
         for [core, task, register, start, end] in calls {
