@@ -1,1 +1,169 @@
-//! Tensor files.
+//! Tensor files: `.npy`, `.pt`, `.safetensors` and raw `.bin`.
+//!
+//! A file's format is told by its first bytes. Opening one reads only its table of contents, as
+//! [`Entry`]s, and runs no code. [`load`] and [`load_as`] read a file of one tensor, and [`Goldens`]
+//! a file or a folder of many.
+
+mod entry;
+mod goldens;
+mod npy;
+mod pickle;
+mod safetensors;
+mod torch;
+
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Cursor, Read, Seek, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use argtape_abi::DType;
+use argtape_format::{Error, Result, text};
+use argtape_numeric::{Array, value_shape};
+
+pub use self::entry::{Entry, Reader};
+use self::entry::{Layout, Origin};
+pub use self::goldens::{Goldens, Side};
+pub use self::npy::NpyWriter;
+pub use self::safetensors::safetensors_header;
+
+/// The most tensors in one file.
+const MAX_TENSORS: usize = 1 << 20;
+/// The most dimensions of a tensor, as in numpy.
+const MAX_DIMS: usize = 64;
+
+/// Why a file cannot be read; the caller adds its name.
+type Parsed<T> = std::result::Result<T, String>;
+
+/// A file's tensors by name, each with its layout or the reason that it cannot be read. A file that
+/// is one bare tensor gives it the empty name.
+type Contents = Vec<(String, Parsed<Layout>)>;
+
+fn parse(input: &mut (impl Read + Seek), len: u64) -> Parsed<Contents> {
+    let mut head = Vec::new();
+    input.by_ref().take(32).read_to_end(&mut head).and_then(|_| input.rewind()).map_err(read_error)?;
+    let contents = match head.as_slice() {
+        [] => return Err("the file is empty".into()),
+        head if head.starts_with(npy::MAGIC) => vec![(String::new(), Ok(npy::parse(input)?))],
+        [b'P', b'K', 3, 4, ..] => torch::parse_zip(input)?,
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => safetensors::parse(input)?,
+        [0x80, 2..=5, ..] => torch::parse_legacy(input)?,
+        head if head.starts_with(b"version https://git-lfs") => {
+            return Err("this is a Git LFS pointer, not the tensor; run git lfs pull".into());
+        }
+        _ => return Err("not a .npy, .pt or .safetensors file".into()),
+    };
+    for (name, layout) in &contents {
+        let named = |why| if name.is_empty() { why } else { format!("tensor {}: {why}", text::name(name)) };
+        layout.as_ref().map_or(Ok(()), |layout| layout.check(len)).map_err(named)?;
+    }
+    Ok(contents)
+}
+
+fn read_error(error: std::io::Error) -> String {
+    match error.kind() {
+        std::io::ErrorKind::UnexpectedEof => "the file is cut short".into(),
+        _ => error.to_string(),
+    }
+}
+
+/// Exactly `len` bytes. Memory grows only with what the file really holds.
+fn read_bytes(input: &mut impl Read, len: u64) -> Parsed<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(len).read_to_end(&mut bytes).map_err(read_error)?;
+    if (bytes.len() as u64) < len { Err("the file is cut short".into()) } else { Ok(bytes) }
+}
+
+fn read_array<const N: usize>(input: &mut impl Read) -> Parsed<[u8; N]> {
+    let mut bytes = [0; N];
+    input.read_exact(&mut bytes).map(|()| bytes).map_err(read_error)
+}
+
+/// Opens a regular file, and gives its length. Opening a pipe could wait for ever.
+fn open(path: &Path) -> Result<(File, u64)> {
+    let found = std::fs::metadata(path).map_err(Error::io(path))?;
+    if !found.is_file() {
+        return Err(Error::invalid(path, "not a regular file"));
+    }
+    Ok((File::open(path).map_err(Error::io(path))?, found.len()))
+}
+
+fn contents_of(path: &Path) -> Result<Contents> {
+    let (file, len) = open(path)?;
+    parse(&mut BufReader::new(file), len).map_err(|why| Error::invalid(path, why))
+}
+
+/// The tensors of a `.npy`, `.pt` or `.safetensors` file that is in memory.
+pub fn from_bytes(bytes: &[u8]) -> Result<Vec<Entry>> {
+    let origin = Origin::Memory(Arc::from(bytes));
+    let invalid = |why| Error::invalid(origin.path(), why);
+    let contents = parse(&mut Cursor::new(bytes), bytes.len() as u64).map_err(invalid)?;
+    let entry = |(name, layout): (String, Parsed<Layout>)| {
+        Ok(Entry::new(&name, origin.clone(), layout.map_err(invalid)?))
+    };
+    contents.into_iter().map(entry).collect()
+}
+
+/// Reads the one tensor of a `.npy`, `.pt` or `.safetensors` file.
+///
+/// With a `dtype`, it is an error unless the file holds that dtype or, for a type that numpy lacks, a
+/// lossless stand-in for it: see [`Entry::read_as`].
+pub fn load(path: &Path, dtype: Option<DType>) -> Result<Array> {
+    let mut contents = contents_of(path)?;
+    let (name, layout) = match contents.len() {
+        1 => contents.remove(0),
+        0 => return Err(Error::invalid(path, "the file holds no tensor")),
+        count => {
+            let names = text::list(contents.iter().map(|(name, _)| text::name(name)), 8);
+            return Err(Error::invalid(
+                path,
+                format!("expected one tensor, but the file holds {count}: {names}"),
+            ));
+        }
+    };
+    let layout = layout.map_err(|why| Error::invalid(path, why))?;
+    let entry = Entry::new(&name, Origin::File(path.into()), layout);
+    entry.read_as(dtype.unwrap_or(entry.dtype()))
+}
+
+/// Reads a tensor whose dtype and shape are known, as [`load`] does; a `.bin` or `.raw` file is its
+/// bare bytes.
+///
+/// The file's shape may differ by dimensions of length 1, or be flat, or fill a flat `shape`.
+pub fn load_as(path: &Path, dtype: DType, shape: &[u64]) -> Result<Array> {
+    let invalid = |why| Error::invalid(path, why);
+    let needed = Array::size_of(dtype, shape).map_err(|error| invalid(error.to_string()))?;
+    let bytes = if has_extension(path, &["bin", "raw"]) {
+        let (mut file, len) = open(path)?;
+        if len != needed {
+            return Err(invalid(format!("the file has {len} bytes, but {dtype} {shape:?} takes {needed}")));
+        }
+        read_bytes(&mut file, len).map_err(invalid)?
+    } else {
+        let array = load(path, Some(dtype))?;
+        let squeezed = |shape: &[u64]| shape.iter().copied().filter(|&len| len != 1).collect::<Vec<_>>();
+        let (found, wanted) = (squeezed(array.shape()), squeezed(shape));
+        if array.bytes().len() as u64 != needed || (found != wanted && found.len() > 1 && wanted.len() > 1) {
+            let [found, wanted] = [array.shape(), shape].map(|shape| value_shape(dtype, shape));
+            return Err(invalid(format!("the file's shape is {found:?}, but {wanted:?} is needed")));
+        }
+        array.into_bytes()
+    };
+    Array::new(dtype, shape, bytes).map_err(|error| invalid(error.to_string()))
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|found| extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted)))
+}
+
+/// Writes `array` to `path` as [`NpyWriter`] does, replacing any file there.
+pub fn save_npy(path: &Path, array: &Array) -> Result<()> {
+    let write = || {
+        let mut writer = NpyWriter::new(BufWriter::new(File::create(path)?), array.dtype(), array.shape())?;
+        writer.write(array.bytes())?;
+        writer.finish()?.flush()
+    };
+    write().map_err(Error::io(path))
+}
+
+#[cfg(test)]
+mod tests;

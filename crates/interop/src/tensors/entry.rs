@@ -1,0 +1,242 @@
+//! One tensor of a file, read when it is asked for.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use argtape_abi::DType;
+use argtape_format::{Error, Result, text};
+use argtape_numeric::Array;
+
+use super::{MAX_DIMS, Parsed, Side, npy};
+
+/// How much larger than its stored bytes a view with overlapping strides may be.
+const MAX_EXPANSION_BYTES: u64 = 256 << 20;
+
+/// Where a tensor's elements lie in its file.
+#[derive(Debug, Clone)]
+pub(super) struct Layout {
+    pub(super) dtype: DType,
+    pub(super) shape: Vec<u64>,
+    /// In elements; `None` is row-major.
+    pub(super) strides: Option<Vec<u64>>,
+    /// The first element's place in the file.
+    pub(super) offset: u64,
+    /// Where the bytes that the tensor may use end, if before the file does.
+    pub(super) end: Option<u64>,
+    pub(super) big_endian: bool,
+}
+
+impl Layout {
+    pub(super) fn row_major(dtype: DType, shape: Vec<u64>, offset: u64) -> Self {
+        Self { dtype, shape, strides: None, offset, end: None, big_endian: false }
+    }
+
+    /// The bytes from the first element to the end of the last.
+    fn span(&self) -> Parsed<u64> {
+        let bytes = Array::size_of(self.dtype, &self.shape).map_err(|error| error.to_string())?;
+        let Some(strides) = self.strides.as_ref().filter(|_| bytes > 0) else { return Ok(bytes) };
+        let elements = (self.shape.iter().zip(strides))
+            .try_fold(1u64, |span, (len, stride)| span.checked_add((len - 1).checked_mul(*stride)?));
+        let span = elements.and_then(|elements| elements.checked_mul(self.dtype.size() as u64));
+        span.ok_or_else(|| format!("the strides {strides:?} are too large"))
+    }
+
+    /// Everything else here relies on this having passed.
+    pub(super) fn check(&self, file_len: u64) -> Parsed<()> {
+        if self.shape.len() > MAX_DIMS {
+            return Err(format!("{} dimensions are more than the limit of {MAX_DIMS}", self.shape.len()));
+        }
+        if self.strides.as_ref().is_some_and(|strides| strides.len() != self.shape.len()) {
+            return Err("the shape and the strides differ in length".into());
+        }
+        let (span, there) =
+            (self.span()?, self.end.unwrap_or(file_len).min(file_len).saturating_sub(self.offset));
+        if span > there {
+            return Err(format!(
+                "{} {:?} needs {span} bytes, but only {there} are there",
+                self.dtype, self.shape
+            ));
+        }
+        Ok(())
+    }
+
+    /// The strides, unless they are row-major.
+    fn odd_strides(&self) -> Option<&[u64]> {
+        let strides = self.strides.as_deref().filter(|_| !self.shape.contains(&0))?;
+        let mut expected = 1;
+        let row_major = self.shape.iter().zip(strides).rev().all(|(&len, &stride)| {
+            let matches = len == 1 || stride == expected;
+            expected *= len;
+            matches
+        });
+        (!row_major).then_some(strides)
+    }
+
+    /// Appends the view's elements in row-major order. Dimensions before `dim` are fixed.
+    fn gather(&self, strides: &[u64], dim: usize, stored: &[u8], gathered: &mut Vec<u8>) {
+        let size = self.dtype.size();
+        let (len, step) = (self.shape[dim] as usize, (strides[dim] as usize).saturating_mul(size));
+        match dim + 1 == self.shape.len() {
+            true if step == size => gathered.extend_from_slice(&stored[..len * size]),
+            true => (0..len).for_each(|index| gathered.extend_from_slice(&stored[index * step..][..size])),
+            false => {
+                (0..len).for_each(|index| self.gather(strides, dim + 1, &stored[index * step..], gathered))
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Origin {
+    File(Arc<Path>),
+    Memory(Arc<[u8]>),
+}
+
+impl Origin {
+    pub(super) fn path(&self) -> &Path {
+        match self {
+            Self::File(path) => path,
+            Self::Memory(_) => Path::new("<bytes>"),
+        }
+    }
+}
+
+/// A named tensor in a file. It holds none of the values, and keeps no file open.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    name: String,
+    pub(super) side: Option<Side>,
+    origin: Origin,
+    layout: Layout,
+}
+
+impl Entry {
+    pub(super) fn new(name: &str, origin: Origin, layout: Layout) -> Self {
+        Self { name: text::name(name), side: None, origin, layout }
+    }
+
+    /// The name. The keys of nested containers are joined by dots.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it lies in an `in` or an `out` folder.
+    pub fn side(&self) -> Option<Side> {
+        self.side
+    }
+
+    /// The file.
+    pub fn path(&self) -> &Path {
+        self.origin.path()
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.layout.dtype
+    }
+
+    /// The length of each dimension.
+    pub fn shape(&self) -> &[u64] {
+        &self.layout.shape
+    }
+
+    /// The size of the elements, in bytes.
+    pub fn bytes(&self) -> u64 {
+        self.shape().iter().product::<u64>() * self.dtype().size() as u64
+    }
+
+    /// Reads the whole tensor.
+    pub fn read(&self) -> Result<Array> {
+        let bytes = match self.reader()? {
+            Reader { backing: Backing::Gathered(bytes), .. } => bytes,
+            reader => reader.read(self.bytes())?,
+        };
+        Array::new(self.dtype(), self.shape(), bytes).map_err(|error| Error::invalid(self.path(), error))
+    }
+
+    /// Reads the whole tensor as `dtype`, which must lose nothing.
+    ///
+    /// For bfloat16, FP8 and FP4, which numpy lacks, the file may hold the values as `float32`, or
+    /// their bits as unsigned integers or void. Any other dtype must be the file's own.
+    pub fn read_as(&self, dtype: DType) -> Result<Array> {
+        npy::restore(self.read()?, dtype).map_err(|why| Error::invalid(self.path(), why))
+    }
+
+    /// Opens the tensor to be read a piece at a time. One that is not row-major is gathered in memory.
+    pub fn reader(&self) -> Result<Reader<'_>> {
+        let backing = match &self.origin {
+            Origin::File(path) => Backing::File(super::open(path)?.0),
+            Origin::Memory(bytes) => Backing::Memory(bytes),
+        };
+        let reader = Reader { entry: self, backing };
+        let Some(strides) = self.layout.odd_strides() else { return Ok(reader) };
+        let span = self.layout.span().map_err(|why| Error::invalid(self.path(), why))?;
+        if self.bytes().saturating_sub(span) > MAX_EXPANSION_BYTES {
+            let [stored, expanded, limit] = [span, self.bytes(), MAX_EXPANSION_BYTES].map(text::size);
+            let why = format!("a view expands {stored} to {expanded}, more than the limit of {limit}");
+            return Err(Error::invalid(self.path(), why));
+        }
+        let mut gathered = self.allocate(self.bytes())?;
+        self.layout.gather(strides, 0, &reader.read(span)?, &mut gathered);
+        Ok(Reader { entry: self, backing: Backing::Gathered(gathered) })
+    }
+
+    fn allocate(&self, len: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(len as usize).map_err(|error| Error::io(self.path())(error.into()))?;
+        Ok(bytes)
+    }
+}
+
+/// An open [`Entry`]. Threads can share it.
+#[derive(Debug)]
+pub struct Reader<'a> {
+    entry: &'a Entry,
+    backing: Backing<'a>,
+}
+
+#[derive(Debug)]
+enum Backing<'a> {
+    File(File),
+    Memory(&'a [u8]),
+    /// Row-major and little-endian already.
+    Gathered(Vec<u8>),
+}
+
+impl Reader<'_> {
+    /// Fills `piece` with the whole elements that start `offset` bytes into the row-major tensor.
+    pub fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()> {
+        let (len, size) = (piece.len() as u64, self.entry.dtype().size() as u64);
+        if offset.saturating_add(len) > self.entry.bytes() || !(offset | len).is_multiple_of(size) {
+            let why = format!("{len} bytes from byte {offset} are not whole elements of the tensor");
+            return Err(Error::invalid(self.entry.path(), why));
+        }
+        self.fill(offset, piece)
+    }
+
+    fn read(&self, len: u64) -> Result<Vec<u8>> {
+        let mut bytes = self.entry.allocate(len)?;
+        bytes.resize(len as usize, 0);
+        self.fill(0, &mut bytes).map(|()| bytes)
+    }
+
+    fn fill(&self, offset: u64, piece: &mut [u8]) -> Result<()> {
+        let layout = &self.entry.layout;
+        match &self.backing {
+            _ if piece.is_empty() => {}
+            Backing::File(file) => {
+                file.read_exact_at(piece, layout.offset + offset).map_err(Error::io(self.entry.path()))?
+            }
+            Backing::Memory(bytes) => {
+                piece.copy_from_slice(&bytes[(layout.offset + offset) as usize..][..piece.len()])
+            }
+            Backing::Gathered(bytes) => piece.copy_from_slice(&bytes[offset as usize..][..piece.len()]),
+        }
+        if layout.big_endian && !matches!(self.backing, Backing::Gathered(_)) {
+            piece.chunks_exact_mut(layout.dtype.size()).for_each(<[u8]>::reverse);
+        }
+        Ok(())
+    }
+}
