@@ -118,24 +118,30 @@ impl Kernel {
         block: u32,
         lane: Lane,
     ) -> Result<()> {
-        let args = Args { launch, tensors, scalars, block, lane };
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.enter(&Args { launch, tensors, scalars, block, lane }, |_| 0) }
+    }
+
+    /// As [`Kernel::call`]; `spare` gives the word in each slot past the last argument.
+    pub(crate) unsafe fn enter(&self, args: &Args<'_>, spare: impl Fn(usize) -> u64) -> Result<()> {
+        let Args { launch, tensors, scalars, block, lane } = *args;
         let result = match &self.0.0 {
             _ if tensors.len() > MAX_TENSORS || scalars.len() > MAX_SCALARS => Err(Error::TooManyArguments),
-            Code::Closure(kernel) => catch_unwind(AssertUnwindSafe(|| kernel(&args))).map_err(|panic| {
+            Code::Closure(kernel) => catch_unwind(AssertUnwindSafe(|| kernel(args))).map_err(|panic| {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
                 Error::Panicked(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message").into())
             }),
             Code::Native(library) => library.entry().map(|entry| {
                 let mut block = BlockContext::new(block, launch.blocks());
                 let mut core = CoreContext::new(lane.sub_block());
-                let mut words = [0; ARG_WORDS];
+                let mut words: [u64; ARG_WORDS] = std::array::from_fn(spare);
                 let slots =
                     tensors.iter().map(|tensor| ptr::from_ref(tensor) as u64).chain(scalars.iter().copied());
                 words.iter_mut().zip(slots).for_each(|(word, slot)| *word = slot);
                 words[BLOCK_CONTEXT_WORD] = &raw mut block as u64;
                 words[CORE_CONTEXT_WORD] = &raw mut core as u64;
                 // SAFETY: the words are laid out as the ABI says; the caller vouches for the rest.
-                hooks::during(&args, || unsafe { entry(words.as_mut_ptr()) });
+                hooks::during(args, || unsafe { entry(words.as_mut_ptr()) });
             }),
         };
         launch.leave();

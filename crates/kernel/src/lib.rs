@@ -23,12 +23,15 @@
 
 mod args;
 mod cache;
+mod callable;
 mod compile;
 mod error;
 mod hooks;
 mod kernel;
 mod launch;
 mod library;
+#[doc(hidden)]
+pub mod worker;
 
 pub use args::{Args, Element, Tensor};
 pub use compile::{Build, Toolchain};

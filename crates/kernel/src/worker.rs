@@ -1,0 +1,229 @@
+//! Runs kernels where a crash or a hang costs one task. This is how `argtape-replay` talks to this
+//! crate, and no part of the stable interface.
+//!
+//! A [`Worker`] sends [`Job`]s in batches to a server: a process for native kernels, a thread for
+//! closures. Payloads and results travel in shared memory, and a job that goes well costs no
+//! message and, once its mappings exist, no system call.
+
+mod blocks;
+mod entry;
+mod fault;
+mod job;
+mod memory;
+mod server;
+mod shared;
+mod trial;
+mod wire;
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+pub use job::{Argument, Fault, Fill, Job, Outcome, Region, Spot, Trial, spare_slot, spare_word};
+use parking_lot::Mutex;
+pub use shared::Shared;
+
+use self::wire::{Batch, Event, Source};
+use crate::{Error, Kernel, Result};
+
+/// The most idle servers that one worker keeps.
+const MAX_SERVERS: usize = 8;
+const TICK: Duration = Duration::from_millis(20);
+/// Loading a library gets at least this long, however short a task's time limit is.
+const LOAD_LIMIT: Duration = Duration::from_secs(30);
+
+/// Runs jobs, one at a time. Dropping it ends its processes.
+pub struct Worker {
+    /// Where jobs' inputs and results lie.
+    pub shared: Shared,
+    timeout: Duration,
+    cancelled: Box<dyn Fn() -> bool + Send>,
+    /// The most recently used is last.
+    servers: Vec<Server>,
+}
+
+/// Which jobs may share a server.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Company {
+    Closures,
+    /// The hashes of the libraries that must not meet others of their kind.
+    Native([Option<u128>; 3]),
+}
+
+struct Server {
+    company: Company,
+    socket: UnixStream,
+    process: Option<Child>,
+    /// The kernels that it has been told of; a closure server reads them from here.
+    kernels: Arc<Mutex<Vec<Kernel>>>,
+}
+
+fn broken(what: &str) -> impl FnOnce(io::Error) -> Error {
+    move |error| Error::Worker(format!("{what}: {error}"))
+}
+
+impl Company {
+    fn of(job: &Job) -> Self {
+        if job.kernels.iter().flatten().any(|kernel| kernel.library().is_none()) {
+            return Self::Closures;
+        }
+        let apart = |kernel: &Kernel| kernel.library().filter(|it| it.needs_own_process).map(|it| it.hash);
+        Self::Native(job.kernels.each_ref().map(|kernel| kernel.as_ref().and_then(apart)))
+    }
+}
+
+impl Worker {
+    /// A worker that gives each run of a task `timeout`, and gives up once `cancelled` says so.
+    pub fn new(timeout: Duration, cancelled: impl Fn() -> bool + Send + 'static) -> Result<Self> {
+        let shared = Shared::new().map_err(broken("has no shared memory"))?;
+        Ok(Self { shared, timeout, cancelled: Box::new(cancelled), servers: Vec::new() })
+    }
+
+    /// Runs the jobs, whose kernels must be all closures or all native, and tells how each ended.
+    pub fn run(&mut self, jobs: &[&Job]) -> Result<Vec<Outcome>> {
+        let mut order: Vec<(Company, usize)> = jobs.iter().map(|job| Company::of(job)).zip(0..).collect();
+        order.sort_unstable();
+        let mut outcomes = vec![Outcome::Returned; jobs.len()];
+        for mut group in order.chunk_by(|a, b| a.0 == b.0) {
+            while let Some(&(company, _)) = group.first() {
+                let batch: Vec<&Job> = group.iter().map(|&(_, index)| jobs[index]).collect();
+                let ended = self.run_batch(company, &batch)?;
+                let (done, rest) = group.split_at(ended.len());
+                done.iter().zip(ended).for_each(|(&(_, index), outcome)| outcomes[index] = outcome);
+                group = rest;
+            }
+        }
+        Ok(outcomes)
+    }
+
+    /// Runs the first trial of `job` under `gdb`, stopped at the kernel, on this process's terminal.
+    pub fn debug(&mut self, job: &Job) -> Result<ExitStatus> {
+        if Company::of(job) == Company::Closures {
+            return Err(Error::Worker("cannot stop at a closure; debug the program that holds it".into()));
+        }
+        entry::debug(&Batch::new(&[job], &mut Vec::new(), &self.shared), &self.shared)
+    }
+
+    /// The outcomes of the first jobs: of all, unless the server was lost on one.
+    fn run_batch(&mut self, company: Company, jobs: &[&Job]) -> Result<Vec<Outcome>> {
+        let mut server = match self.servers.iter().position(|server| server.company == company) {
+            Some(index) => self.servers.remove(index),
+            None => Server::start(company, &self.shared)?,
+        };
+        let header = self.shared.header();
+        header.reset();
+        let batch = Batch::new(jobs, &mut server.kernels.lock(), &self.shared);
+        // If the server is gone, reading says how it went.
+        let _ = server.socket.write_all(&wire::encode(&batch));
+
+        let mut outcomes = vec![Outcome::Returned; jobs.len()];
+        let mut received = Vec::new();
+        let mut seen = (header.beat.load(SeqCst), Instant::now());
+        let lost = loop {
+            match wire::take(&mut received).map_err(broken("sent nonsense"))? {
+                Some(Event::Done) => {
+                    self.servers.push(server);
+                    self.servers.drain(..self.servers.len().saturating_sub(MAX_SERVERS));
+                    return Ok(outcomes);
+                }
+                Some(Event::Ended(index, outcome)) => outcomes.get_mut(index).map_or((), |at| *at = outcome),
+                Some(Event::Refused(index, message)) => return Err(load_error(&batch.load, index, message)),
+                None => {
+                    let mut chunk = [0; 4096];
+                    match server.socket.read(&mut chunk) {
+                        Ok(len @ 1..) => received.extend_from_slice(&chunk[..len]),
+                        Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                            if (self.cancelled)() {
+                                return Err(Error::Worker("was interrupted".into()));
+                            }
+                            if self.has_hung(&mut seen) {
+                                break Outcome::Timeout;
+                            }
+                        }
+                        _ => break server.cause_of_death(header),
+                    }
+                }
+            }
+        };
+        drop(server);
+        match header.job() {
+            Some(index) if index < jobs.len() => {
+                outcomes.truncate(index + 1);
+                // A panic that left the other kernels waiting is the cause, not their time-out.
+                if outcomes[index] == Outcome::Returned {
+                    outcomes[index] = lost;
+                }
+                Ok(outcomes)
+            }
+            _ => Err(match header.loading() {
+                Some(index) => {
+                    load_error(&batch.load, index, format!("its initialisers did not return: {lost}"))
+                }
+                None => Error::Worker(format!("did not start: {lost}")),
+            }),
+        }
+    }
+
+    fn has_hung(&self, (beat, since): &mut (u64, Instant)) -> bool {
+        let header = self.shared.header();
+        let now = header.beat.load(SeqCst);
+        if now != *beat {
+            (*beat, *since) = (now, Instant::now());
+        }
+        match header.job() {
+            None => since.elapsed() > self.timeout.max(LOAD_LIMIT),
+            Some(_) => now % 2 == 1 && since.elapsed() > self.timeout && header.end_call(now),
+        }
+    }
+}
+
+fn load_error(sources: &[Source], index: usize, message: String) -> Error {
+    Error::Load { path: sources.get(index).map(Source::name).unwrap_or_default(), message }
+}
+
+impl Server {
+    fn start(company: Company, shared: &Shared) -> Result<Self> {
+        let kernels = Arc::<Mutex<Vec<Kernel>>>::default();
+        let start = || {
+            let (socket, theirs) = UnixStream::pair()?;
+            socket.set_read_timeout(Some(TICK))?;
+            let (memory, closures) = (shared.file().try_clone()?, kernels.clone());
+            let process = match company {
+                Company::Native(_) => Some(entry::spawn(theirs, memory)?),
+                Company::Closures => {
+                    let serve = move || server::serve(theirs, memory, Some(&closures));
+                    blocks::thread().spawn(serve).map(|_| None)?
+                }
+            };
+            Ok(Self { company, socket, process, kernels: kernels.clone() })
+        };
+        start().map_err(broken("could not be started"))
+    }
+
+    fn end(&mut self) -> Option<ExitStatus> {
+        let mut process = self.process.take()?;
+        // SAFETY: the child leads its own group, and its id is not reused before it is waited for.
+        unsafe { libc::kill(-(process.id() as i32), libc::SIGKILL) };
+        process.wait().ok()
+    }
+
+    /// The socket closes only as the process exits, so killing what is left does not change its status.
+    fn cause_of_death(&mut self, header: &shared::Header) -> Outcome {
+        let status = self.end();
+        match status.and_then(|status| status.signal()) {
+            Some(signal) => Outcome::Signal { signal, trial: header.trial(), fault: header.fault() },
+            None => Outcome::Exited(status.and_then(|status| status.code()).unwrap_or(-1)),
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

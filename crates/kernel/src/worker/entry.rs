@@ -1,0 +1,163 @@
+//! How a server process starts, and how it is made to end with its parent.
+//!
+//! It is the current executable, started again with a variable set, and taken over before `main` by
+//! an initialiser. Where this crate is in a shared library, such as a Python module, that library is
+//! preloaded so that the initialiser runs. `ARGTAPE_WORKER` names another executable to use.
+
+use std::ffi::{CStr, OsStr};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::LazyLock;
+use std::{env, mem, ptr, thread};
+
+use super::wire::{self, Batch};
+use super::{Shared, broken, fault, server};
+use crate::Result;
+
+/// Set to [`VERSION`] in a server.
+const SERVE: &str = "ARGTAPE_SERVE";
+/// Set under a debugger, to the folder that holds the batch and a link to its memory.
+const DEBUG: &str = "ARGTAPE_SERVE_ONCE";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = before_main;
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+extern "C" fn before_main() {
+    let Some(version) = env::var_os(SERVE) else { return };
+    let debugged = env::var_os(DEBUG);
+    // SAFETY: no other thread exists yet. A program that a kernel starts must not become a server.
+    unsafe {
+        [SERVE, DEBUG].into_iter().for_each(|name| env::remove_var(name));
+        libc::setvbuf(stdout, ptr::null_mut(), libc::_IONBF, 0);
+    }
+    let served = match debugged {
+        _ if version != VERSION => {
+            Err(io::Error::other(format!("it is argtape {VERSION}, not {}", version.display())))
+        }
+        Some(folder) => serve_debugger(Path::new(&folder)),
+        None => serve_parent(),
+    };
+    let failed = served.err().filter(|error| {
+        !matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset)
+    });
+    let code = failed.inspect(|error| eprintln!("argtape's worker: {error}")).is_some();
+    // SAFETY: `main` and the exit handlers belong to a program that never started.
+    unsafe { libc::_exit(code.into()) }
+}
+
+/// The socket comes as standard input and the shared memory as standard output.
+fn serve_parent() -> io::Result<()> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let memory = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let nothing = File::open("/dev/null")?;
+    // SAFETY: these calls take no pointer but to the limit, which outlives its call.
+    unsafe {
+        libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO);
+        libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+        // A kernel's print must not kill it when the reader has gone, nor stop it in the background.
+        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+        libc::signal(libc::SIGTTOU, libc::SIG_IGN);
+    }
+    let parent = socket.try_clone()?;
+    thread::Builder::new().name("argtape-orphan".into()).spawn(move || end_with(&parent))?;
+    fault::with_signal_stack(|| server::serve(socket, memory, None))
+}
+
+/// However the parent dies, its end of the socket closes.
+fn end_with(parent: &UnixStream) {
+    let mut hangup = libc::pollfd { fd: parent.as_raw_fd(), events: libc::POLLRDHUP, revents: 0 };
+    // SAFETY: `hangup` is one valid entry. The group is this process's own, with whatever a kernel
+    // has started.
+    unsafe {
+        while libc::poll(&mut hangup, 1, -1) < 1 {}
+        libc::kill(-libc::getpid(), libc::SIGKILL);
+    }
+}
+
+fn serve_debugger(folder: &Path) -> io::Result<()> {
+    let memory = File::options().read(true).write(true).open(folder.join("memory"))?;
+    server::serve_once(wire::read(File::open(folder.join("batch"))?)?, memory)
+}
+
+fn path_of(file: &File) -> io::Result<PathBuf> {
+    Ok(Path::new("/proc").join(fs::read_link("/proc/self")?).join(format!("fd/{}", file.as_raw_fd())))
+}
+
+/// The shared library that holds this code; `None` when the executable does.
+fn own_library() -> Option<&'static File> {
+    static LIBRARY: LazyLock<Option<File>> = LazyLock::new(|| {
+        // SAFETY: dladdr fills the zeroed structure, and its name lives as long as this code does.
+        unsafe {
+            let object_of = |addr: *const libc::c_void| {
+                let mut info: libc::Dl_info = mem::zeroed();
+                (libc::dladdr(addr, &mut info) != 0).then_some(info)
+            };
+            let ours = object_of((&raw const BEFORE_MAIN).cast())?;
+            let program = object_of(libc::getauxval(libc::AT_ENTRY) as *const _)?;
+            let name = OsStr::from_bytes(CStr::from_ptr(ours.dli_fname).to_bytes());
+            (ours.dli_fbase != program.dli_fbase).then(|| File::open(name).ok())?
+        }
+    });
+    LIBRARY.as_ref()
+}
+
+/// The executable, and the library to preload: by descriptor, since `LD_PRELOAD` splits at spaces.
+fn program() -> io::Result<(PathBuf, Option<PathBuf>)> {
+    match env::var_os("ARGTAPE_WORKER").filter(|chosen| !chosen.is_empty()) {
+        Some(chosen) => Ok((chosen.into(), None)),
+        None => Ok(("/proc/self/exe".into(), own_library().map(path_of).transpose()?)),
+    }
+}
+
+pub(super) fn spawn(socket: UnixStream, memory: File) -> io::Result<Child> {
+    let (program, preload) = program()?;
+    let mut command = Command::new(&program);
+    if let Some(library) = preload {
+        let others = env::var_os("LD_PRELOAD").unwrap_or_default();
+        command.env("LD_PRELOAD", [&others, library.as_os_str()].join(OsStr::new(" ")));
+    }
+    // Should the initialiser not take over, a flag that no program knows keeps `main` from working.
+    command.arg("--argtape-worker").env(SERVE, VERSION).env_remove(DEBUG);
+    let child = command.stdin(OwnedFd::from(socket)).stdout(memory).process_group(0).spawn();
+    child.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))
+}
+
+pub(super) fn debug(batch: &Batch<'_>, shared: &Shared) -> Result<ExitStatus> {
+    let run = || {
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("batch"), wire::encode(batch))?;
+        std::os::unix::fs::symlink(path_of(shared.file())?, folder.path().join("memory"))?;
+        let (program, preload) = program()?;
+        let mut script =
+            vec!["set startup-with-shell off".into(), format!("set environment {SERVE}={VERSION}")];
+        script.extend(preload.map(|library| format!("set environment LD_PRELOAD={}", library.display())));
+        script.extend(["set breakpoint pending on", "break kernel_entry", "run"].map(String::from));
+        let mut gdb = Command::new(env::var_os("ARGTAPE_GDB").unwrap_or_else(|| "gdb".into()));
+        gdb.arg("-q").args(script.iter().flat_map(|line| ["-ex", line])).env(DEBUG, folder.path());
+        let mut gdb = gdb.arg(fs::canonicalize(&program).unwrap_or(program)).spawn()?;
+        // Ctrl-C is the debugger's while it runs.
+        // SAFETY: the action that was there is put back as it was.
+        unsafe {
+            let (mut ignore, mut before): (libc::sigaction, libc::sigaction) = mem::zeroed();
+            ignore.sa_sigaction = libc::SIG_IGN;
+            libc::sigaction(libc::SIGINT, &ignore, &mut before);
+            let status = gdb.wait();
+            libc::sigaction(libc::SIGINT, &before, ptr::null_mut());
+            status
+        }
+    };
+    run().map_err(broken("could not be started under gdb (install it, or name it in ARGTAPE_GDB)"))
+}

@@ -1,0 +1,158 @@
+//! A server process's answer to a bad access.
+//!
+//! A page of a buffer that no view touches is opened, filled and remembered, so that a kernel may
+//! read its whole buffer and any write to it still shows. Any other access is noted, and kills.
+
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{mem, ptr, slice};
+
+use super::memory::{self, Placed};
+use super::shared::Header;
+use super::{Fault, Fill, Spot};
+
+/// Each is a mapping, and a process has some 65,000.
+const MAX_OPENED_PAGES: usize = 24_576;
+const SIGNAL_STACK_BYTES: usize = 1 << 16;
+
+struct Watched {
+    bytes: Range<u64>,
+    reserved: Range<u64>,
+}
+
+struct Watch {
+    /// The address of the [`Header`], which stays mapped while the process lives.
+    header: usize,
+    fill: Option<Fill>,
+    regions: Vec<Watched>,
+    /// Region and page. Its capacity is reserved, so the handler never allocates.
+    opened: Vec<(usize, u64)>,
+}
+
+/// No thread holds this while it runs a kernel, so the handler cannot find it taken by its own.
+static WATCH: Mutex<Watch> =
+    Mutex::new(Watch { header: 0, fill: None, regions: Vec::new(), opened: Vec::new() });
+
+fn watch() -> MutexGuard<'static, Watch> {
+    WATCH.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn install(header: &Header) {
+    let mut watch = watch();
+    watch.header = ptr::from_ref(header) as usize;
+    watch.opened.reserve(MAX_OPENED_PAGES);
+    // SAFETY: the action is zeros but for a handler of the type that SA_SIGINFO asks for.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        action.sa_sigaction = on_fault as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        for signal in [libc::SIGSEGV, libc::SIGBUS] {
+            libc::sigaction(signal, &action, ptr::null_mut());
+        }
+    }
+}
+
+/// Runs `work` with a stack for the handler, which it needs when a kernel has used up the thread's.
+pub(super) fn with_signal_stack<T>(work: impl FnOnce() -> T) -> T {
+    let mut stack = Vec::<u8>::with_capacity(SIGNAL_STACK_BYTES);
+    let ours = libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
+    let mut before = ours;
+    // SAFETY: the stack is put back before its memory is freed.
+    unsafe { libc::sigaltstack(&ours, &mut before) };
+    let result = work();
+    // SAFETY: this is what the thread had.
+    unsafe { libc::sigaltstack(&before, ptr::null_mut()) };
+    result
+}
+
+/// Runs `kernel` on `regions`, and adds to them the pages that it made the handler open.
+pub(super) fn watching<T>(regions: &mut [Placed], fill: Fill, kernel: impl FnOnce() -> T) -> T {
+    let mut before = watch();
+    before.fill = Some(fill);
+    before
+        .regions
+        .extend(regions.iter().map(|it| Watched { bytes: it.bytes.clone(), reserved: it.reserved() }));
+    drop(before);
+    let result = kernel();
+    let mut after = watch();
+    after.regions.clear();
+    after.opened.drain(..).for_each(|(region, page)| regions[region].adopt(page));
+    result
+}
+
+/// Cuts `pages` into the parts before, in and after `region`, each with the byte that fills it.
+pub(super) fn canaries(
+    pages: &Range<u64>,
+    region: &Range<u64>,
+    (gaps, slack): (u8, u8),
+) -> [(Range<u64>, u8); 3] {
+    let [start, end] = [region.start, region.end].map(|at| at.clamp(pages.start, pages.end));
+    [(pages.start..start, slack), (start..end, gaps), (end..pages.end, slack)]
+}
+
+impl Watch {
+    fn open(&mut self, region: usize, addr: u64) -> Option<()> {
+        let (bytes, page) = (&self.regions[region].bytes, memory::pages_of(&(addr..addr + 1)));
+        if !memory::pages_of(bytes).contains(&addr) || self.opened.len() == MAX_OPENED_PAGES {
+            return None;
+        }
+        // Another thread may have faulted on the same page first.
+        if self.opened.iter().rev().any(|&(_, opened)| opened == page.start) {
+            return Some(());
+        }
+        // Filled aside and then moved in, so that no thread sees it half made.
+        let size = memory::page() as usize;
+        let aside = memory::map(0, size as u64, libc::PROT_READ | libc::PROT_WRITE).ok()?;
+        // SAFETY: the page was just mapped, and nothing else knows of it.
+        let contents = unsafe { slice::from_raw_parts_mut(aside as *mut u8, size) };
+        for (part, byte) in canaries(&page, bytes, self.fill?.canaries(region)) {
+            contents[(part.start - page.start) as usize..(part.end - page.start) as usize].fill(byte);
+        }
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        // SAFETY: the target is an inaccessible page of a reservation.
+        let moved =
+            unsafe { libc::mremap(aside as *mut _, size, size, flags, page.start as *mut libc::c_void) };
+        (moved != libc::MAP_FAILED).then(|| self.opened.push((region, page.start)))
+    }
+}
+
+/// Whether the access was a write, and whether it was the fetch of an instruction.
+#[cfg(target_arch = "x86_64")]
+fn kind_of_access(context: &libc::ucontext_t) -> (Option<bool>, bool) {
+    let error = context.uc_mcontext.gregs[libc::REG_ERR as usize];
+    (Some(error & 2 != 0), error & 16 != 0)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn kind_of_access(_: &libc::ucontext_t) -> (Option<bool>, bool) {
+    (None, false)
+}
+
+extern "C" fn on_fault(signal: i32, info: *mut libc::siginfo_t, context: *mut libc::ucontext_t) {
+    // SAFETY: the system passes both, and a fault's information has an address.
+    let (code, addr, (write, fetch)) =
+        unsafe { ((*info).si_code, (*info).si_addr() as u64, kind_of_access(&*context)) };
+    let mut watch = watch();
+    if code > 0 {
+        let addr = (code != libc::SI_KERNEL).then_some(addr);
+        let region = addr.and_then(|addr| watch.regions.iter().position(|it| it.reserved.contains(&addr)));
+        let place = region.zip(addr);
+        if signal == libc::SIGSEGV
+            && !fetch
+            && place.and_then(|(region, addr)| watch.open(region, addr)).is_some()
+        {
+            return;
+        }
+        let offset = |region: usize, addr: u64| addr.wrapping_sub(watch.regions[region].bytes.start) as i64;
+        let spot = place.map(|(region, addr)| Spot { region, offset: offset(region, addr) });
+        // SAFETY: see `Watch::header`.
+        unsafe { &*(watch.header as *const Header) }.set_fault(Fault { addr, write: addr.and(write), spot });
+    }
+    // The first fault is the one to report.
+    mem::forget(watch);
+    // SAFETY: the signal is delivered again as the handler returns, and ends the process.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}

@@ -1,0 +1,206 @@
+//! What a worker is asked to do, and how it went.
+
+use std::ffi::CStr;
+use std::fmt;
+use std::ops::Range;
+
+use argtape_abi::{MAX_SLOTS, View};
+use serde::{Deserialize, Serialize};
+
+use crate::Kernel;
+
+/// One task, to be run once for each trial.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Job {
+    /// By lane.
+    #[serde(skip)]
+    pub kernels: [Option<Kernel>; 3],
+    /// At least 1.
+    pub blocks: u32,
+    /// The memory to set up.
+    pub regions: Vec<Region>,
+    /// In slot order.
+    pub tensors: Vec<Argument>,
+    /// In slot order.
+    pub scalars: Vec<u64>,
+    /// Slots past the last argument hold [`spare_word`] instead of 0.
+    pub trap_spare_slots: bool,
+    /// The first gives the results; the others are compared with it.
+    pub trials: Vec<Trial>,
+}
+
+/// A buffer, or several that overlap, between guards.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Region {
+    /// The size.
+    pub bytes: u64,
+    /// A power of two.
+    pub align: u64,
+    /// The start's distance past an aligned address; below `align`.
+    pub offset: u64,
+}
+
+/// A tensor of a job.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Argument {
+    /// As the kernel sees it.
+    #[serde(with = "super::wire::view")]
+    pub view: View,
+    /// The buffer's size, as the kernel sees it.
+    pub buffer_bytes: u64,
+    /// The region that holds the view.
+    pub region: usize,
+    /// Where the view's first element is in its region.
+    pub first: u64,
+    /// Where its bytes before the task are in shared memory. Without any, it is poisoned.
+    pub input: Option<usize>,
+    /// Where to put its bytes afterwards. Without a place, it must not be written.
+    pub result: Option<usize>,
+}
+
+impl Argument {
+    /// The bytes of its region from its first element to the end of its last.
+    pub fn span(&self) -> Range<u64> {
+        let span = self.view.span();
+        self.first..self.first + (span.end - span.start)
+    }
+}
+
+/// One run of a job.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trial {
+    /// What the bytes that were not recorded hold.
+    pub fill: Fill,
+    /// 0 runs the blocks upward, 1 downward, and any other number shuffles them.
+    pub order: u32,
+    /// Each region's start is against a guard, instead of its end.
+    pub front: bool,
+}
+
+/// Unrecorded bytes are `0xff`, a NaN in every float type, except where a bit is set here. There
+/// they make an ordinary number, another in each region, so that copying them about shows too.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fill {
+    /// By slot: the elements of a pure output.
+    pub outputs: u32,
+    /// By region: its bytes that are in no view.
+    pub gaps: u32,
+    /// By region: the bytes between it and its guards.
+    pub slack: u32,
+}
+
+impl Fill {
+    /// Differs from the default in every byte.
+    pub const OTHER: Self = Self { outputs: u32::MAX, gaps: u32::MAX, slack: u32::MAX };
+
+    /// The byte that the output in `slot` starts with.
+    pub fn poison(self, slot: usize) -> u8 {
+        if self.outputs >> slot & 1 == 1 { 0x45 } else { 0xff }
+    }
+
+    /// The bytes in a region's gaps, and in its slack.
+    pub(super) fn canaries(self, region: usize) -> (u8, u8) {
+        let byte = |bits: u32| if bits >> region & 1 == 1 { 0x46 + region as u8 } else { 0xff };
+        (byte(self.gaps), byte(self.slack))
+    }
+}
+
+const SPARE: u64 = 0x1000_4080_0000;
+
+/// An address at which nothing is mapped, another for each slot. Its low half is a float near 4.
+pub fn spare_word(slot: usize) -> u64 {
+    SPARE + ((slot as u64) << 24)
+}
+
+/// The slot whose [`spare_word`] leads to `addr`.
+pub fn spare_slot(addr: u64) -> Option<usize> {
+    addr.checked_sub(SPARE).map(|past| (past >> 24) as usize).filter(|&slot| slot < MAX_SLOTS)
+}
+
+/// A byte in or near a region.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spot {
+    /// The region.
+    pub region: usize,
+    /// From the region's start.
+    pub offset: i64,
+}
+
+/// A bad access.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    /// `None` when the processor does not tell: for a misaligned or an impossible address.
+    pub addr: Option<u64>,
+    /// Whether it was a write, when the processor tells.
+    pub write: Option<bool>,
+    /// Where it was, if in a region's guards.
+    pub spot: Option<Spot>,
+}
+
+/// How a job ended. `trial` is an index into [`Job::trials`]; no later one ran.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// Every trial gave the same results, and wrote nothing else.
+    Returned,
+    /// A trial's results are not those of the first.
+    Varied {
+        /// Which.
+        trial: usize,
+    },
+    /// A byte outside the outputs' views changed.
+    Strayed {
+        /// The first such byte.
+        spot: Spot,
+        /// The input that it belongs to.
+        input: Option<usize>,
+    },
+    /// The process was killed.
+    Signal {
+        /// The signal's number.
+        signal: i32,
+        /// In which trial.
+        trial: usize,
+        /// The access that raised it.
+        fault: Option<Fault>,
+    },
+    /// The process exited with this code.
+    Exited(i32),
+    /// A closure panicked with this message.
+    Panicked(String),
+    /// A trial took too long.
+    Timeout,
+    /// The system refused the memory or the threads.
+    Refused(String),
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Returned | Self::Varied { .. } | Self::Strayed { .. } => f.write_str("it returned"),
+            Self::Signal { signal, .. } => {
+                let names = [
+                    (libc::SIGSEGV, "SIGSEGV"),
+                    (libc::SIGBUS, "SIGBUS"),
+                    (libc::SIGABRT, "SIGABRT"),
+                    (libc::SIGFPE, "SIGFPE"),
+                    (libc::SIGILL, "SIGILL"),
+                    (libc::SIGTRAP, "SIGTRAP"),
+                    (libc::SIGKILL, "SIGKILL"),
+                    (libc::SIGTERM, "SIGTERM"),
+                ];
+                match names.iter().find(|(number, _)| number == signal) {
+                    Some((_, name)) => f.write_str(name),
+                    None => {
+                        // SAFETY: strsignal returns a C string for any number, read here at once.
+                        let words = unsafe { CStr::from_ptr(libc::strsignal(*signal)) }.to_string_lossy();
+                        write!(f, "signal {signal} ({words})")
+                    }
+                }
+            }
+            Self::Exited(code) => write!(f, "it called exit({code})"),
+            Self::Panicked(message) => write!(f, "it panicked: {message}"),
+            Self::Timeout => f.write_str("it ran out of time"),
+            Self::Refused(cause) => f.write_str(cause),
+        }
+    }
+}

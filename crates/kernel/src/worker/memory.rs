@@ -1,0 +1,221 @@
+//! Guarded memory for a job's regions.
+//!
+//! A region lies in a reservation of inaccessible pages, of which only those that its views touch
+//! are open. The region is slid so that its first open page is at the reservation's middle: tasks
+//! that use equal views of a buffer, wherever in it, then reuse a reservation as it is.
+
+use std::io;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use super::{Argument, Region};
+
+/// Inaccessible bytes on each side of a region; the second is for a small address space.
+const GUARD_BYTES: [u64; 2] = [1 << 30, 1 << 16];
+/// Each run of open pages is a mapping, and a process has some 65,000.
+const MAX_RUNS: usize = 4096;
+const MAX_IDLE_RESERVATIONS: usize = 64;
+const MAX_IDLE_BYTES: u64 = 8 << 20;
+
+fn system_number(name: libc::c_int) -> u64 {
+    // SAFETY: sysconf has no precondition.
+    unsafe { libc::sysconf(name) as u64 }
+}
+
+pub(super) fn page() -> u64 {
+    static PAGE: LazyLock<u64> = LazyLock::new(|| system_number(libc::_SC_PAGESIZE));
+    *PAGE
+}
+
+/// The most that one task's payloads, or one region's open pages, may take: half the machine's memory.
+pub(super) fn limit() -> u64 {
+    static LIMIT: LazyLock<u64> =
+        LazyLock::new(|| system_number(libc::_SC_PHYS_PAGES).saturating_mul(page()) / 2);
+    *LIMIT
+}
+
+/// The pages that hold `bytes`.
+pub(super) fn pages_of(bytes: &Range<u64>) -> Range<u64> {
+    bytes.start & !(page() - 1)..bytes.end.next_multiple_of(page())
+}
+
+fn total(runs: &[Range<u64>]) -> u64 {
+    runs.iter().map(|run| run.end - run.start).sum()
+}
+
+/// Maps private zeros: anywhere if `at` is 0, else in place of what is there.
+pub(super) fn map(at: u64, bytes: u64, protection: i32) -> io::Result<u64> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let flags = if at == 0 { flags } else { flags | libc::MAP_FIXED };
+    // SAFETY: a fixed address is only ever inside a reservation, to which no reference exists.
+    match unsafe { libc::mmap(at as *mut _, bytes as usize, protection, flags, -1, 0) } {
+        libc::MAP_FAILED => Err(io::Error::last_os_error()),
+        addr => Ok(addr as u64),
+    }
+}
+
+#[derive(Debug)]
+struct Reservation {
+    all: Range<u64>,
+    /// The largest region that fits on either side of the middle.
+    reach: u64,
+    /// Sorted, by address.
+    open: Vec<Range<u64>>,
+}
+
+impl Reservation {
+    fn new(reach: u64) -> io::Result<Self> {
+        let reserve = |guard: u64| {
+            let bytes = 2 * (reach + guard);
+            map(0, bytes, libc::PROT_NONE).map(|start| start..start + bytes)
+        };
+        Ok(Self {
+            all: reserve(GUARD_BYTES[0]).or_else(|_| reserve(GUARD_BYTES[1]))?,
+            reach,
+            open: Vec::new(),
+        })
+    }
+
+    /// What to add to the offsets in `runs` to make them addresses.
+    fn origin(&self, runs: &[Range<u64>], align: u64) -> u64 {
+        (self.all.start.midpoint(self.all.end) - runs.first().map_or(0, |run| run.start)) & !(align - 1)
+    }
+
+    fn close(&mut self) -> io::Result<()> {
+        self.open.clear();
+        map(self.all.start, self.all.end - self.all.start, libc::PROT_NONE).map(drop)
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this value's own, and no kernel runs on it any more.
+        unsafe { libc::munmap(self.all.start as *mut _, (self.all.end - self.all.start) as usize) };
+    }
+}
+
+/// A region at its address.
+#[derive(Debug)]
+pub(super) struct Placed {
+    pub bytes: Range<u64>,
+    reservation: Reservation,
+}
+
+impl Placed {
+    /// The region and its guards.
+    pub fn reserved(&self) -> Range<u64> {
+        self.reservation.all.clone()
+    }
+
+    /// The accessible pages.
+    pub fn open(&self) -> &[Range<u64>] {
+        &self.reservation.open
+    }
+
+    /// Notes a page that was opened when the kernel reached for it.
+    pub fn adopt(&mut self, page_start: u64) {
+        self.reservation.open.push(page_start..page_start + page());
+    }
+}
+
+/// Reservations between uses, the most recently used last.
+#[derive(Debug, Default)]
+pub(super) struct Pool {
+    idle: Vec<Reservation>,
+    /// Open whole regions where they are small enough: a debugger would stop at each page fault.
+    pub eager: bool,
+}
+
+impl Pool {
+    pub fn place<'a>(
+        &mut self,
+        region: Region,
+        front: bool,
+        tensors: impl Iterator<Item = &'a Argument>,
+    ) -> io::Result<Placed> {
+        let grain = region.align.max(page());
+        let start =
+            match (region.bytes + region.offset).next_multiple_of(grain) - region.bytes - region.offset {
+                _ if front => region.offset,
+                room => (room & !(region.align - 1)) + region.offset,
+            };
+        let runs = match self.eager && region.bytes < 1 << 28 {
+            true => vec![pages_of(&(start..start + region.bytes.max(1)))],
+            false => touched_pages(start, tensors),
+        };
+        if total(&runs) > limit() {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        let reach = (region.bytes + 3 * grain).next_power_of_two();
+        let addresses = |origin: u64| runs.iter().map(move |run| origin + run.start..origin + run.end);
+        let ready = |idle: &Reservation| {
+            idle.reach >= reach && addresses(idle.origin(&runs, grain)).eq(idle.open.iter().cloned())
+        };
+        let reservation = match self.idle.iter().rposition(ready) {
+            Some(index) => self.idle.remove(index),
+            None => {
+                let mut fresh = Reservation::new(reach)?;
+                for run in addresses(fresh.origin(&runs, grain)) {
+                    map(run.start, run.end - run.start, libc::PROT_READ | libc::PROT_WRITE)
+                        .inspect_err(|_| drop(fresh.close()))?;
+                    fresh.open.push(run);
+                }
+                fresh
+            }
+        };
+        let start = reservation.origin(&runs, grain) + start;
+        Ok(Placed { bytes: start..start + region.bytes, reservation })
+    }
+
+    pub fn give_back(&mut self, placed: Placed) {
+        self.idle.push(placed.reservation);
+    }
+
+    /// Frees the oldest reservations, down to what is worth keeping between jobs.
+    pub fn trim(&mut self) {
+        let mut bytes = 0;
+        let fits = |idle: &&Reservation| {
+            bytes += total(&idle.open);
+            bytes <= MAX_IDLE_BYTES
+        };
+        let kept = self.idle.iter().rev().take(MAX_IDLE_RESERVATIONS).take_while(fits).count();
+        self.idle.drain(..self.idle.len() - kept);
+    }
+}
+
+/// The pages that the tensors touch, when their region starts at `start`. Near runs are joined.
+fn touched_pages<'a>(start: u64, tensors: impl Iterator<Item = &'a Argument>) -> Vec<Range<u64>> {
+    let mut runs: Vec<Range<u64>> = Vec::new();
+    for tensor in tensors.filter(|tensor| tensor.view.numel() > 0) {
+        let span = tensor.span();
+        if span.end - span.start <= 2 * tensor.view.bytes().max(page()) {
+            runs.push(pages_of(&(start + span.start..start + span.end)));
+            continue;
+        }
+        let shift = (start + tensor.first).wrapping_sub(tensor.view.span().start);
+        for run in tensor.view.footprint().runs() {
+            let run = pages_of(&(run.start.wrapping_add(shift)..run.end.wrapping_add(shift)));
+            match runs.last_mut() {
+                Some(last) if (last.start..=last.end).contains(&run.start) => {
+                    last.end = last.end.max(run.end)
+                }
+                _ => runs.push(run),
+            }
+        }
+    }
+    runs.sort_unstable_by_key(|run| run.start);
+    let mut gap = page();
+    loop {
+        runs.dedup_by(|next, last| {
+            let joins = next.start <= last.end + gap;
+            if joins {
+                last.end = last.end.max(next.end);
+            }
+            joins
+        });
+        if runs.len() <= MAX_RUNS {
+            return runs;
+        }
+        gap *= 2;
+    }
+}

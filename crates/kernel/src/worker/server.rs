@@ -1,0 +1,151 @@
+//! The side that runs kernels, in a process or on a thread.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use argtape_abi::Lane;
+use parking_lot::Mutex;
+
+use super::blocks::Task;
+use super::memory::Pool;
+use super::trial::Memory;
+use super::wire::{self, Batch, Event};
+use super::{Job, Outcome, Shared, fault};
+use crate::library::Library;
+use crate::{Build, Error, Kernel, Launch};
+
+struct Server<'a> {
+    shared: Shared,
+    pool: Pool,
+    kernels: Vec<Kernel>,
+    /// The sets of kernels whose blocks were seen to wait for each other.
+    together: BTreeSet<[Option<usize>; 3]>,
+    /// Whether faults are handled: only in a process of our own.
+    watched: bool,
+    tell: &'a (dyn Fn(&Event) + Sync),
+}
+
+/// Serves batches until the worker goes. With `closures`, it runs those; else it loads libraries.
+pub(super) fn serve(
+    socket: UnixStream,
+    memory: File,
+    closures: Option<&Mutex<Vec<Kernel>>>,
+) -> io::Result<()> {
+    let tell = |event: &Event| drop((&socket).write_all(&wire::encode(event)));
+    let mut server = Server::new(memory, closures.is_none(), &tell)?;
+    loop {
+        let batch = wire::read(&socket)?;
+        if let Some(closures) = closures {
+            server.kernels.clone_from(&closures.lock());
+        }
+        if !server.run_batch(batch)? {
+            return socket.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+/// Runs one batch with no worker and no fault handler, for a debugger.
+pub(super) fn serve_once(batch: Batch<'_>, memory: File) -> io::Result<()> {
+    let tell = |event: &Event| {
+        if let Event::Refused(_, message) = event {
+            eprintln!("the kernel does not load: {message}");
+        }
+    };
+    let mut server = Server::new(memory, false, &tell)?;
+    server.pool.eager = true;
+    server.run_batch(batch).map(drop)
+}
+
+impl<'a> Server<'a> {
+    fn new(memory: File, watched: bool, tell: &'a (dyn Fn(&Event) + Sync)) -> io::Result<Self> {
+        let shared = Shared::attach(memory)?;
+        if watched {
+            fault::install(shared.header());
+        }
+        Ok(Self {
+            shared,
+            pool: Pool::default(),
+            kernels: Vec::new(),
+            together: BTreeSet::new(),
+            watched,
+            tell,
+        })
+    }
+
+    /// Whether the server may go on.
+    fn run_batch(&mut self, batch: Batch<'_>) -> io::Result<bool> {
+        self.shared.follow(batch.shared_bytes)?;
+        for (index, source) in batch.load.iter().enumerate() {
+            self.shared.header().set_loading(index);
+            let library = Library::inspect(&source.name(), Path::new(&source.path));
+            let kernel = library.map(|library| Kernel::native(library, Build::default()));
+            match kernel.and_then(|kernel| kernel.load().map(|()| kernel)) {
+                Ok(kernel) => self.kernels.push(kernel),
+                Err(error) => {
+                    let message =
+                        if let Error::Load { message, .. } = error { message } else { error.to_string() };
+                    (self.tell)(&Event::Refused(index, message));
+                    return Ok(false);
+                }
+            }
+        }
+        for (index, (lanes, job)) in batch.jobs.iter().enumerate() {
+            self.shared.header().set_job(index);
+            if !self.run_job(index, *lanes, job) {
+                return Ok(false);
+            }
+            self.pool.trim();
+        }
+        (self.tell)(&Event::Done);
+        Ok(true)
+    }
+
+    /// Tells any outcome but the usual. Returns false if the worker has given up on this server.
+    fn run_job(&mut self, index: usize, lanes: [Option<usize>; 3], job: &Job) -> bool {
+        let busy = Lane::ALL.into_iter().zip(lanes);
+        let kernels: Vec<_> =
+            busy.filter_map(|(lane, kernel)| Some((lane, self.kernels.get(kernel?)?.clone()))).collect();
+        let tell = self.tell;
+        let end = |outcome| tell(&Event::Ended(index, outcome));
+        let (header, data) = self.shared.parts();
+        for (number, &trial) in job.trials.iter().enumerate() {
+            header.set_trial(number);
+            let mut memory = match Memory::new(job, trial, &mut self.pool, data) {
+                Ok(memory) => memory,
+                Err(error) => {
+                    end(Outcome::Refused(format!("no memory for its buffers: {error}")));
+                    break;
+                }
+            };
+            let tensors = &memory.descriptors();
+            let launch = Launch::new(job.blocks, kernels.len());
+            let (kernels, order) = (&kernels, trial.order);
+            let task = Task { job, kernels, tensors, order, launch, on_failure: &end, failed: false.into() };
+            let mut together = self.together.contains(&lanes);
+            let beat = header.begin_call();
+            let returned = match self.watched {
+                true => fault::watching(&mut memory.regions, trial.fill, || task.run(&mut together)),
+                false => task.run(&mut together),
+            };
+            if !header.end_call(beat) {
+                return false;
+            }
+            self.together.extend(together.then_some(lanes));
+            if number == 0 {
+                memory.save_results(data);
+            }
+            let varied =
+                (number > 0 && !memory.has_saved_results(data)).then_some(Outcome::Varied { trial: number });
+            let finding = memory.stray_write(data).or(varied).filter(|_| returned);
+            memory.regions.drain(..).for_each(|region| self.pool.give_back(region));
+            if finding.map(end).is_some() || !returned {
+                break;
+            }
+        }
+        true
+    }
+}
