@@ -79,7 +79,7 @@ impl Task<'_> {
         }
         thread::scope(|scope| {
             let count = self.kernels.len();
-            let lane = |n: usize| &self.kernels[(n + self.order as usize) % count];
+            let lane = move |n: usize| &self.kernels[(n + self.order as usize) % count];
             (1..count).for_each(|n| self.spawn(scope, move || self.call(block, lane(n))));
             self.call(block, lane(0));
         });
