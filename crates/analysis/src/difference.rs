@@ -1,0 +1,271 @@
+//! What the difference between two tensors looks like.
+
+mod detect;
+
+use std::fmt;
+use std::ops::Range;
+
+use argtape_abi::DType;
+use argtape_numeric::{Comparison, Mismatch, Number};
+use serde::Serialize;
+
+pub(crate) use self::detect::{Window, window_of};
+
+/// A comparison of a tensor in A with one in B, and the patterns in what differs.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The counts and the largest errors. A is `actual` and B `expected`.
+    #[serde(flatten)]
+    pub comparison: Comparison,
+    /// Every pattern that fits; often none.
+    pub patterns: Vec<Pattern>,
+    /// The patterns were seen in a part of a large tensor, and may not hold for the rest.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sampled: bool,
+}
+
+/// One of two things that are compared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Side {
+    /// The first, which is judged.
+    A,
+    /// The second, which it is judged by.
+    B,
+}
+
+/// A shape that the wrong elements take, or a relation between their values.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Pattern {
+    /// Only the end of a vector.
+    Tail {
+        /// The first element.
+        from: u64,
+    },
+    /// Only the last rows.
+    TailRows {
+        /// The first of them.
+        from: u64,
+    },
+    /// Only the last columns.
+    TailColumns {
+        /// The first of them.
+        from: u64,
+    },
+    /// Only the last rows and the last columns.
+    TailEdges {
+        /// The first of the rows.
+        row: u64,
+        /// The first of the columns.
+        column: u64,
+    },
+    /// Only one block.
+    Tile {
+        /// Its range in each dimension.
+        ranges: Vec<Range<u64>>,
+    },
+    /// B is A times a constant.
+    Factor {
+        /// The constant.
+        factor: f64,
+    },
+    /// B is A plus a constant.
+    Offset {
+        /// The constant.
+        offset: f64,
+    },
+    /// B holds A's values at other places.
+    Shifted {
+        /// How many elements later.
+        by: i64,
+    },
+    /// The last two dimensions are swapped.
+    Transposed,
+    /// One side still holds what was there before the task.
+    Unwritten {
+        /// That side.
+        side: Side,
+    },
+    /// One side holds zeros, as memory that was never written often does.
+    Zeros {
+        /// That side.
+        side: Side,
+    },
+    /// Only the last bits differ.
+    Rounding {
+        /// One side is the other, rounded to this type.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        to: Option<DType>,
+    },
+}
+
+impl Difference {
+    /// Looks for patterns in the tensors that `comparison` judged. `before` is what A's memory held
+    /// before its task ran.
+    pub fn of(
+        comparison: Comparison,
+        dtype: DType,
+        shape: &[u64],
+        a: &[u8],
+        b: &[u8],
+        before: Option<&[u8]>,
+    ) -> Self {
+        let range = window_of(&comparison, dtype, shape);
+        let cut = |bytes: &'_ [u8]| bytes.get(range.start as usize..range.end as usize).map(<[u8]>::to_vec);
+        let window = cut(a).zip(cut(b)).map(|(a, b)| Window {
+            start: range.start,
+            after: [a, b],
+            before: [before.and_then(cut), None],
+        });
+        Self::in_window(comparison, dtype, shape, window)
+    }
+
+    pub(crate) fn in_window(
+        comparison: Comparison,
+        dtype: DType,
+        shape: &[u64],
+        window: Option<Window>,
+    ) -> Self {
+        let (patterns, sampled) =
+            window.map(|window| detect::patterns(&comparison, dtype, shape, &window)).unwrap_or_default();
+        Self { sampled: sampled && !patterns.is_empty(), comparison, patterns }
+    }
+
+    /// The patterns in words, if there are any.
+    pub fn pattern_text(&self) -> Option<String> {
+        let patterns: Vec<String> = self.patterns.iter().map(Pattern::to_string).collect();
+        let scope = if self.sampled { " (in the part that was examined)" } else { "" };
+        (!patterns.is_empty()).then(|| format!("{}{scope}", patterns.join("; ")))
+    }
+}
+
+impl From<Comparison> for Difference {
+    fn from(comparison: Comparison) -> Self {
+        Self { comparison, patterns: Vec::new(), sampled: false }
+    }
+}
+
+/// Up to three lines: the count and the first wrong element, the largest errors, the patterns.
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Comparison { elements, wrong, different, allowed, .. } = &self.comparison;
+        match &self.comparison.reason {
+            Some(reason) => f.write_str(reason)?,
+            None if *wrong == 0 => write!(f, "{different} of {elements} elements differ, within tolerance")?,
+            None if *allowed > 0 => write!(f, "{wrong} of {elements} elements differ ({allowed} allowed)")?,
+            None => write!(f, "{wrong} of {elements} elements differ")?,
+        }
+        if let Some(Mismatch { position, actual, expected, .. }) = &self.comparison.first {
+            write!(f, "; first at {position:?}: {actual} in A, {expected} in B")?;
+        }
+        let Comparison { max_abs, max_rel, max_ulp, .. } = &self.comparison;
+        let peaks = [
+            max_abs
+                .as_ref()
+                .map(|peak| format!("{:.3} absolute at {:?}", Number::from(peak.abs), peak.position)),
+            max_rel
+                .as_ref()
+                .map(|peak| format!("{:.3} relative at {:?}", Number::from(peak.rel), peak.position)),
+            max_ulp.as_ref().and_then(|peak| Some(format!("{} ULP at {:?}", peak.ulp?, peak.position))),
+        ];
+        let peaks: Vec<String> = peaks.into_iter().flatten().collect();
+        if !peaks.is_empty() {
+            write!(f, "\nlargest error: {}", peaks.join(", "))?;
+        }
+        self.pattern_text().map_or(Ok(()), |text| write!(f, "\npattern: {text}"))
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tail { from } => write!(f, "the tail only, from element {from}"),
+            Self::TailRows { from } => write!(f, "tail rows only, from row {from}"),
+            Self::TailColumns { from } => write!(f, "tail columns only, from column {from}"),
+            Self::TailEdges { row, column } => {
+                write!(f, "tail rows and columns only, from row {row} and column {column}")
+            }
+            Self::Tile { ranges } => {
+                let ranges: Vec<String> =
+                    ranges.iter().map(|range| format!("{}:{}", range.start, range.end)).collect();
+                write!(f, "one tile, [{}]", ranges.join(", "))
+            }
+            Self::Factor { factor } => write!(f, "a constant factor: B = A * {:.5}", Number::from(*factor)),
+            Self::Offset { offset } => write!(f, "a constant offset: B - A = {:.5}", Number::from(*offset)),
+            Self::Shifted { by } => write!(f, "shifted: B[i] = A[i{:+}]", -by),
+            Self::Transposed => f.write_str("transposed"),
+            Self::Unwritten { side } => write!(f, "left unwritten in {side:?}"),
+            Self::Zeros { side } => write!(f, "zeros in {side:?}, as if left unwritten"),
+            Self::Rounding { to: Some(dtype) } => write!(f, "rounding only, to {dtype}"),
+            Self::Rounding { to: None } => f.write_str("rounding only"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use argtape_numeric::{Array, Rule, compare};
+
+    use super::*;
+
+    fn value(row: u64, column: u64) -> f64 {
+        1.0 + ((row * 16 + column) as f64).sin().abs()
+    }
+
+    fn patterns(b: impl Fn(u64, u64) -> f64, before: Option<f64>) -> Vec<Pattern> {
+        let matrix = |value: &dyn Fn(u64, u64) -> f64| {
+            Array::from_f64(DType::Float32, &[16, 16], (0..256).map(|at| value(at / 16, at % 16))).unwrap()
+        };
+        let (ours, theirs, before) = (matrix(&b), matrix(&value), before.map(|fill| matrix(&|_, _| fill)));
+        let comparison = compare(&Rule::exact(), &ours, &theirs, None).unwrap();
+        let before = before.as_ref().map(Array::bytes);
+        Difference::of(comparison, DType::Float32, &[16, 16], ours.bytes(), theirs.bytes(), before).patterns
+    }
+
+    fn wrong_where(wrong: impl Fn(u64, u64) -> bool) -> Vec<Pattern> {
+        patterns(
+            |row, column| if wrong(row, column) { (row + column + 5) as f64 } else { value(row, column) },
+            None,
+        )
+    }
+
+    #[test]
+    fn the_place_of_the_wrong_elements_is_named() {
+        assert_eq!(wrong_where(|row, _| row >= 13), [Pattern::TailRows { from: 13 }]);
+        assert_eq!(wrong_where(|_, column| column == 15), [Pattern::TailColumns { from: 15 }]);
+        assert_eq!(
+            wrong_where(|row, column| row >= 14 || column >= 12),
+            [Pattern::TailEdges { row: 14, column: 12 }]
+        );
+        assert_eq!(
+            wrong_where(|row, column| row / 4 == 1 && column / 8 == 0),
+            [Pattern::Tile { ranges: vec![4..8, 0..8] }]
+        );
+        assert_eq!(wrong_where(|row, column| (row * 7 + column) % 5 == 0), []);
+    }
+
+    #[test]
+    fn the_relation_between_the_values_is_named() {
+        assert_eq!(
+            patterns(|row, column| value(row, column) * 4.0, None),
+            [Pattern::Factor { factor: 0.25 }]
+        );
+        assert_eq!(patterns(|row, column| value(column, row), None), [Pattern::Transposed]);
+        assert_eq!(patterns(|row, column| value(row, column + 3), None), [Pattern::Shifted { by: 3 }]);
+        assert_eq!(patterns(|row, column| value(row, (column + 1) % 16), None), [Pattern::Shifted { by: 1 }]);
+        assert_eq!(patterns(|row, column| value(row + 2, column), None), [Pattern::Shifted { by: 32 }]);
+        assert_eq!(patterns(|row, column| value(row, column) + 2e-7, None), [Pattern::Rounding { to: None }]);
+        let narrow = |row, column| {
+            Number::from_f64(DType::Bfloat16, value(row, column) as f32 as f64).unwrap().to_f64()
+        };
+        assert_eq!(patterns(narrow, None), [Pattern::Rounding { to: Some(DType::Bfloat16) }]);
+    }
+
+    #[test]
+    fn rows_that_keep_their_old_values_were_left_unwritten() {
+        let found = patterns(|row, column| if row >= 8 { 7.0 } else { value(row, column) }, Some(7.0));
+        assert_eq!(found, [Pattern::TailRows { from: 8 }, Pattern::Unwritten { side: Side::A }]);
+    }
+}

@@ -1,0 +1,103 @@
+//! Holds what a task read against what its writers left, byte by byte.
+
+use argtape_abi::{Stage, View};
+use argtape_format::{Run, Stored};
+use rangemap::RangeMap;
+
+use super::Lineage;
+use super::atoms::{MAX_HELD_RUNS, run_count};
+use crate::Result;
+use crate::payloads::Pieces;
+
+/// How a read's bytes relate to what was written there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Comparison {
+    /// This many bytes could be compared, perhaps none, and all are equal.
+    Same { bytes: u64 },
+    /// The byte at this offset in the read's payload is not what `write` left.
+    Changed { write: u32, at: u64 },
+}
+
+impl Lineage {
+    /// Compares the payload of `read` before its task with those of `writes`, earliest first, after
+    /// theirs. All views are taken to lie in one buffer.
+    pub(crate) fn compare(&self, read: u32, writes: &[u32], pieces: &mut Pieces) -> Result<Comparison> {
+        let whole = |access, stage| -> Result<Option<Stored>> {
+            Ok(self.record(access, stage)?.and_then(|record| Run::whole(&record).ok().cloned()))
+        };
+        let runs = writes
+            .iter()
+            .fold(0u64, |sum, &write| sum.saturating_add(run_count(&self.view(write).footprint())));
+        let Some(own) = whole(read, Stage::Before)?.filter(|_| runs <= MAX_HELD_RUNS) else {
+            return Ok(Comparison::Same { bytes: 0 });
+        };
+        let left: Vec<_> = writes.iter().map(|&write| whole(write, Stage::After)).collect::<Result<_>>()?;
+        if left.iter().all(Option::is_none) {
+            return Ok(Comparison::Same { bytes: 0 });
+        }
+        let mut owners = RangeMap::new();
+        for (at, &write) in writes.iter().enumerate() {
+            owners.extend(self.view(write).footprint().runs().map(|run| (run, at)));
+        }
+        let (mut offset, mut bytes) = (0, 0);
+        for run in self.view(read).runs() {
+            for (owned, &owner) in owners.overlapping(&run) {
+                let Some(theirs) = &left[owner] else { continue };
+                let view = self.view(writes[owner]);
+                let (mut byte, end) = (owned.start.max(run.start), owned.end.min(run.end));
+                while let Some(from) = locate(view, byte).filter(|_| byte < end) {
+                    let len = view.runs_of(from, end - byte).next().map_or(1, |run| run.end - run.start);
+                    let at = offset + (byte - run.start);
+                    let (Some(mine), Some(theirs)) =
+                        (pieces.at(&self.run, &own, at)?, pieces.at(&self.run, theirs, from)?)
+                    else {
+                        return Ok(Comparison::Same { bytes });
+                    };
+                    let len = mine.len().min(theirs.len()).min(len as usize);
+                    if mine[..len] != theirs[..len] {
+                        let equal = mine.iter().zip(theirs.iter()).take_while(|(a, b)| a == b).count();
+                        return Ok(Comparison::Changed { write: writes[owner], at: at + equal as u64 });
+                    }
+                    byte += len as u64;
+                    bytes += len as u64;
+                }
+            }
+            offset += run.end - run.start;
+        }
+        Ok(Comparison::Same { bytes })
+    }
+}
+
+/// Where in a view's payload the buffer's byte `byte` is: the inverse of [`View::offset_of`].
+pub(crate) fn locate(view: &View, byte: u64) -> Option<u64> {
+    if !view.span().contains(&byte) {
+        return None;
+    }
+    let size = view.dtype().size() as u64;
+    let mut dims = [Dim::default(); argtape_abi::MAX_DIMS];
+    let mut weight = 1;
+    for (dim, (&len, &stride)) in dims.iter_mut().zip(view.shape().iter().zip(view.strides()).rev()) {
+        *dim = Dim { stride: stride.into(), last: u64::from(len) - 1, weight };
+        weight *= u64::from(len);
+    }
+    dims.sort_unstable_by_key(|dim| std::cmp::Reverse(dim.stride));
+    Some(flat_index(&dims, byte / size - view.start_offset())? * size + byte % size)
+}
+
+#[derive(Clone, Copy, Default)]
+struct Dim {
+    stride: u64,
+    last: u64,
+    /// What one step adds to the flat index.
+    weight: u64,
+}
+
+/// `dims` descend by stride. Unless the view overlaps itself, each has one index to try.
+fn flat_index(dims: &[Dim], offset: u64) -> Option<u64> {
+    let Some((dim, inner)) = dims.split_first().filter(|(dim, _)| dim.stride > 0) else {
+        return (offset == 0).then_some(0);
+    };
+    let reach: u64 = inner.iter().map(|dim| dim.stride * dim.last).sum();
+    (offset.saturating_sub(reach).div_ceil(dim.stride)..=dim.last.min(offset / dim.stride))
+        .find_map(|at| Some(at * dim.weight + flat_index(inner, offset - at * dim.stride)?))
+}

@@ -1,0 +1,180 @@
+//! Sets of writes that share their parts.
+//!
+//! When n tasks each write a row and n others read the whole matrix, lists of writers would take
+//! n squared entries. Here such a set is one node of a graph, and costs at most log n new nodes.
+
+use std::ops::Range;
+
+/// A set of writes: nothing, one write (an index of an access), or the union of two sets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Set(u32);
+
+/// What a [`Set`] is made of.
+pub(crate) enum Part {
+    /// Bytes that no task wrote.
+    Unwritten,
+    Write(u32),
+    Union(Set, Set),
+}
+
+impl Set {
+    pub(crate) const UNWRITTEN: Self = Self(u32::MAX);
+    const UNION: u32 = 1 << 31;
+
+    pub(crate) fn write(access: u32) -> Self {
+        Self(access)
+    }
+
+    fn union_index(self) -> Option<usize> {
+        (self != Self::UNWRITTEN && self.0 >= Self::UNION).then(|| (self.0 - Self::UNION) as usize)
+    }
+}
+
+/// The unions of one run. None is nested more than logarithmically deep.
+#[derive(Debug, Default)]
+pub(crate) struct Sets {
+    unions: Vec<(Set, Set)>,
+    has_unwritten: Vec<bool>,
+}
+
+impl Sets {
+    pub(crate) fn part(&self, set: Set) -> Part {
+        match set.union_index().map(|at| self.unions[at]) {
+            Some((left, right)) => Part::Union(left, right),
+            None if set == Set::UNWRITTEN => Part::Unwritten,
+            None => Part::Write(set.0),
+        }
+    }
+
+    pub(crate) fn has_unwritten(&self, set: Set) -> bool {
+        set.union_index().map_or(set == Set::UNWRITTEN, |at| self.has_unwritten[at])
+    }
+
+    fn union(&mut self, left: Set, right: Set) -> Set {
+        if left == right {
+            return left;
+        }
+        self.has_unwritten.push(self.has_unwritten(left) || self.has_unwritten(right));
+        self.unions.push((left, right));
+        Set(Set::UNION + self.unions.len() as u32 - 1)
+    }
+
+    /// Calls `visit` with the writes of `set`, but for those in unions for which `enter` is false.
+    pub(crate) fn walk(&self, set: Set, enter: &mut impl FnMut(Set) -> bool, visit: &mut impl FnMut(u32)) {
+        match self.part(set) {
+            Part::Write(access) => visit(access),
+            Part::Union(left, right) if enter(set) => {
+                self.walk(left, enter, visit);
+                self.walk(right, enter, visit);
+            }
+            _ => {}
+        }
+    }
+
+    /// The writes of `set`, each once.
+    pub(crate) fn list(&self, set: Set) -> Vec<u32> {
+        let mut writes = Vec::new();
+        self.walk(set, &mut |_| true, &mut |access| writes.push(access));
+        writes.sort_unstable();
+        writes.dedup();
+        writes
+    }
+}
+
+/// Sums a value over the writes of sets, and remembers each union's sum.
+pub(crate) struct Fold<'a, T> {
+    sets: &'a Sets,
+    sums: Vec<Option<T>>,
+    unwritten: T,
+    add: fn(T, T) -> T,
+}
+
+impl<'a, T: Copy> Fold<'a, T> {
+    /// `add` must not care for order or repeats, as `max` and `or` do not.
+    pub(crate) fn new(sets: &'a Sets, unwritten: T, add: fn(T, T) -> T) -> Self {
+        Self { sets, sums: vec![None; sets.unions.len()], unwritten, add }
+    }
+
+    /// `value` must give the same for a write whenever it is asked.
+    pub(crate) fn sum(&mut self, set: Set, value: &impl Fn(u32) -> T) -> T {
+        let Some(at) = set.union_index() else {
+            return if set == Set::UNWRITTEN { self.unwritten } else { value(set.0) };
+        };
+        if let Some(sum) = self.sums[at] {
+            return sum;
+        }
+        let (left, right) = self.sets.unions[at];
+        let sum = (self.add)(self.sum(left, value), self.sum(right, value));
+        *self.sums[at].insert(sum)
+    }
+}
+
+/// The latest write to each atom of one buffer, as a segment tree.
+pub(super) struct Latest {
+    nodes: Vec<Node>,
+    width: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Node {
+    /// One write covers all atoms below, whatever the nodes there say.
+    Whole(Set),
+    /// The union of the two nodes below, once it has been asked for.
+    Split(Option<Set>),
+}
+
+impl Latest {
+    pub(super) fn new(atoms: u32) -> Self {
+        let width = atoms.next_power_of_two();
+        Self { nodes: vec![Node::Whole(Set::UNWRITTEN); 2 * width as usize], width }
+    }
+
+    pub(super) fn write(&mut self, atoms: &[Range<u32>], access: u32) {
+        atoms.iter().for_each(|range| self.assign(1, 0..self.width, range, Set::write(access)));
+    }
+
+    pub(super) fn read(&mut self, atoms: &[Range<u32>], sets: &mut Sets) -> Set {
+        self.collect(1, 0..self.width, atoms, sets).unwrap_or(Set::UNWRITTEN)
+    }
+
+    fn assign(&mut self, node: usize, held: Range<u32>, range: &Range<u32>, set: Set) {
+        if range.start <= held.start && held.end <= range.end {
+            self.nodes[node] = Node::Whole(set);
+        } else if range.start < held.end && held.start < range.end {
+            if let whole @ Node::Whole(_) = self.nodes[node] {
+                self.nodes[2 * node..2 * node + 2].fill(whole);
+            }
+            self.nodes[node] = Node::Split(None);
+            let middle = held.start.midpoint(held.end);
+            self.assign(2 * node, held.start..middle, range, set);
+            self.assign(2 * node + 1, middle..held.end, range, set);
+        }
+    }
+
+    /// `ranges` ascend, and each overlaps `held`.
+    fn collect(
+        &mut self,
+        node: usize,
+        held: Range<u32>,
+        ranges: &[Range<u32>],
+        sets: &mut Sets,
+    ) -> Option<Set> {
+        let first = ranges.first()?;
+        let covered = first.start <= held.start && held.end <= first.end;
+        match self.nodes[node] {
+            Node::Whole(set) => return Some(set),
+            Node::Split(Some(set)) if covered => return Some(set),
+            Node::Split(_) => {}
+        }
+        let middle = held.start.midpoint(held.end);
+        let low = &ranges[..ranges.partition_point(|range| range.start < middle)];
+        let high = &ranges[ranges.partition_point(|range| range.end <= middle)..];
+        let low = self.collect(2 * node, held.start..middle, low, sets);
+        let high = self.collect(2 * node + 1, middle..held.end, high, sets);
+        let set = low.into_iter().chain(high).reduce(|low, high| sets.union(low, high));
+        if covered {
+            self.nodes[node] = Node::Split(set);
+        }
+        set
+    }
+}
