@@ -23,6 +23,7 @@ mod error;
 mod model;
 mod output;
 mod progress;
+pub mod tape;
 pub mod text;
 
 pub use digest::{Digest, PIECE_BYTES};

@@ -1,6 +1,6 @@
 //! Outputs that appear whole or not at all.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -33,10 +33,7 @@ impl Output {
         if !found.is_file() && !found.is_dir() {
             return Err(Error::invalid(destination, "not a regular file or a folder"));
         }
-        let recording = found.is_file()
-            && File::open(destination)
-                .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
-        if recording {
+        if found.is_file() && File::open(destination).is_ok_and(|file| crate::tape::is_being_written(&file)) {
             return Err(Error::Busy(destination.to_owned()));
         }
         let empty = fs::read_dir(destination).is_ok_and(|mut entries| entries.next().is_none());

@@ -253,6 +253,12 @@ impl Run {
         Ok(Digest::of_pieces(pieces))
     }
 
+    /// Damage that reading has come across since the run was opened. Tasks and records that it took
+    /// are simply absent, so a caller that reports on all of them should ask.
+    pub fn damage_seen(&self) -> Vec<Damage> {
+        self.source.damage_seen()
+    }
+
     /// All damage that can be seen without reading payloads. Reading one checks it, so a caller
     /// that reads them all anyway needs no [`Run::verify`].
     pub fn verify_structure(&self, progress: &Progress) -> Result<Vec<Damage>> {

@@ -33,6 +33,11 @@ pub trait Source: Send + Sync + 'static {
     fn verify_structure(&self, _progress: &Progress) -> Result<Vec<Damage>> {
         Ok(Vec::new())
     }
+
+    /// Damage that reading has come across, and skipped, since the source was opened.
+    fn damage_seen(&self) -> Vec<Damage> {
+        Vec::new()
+    }
 }
 
 /// A part of a capture that cannot be trusted.

@@ -129,6 +129,10 @@ impl Counts {
         self.payloads[state as usize]
     }
 
+    pub(crate) fn lost_payloads(&self) -> u64 {
+        self.payloads(PayloadState::Lost).saturating_add(self.payloads(PayloadState::Truncated))
+    }
+
     /// The number of tasks that can be replayed.
     pub fn replayable(&self) -> u64 {
         self.kernels.values().fold(0, |sum, counts| sum.saturating_add(counts.replayable))

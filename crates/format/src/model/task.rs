@@ -117,6 +117,18 @@ pub enum TaskState {
 }
 
 impl TaskState {
+    /// The state after `event`. Events arrive in any order, and none undoes a later one.
+    pub(crate) fn then(self, event: Self) -> Self {
+        let stage = |state| match state {
+            Self::Unknown => 0,
+            Self::Submitted => 1,
+            Self::Dispatched => 2,
+            Self::Completed => 3,
+            Self::Faulted { .. } => 4,
+        };
+        if stage(event) > stage(self) { event } else { self }
+    }
+
     /// Whether the task was dispatched and never completed.
     pub fn is_unfinished(self) -> bool {
         matches!(self, Self::Dispatched | Self::Faulted { .. })

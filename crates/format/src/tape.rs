@@ -1,0 +1,27 @@
+//! The tape: argtape's own file. `docs/tape-format.md` specifies its bytes.
+//!
+//! A tape is valid at every moment. It only grows, every part has a checksum, and the index at its
+//! end is a short cut that [`open`] rebuilds when it is missing or damaged.
+
+mod assemble;
+mod batch;
+mod chunk;
+mod codec;
+mod copy;
+mod create;
+mod entry;
+mod index;
+mod reader;
+mod retention;
+mod scan;
+mod sharing;
+mod sink;
+mod table;
+mod tally;
+mod wire;
+mod writer;
+
+pub use chunk::{VERSION, is_tape};
+pub(crate) use create::is_being_written;
+pub use reader::open;
+pub use writer::{Stream, Writer};

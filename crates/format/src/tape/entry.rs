@@ -1,0 +1,262 @@
+//! What a batch is made of. The order of variants and fields is the format: only append.
+
+use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, MAX_DIMS, Role, Slot, Stage, TaskId, View};
+use arrayvec::ArrayVec;
+use serde::{Deserialize, Serialize};
+
+use crate::{Buffer, Cause, Digest, Fingerprint, Kernels, Payload, Precision, Record, Value};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Entry {
+    /// The entries that follow are about this task.
+    Task(u64),
+    Submit {
+        seq: Option<u64>,
+        kernels: KernelCodes,
+        blocks: Option<u32>,
+        tensors: Option<u8>,
+        scalars: Option<u8>,
+        early_dispatch: bool,
+    },
+    /// Each is the task's id minus the dependency's, wrapping.
+    Deps(Vec<u64>),
+    Dispatch(Option<u64>),
+    Complete(Option<u64>),
+    Fault {
+        signal: i32,
+        addr: u64,
+    },
+    Scalar {
+        head: Head,
+        dtype: u8,
+        bits: u64,
+        six_digits: bool,
+    },
+    Tensor {
+        head: Head,
+        view: ViewCodes,
+        buffer: Option<BufferCodes>,
+        content: Content,
+    },
+    /// One piece of the last record of this slot and stage whose content is [`Content::Streamed`].
+    Piece {
+        slot: u8,
+        stage: u8,
+        index: u64,
+        piece: PieceRef,
+    },
+    /// What that record's content came to be.
+    Outcome {
+        slot: u8,
+        stage: u8,
+        content: Content,
+    },
+    Evict,
+    Timing {
+        scheduler: Option<u16>,
+        dispatch: Option<u64>,
+        finish: Option<u64>,
+        recording: u64,
+    },
+    Span {
+        core: u16,
+        start: u64,
+        length: u64,
+    },
+    /// Totals so far, for the whole run.
+    Losses {
+        records: u64,
+        events: u64,
+        waited_ns: u64,
+    },
+    /// Damage that the recorder saw, for the whole run.
+    Damage(String),
+}
+
+/// Whether lanes are known, and each lane's func id plus one; 0 for none.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct KernelCodes(bool, [u16; 3]);
+
+impl From<Kernels> for KernelCodes {
+    fn from(kernels: Kernels) -> Self {
+        let (Kernels::Placed(Lanes(funcs)) | Kernels::Listed(funcs)) = kernels;
+        Self(matches!(kernels, Kernels::Placed(_)), funcs.map(|func| func.map_or(0, |func| func.get() + 1)))
+    }
+}
+
+impl From<KernelCodes> for Kernels {
+    fn from(KernelCodes(placed, codes): KernelCodes) -> Self {
+        let funcs = codes.map(|code| FuncId::new(code.checked_sub(1)?.into()));
+        if placed { Self::Placed(Lanes(funcs)) } else { Self::Listed(funcs) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Head {
+    slot: u8,
+    /// Bit 0 the stage, bits 1 and 2 the role, bit 3 partial, bit 4 ambiguous.
+    flags: u8,
+    copy: u32,
+}
+
+impl Head {
+    fn of(record: &Record) -> Self {
+        let flags = record.stage as u8
+            | (record.role as u8) << 1
+            | u8::from(record.partial) << 3
+            | u8::from(record.ambiguous) << 4;
+        Self { slot: record.slot.get(), flags, copy: record.copy }
+    }
+
+    pub fn record(self, task: TaskId, value: Value) -> Option<Record> {
+        let (stage, role) = (Stage::from_code(self.flags & 1)?, Role::from_code(self.flags >> 1 & 3)?);
+        let mut record = Record::new(task, Slot::new(self.slot.into())?, stage, role, value);
+        (record.partial, record.ambiguous, record.copy) =
+            (self.flags & 8 != 0, self.flags & 16 != 0, self.copy);
+        Some(record)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct ViewCodes {
+    dtype: u8,
+    /// Each dimension's length and stride.
+    dims: ArrayVec<(u32, u32), MAX_DIMS>,
+    start_offset: u64,
+}
+
+impl ViewCodes {
+    pub fn of(view: &View) -> Self {
+        let dims = view.shape().iter().copied().zip(view.strides().iter().copied()).collect();
+        Self { dtype: view.dtype().code(), dims, start_offset: view.start_offset() }
+    }
+
+    pub fn view(&self) -> Option<View> {
+        let (shape, strides): (ArrayVec<_, MAX_DIMS>, ArrayVec<_, MAX_DIMS>) =
+            self.dims.iter().copied().unzip();
+        View::new(DType::from_code(self.dtype), &shape, &strides, self.start_offset).ok()
+    }
+}
+
+/// Address, generation and size.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct BufferCodes(u64, u32, Option<u64>);
+
+impl From<Buffer> for BufferCodes {
+    fn from(buffer: Buffer) -> Self {
+        Self(buffer.addr.0, buffer.generation, buffer.bytes)
+    }
+}
+
+impl From<BufferCodes> for Buffer {
+    fn from(BufferCodes(addr, generation, bytes): BufferCodes) -> Self {
+        Self::new(DeviceAddr(addr), generation, bytes)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Content {
+    None,
+    /// The whole payload is this one piece.
+    Piece(PieceRef),
+    /// The pieces so far are all or, with an outcome still to come, the start of the payload.
+    Streamed,
+    Fingerprint {
+        digest: u128,
+        range: Option<(f64, f64)>,
+        nan: u64,
+        inf: u64,
+    },
+    Truncated {
+        bytes: u64,
+        cause: u8,
+    },
+    Lost {
+        cause: u8,
+    },
+    Evicted,
+    Damaged,
+}
+
+/// Codes are positions in this table.
+const CAUSES: [Cause; 6] = [
+    Cause::NoSpace,
+    Cause::Injected,
+    Cause::Overwritten,
+    Cause::CutShort,
+    Cause::OutOfBounds,
+    Cause::Blanked,
+];
+
+pub(super) fn cause_code(cause: Cause) -> u8 {
+    CAUSES.iter().position(|&known| known == cause).unwrap_or_default() as u8
+}
+
+pub(super) fn cause_of(code: u8) -> Cause {
+    CAUSES.get(usize::from(code)).copied().unwrap_or(Cause::NoSpace)
+}
+
+impl Content {
+    /// The content that says `payload`. Stored bytes are written apart, so here they count as lost.
+    pub fn without_bytes(payload: &Payload) -> Self {
+        match *payload {
+            Payload::Fingerprint(Fingerprint { digest, range, nan, inf }) => {
+                Self::Fingerprint { digest: digest.0, range, nan, inf }
+            }
+            Payload::Truncated(_, cause) | Payload::Lost(cause) => Self::Lost { cause: cause_code(cause) },
+            Payload::None | Payload::Full(_) => Self::None,
+            Payload::Evicted => Self::Evicted,
+            Payload::Damaged => Self::Damaged,
+        }
+    }
+
+    /// The payload, unless it has pieces.
+    pub fn payload(self) -> Option<Payload> {
+        Some(match self {
+            Self::None => Payload::None,
+            Self::Fingerprint { digest, range, nan, inf } => {
+                Payload::Fingerprint(Fingerprint::new(Digest(digest), range, nan, inf))
+            }
+            Self::Lost { cause } => Payload::Lost(cause_of(cause)),
+            Self::Evicted => Payload::Evicted,
+            Self::Damaged => Payload::Damaged,
+            Self::Piece(_) | Self::Streamed | Self::Truncated { .. } => return None,
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct PieceRef {
+    pub at: Position,
+    pub digest: u128,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Position {
+    /// From the start of the body of the pieces chunk that follows this batch.
+    Here(u32),
+    /// From the start of the file.
+    Earlier(u64),
+}
+
+impl Entry {
+    /// The entry for `record`; `content` is used if it is a tensor.
+    #[inline]
+    pub fn of(record: &Record, content: Content) -> Self {
+        let head = Head::of(record);
+        match &record.value {
+            Value::Scalar(scalar, precision) => Self::Scalar {
+                head,
+                dtype: scalar.dtype().code(),
+                bits: scalar.bits(),
+                six_digits: *precision == Precision::SixDigits,
+            },
+            Value::Tensor(tensor) => Self::Tensor {
+                head,
+                view: ViewCodes::of(&tensor.view),
+                buffer: tensor.buffer.map(Into::into),
+                content,
+            },
+        }
+    }
+}

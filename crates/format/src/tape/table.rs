@@ -1,0 +1,96 @@
+//! One pass over all batches: every task, and where its records' entries lie.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use argtape_abi::TaskId;
+
+use super::assemble::TaskParts;
+use super::codec;
+use super::entry::Entry;
+use crate::{Damage, TaskTable, text};
+
+/// Entries of one task that start `start` bytes into the body of the batch at `batch`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Group {
+    task: TaskId,
+    pub batch: u64,
+    pub start: u32,
+}
+
+pub(super) struct Table {
+    pub tasks: Arc<TaskTable>,
+    /// Sorted.
+    groups: Vec<Group>,
+    pub totals: Totals,
+}
+
+/// What batches say of the whole run.
+#[derive(Default)]
+pub(super) struct Totals {
+    pub lost_records: u64,
+    pub lost_events: u64,
+    pub waited: Duration,
+    pub damage: Vec<Damage>,
+}
+
+impl Table {
+    pub fn groups(&self, task: TaskId) -> impl Iterator<Item = &Group> {
+        let first = self.groups.partition_point(|group| group.task < task);
+        self.groups[first..].iter().take_while(move |group| group.task == task)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct TableBuilder {
+    tasks: Vec<TaskParts>,
+    positions: HashMap<TaskId, u32>,
+    groups: Vec<Group>,
+    totals: Totals,
+}
+
+impl TableBuilder {
+    /// Takes in a batch's entries; false if one cannot be decoded, which ends the batch.
+    pub fn add(&mut self, batch: u64, body: &[u8]) -> bool {
+        let mut rest = body;
+        let mut current = None;
+        let mut unlisted = None;
+        while !rest.is_empty() {
+            let Some(entry) = codec::decode(&mut rest) else { return false };
+            match entry {
+                Entry::Task(id) => {
+                    let task = TaskId(id);
+                    current = Some(*self.positions.entry(task).or_insert_with(|| {
+                        self.tasks.push(TaskParts::new(task));
+                        self.tasks.len() as u32 - 1
+                    }));
+                    unlisted = Some(Group { task, batch, start: (body.len() - rest.len()) as u32 });
+                }
+                Entry::Losses { records, events, waited_ns } => {
+                    (self.totals.lost_records, self.totals.lost_events) = (records, events);
+                    self.totals.waited = Duration::from_nanos(waited_ns);
+                }
+                Entry::Damage(message) => self.totals.damage.push(Damage::new(text::name(&message))),
+                Entry::Scalar { .. }
+                | Entry::Tensor { .. }
+                | Entry::Piece { .. }
+                | Entry::Outcome { .. }
+                | Entry::Evict => {
+                    self.groups.extend(unlisted.take());
+                }
+                event => current.into_iter().for_each(|position| self.tasks[position as usize].apply(&event)),
+            }
+        }
+        true
+    }
+
+    pub fn finish(self) -> Table {
+        let Self { tasks, positions, mut groups, totals } = self;
+        drop(positions);
+        groups.sort_unstable();
+        groups.shrink_to_fit();
+        let tasks = TaskTable::new(tasks.into_iter().map(TaskParts::finish).collect());
+        Table { tasks: tasks.into(), groups, totals }
+    }
+}

@@ -1,0 +1,229 @@
+//! The bodies of the meta and summary chunks. The order of fields is the format: only append.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use argtape_abi::{CoreKind, DumpConfig, FuncId, Level, SlotSet, TaskId};
+use serde::{Deserialize, Serialize};
+
+use super::entry::{BufferCodes, KernelCodes, ViewCodes};
+use super::index::PageRef;
+use crate::{BufferInfo, Build, Counts, Damage, KernelCounts, KernelInfo, Meta, Origin, Summary, text};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct MetaChunk {
+    from_simpler: bool,
+    platform: Option<String>,
+    rank: Option<u32>,
+    ranks: Option<u32>,
+    dispatch: Option<u32>,
+    config: Option<Config>,
+    kernels: Vec<Kernel>,
+    /// True for a vector core.
+    cores: Vec<bool>,
+    pins: Vec<(String, String)>,
+    notes: Vec<String>,
+    /// How many buffers of earlier meta chunks come before these.
+    earlier_buffers: u64,
+    buffers: Vec<(String, BufferCodes, ViewCodes)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Config {
+    level: u8,
+    funcs: Vec<u16>,
+    slots: u64,
+    tasks: Option<(u64, u64)>,
+    /// 0 for not set, as are `first` and `keep_last`.
+    every: u64,
+    first: u64,
+    run_inputs: bool,
+    outputs_before: bool,
+    fingerprint: bool,
+    budget: Option<u64>,
+    keep_last: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Kernel {
+    func: u16,
+    name: Option<String>,
+    vector_core: Option<bool>,
+    /// Hash, compiler, version and flags.
+    build: [Option<String>; 4],
+}
+
+fn core_kind(vector: bool) -> CoreKind {
+    if vector { CoreKind::Aiv } else { CoreKind::Aic }
+}
+
+impl Config {
+    fn of(config: &DumpConfig) -> Self {
+        let selector =
+            if let Level::Hybrid(selector) = &config.level { selector.clone() } else { Default::default() };
+        let number = |value: Option<NonZeroU64>| value.map_or(0, NonZeroU64::get);
+        Self {
+            level: config.level.number(),
+            funcs: selector.funcs.iter().map(FuncId::get).collect(),
+            slots: selector.slots.bits(),
+            tasks: selector.tasks.map(|tasks| (tasks.start().0, tasks.end().0)),
+            every: number(selector.every),
+            first: number(selector.first),
+            run_inputs: selector.run_inputs,
+            outputs_before: config.outputs_before,
+            fingerprint: config.fingerprint,
+            budget: config.budget,
+            keep_last: number(config.keep_last),
+        }
+    }
+
+    fn config(self) -> Option<DumpConfig> {
+        let mut config = DumpConfig::from(Level::from_number(self.level)?);
+        if let Level::Hybrid(selector) = &mut config.level {
+            selector.funcs = self.funcs.into_iter().filter_map(|func| FuncId::new(func.into())).collect();
+            selector.slots = SlotSet::from_bits(self.slots);
+            selector.tasks = self.tasks.map(|(first, last)| TaskId(first)..=TaskId(last));
+            (selector.every, selector.first) = (NonZeroU64::new(self.every), NonZeroU64::new(self.first));
+            selector.run_inputs = self.run_inputs;
+        }
+        (config.outputs_before, config.fingerprint) = (self.outputs_before, self.fingerprint);
+        (config.budget, config.keep_last) = (self.budget, NonZeroU64::new(self.keep_last));
+        Some(config)
+    }
+}
+
+impl MetaChunk {
+    /// All of `meta` but its first `earlier_buffers` buffers.
+    pub fn of(meta: &Meta, earlier_buffers: usize) -> Self {
+        let kernel = |(func, info): (&FuncId, &KernelInfo)| {
+            let Build { hash, compiler, version, flags } = info.build.clone();
+            let vector_core = info.core.map(|core| core == CoreKind::Aiv);
+            Kernel {
+                func: func.get(),
+                name: info.name.clone(),
+                vector_core,
+                build: [hash, compiler, version, flags],
+            }
+        };
+        let buffer =
+            |info: &BufferInfo| (text::name(&info.name), info.buffer.into(), ViewCodes::of(&info.view));
+        Self {
+            from_simpler: meta.origin == Origin::Simpler,
+            platform: meta.platform.clone(),
+            rank: meta.rank,
+            ranks: meta.ranks,
+            dispatch: meta.dispatch,
+            config: meta.config.as_ref().map(Config::of),
+            kernels: meta.kernels.iter().map(kernel).collect(),
+            cores: meta.cores.iter().map(|&core| core == CoreKind::Aiv).collect(),
+            pins: meta.pins.clone().into_iter().collect(),
+            notes: meta.notes.clone(),
+            earlier_buffers: earlier_buffers as u64,
+            buffers: meta.buffers.iter().skip(earlier_buffers).map(buffer).collect(),
+        }
+    }
+
+    /// Replaces `meta`, but for the buffers that this chunk builds on. The strings are not yet safe.
+    pub fn apply(self, meta: &mut Meta) {
+        let kernel = |kernel: Kernel| {
+            let [hash, compiler, version, flags] = kernel.build;
+            let build = Build { hash, compiler, version, flags };
+            Some((
+                FuncId::new(kernel.func.into())?,
+                KernelInfo { name: kernel.name, core: kernel.vector_core.map(core_kind), build },
+            ))
+        };
+        let mut buffers = std::mem::take(&mut meta.buffers);
+        buffers.truncate(usize::try_from(self.earlier_buffers).unwrap_or(usize::MAX));
+        buffers.extend(
+            self.buffers
+                .into_iter()
+                .filter_map(|(name, buffer, view)| Some(BufferInfo::new(name, buffer.into(), view.view()?))),
+        );
+        *meta = Meta {
+            origin: if self.from_simpler { Origin::Simpler } else { Origin::Argtape },
+            platform: self.platform,
+            rank: self.rank,
+            ranks: self.ranks,
+            dispatch: self.dispatch,
+            config: self.config.and_then(Config::config),
+            kernels: self.kernels.into_iter().filter_map(kernel).collect(),
+            buffers,
+            cores: self.cores.into_iter().map(core_kind).collect(),
+            pins: self.pins.into_iter().collect(),
+            notes: self.notes,
+        };
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SummaryChunk {
+    /// The offset of a meta chunk that builds on no other.
+    pub meta: u64,
+    pub pages: Vec<PageRef>,
+    pub complete: bool,
+    tasks: u64,
+    records: u64,
+    payload_bytes: u64,
+    stored_bytes: u64,
+    unfinished: u64,
+    payloads: [u64; 7],
+    /// Tasks, replayable tasks and nanoseconds.
+    kernels: Vec<(KernelCodes, [u64; 3])>,
+    replayable_ids: Vec<(u64, u64)>,
+    lost_records: u64,
+    lost_events: u64,
+    waited_ns: u64,
+    damage: Vec<String>,
+}
+
+impl SummaryChunk {
+    pub fn of(summary: &Summary, meta: u64, pages: Vec<PageRef>) -> Self {
+        let counts = &summary.counts;
+        let kernels = counts
+            .kernels
+            .iter()
+            .map(|(&kernels, n)| (kernels.into(), [n.tasks, n.replayable, n.nanoseconds]));
+        Self {
+            meta,
+            pages,
+            complete: summary.complete,
+            tasks: counts.tasks,
+            records: counts.records,
+            payload_bytes: counts.payload_bytes,
+            stored_bytes: summary.stored_bytes,
+            unfinished: counts.unfinished,
+            payloads: counts.payloads,
+            kernels: kernels.collect(),
+            replayable_ids: counts.replayable_ids().map(|(first, last)| (first.0, last.0)).collect(),
+            lost_records: summary.lost.records,
+            lost_events: summary.lost.events,
+            waited_ns: summary.waited.as_nanos() as u64,
+            damage: summary.damage.iter().map(|damage| damage.message.clone()).collect(),
+        }
+    }
+
+    pub fn apply(&self, summary: &mut Summary) {
+        let kernels = self.kernels.iter().map(|&(kernels, [tasks, replayable, nanoseconds])| {
+            (kernels.into(), KernelCounts { tasks, replayable, nanoseconds })
+        });
+        let ids = self
+            .replayable_ids
+            .iter()
+            .filter(|(first, last)| first <= last)
+            .map(|&(first, last)| first..=last);
+        summary.counts = Counts {
+            tasks: self.tasks,
+            records: self.records,
+            payload_bytes: self.payload_bytes,
+            unfinished: self.unfinished,
+            kernels: kernels.collect(),
+            payloads: self.payloads,
+            replayable_ids: ids.collect(),
+        };
+        (summary.complete, summary.stored_bytes) = (self.complete, self.stored_bytes);
+        (summary.lost.records, summary.lost.events) = (self.lost_records, self.lost_events);
+        summary.waited = Duration::from_nanos(self.waited_ns);
+        summary.damage.extend(self.damage.iter().map(|message| Damage::new(text::name(message))));
+    }
+}
