@@ -1,1 +1,16 @@
-//! Records as `ls` and `show` print them.
+//! Lists records, and looks at their values.
+
+mod histogram;
+mod listing;
+mod printing;
+mod showing;
+mod slice;
+mod values;
+
+pub use histogram::Histogram;
+pub use listing::{Kind, Listed, list};
+pub use showing::{Inspected, ShowOptions, Shown, show};
+pub use slice::Slice;
+
+#[cfg(test)]
+mod tests;

@@ -50,7 +50,8 @@ pub(crate) const fn e4m3(bits: u8) -> f32 {
         0 => mantissa * power_of_two(-9),
         _ => (8.0 + mantissa) * power_of_two(exponent - 10),
     };
-    (if bits < 0x80 { magnitude } else { -magnitude }) as f32
+    // A cast need not keep a NaN's sign, so it is set afterwards.
+    (magnitude as f32).copysign(if bits < 0x80 { 1.0 } else { -1.0 })
 }
 
 pub(crate) const fn e8m0(bits: u8) -> f32 {

@@ -1,11 +1,43 @@
 //! `argtape ls`.
 
-use crate::cli::{Console, Outcome};
+use std::path::PathBuf;
 
-/// Not built yet
+use argtape_format::text;
+
+use crate::cli::filters::Filters;
+use crate::cli::{Console, Exit, Outcome};
+
+/// List a capture's records, one a line
+///
+/// A record is one slot of one task, before dispatch or after completion. No payload is read. With
+/// --json, each line is one object.
 #[derive(Debug, clap::Args)]
-pub(in crate::cli) struct Args {}
+#[command(after_help = "Examples:\n  argtape ls run.tape --task 7\n  \
+                        argtape ls run.tape --func softmax --stage after --json")]
+pub(in crate::cli) struct Args {
+    /// A tape, a simpler dump or a folder of ranks
+    capture: PathBuf,
+    #[command(flatten)]
+    filters: Filters,
+}
 
-pub(super) fn run(_args: Args, _console: &mut Console) -> Outcome {
-    Err(crate::Error::Usage("`ls` is not built yet".into()).into())
+pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
+    let capture = console.open(&args.capture)?;
+    let mut first = None;
+    crate::inspect::list(&capture, &args.filters.into(), |record| {
+        if first.is_none() {
+            first = Some((record.task, record.place));
+            console.say(record.heading())?;
+        }
+        console.stream(&record)
+    })?;
+    let path = text::shell_word(args.capture.display());
+    match first {
+        Some((task, place)) => console.next(format_args!("show {path} --task {task}{}", place.flags()))?,
+        None => {
+            console.say("No records: no argument was captured.")?;
+            console.next(format_args!("info {path}"))?;
+        }
+    }
+    Ok(Exit::Clean)
 }
