@@ -3,6 +3,8 @@
 use core::fmt;
 use core::str::FromStr;
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 /// The most tensors that a task takes.
 pub const MAX_TENSORS: usize = 32;
 /// The most scalars that a task takes.
@@ -26,7 +28,8 @@ fn hex_or_decimal(text: &str) -> Option<u64> {
 }
 
 /// A task's id within one run on one chip. Prints as `0x` and 16 hex digits.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
 pub struct TaskId(pub u64);
 
 impl fmt::Display for TaskId {
@@ -150,6 +153,11 @@ impl SlotSet {
     /// The slots in either set.
     pub const fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+
+    /// The slots in both sets.
+    pub const fn intersection(self, other: Self) -> Self {
+        Self(self.0 & other.0)
     }
 
     /// The slots in this set and not in `other`.

@@ -23,6 +23,7 @@ mod descriptor;
 mod dtype;
 mod ids;
 mod selection;
+pub mod shared;
 pub mod steer;
 mod view;
 mod walk;

@@ -1,0 +1,283 @@
+//! What a ring carries: frames, each a record, a part of a payload or an event.
+//!
+//! A frame is a 16-byte head (kind, length, checksum), a fixed body, perhaps more bytes, and padding
+//! to a multiple of [`ALIGN`]. None wraps around the ring's end: a [`PAD`] frame skips the rest.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::MAX_DIMS;
+
+/// Frames start and end at multiples of this.
+pub const ALIGN: usize = 32;
+/// The size of a frame's head.
+pub const HEAD_BYTES: usize = 16;
+/// The most bytes that follow a frame's body.
+pub const MAX_TAIL_BYTES: usize = 64 << 10;
+/// The kind of a frame with no body, after which the next frame is at the ring's start.
+pub const PAD: u32 = 0;
+
+/// The size of a frame that carries `len` bytes.
+#[inline]
+pub const fn size(len: usize) -> usize {
+    (HEAD_BYTES + len).next_multiple_of(ALIGN)
+}
+
+/// The sum over a frame, as if its checksum field held its position. A frame from an earlier lap of
+/// the ring therefore fails.
+///
+/// It is a Fletcher sum in four lanes: cheap enough for the device, and enough to notice a stray write.
+#[inline]
+fn checksum(frame: &[u8], kind_and_len: u64, position: u64) -> u64 {
+    let words = |block: &[u8; ALIGN]| -> [u64; 4] { zerocopy::transmute!(*block) };
+    let Some((first, rest)) = frame.as_chunks::<ALIGN>().0.split_first() else { return 0 };
+    let [_, _, third, fourth] = words(first);
+    let mut sums = [kind_and_len, position, third, fourth];
+    let mut weighted = sums;
+    for block in rest {
+        for ((sum, weighted), word) in sums.iter_mut().zip(&mut weighted).zip(words(block)) {
+            *sum = sum.wrapping_add(word);
+            *weighted = weighted.wrapping_add(*sum);
+        }
+    }
+    const ODD: [u64; 4] =
+        [0x9e37_79b9_7f4a_7c15, 0xc2b2_ae3d_27d4_eb4f, 0x1656_67b1_9e37_79f9, 0x85eb_ca77_c2b2_ae63];
+    let lanes = sums.into_iter().zip(weighted).zip(ODD);
+    lanes.fold(1, |all: u64, ((sum, weighted), odd)| {
+        let lane = sum.wrapping_mul(odd).wrapping_add(weighted.rotate_left(29));
+        all.rotate_left(17).wrapping_add(lane.wrapping_mul(odd))
+    })
+}
+
+/// Writes the head of `frame`, which carries `len` bytes and lies at `position`.
+#[inline]
+pub fn seal(frame: &mut [u8], kind: u32, len: usize, position: u64) {
+    let kind_and_len = u64::from(kind) | (len as u64) << 32;
+    let head = [kind_and_len, checksum(frame, kind_and_len, position)];
+    if let Some(place) = frame.first_chunk_mut::<HEAD_BYTES>() {
+        *place = zerocopy::transmute!(head);
+    }
+}
+
+/// What lies at the start of some bytes of a ring.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Opened<'a> {
+    /// A sound frame of this kind that carries these bytes.
+    Frame(u32, &'a [u8]),
+    /// The start of what may be a frame.
+    Short,
+    /// No frame.
+    Bad,
+}
+
+/// Checks the frame at the start of `bytes`, which lie at `position`.
+#[inline]
+pub fn open(bytes: &[u8], position: u64) -> Opened<'_> {
+    let Some(head) = bytes.first_chunk::<HEAD_BYTES>() else { return Opened::Short };
+    let [kind_and_len, sum]: [u64; 2] = zerocopy::transmute!(*head);
+    let (kind, len) = (kind_and_len as u32, (kind_and_len >> 32) as usize);
+    if kind > 0xff || len > MAX_TAIL_BYTES + size_of::<Tensor>() {
+        return Opened::Bad;
+    }
+    match bytes.get(..size(len)) {
+        None => Opened::Short,
+        Some(frame) if checksum(frame, kind_and_len, position) == sum => {
+            Opened::Frame(kind, &frame[HEAD_BYTES..][..len])
+        }
+        Some(_) => Opened::Bad,
+    }
+}
+
+/// The fixed part of a frame of one kind.
+pub trait Body: FromBytes + IntoBytes + Immutable {
+    /// The kind in the frame's head.
+    const KIND: u32;
+}
+
+macro_rules! bodies {
+    ($($(#[$doc:meta])* $name:ident = $kind:literal, $size:literal { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+        #[repr(C)]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: $type,)*
+        }
+
+        impl Body for $name {
+            const KIND: u32 = $kind;
+        }
+
+        const _: () = assert!(size_of::<$name>() == $size);
+    )*};
+}
+
+/// [`Tensor::intent`]: no payload follows.
+pub const DESCRIBE: u8 = 0;
+/// [`Tensor::intent`]: store the payload.
+pub const KEEP: u8 = 1;
+/// [`Tensor::intent`]: store the payload's fingerprint.
+pub const FINGERPRINT: u8 = 2;
+
+/// [`Tensor::shortfall`]: the ring had no room in time.
+pub const NO_SPACE: u8 = 0;
+/// [`Tensor::shortfall`]: a steering hook refused the room.
+pub const INJECTED: u8 = 1;
+/// [`Tensor::shortfall`]: the view reaches past its buffer.
+pub const OUT_OF_BOUNDS: u8 = 2;
+
+bodies! {
+    /// A task was submitted. The ids of its first dependencies follow.
+    Submit = 1, 48 {
+        /// The task.
+        task: u64,
+        /// The event's number.
+        seq: u64,
+        /// The slots that the orchestration marked.
+        marked: u64,
+        /// The slots that the selector's criteria picked.
+        selected: u64,
+        /// The number of blocks.
+        blocks: u32,
+        /// See [`Lanes::to_codes`](crate::Lanes::to_codes).
+        lanes: [u16; 3],
+        /// The number of tensors.
+        tensors: u8,
+        /// The number of scalars.
+        scalars: u8,
+        /// Non-zero when only marked arguments are recorded.
+        selective: u8,
+        /// Non-zero when the table of marks had no room for the task.
+        marks_lost: u8,
+        /// Non-zero when the runtime tells dependencies.
+        has_deps: u8,
+        /// Non-zero when its consumers may be recorded before it ends.
+        early_dispatch: u8,
+    }
+    /// The ids of more dependencies follow.
+    Deps = 2, 8 {
+        /// The task.
+        task: u64,
+    }
+    /// A task was dispatched.
+    Dispatch = 3, 16 {
+        /// The task.
+        task: u64,
+        /// The event's number.
+        seq: u64,
+    }
+    /// A task completed.
+    Complete = 4, 16 {
+        /// The task.
+        task: u64,
+        /// The event's number.
+        seq: u64,
+    }
+    /// A kernel crashed.
+    Fault = 5, 24 {
+        /// The task.
+        task: u64,
+        /// The address that it tried to reach.
+        addr: u64,
+        /// The signal.
+        signal: i64,
+    }
+    /// Records of scalars before dispatch. A [`Scalar`] follows for each.
+    Scalars = 6, 8 {
+        /// The task.
+        task: u64,
+    }
+    /// A tensor's record. The start of its payload follows.
+    Tensor = 7, 96 {
+        /// The task.
+        task: u64,
+        /// The buffer's base.
+        addr: u64,
+        /// The buffer's size; 0 when unknown.
+        buffer_bytes: u64,
+        /// In elements.
+        start_offset: u64,
+        /// Payload bytes that this frame and the [`Data`] frames after it are to carry.
+        promised: u64,
+        /// The buffer's generation.
+        generation: u64,
+        /// The shape.
+        shape: [u32; MAX_DIMS],
+        /// The strides.
+        strides: [u32; MAX_DIMS],
+        /// The number of dimensions.
+        ndim: u8,
+        /// A dtype code.
+        dtype: u8,
+        /// The slot.
+        slot: u8,
+        /// A stage code.
+        stage: u8,
+        /// A role code.
+        role: u8,
+        /// Non-zero when the task was still running.
+        partial: u8,
+        /// What the host is to do with the payload.
+        intent: u8,
+        /// Why fewer bytes are promised than the view has.
+        shortfall: u8,
+    }
+    /// More of the last tensor's payload follows. Any other frame ends that payload.
+    Data = 8, 16 {
+        /// The task.
+        task: u64,
+        /// Payload bytes before these.
+        offset: u64,
+    }
+    /// A scheduler's work on a task, in nanoseconds on the platform's clock.
+    Timing = 9, 32 {
+        /// The task.
+        task: u64,
+        /// When the work began.
+        start: u64,
+        /// When it ended.
+        end: u64,
+        /// A stage code.
+        stage: u64,
+    }
+    /// One call of a kernel.
+    Span = 10, 32 {
+        /// The task.
+        task: u64,
+        /// When the kernel was entered.
+        start: u64,
+        /// When it returned.
+        end: u64,
+        /// The core's number.
+        core: u64,
+    }
+}
+
+/// One scalar of a [`Scalars`] frame.
+#[derive(Debug, Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Scalar {
+    /// The word that the kernel gets, little-endian.
+    pub bits: [u8; 8],
+    /// The slot.
+    pub slot: u8,
+    /// A dtype code.
+    pub dtype: u8,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_fails_its_checksum_after_any_flipped_bit_and_on_another_lap() {
+        let mut frame: Vec<u8> = (0..size(100) as u8).collect();
+        seal(&mut frame, Data::KIND, 100, 4096);
+        assert_eq!(open(&frame, 4096), Opened::Frame(Data::KIND, &frame[16..116]));
+        assert_eq!(open(&frame, 8192), Opened::Bad);
+        assert_eq!(open(&[0; 64], 0), Opened::Bad);
+        for bit in 0..frame.len() * 8 {
+            let mut flipped = frame.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert!(!matches!(open(&flipped, 4096), Opened::Frame(..)), "bit {bit}");
+        }
+    }
+}

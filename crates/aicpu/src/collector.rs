@@ -1,0 +1,201 @@
+//! The hooks that a runtime calls.
+
+use argtape_abi::shared::frame;
+use argtape_abi::steer::Impossible;
+use argtape_abi::{DeviceAddr, Level, MAX_SCALARS, MAX_TENSORS, Slot, SlotSet, Stage, TaskId};
+use zerocopy::IntoBytes;
+
+use crate::marks::Plan;
+use crate::memory::SharedRing;
+use crate::ring::{self, Cargo, Ring};
+use crate::{Device, Platform, Submission, Task};
+
+/// One thread's hooks. Each is a single test when the collector is [`Collector::off`].
+pub struct Collector<'a, P>(Option<Recorder<'a, P>>);
+
+pub(crate) struct Recorder<'a, P> {
+    pub device: &'a Device<P>,
+    pub ring: Ring<'a, SharedRing<'a, P>, P>,
+    pub impossible: Option<Impossible>,
+}
+
+impl<'a, P: Platform> Collector<'a, P> {
+    pub(crate) fn new(device: &'a Device<P>, ring: Ring<'a, SharedRing<'a, P>, P>) -> Self {
+        Self(Some(Recorder { device, ring, impossible: None }))
+    }
+
+    /// A collector that records nothing.
+    pub const fn off() -> Self {
+        Self(None)
+    }
+
+    /// The orchestration submitted `task`. Call it before any scheduler can see the task.
+    #[inline]
+    pub fn submit(&mut self, task: &impl Task, submission: &Submission<'_>) {
+        if let Some(recorder) = &mut self.0 {
+            recorder.submit(task, submission);
+        }
+    }
+
+    /// Records inputs, in-outs and scalars. Call it once a task, before its first block starts.
+    ///
+    /// # Safety
+    ///
+    /// Each tensor's buffer is readable for its `buffer_bytes`, or for its view if that is 0.
+    #[inline]
+    pub unsafe fn before_dispatch(&mut self, task: &impl Task) {
+        if let Some(recorder) = &mut self.0 {
+            // SAFETY: passed on from the caller.
+            unsafe { recorder.stage(task, Stage::Before) }
+        }
+    }
+
+    /// Records outputs and in-outs. Call it once a task, after its last block and before any task
+    /// that depends on it starts.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Collector::before_dispatch`].
+    #[inline]
+    pub unsafe fn after_completion(&mut self, task: &impl Task) {
+        if let Some(recorder) = &mut self.0 {
+            // SAFETY: passed on from the caller.
+            unsafe { recorder.stage(task, Stage::After) }
+        }
+    }
+
+    /// Records the outputs so far, flagged as partial, of a task that is given up on.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Collector::before_dispatch`].
+    pub unsafe fn abandon(&mut self, task: &impl Task) {
+        if let Some(recorder) = &mut self.0 {
+            let plan = recorder.device.plan(task.id(), true);
+            // SAFETY: passed on from the caller.
+            unsafe { recorder.tensors(task, plan, Stage::After, true) };
+            recorder.ring.publish();
+        }
+    }
+
+    /// A kernel of `task` crashed with `signal`, reaching for `addr`.
+    pub fn fault(&mut self, task: TaskId, signal: i32, addr: DeviceAddr) {
+        if let Some(Recorder { ring, .. }) = &mut self.0 {
+            ring.event(&frame::Fault { task: task.0, addr: addr.0, signal: signal.into() }, &[]);
+            ring.publish();
+        }
+    }
+
+    /// A kernel of `task` ran on `core`, by the platform's clock. Call it before
+    /// [`Collector::after_completion`]. It is recorded only when profiling is on.
+    #[inline]
+    pub fn ran(&mut self, task: TaskId, core: u16, start_ns: u64, end_ns: u64) {
+        if let Some(Recorder { ring, .. }) =
+            self.0.as_mut().filter(|recorder| recorder.device.settings.profiling)
+        {
+            ring.event(&frame::Span { task: task.0, start: start_ns, end: end_ns, core: core.into() }, &[]);
+        }
+    }
+
+    /// The first impossible answer that a steering hook gave. That payload was not recorded.
+    pub fn steering_error(&self) -> Option<Impossible> {
+        self.0.as_ref()?.impossible
+    }
+}
+
+/// The task's numbers of tensors and scalars, cut to the limits.
+#[inline]
+pub(crate) fn counts(task: &impl Task) -> (usize, usize) {
+    let (tensors, scalars) = task.counts();
+    (tensors.min(MAX_TENSORS), scalars.min(MAX_SCALARS))
+}
+
+impl<P: Platform> Recorder<'_, P> {
+    fn submit(&mut self, task: &impl Task, submission: &Submission<'_>) {
+        let (device, id, (tensors, scalars)) = (self.device, task.id(), counts(task));
+        let marked = submission.marks.intersection(SlotSet::first(tensors + scalars));
+        let mut selected = SlotSet::EMPTY;
+        let plan = match &device.settings.config.level {
+            Level::Hybrid(selector) => {
+                selected =
+                    device.counters.select(selector, id, task.lanes()).intersection(SlotSet::first(tensors));
+                let inputs = if selector.run_inputs { submission.run_inputs } else { SlotSet::EMPTY };
+                Plan { kept: marked.union(selected), inputs, selective: false }
+            }
+            _ if device.is_selective() => Plan { kept: marked, inputs: SlotSet::EMPTY, selective: true },
+            _ => device.default_plan(),
+        };
+        let marks_lost =
+            plan != device.default_plan() && !device.marks.insert(device.platform.marks(), id, plan);
+
+        let mut deps =
+            submission.deps.unwrap_or_default().as_bytes().chunks((self.ring.max_tail() & !7).max(8));
+        let event = frame::Submit {
+            task: id.0,
+            seq: device.next_seq(),
+            marked: marked.bits(),
+            selected: selected.bits(),
+            blocks: task.blocks(),
+            lanes: task.lanes().to_codes(),
+            tensors: tensors as u8,
+            scalars: scalars as u8,
+            selective: device.is_selective().into(),
+            marks_lost: marks_lost.into(),
+            has_deps: submission.deps.is_some().into(),
+            early_dispatch: submission.early_dispatch.into(),
+        };
+        self.ring.event(&event, deps.next().unwrap_or_default());
+        deps.for_each(|more| self.ring.event(&frame::Deps { task: id.0 }, more));
+        self.ring.publish();
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Collector::before_dispatch`].
+    unsafe fn stage(&mut self, task: &impl Task, stage: Stage) {
+        let (device, id) = (self.device, task.id());
+        let start = device.settings.profiling.then(|| device.platform.now_ns());
+        let plan = device.plan(id, stage == Stage::After);
+        // SAFETY: passed on from the caller.
+        unsafe { self.tensors(task, plan, stage, false) };
+        if stage == Stage::Before {
+            self.scalars(task, plan);
+        }
+        if let Some(start) = start {
+            self.ring.event(
+                &frame::Timing { task: id.0, start, end: device.platform.now_ns(), stage: stage as u64 },
+                &[],
+            );
+        }
+        match stage {
+            Stage::Before => self.ring.event(&frame::Dispatch { task: id.0, seq: device.next_seq() }, &[]),
+            Stage::After => self.ring.event(&frame::Complete { task: id.0, seq: device.next_seq() }, &[]),
+        }
+        self.ring.publish();
+    }
+
+    fn scalars(&mut self, task: &impl Task, plan: Plan) {
+        let (tensors, scalars) = counts(task);
+        let wanted = |slot: &Slot| !plan.selective || plan.kept.contains(*slot);
+        let slots = SlotSet::first(tensors + scalars).without(SlotSet::first(tensors)).iter().filter(wanted);
+        let mut records = [frame::Scalar::default(); MAX_SCALARS];
+        let (mut offered, mut len) = (0, 0);
+        for slot in slots {
+            offered += 1;
+            if let Some((scalar, record)) = task.scalar(slot.index() - tensors).zip(records.get_mut(len)) {
+                *record = frame::Scalar {
+                    bits: scalar.bits().to_le_bytes(),
+                    slot: slot.get(),
+                    dtype: scalar.dtype().code(),
+                };
+                len += 1;
+            }
+        }
+        if let Some(bytes) = records.get(..len).filter(|_| len > 0).map(IntoBytes::as_bytes) {
+            self.ring.push(Cargo::Metadata, &frame::Scalars { task: task.id().0 }, bytes.len(), |tail| {
+                ring::copy(bytes, tail)
+            });
+        }
+        self.ring.offered_records += offered;
+    }
+}

@@ -1,0 +1,178 @@
+//! Recording tensors: the descriptor, then the view's bytes, gathered straight into the ring.
+
+use argtape_abi::shared::frame;
+use argtape_abi::steer::{Impossible, Outcome, Point, Request, Site, Steer};
+use argtape_abi::{Slot, SlotSet, Stage, View};
+
+use crate::collector::{Recorder, counts};
+use crate::marks::Plan;
+use crate::ring::Cargo;
+use crate::{Platform, Task, TensorArg};
+
+impl<P: Platform> Recorder<'_, P> {
+    /// Records the tensors that belong to `stage` and that `plan` does not drop.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Collector::before_dispatch`](crate::Collector::before_dispatch).
+    #[inline]
+    pub unsafe fn tensors(&mut self, task: &impl Task, plan: Plan, stage: Stage, partial: bool) {
+        let config = &self.device.settings.config;
+        let all = SlotSet::first(counts(task).0);
+        let slots = if plan.selective { all.intersection(plan.kept) } else { all };
+        for slot in slots.iter() {
+            let Some(arg) = task.tensor(slot.index()) else {
+                self.ring.offered_records += u64::from(stage == Stage::Before);
+                continue;
+            };
+            let (belongs, kept) = match stage {
+                Stage::Before => (arg.role.reads() || config.outputs_before, plan.kept.union(plan.inputs)),
+                Stage::After => (arg.role.writes(), plan.kept),
+            };
+            let intent = match kept.contains(slot) {
+                _ if !belongs => continue,
+                true => frame::KEEP,
+                false if config.fingerprint => frame::FINGERPRINT,
+                false => frame::DESCRIBE,
+            };
+            let record = frame::Tensor {
+                stage: stage as u8,
+                partial: partial.into(),
+                intent,
+                ..describe(task, slot, &arg)
+            };
+            if intent == frame::DESCRIBE {
+                self.ring.push(Cargo::Metadata, &record, 0, |_| {});
+                self.ring.offered_records += 1;
+            } else {
+                // SAFETY: passed on from the caller.
+                unsafe { self.with_payload(task, slot, &arg, record) };
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Collector::before_dispatch`](crate::Collector::before_dispatch).
+    #[inline]
+    unsafe fn with_payload(
+        &mut self,
+        task: &impl Task,
+        slot: Slot,
+        arg: &TensorArg<'_>,
+        mut record: frame::Tensor,
+    ) {
+        let Ok(view) = arg.descriptor.view() else {
+            self.ring.offered_records += 1;
+            return;
+        };
+        let (platform, base, span) = (&self.device.platform, record.addr as *const u8, view.span());
+        (record.promised, record.shortfall) = match platform.steer() {
+            _ if view.bytes() == 0 => (0, frame::NO_SPACE),
+            _ if base.is_null() || (record.buffer_bytes != 0 && span.end > record.buffer_bytes) => {
+                (0, frame::OUT_OF_BOUNDS)
+            }
+            None => (view.bytes(), frame::NO_SPACE),
+            Some(steer) => {
+                let site = Site::argument(Point::Arena, task.id(), task.lanes(), slot);
+                let granted = steered(steer, &site, view.bytes()).unwrap_or_else(|impossible| {
+                    self.impossible.get_or_insert(impossible);
+                    0
+                });
+                (granted, frame::INJECTED)
+            }
+        };
+        if record.promised > 0 {
+            platform.invalidate(base.wrapping_add(span.start as usize), (span.end - span.start) as usize);
+        }
+
+        let most = self.ring.max_tail() as u64;
+        let mut sent = record.promised.min(most);
+        // SAFETY: bytes are promised only of a view within its buffer, which the caller vouches for.
+        let fill = |from: u64| move |tail: &mut [u8]| unsafe { gather(&view, base, from, tail) };
+        let cargo = if sent == 0 { Cargo::Metadata } else { Cargo::Payload };
+        if !self.ring.push(cargo, &record, sent as usize, fill(0)) {
+            (record.promised, record.shortfall) = (0, frame::NO_SPACE);
+            self.ring.push(Cargo::Metadata, &record, 0, |_| {});
+        }
+        self.ring.offered_records += 1;
+        while sent < record.promised {
+            self.ring.publish();
+            let len = (record.promised - sent).min(most);
+            if !self.ring.push(
+                Cargo::Payload,
+                &frame::Data { task: record.task, offset: sent },
+                len as usize,
+                fill(sent),
+            ) {
+                return;
+            }
+            sent += len;
+        }
+    }
+}
+
+#[inline]
+fn describe(task: &impl Task, slot: Slot, arg: &TensorArg<'_>) -> frame::Tensor {
+    let descriptor = arg.descriptor;
+    frame::Tensor {
+        task: task.id().0,
+        addr: descriptor.buffer_addr,
+        buffer_bytes: descriptor.buffer_bytes,
+        start_offset: descriptor.start_offset,
+        generation: arg.generation.into(),
+        shape: descriptor.shape,
+        strides: descriptor.strides,
+        ndim: descriptor.ndim.min(u8::MAX.into()) as u8,
+        dtype: descriptor.dtype,
+        slot: slot.get(),
+        role: arg.role as u8,
+        ..frame::Tensor::default()
+    }
+}
+
+/// How many of a payload's `bytes` the hooks leave room for.
+#[cold]
+fn steered(steer: &dyn Steer, site: &Site<'_>, bytes: u64) -> Result<u64, Impossible> {
+    let plain = Request::new(bytes, 1);
+    let mut request = plain;
+    steer.request(site, &mut request);
+    if (request.offset, request.alias) != (plain.offset, plain.alias) {
+        return Err(Impossible(
+            "asked for an offset or an alias in the collector's space, which has neither",
+        ));
+    }
+    let served = Outcome::Granted { addr: 0, bytes: request.bytes };
+    let mut outcome = served;
+    steer.outcome(site, &request, &mut outcome);
+    Ok(match outcome.check(served)? {
+        Outcome::Granted { bytes: granted, .. } => granted.min(bytes),
+        _ => 0,
+    })
+}
+
+/// Fills `payload` with the view's bytes from payload byte `from` on.
+///
+/// The buffer is read through raw pointers, since a core may be writing it.
+///
+/// # Safety
+///
+/// The view's span of the buffer at `base` is readable, and does not overlap `payload`.
+#[inline]
+unsafe fn gather(view: &View, base: *const u8, from: u64, payload: &mut [u8]) {
+    let mut to = payload.as_mut_ptr();
+    for run in view.runs_of(from, payload.len() as u64) {
+        let len = (run.end - run.start) as usize;
+        // SAFETY: runs lie within the view's span, and add up to no more than the length asked for.
+        unsafe {
+            let from = base.add(run.start as usize);
+            // A transposed view is one run an element: spare those a call.
+            match len {
+                2 => to.copy_from_nonoverlapping(from, 2),
+                4 => to.copy_from_nonoverlapping(from, 4),
+                _ => to.copy_from_nonoverlapping(from, len),
+            }
+            to = to.add(len);
+        }
+    }
+}
