@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use argtape_abi::TaskId;
-use argtape_format::{Capture, Damage, Error, Record, Result, Run, Source, Summary, TaskTable, text};
+use argtape_format::{Capture, Damage, Error, Record, Result, Run, Source, Summary, TaskTable, tape, text};
 
 use crate::simpler::{Dump, Files};
 
@@ -30,6 +30,10 @@ pub fn open(path: &Path) -> Result<Capture> {
 }
 
 fn open_file(path: &Path) -> Result<Run> {
+    // A damaged first byte must not turn a tape into a bad manifest.
+    if tape::is_tape(path) || is_tape_name(path) {
+        return tape::open(path);
+    }
     Ok(Run::new(Dump::open(&Files::of_file(path)?)?))
 }
 

@@ -1,12 +1,46 @@
-//! Other tools' formats for argtape: simpler dumps, npy, safetensors, torch and more.
+//! Other tools' formats for argtape.
+//!
+//! - [`open`] reads a tape, a simpler dump of any age, or a folder of ranks, in place.
+//! - [`export`] writes a capture out: as tensor files, a dump, a tape, a timeline or a workspace for
+//!   the vendor's simulator.
+//! - [`tensors`] reads and writes npy, safetensors and torch files.
+//!
+//! ```
+//! use argtape_interop::export::{Format, Options, export};
+//!
+//! let folder = tempfile::tempdir()?;
+//! std::fs::write(folder.path().join("args.bin"), [1, 2, 3])?;
+//! std::fs::write(
+//!     folder.path().join("args_dump.json"),
+//!     r#"{"bin_file": "args.bin", "args": [{"task_id": "0x7", "arg_index": 0, "role": "input",
+//!         "stage": "before_dispatch", "dtype": "UINT8", "shape": [3], "bin_offset": 0, "bin_size": 3}]}"#,
+//! )?;
+//!
+//! let capture = argtape_interop::open(folder.path())?;
+//! let out = folder.path().join("out");
+//! export(&capture, &out, &Options::new(Format::Raw), &Default::default())?;
+//! assert_eq!(std::fs::read(out.join("0x0000000000000007_before_0.bin"))?, [1, 2, 3]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
-/// Another tool's file could not be read or written.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {}
-
+pub mod export;
 mod folder;
 mod simpler;
 pub mod tensors;
 
 pub use folder::open;
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a capture could not be exported.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file could not be read or written.
+    #[error(transparent)]
+    File(#[from] argtape_format::Error),
+    /// The capture lacks what the format needs, or the options do not fit it. The text says what to do.
+    #[error("{0}")]
+    Request(String),
+}

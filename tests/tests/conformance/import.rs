@@ -48,7 +48,7 @@ fn every_real_dump_has_the_expected_counts() {
             "after_completion": count(&|record| record.stage == Stage::After),
             "records_with_payload": count(&|record| held(record) > Some(0)),
             "non_contiguous_records": count(&|record| record.tensor().is_some_and(|t| !t.view.is_contiguous())),
-            "bin_bytes": summary.counts.payload_bytes,
+            "bin_bytes": Some(summary.counts.payload_bytes).filter(|&bytes| bytes > 0),
             "tasks_by_func": by_func,
         });
         for (key, value) in found.as_object().unwrap() {

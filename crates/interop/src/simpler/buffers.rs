@@ -21,6 +21,8 @@ pub(super) struct Buffers {
     /// The latest life of each address: its index in `list`, and its creator if that is known.
     current: HashMap<u64, (usize, Option<TaskId>)>,
     by_creator: HashMap<(u64, TaskId), usize>,
+    /// By tensor id, the buffers whose generation the file states.
+    stated: HashMap<u64, usize>,
 }
 
 /// What the consumers of one creator show of its outputs.
@@ -70,6 +72,12 @@ impl Buffers {
 
     fn used(&mut self, deps: &Deps, submit: &Submit, arg: &Arg, creator: Option<TaskId>) -> Option<usize> {
         let allocation = deps.allocation(arg)?;
+        if let Some(generation) = allocation.generation {
+            return Some(*self.stated.entry(arg.used?.tensor).or_insert_with(|| {
+                self.list.push(Buffer::new(DeviceAddr(allocation.addr), generation, allocation.bytes));
+                self.list.len() - 1
+            }));
+        }
         let current = self.current.get(&allocation.addr).copied();
         let known = match (creator, current) {
             (Some(creator), _) => self.by_creator.get(&(allocation.addr, creator)).copied(),

@@ -61,6 +61,8 @@ pub(super) struct Use {
 pub(super) struct Allocation {
     pub(super) addr: u64,
     pub(super) bytes: Option<u64>,
+    /// Our own addition, which leaves nothing to work out.
+    pub(super) generation: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -137,6 +139,7 @@ struct TensorEntry {
     buffer_addr: Number,
     dtype: Option<Named<AnyDType>>,
     buffer_numel: Option<Number>,
+    generation: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -204,7 +207,7 @@ impl Deps {
         let dtype = entry.dtype.map(|Named(AnyDType(dtype))| dtype).filter(|&dtype| dtype != DType::Unknown);
         let bytes =
             dtype.zip(entry.buffer_numel).and_then(|(dtype, numel)| numel.0.checked_mul(dtype.size() as u64));
-        self.tensors.insert(entry.tensor_id.0, Allocation { addr: entry.buffer_addr.0, bytes });
+        self.tensors.insert(entry.tensor_id.0, Allocation { addr: entry.buffer_addr.0, bytes, generation: entry.generation });
     }
 
     fn add_edge(&mut self, entry: &EdgeEntry) {

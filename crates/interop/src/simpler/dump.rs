@@ -110,13 +110,13 @@ impl Dump {
 
     fn list_tasks(&mut self) {
         let clues = std::mem::take(&mut self.manifest.kernels);
-        let whole = self.manifest.dropped == 0 && self.manifest.unread() == 0 && !self.manifest.cut;
+        let repeats_are_blocks = self.manifest.repeats_are_blocks();
         let rows = self.manifest.rows.chunk_by(|a, b| a.task == b.task);
         self.tasks.reserve_exact(rows.clone().count());
         for (rows, clues) in rows.zip(clues.chunk_by(|a, b| a.0 == b.0)) {
             let mut task = Task::new(rows[0].task);
             task.kernels = kernels(clues.iter().map(|&(_, clue)| clue));
-            if whole && matches!(clues[0].1, KernelClue::All([Some(_), ..])) {
+            if repeats_are_blocks && matches!(clues[0].1, KernelClue::All([Some(_), ..])) {
                 task.blocks = repeats(rows);
             }
             self.tasks.push(task);
@@ -284,7 +284,7 @@ impl Dump {
                 }
             };
             let mut record = Record::new(row.task, row.slot, row.stage, row.role, value);
-            record.ambiguous = row.ambiguous;
+            (record.ambiguous, record.partial) = (row.ambiguous, row.partial);
             let repeated = records.last().filter(|last| (last.stage, last.slot) == (row.stage, row.slot));
             record.copy = repeated.map_or(0, |last| last.copy + 1);
             records.push(record);

@@ -26,6 +26,8 @@ pub(super) struct Manifest {
     /// How many records the writer meant to list.
     total: Option<u64>,
     has_records: bool,
+    /// Our own addition: the writer did not repeat records once a block.
+    repeats_mislead: bool,
     /// The file ends before its last brace.
     pub(super) cut: bool,
     unreadable: u64,
@@ -78,6 +80,7 @@ impl Manifest {
             "bin_file" => self.bin_file = Some(json.value()?),
             "bin_format" => json.object(check_format)?,
             "dump_args_level" => self.level = number(json)?,
+            "repeats_are_blocks" => self.repeats_mislead = !json.value::<bool>()?,
             "dropped_records" => self.dropped = number(json)?.unwrap_or(0),
             "total_args" | "total_tensors" => self.total = number(json)?,
             _ => json.skip()?,
@@ -119,6 +122,11 @@ impl Manifest {
             return self.unreadable;
         }
         self.total.unwrap_or(0).saturating_sub(self.rows.len() as u64).max(self.unreadable)
+    }
+
+    /// Whether counting a record's repeats gives its task's block count: not if any could be missing.
+    pub(super) fn repeats_are_blocks(&self) -> bool {
+        !self.repeats_mislead && !self.cut && self.dropped == 0 && self.unreadable == 0
     }
 
     /// What is wrong with the file, whose name is `name`.

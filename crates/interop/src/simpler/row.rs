@@ -35,6 +35,9 @@ pub(super) struct Entry {
     offsets: Option<Dims>,
     #[serde(default)]
     arg_index_ambiguous: bool,
+    /// Our own addition: taken while the task was still running.
+    #[serde(default)]
+    partial: bool,
     bin_offset: Option<Number>,
     bin_size: Option<Number>,
     #[serde(default)]
@@ -74,6 +77,7 @@ pub(super) struct Row {
     pub(super) stage: Stage,
     pub(super) role: Role,
     pub(super) ambiguous: bool,
+    pub(super) partial: bool,
     pub(super) value: RowValue,
 }
 
@@ -204,7 +208,7 @@ impl Entry {
         let slot = Slot::new(index).ok_or_else(too_large)?;
         let value = if self.is_scalar() { self.scalar()? } else { self.tensor(slot, layouts)? };
         let (Named(stage), Named(role)) = (self.stage, self.role);
-        Ok(Row { task: self.task(), slot, stage, role, ambiguous: self.arg_index_ambiguous, value })
+        Ok(Row { task: self.task(), slot, stage, role, ambiguous: self.arg_index_ambiguous, partial: self.partial, value })
     }
 
     fn tensor(&self, slot: Slot, layouts: &mut Layouts) -> Result<RowValue, Fault> {

@@ -1,11 +1,128 @@
 //! `argtape export`.
 
-use crate::cli::{Console, Outcome};
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::str::FromStr;
 
-/// Not built yet
+use argtape_abi::Slot;
+use argtape_format::{KernelRef, text};
+
+use crate::cli::filters::Filters;
+use crate::cli::{Console, Exit, Outcome};
+use crate::export::{Chip, Format, Msprof, Options, export};
+
+/// Write a capture, or a part of it, in another format
+///
+/// A payload that is damaged, lost or truncated is skipped and reported, and the exit code is then 1.
 #[derive(Debug, clap::Args)]
-pub(in crate::cli) struct Args {}
+#[command(after_help = "Examples:
+  argtape export run.tape --format npy --task 2 -o tensors
+  argtape export outputs/run --format tape -o run.tape
+  argtape export run.tape --format perfetto -o trace.json
+  argtape export run.tape --format msprof --task 2 --kernel 0=qk.cpp -o case")]
+pub(in crate::cli) struct Args {
+    /// A tape, a simpler dump or a folder of ranks
+    capture: PathBuf,
+    /// What to write
+    #[arg(long, ignore_case = true)]
+    format: Kind,
+    /// The file or folder to write
+    #[arg(short, long, value_name = "PATH")]
+    output: PathBuf,
+    /// Replace an existing output
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    msprof: MsprofFlags,
+}
 
-pub(super) fn run(_args: Args, _console: &mut Console) -> Outcome {
-    Err(crate::Error::Usage("`export` is not built yet".into()).into())
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    /// A folder with one .npy file a payload
+    Npy,
+    /// A folder with one .bin file a payload: the bare elements
+    Raw,
+    /// One file with one tensor a payload
+    Safetensors,
+    /// A run folder as simpler writes it
+    Simpler,
+    /// A tape
+    Tape,
+    /// A workspace that runs one task under `msprof op simulator`
+    Msprof,
+    /// The timeline, as a JSON trace for Perfetto
+    Perfetto,
+}
+
+#[derive(Debug, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "For --format msprof")]
+struct MsprofFlags {
+    /// The source of a kernel that the task runs; repeatable
+    #[arg(long, value_name = "ID=SOURCE", value_parser = pair::<KernelRef, PathBuf>)]
+    kernel: Vec<(KernelRef, PathBuf)>,
+    /// Override a scalar, or a tensor with @file.npy or one value for all its elements; repeatable
+    #[arg(long, value_name = "SLOT=VALUE", value_parser = pair::<Slot, String>)]
+    set_arg: Vec<(Slot, String)>,
+    /// Use zeros for inputs that were not captured whole
+    #[arg(long)]
+    zero_fill: bool,
+    /// When the vendor's simulator gives up, 1 to 2880 [default: 120]
+    #[arg(long, value_name = "MINUTES")]
+    msprof_timeout: Option<u32>,
+    /// The chip to simulate [default: the capture's, else a2a3]
+    #[arg(short, long, value_name = "a2a3|a5")]
+    platform: Option<Chip>,
+    /// Which of the task's blocks runs [default: 0]
+    #[arg(long, value_name = "N")]
+    block: Option<u32>,
+}
+
+fn pair<K: FromStr<Err: Display>, V: From<String>>(text: &str) -> Result<(K, V), String> {
+    let (key, value) = text.split_once('=').ok_or("expected `=` between the two parts")?;
+    Ok((key.parse().map_err(|error: K::Err| error.to_string())?, value.to_owned().into()))
+}
+
+impl Kind {
+    fn with(self, flags: MsprofFlags) -> crate::Result<Format> {
+        Ok(match self {
+            Self::Msprof => {
+                let mut msprof = Msprof::default();
+                (msprof.kernels, msprof.set_args, msprof.zero_fill) = (flags.kernel, flags.set_arg, flags.zero_fill);
+                msprof.timeout_minutes = flags.msprof_timeout.unwrap_or(msprof.timeout_minutes);
+                (msprof.chip, msprof.block) = (flags.platform, flags.block.unwrap_or(0));
+                Format::Msprof(msprof)
+            }
+            _ if flags != MsprofFlags::default() => {
+                let flags = "--kernel, --set-arg, --zero-fill, --msprof-timeout, --platform and --block";
+                return Err(crate::Error::Usage(format!("{flags} go only with --format msprof")));
+            }
+            Self::Npy => Format::Npy,
+            Self::Raw => Format::Raw,
+            Self::Safetensors => Format::Safetensors,
+            Self::Simpler => Format::Simpler,
+            Self::Tape => Format::Tape,
+            Self::Perfetto => Format::Perfetto,
+        })
+    }
+}
+
+pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
+    let mut options = Options::new(args.format.with(args.msprof)?);
+    (options.filter, options.force) = (args.filters.into(), args.force);
+    let capture = console.open(&args.capture)?;
+    let exported = console.with_progress("Exporting", |progress| export(&capture, &args.output, &options, progress))?;
+    exported.warnings.iter().for_each(|warning| console.warn(warning));
+    console.print(&exported)?;
+
+    let (source, output) = (text::shell_word(args.capture.display()), text::shell_word(args.output.display()));
+    match args.format {
+        _ if !exported.skipped.is_empty() => console.next(format_args!("check {source}"))?,
+        Kind::Tape | Kind::Simpler => console.next(format_args!("info {output}"))?,
+        Kind::Msprof => console.say(format_args!("\nNext: CANN_HOME=/path/to/toolkit bash {output}/run_collect.sh"))?,
+        Kind::Perfetto => console.say(format_args!("\nNext: open {output} at https://ui.perfetto.dev"))?,
+        Kind::Npy | Kind::Raw | Kind::Safetensors => console.next(format_args!("ls {source}"))?,
+    }
+    Ok(Exit::found_if(!exported.skipped.is_empty()))
 }

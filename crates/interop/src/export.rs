@@ -1,0 +1,196 @@
+//! Writing a capture, or a part of it, in another format.
+//!
+//! An output appears whole or not at all. Its files are named by numbers alone, never by text from
+//! the capture, and payloads pass through one piece at a time.
+
+mod msprof;
+mod outcome;
+mod payload_files;
+mod perfetto;
+mod safetensors;
+mod sidecars;
+mod simpler;
+mod sink;
+mod tape;
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+
+use argtape_format::{Capture, Filter, Output, Progress, Run};
+
+pub use self::msprof::{Chip, Msprof};
+pub use self::outcome::{Exported, Skipped};
+use self::sink::{Job, Sink};
+use crate::{Error, Result};
+
+/// What to write.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Format {
+    /// A folder with one `.npy` file a payload.
+    Npy,
+    /// A folder with one `.bin` file a payload: the bare elements, row-major and little-endian.
+    Raw,
+    /// One file with one tensor a payload.
+    Safetensors,
+    /// A run folder as simpler writes it.
+    Simpler,
+    /// A tape.
+    Tape,
+    /// A folder that builds one task and runs it under `msprof op simulator`.
+    Msprof(Msprof),
+    /// A timeline, as a JSON trace that Perfetto opens.
+    Perfetto,
+}
+
+impl Format {
+    /// The name that the command line uses.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Npy => "npy",
+            Self::Raw => "raw",
+            Self::Safetensors => "safetensors",
+            Self::Simpler => "simpler",
+            Self::Tape => "tape",
+            Self::Msprof(_) => "msprof",
+            Self::Perfetto => "perfetto",
+        }
+    }
+}
+
+/// How to export.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// The format.
+    pub format: Format,
+    /// The part of the capture to write.
+    pub filter: Filter,
+    /// Replace an existing output. In a folder, only files of the same names are replaced.
+    pub force: bool,
+}
+
+impl Options {
+    /// The whole capture, to a path that is free.
+    pub fn new(format: Format) -> Self {
+        Self { format, filter: Filter::default(), force: false }
+    }
+}
+
+/// Writes `capture` to `path`. Each of several runs goes into a folder `rank<r>/d<k>`, except on a
+/// timeline, which shows them all.
+///
+/// A payload that is damaged, lost or truncated is no error: it is listed in [`Exported::skipped`].
+pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Progress) -> Result<Exported> {
+    spare_the_source(capture, path, &options.format)?;
+    let output = Output::new(path, options.force)?;
+    let exported = Exported::new(options.format.name(), path);
+    let mut job = Job { filter: &options.filter, progress, exported, piece: Vec::new() };
+    let staged = output.path();
+    let written = match &options.format {
+        Format::Npy => each_run::<payload_files::Npy>(capture, &staged, &mut job),
+        Format::Raw => each_run::<payload_files::Raw>(capture, &staged, &mut job),
+        Format::Safetensors => each_run::<safetensors::Safetensors>(capture, &staged, &mut job),
+        Format::Simpler => each_run::<simpler::Simpler>(capture, &staged, &mut job),
+        Format::Tape => each_run::<tape::Tape>(capture, &staged, &mut job),
+        Format::Msprof(msprof) => msprof::write(capture, &staged, msprof, &mut job),
+        Format::Perfetto => perfetto::write(capture, &staged, &mut job),
+    };
+    written.map_err(|error| with_final_path(error, &staged, path))?;
+    output.commit()?;
+    Ok(job.exported)
+}
+
+/// Refuses an output that would replace a file of the capture, which `force` is not meant to allow.
+fn spare_the_source(capture: &Capture, path: &Path, format: &Format) -> Result<()> {
+    let Ok(destination) = path.canonicalize() else { return Ok(()) };
+    let replaced = |run: &Run| {
+        let Ok(source) = run.path().canonicalize() else { return false };
+        let is_dump = run.summary().format == crate::simpler::Dump::FORMAT;
+        let within = source.starts_with(&destination);
+        source == destination
+            || (is_dump && destination == source.with_file_name("args.bin"))
+            || (within && matches!((format, is_dump), (Format::Simpler, true) | (Format::Tape, false)))
+    };
+    match capture.runs().iter().find(|run| replaced(run)) {
+        Some(_) => Err(Error::Request(format!("{} holds the capture that is being read; choose another output", path.display()))),
+        None => Ok(()),
+    }
+}
+
+/// The staging folder is gone by the time that anyone reads the error.
+fn with_final_path(mut error: Error, staged: &Path, destination: &Path) -> Error {
+    use argtape_format::Error::{Invalid, Io};
+    if let Error::File(Io { path, .. } | Invalid { path, .. }) = &mut error
+        && let Ok(inner) = path.strip_prefix(staged)
+    {
+        *path = destination.iter().chain(inner).collect();
+    }
+    error
+}
+
+fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<'_>) -> Result<()> {
+    let filter = job.filter;
+    let runs: Vec<&Run> = capture.runs().iter().filter(|run| filter.allows_run(run)).collect();
+    let in_folders = if S::FILE.is_some() { runs.len() > 1 } else { capture.runs().len() > 1 };
+    let start = |run: &Run| {
+        if !in_folders {
+            return S::create(staged, run, filter);
+        }
+        let folder = staged.join(format!("rank{}/d{}", run.rank(), run.dispatch()));
+        fs::create_dir_all(&folder).map_err(argtape_format::Error::io(&folder))?;
+        S::create(&S::FILE.map_or(folder.clone(), |name| folder.join(name)), run, filter)
+    };
+    for run in &runs {
+        job.progress.expect(expected_tasks(run, filter)?);
+    }
+
+    let mut started = HashSet::new();
+    let mut open: Option<(Run, S)> = None;
+    filter.for_each(capture, |run, task, records| {
+        if started.insert((run.rank(), run.dispatch())) {
+            if let Some((earlier, sink)) = open.take() {
+                sink.finish(&earlier, job)?;
+            }
+            open = Some((run.clone(), start(run)?));
+        }
+        job.exported.tasks += 1;
+        job.exported.records += records.len() as u64;
+        open.as_mut().map_or(Ok(()), |(_, sink)| sink.task(run, task, records, job))
+    })?;
+    if let Some((run, sink)) = open {
+        sink.finish(&run, job)?;
+    }
+    // A run with no tasks is still a run of the capture.
+    for run in runs.into_iter().filter(|run| !started.contains(&(run.rank(), run.dispatch()))) {
+        if !picks_tasks(filter) && !picks_records(filter) {
+            start(run)?.finish(run, job)?;
+        }
+    }
+
+    if S::PAYLOADS_ONLY && job.exported.payloads == 0 && job.exported.skipped.is_empty() {
+        let path = capture.path().display();
+        return Err(Error::Request(match job.exported.not_captured {
+            0 => format!("nothing to export: no record chosen from {path} is a tensor"),
+            count => format!("nothing to export: {path} has no payload for any of the {count} tensors chosen"),
+        }));
+    }
+    Ok(())
+}
+
+fn expected_tasks(run: &Run, filter: &Filter) -> Result<u64> {
+    Ok(match filter.tasks.len() {
+        0 if filter.funcs.is_empty() => run.summary().counts.tasks,
+        0 => run.tasks()?.iter().filter(|task| filter.allows_task(task, run.meta())).count() as u64,
+        named => named as u64,
+    })
+}
+
+fn picks_tasks(filter: &Filter) -> bool {
+    !(filter.tasks.is_empty() && filter.funcs.is_empty())
+}
+
+fn picks_records(filter: &Filter) -> bool {
+    !(filter.slots.is_empty() && filter.stages.is_empty() && filter.roles.is_empty())
+}

@@ -1,0 +1,164 @@
+//! `msprof`: a workspace that runs one task on the vendor's cycle-accurate simulator.
+
+mod arguments;
+mod kernels;
+
+use std::fs;
+use std::ops::RangeInclusive;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use argtape_abi::Slot;
+use argtape_format::{Capture, KernelRef, Run, Task, text};
+
+use self::arguments::Arguments;
+use super::picks_records;
+use super::sink::{Job, Out};
+use crate::{Error, Result};
+
+/// What goes into a workspace beside the recorded task.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Msprof {
+    /// The source file of each kernel that the task runs.
+    pub kernels: Vec<(KernelRef, PathBuf)>,
+    /// New values by slot: a number for a scalar or for every element of a tensor, or `@file.npy`.
+    pub set_args: Vec<(Slot, String)>,
+    /// Use zeros for inputs that were not captured whole, rather than fail.
+    pub zero_fill: bool,
+    /// When the vendor's simulator gives up; within [`Msprof::TIMEOUT_MINUTES`].
+    pub timeout_minutes: u32,
+    /// The chip to simulate; by default the capture's, else a2a3.
+    pub chip: Option<Chip>,
+    /// Which of the task's blocks runs.
+    pub block: u32,
+    /// The text of `argtape.h`, for kernels that include it.
+    pub header: Option<&'static str>,
+}
+
+impl Msprof {
+    /// The time-outs that `msprof` accepts.
+    pub const TIMEOUT_MINUTES: RangeInclusive<u32> = 1..=2880;
+}
+
+impl Default for Msprof {
+    fn default() -> Self {
+        Self { kernels: Vec::new(), set_args: Vec::new(), zero_fill: false, timeout_minutes: 120, chip: None, block: 0, header: None }
+    }
+}
+
+/// A chip that the vendor's simulator models.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Chip {
+    /// A2 and A3.
+    A2a3,
+    /// A5.
+    A5,
+}
+
+impl std::str::FromStr for Chip {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_ascii_lowercase().trim_end_matches("sim") {
+            "a2a3" => Ok(Self::A2a3),
+            "a5" => Ok(Self::A5),
+            _ => Err(Error::Request("expected a2a3 or a5".into())),
+        }
+    }
+}
+
+impl Chip {
+    /// What the templates call it.
+    fn names(self) -> [(&'static str, &'static str); 5] {
+        let names = match self {
+            Self::A2a3 => ["a2a3", "dav_2201", "dav-c220", "220", "PTO_NPU_ARCH_A2A3"],
+            Self::A5 => ["a5", "dav_3510", "dav-c310", "310", "PTO_NPU_ARCH_A5"],
+        };
+        let keys = ["@CHIP@", "@SOC@", "@CORE_ARCH@", "@CORE_NUMBER@", "@PTO_ARCH@"];
+        std::array::from_fn(|at| (keys[at], names[at]))
+    }
+
+    /// The memory past which a case gets a warning. The vendor gives no figure, only a time to stay
+    /// under; its a5 model is by far the slower.
+    fn large_case_bytes(self) -> u64 {
+        match self {
+            Self::A2a3 => 16 << 20,
+            Self::A5 => 4 << 20,
+        }
+    }
+}
+
+pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mut Job<'_>) -> Result<()> {
+    if !Msprof::TIMEOUT_MINUTES.contains(&options.timeout_minutes) {
+        let (least, most) = Msprof::TIMEOUT_MINUTES.into_inner();
+        return Err(Error::Request(format!("--msprof-timeout is {} minutes; it must be {least} to {most}", options.timeout_minutes)));
+    }
+    let (run, task) = the_task(capture, job)?;
+    let chip = options.chip.or_else(|| run.meta().platform.as_ref()?.parse().ok()).unwrap_or_else(|| {
+        job.exported.notes.push("the capture does not name its chip, so this is for a2a3; see --platform".into());
+        Chip::A2a3
+    });
+    let blocks = task.blocks.unwrap_or(1);
+    if options.block >= blocks.max(1) {
+        return Err(Error::Request(format!("--block is {}, but task {} has {}", options.block, task.id, text::count(blocks.into(), "block"))));
+    }
+    match task.blocks {
+        None => job.exported.warnings.push("the capture does not tell the task's block count; 1 is assumed".into()),
+        Some(0 | 1) => {}
+        Some(_) => job.exported.notes.push(format!("block {} of {blocks} runs; see --block", options.block)),
+    }
+
+    let (includes, calls) = kernels::write(folder, &run, &task, options, job)?;
+    let arguments = Arguments::restore(folder, &run, &task, options, job)?;
+    if arguments.bytes() > chip.large_case_bytes() {
+        job.exported.warnings.push(format!(
+            "this case takes {} of device memory, which may be too large for the cycle-accurate model: above \
+             about {} expect hours, or a time-out and no trace. Cut it down: record smaller shapes with the \
+             same tiles, or lower a loop count to 3 or 4 with --set-arg (see docs/msprof.md)",
+            text::size(arguments.bytes()),
+            text::size(chip.large_case_bytes()),
+        ));
+    }
+
+    let values = [
+        ("@TASK@", task.id.to_string()),
+        ("@BLOCK@", options.block.to_string()),
+        ("@BLOCKS@", blocks.to_string()),
+        ("@TIMEOUT@", options.timeout_minutes.to_string()),
+        ("@INCLUDES@", includes),
+        ("@CALLS@", calls),
+        ("@ARGUMENTS@", arguments.to_string()),
+    ];
+    for (name, template) in [
+        ("replay_host.cpp", include_str!("../../templates/replay_host.cpp.in")),
+        ("replay_kernel.cpp", include_str!("../../templates/replay_kernel.cpp.in")),
+        ("replay_launch.cpp", include_str!("../../templates/replay_launch.cpp.in")),
+        ("CMakeLists.txt", include_str!("../../templates/CMakeLists.txt.in")),
+        ("run_collect.sh", include_str!("../../templates/run_collect.sh.in")),
+    ] {
+        let values = values.iter().map(|(key, value)| (*key, value.as_str())).chain(chip.names());
+        Out::save(&folder.join(name), values.fold(template.to_owned(), |text, (key, value)| text.replace(key, value)))?;
+    }
+    let script = folder.join("run_collect.sh");
+    fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).map_err(argtape_format::Error::io(&script))?;
+    job.exported.tasks = 1;
+    Ok(())
+}
+
+fn the_task(capture: &Capture, job: &Job<'_>) -> Result<(Run, Task)> {
+    if picks_records(job.filter) {
+        return Err(Error::Request("a workspace holds every argument of its task, so --slot, --stage and --role do not apply".into()));
+    }
+    let mut found: Option<(Run, Task)> = None;
+    job.filter.for_each(capture, |run, task, _| match found.replace((run.clone(), task.clone())) {
+        None => Ok(()),
+        Some((other_run, other)) => Err(Error::Request(format!(
+            "a workspace holds one task, and several are chosen; pick one, such as --task {}{}",
+            other.id,
+            other_run.place().flags()
+        ))),
+    })?;
+    found.ok_or_else(|| Error::Request(format!("{} has no tasks", capture.path().display())))
+}

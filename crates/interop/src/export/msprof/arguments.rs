@@ -1,0 +1,217 @@
+//! A task's arguments, as files and as the table from which the host program rebuilds them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use argtape_abi::{DType, Scalar, Slot, Stage, TensorDescriptor, View};
+use argtape_format::{Buffer, Coverage, PIECE_BYTES, Payload, Precision, Record, Run, Task, Tensor, Value, text};
+use argtape_numeric::{Number, parse_scalar};
+
+use super::Msprof;
+use crate::export::sink::{Job, Out, shape};
+use crate::{Error, Result, tensors};
+
+/// Where a tensor's first contents come from, in the order in which they are laid down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Contents {
+    Zeros,
+    Recorded,
+    Set,
+}
+
+struct Placed {
+    slot: Slot,
+    buffer: usize,
+    view: View,
+    contents: Contents,
+    written: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Arguments {
+    /// Each buffer as the capture knows it, and its size.
+    buffers: Vec<(Option<Buffer>, u64)>,
+    tensors: Vec<Placed>,
+    scalars: Vec<(Slot, Scalar)>,
+}
+
+fn slots(slots: &[Slot]) -> String {
+    format!("{} {}", if slots.len() == 1 { "slot" } else { "slots" }, text::list(slots, usize::MAX))
+}
+
+impl Arguments {
+    /// Writes `inputs/` and `recorded/` in `folder`.
+    pub(super) fn restore(folder: &Path, run: &Run, task: &Task, options: &Msprof, job: &mut Job<'_>) -> Result<Self> {
+        let records = run.records(task.id)?;
+        let refuse = |why: String| Error::Request(format!("{}task {} cannot be restored: {why}", run.place(), task.id));
+        let missing: Vec<Slot> = Coverage::of(&records).missing_arguments(task).iter().collect();
+        if !missing.is_empty() {
+            return Err(refuse(format!("{} has no record of {}", run.path().display(), slots(&missing))));
+        }
+        let mut by_slot = BTreeMap::<Slot, Vec<&Record>>::new();
+        records.iter().for_each(|record| by_slot.entry(record.slot).or_default().push(record));
+        if let Some((slot, _)) = options.set_args.iter().find(|(slot, _)| !by_slot.contains_key(slot)) {
+            let has = text::count(by_slot.len() as u64, "argument");
+            return Err(Error::Request(format!("--set-arg {slot}: task {} has only {has}", task.id)));
+        }
+        job.exported.records = records.len() as u64;
+        job.progress.expect(by_slot.len() as u64);
+
+        let (mut arguments, mut rounded, mut lacking) = (Self::default(), Vec::new(), Vec::new());
+        for (&slot, records) in &by_slot {
+            let record = records[0];
+            if record.dtype() == DType::Unknown {
+                return Err(refuse(format!("the dtype of slot {slot} is unknown")));
+            }
+            let set = options.set_args.iter().rfind(|(set, _)| *set == slot).map(|(_, value)| value.as_str());
+            match &record.value {
+                Value::Scalar(scalar, precision) => {
+                    rounded.extend((set.is_none() && *precision != Precision::Exact).then_some(slot));
+                    arguments.scalars.push((slot, set.map_or(Ok(*scalar), |value| number(record, value))?));
+                }
+                Value::Tensor(tensor) => {
+                    let input = folder.join(format!("inputs/slot_{slot}.bin"));
+                    let contents = match set {
+                        Some(value) => set_tensor(&input, record, tensor, value).map(|()| Contents::Set)?,
+                        None => match save_input(&input, run, records, job)? {
+                            None => Contents::Recorded,
+                            Some(why) => {
+                                lacking.extend(records.iter().any(|record| record.role.reads()).then_some((slot, why)));
+                                Contents::Zeros
+                            }
+                        },
+                    };
+                    let after = records.iter().find(|record| record.stage == Stage::After && !record.partial);
+                    if let Some(after) = after {
+                        save(&folder.join(format!("recorded/slot_{slot}.bin")), run, after, job)?;
+                    }
+                    let (buffer, written) = (arguments.buffer(tensor), records.iter().any(|record| record.role.writes()));
+                    arguments.tensors.push(Placed { slot, buffer, view: tensor.view, contents, written });
+                }
+            }
+            job.progress.advance(1)?;
+        }
+        if !lacking.is_empty() && !options.zero_fill {
+            let reasons = text::list(lacking.iter().map(|(slot, why)| format!("slot {slot} ({why})")), 8);
+            return Err(refuse(format!("it reads {reasons}; pass --zero-fill to use zeros, or --set-arg SLOT=@file.npy")));
+        }
+        job.exported.zero_filled = lacking.into_iter().map(|(slot, _)| slot).collect();
+        arguments.tensors.sort_by_key(|placed| placed.contents);
+        arguments.warn(&rounded, job);
+        Ok(arguments)
+    }
+
+    fn warn(&self, rounded: &[Slot], job: &mut Job<'_>) {
+        let exported = &mut job.exported;
+        if !exported.zero_filled.is_empty() {
+            let warning = "a kernel that takes a loop count or an index from a zero-filled tensor runs another path, often a falsely fast one";
+            exported.warnings.push(warning.into());
+        }
+        if !rounded.is_empty() {
+            exported.notes.push(format!("the dump gives {} to six digits only; --set-arg sets the true value", slots(rounded)));
+        }
+        let unknown = |placed: &&Placed| self.buffers[placed.buffer].0.is_none();
+        if self.tensors.iter().filter(unknown).count() > 1 {
+            exported.notes.push("the capture does not tell which tensors share a buffer, so some get their own".into());
+        }
+    }
+
+    /// The index of the tensor's buffer, grown to hold it.
+    fn buffer(&mut self, tensor: &Tensor) -> usize {
+        let identity = |buffer: Option<Buffer>| buffer.map(|buffer| buffer.identity());
+        let shared = self.buffers.iter().position(|&(known, _)| known.is_some() && identity(known) == identity(tensor.buffer));
+        let index = shared.unwrap_or_else(|| {
+            self.buffers.push((tensor.buffer, tensor.buffer.and_then(|buffer| buffer.bytes).unwrap_or(0)));
+            self.buffers.len() - 1
+        });
+        self.buffers[index].1 = self.buffers[index].1.max(tensor.view.span().end);
+        index
+    }
+
+    /// The device memory that the case takes.
+    pub(super) fn bytes(&self) -> u64 {
+        self.buffers.iter().fold(0, |sum, &(_, bytes)| sum.saturating_add(bytes))
+    }
+}
+
+fn number(record: &Record, value: &str) -> Result<Scalar> {
+    parse_scalar(record.dtype(), value).map_err(|error| Error::Request(format!("--set-arg {}: {error}", record.slot)))
+}
+
+fn set_tensor(path: &Path, record: &Record, tensor: &Tensor, value: &str) -> Result<()> {
+    if let Some(file) = value.strip_prefix('@') {
+        return Out::save(path, tensors::load_as(Path::new(file), record.dtype(), &shape(record))?.bytes());
+    }
+    let (size, mut bits) = (record.dtype().size(), number(record, value)?.bits());
+    if record.dtype().values_per_element() == 2 {
+        bits |= bits << 4;
+    }
+    let piece = bits.to_le_bytes()[..size].repeat(PIECE_BYTES / size);
+    let mut out = Out::create(path)?;
+    while out.len() < tensor.view.bytes() {
+        out.bytes(&piece[..(tensor.view.bytes() - out.len()).min(PIECE_BYTES as u64) as usize])?;
+    }
+    out.close()
+}
+
+/// Saves one slot's bytes before dispatch, or says why there are none.
+fn save_input(path: &Path, run: &Run, records: &[&Record], job: &mut Job<'_>) -> Result<Option<String>> {
+    let before = || records.iter().copied().filter(|record| record.stage == Stage::Before);
+    // Of simpler's copies, one for each block, the first in the file is most often the earliest.
+    let position = |record: &&Record| Run::whole(record).map_or(u64::MAX, |stored| stored.piece(0).map_or(0, |(at, _)| at));
+    let Some(record) = before().min_by_key(position) else { return Ok(Some("it was not recorded before dispatch".into())) };
+    let lack = save(path, run, record, job)?;
+    if lack.is_none() && before().count() > 1 && records.iter().any(|record| record.role.writes()) {
+        let digest = run.digest(record)?;
+        if before().any(|copy| run.digest(copy).is_ok_and(|other| other != digest)) {
+            job.exported.warnings.push(format!(
+                "slot {} was recorded once a block while blocks ran, and the copies differ; the one restored may already hold some of the task's writes",
+                record.slot
+            ));
+        }
+    }
+    Ok(lack)
+}
+
+/// Saves a payload if it is whole, else says why not.
+fn save(path: &Path, run: &Run, record: &Record, job: &mut Job<'_>) -> Result<Option<String>> {
+    let payload = record.tensor().map_or(&Payload::None, |tensor| &tensor.payload);
+    let Payload::Full(stored) = payload else { return Ok(Some(payload.state().explain().into())) };
+    let mut out = Out::create(path)?;
+    match job.try_append(run, stored, &mut out)? {
+        None => out.close().map(|()| None),
+        Some(reason) => out.discard().map(|()| Some(format!("it is damaged: {reason}"))),
+    }
+}
+
+/// The three C++ tables.
+impl fmt::Display for Arguments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sizes = text::list(self.buffers.iter().map(|(_, bytes)| format!("{bytes}u")), usize::MAX);
+        writeln!(f, "const std::vector<uint64_t> buffer_bytes = {{{sizes}}};\n")?;
+        writeln!(f, "const std::vector<Tensor> tensors = {{")?;
+        for Placed { slot, buffer, view, contents, written } in &self.tensors {
+            let descriptor = TensorDescriptor::new(Default::default(), 0, view);
+            let dims = |dims: &[u32]| text::list(dims.iter().take(descriptor.ndim as usize).map(|dim| format!("{dim}u")), usize::MAX);
+            writeln!(
+                f,
+                "    {{{slot}, {buffer}, {}, {}, {}u, {{{}}}, {{{}}}, {}, {}, {written}}}, // {}",
+                descriptor.dtype,
+                view.dtype().size(),
+                descriptor.start_offset,
+                dims(&descriptor.shape),
+                dims(&descriptor.strides),
+                descriptor.contiguous != 0,
+                *contents != Contents::Zeros,
+                view.dtype(),
+            )?;
+        }
+        writeln!(f, "}};\n\nconst std::vector<Scalar> scalars = {{")?;
+        for &(slot, scalar) in &self.scalars {
+            let value = Number::from_scalar(scalar).map(|number| number.to_string()).unwrap_or_default();
+            writeln!(f, "    {{{slot}, {:#018x}u}}, // {} {value}", scalar.bits(), scalar.dtype())?;
+        }
+        write!(f, "}};")
+    }
+}

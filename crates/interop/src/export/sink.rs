@@ -1,0 +1,164 @@
+//! What every format's writer has in common.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use argtape_abi::{Slot, Stage, TaskId};
+use argtape_format::{Error, Filter, Payload, Progress, Record, Run, Stored, Task};
+
+use super::{Exported, Skipped};
+use crate::Result;
+
+/// Writes one run.
+pub(super) trait Sink: Sized {
+    /// For a format that is one file a run: its name in a `rank<r>/d<k>` folder.
+    const FILE: Option<&'static str> = None;
+    /// Whether the format holds nothing but payloads.
+    const PAYLOADS_ONLY: bool = false;
+
+    fn create(path: &Path, run: &Run, filter: &Filter) -> Result<Self>;
+
+    /// Takes one task. The progress advances by one when the task is written.
+    fn task(&mut self, run: &Run, task: &Task, records: Vec<Record>, job: &mut Job<'_>) -> Result<()>;
+
+    fn finish(self, run: &Run, job: &mut Job<'_>) -> Result<()>;
+}
+
+/// An export under way.
+pub(super) struct Job<'a> {
+    pub(super) filter: &'a Filter,
+    pub(super) progress: &'a Progress,
+    pub(super) exported: Exported,
+    pub(super) piece: Vec<u8>,
+}
+
+impl Job<'_> {
+    pub(super) fn skip(&mut self, run: &Run, (task, slot, stage): (TaskId, Slot, Stage), reason: String) {
+        self.exported.skipped.push(Skipped { place: run.place(), task, slot, stage, reason });
+    }
+
+    /// The record's whole payload. A tensor that has none is counted or reported.
+    pub(super) fn whole<'r>(&mut self, run: &Run, record: &'r Record) -> Option<&'r Stored> {
+        match &record.tensor()?.payload {
+            Payload::Full(stored) => return Some(stored),
+            Payload::None | Payload::Fingerprint(_) | Payload::Evicted => self.exported.not_captured += 1,
+            other => {
+                let cause = other.cause().map(|cause| format!(": {cause}")).unwrap_or_default();
+                self.skip(run, key(record), format!("{}{cause}", other.state().explain()));
+            }
+        }
+        None
+    }
+
+    /// Appends `stored` to `out`. If it turns out damaged, reports that, takes back what was written
+    /// of it, and returns false.
+    pub(super) fn append(&mut self, run: &Run, record: &Record, stored: &Stored, out: &mut Out) -> Result<bool> {
+        let damage = self.try_append(run, stored, out)?;
+        let intact = damage.is_none();
+        damage.into_iter().for_each(|reason| self.skip(run, key(record), format!("it is damaged: {reason}")));
+        Ok(intact)
+    }
+
+    /// As [`Job::append`], but the damage is returned.
+    pub(super) fn try_append(&mut self, run: &Run, stored: &Stored, out: &mut Out) -> Result<Option<String>> {
+        let start = out.len;
+        for index in 0..stored.piece_count() {
+            match run.read_piece(stored, index, &mut self.piece) {
+                Err(Error::Damaged { reason, .. }) => return out.truncate(start).map(|()| Some(reason)),
+                other => other?,
+            }
+            out.bytes(&self.piece)?;
+            self.progress.advance(0)?;
+        }
+        self.exported.payloads += 1;
+        self.exported.payload_bytes += stored.bytes();
+        Ok(None)
+    }
+
+    /// Says once that formats which hold only payloads cannot flag an unfinished output.
+    pub(super) fn mind_partial(&mut self, record: &Record) {
+        const WARNING: &str = "some outputs were taken while their tasks were still running; `ls` flags them as partial";
+        if record.partial && self.exported.warnings.iter().all(|warning| warning != WARNING) {
+            self.exported.warnings.push(WARNING.into());
+        }
+    }
+}
+
+pub(super) fn key(record: &Record) -> (TaskId, Slot, Stage) {
+    (record.task, record.slot, record.stage)
+}
+
+/// What a payload is called: `0x0000000000000002_before_0`, and `_copy1` after it for a repeat.
+pub(super) fn payload_name(record: &Record) -> String {
+    let name = format!("{}_{}_{}", record.task, record.stage, record.slot);
+    if record.copy == 0 { name } else { format!("{name}_copy{}", record.copy) }
+}
+
+/// The record's shape, as tensor files count it.
+pub(super) fn shape(record: &Record) -> Vec<u64> {
+    record.tensor().map_or_else(Vec::new, |tensor| tensor.view.shape().iter().map(|&len| len.into()).collect())
+}
+
+/// A new file, whose errors name it.
+pub(super) struct Out {
+    file: BufWriter<File>,
+    path: PathBuf,
+    len: u64,
+}
+
+impl Out {
+    /// Creates the file, and the folders above it.
+    pub(super) fn create(path: &Path) -> Result<Self> {
+        let file = File::create(path).or_else(|error| match path.parent() {
+            Some(parent) if error.kind() == io::ErrorKind::NotFound => {
+                std::fs::create_dir_all(parent).and_then(|()| File::create(path))
+            }
+            _ => Err(error),
+        });
+        Ok(Self { file: BufWriter::with_capacity(64 << 10, file.map_err(Error::io(path))?), path: path.to_owned(), len: 0 })
+    }
+
+    /// Writes a small file whole.
+    pub(super) fn save(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+        let mut out = Self::create(path)?;
+        out.bytes(contents.as_ref())?;
+        out.close()
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub(super) fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        self.len += bytes.len() as u64;
+        Ok(self.file.write_all(bytes).map_err(Error::io(&self.path))?)
+    }
+
+    /// Writes one element of a JSON array on a line of its own, after a comma unless it is the `first`.
+    pub(super) fn element(&mut self, first: bool, element: impl ToString) -> Result<()> {
+        self.bytes(if first { b"\n    " } else { b",\n    " })?;
+        self.bytes(element.to_string().as_bytes())
+    }
+
+    fn truncate(&mut self, len: u64) -> Result<()> {
+        self.len = len;
+        let cut = self.file.seek(SeekFrom::Start(len)).and_then(|_| self.file.get_ref().set_len(len));
+        Ok(cut.map_err(Error::io(&self.path))?)
+    }
+
+    pub(super) fn close(mut self) -> Result<()> {
+        Ok(self.file.flush().map_err(Error::io(&self.path))?)
+    }
+
+    /// Closes the file, with `head` in place of its first bytes.
+    pub(super) fn close_with_head(mut self, head: &[u8]) -> Result<()> {
+        self.file.rewind().map_err(Error::io(&self.path))?;
+        self.bytes(head)?;
+        self.close()
+    }
+
+    pub(super) fn discard(self) -> Result<()> {
+        Ok(std::fs::remove_file(&self.path).map_err(Error::io(&self.path))?)
+    }
+}

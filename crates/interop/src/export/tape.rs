@@ -1,0 +1,54 @@
+//! `tape`: any run as a tape.
+
+use std::path::Path;
+
+use argtape_abi::Level;
+use argtape_format::tape::Writer;
+use argtape_format::{Filter, Record, Run, Task};
+
+use super::sink::{Job, Sink};
+use super::{picks_records, picks_tasks};
+use crate::Result;
+
+pub(super) struct Tape(Writer);
+
+impl Sink for Tape {
+    const FILE: Option<&'static str> = Some("run.tape");
+
+    fn create(path: &Path, run: &Run, filter: &Filter) -> Result<Self> {
+        let mut meta = run.meta().clone();
+        if let Some((rank, dispatch)) = run.place().rank.zip(run.place().dispatch) {
+            (meta.rank, meta.dispatch) = (Some(rank), Some(dispatch));
+        }
+        if picks_records(filter) {
+            meta.config = Some(Level::Partial.into());
+        }
+        if picks_records(filter) || picks_tasks(filter) {
+            meta.notes.push("it was exported with filters, and holds only a part of its run".into());
+        }
+        let mut writer = Writer::create(path, meta, false)?;
+        writer.copy_losses(run);
+        Ok(Self(writer))
+    }
+
+    fn task(&mut self, run: &Run, task: &Task, records: Vec<Record>, job: &mut Job<'_>) -> Result<()> {
+        let damage = self.0.copy_task(run, task, &records)?;
+        for record in &records {
+            let key = super::sink::key(record);
+            if let Some(damage) = damage.iter().find(|damage| damage.record == Some(key)) {
+                job.skip(run, key, format!("it is damaged: {}", damage.message));
+            } else if record.tensor().is_some_and(|tensor| tensor.payload.cause().is_some()) {
+                // The copy says what the original says, and keeps a truncated payload's first bytes.
+            } else if let Some(stored) = job.whole(run, record) {
+                job.exported.payloads += 1;
+                job.exported.payload_bytes += stored.bytes();
+            }
+        }
+        Ok(job.progress.advance(1)?)
+    }
+
+    fn finish(self, _: &Run, _: &mut Job<'_>) -> Result<()> {
+        self.0.close()?;
+        Ok(())
+    }
+}
