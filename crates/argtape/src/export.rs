@@ -20,7 +20,12 @@ use crate::{Capture, Progress, Result};
 /// println!("{}", export(&capture, "tensors", &options, &Default::default())?);
 /// # Ok::<(), argtape::Error>(())
 /// ```
-pub fn export(capture: &Capture, path: impl AsRef<Path>, options: &Options, progress: &Progress) -> Result<Exported> {
+pub fn export(
+    capture: &Capture,
+    path: impl AsRef<Path>,
+    options: &Options,
+    progress: &Progress,
+) -> Result<Exported> {
     let mut options = options.clone();
     if let Format::Msprof(msprof) = &mut options.format {
         msprof.header.get_or_insert(argtape_kernel::HEADER);

@@ -99,6 +99,14 @@ pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Prog
     };
     written.map_err(|error| with_final_path(error, &staged, path))?;
     output.commit()?;
+    for run in capture.runs().iter().filter(|run| options.filter.allows_run(run)) {
+        // Tasks that were named have been found, so damage elsewhere in the file does not touch them.
+        let mut damage =
+            if options.filter.tasks.is_empty() { run.summary().damage.clone() } else { Vec::new() };
+        damage.extend(run.damage_seen().into_iter().filter(|seen| !run.summary().damage.contains(seen)));
+        let damage = damage.into_iter().filter(|damage| damage.record.is_none());
+        job.exported.damage.extend(damage.map(|damage| format!("{}{}", run.place(), damage.message)));
+    }
     Ok(job.exported)
 }
 
@@ -114,7 +122,10 @@ fn spare_the_source(capture: &Capture, path: &Path, format: &Format) -> Result<(
             || (within && matches!((format, is_dump), (Format::Simpler, true) | (Format::Tape, false)))
     };
     match capture.runs().iter().find(|run| replaced(run)) {
-        Some(_) => Err(Error::Request(format!("{} holds the capture that is being read; choose another output", path.display()))),
+        Some(_) => Err(Error::Request(format!(
+            "{} holds the capture that is being read; choose another output",
+            path.display()
+        ))),
         None => Ok(()),
     }
 }
@@ -173,7 +184,9 @@ fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<'_>) -> Res
         let path = capture.path().display();
         return Err(Error::Request(match job.exported.not_captured {
             0 => format!("nothing to export: no record chosen from {path} is a tensor"),
-            count => format!("nothing to export: {path} has no payload for any of the {count} tensors chosen"),
+            count => {
+                format!("nothing to export: {path} has no payload for any of the {count} tensors chosen")
+            }
         }));
     }
     Ok(())

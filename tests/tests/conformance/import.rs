@@ -240,3 +240,34 @@ fn a_scalar_that_claims_to_be_exact_is_what_the_kernel_got() {
     }
     assert_eq!(exact, 15);
 }
+
+#[test]
+fn every_dump_comes_back_the_same_from_a_tape_and_from_an_exported_dump() {
+    use argtape::export::{Format, Options, export};
+
+    let contents = |run: &Run| {
+        let mut records = all_records(run);
+        let bytes = Vec::from_iter(records.iter().map(|record| run.read(record).ok()));
+        for record in records.iter_mut().filter(|record| Run::whole(record).is_ok()) {
+            if let Value::Tensor(tensor) = &mut record.value {
+                tensor.payload = argtape_format::Payload::None;
+            }
+        }
+        let tasks = run.tasks().unwrap();
+        let tasks =
+            Vec::from_iter(tasks.iter().map(|task| (task.id, Vec::from_iter(task.funcs()), task.blocks)));
+        (records, bytes, tasks)
+    };
+    for corpus in ["dumps", "dumps-legacy"] {
+        for name in json_file(&format!("{corpus}/expected.json")).as_object().unwrap().keys() {
+            let (capture, run) = open(&format!("{corpus}/{name}"));
+            for format in [Format::Tape, Format::Simpler] {
+                let folder = tempfile::tempdir().unwrap();
+                let (path, label) = (folder.path().join("copy"), format.name());
+                export(&capture, &path, &Options::new(format), &Default::default()).unwrap();
+                let (copy, original) = (contents(&argtape::open(&path).unwrap().runs()[0]), contents(&run));
+                assert!(copy == original, "{name} as {label}");
+            }
+        }
+    }
+}

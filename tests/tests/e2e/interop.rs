@@ -1,1 +1,9 @@
-//! interop
+//! Other tools' files, in and out.
+
+mod dumps;
+mod export;
+mod msprof;
+mod ranks;
+mod samples;
+mod sidecars;
+mod timeline;

@@ -43,7 +43,15 @@ impl Msprof {
 
 impl Default for Msprof {
     fn default() -> Self {
-        Self { kernels: Vec::new(), set_args: Vec::new(), zero_fill: false, timeout_minutes: 120, chip: None, block: 0, header: None }
+        Self {
+            kernels: Vec::new(),
+            set_args: Vec::new(),
+            zero_fill: false,
+            timeout_minutes: 120,
+            chip: None,
+            block: 0,
+            header: None,
+        }
     }
 }
 
@@ -93,19 +101,32 @@ impl Chip {
 pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mut Job<'_>) -> Result<()> {
     if !Msprof::TIMEOUT_MINUTES.contains(&options.timeout_minutes) {
         let (least, most) = Msprof::TIMEOUT_MINUTES.into_inner();
-        return Err(Error::Request(format!("--msprof-timeout is {} minutes; it must be {least} to {most}", options.timeout_minutes)));
+        return Err(Error::Request(format!(
+            "--msprof-timeout is {} minutes; it must be {least} to {most}",
+            options.timeout_minutes
+        )));
     }
     let (run, task) = the_task(capture, job)?;
     let chip = options.chip.or_else(|| run.meta().platform.as_ref()?.parse().ok()).unwrap_or_else(|| {
-        job.exported.notes.push("the capture does not name its chip, so this is for a2a3; see --platform".into());
+        job.exported
+            .notes
+            .push("the capture does not name its chip, so this is for a2a3; see --platform".into());
         Chip::A2a3
     });
     let blocks = task.blocks.unwrap_or(1);
     if options.block >= blocks.max(1) {
-        return Err(Error::Request(format!("--block is {}, but task {} has {}", options.block, task.id, text::count(blocks.into(), "block"))));
+        return Err(Error::Request(format!(
+            "--block is {}, but task {} has {}",
+            options.block,
+            task.id,
+            text::count(blocks.into(), "block")
+        )));
     }
     match task.blocks {
-        None => job.exported.warnings.push("the capture does not tell the task's block count; 1 is assumed".into()),
+        None => job
+            .exported
+            .warnings
+            .push("the capture does not tell the task's block count; 1 is assumed".into()),
         Some(0 | 1) => {}
         Some(_) => job.exported.notes.push(format!("block {} of {blocks} runs; see --block", options.block)),
     }
@@ -139,17 +160,23 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
         ("run_collect.sh", include_str!("../../templates/run_collect.sh.in")),
     ] {
         let values = values.iter().map(|(key, value)| (*key, value.as_str())).chain(chip.names());
-        Out::save(&folder.join(name), values.fold(template.to_owned(), |text, (key, value)| text.replace(key, value)))?;
+        Out::save(
+            &folder.join(name),
+            values.fold(template.to_owned(), |text, (key, value)| text.replace(key, value)),
+        )?;
     }
     let script = folder.join("run_collect.sh");
-    fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).map_err(argtape_format::Error::io(&script))?;
+    fs::set_permissions(&script, fs::Permissions::from_mode(0o755))
+        .map_err(argtape_format::Error::io(&script))?;
     job.exported.tasks = 1;
     Ok(())
 }
 
 fn the_task(capture: &Capture, job: &Job<'_>) -> Result<(Run, Task)> {
     if picks_records(job.filter) {
-        return Err(Error::Request("a workspace holds every argument of its task, so --slot, --stage and --role do not apply".into()));
+        return Err(Error::Request(
+            "a workspace holds every argument of its task, so --slot, --stage and --role do not apply".into(),
+        ));
     }
     let mut found: Option<(Run, Task)> = None;
     job.filter.for_each(capture, |run, task, _| match found.replace((run.clone(), task.clone())) {

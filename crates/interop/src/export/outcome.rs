@@ -31,6 +31,8 @@ pub struct Exported {
     pub not_captured: u64,
     /// Payloads that should be there and are not.
     pub skipped: Vec<Skipped>,
+    /// Damage to the capture as a whole, for which the output may lack records.
+    pub damage: Vec<String>,
     /// The slots of an `msprof` workspace that hold zeros in place of their inputs.
     pub zero_filled: Vec<Slot>,
     /// What could make the output mislead.
@@ -61,6 +63,11 @@ pub struct Skipped {
 }
 
 impl Exported {
+    /// Whether the capture turned out damaged, or a payload was skipped.
+    pub fn has_findings(&self) -> bool {
+        !(self.skipped.is_empty() && self.damage.is_empty())
+    }
+
     pub(super) fn new(format: &'static str, path: &Path) -> Self {
         Self {
             format,
@@ -71,6 +78,7 @@ impl Exported {
             payload_bytes: 0,
             not_captured: 0,
             skipped: Vec::new(),
+            damage: Vec::new(),
             zero_filled: Vec::new(),
             warnings: Vec::new(),
             notes: Vec::new(),
@@ -97,12 +105,20 @@ impl fmt::Display for Exported {
                 write!(f, "\n  and {} more; --json lists all", self.skipped.len() - SHOWN)?;
             }
         }
+        self.damage
+            .iter()
+            .take(SHOWN)
+            .try_for_each(|damage| write!(f, "\nThe capture is damaged: {damage}"))?;
         if self.not_captured > 0 {
             write!(f, "\nThe capture has no bytes for {}.", text::count(self.not_captured, "other tensor"))?;
         }
         if !self.zero_filled.is_empty() {
             let slots = if self.zero_filled.len() == 1 { "slot" } else { "slots" };
-            write!(f, "\nZero-filled, since not captured whole: {slots} {}", text::list(&self.zero_filled, usize::MAX))?;
+            write!(
+                f,
+                "\nZero-filled, since not captured whole: {slots} {}",
+                text::list(&self.zero_filled, usize::MAX)
+            )?;
         }
         self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
     }

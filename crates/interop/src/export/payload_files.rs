@@ -7,7 +7,8 @@ use argtape_abi::DType;
 use argtape_format::{Error, Filter, Record, Run, Task};
 
 use super::sink::{Job, Out, Sink, key, payload_name, shape};
-use crate::{Result, tensors};
+use crate::Result;
+use crate::tensors::NpyWriter;
 
 pub(super) type Npy = Folder<true>;
 pub(super) type Raw = Folder<false>;
@@ -31,11 +32,24 @@ impl<const NPY: bool> Sink for Folder<NPY> {
             }
             job.mind_partial(record);
             let name = format!("{}.{}", payload_name(record), if NPY { "npy" } else { "bin" });
-            let mut out = Out::create(&self.0.join(name))?;
-            if NPY {
-                out.bytes(&tensors::npy_header(record.dtype(), &shape(record)))?;
+            let path = self.0.join(name);
+            let mut out = Out::create(&path)?;
+            let damage = if NPY {
+                let mut npy =
+                    NpyWriter::new(&mut out, record.dtype(), &shape(record)).map_err(Error::io(&path))?;
+                let damage =
+                    job.pump(run, stored, |piece| Ok(npy.write(piece).map_err(Error::io(&path))?))?;
+                if damage.is_none() {
+                    npy.finish().map_err(Error::io(&path))?;
+                }
+                damage
+            } else {
+                job.pump(run, stored, |piece| out.bytes(piece))?
+            };
+            match damage {
+                Some(damage) => out.discard().map(|()| job.skip(run, key(record), damage))?,
+                None => out.close()?,
             }
-            if job.append(run, record, stored, &mut out)? { out.close()? } else { out.discard()? }
         }
         Ok(job.progress.advance(1)?)
     }

@@ -64,7 +64,10 @@ pub(super) fn write(capture: &Capture, path: &Path, job: &mut Job<'_>) -> Result
     if chosen.is_empty() {
         let from_simpler = capture.runs().iter().all(|run| run.meta().origin == Origin::Simpler);
         let flag = if from_simpler { "simpler's --enable-chip-swimlane" } else { "--runtime-profiling" };
-        return Err(Error::Request(format!("{} has no times for these tasks; record the run with {flag}", capture.path().display())));
+        return Err(Error::Request(format!(
+            "{} has no times for these tasks; record the run with {flag}",
+            capture.path().display()
+        )));
     }
     job.progress.expect(chosen.values().map(|tasks| tasks.len() as u64).sum());
 
@@ -112,7 +115,8 @@ impl Trace {
 
     fn run(&mut self, run: &Run, tasks: &TaskTable, job: &mut Job<'_>) -> Result<()> {
         let timed = || tasks.iter().filter_map(|task| Some((task, task.timing.as_deref()?)));
-        let starts = timed().flat_map(|(_, timing)| timing.spans.iter().map(|span| span.start).chain(timing.dispatch));
+        let starts =
+            timed().flat_map(|(_, timing)| timing.spans.iter().map(|span| span.start).chain(timing.dispatch));
         self.origin = starts.min().unwrap_or(0);
         self.process += 1;
         let name = format!("rank {} dispatch {}", run.rank(), run.dispatch());
@@ -132,7 +136,9 @@ impl Trace {
         for (index, track) in tracks.into_iter().enumerate() {
             let (tid, name) = (track.thread(self.process), track.name(&run.meta().cores));
             self.event(json!({"ph": "M", "name": "thread_name", "tid": tid, "args": {"name": name}}))?;
-            self.event(json!({"ph": "M", "name": "thread_sort_index", "tid": tid, "args": {"sort_index": index}}))?;
+            self.event(
+                json!({"ph": "M", "name": "thread_sort_index", "tid": tid, "args": {"sort_index": index}}),
+            )?;
         }
         self.arrows(tasks)?;
         self.recording_time(timed().map(|(_, timing)| timing))
@@ -145,7 +151,9 @@ impl Trace {
         args.insert("func".into(), json!(task.kernels));
         args.extend(task.blocks.map(|blocks| ("blocks".into(), blocks.into())));
         args.extend((!task.deps().is_empty()).then(|| ("after".into(), text::list(task.deps(), 16).into())));
-        args.extend((timing.recording > 0).then(|| ("recording_us".into(), microseconds(timing.recording).into())));
+        args.extend(
+            (timing.recording > 0).then(|| ("recording_us".into(), microseconds(timing.recording).into())),
+        );
         for record in records {
             args.entry(format!("slot {:02}", record.slot)).or_insert_with(|| describe(record).into());
         }
@@ -158,7 +166,8 @@ impl Trace {
         let Some(dispatch) = timing.dispatch else { return Ok(()) };
         let in_flight = timing.finish.map(|finish| microseconds(finish.saturating_sub(dispatch)));
         args.extend(in_flight.map(|time| ("in_flight_us".into(), time.into())));
-        let mark = json!({"ph": "i", "s": "t", "cat": "dispatch", "name": format!("dispatch {name}"), "args": args});
+        let mark =
+            json!({"ph": "i", "s": "t", "cat": "dispatch", "name": format!("dispatch {name}"), "args": args});
         self.at(Track::Scheduler(timing.scheduler), dispatch, mark)
     }
 
@@ -175,7 +184,8 @@ impl Trace {
                 // An end of an arrow belongs to the slice that is open at its time.
                 let id = self.events;
                 let start = json!({"ph": "s", "cat": "dependency", "name": "dependency", "id": id});
-                let finish = json!({"ph": "f", "bp": "e", "cat": "dependency", "name": "dependency", "id": id});
+                let finish =
+                    json!({"ph": "f", "bp": "e", "cat": "dependency", "name": "dependency", "id": id});
                 self.at(Track::Core(from.core), from.start, start)?;
                 self.at(Track::Core(to.core), to.start, finish)?;
             }
@@ -186,8 +196,9 @@ impl Trace {
     /// A capture says how long each task took to record, not when, so this is a running total.
     fn recording_time<'a>(&mut self, timings: impl Iterator<Item = &'a Timing>) -> Result<()> {
         let recorded = timings.filter(|timing| timing.recording > 0);
-        let mut steps: Vec<(u64, u64)> =
-            recorded.filter_map(|timing| Some((timing.finish.or(timing.dispatch)?, timing.recording))).collect();
+        let mut steps: Vec<(u64, u64)> = recorded
+            .filter_map(|timing| Some((timing.finish.or(timing.dispatch)?, timing.recording)))
+            .collect();
         steps.sort_unstable();
         let mut total = 0u64;
         for (time, nanoseconds) in steps {

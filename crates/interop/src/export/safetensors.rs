@@ -22,7 +22,7 @@ pub(super) struct Safetensors {
 impl Safetensors {
     fn header(&self) -> Result<Vec<u8>> {
         let entries = self.records.iter().map(|record| (payload_name(record), record.dtype(), shape(record)));
-        Ok(tensors::safetensors_header(entries, [])?)
+        Ok(tensors::safetensors_header(entries, []).map_err(argtape_format::Error::io(&self.path))?)
     }
 }
 
@@ -38,7 +38,9 @@ impl Sink for Safetensors {
         for record in records {
             match job.whole(run, &record) {
                 None => {}
-                Some(_) if record.dtype() == DType::Unknown => job.skip(run, key(&record), "its dtype is unknown".into()),
+                Some(_) if record.dtype() == DType::Unknown => {
+                    job.skip(run, key(&record), "its dtype is unknown".into())
+                }
                 Some(_) => self.records.push(record),
             }
         }

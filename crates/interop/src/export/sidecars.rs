@@ -13,7 +13,8 @@ use crate::Result;
 
 pub(super) fn write(folder: &Path, run: &Run, tasks: &[Task]) -> Result<()> {
     let kernels = run.meta().kernels.iter();
-    let names: BTreeMap<_, _> = kernels.filter_map(|(func, info)| Some((func.get(), info.name.as_ref()?))).collect();
+    let names: BTreeMap<_, _> =
+        kernels.filter_map(|(func, info)| Some((func.get(), info.name.as_ref()?))).collect();
     if !names.is_empty() {
         let map = json!({"level": 2, "orchestrator_name": null, "callable_id_to_name": names});
         Out::save(&folder.join("name_map.json"), format!("{map:#}\n"))?;
@@ -39,7 +40,8 @@ fn write_deps(mut out: Out, run: &Run, tasks: &[Task]) -> Result<()> {
     let mut ids = TensorIds::new();
     out.bytes(br#"{"tasks": ["#)?;
     for (index, task) in tasks.iter().filter(|task| task.deps.is_some()).enumerate() {
-        let mut entry = json!({"task_id": task.id.0.to_string(), "scope": "auto", "early_dispatch": task.early_dispatch});
+        let mut entry =
+            json!({"task_id": task.id.0.to_string(), "scope": "auto", "early_dispatch": task.early_dispatch});
         if let Kernels::Placed(lanes) = task.kernels {
             entry["kernel_ids"] = json!(lanes.0.map(|func| func.map_or(-1, |func| i32::from(func.get()))));
         }
@@ -50,7 +52,9 @@ fn write_deps(mut out: Out, run: &Run, tasks: &[Task]) -> Result<()> {
             let records = run.records(task.id)?;
             let args = SlotSet::first(tensors.into()).iter().map(|slot| {
                 let record = records.iter().find(|record| record.slot == slot);
-                record.and_then(|record| arg(record, &mut ids)).unwrap_or(json!({"idx": slot, "type": "UNKNOWN"}))
+                record
+                    .and_then(|record| arg(record, &mut ids))
+                    .unwrap_or(json!({"idx": slot, "type": "UNKNOWN"}))
             });
             entry["args"] = args.collect();
         }
@@ -110,13 +114,16 @@ fn write_swimlane(mut out: Out, run: &Run, tasks: &[Task]) -> Result<()> {
         timed.flat_map(|(id, timing)| timing.spans.iter().map(move |span| (id, timing, span))).zip(1u64..)
     };
     let handovers = || {
-        calls().filter_map(|((_, timing, span), register)| Some(json!([span.core, register, timing.dispatch?, timing.finish?])))
+        calls().filter_map(|((_, timing, span), register)| {
+            Some(json!([span.core, register, timing.dispatch?, timing.finish?]))
+        })
     };
     let cores = &run.meta().cores;
     let metadata = json!({"clock_freq_hz": 1_000_000_000, "num_cores": cores.len(), "core_types": cores});
     let level = 1 + u8::from(handovers().next().is_some());
     let opening = format!(r#"{{"chip_swimlane_level": {level}, "metadata": {metadata}, "aicore_tasks": ["#);
-    let rows = calls().map(|((id, _, span), register)| json!([span.core, id.0, register, span.start, span.end, 0]));
+    let rows =
+        calls().map(|((id, _, span), register)| json!([span.core, id.0, register, span.start, span.end, 0]));
     write_array(&mut out, &opening, rows)?;
     write_array(&mut out, "\n], \"aicpu_tasks\": [", handovers())?;
     out.bytes(b"\n]}\n")?;

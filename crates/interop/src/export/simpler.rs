@@ -75,8 +75,13 @@ impl Sink for Simpler {
         let partial = picks_records(job.filter)
             || run.meta().config.as_ref().is_some_and(|config| config.level == Level::Partial);
         let has_payloads = payloads.len() > 0;
-        manifest.close_with_head(totals.head(partial, run.summary().lost.records, has_payloads).as_bytes())?;
-        if has_payloads { payloads.close()? } else { payloads.discard()? }
+        manifest
+            .close_with_head(totals.head(partial, run.summary().lost.records, has_payloads).as_bytes())?;
+        if has_payloads {
+            payloads.close()?
+        } else {
+            payloads.discard()?
+        }
         if !run.summary().complete {
             let warning = format!("{}the capture is incomplete, which a dump has no way to say", run.place());
             job.exported.warnings.push(warning);
@@ -96,7 +101,8 @@ impl Totals {
     }
 
     fn head(&self, partial: bool, dropped: u64, has_payloads: bool) -> String {
-        let Self { stages: [before, after], roles: [input, output, inout], truncated, overwritten, .. } = self;
+        let Self { stages: [before, after], roles: [input, output, inout], truncated, overwritten, .. } =
+            self;
         let level = if partial { 1 } else { 2 + u8::from(self.unselected) };
         let total = before + after;
         let bin_file = if has_payloads { r#""args.bin""# } else { "null" };
@@ -137,7 +143,8 @@ fn place(run: &Run, record: &Record, payloads: &mut Out, job: &mut Job<'_>) -> R
             Placed { offset: if size == 0 { 0 } else { offset }, size, truncated, overwritten: false }
         }
         _ => {
-            let overwritten = stored.is_some() || matches!(tensor.payload, Payload::Lost(_) | Payload::Damaged);
+            let overwritten =
+                stored.is_some() || matches!(tensor.payload, Payload::Lost(_) | Payload::Damaged);
             Placed { overwritten, ..Placed::default() }
         }
     })
@@ -156,8 +163,10 @@ fn line(task: &Task, record: &Record, placed: &Placed) -> String {
     let Record { slot, role, .. } = record;
     let stage = if record.stage == Stage::Before { "before_dispatch" } else { "after_completion" };
     let dtype = dtype_name(record.dtype());
-    let mut line =
-        format!(r#"{{"task_id": "{}", "func_id": {funcs:?}, "arg_index": {slot}, "role": "{role}", "stage": "{stage}", "#, task.id);
+    let mut line = format!(
+        r#"{{"task_id": "{}", "func_id": {funcs:?}, "arg_index": {slot}, "role": "{role}", "stage": "{stage}", "#,
+        task.id
+    );
     // Writing to a string cannot fail.
     let _ = match &record.value {
         Value::Scalar(scalar, precision) => write!(
@@ -179,7 +188,9 @@ fn line(task: &Task, record: &Record, placed: &Placed) -> String {
         line.extend(flag.then(|| format!(r#", "{key}": true"#)));
     }
     let Placed { offset, size, truncated, overwritten } = placed;
-    line + &format!(r#", "bin_offset": {offset}, "bin_size": {size}, "truncated": {truncated}, "overwritten": {overwritten}}}"#)
+    line + &format!(
+        r#", "bin_offset": {offset}, "bin_size": {size}, "truncated": {truncated}, "overwritten": {overwritten}}}"#
+    )
 }
 
 /// A scalar's `value`, and after an exact float the key that tells a reader so.
@@ -193,7 +204,11 @@ fn spell(scalar: Scalar, precision: Precision) -> String {
                 value if value.is_nan() => "null".into(),
                 value => format!("{value:?}"),
             };
-            if precision == Precision::Exact { format!(r#"{value}, "exact_bits": "{bits:#x}""#) } else { value }
+            if precision == Precision::Exact {
+                format!(r#"{value}, "exact_bits": "{bits:#x}""#)
+            } else {
+                value
+            }
         }
         (DType::Unknown, _) if precision != Precision::Exact => "null".into(),
         (DType::Int32, Ok(low)) => low.cast_signed().to_string(),

@@ -53,22 +53,32 @@ impl Job<'_> {
 
     /// Appends `stored` to `out`. If it turns out damaged, reports that, takes back what was written
     /// of it, and returns false.
-    pub(super) fn append(&mut self, run: &Run, record: &Record, stored: &Stored, out: &mut Out) -> Result<bool> {
-        let damage = self.try_append(run, stored, out)?;
-        let intact = damage.is_none();
-        damage.into_iter().for_each(|reason| self.skip(run, key(record), format!("it is damaged: {reason}")));
-        Ok(intact)
+    pub(super) fn append(
+        &mut self,
+        run: &Run,
+        record: &Record,
+        stored: &Stored,
+        out: &mut Out,
+    ) -> Result<bool> {
+        let start = out.len;
+        let Some(damage) = self.pump(run, stored, |piece| out.bytes(piece))? else { return Ok(true) };
+        self.skip(run, key(record), damage);
+        out.truncate(start).map(|()| false)
     }
 
-    /// As [`Job::append`], but the damage is returned.
-    pub(super) fn try_append(&mut self, run: &Run, stored: &Stored, out: &mut Out) -> Result<Option<String>> {
-        let start = out.len;
+    /// Hands each piece of `stored` to `write`. Stops at one that is damaged, and says how it is.
+    pub(super) fn pump(
+        &mut self,
+        run: &Run,
+        stored: &Stored,
+        mut write: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Option<String>> {
         for index in 0..stored.piece_count() {
             match run.read_piece(stored, index, &mut self.piece) {
-                Err(Error::Damaged { reason, .. }) => return out.truncate(start).map(|()| Some(reason)),
+                Err(Error::Damaged { reason, .. }) => return Ok(Some(format!("it is damaged: {reason}"))),
                 other => other?,
             }
-            out.bytes(&self.piece)?;
+            write(&self.piece)?;
             self.progress.advance(0)?;
         }
         self.exported.payloads += 1;
@@ -78,7 +88,8 @@ impl Job<'_> {
 
     /// Says once that formats which hold only payloads cannot flag an unfinished output.
     pub(super) fn mind_partial(&mut self, record: &Record) {
-        const WARNING: &str = "some outputs were taken while their tasks were still running; `ls` flags them as partial";
+        const WARNING: &str =
+            "some outputs were taken while their tasks were still running; `ls` flags them as partial";
         if record.partial && self.exported.warnings.iter().all(|warning| warning != WARNING) {
             self.exported.warnings.push(WARNING.into());
         }
@@ -97,7 +108,9 @@ pub(super) fn payload_name(record: &Record) -> String {
 
 /// The record's shape, as tensor files count it.
 pub(super) fn shape(record: &Record) -> Vec<u64> {
-    record.tensor().map_or_else(Vec::new, |tensor| tensor.view.shape().iter().map(|&len| len.into()).collect())
+    record
+        .tensor()
+        .map_or_else(Vec::new, |tensor| tensor.view.shape().iter().map(|&len| len.into()).collect())
 }
 
 /// A new file, whose errors name it.
@@ -116,7 +129,11 @@ impl Out {
             }
             _ => Err(error),
         });
-        Ok(Self { file: BufWriter::with_capacity(64 << 10, file.map_err(Error::io(path))?), path: path.to_owned(), len: 0 })
+        Ok(Self {
+            file: BufWriter::with_capacity(64 << 10, file.map_err(Error::io(path))?),
+            path: path.to_owned(),
+            len: 0,
+        })
     }
 
     /// Writes a small file whole.
@@ -131,8 +148,8 @@ impl Out {
     }
 
     pub(super) fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        self.len += bytes.len() as u64;
-        Ok(self.file.write_all(bytes).map_err(Error::io(&self.path))?)
+        let written = self.write_all(bytes);
+        Ok(written.map_err(Error::io(&self.path))?)
     }
 
     /// Writes one element of a JSON array on a line of its own, after a comma unless it is the `first`.
@@ -160,5 +177,15 @@ impl Out {
 
     pub(super) fn discard(self) -> Result<()> {
         Ok(std::fs::remove_file(&self.path).map_err(Error::io(&self.path))?)
+    }
+}
+
+impl Write for Out {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes).inspect(|&written| self.len += written as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
     }
 }

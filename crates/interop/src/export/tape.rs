@@ -26,9 +26,7 @@ impl Sink for Tape {
         if picks_records(filter) || picks_tasks(filter) {
             meta.notes.push("it was exported with filters, and holds only a part of its run".into());
         }
-        let mut writer = Writer::create(path, meta, false)?;
-        writer.copy_losses(run);
-        Ok(Self(writer))
+        Ok(Self(Writer::create(path, meta, false)?))
     }
 
     fn task(&mut self, run: &Run, task: &Task, records: Vec<Record>, job: &mut Job<'_>) -> Result<()> {
@@ -47,7 +45,8 @@ impl Sink for Tape {
         Ok(job.progress.advance(1)?)
     }
 
-    fn finish(self, _: &Run, _: &mut Job<'_>) -> Result<()> {
+    fn finish(mut self, run: &Run, _: &mut Job<'_>) -> Result<()> {
+        self.0.copy_losses(run);
         self.0.close()?;
         Ok(())
     }

@@ -207,7 +207,10 @@ impl Deps {
         let dtype = entry.dtype.map(|Named(AnyDType(dtype))| dtype).filter(|&dtype| dtype != DType::Unknown);
         let bytes =
             dtype.zip(entry.buffer_numel).and_then(|(dtype, numel)| numel.0.checked_mul(dtype.size() as u64));
-        self.tensors.insert(entry.tensor_id.0, Allocation { addr: entry.buffer_addr.0, bytes, generation: entry.generation });
+        self.tensors.insert(
+            entry.tensor_id.0,
+            Allocation { addr: entry.buffer_addr.0, bytes, generation: entry.generation },
+        );
     }
 
     fn add_edge(&mut self, entry: &EdgeEntry) {

@@ -208,7 +208,15 @@ impl Entry {
         let slot = Slot::new(index).ok_or_else(too_large)?;
         let value = if self.is_scalar() { self.scalar()? } else { self.tensor(slot, layouts)? };
         let (Named(stage), Named(role)) = (self.stage, self.role);
-        Ok(Row { task: self.task(), slot, stage, role, ambiguous: self.arg_index_ambiguous, partial: self.partial, value })
+        Ok(Row {
+            task: self.task(),
+            slot,
+            stage,
+            role,
+            ambiguous: self.arg_index_ambiguous,
+            partial: self.partial,
+            value,
+        })
     }
 
     fn tensor(&self, slot: Slot, layouts: &mut Layouts) -> Result<RowValue, Fault> {

@@ -89,7 +89,8 @@ impl Kind {
         Ok(match self {
             Self::Msprof => {
                 let mut msprof = Msprof::default();
-                (msprof.kernels, msprof.set_args, msprof.zero_fill) = (flags.kernel, flags.set_arg, flags.zero_fill);
+                (msprof.kernels, msprof.set_args, msprof.zero_fill) =
+                    (flags.kernel, flags.set_arg, flags.zero_fill);
                 msprof.timeout_minutes = flags.msprof_timeout.unwrap_or(msprof.timeout_minutes);
                 (msprof.chip, msprof.block) = (flags.platform, flags.block.unwrap_or(0));
                 Format::Msprof(msprof)
@@ -112,17 +113,21 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let mut options = Options::new(args.format.with(args.msprof)?);
     (options.filter, options.force) = (args.filters.into(), args.force);
     let capture = console.open(&args.capture)?;
-    let exported = console.with_progress("Exporting", |progress| export(&capture, &args.output, &options, progress))?;
+    let exported =
+        console.with_progress("Exporting", |progress| export(&capture, &args.output, &options, progress))?;
     exported.warnings.iter().for_each(|warning| console.warn(warning));
     console.print(&exported)?;
 
-    let (source, output) = (text::shell_word(args.capture.display()), text::shell_word(args.output.display()));
+    let (source, output) =
+        (text::shell_word(args.capture.display()), text::shell_word(args.output.display()));
     match args.format {
-        _ if !exported.skipped.is_empty() => console.next(format_args!("check {source}"))?,
+        _ if exported.has_findings() => console.next(format_args!("check {source}"))?,
         Kind::Tape | Kind::Simpler => console.next(format_args!("info {output}"))?,
-        Kind::Msprof => console.say(format_args!("\nNext: CANN_HOME=/path/to/toolkit bash {output}/run_collect.sh"))?,
+        Kind::Msprof => {
+            console.say(format_args!("\nNext: CANN_HOME=/path/to/toolkit bash {output}/run_collect.sh"))?
+        }
         Kind::Perfetto => console.say(format_args!("\nNext: open {output} at https://ui.perfetto.dev"))?,
         Kind::Npy | Kind::Raw | Kind::Safetensors => console.next(format_args!("ls {source}"))?,
     }
-    Ok(Exit::found_if(!exported.skipped.is_empty()))
+    Ok(Exit::found_if(exported.has_findings()))
 }

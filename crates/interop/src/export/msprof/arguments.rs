@@ -5,7 +5,9 @@ use std::fmt;
 use std::path::Path;
 
 use argtape_abi::{DType, Scalar, Slot, Stage, TensorDescriptor, View};
-use argtape_format::{Buffer, Coverage, PIECE_BYTES, Payload, Precision, Record, Run, Task, Tensor, Value, text};
+use argtape_format::{
+    Buffer, Coverage, PIECE_BYTES, Payload, Precision, Record, Run, Task, Tensor, Value, text,
+};
 use argtape_numeric::{Number, parse_scalar};
 
 use super::Msprof;
@@ -42,9 +44,17 @@ fn slots(slots: &[Slot]) -> String {
 
 impl Arguments {
     /// Writes `inputs/` and `recorded/` in `folder`.
-    pub(super) fn restore(folder: &Path, run: &Run, task: &Task, options: &Msprof, job: &mut Job<'_>) -> Result<Self> {
+    pub(super) fn restore(
+        folder: &Path,
+        run: &Run,
+        task: &Task,
+        options: &Msprof,
+        job: &mut Job<'_>,
+    ) -> Result<Self> {
         let records = run.records(task.id)?;
-        let refuse = |why: String| Error::Request(format!("{}task {} cannot be restored: {why}", run.place(), task.id));
+        let refuse = |why: String| {
+            Error::Request(format!("{}task {} cannot be restored: {why}", run.place(), task.id))
+        };
         let missing: Vec<Slot> = Coverage::of(&records).missing_arguments(task).iter().collect();
         if !missing.is_empty() {
             return Err(refuse(format!("{} has no record of {}", run.path().display(), slots(&missing))));
@@ -77,7 +87,9 @@ impl Arguments {
                         None => match save_input(&input, run, records, job)? {
                             None => Contents::Recorded,
                             Some(why) => {
-                                lacking.extend(records.iter().any(|record| record.role.reads()).then_some((slot, why)));
+                                lacking.extend(
+                                    records.iter().any(|record| record.role.reads()).then_some((slot, why)),
+                                );
                                 Contents::Zeros
                             }
                         },
@@ -86,7 +98,8 @@ impl Arguments {
                     if let Some(after) = after {
                         save(&folder.join(format!("recorded/slot_{slot}.bin")), run, after, job)?;
                     }
-                    let (buffer, written) = (arguments.buffer(tensor), records.iter().any(|record| record.role.writes()));
+                    let (buffer, written) =
+                        (arguments.buffer(tensor), records.iter().any(|record| record.role.writes()));
                     arguments.tensors.push(Placed { slot, buffer, view: tensor.view, contents, written });
                 }
             }
@@ -94,7 +107,9 @@ impl Arguments {
         }
         if !lacking.is_empty() && !options.zero_fill {
             let reasons = text::list(lacking.iter().map(|(slot, why)| format!("slot {slot} ({why})")), 8);
-            return Err(refuse(format!("it reads {reasons}; pass --zero-fill to use zeros, or --set-arg SLOT=@file.npy")));
+            return Err(refuse(format!(
+                "it reads {reasons}; pass --zero-fill to use zeros, or --set-arg SLOT=@file.npy"
+            )));
         }
         job.exported.zero_filled = lacking.into_iter().map(|(slot, _)| slot).collect();
         arguments.tensors.sort_by_key(|placed| placed.contents);
@@ -109,18 +124,26 @@ impl Arguments {
             exported.warnings.push(warning.into());
         }
         if !rounded.is_empty() {
-            exported.notes.push(format!("the dump gives {} to six digits only; --set-arg sets the true value", slots(rounded)));
+            exported.notes.push(format!(
+                "the dump gives {} to six digits only; --set-arg sets the true value",
+                slots(rounded)
+            ));
         }
         let unknown = |placed: &&Placed| self.buffers[placed.buffer].0.is_none();
         if self.tensors.iter().filter(unknown).count() > 1 {
-            exported.notes.push("the capture does not tell which tensors share a buffer, so some get their own".into());
+            exported
+                .notes
+                .push("the capture does not tell which tensors share a buffer, so some get their own".into());
         }
     }
 
     /// The index of the tensor's buffer, grown to hold it.
     fn buffer(&mut self, tensor: &Tensor) -> usize {
         let identity = |buffer: Option<Buffer>| buffer.map(|buffer| buffer.identity());
-        let shared = self.buffers.iter().position(|&(known, _)| known.is_some() && identity(known) == identity(tensor.buffer));
+        let shared = self
+            .buffers
+            .iter()
+            .position(|&(known, _)| known.is_some() && identity(known) == identity(tensor.buffer));
         let index = shared.unwrap_or_else(|| {
             self.buffers.push((tensor.buffer, tensor.buffer.and_then(|buffer| buffer.bytes).unwrap_or(0)));
             self.buffers.len() - 1
@@ -136,7 +159,8 @@ impl Arguments {
 }
 
 fn number(record: &Record, value: &str) -> Result<Scalar> {
-    parse_scalar(record.dtype(), value).map_err(|error| Error::Request(format!("--set-arg {}: {error}", record.slot)))
+    parse_scalar(record.dtype(), value)
+        .map_err(|error| Error::Request(format!("--set-arg {}: {error}", record.slot)))
 }
 
 fn set_tensor(path: &Path, record: &Record, tensor: &Tensor, value: &str) -> Result<()> {
@@ -159,8 +183,12 @@ fn set_tensor(path: &Path, record: &Record, tensor: &Tensor, value: &str) -> Res
 fn save_input(path: &Path, run: &Run, records: &[&Record], job: &mut Job<'_>) -> Result<Option<String>> {
     let before = || records.iter().copied().filter(|record| record.stage == Stage::Before);
     // Of simpler's copies, one for each block, the first in the file is most often the earliest.
-    let position = |record: &&Record| Run::whole(record).map_or(u64::MAX, |stored| stored.piece(0).map_or(0, |(at, _)| at));
-    let Some(record) = before().min_by_key(position) else { return Ok(Some("it was not recorded before dispatch".into())) };
+    let position = |record: &&Record| {
+        Run::whole(record).map_or(u64::MAX, |stored| stored.piece(0).map_or(0, |(at, _)| at))
+    };
+    let Some(record) = before().min_by_key(position) else {
+        return Ok(Some("it was not recorded before dispatch".into()));
+    };
     let lack = save(path, run, record, job)?;
     if lack.is_none() && before().count() > 1 && records.iter().any(|record| record.role.writes()) {
         let digest = run.digest(record)?;
@@ -179,9 +207,9 @@ fn save(path: &Path, run: &Run, record: &Record, job: &mut Job<'_>) -> Result<Op
     let payload = record.tensor().map_or(&Payload::None, |tensor| &tensor.payload);
     let Payload::Full(stored) = payload else { return Ok(Some(payload.state().explain().into())) };
     let mut out = Out::create(path)?;
-    match job.try_append(run, stored, &mut out)? {
+    match job.pump(run, stored, |piece| out.bytes(piece))? {
         None => out.close().map(|()| None),
-        Some(reason) => out.discard().map(|()| Some(format!("it is damaged: {reason}"))),
+        damage => out.discard().map(|()| damage),
     }
 }
 
@@ -193,7 +221,12 @@ impl fmt::Display for Arguments {
         writeln!(f, "const std::vector<Tensor> tensors = {{")?;
         for Placed { slot, buffer, view, contents, written } in &self.tensors {
             let descriptor = TensorDescriptor::new(Default::default(), 0, view);
-            let dims = |dims: &[u32]| text::list(dims.iter().take(descriptor.ndim as usize).map(|dim| format!("{dim}u")), usize::MAX);
+            let dims = |dims: &[u32]| {
+                text::list(
+                    dims.iter().take(descriptor.ndim as usize).map(|dim| format!("{dim}u")),
+                    usize::MAX,
+                )
+            };
             writeln!(
                 f,
                 "    {{{slot}, {buffer}, {}, {}, {}u, {{{}}}, {{{}}}, {}, {}, {written}}}, // {}",

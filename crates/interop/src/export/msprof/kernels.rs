@@ -20,7 +20,13 @@ struct Source {
 }
 
 /// Copies the sources into `kernels/`, and returns the lines that include them and those that call them.
-pub(super) fn write(folder: &Path, run: &Run, task: &Task, options: &Msprof, job: &mut Job<'_>) -> Result<(String, String)> {
+pub(super) fn write(
+    folder: &Path,
+    run: &Run,
+    task: &Task,
+    options: &Msprof,
+    job: &mut Job<'_>,
+) -> Result<(String, String)> {
     let sources = sources(run, task, options)?;
     let lanes = match task.kernels {
         Kernels::Placed(lanes) => lanes,
@@ -36,7 +42,8 @@ pub(super) fn write(folder: &Path, run: &Run, task: &Task, options: &Msprof, job
         let twin = neighbour.filter(|other| other.text == source.text);
         if twin.is_none() {
             let taken = neighbour.map(|other| top_level_names(&other.text)).unwrap_or_default();
-            let mut names: BTreeSet<&str> = top_level_names(&source.text).intersection(&taken).copied().collect();
+            let mut names: BTreeSet<&str> =
+                top_level_names(&source.text).intersection(&taken).copied().collect();
             names.insert("kernel_entry");
             includes += &format!("#ifdef {guard}\n");
             includes.extend(names.iter().map(|name| format!("#define {name} {name}_{func}\n")));
@@ -46,10 +53,14 @@ pub(super) fn write(folder: &Path, run: &Run, task: &Task, options: &Msprof, job
             copy(&folder.join(format!("kernels/func_{func}")), source, options, job)?;
             included.push((lane.kind(), source));
         }
-        let call = format!("kernel_entry_{}(args + {} * ARG_WORDS);", twin.unwrap_or(source).func, lane as usize);
+        let call =
+            format!("kernel_entry_{}(args + {} * ARG_WORDS);", twin.unwrap_or(source).func, lane as usize);
         calls += &match lane {
             Lane::Aic => format!("#ifdef {guard}\n    {call}\n#endif\n"),
-            _ => format!("#ifdef {guard}\n    if (get_subblockid() == {})\n        {call}\n#endif\n", lane.sub_block()),
+            _ => format!(
+                "#ifdef {guard}\n    if (get_subblockid() == {})\n        {call}\n#endif\n",
+                lane.sub_block()
+            ),
         };
     }
     Ok((includes.trim_end().into(), calls.trim_end().into()))
@@ -59,7 +70,10 @@ pub(super) fn write(folder: &Path, run: &Run, task: &Task, options: &Msprof, job
 fn sources(run: &Run, task: &Task, options: &Msprof) -> Result<Vec<Source>> {
     if task.funcs().next().is_none() {
         let [(kernel, path)] = &options.kernels[..] else {
-            return Err(Error::Request(format!("the capture does not tell which kernel task {} runs; give exactly one --kernel ID=SOURCE", task.id)));
+            return Err(Error::Request(format!(
+                "the capture does not tell which kernel task {} runs; give exactly one --kernel ID=SOURCE",
+                task.id
+            )));
         };
         let func = if let KernelRef::Id(func) = kernel { *func } else { FuncId::default() };
         return Ok(vec![Source { func, path: path.clone(), text: read_source(path)? }]);
@@ -79,7 +93,11 @@ fn read_source(path: &Path) -> Result<String> {
     use argtape_format::Error;
     let found = fs::metadata(path).map_err(Error::io(path))?;
     if !found.is_file() || found.len() > MAX_SOURCE_BYTES {
-        return Err(Error::invalid(path, format_args!("not a source file of at most {}", text::size(MAX_SOURCE_BYTES))).into());
+        return Err(Error::invalid(
+            path,
+            format_args!("not a source file of at most {}", text::size(MAX_SOURCE_BYTES)),
+        )
+        .into());
     }
     let bytes = fs::read(path).map_err(Error::io(path))?;
     // A compiler takes comments in any 8-bit encoding.
@@ -95,7 +113,8 @@ fn guess_lanes(run: &Run, sources: &[Source], job: &mut Job<'_>) -> Lanes {
     let Some(first) = sources.first() else { return Lanes::default() };
     let known = run.meta().kernels.get(&first.func).and_then(|info| info.core);
     let looks_cubic = || first.path.iter().any(|part| part == "aic") || first.text.contains("TMATMUL");
-    let on_cube = sources.len() == Lane::ALL.len() || known.map_or_else(looks_cubic, |kind| kind == CoreKind::Aic);
+    let on_cube =
+        sources.len() == Lane::ALL.len() || known.map_or_else(looks_cubic, |kind| kind == CoreKind::Aic);
     if known.is_none() {
         job.exported.warnings.push(format!(
             "the capture does not tell which core runs func {}; from its source it is taken for a {} kernel (see replay_kernel.cpp)",
@@ -115,11 +134,25 @@ fn top_level_names(source: &str) -> BTreeSet<&str> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let declarations = source.lines().filter(|line| {
         let first = line.split(|c| !is_word(c)).next().unwrap_or_default();
-        let starters = ["static", "inline", "const", "constexpr", "struct", "class", "enum", "void", "__aicore__", "AICORE"];
+        let starters = [
+            "static",
+            "inline",
+            "const",
+            "constexpr",
+            "struct",
+            "class",
+            "enum",
+            "void",
+            "__aicore__",
+            "AICORE",
+        ];
         starters.contains(&first)
     });
     let names = declarations.filter_map(|line| {
-        let line = line.rsplit_once("__attribute__((").and_then(|(_, rest)| rest.split_once("))")).map_or(line, |(_, rest)| rest);
+        let line = line
+            .rsplit_once("__attribute__((")
+            .and_then(|(_, rest)| rest.split_once("))"))
+            .map_or(line, |(_, rest)| rest);
         let (head, _) = line.split_once(['(', '=', '{', '[', ';'])?;
         head.trim_end().rsplit(|c| !is_word(c)).next()
     });

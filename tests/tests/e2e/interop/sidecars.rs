@@ -1,0 +1,111 @@
+//! What `deps.json` and the name map add to a dump, and what they must not.
+
+use argtape::{Run, TaskId};
+use argtape_tests::sandbox;
+use serde_json::{Value, json};
+
+use super::samples::*;
+
+/// An argument is the id of the tensor that it reads, or 0 for an output that the runtime allocates.
+fn submit(task: u64, func: i32, args: &[u64]) -> Value {
+    let arg = |(idx, &tensor): (usize, &u64)| match tensor {
+        0 => json!({"idx": idx, "type": "OUTPUT"}),
+        _ => json!({"idx": idx, "type": "INPUT", "tensor_id": tensor.to_string(), "dtype": "FLOAT32",
+            "shape": [2], "strides": [1], "start_offset": "0"}),
+    };
+    let args = Vec::from_iter(args.iter().enumerate().map(arg));
+    json!({"task_id": task.to_string(), "kernel_ids": [-1, func, -1], "block_num": 3, "args": args})
+}
+
+/// Tensor `n` lies at address `1024 * n`. An edge with a slot is from the creator of that slot's buffer.
+fn deps(tasks: &[Value], edges: &[(u64, u64, i32)]) -> String {
+    let tensor = |id: u64| json!({"tensor_id": id.to_string(), "buffer_addr": (1024 * id).to_string(), "dtype": "FLOAT32", "buffer_numel": "2"});
+    let edge = |&(pred, succ, arg): &(u64, u64, i32)| {
+        let source = if arg < 0 { "explicit" } else { "creator" };
+        json!({"pred": pred.to_string(), "succ": succ.to_string(), "arg": arg, "source": source})
+    };
+    json!({"tasks": tasks, "tensors": Vec::from_iter((1..10).map(tensor)), "edges": Vec::from_iter(edges.iter().map(edge))}).to_string()
+}
+
+/// The tensor id and the generation of each record's buffer.
+fn buffers(run: &Run, task: u64) -> Vec<Option<(u64, u32)>> {
+    let records = run.records(TaskId(task)).unwrap();
+    records
+        .iter()
+        .map(|record| record.tensor()?.buffer.map(|buffer| (buffer.addr.0 / 1024, buffer.generation)))
+        .collect()
+}
+
+#[test]
+fn tasks_stay_ordered_around_those_without_records() {
+    let sandbox = sandbox!();
+    write_dump(&sandbox, "run", manifest(&chain(3)));
+    // 2, 1, then a barrier, an unmarked task and 0.
+    let tasks = [(2, 0), (1, 0), (7, -1), (8, 5), (0, 0)].map(|(task, func)| submit(task, func, &[1, 0]));
+    sandbox.write("run/deps.json", deps(&tasks, &[(2, 7, -1), (1, 7, -1), (7, 8, -1), (8, 0, -1)]));
+    let tasks = open_run(sandbox.path("run")).tasks().unwrap();
+    assert_eq!(Vec::from_iter(tasks.iter().map(|task| task.id.0)), [2, 1, 0]);
+    assert_eq!(
+        (tasks[2].deps(), tasks[2].blocks, tasks[2].tensors),
+        (&[1, 2, 8].map(TaskId)[..], Some(3), Some(2))
+    );
+}
+
+#[test]
+fn a_reused_address_is_a_new_buffer() {
+    let sandbox = sandbox!();
+    write_dump(&sandbox, "run", manifest(&chain(4)));
+    let tasks = [submit(0, 0, &[1, 0]), submit(1, 0, &[5, 0]), submit(2, 0, &[1, 0]), submit(3, 0, &[5, 0])];
+    sandbox.write("run/deps.json", deps(&tasks, &[(0, 1, 0), (2, 3, 0)]));
+    let run = open_run(sandbox.path("run"));
+    let expected = [
+        [Some((1, 0)), Some((5, 0))],
+        [Some((5, 0)), None],
+        [Some((1, 0)), Some((5, 1))],
+        [Some((5, 1)), None],
+    ];
+    assert_eq!([0, 1, 2, 3].map(|task| buffers(&run, task)), expected);
+}
+
+#[test]
+fn two_outputs_of_one_shape_are_placed_only_when_consumers_tell_them_apart() {
+    let sandbox = sandbox!();
+    let records = [(0, 0, "output"), (0, 1, "output"), (1, 0, "input"), (1, 1, "input")];
+    write_dump(&sandbox, "run", manifest(&records.map(|(task, slot, role)| tensor(task, slot, role, 0))));
+    for (second_input, expected) in
+        [(4, [Some((4, 0)), Some((5, 0))]), (6, [Some((5, 0)), Some((6, 0))]), (9, [None; 2])]
+    {
+        sandbox.write(
+            "run/deps.json",
+            deps(&[submit(0, 0, &[0, 0]), submit(1, 0, &[5, second_input])], &[(0, 1, 0)]),
+        );
+        assert_eq!(buffers(&open_run(sandbox.path("run")), 0), expected);
+    }
+}
+
+#[test]
+fn a_sidecar_of_another_run_or_a_broken_one_is_left_out_with_a_warning() {
+    let sandbox = sandbox!();
+    write_dump(&sandbox, "run", manifest(&chain(1)));
+    for (text, cause) in
+        [(deps(&[submit(0, 4, &[1, 0])], &[]), "another run"), ("{\"tasks\": [{".into(), "ends too early")]
+    {
+        sandbox.write("run/deps.json", text);
+        let capture = argtape::open(sandbox.path("run")).unwrap();
+        assert!(capture.warnings()[0].contains("deps.json") && capture.warnings()[0].contains(cause));
+        assert_eq!(capture.runs()[0].tasks().unwrap()[0].deps, None);
+    }
+}
+
+#[test]
+fn names_come_only_from_a_chip_level_map_and_are_safe_to_print() {
+    let sandbox = sandbox!();
+    write_dump(&sandbox, "run", manifest(&chain(1)));
+    for (level, expected) in [(2, Some(r"a\u{1b}[2J")), (3, None)] {
+        sandbox.write(
+            "run/name_map_x.json",
+            json!({"level": level, "callable_id_to_name": {"0": "a\x1b[2J"}}).to_string(),
+        );
+        assert_eq!(open_run(sandbox.path("run")).meta().kernel_name(Default::default()), expected);
+    }
+}
