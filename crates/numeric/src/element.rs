@@ -15,17 +15,11 @@ pub(crate) trait Real:
     /// vectorise where float maxima do not.
     type Bits: Copy + Ord + Default + Into<u64>;
     const ZERO: Self;
-    const INFINITY: Self;
     fn from_f64(value: f64) -> Self;
     fn to_f64(self) -> f64;
     fn to_f32(self) -> f32;
     fn abs(self) -> Self;
     fn bits(self) -> Self::Bits;
-    fn is_nan(self) -> bool;
-    #[inline(always)]
-    fn is_finite(self) -> bool {
-        self.abs() < Self::INFINITY
-    }
 }
 
 /// Defines methods that are always inlined, as [`Level::run`](crate::vector::Level::run) needs.
@@ -41,14 +35,12 @@ macro_rules! real {
         impl Real for $float {
             type Bits = $bits;
             const ZERO: Self = 0.0;
-            const INFINITY: Self = $float::INFINITY;
             inlined! {
                 fn from_f64(value: f64) -> Self { value as Self }
                 fn to_f64(self) -> f64 { self as f64 }
                 fn to_f32(self) -> f32 { self as f32 }
                 fn abs(self) -> Self { $float::abs(self) }
                 fn bits(self) -> $bits { self.to_bits() }
-                fn is_nan(self) -> bool { $float::is_nan(self) }
             }
         }
     )*};
@@ -60,15 +52,16 @@ pub(crate) trait Element: Copy + PartialEq {
     /// Wide enough to hold every value, 64-bit integers aside.
     type Real: Real;
     /// An integer that orders as the values do, with NaNs and infinities at its two ends.
-    type Key: Copy + Ord + Into<i128>;
+    type Key: Copy + Ord + Default + Into<i128>;
     const SIZE: usize;
-    const FLOAT: bool;
     const KEYS: (Self::Key, Self::Key);
     fn all(bytes: &[u8]) -> impl Iterator<Item = Self>;
     fn real(self) -> Self::Real;
     fn key(self) -> Self::Key;
     fn from_key(key: Self::Key) -> Self;
     fn bits(self) -> u64;
+    fn is_finite(self) -> bool;
+    fn is_nan(self) -> bool;
     /// How many values of the dtype lie from one to the other.
     fn steps(self, other: Self) -> <Self::Real as Real>::Bits;
     /// The absolute difference.
@@ -84,7 +77,6 @@ macro_rules! integers {
             type Real = $real;
             type Key = Self;
             const SIZE: usize = size_of::<Self>();
-            const FLOAT: bool = false;
             const KEYS: (Self, Self) = (Self::MIN, Self::MAX);
             inlined! {
                 fn all(bytes: &[u8]) -> impl Iterator<Item = Self> {
@@ -94,6 +86,8 @@ macro_rules! integers {
                 fn key(self) -> Self { self }
                 fn from_key(key: Self) -> Self { key }
                 fn bits(self) -> u64 { self as u64 }
+                fn is_finite(self) -> bool { true }
+                fn is_nan(self) -> bool { false }
                 fn steps(self, other: Self) -> <$real as Real>::Bits { self.abs_diff(other).into() }
                 fn distance(self, other: Self) -> $real { self.abs_diff(other) as $real }
             }
@@ -102,9 +96,10 @@ macro_rules! integers {
 }
 integers!(i8 f32 u8 f32 i16 f32 u16 f32 i32 f64 u32 f64 i64 f64 u64 f64);
 
-/// Floats in sign and magnitude, with the sign in the top bit.
+/// Floats in sign and magnitude, with the sign in the top bit. Magnitudes up to `$finite` are finite,
+/// and those past `$number` are NaN.
 macro_rules! floats {
-    ($($name:ident($int:ident) $real:ident $decode:expr;)*) => {$(
+    ($($name:ident($int:ident) $real:ident $finite:literal $number:literal $decode:expr;)*) => {$(
         #[derive(Clone, Copy, PartialEq)]
         pub(crate) struct $name($int);
 
@@ -112,7 +107,6 @@ macro_rules! floats {
             type Real = $real;
             type Key = $int;
             const SIZE: usize = size_of::<Self>();
-            const FLOAT: bool = true;
             const KEYS: ($int, $int) = ($int::MIN, $int::MAX);
             inlined! {
                 fn all(bytes: &[u8]) -> impl Iterator<Item = Self> { $int::all(bytes).map(Self) }
@@ -120,6 +114,8 @@ macro_rules! floats {
                 fn key(self) -> $int { self.0 ^ (self.0 >> ($int::BITS - 1) & $int::MAX) }
                 fn from_key(key: $int) -> Self { Self(Self(key).key()) }
                 fn bits(self) -> u64 { self.0.cast_unsigned().into() }
+                fn is_finite(self) -> bool { self.0 & $int::MAX <= $finite }
+                fn is_nan(self) -> bool { self.0 & $int::MAX > $number }
                 fn steps(self, other: Self) -> <$real as Real>::Bits {
                     let ordinal = |value: Self| value.key() - (value.0 >> ($int::BITS - 1));
                     ordinal(self).abs_diff(ordinal(other)).into()
@@ -129,12 +125,12 @@ macro_rules! floats {
     )*};
 }
 floats! {
-    F64(i64) f64 f64::from_bits;
-    F32(i32) f32 f32::from_bits;
-    F16(i16) f32 widen_half;
-    Bf16(i16) f32 |bits| f32::from_bits(u32::from(bits) << 16);
-    E4M3(i8) f32 |bits| E4M3_VALUES[usize::from(bits)];
-    E2M1(i8) f32 |bits: u8| e2m1(bits & 7 | bits >> 4);
+    F64(i64) f64 0x7fef_ffff_ffff_ffff 0x7ff0_0000_0000_0000 f64::from_bits;
+    F32(i32) f32 0x7f7f_ffff 0x7f80_0000 f32::from_bits;
+    F16(i16) f32 0x7bff 0x7c00 widen_half;
+    Bf16(i16) f32 0x7f7f 0x7f80 |bits| f32::from_bits(u32::from(bits) << 16);
+    E4M3(i8) f32 0x7e 0x7e |bits| E4M3_VALUES[usize::from(bits)];
+    E2M1(i8) f32 7 7 |bits: u8| e2m1(bits & 7 | bits >> 4);
 }
 
 static E4M3_VALUES: [f32; 256] = {
@@ -159,7 +155,7 @@ fn widen_half(bits: u16) -> f32 {
 
 /// Bytes that order as unsigned integers once `$load` has read them.
 macro_rules! unsigned_bytes {
-    ($($name:ident $float:literal $load:expr, $decode:expr;)*) => {$(
+    ($($name:ident $load:expr, $decode:expr;)*) => {$(
         #[derive(Clone, Copy, PartialEq)]
         pub(crate) struct $name(u8);
 
@@ -167,7 +163,6 @@ macro_rules! unsigned_bytes {
             type Real = f32;
             type Key = u8;
             const SIZE: usize = 1;
-            const FLOAT: bool = $float;
             const KEYS: (u8, u8) = (0, u8::MAX);
             inlined! {
                 fn all(bytes: &[u8]) -> impl Iterator<Item = Self> { bytes.iter().copied().map($load).map(Self) }
@@ -175,14 +170,16 @@ macro_rules! unsigned_bytes {
                 fn key(self) -> u8 { self.0 }
                 fn from_key(key: u8) -> Self { Self(key) }
                 fn bits(self) -> u64 { self.0.into() }
+                fn is_finite(self) -> bool { !self.is_nan() }
+                fn is_nan(self) -> bool { self.0 == u8::MAX }
                 fn steps(self, other: Self) -> u32 { self.0.abs_diff(other.0).into() }
             }
         }
     )*};
 }
 unsigned_bytes! {
-    E8M0 true std::convert::identity, e8m0;
-    Bool false |byte: u8| byte.min(1), f32::from;
+    E8M0 std::convert::identity, e8m0;
+    Bool |byte: u8| byte.min(1), f32::from;
 }
 
 /// `bytes` with one value an element. An FP4 value gets a byte, with its sign in the top bit.

@@ -4,9 +4,10 @@ use argtape_abi::DType;
 
 use crate::Number;
 use crate::element::{Element, Real, for_element, unpacked};
-use crate::vector::Level;
+use crate::vector::{Level, vectorised};
 
-/// Small enough to stay in the first-level cache between passes.
+/// Small enough to stay in the first-level cache between passes, and for its values to be counted in
+/// 16 bits.
 const BLOCK_BYTES: usize = 16 << 10;
 /// Doubles are summed at this scale beside their own, for when their plain sum overflows.
 const SMALL: f64 = 1.0 / (1u128 << 64) as f64;
@@ -60,16 +61,13 @@ impl Stats {
 
     fn add_block<T: Element>(&mut self, level: Level, block: &[u8]) {
         self.count += (block.len() / T::SIZE) as u64;
-        let mut keys = level.run(
-            #[inline(always)]
-            || key_range::<T>(block, |_| true),
-        );
+        let mut keys = vectorised!(level, key_range::<T>(block, |_| true));
         // NaNs and infinities have the outermost keys, so most blocks need no second look.
-        if [keys.0, keys.1].iter().any(|&key| !T::from_key(key).real().is_finite()) {
+        if [keys.0, keys.1].iter().any(|&key| !T::from_key(key).is_finite()) {
             let counts;
-            (keys, counts) = level.run(
-                #[inline(always)]
-                || (key_range::<T>(block, |value| value.real().is_finite()), count_non_finite::<T>(block)),
+            (keys, counts) = vectorised!(
+                level,
+                (key_range::<T>(block, |value| value.is_finite()), count_non_finite::<T>(block))
             );
             self.nan += u64::from(counts[0]);
             self.positive_inf += u64::from(counts[1]);
@@ -84,12 +82,7 @@ impl Stats {
             (key.into(), Number::masked(self.dtype, bits))
         }));
         if let Some([total, small]) = &mut self.sums {
-            let sum_at = |scale| {
-                level.run(
-                    #[inline(always)]
-                    || sum::<T>(block, scale),
-                )
-            };
+            let sum_at = |scale| vectorised!(level, sum::<T>(block, scale));
             let plain = sum_at(1.0);
             *total += plain;
             *small += if plain.is_finite() { plain * SMALL } else { sum_at(SMALL) };
@@ -180,12 +173,13 @@ fn key_range<T: Element>(block: &[u8], chosen: impl Fn(T) -> bool) -> (T::Key, T
 }
 
 #[inline(always)]
-fn count_non_finite<T: Element>(block: &[u8]) -> [u32; 3] {
-    let (mut nan, mut positive, mut negative) = (0, 0, 0);
+fn count_non_finite<T: Element>(block: &[u8]) -> [u16; 3] {
+    let (mut nan, mut positive, mut negative) = (0u16, 0u16, 0u16);
     for value in T::all(block) {
-        nan += u32::from(value.real().is_nan());
-        positive += u32::from(value.real() == T::Real::INFINITY);
-        negative += u32::from(value.real() == T::Real::ZERO - T::Real::INFINITY);
+        let (infinite, below_zero) = (!value.is_finite() & !value.is_nan(), value.key() < T::Key::default());
+        nan += u16::from(value.is_nan());
+        positive += u16::from(infinite & !below_zero);
+        negative += u16::from(infinite & below_zero);
     }
     [nan, positive, negative]
 }
@@ -197,7 +191,7 @@ fn sum<T: Element>(block: &[u8], scale: f64) -> f64 {
     #[inline(always)]
     fn add<T: Element>(lanes: &mut [f64; LANES], row: &[u8], scale: f64) {
         for (lane, value) in lanes.iter_mut().zip(T::all(row)) {
-            *lane += if value.real().is_finite() { value.real() } else { T::Real::ZERO }.to_f64() * scale;
+            *lane += if value.is_finite() { value.real() } else { T::Real::ZERO }.to_f64() * scale;
         }
     }
     let mut lanes = [0.0; LANES];

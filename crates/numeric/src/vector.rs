@@ -49,6 +49,17 @@ impl Level {
     }
 }
 
+/// Evaluates an expression with the instructions of a [`Level`].
+macro_rules! vectorised {
+    ($level:expr, $work:expr) => {
+        $level.run(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+pub(crate) use vectorised;
+
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 fn avx2<R>(work: impl FnOnce() -> R) -> R {

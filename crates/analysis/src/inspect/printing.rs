@@ -23,6 +23,8 @@ fn positions(len: u64, abridged: bool) -> impl Iterator<Item = Option<u64>> {
 struct Style {
     /// The least and the greatest magnitude, leaving out zero.
     magnitudes: Option<(f64, f64)>,
+    /// The magnitude from which the dtype is printed with an exponent.
+    cutoff: f64,
     /// Digits before and after the point, in positional notation.
     positional: (usize, usize),
     /// Digits before and after the point, and in the exponent.
@@ -66,8 +68,9 @@ impl Style {
     }
 
     fn format(&self, value: Option<Number>) -> String {
-        let scientific =
-            self.magnitudes.is_some_and(|(least, most)| most >= 1e8 || least < 1e-4 || most / least > 1e3);
+        let scientific = self
+            .magnitudes
+            .is_some_and(|(least, most)| most >= self.cutoff || least < 1e-4 || most / least > 1e3);
         let (before, after, digits) = self.scientific;
         let width = match self.positional {
             _ if scientific => before + 1 + after + 2 + digits,
@@ -119,9 +122,14 @@ pub(super) fn print<E: From<Error>>(
         let value = cursor.get(first)?;
         return emit(word(value).or(value.map(|value| value.to_string())).unwrap_or_default().trim());
     }
+    let cutoff = match values.dtype {
+        DType::Float16 => 1e3,
+        DType::Float64 => 1e8,
+        _ => 1e6,
+    };
+    let style = Style { cutoff, ..Style::default() };
     let abridged = !all && count > THRESHOLD;
-    let mut printer =
-        Printer { cursor, abridged, dims: axes.len(), style: Style::default(), line: String::new(), emit };
+    let mut printer = Printer { cursor, abridged, dims: axes.len(), style, line: String::new(), emit };
     printer.measure(first, axes)?;
     printer.block(first, axes)?;
     printer.end_line(0)

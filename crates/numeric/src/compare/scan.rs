@@ -10,7 +10,7 @@ use super::tally::{Pair, Tally};
 use crate::Number;
 use crate::element::{Element, Real, for_element};
 use crate::rules::NanPolicy;
-use crate::vector::Level;
+use crate::vector::{Level, vectorised};
 
 const BLOCK: u64 = 2048;
 
@@ -84,10 +84,10 @@ fn scan<T: Element>(
     let (mut different, mut wrong, mut non_finite, mut worst) = (0u32, 0u32, 0u32, 0u32);
     let (mut absolute, mut relative, mut steps) = (none, none, none);
     for (actual, expected) in T::all(span.actual).zip(T::all(span.expected)) {
-        let (a, e, same) = (actual.real(), expected.real(), actual == expected);
-        let finite = !T::FLOAT | (a.is_finite() & e.is_finite());
-        let excused = (same & !e.is_nan() & check.same_inf)
-            | (e.is_nan() & (expected_nan | (same & same_nan) | (a.is_nan() & any_nan)));
+        let (e, same) = (expected.real(), actual == expected);
+        let finite = actual.is_finite() & expected.is_finite();
+        let excused = (same & !expected.is_nan() & check.same_inf)
+            | (expected.is_nan() & (expected_nan | (same & same_nan) | (actual.is_nan() & any_nan)));
         let (fails, score) = test(actual, expected);
         let fails = if by_policy { (finite & fails) | (!finite & !excused) } else { fails };
         different += u32::from(!same);
@@ -109,10 +109,7 @@ fn scan_block<T: Element>(level: Level, check: &Check, span: Span<'_>) -> Found 
     let single = |value: T| value.real().to_f32();
     macro_rules! run {
         ($by_policy:literal, $test:expr) => {
-            level.run(
-                #[inline(always)]
-                || scan::<T>(span, check, $by_policy, $test),
-            )
+            vectorised!(level, scan::<T>(span, check, $by_policy, $test))
         };
     }
     match check.test {

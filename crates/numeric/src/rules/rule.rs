@@ -193,15 +193,7 @@ impl Rule {
         });
         rule.max_show = max_show?.unwrap_or(rule.max_show);
         rule.given = given.finish()?;
-        if let (None, Kind::TopK { .. } | Kind::MappedPool { .. }) = (rule.slot_given(), &rule.kind) {
-            let key = if matches!(rule.kind, Kind::TopK { .. }) { "scores" } else { "mapping" };
-            return Err(Error::Rule(format!("{name} needs {key}=SLOT, the slot that holds the {key}")));
-        }
         Ok(rule)
-    }
-
-    fn slot_given(&self) -> Option<&String> {
-        self.given.iter().find(|pair| pair.starts_with("scores=") || pair.starts_with("mapping="))
     }
 
     fn read_kind(name: &str, given: &mut Parameters) -> Result<Kind> {
@@ -217,12 +209,12 @@ impl Rule {
                 max_diff_hd: given.positive("max_diff_hd", f64::INFINITY)?,
             },
             "topk_pair_compare" => Kind::TopK {
-                scores: given.slot("scores")?.unwrap_or_default(),
+                scores: given.slot("scores")?,
                 dim: given.integer("dim")?.unwrap_or(-1),
                 descending: given.boolean("descending")?.unwrap_or(true),
             },
             "mapped_pool_ratio_allclose" => Kind::MappedPool {
-                mapping: given.slot("mapping")?.unwrap_or_default(),
+                mapping: given.slot("mapping")?,
                 leading_rank_axis: given.boolean("leading_rank_axis")?.unwrap_or(false),
                 max_error_ratio: given.share("max_error_ratio", 0.005)?,
             },

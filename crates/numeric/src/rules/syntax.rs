@@ -132,8 +132,11 @@ impl Parameters {
         self.read(key, "true or false", |text| normal(text).parse().ok())
     }
 
-    pub(super) fn slot(&mut self, key: &'static str) -> Result<Option<Slot>> {
-        self.read(key, "a slot from 0 to 47", |text| text.parse().ok())
+    pub(super) fn slot(&mut self, key: &'static str) -> Result<Slot> {
+        let slot = self.read(key, "a slot from 0 to 47", |text| text.parse().ok())?;
+        slot.ok_or_else(|| {
+            Error::Rule(format!("{} needs {key}=SLOT, the slot that holds the {key}", self.rule))
+        })
     }
 
     pub(super) fn rows(&mut self, key: &'static str) -> Result<Option<Vec<u64>>> {
