@@ -15,8 +15,8 @@ use crate::{Error, Result};
 
 /// A rule for everything, and others for single kernels and slots.
 ///
-/// The most specific entry holds: kernel and slot, then kernel, then slot, then the overall one. Of
-/// two that are as specific, the later holds.
+/// The most specific entry holds: kernel and slot, then one of them, then the overall one. Among
+/// equals `ignore` holds, then a kernel's over a slot's, then the later.
 ///
 /// ```
 /// use argtape_abi::{FuncId, Slot};
@@ -91,6 +91,12 @@ impl Rules {
 
     /// Leaves `FUNC:SLOT` out of every comparison.
     pub fn ignore(&mut self, target: &str) -> Result<()> {
+        // A bare number could be meant as a slot, and would hide a whole kernel.
+        if !target.replace("::", "").contains(':') {
+            return Err(Error::Rule(format!(
+                "{target:?} is not FUNC:SLOT; write * for any kernel or any slot"
+            )));
+        }
         self.insert(target, Rule::ignore())
     }
 
@@ -112,7 +118,10 @@ impl Rules {
                 && (target.kernel.is_none() || kernels.iter().any(|&kernel| target.names(kernel)))
         };
         let entries = self.entries.iter().filter(|(target, _)| holds(target));
-        let best = entries.max_by_key(|(target, _)| (target.kernel.is_some(), target.slot.is_some()));
+        let best = entries.max_by_key(|(target, rule)| {
+            let (kernel, slot) = (target.kernel.is_some(), target.slot.is_some());
+            (u8::from(kernel) + u8::from(slot), rule.is_ignore(), kernel)
+        });
         let mut rule = best.map_or_else(Rule::default, |(_, rule)| rule.clone());
         (rule.rtol, rule.atol) = (rule.rtol.or(self.rtol), rule.atol.or(self.atol));
         rule

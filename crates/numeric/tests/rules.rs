@@ -285,3 +285,12 @@ fn a_mistake_is_named_with_the_nearest_word() {
         assert!(error.starts_with(says), "{text}: {error}");
     }
 }
+
+#[test]
+fn an_ignored_slot_stays_ignored_under_a_kernels_rule_and_a_bare_number_ignores_nothing() {
+    let mut rules = Rules::default();
+    rules.ignore("*:4").unwrap();
+    rules.add("1=exact").unwrap();
+    assert_eq!([4, 3].map(|slot| rule_of(&rules, 1, slot)), ["ignore", "exact"]);
+    assert!(rules.ignore("1").is_err() && rules.ignore("ns::softmax").is_err());
+}

@@ -10,6 +10,7 @@ use super::tally::{Pair, Tally};
 use crate::Number;
 use crate::element::{Element, Real, for_element};
 use crate::rules::NanPolicy;
+use crate::stats::key_range;
 use crate::vector::{Level, vectorised};
 
 const BLOCK: u64 = 2048;
@@ -71,8 +72,9 @@ pub(super) fn reldiff(actual: f32, expected: f32, diff_thd: f64) -> f32 {
 }
 
 /// `test` tells whether a pair is wrong, and its score. With `by_policy`, it decides finite pairs only.
+/// `FINITE` promises that there are no others.
 #[inline(always)]
-fn scan<T: Element>(
+fn scan<T: Element, const FINITE: bool>(
     span: Span<'_>,
     check: &Check,
     by_policy: bool,
@@ -85,7 +87,7 @@ fn scan<T: Element>(
     let (mut absolute, mut relative, mut steps) = (none, none, none);
     for (actual, expected) in T::all(span.actual).zip(T::all(span.expected)) {
         let (e, same) = (expected.real(), actual == expected);
-        let finite = actual.is_finite() & expected.is_finite();
+        let finite = FINITE | (actual.is_finite() & expected.is_finite());
         let excused = (same & !expected.is_nan() & check.same_inf)
             | (expected.is_nan() & (expected_nan | (same & same_nan) | (actual.is_nan() & any_nan)));
         let (fails, score) = test(actual, expected);
@@ -105,11 +107,17 @@ fn scan<T: Element>(
     Found { different, wrong, non_finite, score: f32::from_bits(worst), peaks }
 }
 
+#[inline(always)]
+fn all_finite<T: Element>(bytes: &[u8]) -> bool {
+    let (least, greatest) = key_range::<T>(bytes, |_| true);
+    T::from_key(least).is_finite() & T::from_key(greatest).is_finite()
+}
+
 fn scan_block<T: Element>(level: Level, check: &Check, span: Span<'_>) -> Found {
     let single = |value: T| value.real().to_f32();
     macro_rules! run {
         ($by_policy:literal, $test:expr) => {
-            vectorised!(level, scan::<T>(span, check, $by_policy, $test))
+            vectorised!(level, scan::<T, false>(span, check, $by_policy, $test))
         };
     }
     match check.test {
@@ -120,7 +128,12 @@ fn scan_block<T: Element>(level: Level, check: &Check, span: Span<'_>) -> Found 
         Test::Bits => run!(false, |a, e| (a != e, 0.0)),
         Test::Close { rtol, atol } => {
             let (rtol, atol) = (T::Real::from_f64(rtol), T::Real::from_f64(atol));
-            run!(true, |a, e| (a.distance(e) > atol + rtol * e.real().abs(), 0.0))
+            let test = |a: T, e: T| (a.distance(e) > atol + rtol * e.real().abs(), 0.0);
+            // The common case. On a piece that is in the cache, this is a third faster despite the look ahead.
+            if vectorised!(level, all_finite::<T>(span.actual) & all_finite::<T>(span.expected)) {
+                return vectorised!(level, scan::<T, true>(span, check, true, test));
+            }
+            run!(true, test)
         }
         Test::CloseAsFloat32 { rtol, atol } => {
             let (rtol, atol) = (rtol as f32, atol as f32);
