@@ -202,7 +202,8 @@ fn spell(scalar: Scalar, precision: Precision) -> String {
                 f32::INFINITY => r#""$Inf""#.into(),
                 f32::NEG_INFINITY => r#""-$Inf""#.into(),
                 value if value.is_nan() => "null".into(),
-                value => format!("{value:?}"),
+                value if precision == Precision::Exact => format!("{value:?}"),
+                value => format!("{:?}", format!("{value:.5e}").parse::<f64>().unwrap_or(value.into())),
             };
             if precision == Precision::Exact {
                 format!(r#"{value}, "exact_bits": "{bits:#x}""#)

@@ -1,0 +1,99 @@
+//! What the targets share: where inputs are put, how they are wrapped, and how they are then read.
+
+use std::io::{Cursor, Write};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use argtape::Progress;
+// Links the coverage hooks into `seeds` too, which is no target.
+use libfuzzer_sys as _;
+use twox_hash::XxHash3_64;
+
+/// Larger tensors are valid, and would only spend the fuzzer's time and memory.
+const MAX_READ_BYTES: u64 = 4 << 20;
+
+/// The files that make up the manifest target's input, in order, with [`SEPARATOR`] between them.
+pub const DUMP_FILES: [&str; 4] =
+    ["args_dump.json", "deps.json", "chip_swimlane_records.json", "name_map.json"];
+/// A byte that no JSON text holds.
+pub const SEPARATOR: u8 = 0x1e;
+
+/// The one storage that a fuzzed pickle can name: twelve `float32`, with the key `0`.
+const STORAGE: [u8; 48] = [0x3f; 48];
+
+/// This process's own folder, in the one that `cargo xtask fuzz` removes afterwards.
+pub fn scratch() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| tempfile::tempdir().unwrap().keep());
+    &FOLDER
+}
+
+/// Writes a file in [`scratch`].
+pub fn put(name: &str, bytes: &[u8]) -> PathBuf {
+    let path = scratch().join(name);
+    std::fs::write(&path, bytes).unwrap();
+    path
+}
+
+/// Opens a capture and reads all of it. An error is fine; a panic or a payload of the wrong size is not.
+pub fn read_capture(path: &Path) {
+    let Ok(capture) = argtape::open(path) else { return };
+    capture.warnings();
+    for run in capture.runs() {
+        let _ = run.verify_structure(&Progress::default());
+        let Ok(tasks) = run.tasks() else { continue };
+        for task in tasks.iter() {
+            let _ = run.task(task.id);
+            for record in run.records(task.id).unwrap_or_default() {
+                let Some(tensor) = record.tensor().filter(|tensor| tensor.view.bytes() <= MAX_READ_BYTES)
+                else {
+                    continue;
+                };
+                if let Ok(bytes) = run.read(&record) {
+                    assert_eq!(bytes.len() as u64, tensor.view.bytes());
+                }
+            }
+        }
+    }
+}
+
+/// Parses a tensor file of any kind, and reads its tensors.
+pub fn read_tensors(file: &[u8]) {
+    for entry in argtape_interop::tensors::from_bytes(file).unwrap_or_default().iter().take(16) {
+        if entry.bytes() <= MAX_READ_BYTES
+            && let Ok(array) = entry.read()
+        {
+            assert_eq!(array.bytes().len() as u64, entry.bytes());
+        }
+    }
+}
+
+/// Makes the checksums of every chunk right again, so that changed bytes reach the decoders behind them.
+pub fn reseal(tape: &mut [u8]) {
+    const PIECES: u32 = 3;
+    let starts: Vec<usize> = (0..tape.len()).filter(|&at| tape[at..].starts_with(b"\xa7chunk\r\n")).collect();
+    for at in starts.into_iter().rev() {
+        let Some((header, rest)) = tape[at..].split_first_chunk_mut::<32>() else { continue };
+        let [kind, len] = [2, 3].map(|word| u32::from_le_bytes(header.as_chunks().0[word]));
+        let body = rest.get(..len as usize).filter(|_| kind != PIECES);
+        header[16..24].copy_from_slice(&body.map_or(0, XxHash3_64::oneshot).to_le_bytes());
+        let own = XxHash3_64::oneshot_with_seed(at as u64, &header[..24]);
+        header[24..].copy_from_slice(&own.to_le_bytes());
+    }
+}
+
+/// A `.pt` file around `pickle`, as torch writes them today.
+pub fn zipped_pt(pickle: &[u8]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, bytes) in [("archive/data.pkl", pickle), ("archive/data/0", &STORAGE)] {
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+/// A `.pt` file around `pickle` in the older form: five pickles in a row, then the storages.
+pub fn legacy_pt(pickle: &[u8]) -> Vec<u8> {
+    let magic = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
+    let (version, system, keys) = (b"\x80\x02M\xe9\x03.", b"\x80\x02}.", b"\x80\x02]U\x010a.");
+    [&magic[..], version, system, pickle, keys, &12u64.to_le_bytes(), &STORAGE].concat()
+}

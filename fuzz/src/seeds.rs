@@ -1,0 +1,93 @@
+//! Writes each target's first inputs into `CORPUS/<target>/`. Each is checked to be valid, since a
+//! seed that is refused at once leads the fuzzer nowhere.
+
+use std::fs;
+use std::path::PathBuf;
+
+use argtape::export::{Format, Options, export};
+use argtape_fuzz::{DUMP_FILES, SEPARATOR, legacy_pt, put, reseal, scratch, zipped_pt};
+
+const MANIFEST: &str = r#"{"bin_format": {"type": "logical_contiguous"}, "dump_args_level": 2, "total_args": 8,
+"dropped_records": 0, "bin_file": "args.bin", "args": [
+{"task_id": "0x0", "func_id": [0, 1], "arg_index": 0, "role": "output", "stage": "after_completion", "kind": "tensor", "dtype": "FLOAT32", "shape": [2], "strides": [1], "start_offset": 0, "bin_offset": 0, "bin_size": 8},
+{"task_id": "0x0", "func_id": [0, 1], "arg_index": 1, "role": "output", "stage": "after_completion", "dtype": "FLOAT32", "shape": [2], "bin_offset": 8, "bin_size": 8},
+{"task_id": "0x2", "func_id": 1, "subtask_id": 1, "arg_index": 0, "role": "inout", "stage": "before_dispatch", "dtype": "FLOAT32", "shape": [1, 2], "raw_shape": [1, 2], "offsets": [0, 0], "bin_offset": 0, "bin_size": 4, "truncated": true},
+{"task_id": "0x2", "func_id": 1, "arg_index": 1, "role": "input", "stage": "before_dispatch", "dtype": "FLOAT32", "shape": [2], "bin_offset": 0, "bin_size": 0, "overwritten": true},
+{"task_id": "0x2", "func_id": 1, "arg_index": 2, "role": "input", "stage": "before_dispatch", "kind": "scalar", "dtype": "FLOAT32", "value": "-$Inf"},
+{"task_id": "0x2", "func_id": 1, "arg_index": 2, "role": "input", "stage": "before_dispatch", "kind": "scalar", "dtype": "FLOAT32", "value": 0.5, "exact_bits": "0x3f000000"},
+{"task_id": "0x2", "func_id": 1, "arg_index": 3, "role": "input", "stage": "before_dispatch", "kind": "scalar", "dtype": "INT32", "value": -3, "arg_index_ambiguous": true},
+{"task_id": "0x3", "func_id": [-1], "arg_index": 0, "role": "input", "stage": "before_dispatch", "dtype": "BFLOAT16", "shape": [2, 2], "strides": [8, 1], "start_offset": 3, "bin_offset": 16, "bin_size": 8}
+]}"#;
+
+const DEPS: &str = r#"{"tasks": [
+{"task_id": "0", "scope": "auto", "early_dispatch": true, "kernel_ids": [0, 1, -1], "block_num": 2, "args": [{"idx": 0, "type": "OUTPUT"}, {"idx": 1, "type": "OUTPUT"}]},
+{"task_id": "1", "scope": "manual", "kernel_ids": [-1, -1, -1], "args": []},
+{"task_id": "2", "kernel_ids": [-1, 1, -1], "args": [{"idx": 0, "type": "INOUT", "tensor_id": "7", "dtype": "FLOAT32", "shape": [2], "strides": [1], "start_offset": "0"}, {"idx": 1, "type": "INPUT", "tensor_id": "8", "dtype": "FLOAT32", "shape": [2], "strides": [1]}]},
+{"task_id": "3"}],
+"tensors": [{"tensor_id": "7", "buffer_addr": "4096", "dtype": "FLOAT32", "buffer_numel": "2"}, {"tensor_id": "8", "buffer_addr": "5120", "generation": null}],
+"edges": [{"pred": "0", "succ": "2", "arg": 0, "source": "creator", "flags": ["wait"]}, {"pred": "0", "succ": "1", "arg": -1}, {"pred": "1", "succ": "3", "source": "explicit"}]}"#;
+
+const SWIMLANE: &str = r#"{"metadata": {"clock_freq_hz": 50000000, "core_types": ["aic", "aiv"], "core_to_thread": [0, 1]},
+"aicore_tasks": [[0, 0, 1, 10, 20, 0], [1, 2, 1, 30, 40]], "aicpu_tasks": [[0, 1, 5, 25]], "phases": [[{"kind": "x"}]]}"#;
+
+const NAMES: &str = r#"{"level": 2, "callable_id_to_name": {"0": "QK", "1": null}}"#;
+
+/// Pickle opcodes for a 3 x 4 view of storage `0`. The older container's storages have one more field.
+fn pickled_tensor(legacy: bool) -> Vec<u8> {
+    let call = b"ctorch._utils\n_rebuild_tensor_v2\nq\x01(";
+    let storage = b"(X\x07\0\0\0storagectorch\nFloatStorage\nX\x01\0\0\x000X\x03\0\0\0cpuK\x0c";
+    let view = b"tQK\0K\x03K\x04\x86K\x04K\x01\x86\x89ccollections\nOrderedDict\n)RtRq\x02";
+    [&call[..], storage, if legacy { b"N" } else { b"" }, view].concat()
+}
+
+fn main() {
+    let corpus = PathBuf::from(std::env::args_os().nth(1).expect("usage: seeds CORPUS"));
+    let seed = |target: &str, name: &str, bytes: &[u8]| {
+        fs::create_dir_all(corpus.join(target)).unwrap();
+        fs::write(corpus.join(target).join(format!("seed-{name}")), bytes).unwrap();
+    };
+
+    let dump = [MANIFEST, DEPS, SWIMLANE, NAMES].map(str::as_bytes);
+    seed("manifest", "sidecars", &dump.join(&SEPARATOR));
+    seed("manifest", "alone", MANIFEST.as_bytes());
+    put("args.bin", &[1; 256]);
+    for (name, bytes) in DUMP_FILES.into_iter().zip(dump) {
+        put(name, bytes);
+    }
+    let capture = argtape::open(scratch()).unwrap();
+    assert_eq!(capture.warnings(), Vec::<String>::new());
+    let exported = |format: Format| {
+        let path = scratch().join(format.name());
+        export(&capture, &path, &Options::new(format), &Default::default()).unwrap();
+        path
+    };
+
+    let tape = fs::read(exported(Format::Tape)).unwrap();
+    let mut sealed = tape.clone();
+    reseal(&mut sealed);
+    assert!(sealed == tape, "`reseal` no longer matches the tape format");
+    seed("tape", "closed", &tape);
+    seed("tape", "cut", &tape[..tape.len() - 1]);
+
+    let tensor_file = |name: &str, bytes: &[u8]| {
+        argtape_interop::tensors::from_bytes(bytes).unwrap()[0].read().unwrap();
+        seed("npy", name, bytes);
+    };
+    tensor_file("safetensors", &fs::read(exported(Format::Safetensors)).unwrap());
+    tensor_file("npy", &fs::read(exported(Format::Npy).join("0x0000000000000003_before_0.npy")).unwrap());
+    let header = b"{'descr': '>i2', 'fortran_order': True, 'shape': (2, 2), }\n";
+    tensor_file(
+        "fortran",
+        &[&b"\x93NUMPY\x02\0"[..], &(header.len() as u32).to_le_bytes(), header, &[1; 8]].concat(),
+    );
+    for (name, legacy) in [("zipped", false), ("legacy", true)] {
+        let pickle = [
+            b"\x80\x02}(X\x01\0\0\0a",
+            &pickled_tensor(legacy)[..],
+            b"X\x01\0\0\0b](h\x02G\x3f\xf0\0\0\0\0\0\0eu.",
+        ]
+        .concat();
+        tensor_file(name, &if legacy { legacy_pt(&pickle) } else { zipped_pt(&pickle) });
+        seed("pickle", name, &pickle);
+    }
+}
