@@ -1,0 +1,157 @@
+//! The consumer's side of a ring: which bytes are sound frames, and what the device says it offered.
+
+use std::io;
+
+use argtape_abi::shared::frame::{self, Opened};
+use argtape_abi::shared::{Layout, control};
+
+use crate::DeviceMemory;
+
+/// How much is copied at a time. It holds the largest frame twice, and stays in a core's cache.
+pub(crate) const WINDOW_BYTES: usize = 192 << 10;
+
+/// What takes a ring's frames.
+pub(crate) trait Receiver {
+    fn frame(&mut self, kind: u32, carried: &[u8]);
+
+    /// Bytes that held no sound frame were skipped.
+    fn gap(&mut self, what: String);
+}
+
+/// The device's own counts, up to the position that the host has read.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Offered {
+    pub records: u64,
+    pub events: u64,
+    pub waited_ns: u64,
+}
+
+pub(crate) struct Drain {
+    ring: u32,
+    layout: Layout,
+    tail: u64,
+    /// Where the bytes that are being skipped began.
+    gap_from: Option<u64>,
+    /// Set when the last pass read exactly as far as these counts go.
+    pub offered: Option<Offered>,
+}
+
+impl Drain {
+    pub fn new(ring: u32, layout: Layout) -> Self {
+        Self { ring, layout, tail: 0, gap_from: None, offered: None }
+    }
+
+    /// Writes a control block that says that nothing has been published.
+    pub fn reset(&self, memory: &mut dyn DeviceMemory) -> io::Result<()> {
+        let at = self.layout.control(self.ring);
+        memory.write(at, &[0; control::BYTES as usize])?;
+        memory.store(at + control::HEAD_CHECK, control::head_check([0; 4]))?;
+        self.release(memory)
+    }
+
+    fn release(&self, memory: &mut dyn DeviceMemory) -> io::Result<()> {
+        let at = self.layout.control(self.ring);
+        memory.store(at + control::TAIL_CHECK, !self.tail)?;
+        memory.store(at + control::TAIL, self.tail)
+    }
+
+    /// The head, and the counts if the check word vouches for all of them.
+    fn publication(&self, memory: &mut dyn DeviceMemory) -> io::Result<(u64, Option<Offered>)> {
+        let at = self.layout.control(self.ring);
+        let head = memory.load(at + control::HEAD)?;
+        let mut words = [0u64; 4];
+        memory.read(at + control::OFFERED_RECORDS, zerocopy::IntoBytes::as_mut_bytes(&mut words))?;
+        let [records, events, waited_ns, check] = words;
+        let sound = check == control::head_check([head, records, events, waited_ns]) && head >= self.tail;
+        Ok((head, sound.then_some(Offered { records, events, waited_ns })))
+    }
+
+    /// Passes on every frame published so far, and returns how many bytes that was. With `last`, the
+    /// device has stopped.
+    pub fn pass(
+        &mut self,
+        memory: &mut dyn DeviceMemory,
+        window: &mut [u8],
+        last: bool,
+        receiver: &mut impl Receiver,
+    ) -> io::Result<u64> {
+        let (start, capacity) = (self.tail, self.layout.ring_bytes());
+        let (head, offered) = self.publication(memory)?;
+        // A head without a matching check is most likely being written, but may be overwritten. Then
+        // frames vouch for themselves, and a bad one is not skipped: it may not be written yet.
+        let end = match offered {
+            Some(_) => head,
+            None if last => start + capacity,
+            None => head.clamp(start, start + capacity),
+        };
+        if end - start > capacity {
+            self.gap_from.get_or_insert(start);
+            self.tail = end - capacity;
+        }
+        while self.tail < end {
+            let offset = self.tail % capacity;
+            let available = (end - self.tail).min(capacity - offset);
+            let bytes = &mut window[..available.min(WINDOW_BYTES as u64) as usize];
+            memory.read(self.layout.data(self.ring) + offset, bytes)?;
+            let more_follows = (bytes.len() as u64) < available;
+            if !self.take(bytes, more_follows, offered.is_some() || last, end, receiver) {
+                break;
+            }
+            self.release(memory)?;
+        }
+        // Also repairs a tail that was overwritten.
+        self.release(memory)?;
+        self.offered = offered;
+        if offered.is_some() {
+            self.close_gap(receiver);
+        } else if last {
+            receiver.gap(format!(
+                "the control words of ring {} were overwritten, so what it lost could not be counted",
+                self.ring
+            ));
+        }
+        Ok(self.tail - start)
+    }
+
+    /// Takes the frames in `bytes`, which start at the tail. False if it stopped at a bad one.
+    fn take(
+        &mut self,
+        bytes: &[u8],
+        more_follows: bool,
+        skip_bad: bool,
+        end: u64,
+        receiver: &mut impl Receiver,
+    ) -> bool {
+        let start = self.tail;
+        while let Some(rest) = bytes.get((self.tail - start) as usize..).filter(|rest| !rest.is_empty()) {
+            match frame::open(rest, self.tail) {
+                Opened::Frame(kind, carried) => {
+                    self.close_gap(receiver);
+                    if kind == frame::PAD {
+                        self.tail = (self.tail + 1).next_multiple_of(self.layout.ring_bytes());
+                    } else {
+                        receiver.frame(kind, carried);
+                        self.tail += frame::size(carried.len()) as u64;
+                    }
+                }
+                Opened::Short if more_follows => break,
+                _ if !skip_bad => return false,
+                _ => {
+                    self.gap_from.get_or_insert(self.tail);
+                    self.tail = end.min(self.tail + frame::ALIGN as u64);
+                }
+            }
+        }
+        true
+    }
+
+    fn close_gap(&mut self, receiver: &mut impl Receiver) {
+        if let Some(from) = self.gap_from.take() {
+            receiver.gap(format!(
+                "shared memory was overwritten: {} bytes of ring {} were skipped",
+                self.tail - from,
+                self.ring
+            ));
+        }
+    }
+}

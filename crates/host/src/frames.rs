@@ -1,0 +1,209 @@
+//! From one ring's frames to the tape's entries. Nothing in a frame is trusted.
+
+use argtape_abi::shared::frame::{self, Body};
+use argtape_abi::{DType, DeviceAddr, Lanes, Level, Role, Scalar, Slot, Stage, TaskId, View};
+use argtape_format::tape::Writer;
+use argtape_format::{Buffer, Cause, Kernels, Payload, Record, Span, Task, Tensor};
+use zerocopy::FromBytes;
+
+use crate::drain::Receiver;
+use crate::payload::{self, Arriving, Budget};
+use crate::selection::Selection;
+
+/// What all rings feed.
+pub(crate) struct Tape {
+    pub writer: Writer,
+    pub budget: Budget,
+    pub selection: Selection,
+    /// Marked arguments that the device's table had no room for.
+    pub lost_marks: u64,
+}
+
+/// What is remembered of one ring between frames.
+#[derive(Default)]
+pub(crate) struct RingState {
+    pub records: u64,
+    pub events: u64,
+    arriving: Option<Arriving>,
+    piece: Vec<u8>,
+}
+
+pub(crate) struct Frames<'a> {
+    pub tape: &'a mut Tape,
+    pub ring: &'a mut RingState,
+    pub index: u16,
+}
+
+fn split<B: Body>(carried: &[u8]) -> Option<(B, &[u8])> {
+    B::read_from_prefix(carried).ok()
+}
+
+fn task_ids(bytes: &[u8]) -> Box<[TaskId]> {
+    bytes.as_chunks().0.iter().map(|&id| TaskId(u64::from_le_bytes(id))).collect()
+}
+
+impl Receiver for Frames<'_> {
+    fn frame(&mut self, kind: u32, carried: &[u8]) {
+        let understood = match kind {
+            frame::Data::KIND => split(carried).map(|(data, bytes)| self.data(data, bytes)),
+            _ => {
+                self.interrupt(Cause::NoSpace);
+                match kind {
+                    frame::Tensor::KIND => {
+                        split(carried).and_then(|(tensor, bytes)| self.tensor(&tensor, bytes))
+                    }
+                    frame::Scalars::KIND => {
+                        split(carried).and_then(|(scalars, bytes)| self.scalars(scalars, bytes))
+                    }
+                    _ => self.event(kind, carried).map(|()| self.ring.events += 1),
+                }
+            }
+        };
+        if understood.is_none() {
+            let task = u64::read_from_prefix(carried).map_or(0, |(task, _)| task);
+            self.tape.writer.damage(&format!(
+                "the device sent a record or an event of task {} that is not valid",
+                TaskId(task)
+            ));
+        }
+    }
+
+    fn gap(&mut self, what: String) {
+        self.interrupt(Cause::Overwritten);
+        tracing::warn!("{what}");
+        self.tape.writer.damage(&what);
+    }
+}
+
+impl Frames<'_> {
+    /// Ends the payload under way, if there is one.
+    pub fn interrupt(&mut self, cause: Cause) {
+        if let Some(arriving) = self.ring.arriving.take() {
+            arriving.end(&mut self.tape.writer, &mut self.tape.budget, &mut self.ring.piece, cause);
+        }
+    }
+
+    fn event(&mut self, kind: u32, carried: &[u8]) -> Option<()> {
+        let writer = &mut self.tape.writer;
+        match kind {
+            frame::Submit::KIND => split(carried).map(|(submit, deps)| self.submit(&submit, deps)),
+            frame::Deps::KIND => split(carried)
+                .map(|(frame::Deps { task }, deps)| writer.dependencies(TaskId(task), &task_ids(deps))),
+            frame::Dispatch::KIND => split(carried)
+                .map(|(frame::Dispatch { task, seq }, _)| writer.dispatched(TaskId(task), Some(seq))),
+            frame::Complete::KIND => split(carried)
+                .map(|(frame::Complete { task, seq }, _)| writer.completed(TaskId(task), Some(seq))),
+            frame::Fault::KIND => {
+                let (frame::Fault { task, addr, signal }, _) = split(carried)?;
+                writer.faulted(TaskId(task), signal.try_into().ok()?, DeviceAddr(addr));
+                Some(())
+            }
+            frame::Timing::KIND => {
+                let (frame::Timing { task, start, end, stage }, _) = split(carried)?;
+                let before = stage == Stage::Before as u64;
+                let (scheduler, dispatch, finish) =
+                    (before.then_some(self.index), before.then_some(start), (!before).then_some(end));
+                writer.timed(TaskId(task), scheduler, dispatch, finish, end.checked_sub(start)?);
+                Some(())
+            }
+            frame::Span::KIND => {
+                let (frame::Span { task, start, end, core }, _) = split(carried)?;
+                writer.ran(TaskId(task), Span::new(core.try_into().ok()?, start, end.max(start)));
+                Some(())
+            }
+            _ => None,
+        }
+    }
+
+    fn submit(&mut self, submit: &frame::Submit, deps: &[u8]) {
+        let tape = &mut *self.tape;
+        let mut task = Task::new(TaskId(submit.task));
+        task.kernels = Kernels::Placed(Lanes::from_codes(submit.lanes));
+        (task.blocks, task.tensors, task.scalars) =
+            (Some(submit.blocks), Some(submit.tensors), Some(submit.scalars));
+        task.deps = (submit.has_deps != 0).then(|| task_ids(deps));
+        (task.submitted, task.early_dispatch) = (Some(submit.seq), submit.early_dispatch != 0);
+        tape.writer.submitted(&task);
+
+        if submit.selective != 0
+            && !tape.selection.selective
+            && let Some(config) = &mut tape.writer.meta_mut().config
+        {
+            config.level = Level::Partial;
+        }
+        tape.selection.add(submit);
+        if submit.marks_lost != 0 {
+            tape.lost_marks += u64::from((submit.marked | submit.selected).count_ones());
+        }
+    }
+
+    fn scalars(&mut self, frame::Scalars { task }: frame::Scalars, bytes: &[u8]) -> Option<()> {
+        for scalar in <[frame::Scalar]>::ref_from_bytes(bytes).ok()? {
+            let value = Scalar::from_bits(DType::from_code(scalar.dtype), u64::from_le_bytes(scalar.bits));
+            self.tape.writer.record(&Record::new(
+                TaskId(task),
+                Slot::new(scalar.slot.into())?,
+                Stage::Before,
+                Role::Input,
+                value,
+            ));
+            self.ring.records += 1;
+        }
+        Some(())
+    }
+
+    fn tensor(&mut self, sent: &frame::Tensor, bytes: &[u8]) -> Option<()> {
+        let dims = usize::from(sent.ndim);
+        let view = View::new(
+            DType::from_code(sent.dtype),
+            sent.shape.get(..dims)?,
+            sent.strides.get(..dims)?,
+            sent.start_offset,
+        )
+        .ok()?;
+        if sent.promised > view.bytes() || bytes.len() as u64 > sent.promised {
+            return None;
+        }
+        let mut tensor = Tensor::new(view, Payload::None);
+        let size = Some(sent.buffer_bytes).filter(|&size| size != 0);
+        tensor.buffer = Some(Buffer::new(DeviceAddr(sent.addr), sent.generation.try_into().ok()?, size));
+        let (slot, stage, role) =
+            (Slot::new(sent.slot.into())?, Stage::from_code(sent.stage)?, Role::from_code(sent.role)?);
+        let mut record = Record::new(TaskId(sent.task), slot, stage, role, tensor);
+        record.partial = sent.partial != 0;
+        self.ring.records += 1;
+
+        let Tape { writer, budget, .. } = &mut *self.tape;
+        let keep = sent.intent == frame::KEEP;
+        let shortfall = match sent.shortfall {
+            frame::INJECTED => Cause::Injected,
+            frame::OUT_OF_BOUNDS => Cause::OutOfBounds,
+            _ => Cause::NoSpace,
+        };
+        if sent.intent == frame::DESCRIBE || view.bytes() == 0 {
+            writer.record(&record);
+        } else if bytes.len() as u64 == view.bytes() {
+            payload::write_whole(writer, budget, record, bytes, keep);
+        } else if sent.promised == 0 {
+            payload::write_without_bytes(writer, record, Payload::Lost(shortfall));
+        } else {
+            self.ring.arriving =
+                Some(Arriving::begin(writer, budget, record, sent.promised, shortfall, keep));
+            self.data(frame::Data { task: sent.task, offset: 0 }, bytes);
+        }
+        Some(())
+    }
+
+    /// Bytes that continue no payload belong to one whose start was overwritten, and are dropped.
+    fn data(&mut self, data: frame::Data, bytes: &[u8]) {
+        if let Some(arriving) = &mut self.ring.arriving
+            && arriving.continues_with(data.task, data.offset, bytes.len())
+        {
+            arriving.extend(&mut self.tape.writer, &mut self.tape.budget, &mut self.ring.piece, bytes);
+            if !arriving.is_complete() {
+                return;
+            }
+        }
+        self.interrupt(Cause::Overwritten);
+    }
+}

@@ -1,0 +1,167 @@
+//! Turning a tensor's bytes, as they arrive, into pieces or a fingerprint.
+
+use argtape_format::tape::{Stream, Writer};
+use argtape_format::{Cause, Digest, Fingerprint, PIECE_BYTES, Payload, Record, Value};
+use argtape_numeric::Stats;
+
+/// The cap on stored bytes.
+pub(crate) struct Budget {
+    cap: Option<u64>,
+    /// Bytes promised to payloads that are still arriving.
+    reserved: u64,
+    /// How many payloads it has turned into fingerprints.
+    pub refused: u64,
+}
+
+impl Budget {
+    pub fn new(cap: Option<u64>) -> Self {
+        Self { cap, reserved: 0, refused: 0 }
+    }
+
+    fn fits(&self, writer: &Writer, bytes: u64) -> bool {
+        self.cap.is_none_or(|cap| writer.stored_bytes() + self.reserved + bytes <= cap)
+    }
+}
+
+/// Writes `record` with this in place of its bytes.
+pub(crate) fn write_without_bytes(writer: &mut Writer, mut record: Record, payload: Payload) {
+    if let Value::Tensor(tensor) = &mut record.value {
+        tensor.payload = payload;
+    }
+    writer.record(&record);
+}
+
+fn fingerprint(digest: Digest, stats: &Stats) -> Payload {
+    Payload::Fingerprint(Fingerprint::new(digest, stats.range(), stats.nan(), stats.inf()))
+}
+
+/// Writes a record whose whole payload is this one piece.
+pub(crate) fn write_whole(
+    writer: &mut Writer,
+    budget: &mut Budget,
+    record: Record,
+    piece: &[u8],
+    keep: bool,
+) {
+    let digest = Digest::of(piece);
+    if keep && (budget.fits(writer, piece.len() as u64) || writer.holds(digest, piece.len())) {
+        return writer.record_whole(&record, piece, digest);
+    }
+    budget.refused += u64::from(keep);
+    let mut stats = Stats::without_mean(record.dtype());
+    stats.update(piece);
+    write_without_bytes(writer, record, fingerprint(digest, &stats));
+}
+
+enum Fate {
+    /// It has at most one piece, so the choice waits until that is here.
+    Undecided {
+        keep: bool,
+    },
+    Stored(Stream),
+    Fingerprinted {
+        pieces: Vec<Digest>,
+        stats: Stats,
+    },
+}
+
+/// A payload that takes more than one frame.
+pub(crate) struct Arriving {
+    record: Record,
+    fate: Fate,
+    size: u64,
+    promised: u64,
+    /// Why fewer than `size` bytes are promised.
+    shortfall: Cause,
+    received: u64,
+    reserved: u64,
+}
+
+impl Arriving {
+    pub fn begin(
+        writer: &mut Writer,
+        budget: &mut Budget,
+        record: Record,
+        promised: u64,
+        shortfall: Cause,
+        keep: bool,
+    ) -> Self {
+        let size = record.tensor().map_or(0, |tensor| tensor.view.bytes());
+        let (fate, reserved) = if size <= PIECE_BYTES as u64 {
+            (Fate::Undecided { keep }, 0)
+        } else if keep && budget.fits(writer, promised) {
+            (Fate::Stored(writer.begin(&record)), promised)
+        } else {
+            budget.refused += u64::from(keep);
+            (Fate::Fingerprinted { pieces: Vec::new(), stats: Stats::without_mean(record.dtype()) }, 0)
+        };
+        budget.reserved += reserved;
+        Self { record, fate, size, promised, shortfall, received: 0, reserved }
+    }
+
+    /// Whether `len` bytes of `task` at `offset` are what comes next.
+    pub fn continues_with(&self, task: u64, offset: u64, len: usize) -> bool {
+        (task, offset) == (self.record.task.0, self.received) && offset + len as u64 <= self.promised
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.received == self.promised
+    }
+
+    /// `piece` holds the bytes of the piece under way.
+    pub fn extend(
+        &mut self,
+        writer: &mut Writer,
+        budget: &mut Budget,
+        piece: &mut Vec<u8>,
+        mut bytes: &[u8],
+    ) {
+        self.received += bytes.len() as u64;
+        while !bytes.is_empty() {
+            if piece.len() == PIECE_BYTES {
+                self.pass_on(writer, budget, piece);
+            }
+            let (now, later) = bytes.split_at(bytes.len().min(PIECE_BYTES - piece.len()));
+            piece.extend_from_slice(now);
+            bytes = later;
+        }
+    }
+
+    fn pass_on(&mut self, writer: &mut Writer, budget: &mut Budget, piece: &mut Vec<u8>) {
+        match &mut self.fate {
+            Fate::Undecided { .. } => return,
+            Fate::Stored(stream) => {
+                writer.piece(stream, piece);
+                self.reserved -= piece.len() as u64;
+                budget.reserved -= piece.len() as u64;
+            }
+            Fate::Fingerprinted { pieces, stats } => {
+                pieces.push(Digest::of(piece));
+                stats.update(piece);
+            }
+        }
+        piece.clear();
+    }
+
+    /// Ends the payload. `interruption` is the cause if fewer bytes came than were promised.
+    pub fn end(mut self, writer: &mut Writer, budget: &mut Budget, piece: &mut Vec<u8>, interruption: Cause) {
+        self.pass_on(writer, budget, piece);
+        budget.reserved -= self.reserved;
+        let whole = self.received == self.size;
+        let lost = Payload::Lost(if self.is_complete() { self.shortfall } else { interruption });
+        match self.fate {
+            Fate::Undecided { keep } if whole => write_whole(writer, budget, self.record, piece, keep),
+            Fate::Undecided { keep: true } if budget.fits(writer, piece.len() as u64) => {
+                let mut stream = writer.begin(&self.record);
+                writer.piece(&mut stream, piece);
+                writer.end(stream, &lost);
+            }
+            Fate::Stored(stream) => writer.end(stream, &lost),
+            Fate::Fingerprinted { pieces, stats } if whole => {
+                write_without_bytes(writer, self.record, fingerprint(Digest::of_pieces(pieces), &stats));
+            }
+            _ => write_without_bytes(writer, self.record, lost),
+        }
+        piece.clear();
+    }
+}

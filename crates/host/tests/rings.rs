@@ -1,0 +1,171 @@
+//! The two collectors, joined by rings that are tiny, stalled or overwritten.
+
+use std::io;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use argtape_abi::shared::Layout;
+use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, Level, Role, Scalar, TaskId, TensorDescriptor, View};
+use argtape_aicpu::{Device, MarkEntry, Platform, Submission, Task, TensorArg};
+use argtape_format::{Run, Summary, tape};
+use argtape_host::{Collector, DeviceMemory, Mapped, Options};
+
+/// A clock that moves a millisecond with each wait, so that no test depends on real time.
+#[derive(Default)]
+struct Ticks(AtomicU64);
+
+impl Platform for Ticks {
+    fn now_ns(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    fn wait(&self, _waited_ns: u64) {
+        self.0.fetch_add(1_000_000, Relaxed);
+        std::thread::sleep(Duration::from_micros(50));
+    }
+
+    fn marks(&self) -> &[MarkEntry] {
+        &[]
+    }
+}
+
+/// Memory that the host cannot read while the gate is held.
+struct Gated(Mapped, Arc<Mutex<()>>);
+
+impl DeviceMemory for Gated {
+    fn bytes(&self) -> u64 {
+        self.0.bytes()
+    }
+
+    fn read(&mut self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        let _open = self.1.lock().unwrap();
+        self.0.read(offset, into)
+    }
+
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.0.write(offset, bytes)
+    }
+}
+
+/// One in-out tensor and one scalar: three records and three events.
+struct Step(u64, TensorDescriptor);
+
+impl Task for Step {
+    fn id(&self) -> TaskId {
+        TaskId(self.0)
+    }
+
+    fn lanes(&self) -> Lanes {
+        Lanes([None, FuncId::new(0), None])
+    }
+
+    fn blocks(&self) -> u32 {
+        1
+    }
+
+    fn counts(&self) -> (usize, usize) {
+        (1, 1)
+    }
+
+    fn tensor(&self, _index: usize) -> Option<TensorArg<'_>> {
+        Some(TensorArg::new(&self.1, Role::Inout, 0))
+    }
+
+    fn scalar(&self, _index: usize) -> Option<Scalar> {
+        Some(self.0.into())
+    }
+}
+
+fn contents(task: u64, len: u32) -> Vec<u8> {
+    (0..u64::from(len)).map(|i| ((i * 31 + task * 7) % 251) as u8).collect()
+}
+
+/// Records `tasks` tasks. With `stalled`, the host reads nothing until they are done and that has
+/// had its way with shared memory.
+fn record(ring_bytes: u64, tasks: u64, len: u32, stalled: Option<&dyn Fn(&mut Mapped)>) -> (Summary, Run) {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("t");
+    let mut options = Options::new(Level::Full.into(), 1);
+    options.ring_bytes = ring_bytes;
+    options.deadline = if stalled.is_some() { Duration::from_millis(20) } else { Duration::MAX };
+    let size = options.shared_bytes().unwrap() as usize;
+    let mut shared = vec![0u64; size / 8];
+    let base = NonNull::new(shared.as_mut_ptr().cast::<u8>()).unwrap();
+    // SAFETY: `shared` outlives both collectors, and is reached only through `base`.
+    let mapped = || unsafe { Mapped::new(base.as_ptr(), size) };
+    let gate = Arc::new(Mutex::new(()));
+    let closed = stalled.map(|_| gate.lock().unwrap());
+    let host = Collector::start(Box::new(Gated(mapped(), gate.clone())), &path, options).unwrap();
+
+    // SAFETY: as above.
+    let device = unsafe { Device::attach(base, size, Ticks::default()) }.unwrap();
+    let mut collector = device.collector(0).unwrap();
+    assert!(device.collector(0).is_none() && device.collector(1).is_none());
+    for id in 0..tasks {
+        let bytes = contents(id, len);
+        let view = View::contiguous(DType::Uint8, &[len]).unwrap();
+        let task = Step(id, TensorDescriptor::new(DeviceAddr(bytes.as_ptr() as u64), len.into(), &view));
+        collector.submit(&task, &Submission::default());
+        // SAFETY: the descriptor describes `bytes`.
+        unsafe {
+            collector.before_dispatch(&task);
+            collector.after_completion(&task);
+        }
+    }
+    stalled.inspect(|interfere| interfere(&mut mapped()));
+    drop(closed);
+    let recording = host.finish();
+    assert!(recording.failure.is_none());
+    (recording.summary, tape::open(&path).unwrap())
+}
+
+/// Asserts that no value in `run` is wrong, and counts its whole payloads.
+fn sound_payloads(run: &Run, len: u32) -> u64 {
+    let mut whole = 0;
+    for task in run.tasks().unwrap().iter() {
+        for record in run.records(task.id).unwrap() {
+            assert!(record.scalar().is_none_or(|scalar| scalar.bits() == task.id.0));
+            if let Some(stored) = record.tensor().and_then(|tensor| tensor.payload.stored()) {
+                let truth = contents(task.id.0, len);
+                let check = |at: u64, piece: &[u8]| -> argtape_format::Result<()> {
+                    assert!(truth[at as usize..].starts_with(piece));
+                    Ok(())
+                };
+                run.for_each_piece(stored, check).unwrap();
+                whole += u64::from(run.read(&record).is_ok());
+            }
+        }
+    }
+    whole
+}
+
+#[test]
+fn a_tensor_far_larger_than_the_ring_streams_through_it() {
+    let (summary, run) = record(4096, 1, 1_100_000, None);
+    assert_eq!((summary.counts.records, summary.lost.any(), sound_payloads(&run, 1_100_000)), (3, false, 2));
+}
+
+#[test]
+fn a_stalled_host_costs_one_deadline_and_every_record_is_stored_or_counted() {
+    let (summary, run) = record(8192, 200, 1500, Some(&|_| {}));
+    assert_eq!(summary.waited, Duration::from_millis(20));
+    assert_eq!(summary.counts.records + summary.lost.records, 600);
+    assert!(summary.lost.records > 0 && summary.lost.payloads > 0 && summary.lost.events > 0);
+    assert_eq!(run.summary().lost, summary.lost);
+    assert!(sound_payloads(&run, 1500) > 0);
+}
+
+#[test]
+fn overwritten_shared_memory_is_reported_and_the_sound_frames_are_kept() {
+    let layout = Layout::new(1, 32 << 10).unwrap();
+    let in_frames = (0..6000).step_by(197).map(|at| layout.data(0) + at);
+    for at in (0..40).step_by(8).map(|word| layout.control(0) + word).chain(in_frames) {
+        let (summary, run) =
+            record(layout.ring_bytes(), 10, 300, Some(&|memory| memory.write(at, &[0xa5; 8]).unwrap()));
+        assert!(run.summary().damage[0].message.contains("overwritten"), "at {at}");
+        assert_eq!(summary.counts.records + summary.lost.records, 30, "at {at}");
+        assert!(sound_payloads(&run, 300) >= 18, "at {at}");
+    }
+}
