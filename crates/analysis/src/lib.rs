@@ -1,6 +1,35 @@
 //! Diff, lineage, checks and reports over argtape captures.
+//!
+//! - [`diff()`] finds where two runs part, and [`diff_goldens`] where one parts from goldens.
+//! - [`check()`] finds NaNs, races, unfinished tasks and damage in one run.
+//! - [`why()`] traces bytes back through the tasks that wrote them.
+//! - A [`Report`] is all that as one HTML page, and [`inspect`] lists and prints records.
+//!
+//! They rest on a run's [`Order`] and [`Lineage`], and on the [`Pairing`] of two runs. Payloads are
+//! streamed, a damaged one stops nothing, and each result says what it could not look at.
+//!
+//! ```
+//! use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
+//! use argtape_analysis::{DiffOptions, diff};
+//! use argtape_format::{Capture, MemorySource, Progress, Record, Run, Task, Tensor};
+//!
+//! let view = View::contiguous(DType::Uint8, &[3])?;
+//! let capture = |output: &[u8]| {
+//!     let mut source = MemorySource::new("example");
+//!     let tensor = Tensor::new(view, source.store(output));
+//!     let record = Record::new(TaskId(7), Slot::default(), Stage::After, Role::Output, tensor);
+//!     source.push(Task::new(TaskId(7)), vec![record]);
+//!     Capture::from(Run::new(source))
+//! };
+//! let (good, bad) = (capture(&[1, 2, 3]), capture(&[1, 2, 0]));
+//! let found = diff(&good, &bad, &DiffOptions::default(), &Progress::default())?;
+//! assert_eq!(found.first.unwrap().site.task, TaskId(7));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod builds;
+mod check;
+mod diff;
 mod difference;
 mod goldens;
 pub mod inspect;
@@ -8,17 +37,26 @@ mod lineage;
 mod order;
 mod pairing;
 mod payloads;
+mod report;
 mod site;
 #[cfg(test)]
 mod testing;
+mod why;
 
 pub use builds::BuildDifference;
+pub use check::{Check, Detail, Finding, Kind, check};
+pub use diff::{
+    Compared, Diff, DiffOptions, Divergence, GoldenResult, Growth, SlotDifference, Verdict, diff,
+    diff_goldens,
+};
 pub use difference::{Difference, Pattern, Side};
 pub use goldens::{Golden, GoldenMatch, GoldenPart, Mapping};
 pub use lineage::{Evidence, Lineage, Writer};
 pub use order::Order;
 pub use pairing::Pairing;
+pub use report::Report;
 pub use site::Site;
+pub use why::{Producer, Question, RunInput, Why, why};
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

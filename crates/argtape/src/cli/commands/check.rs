@@ -1,11 +1,47 @@
 //! `argtape check`.
 
-use crate::cli::{Console, Outcome};
+use std::path::PathBuf;
 
-/// Not built yet
+use argtape_format::text::shell_word;
+
+use crate::analysis::{Finding, Kind, check};
+use crate::cli::filters::Filters;
+use crate::cli::{Console, Exit, Outcome};
+
+/// Find what is wrong in one run: NaNs, races, unfinished tasks, lost or damaged data
+///
+/// Notes say what is no fault, and what could not be checked. The whole run is always examined;
+/// filters pick the ranks, and the tasks and slots that are reported.
 #[derive(Debug, clap::Args)]
-pub(in crate::cli) struct Args {}
+#[command(after_help = "Examples:
+  argtape check run.tape
+  argtape check outputs/TestAttention_default --json
 
-pub(super) fn run(_args: Args, _console: &mut Console) -> Outcome {
-    Err(crate::Error::Usage("`check` is not built yet".into()).into())
+Exit codes: 0 no finding; 1 a finding; 2 nothing could be checked.")]
+pub(in crate::cli) struct Args {
+    /// A tape, a simpler dump or a folder of ranks
+    capture: PathBuf,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
+    let (capture, filter) = (console.open(&args.capture)?, args.filters.into());
+    let check = console.with_progress("checking", |progress| check(&capture, &filter, progress))?;
+    console.print(&check)?;
+    let path = shell_word(args.capture.display());
+    console.next(match check.findings.first() {
+        Some(Finding { kind: Kind::Race, task: Some(task), slot: Some(slot), place, .. }) => {
+            format!("why {path} --task {task} --slot {slot} --stage before{}", place.flags())
+        }
+        Some(Finding { kind: Kind::NanOrigin | Kind::Unfinished, task: Some(task), place, .. }) => {
+            format!("show {path} --task {task}{}", place.flags())
+        }
+        _ => format!("info {path}"),
+    })?;
+    Ok(if check.tasks == 0 && check.findings.is_empty() {
+        Exit::Failed
+    } else {
+        Exit::found_if(!check.findings.is_empty())
+    })
 }

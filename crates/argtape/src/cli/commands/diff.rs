@@ -1,11 +1,78 @@
 //! `argtape diff`.
 
-use crate::cli::{Console, Outcome};
+use std::path::{Path, PathBuf};
 
-/// Not built yet
+use argtape_format::text::shell_word;
+
+use crate::analysis::{DiffOptions, Divergence, Mapping, Reference, Verdict};
+use crate::cli::comparison::ComparisonFlags;
+use crate::cli::filters::Filters;
+use crate::cli::{Console, Exit, Failure, Outcome};
+
+/// Find where two runs part: the first task with the same inputs and different outputs
+///
+/// Tasks are paired by their place in the flow of data, so ids, addresses, platforms and the order of
+/// dispatch may differ. Results use A's ids. A tolerance is relative to B.
 #[derive(Debug, clap::Args)]
-pub(in crate::cli) struct Args {}
+#[command(after_help = "Examples:
+  argtape diff good.tape bug.tape
+  argtape diff good.tape bug.tape --rtol 1e-3 --ignore softmax:4
+  argtape diff bug.tape data/out --map attention=0x3f:6
 
-pub(super) fn run(_args: Args, _console: &mut Console) -> Outcome {
-    Err(crate::Error::Usage("`diff` is not built yet".into()).into())
+Exit codes: 0 equal; 1 different, or damaged; 2 nothing could be compared.")]
+pub(in crate::cli) struct Args {
+    /// A capture
+    a: PathBuf,
+    /// Another capture, or goldens: a .pt, .npy or .safetensors file, or a folder of them
+    b: PathBuf,
+    #[command(flatten)]
+    flags: DiffFlags,
+}
+
+// Not a doc comment: clap would take it as the summary of each command that flattens this.
+#[derive(Debug, clap::Args)]
+pub(super) struct DiffFlags {
+    /// The slot that a golden stands for; repeatable [default: by buffer name, else shape and dtype]
+    #[arg(long, value_name = "NAME=TASK:SLOT")]
+    map: Vec<Mapping>,
+    /// Take two 64-bit scalars as equal if both could be addresses
+    #[arg(long)]
+    ignore_pointers: bool,
+    #[command(flatten)]
+    comparison: ComparisonFlags,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+impl DiffFlags {
+    pub(super) fn options(self) -> crate::Result<DiffOptions> {
+        let mut options = DiffOptions::default();
+        options.rules = self.comparison.rules()?;
+        options.filter = self.filters.into();
+        options.ignore_pointers = self.ignore_pointers;
+        options.mappings = self.map;
+        Ok(options)
+    }
+}
+
+pub(super) fn open_reference(path: &Path, console: &Console) -> Result<Reference, Failure> {
+    let reference = Reference::open(path)?;
+    reference.warnings().iter().for_each(|warning| console.warn(warning));
+    Ok(reference)
+}
+
+pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
+    let options = args.flags.options()?;
+    let (capture, reference) = (console.open(&args.a)?, open_reference(&args.b, console)?);
+    let diff = console.with_progress("comparing", |progress| reference.diff(&capture, &options, progress))?;
+    console.print(&diff)?;
+    let a = shell_word(args.a.display());
+    console.next(match &diff.first {
+        Some(Divergence { site, slot, stage, .. }) => {
+            format!("show {a} --task {} --slot {slot} --stage {stage}{}", site.task, site.place.flags())
+        }
+        None if diff.verdict == Verdict::Unchecked => format!("info {a}"),
+        None => format!("check {a}"),
+    })?;
+    Ok(if diff.verdict == Verdict::Unchecked { Exit::Failed } else { Exit::found_if(!diff.equal) })
 }

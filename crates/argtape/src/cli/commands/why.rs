@@ -1,11 +1,72 @@
 //! `argtape why`.
 
-use crate::cli::{Console, Outcome};
+use std::path::PathBuf;
 
-/// Not built yet
+use argtape_format::text::shell_word;
+
+use crate::analysis::{Question, why};
+use crate::cli::{Console, Exit, Outcome};
+use crate::{Slot, Stage, TaskId};
+
+/// Trace a slot, or one element of it, back through the tasks that wrote it
+///
+/// The trace is by address where the capture has addresses, and by content where it has not or the
+/// bytes came from another rank. The output says which.
 #[derive(Debug, clap::Args)]
-pub(in crate::cli) struct Args {}
+#[command(after_help = "Examples:
+  argtape why run.tape --task 0x1b --slot 2
+  argtape why run.tape --task 0x1b --slot 2 --element 5,7 --depth 2")]
+pub(in crate::cli) struct Args {
+    /// A tape, a simpler dump or a folder of ranks
+    capture: PathBuf,
+    /// The task, in decimal or 0x hex
+    #[arg(long, value_name = "ID")]
+    task: TaskId,
+    /// Its tensor argument
+    #[arg(long, value_name = "N")]
+    slot: Slot,
+    /// The bytes before the task or after it [default: after for an output, else before]
+    #[arg(long, value_name = "before|after")]
+    stage: Option<Stage>,
+    /// Only this element: an index for each dimension, or one flat index
+    #[arg(long, visible_alias = "index", value_name = "I,J", allow_hyphen_values = true, value_parser = indices)]
+    element: Option<Indices>,
+    /// Go back only this many tasks
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    depth: Option<u32>,
+    /// The rank, if several have the task
+    #[arg(long, value_name = "N")]
+    rank: Option<u32>,
+    /// The run of that rank
+    #[arg(long, value_name = "K")]
+    dispatch: Option<u32>,
+}
 
-pub(super) fn run(_args: Args, _console: &mut Console) -> Outcome {
-    Err(crate::Error::Usage("`why` is not built yet".into()).into())
+/// Under another name, so that clap takes it for one value.
+type Indices = Vec<i64>;
+
+fn indices(text: &str) -> Result<Indices, &'static str> {
+    let numbers = text.split([',', ' ', '[', ']', '(', ')']).filter(|number| !number.is_empty());
+    numbers.map(|number| number.parse().map_err(|_| "expected indices such as 5,7")).collect()
+}
+
+pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
+    let capture = console.open(&args.capture)?;
+    let mut question = Question::new(args.task, args.slot);
+    (question.stage, question.element, question.depth) = (args.stage, args.element, args.depth);
+    (question.rank, question.dispatch) = (args.rank, args.dispatch);
+    let why = console.with_progress("tracing", |progress| why(&capture, &question, progress))?;
+    console.print(&why)?;
+    let site = why
+        .producers
+        .iter()
+        .find(|producer| !producer.unchanged)
+        .map_or(&why.site, |producer| &producer.site);
+    console.next(format_args!(
+        "show {} --task {}{}",
+        shell_word(args.capture.display()),
+        site.task,
+        site.place.flags()
+    ))?;
+    Ok(Exit::Clean)
 }

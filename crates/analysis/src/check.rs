@@ -1,0 +1,275 @@
+//! Finds what is wrong in one run.
+
+mod integrity;
+mod nan;
+mod race;
+mod scan;
+
+use std::fmt;
+
+use argtape_abi::{Slot, Stage, TaskId};
+use argtape_format::text::count;
+use argtape_format::{Capture, Filter, Kernels, Place, Progress, Run, Task};
+use serde::Serialize;
+
+use self::scan::Scan;
+use crate::{Lineage, Result};
+
+/// The most findings, and the most notes, of one kind that are listed for one run.
+const MAX_LISTED: u64 = 1000;
+
+/// Each pass looks for its own kinds of finding. They run in this order, which is the order printed.
+const PASSES: &[fn(&Subject<'_>, &mut Findings<'_>) -> Result<()>] =
+    &[integrity::unfinished, integrity::file, nan::origins, race::unordered, race::changed];
+
+/// What a finding or a note is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// Bytes of the file are missing or fail their checksum.
+    Damaged,
+    /// The recorder could not keep something.
+    Lost,
+    /// The run did not close its capture, or a rank is missing.
+    Incomplete,
+    /// A task was dispatched and never completed.
+    Unfinished,
+    /// A task made a NaN.
+    NanOrigin,
+    /// Nothing orders two tasks that touch the same bytes, or bytes changed between two tasks.
+    Race,
+    /// Notes only: something could not be checked.
+    Unchecked,
+    /// Notes only: anything else.
+    Info,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One fault, or one thing that is worth knowing.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What it is about.
+    pub kind: Kind,
+    /// The run, if the capture has several.
+    #[serde(flatten)]
+    pub place: Place,
+    /// The task, if it is about one.
+    pub task: Option<TaskId>,
+    /// That task's kernels.
+    pub func: Kernels,
+    /// The slot, if it is about one.
+    pub slot: Option<Slot>,
+    /// The stage of the record that shows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
+    /// All of it in a sentence.
+    pub message: String,
+    /// What its kind adds.
+    #[serde(flatten)]
+    pub detail: Option<Detail>,
+}
+
+/// What some kinds of finding add. The fields flatten into the finding's JSON.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Detail {
+    /// For a NaN.
+    #[non_exhaustive]
+    Nan {
+        /// Where an infinity among the task's inputs was born.
+        inf_task: Option<TaskId>,
+        /// The coordinates of the first NaN, if the bytes were kept.
+        position: Option<Vec<u64>>,
+        /// The task whose unread output the NaN reaches.
+        reaches: Option<TaskId>,
+    },
+    /// For a race: the earlier of the two tasks.
+    #[non_exhaustive]
+    Race {
+        /// The task.
+        other_task: TaskId,
+        /// Its slot.
+        other_slot: Slot,
+    },
+    /// For a crash.
+    #[non_exhaustive]
+    Crash {
+        /// The signal; 0 for a Rust kernel's panic.
+        signal: i32,
+    },
+}
+
+/// The result of [`check`].
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// The faults.
+    pub findings: Vec<Finding>,
+    /// What is no fault, and what could not be checked.
+    pub notes: Vec<Finding>,
+    /// The number of tasks that were looked at. With none, nothing was checked.
+    pub tasks: u64,
+    /// The number of tensors whose bytes or fingerprints were looked at.
+    pub tensors: u64,
+    /// For each run, what a report draws.
+    #[serde(skip)]
+    pub(crate) traces: Vec<Trace>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Trace {
+    pub(crate) lineage: Lineage,
+    /// For each task, its first output that holds a NaN which some task made.
+    pub(crate) carriers: Vec<Option<Slot>>,
+}
+
+/// What every pass may look at.
+struct Subject<'a> {
+    run: &'a Run,
+    lineage: &'a Lineage,
+    scan: &'a Scan,
+    progress: &'a Progress,
+}
+
+/// Where the passes of one run put what they find.
+struct Findings<'a> {
+    check: &'a mut Check,
+    run: &'a Run,
+    filter: &'a Filter,
+    /// How many there are of each kind, as notes (`false`) and as faults.
+    counts: std::collections::BTreeMap<(Kind, bool), u64>,
+    /// The slots that a race has been reported for.
+    raced: std::collections::HashSet<u32>,
+    carriers: Vec<Option<Slot>>,
+}
+
+impl Finding {
+    fn new(kind: Kind, message: impl Into<String>) -> Self {
+        let (place, func) = Default::default();
+        Self { kind, place, task: None, func, slot: None, stage: None, message: message.into(), detail: None }
+    }
+
+    fn at(self, task: &Task, slot: Option<Slot>, stage: Option<Stage>) -> Self {
+        Self { task: Some(task.id), func: task.kernels, slot, stage, ..self }
+    }
+
+    fn with(self, detail: Detail) -> Self {
+        Self { detail: Some(detail), ..self }
+    }
+}
+
+impl Subject<'_> {
+    /// `task 0x…, SF (func 1)`.
+    fn name(&self, task: &Task) -> String {
+        format!("task {}, {}", task.id, self.run.meta().describe(task.kernels))
+    }
+}
+
+impl Findings<'_> {
+    fn add(&mut self, fault: bool, finding: Finding) {
+        let Filter { tasks, funcs, slots, .. } = self.filter;
+        let runs = |func: &argtape_format::KernelRef| {
+            finding.func.funcs().any(|own| func.names(own, self.run.meta()))
+        };
+        let selected = finding.task.is_none_or(|task| {
+            (tasks.is_empty() || tasks.contains(&task)) && (funcs.is_empty() || funcs.iter().any(runs))
+        });
+        if selected && finding.slot.is_none_or(|slot| slots.is_empty() || slots.contains(&slot)) {
+            let seen = self.counts.entry((finding.kind, fault)).or_default();
+            *seen += 1;
+            let list = if fault { &mut self.check.findings } else { &mut self.check.notes };
+            list.extend((*seen <= MAX_LISTED).then_some(Finding { place: self.run.place(), ..finding }));
+        }
+    }
+
+    fn fault(&mut self, finding: Finding) {
+        self.add(true, finding);
+    }
+
+    fn note(&mut self, kind: Kind, message: impl Into<String>) {
+        self.add(false, Finding::new(kind, message));
+    }
+}
+
+/// Checks every run of a capture. `filter` picks the runs, and the tasks and slots that are reported.
+pub fn check(capture: &Capture, filter: &Filter, progress: &Progress) -> Result<Check> {
+    filter.require_match(capture)?;
+    let mut check = Check::default();
+    let missing = crate::diff::missing_ranks(capture).filter(|_| filter.ranks.is_empty());
+    check.findings.extend(missing.map(|message| Finding::new(Kind::Incomplete, message)));
+    for run in capture.runs().iter().filter(|run| filter.allows_run(run)) {
+        let mut lineage = Lineage::by_address(run, progress)?;
+        let scan = Scan::of(&lineage, progress)?;
+        lineage.add_content(progress, |_, access, stage| Ok(scan.image(access, stage).digest()))?;
+        lineage.look_ahead();
+        check.tasks += lineage.task_count() as u64;
+        check.tensors += scan.seen;
+        let (counts, raced) = Default::default();
+        let carriers = vec![None; lineage.task_count()];
+        let mut findings = Findings { check: &mut check, run, filter, counts, raced, carriers };
+        let subject = Subject { run, lineage: &lineage, scan: &scan, progress };
+        PASSES.iter().try_for_each(|pass| pass(&subject, &mut findings))?;
+        for ((kind, _), seen) in findings.counts.clone().into_iter().filter(|&(_, seen)| seen > MAX_LISTED) {
+            findings.note(Kind::Info, format!("{} more of kind {kind} are not listed", seen - MAX_LISTED));
+        }
+        let carriers = findings.carriers;
+        check.traces.push(Trace { lineage, carriers });
+    }
+    Ok(check)
+}
+
+impl Check {
+    /// The answer, in one sentence.
+    pub fn headline(&self) -> String {
+        let checked = format!("{} and {}", count(self.tasks, "task"), count(self.tensors, "tensor"));
+        match self.findings.as_slice() {
+            [] if self.tasks == 0 => "Nothing could be checked: the capture holds no task.".into(),
+            [] if self.notes.iter().any(|note| note.kind == Kind::Unchecked) => {
+                format!("No findings in {checked}; the notes say what could not be checked.")
+            }
+            [] => format!("No findings in {checked}."),
+            [only] => format!("1 finding: {only}"),
+            [first, ..] => format!("{} findings. The first is {first}", self.findings.len()),
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}{}", self.kind, self.place, self.message)
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 20;
+        f.write_str(&self.headline())?;
+        for (label, list) in [("", self.findings.get(1..).unwrap_or_default()), ("note: ", &self.notes)] {
+            f.write_str(if list.is_empty() { "" } else { "\n" })?;
+            let mut shown = std::collections::BTreeMap::<Kind, usize>::new();
+            for finding in list {
+                let seen = shown.entry(finding.kind).or_default();
+                *seen += 1;
+                match finding.kind {
+                    _ if *seen > SHOWN => {}
+                    Kind::Info | Kind::Unchecked => {
+                        write!(f, "\n{label}{}{}", finding.place, finding.message)?
+                    }
+                    _ => write!(f, "\n{label}{finding}")?,
+                }
+            }
+            for (kind, seen) in shown.into_iter().filter(|&(_, seen)| seen > SHOWN) {
+                write!(f, "\n{label}{kind}: {} more; --json lists them", seen - SHOWN)?;
+            }
+        }
+        Ok(())
+    }
+}

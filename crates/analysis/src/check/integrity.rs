@@ -1,0 +1,144 @@
+//! Whether the run came to its end, and the capture holds what was recorded.
+
+use argtape_abi::{DeviceAddr, Role, Stage};
+use argtape_format::text::{count, list};
+use argtape_format::{PayloadState, Task, TaskState};
+
+use super::{Detail, Finding, Findings, Kind, Subject};
+use crate::Result;
+
+/// `unfinished`: tasks that were dispatched and never completed.
+pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
+    let (mut waiting, mut without_events, mut without_outputs) = (0, false, Vec::new());
+    let mut stuck: Vec<&Task> = Vec::new();
+    for task in subject.lineage.order.tasks() {
+        match task.state {
+            TaskState::Submitted => waiting += 1,
+            TaskState::Unknown => {
+                without_events = true;
+                let records = subject.run.records(task.id)?;
+                let has = |stage| records.iter().any(|record| record.stage == stage);
+                let should_have = !subject.lineage.has_blind_spots()
+                    || records.iter().any(|record| record.role == Role::Inout);
+                without_outputs
+                    .extend((should_have && has(Stage::Before) && !has(Stage::After)).then_some(task.id));
+            }
+            state => stuck.extend(state.is_unfinished().then_some(task)),
+        }
+    }
+    // A crash stops the other tasks, so it goes first.
+    stuck.sort_by_key(|task| task.state == TaskState::Dispatched);
+    let unsure =
+        if subject.run.summary().lost.events > 0 { ", or the event of its end was lost" } else { "" };
+    for task in stuck {
+        let name = subject.name(task);
+        let finding = match task.state {
+            TaskState::Faulted { signal, addr } => {
+                Finding::new(Kind::Unfinished, format!("{name}, {}", crash(signal, addr)))
+                    .with(Detail::Crash { signal })
+            }
+            _ => {
+                Finding::new(Kind::Unfinished, format!("{name}, was dispatched and never completed{unsure}"))
+            }
+        };
+        findings.fault(finding.at(task, None, None));
+    }
+    if waiting > 0 {
+        findings.note(Kind::Info, format!("{} submitted and never dispatched", count(waiting, "task")));
+    }
+    if !without_outputs.is_empty() {
+        let tasks = list(without_outputs, 4);
+        findings.note(
+            Kind::Unfinished,
+            format!("no output is recorded for {tasks}: unfinished, or with deferred completion"),
+        );
+    } else if without_events {
+        findings.note(
+            Kind::Unchecked,
+            "the capture has no events, so a hung task's half-written outputs would pass for results",
+        );
+    }
+    Ok(())
+}
+
+fn crash(signal: i32, addr: DeviceAddr) -> String {
+    let name = match signal {
+        0 => return "panicked".into(),
+        4 => " (SIGILL)",
+        5 => " (SIGTRAP)",
+        6 => " (SIGABRT)",
+        7 => " (SIGBUS)",
+        8 => " (SIGFPE)",
+        11 => " (SIGSEGV)",
+        _ => "",
+    };
+    let place = if matches!(signal, 7 | 11) { format!(" at address {addr}") } else { String::new() };
+    format!("crashed with signal {signal}{name}{place}")
+}
+
+/// `damaged`, `lost` and `incomplete`.
+pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
+    let (run, summary) = (subject.run, subject.run.summary());
+    if !summary.complete {
+        let message =
+            "the run did not close its capture: it is still going, was killed, or the file was cut short";
+        findings.fault(Finding::new(Kind::Incomplete, message));
+    }
+    let structure = run.verify_structure(subject.progress)?;
+    let said: std::collections::HashSet<_> = structure.iter().filter_map(|damage| damage.record).collect();
+    let payloads = subject
+        .scan
+        .damage
+        .iter()
+        .filter(|damage| damage.record.is_none_or(|record| !said.contains(&record)));
+    for damage in structure.iter().chain(payloads) {
+        let order = &subject.lineage.order;
+        let record = damage
+            .record
+            .and_then(|(task, slot, stage)| Some((order.task(order.position(task)?), slot, stage)));
+        findings.fault(match record {
+            Some((task, slot, stage)) => {
+                let message = format!("{}, slot {slot} ({stage}): {}", subject.name(task), damage.message);
+                Finding::new(Kind::Damaged, message).at(task, Some(slot), Some(stage))
+            }
+            None => Finding::new(Kind::Damaged, &damage.message),
+        });
+    }
+    lost(subject, findings)?;
+    if !summary.checksums {
+        findings.note(
+            Kind::Unchecked,
+            format!("a {} has no checksums, so a changed byte cannot be seen", summary.format),
+        );
+    }
+    summary.warnings.iter().chain(&summary.meta.notes).for_each(|note| findings.note(Kind::Info, note));
+    Ok(())
+}
+
+fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
+    let summary = subject.run.summary();
+    let mut unlisted = summary.lost.payloads;
+    let lossy =
+        [PayloadState::Lost, PayloadState::Truncated].iter().any(|&state| summary.counts.payloads(state) > 0);
+    for task in subject.lineage.order.tasks().filter(|_| lossy) {
+        for record in subject.run.records(task.id)? {
+            let Some(payload) = record.tensor().map(|tensor| &tensor.payload) else { continue };
+            let Some(cause) = payload.cause() else { continue };
+            let (name, slot, stage, state) = (subject.name(task), record.slot, record.stage, payload.state());
+            let message = format!("{name}, slot {slot} ({stage}): the payload is {state}: {cause}");
+            findings.add(
+                cause != argtape_format::Cause::Blanked,
+                Finding::new(Kind::Lost, message).at(task, Some(slot), Some(stage)),
+            );
+            unlisted = unlisted.saturating_sub(1);
+        }
+    }
+    for (number, noun) in
+        [(summary.lost.records, "record"), (summary.lost.events, "event"), (unlisted, "payload")]
+    {
+        if number > 0 {
+            findings.fault(Finding::new(Kind::Lost, format!("the recorder lost {}", count(number, noun))));
+        }
+    }
+    Ok(())
+}

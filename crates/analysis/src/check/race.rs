@@ -1,0 +1,257 @@
+//! Tasks that touch the same bytes in no fixed order, and bytes that change between two tasks.
+
+use argtape_abi::{Role, Stage};
+use argtape_format::Origin;
+use argtape_format::text::count;
+use rayon::prelude::*;
+
+use super::scan::{REPEATED, SEEN};
+use super::{Detail, Finding, Findings, Kind, Subject};
+use crate::lineage::{Comparison, Fold, Part, Set};
+use crate::order::Marks;
+use crate::payloads::Pieces;
+use crate::{Evidence, Lineage, Result};
+
+/// Steps of search for each task, edge and slot of a run. Real graphs need about one.
+const STEPS: u64 = 128;
+
+/// Looks for a write that no dependency orders with a task.
+struct Search<'a> {
+    lineage: &'a Lineage,
+    /// Whether the writes come after the task.
+    ahead: bool,
+    /// For a set of writes, the marks that hold for all of them.
+    marks: Fold<'a, Marks>,
+    budget: u64,
+    gave_up: bool,
+}
+
+impl<'a> Search<'a> {
+    fn new(lineage: &'a Lineage, ahead: bool) -> Self {
+        let marks = match ahead {
+            true => Fold::new(&lineage.sets, Marks::default().map(|_| u32::MAX), |a, b| {
+                std::array::from_fn(|path| a[path].min(b[path]))
+            }),
+            false => Fold::new(&lineage.sets, Marks::default(), |a, b| {
+                std::array::from_fn(|path| a[path].max(b[path]))
+            }),
+        };
+        let size = lineage.task_count() + lineage.order.edge_count() + lineage.accesses.len();
+        Self { lineage, ahead, marks, budget: STEPS * size as u64 + (1 << 22), gave_up: false }
+    }
+
+    fn unordered(&mut self, task: u32, writes: Set) -> Option<u32> {
+        let (lineage, ahead) = (self.lineage, self.ahead);
+        match lineage.sets.part(writes) {
+            Part::Unwritten => None,
+            Part::Write(write) => {
+                let other = lineage.access(write).task;
+                let (earlier, later) = if ahead { (task, other) } else { (other, task) };
+                let known = [earlier, later].iter().all(|&task| lineage.order.task(task).deps.is_some());
+                let ordered = known.then(|| lineage.order.reaches(earlier, later, &mut self.budget))?;
+                self.gave_up |= ordered.is_none();
+                (ordered == Some(false)).then_some(write)
+            }
+            Part::Union(left, right) => {
+                let all = self.marks.sum(writes, &|write| {
+                    let (first_below, last_above) = lineage.order.marks(lineage.access(write).task);
+                    if ahead { last_above } else { first_below }
+                });
+                let (first_below, last_above) = lineage.order.marks(task);
+                let (earlier, later) = if ahead { (first_below, all) } else { (all, last_above) };
+                if earlier.iter().zip(later).any(|(&first, last)| first <= last) {
+                    return None;
+                }
+                self.gave_up |= self.budget == 0;
+                self.budget = self.budget.checked_sub(1)?;
+                self.unordered(task, left).or_else(|| self.unordered(task, right))
+            }
+        }
+    }
+}
+
+/// `race`: two tasks touch the same bytes, one writes, and no dependency orders them.
+pub(super) fn unordered(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
+    let lineage = subject.lineage;
+    let (mut behind, mut ahead) = (Search::new(lineage, false), Search::new(lineage, true));
+    let simpler = subject.run.meta().origin == Origin::Simpler;
+    let (mut unplaced, mut overwrites, mut pieces) = (0, Vec::new(), Pieces::default());
+    let mut reported = std::collections::HashSet::new();
+    for own in lineage.in_order().filter(|&own| lineage.view(own).numel() > 0) {
+        let access = lineage.access(own);
+        if access.buffer.is_none() || lineage.task_of(own).deps.is_none() {
+            // An output that no task is known to touch again has no address in a dump, and no race.
+            unplaced += u64::from(access.role.reads() || lineage.task_of(own).deps.is_none());
+            continue;
+        }
+        let earlier =
+            (access.by == Evidence::Address).then(|| behind.unordered(access.task, access.past)).flatten();
+        let later =
+            (access.role == Role::Input).then(|| ahead.unordered(access.task, access.future)).flatten();
+        for (first, second) in
+            earlier.map(|write| (write, own)).into_iter().chain(later.map(|write| (own, write)))
+        {
+            let harm = match () {
+                () if is_changed(subject, own, &mut pieces)?.is_some() => {
+                    "; the bytes show harm: the reader did not get what was written for it"
+                }
+                () if first == own && read_the_overwrite(subject, own, second) => {
+                    "; the bytes show harm: the reader got the new values"
+                }
+                () => "",
+            };
+            if simpler && first == own && harm.is_empty() {
+                overwrites.push((first, second));
+            } else if reported.insert((lineage.access(first).task, lineage.access(second).task)) {
+                // A lost event may have been the one with the dependency.
+                findings.add(
+                    subject.run.summary().lost.events == 0 || !harm.is_empty(),
+                    conflict(subject, first, second, harm),
+                );
+                findings.raced.insert(own);
+            }
+        }
+    }
+    if let Some(&(first, second)) = overwrites.first() {
+        let cases = count(overwrites.len() as u64, "such case");
+        let why =
+            format!("; simpler leaves out write-after-read edges, and the bytes show no harm ({cases})");
+        findings.add(false, conflict(subject, first, second, &why));
+    }
+    if unplaced > 0 {
+        let lacks = if simpler { " (a dump has them only with deps.json)" } else { "" };
+        let slots = count(unplaced, "slot");
+        findings.note(
+            Kind::Unchecked,
+            format!("{slots} not checked for races: addresses or dependencies are unknown{lacks}"),
+        );
+    }
+    if lineage.untracked_buffers > 0 {
+        let buffers = count(lineage.untracked_buffers, "buffer");
+        findings.note(
+            Kind::Unchecked,
+            format!("{buffers} not checked for races: the views are too scattered to follow"),
+        );
+    }
+    if behind.gave_up || ahead.gave_up {
+        findings.note(
+            Kind::Unchecked,
+            "some pairs of tasks not checked for races: the search for their order took too long",
+        );
+    }
+    Ok(())
+}
+
+fn conflict(subject: &Subject<'_>, first: u32, second: u32, more: &str) -> Finding {
+    let lineage = subject.lineage;
+    let does = |access: u32| if lineage.access(access).role.writes() { "writes" } else { "reads" };
+    let (task, other) = (lineage.task_of(second), lineage.task_of(first));
+    let (slot, other_slot) = (lineage.access(second).slot, lineage.access(first).slot);
+    let message = format!(
+        "{}, {} through slot {slot} bytes that {}, {} through slot {other_slot}, and no dependency orders them{more}",
+        subject.name(task),
+        does(second),
+        subject.name(other),
+        does(first),
+    );
+    Finding::new(Kind::Race, message)
+        .at(task, Some(slot), None)
+        .with(Detail::Race { other_task: other.id, other_slot })
+}
+
+/// Whether a read with no earlier writer holds just what a later write left.
+fn read_the_overwrite(subject: &Subject<'_>, read: u32, write: u32) -> bool {
+    let digest = |access, stage| subject.scan.image(access, stage).digest();
+    let new = digest(write, Stage::After);
+    subject.lineage.access(read).past == Set::UNWRITTEN
+        && subject.lineage.view(read) == subject.lineage.view(write)
+        && new.is_some()
+        && digest(read, Stage::Before) == new
+        && digest(write, Stage::Before) != new
+}
+
+/// The write whose bytes `read` should hold and does not, and where in its payload if that is known.
+fn is_changed(subject: &Subject<'_>, read: u32, pieces: &mut Pieces) -> Result<Option<(u32, Option<u64>)>> {
+    let Subject { lineage, scan, .. } = subject;
+    let (access, image) = (lineage.access(read), scan.image(read, Stage::Before));
+    let rewritten = || {
+        lineage
+            .of_task(access.task)
+            .any(|own| lineage.access(own).role.writes() && lineage.access(own).buffer == access.buffer)
+    };
+    let comparable = access.role.reads()
+        && access.by == Evidence::Address
+        && access.past != Set::UNWRITTEN
+        && image.has(SEEN);
+    // Copies taken between a task's blocks hold some of its own writes.
+    if !comparable || (image.has(REPEATED) && rewritten()) {
+        return Ok(None);
+    }
+    let writes = lineage.writes(access.past);
+    if writes.iter().any(|&write| lineage.task_of(write).early_dispatch) {
+        return Ok(None);
+    }
+    let mut by_digest = None;
+    if let [write] = *writes.as_slice()
+        && lineage.view(write) == lineage.view(read)
+        && let Some((ours, theirs)) = image.digest().zip(scan.image(write, Stage::After).digest())
+    {
+        if ours == theirs {
+            return Ok(None);
+        }
+        by_digest = Some((write, None));
+    }
+    Ok(match lineage.compare(read, &writes, pieces)? {
+        Comparison::Changed { write, at } => Some((write, Some(at))),
+        Comparison::Same { .. } => by_digest,
+    })
+}
+
+/// `race`: a task's input is not what its last writer left.
+pub(super) fn changed(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
+    let lineage = subject.lineage;
+    let reads: Vec<u32> = lineage
+        .in_order()
+        .filter(|read| lineage.access(*read).past != Set::UNWRITTEN && !findings.raced.contains(read))
+        .collect();
+    let one = |pieces: &mut Pieces, &read: &u32| {
+        let found =
+            subject.progress.advance(0).map_err(Into::into).and_then(|()| is_changed(subject, read, pieces));
+        found.map(|found| found.map(|(write, at)| (read, write, at))).transpose()
+    };
+    let changed: Vec<_> =
+        reads.par_iter().map_init(Pieces::default, one).flatten_iter().collect::<Result<_>>()?;
+    let hiding: Vec<u32> = (0..)
+        .zip(lineage.order.sequence())
+        .filter(|(_, task)| lineage.hides_tensors[**task as usize])
+        .map(|(step, _)| step)
+        .collect();
+    for (read, write, at) in changed {
+        let (task, other, view) = (lineage.task_of(read), lineage.task_of(write), lineage.view(read));
+        let (slot, other_slot) = (lineage.access(read).slot, lineage.access(write).slot);
+        let [from, to] = [write, read].map(|access| lineage.order.step(lineage.access(access).task));
+        let hidden_between =
+            hiding.get(hiding.partition_point(|&step| step <= from)).is_some_and(|&step| step < to);
+        let whole_tasks_hidden = lineage.has_blind_spots()
+            && (subject.run.meta().origin == Origin::Simpler || subject.run.summary().lost.any());
+        let sure = !hidden_between && !whole_tasks_hidden;
+        let index = at.map(|at| view.unravel(at / view.dtype().size() as u64));
+        let place =
+            index.map(|index| format!(", first at {:?}", &index[..view.shape().len()])).unwrap_or_default();
+        let why = match () {
+            () if !sure => "; an argument that was not recorded may have changed it",
+            () if !subject.run.summary().checksums => {
+                "; something wrote there in between, or the file has changed"
+            }
+            () => "; something wrote there in between",
+        };
+        let message = format!(
+            "{}, reads in slot {slot} other bytes than {}, left in slot {other_slot}{place}{why}",
+            subject.name(task),
+            subject.name(other)
+        );
+        let finding = Finding::new(Kind::Race, message).at(task, Some(slot), Some(Stage::Before));
+        findings.add(sure, finding.with(Detail::Race { other_task: other.id, other_slot }));
+    }
+    Ok(())
+}

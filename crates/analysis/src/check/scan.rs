@@ -1,0 +1,165 @@
+//! The one reading of every payload: its checksum, its digest, and whether it holds NaN or Inf.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use argtape_abi::{DType, Stage};
+use argtape_format::{Damage, Digest, Error, Payload, Progress, Record, Run, Stored};
+use argtape_numeric::{Number, Stats};
+use rayon::prelude::*;
+
+use crate::payloads::{Scratch, short};
+use crate::{Lineage, Result};
+
+/// The most shared pieces that are remembered at a time.
+const REMEMBERED: usize = 1 << 17;
+
+pub(super) const NAN: u8 = 1;
+/// A positive infinity, or one whose sign is unknown.
+pub(super) const INF: u8 = 2;
+pub(super) const NEGATIVE_INF: u8 = 4;
+/// The bytes, or their fingerprint, were seen.
+pub(super) const SEEN: u8 = 8;
+/// The source has several copies, and the other bits are of all of them.
+pub(super) const REPEATED: u8 = 16;
+/// The digest is known.
+const HASHED: u8 = 32;
+
+/// What is kept of one slot at one stage.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Image {
+    digest: [u8; 8],
+    bits: u8,
+}
+
+impl Image {
+    pub(super) fn has(self, bits: u8) -> bool {
+        self.bits & bits != 0
+    }
+
+    pub(super) fn digest(self) -> Option<u64> {
+        self.has(HASHED).then(|| u64::from_le_bytes(self.digest))
+    }
+
+    fn new(digest: Digest, bits: u8) -> Self {
+        Self { digest: short(digest).to_le_bytes(), bits: bits | SEEN | HASHED }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Scan {
+    /// For each access, by stage.
+    images: Vec<[Image; 2]>,
+    /// For each task, the bits of its scalars.
+    pub(super) scalars: Vec<u8>,
+    pub(super) damage: Vec<Damage>,
+    pub(super) seen: u64,
+}
+
+type Remembered = Mutex<HashMap<(u64, usize, DType), u8>>;
+
+impl Scan {
+    pub(super) fn of(lineage: &Lineage, progress: &Progress) -> Result<Self> {
+        let (mut scan, remembered) = (Self::default(), Remembered::default());
+        scan.images.reserve_exact(lineage.accesses.len());
+        progress.expect(lineage.task_count() as u64);
+        let tasks = 0..lineage.task_count() as u32;
+        for first in tasks.clone().step_by(4096) {
+            let batch = (first..tasks.end.min(first + 4096)).into_par_iter();
+            for one in batch
+                .map(|task| Self::task(lineage, task, &remembered, progress))
+                .collect::<Result<Vec<_>>>()?
+            {
+                scan.images.extend(one.images);
+                scan.scalars.extend(one.scalars);
+                scan.damage.extend(one.damage);
+                scan.seen += one.seen;
+            }
+        }
+        Ok(scan)
+    }
+
+    pub(super) fn image(&self, access: u32, stage: Stage) -> Image {
+        self.images[access as usize][stage as usize]
+    }
+
+    fn task(lineage: &Lineage, task: u32, remembered: &Remembered, progress: &Progress) -> Result<Self> {
+        let accesses = lineage.of_task(task);
+        let mut scan =
+            Self { images: vec![Default::default(); accesses.len()], scalars: vec![0], ..Self::default() };
+        for record in lineage.run.records(lineage.order.task(task).id)? {
+            if let Some(value) = record.scalar().and_then(Number::from_scalar).map(Number::to_f64) {
+                scan.scalars[0] |= bits(value.is_nan(), value == f64::INFINITY, value == f64::NEG_INFINITY);
+            }
+            let image = match image(&lineage.run, &record, remembered) {
+                Err(Error::Damaged { reason, .. }) => {
+                    scan.damage.push(Damage::to_record(&record, reason));
+                    None
+                }
+                other => other?,
+            };
+            let Some(access) = lineage.at(task, record.slot) else { continue };
+            let kept = &mut scan.images[(access - accesses.start) as usize][record.stage as usize];
+            if let Some(image) = image.filter(|_| !record.partial) {
+                scan.seen += 1;
+                *kept = if kept.has(SEEN) { Image { bits: kept.bits | image.bits, ..*kept } } else { image };
+            }
+            kept.bits |= if record.copy > 0 { REPEATED } else { 0 };
+        }
+        progress.advance(1)?;
+        Ok(scan)
+    }
+}
+
+fn bits(nan: bool, inf: bool, negative_inf: bool) -> u8 {
+    (u8::from(nan) * NAN) | (u8::from(inf) * INF) | (u8::from(negative_inf) * NEGATIVE_INF)
+}
+
+fn image(run: &Run, record: &Record, remembered: &Remembered) -> Result<Option<Image>, Error> {
+    let Some(tensor) = record.tensor() else { return Ok(None) };
+    Ok(match &tensor.payload {
+        Payload::Damaged => return Err(Error::damaged(run.path(), "the payload is missing from the file")),
+        Payload::Fingerprint(print) => {
+            Some(Image::new(print.digest, bits(print.nan > 0, print.inf > 0, false)))
+        }
+        Payload::Full(stored) => Some(read(run, stored, record.dtype(), remembered)?),
+        // The first bytes can show a NaN, but cannot show that there is none.
+        Payload::Truncated(stored, _) => {
+            let image = read(run, stored, record.dtype(), remembered)?;
+            image.has(NAN).then_some(Image { bits: image.bits & !HASHED, ..image })
+        }
+        _ => None,
+    })
+}
+
+fn read(run: &Run, stored: &Stored, dtype: DType, remembered: &Remembered) -> Result<Image, Error> {
+    let piece = |index| {
+        let (offset, digest) = stored.piece(index).unwrap_or_default();
+        let key = (offset, stored.piece_len(index), dtype);
+        // Only a source with digests shares pieces, and a small one is quicker read than looked up.
+        let shared = digest.filter(|_| key.1 >= 4096);
+        if let Some(known) = shared.and_then(|digest| Some((digest, *remembered.lock().ok()?.get(&key)?))) {
+            return Ok(known);
+        }
+        let bytes = Scratch::read(run, stored, index)?;
+        let mut stats = Stats::without_mean(dtype);
+        if dtype.is_float() {
+            stats.update(&bytes);
+        }
+        let found = bits(stats.nan() > 0, stats.positive_inf() > 0, stats.negative_inf() > 0);
+        if let Some(mut remembered) = shared.and_then(|_| remembered.lock().ok()) {
+            if remembered.len() == REMEMBERED {
+                remembered.clear();
+            }
+            remembered.insert(key, found);
+        }
+        Ok((digest.unwrap_or_else(|| Digest::of(&bytes)), found))
+    };
+    if stored.piece_count() == 1 {
+        return piece(0).map(|(digest, bits)| Image::new(digest, bits));
+    }
+    let pieces: Vec<(Digest, u8)> =
+        (0..stored.piece_count()).into_par_iter().map(piece).collect::<Result<_, Error>>()?;
+    let bits = pieces.iter().fold(0, |bits, piece| bits | piece.1);
+    Ok(Image::new(Digest::of_pieces(pieces.into_iter().map(|piece| piece.0)), bits))
+}

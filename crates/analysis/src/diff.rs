@@ -1,0 +1,297 @@
+//! Finds where two runs part.
+
+mod causes;
+mod golden;
+mod slots;
+mod text;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use argtape_abi::{DType, Slot, Stage, TaskId};
+use argtape_format::{Capture, Filter, Progress, Run, text::count};
+use argtape_numeric::{Number, Rules};
+use serde::Serialize;
+
+pub(crate) use self::causes::{Mark, Trace};
+pub use self::golden::{GoldenResult, diff_goldens};
+use crate::{BuildDifference, Difference, Mapping, Result, Site};
+
+/// How two runs are compared.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct DiffOptions {
+    /// When two tensors count as equal.
+    pub rules: Rules,
+    /// What to compare, by A's ids.
+    pub filter: Filter,
+    /// Take two 64-bit scalars as equal if both could be addresses.
+    pub ignore_pointers: bool,
+    /// The slots that goldens stand for.
+    pub mappings: Vec<Mapping>,
+}
+
+/// What a diff found, in a word.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// All that could be compared is equal.
+    Equal,
+    /// The runs differ.
+    Differs,
+    /// No difference was seen, but damaged bytes could hide one.
+    Damaged,
+    /// No tensor could be compared.
+    #[default]
+    Unchecked,
+}
+
+/// The result of [`diff`] or [`diff_goldens`]. Task ids are A's.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Diff {
+    /// Whether the verdict is [`Verdict::Equal`].
+    pub equal: bool,
+    /// The answer.
+    pub verdict: Verdict,
+    /// The earliest of `causes` and `inputs`, in dependency order.
+    pub first: Option<Divergence>,
+    /// The tasks that had the same inputs and gave different outputs.
+    pub causes: Vec<Divergence>,
+    /// The tasks whose inputs or scalars differ although no compared output before them does.
+    pub inputs: Vec<Divergence>,
+    /// The tasks whose outputs differ because their inputs do.
+    pub follows: Vec<Site>,
+    /// The tasks that only A has.
+    pub only_in_a: Vec<Site>,
+    /// The tasks that only B has, with B's ids.
+    pub only_in_b: Vec<Site>,
+    /// The first task whose outputs are not equal bit for bit.
+    pub first_error: Option<Growth>,
+    /// The task that multiplied the error of its inputs most.
+    pub largest_growth: Option<Growth>,
+    /// How each golden fared.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub goldens: Vec<GoldenResult>,
+    /// How the kernels' builds and the pins differ.
+    pub builds: Vec<BuildDifference>,
+    /// How much was compared.
+    pub compared: Compared,
+    /// What was not compared, and what else is worth knowing.
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub(crate) paths: [PathBuf; 2],
+    #[serde(skip)]
+    pub(crate) traces: Vec<Trace>,
+    /// Runs that one capture has and the other has not.
+    #[serde(skip)]
+    lone_runs: Vec<String>,
+    #[serde(skip)]
+    gaps: BTreeMap<String, u64>,
+    #[serde(skip)]
+    damaged: bool,
+}
+
+/// How much of two runs was compared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+#[non_exhaustive]
+pub struct Compared {
+    /// Pairs of tasks.
+    pub tasks: u64,
+    /// Pairs of tensors, by their bytes or their fingerprints.
+    pub tensors: u64,
+    /// Pairs of scalars.
+    pub scalars: u64,
+    /// Tensors and scalars that could not be compared.
+    pub skipped: u64,
+}
+
+/// A task at which two runs part.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Divergence {
+    /// The task.
+    #[serde(flatten)]
+    pub site: Site,
+    /// The lowest slot that is at fault.
+    pub slot: Slot,
+    /// `After` for an output, `Before` for an input.
+    pub stage: Stage,
+    /// The same task in B.
+    pub task_in_b: Option<TaskId>,
+    /// What kind of parting this is, in words.
+    pub message: String,
+    /// What differs in each slot. Past the first thousand tasks, this is empty.
+    pub slots: Vec<SlotDifference>,
+    /// What else than its kernel could explain a cause.
+    pub possible_reasons: Vec<String>,
+}
+
+/// One argument that differs.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct SlotDifference {
+    /// The slot.
+    pub slot: Slot,
+    /// The stage.
+    pub stage: Stage,
+    /// Its type in A.
+    pub dtype: DType,
+    /// Its shape in A; empty for a scalar.
+    pub shape: Vec<u64>,
+    /// The difference in words, in one or more lines.
+    pub message: String,
+    /// The difference in numbers, when both sides have the bytes.
+    #[serde(flatten)]
+    pub difference: Option<Difference>,
+}
+
+/// The largest absolute error that goes into a task, and that comes out.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Growth {
+    /// The task.
+    #[serde(flatten)]
+    pub site: Site,
+    /// The output with the largest error.
+    pub slot: Slot,
+    /// In its inputs.
+    pub input_error: Number,
+    /// In that output.
+    pub output_error: Number,
+}
+
+/// Compares two captures, rank by rank. A tolerance is relative to B.
+pub fn diff(a: &Capture, b: &Capture, options: &DiffOptions, progress: &Progress) -> Result<Diff> {
+    let mut diff = Diff::start(a, b.path().to_owned(), options)?;
+    diff.notes.extend(missing_ranks(b));
+    let several = a.runs().len() > 1 || b.runs().len() > 1;
+    let mut roots = Vec::new();
+    for (ours, theirs) in diff.pair_runs(a, b, &options.filter) {
+        for build in BuildDifference::between(ours.meta(), theirs.meta()) {
+            if !diff.builds.contains(&build) {
+                diff.builds.push(build);
+            }
+        }
+        roots.push(causes::compare(&mut diff, [ours, theirs], options, several, progress)?);
+        for run in [ours, theirs] {
+            let (summary, path) = (run.summary(), run.path().display());
+            let damaged = !summary.damage.is_empty() || !run.damage_seen().is_empty();
+            if !summary.complete || summary.lost.any() || damaged {
+                diff.notes.push(format!("{path} is incomplete, lossy or damaged; argtape check says how"));
+            }
+            diff.damaged |= damaged;
+        }
+    }
+    diff.settle(roots);
+    Ok(diff.finish())
+}
+
+pub(crate) fn missing_ranks(capture: &Capture) -> Option<String> {
+    let missing = capture.missing_ranks();
+    let ranks = argtape_format::text::list(missing.iter().map(|rank| format!("rank {rank}")), 8);
+    (!missing.is_empty()).then(|| format!("missing from {}: {ranks}", capture.path().display()))
+}
+
+impl Diff {
+    fn start(a: &Capture, b: PathBuf, options: &DiffOptions) -> Result<Self> {
+        options.filter.require_match(a)?;
+        options.rules.require_known(a.runs().iter().flat_map(|run| {
+            let funcs = run.summary().counts.kernels.keys().flat_map(|kernels| kernels.funcs());
+            funcs.map(|func| (func, run.meta().kernel_name(func)))
+        }))?;
+        Ok(Self {
+            paths: [a.path().to_owned(), b],
+            notes: missing_ranks(a).into_iter().collect(),
+            ..Self::default()
+        })
+    }
+
+    fn pair_runs<'a>(&mut self, a: &'a Capture, b: &'a Capture, filter: &Filter) -> Vec<(&'a Run, &'a Run)> {
+        let [ours, theirs] = [a, b].map(|capture| {
+            let alone = capture.runs().len() == 1;
+            capture.runs().iter().filter(|run| alone || filter.allows_run(run)).collect::<Vec<_>>()
+        });
+        if let ([ours], [theirs]) = (&*ours, &*theirs)
+            && a.missing_ranks() == b.missing_ranks()
+        {
+            return vec![(ours, theirs)];
+        }
+        let twin = |run: &Run, others: &[&'a Run]| {
+            others
+                .iter()
+                .copied()
+                .find(|other| (other.rank(), other.dispatch()) == (run.rank(), run.dispatch()))
+        };
+        for (runs, others, lacking) in [(&ours, &theirs, b), (&theirs, &ours, a)] {
+            self.lone_runs.extend(runs.iter().filter(|run| twin(run, others).is_none()).map(|run| {
+                format!(
+                    "rank {} dispatch {} is missing from {}",
+                    run.rank(),
+                    run.dispatch(),
+                    lacking.path().display()
+                )
+            }));
+        }
+        self.notes.extend(self.lone_runs.clone());
+        ours.iter().filter_map(|&run| Some((run, twin(run, &theirs)?))).collect()
+    }
+
+    /// Sorts the runs' roots into causes and inputs, and picks the first. A root whose differing
+    /// input is another run's differing output only follows from that.
+    fn settle(&mut self, mut runs: Vec<causes::Roots>) {
+        let sent: Vec<HashSet<_>> = runs.iter_mut().map(|run| std::mem::take(&mut run.sent)).collect();
+        let mut best = None;
+        for (at, run) in runs.into_iter().enumerate() {
+            let from_elsewhere = |digests: &[argtape_format::Digest; 2]| {
+                sent.iter().enumerate().any(|(other, sent)| other != at && sent.contains(digests))
+            };
+            for root in run.roots {
+                if root.received.iter().any(from_elsewhere) {
+                    self.traces[at].marks[root.task as usize] = Mark::Follows;
+                    self.follows.push(root.divergence.site);
+                    continue;
+                }
+                let found = root.divergence;
+                // Within a run, dependencies decide. Between ranks nothing does, so a task that had
+                // equal inputs beyond doubt goes before one that may have been sent bad ones.
+                let doubtful = sent.len() > 1 && (found.stage == Stage::Before || !root.received.is_empty());
+                let key = (found.site.place.dispatch, root.below_another, doubtful, at, root.task);
+                if best.is_none_or(|best| key < best) {
+                    (best, self.first) = (Some(key), Some(found.clone()));
+                }
+                if found.stage == Stage::After { &mut self.causes } else { &mut self.inputs }.push(found);
+            }
+        }
+        for list in [&mut self.causes, &mut self.inputs] {
+            if let Some(at) = list
+                .iter()
+                .position(|found| Some(&found.site) == self.first.as_ref().map(|first| &first.site))
+            {
+                list[..=at].rotate_right(1);
+            }
+        }
+    }
+
+    fn skip(&mut self, why: String) {
+        self.compared.skipped += 1;
+        *self.gaps.entry(why).or_default() += 1;
+    }
+
+    fn finish(mut self) -> Self {
+        let gaps = std::mem::take(&mut self.gaps).into_iter();
+        self.notes
+            .extend(gaps.map(|(why, number)| format!("{} not compared: {why}", count(number, "record"))));
+        let unpaired = !(self.only_in_a.is_empty() && self.only_in_b.is_empty() && self.lone_runs.is_empty());
+        self.verdict = match () {
+            () if self.first.is_some() || !self.follows.is_empty() => Verdict::Differs,
+            () if unpaired && self.compared.tasks > 0 => Verdict::Differs,
+            () if self.compared.tensors == 0 => Verdict::Unchecked,
+            () if self.damaged => Verdict::Damaged,
+            () => Verdict::Equal,
+        };
+        self.equal = self.verdict == Verdict::Equal;
+        self
+    }
+}

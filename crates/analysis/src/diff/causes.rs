@@ -1,0 +1,423 @@
+//! Tells causes from what follows from them, in one pass over a pair of runs in dependency order.
+
+use std::collections::HashSet;
+
+use argtape_abi::{Level, Role, Slot, SlotSet, Stage, TaskId};
+use argtape_format::{Digest, Origin, Progress, Run, text};
+use argtape_numeric::Number;
+use rayon::prelude::*;
+
+use super::slots::{Half, SlotPair, State, TaskPair};
+use super::{Diff, DiffOptions, Divergence, Growth};
+use crate::lineage::{Comparison, Fold, Set};
+use crate::payloads::Pieces;
+use crate::{Lineage, Pairing, Result, Site};
+
+/// The most tasks whose slots are described.
+const MAX_DESCRIBED: usize = 1000;
+/// The bytes of one pair of runs that are searched for patterns.
+const PATTERN_BYTES: u64 = 16 << 20;
+
+// What is known of the bytes that a write left, as bits.
+/// They differ through a cause or through the runs' inputs.
+const WRONG: u8 = 1;
+/// They differ in a way that is no fault: within tolerance, ignored, or junk that was passed on.
+const EXCUSED: u8 = 2;
+/// They could not be compared.
+const UNSEEN: u8 = 4;
+/// The other run has no such task.
+const UNPAIRED: u8 = 8;
+/// The task let its consumers start early.
+const EARLY: u8 = 16;
+/// Not of a write: some bytes have none.
+const UNWRITTEN: u8 = 32;
+
+/// What became of a task.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Mark {
+    Fine,
+    Unchecked,
+    Close,
+    Follows,
+    Root,
+}
+
+/// What a report needs of the comparison of one pair of runs. Lists are by A's tasks.
+#[derive(Debug)]
+pub(crate) struct Trace {
+    pub(crate) lineage: Lineage,
+    pub(crate) other: Run,
+    pub(crate) partners: Vec<Option<TaskId>>,
+    pub(crate) marks: Vec<Mark>,
+    /// The outputs that differ.
+    pub(crate) wrong: Vec<SlotSet>,
+    /// The output with the largest error, and that error.
+    pub(crate) errors: Vec<Option<(Slot, f64)>>,
+}
+
+pub(super) struct Root {
+    pub(super) task: u32,
+    pub(super) divergence: Divergence,
+    pub(super) below_another: bool,
+    /// Both runs' digests of each differing input that no task of the run explains.
+    pub(super) received: Vec<[Digest; 2]>,
+}
+
+#[derive(Default)]
+pub(super) struct Roots {
+    pub(super) roots: Vec<Root>,
+    /// The same for each differing output.
+    pub(super) sent: HashSet<[Digest; 2]>,
+}
+
+/// Adds the comparison of two runs to `diff`. With `several`, digests are kept to link the runs.
+pub(super) fn compare(
+    diff: &mut Diff,
+    runs: [&Run; 2],
+    options: &DiffOptions,
+    several: bool,
+    progress: &Progress,
+) -> Result<Roots> {
+    let (a, b) = rayon::join(|| Lineage::of(runs[0], progress), || Lineage::of(runs[1], progress));
+    let (a, b) = (a?, b?);
+    let pairing = Pairing::of(&a, &b, progress)?;
+    let mut sweep = Sweep::new(diff, [&a, &b], &pairing, several);
+    progress.expect(a.task_count() as u64);
+    for batch in a.order.sequence().chunks(256) {
+        let compare = |&task: &u32| {
+            progress.advance(1)?;
+            let Some(partner) = pairing.partners[0][task as usize] else { return Ok(None) };
+            let halves =
+                [Half::new(runs[0], a.order.task(task))?, Half::new(runs[1], b.order.task(partner))?];
+            let pair = TaskPair { halves, options };
+            Ok(Some((partner, pair.compare()?, pair)))
+        };
+        for (&task, compared) in batch.iter().zip(batch.par_iter().map(compare).collect::<Result<Vec<_>>>()?)
+        {
+            sweep.below[task as usize] = a.order.deps(task).iter().any(|&dep| sweep.is_tainted(dep));
+            if let Some((partner, slots, pair)) = compared {
+                sweep.judge([task, partner], &pair, &slots)?;
+            }
+        }
+    }
+    let Sweep { roots, marks, wrong, errors, .. } = sweep;
+    list_unpaired(diff, [&a, &b], &pairing, options);
+    let partners =
+        pairing.partners[0].iter().map(|partner| partner.map(|task| b.order.task(task).id)).collect();
+    diff.traces.push(Trace { lineage: a, other: runs[1].clone(), partners, marks, wrong, errors });
+    Ok(roots)
+}
+
+fn list_unpaired(diff: &mut Diff, runs: [&Lineage; 2], pairing: &Pairing<'_>, options: &DiffOptions) {
+    let lone: [Vec<_>; 2] = [pairing.only_in_a().collect(), pairing.only_in_b().collect()];
+    for (side, mut tasks) in lone.into_iter().enumerate() {
+        let (run, other) = (&runs[side].run, &runs[1 - side].run);
+        tasks.retain(|task| options.filter.allows_task(task, run.meta()));
+        let marked_only = other.meta().config.as_ref().is_some_and(|config| config.level == Level::Partial);
+        if !tasks.is_empty() && marked_only && other.meta().origin == Origin::Simpler {
+            let tasks = text::count(tasks.len() as u64, "task");
+            diff.notes
+                .push(format!("{tasks} not compared: {} holds marked tasks only", other.path().display()));
+        } else {
+            let list = if side == 0 { &mut diff.only_in_a } else { &mut diff.only_in_b };
+            list.extend(tasks.into_iter().map(|task| Site::new(run, task)));
+        }
+    }
+}
+
+/// What one input means for its task.
+enum Input {
+    Fine,
+    /// It differs, or may, because an earlier task's output does.
+    Inherited,
+    /// It may differ, and that is no fault by itself.
+    Excused(String),
+    /// The difference starts here.
+    Root(String),
+}
+
+struct Sweep<'a> {
+    diff: &'a mut Diff,
+    runs: [&'a Lineage; 2],
+    several: bool,
+    /// For each run and access.
+    flags: [Vec<u8>; 2],
+    folds: [Fold<'a, u8>; 2],
+    marks: Vec<Mark>,
+    wrong: Vec<SlotSet>,
+    errors: Vec<Option<(Slot, f64)>>,
+    /// Whether a task depends on one that differs.
+    below: Vec<bool>,
+    roots: Roots,
+    pattern_bytes: u64,
+}
+
+impl<'a> Sweep<'a> {
+    fn new(diff: &'a mut Diff, runs: [&'a Lineage; 2], pairing: &Pairing<'_>, several: bool) -> Self {
+        let flags = [0, 1].map(|side| {
+            let paired = |task: u32| pairing.partners[side][task as usize].is_some();
+            runs[side].accesses.iter().map(|access| if paired(access.task) { 0 } else { UNPAIRED }).collect()
+        });
+        let tasks = runs[0].task_count();
+        Self {
+            diff,
+            runs,
+            several,
+            flags,
+            folds: runs.map(|run| Fold::new(&run.sets, UNWRITTEN, |a, b| a | b)),
+            marks: vec![Mark::Unchecked; tasks],
+            wrong: vec![SlotSet::EMPTY; tasks],
+            errors: vec![None; tasks],
+            below: vec![false; tasks],
+            roots: Roots::default(),
+            pattern_bytes: PATTERN_BYTES,
+        }
+    }
+
+    fn is_tainted(&self, task: u32) -> bool {
+        self.below[task as usize] || self.marks[task as usize] >= Mark::Follows
+    }
+
+    /// What is known of the bytes in a slot before its task, from their writers in either run.
+    fn upstream(&mut self, tasks: [u32; 2], slot: Slot) -> u8 {
+        let side = |side: usize| {
+            let past =
+                self.runs[side].at(tasks[side], slot).map(|access| self.runs[side].access(access).past);
+            past.map_or(0, |past| self.folds[side].sum(past, &|write| self.flags[side][write as usize]))
+        };
+        (0..2).map(side).fold(0, |a, b| a | b)
+    }
+
+    /// The first writer of a slot that has any of `flags`, in words.
+    fn writer(&self, tasks: [u32; 2], slot: Slot, flags: u8) -> String {
+        let on = |side: usize| {
+            let run = self.runs[side];
+            let writes = run.writes(run.access(run.at(tasks[side], slot)?).past);
+            let write = writes
+                .into_iter()
+                .find(|&write| flags == 0 || self.flags[side][write as usize] & flags != 0)?;
+            Some(format!("task {} of {}", run.task_of(write).id, ["A", "B"][side]))
+        };
+        let described = self.roots.roots.len() < MAX_DESCRIBED;
+        described.then(|| on(0).or_else(|| on(1))).flatten().unwrap_or_else(|| "an earlier task".into())
+    }
+
+    /// Whether, in either run, the slot does not hold what its last writers left.
+    fn was_changed(&self, tasks: [u32; 2], slot: Slot) -> Result<bool> {
+        for (run, task) in self.runs.into_iter().zip(tasks) {
+            let Some(read) = run.at(task, slot).filter(|&read| run.access(read).past != Set::UNWRITTEN)
+            else {
+                continue;
+            };
+            let found = run.compare(read, &run.writes(run.access(read).past), &mut Pieces::default())?;
+            if matches!(found, Comparison::Changed { .. }) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn input(&self, tasks: [u32; 2], pair: &SlotPair, upstream: u8) -> Result<Input> {
+        let (slot, has) = (pair.slot, |flags: u8| upstream & flags != 0);
+        let unplaced =
+            self.runs.iter().zip(tasks).any(|(run, task)| {
+                run.at(task, slot).is_some_and(|access| run.access(access).buffer.is_none())
+            });
+        // With no address and no equal output, the bytes may still come from any earlier task.
+        let untraceable = has(UNWRITTEN)
+            && unplaced
+            && match self.runs[0].order.task(tasks[0]).deps {
+                Some(_) => self.below[tasks[0] as usize],
+                None => self
+                    .roots
+                    .roots
+                    .iter()
+                    .take(MAX_DESCRIBED)
+                    .any(|root| root.divergence.stage == Stage::After),
+            };
+        Ok(match &pair.before {
+            State::Absent if has(WRONG) => Input::Excused(format!(
+                "slot {slot} already differed, and the kernel may read or keep its old bytes"
+            )),
+            State::Absent | State::Same => Input::Fine,
+            State::Ignored | State::Unknown(_) | State::Damaged if has(WRONG) => Input::Inherited,
+            State::Unknown(_) | State::Damaged if untraceable => Input::Inherited,
+            State::Ignored => Input::Excused(format!("slot {slot} was ignored")),
+            State::Unknown(_) | State::Damaged if upstream == 0 && !pair.scalar => Input::Fine,
+            State::Unknown(_) | State::Damaged => {
+                Input::Excused(format!("slot {slot} could not be compared before the task"))
+            }
+            state if !state.differs() => {
+                let error = Number::from(state.error());
+                Input::Excused(format!("slot {slot} differs within tolerance, by up to {error:.3}"))
+            }
+            _ if pair.scalar => Input::Root("the runs' own scalars differ".into()),
+            _ if has(WRONG) => Input::Inherited,
+            _ if has(UNPAIRED) => {
+                let writer = self.writer(tasks, slot, UNPAIRED);
+                Input::Root(format!("its input was written by {writer}, which the other run does not have"))
+            }
+            _ if has(EARLY) || (pair.repeated && pair.role == Role::Inout) => {
+                Input::Excused(format!("slot {slot} differs, but was recorded while it was being written"))
+            }
+            _ if has(EXCUSED) => Input::Excused(format!(
+                "slot {slot} differs in bytes that are uninitialised, ignored or within their own rule"
+            )),
+            _ if has(UNSEEN) => {
+                let writer = self.writer(tasks, slot, UNSEEN);
+                Input::Root(format!(
+                    "its input differs; the cause is at or before {writer}, whose output was not compared"
+                ))
+            }
+            _ if !has(UNWRITTEN) || self.was_changed(tasks, slot)? => Input::Root(format!(
+                "its input differs, although {} left equal bytes: a race, or a writer that was not recorded",
+                self.writer(tasks, slot, 0)
+            )),
+            _ if pair.role == Role::Inout => Input::Excused(format!(
+                "in-out slot {slot} differed before the task, in bytes with no recorded producer (uninitialised, perhaps)"
+            )),
+            _ if untraceable => Input::Inherited,
+            _ if self.runs.iter().any(|run| run.has_blind_spots()) => {
+                Input::Root("its input differs, and has no recorded producer".into())
+            }
+            _ => Input::Root("the runs' own inputs differ".into()),
+        })
+    }
+
+    fn judge(&mut self, tasks: [u32; 2], pair: &TaskPair<'_>, slots: &[SlotPair]) -> Result<()> {
+        let (run, task) = (self.runs[0], tasks[0] as usize);
+        let hidden = self
+            .runs
+            .iter()
+            .zip(tasks)
+            .any(|(run, task)| run.has_blind_spots() && run.hides_tensors[task as usize]);
+        let (mut inherited, mut reasons, mut starts) = (hidden && self.below[task], Vec::new(), Vec::new());
+        let (mut upstreams, mut input_error) = (Vec::new(), 0f64);
+        for slot in slots {
+            let upstream = self.upstream(tasks, slot.slot);
+            let passed_on = match self.input(tasks, slot, upstream)? {
+                Input::Fine => 0,
+                Input::Inherited => WRONG,
+                Input::Excused(reason) => {
+                    reasons.push(reason);
+                    EXCUSED | upstream & WRONG
+                }
+                Input::Root(message) => {
+                    starts.push((slot, message));
+                    WRONG
+                }
+            };
+            inherited |= passed_on == WRONG;
+            if !slot.before.differs() || passed_on == WRONG {
+                input_error = input_error.max(slot.before.error());
+            }
+            upstreams.push(passed_on);
+        }
+        reasons.extend(hidden.then(|| "some of its arguments were not recorded".to_owned()));
+        self.flag_writes(tasks, slots, &upstreams, inherited);
+        self.count(slots);
+        let site = || Site::new(&run.run, run.order.task(tasks[0]));
+        self.measure(task, slots, input_error, site);
+
+        let wrong: Vec<&SlotPair> = slots.iter().filter(|slot| slot.after.differs()).collect();
+        self.wrong[task] = wrong.iter().map(|slot| slot.slot).collect();
+        for slot in wrong.iter().filter(|_| self.several) {
+            self.roots.sent.extend(digests(pair, slot.slot, Stage::After)?);
+        }
+        let (stage, faulty, message) = match starts.first() {
+            Some((_, message)) => {
+                (Stage::Before, starts.iter().map(|start| start.0).collect(), message.clone())
+            }
+            None if !wrong.is_empty() && !inherited => {
+                (Stage::After, wrong, "same inputs, different outputs".into())
+            }
+            None => {
+                let unseen = slots.iter().any(|slot| slot.after.is_unknown());
+                self.marks[task] = match () {
+                    () if !wrong.is_empty() => Mark::Follows,
+                    () if unseen => Mark::Unchecked,
+                    () if self.errors[task].is_some() => Mark::Close,
+                    () => Mark::Fine,
+                };
+                self.diff.follows.extend((!wrong.is_empty()).then(site));
+                return Ok(());
+            }
+        };
+        self.marks[task] = Mark::Root;
+        let described = faulty.iter().filter(|_| self.roots.roots.len() < MAX_DESCRIBED);
+        let divergence = Divergence {
+            site: site(),
+            slot: faulty[0].slot,
+            stage,
+            task_in_b: Some(self.runs[1].order.task(tasks[1]).id),
+            message,
+            slots: described
+                .map(|slot| pair.describe(slot, stage, &mut self.pattern_bytes))
+                .collect::<Result<_>>()?,
+            possible_reasons: if stage == Stage::After { reasons } else { Vec::new() },
+        };
+        let mut received = Vec::new();
+        for slot in slots.iter().filter(|slot| self.several && !slot.scalar && slot.before.differs()) {
+            received.extend(digests(pair, slot.slot, Stage::Before)?);
+        }
+        self.roots.roots.push(Root { task: tasks[0], divergence, below_another: self.below[task], received });
+        Ok(())
+    }
+
+    fn flag_writes(&mut self, tasks: [u32; 2], slots: &[SlotPair], before: &[u8], inherited: bool) {
+        let early = self.runs.iter().zip(tasks).any(|(run, task)| run.order.task(task).early_dispatch);
+        for (slot, &before) in slots.iter().zip(before) {
+            let own = match &slot.after {
+                State::Absent | State::Same => 0,
+                State::Ignored | State::Unknown(_) | State::Damaged if inherited => WRONG,
+                State::Unknown(_) | State::Damaged => UNSEEN,
+                state if state.differs() => WRONG,
+                _ => EXCUSED,
+            };
+            let carried = if slot.carried { before | EXCUSED } else { 0 };
+            for (side, task) in tasks.into_iter().enumerate() {
+                if let Some(access) = self.runs[side].at(task, slot.slot) {
+                    self.flags[side][access as usize] = own | carried | if early { EARLY } else { 0 };
+                }
+            }
+        }
+    }
+
+    fn count(&mut self, slots: &[SlotPair]) {
+        self.diff.compared.tasks += 1;
+        for (slot, state) in slots.iter().flat_map(|slot| [(slot, &slot.before), (slot, &slot.after)]) {
+            match state {
+                State::Absent | State::Ignored => {}
+                // The filter left it out.
+                State::Unknown(why) if why.is_empty() => {}
+                State::Unknown(why) => self.diff.skip(why.clone()),
+                State::Damaged => {
+                    self.diff.damaged = true;
+                    self.diff.skip("the payload is damaged".into());
+                }
+                _ if slot.scalar => self.diff.compared.scalars += 1,
+                _ => self.diff.compared.tensors += 1,
+            }
+        }
+    }
+
+    fn measure(&mut self, task: usize, slots: &[SlotPair], input: f64, site: impl Fn() -> Site) {
+        let errors =
+            slots.iter().map(|slot| (slot.slot, slot.after.error())).filter(|&(_, error)| error > 0.0);
+        self.errors[task] = errors.rev().max_by(|a, b| a.1.total_cmp(&b.1));
+        let Some((slot, output)) = self.errors[task] else { return };
+        let growth = || Growth { site: site(), slot, input_error: input.into(), output_error: output.into() };
+        self.diff.first_error.get_or_insert_with(growth);
+        let largest = self.diff.largest_growth.as_ref();
+        if input > 0.0
+            && output / input
+                > largest.map_or(1.0, |most| most.output_error.to_f64() / most.input_error.to_f64())
+        {
+            self.diff.largest_growth = Some(growth());
+        }
+    }
+}
+
+fn digests(pair: &TaskPair<'_>, slot: Slot, stage: Stage) -> Result<Option<[Digest; 2]>> {
+    Ok(pair.halves[0].digest(slot, stage)?.zip(pair.halves[1].digest(slot, stage)?).map(Into::into))
+}

@@ -1,0 +1,289 @@
+//! One offline HTML page. It has no script, and everything from a capture is escaped.
+
+mod chart;
+mod graph;
+mod heat_map;
+
+use std::fmt::{self, Display, Write};
+use std::path::{Path, PathBuf};
+
+use argtape_abi::{Slot, Stage};
+use argtape_format::text::{count, printable};
+use argtape_format::{Output, Progress, Record, Run};
+use serde::Serialize;
+
+use self::graph::Graph;
+pub(crate) use self::heat_map::HeatMap;
+use crate::diff::Mark;
+use crate::{Check, Detail, Diff, Divergence, Kind, Lineage, Result, Site, Verdict};
+
+/// The most heat maps on a page.
+const MAX_MAPS: usize = 48;
+/// The most entries in each list.
+const MAX_ENTRIES: usize = 100;
+
+/// A page about one capture, or about how it differs from another.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The verdict, as the page begins with it.
+    pub verdict: String,
+    /// Whether there is a finding or a difference.
+    pub found: bool,
+    /// Whether anything could be checked or compared.
+    pub checked: bool,
+    /// Where the page was saved.
+    pub path: Option<PathBuf>,
+    #[serde(skip)]
+    html: String,
+}
+
+/// Text that stays text in HTML. A long one is cut, which bounds the page's size.
+struct Escaped<T>(T);
+
+impl<T: Display> Display for Escaped<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MOST: usize = 600;
+        let text = self.0.to_string();
+        let text = text.lines().map(printable).collect::<Vec<_>>().join("\n");
+        for c in text.chars().take(MOST) {
+            match c {
+                '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c))?,
+                _ => f.write_char(c)?,
+            }
+        }
+        f.write_str(if text.chars().nth(MOST).is_some() { "…" } else { "" })
+    }
+}
+
+/// The run that the page draws.
+struct Focus<'a> {
+    lineage: &'a Lineage,
+    marks: Vec<Mark>,
+    /// The task that the verdict names.
+    start: Option<u32>,
+    /// Its comparison with another run.
+    trace: Option<&'a crate::diff::Trace>,
+    /// For each task, its output that holds a NaN.
+    carriers: &'a [Option<Slot>],
+}
+
+impl Report {
+    /// The page for `check` of the capture at `path`, led by its `diff` with another if there is one.
+    pub fn new(path: &Path, check: &Check, diff: Option<&Diff>, progress: &Progress) -> Result<Self> {
+        let differs = diff.is_some_and(|diff| matches!(diff.verdict, Verdict::Differs | Verdict::Damaged));
+        let found = differs || !check.findings.is_empty();
+        let checked = diff.map_or(check.tasks > 0, |diff| diff.verdict != Verdict::Unchecked);
+        let verdict = match diff {
+            Some(diff) if differs || check.findings.is_empty() => diff.headline(),
+            Some(diff) => format!("{} {}", diff.headline(), check.headline()),
+            None => check.headline(),
+        };
+        let tone = if found {
+            "bad"
+        } else if checked {
+            "good"
+        } else {
+            "unsure"
+        };
+        let mut captures = format!("A: <code>{}</code>", Escaped(path.display()));
+        captures
+            .extend(diff.map(|diff| format!(" &nbsp; B: <code>{}</code>", Escaped(diff.paths[1].display()))));
+        let mut body = format!(
+            "<header class=\"{tone}\"><h1 id=\"verdict\">{}</h1><p>{captures}</p></header>\n",
+            Escaped(&verdict)
+        );
+
+        let mut maps: Vec<HeatMap> =
+            diff.iter().flat_map(|diff| &diff.goldens).filter_map(|golden| golden.heat_map.clone()).collect();
+        if let Some(focus) = Focus::of(check, diff.filter(|_| differs || check.findings.is_empty())) {
+            let graph = Graph::new(focus.lineage, &focus.marks, focus.start);
+            body += &section("graph", "Task graph", &graph.to_string());
+            if let Some(trace) = focus.trace {
+                body += &section("growth", "Error along the path", &chart::growth(trace, graph.path()));
+            }
+            maps.extend(focus.heat_maps(graph.path(), diff, progress)?);
+        }
+        let mut figures: String = maps.iter().take(MAX_MAPS).map(HeatMap::to_string).collect();
+        if maps.len() >= MAX_MAPS {
+            figures += &format!("<p>A page draws the first {MAX_MAPS} tensors.</p>");
+        }
+        body += &section("tensors", "Bad tensors", &figures);
+        body += &lists(check, diff);
+        let html = format!(
+            "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
+             <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+             <title>argtape: {}</title>\n<style>\n{}</style></head>\n<body><main>\n{body}</main></body></html>\n",
+            Escaped(path.display()),
+            include_str!("report/page.css"),
+        );
+        Ok(Self { verdict, found, checked, path: None, html })
+    }
+
+    /// The page.
+    pub fn html(&self) -> &str {
+        &self.html
+    }
+
+    /// Writes the page to `output`, whose destination is `path`.
+    pub fn save(&mut self, output: Output, path: &Path) -> Result<()> {
+        std::fs::write(output.path(), &self.html).map_err(argtape_format::Error::io(path))?;
+        output.commit()?;
+        self.path = Some(path.to_owned());
+        Ok(())
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.verdict)?;
+        let size = argtape_format::text::size(self.html.len() as u64);
+        self.path
+            .iter()
+            .try_for_each(|path| write!(f, "\nWrote {} ({size}); open it in a browser.", path.display()))
+    }
+}
+
+fn section(id: &str, title: &str, html: &str) -> String {
+    if html.is_empty() {
+        String::new()
+    } else {
+        format!("<section id=\"{id}\"><h2>{title}</h2>\n{html}\n</section>\n")
+    }
+}
+
+fn items(entries: impl ExactSizeIterator<Item = String>) -> String {
+    let more = entries.len().saturating_sub(MAX_ENTRIES);
+    let mut html: String = entries.take(MAX_ENTRIES).map(|entry| format!("<li>{entry}</li>\n")).collect();
+    html.extend((more > 0).then(|| format!("<li>and {more} more</li>")));
+    if html.is_empty() { html } else { format!("<ul>{html}</ul>") }
+}
+
+fn lists(check: &Check, diff: Option<&Diff>) -> String {
+    let plain = |entry: &dyn Display| Escaped(entry).to_string();
+    let divergence = |found: &Divergence| {
+        let slots = found
+            .slots
+            .iter()
+            .take(8)
+            .map(|slot| format!("slot {}, {} {:?}: {}", slot.slot, slot.dtype, slot.shape, slot.message));
+        let reasons =
+            found.possible_reasons.iter().take(4).map(|reason| format!("possible reason: {reason}"));
+        let lines: String =
+            slots.chain(reasons).map(|line| format!("<pre>{}</pre>", Escaped(line))).collect();
+        format!("<b>{}</b>: {}{lines}", Escaped(&found.site), Escaped(&found.message))
+    };
+    let (mut html, mut notes) = (String::new(), Vec::new());
+    if let Some(diff) = diff {
+        html += &section("inputs", "Differing inputs", &items(diff.inputs.iter().map(divergence)));
+        html += &section("causes", "Causes", &items(diff.causes.iter().map(divergence)));
+        for (id, title, sites) in [
+            ("follows", "What follows from them", &diff.follows),
+            ("only-in-a", "Tasks only in A", &diff.only_in_a),
+            ("only-in-b", "Tasks only in B", &diff.only_in_b),
+        ] {
+            html += &section(id, title, &items(sites.iter().map(|site| plain(site))));
+        }
+        html += &section("builds", "Builds", &items(diff.builds.iter().map(|build| plain(build))));
+        notes.extend(diff.notes.iter().map(|note| plain(note)));
+    }
+    notes.extend(check.notes.iter().map(|note| plain(note)));
+    html +=
+        &section("findings", "Findings in A", &items(check.findings.iter().map(|finding| plain(finding))));
+    html + &section("notes", &count(notes.len() as u64, "note"), &items(notes.into_iter()))
+}
+
+impl<'a> Focus<'a> {
+    fn of(check: &'a Check, diff: Option<&'a Diff>) -> Option<Self> {
+        let first = diff.and_then(|diff| diff.first.as_ref()).map(|first| &first.site);
+        let holds = |lineage: &Lineage, site: Option<&Site>| {
+            site.is_none_or(|site| site.place == lineage.run.place())
+        };
+        if let Some(trace) =
+            diff.and_then(|diff| diff.traces.iter().find(|trace| holds(&trace.lineage, first)))
+        {
+            let first = first.or(diff?.first_error.as_ref().map(|growth| &growth.site));
+            let start = first.and_then(|site| trace.lineage.order.position(site.task));
+            return Some(Self {
+                lineage: &trace.lineage,
+                marks: trace.marks.clone(),
+                start,
+                trace: Some(trace),
+                carriers: &[],
+            });
+        }
+        let mut roots: Vec<_> = diff
+            .iter()
+            .flat_map(|diff| diff.causes.iter().chain(&diff.inputs))
+            .map(|found| (found.site.place, found.site.task))
+            .collect();
+        for finding in &check.findings {
+            let inf = if let Some(Detail::Nan { inf_task, .. }) = finding.detail { inf_task } else { None };
+            roots.extend(inf.into_iter().chain(finding.task).map(|task| (finding.place, task)));
+        }
+        let trace = check
+            .traces
+            .iter()
+            .find(|trace| roots.first().is_none_or(|root| root.0 == trace.lineage.run.place()))?;
+        let lineage = &trace.lineage;
+        let has_nan = check.findings.iter().any(|finding| finding.kind == Kind::NanOrigin);
+        let carriers = if has_nan { trace.carriers.as_slice() } else { &[] };
+        let mark =
+            |task| if carriers.get(task).is_some_and(Option::is_some) { Mark::Follows } else { Mark::Fine };
+        let mut marks: Vec<Mark> = (0..lineage.task_count()).map(mark).collect();
+        let roots: Vec<u32> = roots
+            .iter()
+            .filter(|root| root.0 == lineage.run.place())
+            .filter_map(|root| lineage.order.position(root.1))
+            .collect();
+        roots.iter().for_each(|&task| marks[task as usize] = Mark::Root);
+        Some(Self { lineage, marks, start: roots.first().copied(), trace: None, carriers })
+    }
+
+    /// The bad tensors: those of the causes, then those along the path, then the rest.
+    fn heat_maps(&self, path: &[u32], diff: Option<&Diff>, progress: &Progress) -> Result<Vec<HeatMap>> {
+        let (lineage, order) = (self.lineage, &self.lineage.order);
+        let mut slots: Vec<(u32, Slot, Stage)> = Vec::new();
+        let roots = diff
+            .filter(|_| self.trace.is_some())
+            .into_iter()
+            .flat_map(|diff| diff.inputs.iter().chain(&diff.causes));
+        for root in roots.filter(|root| root.site.place == lineage.run.place()).take(MAX_MAPS / 4) {
+            let task = order.position(root.site.task);
+            slots.extend(root.slots.iter().filter_map(|slot| Some((task?, slot.slot, slot.stage))));
+        }
+        let marked = order.sequence().iter().filter(|&&task| self.marks[task as usize] >= Mark::Follows);
+        for &task in path.iter().chain(marked).take(4 * MAX_MAPS) {
+            let own = match self.trace {
+                Some(trace) => trace.wrong[task as usize],
+                None => self.carriers.get(task as usize).copied().flatten().into_iter().collect(),
+            };
+            let new: Vec<_> = own
+                .iter()
+                .map(|slot| (task, slot, Stage::After))
+                .filter(|new| !slots.contains(new))
+                .collect();
+            slots.extend(new);
+        }
+        let mut maps = Vec::new();
+        for (task, slot, stage) in slots.into_iter().take(MAX_MAPS) {
+            let record = |run: &Run, id| -> Result<Option<Record>> {
+                Ok(run.records(id)?.into_iter().find(|record| (record.slot, record.stage) == (slot, stage)))
+            };
+            let Some(ours) = record(&lineage.run, order.task(task).id)? else { continue };
+            let other = self.trace.and_then(|trace| Some((&trace.other, trace.partners[task as usize]?)));
+            let theirs = other
+                .map(|(run, id)| Ok::<_, crate::Error>(record(run, id)?.map(|record| (run, record))))
+                .transpose()?;
+            let title = format!("{}, slot {slot} ({stage})", Site::new(&lineage.run, order.task(task)));
+            maps.extend(HeatMap::of(
+                title,
+                (&lineage.run, &ours),
+                theirs.flatten().as_ref().map(|(run, record)| (*run, record)),
+            )?);
+            progress.advance(0)?;
+        }
+        Ok(maps)
+    }
+}

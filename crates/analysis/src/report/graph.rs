@@ -1,0 +1,221 @@
+//! The task graph as SVG: whole when it is small, else the path and what lies next to it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+
+use super::Escaped;
+use crate::diff::Mark;
+use crate::{Lineage, Site};
+
+/// The most tasks that are drawn as boxes.
+const MAX_NODES: usize = 300;
+/// The most cells in the strip that stands for all tasks.
+const MAX_CELLS: usize = 1080;
+const BOX: (usize, usize) = (84, 16);
+const PITCH: (usize, usize) = (98, 20);
+
+pub(super) struct Graph<'a> {
+    lineage: &'a Lineage,
+    marks: &'a [Mark],
+    path: Vec<u32>,
+}
+
+impl Mark {
+    pub(super) fn class(self) -> &'static str {
+        match self {
+            Self::Fine => "fine",
+            Self::Unchecked => "unchecked",
+            Self::Close => "close",
+            Self::Follows => "follows",
+            Self::Root => "root",
+        }
+    }
+}
+
+impl<'a> Graph<'a> {
+    /// The path goes from `start` through as many differing tasks as it can.
+    pub(super) fn new(lineage: &'a Lineage, marks: &'a [Mark], start: Option<u32>) -> Self {
+        let order = &lineage.order;
+        // For each task below `start`: the differing tasks on the best path to it, and the step before.
+        let mut best: Vec<Option<(u32, Option<u32>)>> = vec![None; marks.len()];
+        let mut end = None;
+        for &task in order.sequence() {
+            let above =
+                order.deps(task).iter().filter_map(|&dep| Some((best[dep as usize]?.0, Some(dep)))).max();
+            let gain = u32::from(marks[task as usize] >= Mark::Close);
+            best[task as usize] =
+                if Some(task) == start { Some((1, None)) } else { above.map(|(sum, dep)| (sum + gain, dep)) };
+            if let Some((sum, _)) =
+                best[task as usize].filter(|&(sum, _)| end.is_none_or(|(most, _)| sum > most))
+            {
+                end = Some((sum, task));
+            }
+        }
+        let mut path: Vec<u32> =
+            std::iter::successors(end.map(|end| end.1), |&task| best[task as usize]?.1).collect();
+        path.reverse();
+        Self { lineage, marks, path }
+    }
+
+    pub(super) fn path(&self) -> &[u32] {
+        &self.path
+    }
+
+    /// The path without its middle, if it is long.
+    fn drawn_path(&self) -> Vec<u32> {
+        let (len, half) = (self.path.len(), MAX_NODES / 10);
+        self.path
+            .iter()
+            .enumerate()
+            .filter(|&(at, _)| at < half || at + half >= len)
+            .map(|(_, &task)| task)
+            .collect()
+    }
+
+    /// The tasks to draw, in order.
+    fn nodes(&self, path: &[u32]) -> Vec<u32> {
+        let order = &self.lineage.order;
+        if self.marks.len() <= MAX_NODES || path.is_empty() {
+            return order.sequence().iter().copied().take(MAX_NODES).collect();
+        }
+        let near = path.iter().flat_map(|&task| order.deps(task).iter().rev().take(3).copied().chain([task]));
+        let roots =
+            order.sequence().iter().copied().filter(|&task| self.marks[task as usize] == Mark::Root).take(12);
+        let steps: BTreeSet<u32> = near.chain(roots).map(|task| order.step(task)).collect();
+        steps.into_iter().map(|step| order.sequence()[step as usize]).collect()
+    }
+
+    /// Each task goes right of all that it waits for, and just left of the first that waits for it.
+    fn layout(nodes: &[u32], edges: &[(u32, u32)]) -> HashMap<u32, (usize, usize)> {
+        let mut columns: HashMap<u32, usize> = nodes.iter().map(|&task| (task, 0)).collect();
+        for &(from, to) in edges {
+            columns.insert(to, columns[&to].max(columns[&from] + 1));
+        }
+        for &task in nodes.iter().rev() {
+            let next = edges.iter().filter(|edge| edge.0 == task).map(|edge| columns[&edge.1]).min();
+            columns.extend(next.map(|next| (task, next - 1)));
+        }
+        // Each connected part gets a band of rows, so that edges of different parts do not cross.
+        let mut parts: HashMap<u32, u32> = nodes.iter().map(|&task| (task, task)).collect();
+        for (from, to) in edges {
+            let (keep, drop) = (parts[from], parts[to]);
+            parts.values_mut().filter(|part| **part == drop).for_each(|part| *part = keep);
+        }
+        let (mut places, mut top) = (HashMap::new(), 0);
+        for first in nodes {
+            if places.contains_key(first) {
+                continue;
+            }
+            let mut heights: HashMap<usize, usize> = HashMap::new();
+            for task in nodes.iter().filter(|task| parts[task] == parts[first]) {
+                let row = heights.entry(columns[task]).or_default();
+                places.insert(*task, (columns[task] * PITCH.0 + 1, top + *row * PITCH.1 + 1));
+                *row += 1;
+            }
+            top += heights.into_values().max().unwrap_or(0) * PITCH.1 + 6;
+        }
+        places
+    }
+
+    fn strip(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sequence = self.lineage.order.sequence();
+        let cells = sequence.chunks(sequence.len().div_ceil(MAX_CELLS));
+        write!(f, "<p>All {} tasks, in order:</p>", sequence.len())?;
+        write!(
+            f,
+            r#"<svg width="100%" height="18" viewBox="0 0 {} 1" preserveAspectRatio="none" shape-rendering="crispEdges">"#,
+            cells.len()
+        )?;
+        for (x, cell) in cells.enumerate() {
+            let worst = cell.iter().map(|&task| self.marks[task as usize]).max().unwrap_or(Mark::Fine);
+            write!(f, r#"<rect class="{}" x="{x}" width="1" height="1"/>"#, worst.class())?;
+        }
+        f.write_str("</svg>")
+    }
+}
+
+impl fmt::Display for Graph<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (order, run, path) = (&self.lineage.order, &self.lineage.run, self.drawn_path());
+        let nodes = self.nodes(&path);
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        write!(f, "<p>{}", run.place())?;
+        let keys = [
+            (Mark::Root, "cause"),
+            (Mark::Follows, "follows"),
+            (Mark::Close, "within tolerance"),
+            (Mark::Unchecked, "not compared"),
+            (Mark::Fine, "nothing found"),
+        ];
+        for (mark, words) in keys.into_iter().filter(|(mark, _)| self.marks.contains(mark)) {
+            write!(f, r#"<span class="key {}"></span>{words}"#, mark.class())?;
+        }
+        f.write_str(if path.len() > 1 {
+            " &nbsp; The red line leads from the cause to an output.</p>"
+        } else {
+            "</p>"
+        })?;
+        if nodes.len() < self.marks.len() {
+            self.strip(f)?;
+            let left_out = self.path.len() - path.len();
+            let middle = if left_out > 0 {
+                format!("; {left_out} in the middle of the path are left out")
+            } else {
+                String::new()
+            };
+            write!(f, "<p>{} of them are drawn{middle}:</p>", nodes.len())?;
+        }
+        let on_path: Vec<(u32, u32)> = path.windows(2).map(|pair| (pair[0], pair[1])).collect();
+        let mut edges = Vec::new();
+        for (at, &to) in nodes.iter().enumerate() {
+            let waits = |&&from: &&u32| order.deps(to).binary_search(&from).is_ok();
+            edges.extend(nodes[..at].iter().rev().filter(waits).take(12).map(|&from| (from, to)));
+            edges.extend(on_path.iter().filter(|edge| edge.1 == to));
+        }
+        let places = Self::layout(&nodes, &edges);
+        let (width, height) = places
+            .values()
+            .fold((0, 0), |size, &(x, y)| (size.0.max(x + BOX.0 + 2), size.1.max(y + BOX.1 + 2)));
+        write!(
+            f,
+            r#"<div class="scroll"><svg width="{width}" height="{height}" role="img" aria-label="task graph">"#
+        )?;
+        for (class, edges) in [("edge", &edges), ("path", &on_path)] {
+            write!(f, r#"<path class="{class}" d=""#)?;
+            for ((x, y), (to_x, to_y)) in edges.iter().map(|(from, to)| (places[from], places[to])) {
+                let (x, y, to_y) = (x + BOX.0, y + BOX.1 / 2, to_y + BOX.1 / 2);
+                write!(f, "M{x} {y}C{middle} {y} {middle} {to_y} {to_x} {to_y}", middle = x.midpoint(to_x))?;
+            }
+            f.write_str("\"/>")?;
+        }
+        for task in nodes {
+            let ((x, y), class) = (places[&task], self.marks[task as usize].class());
+            write!(f, "<g><title>{}</title>", Escaped(Site::new(run, order.task(task))))?;
+            write!(
+                f,
+                r#"<rect class="node {class}" x="{x}" y="{y}" width="{}" height="{}" rx="3"/>"#,
+                BOX.0, BOX.1
+            )?;
+            writeln!(
+                f,
+                r#"<text x="{}" y="{}">{}</text></g>"#,
+                x + 4,
+                y + 12,
+                Escaped(label(self.lineage, task))
+            )?;
+        }
+        f.write_str("</svg></div>")
+    }
+}
+
+/// The kernel's name and the end of the task's id, short enough for a box.
+pub(super) fn label(lineage: &Lineage, task: u32) -> String {
+    let task = lineage.order.task(task);
+    let func = task.funcs().next();
+    let name = func.and_then(|func| lineage.run.meta().kernel_name(func)).map(str::to_owned);
+    let name = name.or(func.map(|func| format!("f{func}"))).unwrap_or_default();
+    let id = format!("{:x}", task.id.0 as u32);
+    format!("{} {id}", name.chars().take(11usize.saturating_sub(id.len())).collect::<String>())
+}
