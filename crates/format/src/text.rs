@@ -2,6 +2,13 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use argtape_abi::DeviceAddr;
+
+use crate::Error;
 
 /// The longest name that a capture gives a kernel or a buffer, in characters.
 pub const MAX_NAME_CHARS: usize = 1024;
@@ -100,6 +107,39 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
         }
     };
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The largest scene, rules file or steering file.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// Reads a file that a person saved, as [`decode`] does.
+pub fn read(path: &Path) -> crate::Result<String> {
+    let too_large =
+        || Error::invalid(path, format!("larger than {}, the limit for such a file", size(MAX_FILE_BYTES)));
+    let file = File::open(path).map_err(Error::io(path))?;
+    if file.metadata().is_ok_and(|found| found.len() > MAX_FILE_BYTES) {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(Error::io(path))? as u64 > MAX_FILE_BYTES
+    {
+        return Err(too_large());
+    }
+    decode(&bytes).map_err(|reason| Error::invalid(path, reason))
+}
+
+/// A crash in words: `SIGSEGV at address 0x10`, `SIGABRT`. Signal 0 is a Rust kernel's panic.
+pub fn signal(signal: i32, addr: DeviceAddr) -> String {
+    match signal {
+        0 => "a panic".into(),
+        libc::SIGSEGV => format!("SIGSEGV at address {addr}"),
+        libc::SIGBUS => format!("SIGBUS at address {addr}"),
+        libc::SIGABRT => "SIGABRT".into(),
+        libc::SIGFPE => "SIGFPE".into(),
+        libc::SIGILL => "SIGILL".into(),
+        libc::SIGTRAP => "SIGTRAP".into(),
+        other => format!("signal {other}"),
+    }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use argtape_abi::shared::frame::{self, Body};
 use argtape_abi::{DType, DeviceAddr, Lanes, Level, Role, Scalar, Slot, Stage, TaskId, View};
 use argtape_format::tape::Writer;
-use argtape_format::{Buffer, Cause, Kernels, Payload, Record, Span, Task, Tensor};
+use argtape_format::{Buffer, Cause, Kernels, Payload, Record, Span, Task, TaskState, Tensor};
 use zerocopy::FromBytes;
 
 use crate::drain::Receiver;
@@ -123,6 +123,7 @@ impl Frames<'_> {
             (Some(submit.blocks), Some(submit.tensors), Some(submit.scalars));
         task.deps = (submit.has_deps != 0).then(|| task_ids(deps));
         (task.submitted, task.early_dispatch) = (Some(submit.seq), submit.early_dispatch != 0);
+        task.state = TaskState::Submitted;
         tape.writer.submitted(&task);
 
         if submit.selective != 0

@@ -1,6 +1,39 @@
-//! argtape's simulator of an Ascend chip's runtime.
+//! A simulator of an Ascend chip's runtime, with argtape's real collectors in it.
+//!
+//! An orchestration submits tasks on the caller's thread, scheduler threads dispatch them, and each
+//! core is a thread. Dependencies come from overlapping reads and writes. It models which thread
+//! does what and who can reach which memory, not the chip's timing or its instruction set.
+//!
+//! What differs between chips is behind [`Chip`]; `argtape-sim-a2a3` and `argtape-sim-a5` have one
+//! each, and an example that runs.
 
-/// A scene is not valid, or a run could not start.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {}
+mod arg;
+mod chip;
+mod config;
+mod cores;
+mod error;
+mod fault;
+mod hazards;
+mod heap;
+mod options;
+mod orchestrator;
+mod payload;
+mod platform;
+mod report;
+mod round;
+mod scene;
+mod scheduler;
+mod simulator;
+mod tensor;
+mod watchdog;
+
+pub use arg::{Arg, Mark};
+pub use chip::{Chip, Platform, Region};
+pub use config::RunConfig;
+pub use error::{Error, Result};
+pub use options::{RunOptions, TaskRange, parse_seconds};
+pub use orchestrator::{Orchestrator, enable_dump_tensor_selective};
+pub use report::{RunReport, Stop};
+pub use scene::Scene;
+pub use simulator::Simulator;
+pub use tensor::Tensor;

@@ -53,6 +53,15 @@ impl Lost {
     }
 }
 
+impl std::fmt::Display for Lost {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [records, payloads, events] =
+            [(self.records, "record"), (self.payloads, "payload"), (self.events, "event")]
+                .map(|(number, noun)| crate::text::count(number, noun));
+        write!(f, "{records}, {payloads} and {events}")
+    }
+}
+
 impl std::ops::AddAssign for Lost {
     fn add_assign(&mut self, other: Self) {
         self.records = self.records.saturating_add(other.records);

@@ -21,10 +21,10 @@ impl TaskParts {
     pub fn apply(&mut self, entry: &Entry) {
         let task = &mut self.task;
         match *entry {
-            Entry::Submit { seq, kernels, blocks, tensors, scalars, early_dispatch } => {
+            Entry::Submit { seq, kernels, blocks, tensors, scalars, early_dispatch, has_events } => {
                 (task.submitted, task.kernels, task.blocks) = (seq, kernels.into(), blocks);
                 (task.tensors, task.scalars, task.early_dispatch) = (tensors, scalars, early_dispatch);
-                if seq.is_some() {
+                if has_events {
                     task.state = task.state.then(TaskState::Submitted);
                 }
             }

@@ -5,12 +5,14 @@ use crate::{Damage, Digest, Error, Payload, Record, Result, Run, Task, TaskState
 
 impl Writer {
     /// Copies what `run` says of its own losses, damage and completeness, so that a whole copy hides none.
+    /// Call it after the tasks, since reading them can find more damage.
     pub fn copy_losses(&mut self, run: &Run) {
         let summary = run.summary();
         self.set_losses(summary.lost.records, summary.lost.events, summary.waited);
         summary
             .damage
             .iter()
+            .chain(&run.damage_seen())
             .filter(|damage| damage.record.is_none())
             .for_each(|damage| self.damage(&damage.message));
         if !summary.complete {

@@ -17,6 +17,8 @@ pub(super) enum Entry {
         tensors: Option<u8>,
         scalars: Option<u8>,
         early_dispatch: bool,
+        /// False for a task from a source that does not tell how far tasks got.
+        has_events: bool,
     },
     /// Each is the task's id minus the dependency's, wrapping.
     Deps(Vec<u64>),

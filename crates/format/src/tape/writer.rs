@@ -108,9 +108,18 @@ impl Writer {
     /// Writes what is known of `task` when it is submitted: kernels, counts and dependencies.
     pub fn submitted(&mut self, task: &Task) {
         let Task { id, kernels, blocks, tensors, scalars, submitted: seq, early_dispatch, .. } = *task;
+        let has_events = task.state != TaskState::Unknown;
         self.batcher.push(
             Some(id),
-            &Entry::Submit { seq, kernels: kernels.into(), blocks, tensors, scalars, early_dispatch },
+            &Entry::Submit {
+                seq,
+                kernels: kernels.into(),
+                blocks,
+                tensors,
+                scalars,
+                early_dispatch,
+                has_events,
+            },
         );
         if let Some(deps) = &task.deps {
             self.dependencies(id, deps);

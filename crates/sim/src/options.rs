@@ -1,0 +1,252 @@
+//! Settings as a user gives them, in a scene's `[run]` table or as flags, and the config they make.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use argtape_abi::{FuncId, Level, Selector, Slot, TaskId};
+use argtape_host::Launched;
+
+use crate::{Error, Platform, Result, RunConfig, Scene};
+
+/// The settings of `argtape run`, each named as its flag. What is not set has its default.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// `--platform`.
+    pub platform: Option<Platform>,
+    /// `-o`: the tape, or the folder of a job's tapes. `{rank}` in it stands for the rank.
+    pub output: Option<PathBuf>,
+    /// `--force`.
+    pub force: bool,
+    /// `--dump-args`. A selector inside the level is not used: the fields below make it.
+    pub dump_args: Option<Level>,
+    /// `--dump-args-payload-func-id`.
+    pub payload_funcs: Vec<FuncId>,
+    /// `--dump-args-payload-kernel`.
+    pub payload_kernels: Vec<String>,
+    /// `--dump-args-payload-slot`.
+    pub payload_slots: Vec<Slot>,
+    /// `--dump-args-payload-tasks`.
+    pub payload_tasks: Option<TaskRange>,
+    /// `--dump-args-payload-every`.
+    pub payload_every: Option<NonZeroU64>,
+    /// `--dump-args-payload-first`.
+    pub payload_first: Option<NonZeroU64>,
+    /// `--dump-inputs`.
+    pub dump_inputs: bool,
+    /// `--dump-outputs-before`.
+    pub dump_outputs_before: bool,
+    /// `--fingerprint`.
+    pub fingerprint: bool,
+    /// `--budget`.
+    pub budget: Option<u64>,
+    /// `--keep-last`.
+    pub keep_last: Option<NonZeroU64>,
+    /// `--rounds`.
+    pub rounds: Option<NonZeroU32>,
+    /// `--dump-round`.
+    pub dump_round: Option<u32>,
+    /// `--runtime-profiling`.
+    pub runtime_profiling: Option<bool>,
+    /// `--enable-profiling`, the former name of `runtime_profiling`.
+    pub enable_profiling: Option<bool>,
+    /// `--timeout`.
+    pub timeout: Option<Duration>,
+    /// `--deadline`.
+    pub deadline: Option<Duration>,
+    /// `--ring-size`.
+    pub ring_size: Option<u64>,
+    /// `--rank`. Without it, the launcher's.
+    pub rank: Option<u32>,
+    /// `--pin`.
+    pub pins: Vec<(String, String)>,
+}
+
+/// Task ids from one to another, both included: `10..20`, `10-20`, `10..`, `..20` or `10`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TaskRange(pub RangeInclusive<TaskId>);
+
+impl FromStr for TaskRange {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (first, last) =
+            ["..=", "..", "-", ":"].iter().find_map(|dots| text.split_once(dots)).unwrap_or((text, text));
+        let bound =
+            |text: &str, open| if text.trim().is_empty() { Some(TaskId(open)) } else { text.parse().ok() };
+        match bound(first, 0).zip(bound(last, u64::MAX)) {
+            Some((first, last)) if first <= last && !text.trim().is_empty() && !text.starts_with('-') => {
+                Ok(Self(first..=last))
+            }
+            _ => Err("expected a range of task ids, such as 10..20, with the lower first"),
+        }
+    }
+}
+
+/// Reads a time in seconds, above zero: `2`, `0.5`, `2s`.
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds =
+        text.trim().trim_end_matches('s').trim_end().parse().ok().filter(|&seconds: &f64| seconds > 0.0);
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected a number of seconds above 0")
+}
+
+fn either<T: Clone>(first: Vec<T>, second: &[T]) -> Vec<T> {
+    if first.is_empty() { second.to_vec() } else { first }
+}
+
+impl RunOptions {
+    /// The config for running `scene` with these flags over its own `[run]` table, and what to warn of.
+    pub fn resolve(self, scene: &Scene) -> Result<(RunConfig, Vec<String>)> {
+        let mut warnings = Vec::new();
+        if self.enable_profiling.or(scene.options.enable_profiling).is_some() {
+            warnings.push(
+                "enable_profiling (--enable-profiling) is now called runtime_profiling (--runtime-profiling)"
+                    .into(),
+            );
+        }
+        let in_scene = scene
+            .options
+            .profiling()
+            .map_err(|why| Error::Invalid(format!("{}: [run]: {why}", scene.path().display())))?;
+        let runtime_profiling = self.profiling().map_err(Error::Invalid)?.or(in_scene).unwrap_or(false);
+        let options = self.over(&scene.options);
+
+        let defaults = RunConfig::default();
+        let mut config = RunConfig {
+            platform: options.platform.unwrap_or_default(),
+            force: options.force,
+            runtime_profiling,
+            rounds: options.rounds.unwrap_or(defaults.rounds),
+            dump_round: options.dump_round,
+            timeout: options.timeout,
+            pins: options.pins.iter().cloned().collect(),
+            ring_bytes: options.ring_size.unwrap_or(defaults.ring_bytes),
+            deadline: options.deadline.unwrap_or(defaults.deadline),
+            ..defaults
+        };
+        config.dump.level = options.level(scene, config.repeats_without_dump(), &mut warnings)?;
+        (config.dump.outputs_before, config.dump.fingerprint) =
+            (options.dump_outputs_before, options.fingerprint);
+        (config.dump.budget, config.dump.keep_last) = (options.budget, options.keep_last);
+        if config.dump.level == Level::Off && config.dump != Level::Off.into() {
+            warnings.push("dumping is off, so --fingerprint, --budget, --keep-last and --dump-outputs-before do nothing; add -o TAPE".into());
+        }
+
+        let launched = Launched::from_env();
+        config.rank = options.rank.or(launched.map(|launched| launched.rank));
+        config.ranks =
+            launched.and_then(|launched| launched.ranks).filter(|&ranks| config.rank < Some(ranks));
+        let records = config.dump.level != Level::Off || runtime_profiling;
+        let beside_scene =
+            || Path::new(scene.path().file_stem().unwrap_or("run".as_ref())).with_added_extension("tape");
+        config.tape = options
+            .output
+            .or_else(|| records.then(beside_scene))
+            .map(|output| tape_of(&output, config.rank, config.ranks));
+        Ok((config, warnings))
+    }
+
+    fn profiling(&self) -> Result<Option<bool>, String> {
+        match (self.runtime_profiling, self.enable_profiling) {
+            (Some(new), Some(old)) if new != old => Err(format!(
+                "runtime_profiling is {new} and its former name, enable_profiling, is {old}; keep only runtime_profiling"
+            )),
+            (new, old) => Ok(new.or(old)),
+        }
+    }
+
+    fn over(self, scene: &Self) -> Self {
+        // A flag that leaves level 3 leaves the scene's selectors behind too.
+        let unset = Self::default();
+        let selectors =
+            if self.dump_args.as_ref().is_some_and(|level| level.number() != 3) { &unset } else { scene };
+        let kernels =
+            if self.payload_funcs.is_empty() && self.payload_kernels.is_empty() { selectors } else { &unset };
+        Self {
+            platform: self.platform.or(scene.platform),
+            dump_args: self.dump_args.or(scene.dump_args.clone()),
+            payload_funcs: either(self.payload_funcs, &kernels.payload_funcs),
+            payload_kernels: either(self.payload_kernels, &kernels.payload_kernels),
+            payload_slots: either(self.payload_slots, &selectors.payload_slots),
+            payload_tasks: self.payload_tasks.or(selectors.payload_tasks.clone()),
+            payload_every: self.payload_every.or(selectors.payload_every),
+            payload_first: self.payload_first.or(selectors.payload_first),
+            dump_inputs: self.dump_inputs || selectors.dump_inputs,
+            dump_outputs_before: self.dump_outputs_before || scene.dump_outputs_before,
+            fingerprint: self.fingerprint || scene.fingerprint,
+            budget: self.budget.or(scene.budget),
+            keep_last: self.keep_last.or(scene.keep_last),
+            rounds: self.rounds.or(scene.rounds),
+            dump_round: self.dump_round.or(scene.dump_round),
+            timeout: self.timeout.or(scene.timeout),
+            deadline: self.deadline.or(scene.deadline),
+            ring_size: self.ring_size.or(scene.ring_size),
+            pins: [&scene.pins[..], &self.pins].concat(),
+            ..self
+        }
+    }
+
+    /// The first selector that is set, as its flag.
+    fn any_selector(&self) -> Option<&'static str> {
+        let selectors = [
+            ("--dump-args-payload-func-id", !self.payload_funcs.is_empty()),
+            ("--dump-args-payload-kernel", !self.payload_kernels.is_empty()),
+            ("--dump-args-payload-slot", !self.payload_slots.is_empty()),
+            ("--dump-args-payload-tasks", self.payload_tasks.is_some()),
+            ("--dump-args-payload-every", self.payload_every.is_some()),
+            ("--dump-args-payload-first", self.payload_first.is_some()),
+            ("--dump-inputs", self.dump_inputs),
+        ];
+        selectors.into_iter().find_map(|(flag, set)| set.then_some(flag))
+    }
+
+    /// With `unused`, the rounds will turn dumping off, so a selector at the wrong level is no error.
+    fn level(&self, scene: &Scene, unused: bool, warnings: &mut Vec<String>) -> Result<Level> {
+        let level =
+            self.dump_args.clone().unwrap_or(if self.output.is_some() { Level::Full } else { Level::Off });
+        match self.any_selector() {
+            Some(_) if unused => return Ok(Level::Hybrid(Selector::default())),
+            Some(flag) if level.number() != 3 => {
+                let (number, name) = (level.number(), level.name());
+                return Err(Error::Invalid(format!(
+                    "{flag} selects payloads at level 3, but the level is {number} ({name}); add --dump-args 3"
+                )));
+            }
+            _ if level.number() != 3 => return Ok(level),
+            _ => {}
+        }
+        let mut selector = Selector::default();
+        selector.funcs = self.payload_funcs.iter().copied().collect();
+        for name in &self.payload_kernels {
+            match scene.kernel_named(name) {
+                Ok(func) => selector.funcs.insert(func),
+                Err(why) => warnings.push(format!("--dump-args-payload-kernel matched nothing: {why}")),
+            }
+        }
+        // With no kernel left to match, the other criteria must not widen to every task.
+        if self.payload_kernels.is_empty() || !selector.funcs.is_empty() {
+            selector.slots = self.payload_slots.iter().copied().collect();
+            selector.tasks = self.payload_tasks.clone().map(|range| range.0);
+            (selector.every, selector.first) = (self.payload_every, self.payload_first);
+        }
+        selector.run_inputs = self.dump_inputs;
+        Ok(Level::Hybrid(selector))
+    }
+}
+
+/// Where a rank writes: one of several ranks writes into `output` as a folder.
+pub(crate) fn tape_of(output: &Path, rank: Option<u32>, ranks: Option<u32>) -> PathBuf {
+    let number = rank.unwrap_or(0);
+    match output.to_str().filter(|output| output.contains("{rank}")) {
+        Some(pattern) => pattern.replace("{rank}", &number.to_string()).into(),
+        None if ranks.is_some_and(|ranks| ranks > 1) || (rank.is_some() && output.is_dir()) => {
+            output.join(format!("rank{number}.tape"))
+        }
+        None => output.to_owned(),
+    }
+}

@@ -1,0 +1,149 @@
+//! What an orchestration calls: allocate, submit, wait.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use argtape_abi::{DType, Slot, SlotSet, TaskId, View};
+use argtape_aicpu::Submission;
+use argtape_format::BufferInfo;
+use argtape_kernel::Launch;
+use argtape_numeric::Array;
+
+use crate::payload::{Job, TaskPayload};
+use crate::platform::Collector;
+use crate::round::Round;
+use crate::scheduler::WINDOW;
+use crate::watchdog::Watchdog;
+use crate::{Arg, Error, Result, Tensor};
+
+thread_local! {
+    /// Whether the orchestration on this thread has asked for a selective dump.
+    static SELECTIVE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Records only marked arguments of the tasks that this thread's orchestration submits from now on.
+///
+/// It turns a full dump into a partial one, and changes no other level. With no run or no dump under
+/// way it does nothing.
+pub fn enable_dump_tensor_selective() {
+    SELECTIVE.set(true);
+}
+
+/// The orchestration's handle on its run.
+pub struct Orchestrator<'a> {
+    round: &'a Round<'a>,
+    pub(crate) collector: Collector<'a>,
+    pub(crate) watchdog: Watchdog<'a>,
+    pub(crate) submitted: u64,
+    deps: Vec<TaskId>,
+}
+
+impl<'a> Orchestrator<'a> {
+    pub(crate) fn new(round: &'a Round<'a>, collector: Collector<'a>, watchdog: Watchdog<'a>) -> Self {
+        SELECTIVE.set(false);
+        Self { round, collector, watchdog, submitted: 0, deps: Vec::new() }
+    }
+
+    /// Which round this is, from 0.
+    pub fn round(&self) -> u32 {
+        self.round.number
+    }
+
+    /// A buffer of zeros. The tape keeps `name`, unless it is empty.
+    pub fn zeros(&mut self, name: &str, dtype: DType, shape: &[u32]) -> Result<Tensor> {
+        let view = View::contiguous(dtype, shape)
+            .map_err(|error| Error::Invalid(format!("buffer {name:?}: {error}")))?;
+        let named = Some(name).filter(|name| !name.is_empty());
+        let allocated = self.round.heap.allocate(named, view.bytes(), self.round.config.steer.as_deref());
+        match &allocated {
+            Ok((allocation, true)) => self.round.note(format!(
+                "a steering hook placed buffer {name:?} at {} (injected)",
+                allocation.buffer.addr
+            )),
+            Err(refusal @ Error::OutOfMemory { .. }) => self.round.note(refusal.to_string()),
+            _ => {}
+        }
+        let allocation = Arc::new(allocated?.0);
+        if let Some((host, name)) = self.round.host().zip(named) {
+            let info = BufferInfo::new(name, allocation.buffer, view);
+            host.edit_meta(|meta| meta.buffers.push(info));
+        }
+        Ok(Tensor { allocation, view })
+    }
+
+    /// A buffer that holds `contents`.
+    pub fn upload(&mut self, name: &str, contents: &Array) -> Result<Tensor> {
+        let shape: Result<Vec<u32>, _> = contents.shape().iter().map(|&len| len.try_into()).collect();
+        let shape = shape.map_err(|_| {
+            Error::Invalid(format!("buffer {name:?}: a dimension is longer than {}", u32::MAX))
+        })?;
+        let tensor = self.zeros(name, contents.dtype(), &shape)?;
+        tensor.upload(0, contents.bytes())?;
+        Ok(tensor)
+    }
+
+    /// Submits a task that runs these kernels: one, or up to three for a mixed task.
+    ///
+    /// Tasks get ids from 0. It waits while too many are in flight, and fails once the run has stopped.
+    pub fn submit(&mut self, kernels: &[u16], arg: &Arg) -> Result<TaskId> {
+        let id = TaskId(self.submitted);
+        let job =
+            self.job(id, kernels, arg).map_err(|why| Error::Invalid(format!("task {}: {why}", id.0)))?;
+        self.watchdog.check()?;
+
+        let mut submission = Submission::default();
+        (submission.marks, submission.run_inputs) = (arg.marks, self.find_deps(id, arg));
+        submission.deps = Some(&self.deps);
+        if let Some(device) = self.round.device().filter(|_| SELECTIVE.get()) {
+            device.enable_selective();
+        }
+        self.collector.submit(&job.payload, &submission);
+        self.submitted += 1;
+        if self.round.runtime.submit(job, &self.deps) >= WINDOW {
+            self.watchdog.wait_until(WINDOW / 2)?;
+        }
+        Ok(id)
+    }
+
+    /// Waits until every task submitted so far has completed.
+    pub fn wait(&mut self) -> Result<()> {
+        self.watchdog.wait_until(0)
+    }
+
+    fn job(&self, id: TaskId, funcs: &[u16], arg: &Arg) -> Result<Job, String> {
+        arg.check()?;
+        if arg.tensors.iter().any(|(tensor, _)| !tensor.allocation.belongs_to(&self.round.heap)) {
+            return Err("a tensor belongs to another run or round".into());
+        }
+        if let Some(later) = arg.after.iter().flatten().find(|&&dep| dep >= id) {
+            return Err(format!("it is to run after task {}, which is not submitted before it", later.0));
+        }
+        let (lanes, kernels) = self.round.simulator.lanes(funcs, arg.blocks)?;
+        Ok(Job {
+            payload: TaskPayload::new(id, lanes, arg),
+            kernels,
+            launch: Launch::new(arg.blocks, funcs.len()),
+        })
+    }
+
+    /// Fills `self.deps`, and returns the slots that are read and that no earlier task wholly produced.
+    fn find_deps(&mut self, id: TaskId, arg: &Arg) -> SlotSet {
+        self.deps.clear();
+        let mut run_inputs = SlotSet::EMPTY;
+        for (slot, (tensor, _)) in (0..).zip(&arg.tensors).filter(|(_, (_, role))| role.reads()) {
+            if !tensor.allocation.history.lock().read(id, &tensor.view, &mut self.deps) {
+                run_inputs = run_inputs.union(Slot::new(slot).into_iter().collect());
+            }
+        }
+        for (tensor, _) in arg.tensors.iter().filter(|(_, role)| role.writes()) {
+            tensor.allocation.history.lock().write(id, &tensor.view, &mut self.deps);
+        }
+        if let Some(after) = &arg.after {
+            self.deps.clone_from(after);
+        }
+        self.deps.retain(|&dep| dep != id);
+        self.deps.sort_unstable();
+        self.deps.dedup();
+        run_inputs
+    }
+}

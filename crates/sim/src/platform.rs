@@ -1,0 +1,53 @@
+//! The simulator as the device collector's platform.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use argtape_abi::steer::Steer;
+use argtape_aicpu::MarkEntry;
+use argtape_host::Waker;
+
+use crate::scheduler::WINDOW;
+
+pub(crate) type Device = argtape_aicpu::Device<Aicpu>;
+pub(crate) type Collector<'a> = argtape_aicpu::Collector<'a, Aicpu>;
+
+pub(crate) struct Aicpu {
+    epoch: Instant,
+    marks: Box<[MarkEntry]>,
+    host: Waker,
+    steer: Option<Arc<dyn Steer>>,
+}
+
+impl Aicpu {
+    pub fn new(epoch: Instant, host: Waker, steer: Option<Arc<dyn Steer>>) -> Self {
+        Self { epoch, marks: (0..2 * WINDOW).map(|_| MarkEntry::new()).collect(), host, steer }
+    }
+}
+
+/// The collector of AICPU thread `thread`, which is off when nothing is recorded.
+pub(crate) fn collector(device: Option<&Device>, thread: u32) -> Collector<'_> {
+    device.and_then(|device| device.collector(thread)).unwrap_or(Collector::off())
+}
+
+impl argtape_aicpu::Platform for Aicpu {
+    fn now_ns(&self) -> u64 {
+        self.epoch.elapsed().as_nanos() as u64
+    }
+
+    fn wait(&self, waited_ns: u64) {
+        std::thread::sleep(Duration::from_nanos((waited_ns / 4).clamp(50_000, 5_000_000)));
+    }
+
+    fn marks(&self) -> &[MarkEntry] {
+        &self.marks
+    }
+
+    fn wake_host(&self) {
+        self.host.wake();
+    }
+
+    fn steer(&self) -> Option<&dyn Steer> {
+        self.steer.as_deref()
+    }
+}

@@ -1,0 +1,202 @@
+//! One pass of an orchestration: its threads, its device memory and its recording.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::Instant;
+
+use argtape_abi::steer::Impossible;
+use argtape_abi::{DumpConfig, TaskId};
+use argtape_format::{Kernels, Progress, text};
+use argtape_host::Options;
+
+use crate::heap::Heap;
+use crate::platform::{self, Aicpu, Device};
+use crate::scheduler::Runtime;
+use crate::watchdog::{Alarm, Watchdog};
+use crate::{Error, Orchestrator, Region, Result, RunConfig, RunReport, Simulator, Stop};
+
+pub(crate) struct Round<'a> {
+    pub simulator: &'a Simulator,
+    pub config: &'a RunConfig,
+    pub number: u32,
+    pub heap: Arc<Heap>,
+    pub runtime: Arc<Runtime>,
+    recording: Option<Recording>,
+}
+
+struct Recording {
+    host: argtape_host::Collector,
+    device: Device,
+    /// Dropped after `device`, which points into it.
+    _rings: Arc<Region>,
+}
+
+/// Ends the schedulers when dropped, also if the orchestration panics.
+struct Closing<'a>(&'a Runtime);
+
+impl Drop for Closing<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl<'a> Round<'a> {
+    pub fn start(simulator: &'a Simulator, number: u32) -> Result<Self> {
+        let (config, chip, epoch) = (&simulator.config, &simulator.chip, Instant::now());
+        let recording = config
+            .dump_of(number)
+            .map(|dump| Recording::start(simulator, dump, number, epoch))
+            .transpose()?
+            .flatten();
+        let runtime = Runtime::new(
+            chip.clusters(),
+            Some(epoch).filter(|_| config.runtime_profiling && recording.is_some()),
+        );
+        Ok(Self { simulator, config, number, heap: Heap::new(chip.clone()), runtime, recording })
+    }
+
+    pub fn host(&self) -> Option<&argtape_host::Collector> {
+        self.recording.as_ref().map(|recording| &recording.host)
+    }
+
+    pub fn device(&self) -> Option<&Device> {
+        self.recording.as_ref().map(|recording| &recording.device)
+    }
+
+    /// Puts a remark in the tape.
+    pub fn note(&self, note: String) {
+        self.host().into_iter().for_each(|host| {
+            let note = note.clone();
+            host.edit_meta(|meta| meta.notes.push(note));
+        });
+    }
+
+    /// Runs the orchestration to its end or its stop, closes the tape, and adds both to `report`.
+    pub fn run<T>(
+        self,
+        progress: &Progress,
+        report: &mut RunReport,
+        orchestration: impl FnOnce(&mut Orchestrator<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let value = self.orchestrate(progress, report, orchestration);
+        if let Some(Recording { host, .. }) = self.recording {
+            let argtape_host::Recording { summary, failure, .. } = host.finish();
+            report.tape.clone_from(&self.config.tape);
+            (report.records, report.payload_bytes) = (summary.counts.records, summary.counts.payload_bytes);
+            (report.stored_bytes, report.lost, report.waited) =
+                (summary.stored_bytes, summary.lost, summary.waited);
+            report.failure = failure
+                .map(|error| error.to_string())
+                .or(summary.damage.first().map(|damage| damage.message.clone()));
+            report.warnings.extend(summary.warnings);
+        }
+        value
+    }
+
+    fn orchestrate<T>(
+        &self,
+        progress: &Progress,
+        report: &mut RunReport,
+        orchestration: impl FnOnce(&mut Orchestrator<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let (runtime, device) = (&self.runtime, self.device());
+        std::thread::scope(|scope| {
+            let closing = Closing(runtime);
+            let schedulers = (1..self.simulator.chip.aicpu_threads()).map(|thread| {
+                std::thread::Builder::new().name(format!("argtape-sched-{thread}")).spawn_scoped(
+                    scope,
+                    move || {
+                        let mut collector = platform::collector(device, thread);
+                        runtime.schedule(&mut collector);
+                        collector.steering_error()
+                    },
+                )
+            });
+            let schedulers = schedulers.collect::<Result<Vec<_>, _>>()?;
+            let watchdog = Watchdog::new(runtime, progress, self.config.timeout);
+            let mut orchestrator = Orchestrator::new(self, platform::collector(device, 0), watchdog);
+
+            let value = orchestration(&mut orchestrator);
+            let finished = orchestrator.wait();
+            orchestrator.watchdog.let_running_tasks_end();
+            drop(closing);
+            let panicked = Some(Impossible("panicked"));
+            let impossible: Vec<_> =
+                schedulers.into_iter().filter_map(|thread| thread.join().unwrap_or(panicked)).collect();
+
+            (report.tasks, report.completed) = (orchestrator.submitted, runtime.state.lock().completed);
+            report.stop = self.abandon(&mut orchestrator);
+            match (impossible.first(), value.and_then(|value| finished.map(|()| value))) {
+                (Some(&impossible), _) => Err(impossible.into()),
+                (None, Err(Error::Stopped)) if report.stop.is_some() => Ok(None),
+                (None, value) => value.map(Some),
+            }
+        })
+    }
+
+    /// Records what is known of the tasks that will never complete, and says why the run stopped.
+    fn abandon(&self, orchestrator: &mut Orchestrator<'_>) -> Option<Stop> {
+        let Orchestrator { collector, watchdog, .. } = orchestrator;
+        let alarm = watchdog.alarm.as_ref()?;
+        let state = self.runtime.state.lock();
+        let crashes = watchdog.crashes(&state);
+        let running: Vec<_> =
+            state.tasks.values().filter(|task| task.dispatched).map(|task| &task.job.payload).collect();
+        // SAFETY: each payload holds its buffers, and every view was checked against its own.
+        running.iter().for_each(|&task| unsafe { collector.abandon(task) });
+        crashes.iter().for_each(|crash| collector.fault(crash.task, crash.signal, crash.addr));
+
+        let unfinished: Vec<TaskId> = running.iter().map(|task| task.id).collect();
+        let kernels = |id: &TaskId| {
+            state.tasks.get(id).map(|task| Kernels::Placed(task.job.payload.lanes)).unwrap_or_default()
+        };
+        let meta = self.simulator.meta();
+        let named = |id: &TaskId| format!("task {id}, {}", meta.describe(kernels(id)));
+        let still_running = match text::list(
+            unfinished.iter().map(|id| format!("task {id} in {}", meta.describe(kernels(id)))),
+            4,
+        ) {
+            list if list.is_empty() => list,
+            list => format!("; still running: {list}"),
+        };
+        let (kind, message) = match (crashes.first(), alarm) {
+            (Some(crash), _) => {
+                let how = crash.panic.clone().unwrap_or_else(|| text::signal(crash.signal, crash.addr));
+                ("crashed", format!("{}, crashed: {how}", named(&crash.task)))
+            }
+            (None, Alarm::Timeout(timeout)) => {
+                ("timeout", format!("no task completed for {} s{still_running}", timeout.as_secs_f64()))
+            }
+            (None, _) => ("interrupted", format!("it was interrupted{still_running}")),
+        };
+        self.note(format!("the run stopped: {message}"));
+        let task = crashes.first().map(|crash| crash.task).or(unfinished.first().copied());
+        Some(Stop { kind, task, func: task.as_ref().map(kernels).unwrap_or_default(), unfinished, message })
+    }
+}
+
+impl Recording {
+    fn start(simulator: &Simulator, dump: DumpConfig, round: u32, epoch: Instant) -> Result<Option<Self>> {
+        let (config, chip) = (&simulator.config, &simulator.chip);
+        let Some(path) = &config.tape else { return Ok(None) };
+        let mut options = Options::new(dump, chip.aicpu_threads());
+        (options.profiling, options.force) = (config.runtime_profiling, config.force);
+        (options.ring_bytes, options.deadline) = (config.ring_bytes, config.deadline);
+        options.meta = simulator.meta();
+        if config.rounds.get() > 1 {
+            options
+                .meta
+                .notes
+                .push(format!("this is round {round} of rounds 0 to {}", config.rounds.get() - 1));
+        }
+        let rings = Region::new(options.shared_bytes()?)?;
+        let host = argtape_host::Collector::start(chip.link(rings.clone()), path, options)?;
+        let base =
+            NonNull::new(rings.base()).ok_or_else(|| std::io::Error::other("the rings have no address"))?;
+        // SAFETY: the region is new, and is kept beside the device.
+        let device = unsafe {
+            Device::attach(base, rings.bytes(), Aicpu::new(epoch, host.waker(), config.steer.clone()))
+        };
+        Ok(Some(Self { device: device.map_err(argtape_host::Error::from)?, host, _rings: rings }))
+    }
+}

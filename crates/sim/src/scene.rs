@@ -1,0 +1,106 @@
+//! Scene files: a workload for the simulator, in TOML or JSON.
+
+mod contents;
+mod document;
+mod parse;
+mod play;
+mod settings;
+
+use std::path::{Path, PathBuf};
+
+use argtape_abi::{CoreKind, FuncId, Role, Scalar, SlotSet, TaskId, View};
+use argtape_format::text;
+use argtape_kernel::{Kernel, Toolchain};
+
+use self::contents::Contents;
+use crate::{Error, Result, RunOptions};
+
+/// Kernels, buffers and tasks, checked. Opening a scene builds and runs nothing.
+#[derive(Debug)]
+pub struct Scene {
+    path: PathBuf,
+    pub(crate) options: RunOptions,
+    selective: bool,
+    kernels: Vec<SceneKernel>,
+    buffers: Vec<SceneBuffer>,
+    tasks: Vec<SceneTask>,
+}
+
+#[derive(Debug)]
+struct SceneKernel {
+    id: FuncId,
+    name: String,
+    core: CoreKind,
+    source: PathBuf,
+    cflags: String,
+}
+
+#[derive(Debug)]
+struct SceneBuffer {
+    name: String,
+    view: View,
+    contents: Contents,
+}
+
+#[derive(Debug)]
+struct SceneTask {
+    /// Where it stands in the file, for messages.
+    line: Option<usize>,
+    kernels: Vec<u16>,
+    blocks: u32,
+    repeat: u64,
+    /// Each a buffer's position, a view of it and a role.
+    tensors: Vec<(usize, View, Role)>,
+    scalars: Vec<Scalar>,
+    marks: SlotSet,
+    after: Option<Vec<TaskId>>,
+}
+
+impl Scene {
+    /// Reads and checks a scene file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::parse(&text::read(path.as_ref())?, path)
+    }
+
+    /// Checks the text of a scene. Its paths are relative to `path`.
+    pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        parse::scene(text, path).map_err(|fault| located(path, fault.line, &fault.message))
+    }
+
+    /// The file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// How many tasks one round submits.
+    pub fn task_count(&self) -> u64 {
+        self.tasks.iter().map(|task| task.repeat).sum()
+    }
+
+    /// Builds the scene's kernels, or takes them from the cache, without loading them.
+    pub fn build_kernels(&self, toolchain: &Toolchain) -> Result<Vec<(FuncId, Kernel)>> {
+        let build = |kernel: &SceneKernel| {
+            Kernel::open_with(&kernel.source, &toolchain.clone().with_flags(&kernel.cflags)?)
+        };
+        self.kernels
+            .iter()
+            .map(|kernel| Ok((kernel.id, build(kernel).map_err(|error| self.kernel_error(kernel, error))?)))
+            .collect()
+    }
+
+    fn kernel_error(&self, kernel: &SceneKernel, error: impl std::fmt::Display) -> Error {
+        located(&self.path, None, &format!("kernel {}: {error}", kernel.id))
+    }
+
+    pub(crate) fn kernel_named(&self, name: &str) -> Result<FuncId, String> {
+        parse::kernel_named(&self.kernels, name)
+    }
+}
+
+fn located(path: &Path, line: Option<usize>, message: &str) -> Error {
+    Error::Invalid(match line {
+        Some(line) => format!("{}:{line}: {message}", path.display()),
+        None => format!("{}: {message}", path.display()),
+    })
+}

@@ -1,0 +1,307 @@
+//! The schedulers and the cores of one run. Every thread sleeps when it has nothing to do.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use argtape_abi::{Lane, TaskId};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::cores::{CoreId, FreeCores};
+use crate::fault::{self, FaultFlag};
+use crate::payload::Job;
+use crate::platform::Collector;
+
+/// The most tasks that are submitted and not completed.
+pub(crate) const WINDOW: usize = 4096;
+/// Kernels keep tiles on the stack. Untouched pages cost nothing.
+const CORE_STACK_BYTES: usize = 32 << 20;
+
+pub(crate) struct Runtime {
+    pub state: Mutex<State>,
+    /// For schedulers: a task is ready or has ended.
+    work: Condvar,
+    /// For the orchestration: few enough tasks are left, or the run must stop.
+    pub progress: Condvar,
+    pub cores: Box<[Core]>,
+    /// The start of the run's clock, if times are recorded.
+    epoch: Option<Instant>,
+}
+
+#[derive(Default)]
+pub(crate) struct Core {
+    work: Condvar,
+    pub fault: FaultFlag,
+}
+
+pub(crate) struct State {
+    pub tasks: BTreeMap<TaskId, InFlight>,
+    ready: VecDeque<TaskId>,
+    /// Tasks whose every block has returned.
+    ended: VecDeque<TaskId>,
+    /// The one task with blocks that have no cores yet. No other is dispatched meanwhile, so blocks
+    /// that meet at a barrier cannot be starved by another task's.
+    placing: Option<TaskId>,
+    free: FreeCores,
+    pub calls: Box<[Option<Call>]>,
+    spawned: Box<[bool]>,
+    pub completed: u64,
+    /// Schedulers that are inside a hook. A long recording is no hang.
+    pub recording: u32,
+    /// The orchestration waits for the number of tasks to fall to this.
+    pub wanted: usize,
+    /// No more tasks are dispatched.
+    pub stopping: bool,
+    /// Threads end once they are idle.
+    closed: bool,
+    /// A Rust kernel that panicked, or a core whose thread could not start.
+    pub panic: Option<(TaskId, String)>,
+}
+
+pub(crate) struct InFlight {
+    pub job: Arc<Job>,
+    waiting_for: usize,
+    successors: Vec<TaskId>,
+    /// Its inputs are recorded, and its blocks may run.
+    pub dispatched: bool,
+    placed_blocks: u32,
+    /// Calls that have a core and have not returned.
+    running: u32,
+    /// Cores that wait for `dispatched`.
+    reserved: Vec<CoreId>,
+    /// Core, start and end of each call.
+    spans: Vec<(CoreId, u64, u64)>,
+}
+
+/// One block of one kernel, on a core.
+pub(crate) struct Call {
+    pub task: TaskId,
+    block: u32,
+    lane: Lane,
+}
+
+impl State {
+    fn can_dispatch(&self) -> bool {
+        let has_room = |task| {
+            self.tasks.get(task).is_some_and(|task: &InFlight| self.free.has_room(task.job.payload.lanes))
+        };
+        !self.stopping && self.placing.is_none() && self.ready.front().is_some_and(has_room)
+    }
+}
+
+impl Runtime {
+    pub fn new(clusters: u32, epoch: Option<Instant>) -> Arc<Self> {
+        let cores = 0..3 * clusters;
+        let state = State {
+            tasks: BTreeMap::new(),
+            ready: VecDeque::new(),
+            ended: VecDeque::new(),
+            placing: None,
+            free: FreeCores::new(clusters),
+            calls: cores.clone().map(|_| None).collect(),
+            spawned: cores.clone().map(|_| false).collect(),
+            completed: 0,
+            recording: 0,
+            wanted: 0,
+            stopping: false,
+            closed: false,
+            panic: None,
+        };
+        Arc::new(Self {
+            state: Mutex::new(state),
+            work: Condvar::new(),
+            progress: Condvar::new(),
+            cores: cores.map(|_| Core::default()).collect(),
+            epoch,
+        })
+    }
+
+    /// Adds a task, and returns how many are now in flight.
+    pub fn submit(&self, job: Job, deps: &[TaskId]) -> usize {
+        let (id, job) = (job.payload.id, Arc::new(job));
+        let state = &mut *self.state.lock();
+        let waiting_for =
+            deps.iter().filter_map(|dep| state.tasks.get_mut(dep).map(|dep| dep.successors.push(id))).count();
+        let task = InFlight {
+            job,
+            waiting_for,
+            successors: Vec::new(),
+            dispatched: false,
+            placed_blocks: 0,
+            running: 0,
+            reserved: Vec::new(),
+            spans: Vec::new(),
+        };
+        state.tasks.insert(id, task);
+        if waiting_for == 0 {
+            state.ready.push_back(id);
+            if state.ready.len() == 1 {
+                self.work.notify_one();
+            }
+        }
+        state.tasks.len()
+    }
+
+    /// Lets idle threads end. A core that is inside a kernel is abandoned.
+    pub fn close(&self) {
+        let mut state = self.state.lock();
+        (state.stopping, state.closed) = (true, true);
+        self.work.notify_all();
+        self.cores.iter().for_each(|core| _ = core.work.notify_one());
+    }
+
+    /// The body of a scheduler thread.
+    pub fn schedule(self: &Arc<Self>, collector: &mut Collector<'_>) {
+        let mut state = self.state.lock();
+        loop {
+            if let Some(id) = state.ended.pop_front() {
+                self.complete(&mut state, id, collector);
+            } else if state.can_dispatch() {
+                self.dispatch(&mut state, collector);
+            } else if state.closed {
+                return;
+            } else {
+                self.work.wait(&mut state);
+            }
+        }
+    }
+
+    /// Calls a hook without the lock, and gets another scheduler to do what else there is.
+    fn record(&self, state: &mut MutexGuard<'_, State>, hook: impl FnOnce()) {
+        if !state.ended.is_empty() || state.can_dispatch() {
+            self.work.notify_one();
+        }
+        state.recording += 1;
+        MutexGuard::unlocked(state, hook);
+        state.recording -= 1;
+    }
+
+    fn dispatch(self: &Arc<Self>, state: &mut MutexGuard<'_, State>, collector: &mut Collector<'_>) {
+        let Some(id) = state.ready.pop_front() else { return };
+        state.placing = Some(id);
+        self.place(state);
+        let Some(job) = state.tasks.get(&id).map(|task| task.job.clone()) else { return };
+        // SAFETY: the payload holds its buffers, and every view was checked against its own.
+        self.record(state, || unsafe { collector.before_dispatch(&job.payload) });
+        let Some(task) = state.tasks.get_mut(&id) else { return };
+        task.dispatched = true;
+        for core in std::mem::take(&mut task.reserved) {
+            self.start(state, core, id);
+        }
+    }
+
+    fn complete(&self, state: &mut MutexGuard<'_, State>, id: TaskId, collector: &mut Collector<'_>) {
+        let Some((job, spans)) =
+            state.tasks.get_mut(&id).map(|task| (task.job.clone(), std::mem::take(&mut task.spans)))
+        else {
+            return;
+        };
+        self.record(state, || {
+            spans.into_iter().for_each(|(core, start, end)| collector.ran(id, core as u16, start, end));
+            // SAFETY: as in `dispatch`.
+            unsafe { collector.after_completion(&job.payload) };
+        });
+        for successor in state.tasks.remove(&id).map(|task| task.successors).unwrap_or_default() {
+            let Some(task) = state.tasks.get_mut(&successor) else { continue };
+            task.waiting_for -= 1;
+            if task.waiting_for == 0 {
+                state.ready.push_back(successor);
+            }
+        }
+        state.completed += 1;
+        if state.tasks.len() == state.wanted || state.stopping {
+            self.progress.notify_one();
+        }
+    }
+
+    /// Gives free cores to the blocks of the task that is being placed.
+    fn place(self: &Arc<Self>, state: &mut State) {
+        while let Some(id) = state.placing
+            && let Some(task) = state.tasks.get_mut(&id)
+            && let Some(cores) = state.free.take(task.job.payload.lanes)
+        {
+            let block = task.placed_blocks;
+            task.placed_blocks += 1;
+            if task.placed_blocks == task.job.payload.blocks {
+                state.placing = None;
+            }
+            for (core, lane) in cores {
+                state.calls[core] = Some(Call { task: id, block, lane });
+                task.running += 1;
+                task.reserved.push(core);
+            }
+            if task.dispatched {
+                std::mem::take(&mut task.reserved).into_iter().for_each(|core| self.start(state, core, id));
+            }
+        }
+    }
+
+    fn start(self: &Arc<Self>, state: &mut State, core: CoreId, task: TaskId) {
+        if std::mem::replace(&mut state.spawned[core], true) {
+            self.cores[core].work.notify_one();
+            return;
+        }
+        let runtime = self.clone();
+        let thread =
+            std::thread::Builder::new().name(format!("argtape-core-{core}")).stack_size(CORE_STACK_BYTES);
+        if let Err(error) = thread.spawn(move || fault::with_signal_stack(|| runtime.serve(core))) {
+            self.fail(state, task, format!("its core's thread could not start: {error}"));
+        }
+    }
+
+    fn fail(&self, state: &mut State, task: TaskId, why: String) {
+        state.panic.get_or_insert((task, why));
+        state.stopping = true;
+        self.progress.notify_one();
+    }
+
+    /// The body of a core's thread.
+    fn serve(self: &Arc<Self>, core: CoreId) {
+        let now = || self.epoch.map(|epoch| epoch.elapsed().as_nanos() as u64);
+        let mut state = self.state.lock();
+        while !state.closed {
+            let call = state.calls[core].as_ref();
+            let call = call.and_then(|call| {
+                Some((
+                    state.tasks.get(&call.task).filter(|task| task.dispatched)?.job.clone(),
+                    call.block,
+                    call.lane,
+                ))
+            });
+            let Some((job, block, lane)) = call else {
+                self.cores[core].work.wait(&mut state);
+                continue;
+            };
+            let (id, payload) = (job.payload.id, &job.payload);
+            let (start, result, end) = MutexGuard::unlocked(&mut state, || {
+                // SAFETY: the payload holds its buffers, and whoever added the kernel chose to run it.
+                let call = |kernel: &argtape_kernel::Kernel| unsafe {
+                    kernel.call(&job.launch, &payload.tensors, &payload.scalars, block, lane)
+                };
+                (
+                    now(),
+                    self.cores[core].fault.guard(|| job.kernels[lane as usize].as_ref().map_or(Ok(()), call)),
+                    now(),
+                )
+            });
+            if let Err(error) = result {
+                return self.fail(&mut state, id, error.to_string());
+            }
+            self.returned(&mut state, core, id, start.zip(end));
+        }
+    }
+
+    fn returned(self: &Arc<Self>, state: &mut State, core: CoreId, id: TaskId, times: Option<(u64, u64)>) {
+        state.calls[core] = None;
+        state.free.release(core);
+        let Some(task) = state.tasks.get_mut(&id).filter(|_| !state.closed) else { return };
+        task.running -= 1;
+        task.spans.extend(times.map(|(start, end)| (core, start, end)));
+        let ended = task.running == 0 && task.placed_blocks == task.job.payload.blocks;
+        state.ended.extend(ended.then_some(id));
+        self.place(state);
+        if ended || state.can_dispatch() {
+            self.work.notify_one();
+        }
+    }
+}

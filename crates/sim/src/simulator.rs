@@ -1,0 +1,136 @@
+//! A chip, its kernels and its settings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use argtape_abi::{CoreKind, FuncId, Lane, Lanes, Level};
+use argtape_format::{KernelInfo, Meta, Progress};
+use argtape_kernel::Kernel;
+
+use crate::round::Round;
+use crate::{Chip, Error, Orchestrator, Result, RunConfig, RunReport, cores, fault};
+
+/// A simulated chip that is ready to run orchestrations.
+pub struct Simulator {
+    pub(crate) chip: Arc<dyn Chip>,
+    pub(crate) config: RunConfig,
+    kernels: BTreeMap<u16, Loaded>,
+    pub(crate) progress: Progress,
+}
+
+struct Loaded {
+    func: FuncId,
+    name: String,
+    core: CoreKind,
+    kernel: Kernel,
+}
+
+impl Simulator {
+    /// A simulator of `chip`, which takes the place of `config.platform`.
+    pub fn new(chip: Arc<dyn Chip>, config: RunConfig) -> Result<Self> {
+        if !(1..=64).contains(&chip.clusters()) || chip.aicpu_threads() < 2 {
+            return Err(Error::Invalid("a chip has 1 to 64 clusters and at least two AICPU threads".into()));
+        }
+        if let Some(round) = config.dump_round.filter(|&round| round >= config.rounds.get()) {
+            let last = config.rounds.get() - 1;
+            return Err(Error::Invalid(format!(
+                "--dump-round {round}: rounds count from 0, and the last is {last}"
+            )));
+        }
+        let config = RunConfig { platform: chip.platform(), ..config };
+        Ok(Self { chip, config, kernels: BTreeMap::new(), progress: Progress::default() })
+    }
+
+    /// Loads `kernel` as func `id`, for cores of this kind. `name` may be empty.
+    pub fn add_kernel(&mut self, id: u16, name: &str, core: CoreKind, kernel: Kernel) -> Result<()> {
+        let func = FuncId::new(id.into())
+            .ok_or_else(|| Error::Invalid(format!("func id {id} is not from 0 to 1023")))?;
+        if self.kernels.contains_key(&id) {
+            return Err(Error::Invalid(format!("func id {id} is taken")));
+        }
+        kernel.load()?;
+        self.kernels.insert(id, Loaded { func, name: name.into(), core, kernel });
+        Ok(())
+    }
+
+    /// Counts completed tasks in `progress`. Cancelling that stops the run as Ctrl-C does.
+    pub fn report_to(&mut self, progress: &Progress) {
+        self.progress = progress.clone();
+    }
+
+    /// Calls `orchestration` once a round, each time on fresh device memory, and waits for its tasks.
+    ///
+    /// Returns what the last call did, or `None` if the run stopped early, which the report explains.
+    /// The tape is closed in every case. A core that hangs is abandoned: its thread stays.
+    pub fn run<T>(
+        &self,
+        mut orchestration: impl FnMut(&mut Orchestrator<'_>) -> Result<T>,
+    ) -> Result<(RunReport, Option<T>)> {
+        let config = &self.config;
+        if config.catch_faults {
+            fault::install();
+        }
+        let mut report = RunReport { platform: config.platform, ..RunReport::default() };
+        if config.repeats_without_dump() && config.dump.level != Level::Off {
+            report.warnings.push(format!(
+                "--rounds {} turns off dumping and every selector; --dump-round K records one round",
+                config.rounds
+            ));
+        }
+        if let Some(tape) = config.tape.as_ref().filter(|tape| tape.is_file() && !config.force)
+            && config.dump_round.is_some_and(|round| round > 0)
+        {
+            // Refuse now, and not after the rounds before the recorded one.
+            return Err(argtape_format::Error::Exists(tape.clone()).into());
+        }
+        let mut value = None;
+        while report.rounds < config.rounds.get() && report.stop.is_none() {
+            drop(value);
+            let round = Round::start(self, report.rounds)?;
+            report.rounds += 1;
+            value = round.run(&self.progress, &mut report, &mut orchestration)?;
+        }
+        Ok((report, value))
+    }
+
+    /// Puts a task's kernels on a cluster's lanes.
+    pub(crate) fn lanes(&self, funcs: &[u16], blocks: u32) -> Result<(Lanes, [Option<Kernel>; 3]), String> {
+        let (mut lanes, mut kernels) = (Lanes::default(), [None, None, None]);
+        for func in funcs {
+            let loaded = self.kernels.get(func).ok_or_else(|| format!("no kernel has func id {func}"))?;
+            let lane = Lane::ALL
+                .into_iter()
+                .find(|&lane| lane.kind() == loaded.core && lanes.0[lane as usize].is_none());
+            let lane = lane.ok_or("a cluster has one aic and two aiv cores, and these kernels need more")?;
+            (lanes.0[lane as usize], kernels[lane as usize]) =
+                (Some(loaded.func), Some(loaded.kernel.clone()));
+        }
+        let at_once = cores::capacity(self.chip.clusters(), lanes);
+        if funcs.is_empty() {
+            Err("it has no kernel".into())
+        } else if blocks > at_once && kernels.iter().flatten().any(Kernel::uses_barrier) {
+            Err(format!(
+                "its {blocks} blocks meet at a barrier, but {} runs only {at_once} of them at once",
+                self.config.platform
+            ))
+        } else {
+            Ok((lanes, kernels))
+        }
+    }
+
+    pub(crate) fn meta(&self) -> Meta {
+        let mut meta = Meta::default();
+        meta.platform = Some(self.config.platform.to_string());
+        (meta.rank, meta.ranks) = (self.config.rank, self.config.ranks);
+        meta.cores = cores::kinds(self.chip.clusters());
+        meta.pins.clone_from(&self.config.pins);
+        for Loaded { func, name, core, kernel } in self.kernels.values() {
+            let (mut info, build) = (KernelInfo::default(), kernel.build().clone());
+            (info.name, info.core) = (Some(name.clone()).filter(|name| !name.is_empty()), Some(*core));
+            (info.build.hash, info.build.compiler) = (build.hash, build.compiler);
+            (info.build.version, info.build.flags) = (build.version, build.flags);
+            meta.kernels.insert(*func, info);
+        }
+        meta
+    }
+}

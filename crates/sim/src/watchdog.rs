@@ -1,0 +1,121 @@
+//! The orchestration's waits, and noticing during them that the run must stop.
+
+use std::time::{Duration, Instant};
+
+use argtape_abi::{DeviceAddr, TaskId};
+use argtape_format::Progress;
+
+use crate::scheduler::{Runtime, State};
+use crate::{Error, Result};
+
+/// A signal handler cannot wake anyone, so flags are looked at this often.
+const POLL: Duration = Duration::from_millis(20);
+/// How long healthy tasks get to complete once the run is stopping.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// Why the run must stop.
+pub(crate) enum Alarm {
+    Crash,
+    Timeout(Duration),
+    Interrupt,
+}
+
+/// A kernel's crash: a signal and an address, or a panic's message.
+pub(crate) struct Crash {
+    pub task: TaskId,
+    pub signal: i32,
+    pub addr: DeviceAddr,
+    pub panic: Option<String>,
+}
+
+pub(crate) struct Watchdog<'a> {
+    runtime: &'a Runtime,
+    progress: &'a Progress,
+    timeout: Option<Duration>,
+    completed: u64,
+    moved_at: Instant,
+    looked_at: Instant,
+    pub alarm: Option<Alarm>,
+}
+
+impl<'a> Watchdog<'a> {
+    pub fn new(runtime: &'a Runtime, progress: &'a Progress, timeout: Option<Duration>) -> Self {
+        let now = Instant::now();
+        Self { runtime, progress, timeout, completed: 0, moved_at: now, looked_at: now, alarm: None }
+    }
+
+    /// Fails if the run has stopped. Cheap enough for every task.
+    pub fn check(&mut self) -> Result<()> {
+        if self.alarm.is_none() && self.looked_at.elapsed() < POLL {
+            return Ok(());
+        }
+        self.look(&mut self.runtime.state.lock())
+    }
+
+    /// Waits until at most `tasks` are in flight.
+    pub fn wait_until(&mut self, tasks: usize) -> Result<()> {
+        let mut state = self.runtime.state.lock();
+        state.wanted = tasks;
+        loop {
+            self.look(&mut state)?;
+            if state.tasks.len() <= tasks {
+                return Ok(());
+            }
+            self.runtime.progress.wait_for(&mut state, POLL);
+        }
+    }
+
+    fn look(&mut self, state: &mut State) -> Result<()> {
+        self.looked_at = Instant::now();
+        // Waiting for the host, or copying a huge tensor, is the recorder's time and not the run's.
+        if state.completed != self.completed || state.recording > 0 || state.tasks.is_empty() {
+            self.moved_at = self.looked_at;
+        }
+        let cancelled = self.progress.advance(state.completed - self.completed).is_err();
+        self.completed = state.completed;
+        if self.alarm.is_none() {
+            self.alarm = match self.timeout {
+                _ if !self.crashes(state).is_empty() => Some(Alarm::Crash),
+                _ if cancelled => Some(Alarm::Interrupt),
+                Some(timeout) if self.looked_at - self.moved_at >= timeout => Some(Alarm::Timeout(timeout)),
+                _ => return Ok(()),
+            };
+        }
+        state.stopping = true;
+        Err(Error::Stopped)
+    }
+
+    /// The crashes so far, one a task, earliest submitted first.
+    pub fn crashes(&self, state: &State) -> Vec<Crash> {
+        let signalled = self.runtime.cores.iter().zip(&state.calls).filter_map(|(core, call)| {
+            let (signal, addr) = core.fault.get()?;
+            Some(Crash { task: call.as_ref()?.task, signal, addr, panic: None })
+        });
+        let panicked = state.panic.clone().map(|(task, why)| Crash {
+            task,
+            signal: 0,
+            addr: DeviceAddr(0),
+            panic: Some(why),
+        });
+        let mut crashes: Vec<Crash> = signalled.chain(panicked).collect();
+        crashes.sort_by_key(|crash| crash.task);
+        crashes.dedup_by_key(|crash| crash.task);
+        crashes
+    }
+
+    /// After an alarm, gives tasks that are merely running a moment to complete, so that the
+    /// unfinished ones are the ones to look at.
+    pub fn let_running_tasks_end(&self) {
+        if !matches!(self.alarm, Some(Alarm::Crash | Alarm::Interrupt)) {
+            return;
+        }
+        let end = Instant::now() + GRACE;
+        let mut state = self.runtime.state.lock();
+        while Instant::now() < end
+            && (state.recording > 0
+                || state.tasks.values().filter(|task| task.dispatched).count() > self.crashes(&state).len())
+        {
+            self.runtime.progress.wait_for(&mut state, POLL);
+        }
+    }
+}
