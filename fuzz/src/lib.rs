@@ -30,6 +30,8 @@ pub fn scratch() -> &'static Path {
 /// Writes a file in [`scratch`].
 pub fn put(name: &str, bytes: &[u8]) -> PathBuf {
     let path = scratch().join(name);
+    // Some file systems wait for the disk when a file is cut and written again.
+    let _ = std::fs::remove_file(&path);
     std::fs::write(&path, bytes).unwrap();
     path
 }

@@ -48,7 +48,9 @@ pub fn run(args: &[String]) -> crate::Result {
     start("seeds", "fuzz/corpus")?;
     targets.retain(|target| {
         let limits = format!("-max_total_time={seconds} -timeout=10 -rss_limit_mb=1024 -max_len=16384");
-        let output = format!("-artifact_prefix=fuzz/artifacts/{target}- -verbosity=0 -print_final_stats=1");
+        let output = format!(
+            "-artifact_prefix=fuzz/artifacts/{target}- -verbosity=0 -print_funcs=0 -print_final_stats=1"
+        );
         start(target, &format!("fuzz/corpus/{target} {limits} {output}")).is_err()
     });
     fs::remove_dir_all(scratch)?;

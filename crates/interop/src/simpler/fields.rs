@@ -42,6 +42,42 @@ impl<'de> Deserialize<'de> for Number {
     }
 }
 
+/// A small number that may be negative, bare or in a string.
+#[derive(Debug, Clone, Copy, Default)]
+struct Signed(i64);
+
+struct AnySigned;
+
+impl Visitor<'_> for AnySigned {
+    type Value = Signed;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a whole number")
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Signed, E> {
+        Ok(Signed(number))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Signed, E> {
+        Ok(Signed(number.try_into().unwrap_or(i64::MAX)))
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Signed, E> {
+        exact_integer(number).map(Signed).ok_or_else(|| E::invalid_value(Unexpected::Float(number), &self))
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Signed, E> {
+        text.trim().parse().map(Signed).map_err(|_| E::invalid_value(Unexpected::Str(text), &self))
+    }
+}
+
+impl<'de> Deserialize<'de> for Signed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnySigned)
+    }
+}
+
 /// The integer that `number` is, if a double cannot have rounded it.
 pub(super) fn exact_integer(number: f64) -> Option<i64> {
     (number.fract() == 0.0 && number.abs() < (1u64 << 53) as f64).then_some(number as i64)
@@ -157,17 +193,21 @@ impl Dims {
 /// One func id or an array of them. A negative id is an idle lane, or an unknown kernel.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct FuncIds {
-    ids: Short<i64, 3>,
+    ids: Short<Signed, 3>,
     pub(super) is_array: bool,
 }
 
 impl FuncIds {
+    fn one(id: Signed) -> Self {
+        Self { ids: Short { items: [id; 3], len: 1 }, is_array: false }
+    }
+
     pub(super) fn checked(&self) -> Result<[Option<FuncId>; 3], Fault> {
         if self.ids.len > 3 {
             return Err(Fault::Refused(format!("a task has {} kernels; the limit is 3", self.ids.len)));
         }
         let mut funcs = [None; 3];
-        for (func, &id) in funcs.iter_mut().zip(self.ids.kept()).filter(|&(_, &id)| id >= 0) {
+        for (func, &Signed(id)) in funcs.iter_mut().zip(self.ids.kept()).filter(|(_, id)| id.0 >= 0) {
             let too_large = || Fault::Refused(format!("func id {id} is past the limit of {}", MAX_FUNCS - 1));
             *func = Some(FuncId::new(id.unsigned_abs()).ok_or_else(too_large)?);
         }
@@ -189,12 +229,20 @@ impl<'de> Deserialize<'de> for FuncIds {
                 Ok(FuncIds::default())
             }
 
-            fn visit_i64<E>(self, id: i64) -> Result<FuncIds, E> {
-                Ok(FuncIds { ids: Short { items: [id, 0, 0], len: 1 }, is_array: false })
+            fn visit_i64<E: Error>(self, id: i64) -> Result<FuncIds, E> {
+                AnySigned.visit_i64(id).map(FuncIds::one)
             }
 
             fn visit_u64<E: Error>(self, id: u64) -> Result<FuncIds, E> {
-                self.visit_i64(id.try_into().unwrap_or(i64::MAX))
+                AnySigned.visit_u64(id).map(FuncIds::one)
+            }
+
+            fn visit_f64<E: Error>(self, id: f64) -> Result<FuncIds, E> {
+                AnySigned.visit_f64(id).map(FuncIds::one)
+            }
+
+            fn visit_str<E: Error>(self, id: &str) -> Result<FuncIds, E> {
+                AnySigned.visit_str(id).map(FuncIds::one)
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<FuncIds, A::Error> {

@@ -28,7 +28,12 @@ fn a_manifest_reads_the_same_however_it_was_saved() {
             .replace("FALSE", "false")
             .replace("TRUE", "true")
             .into(),
-        clean.replace("FLOAT32", "fp32").replace("\"bin_size\":8", "\"bin_size\":8.0").into(),
+        clean
+            .replace("FLOAT32", "fp32")
+            .replace("[0]", "[0.0]")
+            .replace("[2]", "[\"2\"]")
+            .replace("\"bin_size\":8", "\"bin_size\":8.0")
+            .into(),
         clean
             .replace("\"role\"", "\"later\": {\"a\": [1]}, \"role\"")
             .replacen('{', "{\"café\": [{}],", 1)
