@@ -1,6 +1,80 @@
 //! Runs recorded tasks again on a CPU and judges the results.
+//!
+//! [`replay`] rebuilds each task's memory with its strides, offsets and aliasing between guard
+//! pages, runs its kernels, and gives a [`Verdict`]. A native kernel runs in a worker process, so
+//! that a crash or a hang costs one task. A kernel is not blamed for what a capture lacks.
+//! [`verify`] judges a capture by a [`Reference`] instead, and [`pack`] cuts a task out of one.
+//!
+//! ```
+//! use argtape_abi::{DType, FuncId, Role, Slot, Stage, TaskId, View};
+//! use argtape_format::{self as format, Capture, MemorySource, Progress, Record, Run, Task, Tensor};
+//! use argtape_kernel::Kernel;
+//! use argtape_replay::{Kernels, Options, Verdict, replay};
+//!
+//! // A run in which func 0 wrote [1, 2, 3].
+//! let mut source = MemorySource::new("example");
+//! let mut task = Task::new(TaskId(0));
+//! task.kernels = format::Kernels::Listed([FuncId::new(0), None, None]);
+//! let output = Tensor::new(View::contiguous(DType::Uint8, &[3])?, source.store(&[1, 2, 3]));
+//! source.push(task, vec![Record::new(TaskId(0), Slot::default(), Stage::After, Role::Output, output)]);
+//!
+//! let kernels = Kernels::new().with(0, Kernel::from_fn(|args| args.tensor(0).write([1u8, 2, 4])));
+//! let capture = Capture::from(Run::new(source));
+//! let report = replay(&capture, &kernels, &Options::default(), &Progress::default())?;
+//! assert_eq!(report.tasks[0].verdict, Verdict::Differs);
+//! assert!(report.to_string().contains("[2] is 4, expected 3"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
-/// A replay could not start.
+mod against;
+mod case;
+mod chain;
+mod crash;
+mod expected;
+mod fills;
+mod history;
+mod judge;
+mod kernels;
+mod options;
+mod pack;
+mod placement;
+mod reference;
+mod report;
+mod rounding;
+mod select;
+mod session;
+mod shuffle;
+mod sources;
+mod store;
+
+pub use against::Against;
+pub use kernels::Kernels;
+pub use options::{Options, Override, Shard, Target};
+pub use pack::{PackOptions, Packed, pack};
+pub use reference::{Argument, Inputs, Outputs, Reference, verify};
+pub use report::{FirstBad, Report, TaskReport, Verdict};
+pub use session::{debug, replay};
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A replay could not start, or could not go on. What happens to one task is a [`Verdict`].
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum Error {}
+pub enum Error {
+    /// A capture could not be read, or a tape written.
+    #[error(transparent)]
+    Capture(#[from] argtape_format::Error),
+    /// Two runs could not be paired, or goldens matched.
+    #[error(transparent)]
+    Analysis(#[from] argtape_analysis::Error),
+    /// A kernel could not be built or loaded.
+    #[error(transparent)]
+    Kernel(#[from] argtape_kernel::Error),
+    /// A comparison rule or a value is not valid.
+    #[error(transparent)]
+    Numeric(#[from] argtape_numeric::Error),
+    /// What was asked for cannot be done with this capture. The text says what can.
+    #[error("{0}")]
+    Usage(String),
+}

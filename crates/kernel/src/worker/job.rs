@@ -54,6 +54,8 @@ pub struct Argument {
     pub first: u64,
     /// Where its bytes before the task are in shared memory. Without any, it is poisoned.
     pub input: Option<usize>,
+    /// Where inputs overlap, the bytes of the one with the highest rank count.
+    pub rank: u8,
     /// Where to put its bytes afterwards. Without a place, it must not be written.
     pub result: Option<usize>,
 }
@@ -146,6 +148,10 @@ pub enum Outcome {
     Varied {
         /// Which.
         trial: usize,
+        /// The first output that changed.
+        slot: usize,
+        /// Its first element that did.
+        element: u64,
     },
     /// A byte outside the outputs' views changed.
     Strayed {

@@ -138,8 +138,7 @@ impl<'a> Server<'a> {
             if number == 0 {
                 memory.save_results(data);
             }
-            let varied =
-                (number > 0 && !memory.has_saved_results(data)).then_some(Outcome::Varied { trial: number });
+            let varied = if number > 0 { memory.variation(number, data) } else { None };
             let finding = memory.stray_write(data).or(varied).filter(|_| returned);
             memory.regions.drain(..).for_each(|region| self.pool.give_back(region));
             if finding.map(end).is_some() || !returned {

@@ -89,9 +89,11 @@ impl<'a> Memory<'a> {
         for (slot, output) in self.job.tensors.iter().enumerate().filter(|(_, it)| it.input.is_none()) {
             self.each_run(output, |run, _| run.fill(self.fill.poison(slot)));
         }
-        for tensor in &self.job.tensors {
-            if let Some(input) = tensor.input {
-                self.each_run(tensor, |run, at| run.copy_from_slice(&data[input..][at]));
+        for rank in 0..=self.job.tensors.iter().map(|tensor| tensor.rank).max().unwrap_or(0) {
+            for tensor in self.job.tensors.iter().filter(|tensor| tensor.rank == rank) {
+                if let Some(input) = tensor.input {
+                    self.each_run(tensor, |run, at| run.copy_from_slice(&data[input..][at]));
+                }
             }
         }
     }
@@ -108,22 +110,34 @@ impl<'a> Memory<'a> {
         self.job.tensors.iter().map(describe).collect()
     }
 
-    fn each_result(&self, mut visit: impl FnMut(&[u8], Range<usize>)) {
-        for tensor in &self.job.tensors {
-            if let Some(result) = tensor.result {
-                self.each_run(tensor, |run, at| visit(run, result + at.start..result + at.end));
-            }
-        }
+    fn outputs(&self) -> impl Iterator<Item = (usize, &'a Argument, usize)> + use<'a> {
+        self.job.tensors.iter().enumerate().filter_map(|(slot, tensor)| Some((slot, tensor, tensor.result?)))
     }
 
     pub fn save_results(&self, data: &mut [u8]) {
-        self.each_result(|run, at| data[at].copy_from_slice(run));
+        for (_, output, result) in self.outputs() {
+            self.each_run(output, |run, at| data[result..][at].copy_from_slice(run));
+        }
     }
 
-    pub fn has_saved_results(&self, data: &[u8]) -> bool {
-        let mut same = true;
-        self.each_result(|run, at| same &= *run == data[at]);
-        same
+    /// The first element of `tensor` that is not as in `payload`, and the address of the byte.
+    fn first_change(&self, tensor: &Argument, payload: &[u8]) -> Option<(u64, u64)> {
+        let mut change = None;
+        self.each_run(tensor, |run, at| {
+            if change.is_none() && *run != payload[at.clone()] {
+                let byte = run.iter().zip(&payload[at.clone()]).take_while(|(now, was)| now == was).count();
+                let element = (at.start + byte) / tensor.view.dtype().size();
+                change = Some((element as u64, run.as_ptr() as u64 + byte as u64));
+            }
+        });
+        change
+    }
+
+    /// Where the outputs first differ from the saved results.
+    pub fn variation(&self, trial: usize, data: &[u8]) -> Option<Outcome> {
+        self.outputs().find_map(|(slot, output, result)| {
+            Some(Outcome::Varied { trial, slot, element: self.first_change(output, &data[result..])?.0 })
+        })
     }
 
     /// The first byte outside the outputs that has changed. This wipes the tensors.
@@ -138,18 +152,8 @@ impl<'a> Memory<'a> {
             let Some(held) = held.map(|(_, held)| &held[..]).or(input.input.map(|at| &data[at..])) else {
                 continue;
             };
-            let mut changed = None;
-            self.each_run(input, |run, at| {
-                if changed.is_none() && *run != held[at.clone()] {
-                    changed = run
-                        .iter()
-                        .zip(&held[at])
-                        .find(|(now, was)| now != was)
-                        .map(|(now, _)| &raw const *now);
-                }
-            });
-            if let Some(addr) = changed {
-                return strayed(input.region, addr as u64, Some(slot));
+            if let Some((_, addr)) = self.first_change(input, held) {
+                return strayed(input.region, addr, Some(slot));
             }
         }
         self.wipe(|tensor| tensor.result.is_none());

@@ -1,0 +1,306 @@
+//! From a task's arguments to a job, and from the job's outcome to a ruling.
+
+use argtape_abi::{Lanes, Slot};
+use argtape_format::{Origin, Record, Run, TaskState, text};
+use argtape_kernel::worker::{Fill, Job, Outcome, Shared, Trial, Worker};
+use argtape_numeric::{Array, Rule};
+use rangemap::RangeSet;
+
+use crate::case::{Case, Operand, Stop, slots_text};
+use crate::expected::Expected;
+use crate::fills::{self, Source};
+use crate::kernels::{self, Resolved};
+use crate::report::{Ruling, TaskReport, Verdict};
+use crate::rounding::Leeway;
+use crate::store::covers;
+use crate::{Result, placement};
+
+/// Copies into a payload the bytes that replayed tasks have left in a tensor, and notes which.
+pub(crate) type Overlay<'a> = &'a dyn Fn(&Operand, &mut [u8], &mut RangeSet<usize>);
+
+/// A task that is ready to run.
+pub(crate) struct Prepared<'a> {
+    pub case: Case<'a>,
+    pub job: Job,
+    kernels: &'a Resolved,
+    other_lanes: Option<Lanes>,
+    steered: bool,
+}
+
+/// What a task's outputs are judged by.
+pub(crate) enum Standard<'a> {
+    Recorded,
+    /// The records of another run's task.
+    Other(&'a Run, Vec<Record>),
+    /// Nothing, for this reason.
+    None(&'static str),
+}
+
+impl<'a> Prepared<'a> {
+    /// Places the tensors and puts their bytes in `shared`.
+    pub fn new(mut case: Case<'a>, kernels: &'a Resolved, shared: &mut Shared, overlay: Overlay<'_>) -> Result<Self, Stop> {
+        let options = case.options;
+        let (lanes, other_lanes) = kernels::lanes(case.task, case.run.meta());
+        let on_lanes = kernels.on(lanes);
+        let closures = on_lanes.iter().flatten().filter(|kernel| kernel.path().is_none()).count();
+        if closures > 0 && closures < lanes.funcs().count() {
+            return Err(Stop::lacking(None, "it mixes a closure, which runs in this process, with a native kernel, which cannot"));
+        }
+        let (regions, mut tensors, steered) = placement::place(&case, lanes)?;
+        let mut lacks = Vec::new();
+        for (index, argument) in tensors.iter_mut().enumerate() {
+            let Operand { slot, role, .. } = case.tensors[index];
+ let bytes = argument.view.bytes();
+            let given = case.tensors[index].given.is_some();
+            let mut allocate = || {
+                let refused = |error| format!("no memory for the {} of slot {slot}: {error}", text::size(bytes));
+                shared.allocate(bytes).map_err(|error| Stop::lacking(Some(slot), refused(error)))
+            };
+            argument.result = role.writes().then(&mut allocate).transpose()?;
+            argument.input = (role.reads() || given).then(&mut allocate).transpose()?;
+            let Some(payload) = argument.input.map(|at| shared.get_mut(at, bytes)) else { continue };
+            let read = case.read_input(index, payload)?;
+            let mut fed = RangeSet::new();
+            if read.is_err() {
+                payload.fill(0);
+            }
+            if !given {
+                overlay(&case.tensors[index], payload, &mut fed);
+            }
+            argument.rank = 1 + u8::from(given);
+            if let Some(why) = read.err().filter(|_| !covers(&fed, 0..payload.len())) {
+                lacks.push(format!("slot {slot} ({why})"));
+                case.zeroed.insert(slot);
+                argument.rank = 0;
+            }
+        }
+        if !lacks.is_empty() && !options.zero_fill {
+            let reason = format!("the capture lacks the payload of {}; --zero-fill runs it on zeros", lacks.join(", "));
+            return Err(Stop::lacking(case.zeroed.iter().next(), reason));
+        }
+        // The other fill comes last: a kernel that may leave gaps always varies there.
+        let mut trials: Vec<Trial> = (0..options.repeat.max(1)).map(|order| Trial { order, ..Trial::default() }).collect();
+        trials.extend(options.strict.then_some(Trial { front: true, ..Trial::default() }));
+        trials.push(Trial { fill: Fill::OTHER, ..Trial::default() });
+        let scalars = case.scalars.iter().map(|(scalar, _)| scalar.bits()).collect();
+        let job = Job { kernels: on_lanes, blocks: case.blocks, regions, tensors, scalars, trap_spare_slots: false, trials };
+        Ok(Self { case, job, kernels, other_lanes, steered })
+    }
+
+    /// Rules on the task, whose job has run. Also returns how each output's elements came about, if
+    /// the results in shared memory can be used.
+    pub fn judge(
+        &self,
+        outcome: &Outcome,
+        worker: &mut Worker,
+        standard: &Standard<'_>,
+        overlay: Overlay<'_>,
+    ) -> Result<(TaskReport, Option<Vec<Vec<Source>>>)> {
+        let mut rule = |job: &Job, outcome: Option<&Outcome>| {
+            let outcome = outcome.cloned().map_or_else(|| worker.run(&[job]).map(|mut all| all.remove(0)), Ok)?;
+            let mut bench = Bench { case: &self.case, job, worker, standard, overlay, sources: None };
+            Ok::<_, crate::Error>((bench.rule(&outcome)?, bench.sources))
+        };
+        let mut ruled = rule(&self.job, Some(outcome))?;
+        if let Some(lanes) = self.other_lanes.filter(|_| ruled.0.verdict.is_bad()) {
+            let other = rule(&Job { kernels: self.kernels.on(lanes), ..self.job.clone() }, None)?;
+            ruled = if other.0.verdict.is_bad() { (ruled.0, other.1) } else { other };
+        }
+        let mut report = TaskReport::new(self.case.run, self.case.task, self.qualified(ruled.0));
+        report.zero_filled = self.case.zeroed.iter().collect();
+        Ok((report, ruled.1))
+    }
+
+    /// Weighs a ruling by how sure its inputs were.
+    fn qualified(&self, mut ruling: Ruling) -> Ruling {
+        let case = &self.case;
+        if !case.zeroed.is_empty() {
+            let zeros = format!("{} ran zero-filled", slots_text(case.zeroed));
+            ruling = match ruling.verdict {
+                Verdict::Exact | Verdict::Close => Ruling::new(Verdict::Unchecked, None, zeros + ", and the outputs match even so"),
+                Verdict::Differs => Ruling { verdict: Verdict::Unchecked, ..ruling.and(zeros) },
+                _ => ruling.and(zeros),
+            };
+        }
+        if ruling.verdict == Verdict::Differs {
+            ruling = qualified_difference(case, ruling);
+        }
+        if self.steered && ruling.verdict.is_bad() {
+            ruling = ruling.and("steering changed where its tensors lie");
+        }
+        if matches!(case.task.state, TaskState::Faulted { .. }) && ruling.verdict == Verdict::Unchecked {
+            ruling = ruling.and("it crashed in the recorded run, and does not here");
+        }
+        ruling
+    }
+}
+
+/// What else than the kernel could be behind a difference.
+pub(crate) fn qualified_difference(case: &Case<'_>, mut ruling: Ruling) -> Ruling {
+    if let Some((slot, doubt)) = &case.doubt {
+        return Ruling::lacking(Some(*slot), doubt).and(ruling.reason.unwrap_or_default());
+    }
+    let early = |&id| case.run.task(id).ok().flatten().is_some_and(|task| task.early_dispatch);
+    if let Some(producer) = case.task.deps().iter().find(|id| early(id)) {
+        ruling = ruling.and(format_args!("its inputs may have been recorded before task {producer} had written them"));
+    }
+    let unplaced = case.tensors.len() > 1 && case.tensors.iter().all(|tensor| tensor.buffer.is_none());
+    if unplaced && case.run.meta().origin == Origin::Simpler && case.task.deps.is_none() {
+        ruling = ruling.and("the capture lacks addresses (deps.json), so tensors that overlapped ran apart");
+    }
+    ruling
+}
+
+/// The means to question one task.
+pub(crate) struct Bench<'a> {
+    pub case: &'a Case<'a>,
+    pub job: &'a Job,
+    worker: &'a mut Worker,
+    standard: &'a Standard<'a>,
+    pub overlay: Overlay<'a>,
+    sources: Option<Vec<Vec<Source>>>,
+}
+
+type Results = Vec<Option<Array>>;
+
+impl Bench<'_> {
+    /// Runs the first trial again with a change, leaving the first results where they are.
+    pub fn rerun(&mut self, change: impl FnOnce(&mut Job)) -> Result<(Outcome, Results)> {
+        let mut job = Job { trials: vec![Trial::default()], ..self.job.clone() };
+        change(&mut job);
+        let used = self.worker.shared.used();
+        for tensor in job.tensors.iter_mut().filter(|tensor| tensor.result.is_some()) {
+            match self.worker.shared.allocate(tensor.view.bytes()) {
+                Ok(at) => tensor.result = Some(at),
+                Err(error) => return Ok((Outcome::Refused(error.to_string()), vec![None; self.job.tensors.len()])),
+            }
+        }
+        let outcome = self.worker.run(&[&job])?.remove(0);
+        let results = if outcome == Outcome::Returned { self.results(&job)? } else { vec![None; job.tensors.len()] };
+        self.worker.shared.release(used);
+        Ok((outcome, results))
+    }
+
+    fn bytes(&self, at: Option<usize>, tensor: &Operand) -> Option<&[u8]> {
+        at.map(|at| self.worker.shared.get(at, tensor.view.bytes()))
+    }
+
+    fn results(&self, job: &Job) -> Result<Results> {
+        let result = |tensor: &Operand| Some(tensor.array(self.bytes(job.tensors[tensor.slot.index()].result, tensor)?.to_vec()));
+        self.case.tensors.iter().map(|tensor| result(tensor).transpose()).collect()
+    }
+
+    fn expected(&self, output: &Operand, result: Option<&[u8]>) -> Result<Expected> {
+        match self.standard {
+            Standard::Recorded => Expected::of(self.case.run, output.after.as_ref(), output, result),
+            Standard::Other(run, records) => Expected::of(run, records.iter().find(|it| it.slot == output.slot), output, result),
+            Standard::None(why) => Ok(Expected::Nothing((*why).into())),
+        }
+    }
+
+    fn rule(&mut self, outcome: &Outcome) -> Result<Ruling> {
+        let (case, job) = (self.case, self.job);
+        if matches!(outcome, Outcome::Returned | Outcome::Varied { .. } | Outcome::Strayed { .. }) {
+            self.sources = Some(vec![Vec::new(); case.tensors.len()]);
+        }
+        let judged: Vec<(&Operand, Rule)> = case.tensors.iter().filter_map(|it| Some((it, case.rule(it)?))).collect();
+        let ruling = match *outcome {
+            Outcome::Returned | Outcome::Varied { .. } if !case.guessed.is_empty() => return Ok(self.lacks_outputs()),
+            Outcome::Returned if judged.is_empty() => Ruling::new(Verdict::Unchecked, None, "it has no output to compare"),
+            Outcome::Returned if self.all_same(&judged)? => return Ok(Ruling::EXACT),
+            Outcome::Returned => self.compare(&judged, &self.results(job)?)?,
+            Outcome::Varied { trial, slot, element } => match self.fills(trial)? {
+                Some(results) if !judged.is_empty() => self.compare(&judged, &results)?,
+                Some(_) => Ruling::new(Verdict::Unchecked, None, "it has no output to compare"),
+                None => self.unsteady(trial, &case.tensors[slot], element, &judged)?,
+            },
+            _ => return self.rule_on_mishap(outcome),
+        };
+        Ok(if ruling.verdict == Verdict::Differs { self.lacks_argument(outcome)?.unwrap_or(ruling) } else { ruling })
+    }
+
+    /// The usual case, which copies nothing.
+    fn all_same(&self, judged: &[(&Operand, Rule)]) -> Result<bool> {
+        for (output, rule) in judged {
+            let result = self.bytes(self.job.tensors[output.slot.index()].result, output);
+            if !rule.passes_equal_bytes() || !matches!(self.expected(output, result)?, Expected::Same) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The results, if the fill and nothing else made `trial` vary; this notes their sources.
+    fn fills(&mut self, trial: usize) -> Result<Option<Results>> {
+        if trial + 1 != self.job.trials.len() {
+            return Ok(None);
+        }
+        let first = self.results(self.job)?;
+        let (outcome, second) = self.rerun(|job| job.trials[0].fill = Fill::OTHER)?;
+        if outcome != Outcome::Returned || second == first || self.rerun(|_| {})?.1 != first {
+            return Ok(None);
+        }
+        let sources = |(tensor, (first, second)): (_, (&Option<Array>, &Option<Array>))| {
+            first.as_ref().zip(second.as_ref()).map(|(first, second)| fills::sources(tensor, first, second)).unwrap_or_default()
+        };
+        self.sources = Some(self.case.tensors.iter().zip(first.iter().zip(&second)).map(sources).collect());
+        Ok(Some(first))
+    }
+
+    /// Results that change though the inputs do not. Blocks that add floats in any order do that, so it
+    /// is a finding only if a run breaks the rule, or if the user asked by `--repeat` or `--strict`.
+    fn unsteady(&mut self, trial: usize, output: &Operand, element: u64, judged: &[(&Operand, Rule)]) -> Result<Ruling> {
+        let (tried, slot) = (self.job.trials[trial], output.slot);
+        let when = match tried {
+            Trial { front: true, .. } => "when its buffers move (--strict)".into(),
+            Trial { order: 1.., .. } if self.job.blocks > 1 => format!("in run {}, with its blocks in another order", trial + 1),
+            _ => "from one run to the next on the same inputs".to_owned(),
+        };
+        let reason = format!("it is not deterministic: slot {slot} changes at {} {when}", output.position(element));
+        let first = self.compare(judged, &self.results(self.job)?)?;
+        if !judged.iter().any(|(judged, _)| judged.slot == slot) {
+            return Ok(first);
+        }
+        if trial + 1 == self.job.trials.len() && first.verdict.is_good() {
+            let (outcome, again) = self.rerun(|job| job.trials[0] = tried)?;
+            if outcome == Outcome::Returned && self.compare(judged, &again)?.verdict == Verdict::Close {
+                return Ok(Ruling::new(Verdict::Close, Some(slot), reason).and("the runs are within tolerance"));
+            }
+        }
+        Ok(Ruling { difference: first.difference.filter(|_| first.slot == Some(slot)), ..Ruling::new(Verdict::Differs, Some(slot), reason) })
+    }
+
+    /// The gravest ruling among the outputs: of several alike, that on the lowest slot.
+    fn compare(&mut self, judged: &[(&Operand, Rule)], results: &Results) -> Result<Ruling> {
+        let (mut worst, mut leeway) = (Ruling::EXACT, None);
+        for (output, rule) in judged {
+            let index = output.slot.index();
+            let Some(result) = &results[index] else { continue };
+            let expected = self.expected(output, None)?;
+            let other = rule.other_slot().map(|slot| self.other(slot, results)).transpose()?.flatten();
+            let rule_on = |actual: &Array| expected.rule_on(output, rule, actual, other.as_ref());
+            let sources = self.sources.as_ref().map(|sources| sources[index].clone()).unwrap_or_default();
+            let mut ruling = match sources.is_empty() {
+                true => rule_on(result),
+                false => self.rule_on_sources(output, sources, result, &expected, &rule_on)?,
+            };
+            if let (Verdict::Close | Verdict::Differs, Expected::Values(recorded)) = (ruling.verdict, &expected) {
+                if leeway.is_none() {
+                    leeway = Some(Leeway::of(self.case, results, |words| Ok(self.rerun(|job| job.scalars = words)?.1))?);
+                }
+                if let Some(Some(leeway)) = &leeway {
+                    ruling = leeway.excuse(ruling, &rule_on(&leeway.mend(index, result, recorded)?));
+                }
+            }
+            worst = worst.or_worse(ruling);
+        }
+        Ok(worst)
+    }
+
+    /// The tensor that a rule consults: after the task if it writes it, else before.
+    fn other(&self, slot: Slot, results: &Results) -> Result<Option<Array>> {
+        let Some(tensor) = self.case.tensors.get(slot.index()) else { return Ok(None) };
+        let input = || Some(tensor.array(self.bytes(self.job.tensors[slot.index()].input, tensor)?.to_vec()));
+        results[slot.index()].clone().map(Ok).or_else(input).transpose()
+    }
+}

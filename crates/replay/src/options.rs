@@ -1,0 +1,180 @@
+//! What to replay, and how.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use argtape_abi::steer::Steer;
+use argtape_abi::{DType, Slot};
+use argtape_format::{Filter, KernelRef, Meta, Task};
+use argtape_numeric::{Array, Rules};
+
+use crate::{Against, Error, Result};
+
+/// How to replay. The default runs every task from its recorded inputs, under the default rule.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Which tasks to judge. Slots and roles pick the outputs that are compared.
+    pub filter: Filter,
+    /// How outputs are compared.
+    pub rules: Rules,
+    /// Outputs that may rightly be left partly unwritten.
+    pub partial: Vec<Target>,
+    /// Arguments to use in place of the recorded ones, in every task that is judged.
+    pub overrides: BTreeMap<Slot, Override>,
+    /// Run with zeros for inputs that were not captured. Such a task is `unchecked` at best.
+    pub zero_fill: bool,
+    /// Also run with each buffer's start against a guard page.
+    pub strict: bool,
+    /// How many times to run each task, each with its blocks in another order.
+    pub repeat: u32,
+    /// Feed replayed outputs to later tasks, instead of the recorded ones.
+    pub chain: bool,
+    /// Judge a chain by this, instead of by the recorded outputs. Implies `chain`.
+    pub against: Option<Against>,
+    /// Chain in the order that this seed picks among those that the dependencies allow.
+    pub shuffle: Option<u64>,
+    /// Only this share of the tasks.
+    pub shard: Option<Shard>,
+    /// Only this many tasks, the slowest of the recorded run.
+    pub slowest: Option<usize>,
+    /// The time for one run of one task; a minute by default.
+    pub timeout: Duration,
+    /// How many tasks run at once; by default one a core, up to 8. A chain, and a steered replay, use one.
+    pub jobs: Option<usize>,
+    /// Hooks around the placement of each tensor.
+    pub steer: Option<Arc<dyn Steer>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            filter: Filter::default(),
+            rules: Rules::default(),
+            partial: Vec::new(),
+            overrides: BTreeMap::new(),
+            zero_fill: false,
+            strict: false,
+            repeat: 1,
+            chain: false,
+            against: None,
+            shuffle: None,
+            shard: None,
+            slowest: None,
+            timeout: Duration::from_secs(60),
+            jobs: None,
+            steer: None,
+        }
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options").field("filter", &self.filter).field("rules", &self.rules).finish_non_exhaustive()
+    }
+}
+
+impl Options {
+    pub(crate) fn chains(&self) -> bool {
+        self.chain || self.against.is_some() || self.shuffle.is_some()
+    }
+}
+
+type Load = dyn Fn(DType, &[u64]) -> Result<Array> + Send + Sync;
+
+/// A value for one slot, in place of the recorded one.
+#[derive(Clone)]
+pub struct Override(pub(crate) Replacement);
+
+#[derive(Clone)]
+pub(crate) enum Replacement {
+    Scalar(String),
+    Tensor(Arc<Load>),
+}
+
+impl Override {
+    /// A number, read as the slot's dtype.
+    pub fn scalar(value: impl ToString) -> Self {
+        Self(Replacement::Scalar(value.to_string()))
+    }
+
+    /// A tensor with the slot's dtype and number of elements.
+    pub fn tensor(array: Array) -> Self {
+        Self::loaded(move |_, _| Ok(array.clone()))
+    }
+
+    /// The tensor that `load` gives for the slot's dtype and shape.
+    pub fn loaded(load: impl Fn(DType, &[u64]) -> Result<Array> + Send + Sync + 'static) -> Self {
+        Self(Replacement::Tensor(Arc::new(load)))
+    }
+}
+
+impl fmt::Debug for Override {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Replacement::Scalar(text) => f.write_str(text),
+            Replacement::Tensor(_) => f.write_str("a tensor"),
+        }
+    }
+}
+
+/// `FUNC:SLOT`: one slot of a kernel, which is an id, a name or `*`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Target {
+    pub(crate) func: Option<KernelRef>,
+    pub(crate) slot: Slot,
+}
+
+impl Target {
+    pub(crate) fn names(&self, task: &Task, slot: Slot, meta: &Meta) -> bool {
+        self.slot == slot && self.func.as_ref().is_none_or(|func| func.matches(task, meta))
+    }
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parts = text.rsplit_once(':').filter(|(func, _)| !func.trim().is_empty());
+        let (func, slot) = parts.ok_or_else(|| Error::Usage("expected FUNC:SLOT, such as 3:1 or softmax:1".into()))?;
+        let slot = slot.parse::<Slot>().map_err(|error| Error::Usage(error.to_string()))?;
+        Ok(Self { func: func.parse().ok().filter(|_| func.trim() != "*"), slot })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.func.as_ref().map_or("*".into(), KernelRef::to_string), self.slot)
+    }
+}
+
+/// `I/N`: every Nth task from the Ith on. The N shards together cover each task once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Shard {
+    index: usize,
+    count: usize,
+}
+
+impl Shard {
+    /// `None` unless `index` is below `count`.
+    pub fn new(index: usize, count: usize) -> Option<Self> {
+        (index < count).then_some(Self { index, count })
+    }
+
+    pub(crate) fn holds(self, position: usize) -> bool {
+        position % self.count == self.index
+    }
+}
+
+impl FromStr for Shard {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parse = |(index, count): (&str, &str)| Self::new(index.trim().parse().ok()?, count.trim().parse().ok()?);
+        let wrong = || Error::Usage("expected I/N with I from 0 to N - 1, such as 0/4".into());
+        text.split_once('/').and_then(parse).ok_or_else(wrong)
+    }
+}

@@ -1,0 +1,172 @@
+//! Cutting a capture down to a task, for someone else to replay.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use argtape_abi::{Slot, TaskId};
+use argtape_analysis::Lineage;
+use argtape_format::tape::Writer;
+use argtape_format::{Capture, Cause, Coverage, Digest, Filter, Output, Payload, Progress, Run, Task, TaskTable, Value, text};
+use serde::Serialize;
+
+use crate::history::located;
+use crate::{Error, Result, Target, select};
+
+/// What goes into a pack.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct PackOptions {
+    /// The tasks, by id; and their run, where the capture has several.
+    pub filter: Filter,
+    /// Also every task that they depend on or read from, directly or not.
+    pub producers: bool,
+    /// Slots whose payloads are left out.
+    pub blank: Vec<Target>,
+    /// Replace an existing file.
+    pub force: bool,
+}
+
+/// What a pack holds.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Packed {
+    /// The tape.
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    /// The number of tasks.
+    pub tasks: u64,
+    /// How many of them have all that a replay needs.
+    pub replayable: u64,
+    /// The number of records.
+    pub records: u64,
+    /// The number of payloads that were left out on request.
+    pub blanked: u64,
+    /// The number of payloads that could not be read, and are marked as damaged.
+    pub damaged: u64,
+    /// The size of the file.
+    pub bytes: u64,
+    /// What the sender should know.
+    pub notes: Vec<String>,
+}
+
+fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}
+
+impl fmt::Display for Packed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (tasks, records) = (text::count(self.tasks, "task"), text::count(self.records, "record"));
+        write!(f, "Packed {tasks} into {} ({}): {records}", self.path.display(), text::size(self.bytes))?;
+        if self.blanked > 0 {
+            write!(f, ", {} left out", text::count(self.blanked, "payload"))?;
+        }
+        self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
+    }
+}
+
+/// Writes the tasks that `options` pick to a small tape at `path`.
+pub fn pack(capture: &Capture, path: impl AsRef<Path>, options: &PackOptions, progress: &Progress) -> Result<Packed> {
+    let path = path.as_ref();
+    let (run, tasks) = pick(capture, options, progress)?;
+    let same_file = |source: &Path| path.canonicalize().is_ok_and(|path| source.canonicalize().is_ok_and(|it| it == path));
+    if same_file(run.path()) {
+        return Err(Error::Usage(format!("{} is the capture itself; choose another file", path.display())));
+    }
+    let output = Output::new(path, options.force)?;
+    let (mut meta, mut used) = (run.meta().clone(), HashSet::new());
+    let funcs: HashSet<_> = tasks.iter().flat_map(Task::funcs).collect();
+    for task in tasks.iter() {
+        used.extend(run.records(task.id)?.iter().filter_map(located).map(|(buffer, _)| buffer));
+    }
+    meta.kernels.retain(|func, _| funcs.contains(func));
+    meta.buffers.retain(|named| used.contains(&named.buffer.identity()));
+    meta.notes.push(format!("a pack of {} out of {}", text::count(tasks.len() as u64, "task"), run.summary().counts.tasks));
+    let mut writer = Writer::create(&output.path(), meta, false)?;
+
+    let mut packed = Packed { path: path.to_owned(), tasks: tasks.len() as u64, ..Packed::default() };
+    let mut unmatched: Vec<&Target> = options.blank.iter().collect();
+    let (mut blanked, mut kept) = (HashSet::new(), HashMap::<Digest, (TaskId, Slot)>::new());
+    progress.expect(packed.tasks);
+    for task in tasks.iter() {
+        let mut records = run.records(task.id)?;
+        for record in &mut records {
+            let slot = record.slot;
+            let names = |target: &Target| target.names(task, slot, run.meta());
+            let digest = if options.blank.is_empty() { None } else { run.digest(record).ok() };
+            let Value::Tensor(tensor) = &mut record.value else { continue };
+            unmatched.retain(|target| !names(target));
+            if tensor.view.numel() > 0 && options.blank.iter().any(names) {
+                tensor.payload = Payload::Lost(Cause::Blanked);
+                blanked.extend(digest);
+                packed.blanked += 1;
+            } else if tensor.view.numel() > 0 {
+                kept.extend(digest.map(|digest| (digest, (task.id, slot))));
+            }
+        }
+        packed.records += records.len() as u64;
+        packed.replayable += u64::from(Coverage::of(&records).is_replayable(task));
+        packed.damaged += writer.copy_task(run, task, &records)?.len() as u64;
+        progress.advance(1)?;
+    }
+    if let Some(target) = unmatched.first() {
+        return Err(Error::Usage(format!("--blank {target} names no tensor of the packed tasks, so nothing was written")));
+    }
+    writer.close()?;
+    packed.bytes = output.path().metadata().map_or(0, |file| file.len());
+    output.commit()?;
+    let twins: BTreeSet<_> = blanked.iter().filter_map(|digest| kept.get(digest)).collect();
+    packed.notes = notes(&packed, &twins);
+    Ok(packed)
+}
+
+fn notes(packed: &Packed, twins: &BTreeSet<&(TaskId, Slot)>) -> Vec<String> {
+    let mut notes = vec![
+        "payloads are raw memory: an uninitialised buffer can hold anything that the process read before; \
+         --blank FUNC:SLOT leaves one out"
+            .to_owned(),
+    ];
+    if !twins.is_empty() {
+        let places = text::list(twins.iter().map(|(task, slot)| format!("task {task} slot {slot}")), 4);
+        notes.push(format!("the bytes of a blanked payload are still in {places}"));
+    }
+    if packed.replayable < packed.tasks {
+        let lacking = packed.tasks - packed.replayable;
+        notes.push(format!("an argument or an input is missing from {}; --zero-fill stands in for inputs", text::count(lacking, "task")));
+    }
+    if packed.damaged > 0 {
+        notes.push(format!("{} could not be read, and went in as damaged", text::count(packed.damaged, "payload")));
+    }
+    notes
+}
+
+fn pick<'a>(capture: &'a Capture, options: &PackOptions, progress: &Progress) -> Result<(&'a Run, TaskTable)> {
+    let filter = &options.filter;
+    if filter.tasks.is_empty() {
+        return Err(Error::Usage("say which task to pack, with --task".into()));
+    }
+    select::require_known(capture, "--blank", options.blank.iter().filter_map(|target| target.func.as_ref()))?;
+    let (mut runs, mut tasks) = (Vec::<(u32, u32)>::new(), HashMap::new());
+    filter.for_each(capture, |run, task, _| {
+        runs.push((run.rank(), run.dispatch()));
+        tasks.insert(task.id, task.clone());
+        Ok::<_, Error>(())
+    })?;
+    runs.dedup();
+    let run = capture.runs().iter().find(|run| runs == [(run.rank(), run.dispatch())]).ok_or_else(|| {
+        let flags = runs.iter().map(|(rank, dispatch)| format!("--rank {rank} --dispatch {dispatch}"));
+        Error::Usage(format!("several runs have that task; pick one with {}", text::list(flags, 8)))
+    })?;
+    if options.producers {
+        let (lineage, table) = (Lineage::of(run, progress)?, run.tasks()?);
+        let mut pending: Vec<&Task> = tasks.keys().filter_map(|&id| table.find(id)).collect();
+        while let Some(task) = pending.pop() {
+            let reads = run.records(task.id)?.into_iter().filter(|record| record.role.reads() && record.copy == 0);
+            let writers = reads.flat_map(|record| lineage.writers(task.id, record.slot)).map(|writer| writer.task);
+            for producer in writers.chain(task.deps().iter().copied()).filter_map(|id| table.find(id)) {
+                pending.extend(tasks.insert(producer.id, producer.clone()).is_none().then_some(producer));
+            }
+        }
+    }
+    Ok((run, TaskTable::new(tasks.into_values().collect())))
+}

@@ -1,0 +1,284 @@
+//! Verdicts, and the report of a replay.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use argtape_abi::{FuncId, Slot, TaskId};
+use argtape_analysis::{BuildDifference, Difference};
+use argtape_format::{Kernels, Place, Run, Task, text};
+use serde::Serialize;
+
+const MAX_LISTED: usize = 10;
+
+/// How a task fared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Every output has the expected bits.
+    Exact,
+    /// Every output passes its rule.
+    Close,
+    /// An output is wrong, or the kernel broke the terms of its arguments.
+    Differs,
+    /// The kernel died.
+    Crashed,
+    /// The kernel did not return in time.
+    Timeout,
+    /// It ran, with nothing or too little to compare to.
+    Unchecked,
+    /// The capture lacks something that the task needs.
+    NotReplayable,
+}
+
+impl Verdict {
+    /// Whether this is a finding.
+    pub fn is_bad(self) -> bool {
+        matches!(self, Self::Differs | Self::Crashed | Self::Timeout)
+    }
+
+    /// Whether the outputs were compared, and passed.
+    pub fn is_good(self) -> bool {
+        matches!(self, Self::Exact | Self::Close)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&if *self == Self::NotReplayable { "not-replayable".into() } else { format!("{self:?}").to_lowercase() })
+    }
+}
+
+/// A verdict with its grounds.
+#[derive(Debug, Clone)]
+pub(crate) struct Ruling {
+    pub verdict: Verdict,
+    pub slot: Option<Slot>,
+    pub reason: Option<String>,
+    pub difference: Option<Box<Difference>>,
+}
+
+impl Ruling {
+    pub const EXACT: Self = Self { verdict: Verdict::Exact, slot: None, reason: None, difference: None };
+
+    pub fn new(verdict: Verdict, slot: Option<Slot>, reason: impl Into<String>) -> Self {
+        Self { verdict, slot, reason: Some(reason.into()), difference: None }
+    }
+
+    pub fn lacking(slot: Option<Slot>, reason: impl Into<String>) -> Self {
+        Self::new(Verdict::NotReplayable, slot, reason)
+    }
+
+    /// Adds a clause to the reason.
+    pub fn and(mut self, more: impl fmt::Display) -> Self {
+        self.reason = Some(self.reason.map_or_else(|| more.to_string(), |reason| format!("{reason}; {more}")));
+        self
+    }
+
+    /// The graver of two rulings on one task; of two alike, this one.
+    pub fn or_worse(self, other: Self) -> Self {
+        let gravity = |ruling: &Self| (ruling.verdict.is_bad(), ruling.verdict);
+        if gravity(&other) > gravity(&self) { other } else { self }
+    }
+}
+
+/// One task's verdict.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct TaskReport {
+    /// Its run.
+    #[serde(flatten)]
+    pub place: Place,
+    /// The task.
+    pub task: TaskId,
+    /// Its kernels.
+    pub func: Kernels,
+    /// How it fared.
+    pub verdict: Verdict,
+    /// Why, in words; `None` when there is nothing to add to the verdict.
+    pub reason: Option<String>,
+    /// The slot that the verdict is about: the lowest wrong output, or the one near a bad access.
+    pub slot: Option<Slot>,
+    /// The comparison of that slot, with its first wrong element.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<Box<Difference>>,
+    /// The inputs that were not captured, and ran as zeros.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub zero_filled: Vec<Slot>,
+    /// In a shuffled chain, the task that no dependency orders this one with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unordered_with: Option<TaskId>,
+    /// The reference failed or answered wrongly, which says nothing of the kernel.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reference_failed: bool,
+}
+
+impl TaskReport {
+    /// Adds a clause to the reason.
+    pub(crate) fn add(&mut self, more: impl fmt::Display) {
+        self.reason = Ruling { reason: self.reason.take(), ..Ruling::EXACT }.and(more).reason;
+    }
+
+    pub(crate) fn new(run: &Run, task: &Task, ruling: Ruling) -> Self {
+        Self {
+            place: run.place(),
+            task: task.id,
+            func: task.kernels,
+            verdict: ruling.verdict,
+            reason: ruling.reason,
+            slot: ruling.slot,
+            difference: ruling.difference,
+            zero_filled: Vec::new(),
+            unordered_with: None,
+            reference_failed: false,
+        }
+    }
+}
+
+/// The earliest submitted task with a finding.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct FirstBad {
+    /// Its run.
+    #[serde(flatten)]
+    pub place: Place,
+    /// The task.
+    pub task: TaskId,
+    /// Its kernels.
+    pub func: Kernels,
+    /// Its lowest wrong output, or the slot near its bad access.
+    pub slot: Option<Slot>,
+}
+
+/// What a replay found. It prints with the answer first.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The first finding: in the lowest rank and dispatch that has one.
+    pub first_bad: Option<FirstBad>,
+    /// How many tasks got each verdict.
+    pub counts: BTreeMap<Verdict, u64>,
+    /// Tasks that were left out because one of their kernels was not given.
+    pub skipped: u64,
+    /// The kernels of those tasks that were not given.
+    pub missing_kernels: BTreeSet<FuncId>,
+    /// The seed of a shuffled chain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
+    /// How the kernels' builds differ from the recorded ones: `a` is recorded, `b` replayed.
+    pub builds: Vec<BuildDifference>,
+    /// What is worth knowing and is no fault.
+    pub notes: Vec<String>,
+    /// Every task that was not skipped, by run and then as submitted.
+    pub tasks: Vec<TaskReport>,
+    #[serde(skip)]
+    pub(crate) names: BTreeMap<(Place, Kernels), String>,
+    /// A shard got no task, though other shards did.
+    #[serde(skip)]
+    pub(crate) idle_shard: bool,
+}
+
+impl Report {
+    /// Fills in what follows from `tasks`.
+    pub(crate) fn summed_up(mut self, runs: &[Run]) -> Self {
+        for task in &self.tasks {
+            *self.counts.entry(task.verdict).or_default() += 1;
+            self.names.entry((task.place, task.func)).or_insert_with(|| {
+                let run = runs.iter().find(|run| run.place() == task.place);
+                run.map(|run| run.meta().describe(task.func)).unwrap_or_default()
+            });
+        }
+        self.first_bad = self.bad().next().map(|it| FirstBad { place: it.place, task: it.task, func: it.func, slot: it.slot });
+        self
+    }
+
+    /// How many tasks got `verdict`.
+    pub fn count(&self, verdict: Verdict) -> u64 {
+        self.counts.get(&verdict).copied().unwrap_or(0)
+    }
+
+    /// The tasks with a finding, in order.
+    pub fn bad(&self) -> impl Iterator<Item = &TaskReport> {
+        self.tasks.iter().filter(|task| task.verdict.is_bad())
+    }
+
+    /// Whether there were tasks to run, and none could be.
+    pub fn none_ran(&self) -> bool {
+        !self.idle_shard && self.count(Verdict::NotReplayable) == self.tasks.len() as u64
+    }
+
+    /// Whether some task was judged, and every task that was not skipped is `exact` or `close`.
+    pub fn passed(&self) -> bool {
+        !self.tasks.is_empty() && self.tasks.iter().all(|task| task.verdict.is_good())
+    }
+
+    /// Panics with the report unless it [passed](Report::passed). For tests.
+    #[track_caller]
+    pub fn assert_passed(&self) {
+        assert!(self.passed(), "{self}");
+    }
+
+    fn name(&self, task: &TaskReport) -> String {
+        let kernel = self.names.get(&(task.place, task.func)).map_or("", String::as_str);
+        format!("{}task {}, {kernel}", task.place, task.task)
+    }
+
+    fn headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let good = self.count(Verdict::Exact) + self.count(Verdict::Close);
+        match self.bad().next() {
+            Some(first) => {
+                let slot = first.slot.map(|slot| format!(", slot {slot}")).unwrap_or_default();
+                writeln!(f, "First bad: {}{slot}: {}", self.name(first), first.verdict)?;
+                let patterns = first.difference.as_ref().and_then(|difference| difference.pattern_text());
+                first.reason.iter().chain(&patterns).try_for_each(|line| writeln!(f, "  {line}"))?;
+                writeln!(f)
+            }
+            None if self.idle_shard => writeln!(f, "This shard has no task to run."),
+            None if self.none_ran() => writeln!(f, "No task could run."),
+            None if good == 0 => writeln!(f, "Nothing could be compared, so nothing has passed."),
+            None if self.passed() => writeln!(f, "No bad task: {} passed.", text::count(good, "task")),
+            None => writeln!(f, "No bad task among the {good} of {} that could be checked.", self.tasks.len()),
+        }
+    }
+
+    /// Tasks with the same kernels, verdict and reason share a line.
+    fn list<'a>(&self, f: &mut fmt::Formatter<'_>, tasks: impl Iterator<Item = &'a TaskReport>) -> fmt::Result {
+        let (mut groups, mut unlisted) = (Vec::<(&TaskReport, u64)>::new(), 0);
+        for task in tasks {
+            let alike = |seen: &TaskReport| (seen.func, seen.verdict, &seen.reason) == (task.func, task.verdict, &task.reason);
+            match groups.iter().position(|(seen, _)| !task.verdict.is_bad() && alike(seen)) {
+                Some(group) => groups[group].1 += 1,
+                None if groups.len() < MAX_LISTED => groups.push((task, 0)),
+                None => unlisted += 1,
+            }
+        }
+        for (task, others) in groups {
+            let others = if others > 0 { format!(" and {others} more") } else { String::new() };
+            write!(f, "\n  {}: {}{others}: {}", task.verdict, self.name(task), task.reason.as_deref().unwrap_or(""))?;
+        }
+        if unlisted > 0 { write!(f, "\n  and {unlisted} more, which --json lists") } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.headline(f)?;
+        write!(f, "{}", text::count(self.tasks.len() as u64, "task"))?;
+        if !self.counts.is_empty() {
+            write!(f, ": {}", text::list(self.counts.iter().map(|(verdict, n)| format!("{n} {verdict}")), 8))?;
+        }
+        if self.skipped > 0 {
+            let funcs = text::list(&self.missing_kernels, 12);
+            write!(f, "; {} more skipped, with nothing given for func {funcs}", self.skipped)?;
+        }
+        self.list(f, self.bad().skip(1))?;
+        self.list(f, self.tasks.iter().filter(|task| !task.verdict.is_bad() && task.reason.is_some()))?;
+        for build in self.builds.iter().take(MAX_LISTED) {
+            write!(f, "\nnote: recorded against replayed: {build}")?;
+        }
+        if let Some(more) = self.builds.len().checked_sub(MAX_LISTED).filter(|&more| more > 0) {
+            write!(f, "\nnote: the builds differ in {more} more ways, which --json lists")?;
+        }
+        self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
+    }
+}

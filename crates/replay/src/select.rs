@@ -1,0 +1,95 @@
+//! Which tasks a replay judges.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use argtape_abi::FuncId;
+use argtape_format::{Capture, Filter, KernelRef, Run, Task, TaskTable};
+
+use crate::{Error, Options, Report, Result};
+
+/// Tasks, by run and then as submitted.
+pub(crate) struct Selection<'a> {
+    pub runs: Vec<(&'a Run, Arc<TaskTable>)>,
+    /// Indexes into `runs` and into that run's table.
+    pub picked: Vec<(usize, usize)>,
+}
+
+impl<'a> Selection<'a> {
+    /// `missing` gives the kernels of a task of the nth run that were not given. Such a task is
+    /// counted in `report` and left out.
+    pub fn new(
+        capture: &'a Capture,
+        options: &Options,
+        report: &mut Report,
+        mut missing: impl FnMut(usize, &Task) -> Vec<FuncId>,
+    ) -> Result<Self> {
+        check(capture, options)?;
+        let filter = &options.filter;
+        let mut selection = Self { runs: Vec::new(), picked: Vec::new() };
+        for (index, run) in capture.runs().iter().enumerate() {
+            let table = match &filter.tasks {
+                _ if !filter.allows_run(run) => Arc::default(),
+                // Loading every task of a large capture is slow.
+                ids if !ids.is_empty() && !options.chains() => {
+                    let found = ids.iter().collect::<BTreeSet<_>>().into_iter().filter_map(|&id| run.task(id).transpose());
+                    Arc::new(TaskTable::new(found.collect::<Result<_, _>>()?))
+                }
+                _ => run.tasks()?,
+            };
+            let allowed = table.iter().enumerate().filter(|(_, task)| filter.allows_task(task, run.meta()));
+            selection.picked.extend(allowed.map(|(position, _)| (index, position)));
+            selection.runs.push((run, table));
+        }
+        let (mut picked, mut skipped) = (Vec::new(), Vec::new());
+        for &at in &selection.picked {
+            let funcs = missing(at.0, selection.get(at).1);
+            if funcs.is_empty() { &mut picked } else { &mut skipped }.push(at);
+            report.missing_kernels.extend(funcs);
+        }
+        if let Some(count) = options.slowest.filter(|_| !picked.is_empty()) {
+            let duration = |&at: &(usize, usize)| selection.get(at).1.timing.as_ref().map(|timing| timing.duration());
+            picked.retain(|at| duration(at).is_some());
+            if picked.is_empty() {
+                let path = capture.path().display();
+                return Err(Error::Usage(format!("--slowest needs times, and {path} has none; record with --runtime-profiling")));
+            }
+            picked.sort_by_cached_key(|at| Reverse(duration(at)));
+            picked.truncate(count);
+            picked.sort_unstable();
+        }
+        let share = |all: &[(usize, usize)]| -> Vec<_> {
+            let held = all.iter().enumerate().filter(|&(nth, _)| options.shard.is_none_or(|shard| shard.holds(nth)));
+            held.map(|(_, &at)| at).collect()
+        };
+        selection.picked = share(&picked);
+        report.skipped = share(&skipped).len() as u64;
+        report.idle_shard = selection.picked.is_empty() && !picked.is_empty();
+        Ok(selection)
+    }
+
+    pub fn get(&self, (run, position): (usize, usize)) -> (&'a Run, &Task) {
+        (self.runs[run].0, &self.runs[run].1[position])
+    }
+}
+
+fn check(capture: &Capture, options: &Options) -> Result<()> {
+    if options.chains() && (options.shard.is_some() || options.slowest.is_some()) {
+        let message = "a chain runs its tasks in order, so it cannot be cut by --shard or --slowest; pick a run with --rank";
+        return Err(Error::Usage(message.into()));
+    }
+    options.filter.require_match(capture)?;
+    options.rules.require_known(capture.runs().iter().flat_map(|run| {
+        let funcs = run.summary().counts.kernels.keys().flat_map(|kernels| kernels.funcs());
+        funcs.map(|func| (func, run.meta().kernel_name(func)))
+    }))?;
+    require_known(capture, "--partial", options.partial.iter().filter_map(|target| target.func.as_ref()))
+}
+
+/// Fails, saying what exists, if `flag` names a kernel that the capture does not have.
+pub(crate) fn require_known<'a>(capture: &Capture, flag: &str, funcs: impl Iterator<Item = &'a KernelRef>) -> Result<()> {
+    let mut filter = Filter::default();
+    filter.funcs.extend(funcs.cloned());
+    filter.require_match(capture).map_err(|error| Error::Usage(format!("{flag}: {error}")))
+}
