@@ -36,13 +36,27 @@ impl<'a> Yardstick<'a> {
             None => Ok(Self::Recorded),
             Some(Against::Capture(capture)) => {
                 let same = |other: &&Run| (other.rank(), other.dispatch()) == (run.rank(), run.dispatch());
-                let only = capture.runs().first().filter(|_| capture.runs().len() == 1 && run.place().rank.is_none());
+                let only = capture
+                    .runs()
+                    .first()
+                    .filter(|_| capture.runs().len() == 1 && run.place().rank.is_none());
                 let other = capture.runs().iter().find(same).or(only).ok_or_else(|| {
-                    Error::Usage(format!("{} has no rank {} dispatch {}", capture.path().display(), run.rank(), run.dispatch()))
+                    Error::Usage(format!(
+                        "{} has no rank {} dispatch {}",
+                        capture.path().display(),
+                        run.rank(),
+                        run.dispatch()
+                    ))
                 })?;
                 let (ours, theirs) = (Lineage::of(run, progress)?, Lineage::of(other, progress)?);
                 let pairing = Pairing::of(&ours, &theirs, progress)?;
-                Ok(Self::Run(other, run.tasks()?.iter().filter_map(|task| Some((task.id, pairing.partner(task.id)?))).collect()))
+                Ok(Self::Run(
+                    other,
+                    run.tasks()?
+                        .iter()
+                        .filter_map(|task| Some((task.id, pairing.partner(task.id)?)))
+                        .collect(),
+                ))
             }
             Some(Against::Goldens(goldens, mappings)) => {
                 let found = GoldenMatch::find(&Lineage::of(run, progress)?, goldens, mappings)?;
@@ -56,12 +70,22 @@ impl<'a> Yardstick<'a> {
                 }
                 if matched.is_empty() {
                     let path = run.path().display();
-                    return Err(Error::Usage(format!("no golden fits an output of {path}; place one with --map NAME=TASK:SLOT")));
+                    return Err(Error::Usage(format!(
+                        "no golden fits an output of {path}; place one with --map NAME=TASK:SLOT"
+                    )));
                 }
                 if !unmatched.is_empty() {
-                    report.notes.push(format!("{}no output fits the golden {}", run.place(), text::list(unmatched, 12)));
+                    report.notes.push(format!(
+                        "{}no output fits the golden {}",
+                        run.place(),
+                        text::list(unmatched, 12)
+                    ));
                 }
-                let wanted = matched.iter().flat_map(|(_, found)| &found.parts).map(|part| ((part.task, part.slot), None)).collect();
+                let wanted = matched
+                    .iter()
+                    .flat_map(|(_, found)| &found.parts)
+                    .map(|part| ((part.task, part.slot), None))
+                    .collect();
                 Ok(Self::Goldens(matched, wanted))
             }
         }
@@ -93,17 +117,33 @@ impl<'a> Yardstick<'a> {
     }
 
     /// Judges each golden as a whole, and gives the verdict to the tasks that wrote its parts.
-    pub fn conclude(&self, run: &Run, options: &Options, tasks: &mut [TaskReport], notes: &mut Vec<String>) -> Result<()> {
+    pub fn conclude(
+        &self,
+        run: &Run,
+        options: &Options,
+        tasks: &mut [TaskReport],
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
         let Self::Goldens(goldens, kept) = self else { return Ok(()) };
         let mut rulings = HashMap::<TaskId, Ruling>::new();
         for (golden, found) in goldens {
-            let parts: Option<Vec<_>> = found.parts.iter().map(|part| Some((part, kept[&(part.task, part.slot)].as_ref()?))).collect();
+            let parts: Option<Vec<_>> = found
+                .parts
+                .iter()
+                .map(|part| Some((part, kept[&(part.task, part.slot)].as_ref()?)))
+                .collect();
             let (Some(parts), Some(last)) = (parts, found.parts.last()) else {
-                notes.push(format!("{}the golden {} was not checked: a task that writes it was not replayed", run.place(), golden.name));
+                notes.push(format!(
+                    "{}the golden {} was not checked: a task that writes it was not replayed",
+                    run.place(),
+                    golden.name
+                ));
                 continue;
             };
             let funcs: Vec<_> = run.task(last.task)?.iter().flat_map(Task::funcs).collect();
-            let rule = options.rules.rule_for(funcs.iter().map(|&func| (func, run.meta().kernel_name(func))), last.slot);
+            let rule = options
+                .rules
+                .rule_for(funcs.iter().map(|&func| (func, run.meta().kernel_name(func))), last.slot);
             if rule.is_ignore() {
                 continue;
             }
@@ -111,9 +151,17 @@ impl<'a> Yardstick<'a> {
             let right = wanted.cast(dtype)?;
             let misfit = |error| Error::Usage(format!("the golden {}: {error}", golden.name));
             let mut ours = right.bytes().to_vec();
-            parts.iter().try_for_each(|(part, array)| part.view.scatter(array.bytes(), 0, &mut ours)).map_err(misfit)?;
+            parts
+                .iter()
+                .try_for_each(|(part, array)| part.view.scatter(array.bytes(), 0, &mut ours))
+                .map_err(misfit)?;
             let output = Operand::described(last.slot, last.view);
-            let whole = Expected::Values(wanted).rule_on(&output, &rule, &Array::new(dtype, right.shape(), ours.clone())?, None);
+            let whole = Expected::Values(wanted).rule_on(
+                &output,
+                &rule,
+                &Array::new(dtype, right.shape(), ours.clone())?,
+                None,
+            );
             notes.push(format!("{}the golden {}: {}", run.place(), golden.name, whole.verdict));
             // Later parts cover earlier ones, so each is judged and then put right, the last first.
             let mut blamed = false;
@@ -125,23 +173,32 @@ impl<'a> Yardstick<'a> {
                 };
                 let (own, theirs) = (cut(&ours, &part.view)?, cut(right.bytes(), &part.view)?);
                 part.view.scatter(theirs.bytes(), 0, &mut ours).map_err(misfit)?;
-                let fails = compare(&rule, &own, &theirs, None).map_or(own != theirs, |it| !it.passed) || nth == 0 && !blamed;
+                let fails = compare(&rule, &own, &theirs, None).map_or(own != theirs, |it| !it.passed)
+                    || nth == 0 && !blamed;
                 let ruling = match whole.verdict {
-                    Verdict::Differs if fails && parts.len() > 1 && own != theirs => {
-                        Expected::Values(theirs).rule_on(&Operand::described(part.slot, part.view), &rule, &own, None).or_worse(whole.clone())
-                    }
+                    Verdict::Differs if fails && parts.len() > 1 && own != theirs => Expected::Values(theirs)
+                        .rule_on(&Operand::described(part.slot, part.view), &rule, &own, None)
+                        .or_worse(whole.clone()),
                     Verdict::Differs if fails => whole.clone(),
                     Verdict::Differs | Verdict::Close if own == theirs && parts.len() > 1 => Ruling::EXACT,
-                    Verdict::Differs => Ruling::new(Verdict::Close, Some(part.slot), "its part is within tolerance"),
+                    Verdict::Differs => {
+                        Ruling::new(Verdict::Close, Some(part.slot), "its part is within tolerance")
+                    }
                     _ => whole.clone(),
                 };
                 blamed |= ruling.verdict == Verdict::Differs;
-                let ruling = if ruling.reason.is_some() { ruling.and(format_args!("against the golden {}", golden.name)) } else { ruling };
+                let ruling = if ruling.reason.is_some() {
+                    ruling.and(format_args!("against the golden {}", golden.name))
+                } else {
+                    ruling
+                };
                 let earlier = rulings.remove(&part.task).unwrap_or(Ruling::EXACT);
                 rulings.insert(part.task, earlier.or_worse(ruling));
             }
         }
-        for task in tasks.iter_mut().filter(|task| task.verdict == Verdict::Unchecked && task.zero_filled.is_empty()) {
+        for task in
+            tasks.iter_mut().filter(|task| task.verdict == Verdict::Unchecked && task.zero_filled.is_empty())
+        {
             if let Some(Ruling { verdict, slot, reason, difference }) = rulings.remove(&task.task) {
                 (task.verdict, task.slot, task.reason, task.difference) = (verdict, slot, reason, difference);
             }

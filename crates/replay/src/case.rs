@@ -1,7 +1,9 @@
 //! One task's arguments, as its records give them.
 
 use argtape_abi::{DType, Level, MAX_SCALARS, MAX_TENSORS, Role, Scalar, Slot, SlotSet, Stage, View};
-use argtape_format::{self as format, Buffer, Coverage, Payload, Precision, Record, Run, Task, TaskState, Value, text};
+use argtape_format::{
+    self as format, Buffer, Coverage, Payload, Precision, Record, Run, Task, TaskState, Value, text,
+};
 use argtape_numeric::{Array, Rule, parse_scalar};
 use rangemap::RangeSet;
 
@@ -102,7 +104,12 @@ pub(crate) fn slots_text(slots: SlotSet) -> String {
 
 impl<'a> Case<'a> {
     /// `overridden` says whether the options' overrides apply to this task.
-    pub fn new(history: &'a History<'a>, task: &'a Task, options: &'a Options, overridden: bool) -> Result<Self, Stop> {
+    pub fn new(
+        history: &'a History<'a>,
+        task: &'a Task,
+        options: &'a Options,
+        overridden: bool,
+    ) -> Result<Self, Stop> {
         let run = history.run;
         let records = run.records(task.id)?;
         if task.funcs().next().is_none() {
@@ -113,18 +120,39 @@ impl<'a> Case<'a> {
         }
         let blocks = task.blocks.or(records.iter().map(|record| record.copy + 1).max()).unwrap_or(1).max(1);
         if blocks > MAX_BLOCKS {
-            return Err(Stop::lacking(None, format!("it has {blocks} blocks, and replay runs at most {MAX_BLOCKS}")));
+            return Err(Stop::lacking(
+                None,
+                format!("it has {blocks} blocks, and replay runs at most {MAX_BLOCKS}"),
+            ));
         }
         let mut missing = Coverage::of(&records).missing_arguments(task);
-        let last_tensor = records.iter().filter(|record| record.tensor().is_some()).map(|record| record.slot.index() + 1).max();
-        let first_scalar = records.iter().find(|record| record.scalar().is_some()).map(|record| record.slot.index());
+        let last_tensor = records
+            .iter()
+            .filter(|record| record.tensor().is_some())
+            .map(|record| record.slot.index() + 1)
+            .max();
+        let first_scalar =
+            records.iter().find(|record| record.scalar().is_some()).map(|record| record.slot.index());
         let tensor_count = task.tensors.map(usize::from).or(first_scalar).max(last_tensor).unwrap_or(0);
         let (empty, scalars) = (SlotSet::EMPTY, Vec::new());
-        let mut case = Self { run, task, history, options, tensors: Vec::new(), scalars, blocks, guessed: empty, zeroed: empty, doubt: None };
+        let mut case = Self {
+            run,
+            task,
+            history,
+            options,
+            tensors: Vec::new(),
+            scalars,
+            blocks,
+            guessed: empty,
+            zeroed: empty,
+            doubt: None,
+        };
         let mut scalars = Vec::new();
         for record in records {
             match record.value {
-                Value::Scalar(scalar, precision) if record.copy == 0 => scalars.push((record.slot, (scalar, precision))),
+                Value::Scalar(scalar, precision) if record.copy == 0 => {
+                    scalars.push((record.slot, (scalar, precision)))
+                }
                 Value::Scalar(..) => {}
                 Value::Tensor(_) => case.add_tensor(record),
             }
@@ -137,26 +165,38 @@ impl<'a> Case<'a> {
             missing = missing.without(case.apply_overrides(tensor_count, missing, &mut scalars)?);
         }
         if !missing.is_empty() {
-            let reason = format!("the capture lacks the argument in {}: it has no record", slots_text(missing));
+            let reason =
+                format!("the capture lacks the argument in {}: it has no record", slots_text(missing));
             return Err(Stop::lacking(missing.iter().next(), reason));
         }
         case.tensors.sort_by_key(|tensor| tensor.slot);
         scalars.sort_by_key(|&(slot, _)| slot);
         scalars.dedup_by_key(|&mut (slot, _)| slot);
-        let slots = case.tensors.iter().map(|tensor| tensor.slot).chain(scalars.iter().map(|&(slot, _)| slot));
+        let slots =
+            case.tensors.iter().map(|tensor| tensor.slot).chain(scalars.iter().map(|&(slot, _)| slot));
         let in_order = slots.enumerate().all(|(index, slot)| index == slot.index());
         if !in_order || case.tensors.len() > MAX_TENSORS || scalars.len() > MAX_SCALARS {
-            return Err(Stop::lacking(None, "its records are not at most 32 tensors followed by at most 16 scalars"));
+            return Err(Stop::lacking(
+                None,
+                "its records are not at most 32 tensors followed by at most 16 scalars",
+            ));
         }
         if let Some(unknown) = case.tensors.iter().find(|tensor| tensor.view.dtype() == DType::Unknown) {
-            return Err(Stop::lacking(Some(unknown.slot), format!("slot {} has an unknown dtype", unknown.slot)));
+            return Err(Stop::lacking(
+                Some(unknown.slot),
+                format!("slot {} has an unknown dtype", unknown.slot),
+            ));
         }
         case.scalars = scalars.into_iter().map(|(_, scalar)| scalar).collect();
         Ok(case)
     }
 
     fn add_tensor(&mut self, record: Record) {
-        let (Record { slot, role, .. }, Some(&format::Tensor { view, buffer, .. })) = (&record, record.tensor()) else { return };
+        let (Record { slot, role, .. }, Some(&format::Tensor { view, buffer, .. })) =
+            (&record, record.tensor())
+        else {
+            return;
+        };
         let index = self.tensors.iter().position(|tensor| tensor.slot == *slot).unwrap_or_else(|| {
             self.tensors.push(Operand { role: *role, buffer, ..Operand::described(*slot, view) });
             self.tensors.len() - 1
@@ -175,7 +215,8 @@ impl<'a> Case<'a> {
             return;
         }
         let tasks = self.run.tasks().unwrap_or_default();
-        let alike = tasks.iter().rev().find(|it| it.kernels == self.task.kernels && it.state == TaskState::Completed);
+        let alike =
+            tasks.iter().rev().find(|it| it.kernels == self.task.kernels && it.state == TaskState::Completed);
         let model = alike.and_then(|task| self.run.records(task.id).ok()).unwrap_or_default();
         let largest = self.tensors.iter().map(|tensor| tensor.view).max_by_key(View::bytes);
         for slot in slots.iter() {
@@ -199,18 +240,25 @@ impl<'a> Case<'a> {
         let mut supplied = SlotSet::EMPTY;
         for (&slot, value) in &self.options.overrides {
             let (id, kernel) = (self.task.id, self.run.meta().describe(self.task.kernels));
-            let wrong = |why: &dyn std::fmt::Display| Error::Usage(format!("--set-arg {slot}, for task {id} of {kernel}: {why}"));
+            let wrong = |why: &dyn std::fmt::Display| {
+                Error::Usage(format!("--set-arg {slot}, for task {id} of {kernel}: {why}"))
+            };
             let pick = "pick tasks with --task or --func";
             let next = self.task.scalars.is_none() && slot.index() == tensor_count + scalars.len();
             let unrecorded = slot.index() >= tensor_count && (missing.contains(slot) || next);
             let tensor = self.tensors.iter_mut().find(|tensor| tensor.slot == slot);
             match (&value.0, tensor, scalars.iter_mut().find(|(its, _)| *its == slot)) {
                 (Replacement::Scalar(text), _, Some((_, scalar))) => {
-                    *scalar = (parse_scalar(scalar.0.dtype(), text).map_err(|error| wrong(&error))?, Precision::Exact);
+                    *scalar = (
+                        parse_scalar(scalar.0.dtype(), text).map_err(|error| wrong(&error))?,
+                        Precision::Exact,
+                    );
                 }
                 (Replacement::Scalar(text), None, None) if unrecorded => {
                     let whole = text.trim().parse::<i64>().map(Scalar::from);
-                    let scalar = whole.or_else(|_| parse_scalar(DType::Float32, text)).map_err(|error| wrong(&error))?;
+                    let scalar = whole
+                        .or_else(|_| parse_scalar(DType::Float32, text))
+                        .map_err(|error| wrong(&error))?;
                     scalars.push((slot, (scalar, Precision::Exact)));
                     supplied.insert(slot);
                 }
@@ -218,12 +266,20 @@ impl<'a> Case<'a> {
                     let (dtype, shape) = (tensor.view.dtype(), tensor.shape());
                     let array = load(dtype, &shape).map_err(|error| wrong(&error))?;
                     if array.dtype() != dtype || array.bytes().len() as u64 != tensor.view.bytes() {
-                        return Err(wrong(&format!("the slot is {dtype} {shape:?}, not {} {:?}", array.dtype(), array.shape())));
+                        return Err(wrong(&format!(
+                            "the slot is {dtype} {shape:?}, not {} {:?}",
+                            array.dtype(),
+                            array.shape()
+                        )));
                     }
                     tensor.given = Some(array);
                 }
-                (_, Some(_), _) => return Err(wrong(&format!("the slot is a tensor; give it as @file.npy, or {pick}"))),
-                (_, _, Some(_)) => return Err(wrong(&format!("the slot is a scalar; give a number, or {pick}"))),
+                (_, Some(_), _) => {
+                    return Err(wrong(&format!("the slot is a tensor; give it as @file.npy, or {pick}")));
+                }
+                (_, _, Some(_)) => {
+                    return Err(wrong(&format!("the slot is a scalar; give a number, or {pick}")));
+                }
                 _ if missing.contains(slot) => {}
                 _ => return Err(wrong(&format!("the task has no such slot; {pick}"))),
             }
@@ -233,7 +289,12 @@ impl<'a> Case<'a> {
 
     /// Whether the task may have arguments past those that were recorded.
     pub fn may_lack_arguments(&self) -> bool {
-        let all_scalars = self.run.meta().config.as_ref().is_some_and(|config| matches!(config.level, Level::Full | Level::Hybrid(_)));
+        let all_scalars = self
+            .run
+            .meta()
+            .config
+            .as_ref()
+            .is_some_and(|config| matches!(config.level, Level::Full | Level::Hybrid(_)));
         self.task.tensors.is_none() || self.task.scalars.is_none() && !all_scalars
     }
 
@@ -244,7 +305,10 @@ impl<'a> Case<'a> {
     /// The rule for an output; `None` if it is not to be compared.
     pub fn rule(&self, output: &Operand) -> Option<Rule> {
         let (meta, filter) = (self.run.meta(), &self.options.filter);
-        let rule = self.options.rules.rule_for(self.task.funcs().map(|func| (func, meta.kernel_name(func))), output.slot);
+        let rule = self
+            .options
+            .rules
+            .rule_for(self.task.funcs().map(|func| (func, meta.kernel_name(func))), output.slot);
         let picked = (filter.slots.is_empty() || filter.slots.contains(&output.slot))
             && (filter.roles.is_empty() || filter.roles.contains(&output.role));
         Some(rule).filter(|rule| picked && output.role.writes() && !rule.is_ignore())
@@ -258,7 +322,11 @@ impl<'a> Case<'a> {
             return Ok(Ok(()));
         }
         let read = read_into(self.run, tensor.before.first(), payload)?;
-        if read.is_ok() && tensor.role.writes() && tensor.before.len() > 1 && !self.settle_copies(tensor, payload)? {
+        if read.is_ok()
+            && tensor.role.writes()
+            && tensor.before.len() > 1
+            && !self.settle_copies(tensor, payload)?
+        {
             let reason = format!(
                 "the capture lacks slot {} as it was before the task: its {} copies were taken while blocks ran",
                 tensor.slot,
@@ -280,7 +348,9 @@ impl<'a> Case<'a> {
             if read_into(self.run, Some(record), &mut copy)?.is_err() || copy == payload {
                 continue;
             }
-            for ((first, copy), last) in payload.chunks_mut(size).zip(copy.chunks(size)).zip(last.chunks(size)) {
+            for ((first, copy), last) in
+                payload.chunks_mut(size).zip(copy.chunks(size)).zip(last.chunks(size))
+            {
                 if has_last && first == last {
                     first.copy_from_slice(copy);
                 }
@@ -296,7 +366,11 @@ impl<'a> Case<'a> {
 }
 
 /// Fills `payload` with the whole payload of `record`, or says why it cannot.
-pub(crate) fn read_into(run: &Run, record: Option<&Record>, payload: &mut [u8]) -> Result<Result<(), String>> {
+pub(crate) fn read_into(
+    run: &Run,
+    record: Option<&Record>,
+    payload: &mut [u8],
+) -> Result<Result<(), String>> {
     let stored = match record.and_then(Record::tensor).map_or(&Payload::None, |tensor| &tensor.payload) {
         _ if payload.is_empty() => return Ok(Ok(())),
         Payload::Full(stored) if stored.bytes() == payload.len() as u64 => stored,

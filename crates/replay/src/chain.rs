@@ -75,15 +75,27 @@ struct Chain<'a> {
 }
 
 impl<'a> Chain<'a> {
-    fn new(session: &'a Session<'a>, index: usize, judged: &'a HashSet<usize>, order: &[usize]) -> Result<Self> {
+    fn new(
+        session: &'a Session<'a>,
+        index: usize,
+        judged: &'a HashSet<usize>,
+        order: &[usize],
+    ) -> Result<Self> {
         let (run, tasks) = &session.selection.runs[index];
         let mut last_use = HashMap::new();
         for &position in order {
-            last_use.extend(run.records(tasks[position].id)?.iter().filter_map(located).map(|(buffer, _)| (buffer, position)));
+            last_use.extend(
+                run.records(tasks[position].id)?
+                    .iter()
+                    .filter_map(located)
+                    .map(|(buffer, _)| (buffer, position)),
+            );
         }
         if last_use.is_empty() && order.len() > 1 {
             let path = run.path().display();
-            return Err(Error::Usage(format!("--chain needs buffer identities, and {path} has none (a dump keeps them in deps.json)")));
+            return Err(Error::Usage(format!(
+                "--chain needs buffer identities, and {path} has none (a dump keeps them in deps.json)"
+            )));
         }
         Ok(Self {
             session,
@@ -106,8 +118,10 @@ impl<'a> Chain<'a> {
         for &position in order {
             let task = &self.tasks[position];
             let given = task.funcs().all(|func| self.session.kernels[self.index].has(func));
-            let (report, has_result) = if given { self.replay(position, worker, yardstick)? } else { (None, false) };
-            self.reports.extend(report.filter(|_| self.judged.contains(&position)).map(|report| (position, report)));
+            let (report, has_result) =
+                if given { self.replay(position, worker, yardstick)? } else { (None, false) };
+            self.reports
+                .extend(report.filter(|_| self.judged.contains(&position)).map(|report| (position, report)));
             self.finish(position, has_result)?;
             worker.shared.release(0);
             self.session.progress.advance(1)?;
@@ -118,7 +132,9 @@ impl<'a> Chain<'a> {
     /// The writers of the tensor's bytes that are on the wrong side of the task.
     fn turned(&self, position: usize, tensor: &Operand) -> Vec<Use> {
         let writers = self.shuffled.as_ref().zip(tensor.identity());
-        writers.map(|((writers, _), buffer)| writers.turned(buffer, &tensor.view, position)).unwrap_or_default()
+        writers
+            .map(|((writers, _), buffer)| writers.turned(buffer, &tensor.view, position))
+            .unwrap_or_default()
     }
 
     fn overlay(&self, position: usize, tensor: &Operand, payload: &mut [u8], filled: &mut RangeSet<usize>) {
@@ -126,7 +142,8 @@ impl<'a> Chain<'a> {
         let mut unwritten = Store::default();
         for producer in self.turned(position, tensor).iter().rev().filter(|it| it.position < position) {
             let records = self.run.records(self.tasks[producer.position].id).unwrap_or_default();
-            let before = records.iter().find(|record| (record.slot, record.stage) == (producer.slot, Stage::Before));
+            let before =
+                records.iter().find(|record| (record.slot, record.stage) == (producer.slot, Stage::Before));
             let mut bytes = vec![0xff; producer.view.bytes() as usize];
             // Where the capture does not show what was there, it is poison.
             let _ = read_into(self.run, before, &mut bytes);
@@ -137,11 +154,21 @@ impl<'a> Chain<'a> {
         stores.for_each(|store| store.read(&tensor.view, payload, filled));
     }
 
-    fn replay(&mut self, position: usize, worker: &mut Worker, yardstick: &mut Yardstick<'_>) -> Result<(Option<TaskReport>, bool)> {
+    fn replay(
+        &mut self,
+        position: usize,
+        worker: &mut Worker,
+        yardstick: &mut Yardstick<'_>,
+    ) -> Result<(Option<TaskReport>, bool)> {
         let (session, task) = (self.session, &self.tasks[position]);
-        let overlay = |tensor: &Operand, payload: &mut [u8], filled: &mut RangeSet<usize>| self.overlay(position, tensor, payload, filled);
-        let case = Case::new(&session.histories[self.index], task, session.options, self.judged.contains(&position));
-        let mut prepared = match case.and_then(|case| Prepared::new(case, &session.kernels[self.index], &mut worker.shared, &overlay)) {
+        let overlay = |tensor: &Operand, payload: &mut [u8], filled: &mut RangeSet<usize>| {
+            self.overlay(position, tensor, payload, filled)
+        };
+        let case =
+            Case::new(&session.histories[self.index], task, session.options, self.judged.contains(&position));
+        let mut prepared = match case
+            .and_then(|case| Prepared::new(case, &session.kernels[self.index], &mut worker.shared, &overlay))
+        {
             Ok(prepared) => prepared,
             Err(stop) => return Ok((Some(TaskReport::new(self.run, task, stop.ruling()?)), false)),
         };
@@ -153,22 +180,32 @@ impl<'a> Chain<'a> {
         let outcome = worker.run(&[&prepared.job])?.remove(0);
         let (mut report, sources) = prepared.judge(&outcome, worker, &yardstick.standard(task)?, &overlay)?;
         let (case, job) = (&prepared.case, &prepared.job);
-        let bytes = |at: Option<usize>, tensor: &Operand| at.map(|at| worker.shared.get(at, tensor.view.bytes()));
+        let bytes =
+            |at: Option<usize>, tensor: &Operand| at.map(|at| worker.shared.get(at, tensor.view.bytes()));
         let input = |tensor: &Operand| bytes(job.tensors[tensor.slot.index()].input, tensor);
         let result = |tensor: &Operand| bytes(job.tensors[tensor.slot.index()].result, tensor);
         let sources = sources.filter(|_| report.verdict != Verdict::NotReplayable);
 
         if report.verdict.is_bad() && self.shuffled.is_none() && session.options.against.is_none() {
             let changed = |tensor: &&Operand| {
-                let recorded = tensor.before.first().filter(|_| tensor.before.len() == 1).and_then(|it| self.run.digest(it).ok());
+                let recorded = tensor
+                    .before
+                    .first()
+                    .filter(|_| tensor.before.len() == 1)
+                    .and_then(|it| self.run.digest(it).ok());
                 recorded.zip(input(tensor)).is_some_and(|(recorded, fed)| recorded != Digest::of(fed))
             };
             if let Some(fed) = case.tensors.iter().find(changed) {
-                report.add(format_args!("its input in slot {} already differs from the recorded one", fed.slot));
+                report.add(format_args!(
+                    "its input in slot {} already differs from the recorded one",
+                    fed.slot
+                ));
             }
         }
         if session.options.shuffle.is_some() {
-            let digest = |of: &dyn Fn(&Operand) -> Option<Digest>| Digest::of_pieces(case.tensors.iter().filter_map(of));
+            let digest = |of: &dyn Fn(&Operand) -> Option<Digest>| {
+                Digest::of_pieces(case.tensors.iter().filter_map(of))
+            };
             let outputs = sources.is_some().then(|| digest(&|tensor| result(tensor).map(Digest::of)));
             let digests = [Some(digest(&|tensor| input(tensor).map(Digest::of))), outputs];
             self.digests.insert(position, digests);
@@ -177,22 +214,31 @@ impl<'a> Chain<'a> {
                 let mut reads = case.tensors.iter().filter(|tensor| tensor.role.reads());
                 match reads.find_map(|tensor| Some((tensor.slot, *self.turned(position, tensor).first()?))) {
                     Some((slot, writer)) => self.blame(&mut report, case, position, "reads", slot, writer),
-                    None if report.verdict.is_bad() => report.add("its inputs differ because of the order of earlier tasks"),
+                    None if report.verdict.is_bad() => {
+                        report.add("its inputs differ because of the order of earlier tasks")
+                    }
                     None => {}
                 }
             }
         }
         let Some(sources) = sources else { return Ok((Some(report), false)) };
         for (output, payload) in case.tensors.iter().filter_map(|tensor| Some((tensor, result(tensor)?))) {
-            let overtakers: Vec<Use> = self.turned(position, output).into_iter().filter(|it| it.position > position).collect();
-            let theirs = |chain: &Self| -> Vec<_> { overtakers.iter().map(|it| chain.contents(output.identity(), &it.view, None)).collect() };
+            let overtakers: Vec<Use> =
+                self.turned(position, output).into_iter().filter(|it| it.position > position).collect();
+            let theirs = |chain: &Self| -> Vec<_> {
+                overtakers.iter().map(|it| chain.contents(output.identity(), &it.view, None)).collect()
+            };
             let before = theirs(self);
             self.commit(case, output, payload, &sources[output.slot.index()]);
-            let overwritten = overtakers.iter().zip(before.into_iter().zip(theirs(self))).find(|(_, (before, after))| before != after);
+            let overwritten = overtakers
+                .iter()
+                .zip(before.into_iter().zip(theirs(self)))
+                .find(|(_, (before, after))| before != after);
             if let Some((&writer, _)) = overwritten.filter(|_| report.unordered_with.is_none()) {
                 self.blame(&mut report, case, position, "overwrites", output.slot, writer);
             }
-            yardstick.offer(task.id, output, || self.contents(output.identity(), &output.view, Some(payload)))?;
+            yardstick
+                .offer(task.id, output, || self.contents(output.identity(), &output.view, Some(payload)))?;
         }
         Ok((Some(report), true))
     }
@@ -206,9 +252,18 @@ impl<'a> Chain<'a> {
         bytes
     }
 
-    fn blame(&self, report: &mut TaskReport, case: &Case<'_>, position: usize, verb: &str, slot: Slot, writer: Use) {
+    fn blame(
+        &self,
+        report: &mut TaskReport,
+        case: &Case<'_>,
+        position: usize,
+        verb: &str,
+        slot: Slot,
+        writer: Use,
+    ) {
         let other: &Task = &self.tasks[writer.position];
-        let (ran, submitted) = if writer.position < position { ("before", "after") } else { ("after", "before") };
+        let (ran, submitted) =
+            if writer.position < position { ("before", "after") } else { ("after", "before") };
         let mut reason = format!(
             "a dependency is missing: task {} ran {ran} task {} of {}, though it was submitted {submitted} it, and {verb} \
              in slot {slot} what that task writes in slot {}; --shuffle {} repeats this",
@@ -224,7 +279,8 @@ impl<'a> Chain<'a> {
         let lowest = case.tensors.iter().find(|tensor| tensor.role.writes()).map(|tensor| tensor.slot);
         let earlier = report.reason.take().filter(|_| report.verdict.is_bad());
         if !report.verdict.is_bad() {
-            (report.verdict, report.slot) = (Verdict::Differs, if verb == "reads" { lowest } else { Some(slot) });
+            (report.verdict, report.slot) =
+                (Verdict::Differs, if verb == "reads" { lowest } else { Some(slot) });
         }
         report.reason = Some(reason);
         earlier.into_iter().for_each(|earlier| report.add(earlier));
@@ -256,19 +312,27 @@ impl<'a> Chain<'a> {
     fn finish(&mut self, position: usize, has_result: bool) -> Result<()> {
         let records = self.run.records(self.tasks[position].id)?;
         self.gaps.extend((!has_result).then_some(position));
-        for (record, (buffer, view)) in records.iter().filter(|it| it.role.writes()).filter_map(|it| Some((it, located(it)?))) {
+        for (record, (buffer, view)) in
+            records.iter().filter(|it| it.role.writes()).filter_map(|it| Some((it, located(it)?)))
+        {
             if let Some((writers, _)) = &mut self.shuffled {
                 writers.has_run(buffer, Use { position, slot: record.slot, view: *view });
             }
             if !has_result {
                 let store = self.memory.entry(buffer).or_default();
                 match self.run.read(record).ok().filter(|_| record.stage == Stage::After && !record.partial) {
-                    Some(bytes) if bytes.len() as u64 == view.bytes() => store.write(view, &bytes, 0..bytes.len()),
+                    Some(bytes) if bytes.len() as u64 == view.bytes() => {
+                        store.write(view, &bytes, 0..bytes.len())
+                    }
                     _ => store.forget(view),
                 }
             }
         }
-        for (buffer, _) in records.iter().filter_map(located).filter(|(buffer, _)| self.last_use.get(buffer) == Some(&position)) {
+        for (buffer, _) in records
+            .iter()
+            .filter_map(located)
+            .filter(|(buffer, _)| self.last_use.get(buffer) == Some(&position))
+        {
             self.memory.remove(&buffer);
         }
         Ok(())
@@ -284,7 +348,10 @@ impl<'a> Chain<'a> {
             )
         });
         let unplaced = (self.unplaced > 0).then(|| {
-            format!("{place}{} could not be fed forward: the capture lacks their buffers", text::count(self.unplaced, "output"))
+            format!(
+                "{place}{} could not be fed forward: the capture lacks their buffers",
+                text::count(self.unplaced, "output")
+            )
         });
         gaps.into_iter().chain(unplaced).collect()
     }

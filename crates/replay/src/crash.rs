@@ -37,7 +37,10 @@ impl Bench<'_> {
             Outcome::Refused(cause) => return Ok(Ruling::lacking(None, cause)),
             Outcome::Strayed { spot, input: Some(input) } => {
                 let byte = spot.offset - job.tensors[*input].first as i64;
-                let reason = format!("it writes into the input in slot {input}, {} from its first element", text::count(byte as u64, "byte"));
+                let reason = format!(
+                    "it writes into the input in slot {input}, {} from its first element",
+                    text::count(byte as u64, "byte")
+                );
                 Ruling::new(Verdict::Differs, Slot::new(*input as u64), reason)
             }
             Outcome::Strayed { spot, .. } => {
@@ -58,18 +61,29 @@ impl Bench<'_> {
                     (None, Some(addr)) => (None, format!("at address {addr:#x}, near none of its buffers")),
                     (None, None) => (None, "at a misaligned or impossible address".into()),
                 };
-                let ruling = Ruling::new(Verdict::Crashed, slot, format!("{outcome}: a bad {access} {place}"));
-                if job.trials.get(*trial).is_some_and(|trial| trial.front) { ruling.and("found by --strict") } else { ruling }
+                let ruling =
+                    Ruling::new(Verdict::Crashed, slot, format!("{outcome}: a bad {access} {place}"));
+                if job.trials.get(*trial).is_some_and(|trial| trial.front) {
+                    ruling.and("found by --strict")
+                } else {
+                    ruling
+                }
             }
             _ => Ruling::new(Verdict::Crashed, None, outcome.to_string()),
         };
         let repeated = match (case.task.state, outcome) {
-            (TaskState::Faulted { signal: recorded, .. }, Outcome::Signal { signal, .. }) => recorded == *signal,
+            (TaskState::Faulted { signal: recorded, .. }, Outcome::Signal { signal, .. }) => {
+                recorded == *signal
+            }
             (TaskState::Faulted { signal: 0, .. }, Outcome::Panicked(_)) => true,
             (TaskState::Dispatched, _) => ruling.verdict != Verdict::Differs,
             _ => false,
         };
-        if !case.guessed.is_empty() && (!repeated || ruling.slot.is_some_and(|slot| case.guessed.contains(slot)) && case.task.state == TaskState::Dispatched) {
+        if !case.guessed.is_empty()
+            && (!repeated
+                || ruling.slot.is_some_and(|slot| case.guessed.contains(slot))
+                    && case.task.state == TaskState::Dispatched)
+        {
             return Ok(self.lacks_outputs());
         }
         if repeated {
@@ -105,7 +119,9 @@ impl Bench<'_> {
             // If it is a pointer, the fault moves with it.
             let bait = spare_word(24);
             let followed = |outcome| matches!(outcome, Outcome::Signal { fault: Some(Fault { addr: Some(addr), .. }), .. } if addr.abs_diff(bait) < 1 << 36);
-            if suspect && (fault.addr == Some(word) || followed(self.rerun(|job| job.scalars[index] = bait)?.0)) {
+            if suspect
+                && (fault.addr == Some(word) || followed(self.rerun(|job| job.scalars[index] = bait)?.0))
+            {
                 let slot = self.case.scalar_slot(index);
                 let reason = format!(
                     "the scalar in slot {slot} is a device address ({word:#x}), and the capture lacks the memory that it points to"
@@ -123,8 +139,16 @@ impl Bench<'_> {
         }
         let (plain, trapped) = (self.rerun(|_| {})?, self.rerun(|job| job.trap_spare_slots = true)?);
         let slot = match (&plain.0, &trapped.0) {
-            (_, Outcome::Signal { fault: Some(Fault { addr: Some(addr), .. }), .. }) if spare_slot(*addr).is_some() => spare_slot(*addr),
-            (Outcome::Panicked(message), _) if message.contains(" is not a tensor") || message.ends_with(" is not a scalar") => None,
+            (_, Outcome::Signal { fault: Some(Fault { addr: Some(addr), .. }), .. })
+                if spare_slot(*addr).is_some() =>
+            {
+                spare_slot(*addr)
+            }
+            (Outcome::Panicked(message), _)
+                if message.contains(" is not a tensor") || message.ends_with(" is not a scalar") =>
+            {
+                None
+            }
             (Outcome::Returned, _) if plain != trapped && plain == self.rerun(|_| {})? => None,
             (Outcome::Signal { .. }, Outcome::Returned) => None,
             _ => return Ok(None),

@@ -22,11 +22,17 @@ impl Expected {
     /// What `record` holds. With the `result` given, a payload that has its hash is not read.
     pub fn of(run: &Run, record: Option<&Record>, output: &Operand, result: Option<&[u8]>) -> Result<Self> {
         let tensor = record.and_then(Record::tensor);
-        if tensor.is_some_and(|it| (it.view.dtype(), it.view.numel()) != (output.view.dtype(), output.view.numel())) {
+        if tensor.is_some_and(|it| {
+            (it.view.dtype(), it.view.numel()) != (output.view.dtype(), output.view.numel())
+        }) {
             return Ok(Self::Nothing("the record to judge it by has another dtype or size".into()));
         }
         let payload = tensor.map(|tensor| &tensor.payload);
-        if payload.and_then(Payload::digest).zip(result).is_some_and(|(digest, result)| digest == Digest::of(result)) {
+        if payload
+            .and_then(Payload::digest)
+            .zip(result)
+            .is_some_and(|(digest, result)| digest == Digest::of(result))
+        {
             return Ok(Self::Same);
         }
         let mut bytes = match payload {
@@ -54,8 +60,14 @@ impl Expected {
             Self::Nothing(why) => return unchecked(why),
             Self::Fingerprint(print) if print.digest != Digest::of(actual.bytes()) => {
                 return match contradiction(print, rule, actual) {
-                    Some(how) => Ruling::new(Verdict::Differs, Some(slot), format!("slot {slot} does not fit its fingerprint: {how}")),
-                    None => unchecked(&"its hash differs from its fingerprint's, which cannot tell by how much"),
+                    Some(how) => Ruling::new(
+                        Verdict::Differs,
+                        Some(slot),
+                        format!("slot {slot} does not fit its fingerprint: {how}"),
+                    ),
+                    None => {
+                        unchecked(&"its hash differs from its fingerprint's, which cannot tell by how much")
+                    }
                 };
             }
             Self::Same | Self::Fingerprint(_) => actual,
@@ -70,8 +82,10 @@ impl Expected {
         let mut ruling = Ruling::new(verdict, Some(slot), format!("slot {slot}: {comparison}"));
         if !comparison.passed {
             // Patterns are looked for in bytes, so only between tensors of one dtype.
-            let [ours, theirs] = [actual, expected].map(|it| if actual.dtype() == expected.dtype() { it.bytes() } else { &[] });
-            ruling.difference = Some(Difference::of(comparison, actual.dtype(), actual.shape(), ours, theirs, None).into());
+            let [ours, theirs] = [actual, expected]
+                .map(|it| if actual.dtype() == expected.dtype() { it.bytes() } else { &[] });
+            ruling.difference =
+                Some(Difference::of(comparison, actual.dtype(), actual.shape(), ours, theirs, None).into());
         }
         ruling
     }
@@ -87,7 +101,13 @@ fn contradiction(print: &Fingerprint, rule: &Rule, actual: &Array) -> Option<Str
         return None;
     }
     if (stats.nan(), stats.inf()) != (print.nan, print.inf) {
-        return Some(format!("it has {} NaN and {} Inf, not {} and {}", stats.nan(), stats.inf(), print.nan, print.inf));
+        return Some(format!(
+            "it has {} NaN and {} Inf, not {} and {}",
+            stats.nan(),
+            stats.inf(),
+            print.nan,
+            print.inf
+        ));
     }
     let (ours, theirs) = stats.range().zip(print.range)?;
     let [low, high] = [ours, theirs].map(|(min, max)| Array::from_f64(actual.dtype(), &[2], [min, max]).ok());
@@ -97,7 +117,9 @@ fn contradiction(print: &Fingerprint, rule: &Rule, actual: &Array) -> Option<Str
 
 /// Copies the elements that `pick` takes from `from`.
 pub(crate) fn patch(bytes: &mut [u8], from: &[u8], size: usize, pick: impl Fn(usize) -> bool) {
-    for (_, (to, from)) in bytes.chunks_mut(size).zip(from.chunks(size)).enumerate().filter(|&(at, _)| pick(at)) {
+    for (_, (to, from)) in
+        bytes.chunks_mut(size).zip(from.chunks(size)).enumerate().filter(|&(at, _)| pick(at))
+    {
         to.copy_from_slice(from);
     }
 }

@@ -10,9 +10,9 @@ use rangemap::RangeSet;
 use crate::Result;
 use crate::case::{Operand, read_into};
 use crate::expected::{Expected, patch};
-use crate::store::covers;
 use crate::judge::Bench;
 use crate::report::{Ruling, Verdict};
+use crate::store::covers;
 
 /// How one element of an output came about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,10 +28,17 @@ pub(crate) fn sources(output: &Operand, first: &Array, second: &Array) -> Vec<So
         return Vec::new();
     }
     let size = output.view.dtype().size();
-    let poison = |fill: Fill, element: &[u8]| element.iter().all(|&byte| byte == fill.poison(output.slot.index()));
+    let poison =
+        |fill: Fill, element: &[u8]| element.iter().all(|&byte| byte == fill.poison(output.slot.index()));
     let source = |(first, second): (&[u8], &[u8])| match first == second {
         true => Source::Inputs,
-        false if output.role == Role::Output && poison(Fill::default(), first) && poison(Fill::OTHER, second) => Source::Unwritten,
+        false
+            if output.role == Role::Output
+                && poison(Fill::default(), first)
+                && poison(Fill::OTHER, second) =>
+        {
+            Source::Unwritten
+        }
         false => Source::Fill,
     };
     first.bytes().chunks(size).zip(second.bytes().chunks(size)).map(source).collect()
@@ -41,7 +48,12 @@ pub(crate) fn sources(output: &Operand, first: &Array, second: &Array) -> Vec<So
 fn count(output: &Operand, sources: &[Source], which: Source) -> String {
     let first = sources.iter().position(|&source| source == which).unwrap_or(0);
     let count = sources.iter().filter(|&&source| source == which).count();
-    format!("{count} of {} elements of slot {} (first: {})", sources.len(), output.slot, output.position(first as u64))
+    format!(
+        "{count} of {} elements of slot {} (first: {})",
+        sources.len(),
+        output.slot,
+        output.position(first as u64)
+    )
 }
 
 impl Bench<'_> {
@@ -56,7 +68,8 @@ impl Bench<'_> {
     ) -> Result<Ruling> {
         let (case, size) = (self.case, output.view.dtype().size());
         let mut bytes = result.bytes().to_vec();
-        let partial = case.options.partial.iter().any(|target| target.names(case.task, output.slot, case.run.meta()));
+        let partial =
+            case.options.partial.iter().any(|target| target.names(case.task, output.slot, case.run.meta()));
         let mut stale = false;
         if sources.contains(&Source::Unwritten) {
             let (mut held, mut known) = (vec![0; bytes.len()], RangeSet::new());
@@ -66,11 +79,16 @@ impl Bench<'_> {
                 case.history.before(case.task.id, buffer, &output.view, &mut held, &mut known);
             }
             (self.overlay)(output, &mut held, &mut known);
-            for (at, source) in sources.iter_mut().enumerate().filter(|(_, source)| **source == Source::Unwritten) {
+            for (at, source) in
+                sources.iter_mut().enumerate().filter(|(_, source)| **source == Source::Unwritten)
+            {
                 let element = at * size..(at + 1) * size;
                 let wanted = expected.bytes().map(|bytes| &bytes[element.clone()]);
                 let was = Some(&held[element.clone()]).filter(|_| covers(&known, element.clone()));
-                match wanted.filter(|_| partial).or(was.filter(|&was| wanted.is_none_or(|wanted| wanted == was))) {
+                match wanted
+                    .filter(|_| partial)
+                    .or(was.filter(|&was| wanted.is_none_or(|wanted| wanted == was)))
+                {
                     Some(value) => bytes[element].copy_from_slice(value),
                     None if partial => {}
                     None => {
@@ -86,9 +104,12 @@ impl Bench<'_> {
         if let Some(wanted) = expected.bytes() {
             // An element that holds the expected value by chance must not pass for that.
             let unlike: Vec<u8> = wanted.iter().map(|&byte| if byte == 0xff { 0x45 } else { 0xff }).collect();
-            let same: Vec<bool> = bytes.chunks(size).zip(wanted.chunks(size)).map(|(ours, theirs)| ours == theirs).collect();
+            let same: Vec<bool> =
+                bytes.chunks(size).zip(wanted.chunks(size)).map(|(ours, theirs)| ours == theirs).collect();
             let mut spoiled = bytes.clone();
-            patch(&mut spoiled, &unlike, size, |at| sources[at] != Source::Inputs && (same[at] || sources[at] == Source::Fill));
+            patch(&mut spoiled, &unlike, size, |at| {
+                sources[at] != Source::Inputs && (same[at] || sources[at] == Source::Fill)
+            });
             let spoiled = rule_on(&output.array(spoiled)?);
             if !(unwritten || dependent) || spoiled.verdict.is_good() {
                 return Ok(spoiled);
@@ -96,12 +117,24 @@ impl Bench<'_> {
             patch(&mut bytes, wanted, size, |at| sources[at] != Source::Inputs);
             let rest = rule_on(&output.array(bytes)?);
             if rest.verdict == Verdict::Differs {
-                let which = if unwritten { (Source::Unwritten, "are never written") } else { (Source::Fill, "depend on bytes that are no input") };
-                return Ok(rest.and(format_args!("besides, {} {}", count(output, &sources, which.0), which.1)));
+                let which = if unwritten {
+                    (Source::Unwritten, "are never written")
+                } else {
+                    (Source::Fill, "depend on bytes that are no input")
+                };
+                return Ok(rest.and(format_args!(
+                    "besides, {} {}",
+                    count(output, &sources, which.0),
+                    which.1
+                )));
             }
         } else if !(unwritten || dependent) {
             let unknowable = partial && whole.verdict == Verdict::Differs;
-            return Ok(if unknowable { Ruling { verdict: Verdict::Unchecked, ..whole.and("but part of it is left unwritten") } } else { whole });
+            return Ok(if unknowable {
+                Ruling { verdict: Verdict::Unchecked, ..whole.and("but part of it is left unwritten") }
+            } else {
+                whole
+            });
         }
         let mut ruling = Ruling::EXACT;
         if dependent {
@@ -130,7 +163,10 @@ impl Bench<'_> {
         let size = output.view.dtype().size();
         let mut matters = |fill: Fill| {
             let (outcome, results) = self.rerun(|job| job.trials[0].fill = fill)?;
-            let Some(moved) = results[output.slot.index()].as_ref().filter(|_| outcome == Outcome::Returned) else { return Ok(true) };
+            let Some(moved) = results[output.slot.index()].as_ref().filter(|_| outcome == Outcome::Returned)
+            else {
+                return Ok(true);
+            };
             let mut pairs = moved.bytes().chunks(size).zip(result.bytes().chunks(size)).zip(sources);
             Ok::<_, crate::Error>(pairs.any(|((moved, was), &source)| source == Source::Fill && moved != was))
         };
@@ -154,17 +190,26 @@ impl Bench<'_> {
         for outside in [true, false] {
             for region in 0..job.regions.len() {
                 let (slack, gaps) = if outside { (1 << region, 0) } else { (0, 1 << region) };
-                let members = case.tensors.iter().filter(|tensor| job.tensors[tensor.slot.index()].region == region);
+                let members =
+                    case.tensors.iter().filter(|tensor| job.tensors[tensor.slot.index()].region == region);
                 let Some(near) = members.min_by_key(|tensor| !tensor.role.reads()) else { continue };
                 if !matters(Fill { outputs: 0, gaps, slack })? {
                     continue;
                 }
                 let overrun = outside && near.buffer.is_some_and(|buffer| buffer.bytes.is_some());
-                let (what, lack) = if overrun { ("buffer", "") } else { ("view", "; the capture lacks those bytes") };
-                let reason = format!("it reads outside the {what} of slot {}, and {elements} depend on that{lack}", near.slot);
+                let (what, lack) =
+                    if overrun { ("buffer", "") } else { ("view", "; the capture lacks those bytes") };
+                let reason = format!(
+                    "it reads outside the {what} of slot {}, and {elements} depend on that{lack}",
+                    near.slot
+                );
                 return Ok(rule(dump && !overrun, near.slot, reason));
             }
         }
-        Ok(rule(dump, output.slot, format!("{elements} depend on bytes outside its inputs, which the capture lacks")))
+        Ok(rule(
+            dump,
+            output.slot,
+            format!("{elements} depend on bytes outside its inputs, which the capture lacks"),
+        ))
     }
 }

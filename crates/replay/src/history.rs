@@ -30,7 +30,14 @@ impl<'a> History<'a> {
 
     /// Copies into `payload` the bytes that the capture shows, and adds them to `filled`. What cannot
     /// be read shows nothing.
-    pub fn before(&self, task: TaskId, buffer: Identity, view: &View, payload: &mut [u8], filled: &mut RangeSet<usize>) {
+    pub fn before(
+        &self,
+        task: TaskId,
+        buffer: Identity,
+        view: &View,
+        payload: &mut [u8],
+        filled: &mut RangeSet<usize>,
+    ) {
         if let Some(store) = self.rebuild(task, buffer, view) {
             store.read(view, payload, filled);
         }
@@ -52,7 +59,8 @@ impl<'a> History<'a> {
         let (tasks, wanted) = (self.run.tasks().ok()?, view.span());
         let uses = self.uses.get_or_init(|| self.index().unwrap_or_default()).get(&buffer)?;
         let own = tasks.position(task)?;
-        let earlier = uses[..uses.partition_point(|&(position, ..)| position < own)].iter().rev().take(MAX_USES);
+        let earlier =
+            uses[..uses.partition_point(|&(position, ..)| position < own)].iter().rev().take(MAX_USES);
         let meets = |span: &Range<u64>| span.start < wanted.end && wanted.start < span.end;
         let mut relevant = Vec::new();
         for (position, span, dense) in earlier.filter(|(_, span, _)| meets(span)).take(MAX_TASKS) {
@@ -65,11 +73,21 @@ impl<'a> History<'a> {
         let mut store = Store::default();
         for &position in relevant.iter().rev() {
             let mut records = self.run.records(tasks[position].id).ok()?;
-            records.retain(|record| located(record).is_some_and(|(its, view)| its == buffer && meets(&view.span())));
+            records.retain(|record| {
+                located(record).is_some_and(|(its, view)| its == buffer && meets(&view.span()))
+            });
             // A write whose result is not held hides what was there, so its views are forgotten first.
-            let (after, before): (Vec<_>, Vec<_>) = records.iter().partition(|record| record.stage == Stage::After);
-            before.iter().filter(|record| !record.role.writes()).for_each(|record| self.apply(record, &mut store));
-            records.iter().filter(|record| record.role.writes()).filter_map(located).for_each(|(_, view)| store.forget(view));
+            let (after, before): (Vec<_>, Vec<_>) =
+                records.iter().partition(|record| record.stage == Stage::After);
+            before
+                .iter()
+                .filter(|record| !record.role.writes())
+                .for_each(|record| self.apply(record, &mut store));
+            records
+                .iter()
+                .filter(|record| record.role.writes())
+                .filter_map(located)
+                .for_each(|(_, view)| store.forget(view));
             after.iter().filter(|record| !record.partial).for_each(|record| self.apply(record, &mut store));
         }
         Some(store)

@@ -38,22 +38,31 @@ pub(crate) enum Standard<'a> {
 
 impl<'a> Prepared<'a> {
     /// Places the tensors and puts their bytes in `shared`.
-    pub fn new(mut case: Case<'a>, kernels: &'a Resolved, shared: &mut Shared, overlay: Overlay<'_>) -> Result<Self, Stop> {
+    pub fn new(
+        mut case: Case<'a>,
+        kernels: &'a Resolved,
+        shared: &mut Shared,
+        overlay: Overlay<'_>,
+    ) -> Result<Self, Stop> {
         let options = case.options;
         let (lanes, other_lanes) = kernels::lanes(case.task, case.run.meta());
         let on_lanes = kernels.on(lanes);
         let closures = on_lanes.iter().flatten().filter(|kernel| kernel.path().is_none()).count();
         if closures > 0 && closures < lanes.funcs().count() {
-            return Err(Stop::lacking(None, "it mixes a closure, which runs in this process, with a native kernel, which cannot"));
+            return Err(Stop::lacking(
+                None,
+                "it mixes a closure, which runs in this process, with a native kernel, which cannot",
+            ));
         }
         let (regions, mut tensors, steered) = placement::place(&case, lanes)?;
         let mut lacks = Vec::new();
         for (index, argument) in tensors.iter_mut().enumerate() {
             let Operand { slot, role, .. } = case.tensors[index];
- let bytes = argument.view.bytes();
+            let bytes = argument.view.bytes();
             let given = case.tensors[index].given.is_some();
             let mut allocate = || {
-                let refused = |error| format!("no memory for the {} of slot {slot}: {error}", text::size(bytes));
+                let refused =
+                    |error| format!("no memory for the {} of slot {slot}: {error}", text::size(bytes));
                 shared.allocate(bytes).map_err(|error| Stop::lacking(Some(slot), refused(error)))
             };
             argument.result = role.writes().then(&mut allocate).transpose()?;
@@ -75,15 +84,27 @@ impl<'a> Prepared<'a> {
             }
         }
         if !lacks.is_empty() && !options.zero_fill {
-            let reason = format!("the capture lacks the payload of {}; --zero-fill runs it on zeros", lacks.join(", "));
+            let reason = format!(
+                "the capture lacks the payload of {}; --zero-fill runs it on zeros",
+                lacks.join(", ")
+            );
             return Err(Stop::lacking(case.zeroed.iter().next(), reason));
         }
         // The other fill comes last: a kernel that may leave gaps always varies there.
-        let mut trials: Vec<Trial> = (0..options.repeat.max(1)).map(|order| Trial { order, ..Trial::default() }).collect();
+        let mut trials: Vec<Trial> =
+            (0..options.repeat.max(1)).map(|order| Trial { order, ..Trial::default() }).collect();
         trials.extend(options.strict.then_some(Trial { front: true, ..Trial::default() }));
         trials.push(Trial { fill: Fill::OTHER, ..Trial::default() });
         let scalars = case.scalars.iter().map(|(scalar, _)| scalar.bits()).collect();
-        let job = Job { kernels: on_lanes, blocks: case.blocks, regions, tensors, scalars, trap_spare_slots: false, trials };
+        let job = Job {
+            kernels: on_lanes,
+            blocks: case.blocks,
+            regions,
+            tensors,
+            scalars,
+            trap_spare_slots: false,
+            trials,
+        };
         Ok(Self { case, job, kernels, other_lanes, steered })
     }
 
@@ -97,7 +118,8 @@ impl<'a> Prepared<'a> {
         overlay: Overlay<'_>,
     ) -> Result<(TaskReport, Option<Vec<Vec<Source>>>)> {
         let mut rule = |job: &Job, outcome: Option<&Outcome>| {
-            let outcome = outcome.cloned().map_or_else(|| worker.run(&[job]).map(|mut all| all.remove(0)), Ok)?;
+            let outcome =
+                outcome.cloned().map_or_else(|| worker.run(&[job]).map(|mut all| all.remove(0)), Ok)?;
             let mut bench = Bench { case: &self.case, job, worker, standard, overlay, sources: None };
             Ok::<_, crate::Error>((bench.rule(&outcome)?, bench.sources))
         };
@@ -117,7 +139,9 @@ impl<'a> Prepared<'a> {
         if !case.zeroed.is_empty() {
             let zeros = format!("{} ran zero-filled", slots_text(case.zeroed));
             ruling = match ruling.verdict {
-                Verdict::Exact | Verdict::Close => Ruling::new(Verdict::Unchecked, None, zeros + ", and the outputs match even so"),
+                Verdict::Exact | Verdict::Close => {
+                    Ruling::new(Verdict::Unchecked, None, zeros + ", and the outputs match even so")
+                }
                 Verdict::Differs => Ruling { verdict: Verdict::Unchecked, ..ruling.and(zeros) },
                 _ => ruling.and(zeros),
             };
@@ -142,7 +166,8 @@ pub(crate) fn qualified_difference(case: &Case<'_>, mut ruling: Ruling) -> Rulin
     }
     let early = |&id| case.run.task(id).ok().flatten().is_some_and(|task| task.early_dispatch);
     if let Some(producer) = case.task.deps().iter().find(|id| early(id)) {
-        ruling = ruling.and(format_args!("its inputs may have been recorded before task {producer} had written them"));
+        ruling = ruling
+            .and(format_args!("its inputs may have been recorded before task {producer} had written them"));
     }
     let unplaced = case.tensors.len() > 1 && case.tensors.iter().all(|tensor| tensor.buffer.is_none());
     if unplaced && case.run.meta().origin == Origin::Simpler && case.task.deps.is_none() {
@@ -172,11 +197,14 @@ impl Bench<'_> {
         for tensor in job.tensors.iter_mut().filter(|tensor| tensor.result.is_some()) {
             match self.worker.shared.allocate(tensor.view.bytes()) {
                 Ok(at) => tensor.result = Some(at),
-                Err(error) => return Ok((Outcome::Refused(error.to_string()), vec![None; self.job.tensors.len()])),
+                Err(error) => {
+                    return Ok((Outcome::Refused(error.to_string()), vec![None; self.job.tensors.len()]));
+                }
             }
         }
         let outcome = self.worker.run(&[&job])?.remove(0);
-        let results = if outcome == Outcome::Returned { self.results(&job)? } else { vec![None; job.tensors.len()] };
+        let results =
+            if outcome == Outcome::Returned { self.results(&job)? } else { vec![None; job.tensors.len()] };
         self.worker.shared.release(used);
         Ok((outcome, results))
     }
@@ -186,14 +214,18 @@ impl Bench<'_> {
     }
 
     fn results(&self, job: &Job) -> Result<Results> {
-        let result = |tensor: &Operand| Some(tensor.array(self.bytes(job.tensors[tensor.slot.index()].result, tensor)?.to_vec()));
+        let result = |tensor: &Operand| {
+            Some(tensor.array(self.bytes(job.tensors[tensor.slot.index()].result, tensor)?.to_vec()))
+        };
         self.case.tensors.iter().map(|tensor| result(tensor).transpose()).collect()
     }
 
     fn expected(&self, output: &Operand, result: Option<&[u8]>) -> Result<Expected> {
         match self.standard {
             Standard::Recorded => Expected::of(self.case.run, output.after.as_ref(), output, result),
-            Standard::Other(run, records) => Expected::of(run, records.iter().find(|it| it.slot == output.slot), output, result),
+            Standard::Other(run, records) => {
+                Expected::of(run, records.iter().find(|it| it.slot == output.slot), output, result)
+            }
             Standard::None(why) => Ok(Expected::Nothing((*why).into())),
         }
     }
@@ -203,10 +235,15 @@ impl Bench<'_> {
         if matches!(outcome, Outcome::Returned | Outcome::Varied { .. } | Outcome::Strayed { .. }) {
             self.sources = Some(vec![Vec::new(); case.tensors.len()]);
         }
-        let judged: Vec<(&Operand, Rule)> = case.tensors.iter().filter_map(|it| Some((it, case.rule(it)?))).collect();
+        let judged: Vec<(&Operand, Rule)> =
+            case.tensors.iter().filter_map(|it| Some((it, case.rule(it)?))).collect();
         let ruling = match *outcome {
-            Outcome::Returned | Outcome::Varied { .. } if !case.guessed.is_empty() => return Ok(self.lacks_outputs()),
-            Outcome::Returned if judged.is_empty() => Ruling::new(Verdict::Unchecked, None, "it has no output to compare"),
+            Outcome::Returned | Outcome::Varied { .. } if !case.guessed.is_empty() => {
+                return Ok(self.lacks_outputs());
+            }
+            Outcome::Returned if judged.is_empty() => {
+                Ruling::new(Verdict::Unchecked, None, "it has no output to compare")
+            }
             Outcome::Returned if self.all_same(&judged)? => return Ok(Ruling::EXACT),
             Outcome::Returned => self.compare(&judged, &self.results(job)?)?,
             Outcome::Varied { trial, slot, element } => match self.fills(trial)? {
@@ -216,7 +253,11 @@ impl Bench<'_> {
             },
             _ => return self.rule_on_mishap(outcome),
         };
-        Ok(if ruling.verdict == Verdict::Differs { self.lacks_argument(outcome)?.unwrap_or(ruling) } else { ruling })
+        Ok(if ruling.verdict == Verdict::Differs {
+            self.lacks_argument(outcome)?.unwrap_or(ruling)
+        } else {
+            ruling
+        })
     }
 
     /// The usual case, which copies nothing.
@@ -241,7 +282,11 @@ impl Bench<'_> {
             return Ok(None);
         }
         let sources = |(tensor, (first, second)): (_, (&Option<Array>, &Option<Array>))| {
-            first.as_ref().zip(second.as_ref()).map(|(first, second)| fills::sources(tensor, first, second)).unwrap_or_default()
+            first
+                .as_ref()
+                .zip(second.as_ref())
+                .map(|(first, second)| fills::sources(tensor, first, second))
+                .unwrap_or_default()
         };
         self.sources = Some(self.case.tensors.iter().zip(first.iter().zip(&second)).map(sources).collect());
         Ok(Some(first))
@@ -249,14 +294,23 @@ impl Bench<'_> {
 
     /// Results that change though the inputs do not. Blocks that add floats in any order do that, so it
     /// is a finding only if a run breaks the rule, or if the user asked by `--repeat` or `--strict`.
-    fn unsteady(&mut self, trial: usize, output: &Operand, element: u64, judged: &[(&Operand, Rule)]) -> Result<Ruling> {
+    fn unsteady(
+        &mut self,
+        trial: usize,
+        output: &Operand,
+        element: u64,
+        judged: &[(&Operand, Rule)],
+    ) -> Result<Ruling> {
         let (tried, slot) = (self.job.trials[trial], output.slot);
         let when = match tried {
             Trial { front: true, .. } => "when its buffers move (--strict)".into(),
-            Trial { order: 1.., .. } if self.job.blocks > 1 => format!("in run {}, with its blocks in another order", trial + 1),
+            Trial { order: 1.., .. } if self.job.blocks > 1 => {
+                format!("in run {}, with its blocks in another order", trial + 1)
+            }
             _ => "from one run to the next on the same inputs".to_owned(),
         };
-        let reason = format!("it is not deterministic: slot {slot} changes at {} {when}", output.position(element));
+        let reason =
+            format!("it is not deterministic: slot {slot} changes at {} {when}", output.position(element));
         let first = self.compare(judged, &self.results(self.job)?)?;
         if !judged.iter().any(|(judged, _)| judged.slot == slot) {
             return Ok(first);
@@ -264,10 +318,15 @@ impl Bench<'_> {
         if trial + 1 == self.job.trials.len() && first.verdict.is_good() {
             let (outcome, again) = self.rerun(|job| job.trials[0] = tried)?;
             if outcome == Outcome::Returned && self.compare(judged, &again)?.verdict == Verdict::Close {
-                return Ok(Ruling::new(Verdict::Close, Some(slot), reason).and("the runs are within tolerance"));
+                return Ok(
+                    Ruling::new(Verdict::Close, Some(slot), reason).and("the runs are within tolerance")
+                );
             }
         }
-        Ok(Ruling { difference: first.difference.filter(|_| first.slot == Some(slot)), ..Ruling::new(Verdict::Differs, Some(slot), reason) })
+        Ok(Ruling {
+            difference: first.difference.filter(|_| first.slot == Some(slot)),
+            ..Ruling::new(Verdict::Differs, Some(slot), reason)
+        })
     }
 
     /// The gravest ruling among the outputs: of several alike, that on the lowest slot.
@@ -284,9 +343,13 @@ impl Bench<'_> {
                 true => rule_on(result),
                 false => self.rule_on_sources(output, sources, result, &expected, &rule_on)?,
             };
-            if let (Verdict::Close | Verdict::Differs, Expected::Values(recorded)) = (ruling.verdict, &expected) {
+            if let (Verdict::Close | Verdict::Differs, Expected::Values(recorded)) =
+                (ruling.verdict, &expected)
+            {
                 if leeway.is_none() {
-                    leeway = Some(Leeway::of(self.case, results, |words| Ok(self.rerun(|job| job.scalars = words)?.1))?);
+                    leeway = Some(Leeway::of(self.case, results, |words| {
+                        Ok(self.rerun(|job| job.scalars = words)?.1)
+                    })?);
                 }
                 if let Some(Some(leeway)) = &leeway {
                     ruling = leeway.excuse(ruling, &rule_on(&leeway.mend(index, result, recorded)?));

@@ -60,7 +60,8 @@ impl Resolved {
     pub fn differences(&self, meta: &Meta) -> Vec<BuildDifference> {
         let differences = |(&func, kernel): (&FuncId, &Kernel)| {
             let (ours, mut build) = (kernel.build().clone(), Build::default());
-            (build.hash, build.compiler, build.version, build.flags) = (ours.hash, ours.compiler, ours.version, ours.flags);
+            (build.hash, build.compiler, build.version, build.flags) =
+                (ours.hash, ours.compiler, ours.version, ours.flags);
             let recorded = meta.kernels.get(&func)?;
             Some(BuildDifference::of_kernel(func, recorded.name.as_deref(), &recorded.build, &build))
         };

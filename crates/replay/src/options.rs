@@ -73,7 +73,10 @@ impl Default for Options {
 
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Options").field("filter", &self.filter).field("rules", &self.rules).finish_non_exhaustive()
+        f.debug_struct("Options")
+            .field("filter", &self.filter)
+            .field("rules", &self.rules)
+            .finish_non_exhaustive()
     }
 }
 
@@ -139,7 +142,8 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self> {
         let parts = text.rsplit_once(':').filter(|(func, _)| !func.trim().is_empty());
-        let (func, slot) = parts.ok_or_else(|| Error::Usage("expected FUNC:SLOT, such as 3:1 or softmax:1".into()))?;
+        let (func, slot) =
+            parts.ok_or_else(|| Error::Usage("expected FUNC:SLOT, such as 3:1 or softmax:1".into()))?;
         let slot = slot.parse::<Slot>().map_err(|error| Error::Usage(error.to_string()))?;
         Ok(Self { func: func.parse().ok().filter(|_| func.trim() != "*"), slot })
     }
@@ -173,7 +177,8 @@ impl FromStr for Shard {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let parse = |(index, count): (&str, &str)| Self::new(index.trim().parse().ok()?, count.trim().parse().ok()?);
+        let parse =
+            |(index, count): (&str, &str)| Self::new(index.trim().parse().ok()?, count.trim().parse().ok()?);
         let wrong = || Error::Usage("expected I/N with I from 0 to N - 1, such as 0/4".into());
         text.split_once('/').and_then(parse).ok_or_else(wrong)
     }

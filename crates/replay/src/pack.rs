@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use argtape_abi::{Slot, TaskId};
 use argtape_analysis::Lineage;
 use argtape_format::tape::Writer;
-use argtape_format::{Capture, Cause, Coverage, Digest, Filter, Output, Payload, Progress, Run, Task, TaskTable, Value, text};
+use argtape_format::{
+    Capture, Coverage, Digest, Filter, Output, Payload, Progress, Run, Task, TaskTable, Value, text,
+};
 use serde::Serialize;
 
 use crate::history::located;
@@ -66,10 +68,17 @@ impl fmt::Display for Packed {
 }
 
 /// Writes the tasks that `options` pick to a small tape at `path`.
-pub fn pack(capture: &Capture, path: impl AsRef<Path>, options: &PackOptions, progress: &Progress) -> Result<Packed> {
+pub fn pack(
+    capture: &Capture,
+    path: impl AsRef<Path>,
+    options: &PackOptions,
+    progress: &Progress,
+) -> Result<Packed> {
     let path = path.as_ref();
     let (run, tasks) = pick(capture, options, progress)?;
-    let same_file = |source: &Path| path.canonicalize().is_ok_and(|path| source.canonicalize().is_ok_and(|it| it == path));
+    let same_file = |source: &Path| {
+        path.canonicalize().is_ok_and(|path| source.canonicalize().is_ok_and(|it| it == path))
+    };
     if same_file(run.path()) {
         return Err(Error::Usage(format!("{} is the capture itself; choose another file", path.display())));
     }
@@ -81,7 +90,14 @@ pub fn pack(capture: &Capture, path: impl AsRef<Path>, options: &PackOptions, pr
     }
     meta.kernels.retain(|func, _| funcs.contains(func));
     meta.buffers.retain(|named| used.contains(&named.buffer.identity()));
-    meta.notes.push(format!("a pack of {} out of {}", text::count(tasks.len() as u64, "task"), run.summary().counts.tasks));
+    meta.notes.push(format!(
+        "a pack of {} out of {}",
+        text::count(tasks.len() as u64, "task"),
+        run.summary().counts.tasks
+    ));
+    meta.notes.extend(
+        options.blank.iter().map(|target| format!("the payloads of {target} were left out on request")),
+    );
     let mut writer = Writer::create(&output.path(), meta, false)?;
 
     let mut packed = Packed { path: path.to_owned(), tasks: tasks.len() as u64, ..Packed::default() };
@@ -97,7 +113,7 @@ pub fn pack(capture: &Capture, path: impl AsRef<Path>, options: &PackOptions, pr
             let Value::Tensor(tensor) = &mut record.value else { continue };
             unmatched.retain(|target| !names(target));
             if tensor.view.numel() > 0 && options.blank.iter().any(names) {
-                tensor.payload = Payload::Lost(Cause::Blanked);
+                tensor.payload = Payload::None;
                 blanked.extend(digest);
                 packed.blanked += 1;
             } else if tensor.view.numel() > 0 {
@@ -110,7 +126,9 @@ pub fn pack(capture: &Capture, path: impl AsRef<Path>, options: &PackOptions, pr
         progress.advance(1)?;
     }
     if let Some(target) = unmatched.first() {
-        return Err(Error::Usage(format!("--blank {target} names no tensor of the packed tasks, so nothing was written")));
+        return Err(Error::Usage(format!(
+            "--blank {target} names no tensor of the packed tasks, so nothing was written"
+        )));
     }
     writer.close()?;
     packed.bytes = output.path().metadata().map_or(0, |file| file.len());
@@ -132,20 +150,34 @@ fn notes(packed: &Packed, twins: &BTreeSet<&(TaskId, Slot)>) -> Vec<String> {
     }
     if packed.replayable < packed.tasks {
         let lacking = packed.tasks - packed.replayable;
-        notes.push(format!("an argument or an input is missing from {}; --zero-fill stands in for inputs", text::count(lacking, "task")));
+        notes.push(format!(
+            "an argument or an input is missing from {}; --zero-fill stands in for inputs",
+            text::count(lacking, "task")
+        ));
     }
     if packed.damaged > 0 {
-        notes.push(format!("{} could not be read, and went in as damaged", text::count(packed.damaged, "payload")));
+        notes.push(format!(
+            "{} could not be read, and went in as damaged",
+            text::count(packed.damaged, "payload")
+        ));
     }
     notes
 }
 
-fn pick<'a>(capture: &'a Capture, options: &PackOptions, progress: &Progress) -> Result<(&'a Run, TaskTable)> {
+fn pick<'a>(
+    capture: &'a Capture,
+    options: &PackOptions,
+    progress: &Progress,
+) -> Result<(&'a Run, TaskTable)> {
     let filter = &options.filter;
     if filter.tasks.is_empty() {
         return Err(Error::Usage("say which task to pack, with --task".into()));
     }
-    select::require_known(capture, "--blank", options.blank.iter().filter_map(|target| target.func.as_ref()))?;
+    select::require_known(
+        capture,
+        "--blank",
+        options.blank.iter().filter_map(|target| target.func.as_ref()),
+    )?;
     let (mut runs, mut tasks) = (Vec::<(u32, u32)>::new(), HashMap::new());
     filter.for_each(capture, |run, task, _| {
         runs.push((run.rank(), run.dispatch()));
@@ -161,8 +193,10 @@ fn pick<'a>(capture: &'a Capture, options: &PackOptions, progress: &Progress) ->
         let (lineage, table) = (Lineage::of(run, progress)?, run.tasks()?);
         let mut pending: Vec<&Task> = tasks.keys().filter_map(|&id| table.find(id)).collect();
         while let Some(task) = pending.pop() {
-            let reads = run.records(task.id)?.into_iter().filter(|record| record.role.reads() && record.copy == 0);
-            let writers = reads.flat_map(|record| lineage.writers(task.id, record.slot)).map(|writer| writer.task);
+            let reads =
+                run.records(task.id)?.into_iter().filter(|record| record.role.reads() && record.copy == 0);
+            let writers =
+                reads.flat_map(|record| lineage.writers(task.id, record.slot)).map(|writer| writer.task);
             for producer in writers.chain(task.deps().iter().copied()).filter_map(|id| table.find(id)) {
                 pending.extend(tasks.insert(producer.id, producer.clone()).is_none().then_some(producer));
             }

@@ -30,7 +30,11 @@ fn buffer_bytes(tensor: &Operand) -> u64 {
         let elements = if view.numel() == 0 { 0 } else { view.start_offset().saturating_add(reach) };
         elements.saturating_mul(view.dtype().size() as u64)
     };
-    tensor.buffer.and_then(|buffer| buffer.bytes).unwrap_or_else(|| rows(&tensor.view)).max(tensor.view.span().end)
+    tensor
+        .buffer
+        .and_then(|buffer| buffer.bytes)
+        .unwrap_or_else(|| rows(&tensor.view))
+        .max(tensor.view.span().end)
 }
 
 fn recorded(case: &Case<'_>) -> Vec<Spot> {
@@ -38,7 +42,12 @@ fn recorded(case: &Case<'_>) -> Vec<Spot> {
     for (index, tensor) in case.tensors.iter().enumerate() {
         let addr = tensor.buffer.map(|buffer| buffer.addr.0);
         let align = addr.map_or(DEFAULT_ALIGN, |addr| 1 << (addr | MAX_RECORDED_ALIGN).trailing_zeros());
-        let mut spot = Spot { group: index, base: addr.unwrap_or(0).into(), bytes: buffer_bytes(tensor), align: align.max(DEFAULT_ALIGN) };
+        let mut spot = Spot {
+            group: index,
+            base: addr.unwrap_or(0).into(),
+            bytes: buffer_bytes(tensor),
+            align: align.max(DEFAULT_ALIGN),
+        };
         // A size that is only a guess must not join two buffers that merely lie side by side.
         let certain = |tensor: &Operand| {
             let buffer = tensor.buffer?;
@@ -49,7 +58,11 @@ fn recorded(case: &Case<'_>) -> Vec<Spot> {
             let both = certain(tensor).zip(certain(&case.tensors[earlier]));
             if both.is_some_and(|(ours, theirs)| ours.start < theirs.end && theirs.start < ours.end) {
                 let (from, to) = (spot.group, spots[earlier].group);
-                spots.iter_mut().chain([&mut spot]).filter(|it| it.group == from).for_each(|it| it.group = to);
+                spots
+                    .iter_mut()
+                    .chain([&mut spot])
+                    .filter(|it| it.group == from)
+                    .for_each(|it| it.group = to);
             }
         }
         spots.push(spot);
@@ -61,11 +74,15 @@ fn recorded(case: &Case<'_>) -> Vec<Spot> {
 pub(crate) fn place(case: &Case<'_>, lanes: Lanes) -> Result<(Vec<Region>, Vec<Argument>, bool), Stop> {
     for tensor in case.tensors.iter().filter(|tensor| tensor.view.numel() > 0) {
         if tensor.buffer.and_then(|buffer| buffer.bytes).is_some_and(|bytes| bytes < tensor.view.span().end) {
-            return Err(Stop::lacking(Some(tensor.slot), format!("slot {} reaches past its buffer", tensor.slot)));
+            return Err(Stop::lacking(
+                Some(tensor.slot),
+                format!("slot {} reaches past its buffer", tensor.slot),
+            ));
         }
     }
     let mut spots = recorded(case);
-    let steered = case.options.steer.as_deref().map_or(Ok(false), |steer| steer_all(steer, case, lanes, &mut spots))?;
+    let steered =
+        case.options.steer.as_deref().map_or(Ok(false), |steer| steer_all(steer, case, lanes, &mut spots))?;
     let mut groups: Vec<(usize, i128)> = Vec::new();
     let (mut regions, mut arguments) = (Vec::new(), Vec::new());
     for (spot, tensor) in spots.iter().zip(&case.tensors) {
@@ -74,38 +91,61 @@ pub(crate) fn place(case: &Case<'_>, lanes: Lanes) -> Result<(Vec<Region>, Vec<A
             let start = members().map(|it| it.base).min().unwrap_or(0);
             let bytes = members().map(|it| it.base + i128::from(it.bytes)).max().unwrap_or(0) - start;
             if bytes > MAX_REGION_BYTES.into() {
-                return Err(Stop::lacking(Some(tensor.slot), format!("no memory for slot {}: its buffer is over 4 TiB", tensor.slot)));
+                return Err(Stop::lacking(
+                    Some(tensor.slot),
+                    format!("no memory for slot {}: its buffer is over 4 TiB", tensor.slot),
+                ));
             }
             let align = members().map(|it| it.align).max().unwrap_or(DEFAULT_ALIGN);
             groups.push((spot.group, start));
-            regions.push(Region { bytes: bytes as u64, align, offset: start.rem_euclid(align.into()) as u64 });
+            regions.push(Region {
+                bytes: bytes as u64,
+                align,
+                offset: start.rem_euclid(align.into()) as u64,
+            });
         }
         let region = groups.iter().position(|&(group, _)| group == spot.group).unwrap_or(0);
         let first = (spot.base - groups[region].1) as u64 + tensor.view.span().start;
-        arguments.push(Argument { view: tensor.view, buffer_bytes: spot.bytes, region, first, input: None, rank: 0, result: None });
+        arguments.push(Argument {
+            view: tensor.view,
+            buffer_bytes: spot.bytes,
+            region,
+            first,
+            input: None,
+            rank: 0,
+            result: None,
+        });
     }
     Ok((regions, arguments, steered))
 }
 
 /// A request's offset is that of the view's first element, and moves all that shares its buffer.
 fn steer_all(steer: &dyn Steer, case: &Case<'_>, lanes: Lanes, spots: &mut [Spot]) -> Result<bool, Stop> {
-    let first = |spots: &[Spot], index: usize| spots[index].base + i128::from(case.tensors[index].view.span().start);
+    let first =
+        |spots: &[Spot], index: usize| spots[index].base + i128::from(case.tensors[index].view.span().start);
     let (mut steered, mut aliases) = (false, Vec::new());
     for (index, tensor) in case.tensors.iter().enumerate() {
         let (spot, slot) = (spots[index], tensor.slot);
         let impossible = |why| Error::Usage(format!("task {} slot {slot}: {why}", case.task.id));
         let mut site = Site::argument(Point::Placement, case.task.id, lanes, slot);
-        let named = case.run.meta().buffers.iter().find(|named| Some(named.buffer.identity()) == tensor.identity());
+        let named =
+            case.run.meta().buffers.iter().find(|named| Some(named.buffer.identity()) == tensor.identity());
         site.buffer = named.map(|named| named.name.as_str());
         let mut asked = Request::new(spot.bytes, spot.align);
         asked.offset = first(spots, index).rem_euclid(spot.align.into()) as u64;
         let mut request = asked;
         steer.request(&site, &mut request);
         if !request.align.is_power_of_two() || request.align > MAX_STEERED_ALIGN {
-            return Err(impossible(Impossible("asked for an alignment that is not a power of two up to 1 GiB")).into());
+            return Err(impossible(Impossible(
+                "asked for an alignment that is not a power of two up to 1 GiB",
+            ))
+            .into());
         }
         if request.alias.is_some_and(|other| other == slot || other.index() >= spots.len()) {
-            return Err(impossible(Impossible("asked to alias a slot that is not another tensor of the task")).into());
+            return Err(impossible(Impossible(
+                "asked to alias a slot that is not another tensor of the task",
+            ))
+            .into());
         }
         let served = match request.bytes.max(request.offset) > MAX_REGION_BYTES {
             true => Outcome::Refused,
@@ -114,7 +154,11 @@ fn steer_all(steer: &dyn Steer, case: &Case<'_>, lanes: Lanes, spots: &mut [Spot
         let mut outcome = served;
         steer.outcome(&site, &request, &mut outcome);
         let Outcome::Granted { addr, bytes } = outcome.check(served).map_err(impossible)? else {
-            let cause = if served == outcome { "its buffer is over 4 TiB" } else { "a steering hook refused it (injected)" };
+            let cause = if served == outcome {
+                "its buffer is over 4 TiB"
+            } else {
+                "a steering hook refused it (injected)"
+            };
             return Err(Stop::lacking(Some(slot), format!("no memory for slot {slot}: {cause}")));
         };
         if bytes < tensor.view.span().end && tensor.view.numel() > 0 {

@@ -87,9 +87,16 @@ impl<F: FnMut(&Inputs<'_>) -> Outputs> Reference for F {
 /// The reference is called on this thread, and one task is in memory at a time. A task whose
 /// reference fails is `not-replayable`, with [`TaskReport::reference_failed`] set. Of `options`, the
 /// filter, the rules, `overrides`, `shard` and `slowest` apply.
-pub fn verify(capture: &Capture, reference: &mut dyn Reference, options: &Options, progress: &Progress) -> Result<Report> {
+pub fn verify(
+    capture: &Capture,
+    reference: &mut dyn Reference,
+    options: &Options,
+    progress: &Progress,
+) -> Result<Report> {
     if options.chains() {
-        return Err(Error::Usage("a reference judges each task from its recorded inputs; only kernels can be chained".into()));
+        return Err(Error::Usage(
+            "a reference judges each task from its recorded inputs; only kernels can be chained".into(),
+        ));
     }
     let mut report = Report::default();
     let missing = |run: usize, task: &Task| match reference.covers(task, capture.runs()[run].meta()) {
@@ -101,7 +108,8 @@ pub fn verify(capture: &Capture, reference: &mut dyn Reference, options: &Option
     progress.expect(selection.picked.len() as u64);
     for &at in &selection.picked {
         let ((run, task), mut failed) = (selection.get(at), false);
-        let ruling = Case::new(&histories[at.0], task, options, true).and_then(|case| judge(case, reference, &mut failed));
+        let ruling = Case::new(&histories[at.0], task, options, true)
+            .and_then(|case| judge(case, reference, &mut failed));
         let task = TaskReport::new(run, task, ruling.or_else(Stop::ruling)?);
         report.tasks.push(TaskReport { reference_failed: failed, ..task });
         progress.advance(1)?;
@@ -111,7 +119,10 @@ pub fn verify(capture: &Capture, reference: &mut dyn Reference, options: &Option
 
 fn gather<'a>(case: &mut Case<'a>) -> Result<Inputs<'a>, Stop> {
     if !case.guessed.is_empty() {
-        return Err(Stop::lacking(None, format!("the capture lacks {}: the task never completed", slots_text(case.guessed))));
+        return Err(Stop::lacking(
+            None,
+            format!("the capture lacks {}: the task never completed", slots_text(case.guessed)),
+        ));
     }
     if case.tensors.iter().map(|tensor| tensor.view.bytes()).sum::<u64>() > MAX_TASK_BYTES {
         return Err(Stop::lacking(None, "its tensors take more than 16 GiB"));
@@ -125,7 +136,10 @@ fn gather<'a>(case: &mut Case<'a>) -> Result<Inputs<'a>, Stop> {
         }
         let mut bytes = vec![0; view.bytes() as usize];
         if let Err(why) = case.read_input(index, &mut bytes)? {
-            return Err(Stop::lacking(Some(slot), format!("the capture lacks the payload of slot {slot} ({why})")));
+            return Err(Stop::lacking(
+                Some(slot),
+                format!("the capture lacks the payload of slot {slot} ({why})"),
+            ));
         }
         let array = case.tensors[index].array(bytes)?;
         arguments.push(if role.writes() { Argument::Inout(array) } else { Argument::Input(array) });
@@ -135,18 +149,29 @@ fn gather<'a>(case: &mut Case<'a>) -> Result<Inputs<'a>, Stop> {
 }
 
 /// The reference's answer by tensor, each in its slot's shape.
-fn ask(case: &Case<'_>, reference: &mut dyn Reference, inputs: &Inputs<'_>) -> Result<Vec<Option<Array>>, String> {
+fn ask(
+    case: &Case<'_>,
+    reference: &mut dyn Reference,
+    inputs: &Inputs<'_>,
+) -> Result<Vec<Option<Array>>, String> {
     let mut answers = vec![None; case.tensors.len()];
-    for (slot, array) in reference.compute(inputs).map_err(|error| format!("the reference failed: {error}"))? {
+    for (slot, array) in
+        reference.compute(inputs).map_err(|error| format!("the reference failed: {error}"))?
+    {
         let output = case.tensors.get(slot).filter(|tensor| tensor.role.writes());
-        let output = output.ok_or_else(|| format!("the reference returned slot {slot}, which is not an output"))?;
+        let output =
+            output.ok_or_else(|| format!("the reference returned slot {slot}, which is not an output"))?;
         let shape = value_shape(output.view.dtype(), &output.shape());
         let theirs = value_shape(array.dtype(), array.shape());
-        let [ours, given] = [&shape, &theirs].map(|shape| shape.iter().copied().filter(|&len| len != 1).collect::<Vec<_>>());
-        let flat = ours.len().min(given.len()) <= 1 && ours.iter().product::<u64>() == given.iter().product::<u64>();
-        let wrong = || format!("the reference returned shape {theirs:?} for slot {slot}, whose shape is {shape:?}");
+        let [ours, given] =
+            [&shape, &theirs].map(|shape| shape.iter().copied().filter(|&len| len != 1).collect::<Vec<_>>());
+        let flat =
+            ours.len().min(given.len()) <= 1 && ours.iter().product::<u64>() == given.iter().product::<u64>();
+        let wrong =
+            || format!("the reference returned shape {theirs:?} for slot {slot}, whose shape is {shape:?}");
         let shape = if array.dtype() == output.view.dtype() { output.shape() } else { shape.clone() };
-        let reshaped = Array::new(array.dtype(), &shape, array.into_bytes()).ok().filter(|_| ours == given || flat);
+        let reshaped =
+            Array::new(array.dtype(), &shape, array.into_bytes()).ok().filter(|_| ours == given || flat);
         answers[slot] = Some(reshaped.ok_or_else(wrong)?);
     }
     Ok(answers)
@@ -154,29 +179,44 @@ fn ask(case: &Case<'_>, reference: &mut dyn Reference, inputs: &Inputs<'_>) -> R
 
 fn judge(mut case: Case<'_>, reference: &mut dyn Reference, failed: &mut bool) -> Result<Ruling, Stop> {
     let mut inputs = gather(&mut case)?;
-    let answers = ask(&case, reference, &inputs).inspect_err(|_| *failed = true).map_err(|why| Stop::lacking(None, why))?;
+    let answers = ask(&case, reference, &inputs)
+        .inspect_err(|_| *failed = true)
+        .map_err(|why| Stop::lacking(None, why))?;
     let recorded = |tensor: &Operand| Expected::of(case.run, tensor.after.as_ref(), tensor, None);
     let (mut worst, mut leeway) = (None::<Ruling>, None);
     for (output, answer) in case.tensors.iter().zip(&answers) {
         let Some((rule, answer)) = case.rule(output).zip(answer.as_ref()) else { continue };
-        let other = |slot: Slot| match case.tensors.get(slot.index()).filter(|it| it.role.writes()).map(recorded).transpose()? {
+        let other = |slot: Slot| match case
+            .tensors
+            .get(slot.index())
+            .filter(|it| it.role.writes())
+            .map(recorded)
+            .transpose()?
+        {
             Some(Expected::Values(array)) => Ok::<_, Error>(Some(array)),
             _ => Ok(inputs.tensor(slot.index()).cloned()),
         };
         let other = rule.other_slot().map(other).transpose()?.flatten();
         let ruling = match recorded(output)? {
             Expected::Values(actual) => {
-                let rule_on = |answer: Array| Expected::Values(answer).rule_on(output, &rule, &actual, other.as_ref());
+                let rule_on =
+                    |answer: Array| Expected::Values(answer).rule_on(output, &rule, &actual, other.as_ref());
                 let ruling = rule_on(answer.clone());
                 if leeway.is_none() && matches!(ruling.verdict, Verdict::Close | Verdict::Differs) {
                     leeway = Some(Leeway::of(&case, &answers, |words| {
-                        let scalars = case.scalars.iter().zip(words).map(|((scalar, _), word)| Scalar::from_bits(scalar.dtype(), word));
+                        let scalars = case
+                            .scalars
+                            .iter()
+                            .zip(words)
+                            .map(|((scalar, _), word)| Scalar::from_bits(scalar.dtype(), word));
                         inputs.arguments.splice(case.tensors.len().., scalars.map(Argument::Scalar));
                         Ok(ask(&case, reference, &inputs).unwrap_or_default())
                     })?);
                 }
                 match &leeway {
-                    Some(Some(leeway)) => leeway.excuse(ruling, &rule_on(leeway.mend(output.slot.index(), answer, &actual)?)),
+                    Some(Some(leeway)) => {
+                        leeway.excuse(ruling, &rule_on(leeway.mend(output.slot.index(), answer, &actual)?))
+                    }
                     _ => ruling,
                 }
             }

@@ -45,7 +45,11 @@ impl Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&if *self == Self::NotReplayable { "not-replayable".into() } else { format!("{self:?}").to_lowercase() })
+        f.pad(&if *self == Self::NotReplayable {
+            "not-replayable".into()
+        } else {
+            format!("{self:?}").to_lowercase()
+        })
     }
 }
 
@@ -71,7 +75,8 @@ impl Ruling {
 
     /// Adds a clause to the reason.
     pub fn and(mut self, more: impl fmt::Display) -> Self {
-        self.reason = Some(self.reason.map_or_else(|| more.to_string(), |reason| format!("{reason}; {more}")));
+        self.reason =
+            Some(self.reason.map_or_else(|| more.to_string(), |reason| format!("{reason}; {more}")));
         self
     }
 
@@ -188,7 +193,9 @@ impl Report {
                 run.map(|run| run.meta().describe(task.func)).unwrap_or_default()
             });
         }
-        self.first_bad = self.bad().next().map(|it| FirstBad { place: it.place, task: it.task, func: it.func, slot: it.slot });
+        let first = self.tasks.iter().find(|task| task.verdict.is_bad());
+        self.first_bad =
+            first.map(|it| FirstBad { place: it.place, task: it.task, func: it.func, slot: it.slot });
         self
     }
 
@@ -237,15 +244,23 @@ impl Report {
             None if self.none_ran() => writeln!(f, "No task could run."),
             None if good == 0 => writeln!(f, "Nothing could be compared, so nothing has passed."),
             None if self.passed() => writeln!(f, "No bad task: {} passed.", text::count(good, "task")),
-            None => writeln!(f, "No bad task among the {good} of {} that could be checked.", self.tasks.len()),
+            None => {
+                writeln!(f, "No bad task among the {good} of {} that could be checked.", self.tasks.len())
+            }
         }
     }
 
     /// Tasks with the same kernels, verdict and reason share a line.
-    fn list<'a>(&self, f: &mut fmt::Formatter<'_>, tasks: impl Iterator<Item = &'a TaskReport>) -> fmt::Result {
+    fn list<'a>(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        tasks: impl Iterator<Item = &'a TaskReport>,
+    ) -> fmt::Result {
         let (mut groups, mut unlisted) = (Vec::<(&TaskReport, u64)>::new(), 0);
         for task in tasks {
-            let alike = |seen: &TaskReport| (seen.func, seen.verdict, &seen.reason) == (task.func, task.verdict, &task.reason);
+            let alike = |seen: &TaskReport| {
+                (seen.func, seen.verdict, &seen.reason) == (task.func, task.verdict, &task.reason)
+            };
             match groups.iter().position(|(seen, _)| !task.verdict.is_bad() && alike(seen)) {
                 Some(group) => groups[group].1 += 1,
                 None if groups.len() < MAX_LISTED => groups.push((task, 0)),
@@ -254,7 +269,13 @@ impl Report {
         }
         for (task, others) in groups {
             let others = if others > 0 { format!(" and {others} more") } else { String::new() };
-            write!(f, "\n  {}: {}{others}: {}", task.verdict, self.name(task), task.reason.as_deref().unwrap_or(""))?;
+            write!(
+                f,
+                "\n  {}: {}{others}: {}",
+                task.verdict,
+                self.name(task),
+                task.reason.as_deref().unwrap_or("")
+            )?;
         }
         if unlisted > 0 { write!(f, "\n  and {unlisted} more, which --json lists") } else { Ok(()) }
     }
@@ -265,7 +286,11 @@ impl fmt::Display for Report {
         self.headline(f)?;
         write!(f, "{}", text::count(self.tasks.len() as u64, "task"))?;
         if !self.counts.is_empty() {
-            write!(f, ": {}", text::list(self.counts.iter().map(|(verdict, n)| format!("{n} {verdict}")), 8))?;
+            write!(
+                f,
+                ": {}",
+                text::list(self.counts.iter().map(|(verdict, n)| format!("{n} {verdict}")), 8)
+            )?;
         }
         if self.skipped > 0 {
             let funcs = text::list(&self.missing_kernels, 12);

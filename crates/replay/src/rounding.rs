@@ -45,7 +45,9 @@ impl Leeway {
     ) -> Result<Option<Self>> {
         let words: Vec<u64> = case.scalars.iter().map(|(scalar, _)| scalar.bits()).collect();
         let mut leeway = Self { reach: vec![Vec::new(); computed.len()], culprits: Vec::new() };
-        for (index, _) in case.scalars.iter().enumerate().filter(|(_, (_, precision))| *precision == Precision::SixDigits) {
+        for (index, _) in
+            case.scalars.iter().enumerate().filter(|(_, (_, precision))| *precision == Precision::SixDigits)
+        {
             let (word, value) = (words[index], f32::from_bits(words[index] as u32));
             // A double near 1 with this low half; and the ends, or another NaN.
             let mut tries = vec![(word | 0x3ff1_2345 << 32, false)];
@@ -58,7 +60,11 @@ impl Leeway {
                 let mut words = words.clone();
                 words[index] = tried;
                 for ((reach, base), moved) in leeway.reach.iter_mut().zip(computed).zip(compute(words)?) {
-                    let Some((base, moved)) = base.as_ref().zip(moved.as_ref()).filter(|(base, moved)| base != &moved) else { continue };
+                    let Some((base, moved)) =
+                        base.as_ref().zip(moved.as_ref()).filter(|(base, moved)| base != moved)
+                    else {
+                        continue;
+                    };
                     matters = true;
                     reach.resize(base.values().count(), 0.0);
                     for (reach, (base, moved)) in reach.iter_mut().zip(base.values().zip(moved.values())) {
@@ -66,7 +72,13 @@ impl Leeway {
                             Some((base, moved)) => base.abs_diff(moved) as f64,
                             None => (base.to_f64() - moved.to_f64()).abs(),
                         };
-                        *reach += if base == moved { 0.0 } else if bounded && !step.is_nan() { step } else { f64::INFINITY };
+                        *reach += if base == moved {
+                            0.0
+                        } else if bounded && !step.is_nan() {
+                            step
+                        } else {
+                            f64::INFINITY
+                        };
                     }
                 }
             }
@@ -82,7 +94,11 @@ impl Leeway {
         if dtype != DType::Fp4E2M1 {
             let (ours, theirs) = (values(computed), values(recorded));
             // Twice the reach, since results are rounded too.
-            let explained = |at: usize| reach.get(at).is_some_and(|&reach| reach.is_infinite() || (ours[at] - theirs[at]).abs() <= 2.0 * reach);
+            let explained = |at: usize| {
+                reach
+                    .get(at)
+                    .is_some_and(|&reach| reach.is_infinite() || (ours[at] - theirs[at]).abs() <= 2.0 * reach)
+            };
             crate::expected::patch(&mut bytes, recorded.cast(dtype)?.bytes(), dtype.size(), explained);
         }
         Ok(Array::new(dtype, computed.shape(), bytes)?)

@@ -33,7 +33,11 @@ impl<'a> Selection<'a> {
                 _ if !filter.allows_run(run) => Arc::default(),
                 // Loading every task of a large capture is slow.
                 ids if !ids.is_empty() && !options.chains() => {
-                    let found = ids.iter().collect::<BTreeSet<_>>().into_iter().filter_map(|&id| run.task(id).transpose());
+                    let found = ids
+                        .iter()
+                        .collect::<BTreeSet<_>>()
+                        .into_iter()
+                        .filter_map(|&id| run.task(id).transpose());
                     Arc::new(TaskTable::new(found.collect::<Result<_, _>>()?))
                 }
                 _ => run.tasks()?,
@@ -49,18 +53,22 @@ impl<'a> Selection<'a> {
             report.missing_kernels.extend(funcs);
         }
         if let Some(count) = options.slowest.filter(|_| !picked.is_empty()) {
-            let duration = |&at: &(usize, usize)| selection.get(at).1.timing.as_ref().map(|timing| timing.duration());
+            let duration =
+                |&at: &(usize, usize)| selection.get(at).1.timing.as_ref().map(|timing| timing.duration());
             picked.retain(|at| duration(at).is_some());
             if picked.is_empty() {
                 let path = capture.path().display();
-                return Err(Error::Usage(format!("--slowest needs times, and {path} has none; record with --runtime-profiling")));
+                return Err(Error::Usage(format!(
+                    "--slowest needs times, and {path} has none; record with --runtime-profiling"
+                )));
             }
             picked.sort_by_cached_key(|at| Reverse(duration(at)));
             picked.truncate(count);
             picked.sort_unstable();
         }
         let share = |all: &[(usize, usize)]| -> Vec<_> {
-            let held = all.iter().enumerate().filter(|&(nth, _)| options.shard.is_none_or(|shard| shard.holds(nth)));
+            let held =
+                all.iter().enumerate().filter(|&(nth, _)| options.shard.is_none_or(|shard| shard.holds(nth)));
             held.map(|(_, &at)| at).collect()
         };
         selection.picked = share(&picked);
@@ -88,7 +96,11 @@ fn check(capture: &Capture, options: &Options) -> Result<()> {
 }
 
 /// Fails, saying what exists, if `flag` names a kernel that the capture does not have.
-pub(crate) fn require_known<'a>(capture: &Capture, flag: &str, funcs: impl Iterator<Item = &'a KernelRef>) -> Result<()> {
+pub(crate) fn require_known<'a>(
+    capture: &Capture,
+    flag: &str,
+    funcs: impl Iterator<Item = &'a KernelRef>,
+) -> Result<()> {
     let mut filter = Filter::default();
     filter.funcs.extend(funcs.cloned());
     filter.require_match(capture).map_err(|error| Error::Usage(format!("{flag}: {error}")))

@@ -39,10 +39,16 @@ pub(crate) struct Session<'a> {
 ///
 /// Tasks whose kernels are not given are skipped and counted. Native kernels run in worker
 /// processes, which need nothing of the calling program; closures run on threads of this one.
-pub fn replay(capture: &Capture, kernels: &Kernels, options: &Options, progress: &Progress) -> Result<Report> {
+pub fn replay(
+    capture: &Capture,
+    kernels: &Kernels,
+    options: &Options,
+    progress: &Progress,
+) -> Result<Report> {
     let mut report = Report::default();
     let session = Session::new(capture, kernels, options, progress, &mut report)?;
-    let done = if options.chains() { chain::run(&session, &mut report) } else { session.run_all(&mut report) };
+    let done =
+        if options.chains() { chain::run(&session, &mut report) } else { session.run_all(&mut report) };
     progress.advance(0)?;
     done.map(|()| report.summed_up(capture.runs()))
 }
@@ -52,39 +58,79 @@ pub fn debug(capture: &Capture, kernels: &Kernels, options: &Options) -> Result<
     let progress = Progress::default();
     let session = Session::new(capture, kernels, options, &progress, &mut Report::default())?;
     let at = match session.selection.picked[..] {
-        _ if options.chains() => return Err(Error::Usage("--gdb starts one task from its recorded inputs, not a chain".into())),
+        _ if options.chains() => {
+            return Err(Error::Usage("--gdb starts one task from its recorded inputs, not a chain".into()));
+        }
         [only] => only,
-        [] => return Err(Error::Usage("--gdb needs the task's kernel; give it with --kernel ID=PATH".into())),
-        ref many => return Err(Error::Usage(format!("--gdb starts one task, and {} match; pick one with --task", many.len()))),
+        [] => {
+            return Err(Error::Usage("--gdb needs the task's kernel; give it with --kernel ID=PATH".into()));
+        }
+        ref many => {
+            return Err(Error::Usage(format!(
+                "--gdb starts one task, and {} match; pick one with --task",
+                many.len()
+            )));
+        }
     };
     let (task, mut worker) = (session.selection.get(at).1, session.worker()?);
     let case = Case::new(&session.histories[at.0], task, options, true);
-    match case.and_then(|case| Prepared::new(case, &session.kernels[at.0], &mut worker.shared, &|_, _, _| {})) {
+    match case.and_then(|case| Prepared::new(case, &session.kernels[at.0], &mut worker.shared, &|_, _, _| {}))
+    {
         Ok(Prepared { job, .. }) => Ok(worker.debug(&Job { trials: vec![Default::default()], ..job })?),
-        Err(stop) => Err(Error::Usage(format!("task {} cannot run: {}", task.id, stop.ruling()?.reason.unwrap_or_default()))),
+        Err(stop) => Err(Error::Usage(format!(
+            "task {} cannot run: {}",
+            task.id,
+            stop.ruling()?.reason.unwrap_or_default()
+        ))),
     }
 }
 
 impl<'a> Session<'a> {
-    fn new(capture: &'a Capture, given: &Kernels, options: &'a Options, progress: &'a Progress, report: &mut Report) -> Result<Self> {
+    fn new(
+        capture: &'a Capture,
+        given: &Kernels,
+        options: &'a Options,
+        progress: &'a Progress,
+        report: &mut Report,
+    ) -> Result<Self> {
         if options.repeat > MAX_REPEAT {
             return Err(Error::Usage(format!("--repeat is at most {MAX_REPEAT}")));
         }
         let funcs = || given.0.iter().map(|(func, _)| func);
-        select::require_known(capture, "--kernel", funcs().filter(|func| matches!(func, KernelRef::Name(_))))?;
+        select::require_known(
+            capture,
+            "--kernel",
+            funcs().filter(|func| matches!(func, KernelRef::Name(_))),
+        )?;
         let unused: Vec<_> = funcs().filter(|func| sources::funcs_named(func, capture).is_empty()).collect();
         if !unused.is_empty() {
             report.notes.push(format!("no task runs func {}", argtape_format::text::list(unused, 12)));
         }
         let kernels: Vec<Resolved> = capture.runs().iter().map(|run| given.resolve(run.meta())).collect();
-        let missing = |run: usize, task: &Task| -> Vec<FuncId> { task.funcs().filter(|&func| !kernels[run].has(func)).collect() };
+        let missing = |run: usize, task: &Task| -> Vec<FuncId> {
+            task.funcs().filter(|&func| !kernels[run].has(func)).collect()
+        };
         let selection = Selection::new(capture, options, report, missing)?;
-        for (run, kernels) in capture.runs().iter().zip(&kernels).filter(|(run, _)| options.filter.allows_run(run)) {
-            let new: Vec<_> = kernels.differences(run.meta()).into_iter().filter(|it| !report.builds.contains(it)).collect();
+        for (run, kernels) in
+            capture.runs().iter().zip(&kernels).filter(|(run, _)| options.filter.allows_run(run))
+        {
+            let new: Vec<_> = kernels
+                .differences(run.meta())
+                .into_iter()
+                .filter(|it| !report.builds.contains(it))
+                .collect();
             report.builds.extend(new);
         }
         let histories = capture.runs().iter().map(History::new).collect();
-        Ok(Self { selection, kernels, histories, options, progress, failed: Arc::default(), large_task: Mutex::new(()) })
+        Ok(Self {
+            selection,
+            kernels,
+            histories,
+            options,
+            progress,
+            failed: Arc::default(),
+            large_task: Mutex::new(()),
+        })
     }
 
     pub fn worker(&self) -> Result<Worker> {
@@ -97,12 +143,18 @@ impl<'a> Session<'a> {
         self.progress.expect(picked.len() as u64);
         let cores = || thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_JOBS);
         // Hooks count decisions, so they must see them in one order.
-        let jobs = if self.options.steer.is_some() { 1 } else { self.options.jobs.unwrap_or_else(cores).clamp(1, 256) };
+        let jobs = if self.options.steer.is_some() {
+            1
+        } else {
+            self.options.jobs.unwrap_or_else(cores).clamp(1, 256)
+        };
         let shares: Vec<_> = picked.chunks((picked.len() / (8 * jobs)).clamp(1, MAX_BATCH_TASKS)).collect();
         let (next, first_error) = (AtomicUsize::new(0), Mutex::new(None));
         let work = |done: &mut Vec<_>| {
             let mut worker = self.worker()?;
-            while let Some(share) = shares.get(next.fetch_add(1, Relaxed)).filter(|_| !self.failed.load(Relaxed)) {
+            while let Some(share) =
+                shares.get(next.fetch_add(1, Relaxed)).filter(|_| !self.failed.load(Relaxed))
+            {
                 self.run_share(share, &mut worker, done)?;
             }
             Ok(())
@@ -118,7 +170,9 @@ impl<'a> Session<'a> {
             };
             let others: Vec<_> = (1..jobs.min(shares.len())).map(|_| scope.spawn(thread)).collect();
             let own = thread();
-            let joined = others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            let joined = others
+                .into_iter()
+                .flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             own.into_iter().chain(joined).collect()
         });
         done.sort_unstable_by_key(|&(at, _)| at);
@@ -126,14 +180,20 @@ impl<'a> Session<'a> {
         first_error.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
     }
 
-    fn run_share(&self, share: &[(usize, usize)], worker: &mut Worker, done: &mut Vec<((usize, usize), TaskReport)>) -> Result<()> {
+    fn run_share(
+        &self,
+        share: &[(usize, usize)],
+        worker: &mut Worker,
+        done: &mut Vec<((usize, usize), TaskReport)>,
+    ) -> Result<()> {
         let mut rest = share.iter().copied().peekable();
         while rest.peek().is_some() {
             let (mut batch, mut turn, before) = (Vec::new(), None, done.len());
             while let Some(at) = rest.next_if(|_| worker.shared.used() < BATCH_BYTES && turn.is_none()) {
                 let ((run, task), used) = (self.selection.get(at), worker.shared.used());
                 let prepared = Case::new(&self.histories[at.0], task, self.options, true).and_then(|case| {
-                    let large = case.tensors.iter().map(|tensor| tensor.view.bytes()).sum::<u64>() > LARGE_TASK_BYTES;
+                    let large =
+                        case.tensors.iter().map(|tensor| tensor.view.bytes()).sum::<u64>() > LARGE_TASK_BYTES;
                     turn = large.then(|| self.large_task.lock());
                     Prepared::new(case, &self.kernels[at.0], &mut worker.shared, &|_, _, _| {})
                 });
@@ -145,7 +205,8 @@ impl<'a> Session<'a> {
                     }
                 }
             }
-            let outcomes = worker.run(&batch.iter().map(|(_, prepared)| &prepared.job).collect::<Vec<_>>())?;
+            let outcomes =
+                worker.run(&batch.iter().map(|(_, prepared)| &prepared.job).collect::<Vec<_>>())?;
             for ((at, prepared), outcome) in batch.iter().zip(&outcomes) {
                 done.push((*at, prepared.judge(outcome, worker, &Standard::Recorded, &|_, _, _| {})?.0));
             }

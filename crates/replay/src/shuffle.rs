@@ -13,7 +13,9 @@ use crate::{Error, Result};
 pub(crate) fn order(run: &Run, tasks: &TaskTable, seed: u64) -> Result<Vec<usize>> {
     let path = run.path().display();
     if tasks.iter().any(|task| task.deps.is_none()) {
-        return Err(Error::Usage(format!("--shuffle needs the dependencies, and {path} has none (a dump keeps them in deps.json)")));
+        return Err(Error::Usage(format!(
+            "--shuffle needs the dependencies, and {path} has none (a dump keeps them in deps.json)"
+        )));
     }
     let (mut waits, mut followers) = (vec![0; tasks.len()], vec![Vec::new(); tasks.len()]);
     for (position, task) in tasks.iter().enumerate() {
@@ -105,7 +107,11 @@ impl Writers {
             let earlier = users.waiting.first().filter(|&&(theirs, _)| theirs < position);
             let later = users.done.last().filter(|&&(theirs, _)| theirs > position);
             if earlier.or(later).is_some() && overlap(view, theirs) {
-                turned.extend(earlier.into_iter().chain(later).map(|&(position, slot)| Use { position, slot, view: *theirs }));
+                turned.extend(earlier.into_iter().chain(later).map(|&(position, slot)| Use {
+                    position,
+                    slot,
+                    view: *theirs,
+                }));
             }
         }
         turned.sort_by_key(|it| (it.position, it.slot));

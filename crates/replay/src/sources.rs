@@ -29,10 +29,13 @@ impl Kernels {
         toolchain: &Toolchain,
     ) -> Result<()> {
         let path = path.as_ref();
-        let callable = if path.is_dir() { Some(path.join(CALLABLE)).filter(|file| file.is_file()) } else { None };
+        let callable =
+            if path.is_dir() { Some(path.join(CALLABLE)).filter(|file| file.is_file()) } else { None };
         let callable = callable.or_else(|| is_callable(path).then(|| path.to_owned()));
         if let Some(file) = &callable {
-            Kernel::open_callable(file, toolchain)?.into_iter().for_each(|(func, kernel)| self.insert(func, kernel));
+            Kernel::open_callable(file, toolchain)?
+                .into_iter()
+                .for_each(|(func, kernel)| self.insert(func, kernel));
         }
         let mut files = match &callable {
             _ if path.is_dir() => in_folder(path, capture)?,
@@ -40,7 +43,8 @@ impl Kernels {
             None => in_scene(path)?,
         };
         if files.is_empty() && callable.is_none() {
-            let reason = "no file there is named by a func id or a kernel of the capture, as 3.c or softmax.so is";
+            let reason =
+                "no file there is named by a func id or a kernel of the capture, as 3.c or softmax.so is";
             return Err(FileError::invalid(path, reason).into());
         }
         files.retain(|(func, _)| {
@@ -67,7 +71,8 @@ pub(crate) fn funcs_named(func: &KernelRef, capture: &Capture) -> BTreeSet<FuncI
 /// The file has no magic number, but starts with small 32-bit numbers, as no text does.
 fn is_callable(path: &Path) -> bool {
     let mut start = [0; 4];
-    let binary = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start[1..] == [0; 3];
+    let binary =
+        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start[1..] == [0; 3];
     path.is_file() && (binary || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("bin")))
 }
 
@@ -79,12 +84,18 @@ fn in_folder(folder: &Path, capture: &Capture) -> Result<Vec<(KernelRef, PathBuf
         let stem = stem.to_string_lossy().into_owned();
         let bare = ["func_", "func", "kernel_", "lib"].iter().find_map(|prefix| stem.strip_prefix(prefix));
         let numbered = stem.split(['_', '-']).next().filter(|start| start.parse::<FuncId>().is_ok());
-        let readings = [Some(&*stem), bare, numbered].into_iter().flatten().filter_map(|name| name.parse().ok());
-        for func in readings.map(|func| funcs_named(&func, capture)).find(|ids| !ids.is_empty()).unwrap_or_default() {
+        let readings =
+            [Some(&*stem), bare, numbered].into_iter().flatten().filter_map(|name| name.parse().ok());
+        for func in
+            readings.map(|func| funcs_named(&func, capture)).find(|ids| !ids.is_empty()).unwrap_or_default()
+        {
             if let Some(other) = found.insert(func, file.clone()) {
                 let mut both = [other, file].map(|file| text::name(&file.display().to_string()));
                 both.sort();
-                let reason = format!("both {} and {} stand for func {func}; keep one, or use --kernel", both[0], both[1]);
+                let reason = format!(
+                    "both {} and {} stand for func {func}; keep one, or use --kernel",
+                    both[0], both[1]
+                );
                 return Err(FileError::invalid(folder, reason).into());
             }
         }
@@ -98,9 +109,11 @@ fn in_scene(path: &Path) -> Result<Vec<(KernelRef, PathBuf)>> {
     if Kernel::is_kernel_file(path) {
         return Err(invalid("this is one kernel; say which with --kernel ID=PATH".into()).into());
     }
-    let (mut bytes, too_large) = (Vec::new(), || invalid(format!("a scene is at most {}", text::size(MAX_SCENE_BYTES))));
+    let (mut bytes, too_large) =
+        (Vec::new(), || invalid(format!("a scene is at most {}", text::size(MAX_SCENE_BYTES))));
     if file.metadata().is_ok_and(|found| found.len() > MAX_SCENE_BYTES)
-        || file.take(MAX_SCENE_BYTES + 1).read_to_end(&mut bytes).map_err(FileError::io(path))? as u64 > MAX_SCENE_BYTES
+        || file.take(MAX_SCENE_BYTES + 1).read_to_end(&mut bytes).map_err(FileError::io(path))? as u64
+            > MAX_SCENE_BYTES
     {
         return Err(too_large().into());
     }
@@ -113,9 +126,13 @@ fn in_scene(path: &Path) -> Result<Vec<(KernelRef, PathBuf)>> {
     let tables = tables.ok_or_else(|| invalid("it has no [[kernel]] table".into()))?;
     let kernel = |(index, table): (usize, &Value)| {
         let wrong = |what: &str| invalid(format!("[[kernel]] number {}: {what}", index + 1));
-        let word = |name| key(table, name).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        let word = |name| {
+            key(table, name).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        };
         let func = match (word("id"), word("name")) {
-            (Some(id), _) => KernelRef::Id(id.parse().map_err(|error| wrong(&format!("id = {id}: {error}")))?),
+            (Some(id), _) => {
+                KernelRef::Id(id.parse().map_err(|error| wrong(&format!("id = {id}: {error}")))?)
+            }
             (None, name) => KernelRef::Name(name.ok_or_else(|| wrong("it has no id"))?),
         };
         let source = word("source").ok_or_else(|| wrong("it has no source"))?;

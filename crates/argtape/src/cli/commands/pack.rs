@@ -1,11 +1,59 @@
 //! `argtape pack`.
 
-use crate::cli::{Console, Outcome};
+use std::path::PathBuf;
 
-/// Not built yet
+use argtape_format::text;
+
+use crate::TaskId;
+use crate::cli::{Console, Exit, Outcome};
+use crate::replay::{self, PackOptions, Target};
+
+/// Cut a capture down to one task, as a small tape to send to someone
+///
+/// Payloads are raw memory: an uninitialised buffer can hold anything that the process read before.
+/// Leave such a payload out with --blank.
 #[derive(Debug, clap::Args)]
-pub(in crate::cli) struct Args {}
+#[command(after_help = "Examples:
+  argtape pack run.tape --task 0x19 -o softmax.tape
+  argtape pack outputs/run --task 0x19 --producers --blank 3:6 -o softmax.tape")]
+pub(in crate::cli) struct Args {
+    /// A tape, a simpler dump, or a folder of ranks
+    capture: PathBuf,
+    /// The task, in decimal or 0x hex; repeatable
+    #[arg(long, value_name = "ID", value_delimiter = ',', required = true)]
+    task: Vec<TaskId>,
+    /// The tape to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Also pack the task's ancestors
+    #[arg(long)]
+    producers: bool,
+    /// Leave out the payloads of this slot of this kernel (an id, a name or *); repeatable
+    #[arg(long, value_name = "FUNC:SLOT", value_delimiter = ',')]
+    blank: Vec<Target>,
+    /// The task's rank, in a folder of ranks
+    #[arg(long, value_name = "N")]
+    rank: Option<u32>,
+    /// Which of that rank's runs
+    #[arg(long, value_name = "K")]
+    dispatch: Option<u32>,
+    /// Replace an existing file
+    #[arg(long)]
+    force: bool,
+}
 
-pub(super) fn run(_args: Args, _console: &mut Console) -> Outcome {
-    Err(crate::Error::Usage("`pack` is not built yet".into()).into())
+pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
+    let capture = console.open(&args.capture)?;
+    let mut options = PackOptions::default();
+    options.filter.tasks = args.task;
+    options.filter.ranks.extend(args.rank);
+    options.filter.dispatches.extend(args.dispatch);
+    options.producers = args.producers;
+    options.blank = args.blank;
+    options.force = args.force;
+    let packed = console
+        .with_progress("packing", |progress| replay::pack(&capture, &args.output, &options, progress))?;
+    console.print(&packed)?;
+    console.next(format_args!("info {}", text::shell_word(args.output.display())))?;
+    Ok(Exit::found_if(packed.damaged > 0))
 }

@@ -1,11 +1,185 @@
 //! `argtape replay`.
 
-use crate::cli::{Console, Outcome};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
-/// Not built yet
+use argtape_format::{KernelRef, text};
+
+use crate::analysis::Mapping;
+use crate::cli::comparison::ComparisonFlags;
+use crate::cli::filters::Filters;
+use crate::cli::{Console, Exit, Outcome};
+use crate::kernel::{Kernel, Toolchain};
+use crate::replay::{self, Kernels, Options, Override, Report, Shard, Target};
+use crate::{Capture, Slot, steer};
+
+/// Run recorded tasks again on this CPU, and name the first that goes wrong
+///
+/// Each task gets its recorded inputs, at their real strides and offsets and between guard pages, and
+/// a verdict: exact, close, differs, crashed, timeout, unchecked (nothing to compare to) or
+/// not-replayable (the capture lacks something). What a kernel prints goes to standard error.
 #[derive(Debug, clap::Args)]
-pub(in crate::cli) struct Args {}
+#[command(after_help = "Examples:
+  argtape replay run.tape --kernels scene.toml
+  argtape replay outputs/run --kernels build/cache/kernels/HASH/callable.bin
+  argtape replay run.tape --kernel softmax=softmax.c --strict --repeat 4
+  argtape replay run.tape --kernel 1=softmax.c --task 0x19 --gdb
+  argtape replay bad.tape --kernels fixed/ --chain --against good.tape
 
-pub(super) fn run(_args: Args, _console: &mut Console) -> Outcome {
-    Err(crate::Error::Usage("`replay` is not built yet".into()).into())
+Exit codes: 0 no bad task; 1 a task differs, crashed or timed out; 2 no task could run.")]
+pub(in crate::cli) struct Args {
+    /// A tape, a simpler dump, or a folder of ranks
+    capture: PathBuf,
+    /// The .so, .c or .cpp for a func id or a kernel's name; repeatable, and wins over --kernels
+    #[arg(long, value_name = "ID=PATH", value_parser = kernel, required_unless_present = "kernels")]
+    kernel: Vec<(KernelRef, PathBuf)>,
+    /// A scene, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
+    #[arg(long, value_name = "FILE|DIR")]
+    kernels: Vec<PathBuf>,
+    /// Compiler flags, after -O2 -g -ffp-contract=off; CC and CXX name the compilers
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
+    cflags: Vec<String>,
+    /// This output may rightly be left partly unwritten; repeatable
+    #[arg(long, value_name = "FUNC:SLOT", value_delimiter = ',')]
+    partial: Vec<Target>,
+    /// Override a scalar, or a tensor with SLOT=@file.npy; repeatable
+    #[arg(long, value_name = "SLOT=VALUE", value_parser = argument)]
+    set_arg: Vec<(Slot, Override)>,
+    /// Run with zeros for inputs that were not captured; the verdict is then unchecked at best
+    #[arg(long)]
+    zero_fill: bool,
+    /// Also run with each buffer's start against a guard page, to catch reads before it
+    #[arg(long)]
+    strict: bool,
+    /// Run each task N times, its blocks in another order each time, and require the same bits
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+    /// Feed replayed outputs to later tasks, instead of the recorded ones
+    #[arg(long)]
+    chain: bool,
+    /// Judge the chain by another run, or by golden tensors; implies --chain
+    #[arg(long, value_name = "CAPTURE|GOLDENS")]
+    against: Option<PathBuf>,
+    /// The slot that a golden stands for; repeatable
+    #[arg(long, value_name = "NAME=TASK:SLOT", requires = "against")]
+    map: Vec<Mapping>,
+    /// Chain in another order that the dependencies allow, to find a missing one
+    #[arg(long, value_name = "SEED")]
+    shuffle: Option<u64>,
+    /// Replay one share of the tasks, I from 0
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Replay the N tasks that took longest in the recorded run
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    slowest: Option<u32>,
+    /// The time that one task may take
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    timeout: Duration,
+    /// How many tasks run at once [default: one a core, up to 8]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    jobs: Option<u16>,
+    /// A file of rules that change where tensors are placed
+    #[arg(long, value_name = "RULES")]
+    steer: Option<PathBuf>,
+    /// Start one task under gdb, stopped at its kernel
+    #[arg(long, conflicts_with = "json")]
+    gdb: bool,
+    #[command(flatten)]
+    comparison: ComparisonFlags,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+fn kernel(text: &str) -> Result<(KernelRef, PathBuf), &'static str> {
+    let parts = text.split_once('=').filter(|(func, path)| !func.trim().is_empty() && !path.is_empty());
+    let (func, path) = parts.ok_or("expected ID=PATH, such as 1=softmax.c")?;
+    let Ok(func) = func.parse();
+    Ok((func, path.into()))
+}
+
+fn argument(text: &str) -> Result<(Slot, Override), String> {
+    let (slot, value) = text.split_once('=').ok_or("expected SLOT=VALUE, such as 4=0.5 or 0=@x.npy")?;
+    let slot = slot.parse::<Slot>().map_err(|error| error.to_string())?;
+    Ok((slot, value.strip_prefix('@').map_or_else(|| Override::scalar(value), replay::tensor_file)))
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
+}
+
+impl Args {
+    fn load_kernels(&self, capture: &Capture) -> crate::Result<Kernels> {
+        let toolchain =
+            self.cflags.iter().try_fold(Toolchain::default(), |all, flags| all.with_flags(flags))?;
+        let given: Vec<KernelRef> = self.kernel.iter().map(|(func, _)| func.clone()).collect();
+        let mut kernels = Kernels::new();
+        for path in &self.kernels {
+            kernels.add_from(path, capture, &given, &toolchain)?;
+        }
+        for (func, path) in &self.kernel {
+            kernels.insert(func, Kernel::open_with(path, &toolchain)?);
+        }
+        Ok(kernels)
+    }
+
+    /// The flags that rebuild a task as this replay did, each after a space.
+    fn setup_flags(&self) -> String {
+        let lists = self.kernels.iter().map(|path| ("kernels", path.display().to_string()));
+        let single = self.kernel.iter().map(|(func, path)| ("kernel", format!("{func}={}", path.display())));
+        let cflags = self.cflags.iter().map(|flags| ("cflags", flags.clone()));
+        let steer = self.steer.iter().map(|path| ("steer", path.display().to_string()));
+        let flags = lists.chain(single).chain(cflags).chain(steer);
+        let flags = flags.map(|(flag, value)| format!(" --{flag} {}", text::shell_word(value)));
+        flags.chain(self.zero_fill.then(|| " --zero-fill".into())).collect()
+    }
+}
+
+pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
+    let capture = console.open(&args.capture)?;
+    let mut options = Options::default();
+    options.rules = args.comparison.rules()?;
+    let rules = args.steer.as_ref().map(steer::open).transpose()?.map(Arc::new);
+    options.steer = rules.clone().map(|rules| rules as _);
+    let (kernels, setup) = (args.load_kernels(&capture)?, args.setup_flags());
+    options.against = args.against.map(|path| replay::against(path, args.map)).transpose()?;
+    options.filter = args.filters.into();
+    options.partial = args.partial;
+    options.overrides = args.set_arg.into_iter().collect();
+    options.zero_fill = args.zero_fill;
+    options.strict = args.strict;
+    options.repeat = args.repeat;
+    options.chain = args.chain;
+    options.shuffle = args.shuffle;
+    options.shard = args.shard;
+    options.slowest = args.slowest.map(|count| count as usize);
+    options.timeout = args.timeout;
+    options.jobs = args.jobs.map(usize::from);
+    if args.gdb {
+        return Ok(if replay::debug(&capture, &kernels, &options)?.success() {
+            Exit::Clean
+        } else {
+            Exit::Failed
+        });
+    }
+
+    let mut report = console
+        .with_progress("replaying", |progress| replay::replay(&capture, &kernels, &options, progress))?;
+    let unfired = rules.map(|rules| rules.unfired()).unwrap_or_default();
+    unfired.iter().for_each(|rule| console.warn(rule));
+    report.notes.extend(unfired.into_iter().filter(|_| console.is_json()));
+    console.print(&report)?;
+    let chained = options.chain || options.against.is_some() || options.shuffle.is_some();
+    console.next(next(&report, &text::shell_word(args.capture.display()), &setup, chained))?;
+    Ok(if report.none_ran() { Exit::Failed } else { Exit::found_if(report.first_bad.is_some()) })
+}
+
+fn next(report: &Report, capture: &str, setup: &str, chained: bool) -> String {
+    match &report.first_bad {
+        Some(bad) if chained => format!("show {capture} --task {:#x}{}", bad.task.0, bad.place.flags()),
+        Some(bad) => format!("replay {capture}{setup} --task {:#x}{} --gdb", bad.task.0, bad.place.flags()),
+        None if report.passed() => format!("check {capture}"),
+        None => format!("info {capture}"),
+    }
 }
