@@ -97,11 +97,7 @@ impl<'a> Yardstick<'a> {
             Self::Goldens(..) => Standard::None("no golden stands for it"),
             Self::Run(run, partners) => match partners.get(&task.id) {
                 None => Standard::None("the other run has no such task"),
-                Some(&partner) => {
-                    let mut records = run.records(partner)?;
-                    records.retain(|record| record.stage == Stage::After && !record.partial);
-                    Standard::Other(run, records)
-                }
+                Some(&partner) => Standard::Other(run, run.records(partner)?),
             },
         })
     }

@@ -22,26 +22,29 @@ pub(crate) enum Source {
     Fill,
 }
 
-/// By element, given the output after a run on each fill. Empty if the two are equal.
-pub(crate) fn sources(output: &Operand, first: &Array, second: &Array) -> Vec<Source> {
-    if first == second {
+/// The fills that tell sources apart.
+pub(crate) fn probes() -> [Fill; 3] {
+    [Fill::default(), Fill::OTHER, Fill { zero_outputs: true, ..Fill::default() }]
+}
+
+/// By element, given the output after a run on each of the [`probes`]. Empty if they are all equal.
+pub(crate) fn sources(output: &Operand, results: [&Array; 3]) -> Vec<Source> {
+    if results.iter().all(|&result| result == results[0]) {
         return Vec::new();
     }
     let size = output.view.dtype().size();
-    let poison =
-        |fill: Fill, element: &[u8]| element.iter().all(|&byte| byte == fill.poison(output.slot.index()));
-    let source = |(first, second): (&[u8], &[u8])| match first == second {
-        true => Source::Inputs,
-        false
-            if output.role == Role::Output
-                && poison(Fill::default(), first)
-                && poison(Fill::OTHER, second) =>
-        {
-            Source::Unwritten
+    let poisons = probes().map(|fill| fill.poison(output.slot.index()));
+    let source = |at: usize| {
+        let element = results.map(|result| &result.bytes()[at * size..][..size]);
+        let untouched =
+            element.iter().zip(poisons).all(|(bytes, poison)| bytes.iter().all(|&byte| byte == poison));
+        match element.iter().all(|&bytes| bytes == element[0]) {
+            true => Source::Inputs,
+            false if untouched && output.role == Role::Output => Source::Unwritten,
+            false => Source::Fill,
         }
-        false => Source::Fill,
     };
-    first.bytes().chunks(size).zip(second.bytes().chunks(size)).map(source).collect()
+    (0..output.view.numel() as usize).map(source).collect()
 }
 
 /// `4 of 32 elements of slot 1 (first: [0, 7])`.
@@ -140,7 +143,8 @@ impl Bench<'_> {
         if dependent {
             ruling = self.rule_on_dependence(output, &sources, result)?;
         }
-        if unwritten {
+        // Adding zero to what is there looks like leaving it.
+        if unwritten && !(ruling.verdict == Verdict::NotReplayable && ruling.slot == Some(output.slot)) {
             let func = case.task.funcs().next().unwrap_or_default();
             let why = match stale {
                 true => "and what they held before is not the recorded result".to_owned(),
@@ -193,7 +197,7 @@ impl Bench<'_> {
                 let members =
                     case.tensors.iter().filter(|tensor| job.tensors[tensor.slot.index()].region == region);
                 let Some(near) = members.min_by_key(|tensor| !tensor.role.reads()) else { continue };
-                if !matters(Fill { outputs: 0, gaps, slack })? {
+                if !matters(Fill { gaps, slack, ..Fill::default() })? {
                     continue;
                 }
                 let overrun = outside && near.buffer.is_some_and(|buffer| buffer.bytes.is_some());

@@ -1,13 +1,13 @@
 //! From a task's arguments to a job, and from the job's outcome to a ruling.
 
-use argtape_abi::{Lanes, Slot};
+use argtape_abi::{Lanes, Slot, Stage};
 use argtape_format::{Origin, Record, Run, TaskState, text};
 use argtape_kernel::worker::{Fill, Job, Outcome, Shared, Trial, Worker};
 use argtape_numeric::{Array, Rule};
 use rangemap::RangeSet;
 
 use crate::case::{Case, Operand, Stop, slots_text};
-use crate::expected::Expected;
+use crate::expected::{Expected, patch};
 use crate::fills::{self, Source};
 use crate::kernels::{self, Resolved};
 use crate::report::{Ruling, TaskReport, Verdict};
@@ -224,7 +224,23 @@ impl Bench<'_> {
         match self.standard {
             Standard::Recorded => Expected::of(self.case.run, output.after.as_ref(), output, result),
             Standard::Other(run, records) => {
-                Expected::of(run, records.iter().find(|it| it.slot == output.slot), output, result)
+                let at = |stage| {
+                    records.iter().find(|it| (it.slot, it.stage) == (output.slot, stage) && !it.partial)
+                };
+                let expected = Expected::of(run, at(Stage::After), output, result)?;
+                let placed = &self.job.tensors[output.slot.index()];
+                let ours = self.bytes(placed.input, output).zip(self.bytes(placed.result, output));
+                let (Some(after), Some((fed, made))) = (expected.bytes(), ours) else { return Ok(expected) };
+                let Expected::Values(before) = Expected::of(run, at(Stage::Before), output, None)? else {
+                    return Ok(expected);
+                };
+                // What both runs left as it was is not this task's work, and may be uninitialised.
+                let (size, mut bytes) = (output.view.dtype().size(), after.to_vec());
+                let kept = |one: &[u8], other: &[u8], at: usize| {
+                    one[at * size..][..size] == other[at * size..][..size]
+                };
+                patch(&mut bytes, made, size, |at| kept(fed, made, at) && kept(before.bytes(), after, at));
+                Ok(Expected::Values(output.array(bytes)?))
             }
             Standard::None(why) => Ok(Expected::Nothing((*why).into())),
         }
@@ -281,14 +297,15 @@ impl Bench<'_> {
         if outcome != Outcome::Returned || second == first || self.rerun(|_| {})?.1 != first {
             return Ok(None);
         }
-        let sources = |(tensor, (first, second)): (_, (&Option<Array>, &Option<Array>))| {
-            first
-                .as_ref()
-                .zip(second.as_ref())
-                .map(|(first, second)| fills::sources(tensor, first, second))
-                .unwrap_or_default()
-        };
-        self.sources = Some(self.case.tensors.iter().zip(first.iter().zip(&second)).map(sources).collect());
+        let third = self.rerun(|job| job.trials[0].fill = fills::probes()[2])?.1;
+        let sources =
+            |tensor: &Operand| match [&first, &second, &third].map(|run| run[tensor.slot.index()].as_ref()) {
+                [Some(first), Some(second), third] => {
+                    fills::sources(tensor, [first, second, third.unwrap_or(first)])
+                }
+                _ => Vec::new(),
+            };
+        self.sources = Some(self.case.tensors.iter().map(sources).collect());
         Ok(Some(first))
     }
 

@@ -89,15 +89,21 @@ pub struct Fill {
     pub gaps: u32,
     /// By region: the bytes between it and its guards.
     pub slack: u32,
+    /// Pure outputs start as zeros instead, which absorb nothing that is added to them.
+    pub zero_outputs: bool,
 }
 
 impl Fill {
     /// Differs from the default in every byte.
-    pub const OTHER: Self = Self { outputs: u32::MAX, gaps: u32::MAX, slack: u32::MAX };
+    pub const OTHER: Self = Self { outputs: u32::MAX, gaps: u32::MAX, slack: u32::MAX, zero_outputs: false };
 
     /// The byte that the output in `slot` starts with.
     pub fn poison(self, slot: usize) -> u8 {
-        if self.outputs >> slot & 1 == 1 { 0x45 } else { 0xff }
+        match self.outputs >> slot & 1 {
+            _ if self.zero_outputs => 0,
+            1 => 0x45,
+            _ => 0xff,
+        }
     }
 
     /// The bytes in a region's gaps, and in its slack.
