@@ -4,6 +4,8 @@ mod integrity;
 mod nan;
 mod race;
 mod scan;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 
@@ -136,6 +138,8 @@ struct Subject<'a> {
     run: &'a Run,
     lineage: &'a Lineage,
     scan: &'a Scan,
+    /// Other ranks may write into this one's memory, and no record shows it.
+    has_peers: bool,
     progress: &'a Progress,
 }
 
@@ -215,7 +219,9 @@ pub fn check(capture: &Capture, filter: &Filter, progress: &Progress) -> Result<
         let (counts, raced) = Default::default();
         let carriers = vec![None; lineage.task_count()];
         let mut findings = Findings { check: &mut check, run, filter, counts, raced, carriers };
-        let subject = Subject { run, lineage: &lineage, scan: &scan, progress };
+        let has_peers =
+            run.meta().ranks > Some(1) || capture.runs().iter().any(|other| other.rank() != run.rank());
+        let subject = Subject { run, lineage: &lineage, scan: &scan, has_peers, progress };
         PASSES.iter().try_for_each(|pass| pass(&subject, &mut findings))?;
         for ((kind, _), seen) in findings.counts.clone().into_iter().filter(|&(_, seen)| seen > MAX_LISTED) {
             findings.note(Kind::Info, format!("{} more of kind {kind} are not listed", seen - MAX_LISTED));

@@ -3,6 +3,8 @@
 mod causes;
 mod golden;
 mod slots;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::collections::{BTreeMap, HashSet};
@@ -40,7 +42,7 @@ pub enum Verdict {
     Equal,
     /// The runs differ.
     Differs,
-    /// No difference was seen, but damaged bytes could hide one.
+    /// No difference was seen, but a capture is damaged or incomplete, which could hide one.
     Damaged,
     /// No tensor could be compared.
     #[default]
@@ -181,7 +183,7 @@ pub fn diff(a: &Capture, b: &Capture, options: &DiffOptions, progress: &Progress
             if !summary.complete || summary.lost.any() || damaged {
                 diff.notes.push(format!("{path} is incomplete, lossy or damaged; argtape check says how"));
             }
-            diff.damaged |= damaged;
+            diff.damaged |= damaged || !summary.complete;
         }
     }
     diff.settle(roots);

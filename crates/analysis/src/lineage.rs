@@ -3,6 +3,8 @@
 mod atoms;
 mod bytes;
 mod content;
+#[cfg(test)]
+mod tests;
 mod writers;
 
 use std::collections::HashMap;

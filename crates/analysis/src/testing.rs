@@ -1,7 +1,163 @@
 //! Small programs, run on the spot, for the tests of this crate.
 
+use std::collections::HashMap;
+
+use argtape_abi::{DType, DeviceAddr, FuncId, Role, Scalar, Slot, Stage, TaskId, View};
+use argtape_format::{
+    Buffer, Capture, Digest, Fingerprint, Kernels, MemorySource, Origin, Payload, Record, Run, Task,
+    TaskState, Tensor,
+};
+use argtape_numeric::Stats;
 use proptest::test_runner::{Config, RngSeed};
 
 pub(crate) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() }
+}
+
+/// A role, a buffer's number and a float32 view of it.
+pub(crate) type Arg = (Role, u64, View);
+
+pub(crate) fn view(offset: u64, shape: &[u32], strides: &[u32]) -> View {
+    View::new(DType::Float32, shape, strides, offset).unwrap()
+}
+
+/// The first eight elements of a buffer.
+pub(crate) fn input(buffer: u64) -> Arg {
+    (Role::Input, buffer, view(0, &[8], &[1]))
+}
+
+pub(crate) fn output(buffer: u64) -> Arg {
+    (Role::Output, buffer, view(0, &[8], &[1]))
+}
+
+pub(crate) fn inout(buffer: u64) -> Arg {
+    (Role::Inout, buffer, view(0, &[8], &[1]))
+}
+
+/// What a capture keeps of a payload.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Keep {
+    #[default]
+    Bytes,
+    Fingerprint,
+    Nothing,
+    Damage,
+}
+
+/// Runs tasks on memory of its own, and records them. Buffers start with values that depend on their
+/// number alone.
+#[derive(Default)]
+pub(crate) struct Program {
+    /// Added to every id and address.
+    pub(crate) base: u64,
+    pub(crate) hide_addresses: bool,
+    pub(crate) keep: Keep,
+    pub(crate) origin: Origin,
+    pub(crate) scalar: Option<Scalar>,
+    /// The next task's dependencies; by default every earlier task that shares a buffer with it.
+    pub(crate) after: Option<Vec<u64>>,
+    pub(crate) generation: u32,
+    memory: HashMap<(u64, u64), f32>,
+    users: HashMap<u64, Vec<u64>>,
+    source: Option<MemorySource>,
+    tasks: u64,
+}
+
+impl Program {
+    pub(crate) fn poke(&mut self, buffer: u64, element: u64, value: f32) -> &mut Self {
+        self.memory.insert((buffer, element), value);
+        self
+    }
+
+    pub(crate) fn after(&mut self, deps: &[u64]) -> &mut Self {
+        self.after = Some(deps.to_vec());
+        self
+    }
+
+    pub(crate) fn peek(&self, &(_, buffer, view): &Arg) -> Vec<f32> {
+        let element =
+            |at: u64| self.memory.get(&(buffer, at)).copied().unwrap_or(((buffer * 71 + at) as f32).sin());
+        (0..view.numel()).map(|flat| element(view.offset_of(flat) / 4)).collect()
+    }
+
+    /// A task whose outputs mix all its inputs, element by element.
+    pub(crate) fn task(&mut self, args: &[Arg]) -> &mut Self {
+        self.task_with(args, |_| {})
+    }
+
+    /// The same, after which `change` has its way with each argument's new values.
+    pub(crate) fn task_with(&mut self, args: &[Arg], change: impl Fn(&mut [Vec<f32>])) -> &mut Self {
+        let id = TaskId(self.base + self.tasks);
+        let mut values: Vec<Vec<f32>> = args.iter().map(|arg| self.peek(arg)).collect();
+        let mut records = self.records(id, args, Stage::Before);
+        let inputs: Vec<_> = args
+            .iter()
+            .zip(&values)
+            .filter(|(arg, _)| arg.0.reads())
+            .map(|(_, values)| values.clone())
+            .collect();
+        for (slot, own) in values.iter_mut().enumerate().filter(|(slot, _)| args[*slot].0.writes()) {
+            for (at, value) in own.iter_mut().enumerate() {
+                *value =
+                    inputs.iter().fold(slot as f32, |sum, input| sum * 0.5 + input[at % input.len()]) + 0.25;
+            }
+        }
+        change(&mut values);
+        for ((_, buffer, view), values) in args.iter().zip(values).filter(|(arg, _)| arg.0.writes()) {
+            self.memory
+                .extend((0..).zip(values).map(|(flat, value)| ((*buffer, view.offset_of(flat) / 4), value)));
+        }
+        records.extend(self.records(id, args, Stage::After));
+        let slot = Slot::new(args.len() as u64).unwrap();
+        records.extend(self.scalar.map(|scalar| Record::new(id, slot, Stage::Before, Role::Input, scalar)));
+
+        let mut task = Task::new(id);
+        (task.kernels, task.state) =
+            (Kernels::Listed([FuncId::new(args.len() as u64), None, None]), TaskState::Completed);
+        let sharing = || args.iter().flat_map(|arg| self.users.get(&arg.1)).flatten().copied().collect();
+        let deps: Vec<u64> = self.after.take().unwrap_or_else(sharing);
+        task.deps =
+            (!self.hide_addresses).then(|| deps.into_iter().map(|dep| TaskId(self.base + dep)).collect());
+        args.iter().for_each(|arg| self.users.entry(arg.1).or_default().push(self.tasks));
+        self.source().push(task, records);
+        self.tasks += 1;
+        self
+    }
+
+    fn source(&mut self) -> &mut MemorySource {
+        self.source.get_or_insert_with(|| MemorySource::new("program"))
+    }
+
+    fn records(&mut self, id: TaskId, args: &[Arg], stage: Stage) -> Vec<Record> {
+        let seen = |role: Role| if stage == Stage::Before { role.reads() } else { role.writes() };
+        let record = |(slot, arg): (u64, &Arg)| {
+            let bytes: Vec<u8> = self.peek(arg).into_iter().flat_map(f32::to_le_bytes).collect();
+            let stats = Stats::of(DType::Float32, &bytes);
+            let payload = match self.keep {
+                Keep::Bytes => self.source().store(&bytes),
+                Keep::Fingerprint => Payload::Fingerprint(Fingerprint::new(
+                    Digest::of(&bytes),
+                    stats.range(),
+                    stats.nan(),
+                    stats.inf(),
+                )),
+                Keep::Nothing => Payload::None,
+                Keep::Damage => Payload::Full(argtape_format::Stored::at(1 << 40, bytes.len() as u64)),
+            };
+            let mut tensor = Tensor::new(arg.2, payload);
+            tensor.buffer = (!self.hide_addresses)
+                .then(|| Buffer::new(DeviceAddr((self.base + arg.1) << 20), self.generation, None));
+            Record::new(id, Slot::new(slot).unwrap(), stage, arg.0, tensor)
+        };
+        (0..).zip(args).filter(|(_, arg)| seen(arg.0)).map(record).collect()
+    }
+
+    pub(crate) fn run(&mut self) -> Run {
+        self.source().meta_mut().origin = self.origin;
+        Run::new(self.source.take().unwrap())
+    }
+
+    pub(crate) fn capture(&mut self) -> Capture {
+        self.run().into()
+    }
 }

@@ -10,7 +10,8 @@ use argtape_numeric::Number;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::lineage::{Set, locate};
+use crate::lineage::{Comparison, Set, locate};
+use crate::payloads::Pieces;
 use crate::{Error, Evidence, Lineage, Result, Site, payloads};
 
 /// The bytes to trace.
@@ -272,7 +273,15 @@ impl Tracer<'_> {
         writes.sort_by_key(|&(write, _)| std::cmp::Reverse(lineage.order.step(lineage.access(write).task)));
         let unwritten =
             if step.element.is_some() { writes.is_empty() } else { lineage.sets.has_unwritten(access.past) };
+        // A peer can write into a window after this rank's own tasks have.
+        let replaced = self.runs.len() > 1 && !unwritten && {
+            let found = lineage.compare(read, &lineage.writes(access.past), &mut Pieces::default())?;
+            matches!(found, Comparison::Changed { .. })
+        };
         self.entered = entered;
+        if replaced {
+            self.follow_across(step)?;
+        }
         for (write, element) in writes {
             self.wrote((run, write), Some(step.read), access.by, element, step.depth)?;
         }

@@ -234,11 +234,12 @@ pub(super) fn changed(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Res
             hiding.get(hiding.partition_point(|&step| step <= from)).is_some_and(|&step| step < to);
         let whole_tasks_hidden = lineage.has_blind_spots()
             && (subject.run.meta().origin == Origin::Simpler || subject.run.summary().lost.any());
-        let sure = !hidden_between && !whole_tasks_hidden;
+        let sure = !hidden_between && !whole_tasks_hidden && !subject.has_peers;
         let index = at.map(|at| view.unravel(at / view.dtype().size() as u64));
         let place =
             index.map(|index| format!(", first at {:?}", &index[..view.shape().len()])).unwrap_or_default();
         let why = match () {
+            () if subject.has_peers => "; another rank may have written there",
             () if !sure => "; an argument that was not recorded may have changed it",
             () if !subject.run.summary().checksums => {
                 "; something wrote there in between, or the file has changed"

@@ -48,7 +48,9 @@ impl Diff {
             (None, Verdict::Unchecked) => {
                 "Nothing could be compared: no tensor has its bytes on both sides.".into()
             }
-            (None, Verdict::Damaged) => format!("No difference in {compared}, but damage could hide one."),
+            (None, Verdict::Damaged) => {
+                format!("No difference in {compared}, but a capture is damaged or incomplete.")
+            }
             (None, Verdict::Equal) => {
                 let how = if self.first_error.is_some() { " within tolerance" } else { "" };
                 match skipped {

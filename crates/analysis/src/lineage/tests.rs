@@ -1,0 +1,73 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::testing::{Arg, Program, input, output, seeded, view};
+
+fn any_arg() -> impl Strategy<Value = Arg> {
+    let role = prop::sample::select(vec![Role::Input, Role::Output, Role::Inout]);
+    (role, 0..2u64, 0..12u64, [1..4u32, 1..5], [0..7u32, 0..4])
+        .prop_map(|(role, buffer, offset, shape, strides)| (role, buffer, view(offset, &shape, &strides)))
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+    #[test]
+    fn writers_are_those_of_a_model_that_tracks_every_element(args in prop::collection::vec(any_arg(), 1..14)) {
+        let mut program = Program::default();
+        args.iter().for_each(|&arg| _ = program.task(&[arg]));
+        let lineage = Lineage::of(&program.run(), &Progress::default()).unwrap();
+        let mut owners = HashMap::new();
+        for (&(role, buffer, view), task) in args.iter().zip(0u64..) {
+            let places: Vec<_> = (0..view.numel()).map(|flat| (buffer, view.offset_of(flat))).collect();
+            let expected: std::collections::BTreeSet<u64> = places.iter().filter_map(|place| owners.get(place)).copied().collect();
+            let found = lineage.writers(TaskId(task), Slot::default());
+            prop_assert!(found.iter().map(|writer| writer.task.0).eq(expected));
+            let unproduced = places.iter().any(|place| !owners.contains_key(place));
+            prop_assert_eq!(lineage.has_unproduced_bytes(TaskId(task), Slot::default()), unproduced);
+            for byte in 0..view.span().end + 4 {
+                let found = locate(&view, byte).map(|at| view.offset_of(at / 4) + at % 4);
+                prop_assert_eq!(found, places.contains(&(buffer, byte - byte % 4)).then_some(byte));
+            }
+            owners.extend(places.into_iter().filter(|_| role.writes()).map(|place| (place, task)));
+        }
+    }
+}
+
+fn writers(program: &mut Program, task: u64) -> Vec<(u64, Evidence)> {
+    let lineage = Lineage::of(&program.run(), &Progress::default()).unwrap();
+    lineage.writers(TaskId(task), Slot::default()).iter().map(|writer| (writer.task.0, writer.by)).collect()
+}
+
+#[test]
+fn a_reused_address_is_another_buffer() {
+    let mut program = Program::default();
+    program.task(&[output(0)]).generation = 1;
+    assert_eq!(writers(program.task(&[input(0)]), 1), []);
+}
+
+#[test]
+fn without_addresses_a_window_is_found_in_the_output_that_holds_it() {
+    let mut program = Program::default();
+    program.hide_addresses = true;
+    program.task(&[input(0), output(1)]).task(&[input(2), output(3)]);
+    program.task(&[(Role::Input, 1, view(1, &[2, 2], &[4, 1]))]);
+    assert_eq!(writers(&mut program, 2), [(0, Evidence::Content)]);
+}
+
+#[test]
+fn reads_of_a_growing_cache_share_their_sets_of_writers() {
+    let (mut program, steps) = (Program::default(), 256);
+    program.keep = crate::testing::Keep::Nothing;
+    for step in 0..steps {
+        program.after(&[]).task(&[(Role::Output, 0, view(step.into(), &[1], &[1]))]);
+        program.after(&[]).task(&[(Role::Input, 0, view(0, &[step + 1], &[1]))]);
+    }
+    let lineage = Lineage::of(&program.run(), &Progress::default()).unwrap();
+    assert_eq!(lineage.writers(TaskId(511), Slot::default()).len(), 256);
+    let (mut unions, mut nothing) = (std::collections::HashSet::new(), |_| {});
+    lineage
+        .accesses
+        .iter()
+        .for_each(|access| lineage.sets.walk(access.past, &mut |set| unions.insert(set), &mut nothing));
+    assert!(unions.len() <= 256 * 8, "{} unions", unions.len());
+}
