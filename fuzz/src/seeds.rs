@@ -32,6 +32,49 @@ const SWIMLANE: &str = r#"{"metadata": {"clock_freq_hz": 50000000, "core_types":
 
 const NAMES: &str = r#"{"level": 2, "callable_id_to_name": {"0": "QK", "1": null}}"#;
 
+const SCENE: &str = r#"[run]
+platform = "a5"
+runtime_profiling = true
+
+[[kernel]]
+id = 0
+name = "scale"
+core = "aiv"
+source = "scale.c"
+
+[[buffer]]
+name = "x"
+dtype = "fp32"
+shape = [16, 16]
+seed = 7
+
+[[buffer]]
+name = "y"
+dtype = "bf16"
+shape = [4, 4]
+fill = 2.0
+
+[[task]]
+kernel = "scale"
+blocks = 2
+repeat = 3
+args = [
+  { in = "x", offset = 16, shape = [4, 4], strides = [16, 1], dump = true },
+  { out = "y" },
+  { scalar = 0.5, dtype = "float32" },
+]
+
+[[task]]
+kernel = [0, "scale"]
+dump = true
+after = [0, 2]
+args = [{ inout = "y" }, { scalar = "-0x7", dtype = "int8" }]
+"#;
+
+const JSON_SCENE: &str = r#"{"kernel": [{"id": 1, "name": "k", "core": "aic", "source": "scale.c"}],
+"buffer": [{"name": "x", "dtype": "int32", "shape": [8]}],
+"task": [{"kernel": 1, "args": [{"inout": "x"}, {"scalar": 3, "dtype": "uint64"}]}]}"#;
+
 /// Pickle opcodes for a 3 x 4 view of storage `0`. The older container's storages have one more field.
 fn pickled_tensor(legacy: bool) -> Vec<u8> {
     let call = b"ctorch._utils\n_rebuild_tensor_v2\nq\x01(";
@@ -46,6 +89,12 @@ fn main() {
         fs::create_dir_all(corpus.join(target)).unwrap();
         fs::write(corpus.join(target).join(format!("seed-{name}")), bytes).unwrap();
     };
+
+    put("scale.c", b"");
+    for (name, scene) in [("toml", SCENE), ("json", JSON_SCENE)] {
+        argtape::sim::Scene::open(put(&format!("scene.{name}"), scene.as_bytes())).unwrap();
+        seed("scene", name, scene.as_bytes());
+    }
 
     let dump = [MANIFEST, DEPS, SWIMLANE, NAMES].map(str::as_bytes);
     seed("manifest", "sidecars", &dump.join(&SEPARATOR));

@@ -7,7 +7,7 @@ use std::fs;
 
 use crate::shell::{self, cargo, root};
 
-const TARGETS: &[&str] = &["tape", "manifest", "pickle", "npy"];
+const TARGETS: &[&str] = &["tape", "manifest", "pickle", "npy", "scene"];
 const DEFAULT_SECONDS: u64 = 300;
 
 /// The coverage that guides libFuzzer. There is no sanitizer: the parsers are safe code, built here

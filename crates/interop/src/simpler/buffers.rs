@@ -5,7 +5,7 @@
 //! the runtime fill the gaps. A task's first use of a buffer from a given creator has a `creator`
 //! edge; and a task's outputs are allocated side by side in slot order, each rounded up to 1024 bytes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{DeviceAddr, Slot, TaskId, View};
 use argtape_format::Buffer;
@@ -25,13 +25,14 @@ pub(super) struct Buffers {
     stated: HashMap<u64, usize>,
 }
 
-/// What the consumers of one creator show of its outputs.
-#[derive(Debug, Default)]
-struct Sightings {
-    /// Addresses that an edge says it allocated.
-    certain: BTreeMap<u64, Use>,
-    /// Its consumers. Their other arguments have no edge if they too are its outputs.
-    consumers: Vec<usize>,
+/// A use of a buffer whose creator an edge names.
+#[derive(Debug, Clone, Copy)]
+struct Sighting {
+    creator: TaskId,
+    addr: u64,
+    used: Use,
+    /// Where the consumer is in the file. Its other arguments have no edge if they have the same creator.
+    consumer: usize,
 }
 
 impl Buffers {
@@ -51,7 +52,8 @@ impl Buffers {
                     assign(submit.id, arg.slot, index);
                 }
             }
-            let Some(seen) = sightings.get(&submit.id) else { continue };
+            let seen = &sightings[sightings.partition_point(|seen| seen.creator < submit.id)..];
+            let seen = &seen[..seen.iter().take_while(|seen| seen.creator == submit.id).count()];
             let outputs = submit.args().iter().filter(|arg| arg.allocated);
             let outputs: Vec<_> = outputs.map(|arg| (arg.slot, view(submit.id, arg.slot))).collect();
             for (slot, addr, bytes) in place_outputs(deps, &outputs, seen) {
@@ -135,19 +137,16 @@ fn padded(bytes: u64) -> Option<u64> {
     bytes.checked_next_multiple_of(OUTPUT_ALIGN)
 }
 
-fn sightings(deps: &Deps) -> HashMap<TaskId, Sightings> {
-    let mut sightings = HashMap::<TaskId, Sightings>::new();
-    for (position, submit) in deps.tasks.iter().enumerate() {
-        for arg in submit.args() {
-            if let (Some(creator), Some(allocation), Some(used)) =
-                (created_by(deps, submit, arg), deps.allocation(arg), arg.used)
-            {
-                let seen = sightings.entry(creator).or_default();
-                seen.certain.insert(allocation.addr, used);
-                seen.consumers.push(position);
-            }
-        }
+/// By creator and address.
+fn sightings(deps: &Deps) -> Vec<Sighting> {
+    let mut sightings = Vec::new();
+    for (consumer, submit) in deps.tasks.iter().enumerate() {
+        sightings.extend(deps.edges_into(submit.id).iter().filter_map(|edge| {
+            let arg = submit.args().iter().find(|arg| edge.created == Some(arg.slot))?;
+            Some(Sighting { creator: edge.pred, addr: deps.allocation(arg)?.addr, used: arg.used?, consumer })
+        }));
     }
+    sightings.sort_unstable_by_key(|seen| (seen.creator, seen.addr));
     sightings
 }
 
@@ -155,10 +154,12 @@ fn sightings(deps: &Deps) -> HashMap<TaskId, Sightings> {
 fn place_outputs(
     deps: &Deps,
     outputs: &[(Slot, Option<View>)],
-    seen: &Sightings,
+    seen: &[Sighting],
 ) -> Vec<(Slot, u64, Option<u64>)> {
-    let Some((&anchor, _)) = seen.certain.first_key_value() else { return Vec::new() };
-    if let ([(slot, view)], 1) = (outputs, seen.certain.len()) {
+    let Some(anchor) = seen.first().map(|seen| seen.addr) else { return Vec::new() };
+    if let [(slot, view)] = outputs
+        && seen.iter().all(|seen| seen.addr == anchor)
+    {
         return vec![(*slot, anchor, view.map(|view| view.span().end))];
     }
     let mut end = 0;
@@ -178,18 +179,22 @@ fn place_outputs(
     let mut bases: Vec<u64> = packed.iter().filter_map(|(_, at, _)| anchor.checked_sub(*at)).collect();
     bases.dedup();
     bases.retain(|&base| {
-        base.checked_add(end).is_some() && seen.certain.iter().all(|(&addr, used)| fits(base, addr, used))
+        base.checked_add(end).is_some() && seen.iter().all(|seen| fits(base, seen.addr, &seen.used))
     });
     if bases.len() > 1 {
         // The right placement also explains the consumers' arguments that have no edge.
         let mut unexplained = Vec::new();
-        for submit in seen.consumers.iter().map(|&position| &deps.tasks[position]) {
+        for submit in seen.iter().map(|seen| &deps.tasks[seen.consumer]) {
             let args = submit.args().iter().filter(|arg| created_by(deps, submit, arg).is_none());
             unexplained.extend(args.filter_map(|arg| Some((deps.allocation(arg)?.addr, arg.used?))));
         }
         let explained = |base: u64| {
             let fitting = unexplained.iter().filter(|(addr, used)| fits(base, *addr, used));
-            fitting.map(|&(addr, _)| addr).chain(seen.certain.keys().copied()).collect::<HashSet<u64>>().len()
+            fitting
+                .map(|&(addr, _)| addr)
+                .chain(seen.iter().map(|seen| seen.addr))
+                .collect::<HashSet<u64>>()
+                .len()
         };
         bases.retain(|&base| explained(base) == packed.len());
     }

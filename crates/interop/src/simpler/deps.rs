@@ -234,7 +234,7 @@ impl Deps {
 
     pub(super) fn edges_into(&self, succ: TaskId) -> &[Edge] {
         let rest = &self.edges[self.edges.partition_point(|edge| edge.succ < succ)..];
-        &rest[..rest.partition_point(|edge| edge.succ == succ)]
+        &rest[..rest.iter().take_while(|edge| edge.succ == succ).count()]
     }
 
     /// Whether every task comes after its predecessors. One thread writes the file's tasks as it
