@@ -18,11 +18,14 @@ pub use argtape_replay::{
     Reference, Report, Shard, Target, TaskReport, Verdict, debug, pack, replay, verify,
 };
 
-use argtape_analysis::Mapping;
+use crate::analysis::{self, Mapping};
 
 /// Opens a capture or goldens, whichever `path` is, to judge a chain by.
 pub fn against(path: impl AsRef<Path>, mappings: Vec<Mapping>) -> crate::Result<Against> {
     let path = path.as_ref();
+    if analysis::is_goldens(path) {
+        return Ok(Against::Goldens(analysis::load_goldens(path)?, mappings));
+    }
     if !mappings.is_empty() {
         return Err(crate::Error::Usage(format!(
             "--map places goldens, and {} is a capture",

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use libloading::os::unix::{self as loader, RTLD_LOCAL, RTLD_NOW};
-use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
+use object::read::elf::{Dyn, ElfFile64, FileHeader, SectionHeader};
 use object::{LittleEndian, Object, ObjectSymbol, elf};
 use parking_lot::Mutex;
 use twox_hash::XxHash3_128;
@@ -14,6 +14,8 @@ use twox_hash::XxHash3_128;
 use crate::{Error, Result, hooks};
 
 pub(crate) const MACHINE: u16 = if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 };
+
+const RUNTIMES: [&str; 2] = ["libgcc_s.so.1", "libstdc++.so.6"];
 
 pub(crate) type Entry = unsafe extern "C" fn(*mut u64);
 type RegisterHooks = unsafe extern "C" fn(extern "C" fn() -> u32, extern "C" fn(u64, usize) -> *mut u8);
@@ -28,6 +30,9 @@ pub(crate) struct Library {
     pub uses_barrier: bool,
     /// It could clash with another library in one process: over statics, or over a C++ runtime.
     pub needs_own_process: bool,
+    /// The compiler runtimes that its own search path finds. A process that holds the system's
+    /// already, as every Rust program holds `libgcc_s`, would not look there.
+    pub runtimes: Vec<PathBuf>,
     entry: OnceLock<Entry>,
 }
 
@@ -63,12 +68,15 @@ impl Library {
                 hasher.write(section.data(LittleEndian, &*image).unwrap_or_default());
             }
         }
+        let path = std::path::absolute(path).map_err(Error::io(name))?;
+        let runtimes = runtimes(&file, &path).unwrap_or_default();
         Ok(Self {
             name: name.to_owned(),
-            path: std::path::absolute(path).map_err(Error::io(name))?,
+            path,
             hash: if opaque { XxHash3_128::oneshot(&image) } else { hasher.finish_128() },
             uses_barrier: has(hooks::BARRIER, false),
-            needs_own_process: cpp || opaque,
+            needs_own_process: cpp || opaque || !runtimes.is_empty(),
+            runtimes,
             entry: OnceLock::new(),
         })
     }
@@ -104,4 +112,25 @@ impl Library {
         let copy = fs::read(&self.path).and_then(|image| hooks::in_memory(&image));
         copy.map(PathBuf::from).map_err(Error::io(&self.name))
     }
+}
+
+fn runtimes(file: &ElfFile64<'_, LittleEndian>, path: &Path) -> Option<Vec<PathBuf>> {
+    let sections = file.elf_section_table();
+    let (entries, link) = sections.dynamic(LittleEndian, file.data()).ok()??;
+    let strings = sections.strings(LittleEndian, file.data(), link).ok()?;
+    let texts = |tags: &'static [u32]| {
+        let tagged = entries
+            .iter()
+            .filter(move |entry| entry.tag32(LittleEndian).is_some_and(|tag| tags.contains(&tag)));
+        tagged.filter_map(move |entry| str::from_utf8(entry.string(LittleEndian, strings).ok()?).ok())
+    };
+    let origin = path.parent()?.to_string_lossy();
+    let folders = texts(&[elf::DT_RPATH, elf::DT_RUNPATH]).flat_map(|list| list.split(':'));
+    let folders: Vec<PathBuf> =
+        folders.map(|it| it.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into()).collect();
+    let needed = texts(&[elf::DT_NEEDED]).any(|name| RUNTIMES.contains(&name));
+    let find = |name: &&str| {
+        folders.iter().map(|folder| folder.join(name)).find(|file| file.is_absolute() && file.is_file())
+    };
+    needed.then(|| RUNTIMES.iter().filter_map(find).collect())
 }

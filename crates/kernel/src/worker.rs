@@ -57,7 +57,7 @@ enum Company {
 struct Server {
     company: Company,
     socket: UnixStream,
-    process: Option<Child>,
+    process: Option<(Child, entry::Program)>,
     /// The kernels that it has been told of; a closure server reads them from here.
     kernels: Arc<Mutex<Vec<Kernel>>>,
 }
@@ -105,14 +105,14 @@ impl Worker {
         if Company::of(job) == Company::Closures {
             return Err(Error::Worker("cannot stop at a closure; debug the program that holds it".into()));
         }
-        entry::debug(&Batch::new(&[job], &mut Vec::new(), &self.shared), &self.shared)
+        entry::debug(job, &self.shared)
     }
 
     /// The outcomes of the first jobs: of all, unless the server was lost on one.
     fn run_batch(&mut self, company: Company, jobs: &[&Job]) -> Result<Vec<Outcome>> {
         let mut server = match self.servers.iter().position(|server| server.company == company) {
             Some(index) => self.servers.remove(index),
-            None => Server::start(company, &self.shared)?,
+            None => Server::start(company, jobs[0], &self.shared)?,
         };
         let header = self.shared.header();
         header.reset();
@@ -187,14 +187,17 @@ fn load_error(sources: &[Source], index: usize, message: String) -> Error {
 }
 
 impl Server {
-    fn start(company: Company, shared: &Shared) -> Result<Self> {
+    fn start(company: Company, job: &Job, shared: &Shared) -> Result<Self> {
         let kernels = Arc::<Mutex<Vec<Kernel>>>::default();
         let start = || {
             let (socket, theirs) = UnixStream::pair()?;
             socket.set_read_timeout(Some(TICK))?;
             let (memory, closures) = (shared.file().try_clone()?, kernels.clone());
             let process = match company {
-                Company::Native(_) => Some(entry::spawn(theirs, memory)?),
+                Company::Native(_) => {
+                    let program = entry::Program::for_job(job)?;
+                    Some((entry::spawn(&program, theirs, memory)?, program))
+                }
                 Company::Closures => {
                     let serve = move || server::serve(theirs, memory, Some(&closures));
                     blocks::thread().spawn(serve).map(|_| None)?
@@ -206,7 +209,7 @@ impl Server {
     }
 
     fn end(&mut self) -> Option<ExitStatus> {
-        let mut process = self.process.take()?;
+        let (mut process, _) = self.process.take()?;
         // SAFETY: the child leads its own group, and its id is not reused before it is waited for.
         unsafe { libc::kill(-(process.id() as i32), libc::SIGKILL) };
         process.wait().ok()

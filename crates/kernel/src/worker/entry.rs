@@ -4,7 +4,7 @@
 //! an initialiser. Where this crate is in a shared library, such as a Python module, that library is
 //! preloaded so that the initialiser runs. `ARGTAPE_WORKER` names another executable to use.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -17,8 +17,8 @@ use std::sync::LazyLock;
 use std::{env, mem, ptr, thread};
 
 use super::wire::{self, Batch};
-use super::{Shared, broken, fault, server};
-use crate::Result;
+use super::{Job, Shared, broken, fault, server};
+use crate::{Kernel, Result};
 
 /// Set to [`VERSION`] in a server.
 const SERVE: &str = "ARGTAPE_SERVE";
@@ -114,36 +114,59 @@ fn own_library() -> Option<&'static File> {
     LIBRARY.as_ref()
 }
 
-/// The executable, and the library to preload: by descriptor, since `LD_PRELOAD` splits at spaces.
-fn program() -> io::Result<(PathBuf, Option<PathBuf>)> {
-    match env::var_os("ARGTAPE_WORKER").filter(|chosen| !chosen.is_empty()) {
-        Some(chosen) => Ok((chosen.into(), None)),
-        None => Ok(("/proc/self/exe".into(), own_library().map(path_of).transpose()?)),
+/// How to start a server.
+pub(super) struct Program {
+    path: PathBuf,
+    /// The value for `LD_PRELOAD`. That splits at spaces, so libraries are named by descriptor.
+    preload: OsString,
+    /// Open for as long as the server may be starting.
+    _libraries: Vec<File>,
+}
+
+impl Program {
+    pub fn for_job(job: &Job) -> io::Result<Self> {
+        let chosen = env::var_os("ARGTAPE_WORKER").filter(|chosen| !chosen.is_empty());
+        let mut runtimes: Vec<_> =
+            job.kernels.iter().flatten().filter_map(Kernel::library).flat_map(|it| &it.runtimes).collect();
+        runtimes.sort_by_key(|path| path.file_name());
+        runtimes.dedup_by_key(|path| path.file_name());
+        let libraries = runtimes.into_iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
+        let mut preload = env::var_os("LD_PRELOAD").unwrap_or_default();
+        for library in libraries.iter().chain(own_library().filter(|_| chosen.is_none())) {
+            preload.extend([OsStr::new(" "), path_of(library)?.as_os_str()]);
+        }
+        Ok(Self {
+            path: chosen.map_or("/proc/self/exe".into(), PathBuf::from),
+            preload,
+            _libraries: libraries,
+        })
     }
 }
 
-pub(super) fn spawn(socket: UnixStream, memory: File) -> io::Result<Child> {
-    let (program, preload) = program()?;
-    let mut command = Command::new(&program);
-    if let Some(library) = preload {
-        let others = env::var_os("LD_PRELOAD").unwrap_or_default();
-        command.env("LD_PRELOAD", [&others, library.as_os_str()].join(OsStr::new(" ")));
-    }
+pub(super) fn spawn(
+    Program { path: program, preload, .. }: &Program,
+    socket: UnixStream,
+    memory: File,
+) -> io::Result<Child> {
+    let mut command = Command::new(program);
+    command.env("LD_PRELOAD", preload);
     // Should the initialiser not take over, a flag that no program knows keeps `main` from working.
     command.arg("--argtape-worker").env(SERVE, VERSION).env_remove(DEBUG);
     let child = command.stdin(OwnedFd::from(socket)).stdout(memory).process_group(0).spawn();
     child.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))
 }
 
-pub(super) fn debug(batch: &Batch<'_>, shared: &Shared) -> Result<ExitStatus> {
+pub(super) fn debug(job: &Job, shared: &Shared) -> Result<ExitStatus> {
     let run = || {
         let folder = tempfile::tempdir()?;
-        fs::write(folder.path().join("batch"), wire::encode(batch))?;
+        fs::write(folder.path().join("batch"), wire::encode(&Batch::new(&[job], &mut Vec::new(), shared)))?;
         std::os::unix::fs::symlink(path_of(shared.file())?, folder.path().join("memory"))?;
-        let (program, preload) = program()?;
+        let Program { path: program, preload, _libraries } = Program::for_job(job)?;
         let mut script =
             vec!["set startup-with-shell off".into(), format!("set environment {SERVE}={VERSION}")];
-        script.extend(preload.map(|library| format!("set environment LD_PRELOAD={}", library.display())));
+        script.extend(
+            (!preload.is_empty()).then(|| format!("set environment LD_PRELOAD={}", preload.display())),
+        );
         script.extend(["set breakpoint pending on", "break kernel_entry", "run"].map(String::from));
         let mut gdb = Command::new(env::var_os("ARGTAPE_GDB").unwrap_or_else(|| "gdb".into()));
         gdb.arg("-q").args(script.iter().flat_map(|line| ["-ex", line])).env(DEBUG, folder.path());

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use argtape_format::{KernelRef, text};
 
+use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::filters::Filters;
 use crate::cli::{Console, Exit, Outcome};
 use crate::kernel::{Kernel, Toolchain};
 use crate::replay::{self, Kernels, Options, Override, Report, Shard, Target};
 use crate::{Capture, Slot, steer};
-use argtape_analysis::Mapping;
 
 /// Run recorded tasks again on this CPU, and name the first that goes wrong
 ///
