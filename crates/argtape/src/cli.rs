@@ -4,6 +4,7 @@ mod commands;
 mod comparison;
 mod console;
 mod filters;
+mod signals;
 
 use std::ffi::OsString;
 
@@ -41,6 +42,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
             return if error.use_stderr() { Exit::Failed as u8 } else { Exit::Clean as u8 };
         }
     };
+    signals::survive_failed_writes();
     let mut console = Console::new(cli.json, cli.verbose);
     let result = cli.command.run(&mut console);
     console.finish(result) as u8

@@ -7,6 +7,7 @@ pub mod analysis;
 pub mod cli;
 mod error;
 pub mod export;
+pub mod info;
 pub mod inspect;
 pub mod kernel;
 pub mod numeric;

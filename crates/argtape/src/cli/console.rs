@@ -43,6 +43,8 @@ impl<E: Into<crate::Error>> From<E> for Failure {
 pub(super) struct Console {
     out: BufWriter<Stdout>,
     json: bool,
+    /// The captures opened, which may come across damage as they are read.
+    opened: std::cell::RefCell<Vec<crate::Capture>>,
 }
 
 /// Keeps line breaks and tabs, and spells out anything else that a terminal would obey.
@@ -56,7 +58,7 @@ impl Console {
         let level = [Level::ERROR, Level::INFO].get(usize::from(verbose)).copied().unwrap_or(Level::DEBUG);
         // A program that embeds the command line may have a subscriber already.
         let _ = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).try_init();
-        Self { out: BufWriter::new(io::stdout()), json }
+        Self { out: BufWriter::new(io::stdout()), json, opened: Default::default() }
     }
 
     pub(super) fn is_json(&self) -> bool {
@@ -98,16 +100,23 @@ impl Console {
         report("warning", "33", warning);
     }
 
+    /// For an error that does not end the command.
+    pub(super) fn error(&self, error: impl Display) {
+        report("error", "31", error);
+    }
+
     /// Opens a capture, and passes on its warnings.
     pub(super) fn open(&self, path: &std::path::Path) -> Result<crate::Capture, Failure> {
         let capture = crate::open(path)?;
         capture.warnings().iter().for_each(|warning| self.warn(warning));
+        self.opened.borrow_mut().push(capture.clone());
         Ok(capture)
     }
 
-    /// Does `work`, with a bar on a terminal if it takes long.
+    /// Does `work`, with a bar on a terminal if it takes long. Ctrl-C cancels it.
     pub(super) fn with_progress<T>(&self, label: &'static str, work: impl FnOnce(&Progress) -> T) -> T {
         let progress = Progress::default();
+        let work = |progress| super::signals::cancelling(progress, || work(progress));
         if !io::stderr().is_terminal() {
             return work(&progress);
         }
@@ -126,11 +135,16 @@ impl Console {
             io::ErrorKind::BrokenPipe => Ok(()),
             _ => Err(Failure::Stdout(error)),
         });
+        for run in self.opened.borrow().iter().flat_map(|capture| capture.runs()) {
+            if let Some(damage) = run.damage_seen().first() {
+                self.warn(format_args!("{} is damaged: {}", run.path().display(), damage.message));
+            }
+        }
         match result.and_then(|exit| flushed.map(|()| exit)) {
             Ok(exit) => return exit,
             Err(Failure::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Clean,
-            Err(Failure::Stdout(error)) => report("error", "31", format_args!("standard output: {error}")),
-            Err(Failure::Error(error)) => report("error", "31", error),
+            Err(Failure::Stdout(error)) => self.error(format_args!("standard output: {error}")),
+            Err(Failure::Error(error)) => self.error(error),
         }
         Exit::Failed
     }

@@ -106,8 +106,13 @@ impl Counts {
 
     /// Counts one task, with all its records.
     pub fn add(&mut self, task: &Task, records: &[Record]) {
-        self.records += records.len() as u64;
-        for tensor in records.iter().filter_map(Record::tensor) {
+        self.add_part(task, records, records);
+    }
+
+    /// Counts one task, and those of its `records` that are `chosen`.
+    pub fn add_part(&mut self, task: &Task, records: &[Record], chosen: &[Record]) {
+        self.records += chosen.len() as u64;
+        for tensor in chosen.iter().filter_map(Record::tensor) {
             self.payloads[tensor.payload.state() as usize] += 1;
             let bytes = tensor.payload.stored().map_or(0, |stored| stored.bytes());
             self.payload_bytes = self.payload_bytes.saturating_add(bytes);

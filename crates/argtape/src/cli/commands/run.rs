@@ -1,11 +1,174 @@
 //! `argtape run`.
 
-use crate::cli::{Console, Outcome};
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
-/// Not built yet
+use argtape_format::text::{parse_size, shell_word};
+use argtape_sim::parse_seconds;
+use clap::builder::BoolishValueParser;
+
+use crate::cli::console::Exit;
+use crate::cli::{Console, Outcome, signals};
+use crate::kernel::Toolchain;
+use crate::sim::{self, Level, Platform, RunOptions, Scene, TaskRange};
+use crate::{FuncId, Slot};
+
+const LEVEL_3: &str = "Payloads at level 3 (beside the marked ones; all that are given must match)";
+const KEPT: &str = "What is kept";
+const RECORDER: &str = "The recorder";
+
+/// Run a scene on the simulator, and record it
 #[derive(Debug, clap::Args)]
-pub(in crate::cli) struct Args {}
+#[command(after_help = "Examples:
+  argtape run scene.toml -o run.tape
+  argtape run scene.toml -o run.tape --dump-args 3 --dump-args-payload-kernel softmax
+  argtape run scene.toml -o run.tape --keep-last 100 --timeout 10")]
+pub(in crate::cli) struct Args {
+    /// The scene file, TOML or JSON
+    scene: PathBuf,
+    /// The tape to record; with several ranks, their folder [default: SCENE's name with .tape, if anything is recorded]
+    #[arg(short, long, value_name = "TAPE")]
+    output: Option<PathBuf>,
+    /// Replace an existing tape and saved buffers
+    #[arg(long)]
+    force: bool,
+    /// The chip [default: a2a3]
+    #[arg(short, long, value_name = "a2a3|a5")]
+    platform: Option<Platform>,
+    /// 0 or off; 1 or partial (the bare flag): marked arguments; 2 or full; 3 or hybrid: every descriptor and scalar, and chosen payloads [default: full with -o, else off]
+    #[arg(long, value_name = "LEVEL", num_args = 0..=1, default_missing_value = "1")]
+    dump_args: Option<Level>,
+    /// Write every buffer's final contents to DIR as <name>.npy
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    /// Stop once no task has completed for this long
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
+    /// Repeat the run; above 1 this turns dumping off, unless --dump-round is given
+    #[arg(long, value_name = "N")]
+    rounds: Option<NonZeroU32>,
+    /// Record only this round, counted from 0
+    #[arg(long, value_name = "K")]
+    dump_round: Option<u32>,
+    /// Also record each task's times and cores
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    runtime_profiling: Option<bool>,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    enable_profiling: Option<bool>,
+    /// Steer the collector's space and the device's allocator by this rules file
+    #[arg(long, value_name = "RULES")]
+    steer: Option<PathBuf>,
+    /// More flags for the compiler of .c and .cpp kernels
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
+    cflags: Vec<String>,
 
-pub(super) fn run(_args: Args, _console: &mut Console) -> Outcome {
-    Err(crate::Error::Usage("`run` is not built yet".into()).into())
+    /// Tasks that run this kernel; repeatable
+    #[arg(long, value_name = "ID", value_delimiter = ',', help_heading = LEVEL_3)]
+    dump_args_payload_func_id: Vec<FuncId>,
+    /// The same, by the kernel's name
+    #[arg(long, value_name = "NAME", help_heading = LEVEL_3)]
+    dump_args_payload_kernel: Vec<String>,
+    /// This slot; repeatable
+    #[arg(long, value_name = "N", value_delimiter = ',', help_heading = LEVEL_3)]
+    dump_args_payload_slot: Vec<Slot>,
+    /// Tasks with these ids, both ends included
+    #[arg(long, value_name = "FIRST..LAST", help_heading = LEVEL_3)]
+    dump_args_payload_tasks: Option<TaskRange>,
+    /// Every Nth task, starting with the first
+    #[arg(long, value_name = "N", help_heading = LEVEL_3)]
+    dump_args_payload_every: Option<NonZeroU64>,
+    /// The first N tasks of each kernel
+    #[arg(long, value_name = "N", help_heading = LEVEL_3)]
+    dump_args_payload_first: Option<NonZeroU64>,
+
+    /// At level 3, also every read that no earlier task wholly produced: enough for replay --chain
+    #[arg(long, help_heading = KEPT)]
+    dump_inputs: bool,
+    /// Also record pure outputs before dispatch
+    #[arg(long, help_heading = KEPT)]
+    dump_outputs_before: bool,
+    /// Where a payload is not kept, keep its hash and statistics
+    #[arg(long, help_heading = KEPT)]
+    fingerprint: bool,
+    /// Store at most this many payload bytes, such as 512MiB, then fingerprints
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = KEPT)]
+    budget: Option<u64>,
+    /// Keep only the payloads of the last N completed tasks, and of unfinished ones
+    #[arg(long, value_name = "N", help_heading = KEPT)]
+    keep_last: Option<NonZeroU64>,
+
+    /// This process's rank [default: the launcher's]
+    #[arg(long, value_name = "N", help_heading = RECORDER)]
+    rank: Option<u32>,
+    /// Note a toolchain version in the tape; repeatable
+    #[arg(long, value_name = "NAME=VERSION", value_parser = parse_pin, help_heading = RECORDER)]
+    pin: Vec<(String, String)>,
+    /// How long a scheduler waits for a host that does not drain [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, help_heading = RECORDER)]
+    deadline: Option<Duration>,
+    /// The size of each AICPU thread's ring, a power of two [default: 2MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = RECORDER)]
+    ring_size: Option<u64>,
+}
+
+fn parse_pin(text: &str) -> Result<(String, String), &'static str> {
+    let (name, version) = text.split_once('=').ok_or("expected NAME=VERSION")?;
+    Ok((name.trim().into(), version.trim().into()))
+}
+
+impl Args {
+    fn into_options(self) -> RunOptions {
+        let mut options = RunOptions::default();
+        (options.platform, options.output, options.force) = (self.platform, self.output, self.force);
+        options.dump_args = self.dump_args;
+        options.payload_funcs = self.dump_args_payload_func_id;
+        options.payload_kernels = self.dump_args_payload_kernel;
+        options.payload_slots = self.dump_args_payload_slot;
+        options.payload_tasks = self.dump_args_payload_tasks;
+        options.payload_every = self.dump_args_payload_every;
+        options.payload_first = self.dump_args_payload_first;
+        (options.dump_inputs, options.dump_outputs_before) = (self.dump_inputs, self.dump_outputs_before);
+        (options.fingerprint, options.budget, options.keep_last) =
+            (self.fingerprint, self.budget, self.keep_last);
+        (options.rounds, options.dump_round) = (self.rounds, self.dump_round);
+        (options.runtime_profiling, options.enable_profiling) =
+            (self.runtime_profiling, self.enable_profiling);
+        (options.timeout, options.deadline, options.ring_size) =
+            (self.timeout, self.deadline, self.ring_size);
+        (options.rank, options.pins) = (self.rank, self.pin);
+        options
+    }
+}
+
+pub(super) fn run(mut args: Args, console: &mut Console) -> Outcome {
+    let scene = Scene::open(&args.scene)?;
+    let rules = args.steer.as_ref().map(crate::steer::open).transpose()?.map(Arc::new);
+    let toolchain = Toolchain::default().with_flags(&args.cflags.join(" "))?;
+    let save = args.save.take();
+    let (mut config, warnings) = args.into_options().resolve(&scene)?;
+    warnings.iter().for_each(|warning| console.warn(warning));
+    (config.steer, config.catch_faults) = (rules.clone().map(|rules| rules as _), true);
+
+    let mut simulator = sim::simulator(config)?;
+    let report = console.with_progress("Running", |progress| {
+        simulator.report_to(progress);
+        signals::diverting_stdout(|| scene.run(simulator, &toolchain, save.as_deref()))
+    })?;
+    let unfired = rules.iter().flat_map(|rules| rules.unfired());
+    report.warnings.iter().cloned().chain(unfired).for_each(|warning| console.warn(warning));
+    report.failure.iter().for_each(|failure| console.error(format_args!("the tape is not whole: {failure}")));
+    console.print(&report)?;
+
+    let scene = shell_word(scene.path().display());
+    let crashed = report.stop.as_ref().filter(|stop| stop.kind == "crashed").and_then(|stop| stop.task);
+    match (report.tape.as_ref().map(|tape| shell_word(tape.display())), crashed) {
+        (None, _) => console.next(format_args!("run {scene} -o run.tape")),
+        (Some(tape), Some(task)) => {
+            console.next(format_args!("replay {tape} --kernels {scene} --task {task}"))
+        }
+        (Some(tape), None) => console.next(format_args!("check {tape}")),
+    }?;
+    Ok(Exit::found_if(!report.is_clean()))
 }

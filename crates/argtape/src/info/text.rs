@@ -1,0 +1,150 @@
+//! [`Info`] as text.
+
+use std::fmt::{self, Display, Formatter};
+use std::time::Duration;
+
+use argtape_format::text::{count, list, size};
+
+use super::{Info, RunInfo};
+
+/// With more runs than this, each gets one line.
+const DETAILED_RUNS: usize = 4;
+
+fn time(nanoseconds: u64) -> String {
+    format!("{:.1?}", Duration::from_nanos(nanoseconds))
+}
+
+fn row(f: &mut Formatter<'_>, label: &str, text: impl Display) -> fmt::Result {
+    write!(f, "\n  {label:<14} {text}")
+}
+
+impl Display for Info {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let totals = &self.totals;
+        write!(f, "{}: {}, {}", self.path, count(totals.tasks, "task"), count(totals.records, "record"))?;
+        if self.runs.len() > 1 {
+            write!(
+                f,
+                " in {} on {}",
+                count(self.runs.len() as u64, "run"),
+                count(self.ranks as u64, "rank")
+            )?;
+        }
+        write!(f, "; {}", if totals.complete { "complete" } else { "incomplete" })?;
+        if totals.lost.any() {
+            write!(f, "; lost {}", totals.lost)?;
+        }
+        if !self.missing_ranks.is_empty() {
+            write!(f, "; missing rank {}", list(&self.missing_ranks, 8))?;
+        }
+        f.write_str(".")?;
+        for run in &self.runs {
+            let (tasks, records) = (count(run.totals.tasks, "task"), count(run.totals.records, "record"));
+            match self.runs.len() {
+                1 => write!(f, "\n{run}"),
+                2..=DETAILED_RUNS => write!(f, "\n\n{}{tasks}, {records}{run}", run.place),
+                _ => write!(f, "\n  {}{tasks}, {records}, {} replayable", run.place, run.totals.replayable),
+            }?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for RunInfo {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let totals = &self.totals;
+        let platform = self.platform.as_ref().map(|platform| format!(" from {platform}")).unwrap_or_default();
+        let rank = self.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+        row(f, "format", format_args!("{}{platform}{rank}", self.format))?;
+        if let Some((level, flags)) = self.level.zip(self.selection.as_ref()) {
+            row(f, "selection", format_args!("level {level}: {flags}"))?;
+        }
+        if !totals.payloads.is_empty() {
+            let states =
+                list(totals.payloads.iter().map(|(state, number)| format!("{number} {state}")), usize::MAX);
+            row(
+                f,
+                "payloads",
+                format_args!(
+                    "{states}; {} ({} stored)",
+                    size(totals.payload_bytes),
+                    size(totals.stored_bytes)
+                ),
+            )?;
+        }
+        let stretch = |&(first, last): &(_, _)| {
+            if first == last { format!("{first}") } else { format!("{first}..{last}") }
+        };
+        match totals.replayable {
+            0 => row(f, "replayable", "no task"),
+            all if all == totals.tasks => row(f, "replayable", "every task"),
+            some => row(
+                f,
+                "replayable",
+                format_args!(
+                    "{some} of {}: {}",
+                    totals.tasks,
+                    list(self.replayable_tasks.iter().map(stretch), 4)
+                ),
+            ),
+        }?;
+        self.capture_the_rest.iter().try_for_each(|advice| row(f, "for the rest", advice))?;
+        if totals.unfinished > 0 {
+            row(f, "unfinished", count(totals.unfinished, "task"))?;
+        }
+        if self.waited_seconds >= 0.001 {
+            row(f, "waited", format_args!("{:.3} s for the host", self.waited_seconds))?;
+        }
+        if let Some(path) = &self.critical_path {
+            let (tasks, own, all) =
+                (count(path.tasks.len() as u64, "task"), time(path.nanoseconds), time(path.run_nanoseconds));
+            row(
+                f,
+                "critical path",
+                format_args!("{own} of {all}, through {tasks}: {}", list(&path.tasks, 3)),
+            )?;
+            if path.recording_nanoseconds > 0 {
+                row(
+                    f,
+                    "recording",
+                    format_args!(
+                        "{} on schedulers, apart from kernel time",
+                        time(path.recording_nanoseconds)
+                    ),
+                )?;
+            }
+        }
+        let compilers: std::collections::BTreeSet<_> =
+            self.builds.values().filter_map(|kernel| kernel.build.version.as_ref()).collect();
+        compilers.into_iter().try_for_each(|version| row(f, "compiler", version))?;
+        self.pins.iter().try_for_each(|(name, pin)| row(f, "pin", format_args!("{name} = {pin}")))?;
+        self.damage.iter().take(5).try_for_each(|damage| row(f, "damage", damage))?;
+        self.notes.iter().try_for_each(|note| row(f, "note", note))?;
+        self.kernel_table(f)
+    }
+}
+
+impl RunInfo {
+    fn kernel_table(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some(width) = self.kernels.iter().map(|kernel| kernel.name.chars().count().max(6)).max() else {
+            return Ok(());
+        };
+        let timed = self.critical_path.is_some();
+        write!(f, "\n\n  {:<width$}  {:>8}  {:>10}", "kernel", "tasks", "replayable")?;
+        if timed {
+            write!(f, "  {:>10}  {:>10}", "time", "mean")?;
+        }
+        for kernel in &self.kernels {
+            write!(f, "\n  {:<width$}  {:>8}  {:>10}", kernel.name, kernel.tasks, kernel.replayable)?;
+            if timed {
+                write!(
+                    f,
+                    "  {:>10}  {:>10}",
+                    time(kernel.nanoseconds),
+                    time(kernel.nanoseconds / kernel.tasks.max(1))
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
