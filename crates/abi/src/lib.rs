@@ -19,6 +19,7 @@
 #![forbid(unsafe_code)]
 
 mod arg;
+pub mod comm;
 mod descriptor;
 mod dtype;
 mod ids;

@@ -1,5 +1,6 @@
 //! The hooks that a runtime calls.
 
+use argtape_abi::comm::Event;
 use argtape_abi::shared::frame;
 use argtape_abi::steer::Impossible;
 use argtape_abi::{DeviceAddr, Level, MAX_SCALARS, MAX_TENSORS, Slot, SlotSet, Stage, TaskId};
@@ -95,6 +96,20 @@ impl<'a, P: Platform> Collector<'a, P> {
         {
             ring.event(&frame::Span { task: task.0, start: start_ns, end: end_ns, core: core.into() }, &[]);
         }
+    }
+
+    /// The kernels of `task` made these communication calls, and `dropped` more that the runtime could
+    /// not keep. Call it before [`Collector::after_completion`] or [`Collector::abandon`].
+    pub fn communicated(&mut self, task: TaskId, events: &[Event], dropped: u64) {
+        let Some(Recorder { ring, .. }) = &mut self.0 else { return };
+        for part in events.chunks((ring.max_tail() / size_of::<Event>()).max(1)) {
+            let bytes = part.as_bytes();
+            ring.push(Cargo::Metadata, &frame::Comm { task: task.0 }, bytes.len(), |tail| {
+                ring::copy(bytes, tail)
+            });
+            ring.offered_events += part.len() as u64;
+        }
+        ring.offered_events += dropped;
     }
 
     /// The first impossible answer that a steering hook gave. That payload was not recorded.

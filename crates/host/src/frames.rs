@@ -1,5 +1,6 @@
 //! From one ring's frames to the tape's entries. Nothing in a frame is trusted.
 
+use argtape_abi::comm::Event;
 use argtape_abi::shared::frame::{self, Body};
 use argtape_abi::{DType, DeviceAddr, Lanes, Level, Role, Scalar, Slot, Stage, TaskId, View};
 use argtape_format::tape::Writer;
@@ -55,6 +56,7 @@ impl Receiver for Frames<'_> {
                     frame::Scalars::KIND => {
                         split(carried).and_then(|(scalars, bytes)| self.scalars(scalars, bytes))
                     }
+                    frame::Comm::KIND => split(carried).and_then(|(comm, bytes)| self.comm(comm, bytes)),
                     _ => self.event(kind, carried).map(|()| self.ring.events += 1),
                 }
             }
@@ -150,6 +152,14 @@ impl Frames<'_> {
             ));
             self.ring.records += 1;
         }
+        Some(())
+    }
+
+    fn comm(&mut self, frame::Comm { task }: frame::Comm, bytes: &[u8]) -> Option<()> {
+        let events = bytes.chunks(size_of::<Event>()).map(|bytes| Event::read_from_bytes(bytes).ok());
+        let events: Vec<Event> = events.collect::<Option<_>>()?;
+        self.tape.writer.communicated(TaskId(task), &events);
+        self.ring.events += events.len() as u64;
         Some(())
     }
 

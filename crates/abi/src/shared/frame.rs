@@ -249,6 +249,11 @@ bodies! {
         /// The core's number.
         core: u64,
     }
+    /// Communication calls of a task's kernels. An [`Event`](crate::comm::Event) follows for each.
+    Comm = 11, 8 {
+        /// The task.
+        task: u64,
+    }
 }
 
 /// One scalar of a [`Scalars`] frame.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use argtape_abi::TaskId;
+use argtape_abi::comm::Event;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
@@ -194,6 +195,11 @@ impl Run {
     /// A task's records, ordered by stage, slot and copy.
     pub fn records(&self, id: TaskId) -> Result<Vec<Record>> {
         self.source.records(id)
+    }
+
+    /// A task's communication calls, each kernel's in the order made.
+    pub fn comm_events(&self, id: TaskId) -> Result<Vec<Event>> {
+        self.source.comm_events(id)
     }
 
     /// The whole payload of `record`, or the reason that it has none.

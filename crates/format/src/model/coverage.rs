@@ -50,9 +50,10 @@ impl Coverage {
         self.read.without(self.restorable)
     }
 
-    /// Whether the task's kernels are known, and no argument and no input is missing.
+    /// Whether the task's kernels are known and talk to no other rank, and no argument or input is missing.
     pub fn is_replayable(&self, task: &Task) -> bool {
         task.funcs().next().is_some()
+            && !task.communicates
             && self.missing_arguments(task).is_empty()
             && self.missing_inputs().is_empty()
     }

@@ -27,6 +27,8 @@ pub struct Meta {
     pub kernels: BTreeMap<FuncId, KernelInfo>,
     /// The buffers that have names.
     pub buffers: Vec<BufferInfo>,
+    /// This rank's copy of each buffer that other ranks can reach, by the window's number.
+    pub windows: Vec<BufferInfo>,
     /// The kind of each core, by number.
     pub cores: Vec<CoreKind>,
     /// Toolchain versions that the user pinned, by name.
@@ -52,11 +54,16 @@ impl Meta {
         }
     }
 
+    /// The number of the window that `buffer` is. Other ranks may change its bytes at any time.
+    pub fn window_of(&self, buffer: &Buffer) -> Option<usize> {
+        self.windows.iter().position(|window| window.buffer.identity() == buffer.identity())
+    }
+
     /// Makes every string safe to print. A source calls this on what it read from a file.
     pub fn sanitize(&mut self) {
         let clean = |name: &mut String| *name = text::name(name);
         self.platform.iter_mut().for_each(clean);
-        self.buffers.iter_mut().map(|buffer| &mut buffer.name).for_each(clean);
+        self.buffers.iter_mut().chain(&mut self.windows).map(|buffer| &mut buffer.name).for_each(clean);
         self.notes.iter_mut().for_each(clean);
         self.pins = self.pins.iter().map(|(name, pin)| (text::name(name), text::name(pin))).collect();
         for KernelInfo { name, build, .. } in self.kernels.values_mut() {

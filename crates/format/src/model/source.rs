@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use argtape_abi::comm::Event;
 use argtape_abi::{Slot, Stage, TaskId};
 
 use crate::{Progress, Record, Result, Stored, Summary, Task, TaskTable};
@@ -25,6 +26,11 @@ pub trait Source: Send + Sync + 'static {
 
     /// A task's records, ordered by stage, slot and copy; none for an unknown task.
     fn records(&self, id: TaskId) -> Result<Vec<Record>>;
+
+    /// A task's communication calls, each kernel's in the order made; none if the format has none.
+    fn comm_events(&self, _id: TaskId) -> Result<Vec<Event>> {
+        Ok(Vec::new())
+    }
 
     /// Fills `piece` with the stored bytes at `offset`. The caller checks any checksum.
     fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()>;

@@ -31,6 +31,8 @@ pub struct Task {
     pub state: TaskState,
     /// Its consumers' inputs may have been recorded before it had finished writing them.
     pub early_dispatch: bool,
+    /// Its kernels made communication calls, which [`Run::comm_events`](crate::Run::comm_events) lists.
+    pub communicates: bool,
     /// When and where it ran.
     pub timing: Option<Box<Timing>>,
 }
@@ -50,6 +52,7 @@ impl Task {
             completed: None,
             state: TaskState::Unknown,
             early_dispatch: false,
+            communicates: false,
             timing: None,
         }
     }

@@ -57,6 +57,7 @@ impl TaskParts {
                     start.wrapping_add(length),
                 ));
             }
+            Entry::Comm(_) => task.communicates = true,
             _ => {}
         }
     }

@@ -36,6 +36,9 @@ impl Writer {
             self.timed(task.id, timing.scheduler, timing.dispatch, timing.finish, timing.recording);
             timing.spans.iter().for_each(|&span| self.ran(task.id, span));
         }
+        if task.communicates {
+            self.communicated(task.id, &run.comm_events(task.id)?);
+        }
         self.submitted(task);
         if task.dispatched.is_some() || task.state == TaskState::Dispatched {
             self.dispatched(task.id, task.dispatched);

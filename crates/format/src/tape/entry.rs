@@ -1,5 +1,6 @@
 //! What a batch is made of. The order of variants and fields is the format: only append.
 
+use argtape_abi::comm::{Event, Op};
 use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, MAX_DIMS, Role, Slot, Stage, TaskId, View};
 use arrayvec::ArrayVec;
 use serde::{Deserialize, Serialize};
@@ -73,6 +74,35 @@ pub(super) enum Entry {
     },
     /// Damage that the recorder saw, for the whole run.
     Damage(String),
+    /// One communication call of one of the task's kernels.
+    Comm(CommCodes),
+}
+
+/// An [`Event`]: op, mode, lane and harmed; window and peer; block and barriers; seq, offset, bytes,
+/// value and origin. Every op has the same fields, so a reader can step over one that it does not know.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct CommCodes([u8; 4], [u16; 2], [u32; 2], [u64; 5]);
+
+impl From<&Event> for CommCodes {
+    fn from(event: &Event) -> Self {
+        Self(
+            [event.op.0, event.mode, event.lane, event.harmed],
+            [event.window, event.peer],
+            [event.block, event.barriers],
+            [event.seq, event.offset, event.bytes, event.value, event.origin],
+        )
+    }
+}
+
+impl From<CommCodes> for Event {
+    fn from(CommCodes([op, mode, lane, harmed], place, caller, words): CommCodes) -> Self {
+        let mut event = Self::default();
+        (event.op, event.mode, event.lane, event.harmed) = (Op(op), mode, lane, harmed);
+        [event.window, event.peer] = place;
+        [event.block, event.barriers] = caller;
+        [event.seq, event.offset, event.bytes, event.value, event.origin] = words;
+        event
+    }
 }
 
 /// Whether lanes are known, and each lane's func id plus one; 0 for none.

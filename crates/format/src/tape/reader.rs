@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use argtape_abi::TaskId;
+use argtape_abi::comm::Event;
 use parking_lot::Mutex;
 
 use super::assemble::{RecordParts, TaskParts};
@@ -249,6 +250,20 @@ impl Tape {
         if through_index { Ok(None) } else { self.table().map(Some) }
     }
 
+    /// As [`Tape::search`], by the cheaper way. Entries of records and of calls are sure to come.
+    fn entries(&self, task: TaskId, mut visit: impl FnMut(&Entry, u64)) -> Result<()> {
+        let Some(table) = self.table_if_worthwhile()? else { return self.search(task, visit) };
+        for group in table.groups(task) {
+            let Some(body) = self.read_batch(group.batch)? else { continue };
+            let mut rest = body.get(group.start as usize..).unwrap_or_default();
+            while let Some(entry) = codec::decode(&mut rest).filter(|entry| !matches!(entry, Entry::Task(_)))
+            {
+                visit(&entry, pieces_start(group.batch, &body));
+            }
+        }
+        Ok(())
+    }
+
     /// Calls `visit` with each entry of `task`, found through the index, and where its batch's pieces start.
     fn search(&self, task: TaskId, mut visit: impl FnMut(&Entry, u64)) -> Result<()> {
         for offset in self.batch_offsets(Some(task)).map_err(Error::io(&self.path))? {
@@ -295,19 +310,18 @@ impl Source for Tape {
 
     fn records(&self, id: TaskId) -> Result<Vec<Record>> {
         let mut parts = RecordParts::new(id, self.file.len);
-        let Some(table) = self.table_if_worthwhile()? else {
-            self.search(id, |entry, pieces_at| parts.apply(entry, pieces_at))?;
-            return Ok(parts.finish());
-        };
-        for group in table.groups(id) {
-            let Some(body) = self.read_batch(group.batch)? else { continue };
-            let mut rest = body.get(group.start as usize..).unwrap_or_default();
-            while let Some(entry) = codec::decode(&mut rest).filter(|entry| !matches!(entry, Entry::Task(_)))
-            {
-                parts.apply(&entry, pieces_start(group.batch, &body));
-            }
-        }
+        self.entries(id, |entry, pieces_at| parts.apply(entry, pieces_at))?;
         Ok(parts.finish())
+    }
+
+    fn comm_events(&self, id: TaskId) -> Result<Vec<Event>> {
+        let mut events = Vec::new();
+        self.entries(id, |entry, _| {
+            if let Entry::Comm(codes) = *entry {
+                events.push(codes.into());
+            }
+        })?;
+        Ok(events)
     }
 
     fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()> {

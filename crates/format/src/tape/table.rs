@@ -79,6 +79,10 @@ impl TableBuilder {
                 | Entry::Evict => {
                     self.groups.extend(unlisted.take());
                 }
+                Entry::Comm(_) => {
+                    self.groups.extend(unlisted.take());
+                    current.into_iter().for_each(|position| self.tasks[position as usize].apply(&entry));
+                }
                 event => current.into_iter().for_each(|position| self.tasks[position as usize].apply(&event)),
             }
         }

@@ -26,6 +26,7 @@ pub(super) struct MetaChunk {
     /// How many buffers of earlier meta chunks come before these.
     earlier_buffers: u64,
     buffers: Vec<(String, BufferCodes, ViewCodes)>,
+    windows: Vec<(String, BufferCodes, ViewCodes)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -120,6 +121,7 @@ impl MetaChunk {
             notes: meta.notes.clone(),
             earlier_buffers: earlier_buffers as u64,
             buffers: meta.buffers.iter().skip(earlier_buffers).map(buffer).collect(),
+            windows: meta.windows.iter().map(buffer).collect(),
         }
     }
 
@@ -135,11 +137,10 @@ impl MetaChunk {
         };
         let mut buffers = std::mem::take(&mut meta.buffers);
         buffers.truncate(usize::try_from(self.earlier_buffers).unwrap_or(usize::MAX));
-        buffers.extend(
-            self.buffers
-                .into_iter()
-                .filter_map(|(name, buffer, view)| Some(BufferInfo::new(name, buffer.into(), view.view()?))),
-        );
+        let named = |(name, buffer, view): (String, BufferCodes, ViewCodes)| {
+            Some(BufferInfo::new(name, buffer.into(), view.view()?))
+        };
+        buffers.extend(self.buffers.into_iter().filter_map(named));
         *meta = Meta {
             origin: if self.from_simpler { Origin::Simpler } else { Origin::Argtape },
             platform: self.platform,
@@ -149,6 +150,7 @@ impl MetaChunk {
             config: self.config.and_then(Config::config),
             kernels: self.kernels.into_iter().filter_map(kernel).collect(),
             buffers,
+            windows: self.windows.into_iter().map_while(named).collect(),
             cores: self.cores.into_iter().map(core_kind).collect(),
             pins: self.pins.into_iter().collect(),
             notes: self.notes,

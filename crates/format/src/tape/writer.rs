@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use argtape_abi::comm::Event;
 use argtape_abi::{DeviceAddr, Slot, Stage, TaskId};
 
 use super::batch::Batcher;
@@ -183,6 +184,14 @@ impl Writer {
         match spans.first_mut() {
             Some(all) => (all.start, all.end) = (all.start.min(span.start), all.end.max(span.end)),
             None => spans.push(span),
+        }
+    }
+
+    /// Adds communication calls of the task's kernels. They come before its completion.
+    pub fn communicated(&mut self, task: TaskId, events: &[Event]) {
+        for event in events {
+            self.batcher.push(Some(task), &Entry::Comm(event.into()));
+            self.tally.task(task).task.communicates = true;
         }
     }
 
