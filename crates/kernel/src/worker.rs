@@ -141,6 +141,9 @@ impl Worker {
                             if (self.cancelled)() {
                                 return Err(Error::Worker("was interrupted".into()));
                             }
+                            if server.has_died() {
+                                break server.cause_of_death(header);
+                            }
                             if self.has_hung(&mut seen) {
                                 break Outcome::Timeout;
                             }
@@ -213,6 +216,16 @@ impl Server {
         // SAFETY: the child leads its own group, and its id is not reused before it is waited for.
         unsafe { libc::kill(-(process.id() as i32), libc::SIGKILL) };
         process.wait().ok()
+    }
+
+    /// Its socket does not tell, if a kernel has forked a child that holds it open.
+    fn has_died(&self) -> bool {
+        // SAFETY: waitid fills the zeroed structure, and with these flags leaves the child as it is.
+        self.process.as_ref().is_some_and(|(process, _)| unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+            libc::waitid(libc::P_PID, process.id(), &mut info, flags) == 0 && info.si_pid() != 0
+        })
     }
 
     /// The socket closes only as the process exits, so killing what is left does not change its status.

@@ -43,6 +43,12 @@ impl Kernels {
     }
 }
 
+impl Extend<(FuncId, Kernel)> for Kernels {
+    fn extend<I: IntoIterator<Item = (FuncId, Kernel)>>(&mut self, kernels: I) {
+        self.0.extend(kernels.into_iter().map(|(func, kernel)| (KernelRef::Id(func), kernel)));
+    }
+}
+
 /// The kernels of one run, by func id.
 #[derive(Debug)]
 pub(crate) struct Resolved(BTreeMap<FuncId, Kernel>);

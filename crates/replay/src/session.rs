@@ -102,15 +102,15 @@ impl<'a> Session<'a> {
             "--kernel",
             funcs().filter(|func| matches!(func, KernelRef::Name(_))),
         )?;
-        let unused: Vec<_> = funcs().filter(|func| sources::funcs_named(func, capture).is_empty()).collect();
-        if !unused.is_empty() {
-            report.notes.push(format!("no task runs func {}", argtape_format::text::list(unused, 12)));
-        }
         let kernels: Vec<Resolved> = capture.runs().iter().map(|run| given.resolve(run.meta())).collect();
         let missing = |run: usize, task: &Task| -> Vec<FuncId> {
             task.funcs().filter(|&func| !kernels[run].has(func)).collect()
         };
         let selection = Selection::new(capture, options, report, missing)?;
+        let unused: Vec<_> = funcs().filter(|func| sources::funcs_named(func, capture).is_empty()).collect();
+        if !unused.is_empty() && report.skipped > 0 {
+            report.notes.push(format!("no task runs func {}", argtape_format::text::list(unused, 12)));
+        }
         for (run, kernels) in
             capture.runs().iter().zip(&kernels).filter(|(run, _)| options.filter.allows_run(run))
         {

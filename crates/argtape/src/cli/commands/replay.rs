@@ -113,10 +113,10 @@ impl Args {
     fn load_kernels(&self, capture: &Capture) -> crate::Result<Kernels> {
         let toolchain =
             self.cflags.iter().try_fold(Toolchain::default(), |all, flags| all.with_flags(flags))?;
-        let given: Vec<KernelRef> = self.kernel.iter().map(|(func, _)| func.clone()).collect();
+
         let mut kernels = Kernels::new();
         for path in &self.kernels {
-            kernels.add_from(path, capture, &given, &toolchain)?;
+            replay::add_kernels(&mut kernels, path, capture, &toolchain)?;
         }
         for (func, path) in &self.kernel {
             kernels.insert(func, Kernel::open_with(path, &toolchain)?);

@@ -1,0 +1,142 @@
+//! Crashes, hangs and the life of worker processes.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use super::*;
+
+fn numbered(count: usize) -> Vec<String> {
+    let task =
+        |n| format!(r#"args = [{{ in = "x" }}, {{ out = "y" }}, {{ scalar = {n}, dtype = "int64" }}]"#);
+    (0..count).map(task).collect()
+}
+
+fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn a_crash_or_a_hang_costs_one_task_and_workers_are_reused() {
+    let tasks = numbered(40);
+    let sandbox = recorded(&[DOUBLE], &tasks.iter().map(String::as_str).collect::<Vec<_>>());
+    sandbox.write(
+        "other.c",
+        source(&format!(
+            "printf(\"%d\\n\", getpid()); if (a[2] == 6) abort(); while (a[2] == 7) pause(); {DOUBLE}"
+        )),
+    );
+    let printed = sandbox.run("replay run.tape --kernel 0=other.c --timeout 1 --jobs 1 --json", 1);
+    let report = &printed.json_lines()[0];
+    assert_eq!(verdicts(report)[5..9], ["exact", "crashed", "timeout", "exact"]);
+    assert_eq!(report["counts"]["exact"], 38);
+    assert_eq!(
+        printed.stderr.lines().collect::<std::collections::BTreeSet<_>>().len(),
+        3,
+        "{}",
+        printed.stderr
+    );
+}
+
+#[test]
+fn no_process_outlives_a_killed_replay() {
+    let sandbox = recorded(&[DOUBLE], &[X_TO_Y]);
+    let body = r#"int child = fork();
+        if (child) { FILE *f = fopen("pids", "w"); fprintf(f, "%d %d\n", getpid(), child); fclose(f); }
+        for (;;) pause();"#;
+    sandbox.write("other.c", source(body));
+    let mut replay =
+        sandbox.command("replay run.tape --kernel 0=other.c").stdout(Stdio::null()).spawn().unwrap();
+    let pids =
+        eventually(|| fs::read_to_string(sandbox.path("pids")).ok().filter(|pids| pids.ends_with('\n')));
+    let alive =
+        |pid: &str| fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
+    assert!(pids.split_whitespace().all(alive));
+    replay.kill().unwrap();
+    replay.wait().unwrap();
+    eventually(|| (!pids.split_whitespace().any(alive)).then_some(()));
+}
+
+#[test]
+fn a_recorded_crash_repeats_and_its_fix_is_unchecked() {
+    let tasks = numbered(3);
+    let body = format!("if (a[2] == 2) *(volatile int *)8 = 1; {DOUBLE}");
+    let sandbox = scene(&[&body], BUFFERS, &tasks.iter().map(String::as_str).collect::<Vec<_>>());
+    sandbox.run("run scene.toml -o run.tape", 1);
+    let report = sandbox.json("replay run.tape --kernels scene.toml", 1);
+    assert_eq!(verdicts(&report), ["exact", "exact", "crashed"]);
+    assert_task(&report, 2, "crashed", "the recorded run did not get past this task either");
+    assert_task(&replay_with(&sandbox, DOUBLE, "", 0), 2, "unchecked", "does not here");
+}
+
+#[test]
+fn a_hang_repeats_from_a_killed_run_that_left_inputs_only() {
+    let sandbox = scene(&["for (;;) pause();"], BUFFERS, &[X_TO_Y]);
+    let mut run = sandbox.command("run scene.toml -o run.tape").stderr(Stdio::null()).spawn().unwrap();
+    let dispatched =
+        || Some(argtape::open(sandbox.path("run.tape")).ok()?.runs()[0].summary().counts.unfinished);
+    eventually(|| dispatched().filter(|&unfinished| unfinished == 1));
+    run.kill().unwrap();
+    run.wait().unwrap();
+    assert_task(
+        &sandbox.json("replay run.tape --kernels scene.toml --timeout 0.2", 1),
+        0,
+        "timeout",
+        "is a guess",
+    );
+    assert_task(&replay_with(&sandbox, DOUBLE, "", 2), 0, "not-replayable", "never completed");
+}
+
+#[test]
+fn two_builds_of_one_kernel_keep_their_own_statics() {
+    let second = format!("kernel = 1\n{X_TO_Y}");
+    let sandbox = recorded(&[DOUBLE, "EACH Y[i] = 3 * X[i];"], &[X_TO_Y, &second]);
+    let shared = source("EACH Y[i] = factor() * X[i];");
+    sandbox.write(
+        "k.cpp",
+        format!(
+            "inline volatile float &factor() {{ static volatile float it = FACTOR; return it; }}\n{shared}"
+        ),
+    );
+    sandbox.write("include/argtape.h", argtape::kernel::HEADER);
+    for (func, factor) in [(0, 2), (1, 3)] {
+        let flags = format!("-shared -fPIC -Iinclude -DFACTOR={factor} k.cpp -o include/{func}.so");
+        assert!(
+            std::process::Command::new("c++")
+                .args(flags.split(' '))
+                .current_dir(sandbox.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+    assert_eq!(verdicts(&sandbox.json("replay run.tape --kernels include --jobs 1", 0)), ["exact", "exact"]);
+}
+
+#[test]
+fn gdb_stops_at_the_kernel_with_the_recorded_arguments() {
+    if std::process::Command::new("gdb").arg("--version").output().is_err() {
+        return eprintln!("skipped: no gdb");
+    }
+    let tasks = numbered(3);
+    let sandbox = recorded(&[DOUBLE], &tasks.iter().map(String::as_str).collect::<Vec<_>>());
+    assert!(sandbox.run("replay run.tape --kernels scene.toml --gdb", 2).stderr.contains("--task"));
+    let script = fs::File::open(sandbox.write("script", "print a[2] + 40\ncontinue\n")).unwrap();
+    let output = sandbox
+        .command("replay run.tape --kernels scene.toml --task 2 --gdb")
+        .stdin(script)
+        .output()
+        .unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        ["kernel_entry (a=", "= 42", "exited normally"].iter().all(|words| printed.contains(words)),
+        "{output:?}"
+    );
+}
