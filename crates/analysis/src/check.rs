@@ -7,6 +7,7 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use argtape_abi::{Slot, Stage, TaskId};
@@ -20,9 +21,10 @@ use crate::{Lineage, Result};
 /// The most findings, and the most notes, of one kind that are listed for one run.
 const MAX_LISTED: u64 = 1000;
 
+type Pass = fn(&Subject<'_>, &mut Findings<'_>) -> Result<()>;
+
 /// Each pass looks for its own kinds of finding. They run in this order, which is the order printed.
-const PASSES: &[fn(&Subject<'_>, &mut Findings<'_>) -> Result<()>] =
-    &[integrity::unfinished, integrity::file, nan::origins, race::unordered, race::changed];
+const PASSES: &[Pass] = &[integrity::unfinished, integrity::file, nan::origins, race::races];
 
 /// What a finding or a note is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -149,9 +151,7 @@ struct Findings<'a> {
     run: &'a Run,
     filter: &'a Filter,
     /// How many there are of each kind, as notes (`false`) and as faults.
-    counts: std::collections::BTreeMap<(Kind, bool), u64>,
-    /// The slots that a race has been reported for.
-    raced: std::collections::HashSet<u32>,
+    counts: BTreeMap<(Kind, bool), u64>,
     carriers: Vec<Option<Slot>>,
 }
 
@@ -216,9 +216,8 @@ pub fn check(capture: &Capture, filter: &Filter, progress: &Progress) -> Result<
         lineage.look_ahead();
         check.tasks += lineage.task_count() as u64;
         check.tensors += scan.seen;
-        let (counts, raced) = Default::default();
         let carriers = vec![None; lineage.task_count()];
-        let mut findings = Findings { check: &mut check, run, filter, counts, raced, carriers };
+        let mut findings = Findings { check: &mut check, run, filter, counts: BTreeMap::new(), carriers };
         let has_peers =
             run.meta().ranks > Some(1) || capture.runs().iter().any(|other| other.rank() != run.rank());
         let subject = Subject { run, lineage: &lineage, scan: &scan, has_peers, progress };
@@ -260,7 +259,7 @@ impl fmt::Display for Check {
         f.write_str(&self.headline())?;
         for (label, list) in [("", self.findings.get(1..).unwrap_or_default()), ("note: ", &self.notes)] {
             f.write_str(if list.is_empty() { "" } else { "\n" })?;
-            let mut shown = std::collections::BTreeMap::<Kind, usize>::new();
+            let mut shown = BTreeMap::<Kind, usize>::new();
             for finding in list {
                 let seen = shown.entry(finding.kind).or_default();
                 *seen += 1;

@@ -55,7 +55,8 @@ pub(crate) struct Access {
     pub(crate) slot: Slot,
     pub(crate) role: Role,
     pub(crate) by: Evidence,
-    view: u32,
+    /// Equal views have equal numbers.
+    pub(crate) view: u32,
     /// `None` if the source does not tell, or the view is empty.
     pub(crate) buffer: Option<u32>,
     /// The last writes to these bytes before the task.
@@ -217,11 +218,19 @@ impl Lineage {
             if backward {
                 tasks.reverse();
             }
+            // A view that is read again with no write in between gets the very same set.
+            let (mut known, mut version) = (HashMap::new(), 0u32);
             for own in tasks {
-                own.iter()
-                    .for_each(|&access| found[access as usize] = latest.read(of_access(access), &mut sets));
-                let writes = own.iter().filter(|&&access| self.access(access).role.writes());
-                writes.for_each(|&access| latest.write(of_access(access), access));
+                for &access in own {
+                    let last: &mut Option<(u32, Set)> = known.entry(self.access(access).view).or_default();
+                    let set = last.filter(|&(at, _)| at == version).map(|(_, set)| set);
+                    found[access as usize] = set.unwrap_or_else(|| latest.read(of_access(access), &mut sets));
+                    *last = Some((version, found[access as usize]));
+                }
+                for &access in own.iter().filter(|&&access| self.access(access).role.writes()) {
+                    latest.write(of_access(access), access);
+                    version += 1;
+                }
             }
         });
         (self.sets, self.untracked_buffers) = (sets, untracked);

@@ -1,10 +1,11 @@
 //! Traces bytes back through the tasks that wrote them.
 
+mod text;
+
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::fmt;
 
 use argtape_abi::{Role, Slot, Stage, TaskId};
-use argtape_format::text::{count, list};
+use argtape_format::text::list;
 use argtape_format::{Capture, Digest, Filter, Progress, Run};
 use argtape_numeric::Number;
 use rayon::prelude::*;
@@ -450,65 +451,5 @@ impl Tracer<'_> {
         self.why.by = if by == Evidence::Content { by } else { self.why.by };
         self.why.producers.push(producer);
         Ok(())
-    }
-}
-
-impl fmt::Display for Why {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 40;
-        match &self.element {
-            Some(element) => write!(
-                f,
-                "Element {element:?}{} of slot",
-                self.value.map(|value| format!(" = {value}")).unwrap_or_default()
-            )?,
-            None => f.write_str("Slot")?,
-        }
-        write!(f, " {} of {} ({}) ", self.slot, self.site, self.stage)?;
-        let nearest =
-            self.producers.iter().find(|producer| !producer.unchanged).map(|producer| producer.depth);
-        let writers =
-            self.producers.iter().filter(|producer| Some(producer.depth) == nearest && !producer.unchanged);
-        match nearest {
-            Some(_) => write!(f, "was written by {}.", list(writers.map(|writer| &writer.site), 3))?,
-            None => f.write_str("has no recorded writer: it is an input of the run.")?,
-        }
-        f.write_str(match self.by {
-            Evidence::Address => "\nTraced by address, which is exact.",
-            Evidence::Content => {
-                "\nTraced by content where there are no addresses: equal bytes need not be the same bytes."
-            }
-        })?;
-        if !self.producers.is_empty() {
-            write!(f, "\n\n{}, by steps back:", count(self.producers.len() as u64, "write"))?;
-        }
-        for Producer { site, slot, depth, by, read_by, read_as, element, unchanged } in
-            self.producers.iter().take(SHOWN)
-        {
-            write!(f, "\n{depth:>4}  {site}, slot {slot}")?;
-            element.iter().try_for_each(|element| write!(f, " at {element:?}"))?;
-            read_by
-                .zip(*read_as)
-                .iter()
-                .try_for_each(|(task, slot)| write!(f, " -> slot {slot} of {task}"))?;
-            f.write_str(if *unchanged { " (left unchanged)" } else { "" })?;
-            f.write_str(if *by == Evidence::Content { " (by content)" } else { "" })?;
-        }
-        if self.producers.len() > SHOWN {
-            write!(f, "\n      and {} more; --json lists them", self.producers.len() - SHOWN)?;
-        }
-        if !self.producers.is_empty() && !self.inputs.is_empty() {
-            let mut seen = HashSet::new();
-            let inputs = self.inputs.iter().map(|RunInput { site, slot, buffer }| match buffer {
-                Some(name) => format!("{}{name}", site.place),
-                None => format!("{}slot {slot} of {}", site.place, site.task),
-            });
-            write!(
-                f,
-                "\n\nInputs of the run: {}",
-                list(inputs.filter(|input| seen.insert(input.clone())), 6)
-            )?;
-        }
-        self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
     }
 }

@@ -1,11 +1,13 @@
 //! Tasks that touch the same bytes in no fixed order, and bytes that change between two tasks.
 
+use std::collections::HashSet;
+
 use argtape_abi::{Role, Stage};
-use argtape_format::Origin;
 use argtape_format::text::count;
+use argtape_format::{Origin, Run};
 use rayon::prelude::*;
 
-use super::scan::{REPEATED, SEEN};
+use super::scan::REPEATED;
 use super::{Detail, Finding, Findings, Kind, Subject};
 use crate::lineage::{Comparison, Fold, Part, Set};
 use crate::order::Marks;
@@ -70,13 +72,14 @@ impl<'a> Search<'a> {
     }
 }
 
-/// `race`: two tasks touch the same bytes, one writes, and no dependency orders them.
-pub(super) fn unordered(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
+/// Two tasks touch the same bytes, one writes, and no dependency orders them. Returns the slots that
+/// it reported.
+fn unordered(subject: &Subject<'_>, findings: &mut Findings<'_>, changed: &HashSet<u32>) -> HashSet<u32> {
     let lineage = subject.lineage;
     let (mut behind, mut ahead) = (Search::new(lineage, false), Search::new(lineage, true));
     let simpler = subject.run.meta().origin == Origin::Simpler;
-    let (mut unplaced, mut overwrites, mut pieces) = (0, Vec::new(), Pieces::default());
-    let mut reported = std::collections::HashSet::new();
+    let (mut unplaced, mut overwrites, mut raced) = (0, Vec::new(), HashSet::new());
+    let mut reported = HashSet::new();
     for own in lineage.in_order().filter(|&own| lineage.view(own).numel() > 0) {
         let access = lineage.access(own);
         if access.buffer.is_none() || lineage.task_of(own).deps.is_none() {
@@ -92,7 +95,7 @@ pub(super) fn unordered(subject: &Subject<'_>, findings: &mut Findings<'_>) -> R
             earlier.map(|write| (write, own)).into_iter().chain(later.map(|write| (own, write)))
         {
             let harm = match () {
-                () if is_changed(subject, own, &mut pieces)?.is_some() => {
+                () if changed.contains(&own) => {
                     "; the bytes show harm: the reader did not get what was written for it"
                 }
                 () if first == own && read_the_overwrite(subject, own, second) => {
@@ -108,7 +111,7 @@ pub(super) fn unordered(subject: &Subject<'_>, findings: &mut Findings<'_>) -> R
                     subject.run.summary().lost.events == 0 || !harm.is_empty(),
                     conflict(subject, first, second, harm),
                 );
-                findings.raced.insert(own);
+                raced.insert(own);
             }
         }
     }
@@ -139,7 +142,7 @@ pub(super) fn unordered(subject: &Subject<'_>, findings: &mut Findings<'_>) -> R
             "some pairs of tasks not checked for races: the search for their order took too long",
         );
     }
-    Ok(())
+    raced
 }
 
 fn conflict(subject: &Subject<'_>, first: u32, second: u32, more: &str) -> Finding {
@@ -170,36 +173,38 @@ fn read_the_overwrite(subject: &Subject<'_>, read: u32, write: u32) -> bool {
         && digest(write, Stage::Before) != new
 }
 
-/// The write whose bytes `read` should hold and does not, and where in its payload if that is known.
-fn is_changed(subject: &Subject<'_>, read: u32, pieces: &mut Pieces) -> Result<Option<(u32, Option<u64>)>> {
-    let Subject { lineage, scan, .. } = subject;
-    let (access, image) = (lineage.access(read), scan.image(read, Stage::Before));
-    let rewritten = || {
-        lineage
-            .of_task(access.task)
-            .any(|own| lineage.access(own).role.writes() && lineage.access(own).buffer == access.buffer)
-    };
-    let comparable = access.role.reads()
-        && access.by == Evidence::Address
-        && access.past != Set::UNWRITTEN
-        && image.has(SEEN);
+/// A write whose bytes a read should hold and does not, and where in its payload if that is known.
+type Change = (u32, Option<u64>);
+
+/// For a read that can be held against its writers, what it shares with every read that would give
+/// the same answer.
+fn reading(subject: &Subject<'_>, read: u32) -> Option<(Set, u32, u64)> {
+    let lineage = subject.lineage;
+    let (access, image) = (lineage.access(read), subject.scan.image(read, Stage::Before));
+    let rewrites = |own| lineage.access(own).role.writes() && lineage.access(own).buffer == access.buffer;
     // Copies taken between a task's blocks hold some of its own writes.
-    if !comparable || (image.has(REPEATED) && rewritten()) {
-        return Ok(None);
-    }
-    let writes = lineage.writes(access.past);
-    if writes.iter().any(|&write| lineage.task_of(write).early_dispatch) {
-        return Ok(None);
-    }
-    let mut by_digest = None;
-    if let [write] = *writes.as_slice()
-        && lineage.view(write) == lineage.view(read)
-        && let Some((ours, theirs)) = image.digest().zip(scan.image(write, Stage::After).digest())
+    let mixed = image.has(REPEATED) && lineage.of_task(access.task).any(rewrites);
+    let comparable = access.role.reads() && access.by == Evidence::Address && access.past != Set::UNWRITTEN;
+    Some((access.past, access.view, image.digest().filter(|_| comparable && !mixed)?))
+}
+
+/// `read` has a [`reading`].
+fn change(subject: &Subject<'_>, read: u32, pieces: &mut Pieces) -> Result<Option<Change>> {
+    let Subject { lineage, scan, .. } = subject;
+    let (access, mut by_digest) = (lineage.access(read), None);
+    if let Part::Write(write) = lineage.sets.part(access.past)
+        && lineage.access(write).view == access.view
+        && let Some(theirs) = scan.image(write, Stage::After).digest()
     {
-        if ours == theirs {
+        if scan.image(read, Stage::Before).digest() == Some(theirs) {
             return Ok(None);
         }
         by_digest = Some((write, None));
+    }
+    let has_bytes = lineage.record(read, Stage::Before)?.is_some_and(|record| Run::whole(&record).is_ok());
+    let writes = if has_bytes || by_digest.is_some() { lineage.writes(access.past) } else { Vec::new() };
+    if writes.iter().any(|&write| lineage.task_of(write).early_dispatch) {
+        return Ok(None);
     }
     Ok(match lineage.compare(read, &writes, pieces)? {
         Comparison::Changed { write, at } => Some((write, Some(at))),
@@ -207,26 +212,41 @@ fn is_changed(subject: &Subject<'_>, read: u32, pieces: &mut Pieces) -> Result<O
     })
 }
 
-/// `race`: a task's input is not what its last writer left.
-pub(super) fn changed(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
-    let lineage = subject.lineage;
-    let reads: Vec<u32> = lineage
-        .in_order()
-        .filter(|read| lineage.access(*read).past != Set::UNWRITTEN && !findings.raced.contains(read))
-        .collect();
-    let one = |pieces: &mut Pieces, &read: &u32| {
-        let found =
-            subject.progress.advance(0).map_err(Into::into).and_then(|()| is_changed(subject, read, pieces));
-        found.map(|found| found.map(|(write, at)| (read, write, at))).transpose()
+/// The reads that do not hold what their last writers left, in order.
+fn changes(subject: &Subject<'_>) -> Result<Vec<(u32, Change)>> {
+    let mut reads: Vec<u32> =
+        subject.lineage.in_order().filter(|&read| reading(subject, read).is_some()).collect();
+    reads.sort_by_cached_key(|&read| reading(subject, read));
+    let one = |pieces: &mut Pieces, alike: &[u32]| -> Result<Vec<(u32, Change)>> {
+        subject.progress.advance(0)?;
+        let found = change(subject, alike[0], pieces)?;
+        Ok(found.iter().flat_map(|&found| alike.iter().map(move |&read| (read, found))).collect())
     };
-    let changed: Vec<_> =
-        reads.par_iter().map_init(Pieces::default, one).flatten_iter().collect::<Result<_>>()?;
+    let alike = reads.par_chunk_by(|&a, &b| reading(subject, a) == reading(subject, b));
+    let found = alike.map_init(Pieces::default, one).filter(|found| !found.as_ref().is_ok_and(Vec::is_empty));
+    let mut changes = found.collect::<Result<Vec<_>>>()?.concat();
+    changes.sort_by_key(|&(read, _)| (subject.lineage.order.step(subject.lineage.access(read).task), read));
+    Ok(changes)
+}
+
+/// `race`, of both sorts. A slot is reported once.
+pub(super) fn races(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
+    let mut changes = changes(subject)?;
+    let raced = unordered(subject, findings, &changes.iter().map(|&(read, _)| read).collect());
+    changes.retain(|(read, _)| !raced.contains(read));
+    changed(subject, findings, changes);
+    Ok(())
+}
+
+/// A task's input is not what its last writer left.
+fn changed(subject: &Subject<'_>, findings: &mut Findings<'_>, changes: Vec<(u32, Change)>) {
+    let lineage = subject.lineage;
     let hiding: Vec<u32> = (0..)
         .zip(lineage.order.sequence())
         .filter(|(_, task)| lineage.hides_tensors[**task as usize])
         .map(|(step, _)| step)
         .collect();
-    for (read, write, at) in changed {
+    for (read, (write, at)) in changes {
         let (task, other, view) = (lineage.task_of(read), lineage.task_of(write), lineage.view(read));
         let (slot, other_slot) = (lineage.access(read).slot, lineage.access(write).slot);
         let [from, to] = [write, read].map(|access| lineage.order.step(lineage.access(access).task));
@@ -254,5 +274,4 @@ pub(super) fn changed(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Res
         let finding = Finding::new(Kind::Race, message).at(task, Some(slot), Some(Stage::Before));
         findings.add(sure, finding.with(Detail::Race { other_task: other.id, other_slot }));
     }
-    Ok(())
 }

@@ -21,14 +21,16 @@ const PATTERN_BYTES: u64 = 16 << 20;
 // What is known of the bytes that a write left, as bits.
 /// They differ through a cause or through the runs' inputs.
 const WRONG: u8 = 1;
-/// They differ in a way that is no fault: within tolerance, ignored, or junk that was passed on.
-const EXCUSED: u8 = 2;
+/// They differ in junk that was passed on.
+const JUNK: u8 = 2;
 /// They could not be compared.
 const UNSEEN: u8 = 4;
 /// The other run has no such task.
 const UNPAIRED: u8 = 8;
 /// The task let its consumers start early.
 const EARLY: u8 = 16;
+/// They were ignored, or differ within their rule.
+const WAIVED: u8 = 64;
 /// Not of a write: some bytes have none.
 const UNWRITTEN: u8 = 32;
 
@@ -132,6 +134,8 @@ enum Input {
     Inherited,
     /// It may differ, and that is no fault by itself.
     Excused(String),
+    /// It differs by leave of its producer's rule. That counts only if the task's outputs differ.
+    Waived(String),
     /// The difference starts here.
     Root(String),
 }
@@ -148,6 +152,7 @@ struct Sweep<'a> {
     errors: Vec<Option<(Slot, f64)>>,
     /// Whether a task depends on one that differs.
     below: Vec<bool>,
+    seen_wrong_output: bool,
     roots: Roots,
     pattern_bytes: u64,
 }
@@ -169,6 +174,7 @@ impl<'a> Sweep<'a> {
             wrong: vec![SlotSet::EMPTY; tasks],
             errors: vec![None; tasks],
             below: vec![false; tasks],
+            seen_wrong_output: false,
             roots: Roots::default(),
             pattern_bytes: PATTERN_BYTES,
         }
@@ -228,12 +234,7 @@ impl<'a> Sweep<'a> {
             && unplaced
             && match self.runs[0].order.task(tasks[0]).deps {
                 Some(_) => self.below[tasks[0] as usize],
-                None => self
-                    .roots
-                    .roots
-                    .iter()
-                    .take(MAX_DESCRIBED)
-                    .any(|root| root.divergence.stage == Stage::After),
+                None => self.seen_wrong_output,
             };
         Ok(match &pair.before {
             State::Absent if has(WRONG) => Input::Excused(format!(
@@ -257,11 +258,17 @@ impl<'a> Sweep<'a> {
                 let writer = self.writer(tasks, slot, UNPAIRED);
                 Input::Root(format!("its input was written by {writer}, which the other run does not have"))
             }
+            _ if has(WAIVED) => {
+                let writer = self.writer(tasks, slot, WAIVED);
+                Input::Waived(format!(
+                    "its input differs; it comes from {writer}, where it was ignored or passed its rule"
+                ))
+            }
             _ if has(EARLY) || (pair.repeated && pair.role == Role::Inout) => {
                 Input::Excused(format!("slot {slot} differs, but was recorded while it was being written"))
             }
-            _ if has(EXCUSED) => Input::Excused(format!(
-                "slot {slot} differs in bytes that are uninitialised, ignored or within their own rule"
+            _ if has(JUNK) => Input::Excused(format!(
+                "slot {slot} differs in bytes that earlier tasks passed on unchanged (uninitialised, perhaps)"
             )),
             _ if has(UNSEEN) => {
                 let writer = self.writer(tasks, slot, UNSEEN);
@@ -292,7 +299,7 @@ impl<'a> Sweep<'a> {
             .zip(tasks)
             .any(|(run, task)| run.has_blind_spots() && run.hides_tensors[task as usize]);
         let (mut inherited, mut reasons, mut starts) = (hidden && self.below[task], Vec::new(), Vec::new());
-        let (mut upstreams, mut input_error) = (Vec::new(), 0f64);
+        let (mut upstreams, mut waived, mut input_error) = (Vec::new(), Vec::new(), 0f64);
         for slot in slots {
             let upstream = self.upstream(tasks, slot.slot);
             let passed_on = match self.input(tasks, slot, upstream)? {
@@ -300,7 +307,11 @@ impl<'a> Sweep<'a> {
                 Input::Inherited => WRONG,
                 Input::Excused(reason) => {
                     reasons.push(reason);
-                    EXCUSED | upstream & WRONG
+                    JUNK | upstream & WRONG
+                }
+                Input::Waived(message) => {
+                    waived.push((slot, message));
+                    WAIVED
                 }
                 Input::Root(message) => {
                     starts.push((slot, message));
@@ -308,7 +319,7 @@ impl<'a> Sweep<'a> {
                 }
             };
             inherited |= passed_on == WRONG;
-            if !slot.before.differs() || passed_on == WRONG {
+            if !slot.before.differs() || passed_on == WRONG || passed_on == WAIVED {
                 input_error = input_error.max(slot.before.error());
             }
             upstreams.push(passed_on);
@@ -320,9 +331,13 @@ impl<'a> Sweep<'a> {
         self.measure(task, slots, input_error, site);
 
         let wrong: Vec<&SlotPair> = slots.iter().filter(|slot| slot.after.differs()).collect();
+        self.seen_wrong_output |= !wrong.is_empty();
         self.wrong[task] = wrong.iter().map(|slot| slot.slot).collect();
         for slot in wrong.iter().filter(|_| self.several) {
             self.roots.sent.extend(digests(pair, slot.slot, Stage::After)?);
+        }
+        if !wrong.is_empty() && !inherited {
+            starts = waived;
         }
         let (stage, faulty, message) = match starts.first() {
             Some((_, message)) => {
@@ -366,15 +381,16 @@ impl<'a> Sweep<'a> {
 
     fn flag_writes(&mut self, tasks: [u32; 2], slots: &[SlotPair], before: &[u8], inherited: bool) {
         let early = self.runs.iter().zip(tasks).any(|(run, task)| run.order.task(task).early_dispatch);
+        let faulty = slots.iter().any(|slot| slot.after.differs());
         for (slot, &before) in slots.iter().zip(before) {
             let own = match &slot.after {
                 State::Absent | State::Same => 0,
-                State::Ignored | State::Unknown(_) | State::Damaged if inherited => WRONG,
+                State::Ignored | State::Unknown(_) | State::Damaged if inherited || faulty => WRONG,
                 State::Unknown(_) | State::Damaged => UNSEEN,
                 state if state.differs() => WRONG,
-                _ => EXCUSED,
+                _ => WAIVED,
             };
-            let carried = if slot.carried { before | EXCUSED } else { 0 };
+            let carried = if slot.carried { before | JUNK } else { 0 };
             for (side, task) in tasks.into_iter().enumerate() {
                 if let Some(access) = self.runs[side].at(task, slot.slot) {
                     self.flags[side][access as usize] = own | carried | if early { EARLY } else { 0 };

@@ -134,6 +134,21 @@ fn other_inputs_or_scalars_are_no_cause() {
 }
 
 #[test]
+fn what_reads_an_ignored_output_is_never_a_cause() {
+    let run = |change: fn(&mut [Vec<f32>])| {
+        let mut program = Program::default();
+        program.task_with(&[input(0), output(1), output(2)], change).task(&[input(2), output(3)]).capture()
+    };
+    let mut options = DiffOptions::default();
+    options.rules.ignore("3:2").unwrap();
+    let against = |change| diff(&run(|_| {}), &run(change), &options, &Progress::default()).unwrap();
+    let found = against(spoil);
+    assert_eq!((first(&found), tasks(&found.causes)), (Some((1, 0, Stage::Before)), vec![]));
+    let found = against(|values| (values[1][0], values[2][0]) = (9.0, 9.0));
+    assert_eq!((tasks(&found.causes), found.inputs.len(), found.follows.len()), (vec![0], 0, 1));
+}
+
+#[test]
 fn an_extra_task_is_named_and_the_others_still_pair() {
     let mut b = Program::default();
     b.task(&[input(7), output(8)]);

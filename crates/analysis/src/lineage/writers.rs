@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 /// A set of writes: nothing, one write (an index of an access), or the union of two sets.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Set(u32);
 
 /// What a [`Set`] is made of.

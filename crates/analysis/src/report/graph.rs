@@ -9,6 +9,8 @@ use crate::{Lineage, Site};
 
 /// The most tasks that are drawn as boxes.
 const MAX_NODES: usize = 300;
+/// A graph that is deeper than this would have its cause off the screen.
+const MAX_COLUMNS: usize = 11;
 /// The most cells in the strip that stands for all tasks.
 const MAX_CELLS: usize = 1080;
 const BOX: (usize, usize) = (84, 16);
@@ -72,10 +74,20 @@ impl<'a> Graph<'a> {
             .collect()
     }
 
+    /// The number of tasks on the longest path.
+    fn depth(&self) -> usize {
+        let (order, mut depths) = (&self.lineage.order, vec![0; self.marks.len()]);
+        for &task in order.sequence() {
+            depths[task as usize] =
+                order.deps(task).iter().map(|&dep| depths[dep as usize]).max().unwrap_or(0) + 1;
+        }
+        depths.into_iter().max().unwrap_or(0)
+    }
+
     /// The tasks to draw, in order.
     fn nodes(&self, path: &[u32]) -> Vec<u32> {
         let order = &self.lineage.order;
-        if self.marks.len() <= MAX_NODES || path.is_empty() {
+        if path.is_empty() || (self.marks.len() <= MAX_NODES && self.depth() <= MAX_COLUMNS) {
             return order.sequence().iter().copied().take(MAX_NODES).collect();
         }
         let near = path.iter().flat_map(|&task| order.deps(task).iter().rev().take(3).copied().chain([task]));
@@ -86,7 +98,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Each task goes right of all that it waits for, and just left of the first that waits for it.
-    fn layout(nodes: &[u32], edges: &[(u32, u32)]) -> HashMap<u32, (usize, usize)> {
+    fn layout(&self, nodes: &[u32], edges: &[(u32, u32)]) -> HashMap<u32, (usize, usize)> {
         let mut columns: HashMap<u32, usize> = nodes.iter().map(|&task| (task, 0)).collect();
         for &(from, to) in edges {
             columns.insert(to, columns[&to].max(columns[&from] + 1));
@@ -102,7 +114,7 @@ impl<'a> Graph<'a> {
             parts.values_mut().filter(|part| **part == drop).for_each(|part| *part = keep);
         }
         let (mut places, mut top) = (HashMap::new(), 0);
-        for first in nodes {
+        for first in self.path.first().into_iter().chain(nodes) {
             if places.contains_key(first) {
                 continue;
             }
@@ -174,7 +186,7 @@ impl fmt::Display for Graph<'_> {
             edges.extend(nodes[..at].iter().rev().filter(waits).take(12).map(|&from| (from, to)));
             edges.extend(on_path.iter().filter(|edge| edge.1 == to));
         }
-        let places = Self::layout(&nodes, &edges);
+        let places = self.layout(&nodes, &edges);
         let (width, height) = places
             .values()
             .fold((0, 0), |size, &(x, y)| (size.0.max(x + BOX.0 + 2), size.1.max(y + BOX.1 + 2)));
