@@ -5,6 +5,8 @@ pub mod analysis;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
+mod demo;
 mod error;
 pub mod export;
 pub mod info;

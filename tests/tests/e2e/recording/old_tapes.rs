@@ -1,0 +1,1 @@
+//! Tapes of every released format version still open.
