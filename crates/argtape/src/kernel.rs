@@ -1,3 +1,5 @@
 //! Build and load kernels.
 
-pub use argtape_kernel::{Args, Build, Element, Error, HEADER, Kernel, Tensor, Toolchain, bf16, f16};
+pub use argtape_kernel::{
+    Args, Build, Element, Error, HEADER, Kernel, Tensor, Toolchain, Until, Update, Window, bf16, f16,
+};

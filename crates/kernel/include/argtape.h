@@ -163,6 +163,95 @@ __attribute__((visibility("default"))) void argtape_barrier(void);
 /* `bytes` zeroed bytes, the same for the same key among the kernels of this block. */
 __attribute__((visibility("default"))) void *argtape_cluster_memory(uint64_t key, size_t bytes);
 
+/* Ranks and windows. A tensor here is a view of a window, and an index counts its elements in
+ * row-major order. A sender calls: store, cacheinvalid, fence, notify (or put, fence, notify). A
+ * receiver calls: wait, cacheinvalid_all, load (or wait, get). Nothing adds any of them for you. */
+
+enum argtape_update { ARGTAPE_ADD = 0, ARGTAPE_SET = 1 };
+enum argtape_until { ARGTAPE_EQ = 0, ARGTAPE_NE = 1, ARGTAPE_GT = 2, ARGTAPE_GE = 3, ARGTAPE_LT = 4, ARGTAPE_LE = 5 };
+
+/* What the calls below are made of. */
+__attribute__((visibility("default"))) int64_t argtape_comm(uint32_t call, const argtape_tensor *t, uint64_t index,
+                                                            int64_t number, int32_t mode, const void *first,
+                                                            const uint32_t *second);
+
+static inline int32_t argtape_rank(void) { return (int32_t)argtape_comm(0, NULL, 0, 0, 0, NULL, NULL); }
+static inline int32_t argtape_rank_count(void) { return (int32_t)argtape_comm(1, NULL, 0, 0, 0, NULL, NULL); }
+
+/* Elements from `t` to the same place on rank `peer`. */
+static inline int64_t argtape_peer_offset(const argtape_tensor *t, int32_t peer) {
+    return argtape_comm(2, t, 0, peer, 0, NULL, NULL);
+}
+
+/* The same view of the window on rank `peer`. Every call below but wait takes it as it takes `t`. */
+static inline argtape_tensor argtape_peer(const argtape_tensor *t, int32_t peer) {
+    argtape_tensor remote = *t;
+    remote.buffer_addr += (uint64_t)argtape_peer_offset(t, peer) * argtape_element_size(t);
+    return remote;
+}
+
+/* One element of `size` bytes, through the core's cache, which keeps its line until a cacheinvalid. */
+static inline void argtape_load(const argtape_tensor *t, uint64_t index, void *value, size_t size) {
+    argtape_comm(3, t, index, (int64_t)size, 0, value, NULL);
+}
+
+static inline void argtape_store(const argtape_tensor *t, uint64_t index, const void *value, size_t size) {
+    argtape_comm(4, t, index, (int64_t)size, 0, value, NULL);
+}
+
+static inline float argtape_load_f32(const argtape_tensor *t, uint64_t index) {
+    float value = 0;
+    argtape_load(t, index, &value, sizeof value);
+    return value;
+}
+
+static inline int32_t argtape_load_i32(const argtape_tensor *t, uint64_t index) {
+    int32_t value = 0;
+    argtape_load(t, index, &value, sizeof value);
+    return value;
+}
+
+static inline void argtape_store_f32(const argtape_tensor *t, uint64_t index, float value) {
+    argtape_store(t, index, &value, sizeof value);
+}
+
+static inline void argtape_store_i32(const argtape_tensor *t, uint64_t index, int32_t value) {
+    argtape_store(t, index, &value, sizeof value);
+}
+
+/* Starts a transfer of `count` elements, past the cache. It is sure to have arrived only after a fence. */
+static inline void argtape_put(const argtape_tensor *t, uint64_t index, const void *from, uint64_t count,
+                               enum argtape_update update) {
+    argtape_comm(5, t, index, (int64_t)count, update, from, NULL);
+}
+
+/* Copies `count` elements out of memory, past the cache. */
+static inline void argtape_get(const argtape_tensor *t, uint64_t index, void *into, uint64_t count) {
+    argtape_comm(6, t, index, (int64_t)count, 0, into, NULL);
+}
+
+/* Sends a signal to an int32 element. It does not wait for earlier puts or stores. */
+static inline void argtape_notify(const argtape_tensor *t, uint64_t index, int32_t value, enum argtape_update update) {
+    argtape_comm(7, t, index, value, update, NULL, NULL);
+}
+
+/* Sleeps until an int32 element of this rank's own window compares so with `expected`. */
+static inline void argtape_wait(const argtape_tensor *t, uint64_t index, int32_t expected, enum argtape_until until) {
+    argtape_comm(8, t, index, expected, until, NULL, NULL);
+}
+
+/* Returns once this core's puts, and the lines that it wrote back, are in memory. */
+static inline void argtape_fence(void) { argtape_comm(9, NULL, 0, 0, 0, NULL, NULL); }
+
+/* Writes back and drops one 64-byte line: the one that holds the region's first element. Both lists
+ * have an entry for each dimension of the tensor. */
+static inline void argtape_cacheinvalid(const argtape_tensor *tensor, const uint32_t *shapes, const uint32_t *offsets) {
+    argtape_comm(10, tensor, 0, 0, 0, shapes, offsets);
+}
+
+/* The same for every line of the core's cache. */
+static inline void argtape_cacheinvalid_all(void) { argtape_comm(11, NULL, 0, 0, 0, NULL, NULL); }
+
 /* 16-bit floats. Narrowing rounds to nearest, ties to even. */
 
 static inline float argtape_from_bf16(uint16_t bits) { return argtape_float_from_bits((uint32_t)bits << 16); }

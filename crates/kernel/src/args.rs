@@ -129,6 +129,7 @@ impl<'a> Args<'a> {
 
     /// Waits until every kernel of every block of the task has called this too, or has returned.
     pub fn barrier(&self) {
+        crate::port::current(|port| port.barrier());
         self.launch.barrier();
     }
 }

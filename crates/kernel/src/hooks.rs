@@ -54,6 +54,7 @@ pub(crate) fn publish() -> Result<(), String> {
             ("pto_sim_get_subblock_id", lane as *const ()),
             ("pto_sim_get_pipe_shared_state", cluster_memory as *const ()),
             ("argtape_cluster_memory", cluster_memory as *const ()),
+            ("argtape_comm", crate::window::comm as *const ()),
             (BARRIER, barrier as *const ()),
         ]);
         let path = in_memory(&image).map_err(|error| format!("cannot publish the kernel hooks: {error}"))?;

@@ -43,6 +43,11 @@ impl Launch {
         self.barrier.lock().waiting > 0
     }
 
+    /// How many kernels wait at the barrier.
+    pub fn waiting(&self) -> u64 {
+        self.barrier.lock().waiting
+    }
+
     pub(crate) fn barrier(&self) {
         let mut barrier = self.barrier.lock();
         let generation = barrier.generation;

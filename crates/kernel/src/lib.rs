@@ -31,14 +31,19 @@ mod kernel;
 mod launch;
 mod library;
 #[doc(hidden)]
+pub mod port;
+mod window;
+#[doc(hidden)]
 pub mod worker;
 
 pub use args::{Args, Element, Tensor};
+pub use argtape_abi::comm::{Until, Update};
 pub use compile::{Build, Toolchain};
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use kernel::Kernel;
 pub use launch::Launch;
+pub use window::Window;
 
 /// The text of `argtape.h`, which is on the include path of every kernel that is built here.
 pub const HEADER: &str = include_str!("../include/argtape.h");

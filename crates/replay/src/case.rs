@@ -115,6 +115,12 @@ impl<'a> Case<'a> {
         if task.funcs().next().is_none() {
             return Err(Stop::lacking(None, "the capture does not say which kernel it ran"));
         }
+        if task.communicates {
+            return Err(Stop::lacking(
+                None,
+                "its kernel makes communication calls, and replay runs no other rank",
+            ));
+        }
         if records.is_empty() && task.state == TaskState::Submitted {
             return Err(Stop::lacking(None, "it was never dispatched, so the capture lacks its arguments"));
         }

@@ -138,6 +138,10 @@ impl<'a> Chain<'a> {
     }
 
     fn overlay(&self, position: usize, tensor: &Operand, payload: &mut [u8], filled: &mut RangeSet<usize>) {
+        // Only the recorded input holds what other ranks wrote into a window.
+        if tensor.buffer.is_some_and(|buffer| self.run.meta().window_of(&buffer).is_some()) {
+            return;
+        }
         // The recorded input holds what an overtaken producer had yet to write.
         let mut unwritten = Store::default();
         for producer in self.turned(position, tensor).iter().rev().filter(|it| it.position < position) {

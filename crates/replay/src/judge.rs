@@ -99,6 +99,7 @@ impl<'a> Prepared<'a> {
         let job = Job {
             kernels: on_lanes,
             blocks: case.blocks,
+            place: (case.run.rank(), case.run.meta().ranks.unwrap_or(case.run.rank().saturating_add(1))),
             regions,
             tensors,
             scalars,

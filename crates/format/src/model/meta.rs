@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use argtape_abi::comm::{Event, Until};
 use argtape_abi::{CoreKind, DumpConfig, FuncId, View};
 use serde::Serialize;
 
@@ -57,6 +58,22 @@ impl Meta {
     /// The number of the window that `buffer` is. Other ranks may change its bytes at any time.
     pub fn window_of(&self, buffer: &Buffer) -> Option<usize> {
         self.windows.iter().position(|window| window.buffer.identity() == buffer.identity())
+    }
+
+    /// The name of the window with this number.
+    pub fn window_name(&self, window: u16) -> String {
+        let named = self.windows.get(usize::from(window)).filter(|info| !info.name.is_empty());
+        named.map_or_else(|| format!("window {window}"), |info| info.name.clone())
+    }
+
+    /// An unanswered wait in words: `waits for rank 1 to make flags[0] >= 2 (it holds 1)`.
+    pub fn describe_wait(&self, wait: &Event) -> String {
+        let ranks = text::list((0..u64::BITS).filter(|rank| wait.origin >> rank & 1 == 1), 8);
+        let noun = if wait.origin.count_ones() == 1 { "rank" } else { "one of ranks" };
+        let until = Until::from_code(wait.mode).unwrap_or(Until::Equal);
+        let (name, index) = (self.window_name(wait.window), wait.offset / 4);
+        let (expected, held) = (wait.value as i32, (wait.value >> 32) as i32);
+        format!("waits for {noun} {ranks} to make {name}[{index}] {until} {expected} (it holds {held})")
     }
 
     /// Makes every string safe to print. A source calls this on what it read from a file.

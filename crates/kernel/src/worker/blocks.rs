@@ -12,7 +12,7 @@ use argtape_abi::{Lane, TensorDescriptor};
 use parking_lot::Mutex;
 
 use super::{Job, Outcome, fault, spare_word};
-use crate::{Args, Error, Kernel, Launch};
+use crate::{Args, Error, Kernel, Launch, port};
 
 /// A block that takes this long may be spinning on a flag that a later block sets.
 const STALL: Duration = Duration::from_millis(200);
@@ -65,8 +65,9 @@ impl Task<'_> {
             lane: *lane,
         };
         let spare = |slot| if self.job.trap_spare_slots { spare_word(slot) } else { 0 };
+        let alone = port::Alone(self.job.place, |why: &str| self.fail(Outcome::Refused(why.into())));
         // SAFETY: the views lie in open pages of the trial's regions, which outlive every call.
-        match unsafe { kernel.enter(&args, spare) } {
+        match port::serving(&alone, || unsafe { kernel.enter(&args, spare) }) {
             Ok(()) => {}
             Err(Error::Panicked(message)) => self.fail(Outcome::Panicked(message)),
             Err(other) => self.fail(Outcome::Refused(other.to_string())),

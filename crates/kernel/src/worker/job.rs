@@ -17,6 +17,8 @@ pub struct Job {
     pub kernels: [Option<Kernel>; 3],
     /// At least 1.
     pub blocks: u32,
+    /// The rank that its kernels are told, and the number of ranks.
+    pub place: (u32, u32),
     /// The memory to set up.
     pub regions: Vec<Region>,
     /// In slot order.
