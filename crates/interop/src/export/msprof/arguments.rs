@@ -65,6 +65,12 @@ impl Arguments {
             let has = text::count(by_slot.len() as u64, "argument");
             return Err(Error::Request(format!("--set-arg {slot}: task {} has only {has}", task.id)));
         }
+        if task.tensors.is_none() {
+            let seen = text::count(by_slot.len() as u64, "argument");
+            job.exported.warnings.push(format!(
+                "the capture shows {seen} and does not tell whether the task has more; any later slot is null"
+            ));
+        }
         job.exported.records = records.len() as u64;
         job.progress.expect(by_slot.len() as u64);
 
