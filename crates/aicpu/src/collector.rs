@@ -95,6 +95,7 @@ impl<'a, P: Platform> Collector<'a, P> {
             self.0.as_mut().filter(|recorder| recorder.device.settings.profiling)
         {
             ring.event(&frame::Span { task: task.0, start: start_ns, end: end_ns, core: core.into() }, &[]);
+            ring.publish();
         }
     }
 

@@ -1,4 +1,6 @@
-//! The rank that a launcher gave this process.
+//! The rank that a launcher gave this process, and where that rank writes.
+
+use std::path::{Path, PathBuf};
 
 /// Rank and size variables, innermost launcher first: torchrun runs under `mpirun` or Slurm, and
 /// `mpirun` under Slurm, and each leaves the outer one's variables set.
@@ -34,6 +36,18 @@ impl Launched {
             let rank = number(rank)?;
             Some(Self { rank, ranks: number(ranks).filter(|&ranks| ranks > rank) })
         })
+    }
+}
+
+/// Where a rank writes its tape. `{rank}` in `output` stands for the rank; without that, one of
+/// several ranks writes `rank<r>.tape` into `output` as a folder.
+pub fn tape_path(output: &Path, rank: Option<u32>, ranks: Option<u32>) -> PathBuf {
+    let number = rank.unwrap_or(0);
+    let into_folder = ranks.is_some_and(|ranks| ranks > 1) || (rank.is_some() && output.is_dir());
+    match output.to_str().filter(|output| output.contains("{rank}")) {
+        Some(pattern) => pattern.replace("{rank}", &number.to_string()).into(),
+        None if into_folder => output.join(format!("rank{number}.tape")),
+        None => output.to_owned(),
     }
 }
 

@@ -29,7 +29,7 @@ mod payload;
 mod selection;
 
 pub use collector::{Collector, Options, Recording, Waker};
-pub use launcher::Launched;
+pub use launcher::{Launched, tape_path};
 pub use memory::{DeviceMemory, Mapped};
 
 /// Why a recording could not start, or is not whole.

@@ -133,8 +133,6 @@ pub enum Cause {
     CutShort,
     /// The view reaches past its buffer, so the device did not read it.
     OutOfBounds,
-    /// They were left out when the capture was copied.
-    Blanked,
 }
 
 impl fmt::Display for Cause {
@@ -145,7 +143,6 @@ impl fmt::Display for Cause {
             Self::Overwritten => "shared memory was overwritten before the host read it",
             Self::CutShort => "the recording ended first",
             Self::OutOfBounds => "the view reaches past its buffer",
-            Self::Blanked => "it was left out on request",
         })
     }
 }

@@ -211,7 +211,7 @@ pub(super) enum Content {
 }
 
 /// Codes are positions in this table.
-const CAUSES: [Cause; 6] = [
+const CAUSES: [Cause; 5] = [
     Cause::NoSpace,
     Cause::Injected,
     Cause::Overwritten,
