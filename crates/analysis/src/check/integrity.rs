@@ -127,7 +127,7 @@ fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
             let (name, slot, stage, state) = (subject.name(task), record.slot, record.stage, payload.state());
             let message = format!("{name}, slot {slot} ({stage}): the payload is {state}: {cause}");
             findings.add(
-                cause != argtape_format::Cause::Blanked,
+                true,
                 Finding::new(Kind::Lost, message).at(task, Some(slot), Some(stage)),
             );
             unlisted = unlisted.saturating_sub(1);
