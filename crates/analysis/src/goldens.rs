@@ -331,6 +331,11 @@ impl<'a> Places<'a> {
                 && writes.iter().any(|write| self.finals.contains(write))
         });
         tiled.retain(|writes| !writes.iter().any(|write| sized(write) && self.finals.contains(write)));
+        // A runtime pads its buffers, so the size alone says little: the writes must fill it.
+        tiled.retain(|writes| {
+            let written = writes.iter().map(|&write| run.view(write).numel());
+            written.fold(0, u64::saturating_add) >= golden.elements()
+        });
         tiled.sort();
         fits.extend(tiled.into_iter().map(|writes| self.whole(writes, Stage::After)));
         if fits.is_empty() { best(outputs().collect()) } else { fits }
