@@ -37,7 +37,7 @@ pub struct RunConfig {
     pub steer: Option<Arc<dyn Steer>>,
     /// This chip's place in its job.
     pub rank: Option<u32>,
-    /// How many ranks the job has.
+    /// How many ranks the job has. Without a `rank`, a [`Scene`](crate::Scene) runs on all of them.
     pub ranks: Option<u32>,
     /// Toolchain versions to note in the tape, by name.
     pub pins: BTreeMap<String, String>,

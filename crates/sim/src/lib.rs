@@ -9,6 +9,7 @@
 
 mod arg;
 mod chip;
+mod comm;
 mod config;
 mod cores;
 mod error;
@@ -19,6 +20,7 @@ mod options;
 mod orchestrator;
 mod payload;
 mod platform;
+mod ranks;
 mod report;
 mod round;
 mod scene;

@@ -61,6 +61,8 @@ pub struct RunOptions {
     pub ring_size: Option<u64>,
     /// `--rank`. Without it, the launcher's.
     pub rank: Option<u32>,
+    /// `--ranks`: how many chips to simulate in this process.
+    pub ranks: Option<u32>,
     /// `--pin`.
     pub pins: Vec<(String, String)>,
 }
@@ -138,16 +140,28 @@ impl RunOptions {
         }
 
         let launched = Launched::from_env();
-        config.rank = options.rank.or(launched.map(|launched| launched.rank));
-        config.ranks =
-            launched.and_then(|launched| launched.ranks).filter(|&ranks| config.rank < Some(ranks));
+        let size = launched.and_then(|launched| launched.ranks);
+        // The scene's own number gives way to a launcher that has started several processes.
+        let simulated =
+            options.ranks.or(scene.options.ranks.filter(|_| options.rank.is_none() && size <= Some(1)));
+        if let Some(ranks) = simulated {
+            crate::ranks::check_count(ranks)?;
+            if options.rank.is_some() {
+                return Err(Error::Invalid(
+                    "--ranks runs every rank and --rank one alone; give one of them".into(),
+                ));
+            }
+            config.ranks = simulated;
+        } else {
+            config.rank = options.rank.or(launched.map(|launched| launched.rank));
+            config.ranks = size.or(scene.options.ranks).filter(|&ranks| config.rank < Some(ranks));
+        }
         let records = config.dump.level != Level::Off || runtime_profiling;
         let beside_scene =
             || Path::new(scene.path().file_stem().unwrap_or("run".as_ref())).with_added_extension("tape");
-        config.tape = options
-            .output
-            .or_else(|| records.then(beside_scene))
-            .map(|output| tape_of(&output, config.rank, config.ranks));
+        config.tape = options.output.or_else(|| records.then(beside_scene)).map(|output| {
+            if simulated.is_some() { output } else { tape_of(&output, config.rank, config.ranks) }
+        });
         Ok((config, warnings))
     }
 
@@ -240,13 +254,23 @@ impl RunOptions {
 }
 
 /// Where a rank writes: one of several ranks writes into `output` as a folder.
-pub(crate) fn tape_of(output: &Path, rank: Option<u32>, ranks: Option<u32>) -> PathBuf {
-    let number = rank.unwrap_or(0);
-    match output.to_str().filter(|output| output.contains("{rank}")) {
-        Some(pattern) => pattern.replace("{rank}", &number.to_string()).into(),
-        None if ranks.is_some_and(|ranks| ranks > 1) || (rank.is_some() && output.is_dir()) => {
-            output.join(format!("rank{number}.tape"))
-        }
-        None => output.to_owned(),
+fn tape_of(output: &Path, rank: Option<u32>, ranks: Option<u32>) -> PathBuf {
+    let in_folder = ranks > Some(1) || (rank.is_some() && output.is_dir());
+    if in_folder || pattern(output).is_some() {
+        rank_tape(output, rank.unwrap_or(0))
+    } else {
+        output.to_owned()
+    }
+}
+
+fn pattern(output: &Path) -> Option<&str> {
+    output.to_str().filter(|output| output.contains("{rank}"))
+}
+
+/// A rank's tape in a folder, or by a pattern with `{rank}`.
+pub(crate) fn rank_tape(output: &Path, rank: u32) -> PathBuf {
+    match pattern(output) {
+        Some(pattern) => pattern.replace("{rank}", &rank.to_string()).into(),
+        None => output.join(format!("rank{rank}.tape")),
     }
 }

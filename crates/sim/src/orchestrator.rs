@@ -1,14 +1,16 @@
 //! What an orchestration calls: allocate, submit, wait.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use argtape_abi::{DType, Slot, SlotSet, TaskId, View};
+use argtape_abi::{DType, DeviceAddr, Slot, SlotSet, TaskId, View};
 use argtape_aicpu::Submission;
 use argtape_format::BufferInfo;
 use argtape_kernel::Launch;
 use argtape_numeric::Array;
 
+use crate::comm::Heirs;
 use crate::payload::{Job, TaskPayload};
 use crate::platform::Collector;
 use crate::round::Round;
@@ -36,17 +38,57 @@ pub struct Orchestrator<'a> {
     pub(crate) watchdog: Watchdog<'a>,
     pub(crate) submitted: u64,
     deps: Vec<TaskId>,
+    windows: HashSet<DeviceAddr>,
+    heirs: Heirs,
 }
 
 impl<'a> Orchestrator<'a> {
     pub(crate) fn new(round: &'a Round<'a>, collector: Collector<'a>, watchdog: Watchdog<'a>) -> Self {
         SELECTIVE.set(false);
-        Self { round, collector, watchdog, submitted: 0, deps: Vec::new() }
+        Self {
+            round,
+            collector,
+            watchdog,
+            submitted: 0,
+            deps: Vec::new(),
+            windows: HashSet::new(),
+            heirs: Heirs::default(),
+        }
     }
 
     /// Which round this is, from 0.
     pub fn round(&self) -> u32 {
         self.round.number
+    }
+
+    /// This chip's rank, from 0.
+    pub fn rank(&self) -> u32 {
+        self.round.runtime.link.rank
+    }
+
+    /// The number of ranks.
+    pub fn rank_count(&self) -> u32 {
+        self.round.runtime.link.ranks
+    }
+
+    /// A window of zeros: a buffer that kernels on other ranks can reach. Every rank makes the same
+    /// windows in the same order, and they last as long as the round.
+    pub fn window(&mut self, name: &str, dtype: DType, shape: &[u32]) -> Result<Tensor> {
+        self.zeros(name, dtype, shape).and_then(|tensor| self.share(name, tensor))
+    }
+
+    /// A window that holds `contents` before any other rank can reach it.
+    pub fn upload_window(&mut self, name: &str, contents: &Array) -> Result<Tensor> {
+        self.upload(name, contents).and_then(|tensor| self.share(name, tensor))
+    }
+
+    /// Makes a window of a whole buffer that no task has been given yet.
+    pub(crate) fn share(&mut self, name: &str, tensor: Tensor) -> Result<Tensor> {
+        let info = BufferInfo::new(name, tensor.allocation.buffer, tensor.view);
+        self.round.runtime.link.share(&info, &tensor)?;
+        self.windows.insert(tensor.addr());
+        self.round.host().inspect(|host| host.edit_meta(|meta| meta.windows.push(info)));
+        Ok(tensor)
     }
 
     /// A buffer of zeros. The tape keeps `name`, unless it is empty.
@@ -87,12 +129,15 @@ impl<'a> Orchestrator<'a> {
     /// Tasks get ids from 0. It waits while too many are in flight, and fails once the run has stopped.
     pub fn submit(&mut self, kernels: &[u16], arg: &Arg) -> Result<TaskId> {
         let id = TaskId(self.submitted);
-        let job =
+        let mut job =
             self.job(id, kernels, arg).map_err(|why| Error::Invalid(format!("task {}: {why}", id.0)))?;
         self.watchdog.check()?;
 
         let mut submission = Submission::default();
         (submission.marks, submission.run_inputs) = (arg.marks, self.find_deps(id, arg));
+        if arg.tensors.iter().any(|(tensor, _)| self.windows.contains(&tensor.addr())) {
+            job.caches = Some(self.heirs.add(id, &self.deps));
+        }
         submission.deps = Some(&self.deps);
         if let Some(device) = self.round.device().filter(|_| SELECTIVE.get()) {
             device.enable_selective();
@@ -123,6 +168,8 @@ impl<'a> Orchestrator<'a> {
             payload: TaskPayload::new(id, lanes, arg),
             kernels,
             launch: Launch::new(arg.blocks, funcs.len()),
+            caches: None,
+            communicates: false.into(),
         })
     }
 
@@ -131,7 +178,8 @@ impl<'a> Orchestrator<'a> {
         self.deps.clear();
         let mut run_inputs = SlotSet::EMPTY;
         for (slot, (tensor, _)) in (0..).zip(&arg.tensors).filter(|(_, (_, role))| role.reads()) {
-            if !tensor.allocation.history.lock().read(id, &tensor.view, &mut self.deps) {
+            let produced = tensor.allocation.history.lock().read(id, &tensor.view, &mut self.deps);
+            if !produced || self.windows.contains(&tensor.addr()) {
                 run_inputs = run_inputs.union(Slot::new(slot).into_iter().collect());
             }
         }

@@ -1,11 +1,13 @@
 //! A task as schedulers and cores see it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use argtape_abi::{DType, Lanes, Role, Scalar, TaskId, TensorDescriptor};
 use argtape_aicpu::TensorArg;
 use argtape_kernel::{Kernel, Launch};
 
+use crate::comm::Caches;
 use crate::heap::Allocation;
 use crate::{Arg, Tensor};
 
@@ -29,6 +31,10 @@ pub(crate) struct Job {
     pub payload: TaskPayload,
     pub kernels: [Option<Kernel>; 3],
     pub launch: Launch,
+    /// Only a task that takes a window has any.
+    pub caches: Option<Caches>,
+    /// A kernel has made a communication call.
+    pub communicates: AtomicBool,
 }
 
 impl TaskPayload {

@@ -1,7 +1,7 @@
 //! What came of a run.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use argtape_abi::TaskId;
@@ -22,7 +22,7 @@ pub struct RunReport {
     pub completed: u64,
     /// Rounds begun.
     pub rounds: u32,
-    /// The tape, if one was written.
+    /// The tape, or the folder of all ranks' tapes, if anything was recorded.
     #[serde(serialize_with = "lossy_path")]
     pub tape: Option<PathBuf>,
     /// Records in the tape.
@@ -43,6 +43,9 @@ pub struct RunReport {
     pub failure: Option<String>,
     /// What the user should be told.
     pub warnings: Vec<String>,
+    /// After a run on several ranks, each one's own report. The fields above add them up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<RunReport>,
 }
 
 fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
@@ -57,8 +60,11 @@ fn lossy_path<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Re
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Stop {
-    /// `crashed`, `timeout` or `interrupted`.
+    /// `crashed`, `timeout`, `deadlock` or `interrupted`; in one rank's report, `peer` if another stopped.
     pub kind: &'static str,
+    /// The rank that the other fields tell of, in a run on several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
     /// The task that crashed, or else the earliest that was still running.
     pub task: Option<TaskId>,
     /// That task's kernels.
@@ -70,6 +76,46 @@ pub struct Stop {
 }
 
 impl RunReport {
+    /// Adds up the ranks' reports. `culprit` is the rank that stopped first.
+    pub(crate) fn of_ranks(mut ranks: Vec<Self>, folder: Option<&Path>, culprit: Option<u32>) -> Self {
+        let mut all = Self::default();
+        for (rank, own) in (0..).zip(&mut ranks) {
+            own.stop.iter_mut().for_each(|stop| stop.rank = Some(rank));
+            (all.platform, all.rounds) = (own.platform, all.rounds.max(own.rounds));
+            all.tasks += own.tasks;
+            all.completed += own.completed;
+            all.records += own.records;
+            all.payload_bytes += own.payload_bytes;
+            all.stored_bytes += own.stored_bytes;
+            all.lost.records += own.lost.records;
+            all.lost.events += own.lost.events;
+            all.lost.payloads += own.lost.payloads;
+            all.waited += own.waited;
+            all.tape = all.tape.or(own.tape.as_ref().and(folder).map(Path::to_owned));
+            all.failure = all.failure.or(own.failure.as_ref().map(|why| format!("rank {rank}: {why}")));
+        }
+        for warning in ranks.iter().flat_map(|own| &own.warnings) {
+            let on: Vec<usize> =
+                (0..ranks.len()).filter(|&rank| ranks[rank].warnings.contains(warning)).collect();
+            let warning = match on.len() {
+                everywhere if everywhere == ranks.len() => warning.clone(),
+                1 => format!("rank {}: {warning}", on[0]),
+                _ => format!("ranks {}: {warning}", text::list(on, 8)),
+            };
+            all.warnings.extend(Some(warning).filter(|warning| !all.warnings.contains(warning)));
+        }
+        let stops = ranks.iter().filter_map(|own| own.stop.as_ref());
+        let cause =
+            stops.min_by_key(|stop| (stop.kind != "crashed", stop.rank != culprit, stop.task.is_none()));
+        all.stop = cause.cloned().map(|stop| match stop.rank {
+            Some(rank) if matches!(stop.kind, "crashed" | "timeout") => {
+                Stop { message: format!("on rank {rank}, {}", stop.message), ..stop }
+            }
+            _ => stop,
+        });
+        Self { ranks, ..all }
+    }
+
     /// Whether every task completed and the tape, if any, has all that was selected.
     pub fn is_clean(&self) -> bool {
         self.stop.is_none() && self.failure.is_none() && !self.lost.any()
@@ -79,16 +125,16 @@ impl RunReport {
 impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let tasks = text::count(self.tasks, "task");
+        let chips = match self.ranks.len() as u64 {
+            0 => self.platform.to_string(),
+            ranks => format!("{} of {}", text::count(ranks, "rank"), self.platform),
+        };
         match &self.stop {
-            Some(stop) => write!(
-                f,
-                "The run stopped: {}.\n{} of {tasks} completed on {}.",
-                stop.message, self.completed, self.platform
-            )?,
-            None if self.rounds > 1 => {
-                write!(f, "Ran {} rounds of {tasks} on {}.", self.rounds, self.platform)?
+            Some(Stop { message, .. }) => {
+                write!(f, "The run stopped: {message}.\n{} of {tasks} completed on {chips}.", self.completed)?
             }
-            None => write!(f, "Ran {tasks} on {}.", self.platform)?,
+            None if self.rounds > 1 => write!(f, "Ran {} rounds of {tasks} on {chips}.", self.rounds)?,
+            None => write!(f, "Ran {tasks} on {chips}.")?,
         }
         let Some(tape) = &self.tape else { return write!(f, " Nothing was recorded.") };
         let (records, payloads, stored) = (

@@ -9,6 +9,7 @@ use argtape_abi::{DumpConfig, TaskId};
 use argtape_format::{Kernels, Progress, text};
 use argtape_host::Options;
 
+use crate::comm::{self, Halt, Link};
 use crate::heap::Heap;
 use crate::platform::{self, Aicpu, Device};
 use crate::scheduler::Runtime;
@@ -36,12 +37,15 @@ struct Closing<'a>(&'a Runtime);
 
 impl Drop for Closing<'_> {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.link.fabric.stop(self.0.link.rank);
+        }
         self.0.close();
     }
 }
 
 impl<'a> Round<'a> {
-    pub fn start(simulator: &'a Simulator, number: u32) -> Result<Self> {
+    pub fn start(simulator: &'a Simulator, number: u32, link: Link) -> Result<Self> {
         let (config, chip, epoch) = (&simulator.config, &simulator.chip, Instant::now());
         let recording = config
             .dump_of(number)
@@ -51,7 +55,9 @@ impl<'a> Round<'a> {
         let runtime = Runtime::new(
             chip.clusters(),
             Some(epoch).filter(|_| config.runtime_profiling && recording.is_some()),
+            link,
         );
+        runtime.link.attach(&runtime);
         Ok(Self { simulator, config, number, heap: Heap::new(chip.clone()), runtime, recording })
     }
 
@@ -117,7 +123,15 @@ impl<'a> Round<'a> {
             let mut orchestrator = Orchestrator::new(self, platform::collector(device, 0), watchdog);
 
             let value = orchestration(&mut orchestrator);
+            let Link { fabric, rank, .. } = &runtime.link;
+            if value.is_err() && runtime.link.ranks > 1 {
+                // Its tasks may wait for ranks that wait for tasks which it will never submit.
+                fabric.stop(*rank);
+            }
             let finished = orchestrator.wait();
+            if finished.is_err() {
+                fabric.stop(*rank);
+            }
             orchestrator.watchdog.let_running_tasks_end();
             drop(closing);
             let panicked = Some(Impossible("panicked"));
@@ -138,6 +152,9 @@ impl<'a> Round<'a> {
     fn abandon(&self, orchestrator: &mut Orchestrator<'_>) -> Option<Stop> {
         let Orchestrator { collector, watchdog, .. } = orchestrator;
         let alarm = watchdog.alarm.as_ref()?;
+        let link = &self.runtime.link;
+        let (logs, windows) = (link.take_all_events(), link.windows());
+        logs.iter().for_each(|(task, (events, dropped))| collector.communicated(*task, events, *dropped));
         let state = self.runtime.state.lock();
         let crashes = watchdog.crashes(&state);
         let running: Vec<_> =
@@ -150,7 +167,8 @@ impl<'a> Round<'a> {
         let kernels = |id: &TaskId| {
             state.tasks.get(id).map(|task| Kernels::Placed(task.job.payload.lanes)).unwrap_or_default()
         };
-        let meta = self.simulator.meta();
+        let mut meta = self.simulator.meta();
+        meta.windows = windows;
         let named = |id: &TaskId| format!("task {id}, {}", meta.describe(kernels(id)));
         let still_running = match text::list(
             unfinished.iter().map(|id| format!("task {id} in {}", meta.describe(kernels(id)))),
@@ -167,11 +185,25 @@ impl<'a> Round<'a> {
             (None, Alarm::Timeout(timeout)) => {
                 ("timeout", format!("no task completed for {} s{still_running}", timeout.as_secs_f64()))
             }
+            (None, Alarm::Halted) => match link.fabric.halt.get() {
+                Some(Halt::Deadlock(waits)) => ("deadlock", comm::describe(waits, &meta)),
+                Some(Halt::Rank(rank)) if *rank != link.rank => {
+                    ("peer", format!("rank {rank} stopped{still_running}"))
+                }
+                _ => ("interrupted", format!("its orchestration failed{still_running}")),
+            },
             (None, _) => ("interrupted", format!("it was interrupted{still_running}")),
         };
         self.note(format!("the run stopped: {message}"));
         let task = crashes.first().map(|crash| crash.task).or(unfinished.first().copied());
-        Some(Stop { kind, task, func: task.as_ref().map(kernels).unwrap_or_default(), unfinished, message })
+        Some(Stop {
+            kind,
+            rank: None,
+            task,
+            func: task.as_ref().map(kernels).unwrap_or_default(),
+            unfinished,
+            message,
+        })
     }
 }
 

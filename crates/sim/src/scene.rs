@@ -2,12 +2,14 @@
 
 mod contents;
 mod document;
+mod formula;
 mod parse;
 mod play;
 mod settings;
 
 use std::path::{Path, PathBuf};
 
+use argtape_abi::comm::MAX_RANKS;
 use argtape_abi::{CoreKind, FuncId, Role, Scalar, SlotSet, TaskId, View};
 use argtape_format::text;
 use argtape_kernel::{Kernel, Toolchain};
@@ -19,6 +21,8 @@ use crate::{Error, Result, RunOptions};
 #[derive(Debug)]
 pub struct Scene {
     path: PathBuf,
+    /// The file's text, if ranks read it differently.
+    text: Option<String>,
     pub(crate) options: RunOptions,
     selective: bool,
     kernels: Vec<SceneKernel>,
@@ -40,6 +44,7 @@ struct SceneBuffer {
     name: String,
     view: View,
     contents: Contents,
+    window: bool,
 }
 
 #[derive(Debug)]
@@ -65,7 +70,20 @@ impl Scene {
     /// Checks the text of a scene. Its paths are relative to `path`.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        parse::scene(text, path).map_err(|fault| located(path, fault.line, &fault.message))
+        // A scene with formulas may fit only several ranks. It is read again for each that runs it.
+        let of_many =
+            || parse::scene(text, path, Some((0, MAX_RANKS))).ok().filter(|scene| scene.text.is_some());
+        let scene = parse::scene(text, path, None).or_else(|fault| of_many().ok_or(fault));
+        scene.map_err(|fault| located(path, fault.line, &fault.message))
+    }
+
+    /// The scene as `rank` of `ranks` reads it, unless all read the same.
+    fn on_rank(&self, rank: u32, ranks: u32) -> Result<Option<Self>> {
+        let scene =
+            self.text.as_ref().map(|text| parse::scene(text, &self.path, Some((rank, ranks)))).transpose();
+        scene.map_err(|fault| {
+            located(&self.path, fault.line, &format!("rank {rank} of {ranks}: {}", fault.message))
+        })
     }
 
     /// The file.
@@ -73,7 +91,7 @@ impl Scene {
         &self.path
     }
 
-    /// How many tasks one round submits.
+    /// How many tasks one round submits, on rank 0.
     pub fn task_count(&self) -> u64 {
         self.tasks.iter().map(|task| task.repeat).sum()
     }

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
 use argtape_abi::{Lane, TaskId};
+use argtape_kernel::port;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::comm::{CorePort, Link};
 use crate::cores::{CoreId, FreeCores};
 use crate::fault::{self, FaultFlag};
 use crate::payload::Job;
@@ -26,6 +29,9 @@ pub(crate) struct Runtime {
     pub cores: Box<[Core]>,
     /// The start of the run's clock, if times are recorded.
     epoch: Option<Instant>,
+    pub link: Link,
+    /// Kernels that sleep in a communication call.
+    pub asleep: AtomicU32,
 }
 
 #[derive(Default)]
@@ -49,7 +55,7 @@ pub(crate) struct State {
     /// Schedulers that are inside a hook. A long recording is no hang.
     pub recording: u32,
     /// The orchestration waits for the number of tasks to fall to this.
-    pub wanted: usize,
+    pub wanted: Option<usize>,
     /// No more tasks are dispatched.
     pub stopping: bool,
     /// Threads end once they are idle.
@@ -81,6 +87,22 @@ pub(crate) struct Call {
 }
 
 impl State {
+    /// The kernels that have a core, but for those at a barrier and for `asleep` others.
+    pub fn running_kernels(&self, asleep: u64) -> u64 {
+        let mut tasks: Vec<TaskId> = self.calls.iter().flatten().map(|call| call.task).collect();
+        let calls = tasks.len() as u64;
+        tasks.sort_unstable();
+        tasks.dedup();
+        let waiting =
+            tasks.iter().filter_map(|task| self.tasks.get(task)).map(|task| task.job.launch.waiting());
+        calls.saturating_sub(asleep + waiting.sum::<u64>())
+    }
+
+    /// Whether no scheduler has anything to do.
+    pub fn is_idle(&self) -> bool {
+        self.recording == 0 && self.ended.is_empty() && !self.can_dispatch()
+    }
+
     fn can_dispatch(&self) -> bool {
         let has_room = |task| {
             self.tasks.get(task).is_some_and(|task: &InFlight| self.free.has_room(task.job.payload.lanes))
@@ -90,7 +112,7 @@ impl State {
 }
 
 impl Runtime {
-    pub fn new(clusters: u32, epoch: Option<Instant>) -> Arc<Self> {
+    pub fn new(clusters: u32, epoch: Option<Instant>, link: Link) -> Arc<Self> {
         let cores = 0..3 * clusters;
         let state = State {
             tasks: BTreeMap::new(),
@@ -102,7 +124,7 @@ impl Runtime {
             spawned: cores.clone().map(|_| false).collect(),
             completed: 0,
             recording: 0,
-            wanted: 0,
+            wanted: None,
             stopping: false,
             closed: false,
             panic: None,
@@ -113,7 +135,24 @@ impl Runtime {
             progress: Condvar::new(),
             cores: cores.map(|_| Core::default()).collect(),
             epoch,
+            link,
+            asleep: AtomicU32::new(0),
         })
+    }
+
+    /// Whether nothing can happen on this chip until one of its `asleep` sleeping kernels wakes.
+    pub fn is_still(&self, asleep: u64) -> bool {
+        let state = self.state.lock();
+        if state.stopping {
+            return state.closed && state.tasks.is_empty();
+        }
+        let blocked = state.wanted.is_some_and(|wanted| state.tasks.len() > wanted);
+        blocked && state.is_idle() && state.running_kernels(asleep) == 0
+    }
+
+    /// A kernel of `task` asked for something that cannot be.
+    pub fn refuse(&self, task: TaskId, why: String) {
+        self.fail(&mut self.state.lock(), task, why);
     }
 
     /// Adds a task, and returns how many are now in flight.
@@ -148,6 +187,7 @@ impl Runtime {
         (state.stopping, state.closed) = (true, true);
         self.work.notify_all();
         self.cores.iter().for_each(|core| _ = core.work.notify_one());
+        self.link.fabric.nudge();
     }
 
     /// The body of a scheduler thread.
@@ -161,6 +201,7 @@ impl Runtime {
             } else if state.closed {
                 return;
             } else {
+                self.link.fabric.nudge();
                 self.work.wait(&mut state);
             }
         }
@@ -198,6 +239,10 @@ impl Runtime {
         };
         self.record(state, || {
             spans.into_iter().for_each(|(core, start, end)| collector.ran(id, core as u16, start, end));
+            if job.communicates.load(Relaxed) {
+                let (events, dropped) = self.link.take_events(id);
+                collector.communicated(id, &events, dropped);
+            }
             // SAFETY: as in `dispatch`.
             unsafe { collector.after_completion(&job.payload) };
         });
@@ -209,7 +254,7 @@ impl Runtime {
             }
         }
         state.completed += 1;
-        if state.tasks.len() == state.wanted || state.stopping {
+        if Some(state.tasks.len()) == state.wanted || state.stopping {
             self.progress.notify_one();
         }
     }
@@ -278,11 +323,11 @@ impl Runtime {
                 let call = |kernel: &argtape_kernel::Kernel| unsafe {
                     kernel.call(&job.launch, &payload.tensors, &payload.scalars, block, lane)
                 };
-                (
-                    now(),
-                    self.cores[core].fault.guard(|| job.kernels[lane as usize].as_ref().map_or(Ok(()), call)),
-                    now(),
-                )
+                let run = || job.kernels[lane as usize].as_ref().map_or(Ok(()), call);
+                let calls = CorePort::new(self, &job, block, lane);
+                let timed = (now(), port::serving(&calls, || self.cores[core].fault.guard(run)), now());
+                calls.finish();
+                timed
             });
             if let Err(error) = result {
                 return self.fail(&mut state, id, error.to_string());
@@ -302,6 +347,8 @@ impl Runtime {
         self.place(state);
         if ended || state.can_dispatch() {
             self.work.notify_one();
+        } else {
+            self.link.fabric.nudge();
         }
     }
 }

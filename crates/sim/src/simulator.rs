@@ -7,6 +7,7 @@ use argtape_abi::{CoreKind, FuncId, Lane, Lanes, Level};
 use argtape_format::{KernelInfo, Meta, Progress};
 use argtape_kernel::Kernel;
 
+use crate::comm::{Fabric, Link};
 use crate::round::Round;
 use crate::{Chip, Error, Orchestrator, Result, RunConfig, RunReport, cores, fault};
 
@@ -18,6 +19,7 @@ pub struct Simulator {
     pub(crate) progress: Progress,
 }
 
+#[derive(Clone)]
 struct Loaded {
     func: FuncId,
     name: String,
@@ -66,6 +68,32 @@ impl Simulator {
         &self,
         mut orchestration: impl FnMut(&mut Orchestrator<'_>) -> Result<T>,
     ) -> Result<(RunReport, Option<T>)> {
+        let (config, mut report, mut value) = (&self.config, self.begin()?, None);
+        while report.rounds < config.rounds.get() && report.stop.is_none() {
+            drop(value);
+            let fabric = Fabric::new(1, config.dump_of(report.rounds).is_some());
+            let round = Round::start(self, report.rounds, Link::new(&fabric, 0, config))?;
+            report.rounds += 1;
+            let result = round.run(&self.progress, &mut report, &mut orchestration);
+            fabric.close();
+            value = result?;
+        }
+        Ok((report, value))
+    }
+
+    /// Another chip with the same kernels and settings.
+    pub(crate) fn duplicate(&self) -> Self {
+        let Self { chip, config, kernels, progress } = self;
+        Self {
+            chip: chip.clone(),
+            config: config.clone(),
+            kernels: kernels.clone(),
+            progress: progress.clone(),
+        }
+    }
+
+    /// Gets ready for the first round, and starts the report.
+    pub(crate) fn begin(&self) -> Result<RunReport> {
         let config = &self.config;
         if config.catch_faults {
             fault::install();
@@ -83,14 +111,7 @@ impl Simulator {
             // Refuse now, and not after the rounds before the recorded one.
             return Err(argtape_format::Error::Exists(tape.clone()).into());
         }
-        let mut value = None;
-        while report.rounds < config.rounds.get() && report.stop.is_none() {
-            drop(value);
-            let round = Round::start(self, report.rounds)?;
-            report.rounds += 1;
-            value = round.run(&self.progress, &mut report, &mut orchestration)?;
-        }
-        Ok((report, value))
+        Ok(report)
     }
 
     /// Puts a task's kernels on a cluster's lanes.

@@ -1,10 +1,12 @@
 //! The orchestration's waits, and noticing during them that the run must stop.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use argtape_abi::{DeviceAddr, TaskId};
 use argtape_format::Progress;
 
+use crate::comm::Halt;
 use crate::scheduler::{Runtime, State};
 use crate::{Error, Result};
 
@@ -18,6 +20,8 @@ pub(crate) enum Alarm {
     Crash,
     Timeout(Duration),
     Interrupt,
+    /// A deadlock, or another rank's stop.
+    Halted,
 }
 
 /// A kernel's crash: a signal and an address, or a panic's message.
@@ -33,6 +37,8 @@ pub(crate) struct Watchdog<'a> {
     progress: &'a Progress,
     timeout: Option<Duration>,
     completed: u64,
+    /// The same, on all ranks.
+    all_completed: u64,
     moved_at: Instant,
     looked_at: Instant,
     pub alarm: Option<Alarm>,
@@ -41,7 +47,16 @@ pub(crate) struct Watchdog<'a> {
 impl<'a> Watchdog<'a> {
     pub fn new(runtime: &'a Runtime, progress: &'a Progress, timeout: Option<Duration>) -> Self {
         let now = Instant::now();
-        Self { runtime, progress, timeout, completed: 0, moved_at: now, looked_at: now, alarm: None }
+        Self {
+            runtime,
+            progress,
+            timeout,
+            completed: 0,
+            all_completed: 0,
+            moved_at: now,
+            looked_at: now,
+            alarm: None,
+        }
     }
 
     /// Fails if the run has stopped. Cheap enough for every task.
@@ -55,29 +70,37 @@ impl<'a> Watchdog<'a> {
     /// Waits until at most `tasks` are in flight.
     pub fn wait_until(&mut self, tasks: usize) -> Result<()> {
         let mut state = self.runtime.state.lock();
-        state.wanted = tasks;
-        loop {
-            self.look(&mut state)?;
-            if state.tasks.len() <= tasks {
-                return Ok(());
-            }
+        state.wanted = Some(tasks);
+        self.runtime.link.fabric.nudge();
+        while self.look(&mut state).is_ok() && state.tasks.len() > tasks {
             self.runtime.progress.wait_for(&mut state, POLL);
         }
+        state.wanted = None;
+        if self.alarm.is_some() { Err(Error::Stopped) } else { Ok(()) }
     }
 
     fn look(&mut self, state: &mut State) -> Result<()> {
         self.looked_at = Instant::now();
+        let (fabric, new) = (&self.runtime.link.fabric, state.completed - self.completed);
+        let all_completed = fabric.completed.fetch_add(new, Relaxed) + new;
         // Waiting for the host, or copying a huge tensor, is the recorder's time and not the run's.
-        if state.completed != self.completed || state.recording > 0 || state.tasks.is_empty() {
+        if all_completed != self.all_completed || state.recording > 0 || state.tasks.is_empty() {
             self.moved_at = self.looked_at;
         }
-        let cancelled = self.progress.advance(state.completed - self.completed).is_err();
-        self.completed = state.completed;
+        let cancelled = self.progress.advance(new).is_err();
+        (self.completed, self.all_completed) = (state.completed, all_completed);
+        // A rank whose kernels all sleep lets the one that keeps them waiting be named first.
+        let only_waits = || state.running_kernels(self.runtime.asleep.load(Relaxed).into()) == 0;
+        let expired = |timeout| {
+            let over = (self.looked_at - self.moved_at).checked_sub(timeout);
+            over.is_some_and(|over| over >= GRACE || !only_waits())
+        };
         if self.alarm.is_none() {
             self.alarm = match self.timeout {
                 _ if !self.crashes(state).is_empty() => Some(Alarm::Crash),
                 _ if cancelled => Some(Alarm::Interrupt),
-                Some(timeout) if self.looked_at - self.moved_at >= timeout => Some(Alarm::Timeout(timeout)),
+                _ if fabric.halt.get().is_some() => Some(Alarm::Halted),
+                Some(timeout) if expired(timeout) => Some(Alarm::Timeout(timeout)),
                 _ => return Ok(()),
             };
         }
@@ -106,12 +129,17 @@ impl<'a> Watchdog<'a> {
     /// After an alarm, gives tasks that are merely running a moment to complete, so that the
     /// unfinished ones are the ones to look at.
     pub fn let_running_tasks_end(&self) {
-        if !matches!(self.alarm, Some(Alarm::Crash | Alarm::Interrupt)) {
+        let by_peer = matches!(self.runtime.link.fabric.halt.get(), Some(Halt::Rank(_)));
+        if !(matches!(self.alarm, Some(Alarm::Crash | Alarm::Interrupt))
+            || by_peer && matches!(self.alarm, Some(Alarm::Halted)))
+        {
             return;
         }
         let end = Instant::now() + GRACE;
         let mut state = self.runtime.state.lock();
+        let asleep = || self.runtime.asleep.load(Relaxed);
         while Instant::now() < end
+            && !(asleep() > 0 && state.is_idle() && state.running_kernels(asleep().into()) == 0)
             && (state.recording > 0
                 || state.tasks.values().filter(|task| task.dispatched).count() > self.crashes(&state).len())
         {

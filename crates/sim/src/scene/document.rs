@@ -7,6 +7,8 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::formula::{self, Place};
+
 /// What is wrong with a scene, and where.
 #[derive(Debug)]
 pub(super) struct Fault {
@@ -150,6 +152,29 @@ pub(super) fn suggestion<'a>(given: &str, known: impl Iterator<Item = &'a str> +
 impl Node {
     pub fn fault(&self, message: impl Display) -> Fault {
         Fault { line: self.line, message: message.to_string() }
+    }
+
+    /// Works out the formulas under this table's `keys`, and returns whether there were any.
+    pub fn fill_under(&mut self, keys: &[&str], place: Place) -> Parsed<bool> {
+        let Value::Table(entries) = &mut self.value else { return Ok(false) };
+        let mut wanted =
+            entries.iter_mut().filter(|(key, _)| keys.iter().any(|it| key.trim().eq_ignore_ascii_case(it)));
+        wanted.try_fold(false, |any, (_, node)| Ok(node.fill(place)? || any))
+    }
+
+    fn fill(&mut self, place: Place) -> Parsed<bool> {
+        match &mut self.value {
+            Value::Text(text) if text.contains('{') => {
+                let filled =
+                    formula::fill(text, place).map_err(|message| Fault { line: self.line, message })?;
+                Ok(std::mem::replace(text, filled) != *text)
+            }
+            Value::List(items) => items.iter_mut().try_fold(false, |any, item| Ok(item.fill(place)? || any)),
+            Value::Table(entries) => {
+                entries.iter_mut().try_fold(false, |any, (_, node)| Ok(node.fill(place)? || any))
+            }
+            _ => Ok(false),
+        }
     }
 
     pub fn text(&self) -> Parsed<&str> {

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use argtape_abi::comm::MAX_WINDOWS;
 use argtape_abi::{CoreKind, DType, FuncId, Role, Scalar, Slot, SlotSet, TaskId, View};
 use argtape_format::text;
 use argtape_numeric::{Literal, parse_scalar};
 
 use super::contents::Contents;
 use super::document::{self, Node, Parsed, Table, suggestion};
+use super::formula::Place;
 use super::{Scene, SceneBuffer, SceneKernel, SceneTask, settings};
 use crate::heap::DEVICE_BYTES;
 use crate::{arg, tensor};
@@ -18,9 +20,12 @@ const MAX_TASKS: u64 = 1 << 31;
 /// Leaves room in a file's name for `.npy`.
 const MAX_BUFFER_NAME_BYTES: usize = 250;
 
-pub(super) fn scene(text: &str, path: &Path) -> Parsed<Scene> {
-    let document = document::parse(text)?;
-    let top = document.table(&["run", "kernel", "buffer", "task"])?;
+const TABLES: &[&str] = &["run", "kernel", "buffer", "task"];
+
+/// The scene as one rank runs it; by default, rank 0 of as many as its `[run]` table says.
+pub(super) fn scene(text: &str, path: &Path, place: Option<Place>) -> Parsed<Scene> {
+    let mut document = document::parse(text)?;
+    let top = document.table(TABLES)?;
     if ["kernel", "buffer", "task"].iter().all(|key| top.node(key).is_none()) {
         return Err(top.fault("not a scene: it has no [[kernel]], [[buffer]] or [[task]]"));
     }
@@ -30,7 +35,11 @@ pub(super) fn scene(text: &str, path: &Path) -> Parsed<Scene> {
         .transpose()
         .map_err(|fault| fault.within("[run]"))?
         .unwrap_or_default();
+    let place = place.unwrap_or((0, options.ranks.unwrap_or(1)));
+    let has_formulas = document.fill_under(&["buffer", "task"], place)?;
+    let top = document.table(TABLES)?;
     let scene = Scene {
+        text: None,
         path: path.to_owned(),
         options,
         selective,
@@ -43,7 +52,10 @@ pub(super) fn scene(text: &str, path: &Path) -> Parsed<Scene> {
         folder: path.parent().unwrap_or(Path::new("")),
         buffers: HashMap::new(),
         bytes: 0,
+        windows: 0,
         submitted: 0,
+        rank: place.0,
+        varies: has_formulas,
     };
     let tables = |key| top.node(key).map_or(&[][..], Node::items).iter().enumerate();
     for (index, node) in tables("kernel") {
@@ -56,7 +68,7 @@ pub(super) fn scene(text: &str, path: &Path) -> Parsed<Scene> {
         let id = reader.submitted;
         reader.task(node).map_err(|fault| fault.within(format_args!("task {id}")))?;
     }
-    Ok(reader.scene)
+    Ok(Scene { text: reader.varies.then(|| text.into()), ..reader.scene })
 }
 
 pub(super) fn kernel_named(kernels: &[SceneKernel], name: &str) -> Result<FuncId, String> {
@@ -82,7 +94,11 @@ struct Reader<'a> {
     folder: &'a Path,
     buffers: HashMap<String, usize>,
     bytes: u64,
+    windows: usize,
     submitted: u64,
+    rank: u32,
+    /// Another rank would read another scene.
+    varies: bool,
 }
 
 fn dims(node: &Node) -> Parsed<Vec<u32>> {
@@ -128,7 +144,7 @@ impl Reader<'_> {
     }
 
     fn buffer(&mut self, node: &Node) -> Parsed<()> {
-        let table = node.table(&["name", "dtype", "shape", "seed", "fill", "file", "values"])?;
+        let table = node.table(&["name", "dtype", "shape", "seed", "fill", "file", "values", "window"])?;
         let name = table.require("name", Node::text)?.trim().to_owned();
         if name.is_empty() || name.len() > MAX_BUFFER_NAME_BYTES {
             return Err(table.fault(format_args!("a buffer's name has 1 to {MAX_BUFFER_NAME_BYTES} bytes")));
@@ -163,12 +179,22 @@ impl Reader<'_> {
         if self.buffers.insert(name.clone(), self.scene.buffers.len()).is_some() {
             return Err(table.fault(format_args!("an earlier buffer is named {name:?} too")));
         }
-        self.scene.buffers.push(SceneBuffer { name, view, contents });
+        let window = table.get("window", Node::truth)?.unwrap_or(false);
+        self.windows += usize::from(window);
+        if self.windows > MAX_WINDOWS {
+            return Err(table.fault(format_args!("a scene has at most {MAX_WINDOWS} windows")));
+        }
+        self.scene.buffers.push(SceneBuffer { name, view, contents, window });
         Ok(())
     }
 
     fn task(&mut self, node: &Node) -> Parsed<()> {
-        let table = node.table(&["kernel", "blocks", "repeat", "dump", "args", "after"])?;
+        let table = node.table(&["kernel", "blocks", "repeat", "dump", "args", "after", "ranks"])?;
+        let ranks = table.get("ranks", |node| node.list(Node::number::<u32>))?;
+        self.varies |= ranks.is_some();
+        if ranks.is_some_and(|ranks| !ranks.contains(&self.rank)) {
+            return Ok(());
+        }
         let func = |node: &Node| {
             kernel_named(&self.scene.kernels, node.text()?).map(FuncId::get).map_err(|why| node.fault(why))
         };

@@ -9,12 +9,15 @@ use argtape_interop::tensors::NpyWriter;
 use argtape_kernel::Toolchain;
 
 use super::{Scene, located};
+use crate::comm::SEPARATE_PROCESSES;
 use crate::tensor::wide;
-use crate::{Arg, Error, Orchestrator, Result, RunReport, Simulator, Tensor, enable_dump_tensor_selective};
+use crate::{
+    Arg, Error, Orchestrator, Result, RunConfig, RunReport, Simulator, Tensor, enable_dump_tensor_selective,
+};
 
 impl Scene {
     /// Runs the scene on `simulator`, which has no kernels yet. With `save`, a run that completes
-    /// leaves every buffer there as `<name>.npy`.
+    /// leaves every buffer there as `<name>.npy`; one of several ranks, in `rank<r>/`.
     ///
     /// Whatever is wrong with the scene, its kernels or its files is found before anything is written.
     pub fn run(
@@ -23,13 +26,45 @@ impl Scene {
         toolchain: &Toolchain,
         save: Option<&Path>,
     ) -> Result<RunReport> {
-        self.prepare(&mut simulator, toolchain)?;
-        save.map(|folder| self.check_savable(folder, simulator.config.force)).transpose()?;
-        simulator.progress.expect(self.task_count().saturating_mul(simulator.config.rounds.get().into()));
-        let (mut report, buffers) = simulator.run(|orchestrator| self.orchestrate(orchestrator))?;
+        let RunConfig { rank, ranks, force, rounds, .. } = simulator.config;
+        let simulated = ranks.filter(|_| rank.is_none());
+        simulated.map(crate::ranks::check_count).transpose()?;
+        let (first, chips) = (rank.unwrap_or(0), simulated.unwrap_or(1));
+        let count = ranks.unwrap_or(first.saturating_add(1));
+        let variants =
+            (0..chips).map(|chip| self.on_rank(first + chip, count)).collect::<Result<Vec<_>>>()?;
+        let scenes: Vec<&Self> = variants.iter().map(|variant| variant.as_ref().unwrap_or(self)).collect();
+        self.check_windows(&scenes, count)?;
+        self.load_kernels(&mut simulator, toolchain)?;
+        variants
+            .iter()
+            .flatten()
+            .chain(variants[0].is_none().then_some(self))
+            .try_for_each(|scene| scene.check(&simulator))?;
+
+        let folder_of = |folder: &Path, chip: u32| match simulated.is_some() || ranks > Some(1) {
+            true => folder.join(format!("rank{}", first + chip)),
+            false => folder.to_owned(),
+        };
+        for (chip, scene) in (0..).zip(&scenes) {
+            save.map(|folder| scene.check_savable(folder, &folder_of(folder, chip), force)).transpose()?;
+            simulator.progress.expect(scene.task_count().saturating_mul(rounds.get().into()));
+        }
+        let play = |orchestrator: &mut Orchestrator<'_>| {
+            scenes[(orchestrator.rank() - first) as usize].orchestrate(orchestrator)
+        };
+        let (mut report, buffers) = match simulated {
+            Some(ranks) => simulator.run_ranks(ranks, play)?,
+            None => {
+                simulator.run(play).map(|(report, buffers)| (report, buffers.map(|buffers| vec![buffers])))?
+            }
+        };
         match (save, buffers) {
             (Some(folder), Some(buffers)) => {
-                self.save(folder, &buffers).map_err(|error| match &report.failure {
+                let mut all = (0..).zip(scenes).zip(&buffers);
+                let saved = all
+                    .try_for_each(|((chip, scene), buffers)| scene.save(&folder_of(folder, chip), buffers));
+                saved.map_err(|error| match &report.failure {
                     Some(failure) => {
                         Error::Invalid(format!("{error}; the tape is not whole either: {failure}"))
                     }
@@ -44,12 +79,39 @@ impl Scene {
         Ok(report)
     }
 
-    fn prepare(&self, simulator: &mut Simulator, toolchain: &Toolchain) -> Result<()> {
+    /// `scenes` are those of the ranks in this process, and `ranks` counts all.
+    fn check_windows(&self, scenes: &[&Self], ranks: u32) -> Result<()> {
+        let windows = |scene: &Self| -> Vec<_> {
+            scene
+                .buffers
+                .iter()
+                .filter(|buffer| buffer.window)
+                .map(|buffer| (buffer.name.clone(), buffer.view))
+                .collect()
+        };
+        let first = windows(scenes[0]);
+        let why = match scenes.iter().position(|scene| windows(scene) != first) {
+            Some(rank) => format!(
+                "ranks 0 and {rank} differ in their windows, which have one name, dtype and shape on all"
+            ),
+            None if !first.is_empty() && scenes.len() as u32 != ranks => {
+                format!("window {:?}: {SEPARATE_PROCESSES}", first[0].0)
+            }
+            None => return Ok(()),
+        };
+        Err(located(&self.path, None, &why))
+    }
+
+    fn load_kernels(&self, simulator: &mut Simulator, toolchain: &Toolchain) -> Result<()> {
         for (kernel, (_, built)) in self.kernels.iter().zip(self.build_kernels(toolchain)?) {
             simulator
                 .add_kernel(kernel.id.get(), &kernel.name, kernel.core, built)
                 .map_err(|error| self.kernel_error(kernel, error))?;
         }
+        Ok(())
+    }
+
+    fn check(&self, simulator: &Simulator) -> Result<()> {
         let mut id = 0;
         for task in &self.tasks {
             simulator
@@ -74,7 +136,7 @@ impl Scene {
             orchestrator.watchdog.check()?;
             let tensor = orchestrator.zeros(&buffer.name, buffer.view.dtype(), buffer.view.shape())?;
             buffer.contents.upload(&tensor)?;
-            buffers.push(tensor);
+            buffers.push(if buffer.window { orchestrator.share(&buffer.name, tensor)? } else { tensor });
         }
         for task in &self.tasks {
             let mut arg = Arg::new().blocks(task.blocks);
@@ -90,10 +152,10 @@ impl Scene {
         Ok(buffers)
     }
 
-    fn check_savable(&self, folder: &Path, force: bool) -> Result<()> {
-        if folder.exists() && !folder.is_dir() {
+    fn check_savable(&self, root: &Path, folder: &Path, force: bool) -> Result<()> {
+        if let Some(file) = [root, folder].into_iter().find(|path| path.exists() && !path.is_dir()) {
             return Err(
-                argtape_format::Error::invalid(folder, "--save needs a folder, and this is a file").into()
+                argtape_format::Error::invalid(file, "--save needs a folder, and this is a file").into()
             );
         }
         let taken =

@@ -22,6 +22,7 @@ const KEYS: &[&str] = &[
     "fingerprint",
     "budget",
     "keep_last",
+    "ranks",
     "rounds",
     "dump_round",
     "runtime_profiling",
@@ -66,6 +67,10 @@ pub(super) fn read(node: &Node) -> Parsed<(RunOptions, bool)> {
         keep_last: table.get("keep_last", Node::number)?,
         rounds: table.get("rounds", |node| {
             NonZeroU32::new(node.number()?).ok_or_else(|| node.fault("expected a number above 0"))
+        })?,
+        ranks: table.get("ranks", |node| {
+            let ranks = node.number()?;
+            crate::ranks::check_count(ranks).map(|()| ranks).map_err(|why| node.fault(why))
         })?,
         dump_round: table.get("dump_round", Node::number)?,
         runtime_profiling: table.get("runtime_profiling", Node::truth)?,

@@ -24,7 +24,8 @@ const RECORDER: &str = "The recorder";
 #[command(after_help = "Examples:
   argtape run scene.toml -o run.tape
   argtape run scene.toml -o run.tape --dump-args 3 --dump-args-payload-kernel softmax
-  argtape run scene.toml -o run.tape --keep-last 100 --timeout 10")]
+  argtape run scene.toml -o run.tape --keep-last 100 --timeout 10
+  argtape run scene.toml -o job --ranks 4")]
 pub(in crate::cli) struct Args {
     /// The scene file, TOML or JSON
     scene: PathBuf,
@@ -40,7 +41,10 @@ pub(in crate::cli) struct Args {
     /// 0 or off; 1 or partial (the bare flag): marked arguments; 2 or full; 3 or hybrid: every descriptor and scalar, and chosen payloads [default: full with -o, else off]
     #[arg(long, value_name = "LEVEL", num_args = 0..=1, default_missing_value = "1")]
     dump_args: Option<Level>,
-    /// Write every buffer's final contents to DIR as <name>.npy
+    /// Run the scene on N simulated chips, which share its windows; -o is then a folder of rank<r>.tape
+    #[arg(long, value_name = "N")]
+    ranks: Option<u32>,
+    /// Write every buffer's final contents to DIR as <name>.npy; with several ranks, to DIR/rank<r>
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
     /// Stop once no task has completed for this long
@@ -137,7 +141,7 @@ impl Args {
             (self.runtime_profiling, self.enable_profiling);
         (options.timeout, options.deadline, options.ring_size) =
             (self.timeout, self.deadline, self.ring_size);
-        (options.rank, options.pins) = (self.rank, self.pin);
+        (options.rank, options.ranks, options.pins) = (self.rank, self.ranks, self.pin);
         options
     }
 }
@@ -162,11 +166,13 @@ pub(super) fn run(mut args: Args, console: &mut Console) -> Outcome {
     console.print(&report)?;
 
     let scene = shell_word(scene.path().display());
-    let crashed = report.stop.as_ref().filter(|stop| stop.kind == "crashed").and_then(|stop| stop.task);
+    let crashed = report.stop.as_ref().filter(|stop| stop.kind == "crashed");
+    let rank = crashed.and_then(|stop| stop.rank).map(|rank| format!(" --rank {rank}")).unwrap_or_default();
+    let crashed = crashed.and_then(|stop| stop.task);
     match (report.tape.as_ref().map(|tape| shell_word(tape.display())), crashed) {
         (None, _) => console.next(format_args!("run {scene} -o run.tape")),
         (Some(tape), Some(task)) => {
-            console.next(format_args!("replay {tape} --kernels {scene} --task {task}"))
+            console.next(format_args!("replay {tape} --kernels {scene} --task {task}{rank}"))
         }
         (Some(tape), None) => console.next(format_args!("check {tape}")),
     }?;

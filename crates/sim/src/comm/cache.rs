@@ -1,0 +1,147 @@
+//! One core's data cache, and what of it the next task finds.
+//!
+//! A program cannot choose its cores, so a task gets the worse of both cases: it finds the clean
+//! lines that the task before it left, and none of its stores.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use argtape_abi::{Lane, TaskId};
+use parking_lot::Mutex;
+
+use super::memory::{LINE, Spot, Transfer};
+
+/// The most lines that one kernel leaves to the next.
+const INHERITED_LINES: usize = 512;
+/// How many of the latest tasks with a window can be inherited from.
+const REMEMBERED_TASKS: usize = 256;
+
+#[derive(Clone)]
+struct Line {
+    at: Spot,
+    bytes: [u8; LINE],
+    /// A bit for each byte that the core has stored.
+    stored: u64,
+    /// The number of the call that fetched it.
+    fetched: u64,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Cache {
+    lines: BTreeMap<u64, Line>,
+    /// Stores that were written back since the last fence. The core itself sees them at once.
+    leaving: HashMap<u64, ([u8; LINE], u64)>,
+}
+
+fn copy_masked(from: &[u8; LINE], mask: u64, to: &mut [u8; LINE]) {
+    (0..LINE).filter(|byte| mask >> byte & 1 == 1).for_each(|byte| to[byte] = from[byte]);
+}
+
+impl Cache {
+    /// The line that holds `addr` and the byte's place in it. Call `seq` fetches it if need be.
+    fn line(&mut self, at: Spot, byte: usize, seq: u64) -> (&mut Line, usize) {
+        let addr = at.addr + byte as u64;
+        let at = Spot { addr, ..at }.line();
+        let line = self.lines.entry(at.addr).or_insert_with(|| {
+            let mut bytes = [0; LINE];
+            at.read(&mut bytes);
+            self.leaving.get(&at.addr).inspect(|(own, mask)| copy_masked(own, *mask, &mut bytes));
+            Line { at, bytes, stored: 0, fetched: seq }
+        });
+        (line, (addr - at.addr) as usize)
+    }
+
+    /// Returns when the line was fetched, and whether memory holds something newer.
+    pub fn load(&mut self, at: Spot, into: &mut [u8], seq: u64) -> (u64, bool) {
+        let (mut held, mut fetched, mut stale) = ([0; 8], seq, false);
+        at.read(&mut held[..into.len()]);
+        for (byte, into) in into.iter_mut().enumerate() {
+            let (line, place) = self.line(at, byte, seq);
+            (*into, fetched) = (line.bytes[place], fetched.min(line.fetched));
+            let (addr, stored) = (line.at.addr, line.stored);
+            let own = stored | self.leaving.get(&addr).map_or(0, |&(_, mask)| mask);
+            stale |= own >> place & 1 == 0 && *into != held[byte];
+        }
+        (fetched, stale)
+    }
+
+    /// Returns when the line was fetched.
+    pub fn store(&mut self, at: Spot, bytes: &[u8], seq: u64) -> u64 {
+        let mut fetched = seq;
+        for (byte, &value) in bytes.iter().enumerate() {
+            let (line, place) = self.line(at, byte, seq);
+            (line.bytes[place], fetched) = (value, fetched.min(line.fetched));
+            line.stored |= 1 << place;
+        }
+        fetched
+    }
+
+    /// Drops the line that holds `at`, or every line, and returns the write-backs.
+    pub fn invalidate(&mut self, at: Option<Spot>) -> Vec<Transfer> {
+        let dropped: Vec<Line> = match at {
+            Some(at) => self.lines.remove(&at.line().addr).into_iter().collect(),
+            None => std::mem::take(&mut self.lines).into_values().collect(),
+        };
+        let write_back = |Line { at, bytes, stored, .. }| {
+            let (own, mask) = self.leaving.entry(at.addr).or_insert((bytes, 0));
+            copy_masked(&bytes, stored, own);
+            *mask |= stored;
+            Transfer::WriteBack(at, bytes, stored)
+        };
+        dropped.into_iter().filter(|line| line.stored != 0).map(write_back).collect()
+    }
+
+    pub fn fenced(&mut self) {
+        self.leaving = HashMap::new();
+    }
+
+    fn left_behind(self) -> Self {
+        let clean = |line: &Line| line.stored == 0 && !self.leaving.contains_key(&line.at.addr);
+        let mut lines: Vec<Line> = self.lines.values().filter(|line| clean(line)).cloned().collect();
+        lines.sort_unstable_by_key(|line| std::cmp::Reverse(line.fetched));
+        lines.truncate(INHERITED_LINES);
+        Self { lines: lines.into_iter().map(|line| (line.at.addr, line)).collect(), ..Self::default() }
+    }
+}
+
+/// What a task's kernels left, by block and lane.
+type Left = Mutex<HashMap<(u32, u8), Arc<Cache>>>;
+
+/// The caches that a task with a window finds, and leaves.
+pub(crate) struct Caches {
+    found: Option<Arc<Left>>,
+    left: Arc<Left>,
+}
+
+impl Caches {
+    fn inherited(&self, block: u32, lane: Lane) -> Option<Arc<Cache>> {
+        self.found.as_ref()?.lock().get(&(block, lane as u8)).cloned()
+    }
+
+    pub(super) fn find(&self, block: u32, lane: Lane) -> Cache {
+        self.inherited(block, lane).map(Arc::unwrap_or_clone).unwrap_or_default()
+    }
+
+    /// `None` for a kernel that never used its cache.
+    pub(super) fn leave(&self, block: u32, lane: Lane, cache: Option<Cache>) {
+        let cache = cache.map(|cache| Arc::new(cache.left_behind())).or_else(|| self.inherited(block, lane));
+        let cache = cache.filter(|cache| !cache.lines.is_empty());
+        self.left.lock().extend(cache.map(|cache| ((block, lane as u8), cache)));
+    }
+}
+
+/// Picks each task's caches as it is submitted, so that timing has no say.
+#[derive(Default)]
+pub(crate) struct Heirs(BTreeMap<TaskId, Arc<Left>>);
+
+impl Heirs {
+    /// `task` inherits from the latest of `deps`, which ascend, that has a window too.
+    pub fn add(&mut self, task: TaskId, deps: &[TaskId]) -> Caches {
+        let found = deps.iter().rev().find_map(|dep| self.0.get(dep)).cloned();
+        let left = Arc::clone(self.0.entry(task).or_default());
+        if self.0.len() > REMEMBERED_TASKS {
+            self.0.pop_first();
+        }
+        Caches { found, left }
+    }
+}

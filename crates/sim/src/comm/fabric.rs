@@ -1,0 +1,254 @@
+//! What the ranks of one round share: windows, what is in flight, sleeping kernels and their events.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread::{self, Thread};
+use std::time::Instant;
+
+use argtape_abi::comm::{Event, MAX_WINDOWS, Op, Until};
+use argtape_abi::{DeviceAddr, TaskId};
+use argtape_format::BufferInfo;
+use argtape_kernel::port::Bytes;
+use parking_lot::{Condvar, Mutex};
+
+use super::deadlock::Signallers;
+use super::memory::{Spot, Transfer};
+use crate::scheduler::Runtime;
+use crate::{Error, Result, RunConfig, Tensor};
+
+/// The most calls of one task that are kept for the tape. Later ones count as lost.
+const MAX_EVENTS_PER_TASK: usize = 1 << 21;
+
+/// A task's events, and how many more could not be kept.
+type Log = (Vec<Event>, u64);
+
+/// One call of one kernel. Its order decides every tie.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Caller {
+    pub rank: u16,
+    pub task: TaskId,
+    pub block: u32,
+    pub lane: u8,
+}
+
+/// What a kernel sleeps for.
+pub(super) enum Sleep {
+    Signal(Spot, Event),
+    /// With whether a signal has gone ahead of its transfers.
+    Fence(Event, bool),
+    /// It has made many calls in a row; with whether it reads one place over and over.
+    Turn(bool),
+    /// For a rank to make a window.
+    Window(u16, u16),
+}
+
+/// Why every rank stops.
+pub(crate) enum Halt {
+    /// These waits can never end.
+    Deadlock(Vec<(Caller, Event)>),
+    /// This rank stopped.
+    Rank(u32),
+}
+
+pub(crate) struct Fabric {
+    pub(super) state: Mutex<State>,
+    pub(super) woken: Condvar,
+    /// The thread that lets things land. It starts with the first window.
+    clerk: OnceLock<Thread>,
+    pub halt: OnceLock<Halt>,
+    /// Tasks that all ranks have completed, as their watchdogs last saw.
+    pub completed: AtomicU64,
+}
+
+pub(super) struct State {
+    /// `None` until the rank has started.
+    pub runtimes: Vec<Option<Weak<Runtime>>>,
+    /// Each rank's windows, with a hold on their memory.
+    pub windows: Vec<Vec<(BufferInfo, Tensor)>>,
+    /// The window and the rank of each copy, by its base.
+    copies: HashMap<u64, (u16, u16)>,
+    pub transfers: BTreeMap<Caller, Vec<Transfer>>,
+    pub signals: BTreeMap<Caller, Vec<(Spot, Transfer)>>,
+    pub signallers: Signallers,
+    pub sleeping: BTreeMap<Caller, Sleep>,
+    /// Since when something has waited to land.
+    pub waiting_since: Option<Instant>,
+    pub seq: u64,
+    /// By rank and task; `None` if nothing is recorded.
+    logs: Option<HashMap<(u16, TaskId), Log>>,
+    pub closed: bool,
+}
+
+/// A chip's connection to the fabric.
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub fabric: Arc<Fabric>,
+    /// The chip's place in the fabric: its rank, unless the other ranks are other processes.
+    pub index: u16,
+    pub rank: u32,
+    pub ranks: u32,
+}
+
+impl State {
+    /// Numbers `event`, and keeps it for the tape.
+    pub fn log(&mut self, caller: Caller, mut event: Event) -> Event {
+        (event.seq, event.block, event.lane) = (self.seq, caller.block, caller.lane);
+        self.seq += 1;
+        if let Some(logs) = &mut self.logs {
+            let (events, dropped) = logs.entry((caller.rank, caller.task)).or_default();
+            match events.len() < MAX_EVENTS_PER_TASK || event.op == Op::UNANSWERED {
+                true => events.push(event),
+                false => *dropped += 1,
+            }
+        }
+        event
+    }
+
+    /// Logs the wait and returns true, if its signal has come.
+    pub fn ends_wait(&mut self, caller: Caller, at: Spot, mut wait: Event) -> bool {
+        let held = at.signal();
+        let ended = Until::from_code(wait.mode).is_some_and(|until| until.holds(held, wait.value as i32));
+        if ended {
+            wait.value |= u64::from(held.cast_unsigned()) << 32;
+            self.log(caller, wait);
+        }
+        ended
+    }
+
+    pub fn copy_at(&self, base: DeviceAddr) -> Result<(u16, u16), String> {
+        let copy = self.copies.get(&base.0).copied();
+        copy.ok_or_else(|| "the tensor is in no window; in a scene, give its buffer `window = true`".into())
+    }
+
+    pub fn locate(&self, Bytes { buffer, range }: &Bytes) -> Result<Spot, String> {
+        let (window, rank) = self.copy_at(*buffer)?;
+        let (info, _) = &self.windows[usize::from(rank)][usize::from(window)];
+        if range.end > info.view.bytes() {
+            return Err(format!(
+                "bytes {range:?} are outside window {:?}, which has {}",
+                info.name,
+                info.view.bytes()
+            ));
+        }
+        Ok(Spot { window, rank, base: buffer.0, addr: buffer.0 + range.start })
+    }
+}
+
+impl Fabric {
+    pub fn new(chips: u32, recorded: bool) -> Arc<Self> {
+        let state = State {
+            runtimes: vec![None; chips as usize],
+            windows: vec![Vec::new(); chips as usize],
+            copies: HashMap::new(),
+            transfers: BTreeMap::new(),
+            signals: BTreeMap::new(),
+            signallers: Signallers::default(),
+            sleeping: BTreeMap::new(),
+            waiting_since: None,
+            seq: 0,
+            logs: recorded.then(HashMap::new),
+            closed: false,
+        };
+        let (woken, clerk, halt, completed) = Default::default();
+        Arc::new(Self { state: Mutex::new(state), woken, clerk, halt, completed })
+    }
+
+    /// Has the clerk look whether every kernel sleeps. It takes no lock.
+    pub fn nudge(&self) {
+        self.clerk.get().inspect(|clerk| clerk.unpark());
+    }
+
+    /// Stops every rank because this one has stopped. From now on a call never returns.
+    pub fn stop(&self, rank: u32) {
+        let state = &mut *self.state.lock();
+        if self.halt.get().is_none() {
+            state.unanswered(false);
+            self.halt.get_or_init(|| Halt::Rank(rank));
+        }
+    }
+
+    /// Ends the round. What is still in flight lands, unless the round was stopped.
+    pub fn close(&self) {
+        let mut state = self.state.lock();
+        if self.halt.get().is_none() {
+            state.deliver_signals();
+            state.land_unfenced();
+        }
+        state.closed = true;
+        self.nudge();
+    }
+}
+
+impl Link {
+    pub fn new(fabric: &Arc<Fabric>, index: u16, config: &RunConfig) -> Self {
+        let rank = config.rank.unwrap_or(0);
+        Self { fabric: fabric.clone(), index, rank, ranks: config.ranks.unwrap_or(rank.saturating_add(1)) }
+    }
+
+    pub fn attach(&self, runtime: &Arc<Runtime>) {
+        self.fabric.state.lock().runtimes[usize::from(self.index)] = Some(Arc::downgrade(runtime));
+    }
+
+    /// Lets the other ranks reach `tensor` as this rank's next window.
+    pub fn share(&self, info: &BufferInfo, tensor: &Tensor) -> Result<()> {
+        let (fabric, own) = (&self.fabric, usize::from(self.index));
+        let refused = |why: String| Err(Error::Invalid(format!("window {:?}: {why}", info.name)));
+        let state = &mut *fabric.state.lock();
+        let number = state.windows[own].len();
+        let shape = |info: &BufferInfo| format!("{} {:?}", info.view.dtype(), info.view.shape());
+        let mut others =
+            state.windows.iter().enumerate().filter_map(|(rank, all)| Some((rank, &all.get(number)?.0)));
+        if state.windows.len() as u32 != self.ranks {
+            return refused(SEPARATE_PROCESSES.into());
+        } else if number == MAX_WINDOWS {
+            return refused(format!("a run has at most {MAX_WINDOWS} windows"));
+        } else if let Some((rank, other)) =
+            others.find(|(_, other)| (&other.name, other.view) != (&info.name, info.view))
+        {
+            return refused(format!(
+                "rank {own} makes it as {}, where rank {rank} makes {:?} as {}; every rank makes the same windows in the same order",
+                shape(info),
+                other.name,
+                shape(other)
+            ));
+        }
+        if fabric.clerk.get().is_none() {
+            let clerk = fabric.clone();
+            let clerk = thread::Builder::new().name("argtape-fabric".into()).spawn(move || clerk.attend())?;
+            fabric.clerk.get_or_init(|| clerk.thread().clone());
+        }
+        state.copies.insert(info.buffer.addr.0, (number as u16, self.index));
+        state.windows[own].push((info.clone(), tensor.clone()));
+        let made = (number as u16, self.index);
+        state
+            .sleeping
+            .retain(|_, sleep| !matches!(*sleep, Sleep::Window(window, rank) if (window, rank) == made));
+        fabric.woken.notify_all();
+        Ok(())
+    }
+
+    /// The task's events so far.
+    pub fn take_events(&self, task: TaskId) -> Log {
+        let logs = &mut self.fabric.state.lock().logs;
+        logs.as_mut().and_then(|logs| logs.remove(&(self.index, task))).unwrap_or_default()
+    }
+
+    /// The same for every task that has any.
+    pub fn take_all_events(&self) -> Vec<(TaskId, Log)> {
+        let logs = &mut self.fabric.state.lock().logs;
+        let own = logs.iter_mut().flat_map(|logs| logs.extract_if(|&(rank, _), _| rank == self.index));
+        own.map(|((_, task), log)| (task, log)).collect()
+    }
+
+    /// This rank's windows.
+    pub fn windows(&self) -> Vec<BufferInfo> {
+        self.fabric.state.lock().windows[usize::from(self.index)]
+            .iter()
+            .map(|(info, _)| info.clone())
+            .collect()
+    }
+}
+
+/// Why a rank that a launcher started can have no window.
+pub(crate) const SEPARATE_PROCESSES: &str = "this process runs one rank of several, and cannot reach the others' memory; run them all in one with --ranks N";
