@@ -211,14 +211,8 @@ pub(super) enum Content {
 }
 
 /// Codes are positions in this table.
-const CAUSES: [Cause; 5] = [
-    Cause::NoSpace,
-    Cause::Injected,
-    Cause::Overwritten,
-    Cause::CutShort,
-    Cause::OutOfBounds,
-    Cause::Blanked,
-];
+const CAUSES: [Cause; 5] =
+    [Cause::NoSpace, Cause::Injected, Cause::Overwritten, Cause::CutShort, Cause::OutOfBounds];
 
 pub(super) fn cause_code(cause: Cause) -> u8 {
     CAUSES.iter().position(|&known| known == cause).unwrap_or_default() as u8
