@@ -112,9 +112,7 @@ impl<'a> Case<'a> {
     ) -> Result<Self, Stop> {
         let run = history.run;
         let records = run.records(task.id)?;
-        if task.funcs().next().is_none() {
-            return Err(Stop::lacking(None, "the capture does not say which kernel it ran"));
-        }
+
         if task.communicates {
             return Err(Stop::lacking(
                 None,

@@ -45,7 +45,12 @@ impl<'a> Prepared<'a> {
         overlay: Overlay<'_>,
     ) -> Result<Self, Stop> {
         let options = case.options;
-        let (lanes, other_lanes) = kernels::lanes(case.task, case.run.meta());
+        let (mut lanes, other_lanes) = kernels::lanes(case.task, case.run.meta());
+        if lanes == Lanes::default() {
+            let only = kernels.only().filter(|_| options.filter.tasks.contains(&case.task.id));
+            let reason = "the capture does not say which kernel it ran; name the task with --task and give one --kernel";
+            lanes.0[1] = Some(only.ok_or_else(|| Stop::lacking(None, reason))?);
+        }
         let on_lanes = kernels.on(lanes);
         let closures = on_lanes.iter().flatten().filter(|kernel| kernel.path().is_none()).count();
         if closures > 0 && closures < lanes.funcs().count() {

@@ -58,6 +58,11 @@ impl Resolved {
         self.0.contains_key(&func)
     }
 
+    /// The func of the one kernel, if there is no other.
+    pub fn only(&self) -> Option<FuncId> {
+        self.0.keys().next().copied().filter(|_| self.0.len() == 1)
+    }
+
     pub fn on(&self, lanes: Lanes) -> [Option<Kernel>; 3] {
         lanes.0.map(|func| self.0.get(&func?).cloned())
     }

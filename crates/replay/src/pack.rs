@@ -88,6 +88,7 @@ pub fn pack(
     for task in tasks.iter() {
         used.extend(run.records(task.id)?.iter().filter_map(located).map(|(buffer, _)| buffer));
     }
+    (meta.rank, meta.dispatch) = (run.place().rank.or(meta.rank), run.place().dispatch.or(meta.dispatch));
     meta.kernels.retain(|func, _| funcs.contains(func));
     meta.buffers.retain(|named| used.contains(&named.buffer.identity()));
     meta.notes.push(format!(

@@ -100,8 +100,8 @@ pub fn verify(
     }
     let mut report = Report::default();
     let missing = |run: usize, task: &Task| match reference.covers(task, capture.runs()[run].meta()) {
-        true => Vec::new(),
-        false => task.funcs().collect(),
+        true => None,
+        false => Some(task.funcs().collect()),
     };
     let selection = Selection::new(capture, options, &mut report, missing)?;
     let histories: Vec<_> = capture.runs().iter().map(History::new).collect();

@@ -17,13 +17,13 @@ pub(crate) struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// `missing` gives the kernels of a task of the nth run that were not given. Such a task is
-    /// counted in `report` and left out.
+    /// For a task of the nth run that is to be skipped, `missing` gives the kernels that were not given.
+    /// Such a task is counted in `report`.
     pub fn new(
         capture: &'a Capture,
         options: &Options,
         report: &mut Report,
-        mut missing: impl FnMut(usize, &Task) -> Vec<FuncId>,
+        mut missing: impl FnMut(usize, &Task) -> Option<Vec<FuncId>>,
     ) -> Result<Self> {
         check(capture, options)?;
         let filter = &options.filter;
@@ -49,8 +49,8 @@ impl<'a> Selection<'a> {
         let (mut picked, mut skipped) = (Vec::new(), Vec::new());
         for &at in &selection.picked {
             let funcs = missing(at.0, selection.get(at).1);
-            if funcs.is_empty() { &mut picked } else { &mut skipped }.push(at);
-            report.missing_kernels.extend(funcs);
+            if funcs.is_none() { &mut picked } else { &mut skipped }.push(at);
+            report.missing_kernels.extend(funcs.into_iter().flatten());
         }
         if let Some(count) = options.slowest.filter(|_| !picked.is_empty()) {
             let duration =

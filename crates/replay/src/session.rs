@@ -103,8 +103,9 @@ impl<'a> Session<'a> {
             funcs().filter(|func| matches!(func, KernelRef::Name(_))),
         )?;
         let kernels: Vec<Resolved> = capture.runs().iter().map(|run| given.resolve(run.meta())).collect();
-        let missing = |run: usize, task: &Task| -> Vec<FuncId> {
-            task.funcs().filter(|&func| !kernels[run].has(func)).collect()
+        let missing = |run: usize, task: &Task| {
+            let funcs: Vec<FuncId> = task.funcs().filter(|&func| !kernels[run].has(func)).collect();
+            Some(funcs).filter(|funcs| !funcs.is_empty())
         };
         let selection = Selection::new(capture, options, report, missing)?;
         let unused: Vec<_> = funcs().filter(|func| sources::funcs_named(func, capture).is_empty()).collect();

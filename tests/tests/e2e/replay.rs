@@ -6,6 +6,7 @@ mod library;
 mod selective;
 mod steering;
 mod usage;
+mod views;
 mod workers;
 
 use argtape_tests::{Sandbox, sandbox};
