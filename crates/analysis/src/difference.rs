@@ -135,7 +135,13 @@ impl Difference {
 
     /// The patterns in words, if there are any.
     pub fn pattern_text(&self) -> Option<String> {
-        let patterns: Vec<String> = self.patterns.iter().map(Pattern::to_string).collect();
+        self.pattern_text_with(["A", "B"])
+    }
+
+    /// The same, with other names for A and B.
+    pub fn pattern_text_with(&self, names: [&str; 2]) -> Option<String> {
+        let named = |pattern: &Pattern| fmt::from_fn(|f| pattern.describe(f, names)).to_string();
+        let patterns: Vec<String> = self.patterns.iter().map(named).collect();
         let scope = if self.sampled { " (in the part that was examined)" } else { "" };
         (!patterns.is_empty()).then(|| format!("{}{scope}", patterns.join("; ")))
     }
@@ -180,6 +186,12 @@ impl fmt::Display for Difference {
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f, ["A", "B"])
+    }
+}
+
+impl Pattern {
+    fn describe(&self, f: &mut fmt::Formatter<'_>, names @ [a, b]: [&str; 2]) -> fmt::Result {
         match self {
             Self::Tail { from } => write!(f, "the tail only, from element {from}"),
             Self::TailRows { from } => write!(f, "tail rows only, from row {from}"),
@@ -192,12 +204,16 @@ impl fmt::Display for Pattern {
                     ranges.iter().map(|range| format!("{}:{}", range.start, range.end)).collect();
                 write!(f, "one tile, [{}]", ranges.join(", "))
             }
-            Self::Factor { factor } => write!(f, "a constant factor: B = A * {:.5}", Number::from(*factor)),
-            Self::Offset { offset } => write!(f, "a constant offset: B - A = {:.5}", Number::from(*offset)),
-            Self::Shifted { by } => write!(f, "shifted: B[i] = A[i{:+}]", -by),
+            Self::Factor { factor } => {
+                write!(f, "a constant factor: {b} = {a} * {:.5}", Number::from(*factor))
+            }
+            Self::Offset { offset } => {
+                write!(f, "a constant offset: {b} - {a} = {:.5}", Number::from(*offset))
+            }
+            Self::Shifted { by } => write!(f, "shifted: {b}[i] = {a}[i{:+}]", -by),
             Self::Transposed => f.write_str("transposed"),
-            Self::Unwritten { side } => write!(f, "left unwritten in {side:?}"),
-            Self::Zeros { side } => write!(f, "zeros in {side:?}, as if left unwritten"),
+            Self::Unwritten { side } => write!(f, "left unwritten in {}", names[*side as usize]),
+            Self::Zeros { side } => write!(f, "zeros in {}, as if left unwritten", names[*side as usize]),
             Self::Rounding { to: Some(dtype) } => write!(f, "rounding only, to {dtype}"),
             Self::Rounding { to: None } => f.write_str("rounding only"),
         }

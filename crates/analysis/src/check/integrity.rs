@@ -126,10 +126,7 @@ fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
             let Some(cause) = payload.cause() else { continue };
             let (name, slot, stage, state) = (subject.name(task), record.slot, record.stage, payload.state());
             let message = format!("{name}, slot {slot} ({stage}): the payload is {state}: {cause}");
-            findings.add(
-                true,
-                Finding::new(Kind::Lost, message).at(task, Some(slot), Some(stage)),
-            );
+            findings.fault(Finding::new(Kind::Lost, message).at(task, Some(slot), Some(stage)));
             unlisted = unlisted.saturating_sub(1);
         }
     }
