@@ -37,7 +37,9 @@ fn may_use(user: &str, used: &str) -> bool {
 fn violations(metadata: &Value) -> Vec<String> {
     let mut found = Vec::new();
     for package in metadata["packages"].as_array().into_iter().flatten() {
-        let Some(user) = package["name"].as_str().and_then(layer).filter(|&name| name != "tests") else {
+        let Some(user) =
+            package["name"].as_str().and_then(layer).filter(|name| !["bench", "tests"].contains(name))
+        else {
             continue;
         };
         if !LAYERS.iter().any(|(name, _)| *name == user) {

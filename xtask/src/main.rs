@@ -1,5 +1,6 @@
 //! The project's checks, one subcommand each: `cargo xtask NAME`.
 
+mod bench;
 mod browser;
 mod conformance;
 mod fuzz;
@@ -16,6 +17,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("test", "format, clippy, layers, each feature set and every test", test::run),
     ("conformance", "the tests on real dumps, in ../shared or $ARGTAPE_SHARED", conformance::run),
     ("layers", "each crate depends only on the layers below it", layers::run),
+    ("bench", "speed and memory, each beside a reference", bench::run),
     ("browser", "the HTML report in Chromium", browser::run),
     ("fuzz", "every parser, under libFuzzer", fuzz::run),
 ];

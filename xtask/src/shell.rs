@@ -10,6 +10,13 @@ pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace").to_owned()
 }
 
+/// Where cargo builds.
+pub fn target() -> Result<PathBuf> {
+    let metadata: serde_json::Value =
+        serde_json::from_str(&output(&mut cargo("metadata --no-deps --format-version 1"))?)?;
+    Ok(metadata["target_directory"].as_str().ok_or("cargo does not tell its target folder")?.into())
+}
+
 /// `program` with `args`, which are split at white space.
 pub fn command(program: impl AsRef<std::ffi::OsStr>, args: &str) -> Command {
     let mut command = Command::new(program);

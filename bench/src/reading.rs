@@ -1,0 +1,158 @@
+//! The commands that read captures, each as a whole process, with the files in the page cache.
+
+use std::process::Command;
+use std::time::Instant;
+
+use argtape::kernel::Kernel;
+use argtape_abi::{DType, DeviceAddr, Lane, TensorDescriptor, View};
+use argtape_kernel::Launch;
+
+use crate::Result;
+use crate::measure::{self, Cost, medians, time};
+use crate::workspace::Workspace;
+
+/// Tasks of three 256-byte tensors and two scalars, each with new contents.
+pub fn small_scene(tasks: u64) -> String {
+    format!(
+        "kernel = [{{ id = 0, source = 'add.c' }}]
+         buffer = [{{ name = 'x', dtype = 'float32', shape = [64], seed = 1 }}, {{ name = 'y', dtype = 'float32', shape = [64], seed = 2 }}]
+         task = [{{ kernel = 0, repeat = {tasks}, args = [{{ in = 'x' }}, {{ in = 'y' }}, {{ out = 'x' }}, {{ scalar = 1.0 }}, {{ scalar = 0.5 }}] }}]"
+    )
+}
+
+/// Tasks that each write a new MiB.
+fn large_scene(tasks: u64) -> String {
+    format!(
+        "kernel = [{{ id = 0, source = 'ramp.c' }}]
+         buffer = [{{ name = 'out', dtype = 'float32', shape = [512, 512] }}, {{ name = 'calls', dtype = 'uint32', shape = [1] }}]
+         task = [{{ kernel = 0, repeat = {tasks}, args = [{{ out = 'out' }}, {{ inout = 'calls' }}] }}]"
+    )
+}
+
+pub fn million_records(workspace: &Workspace) -> Result {
+    let recorded = workspace.record(&small_scene(200_000), "million", "")?;
+    workspace.record(&small_scene(200), "thousand", "")?;
+    let mut costs = Vec::new();
+    for (name, commands) in [
+        ("info", ["info million", "info thousand"]),
+        ("show", ["show million --task 123456", "show thousand --task 123"]),
+    ] {
+        let [million, thousand] = medians(21, |side| workspace.argtape(commands[side], 0))?;
+        workspace.at_most(format!("`{name}` on a million records"), million, thousand, "on a thousand", 3.0);
+        costs.push(million);
+    }
+    workspace.memory("Their memory", &costs, 100.0);
+    let [diff, check, replay] = ["diff million million", "check million", "replay million --kernel 0=add.c"]
+        .map(|command| workspace.argtape(command, 0));
+    workspace.memory(
+        "A million records: memory of `run`, `diff`, `check`, `replay`",
+        &[recorded, diff?, check?, replay?],
+        256.0,
+    );
+
+    workspace.argtape("export million --format simpler -o dump", 0)?;
+    let load = "import json, time
+start = time.perf_counter()
+manifest = json.load(open('dump/args_dump/args_dump.json'))
+open('seconds', 'w').write(str(time.perf_counter() - start))";
+    // Only the manifest is to be read, on both sides.
+    let _ = std::fs::remove_file(workspace.path("dump/deps.json"));
+    let [ours, python] =
+        medians(
+            3,
+            |side| if side == 0 { workspace.argtape("info dump", 0) } else { workspace.python(load) },
+        )?;
+    let (faster, smaller) = (python.seconds / ours.seconds, python.megabytes / ours.megabytes);
+    let [ours, python] = [ours, python].map(|cost| format!("{}, {:.0} MB", cost.time(), cost.megabytes));
+    let result = format!("{faster:.1}× faster, {smaller:.0}× smaller");
+    workspace.row(
+        "Opening a million-record manifest",
+        ours,
+        python + " `json.load`",
+        result,
+        "≥ 4×, ≥ 5×",
+        faster >= 4.0 && smaller >= 5.0,
+    );
+    Ok(())
+}
+
+pub fn large_captures(workspace: &Workspace) -> Result {
+    let record =
+        |tasks, tape, salt| workspace.record(&large_scene(tasks), tape, &format!("--cflags=-DSALT={salt}"));
+    record(205, "a10", 0)?;
+    record(205, "b10", 1)?;
+    record(2048, "b", 1)?;
+    let [run, run10] =
+        medians(3, |side| if side == 0 { record(2048, "a", 0) } else { record(205, "a10", 0) })?;
+
+    // numpy gets the bytes in memory already, and a MiB at a time, which is its quickest.
+    let isclose = "import time, numpy
+a, b = (numpy.fromfile(name, numpy.float32, 1 << 29).reshape(2048, -1) for name in 'ab')
+a[:], b[:] = numpy.linspace(0, 1, a.shape[1]), numpy.linspace(1.5, 2, a.shape[1])
+start = time.perf_counter()
+wrong = sum(numpy.count_nonzero(~numpy.isclose(x, y, 1e-5, 1e-5)) for x, y in zip(a, b))
+open('seconds', 'w').write(str(time.perf_counter() - start))";
+    let [diff, numpy, same, diff10] = medians(3, |side| match side {
+        0 => workspace.argtape("diff a b", 1),
+        1 => workspace.python(isclose),
+        2 => workspace.argtape("diff a a", 0),
+        _ => workspace.argtape("diff a10 b10", 1),
+    })?;
+    let faster = numpy.seconds / diff.seconds;
+    let reference = format!("{} `isclose`", numpy.time());
+    workspace.row(
+        "`diff` of 2 GiB that differ everywhere",
+        diff.time(),
+        reference,
+        format!("{faster:.1}× faster"),
+        "≥ 5×",
+        faster >= 5.0,
+    );
+
+    let [check, cat, check10] = medians(7, |side| match side {
+        0 => workspace.argtape("check a", 0),
+        1 => measure::process(Command::new("cat").arg(workspace.path("a")), 0),
+        _ => workspace.argtape("check a10", 0),
+    })?;
+    workspace.at_most("`diff` of equal tapes of 2 GiB, by hash", same, cat, "`cat` of one", 0.5);
+    workspace.at_most("`check` of 2 GiB", check, cat, "`cat`", 2.0);
+    let [replay, replay10] =
+        medians(3, |side| workspace.argtape(&format!("replay {} --kernel 0=ramp.c", ["a", "a10"][side]), 0))?;
+    workspace.memory("2 GiB: memory of `run`, `diff`, `check`, `replay`", &[run, diff, check, replay], 256.0);
+    crate::scaling::row(
+        workspace,
+        "Ten times the bytes",
+        [[run, run10], [diff, diff10], [check, check10], [replay, replay10]],
+    );
+    Ok(())
+}
+
+pub fn replay(workspace: &Workspace) -> Result {
+    const TASKS: u32 = 10_000;
+    workspace.record(&small_scene(TASKS.into()), "small", "")?;
+    let (kernel, view) = (Kernel::open(workspace.path("add.c"))?, View::contiguous(DType::Float32, &[64])?);
+    let mut memory = [[1f32; 64]; 3];
+    let tensors =
+        memory.each_mut().map(|row| TensorDescriptor::new(DeviceAddr(row.as_mut_ptr() as u64), 256, &view));
+    let [isolated, direct] = medians(9, |side| {
+        if side == 0 {
+            return workspace.argtape("replay small --kernel 0=add.c", 0);
+        }
+        let (start, launch) = (Instant::now(), Launch::new(1, 1));
+        // SAFETY: the descriptors describe `memory`, and the kernel stays within them.
+        (0..TASKS).try_for_each(|_| unsafe { kernel.call(&launch, &tensors, &[0, 0], 0, Lane::Aiv0) })?;
+        Ok(Cost::since(start))
+    })?;
+    let more = (isolated.seconds - direct.seconds) / f64::from(TASKS);
+    let (reference, result) =
+        (format!("{} in-process", direct.time()), format!("{} more a task", time(more)));
+    workspace.row(
+        "`replay` of 10,000 small tasks, isolated",
+        isolated.time(),
+        reference,
+        result,
+        "≤ 50 µs",
+        more <= 50e-6,
+    );
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! A scratch folder with the benchmarks' kernels, and the table that they print.
+
+use std::fmt::Display;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use argtape::sim::Platform;
+use tempfile::TempDir;
+
+use crate::Result;
+use crate::measure::{self, Cost};
+
+const KERNELS: [(&str, &str); 3] = [
+    ("add.c", include_str!("kernels/add.c")),
+    ("ramp.c", include_str!("kernels/ramp.c")),
+    ("nap.c", include_str!("kernels/nap.c")),
+];
+
+pub struct Workspace {
+    folder: TempDir,
+    argtape: PathBuf,
+    python: PathBuf,
+    platform: Option<Platform>,
+}
+
+impl Workspace {
+    pub fn new(argtape: &str, python: &str, platform: Option<Platform>) -> Result<Self> {
+        let workspace =
+            Self { folder: tempfile::tempdir()?, argtape: argtape.into(), python: python.into(), platform };
+        KERNELS.iter().try_for_each(|(name, text)| fs::write(workspace.path(name), text))?;
+        Ok(workspace)
+    }
+
+    pub fn platform(&self) -> Platform {
+        self.platform.unwrap_or_default()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Runs the command line in the folder.
+    pub fn argtape(&self, args: &str, code: i32) -> Result<Cost> {
+        measure::process(
+            Command::new(&self.argtape).args(args.split_whitespace()).current_dir(self.folder.path()),
+            code,
+        )
+    }
+
+    /// Records `scene` as `tape`.
+    pub fn record(&self, scene: &str, tape: &str, flags: &str) -> Result<Cost> {
+        fs::write(self.path("scene.toml"), scene)?;
+        let _ = fs::remove_file(self.path(tape));
+        self.argtape(&format!("run scene.toml -p {} -o {tape} {flags}", self.platform()), 0)
+    }
+
+    /// Runs a Python program that writes, to the file `seconds`, how long the part that counts took.
+    pub fn python(&self, program: &str) -> Result<Cost> {
+        let cost = measure::process(
+            Command::new(&self.python).args(["-c", program]).current_dir(self.folder.path()),
+            0,
+        )?;
+        Ok(Cost { seconds: fs::read_to_string(self.path("seconds"))?.parse()?, ..cost })
+    }
+
+    pub fn row(
+        &self,
+        work: impl Display,
+        ours: impl Display,
+        reference: impl Display,
+        result: impl Display,
+        target: &str,
+        met: bool,
+    ) {
+        let platform = self.platform.map_or("both".into(), |platform| platform.to_string());
+        println!(
+            "| {work} | {platform} | {ours} | {reference} | {result} | {target} | {} |",
+            if met { "yes" } else { "**no**" }
+        );
+    }
+
+    /// A row for work that may take at most `most` times as long as its reference.
+    pub fn at_most(&self, work: impl Display, ours: Cost, reference: Cost, named: &str, most: f64) {
+        let ratio = ours.seconds / reference.seconds;
+        self.row(
+            work,
+            ours.time(),
+            format!("{} {named}", reference.time()),
+            format!("{ratio:.2}×"),
+            &format!("≤ {most}×"),
+            ratio <= most,
+        );
+    }
+
+    /// A row for work on `bytes` bytes that must reach `least` of its reference's rate.
+    pub fn at_rate(
+        &self,
+        work: impl Display,
+        bytes: u64,
+        [ours, reference]: [Cost; 2],
+        named: &str,
+        least: f64,
+    ) {
+        let ratio = reference.seconds / ours.seconds;
+        let reference = format!("{} {named}", reference.rate(bytes));
+        self.row(
+            work,
+            ours.rate(bytes),
+            reference,
+            format!("{ratio:.2}"),
+            &format!("≥ {least}"),
+            ratio >= least,
+        );
+    }
+
+    /// A row for the peak memory of each of several commands.
+    pub fn memory(&self, work: impl Display, costs: &[Cost], most: f64) {
+        let each: Vec<String> = costs.iter().map(|cost| format!("{:.0}", cost.megabytes)).collect();
+        self.row(
+            work,
+            format!("{} MB", each.join(", ")),
+            "",
+            "",
+            &format!("< {most} MB"),
+            costs.iter().all(|cost| cost.megabytes < most),
+        );
+    }
+}
