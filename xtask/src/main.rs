@@ -2,7 +2,10 @@
 
 mod bench;
 mod browser;
+mod capi;
 mod conformance;
+mod cross;
+mod freestanding;
 mod fuzz;
 mod layers;
 mod shell;
@@ -18,6 +21,8 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("conformance", "the tests on real dumps, in ../shared or $ARGTAPE_SHARED", conformance::run),
     ("layers", "each crate depends only on the layers below it", layers::run),
     ("bench", "speed and memory, each beside a reference", bench::run),
+    ("capi", "the C headers, the link with no C library, and the example C++ runtime", capi::run),
+    ("cross", "the device half on aarch64 under qemu, with its code size and stack use", cross::run),
     ("browser", "the HTML report in Chromium", browser::run),
     ("fuzz", "every parser, under libFuzzer", fuzz::run),
 ];
