@@ -236,13 +236,8 @@ impl Report {
             Some(first) => {
                 let slot = first.slot.map(|slot| format!(", slot {slot}")).unwrap_or_default();
                 writeln!(f, "First bad: {}{slot}: {}", self.name(first), first.verdict)?;
-                let patterns = first.difference.as_ref().and_then(|difference| difference.pattern_text());
-                let sides = |text: &str| {
-                    text.split(|c: char| !c.is_alphanumeric()).any(|word| word == "A" || word == "B")
-                };
-                let patterns = patterns.map(|text| {
-                    if sides(&text) { text + " (A is the output, B what was expected)" } else { text }
-                });
+                let sides = ["the output", "the expected"];
+                let patterns = first.difference.as_ref().and_then(|it| it.pattern_text_with(sides));
                 first.reason.iter().chain(&patterns).try_for_each(|line| writeln!(f, "  {line}"))?;
                 writeln!(f)
             }
