@@ -3,6 +3,7 @@
 mod integrity;
 mod nan;
 mod race;
+mod ranks;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -43,6 +44,12 @@ pub enum Kind {
     NanOrigin,
     /// Nothing orders two tasks that touch the same bytes, or bytes changed between two tasks.
     Race,
+    /// A signal went ahead of the data that it tells of.
+    SignalBeforeData,
+    /// A read gave bytes that had been replaced: from an old cache line, or before a write left its core.
+    StaleRead,
+    /// A cache line's write-back undoes another write to the same line.
+    FalseSharing,
     /// Notes only: something could not be checked.
     Unchecked,
     /// Notes only: anything else.
@@ -102,6 +109,30 @@ pub enum Detail {
         other_task: TaskId,
         /// Its slot.
         other_slot: Slot,
+    },
+    /// For a fault in the use of a window. The finding's own task is the one that has to change.
+    #[non_exhaustive]
+    Window {
+        /// The window's name.
+        window: String,
+        /// The rank whose copy of it holds the bytes.
+        window_rank: u32,
+        /// The first byte, and the one after the last.
+        bytes: [u64; 2],
+        /// The rank that reads those bytes, is signalled or also writes, if that is known.
+        other_rank: Option<u32>,
+        /// Its task.
+        other_task: Option<TaskId>,
+        /// `fence` or `cacheinvalid`; `None` if no call would help.
+        missing: Option<&'static str>,
+    },
+    /// For a task that was waiting for a signal when the run stopped.
+    #[non_exhaustive]
+    Wait {
+        /// No rank could have sent it any more.
+        deadlock: bool,
+        /// The ranks that seem to owe it.
+        waits_for: Vec<u32>,
     },
     /// For a crash.
     #[non_exhaustive]
@@ -209,7 +240,8 @@ pub fn check(capture: &Capture, filter: &Filter, progress: &Progress) -> Result<
     let mut check = Check::default();
     let missing = crate::diff::missing_ranks(capture).filter(|_| filter.ranks.is_empty());
     check.findings.extend(missing.map(|message| Finding::new(Kind::Incomplete, message)));
-    for run in capture.runs().iter().filter(|run| filter.allows_run(run)) {
+    let (mut between_ranks, unchecked) = ranks::of(capture, progress)?;
+    for (at, run) in capture.runs().iter().enumerate().filter(|(_, run)| filter.allows_run(run)) {
         let mut lineage = Lineage::by_address(run, progress)?;
         let scan = Scan::of(&lineage, progress)?;
         lineage.add_content(progress, |_, access, stage| Ok(scan.image(access, stage).digest()))?;
@@ -221,6 +253,7 @@ pub fn check(capture: &Capture, filter: &Filter, progress: &Progress) -> Result<
         let has_peers =
             run.meta().ranks > Some(1) || capture.runs().iter().any(|other| other.rank() != run.rank());
         let subject = Subject { run, lineage: &lineage, scan: &scan, has_peers, progress };
+        between_ranks.remove(&at).into_iter().flatten().for_each(|finding| findings.fault(finding));
         PASSES.iter().try_for_each(|pass| pass(&subject, &mut findings))?;
         for ((kind, _), seen) in findings.counts.clone().into_iter().filter(|&(_, seen)| seen > MAX_LISTED) {
             findings.note(Kind::Info, format!("{} more of kind {kind} are not listed", seen - MAX_LISTED));
@@ -228,6 +261,7 @@ pub fn check(capture: &Capture, filter: &Filter, progress: &Progress) -> Result<
         let carriers = findings.carriers;
         check.traces.push(Trace { lineage, carriers });
     }
+    check.notes.extend(unchecked);
     Ok(check)
 }
 

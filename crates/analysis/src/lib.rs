@@ -28,6 +28,7 @@
 //! ```
 
 mod builds;
+mod calls;
 mod check;
 mod diff;
 mod difference;

@@ -1,6 +1,7 @@
 //! Traces bytes back through the tasks that wrote them.
 
 mod text;
+mod windows;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -84,6 +85,12 @@ pub struct Producer {
     pub read_by: Option<TaskId>,
     /// That task's slot.
     pub read_as: Option<Slot>,
+    /// That task's rank, if a window led from this one to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_on_rank: Option<u32>,
+    /// The call that moved the bytes through a window: `put`, `store`, `get` or `load`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<String>,
     /// The traced element's coordinates in this slot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub element: Option<Vec<u32>>,
@@ -121,6 +128,8 @@ struct Tracer<'a> {
     lineages: Vec<Option<Lineage>>,
     /// Every run's writes by digest, once bytes have to be looked for in another run.
     elsewhere: Option<HashMap<Digest, Vec<At>>>,
+    /// By dispatch, once a window is reached.
+    windows: HashMap<u32, windows::Windows>,
     queue: VecDeque<Step>,
     listed: HashSet<At>,
     expanded: HashSet<(usize, u32)>,
@@ -168,13 +177,14 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
         progress,
         lineages,
         elsewhere: None,
+        windows: HashMap::new(),
         queue,
         listed,
         expanded,
         entered,
         why,
     };
-    if stage == Stage::After && role.writes() {
+    if stage == Stage::After && role.writes() && windows::window_of(tracer.lineage(at), access).is_none() {
         tracer.wrote((at, access), None, tracer.why.by, element, 1)?;
     } else {
         tracer.queue.push_back(Step { read: (at, access), element, depth: 1 });
@@ -250,6 +260,9 @@ impl Tracer<'_> {
 
     fn follow(&mut self, step: &Step) -> Result<()> {
         let (run, read) = step.read;
+        if let Some(window) = windows::window_of(self.lineage(run), read) {
+            return self.follow_window(step, window);
+        }
         let mut entered = std::mem::take(&mut self.entered);
         let lineage = self.lineage(run);
         let (access, view) = (*lineage.access(read), lineage.view(read));
@@ -301,8 +314,9 @@ impl Tracer<'_> {
     /// Looks for the read's bytes in the other runs: whole, or as one equal share from each rank.
     fn follow_across(&mut self, step: &Step) -> Result<bool> {
         let (run, read) = step.read;
-        let Some(record) = self.lineage(run).record(read, Stage::Before)?.filter(|_| self.runs.len() > 1)
-        else {
+        // Where windows are known, no other buffer is reached from another rank.
+        let reachable = self.runs.len() > 1 && self.runs[run].meta().windows.is_empty();
+        let Some(record) = self.lineage(run).record(read, Stage::Before)?.filter(|_| reachable) else {
             return Ok(false);
         };
         let view = *self.lineage(run).view(read);
@@ -434,11 +448,15 @@ impl Tracer<'_> {
             by,
             read_by: reader.map(|(run, read)| self.lineage(run).task_of(read).id),
             read_as: reader.map(|(run, read)| self.lineage(run).access(read).slot),
+            read_on_rank: None,
+            via: None,
             element: element.map(|flat| view.unravel(flat)[..view.shape().len()].to_vec()),
             unchanged,
         };
-        let reads: Vec<u32> =
-            lineage.of_task(access.task).filter(|&read| lineage.access(read).role.reads()).collect();
+        let reads: Vec<u32> = lineage
+            .of_task(access.task)
+            .filter(|&read| lineage.access(read).role.reads() || windows::window_of(lineage, read).is_some())
+            .collect();
         if unchanged {
             self.queue.push_back(Step { read: write, element, depth: depth + 1 });
         } else if self.expanded.insert((write.0, access.task)) {

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use argtape_abi::{FuncId, Level, Selector, Slot, TaskId};
-use argtape_host::Launched;
+use argtape_host::{Launched, tape_path};
 
 use crate::{Error, Platform, Result, RunConfig, Scene};
 
@@ -160,7 +160,7 @@ impl RunOptions {
         let beside_scene =
             || Path::new(scene.path().file_stem().unwrap_or("run".as_ref())).with_added_extension("tape");
         config.tape = options.output.or_else(|| records.then(beside_scene)).map(|output| {
-            if simulated.is_some() { output } else { tape_of(&output, config.rank, config.ranks) }
+            if simulated.is_some() { output } else { tape_path(&output, config.rank, config.ranks) }
         });
         Ok((config, warnings))
     }
@@ -253,24 +253,7 @@ impl RunOptions {
     }
 }
 
-/// Where a rank writes: one of several ranks writes into `output` as a folder.
-fn tape_of(output: &Path, rank: Option<u32>, ranks: Option<u32>) -> PathBuf {
-    let in_folder = ranks > Some(1) || (rank.is_some() && output.is_dir());
-    if in_folder || pattern(output).is_some() {
-        rank_tape(output, rank.unwrap_or(0))
-    } else {
-        output.to_owned()
-    }
-}
-
-fn pattern(output: &Path) -> Option<&str> {
-    output.to_str().filter(|output| output.contains("{rank}"))
-}
-
 /// A rank's tape in a folder, or by a pattern with `{rank}`.
 pub(crate) fn rank_tape(output: &Path, rank: u32) -> PathBuf {
-    match pattern(output) {
-        Some(pattern) => pattern.replace("{rank}", &rank.to_string()).into(),
-        None => output.join(format!("rank{rank}.tape")),
-    }
+    tape_path(output, Some(rank), Some(u32::MAX))
 }

@@ -37,9 +37,9 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
                 Finding::new(Kind::Unfinished, format!("{name}, {}", crash(signal, addr)))
                     .with(Detail::Crash { signal })
             }
-            _ => {
+            _ => super::ranks::waiting(subject, task)?.unwrap_or_else(|| {
                 Finding::new(Kind::Unfinished, format!("{name}, was dispatched and never completed{unsure}"))
-            }
+            }),
         };
         findings.fault(finding.at(task, None, None));
     }

@@ -87,10 +87,15 @@ fn unordered(subject: &Subject<'_>, findings: &mut Findings<'_>, changed: &HashS
             unplaced += u64::from(access.role.reads() || lineage.task_of(own).deps.is_none());
             continue;
         }
+        // Signals order the use of a window by calls, and the calls have checks of their own.
+        let by_calls = |&other: &u32| {
+            is_window(lineage, own) && [own, other].iter().all(|&access| lineage.task_of(access).communicates)
+        };
         let earlier =
             (access.by == Evidence::Address).then(|| behind.unordered(access.task, access.past)).flatten();
         let later =
             (access.role == Role::Input).then(|| ahead.unordered(access.task, access.future)).flatten();
+        let (earlier, later) = (earlier.filter(|it| !by_calls(it)), later.filter(|it| !by_calls(it)));
         for (first, second) in
             earlier.map(|write| (write, own)).into_iter().chain(later.map(|write| (own, write)))
         {
@@ -145,6 +150,11 @@ fn unordered(subject: &Subject<'_>, findings: &mut Findings<'_>, changed: &HashS
     raced
 }
 
+/// Other ranks change a window's bytes between any two tasks.
+fn is_window(lineage: &Lineage, access: u32) -> bool {
+    lineage.buffer_of(access).is_some_and(|buffer| lineage.run.meta().window_of(buffer).is_some())
+}
+
 fn conflict(subject: &Subject<'_>, first: u32, second: u32, more: &str) -> Finding {
     let lineage = subject.lineage;
     let does = |access: u32| if lineage.access(access).role.writes() { "writes" } else { "reads" };
@@ -185,7 +195,11 @@ fn reading(subject: &Subject<'_>, read: u32) -> Option<(Set, u32, u64)> {
     // Copies taken between a task's blocks hold some of its own writes.
     let mixed = image.has(REPEATED) && lineage.of_task(access.task).any(rewrites);
     let comparable = access.role.reads() && access.by == Evidence::Address && access.past != Set::UNWRITTEN;
-    Some((access.past, access.view, image.digest().filter(|_| comparable && !mixed)?))
+    Some((
+        access.past,
+        access.view,
+        image.digest().filter(|_| comparable && !mixed && !is_window(lineage, read))?,
+    ))
 }
 
 /// `read` has a [`reading`].

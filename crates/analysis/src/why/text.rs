@@ -37,7 +37,7 @@ impl fmt::Display for Why {
         if !self.producers.is_empty() {
             write!(f, "\n\n{}, by steps back:", count(self.producers.len() as u64, "write"))?;
         }
-        for Producer { site, slot, depth, by, read_by, read_as, element, unchanged } in
+        for Producer { site, slot, depth, by, read_by, read_as, read_on_rank, via, element, unchanged } in
             self.producers.iter().take(SHOWN)
         {
             write!(f, "\n{depth:>4}  {site}, slot {slot}")?;
@@ -46,6 +46,8 @@ impl fmt::Display for Why {
                 .zip(*read_as)
                 .iter()
                 .try_for_each(|(task, slot)| write!(f, " -> slot {slot} of {task}"))?;
+            read_on_rank.iter().try_for_each(|rank| write!(f, " on rank {rank}"))?;
+            via.iter().try_for_each(|call| write!(f, " (by {call})"))?;
             f.write_str(if *unchanged { " (left unchanged)" } else { "" })?;
             f.write_str(if *by == Evidence::Content { " (by content)" } else { "" })?;
         }

@@ -34,7 +34,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         Some(Finding { kind: Kind::Race, task: Some(task), slot: Some(slot), place, .. }) => {
             format!("why {path} --task {task} --slot {slot} --stage before{}", place.flags())
         }
-        Some(Finding { kind: Kind::NanOrigin | Kind::Unfinished, task: Some(task), place, .. }) => {
+        Some(Finding { kind: Kind::NanOrigin | Kind::Unfinished | Kind::SignalBeforeData | Kind::StaleRead | Kind::FalseSharing, task: Some(task), place, .. }) => {
             format!("show {path} --task {task}{}", place.flags())
         }
         _ => format!("info {path}"),
