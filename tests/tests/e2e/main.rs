@@ -3,5 +3,6 @@
 mod analysis;
 mod inspect;
 mod interop;
+mod ranks;
 mod recording;
 mod replay;
