@@ -5,9 +5,12 @@ mod browser;
 mod capi;
 mod conformance;
 mod cross;
+mod deny;
 mod freestanding;
 mod fuzz;
 mod layers;
+mod package;
+mod semver;
 mod shell;
 mod test;
 
@@ -20,6 +23,9 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("test", "format, clippy, layers, each feature set and every test", test::run),
     ("conformance", "the tests on real dumps, in ../shared or $ARGTAPE_SHARED", conformance::run),
     ("layers", "each crate depends only on the layers below it", layers::run),
+    ("package", "the crates as a user gets them: from git, from .crate files, installed", package::run),
+    ("semver", "no public API of a git revision is broken", semver::run),
+    ("deny", "licences, duplicate versions and sources of dependencies", deny::run),
     ("bench", "speed and memory, each beside a reference", bench::run),
     ("capi", "the C headers, the link with no C library, and the example C++ runtime", capi::run),
     ("cross", "the device half on aarch64 under qemu, with its code size and stack use", cross::run),

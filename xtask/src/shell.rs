@@ -52,3 +52,9 @@ pub fn output(command: &mut Command) -> Result<String> {
     }
     Ok(String::from_utf8(output.stdout)?)
 }
+
+/// Fails, saying how to get it, unless `cargo <name>` is installed.
+pub fn require_cargo_plugin(name: &str) -> Result {
+    let found = cargo(name).arg("--version").output().is_ok_and(|output| output.status.success());
+    if found { Ok(()) } else { Err(format!("this needs: cargo install --locked cargo-{name}").into()) }
+}

@@ -4,6 +4,7 @@ use crate::shell::{self, cargo};
 
 pub fn run(_args: &[String]) -> crate::Result {
     shell::run(&mut cargo("fmt --all --check"))?;
+    shell::run(&mut cargo("fmt --check --manifest-path fuzz/Cargo.toml"))?;
     crate::layers::run(&[])?;
     shell::run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
     shell::run(&mut cargo("clippy --locked --workspace --test conformance -- -D warnings"))?;

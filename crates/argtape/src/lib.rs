@@ -1,7 +1,25 @@
 //! argtape records every task of an NPU run, replays any of them on a CPU, and names the first that
 //! went wrong.
+//!
+//! Each command of the `argtape` binary is one call here, and each result prints as the command does
+//! and serializes as its JSON.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Run and record on the simulator | [`sim`], [`kernel`], [`steer`] |
+//! | Read a tape, a simpler dump or a folder of ranks | [`open`], [`capture`], [`info`], [`inspect`] |
+//! | Find the first bad task | [`analysis`], [`replay`], [`numeric`] |
+//! | Exchange data | [`export`], [`tensors`] |
+//!
+//! The features `a2a3` and `a5` each build a simulated chip, and `cli` the command line. All are on by
+//! default; reading, analysis and replay need none.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/record_and_replay.rs")]
+//! ```
 
 pub mod analysis;
+pub mod capture;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

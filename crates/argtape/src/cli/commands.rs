@@ -1,6 +1,7 @@
 //! One module a command.
 
 mod check;
+mod completions;
 mod demo;
 mod diff;
 mod export;
@@ -29,6 +30,7 @@ pub(super) enum Command {
     Pack(Box<pack::Args>),
     Report(Box<report::Args>),
     Export(Box<export::Args>),
+    Completions(Box<completions::Args>),
 }
 
 impl Command {
@@ -45,6 +47,7 @@ impl Command {
             Self::Replay(args) => replay::run(*args, console),
             Self::Pack(args) => pack::run(*args, console),
             Self::Report(args) => report::run(*args, console),
+            Self::Completions(args) => completions::run(*args, console),
             Self::Export(args) => export::run(*args, console),
         }
     }
