@@ -91,9 +91,10 @@ impl<'a> Graph<'a> {
             return order.sequence().iter().copied().take(MAX_NODES).collect();
         }
         let near = path.iter().flat_map(|&task| order.deps(task).iter().rev().take(3).copied().chain([task]));
-        let roots =
-            order.sequence().iter().copied().filter(|&task| self.marks[task as usize] == Mark::Root).take(12);
-        let steps: BTreeSet<u32> = near.chain(roots).map(|task| order.step(task)).collect();
+        let bad = order.sequence().iter().copied().filter(|&task| self.marks[task as usize] >= Mark::Follows);
+        let others =
+            bad.take(12).flat_map(|task| order.deps(task).iter().rev().take(2).copied().chain([task]));
+        let steps: BTreeSet<u32> = near.chain(others).map(|task| order.step(task)).collect();
         steps.into_iter().map(|step| order.sequence()[step as usize]).collect()
     }
 
