@@ -35,7 +35,20 @@ pub fn run(args: &[String]) -> Result {
     headers_compile_together()?;
     Toolchain::native().prove()?;
     count_integration(&sources)?;
-    example()
+    example()?;
+    halves_link_into_one_shared_library()
+}
+
+/// As in a simulator, whose device is a thread of the host.
+fn halves_link_into_one_shared_library() -> Result {
+    let library = "target/capi-example/both.so";
+    let halves = "-u argtape_device_attach target/capi/libargtape_capi_device.a \
+                  -u argtape_host_start target/debug/libargtape_capi_host.a -lpthread -ldl -lm";
+    shell::run(&mut command("cc", &format!("-shared -Wl,-z,defs,--strip-debug -o {library} {halves}")))?;
+    let symbols = shell::output(&mut command("nm", &format!("--print-size {library}")))?;
+    // The device half's stand-in has no size. With it, the host half could not catch a panic.
+    let is_real = |line: &str| line.ends_with(" rust_eh_personality") && line.split(' ').count() == 4;
+    if symbols.lines().any(is_real) { Ok(()) } else { Err("the host half lost its unwinder".into()) }
 }
 
 fn header(half: &str, write: bool) -> Result {

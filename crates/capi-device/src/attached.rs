@@ -54,8 +54,11 @@ impl Attached {
     /// `handle` is null or came from `argtape_device_attach`, and its storage still exists.
     #[inline]
     pub(crate) unsafe fn get<'a>(handle: *const Self) -> Outcome<&'a Self> {
+        if !handle.is_aligned() {
+            return Err(ARGTAPE_DEVICE_OFF);
+        }
         // SAFETY: passed on from the caller.
-        let attached = handle.is_aligned().then(|| unsafe { handle.as_ref() }).flatten();
+        let attached = unsafe { handle.as_ref() };
         attached.filter(|attached| attached.live.load(Relaxed) == LIVE).ok_or(ARGTAPE_DEVICE_OFF)
     }
 

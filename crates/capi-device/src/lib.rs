@@ -50,5 +50,19 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     }
 }
 
+// Every Rust archive carries the compiler's routines, such as 128-bit division, and a linker takes them
+// for the runtime's own code too. Their unwind tables name this symbol, though they never unwind. It is
+// weak, so that the real one wins where the host half is in the same program.
+#[cfg(all(panic = "abort", target_os = "linux"))]
+core::arch::global_asm!(
+    ".pushsection .text.rust_eh_personality, \"ax\"",
+    ".weak rust_eh_personality",
+    ".hidden rust_eh_personality",
+    ".balign 4",
+    "rust_eh_personality:",
+    "ret",
+    ".popsection",
+);
+
 #[cfg(test)]
 mod tests;

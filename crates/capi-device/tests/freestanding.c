@@ -31,7 +31,11 @@ int memcmp(const void *a, const void *b, size_t bytes) {
 
 int bcmp(const void *a, const void *b, size_t bytes) { return memcmp(a, b, bytes); }
 
-static uint64_t now_ns(void *context) { return ++*(uint64_t *)context; }
+/* Scaled as a real clock is. The division comes from the library's archive, and must link too. */
+static uint64_t now_ns(void *context) {
+    static volatile uint64_t hertz = 50000000;
+    return (uint64_t)((__uint128_t)(++*(uint64_t *)context) * 1000000000 / hertz);
+}
 
 /* As a host leaves it for a full dump with one ring of 4 KiB: a header, a control block, the ring. */
 static uint64_t shared[(256 + 256 + 4096) / 8];
