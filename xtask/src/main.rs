@@ -11,6 +11,7 @@ mod fuzz;
 mod layers;
 mod package;
 mod semver;
+mod python;
 mod shell;
 mod test;
 
@@ -29,6 +30,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("bench", "speed and memory, each beside a reference", bench::run),
     ("capi", "the C headers, the link with no C library, and the example C++ runtime", capi::run),
     ("cross", "the device half on aarch64 under qemu, with its code size and stack use", cross::run),
+    ("python", "the wheel: lint it, build it (--release), install it and test it", python::run),
     ("browser", "the HTML report in Chromium", browser::run),
     ("fuzz", "every parser, under libFuzzer", fuzz::run),
 ];

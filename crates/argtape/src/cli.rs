@@ -7,11 +7,14 @@ mod filters;
 mod signals;
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use clap::Parser;
 
 use self::commands::Command;
 use self::console::{Console, Exit, Failure};
+use crate::replay::Reference;
+use crate::{Capture, Progress};
 
 /// Records every task of an NPU run, replays any of them on a CPU, and names the first that went wrong.
 ///
@@ -34,6 +37,14 @@ struct Cli {
 
 /// Runs the command that `args` spell, the program's name first, and returns its exit code.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    main_with(args, None)
+}
+
+/// Loads the file of `replay --reference`, for a `--framework`. It may cancel the progress.
+pub type LoadReference = fn(&Path, Option<&str>, &Capture, &Progress) -> crate::Result<Box<dyn Reference>>;
+
+/// As [`main`], in a program that can run Python.
+pub fn main_with(args: impl IntoIterator<Item = OsString>, load_reference: Option<LoadReference>) -> u8 {
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(error) => {
@@ -44,6 +55,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     };
     signals::survive_failed_writes();
     let mut console = Console::new(cli.json, cli.verbose);
+    console.load_reference = load_reference;
     let result = cli.command.run(&mut console);
     console.finish(result) as u8
 }

@@ -35,6 +35,7 @@ mod fills;
 mod history;
 mod judge;
 mod kernels;
+mod narrowing;
 mod options;
 mod pack;
 mod placement;

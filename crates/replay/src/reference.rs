@@ -11,7 +11,7 @@ use crate::judge::qualified_difference;
 use crate::report::Ruling;
 use crate::rounding::Leeway;
 use crate::select::Selection;
-use crate::{Error, Options, Report, Result, TaskReport, Verdict};
+use crate::{Error, Options, Report, Result, TaskReport, Verdict, narrowing};
 
 /// The most bytes that one task's tensors may take; the reference gets them all in memory.
 const MAX_TASK_BYTES: u64 = 16 << 30;
@@ -71,7 +71,7 @@ pub trait Reference {
     }
 
     /// The right outputs. Each has its slot's shape, give or take dimensions of length 1, or either
-    /// side is flat; its dtype may be another. Where a dump rounded a scalar, a task that does not
+    /// side is flat; its dtype may be another, and a wider float is rounded to the slot's. Where a dump rounded a scalar, a task that does not
     /// match is computed again with values that print the same.
     fn compute(&mut self, inputs: &Inputs<'_>) -> Outputs;
 }
@@ -199,9 +199,10 @@ fn judge(mut case: Case<'_>, reference: &mut dyn Reference, failed: &mut bool) -
         let other = rule.other_slot().map(other).transpose()?.flatten();
         let ruling = match recorded(output)? {
             Expected::Values(actual) => {
-                let rule_on =
+                let judge =
                     |answer: Array| Expected::Values(answer).rule_on(output, &rule, &actual, other.as_ref());
-                let ruling = rule_on(answer.clone());
+                let rule_on = |answer: &Array| narrowing::rule_on(answer, &actual, rule.is_exact(), judge);
+                let ruling = rule_on(answer)?;
                 if leeway.is_none() && matches!(ruling.verdict, Verdict::Close | Verdict::Differs) {
                     leeway = Some(Leeway::of(&case, &answers, |words| {
                         let scalars = case
@@ -215,7 +216,7 @@ fn judge(mut case: Case<'_>, reference: &mut dyn Reference, failed: &mut bool) -
                 }
                 match &leeway {
                     Some(Some(leeway)) => {
-                        leeway.excuse(ruling, &rule_on(leeway.mend(output.slot.index(), answer, &actual)?))
+                        leeway.excuse(ruling, &rule_on(&leeway.mend(output.slot.index(), answer, &actual)?)?)
                     }
                     _ => ruling,
                 }

@@ -45,6 +45,7 @@ pub(super) struct Console {
     json: bool,
     /// The captures opened, which may come across damage as they are read.
     opened: std::cell::RefCell<Vec<crate::Capture>>,
+    pub(super) load_reference: Option<super::LoadReference>,
 }
 
 /// Keeps line breaks and tabs, and spells out anything else that a terminal would obey.
@@ -58,7 +59,7 @@ impl Console {
         let level = [Level::ERROR, Level::INFO].get(usize::from(verbose)).copied().unwrap_or(Level::DEBUG);
         // A program that embeds the command line may have a subscriber already.
         let _ = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).try_init();
-        Self { out: BufWriter::new(io::stdout()), json, opened: Default::default() }
+        Self { out: BufWriter::new(io::stdout()), json, opened: Default::default(), load_reference: None }
     }
 
     pub(super) fn is_json(&self) -> bool {

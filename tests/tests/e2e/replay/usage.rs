@@ -78,3 +78,10 @@ fn wrong_usage_names_the_file_or_the_flag_and_the_cause() {
     }
     assert_eq!(sandbox.json("replay run.tape --kernel 7=k0.c", 2)["skipped"], 1);
 }
+
+#[test]
+fn a_python_reference_needs_the_wheels_command() {
+    let sandbox = recorded(&[DOUBLE], &[X_TO_Y]);
+    sandbox.write("ref.py", "func_0 = lambda x: 2 * x");
+    assert!(sandbox.run("replay run.tape --reference ref.py", 2).stderr.contains("Python wheel"));
+}

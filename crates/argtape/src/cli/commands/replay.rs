@@ -1,6 +1,6 @@
 //! `argtape replay`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use argtape_format::{KernelRef, text};
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::filters::Filters;
-use crate::cli::{Console, Exit, Outcome};
+use crate::cli::{Console, Exit, Outcome, signals};
 use crate::kernel::{Kernel, Toolchain};
 use crate::replay::{self, Kernels, Options, Override, Report, Shard, Target};
 use crate::{Capture, Slot, steer};
@@ -25,6 +25,7 @@ use crate::{Capture, Slot, steer};
   argtape replay outputs/run --kernels build/cache/kernels/HASH/callable.bin
   argtape replay run.tape --kernel softmax=softmax.c --strict --repeat 4
   argtape replay run.tape --kernel 1=softmax.c --task 0x19 --gdb
+  argtape replay outputs/run --reference ref.py --rtol 1e-3
   argtape replay bad.tape --kernels fixed/ --chain --against good.tape
 
 Exit codes: 0 no bad task; 1 a task differs, crashed or timed out; 2 no task could run.")]
@@ -32,11 +33,21 @@ pub(in crate::cli) struct Args {
     /// A tape, a simpler dump, or a folder of ranks
     capture: PathBuf,
     /// The .so, .c or .cpp for a func id or a kernel's name; repeatable, and wins over --kernels
-    #[arg(long, value_name = "ID=PATH", value_parser = kernel, required_unless_present = "kernels")]
+    #[arg(long, value_name = "ID=PATH", value_parser = kernel, required_unless_present_any = ["kernels", "reference"])]
     kernel: Vec<(KernelRef, PathBuf)>,
     /// A scene, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
     #[arg(long, value_name = "FILE|DIR")]
     kernels: Vec<PathBuf>,
+    /// Judge the recorded outputs by this file's numpy or torch functions; needs the Python package
+    ///
+    /// The file has a dict REFERENCES from kernel names or func ids to functions; or functions that are
+    /// named as the kernels, or func_0, func_1 and so on. Each gets a task's inputs and scalars in slot
+    /// order, and returns its outputs. If one fails and no task is bad, the exit code is 2.
+    #[arg(long, value_name = "FILE.py", conflicts_with_all = KERNELS_ONLY)]
+    reference: Option<PathBuf>,
+    /// Whose arrays the references get [default: the file's FRAMEWORK, else numpy]
+    #[arg(long, value_name = "NAME", value_parser = ["numpy", "torch"], conflicts_with_all = KERNELS_ONLY)]
+    framework: Option<String>,
     /// Compiler flags, after -O2 -g -ffp-contract=off; CC and CXX name the compilers
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     cflags: Vec<String>,
@@ -90,6 +101,25 @@ pub(in crate::cli) struct Args {
     #[command(flatten)]
     filters: Filters,
 }
+
+/// The flags that mean nothing when no kernel runs.
+const KERNELS_ONLY: [&str; 15] = [
+    "kernel",
+    "kernels",
+    "cflags",
+    "partial",
+    "zero_fill",
+    "strict",
+    "repeat",
+    "chain",
+    "against",
+    "map",
+    "shuffle",
+    "timeout",
+    "jobs",
+    "steer",
+    "gdb",
+];
 
 fn kernel(text: &str) -> Result<(KernelRef, PathBuf), &'static str> {
     let parts = text.split_once('=').filter(|(func, path)| !func.trim().is_empty() && !path.is_empty());
@@ -156,6 +186,9 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.slowest = args.slowest.map(|count| count as usize);
     options.timeout = args.timeout;
     options.jobs = args.jobs.map(usize::from);
+    if let Some(file) = &args.reference {
+        return verify(&capture, file, args.framework.as_deref(), &options, console);
+    }
     if args.gdb {
         return Ok(if replay::debug(&capture, &kernels, &options)?.success() {
             Exit::Clean
@@ -173,6 +206,37 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let chained = options.chain || options.against.is_some() || options.shuffle.is_some();
     console.next(next(&report, &text::shell_word(args.capture.display()), &setup, chained))?;
     Ok(if report.none_ran() { Exit::Failed } else { Exit::found_if(report.first_bad.is_some()) })
+}
+
+fn verify(
+    capture: &Capture,
+    file: &Path,
+    framework: Option<&str>,
+    options: &Options,
+    console: &mut Console,
+) -> Outcome {
+    let load = console.load_reference.ok_or_else(|| {
+        let how = "install argtape's Python wheel, and use the argtape command that it brings";
+        crate::Error::Usage(format!("--reference runs Python, and this program has none; {how}"))
+    })?;
+    let report = console.with_progress("verifying", |progress| {
+        signals::diverting_stdout(|| {
+            let mut reference = load(file, framework, capture, progress)?;
+            Ok::<_, crate::Error>(replay::verify(capture, &mut *reference, options, progress)?)
+        })
+    })?;
+    console.print(&report)?;
+    let path = text::shell_word(capture.path().display());
+    let failed = report.tasks.iter().find(|task| task.reference_failed);
+    console.next(match report.bad().next().or(failed) {
+        Some(task) => format!("show {path} --task {:#x}{}", task.task.0, task.place.flags()),
+        None => next(&report, &path, "", false),
+    })?;
+    Ok(match report.first_bad {
+        Some(_) => Exit::Found,
+        None if report.none_ran() || failed.is_some() => Exit::Failed,
+        None => Exit::Clean,
+    })
 }
 
 fn next(report: &Report, capture: &str, setup: &str, chained: bool) -> String {

@@ -1,0 +1,154 @@
+"""An open capture."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Callable, Literal, TypeVar
+
+from ._errors import CaptureWarning, Error
+from ._native import Handle, Record, Task
+from ._results import Check, Diff, Info, Listing, Replay, Why
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+    from . import _keywords as kw
+
+_T = TypeVar("_T")
+
+
+def open(path: kw.Path) -> Capture:
+    """Opens a tape, a simpler dump (its manifest, its folder or the run folder) or a folder of ranks."""
+    return Capture(path)._warning()
+
+
+class Capture:
+    """A tape, a dump or a folder of ranks, from `argtape.open`.
+
+    The keywords of its methods are the flags of the commands. A filter (`task`, `func`, `slot`, `stage`,
+    `role`, `rank`, `dispatch`) is one value or several. Outputs are compared by `rtol`, `atol`, `exact`,
+    `compare`, `ignore` and `rules`.
+    """
+
+    def __init__(self, path: kw.Path) -> None:
+        self._open: Handle | None = Handle(path)
+        self._warned: set[str] = set()
+        self.path = Path(path)
+
+    @property
+    def _handle(self) -> Handle:
+        if self._open is None:
+            raise Error(f"{self.path} is closed")
+        return self._open
+
+    def _warning(self, more: Iterable[str] = (), depth: int = 3) -> Self:
+        """Passes each warning on once, as coming from the user's call."""
+        for warning in [*(self._open.warnings() if self._open else ()), *more]:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                warnings.warn(warning, CaptureWarning, stacklevel=depth)
+        return self
+
+    def _read(self, result: _T, more: Iterable[str] = ()) -> _T:
+        self._warning(more, depth=4)
+        return result
+
+    def close(self) -> None:
+        """Lets go of the files. Tasks, records, arrays and results that it gave stay valid."""
+        self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<argtape.Capture {str(self.path)!r}{'' if self._open else ', closed'}>"
+
+    def _repr_html_(self) -> str | None:
+        return self.info()._repr_html_() if self._open else None
+
+    def info(self, **filters: Unpack[kw.Filters]) -> Info:
+        """What the capture holds and what it lacks."""
+        return self._read(Info(self._handle.info(filters)))
+
+    def tasks(self, **filters: Unpack[kw.Filters]) -> Listing[Task]:
+        """The tasks that pass the filters, as submitted."""
+        return self._read(Listing(self._handle.tasks(filters)))
+
+    def records(self, **filters: Unpack[kw.Filters]) -> Listing[Record]:
+        """The records that pass the filters. No payload is read."""
+        return self._read(Listing(self._handle.records(filters)))
+
+    def check(self, **filters: Unpack[kw.Filters]) -> Check:
+        """Finds NaNs, races, unfinished tasks and lost or damaged data."""
+        return self._read(Check(self._handle.check(filters)))
+
+    def diff(self, other: Capture | kw.Path, **options: Unpack[kw.Diffing]) -> Diff:
+        """Finds where this run parts from another, or from goldens."""
+        views, more = self._handle.diff(_native_form(other), options)
+        return self._read(Diff(views), more)
+
+    def why(self, task: int | str, slot: int, **options: Unpack[kw.Tracing]) -> Why:
+        """Traces a slot, or one `element` of it, back through the tasks that wrote it."""
+        return self._read(Why(self._handle.why(task, slot, options)))
+
+    def verify(
+        self,
+        references: Mapping[Any, Callable[..., Any]],
+        *,
+        framework: Literal["numpy", "torch"] = "numpy",
+        **options: Unpack[kw.Verifying],
+    ) -> Replay:
+        """Judges each task's recorded outputs by the reference for its kernel's name or func id.
+
+        A reference gets the task's inputs, in-outs and scalars in slot order, each its own to change.
+        It returns its first output, a tuple of its outputs in slot order with None for any to skip,
+        or a dict by slot.
+        """
+        from ._references import References
+
+        functions = References(references, framework)
+        views, brief = self._handle.verify(functions, _native_options(options))
+        return self._read(Replay(views, brief, functions.first_error))
+
+    def replay(
+        self,
+        kernels: kw.Path | Mapping[Any, kw.Path] | Iterable[kw.Path | Mapping[Any, kw.Path]],
+        **options: Unpack[kw.Replaying],
+    ) -> Replay:
+        """Runs the tasks again with native kernels, in worker processes, and judges each.
+
+        `kernels` is a scene, a callable.bin or a folder; a dict from kernel names or func ids to .c, .cpp
+        or .so files; or a list of those, in which the later wins.
+        """
+        sources: list[tuple[int | str | None, kw.Path]] = []
+        for source in [kernels] if isinstance(kernels, (str, os.PathLike, Mapping)) else kernels:
+            sources.extend(source.items() if isinstance(source, Mapping) else [(None, source)])
+        return self._read(Replay(*self._handle.replay(sources, _native_options(options))))
+
+
+def _native_form(other: Capture | kw.Path) -> Handle | kw.Path:
+    return other._handle if isinstance(other, Capture) else os.fspath(other)
+
+
+def _native_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    native = dict(options)
+    if native.get("against") is not None:
+        native["against"] = _native_form(native["against"])
+    if native.get("set_arg") is not None:
+        native["set_arg"] = [(slot, _replacement(value)) for slot, value in native["set_arg"].items()]
+    return native
+
+
+def _replacement(value: Any) -> object:
+    from ._arrays import flatten
+
+    if isinstance(value, (str, os.PathLike)):
+        return Path(value)
+    return str(+value) if isinstance(value, numbers.Real) else flatten(value)

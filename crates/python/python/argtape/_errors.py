@@ -1,0 +1,31 @@
+"""Exceptions and warnings."""
+
+
+class Error(Exception):
+    """Something could not be read or done. The message names the file and the cause."""
+
+    __module__ = "argtape"
+
+
+class NoPayloadError(Error):
+    """The capture does not hold the whole payload."""
+
+    __module__ = "argtape"
+
+
+class BadTaskError(Error, AssertionError):
+    """A task differs, crashed or timed out."""
+
+    __module__ = "argtape"
+
+
+class NotCheckedError(Error):
+    """A reference failed, or no task could be compared. It says nothing of the kernels."""
+
+    __module__ = "argtape"
+
+
+class CaptureWarning(UserWarning):
+    """A capture is incomplete or damaged, and what is left of it can be read."""
+
+    __module__ = "argtape"

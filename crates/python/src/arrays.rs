@@ -1,0 +1,38 @@
+//! Tensors and scalars as they cross the boundary.
+
+use argtape::numeric::{Array, Number};
+use argtape::{DType, Scalar};
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
+use pyo3::types::PyByteArray;
+
+use crate::errors::raise;
+
+/// A dtype's name, a shape and row-major bytes, as `argtape._arrays.flatten` gives them.
+pub type Flat = (PyBackedStr, Vec<u64>, PyBackedBytes);
+
+pub fn from_flat((dtype, shape, bytes): Flat) -> PyResult<Array> {
+    let unknown = |_| PyTypeError::new_err(format!("an array of {dtype} cannot be compared"));
+    Array::new(dtype.parse().map_err(unknown)?, &shape, bytes.to_vec()).map_err(raise)
+}
+
+/// The same three, with bytes that Python owns and may write to.
+pub fn to_flat<'py>(py: Python<'py>, array: &Array) -> PyResult<Bound<'py, PyAny>> {
+    let bytes = PyByteArray::new_with(py, array.bytes().len(), |bytes| {
+        bytes.copy_from_slice(array.bytes());
+        Ok(())
+    })?;
+    (array.dtype().name(), array.shape(), bytes).into_bound_py_any(py)
+}
+
+/// A `bool`, an `int` or a `float`; the bits, if the dtype is unknown.
+pub fn plain(py: Python<'_>, scalar: Scalar) -> PyResult<Bound<'_, PyAny>> {
+    let Some(number) = Number::from_scalar(scalar) else { return scalar.bits().into_bound_py_any(py) };
+    match number.to_integer() {
+        Some(integer) if number.dtype() == DType::Bool => (integer != 0).into_bound_py_any(py),
+        Some(integer) => integer.into_bound_py_any(py),
+        None => number.to_f64().into_bound_py_any(py),
+    }
+}

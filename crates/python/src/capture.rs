@@ -1,0 +1,239 @@
+//! An open capture, and the calls on it.
+
+use std::fmt::Display;
+use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use argtape::analysis::{self, DiffOptions, Question};
+use argtape::kernel::{Kernel, Toolchain};
+use argtape::replay::{self, Against, Kernels, Options, Override, Report};
+use argtape::{Capture, Error, Progress, Slot};
+use argtape_format::KernelRef;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use serde::Serialize;
+
+use crate::arrays::{self, Flat};
+use crate::errors::raise;
+use crate::keywords::{Keywords, parse};
+use crate::listing::{self, Record, Task};
+use crate::references::References;
+use crate::waiting::interruptible;
+
+/// A result's text and its JSON.
+type Views = (String, String);
+
+pub fn json(value: &impl Serialize) -> argtape::Result<String> {
+    serde_json::to_string(value).map_err(|error| Error::Usage(error.to_string()))
+}
+
+fn views(result: &(impl Display + Serialize)) -> argtape::Result<Views> {
+    Ok((result.to_string(), json(result)?))
+}
+
+/// With the JSON of what is most asked of a report, so that Python need not parse every good task.
+fn report_views(report: &Report) -> argtape::Result<(Views, String)> {
+    let troubled = report.tasks.iter().filter(|task| task.verdict.is_bad() || task.reference_failed);
+    let brief = (report.passed(), &report.counts, report.skipped, troubled.collect::<Vec<_>>());
+    Ok((views(report)?, json(&brief)?))
+}
+
+/// A capture that is open, or the path of one or of goldens.
+#[derive(FromPyObject)]
+enum Other {
+    Open(Py<Handle>),
+    Path(PathBuf),
+}
+
+/// What stands in for a recorded argument.
+#[derive(FromPyObject)]
+enum Replacement {
+    Tensor(Flat),
+    Scalar(String),
+    File(PathBuf),
+}
+
+/// The options that `verify` and `replay` share.
+fn judging(keywords: &Keywords<'_>) -> PyResult<Options> {
+    let mut options = Options::default();
+    (options.filter, options.rules) = (keywords.filter()?, keywords.rules()?);
+    options.shard = keywords.one("shard")?;
+    options.slowest = keywords.one::<NonZeroUsize>("slowest")?.map(usize::from);
+    let given: Vec<(Bound<'_, PyAny>, Replacement)> = keywords.get("set_arg")?.unwrap_or_default();
+    for (slot, replacement) in given {
+        let replacement = match replacement {
+            Replacement::Tensor(flat) => Override::tensor(arrays::from_flat(flat)?),
+            Replacement::Scalar(text) => Override::scalar(text),
+            Replacement::File(path) => replay::tensor_file(path),
+        };
+        options.overrides.insert(parse::<Slot>("set_arg", &slot)?, replacement);
+    }
+    Ok(options)
+}
+
+/// The options that only kernels have.
+fn running(keywords: &Keywords<'_>, options: &mut Options) -> PyResult<()> {
+    options.partial = keywords.many("partial")?;
+    options.zero_fill = keywords.flag("zero_fill")?;
+    options.strict = keywords.flag("strict")?;
+    options.chain = keywords.flag("chain")?;
+    options.shuffle = keywords.one("shuffle")?;
+    options.repeat = keywords.one::<NonZeroU32>("repeat")?.map_or(options.repeat, u32::from);
+    options.jobs = keywords.one::<NonZeroU16>("jobs")?.map(|jobs| jobs.get().into());
+    if let Some(seconds) = keywords.get("timeout")? {
+        let time = Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
+        options.timeout = time.ok_or_else(|| PyValueError::new_err("timeout: expected seconds above 0"))?;
+    }
+    Ok(())
+}
+
+/// What `argtape.Capture` holds until it is closed.
+#[pyclass(frozen, module = "argtape._native")]
+pub struct Handle(Capture);
+
+impl Handle {
+    fn with<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Capture, &Progress) -> argtape::Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let capture = self.0.clone();
+        interruptible(py, move |progress| work(&capture, progress))
+    }
+}
+
+#[pymethods]
+impl Handle {
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        interruptible(py, |_| argtape::open(path)).map(Self)
+    }
+
+    /// Those of opening it, and of the damage that reading has met since.
+    fn warnings(&self) -> Vec<String> {
+        let damage = self.0.runs().iter().filter_map(|run| {
+            let first = run.damage_seen().into_iter().next()?;
+            Some(format!("{} is damaged: {}", run.path().display(), first.message))
+        });
+        self.0.warnings().into_iter().chain(damage).collect()
+    }
+
+    fn tasks(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Vec<Task>> {
+        let filter = Keywords::read(keywords, Keywords::filter)?;
+        self.with(keywords.py(), move |capture, progress| listing::tasks(capture, &filter, progress))
+    }
+
+    fn records(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Vec<Record>> {
+        let filter = Keywords::read(keywords, Keywords::filter)?;
+        self.with(keywords.py(), move |capture, progress| listing::records(capture, &filter, progress))
+    }
+
+    fn info(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Views> {
+        let filter = Keywords::read(keywords, Keywords::filter)?;
+        self.with(keywords.py(), move |capture, _| views(&argtape::info::info(capture, &filter)?))
+    }
+
+    fn check(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Views> {
+        let filter = Keywords::read(keywords, Keywords::filter)?;
+        self.with(keywords.py(), move |capture, progress| {
+            views(&analysis::check(capture, &filter, progress)?)
+        })
+    }
+
+    /// Also gives the warnings of `other`, if it had to be opened.
+    fn diff(&self, other: Other, keywords: &Bound<'_, PyDict>) -> PyResult<(Views, Vec<String>)> {
+        let options = Keywords::read(keywords, |keywords| {
+            let mut options = DiffOptions::default();
+            (options.filter, options.rules) = (keywords.filter()?, keywords.rules()?);
+            options.ignore_pointers = keywords.flag("ignore_pointers")?;
+            options.mappings = keywords.many("map")?;
+            Ok(options)
+        })?;
+        self.with(keywords.py(), move |capture, progress| {
+            let (other, opened) = match other {
+                Other::Open(handle) => (analysis::Reference::Capture(handle.get().0.clone()), false),
+                Other::Path(path) => (analysis::Reference::open(path)?, true),
+            };
+            let diff = views(&other.diff(capture, &options, progress)?)?;
+            Ok((diff, if opened { other.warnings() } else { Vec::new() }))
+        })
+    }
+
+    fn why(
+        &self,
+        task: &Bound<'_, PyAny>,
+        slot: &Bound<'_, PyAny>,
+        keywords: &Bound<'_, PyDict>,
+    ) -> PyResult<Views> {
+        let mut question = Question::new(parse("task", task)?, parse("slot", slot)?);
+        Keywords::read(keywords, |keywords| {
+            question.stage = keywords.one("stage")?;
+            question.element = Some(keywords.many("element")?).filter(|indices| !indices.is_empty());
+            question.depth = keywords.one::<NonZeroU32>("depth")?.map(u32::from);
+            (question.rank, question.dispatch) = (keywords.one("rank")?, keywords.one("dispatch")?);
+            Ok(())
+        })?;
+        self.with(keywords.py(), move |capture, progress| {
+            views(&analysis::why(capture, &question, progress)?)
+        })
+    }
+
+    /// Each of `kernels` is one kernel's file with its id or name, or a source of several with `None`.
+    fn replay(
+        &self,
+        kernels: Vec<(Option<Bound<'_, PyAny>>, PathBuf)>,
+        keywords: &Bound<'_, PyDict>,
+    ) -> PyResult<(Views, String)> {
+        let named = |(func, path): (Option<Bound<'_, PyAny>>, _)| {
+            Ok((func.map(|func| parse::<KernelRef>("kernels", &func)).transpose()?, path))
+        };
+        let sources: Vec<(_, PathBuf)> = kernels.into_iter().map(named).collect::<PyResult<_>>()?;
+        let (mut options, cflags, against, mappings, steer) = Keywords::read(keywords, |keywords| {
+            let mut options = judging(keywords)?;
+            running(keywords, &mut options)?;
+            let (against, steer) = (keywords.get::<Other>("against")?, keywords.get::<PathBuf>("steer")?);
+            Ok((options, keywords.many::<String>("cflags")?, against, keywords.many("map")?, steer))
+        })?;
+        self.with(keywords.py(), move |capture, progress| {
+            let toolchain =
+                cflags.iter().try_fold(Toolchain::default(), |all, flags| all.with_flags(flags))?;
+            let mut kernels = Kernels::new();
+            for (func, path) in sources {
+                match func {
+                    Some(func) => kernels.insert(func, Kernel::open_with(path, &toolchain)?),
+                    None => replay::add_kernels(&mut kernels, path, capture, &toolchain)?,
+                }
+                progress.advance(0)?;
+            }
+            options.against = match against {
+                Some(Other::Path(path)) => Some(replay::against(path, mappings)?),
+                _ if !mappings.is_empty() => return Err(Error::Usage("map needs goldens in against".into())),
+                Some(Other::Open(handle)) => Some(Against::Capture(handle.get().0.clone())),
+                None => None,
+            };
+            let rules = steer.map(argtape::steer::open).transpose()?.map(Arc::new);
+            options.steer = rules.clone().map(|rules| rules as _);
+            let mut report = replay::replay(capture, &kernels, &options, progress)?;
+            report.notes.extend(rules.iter().flat_map(|rules| rules.unfired()));
+            report_views(&report)
+        })
+    }
+
+    /// The references run on the calling thread, where its debugger, its warning filters and torch's
+    /// modes apply, and where signals are handled. The GIL is held only for them.
+    fn verify(
+        &self,
+        references: Bound<'_, PyAny>,
+        keywords: &Bound<'_, PyDict>,
+    ) -> PyResult<(Views, String)> {
+        let (options, progress) = (Keywords::read(keywords, judging)?, Progress::default());
+        let mut references = References::new(references, &self.0, progress.clone())?;
+        let report = keywords
+            .py()
+            .detach(|| report_views(&replay::verify(&self.0, &mut references, &options, &progress)?));
+        references.interruption.map_or_else(|| report.map_err(raise), Err)
+    }
+}

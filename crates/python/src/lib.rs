@@ -1,0 +1,41 @@
+//! `argtape._native`, the compiled part of the Python package: keywords in, one call of the facade,
+//! text and JSON out. The public classes, and all that knows numpy or torch, are in `python/argtape`.
+//!
+//! ```python
+//! import argtape
+//!
+//! capture = argtape.open("run.tape")
+//! capture.verify({"add": lambda a, b: a + b}).raise_if_bad()
+//! ```
+//!
+//! The crate is empty without its `extension` feature, which `cargo xtask python` turns on.
+#![cfg(feature = "extension")]
+
+mod arrays;
+mod capture;
+mod errors;
+mod keywords;
+mod listing;
+mod references;
+mod waiting;
+
+#[pyo3::pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::capture::Handle;
+    #[pymodule_export]
+    use crate::listing::{Record, Task};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command line, and returns its exit code.
+    #[pyfunction]
+    fn main(py: Python<'_>, args: Vec<OsString>) -> u8 {
+        py.detach(|| argtape::cli::main_with(args, Some(crate::references::load)))
+    }
+}

@@ -1,0 +1,74 @@
+//! Judging an output by a reference that computed it in a wider float type.
+
+use argtape_numeric::{Array, decode};
+
+use crate::expected::patch;
+use crate::report::Ruling;
+use crate::{Result, Verdict};
+
+/// How near a rounding tie, relative to its size, a wide value may fall on either side of it. Sums
+/// taken in another order move a `float32` by less than this, which is also the default tolerance.
+const NEAR_TIE: f64 = 1e-5;
+
+/// What `judge` says of `answer`, once that is rounded as the kernel had to round `recorded`.
+pub(crate) fn rule_on(
+    answer: &Array,
+    recorded: &Array,
+    exact: bool,
+    judge: impl Fn(Array) -> Ruling,
+) -> Result<Ruling> {
+    let (wide, narrow) = (answer.dtype(), recorded.dtype());
+    if !(wide.is_float() && narrow.is_float() && wide.size() > narrow.size()) {
+        return Ok(judge(answer.clone()));
+    }
+    let rounded = answer.cast(narrow)?;
+    let ruling = judge(rounded.clone());
+    // One step of a `float32` is within the tolerance anyway, and packed values share their bytes.
+    if ruling.verdict != Verdict::Differs || exact || narrow.size() > 2 || narrow.values_per_element() > 1 {
+        return Ok(ruling);
+    }
+    let [unrounded, ours, theirs] = [answer, &rounded, recorded].map(|array| {
+        let mut values = Vec::new();
+        decode(array.dtype(), array.bytes(), &mut values);
+        values
+    });
+    let at_a_tie = |at: usize| {
+        let tie = (ours[at] + theirs[at]) / 2.0;
+        tie.is_finite() && (unrounded[at] - tie).abs() <= NEAR_TIE * tie.abs()
+    };
+    let mut bytes = rounded.into_bytes();
+    patch(&mut bytes, recorded.bytes(), narrow.size(), at_a_tie);
+    if !judge(Array::new(narrow, recorded.shape(), bytes)?).verdict.is_good() {
+        return Ok(ruling);
+    }
+    let why = format!("where the reference's {wide} lies at a tie, the kernel rounded to the other {narrow}");
+    Ok(Ruling::new(Verdict::Close, ruling.slot, why))
+}
+
+#[cfg(test)]
+mod tests {
+    use argtape_abi::DType;
+
+    use super::*;
+
+    /// The verdict on a recorded bfloat16, by equal bytes.
+    fn verdict(answer: f64, recorded: f64, exact: bool) -> Verdict {
+        let answer = Array::from_f64(DType::Float32, &[1], [answer]).unwrap();
+        let recorded = Array::from_f64(DType::Bfloat16, &[1], [recorded]).unwrap();
+        let judge = |answer: Array| match answer == recorded {
+            true => Ruling::EXACT,
+            false => Ruling::new(Verdict::Differs, None, ""),
+        };
+        rule_on(&answer, &recorded, exact, judge).unwrap().verdict
+    }
+
+    #[test]
+    fn only_a_value_at_a_tie_may_round_either_way() {
+        let (above_one, tie) = (1.0 + 1.0 / 128.0, 1.0 + 1.0 / 256.0);
+        assert_eq!(verdict(tie + 1e-3, above_one, true), Verdict::Exact);
+        assert_eq!(verdict(tie + 1e-3, 1.0, false), Verdict::Differs);
+        assert_eq!(verdict(tie + 1e-6, 1.0, false), Verdict::Close);
+        assert_eq!(verdict(tie + 1e-6, 1.0, true), Verdict::Differs);
+        assert_eq!(verdict(1.0, f64::INFINITY, false), Verdict::Differs);
+    }
+}
