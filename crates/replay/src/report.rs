@@ -251,7 +251,7 @@ impl Report {
         }
     }
 
-    /// Tasks with the same kernels, verdict and reason share a line.
+    /// Tasks with the same kernels, verdict and reason share a line; so do a kernel's close ones.
     fn list<'a>(
         &self,
         f: &mut fmt::Formatter<'_>,
@@ -260,7 +260,8 @@ impl Report {
         let (mut groups, mut unlisted) = (Vec::<(&TaskReport, u64)>::new(), 0);
         for task in tasks {
             let alike = |seen: &TaskReport| {
-                (seen.func, seen.verdict, &seen.reason) == (task.func, task.verdict, &task.reason)
+                (seen.func, seen.verdict) == (task.func, task.verdict)
+                    && (seen.reason == task.reason || task.verdict == Verdict::Close)
             };
             match groups.iter().position(|(seen, _)| !task.verdict.is_bad() && alike(seen)) {
                 Some(group) => groups[group].1 += 1,
@@ -269,7 +270,11 @@ impl Report {
             }
         }
         for (task, others) in groups {
-            let others = if others > 0 { format!(" and {others} more") } else { String::new() };
+            let others = match others {
+                0 => String::new(),
+                _ if task.verdict == Verdict::Close => format!(" and {others} more; the first"),
+                _ => format!(" and {others} more"),
+            };
             write!(
                 f,
                 "\n  {}: {}{others}: {}",
@@ -298,7 +303,10 @@ impl fmt::Display for Report {
             write!(f, "; {} more skipped, with nothing given for func {funcs}", self.skipped)?;
         }
         self.list(f, self.bad().skip(1))?;
-        self.list(f, self.tasks.iter().filter(|task| !task.verdict.is_bad() && task.reason.is_some()))?;
+        // What could not be checked comes first, so that tasks that passed cannot crowd it out.
+        let explained = || self.tasks.iter().filter(|task| !task.verdict.is_bad() && task.reason.is_some());
+        self.list(f, explained().filter(|task| !task.verdict.is_good()))?;
+        self.list(f, explained().filter(|task| task.verdict.is_good()))?;
         for build in self.builds.iter().take(MAX_LISTED) {
             write!(f, "\nnote: recorded against replayed: {build}")?;
         }
