@@ -15,7 +15,9 @@ const TOOLS: &str = "maturin~=1.16 ruff==0.17.8 mypy==2.5.0 pytest";
 pub fn run(args: &[String]) -> Result {
     let (release, pytest_args): (Vec<_>, Vec<_>) = args.iter().partition(|arg| *arg == "--release");
     shell::run(&mut cargo("fmt --package argtape-python --check"))?;
-    shell::run(&mut cargo("clippy --locked --package argtape-python --features extension -- -D warnings"))?;
+    shell::run(&mut cargo(
+        "clippy --locked --package argtape-python --features extension --no-deps -- -D warnings",
+    ))?;
 
     let scratch = tempfile::tempdir()?;
     let environment = scratch.path().join("environment");

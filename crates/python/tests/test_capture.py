@@ -6,10 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import argtape
 import numpy as np
 import pytest
-
-import argtape
 from conftest import VALUES, run
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-import pytest
-
 import argtape
+import pytest
 from conftest import run
 
 AXPY = "def axpy(x, y, scale, *_):\n    print('hello')\n    return y + scale * x\n"

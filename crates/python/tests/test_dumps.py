@@ -8,9 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import pytest
-
 import argtape
+import pytest
 from conftest import CHECKOUT
 
 EXAMPLE = CHECKOUT / "crates/python/examples/paged_attention.py"

@@ -3,10 +3,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Callable
 
+import argtape
 import numpy as np
 import pytest
-
-import argtape
 
 
 def axpy(x: Any, y: Any, scale: float, *_: Any) -> Any:
