@@ -41,6 +41,9 @@ repeat = TASKS
 args = [{ in = "x" }, { inout = "sum" }, { out = "twice" }, { scalar = 0.5, dtype = "float32" }]
 """
 
+# What the reference multiplies by, where the kernel doubles.
+FACTORS = {"exact": 2, "close": 2.000001, "differs": 3}
+
 
 def record(folder: Path, tasks: int) -> Path:
     (folder / "step.c").write_text(KERNEL)
@@ -54,14 +57,15 @@ def peak_mib() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def measure(tape: Path, tasks: int, framework: Any) -> None:
+def measure(tape: Path, tasks: int, framework: Any, verdict: str) -> None:
+    factor = FACTORS[verdict]
     own_wall = own_cpu = 0.0
 
     def step(x: Any, total: Any, scale: float) -> tuple[Any, Any]:
         nonlocal own_wall, own_cpu
         wall, cpu = time.perf_counter(), time.thread_time()
         total += x * scale
-        twice = total * 2
+        twice = total * factor
         own_cpu += time.thread_time() - cpu
         own_wall += time.perf_counter() - wall
         return total, twice
@@ -72,10 +76,10 @@ def measure(tape: Path, tasks: int, framework: Any) -> None:
     wall, cpu = time.perf_counter(), time.process_time()
     result = argtape.open(tape).verify({"step": step}, framework=framework)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    if result.counts != {"exact": tasks}:
-        raise SystemExit(f"not every task was exact:\n{result}")
+    if result.counts != {verdict: tasks}:
+        raise SystemExit(f"not every task was {verdict}:\n{result}")
     beyond_cpu, beyond_wall = (cpu - own_cpu) * 1e6 / tasks, (wall - own_wall) * 1e6 / tasks
-    print(f"{tasks} tasks, {tape.stat().st_size / 2**20:.0f} MiB of tape, {framework}")
+    print(f"{tasks} tasks, {tape.stat().st_size / 2**20:.0f} MiB of tape, {framework}, all {verdict}")
     print(f"the reference: {own_cpu * 1e6 / tasks:.1f} us of CPU a task")
     print(f"beyond it:     {beyond_cpu:.1f} us of CPU, {beyond_wall:.1f} us elapsed")
     print(f"peak memory:   {peak_mib():.0f} MiB, of which {before:.0f} MiB before the call")
@@ -85,6 +89,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=65_000)
     parser.add_argument("--framework", choices=["numpy", "torch"], default="numpy")
+    parser.add_argument("--verdict", choices=FACTORS, default="exact", help="what every task gets")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        measure(record(Path(folder), flags.tasks), flags.tasks, flags.framework)
+        measure(record(Path(folder), flags.tasks), flags.tasks, flags.framework, flags.verdict)

@@ -34,10 +34,10 @@ fn views(result: &(impl Display + Serialize)) -> argtape::Result<Views> {
     Ok((result.to_string(), json(result)?))
 }
 
-/// With the JSON of what is most asked of a report, so that Python need not parse every good task.
+/// With the JSON of what is most asked of a report, so that Python need not parse every task.
 fn report_views(report: &Report) -> argtape::Result<(Views, String)> {
-    let troubled = report.tasks.iter().filter(|task| task.verdict.is_bad() || task.reference_failed);
-    let brief = (report.passed(), &report.counts, report.skipped, troubled.collect::<Vec<_>>());
+    let failed = report.tasks.iter().any(|task| task.reference_failed);
+    let brief = (report.passed(), &report.counts, report.skipped, report.bad().next(), failed);
     Ok((views(report)?, json(&brief)?))
 }
 

@@ -35,6 +35,15 @@ def test_the_example_passes_good_runs(dumps: Path, monkeypatch: pytest.MonkeyPat
     assert (result.passed, len(result.tasks), result.skipped) == (True, 64, 0)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_tasks_that_pass_a_nan_on_are_not_blamed(dumps: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(sys, "argv", ["example", str(dumps / "pa-nan")])
+    names: dict[str, Any] = {}
+    with pytest.raises(argtape.BadTaskError):
+        exec(EXAMPLE.read_text(), names)
+    assert [task.task for task in names["result"].bad] == [0x200000028]
+
+
 def test_the_page_shows_the_example_as_it_is() -> None:
     assert f"```python\n{EXAMPLE.read_text()}```" in (CHECKOUT / "docs/python.md").read_text()
     assert len(EXAMPLE.read_text().splitlines()) < 30

@@ -1,4 +1,4 @@
-//! Judging an output by a reference that computed it in a wider float type.
+//! What the maths leaves open in a float output: its width, the side of a tie, and the bits of a NaN.
 
 use argtape_numeric::{Array, decode};
 
@@ -17,14 +17,14 @@ pub(crate) fn rule_on(
     exact: bool,
     judge: impl Fn(Array) -> Ruling,
 ) -> Result<Ruling> {
-    let (wide, narrow) = (answer.dtype(), recorded.dtype());
-    if !(wide.is_float() && narrow.is_float() && wide.size() > narrow.size()) {
+    let (given, dtype) = (answer.dtype(), recorded.dtype());
+    if !(given.is_float() && dtype.is_float()) {
         return Ok(judge(answer.clone()));
     }
-    let rounded = answer.cast(narrow)?;
+    let rounded = answer.cast(dtype)?;
     let ruling = judge(rounded.clone());
-    // One step of a `float32` is within the tolerance anyway, and packed values share their bytes.
-    if ruling.verdict != Verdict::Differs || exact || narrow.size() > 2 || narrow.values_per_element() > 1 {
+    // Packed values share their bytes, and cannot be mended one by one.
+    if ruling.verdict != Verdict::Differs || exact || dtype.values_per_element() > 1 {
         return Ok(ruling);
     }
     let [unrounded, ours, theirs] = [answer, &rounded, recorded].map(|array| {
@@ -32,17 +32,21 @@ pub(crate) fn rule_on(
         decode(array.dtype(), array.bytes(), &mut values);
         values
     });
-    let at_a_tie = |at: usize| {
+    // One step of a `float32` is within the tolerance anyway.
+    let coarse = dtype.size() <= 2 && given.size() > dtype.size();
+    let either_way = |at: usize| {
         let tie = (ours[at] + theirs[at]) / 2.0;
-        tie.is_finite() && (unrounded[at] - tie).abs() <= NEAR_TIE * tie.abs()
+        let at_a_tie = coarse && tie.is_finite() && (unrounded[at] - tie).abs() <= NEAR_TIE * tie.abs();
+        at_a_tie || ours[at].is_nan() && theirs[at].is_nan()
     };
-    let mut bytes = rounded.into_bytes();
-    patch(&mut bytes, recorded.bytes(), narrow.size(), at_a_tie);
-    if !judge(Array::new(narrow, recorded.shape(), bytes)?).verdict.is_good() {
+    if !(0..ours.len()).any(either_way) {
         return Ok(ruling);
     }
-    let why = format!("where the reference's {wide} lies at a tie, the kernel rounded to the other {narrow}");
-    Ok(Ruling::new(Verdict::Close, ruling.slot, why))
+    let mut bytes = rounded.into_bytes();
+    patch(&mut bytes, recorded.bytes(), dtype.size(), either_way);
+    let mended = judge(Array::new(dtype, recorded.shape(), bytes)?);
+    let why = "only the bits of a NaN differ, or the way that a tie was rounded";
+    Ok(if mended.verdict == Verdict::Exact { Ruling::new(Verdict::Close, ruling.slot, why) } else { mended })
 }
 
 #[cfg(test)]
@@ -70,5 +74,6 @@ mod tests {
         assert_eq!(verdict(tie + 1e-6, 1.0, false), Verdict::Close);
         assert_eq!(verdict(tie + 1e-6, 1.0, true), Verdict::Differs);
         assert_eq!(verdict(1.0, f64::INFINITY, false), Verdict::Differs);
+        assert_eq!(verdict(1.0, f64::NAN, false), Verdict::Differs);
     }
 }

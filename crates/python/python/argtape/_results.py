@@ -195,28 +195,29 @@ class Replay(_Result):
     counts: dict[str, int]
     #: How many tasks were left out because nothing was given for their kernels.
     skipped: int
-    #: The tasks that differ, crashed or timed out, earliest submitted first.
-    bad: Listing[TaskVerdict]
-    #: The tasks whose reference raised or answered wrongly.
-    reference_errors: Listing[TaskVerdict]
+    #: The earliest submitted bad task.
+    first_bad: TaskVerdict | None
 
     def __init__(self, views: tuple[str, str], brief: str, cause: Exception | None = None) -> None:
         super().__init__(views)
-        self.passed, self.counts, self.skipped, entries = json.loads(brief)
-        troubled = [_verdict(entry) for entry in entries]
-        self.bad = Listing(task for task in troubled if not task.reference_failed)
-        self.reference_errors = Listing(task for task in troubled if task.reference_failed)
+        self.passed, self.counts, self.skipped, first, self._reference_failed = json.loads(brief)
+        self.first_bad = _verdict(first) if first else None
         self._cause = cause
-
-    @property
-    def first_bad(self) -> TaskVerdict | None:
-        """The earliest submitted bad task."""
-        return self.bad[0] if self.bad else None
 
     @cached_property
     def tasks(self) -> Listing[TaskVerdict]:
-        """Every task that was not skipped."""
+        """Every task that was not skipped, as submitted."""
         return Listing(map(_verdict, self.to_dict()["tasks"]))
+
+    @property
+    def bad(self) -> Listing[TaskVerdict]:
+        """The tasks that differ, crashed or timed out."""
+        return Listing(task for task in self.tasks if task.verdict in ("differs", "crashed", "timeout"))
+
+    @property
+    def reference_errors(self) -> Listing[TaskVerdict]:
+        """The tasks whose reference raised or answered wrongly."""
+        return Listing(task for task in self.tasks if task.reference_failed)
 
     def __bool__(self) -> bool:
         """`passed`, so that `assert capture.verify(...)` can fail."""
@@ -225,9 +226,9 @@ class Replay(_Result):
     def raise_if_bad(self) -> None:
         """Raises `BadTaskError` for a bad task; `NotCheckedError` if a reference failed or nothing passed."""
         __tracebackhide__ = True
-        if self.bad:
+        if self.first_bad:
             raise BadTaskError(self._text)
-        if self.reference_errors:
+        if self._reference_failed:
             raise NotCheckedError(self._text) from self._cause
         if not self.counts.keys() & {"exact", "close"}:
             raise NotCheckedError(self._text)
