@@ -10,8 +10,8 @@ mod freestanding;
 mod fuzz;
 mod layers;
 mod package;
-mod semver;
 mod python;
+mod semver;
 mod shell;
 mod test;
 
