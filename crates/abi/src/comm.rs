@@ -167,8 +167,8 @@ pub struct Event {
     pub offset: u64,
     /// How many bytes it names.
     pub bytes: u64,
-    /// The bits loaded, stored or signalled. For a wait, the expected value in the low half, and what
-    /// the signal held in the high half.
+    /// The bits loaded, stored or signalled; for a put or a get, the low half of its bytes' digest. For
+    /// a wait, the expected value in the low half, and what the signal held in the high half.
     pub value: u64,
     /// For a load or a store, the `seq` of the call that fetched its line. For a put or a get, the
     /// local address. For an unanswered wait, a bit for each rank whose signal it seems to wait for.

@@ -6,6 +6,7 @@ mod slots;
 #[cfg(test)]
 mod tests;
 mod text;
+mod windows;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -186,6 +187,7 @@ pub fn diff(a: &Capture, b: &Capture, options: &DiffOptions, progress: &Progress
             diff.damaged |= damaged || !summary.complete;
         }
     }
+    windows::demote(&mut diff, &mut roots, [a, b], progress)?;
     diff.settle(roots);
     Ok(diff.finish())
 }

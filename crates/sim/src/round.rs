@@ -194,7 +194,8 @@ impl<'a> Round<'a> {
             },
             (None, _) => ("interrupted", format!("it was interrupted{still_running}")),
         };
-        self.note(format!("the run stopped: {message}"));
+        // The tape has each wait as an event.
+        self.note(format!("the run stopped: {}", if kind == "deadlock" { kind } else { &message }));
         let task = crashes.first().map(|crash| crash.task).or(unfinished.first().copied());
         Some(Stop {
             kind,

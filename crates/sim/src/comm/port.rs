@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use argtape_abi::comm::{self, Event, Op, Update};
 use argtape_abi::{DType, DeviceAddr, Lane};
+use argtape_format::Digest;
 use argtape_format::text::count;
 use argtape_kernel::port::{Bytes, Call, Port};
 use parking_lot::MutexGuard;
@@ -111,12 +112,13 @@ impl<'a> CorePort<'a> {
             Call::Put(bytes, from, dtype, update, local) => {
                 let put = Transfer::Put(name(Op::PUT, &bytes)?, from.to_vec(), dtype, update);
                 state.transfers.entry(caller).or_default().push(put);
+                event.value = Digest::of(from).0 as u64;
                 (event.mode, event.origin, core.wrote) = (update as u8, local, true);
             }
             Call::Get(bytes, into, local) => {
                 let at = name(Op::GET, &bytes)?;
                 at.read(into);
-                event.origin = local;
+                (event.value, event.origin) = (Digest::of(into).0 as u64, local);
                 core.note_read(at);
             }
             Call::Notify(bytes, value, update) => {

@@ -98,6 +98,24 @@ fn a_window_that_a_peer_changes_gives_no_race_and_no_difference() {
 }
 
 #[test]
+fn diff_names_the_rank_that_sent_other_bytes_and_not_those_that_passed_them_on() {
+    for take in ["argtape_get(data, 0, out, 1);", "out[0] = plain[0];"] {
+        let program = Program::new(
+            &format!(
+                "if (rank != 2) {{ AWAIT(1); {take} }} else out[0] = 7 + BUG;
+                 if (rank != 1) {{ argtape_put(next_data, 0, out, 1, ARGTAPE_SET); argtape_fence(); SIGNAL; }}"
+            ),
+            &[1],
+        );
+        program.dir.run("run scene.toml --ranks 4 -o good --cflags -DBUG=0", 0);
+        program.dir.run("run scene.toml --ranks 4 -o bad --cflags -DBUG=1", 0);
+        let diff = program.dir.json("diff good bad", 1);
+        let count = |key: &str| diff[key].as_array().unwrap().len();
+        assert_eq!((&diff["first"]["rank"], count("causes"), count("follows")), (&json!(2), 1, 3), "{take}");
+    }
+}
+
+#[test]
 fn replay_rules_a_kernel_that_communicates_not_replayable_and_judges_the_others() {
     let dir = relay(PUT_HALF, "");
     let verdicts = |flags: &str| -> Vec<Value> {
