@@ -23,6 +23,9 @@ pub enum ViewError {
     /// The size or the reach does not fit.
     #[error("the shape, strides and offset describe more than 2^56 bytes")]
     Overflow,
+    /// A row-major stride does not fit a descriptor.
+    #[error("one entry of a dimension has more than 2^32 - 1 elements, which a stride cannot span")]
+    Stride,
     /// The buffer or the payload is shorter than the copy needs.
     #[error("the view reaches past its buffer")]
     OutOfBounds,
@@ -85,7 +88,7 @@ impl View {
         let strides = strides.get_mut(..shape.len()).ok_or(ViewError::TooManyDims(shape.len()))?;
         let mut step = Some(1u32);
         for (stride, &len) in strides.iter_mut().zip(shape).rev() {
-            *stride = step.ok_or(ViewError::Overflow)?;
+            *stride = step.ok_or(ViewError::Stride)?;
             step = stride.checked_mul(len.max(1));
         }
         Self::new(dtype, shape, strides, 0)

@@ -27,7 +27,7 @@ impl Counters {
                 // One kernel on both vector lanes is still one task of that kernel.
                 let [cube, vector0, vector1] = lanes.0;
                 let funcs = [cube, vector0, vector1.filter(|_| vector1 != vector0)].into_iter().flatten();
-                funcs.filter(wanted).fold(false, |any, func| self.count(func) < first.get() || any)
+                funcs.filter(wanted).filter(|&func| self.count(func) < first.get()).count() > 0
             });
         match passes {
             false => SlotSet::EMPTY,

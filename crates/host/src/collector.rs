@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use argtape_abi::DumpConfig;
 use argtape_abi::shared::{Header, Layout, LayoutError, Settings};
 use argtape_format::tape::{self, Writer};
-use argtape_format::{Cause, Meta, Summary, text};
+use argtape_format::{Cause, Meta, PayloadState, Summary, text};
 use crossbeam_channel::{Receiver, Sender, bounded, select};
 use zerocopy::IntoBytes;
 
@@ -276,6 +276,7 @@ impl Host {
                 let written = tape::is_tape(&self.path).then(|| tape::open(&self.path).ok()).flatten();
                 let mut summary = written.map(|run| run.summary().clone()).unwrap_or_default();
                 summary.lost.records = offered.saturating_sub(summary.counts.records);
+                summary.lost.payloads += summary.counts.payloads(PayloadState::Damaged);
                 (summary, Some(error.into()))
             }
         };

@@ -2,20 +2,33 @@
 //!
 //! The handler cannot unwind out of foreign code, so it parks the core's thread for good. The run
 //! then closes its tape as it does for a hang.
+//!
+//! Two things leave no run to do that: a crash inside the C allocator, whose lock the parked thread
+//! keeps, and a call of `exit`. Then the process names the task and ends, without allocating.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::io::Write;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
+use std::thread::{self, Thread};
+use std::time::Duration;
 
-use argtape_abi::DeviceAddr;
+use argtape_abi::{DeviceAddr, TaskId};
 
 const SIGNALS: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGTRAP];
 const STACK_BYTES: usize = 64 << 10;
 
+/// Long enough for the host to put what was published in the file, on a busy machine too.
+const LAST_WAIT: Duration = Duration::from_secs(2);
+
+/// The thread that ends the process if a crashed core does not get through the allocator.
+static REAPER: OnceLock<Thread> = OnceLock::new();
+static IN_ALLOCATOR: AtomicBool = AtomicBool::new(false);
+static LAST_TASK: AtomicU64 = AtomicU64::new(0);
 static PREVIOUS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
 
 thread_local! {
@@ -26,6 +39,7 @@ thread_local! {
 /// Where a core's crash is noted.
 #[derive(Default)]
 pub(crate) struct FaultFlag {
+    task: AtomicU64,
     signal: AtomicI32,
     addr: AtomicU64,
 }
@@ -37,7 +51,8 @@ impl FaultFlag {
     }
 
     /// Calls `kernel`. If that crashes and [`install`] was called, sets the flag and never returns.
-    pub fn guard<T>(&self, kernel: impl FnOnce() -> T) -> T {
+    pub fn guard<T>(&self, task: TaskId, kernel: impl FnOnce() -> T) -> T {
+        self.task.store(task.0, Relaxed);
         FLAG.set(self);
         let result = kernel();
         FLAG.set(ptr::null());
@@ -47,13 +62,18 @@ impl FaultFlag {
 
 pub(crate) fn install() {
     PREVIOUS.get_or_init(|| {
+        if let Ok(reaper) = thread::Builder::new().name("argtape-reaper".into()).spawn(reap) {
+            let _ = REAPER.set(reaper.thread().clone());
+        }
+        // SAFETY: the function takes nothing and does not unwind.
+        unsafe { libc::atexit(on_exit) };
         SIGNALS.map(|signal| {
             // SAFETY: all zeros is a valid `sigaction`, the pointers are to locals, and the handler
             // has the signature that `SA_SIGINFO` asks for.
             unsafe {
                 let (mut action, mut previous) = std::mem::zeroed::<(libc::sigaction, libc::sigaction)>();
                 action.sa_sigaction = handle as *const () as usize;
-                action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+                action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
                 libc::sigaction(signal, &action, &mut previous);
                 previous
             }
@@ -64,14 +84,57 @@ pub(crate) fn install() {
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: `guard` clears the pointer before the flag can go away.
     let Some(flag) = (unsafe { FLAG.get().as_ref() }) else { return pass_on(signal, info, context) };
-    if matches!(signal, libc::SIGSEGV | libc::SIGBUS) {
-        // SAFETY: the system passes a valid `siginfo_t`, with an address for these signals.
-        flag.addr.store(unsafe { (*info).si_addr() } as u64, Relaxed);
+    // A second signal on this thread comes from the look at the allocator, which is then broken.
+    if flag.signal.load(Relaxed) == 0 {
+        if matches!(signal, libc::SIGSEGV | libc::SIGBUS) {
+            // SAFETY: the system passes a valid `siginfo_t`, with an address for these signals.
+            flag.addr.store(unsafe { (*info).si_addr() } as u64, Relaxed);
+        }
+        LAST_TASK.store(flag.task.load(Relaxed), Relaxed);
+        IN_ALLOCATOR.store(true, Release);
+        flag.signal.store(signal, Release);
+        REAPER.get().into_iter().for_each(Thread::unpark);
+        // SAFETY: it only reads, under each of the allocator's locks in turn. If this thread holds one
+        // it never returns, which is what the reaper looks for.
+        #[cfg(target_env = "gnu")]
+        let _ = unsafe { libc::mallinfo() };
+        IN_ALLOCATOR.store(false, Release);
     }
-    flag.signal.store(signal, Release);
     loop {
         // SAFETY: `pause` takes nothing and may be called in a signal handler.
         unsafe { libc::pause() };
+    }
+}
+
+fn reap() {
+    loop {
+        thread::park();
+        thread::sleep(LAST_WAIT);
+        if IN_ALLOCATOR.load(Acquire) {
+            end_process(
+                LAST_TASK.load(Relaxed),
+                "crashed and left the C allocator broken, as a double free does",
+            );
+        }
+    }
+}
+
+extern "C" fn on_exit() {
+    // SAFETY: `guard` clears the pointer before the flag can go away.
+    if let Some(flag) = unsafe { FLAG.get().as_ref() } {
+        thread::sleep(LAST_WAIT);
+        end_process(flag.task.load(Relaxed), "called exit");
+    }
+}
+
+fn end_process(task: u64, what: &str) -> ! {
+    let mut line = std::io::Cursor::new([0; 256]);
+    let _ =
+        writeln!(line, "error: task {} {what}; any tape has the run so far, but is not closed", TaskId(task));
+    // SAFETY: the pointer and the length describe `line`, and neither call allocates.
+    unsafe {
+        libc::write(libc::STDERR_FILENO, line.get_ref().as_ptr().cast(), line.position() as usize);
+        libc::_exit(1)
     }
 }
 
@@ -81,7 +144,7 @@ fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let previous = PREVIOUS.get().zip(index).map(|(previous, index)| previous[index]);
     let previous = previous.filter(|action| ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction));
     // SAFETY: a previous handler is called with the signature that its flags give. `signal` and
-    // `raise` may be called in a handler; the signal is delivered once this one returns.
+    // `raise` may be called in a handler.
     unsafe {
         match previous {
             Some(action) if action.sa_flags & libc::SA_SIGINFO != 0 => {

@@ -325,7 +325,7 @@ impl Runtime {
                 };
                 let run = || job.kernels[lane as usize].as_ref().map_or(Ok(()), call);
                 let calls = CorePort::new(self, &job, block, lane);
-                let timed = (now(), port::serving(&calls, || self.cores[core].fault.guard(run)), now());
+                let timed = (now(), port::serving(&calls, || self.cores[core].fault.guard(id, run)), now());
                 calls.finish();
                 timed
             });

@@ -5,10 +5,10 @@ use std::io;
 use std::sync::Arc;
 
 use argtape_abi::{DeviceAddr, TensorDescriptor, View};
-use argtape_format::PIECE_BYTES;
+use argtape_format::{PIECE_BYTES, text};
 use argtape_numeric::Array;
 
-use crate::heap::Allocation;
+use crate::heap::{Allocation, DEVICE_BYTES};
 use crate::{Error, Result};
 
 /// A view of a device buffer. The buffer is freed when its last view and its last task are gone.
@@ -34,7 +34,12 @@ impl PartialEq for Tensor {
 /// Fails unless `view` lies within a buffer of `bytes` bytes.
 pub(crate) fn check_within(view: &View, bytes: u64) -> Result<(), String> {
     let size = view.dtype().size() as u64;
-    if view.numel() == 0 || view.span().end <= bytes {
+    if view.bytes() > DEVICE_BYTES {
+        return Err(format!(
+            "the view repeats elements to {}, more than the device holds",
+            text::size(view.bytes())
+        ));
+    } else if view.numel() == 0 || view.span().end <= bytes {
         return Ok(());
     }
     Err(format!(

@@ -32,6 +32,8 @@ ARGTAPE_KERNEL(args) {
         case 2: abort();
         case 3: for (;;) pause();
         case 4: zero = deeper(&zero); break;
+        case 6: exit(0);
+        case 7: { char *volatile twice = malloc(5000), *volatile next = malloc(5000); free(twice); free(twice); free(next); break; }
         case 5: printf("a kernel's words\n"); break;
         }
         ((volatile int32_t *)argtape_data(y))[i] = ARGTAPE_AT(int32_t, x, i) + 1;

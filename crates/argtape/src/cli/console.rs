@@ -136,12 +136,15 @@ impl Console {
             io::ErrorKind::BrokenPipe => Ok(()),
             _ => Err(Failure::Stdout(error)),
         });
+        let mut met_damage = false;
         for run in self.opened.borrow().iter().flat_map(|capture| capture.runs()) {
             if let Some(damage) = run.damage_seen().first() {
+                met_damage = true;
                 self.warn(format_args!("{} is damaged: {}", run.path().display(), damage.message));
             }
         }
         match result.and_then(|exit| flushed.map(|()| exit)) {
+            Ok(Exit::Clean) => return Exit::found_if(met_damage),
             Ok(exit) => return exit,
             Err(Failure::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Clean,
             Err(Failure::Stdout(error)) => self.error(format_args!("standard output: {error}")),

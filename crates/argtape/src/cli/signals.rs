@@ -17,17 +17,21 @@ extern "C" fn cancel(_signal: c_int) {
     }
 }
 
-/// While `work` runs, Ctrl-C or a request to terminate cancels `progress`, so that tapes are closed
+/// While `work` runs, Ctrl-C, a hang-up or a request to terminate cancels `progress`, so that tapes are closed
 /// and half-written outputs removed. A second one ends the process.
 pub(super) fn cancelling<T>(progress: &Progress, work: impl FnOnce() -> T) -> T {
     WORK.store(Box::leak(Box::new(progress.clone())), Release);
-    let previous = [libc::SIGINT, libc::SIGTERM].map(|signal| {
+    let previous = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].map(|signal| {
         // SAFETY: all zeros is a valid `sigaction`, and the handler only touches atomics.
         unsafe {
             let (mut action, mut previous) = std::mem::zeroed::<(libc::sigaction, libc::sigaction)>();
             action.sa_sigaction = cancel as *const () as usize;
             action.sa_flags = libc::SA_RESETHAND | libc::SA_RESTART;
             libc::sigaction(signal, &action, &mut previous);
+            // `nohup` asked for this one to be ignored.
+            if signal == libc::SIGHUP && previous.sa_sigaction == libc::SIG_IGN {
+                libc::sigaction(signal, &previous, ptr::null_mut());
+            }
             (signal, previous)
         }
     });

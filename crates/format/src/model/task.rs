@@ -202,6 +202,10 @@ impl TaskTable {
         self.positions.get(&id).map(|&position| position as usize)
     }
 
+    pub(crate) fn state_mut(&mut self, position: usize) -> &mut TaskState {
+        &mut self.tasks[position].state
+    }
+
     /// The task with this id.
     pub fn find(&self, id: TaskId) -> Option<&Task> {
         self.position(id).map(|position| &self.tasks[position])

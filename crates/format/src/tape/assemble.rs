@@ -1,5 +1,7 @@
 //! Turning one task's entries, in file order, back into the task and its records.
 
+use std::collections::BTreeMap;
+
 use argtape_abi::{DType, DeviceAddr, Scalar, TaskId};
 
 use super::entry::{Content, Entry, PieceRef, Position, cause_of};
@@ -83,13 +85,22 @@ pub(super) struct RecordParts {
     task: TaskId,
     records: Vec<Record>,
     streams: Vec<Pending>,
+    /// The position in `streams` of the last one of each slot and stage.
+    last_streams: BTreeMap<(u8, u8), usize>,
     evicted: bool,
     file_len: u64,
 }
 
 impl RecordParts {
     pub fn new(task: TaskId, file_len: u64) -> Self {
-        Self { task, records: Vec::new(), streams: Vec::new(), evicted: false, file_len }
+        Self {
+            task,
+            records: Vec::new(),
+            streams: Vec::new(),
+            last_streams: BTreeMap::new(),
+            evicted: false,
+            file_len,
+        }
     }
 
     /// `pieces_at` is where the pieces of the entry's batch start.
@@ -118,6 +129,7 @@ impl RecordParts {
                 let tensor = Tensor { view, buffer: buffer.map(Into::into), payload };
                 let Some(record) = head.record(self.task, tensor.into()) else { return };
                 if matches!(content, Content::Streamed) && view.bytes() > 0 {
+                    self.last_streams.insert((record.slot.get(), record.stage as u8), self.streams.len());
                     self.streams.push(Pending {
                         record: self.records.len(),
                         pieces: Vec::new(),
@@ -144,10 +156,7 @@ impl RecordParts {
     }
 
     fn stream(&mut self, slot: u8, stage: u8) -> Option<&mut Pending> {
-        self.streams.iter_mut().rfind(|stream| {
-            let record = &self.records[stream.record];
-            (record.slot.get(), record.stage as u8) == (slot, stage)
-        })
+        self.streams.get_mut(*self.last_streams.get(&(slot, stage))?)
     }
 
     /// `bytes` bytes in `pieces`, if there are as many as that takes and all lie within the file.

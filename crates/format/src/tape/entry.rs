@@ -140,11 +140,15 @@ impl Head {
         Self { slot: record.slot.get(), flags, copy: record.copy }
     }
 
+    pub fn is_partial(self) -> bool {
+        self.flags & 8 != 0
+    }
+
     pub fn record(self, task: TaskId, value: Value) -> Option<Record> {
         let (stage, role) = (Stage::from_code(self.flags & 1)?, Role::from_code(self.flags >> 1 & 3)?);
         let mut record = Record::new(task, Slot::new(self.slot.into())?, stage, role, value);
         (record.partial, record.ambiguous, record.copy) =
-            (self.flags & 8 != 0, self.flags & 16 != 0, self.copy);
+            (self.is_partial(), self.flags & 16 != 0, self.copy);
         Some(record)
     }
 }

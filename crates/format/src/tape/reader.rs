@@ -16,7 +16,7 @@ use super::chunk::{ChunkFile, HEADER_BYTES, Start, VERSION, kind, recognize};
 use super::entry::Entry;
 use super::index::{BatchRef, PageRef};
 use super::scan::scan;
-use super::table::{Table, TableBuilder};
+use super::table::{Missing, Table, TableBuilder};
 use super::wire::{MetaChunk, SummaryChunk};
 use super::{codec, create};
 use crate::{Counts, Damage, Error, Progress, Record, Result, Run, Source, Summary, Task, TaskTable};
@@ -42,6 +42,8 @@ struct Tape {
     file: ChunkFile,
     summary: Summary,
     batches: Batches,
+    /// What the file's structure says; a damaged batch or a counted loss can make it more.
+    missing: Missing,
     table: OnceLock<Table>,
     /// Held while the table loads, so that it loads once.
     loading: Mutex<()>,
@@ -97,6 +99,7 @@ impl Tape {
             file: ChunkFile { file, len },
             summary,
             batches: Batches::Scanned(Vec::new()),
+            missing: Missing::None,
             table: OnceLock::new(),
             loading: Mutex::new(()),
             lookups: AtomicU32::new(0),
@@ -131,6 +134,11 @@ impl Tape {
 
     fn rebuild(&mut self, live: bool) -> Result<()> {
         let mut found = scan(&self.file).map_err(Error::io(&self.path))?;
+        self.missing = match (found.skipped, found.closed) {
+            (true, _) => Missing::Any,
+            (false, false) => Missing::TheLast,
+            (false, true) => Missing::None,
+        };
         if let Some(cut) = found.cut_at {
             if !live {
                 found.damage.push(Damage::new(format!(
@@ -217,7 +225,15 @@ impl Tape {
                 Some(batches) if (offsets.len() + batches.len()) as u64 <= self.file.len / HEADER_BYTES => {
                     offsets.extend(batches.iter().filter(wanted).map(|batch| batch.offset));
                 }
-                _ => return Ok(scan(&self.file)?.batches),
+                _ => {
+                    let found = scan(&self.file)?;
+                    found
+                        .damage
+                        .into_iter()
+                        .filter(|_| found.skipped)
+                        .for_each(|damage| self.note_damage(damage.message));
+                    return Ok(found.batches);
+                }
             }
         }
         offsets.sort_unstable();
@@ -241,7 +257,8 @@ impl Tape {
                 ));
             }
         }
-        Ok(self.table.get_or_init(|| builder.finish()))
+        let missing = if self.damage_seen.lock().is_empty() { self.missing } else { Missing::Any };
+        Ok(self.table.get_or_init(|| builder.finish(missing)))
     }
 
     /// The table, unless a look-up through the index is cheaper than loading it.
@@ -305,7 +322,9 @@ impl Source for Tape {
         }
         let mut parts = None;
         self.search(id, |entry, _| parts.get_or_insert_with(|| TaskParts::new(id)).apply(entry))?;
-        Ok(parts.map(TaskParts::finish))
+        let task = parts.map(TaskParts::finish);
+        let in_doubt = self.summary.lost.events > 0 || !self.damage_seen.lock().is_empty();
+        Ok(if in_doubt { self.table()?.tasks.find(id).cloned() } else { task })
     }
 
     fn records(&self, id: TaskId) -> Result<Vec<Record>> {

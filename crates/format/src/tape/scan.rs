@@ -15,6 +15,8 @@ pub(super) struct Scan {
     pub summary: Option<SummaryChunk>,
     /// Whether the last chunk is the one that closes a tape.
     pub closed: bool,
+    /// Whether bytes were skipped that may have held batches.
+    pub skipped: bool,
     pub piece_bytes: u64,
     pub damage: Vec<Damage>,
     /// The file ends inside a chunk that starts here.
@@ -32,7 +34,7 @@ pub(super) fn scan(file: &ChunkFile) -> io::Result<Scan> {
             }
             let next = next_chunk(file, offset + 1)?;
             scan.damage.push(Damage::new(format!("the chunk at byte {offset} has a damaged header; any records in bytes {offset}..{next} are lost")));
-            offset = next;
+            (scan.skipped, offset) = (true, next);
             continue;
         };
         if header.kind == kind::PIECES {

@@ -1,6 +1,6 @@
 //! One pass over all batches: every task, and where its records' entries lie.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use argtape_abi::TaskId;
 use super::assemble::TaskParts;
 use super::codec;
 use super::entry::Entry;
-use crate::{Damage, TaskTable, text};
+use crate::{Damage, TaskState, TaskTable, text};
 
 /// Entries of one task that start `start` bytes into the body of the batch at `batch`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +48,37 @@ pub(super) struct TableBuilder {
     positions: HashMap<TaskId, u32>,
     groups: Vec<Group>,
     totals: Totals,
+    /// Tasks that the recorder itself gave up on.
+    abandoned: HashSet<TaskId>,
+}
+
+/// Which events a tape may lack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Missing {
+    None,
+    /// The last of each ring. Rings are drained in turn, so a task's end can be missing although
+    /// later events are there.
+    TheLast,
+    Any,
+}
+
+/// Keeps a missing event from making a healthy task look stuck.
+fn doubt(tasks: &mut TaskTable, missing: Missing, abandoned: &HashSet<TaskId>) {
+    for position in (0..tasks.len()).rev() {
+        let task = &tasks[position];
+        let began = !matches!(task.state, TaskState::Unknown | TaskState::Submitted);
+        let waited_for: Vec<usize> =
+            task.deps().iter().filter(|_| began).filter_map(|&dep| tasks.position(dep)).collect();
+        let open = matches!(task.state, TaskState::Submitted | TaskState::Dispatched);
+        if open && missing == Missing::Any && !abandoned.contains(&task.id) {
+            *tasks.state_mut(position) = TaskState::Unknown;
+        }
+        for dep in waited_for {
+            if !tasks[dep].early_dispatch {
+                *tasks.state_mut(dep) = tasks[dep].state.then(TaskState::Completed);
+            }
+        }
+    }
 }
 
 impl TableBuilder {
@@ -72,6 +103,10 @@ impl TableBuilder {
                     self.totals.waited = Duration::from_nanos(waited_ns);
                 }
                 Entry::Damage(message) => self.totals.damage.push(Damage::new(text::name(&message))),
+                Entry::Tensor { head, .. } if head.is_partial() => {
+                    self.groups.extend(unlisted.take());
+                    self.abandoned.extend(current.map(|position| self.tasks[position as usize].task.id));
+                }
                 Entry::Scalar { .. }
                 | Entry::Tensor { .. }
                 | Entry::Piece { .. }
@@ -89,12 +124,16 @@ impl TableBuilder {
         true
     }
 
-    pub fn finish(self) -> Table {
-        let Self { tasks, positions, mut groups, totals } = self;
+    pub fn finish(self, missing: Missing) -> Table {
+        let Self { tasks, positions, mut groups, totals, abandoned } = self;
         drop(positions);
         groups.sort_unstable();
         groups.shrink_to_fit();
-        let tasks = TaskTable::new(tasks.into_iter().map(TaskParts::finish).collect());
+        let mut tasks = TaskTable::new(tasks.into_iter().map(TaskParts::finish).collect());
+        match if totals.lost_events > 0 { Missing::Any } else { missing } {
+            Missing::None => {}
+            missing => doubt(&mut tasks, missing, &abandoned),
+        }
         Table { tasks: tasks.into(), groups, totals }
     }
 }

@@ -20,6 +20,10 @@ pub(super) enum Contents {
 }
 
 impl Contents {
+    pub fn file(&self) -> Option<&std::path::Path> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+
     /// Reads the file, if there is one, so that a bad one is refused before anything is written.
     pub fn check(&self, view: &View) -> Result<()> {
         if let Self::File(path) = self {
@@ -31,7 +35,12 @@ impl Contents {
     /// Fills `buffer`, which is all zeros, a piece at a time.
     pub fn upload(&self, buffer: &Tensor) -> Result<()> {
         let (view, size) = (buffer.layout(), buffer.layout().dtype().size());
-        let bytes_of = |value: &Scalar| value.bits().to_le_bytes().into_iter().take(size);
+        // A packed element holds two values: a list gives them in turn, and a fill gives both.
+        let element = |values: &[Scalar]| match (values, view.dtype().values_per_element()) {
+            ([first, ..], 2) => first.bits() | values[values.len() - 1].bits() << 4,
+            _ => values.first().map_or(0, |value| value.bits()),
+        };
+        let bytes_of = |values: &[Scalar]| element(values).to_le_bytes().into_iter().take(size);
         let mut pieces = (0..view.bytes())
             .step_by(PIECE_BYTES)
             .map(|from| (from, (view.bytes() - from).min(PIECE_BYTES as u64) as usize));
@@ -40,11 +49,12 @@ impl Contents {
             Self::File(path) => {
                 Ok(buffer.upload(0, tensors::load_as(path, view.dtype(), &wide(view.shape()))?.bytes())?)
             }
-            Self::Values(values) => {
-                Ok(buffer.upload(0, &values.iter().flat_map(bytes_of).collect::<Vec<u8>>())?)
-            }
+            Self::Values(values) => Ok(buffer.upload(
+                0,
+                &values.chunks(view.dtype().values_per_element()).flat_map(bytes_of).collect::<Vec<u8>>(),
+            )?),
             Self::Fill(value) => {
-                let piece = bytes_of(value)
+                let piece = bytes_of(&[*value])
                     .collect::<Vec<u8>>()
                     .repeat(view.numel().min((PIECE_BYTES / size) as u64) as usize);
                 Ok(pieces.try_for_each(|(from, len)| buffer.upload(from, &piece[..len]))?)

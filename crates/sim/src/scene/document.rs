@@ -135,6 +135,7 @@ impl<'de> Visitor<'de> for JsonVisitor {
 
 /// A clause that suggests the nearest of `known` to `given`, or else lists them.
 pub(super) fn suggestion<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    let known = known.filter(|name| !name.is_empty());
     let given: String = given.chars().take(64).flat_map(char::to_lowercase).collect();
     let distance = |name: &str| {
         strsim::damerau_levenshtein(
@@ -144,8 +145,11 @@ pub(super) fn suggestion<'a>(given: &str, known: impl Iterator<Item = &'a str> +
     };
     match known.clone().map(|name| (distance(name), name)).min() {
         Some((distance, name)) if distance <= 2.max(given.len() / 2) => format!("did you mean {name:?}?"),
-        Some(_) => format!("there are {}", argtape_format::text::list(known, 24)),
-        None => "there are none".into(),
+        Some(_) => format!(
+            "there are {}",
+            argtape_format::text::list(known.map(argtape_format::text::printable), 24)
+        ),
+        None => "nothing of that kind has a name".into(),
     }
 }
 
@@ -190,7 +194,11 @@ impl Node {
     }
 
     pub fn parse<T: FromStr<Err: Display>>(&self) -> Parsed<T> {
-        self.read(str::parse)
+        // Some JSON writers spell every number as a float.
+        self.read(|text| {
+            text.parse()
+                .or_else(|why| text.strip_suffix(".0").and_then(|whole| whole.parse().ok()).ok_or(why))
+        })
     }
 
     /// A whole number that fits `T`. `4.0` is one too: some JSON writers know no other.

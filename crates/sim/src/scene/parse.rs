@@ -162,16 +162,16 @@ impl Reader<'_> {
             )));
         }
         let value = |node: &Node| parse_scalar(dtype, node.text()?).map_err(|error| node.fault(error));
+        let count = view.numel() * dtype.values_per_element() as u64;
         let contents = match table.one_of(&["seed", "fill", "file", "values"])? {
             None => Contents::Zeros,
             Some(("seed", _)) => Contents::Seed(table.require("seed", Node::number)?),
             Some(("fill", _)) => Contents::Fill(table.require("fill", value)?),
             Some(("file", node)) => Contents::File(self.file(node)?),
-            Some((_, node)) if node.items().len() as u64 != view.numel() => {
+            Some((_, node)) if node.items().len() as u64 != count => {
                 return Err(node.fault(format_args!(
-                    "values: {} are given, but the shape has {}",
-                    node.items().len(),
-                    view.numel()
+                    "values: the flat list has {}, but the shape has {count}",
+                    node.items().len()
                 )));
             }
             Some(_) => Contents::Values(table.require("values", |node| node.list(value))?),

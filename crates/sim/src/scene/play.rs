@@ -35,6 +35,13 @@ impl Scene {
             (0..chips).map(|chip| self.on_rank(first + chip, count)).collect::<Result<Vec<_>>>()?;
         let scenes: Vec<&Self> = variants.iter().map(|variant| variant.as_ref().unwrap_or(self)).collect();
         self.check_windows(&scenes, count)?;
+        simulator
+            .config
+            .tape
+            .as_ref()
+            .filter(|_| simulated.is_none())
+            .map(|tape| self.check_tape_path(tape, save))
+            .transpose()?;
         self.load_kernels(&mut simulator, toolchain)?;
         variants
             .iter()
@@ -150,6 +157,27 @@ impl Scene {
             }
         }
         Ok(buffers)
+    }
+
+    /// Refuses a tape that would replace one of the run's own files, even with `--force`.
+    fn check_tape_path(&self, tape: &Path, save: Option<&Path>) -> Result<()> {
+        let resolved = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
+        let files = self.buffers.iter().filter_map(|buffer| buffer.contents.file());
+        let inputs =
+            self.kernels.iter().map(|kernel| kernel.source.as_path()).chain(files).chain([self.path()]);
+        let saved = save
+            .into_iter()
+            .flat_map(|folder| self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name))));
+        let mut own = inputs.map(Path::to_owned).chain(saved).chain(save.map(Path::to_owned));
+        let target = resolved(tape);
+        match own.any(|path| resolved(&path) == target) {
+            true => Err(argtape_format::Error::invalid(
+                tape,
+                "the run reads or saves this itself; record to another path",
+            )
+            .into()),
+            false => Ok(()),
+        }
     }
 
     fn check_savable(&self, root: &Path, folder: &Path, force: bool) -> Result<()> {

@@ -71,6 +71,33 @@ fn a_crash_names_its_task_and_the_tape_repeats_it() {
 }
 
 #[test]
+fn a_kernel_that_exits_or_breaks_the_allocator_is_still_named() {
+    for way in [6, 7] {
+        let sandbox = sandbox!();
+        chain(&sandbox, 8, 8, |task| (if task == 5 { way } else { 0 }, ""));
+        let said = sandbox.run("run scene.toml -o t", 1);
+        assert!((said.stdout + &said.stderr).contains("task 0x0000000000000005"));
+        assert_eq!(right_payloads(&sandbox.path("t")), 11);
+    }
+}
+
+#[test]
+fn a_lost_batch_makes_no_healthy_task_look_stuck() {
+    let sandbox = sandbox!();
+    chain(&sandbox, 1000, 2, healthy);
+    sandbox.run("run scene.toml -o whole", 0);
+    let whole = std::fs::read(sandbox.path("whole")).unwrap();
+    let batches = whole.windows(9).enumerate().filter(|(_, bytes)| bytes == b"\xa7chunk\r\n\x02");
+    for (at, _) in batches.take(4) {
+        let mut flipped = whole.clone();
+        flipped[at + 32] ^= 1;
+        sandbox.write("t", flipped);
+        assert!(findings(&sandbox, "t").iter().all(|(kind, _)| kind == "damaged"));
+        sandbox.run("ls t", 1);
+    }
+}
+
+#[test]
 fn a_timeout_closes_the_tape_with_the_outputs_so_far() {
     for platform in PLATFORMS {
         let sandbox = sandbox!();
@@ -152,7 +179,7 @@ fn a_run_killed_at_any_moment_leaves_a_tape_that_opens_and_no_process() {
 
         let capture = argtape::open(sandbox.path("t")).unwrap();
         let run = &capture.runs()[0];
-        assert!(!run.summary().complete);
+        assert!(!run.summary().complete && run.summary().counts.unfinished <= 1);
         let holds = |task: u64| {
             let right = |record: &&argtape::Record| {
                 run.read(record).is_ok_and(|bytes| {

@@ -27,6 +27,14 @@ fn a_run_saves_the_same_results_with_and_without_a_tape_on_both_platforms() {
         assert_eq!(ints(rows.bytes()), (0..21).flat_map(|row| [row; 8]).collect::<Vec<_>>());
     }
     assert!(sandbox.run("run scene.toml -o a5.tape", 2).stderr.contains("--force"));
+    for own in ["scene.toml", "./step.c", "off/rows.npy"] {
+        assert!(
+            sandbox
+                .run(&format!("run scene.toml -o {own} --save off --force"), 2)
+                .stderr
+                .contains("another path")
+        );
+    }
     assert!(sandbox.run("run scene.toml --save off", 2).stderr.contains("rows.npy"));
 }
 
