@@ -85,6 +85,10 @@ impl Worker {
 
     /// Runs the jobs, whose kernels must be all closures or all native, and tells how each ended.
     pub fn run(&mut self, jobs: &[&Job]) -> Result<Vec<Outcome>> {
+        if std::mem::take(&mut self.shared.moved) {
+            self.servers.clear();
+        }
+        self.shared.rest();
         let mut order: Vec<(Company, usize)> = jobs.iter().map(|job| Company::of(job)).zip(0..).collect();
         order.sort_unstable();
         let mut outcomes = vec![Outcome::Returned; jobs.len()];

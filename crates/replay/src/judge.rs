@@ -223,7 +223,8 @@ impl Bench<'_> {
         let result = |tensor: &Operand| {
             Some(tensor.array(self.bytes(job.tensors[tensor.slot.index()].result, tensor)?.to_vec()))
         };
-        self.case.tensors.iter().map(|tensor| result(tensor).transpose()).collect()
+        let copy = |tensor| result(tensor).inspect(|_| self.worker.shared.rest()).transpose();
+        self.case.tensors.iter().map(copy).collect()
     }
 
     fn expected(&self, output: &Operand, result: Option<&[u8]>) -> Result<Expected> {
@@ -286,6 +287,7 @@ impl Bench<'_> {
     fn all_same(&self, judged: &[(&Operand, Rule)]) -> Result<bool> {
         for (output, rule) in judged {
             let result = self.bytes(self.job.tensors[output.slot.index()].result, output);
+            self.worker.shared.rest();
             if !rule.passes_equal_bytes() || !matches!(self.expected(output, result)?, Expected::Same) {
                 return Ok(false);
             }

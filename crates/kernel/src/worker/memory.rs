@@ -154,6 +154,9 @@ impl Pool {
         let reservation = match self.idle.iter().rposition(ready) {
             Some(index) => self.idle.remove(index),
             None => {
+                if total(&runs) > MAX_IDLE_BYTES {
+                    self.trim();
+                }
                 let mut fresh = Reservation::new(reach)?;
                 for run in addresses(fresh.origin(&runs, grain)) {
                     map(run.start, run.end - run.start, libc::PROT_READ | libc::PROT_WRITE)

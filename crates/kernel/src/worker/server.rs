@@ -111,10 +111,10 @@ impl<'a> Server<'a> {
             busy.filter_map(|(lane, kernel)| Some((lane, self.kernels.get(kernel?)?.clone()))).collect();
         let tell = self.tell;
         let end = |outcome| tell(&Event::Ended(index, outcome));
-        let (header, data) = self.shared.parts();
+        let (header, pager, data) = self.shared.parts();
         for (number, &trial) in job.trials.iter().enumerate() {
             header.set_trial(number);
-            let mut memory = match Memory::new(job, trial, &mut self.pool, data) {
+            let mut memory = match Memory::new(job, trial, &mut self.pool, &pager, data) {
                 Ok(memory) => memory,
                 Err(error) => {
                     end(Outcome::Refused(format!("no memory for its buffers: {error}")));

@@ -2,13 +2,18 @@
 //!
 //! The two sides take turns with the data: a server touches it only while its worker waits in
 //! `run`. The header is atomic, since the worker watches it meanwhile.
+//!
+//! Large data moves to a temporary file, and passes through each process a window at a time. The system
+//! can then write it out, so that a task needs memory for its buffers alone.
 
 use std::fs::File;
-use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::{io, slice};
 
-use memmap2::{MmapMut, MmapOptions, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
 use super::{Fault, Spot};
 use crate::hooks;
@@ -17,6 +22,10 @@ use crate::hooks;
 const HEADER_BYTES: usize = 1 << 16;
 /// What [`Shared::release`] keeps for the next batch.
 const KEPT_BYTES: usize = 16 << 20;
+/// More data than this is large.
+const LARGE_BYTES: usize = 64 << 20;
+/// How much of large data a server touches before it lets go of the pages.
+pub(super) const WINDOW_BYTES: usize = 8 << 20;
 
 /// What a server is doing. Numbers that can be absent are stored plus one.
 #[derive(Debug)]
@@ -101,8 +110,34 @@ impl Header {
 pub struct Shared {
     file: File,
     header: MmapRaw,
-    data: MmapMut,
+    data: MmapRaw,
     used: usize,
+    on_disk: bool,
+    /// The file is not the one that running servers have.
+    pub(super) moved: bool,
+}
+
+/// Takes the pages of large data out of this process. They keep their contents.
+#[derive(Debug)]
+pub(super) struct Pager<'a>(&'a MmapRaw);
+
+impl Pager<'_> {
+    pub fn let_go(&self) {
+        if self.0.len() > LARGE_BYTES {
+            // SAFETY: the mapping is shared, so each page reads as before when it is next touched.
+            // Failing costs only memory.
+            let _ = unsafe { self.0.unchecked_advise(UncheckedAdvice::DontNeed) };
+        }
+    }
+}
+
+/// Claims the space now: a full disk would otherwise be a signal, on a write to the mapping.
+fn claim(file: &File, data_bytes: usize) -> io::Result<()> {
+    // SAFETY: the descriptor is open.
+    match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, (HEADER_BYTES + data_bytes) as libc::off_t) } {
+        0 => Ok(()),
+        code => Err(io::Error::from_raw_os_error(code)),
+    }
 }
 
 impl Shared {
@@ -114,12 +149,27 @@ impl Shared {
 
     pub(super) fn attach(file: File) -> io::Result<Self> {
         let header = MmapOptions::new().len(HEADER_BYTES).map_raw(&file)?;
-        Ok(Self { data: Self::map_data(&file)?, file, header, used: 0 })
+        Ok(Self { data: Self::map_data(&file)?, file, header, used: 0, on_disk: false, moved: false })
     }
 
-    fn map_data(file: &File) -> io::Result<MmapMut> {
-        // SAFETY: the file has no name, and those who hold it take turns as this module says.
-        unsafe { MmapOptions::new().offset(HEADER_BYTES as u64).map_mut(file) }
+    fn map_data(file: &File) -> io::Result<MmapRaw> {
+        MmapOptions::new().offset(HEADER_BYTES as u64).map_raw(file)
+    }
+
+    /// Moves what is in use to a new file, with room for `bytes`.
+    fn move_to(&mut self, on_disk: bool, bytes: usize) -> io::Result<()> {
+        let file = if on_disk { tempfile::tempfile()? } else { hooks::memory_file()? };
+        if on_disk {
+            claim(&file, bytes)?;
+        }
+        file.set_len((HEADER_BYTES + bytes.next_power_of_two()) as u64)?;
+        file.write_all_at(self.get(0, self.used as u64), HEADER_BYTES as u64)?;
+        *self = Self { used: self.used, on_disk, moved: true, ..Self::attach(file)? };
+        Ok(())
+    }
+
+    pub(super) fn pager(&self) -> Pager<'_> {
+        Pager(&self.data)
     }
 
     /// Follows the worker, which has resized the data to `bytes`.
@@ -148,9 +198,16 @@ impl Shared {
         unsafe { &*self.header.as_ptr().cast() }
     }
 
-    pub(super) fn parts(&mut self) -> (&Header, &mut [u8]) {
-        // SAFETY: as in `header`; the data is another mapping.
-        (unsafe { &*self.header.as_ptr().cast() }, &mut self.data)
+    pub(super) fn parts(&mut self) -> (&Header, Pager<'_>, &mut [u8]) {
+        // SAFETY: the file has no name, those who hold it take turns as this module says, and neither
+        // the header nor the pager reads or changes the data.
+        let data = unsafe { slice::from_raw_parts_mut(self.data.as_mut_ptr(), self.data.len()) };
+        (self.header(), self.pager(), data)
+    }
+
+    /// Says that large data will not be touched for a while.
+    pub fn rest(&self) {
+        self.pager().let_go();
     }
 
     /// The bytes in use.
@@ -162,19 +219,27 @@ impl Shared {
     pub fn allocate(&mut self, bytes: u64) -> io::Result<usize> {
         let start = self.used.next_multiple_of(64);
         let end = start.saturating_add(bytes as usize);
+        // Pages of a file in memory are never refused: taking too many wakes the system's killer.
+        if end as u64 > super::memory::limit() {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        if self.on_disk && end > KEPT_BYTES && claim(&self.file, end).is_err() {
+            self.move_to(false, end)?;
+        } else if !self.on_disk && end > self.capacity().max(LARGE_BYTES) {
+            // With no room on disk, the data stays in memory.
+            let _ = self.move_to(true, end);
+        }
         if end > self.capacity() {
-            // Pages of such a file are never refused: taking too many wakes the system's killer.
-            if end as u64 > super::memory::limit() {
-                return Err(io::ErrorKind::OutOfMemory.into());
-            }
             self.resize(end.next_power_of_two())?;
         }
+        self.rest();
         self.used = end;
         Ok(start)
     }
 
     /// Frees all but the first `used` bytes.
     pub fn release(&mut self, used: usize) {
+        self.rest();
         self.used = used;
         if used == 0 && self.capacity() > KEPT_BYTES {
             // Failing to shrink loses nothing.
@@ -184,11 +249,31 @@ impl Shared {
 
     /// `bytes` bytes from `start`.
     pub fn get(&self, start: usize, bytes: u64) -> &[u8] {
-        &self.data[start..][..bytes as usize]
+        // SAFETY: as in `parts`; `self` is borrowed, so nothing here writes meanwhile.
+        let data = unsafe { slice::from_raw_parts(self.data.as_ptr(), self.data.len()) };
+        &data[start..][..bytes as usize]
     }
 
     /// `bytes` bytes from `start`, to be written.
     pub fn get_mut(&mut self, start: usize, bytes: u64) -> &mut [u8] {
-        &mut self.data[start..][..bytes as usize]
+        &mut self.parts().2[start..][..bytes as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn data_that_grows_large_moves_to_a_file_and_keeps_its_bytes() {
+        let mut shared = Shared::new().unwrap();
+        let small = shared.allocate(3).unwrap();
+        shared.get_mut(small, 3).copy_from_slice(b"abc");
+        assert!(!shared.moved);
+        let last = shared.allocate(LARGE_BYTES as u64).unwrap() + LARGE_BYTES - 1;
+        shared.get_mut(last, 1)[0] = 7;
+        shared.rest();
+        assert!(shared.on_disk && shared.moved);
+        assert_eq!((shared.get(small, 3), shared.get(last, 1)), (&b"abc"[..], &[7][..]));
     }
 }

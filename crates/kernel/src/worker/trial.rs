@@ -1,5 +1,6 @@
 //! One trial's memory: set up before the kernel runs, and searched afterwards.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::{io, slice};
 
@@ -7,11 +8,15 @@ use argtape_abi::{DeviceAddr, TensorDescriptor};
 
 use super::fault::canaries;
 use super::memory::{Placed, Pool};
+use super::shared::{Pager, WINDOW_BYTES};
 use super::{Argument, Fill, Job, Outcome, Spot, Trial};
 
 pub(super) struct Memory<'a> {
     job: &'a Job,
     fill: Fill,
+    pager: &'a Pager<'a>,
+    /// The bytes visited since the pager last let go.
+    visited: Cell<usize>,
     pub regions: Vec<Placed>,
     /// By slot, for an input that shares bytes with another tensor: what it holds with the outputs
     /// wiped, since their part of it may change.
@@ -27,8 +32,21 @@ unsafe fn bytes_at<'a>(range: Range<u64>) -> &'a mut [u8] {
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(job: &'a Job, trial: Trial, pool: &mut Pool, data: &[u8]) -> io::Result<Self> {
-        let mut memory = Self { job, fill: trial.fill, regions: Vec::new(), overlapped: Vec::new() };
+    pub fn new(
+        job: &'a Job,
+        trial: Trial,
+        pool: &mut Pool,
+        pager: &'a Pager<'a>,
+        data: &[u8],
+    ) -> io::Result<Self> {
+        let mut memory = Self {
+            job,
+            fill: trial.fill,
+            pager,
+            visited: Cell::new(0),
+            regions: Vec::new(),
+            overlapped: Vec::new(),
+        };
         for (index, &region) in job.regions.iter().enumerate() {
             let placed =
                 pool.place(region, trial.front, job.tensors.iter().filter(|it| it.region == index))?;
@@ -78,9 +96,15 @@ impl<'a> Memory<'a> {
         for run in tensor.view.runs() {
             // SAFETY: a view's pages are open, and only this run is borrowed.
             let run = unsafe { bytes_at(base.wrapping_add(run.start)..base.wrapping_add(run.end)) };
-            let end = at + run.len();
-            visit(run, at..end);
-            at = end;
+            for part in run.chunks_mut(WINDOW_BYTES) {
+                let (end, visited) = (at + part.len(), self.visited.get() + part.len());
+                visit(part, at..end);
+                at = end;
+                if visited >= WINDOW_BYTES {
+                    self.pager.let_go();
+                }
+                self.visited.set(visited % WINDOW_BYTES);
+            }
         }
     }
 

@@ -44,3 +44,17 @@ fn any_views_replay_exactly_alone_chained_and_shuffled() {
         assert_eq!(report["counts"], serde_json::json!({"exact": 300}), "{flags}");
     }
 }
+
+#[test]
+fn a_task_too_large_for_shared_memory_is_judged_between_small_ones() {
+    let buffers = r#"buffer = [
+      { name = "x", dtype = "float32", shape = [100], seed = 1 },
+      { name = "y", dtype = "float32", shape = [100] },
+      { name = "large", dtype = "float32", shape = [17000000] },
+    ]"#;
+    let sandbox = scene(&[DOUBLE], buffers, &[X_TO_Y, r#"args = [{ in = "large" }, { out = "y" }]"#, X_TO_Y]);
+    sandbox.run("run scene.toml -o run.tape", 0);
+    assert_eq!(verdicts(&replay_with(&sandbox, DOUBLE, "-j 1 --strict", 0)), ["exact"; 3]);
+    let stray = format!("{DOUBLE} X[16999999] = 1;");
+    assert_task(&replay_with(&sandbox, &stray, "--task 1", 1), 0, "differs", "slot 0, 67999998 bytes");
+}
