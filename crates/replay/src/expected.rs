@@ -65,9 +65,9 @@ impl Expected {
                         Some(slot),
                         format!("slot {slot} does not fit its fingerprint: {how}"),
                     ),
-                    None => {
-                        unchecked(&"its hash differs from its fingerprint's, which cannot tell by how much")
-                    }
+                    None => unchecked(
+                        &"its hash differs from its fingerprint's, which cannot tell by how much; --exact makes that a finding",
+                    ),
                 };
             }
             Self::Same | Self::Fingerprint(_) => actual,

@@ -60,8 +60,9 @@ fn a_fingerprint_confirms_equal_outputs_and_refutes_distant_ones() {
         &replay_with(&sandbox, "EACH Y[i] = 2 * X[n - 1 - i];", "", 0),
         0,
         "unchecked",
-        "hash differs",
+        "--exact makes that a finding",
     );
+    assert_task(&replay_with(&sandbox, "EACH Y[i] = 2 * X[n - 1 - i];", "--exact", 1), 0, "differs", "hash");
 }
 
 #[test]
