@@ -1,6 +1,7 @@
 //! Tasks that touch the same bytes in no fixed order, and bytes that change between two tasks.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use argtape_abi::{Role, Stage};
 use argtape_format::text::count;
@@ -202,8 +203,13 @@ fn reading(subject: &Subject<'_>, read: u32) -> Option<(Set, u32, u64)> {
     ))
 }
 
-/// `read` has a [`reading`].
-fn change(subject: &Subject<'_>, read: u32, pieces: &mut Pieces) -> Result<Option<Change>> {
+/// `read` has a [`reading`]. `skip` is called if it is past what can be compared.
+fn change(
+    subject: &Subject<'_>,
+    read: u32,
+    pieces: &mut Pieces,
+    skip: impl FnOnce(),
+) -> Result<Option<Change>> {
     let Subject { lineage, scan, .. } = subject;
     let (access, mut by_digest) = (lineage.access(read), None);
     if let Part::Write(write) = lineage.sets.part(access.past)
@@ -223,29 +229,43 @@ fn change(subject: &Subject<'_>, read: u32, pieces: &mut Pieces) -> Result<Optio
     Ok(match lineage.compare(read, &writes, pieces)? {
         Comparison::Changed { write, at } => Some((write, Some(at))),
         Comparison::Same { .. } => by_digest,
+        Comparison::Skipped => by_digest.or_else(|| {
+            skip();
+            None
+        }),
     })
 }
 
 /// The reads that do not hold what their last writers left, in order.
-fn changes(subject: &Subject<'_>) -> Result<Vec<(u32, Change)>> {
+fn changes(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<Vec<(u32, Change)>> {
+    let skipped = AtomicU64::new(0);
     let mut reads: Vec<u32> =
         subject.lineage.in_order().filter(|&read| reading(subject, read).is_some()).collect();
     reads.sort_by_cached_key(|&read| reading(subject, read));
     let one = |pieces: &mut Pieces, alike: &[u32]| -> Result<Vec<(u32, Change)>> {
         subject.progress.advance(0)?;
-        let found = change(subject, alike[0], pieces)?;
+        let found = change(subject, alike[0], pieces, || _ = skipped.fetch_add(alike.len() as u64, Relaxed))?;
         Ok(found.iter().flat_map(|&found| alike.iter().map(move |&read| (read, found))).collect())
     };
     let alike = reads.par_chunk_by(|&a, &b| reading(subject, a) == reading(subject, b));
     let found = alike.map_init(Pieces::default, one).filter(|found| !found.as_ref().is_ok_and(Vec::is_empty));
     let mut changes = found.collect::<Result<Vec<_>>>()?.concat();
     changes.sort_by_key(|&(read, _)| (subject.lineage.order.step(subject.lineage.access(read).task), read));
+    if let skipped @ 1.. = skipped.into_inner() {
+        let inputs = count(skipped, "input");
+        findings.note(
+            Kind::Unchecked,
+            format!(
+                "{inputs} not compared with what was written there: the views are too scattered to follow"
+            ),
+        );
+    }
     Ok(changes)
 }
 
 /// `race`, of both sorts. A slot is reported once.
 pub(super) fn races(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
-    let mut changes = changes(subject)?;
+    let mut changes = changes(subject, findings)?;
     let raced = unordered(subject, findings, &changes.iter().map(|&(read, _)| read).collect());
     changes.retain(|(read, _)| !raced.contains(read));
     changed(subject, findings, changes);

@@ -128,3 +128,12 @@ fn a_damaged_payload_is_named_and_stops_nothing() {
     let check = checked(program.task_with(&[input(0), output(1)], |values| values[1][0] = f32::NAN));
     assert_eq!(of_tasks(&check.findings), [(Kind::Damaged, 0), (Kind::NanOrigin, 1)]);
 }
+
+#[test]
+fn a_read_past_what_can_be_compared_is_a_note() {
+    let mut program = Program::default();
+    program.task(&[(Role::Output, 0, view(0, &[5000], &[2]))]);
+    let check = checked(program.poke(0, 2, 7.0).task(&[input(0)]));
+    assert!(check.findings.is_empty());
+    assert!(check.notes.iter().any(|note| note.message.starts_with("1 input not compared")));
+}

@@ -11,7 +11,7 @@ use argtape_abi::View;
 use argtape_format::Digest;
 
 /// The most runs of one view that are held in memory at once.
-pub(crate) const MAX_HELD_RUNS: u64 = 1 << 21;
+pub(crate) const MAX_HELD_RUNS: u64 = if cfg!(test) { 1 << 12 } else { 1 << 21 };
 
 /// The atoms of some views of one buffer.
 pub(super) struct Atoms {

@@ -16,6 +16,8 @@ pub(crate) enum Comparison {
     Same { bytes: u64 },
     /// The byte at this offset in the read's payload is not what `write` left.
     Changed { write: u32, at: u64 },
+    /// The bytes are there, but the writers' views are too scattered to hold.
+    Skipped,
 }
 
 impl Lineage {
@@ -28,12 +30,15 @@ impl Lineage {
         let runs = writes
             .iter()
             .fold(0u64, |sum, &write| sum.saturating_add(run_count(&self.view(write).footprint())));
-        let Some(own) = whole(read, Stage::Before)?.filter(|_| runs <= MAX_HELD_RUNS) else {
+        let Some(own) = whole(read, Stage::Before)? else {
             return Ok(Comparison::Same { bytes: 0 });
         };
         let left: Vec<_> = writes.iter().map(|&write| whole(write, Stage::After)).collect::<Result<_>>()?;
         if left.iter().all(Option::is_none) {
             return Ok(Comparison::Same { bytes: 0 });
+        }
+        if runs > MAX_HELD_RUNS {
+            return Ok(Comparison::Skipped);
         }
         let mut owners = RangeMap::new();
         for (at, &write) in writes.iter().enumerate() {
