@@ -8,6 +8,7 @@ mod tests;
 mod text;
 mod windows;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
@@ -124,10 +125,10 @@ pub struct Divergence {
     /// The same task in B.
     pub task_in_b: Option<TaskId>,
     /// What kind of parting this is, in words.
-    pub message: String,
+    pub message: Cow<'static, str>,
     /// What differs in each slot. Past the first thousand tasks, this is empty.
     pub slots: Vec<SlotDifference>,
-    /// What else than its kernel could explain a cause.
+    /// What else than its kernel could explain a cause. Past the first thousand tasks, this is empty.
     pub possible_reasons: Vec<String>,
 }
 
@@ -247,17 +248,18 @@ impl Diff {
     fn settle(&mut self, mut runs: Vec<causes::Roots>) {
         let sent: Vec<HashSet<_>> = runs.iter_mut().map(|run| std::mem::take(&mut run.sent)).collect();
         let mut best = None;
-        for (at, run) in runs.into_iter().enumerate() {
+        for (at, mut run) in runs.into_iter().enumerate() {
             let from_elsewhere = |digests: &[argtape_format::Digest; 2]| {
                 sent.iter().enumerate().any(|(other, sent)| other != at && sent.contains(digests))
             };
-            for root in run.roots {
+            let mut roots = run.roots.iter();
+            run.found.retain(|found| {
+                let Some(root) = roots.next() else { return true };
                 if root.received.iter().any(from_elsewhere) {
                     self.traces[at].marks[root.task as usize] = Mark::Follows;
-                    self.follows.push(root.divergence.site);
-                    continue;
+                    self.follows.push(found.site.clone());
+                    return false;
                 }
-                let found = root.divergence;
                 // Within a run, dependencies decide. Between ranks nothing does, so a task that had
                 // equal inputs beyond doubt goes before one that may have been sent bad ones.
                 let doubtful = sent.len() > 1 && (found.stage == Stage::Before || !root.received.is_empty());
@@ -265,8 +267,9 @@ impl Diff {
                 if best.is_none_or(|best| key < best) {
                     (best, self.first) = (Some(key), Some(found.clone()));
                 }
-                if found.stage == Stage::After { &mut self.causes } else { &mut self.inputs }.push(found);
-            }
+                true
+            });
+            self.take_roots(run.found);
         }
         for list in [&mut self.causes, &mut self.inputs] {
             if let Some(at) = list
@@ -275,6 +278,18 @@ impl Diff {
             {
                 list[..=at].rotate_right(1);
             }
+        }
+    }
+
+    /// The more common kind stays where it is, since a run can have as many roots as tasks.
+    fn take_roots(&mut self, mut found: Vec<Divergence>) {
+        let causes = found.iter().filter(|found| found.stage == Stage::After).count();
+        let rare = if 2 * causes < found.len() { Stage::After } else { Stage::Before };
+        let few: Vec<_> = found.extract_if(.., |found| found.stage == rare).collect();
+        found.shrink_to_fit();
+        let (causes, inputs) = if rare == Stage::After { (few, found) } else { (found, few) };
+        for (list, more) in [(&mut self.causes, causes), (&mut self.inputs, inputs)] {
+            if list.is_empty() { *list = more } else { list.extend(more) }
         }
     }
 

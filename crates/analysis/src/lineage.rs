@@ -348,6 +348,11 @@ impl Lineage {
             || !summary.damage.iter().all(|damage| damage.record.is_some())
     }
 
+    /// Whether the run is a pack, which holds some tasks of another under their own ids.
+    pub(crate) fn is_pack(&self) -> bool {
+        self.run.meta().notes.iter().any(|note| note.starts_with("a pack of "))
+    }
+
     pub(crate) fn task_of(&self, access: u32) -> &Task {
         self.order.task(self.access(access).task)
     }

@@ -56,13 +56,26 @@ impl<'a> Pairing<'a> {
         };
         let flow = |keys: [Vec<u64>; 2]| [0, 1].map(|side| ancestry(runs[side], &keys[side]));
 
+        // A pack's tasks have lost their producers, so their place in the flow would mislead.
+        if a.is_pack() || b.is_pack() {
+            let read = [inputs(a, &looks[0], true, progress)?.1, inputs(b, &looks[1], true, progress)?.1];
+            let with_ids = |keys: &[Vec<u64>; 2]| {
+                [0, 1].map(|side| {
+                    let key = |(task, key)| hash((runs[side].order.task(task).id, key));
+                    (0..).zip(&keys[side]).map(key).collect()
+                })
+            };
+            pairing.pass(&with_ids(&read), Groups::OneEach);
+            pairing.pass(&read, Groups::OneEach);
+            pairing.pass(&with_ids(&by(|looks| looks.views)), Groups::OneEach);
+        }
         let exact_flow = flow(by(|looks| looks.scalars));
         pairing.pass(&exact_flow, Groups::OneEach);
         if pairing.is_done() {
             return Ok(pairing);
         }
         let [(own_a, all_a), (own_b, all_b)] =
-            [inputs(a, &looks[0], progress)?, inputs(b, &looks[1], progress)?];
+            [inputs(a, &looks[0], false, progress)?, inputs(b, &looks[1], false, progress)?];
         pairing.pass(&flow([own_a, own_b]), Groups::All);
         pairing.pass(&exact_flow, Groups::EqualSizes);
         pairing.pass(&flow(by(|looks| looks.views)), Groups::EqualSizes);
@@ -203,8 +216,9 @@ fn looks(run: &Lineage, named: bool, progress: &Progress) -> Result<Vec<Looks>> 
 }
 
 /// Two keys a task: its looks with its buffers' names and the run's own inputs that it reads, which
-/// no fault changes; and its looks with all that it reads.
-fn inputs(run: &Lineage, looks: &[Looks], progress: &Progress) -> Result<(Vec<u64>, Vec<u64>)> {
+/// no fault changes; and its looks with all that it reads. An in-out that nothing produced may be
+/// uninitialised, and counts only with `inouts`.
+fn inputs(run: &Lineage, looks: &[Looks], inouts: bool, progress: &Progress) -> Result<(Vec<u64>, Vec<u64>)> {
     let buffers = run.run.meta().buffers.iter();
     let names: HashMap<_, _> = buffers.map(|named| (named.buffer.identity(), named.name.as_str())).collect();
     let keys = for_each_task(run, progress, |task, records| {
@@ -217,7 +231,7 @@ fn inputs(run: &Lineage, looks: &[Looks], progress: &Progress) -> Result<(Vec<u6
             }
             let produced =
                 run.at(task, record.slot).is_some_and(|read| run.access(read).past != Set::UNWRITTEN);
-            if record.role == Role::Input || produced {
+            if record.role == Role::Input || produced || inouts {
                 let digest = payloads::digest(&run.run, record)?;
                 all = hash((all, digest));
                 own = if produced { own } else { hash((own, digest)) };

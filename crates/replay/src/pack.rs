@@ -91,6 +91,7 @@ pub fn pack(
     (meta.rank, meta.dispatch) = (run.place().rank.or(meta.rank), run.place().dispatch.or(meta.dispatch));
     meta.kernels.retain(|func, _| funcs.contains(func));
     meta.buffers.retain(|named| used.contains(&named.buffer.identity()));
+    // `diff` knows a pack by how this note starts.
     meta.notes.push(format!(
         "a pack of {} out of {}",
         text::count(tasks.len() as u64, "task"),

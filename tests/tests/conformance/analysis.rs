@@ -181,3 +181,25 @@ fn the_report_leads_with_the_first_cause() {
     let page = fs::read_to_string(sandbox.path("page.html")).unwrap();
     assert!(page.contains("<h1 id=\"verdict\">The runs part at task 0x0000000200000019, SF (func 1)"));
 }
+
+#[test]
+fn goldens_that_torch_saved_are_compared_by_their_logical_view() {
+    let sandbox = sandbox!();
+    std::os::unix::fs::symlink(shared("pt"), sandbox.path("pt")).unwrap();
+    let index: Value = serde_json::from_slice(&fs::read(shared("pt/index.json")).unwrap()).unwrap();
+    sandbox.write("add.c", "#include <argtape.h>\nARGTAPE_KERNEL(a) { *ARGTAPE_DATA(float, argtape_tensor_arg(a, 0)) += argtape_f32(a, 1); }");
+    for name in ["fp32", "noncontig", "offset_strided", "legacy_offset_strided"] {
+        let shape = &index[format!("{name}.pt")]["shape"];
+        for (add, code) in [("0.0", 0), ("1.0", 1)] {
+            let scene = format!(
+                r#"kernel = [{{ id = 0, name = "add", core = "aiv", source = "add.c" }}]
+                buffer = [{{ name = "x", dtype = "float32", shape = {shape}, file = "pt/{name}.npy" }}]
+                task = [{{ kernel = 0, args = [{{ inout = "x" }}, {{ scalar = {add}, dtype = "float32" }}] }}]"#
+            );
+            sandbox.write("scene.toml", scene);
+            sandbox.run("run scene.toml -o run.tape --force", 0);
+            let diff = sandbox.json(&format!("diff run.tape pt/{name}.pt --map {name}=0:0"), code);
+            assert_eq!(diff["goldens"][0]["passed"], code == 0, "{name}");
+        }
+    }
+}

@@ -188,3 +188,44 @@ fn a_report_keeps_names_as_text_and_replaces_nothing_unasked() {
     sandbox.run("report good.tape -o page.html --force", 0);
     assert!(page().contains("No findings in 3 tasks"));
 }
+
+#[test]
+fn a_pack_is_compared_with_its_own_task_of_a_whole_run() {
+    let sandbox = sandbox!();
+    for (name, count) in [("good", 16), ("bad", 12)] {
+        write_scene(
+            &sandbox,
+            name,
+            count,
+            "x a b y",
+            &[("x", "a", 2.0, ""), ("a", "b", 2.0, ""), ("b", "y", 4.0, "")],
+        );
+        sandbox.run(&format!("run {name}.toml -o {name}.tape"), 0);
+    }
+    // Without its producer, task 1 looks like task 0.
+    sandbox.run("pack bad.tape --task 1 -o one.tape", 0);
+    assert!(sandbox.run("diff one.tape good.tape", 0).stdout.contains("2 tasks not compared"));
+    sandbox.run("pack bad.tape --task 2 -o two.tape", 0);
+    assert_eq!(sandbox.json("diff good.tape two.tape", 1)["causes"][0]["task"], id(2));
+}
+
+#[test]
+fn other_flags_and_pins_are_named_and_are_no_difference() {
+    let sandbox = sandbox!();
+    write_scene(&sandbox, "scene", 16, "x a b y", &CHAIN);
+    sandbox.run("run scene.toml -o old.tape --pin isa=1 --pin runtime=7", 0);
+    sandbox.run("run scene.toml -o new.tape --pin isa=2 --pin runtime=7 --cflags=-O1", 0);
+    let diff = sandbox.json("diff old.tape new.tape", 0);
+    let build = |what: &str| diff["builds"].as_array().unwrap().iter().find(|build| build["what"] == what);
+    assert!(build("flags").unwrap()["b"].as_str().unwrap().contains("-O1"));
+    assert_eq!([&build("isa").unwrap()["a"], &build("isa").unwrap()["b"]], ["1", "2"]);
+    assert_eq!([build("runtime"), build("compiler")], [None, None]);
+}
+
+#[test]
+fn goldens_may_be_safetensors() {
+    let sandbox = good_and_bad("");
+    sandbox.run("export good.tape --format safetensors -o y.safetensors --task 2 --slot 1", 0);
+    assert_eq!(sandbox.json("diff good.tape y.safetensors", 0)["compared"]["tensors"], 1);
+    assert_eq!(sandbox.json("diff bad.tape y.safetensors", 1)["first"]["task"], id(2));
+}

@@ -1,5 +1,6 @@
 //! Tells causes from what follows from them, in one pass over a pair of runs in dependency order.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use argtape_abi::{Level, Role, Slot, SlotSet, Stage, TaskId};
@@ -59,15 +60,16 @@ pub(crate) struct Trace {
 
 pub(super) struct Root {
     pub(super) task: u32,
-    pub(super) divergence: Divergence,
     pub(super) below_another: bool,
     /// Both runs' digests of each differing input that no task of the run explains.
-    pub(super) received: Vec<[Digest; 2]>,
+    pub(super) received: Box<[[Digest; 2]]>,
 }
 
 #[derive(Default)]
 pub(super) struct Roots {
     pub(super) roots: Vec<Root>,
+    /// One for each root. They lie apart so that the result can take them without a copy.
+    pub(super) found: Vec<Divergence>,
     /// The same for each differing output.
     pub(super) sent: HashSet<[Digest; 2]>,
 }
@@ -116,10 +118,14 @@ fn list_unpaired(diff: &mut Diff, runs: [&Lineage; 2], pairing: &Pairing<'_>, op
         let (run, other) = (&runs[side].run, &runs[1 - side].run);
         tasks.retain(|task| options.filter.allows_task(task, run.meta()));
         let marked_only = other.meta().config.as_ref().is_some_and(|config| config.level == Level::Partial);
-        if !tasks.is_empty() && marked_only && other.meta().origin == Origin::Simpler {
+        let holds = match () {
+            () if runs[1 - side].is_pack() => Some("packed"),
+            () => (marked_only && other.meta().origin == Origin::Simpler).then_some("marked"),
+        };
+        if let Some(holds) = holds.filter(|_| !tasks.is_empty()) {
             let tasks = text::count(tasks.len() as u64, "task");
             diff.notes
-                .push(format!("{tasks} not compared: {} holds marked tasks only", other.path().display()));
+                .push(format!("{tasks} not compared: {} holds {holds} tasks only", other.path().display()));
         } else {
             let list = if side == 0 { &mut diff.only_in_a } else { &mut diff.only_in_b };
             list.extend(tasks.into_iter().map(|task| Site::new(run, task)));
@@ -135,9 +141,9 @@ enum Input {
     /// It may differ, and that is no fault by itself.
     Excused(String),
     /// It differs by leave of its producer's rule. That counts only if the task's outputs differ.
-    Waived(String),
+    Waived(Cow<'static, str>),
     /// The difference starts here.
-    Root(String),
+    Root(Cow<'static, str>),
 }
 
 struct Sweep<'a> {
@@ -175,7 +181,8 @@ impl<'a> Sweep<'a> {
             errors: vec![None; tasks],
             below: vec![false; tasks],
             seen_wrong_output: false,
-            roots: Roots::default(),
+            // Room that is not used takes no memory, and growing would.
+            roots: Roots { found: Vec::with_capacity(tasks), ..Roots::default() },
             pattern_bytes: PATTERN_BYTES,
         }
     }
@@ -256,13 +263,13 @@ impl<'a> Sweep<'a> {
             _ if has(WRONG) => Input::Inherited,
             _ if has(UNPAIRED) => {
                 let writer = self.writer(tasks, slot, UNPAIRED);
-                Input::Root(format!("its input was written by {writer}, which the other run does not have"))
+                Input::Root(format!("its input was written by {writer}, which the other run does not have").into())
             }
             _ if has(WAIVED) => {
                 let writer = self.writer(tasks, slot, WAIVED);
                 Input::Waived(format!(
                     "its input differs; it comes from {writer}, where it was ignored or passed its rule"
-                ))
+                ).into())
             }
             _ if has(EARLY) || (pair.repeated && pair.role == Role::Inout) => {
                 Input::Excused(format!("slot {slot} differs, but was recorded while it was being written"))
@@ -274,17 +281,17 @@ impl<'a> Sweep<'a> {
                 let writer = self.writer(tasks, slot, UNSEEN);
                 Input::Root(format!(
                     "its input differs; the cause is at or before {writer}, whose output was not compared"
-                ))
+                ).into())
             }
             _ if !has(UNWRITTEN) || self.was_changed(tasks, slot)? => Input::Root(format!(
                 "its input differs, although {} left equal bytes: a race, or a writer that was not recorded",
                 self.writer(tasks, slot, 0)
-            )),
+            ).into()),
             _ if pair.role == Role::Inout => Input::Excused(format!(
                 "in-out slot {slot} differed before the task, in bytes with no recorded producer (uninitialised, perhaps)"
             )),
             _ if untraceable => Input::Inherited,
-            _ if self.runs.iter().any(|run| run.has_blind_spots()) => {
+            _ if self.runs.iter().any(|run| run.has_blind_spots() || run.is_pack()) => {
                 Input::Root("its input differs, and has no recorded producer".into())
             }
             _ => Input::Root("the runs' own inputs differ".into()),
@@ -359,7 +366,8 @@ impl<'a> Sweep<'a> {
             }
         };
         self.marks[task] = Mark::Root;
-        let described = faulty.iter().filter(|_| self.roots.roots.len() < MAX_DESCRIBED);
+        let in_full = self.roots.roots.len() < MAX_DESCRIBED;
+        let described = faulty.iter().filter(|_| in_full);
         let divergence = Divergence {
             site: site(),
             slot: faulty[0].slot,
@@ -369,13 +377,18 @@ impl<'a> Sweep<'a> {
             slots: described
                 .map(|slot| pair.describe(slot, stage, &mut self.pattern_bytes))
                 .collect::<Result<_>>()?,
-            possible_reasons: if stage == Stage::After { reasons } else { Vec::new() },
+            possible_reasons: if stage == Stage::After && in_full { reasons } else { Vec::new() },
         };
         let mut received = Vec::new();
         for slot in slots.iter().filter(|slot| self.several && !slot.scalar && slot.before.differs()) {
             received.extend(digests(pair, slot.slot, Stage::Before)?);
         }
-        self.roots.roots.push(Root { task: tasks[0], divergence, below_another: self.below[task], received });
+        self.roots.roots.push(Root {
+            task: tasks[0],
+            below_another: self.below[task],
+            received: received.into(),
+        });
+        self.roots.found.push(divergence);
         Ok(())
     }
 

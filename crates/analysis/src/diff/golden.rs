@@ -179,7 +179,7 @@ impl Judge<'_> {
             slot,
             stage,
             task_in_b: None,
-            message: format!("its {what} differs from the golden {name}"),
+            message: format!("its {what} differs from the golden {name}").into(),
             slots: vec![SlotDifference {
                 slot,
                 stage,

@@ -266,3 +266,25 @@ fn a_golden_of_a_buffer_written_in_tiles_blames_the_wrong_tile() {
     values[7] += 1.0;
     assert_eq!(first(&against_golden(&mut tiles(), &values, &[]).unwrap()), Some((1, 1, Stage::After)));
 }
+
+#[test]
+fn many_roots_of_both_kinds_are_all_listed_in_order_and_only_the_first_described() {
+    for rare_inputs in [true, false] {
+        let is_input = |task: u64| task.is_multiple_of(100) == rare_inputs;
+        let (mut a, mut b) = (Program::default(), Program::default());
+        for task in 0..1100 {
+            let args = [input(2 * task), output(2 * task + 1)];
+            if is_input(task) {
+                b.poke(2 * task, 0, 9.0);
+            }
+            (a.scalar, b.scalar) = (Some(Scalar::from(task as i64)), Some(Scalar::from(task as i64)));
+            a.task(&args);
+            b.task_with(&args, spoil);
+        }
+        let found = compare(&mut a, &mut b);
+        let (inputs, causes): (Vec<u64>, Vec<u64>) = (0..1100).partition(|&task| is_input(task));
+        assert_eq!((tasks(&found.inputs), tasks(&found.causes)), (inputs, causes));
+        let all = found.causes.iter().chain(&found.inputs);
+        assert_eq!(all.filter(|found| !found.slots.is_empty()).count(), 1000);
+    }
+}
