@@ -100,9 +100,11 @@ pub(super) fn demote(
         return Ok(());
     }
     for (at, run) in roots.iter_mut().enumerate() {
+        let mut was_sent = run.roots.iter().map(|root| sent.contains(&(at, root.task)));
+        let followers = run.found.extract_if(.., |_| was_sent.next() == Some(true));
+        diff.follows.extend(followers.map(|found| found.site));
         for root in run.roots.extract_if(.., |root| sent.contains(&(at, root.task))) {
             diff.traces[at].marks[root.task as usize] = Mark::Follows;
-            diff.follows.push(root.divergence.site);
         }
     }
     Ok(())
