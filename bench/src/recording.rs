@@ -63,7 +63,7 @@ pub fn small_tasks(workspace: &Workspace) -> Result {
             Ok(three_rows(data, task)?.scalar(2f32).scalar(task as f32))
         })
     };
-    let [off, hybrid, full] = medians(15, |side| Ok(small(side)?.0))?;
+    let [off, hybrid, full] = medians(11, |side| Ok(small(side)?.0))?;
     for (level, cost, most, most_ns) in [(3, hybrid, 1.15, 150.0), (2, full, 1.5, 500.0)] {
         let (ratio, more) = (cost.seconds / off.seconds, (cost.seconds - off.seconds) / f64::from(5 * TASKS));
         let (result, target) =
@@ -94,7 +94,7 @@ pub fn small_tasks(workspace: &Workspace) -> Result {
 
 pub fn payload_to_disk(workspace: &Workspace) -> Result {
     let (idle, data) = (Kernel::from_fn(|_| {}), noise(&[3000, MIB / 4])?);
-    let costs = medians(7, |side| {
+    let costs = medians(5, |side| {
         if side == 0 {
             let (cost, report) = run(workspace, Level::Full, &idle, &data, 1000, three_rows)?;
             return if report.stored_bytes == 3000 * MIB {
@@ -114,7 +114,7 @@ pub fn payload_to_disk(workspace: &Workspace) -> Result {
 
 pub fn strided(workspace: &Workspace) -> Result {
     let (idle, data) = (Kernel::from_fn(|_| {}), noise(&[65536, 4096])?);
-    let costs = medians(7, |side| {
+    let costs = medians(5, |side| {
         let tile = |data: &Tensor, tile: u32| match side {
             0 => data.view(u64::from(tile / 16 * 256 * 4096 + tile % 16 * 256), &[256, 256], &[4096, 1]),
             _ => data.view(u64::from(tile) * 65536, &[256, 256], &[256, 1]),

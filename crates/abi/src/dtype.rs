@@ -20,6 +20,7 @@ macro_rules! dtypes {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The dtype with this code, or [`DType::Unknown`].
+            #[inline]
             pub const fn from_code(code: u8) -> Self {
                 match code {
                     $($code => Self::$variant,)*
@@ -28,6 +29,7 @@ macro_rules! dtypes {
             }
 
             /// Bytes in one element.
+            #[inline]
             pub const fn size(self) -> usize {
                 match self {
                     $(Self::$variant => $size,)*

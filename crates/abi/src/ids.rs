@@ -166,6 +166,7 @@ impl SlotSet {
     }
 
     /// The slots, in ascending order.
+    #[inline]
     pub fn iter(self) -> impl Iterator<Item = Slot> {
         let mut rest = self.0;
         core::iter::from_fn(move || {
@@ -255,6 +256,7 @@ impl Lanes {
     }
 
     /// The form used in shared memory and in tapes: `0xffff` for an idle lane.
+    #[inline]
     pub fn to_codes(self) -> [u16; 3] {
         self.0.map(|func| func.map_or(u16::MAX, FuncId::get))
     }

@@ -35,7 +35,7 @@ impl<P: Platform> Recorder<'_, P> {
                 false if config.fingerprint => frame::FINGERPRINT,
                 false => frame::DESCRIBE,
             };
-            let record = frame::Tensor {
+            let mut record = frame::Tensor {
                 stage: stage as u8,
                 partial: partial.into(),
                 intent,
@@ -46,7 +46,7 @@ impl<P: Platform> Recorder<'_, P> {
                 self.ring.offered_records += 1;
             } else {
                 // SAFETY: passed on from the caller.
-                unsafe { self.with_payload(task, slot, &arg, record) };
+                unsafe { self.with_payload(task, slot, &arg, &mut record) };
             }
         }
     }
@@ -60,9 +60,10 @@ impl<P: Platform> Recorder<'_, P> {
         task: &impl Task,
         slot: Slot,
         arg: &TensorArg<'_>,
-        mut record: frame::Tensor,
+        record: &mut frame::Tensor,
     ) {
-        let Ok(view) = arg.descriptor.view() else {
+        // By reference throughout: a copy of what was just stored field by field stalls the core.
+        let Ok(view) = &arg.descriptor.view() else {
             self.ring.offered_records += 1;
             return;
         };
@@ -89,11 +90,11 @@ impl<P: Platform> Recorder<'_, P> {
         let most = self.ring.max_tail() as u64;
         let mut sent = record.promised.min(most);
         // SAFETY: bytes are promised only of a view within its buffer, which the caller vouches for.
-        let fill = |from: u64| move |tail: &mut [u8]| unsafe { gather(&view, base, from, tail) };
+        let fill = |from: u64| move |tail: &mut [u8]| unsafe { gather(view, base, from, tail) };
         let cargo = if sent == 0 { Cargo::Metadata } else { Cargo::Payload };
-        if !self.ring.push(cargo, &record, sent as usize, fill(0)) {
+        if !self.ring.push(cargo, record, sent as usize, fill(0)) {
             (record.promised, record.shortfall) = (0, frame::NO_SPACE);
-            self.ring.push(Cargo::Metadata, &record, 0, |_| {});
+            self.ring.push(Cargo::Metadata, record, 0, |_| {});
         }
         self.ring.offered_records += 1;
         while sent < record.promised {

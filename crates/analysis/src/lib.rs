@@ -3,7 +3,7 @@
 //! - [`diff()`] finds where two runs part, and [`diff_goldens`] where one parts from goldens.
 //! - [`check()`] finds NaNs, races, unfinished tasks and damage in one run.
 //! - [`why()`] traces bytes back through the tasks that wrote them.
-//! - A [`Report`] is all that as one HTML page, and [`inspect`] lists and prints records.
+//! - A [`Report`] is all that as one HTML page. [`info`] sums a capture up, and [`inspect`] lists and prints records.
 //!
 //! They rest on a run's [`Order`] and [`Lineage`], and on the [`Pairing`] of two runs. Payloads are
 //! streamed, a damaged one stops nothing, and each result says what it could not look at.
@@ -33,6 +33,7 @@ mod check;
 mod diff;
 mod difference;
 mod goldens;
+pub mod info;
 pub mod inspect;
 mod lineage;
 mod order;

@@ -71,7 +71,7 @@ pub(crate) fn demo(
 
     let mut kernels = Kernels::new();
     for (func, kernel) in faulty.build_kernels(&Toolchain::default())? {
-        kernels.insert(&argtape_format::KernelRef::Id(func), kernel);
+        kernels.insert(func, kernel);
     }
     let replay =
         replay::replay(&crate::open(folder.join("good.tape"))?, &kernels, &Default::default(), progress)?;

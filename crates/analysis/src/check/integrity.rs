@@ -117,6 +117,14 @@ pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
 
 fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
     let summary = subject.run.summary();
+    let total = |findings: &mut Findings<'_>, number: u64, noun| {
+        if number > 0 {
+            findings.fault(Finding::new(Kind::Lost, format!("the recorder lost {}", count(number, noun))));
+        }
+    };
+    // First, so that a long list of payloads cannot push them out.
+    total(findings, summary.lost.records, "record");
+    total(findings, summary.lost.events, "event");
     let mut unlisted = summary.lost.payloads;
     let lossy =
         [PayloadState::Lost, PayloadState::Truncated].iter().any(|&state| summary.counts.payloads(state) > 0);
@@ -130,12 +138,6 @@ fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
             unlisted = unlisted.saturating_sub(1);
         }
     }
-    for (number, noun) in
-        [(summary.lost.records, "record"), (summary.lost.events, "event"), (unlisted, "payload")]
-    {
-        if number > 0 {
-            findings.fault(Finding::new(Kind::Lost, format!("the recorder lost {}", count(number, noun))));
-        }
-    }
+    total(findings, unlisted, "payload");
     Ok(())
 }

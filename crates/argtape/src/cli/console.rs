@@ -138,8 +138,8 @@ impl Console {
         });
         let mut met_damage = false;
         for run in self.opened.borrow().iter().flat_map(|capture| capture.runs()) {
+            met_damage |= run.met_damage();
             if let Some(damage) = run.damage_seen().first() {
-                met_damage = true;
                 self.warn(format_args!("{} is damaged: {}", run.path().display(), damage.message));
             }
         }

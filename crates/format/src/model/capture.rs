@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use argtape_abi::TaskId;
 use argtape_abi::comm::Event;
@@ -127,6 +128,7 @@ pub struct Run {
     rank: u32,
     dispatch: u32,
     one_of_several: bool,
+    read_damaged_payload: Arc<AtomicBool>,
 }
 
 impl fmt::Debug for Run {
@@ -140,7 +142,13 @@ impl Run {
     pub fn new(source: impl Source) -> Self {
         let meta = &source.summary().meta;
         let (rank, dispatch) = (meta.rank.unwrap_or(0), meta.dispatch.unwrap_or(0));
-        Self { source: Arc::new(source), rank, dispatch, one_of_several: false }
+        Self {
+            source: Arc::new(source),
+            rank,
+            dispatch,
+            one_of_several: false,
+            read_damaged_payload: Arc::default(),
+        }
     }
 
     /// The same run at another rank and dispatch, as its folder's name gives them.
@@ -221,7 +229,7 @@ impl Run {
             let (start, len) = (bytes.len(), stored.piece_len(index));
             bytes.try_reserve(len).map_err(|error| Error::io(self.path())(error.into()))?;
             bytes.resize(start + len, 0);
-            read_piece(&*self.source, stored, index, &mut bytes[start..])?;
+            self.fill(stored, index, &mut bytes[start..])?;
         }
         Ok(bytes)
     }
@@ -229,7 +237,18 @@ impl Run {
     /// Replaces the contents of `piece` with piece `index` of `stored`, checked against its checksum.
     pub fn read_piece(&self, stored: &Stored, index: u64, piece: &mut Vec<u8>) -> Result<()> {
         piece.resize(stored.piece_len(index), 0);
-        read_piece(&*self.source, stored, index, piece)
+        self.fill(stored, index, piece)
+    }
+
+    fn fill(&self, stored: &Stored, index: u64, piece: &mut [u8]) -> Result<()> {
+        read_piece(&*self.source, stored, index, piece).inspect_err(|error| {
+            self.read_damaged_payload.fetch_or(matches!(error, Error::Damaged { .. }), Relaxed);
+        })
+    }
+
+    /// Whether any reading so far has come across damage, in a payload or as in [`Run::damage_seen`].
+    pub fn met_damage(&self) -> bool {
+        self.read_damaged_payload.load(Relaxed) || !self.damage_seen().is_empty()
     }
 
     /// Calls `visit` with each piece of `stored` and the offset in the payload at which it starts.

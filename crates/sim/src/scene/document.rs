@@ -50,8 +50,11 @@ pub(super) fn parse(text: &str) -> Parsed<Node> {
     }
     let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
     let line = |offset: usize| line_ends.partition_point(|&end| end < offset) + 1;
+    if let Some(entries) = parse_in_parts(text, &line) {
+        return Ok(Node { line: None, value: Value::Table(entries) });
+    }
     match DeTable::parse(text) {
-        Ok(table) => Ok(Node { line: None, value: from_table(table.into_inner(), &line) }),
+        Ok(table) => Ok(Node { line: None, value: Value::Table(from_table(table.into_inner(), &line)) }),
         Err(error) => Err(Fault {
             line: error.span().map(|span| line(span.start)),
             message: format!("not valid TOML: {}", error.message().trim()),
@@ -59,13 +62,41 @@ pub(super) fn parse(text: &str) -> Parsed<Node> {
     }
 }
 
-fn from_table(table: DeTable<'_>, line: &impl Fn(usize) -> usize) -> Value {
-    Value::Table(
-        table
-            .into_iter()
-            .map(|(key, value)| (key.into_inner().into_owned(), from_toml(value, line)))
-            .collect(),
-    )
+/// Parses a long list of `[[task]]` tables a few hundred at a time, since the TOML parser needs some
+/// sixty times its text. `None` if the parts may not mean what the whole does, or one is not valid.
+fn parse_in_parts(text: &str, line: &impl Fn(usize) -> usize) -> Option<Vec<(String, Node)>> {
+    let headers = || text.match_indices("\n[[task]]\n").map(|(at, _)| at + 1);
+    let starts: Vec<usize> =
+        [0].into_iter().chain(headers().step_by(256).skip(1)).chain([text.len()]).collect();
+    let mut entries: Vec<(String, Node)> = Vec::new();
+    for part in starts.windows(2).filter(|_| starts.len() > 2) {
+        let table = DeTable::parse(&text[part[0]..part[1]]).ok()?.into_inner();
+        for (key, node) in from_table(table, &|offset| line(part[0] + offset)) {
+            // No scene has more keys; this keeps the search below short.
+            if entries.len() > 8 {
+                return None;
+            }
+            match (entries.iter_mut().find(|(known, _)| *known == key), node) {
+                (None, node) => entries.push((key, node)),
+                (Some((_, Node { value: Value::List(all), .. })), Node { value: Value::List(more), .. }) => {
+                    all.extend(more)
+                }
+                _ => return None,
+            }
+        }
+    }
+    (!entries.is_empty()).then_some(entries)
+}
+
+/// Collects into exactly the room needed, which `collect` does not.
+fn tight<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
+    let mut all = Vec::with_capacity(items.len());
+    all.extend(items);
+    all
+}
+
+fn from_table(table: DeTable<'_>, line: &impl Fn(usize) -> usize) -> Vec<(String, Node)> {
+    tight(table.into_iter().map(|(key, value)| (key.into_inner().into_owned(), from_toml(value, line))))
 }
 
 fn from_toml(value: Spanned<DeValue<'_>>, line: &impl Fn(usize) -> usize) -> Node {
@@ -79,8 +110,8 @@ fn from_toml(value: Spanned<DeValue<'_>>, line: &impl Fn(usize) -> usize) -> Nod
         DeValue::Float(float) => Value::Text(float.as_str().into()),
         DeValue::Boolean(truth) => Value::Text(truth.to_string()),
         DeValue::Datetime(date) => Value::Text(date.to_string()),
-        DeValue::Array(items) => Value::List(items.into_iter().map(|item| from_toml(item, line)).collect()),
-        DeValue::Table(table) => from_table(table, line),
+        DeValue::Array(items) => Value::List(tight(items.into_iter().map(|item| from_toml(item, line)))),
+        DeValue::Table(table) => Value::Table(from_table(table, line)),
     };
     Node { line: at, value }
 }

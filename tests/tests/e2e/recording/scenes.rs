@@ -62,6 +62,10 @@ fn a_bad_scene_is_refused_with_its_place_and_cause_and_leaves_no_tape() {
             "33 tensors, but a task takes at most 32",
         ),
         (task(&format!("args = [{}]", "{ scalar = 1 },".repeat(17))), "17 scalars"),
+        (
+            task(&format!("{}blocks = -1", "[[task]]\nkernel = 0\n".repeat(600))),
+            "s.toml:1211: task 600: blocks",
+        ),
         (task("after = [0]"), "task 0 is not submitted before this one"),
         (task("blocks = 0"), "0 blocks"),
         (task("").replace("kernel = 'step'", "kernel = [0, 0, 0]"), "one aic and two aiv"),

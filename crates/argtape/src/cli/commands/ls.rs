@@ -35,7 +35,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     match first {
         Some((task, place)) => console.next(format_args!("show {path} --task {task}{}", place.flags()))?,
         None => {
-            console.say("No records: no argument was captured.")?;
+            console.say("The capture has no record that can be read.")?;
             console.next(format_args!("info {path}"))?;
         }
     }
