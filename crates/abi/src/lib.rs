@@ -24,6 +24,7 @@ mod descriptor;
 mod dtype;
 mod ids;
 mod selection;
+#[doc(hidden)]
 pub mod shared;
 pub mod steer;
 mod view;

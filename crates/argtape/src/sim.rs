@@ -17,7 +17,7 @@
 //! })?;
 //! assert_eq!((report.tasks, report.records), (1, 2));
 //! # }
-//! # Ok::<(), argtape::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 use std::sync::Arc;
