@@ -85,29 +85,35 @@ pub fn large_captures(workspace: &Workspace) -> Result {
     let [run, run10] =
         medians(3, |side| if side == 0 { record(2048, "a", 0) } else { record(205, "a10", 0) })?;
 
-    // numpy gets the bytes in memory already, and a MiB at a time, which is its quickest.
-    let isclose = "import time, numpy
-a, b = (numpy.fromfile(name, numpy.float32, 1 << 29).reshape(2048, -1) for name in 'ab')
-a[:], b[:] = numpy.linspace(0, 1, a.shape[1]), numpy.linspace(1.5, 2, a.shape[1])
+    // numpy gets the bytes in memory already: as two whole arrays, or a MiB at a time, its quickest.
+    let isclose = |parts: u32| {
+        format!(
+            "import time, numpy
+a, b = (numpy.tile(numpy.linspace(low, low + 1, 1 << 18, dtype='f4'), 2048).reshape({parts}, -1) for low in (0, 1.5))
 start = time.perf_counter()
 wrong = sum(numpy.count_nonzero(~numpy.isclose(x, y, 1e-5, 1e-5)) for x, y in zip(a, b))
-open('seconds', 'w').write(str(time.perf_counter() - start))";
-    let [diff, numpy, same, diff10] = medians(3, |side| match side {
+open('seconds', 'w').write(str(time.perf_counter() - start))"
+        )
+    };
+    let [diff, whole, by_mib, same, diff10] = medians(3, |side| match side {
         0 => workspace.argtape("diff a b", 1),
-        1 => workspace.python(isclose),
-        2 => workspace.argtape("diff a a", 0),
+        1 => workspace.python(&isclose(1)),
+        2 => workspace.python(&isclose(2048)),
+        3 => workspace.argtape("diff a a", 0),
         _ => workspace.argtape("diff a10 b10", 1),
     })?;
-    let faster = numpy.seconds / diff.seconds;
-    let reference = format!("{} `isclose`", numpy.time());
-    workspace.row(
-        "`diff` of 2 GiB that differ everywhere",
-        diff.time(),
-        reference,
-        format!("{faster:.1}× faster"),
-        "≥ 5×",
-        faster >= 5.0,
-    );
+    for (numpy, how) in [(whole, "whole"), (by_mib, "by the MiB")] {
+        let (faster, reference) =
+            (numpy.seconds / diff.seconds, format!("{} `isclose`, {how}", numpy.time()));
+        workspace.row(
+            "`diff` of 2 GiB that differ everywhere",
+            diff.time(),
+            reference,
+            format!("{faster:.1}× as fast"),
+            "≥ 5×",
+            faster >= 5.0,
+        );
+    }
 
     let [check, cat, check10] = medians(7, |side| match side {
         0 => workspace.argtape("check a", 0),

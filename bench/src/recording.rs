@@ -94,7 +94,7 @@ pub fn small_tasks(workspace: &Workspace) -> Result {
 
 pub fn payload_to_disk(workspace: &Workspace) -> Result {
     let (idle, data) = (Kernel::from_fn(|_| {}), noise(&[3000, MIB / 4])?);
-    let costs = medians(5, |side| {
+    let costs = medians(3, |side| {
         if side == 0 {
             let (cost, report) = run(workspace, Level::Full, &idle, &data, 1000, three_rows)?;
             return if report.stored_bytes == 3000 * MIB {
@@ -104,6 +104,9 @@ pub fn payload_to_disk(workspace: &Workspace) -> Result {
             };
         }
         let _ = fs::remove_file(workspace.path("run.tape"));
+        // A fresh copy, as the device's buffers are: the page cache is far quicker in memory that was
+        // just freed, and this uses that up on both sides.
+        let data = data.clone();
         let (start, mut file) = (Instant::now(), File::create(workspace.path("run.tape"))?);
         data.bytes().chunks(MIB as usize).try_for_each(|piece| file.write_all(piece))?;
         Ok(Cost::since(start))

@@ -1,9 +1,9 @@
-//! The schedulers and the cores of one run. Every thread sleeps when it has nothing to do.
+//! The schedulers and the cores of one run. A thread with nothing to do sleeps, after [`LINGER`] at most.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use argtape_abi::{Lane, TaskId};
 use argtape_kernel::port;
@@ -19,6 +19,28 @@ use crate::platform::Collector;
 pub(crate) const WINDOW: usize = 4096;
 /// Kernels keep tiles on the stack. Untouched pages cost nothing.
 const CORE_STACK_BYTES: usize = 32 << 20;
+
+/// How long one scheduler and one core keep looking for more work before they sleep. In a chain of
+/// small tasks it comes at once, and waking a thread on an idle processor takes longer than a task.
+const LINGER: Duration = Duration::from_micros(50);
+
+#[derive(Clone, Copy)]
+enum Thread {
+    Scheduler,
+    Core,
+}
+
+/// Gives up the processor until `has_work` or [`LINGER`] is over, unless another thread of this kind does.
+fn linger(state: &mut MutexGuard<'_, State>, thread: Thread, has_work: impl Fn(&State) -> bool) {
+    if has_work(state) || std::mem::replace(&mut state.lingering[thread as usize], true) {
+        return;
+    }
+    let start = Instant::now();
+    while !has_work(state) && start.elapsed() < LINGER {
+        MutexGuard::unlocked(state, std::thread::yield_now);
+    }
+    state.lingering[thread as usize] = false;
+}
 
 pub(crate) struct Runtime {
     pub state: Mutex<State>,
@@ -51,6 +73,8 @@ pub(crate) struct State {
     free: FreeCores,
     pub calls: Box<[Option<Call>]>,
     spawned: Box<[bool]>,
+    /// Whether a thread of each kind is in [`linger`], and so will look again without being woken.
+    lingering: [bool; 2],
     pub completed: u64,
     /// Schedulers that are inside a hook. A long recording is no hang.
     pub recording: u32,
@@ -122,6 +146,7 @@ impl Runtime {
             free: FreeCores::new(clusters),
             calls: cores.clone().map(|_| None).collect(),
             spawned: cores.clone().map(|_| false).collect(),
+            lingering: [false; 2],
             completed: 0,
             recording: 0,
             wanted: None,
@@ -198,6 +223,9 @@ impl Runtime {
                 self.complete(&mut state, id, collector);
             } else if state.can_dispatch() {
                 self.dispatch(&mut state, collector);
+                linger(&mut state, Thread::Scheduler, |state| {
+                    !state.ended.is_empty() || state.can_dispatch()
+                });
             } else if state.closed {
                 return;
             } else {
@@ -333,6 +361,11 @@ impl Runtime {
                 return self.fail(&mut state, id, error.to_string());
             }
             self.returned(&mut state, core, id, start.zip(end));
+            let dispatched =
+                |state: &State, call: &Call| state.tasks.get(&call.task).is_some_and(|task| task.dispatched);
+            linger(&mut state, Thread::Core, |state| {
+                state.calls[core].as_ref().is_some_and(|call| dispatched(state, call))
+            });
         }
     }
 
@@ -345,10 +378,10 @@ impl Runtime {
         let ended = task.running == 0 && task.placed_blocks == task.job.payload.blocks;
         state.ended.extend(ended.then_some(id));
         self.place(state);
-        if ended || state.can_dispatch() {
-            self.work.notify_one();
-        } else {
+        if !ended && !state.can_dispatch() {
             self.link.fabric.nudge();
+        } else if !state.lingering[Thread::Scheduler as usize] {
+            self.work.notify_one();
         }
     }
 }
