@@ -38,7 +38,7 @@ VALUES: dict[str, tuple[float, ...]] = {
     **dict.fromkeys(["int8", "int16", "int32", "int64"], (1, -2, 3, -128)),
     **dict.fromkeys(["uint8", "uint16", "uint32", "uint64", "fp8e8m0"], (1, 2, 64, 128)),
     "bool": (1, 0, 0, 1),
-    # A scene gives the low half of each byte.
+    # Two to a byte.
     "fp4e2m1": (1.5, 0, -2, 0),
 }
 
@@ -90,7 +90,7 @@ def small(tmp_path_factory: pytest.TempPathFactory) -> Path:
         (folder / f"{name}.c").write_text(f"{headers}ARGTAPE_KERNEL(args) {{ {body} }}\n")
     buffers = "".join(
         f'{{ name = "{dtype}", dtype = "{dtype}", shape = [2, {1 if dtype == "fp4e2m1" else 2}], '
-        f"values = {list(values[::2] if dtype == 'fp4e2m1' else values)} }},\n"
+        f"values = {list(values)} }},\n"
         for dtype, values in VALUES.items()
     )
     args = "".join(f'{{ inout = "{dtype}" }}, ' for dtype in VALUES)
