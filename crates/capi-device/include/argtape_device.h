@@ -11,9 +11,9 @@
 struct argtape_tensor;
 
 // Storage for `rings` threads and a table of `marks` entries. It may have any alignment.
-#define ARGTAPE_DEVICE_STORAGE_BYTES(rings, marks) \
-    (ARGTAPE_DEVICE_FIXED_BYTES + (size_t)(rings) * ARGTAPE_DEVICE_RING_BYTES + \
-     (size_t)(marks) * ARGTAPE_DEVICE_MARK_BYTES)
+#define ARGTAPE_DEVICE_STORAGE_BYTES(rings, marks)                                                           \
+    (ARGTAPE_DEVICE_FIXED_BYTES + (size_t)(rings)*ARGTAPE_DEVICE_RING_BYTES +                                \
+     (size_t)(marks)*ARGTAPE_DEVICE_MARK_BYTES)
 
 // Storage that does not depend on the rings or the marks.
 #define ARGTAPE_DEVICE_FIXED_BYTES 8192
@@ -45,7 +45,8 @@ struct argtape_tensor;
 // One chip's side of a recording. It lives in the storage given to `argtape_device_attach`.
 typedef struct argtape_device argtape_device;
 
-// What a call came to: `ARGTAPE_DEVICE_OK`, or why not.
+// What a call came to: `ARGTAPE_DEVICE_OK`, or why not. A number keeps its meaning, and a later
+// release may add others.
 typedef int32_t argtape_device_status;
 
 // What the device collector needs from the runtime. Start from `argtape_new_device_options()`.
@@ -174,13 +175,17 @@ typedef struct argtape_submission {
 // The task is not valid. Its event is recorded, and its arguments are counted as lost.
 #define ARGTAPE_DEVICE_BAD_TASK 10
 
+// A device has already recorded into the shared memory. What it wrote is left as it is.
+#define ARGTAPE_DEVICE_ALREADY_USED 11
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
 
 // Joins the recording that the host started, and sets `*device`; on failure, to null.
 //
-// Call it once a recording, on one thread, before any thread calls a hook.
+// Call it once a recording, on one thread, before any thread calls a hook. Once a hook has recorded,
+// another call is refused, and the first call's device goes on working.
 //
 // # Safety
 //
@@ -219,8 +224,7 @@ argtape_device_status argtape_device_query(const struct argtape_device *device,
 // # Safety
 //
 // `device` is null or came from `argtape_device_attach`, and `deps` is as long as its count.
-argtape_device_status argtape_device_submit(struct argtape_device *device,
-                                            uint32_t ring,
+argtape_device_status argtape_device_submit(struct argtape_device *device, uint32_t ring,
                                             const struct argtape_task *task,
                                             const struct argtape_submission *submission);
 
@@ -231,8 +235,7 @@ argtape_device_status argtape_device_submit(struct argtape_device *device,
 //
 // `device` is null or came from `argtape_device_attach`. Each array is null or as long as its count.
 // Each tensor's buffer is readable for its `buffer_bytes`, or for its view if that is 0.
-argtape_device_status argtape_device_before_dispatch(struct argtape_device *device,
-                                                     uint32_t ring,
+argtape_device_status argtape_device_before_dispatch(struct argtape_device *device, uint32_t ring,
                                                      const struct argtape_task *task);
 
 // Records outputs and in-outs. Call it once a task, after its last block and before any task that
@@ -241,17 +244,17 @@ argtape_device_status argtape_device_before_dispatch(struct argtape_device *devi
 // # Safety
 //
 // As for `argtape_device_before_dispatch`.
-argtape_device_status argtape_device_after_completion(struct argtape_device *device,
-                                                      uint32_t ring,
+argtape_device_status argtape_device_after_completion(struct argtape_device *device, uint32_t ring,
                                                       const struct argtape_task *task);
 
 // Records the outputs so far, flagged as partial, of a task that is given up on.
 //
+// For a task that was submitted and will never run, give a `tensor_count` of 0: that only frees its mark.
+//
 // # Safety
 //
 // As for `argtape_device_before_dispatch`.
-argtape_device_status argtape_device_abandon(struct argtape_device *device,
-                                             uint32_t ring,
+argtape_device_status argtape_device_abandon(struct argtape_device *device, uint32_t ring,
                                              const struct argtape_task *task);
 
 // A kernel of task `id` crashed with `signal`, reaching for `addr`. A signal handler may call it, if
@@ -260,11 +263,8 @@ argtape_device_status argtape_device_abandon(struct argtape_device *device,
 // # Safety
 //
 // `device` is null or came from `argtape_device_attach`.
-argtape_device_status argtape_device_fault(struct argtape_device *device,
-                                           uint32_t ring,
-                                           uint64_t id,
-                                           int32_t signal,
-                                           uint64_t addr);
+argtape_device_status argtape_device_fault(struct argtape_device *device, uint32_t ring, uint64_t id,
+                                           int32_t signal, uint64_t addr);
 
 // A kernel of task `id` ran on `core`, by the clock of `now_ns`. Call it before
 // `argtape_device_after_completion`. It records only when the host asked for profiling.
@@ -272,12 +272,8 @@ argtape_device_status argtape_device_fault(struct argtape_device *device,
 // # Safety
 //
 // `device` is null or came from `argtape_device_attach`.
-argtape_device_status argtape_device_ran(struct argtape_device *device,
-                                         uint32_t ring,
-                                         uint64_t id,
-                                         uint16_t core,
-                                         uint64_t start_ns,
-                                         uint64_t end_ns);
+argtape_device_status argtape_device_ran(struct argtape_device *device, uint32_t ring, uint64_t id,
+                                         uint16_t core, uint64_t start_ns, uint64_t end_ns);
 
 // A sentence that says what `status` means. It is never null, and never freed.
 const char *argtape_device_explain(argtape_device_status status);
@@ -286,22 +282,23 @@ const char *argtape_device_explain(argtape_device_status status);
 uint32_t argtape_device_abi_version(void);
 
 #ifdef __cplusplus
-}  // extern "C"
-#endif  // __cplusplus
+} // extern "C"
+#endif // __cplusplus
 
-#endif  /* ARGTAPE_DEVICE_H */
-
+#endif /* ARGTAPE_DEVICE_H */
 
 #ifndef ARGTAPE_DEVICE_DEFAULTS_H
 #define ARGTAPE_DEVICE_DEFAULTS_H
 
 // Start every struct from one of these: they fill in its size, which lets it grow in later releases.
 
+// clang-format off
 #ifdef __cplusplus
 #define ARGTAPE_DEVICE_ZERO {}
 #else
 #define ARGTAPE_DEVICE_ZERO {0}
 #endif
+// clang-format on
 
 static inline argtape_device_options argtape_new_device_options(void) {
     argtape_device_options options = ARGTAPE_DEVICE_ZERO;
@@ -332,4 +329,4 @@ static inline argtape_submission argtape_new_submission(void) {
     return submission;
 }
 
-#endif  // ARGTAPE_DEVICE_DEFAULTS_H
+#endif // ARGTAPE_DEVICE_DEFAULTS_H

@@ -1,12 +1,12 @@
 //! The collector's state, laid out in the caller's storage: `| Attached | Ring x rings | marks |`.
 
 use core::cell::UnsafeCell;
-use core::mem::MaybeUninit;
+use core::mem::{MaybeUninit, offset_of};
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use argtape_abi::shared::{Header, Settings};
+use argtape_abi::shared::{Header, Settings, control};
 use argtape_aicpu::{Collector, Device, MarkEntry, Platform};
 
 use crate::platform::{Options, Runtime};
@@ -80,7 +80,8 @@ impl Attached {
     }
 }
 
-/// What the host asked for. The number of rings decides how the storage is divided.
+/// What the host asked for, if no device has recorded yet. The number of rings decides how the storage
+/// is divided.
 ///
 /// # Safety
 ///
@@ -90,9 +91,24 @@ unsafe fn settings(options: Options) -> Outcome<Settings> {
     if options.shared_bytes < size_of::<Header>() as u64 || !header.is_aligned() {
         return Err(ARGTAPE_DEVICE_BAD_SHARED_MEMORY);
     }
-    Runtime { options, marks: &[] }.invalidate(header.cast(), size_of::<Header>());
+    let runtime = Runtime { options, marks: &[] };
+    runtime.invalidate(header.cast(), size_of::<Header>());
     // SAFETY: the header is in range and aligned, as checked, and any bytes are a `Header`.
-    unsafe { header.read() }.settings().map_err(of_layout)
+    let settings = unsafe { header.read() }.settings().map_err(of_layout)?;
+    if options.shared_bytes < settings.layout.bytes() {
+        return Err(ARGTAPE_DEVICE_BAD_SHARED_MEMORY);
+    }
+    // A second device would start each ring again, over what the host has yet to read.
+    for ring in 0..settings.layout.rings() {
+        let offset = settings.layout.control(ring) + control::HEAD;
+        let head = options.shared.wrapping_byte_add(offset as usize).cast::<u64>();
+        runtime.invalidate(head.cast(), size_of::<u64>());
+        // SAFETY: the layout is in range, as checked, and its words are aligned and only used atomically.
+        if unsafe { AtomicU64::from_ptr(head) }.load(Relaxed) != 0 {
+            return Err(ARGTAPE_DEVICE_ALREADY_USED);
+        }
+    }
+    Ok(settings)
 }
 
 /// # Safety
@@ -146,7 +162,8 @@ unsafe fn attach(mut options: Options) -> Outcome<*mut Attached> {
 
 /// Joins the recording that the host started, and sets `*device`; on failure, to null.
 ///
-/// Call it once a recording, on one thread, before any thread calls a hook.
+/// Call it once a recording, on one thread, before any thread calls a hook. Once a hook has recorded,
+/// another call is refused, and the first call's device goes on working.
 ///
 /// # Safety
 ///
@@ -211,7 +228,9 @@ pub struct State {
 }
 
 // SAFETY: integers.
-unsafe impl Growable for State {}
+unsafe impl Growable for State {
+    const FIRST_BYTES: usize = offset_of!(Self, wants_run_inputs) + size_of::<u16>();
+}
 
 /// Fills in `*state`. Any thread may call it at any time.
 ///

@@ -92,6 +92,8 @@ pub unsafe extern "C" fn argtape_device_after_completion(
 
 /// Records the outputs so far, flagged as partial, of a task that is given up on.
 ///
+/// For a task that was submitted and will never run, give a `tensor_count` of 0: that only frees its mark.
+///
 /// # Safety
 ///
 /// As for `argtape_device_before_dispatch`.

@@ -1,6 +1,7 @@
 //! The runtime's functions, as the collector's platform.
 
 use core::ffi::c_void;
+use core::mem::offset_of;
 
 use argtape_aicpu::{MarkEntry, Platform};
 
@@ -39,7 +40,9 @@ pub struct Options {
 }
 
 // SAFETY: integers, raw pointers and optional functions.
-unsafe impl Growable for Options {}
+unsafe impl Growable for Options {
+    const FIRST_BYTES: usize = offset_of!(Self, invalidate) + size_of::<usize>();
+}
 
 /// Whoever makes one vouches that the functions in `options` can be called with its context.
 pub(crate) struct Runtime {

@@ -4,7 +4,8 @@ use core::ffi::c_char;
 
 use argtape_abi::shared::{ABI_VERSION, LayoutError};
 
-/// What a call came to: `ARGTAPE_DEVICE_OK`, or why not.
+/// What a call came to: `ARGTAPE_DEVICE_OK`, or why not. A number keeps its meaning, and a later
+/// release may add others.
 pub type Status = i32;
 
 /// The version of this header. It changes only when a program built with an older one cannot work.
@@ -32,6 +33,8 @@ pub const ARGTAPE_DEVICE_NO_SUCH_RING: Status = 8;
 pub const ARGTAPE_DEVICE_BUSY: Status = 9;
 /// The task is not valid. Its event is recorded, and its arguments are counted as lost.
 pub const ARGTAPE_DEVICE_BAD_TASK: Status = 10;
+/// A device has already recorded into the shared memory. What it wrote is left as it is.
+pub const ARGTAPE_DEVICE_ALREADY_USED: Status = 11;
 
 pub(crate) type Outcome<T = ()> = Result<T, Status>;
 
@@ -74,6 +77,9 @@ pub extern "C" fn argtape_device_explain(status: Status) -> *const c_char {
         ARGTAPE_DEVICE_BAD_TASK => {
             c"the task has over 32 tensors or 16 scalars, a null array, an unknown role or a func id over 1023"
         }
+        ARGTAPE_DEVICE_ALREADY_USED => {
+            c"a device has already recorded into this shared memory; attach once for each argtape_host_start"
+        }
         _ => c"not a status of the device collector",
     };
     text.as_ptr()
@@ -91,8 +97,9 @@ pub extern "C" fn argtape_device_abi_version() -> u32 {
 ///
 /// Any bytes are a value, and zeros in a field that was added later mean what its absence did.
 pub(crate) unsafe trait Growable: Sized {
-    /// The size in the first release. A struct that gains a field must state it.
-    const FIRST_BYTES: usize = size_of::<Self>();
+    /// Where the first release's last field ends. A struct never ends in padding, since a field added
+    /// there would not change its size.
+    const FIRST_BYTES: usize;
 
     /// # Safety
     ///

@@ -1,6 +1,6 @@
 //! A task as C describes it, and as the collector reads it.
 
-use core::mem::MaybeUninit;
+use core::mem::{MaybeUninit, offset_of};
 
 use argtape_abi::{
     DType, FuncId, Lanes, MAX_FUNCS, MAX_SCALARS, MAX_TENSORS, Role, Scalar, SlotSet, TaskId,
@@ -53,7 +53,9 @@ pub struct Task {
 }
 
 // SAFETY: integers and raw pointers.
-unsafe impl Growable for Task {}
+unsafe impl Growable for Task {
+    const FIRST_BYTES: usize = offset_of!(Self, scalar_dtypes) + size_of::<usize>();
+}
 
 /// What only the orchestration knows of a task. Start from `argtape_new_submission()`.
 #[repr(C)]
@@ -73,7 +75,9 @@ pub struct Submission {
 }
 
 // SAFETY: integers and raw pointers.
-unsafe impl Growable for Submission {}
+unsafe impl Growable for Submission {
+    const FIRST_BYTES: usize = offset_of!(Self, run_inputs) + size_of::<u64>();
+}
 
 impl Submission {
     /// # Safety

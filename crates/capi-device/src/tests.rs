@@ -269,6 +269,37 @@ fn attaching_names_what_is_wrong_and_gives_no_device() {
 }
 
 #[test]
+fn attaching_again_is_refused_and_the_recording_goes_on() {
+    let (mut bench, arguments) = (Bench::new(Level::Full, |_| {}), Arguments::new());
+    let (device, mut second) = (bench.attach(), null_mut());
+    assert_eq!(c!(argtape_device_submit(device, 1, &arguments.task(0), null())), ARGTAPE_DEVICE_OK);
+    assert_eq!(c!(argtape_device_attach(&bench.options, &mut second)), ARGTAPE_DEVICE_ALREADY_USED);
+    assert_eq!(play(device, &arguments.task(1), null()), [ARGTAPE_DEVICE_OK; 3]);
+    let run = bench.finish();
+    assert_eq!((run.summary().counts.tasks, run.summary().lost.any()), (2, false));
+    assert_eq!(slots_with_payloads(&run, 1), [0, 1]);
+}
+
+#[test]
+fn a_task_that_never_runs_gives_its_mark_back_and_leaves_no_record() {
+    let (mut bench, arguments) = (Bench::new(Level::Partial, |_| {}), Arguments::new());
+    let device = bench.attach();
+    let skipped = 2 * state(device).marks;
+    for id in 0..skipped {
+        let task = Task { id, ..arguments.task(0) };
+        let statuses = c!([
+            argtape_device_submit(device, 1, &task, &marking(0b11)),
+            argtape_device_abandon(device, 0, &Task { tensor_count: 0, ..task }),
+        ]);
+        assert_eq!(statuses, [ARGTAPE_DEVICE_OK; 2]);
+    }
+    play(device, &Task { id: skipped, ..arguments.task(0) }, &marking(0b01));
+    let run = bench.finish();
+    assert_eq!(run.task(TaskId(0)).unwrap().unwrap().state, TaskState::Submitted);
+    assert_eq!((run.summary().counts.records, slots_with_payloads(&run, skipped)), (1, vec![0]));
+}
+
+#[test]
 fn hooks_check_the_device_the_ring_and_their_pointers() {
     let (bench, arguments) = (Bench::new(Level::Full, |_| {}), Arguments::new());
     let (device, task) = (bench.attach(), arguments.task(0));

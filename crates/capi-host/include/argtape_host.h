@@ -47,6 +47,7 @@
 typedef struct argtape_host argtape_host;
 
 // What a call came to: `ARGTAPE_HOST_OK`, or why not. `argtape_host_error` has the particulars.
+// A number keeps its meaning, and a later release may add others.
 typedef int32_t argtape_host_status;
 
 // How to record. Start from `argtape_new_host_options(path, rings)`.
@@ -242,8 +243,7 @@ uint32_t argtape_host_abi_version(void);
 // The memory's functions and context work until `argtape_host_destroy`. Nothing else that the
 // arguments point to is used after the call, here or in any other.
 argtape_host_status argtape_host_start(const struct argtape_host_options *options,
-                                       const struct argtape_memory *memory,
-                                       struct argtape_host **host);
+                                       const struct argtape_memory *memory, struct argtape_host **host);
 
 // Tells the address that `allocate` gave, and its size: what `argtape_device_attach` needs.
 // `bytes` may be null.
@@ -313,22 +313,23 @@ argtape_host_status argtape_host_pin(struct argtape_host *host, const char *name
 argtape_host_status argtape_host_note(struct argtape_host *host, const char *note);
 
 #ifdef __cplusplus
-}  // extern "C"
-#endif  // __cplusplus
+} // extern "C"
+#endif // __cplusplus
 
-#endif  /* ARGTAPE_HOST_H */
-
+#endif /* ARGTAPE_HOST_H */
 
 #ifndef ARGTAPE_HOST_DEFAULTS_H
 #define ARGTAPE_HOST_DEFAULTS_H
 
 // Start every struct from one of these: they fill in its size, which lets it grow in later releases.
 
+// clang-format off
 #ifdef __cplusplus
 #define ARGTAPE_HOST_ZERO {}
 #else
 #define ARGTAPE_HOST_ZERO {0}
 #endif
+// clang-format on
 
 // Records everything that `rings` device threads offer, into `path`.
 static inline argtape_host_options argtape_new_host_options(const char *path, uint32_t rings) {
@@ -372,4 +373,4 @@ static inline argtape_result argtape_new_result(void) {
     return result;
 }
 
-#endif  // ARGTAPE_HOST_DEFAULTS_H
+#endif // ARGTAPE_HOST_DEFAULTS_H

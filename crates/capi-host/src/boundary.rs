@@ -9,6 +9,7 @@ use argtape_abi::shared::ABI_VERSION;
 use argtape_format::text;
 
 /// What a call came to: `ARGTAPE_HOST_OK`, or why not. `argtape_host_error` has the particulars.
+/// A number keeps its meaning, and a later release may add others.
 pub type Status = i32;
 
 /// The version of this header. It changes only when a program built with an older one cannot work.
@@ -128,8 +129,9 @@ pub(crate) unsafe fn array<T>(what: &str, start: *const T, len: usize, most: usi
 pub(crate) unsafe trait Growable: Sized {
     /// Its name in C, without `argtape_`.
     const NAME: &str;
-    /// The size in the first release. A struct that gains a field must state it.
-    const FIRST_BYTES: usize = size_of::<Self>();
+    /// Where the first release's last field ends. A struct never ends in padding, since a field added
+    /// there would not change its size.
+    const FIRST_BYTES: usize;
 
     /// How much of the struct the caller has, and its value.
     ///

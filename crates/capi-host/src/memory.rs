@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::io;
+use std::mem::offset_of;
 use std::thread::{self, ThreadId};
 
 use argtape_host::{DeviceMemory, Mapped};
@@ -43,6 +44,7 @@ pub struct Memory {
 // SAFETY: integers, raw pointers and optional functions.
 unsafe impl Growable for Memory {
     const NAME: &str = "memory";
+    const FIRST_BYTES: usize = offset_of!(Self, enter_thread) + size_of::<usize>();
 }
 
 fn succeeded(function: &str, code: Option<c_int>) -> io::Result<()> {

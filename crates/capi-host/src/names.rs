@@ -1,6 +1,7 @@
 //! What the tape says of the run as a whole: kernels, buffers, cores, pins and notes.
 
 use std::ffi::c_char;
+use std::mem::offset_of;
 
 use argtape_abi::{CoreKind, DType, DeviceAddr, MAX_DIMS, View};
 use argtape_format::{BufferInfo, KernelInfo};
@@ -59,6 +60,7 @@ pub struct Kernel {
 // SAFETY: integers and raw pointers.
 unsafe impl Growable for Kernel {
     const NAME: &str = "kernel";
+    const FIRST_BYTES: usize = offset_of!(Self, flags) + size_of::<usize>();
 }
 
 /// Describes a kernel, in place of any earlier description of its func id.
@@ -104,6 +106,7 @@ pub struct Buffer {
 // SAFETY: integers and raw pointers.
 unsafe impl Growable for Buffer {
     const NAME: &str = "buffer";
+    const FIRST_BYTES: usize = offset_of!(Self, shape) + size_of::<[u32; 5]>();
 }
 
 impl Buffer {

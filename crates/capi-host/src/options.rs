@@ -1,6 +1,7 @@
 //! What to record, as C states it.
 
 use std::ffi::{CStr, OsStr, c_char};
+use std::mem::offset_of;
 use std::num::NonZeroU64;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -92,6 +93,7 @@ pub struct Options {
 // SAFETY: integers and raw pointers.
 unsafe impl Growable for Options {
     const NAME: &str = "host_options";
+    const FIRST_BYTES: usize = offset_of!(Self, select_first) + size_of::<u64>();
 }
 
 pub(crate) fn func_id(func: u32) -> Outcome<FuncId> {

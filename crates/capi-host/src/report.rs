@@ -1,6 +1,7 @@
 //! How a recording ended, as C reads it.
 
 use std::ffi::{CString, c_char};
+use std::mem::offset_of;
 
 use argtape_format::Summary;
 use argtape_host::Recording;
@@ -47,6 +48,7 @@ pub struct Report {
 // SAFETY: integers and raw pointers.
 unsafe impl Growable for Report {
     const NAME: &str = "result";
+    const FIRST_BYTES: usize = offset_of!(Self, warning_count) + size_of::<usize>();
 }
 
 /// Owns what a `Report` points to.
