@@ -112,7 +112,7 @@ static inline uint64_t argtape_offset(const argtape_tensor *t, uint64_t flat) {
 /* The first element's address; the `flat`-th element; the element at a row and column of a matrix. */
 #define ARGTAPE_DATA(type, t) ((type *)argtape_data(t))
 #define ARGTAPE_AT(type, t, flat) (ARGTAPE_DATA(type, t)[argtape_offset((t), (flat))])
-#define ARGTAPE_AT2(type, t, row, column) \
+#define ARGTAPE_AT2(type, t, row, column)                                                                    \
     (ARGTAPE_DATA(type, t)[(uint64_t)(row) * (t)->strides[0] + (uint64_t)(column) * (t)->strides[1]])
 
 /* Scalars: a value's own bytes are at the low end of its slot, with no sign extension. */
@@ -168,12 +168,19 @@ __attribute__((visibility("default"))) void *argtape_cluster_memory(uint64_t key
  * receiver calls: wait, cacheinvalid_all, load (or wait, get). Nothing adds any of them for you. */
 
 enum argtape_update { ARGTAPE_ADD = 0, ARGTAPE_SET = 1 };
-enum argtape_until { ARGTAPE_EQ = 0, ARGTAPE_NE = 1, ARGTAPE_GT = 2, ARGTAPE_GE = 3, ARGTAPE_LT = 4, ARGTAPE_LE = 5 };
+enum argtape_until {
+    ARGTAPE_EQ = 0,
+    ARGTAPE_NE = 1,
+    ARGTAPE_GT = 2,
+    ARGTAPE_GE = 3,
+    ARGTAPE_LT = 4,
+    ARGTAPE_LE = 5
+};
 
 /* What the calls below are made of. */
-__attribute__((visibility("default"))) int64_t argtape_comm(uint32_t call, const argtape_tensor *t, uint64_t index,
-                                                            int64_t number, int32_t mode, const void *first,
-                                                            const uint32_t *second);
+__attribute__((visibility("default"))) int64_t argtape_comm(uint32_t call, const argtape_tensor *t,
+                                                            uint64_t index, int64_t number, int32_t mode,
+                                                            const void *first, const uint32_t *second);
 
 static inline int32_t argtape_rank(void) { return (int32_t)argtape_comm(0, NULL, 0, 0, 0, NULL, NULL); }
 static inline int32_t argtape_rank_count(void) { return (int32_t)argtape_comm(1, NULL, 0, 0, 0, NULL, NULL); }
@@ -231,12 +238,14 @@ static inline void argtape_get(const argtape_tensor *t, uint64_t index, void *in
 }
 
 /* Sends a signal to an int32 element. It does not wait for earlier puts or stores. */
-static inline void argtape_notify(const argtape_tensor *t, uint64_t index, int32_t value, enum argtape_update update) {
+static inline void argtape_notify(const argtape_tensor *t, uint64_t index, int32_t value,
+                                  enum argtape_update update) {
     argtape_comm(7, t, index, value, update, NULL, NULL);
 }
 
 /* Sleeps until an int32 element of this rank's own window compares so with `expected`. */
-static inline void argtape_wait(const argtape_tensor *t, uint64_t index, int32_t expected, enum argtape_until until) {
+static inline void argtape_wait(const argtape_tensor *t, uint64_t index, int32_t expected,
+                                enum argtape_until until) {
     argtape_comm(8, t, index, expected, until, NULL, NULL);
 }
 
@@ -245,7 +254,8 @@ static inline void argtape_fence(void) { argtape_comm(9, NULL, 0, 0, 0, NULL, NU
 
 /* Writes back and drops one 64-byte line: the one that holds the region's first element. Both lists
  * have an entry for each dimension of the tensor. */
-static inline void argtape_cacheinvalid(const argtape_tensor *tensor, const uint32_t *shapes, const uint32_t *offsets) {
+static inline void argtape_cacheinvalid(const argtape_tensor *tensor, const uint32_t *shapes,
+                                        const uint32_t *offsets) {
     argtape_comm(10, tensor, 0, 0, 0, shapes, offsets);
 }
 

@@ -64,7 +64,8 @@ BODY(copy_half) {
 
 BODY(reverse) {
     uint64_t size = argtape_element_size(TENSOR(0)), last = argtape_numel(TENSOR(0)) - 1;
-    EACH(i, 1) memcpy(ARGTAPE_DATA(char, TENSOR(1)) + i * size, ARGTAPE_DATA(char, TENSOR(0)) + (last - i) * size, size);
+    char *to = ARGTAPE_DATA(char, TENSOR(1)), *from = ARGTAPE_DATA(char, TENSOR(0));
+    EACH(i, 1) memcpy(to + i * size, from + (last - i) * size, size);
 }
 
 BODY(mark_block, int per_block, int nth) {
