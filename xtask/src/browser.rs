@@ -3,6 +3,7 @@
 //! Pages and screenshots stay in `target/browser`. With `--readme`, the demo's becomes `docs/report.png`.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -16,7 +17,7 @@ const MAX_PAGE_BYTES: u64 = 10_000_000;
 const NAME: &str = r#"</title></svg><img id="planted" src=x onerror="alert(1)"><script>alert(2)</script>"#;
 
 pub fn run(args: &[String]) -> Result {
-    let folder = shell::root().join("target/browser");
+    let folder = shell::target()?.join("browser");
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
@@ -57,12 +58,13 @@ impl Pages {
     /// A browser that can reach nothing but files.
     fn chromium(&self, page: &Path) -> Command {
         let program = std::env::var_os("CHROMIUM").unwrap_or("chromium".into());
-        // Its sandbox does not start as root, which is how CI containers run.
         let mut command = shell::command(
             program,
-            "--headless --no-sandbox --disable-gpu --hide-scrollbars --window-size=1150,1000 --no-first-run \
+            "--headless --disable-gpu --hide-scrollbars --window-size=1150,1000 --no-first-run \
              --no-proxy-server --disable-background-networking --disable-component-update --log-level=3",
         );
+        // Its sandbox does not start as root, which is how CI containers run.
+        command.args(fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0).then_some("--no-sandbox"));
         command.arg("--host-resolver-rules=MAP * ~NOTFOUND");
         command.arg(format!("--user-data-dir={}", self.folder.join("profile").display())).arg(page);
         command

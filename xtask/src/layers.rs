@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::shell::{self, cargo};
+use crate::shell;
 
 /// Each crate, and the crates that it uses. It may also name anything that those use.
 const LAYERS: &[(&str, &[&str])] = &[
@@ -57,8 +57,7 @@ fn violations(metadata: &Value) -> Vec<String> {
 }
 
 pub fn run(_args: &[String]) -> crate::Result {
-    let metadata = shell::output(&mut cargo("metadata --no-deps --format-version 1"))?;
-    let found = violations(&serde_json::from_str(&metadata)?);
+    let found = violations(&shell::metadata()?);
     if found.is_empty() { Ok(()) } else { Err(found.join("; ").into()) }
 }
 

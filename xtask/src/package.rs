@@ -61,8 +61,7 @@ fn expect(printed: &str, part: &str) -> Result {
 
 /// Packages every published crate, and unpacks each under `outside`. Returns their names and folders.
 fn unpack(outside: &Path, target: &Path) -> Result<Vec<(String, PathBuf)>> {
-    let metadata: serde_json::Value =
-        serde_json::from_str(&shell::output(&mut cargo("metadata --no-deps --format-version 1"))?)?;
+    let metadata = shell::metadata()?;
     let published =
         metadata["packages"].as_array().into_iter().flatten().filter(|package| package["publish"].is_null());
     let published: Vec<(&str, &str)> =

@@ -53,7 +53,7 @@ pub fn run(args: &[String]) -> Result {
 /// Copies the one wheel in `folder` to `target/wheels`.
 fn keep(folder: &Path) -> Result<PathBuf> {
     let wheel = fs::read_dir(folder)?.next().ok_or("maturin built no wheel")??;
-    let wheels = shell::root().join("target/wheels");
+    let wheels = shell::target()?.join("wheels");
     fs::create_dir_all(&wheels)?;
     let kept = wheels.join(wheel.file_name());
     fs::copy(wheel.path(), &kept)?;

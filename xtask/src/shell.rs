@@ -10,11 +10,14 @@ pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace").to_owned()
 }
 
+/// What cargo says of the workspace's own crates.
+pub fn metadata() -> Result<serde_json::Value> {
+    Ok(serde_json::from_str(&output(&mut cargo("metadata --no-deps --format-version 1"))?)?)
+}
+
 /// Where cargo builds.
 pub fn target() -> Result<PathBuf> {
-    let metadata: serde_json::Value =
-        serde_json::from_str(&output(&mut cargo("metadata --no-deps --format-version 1"))?)?;
-    Ok(metadata["target_directory"].as_str().ok_or("cargo does not tell its target folder")?.into())
+    Ok(metadata()?["target_directory"].as_str().ok_or("cargo does not tell its target folder")?.into())
 }
 
 /// `program` with `args`, which are split at white space.
