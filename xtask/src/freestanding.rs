@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::Result;
-use crate::shell::{self, cargo, command, root};
+use crate::shell::{self, cargo, command};
 
 /// What the library's panic handler calls when it is built with `forbid-panics`. Nothing defines it.
 const PANIC: &str = "argtape_device_can_panic";
@@ -20,13 +20,8 @@ pub struct Toolchain {
 }
 
 impl Toolchain {
-    pub fn native() -> Self {
-        let cargo = Box::new(|args: &str| {
-            let mut command = cargo(args);
-            command.env("CARGO_TARGET_DIR", root().join("target"));
-            command
-        });
-        Self { cargo, built: root().join("target"), compiler: "cc", emulator: None }
+    pub fn native() -> Result<Self> {
+        Ok(Self { cargo: Box::new(cargo), built: shell::target()?, compiler: "cc", emulator: None })
     }
 
     /// The program that [`Toolchain::prove`] leaves: the library as it ships, and a small caller.

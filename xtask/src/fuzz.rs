@@ -1,4 +1,5 @@
 //! `cargo xtask fuzz [TARGET] [SECONDS]`: the parsers under libFuzzer.
+//! `cargo xtask fuzz --lint` only runs rustfmt and clippy on their crate, which is outside the workspace.
 //!
 //! The corpus grows in `fuzz/corpus`, and an input that crashes, hangs or takes too much memory is
 //! saved in `fuzz/artifacts`. It needs a C++ compiler, for libFuzzer, and no nightly Rust.
@@ -17,20 +18,35 @@ const COVERAGE: &str = "--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-saniti
                         -Cllvm-args=-sanitizer-coverage-pc-table -Cllvm-args=-sanitizer-coverage-trace-compares";
 
 pub fn run(args: &[String]) -> crate::Result {
+    // The same versions of every dependency as the product has.
+    fs::copy(root().join("Cargo.lock"), root().join("fuzz/Cargo.lock"))?;
+    if args == ["--lint"] { lint() } else { fuzz(args) }
+}
+
+fn lint() -> crate::Result {
+    shell::run(&mut cargo("fmt --check --manifest-path fuzz/Cargo.toml"))?;
+    let mut clippy = cargo("clippy --manifest-path fuzz/Cargo.toml --target-dir fuzz/target -- -D warnings");
+    // Nothing is linked, so libFuzzer need not be built.
+    shell::run(clippy.env("CUSTOM_LIBFUZZER_PATH", root().join("fuzz/target/libunused.a")))
+}
+
+fn fuzz(args: &[String]) -> crate::Result {
     let (mut targets, mut seconds) = (Vec::new(), DEFAULT_SECONDS);
     for arg in args {
         match arg.parse() {
             Ok(number @ 1..) => seconds = number,
             _ if TARGETS.contains(&arg.as_str()) => targets.push(arg.as_str()),
-            _ => return Err(format!("usage: cargo xtask fuzz [{}] [SECONDS]", TARGETS.join("|")).into()),
+            _ => {
+                return Err(
+                    format!("usage: cargo xtask fuzz --lint | [{}] [SECONDS]", TARGETS.join("|")).into()
+                );
+            }
         }
     }
     if targets.is_empty() {
         targets = TARGETS.to_vec();
     }
 
-    // The same versions of every dependency as the product has.
-    fs::copy(root().join("Cargo.lock"), root().join("fuzz/Cargo.lock"))?;
     // Naming the target keeps the flags off build scripts, which have no libFuzzer to link to.
     let version = shell::output(&mut cargo("-vV"))?;
     let host = version.lines().find_map(|line| line.strip_prefix("host: ")).ok_or("cargo names no host")?;

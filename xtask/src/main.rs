@@ -3,9 +3,11 @@
 mod bench;
 mod browser;
 mod capi;
+mod cmake;
 mod conformance;
 mod cross;
 mod deny;
+mod example;
 mod freestanding;
 mod fuzz;
 mod layers;
@@ -13,6 +15,7 @@ mod package;
 mod python;
 mod semver;
 mod shell;
+mod stack;
 mod test;
 
 use std::process::ExitCode;
@@ -21,18 +24,22 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Task = fn(&[String]) -> Result;
 
 const TASKS: &[(&str, &str, Task)] = &[
-    ("test", "format, clippy, layers, each feature set and every test", test::run),
+    (
+        "test",
+        "format, clippy, layers, each feature set, rustdoc, and every test that needs no C++",
+        test::run,
+    ),
     ("conformance", "the tests on real dumps, in ../shared or $ARGTAPE_SHARED", conformance::run),
     ("layers", "each crate depends only on the layers below it", layers::run),
     ("package", "the crates as a user gets them: from git, from .crate files, installed", package::run),
     ("semver", "no public API of a git revision is broken", semver::run),
     ("deny", "licences, duplicate versions and sources of dependencies", deny::run),
     ("bench", "speed and memory, each beside a reference", bench::run),
-    ("capi", "the C headers, the link with no C library, and the example C++ runtime", capi::run),
+    ("capi", "all C and C++: lints, the headers, the link with no C library, the example runtime", capi::run),
     ("cross", "the device half on aarch64 under qemu, with its code size and stack use", cross::run),
     ("python", "the wheel: lint it, build it (--release), install it and test it", python::run),
     ("browser", "the HTML report in Chromium", browser::run),
-    ("fuzz", "every parser, under libFuzzer", fuzz::run),
+    ("fuzz", "every parser, under libFuzzer; --lint only lints the targets", fuzz::run),
 ];
 
 fn main() -> ExitCode {

@@ -4,7 +4,6 @@ use crate::shell::{self, cargo};
 
 pub fn run(_args: &[String]) -> crate::Result {
     shell::run(&mut cargo("fmt --all --check"))?;
-    shell::run(&mut cargo("fmt --check --manifest-path fuzz/Cargo.toml"))?;
     crate::layers::run(&[])?;
     shell::run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
     shell::run(&mut cargo("clippy --locked --workspace --test conformance -- -D warnings"))?;
@@ -12,5 +11,6 @@ pub fn run(_args: &[String]) -> crate::Result {
         let mut clippy = cargo("clippy --locked --package argtape --no-default-features");
         shell::run(clippy.args(["--features", features, "--", "-D", "warnings"]))?;
     }
+    shell::run(cargo("doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     shell::run(&mut cargo("test --locked --workspace"))
 }
