@@ -26,6 +26,8 @@ mod ids;
 mod selection;
 #[doc(hidden)]
 pub mod shared;
+#[doc(hidden)]
+pub mod spelling;
 pub mod steer;
 mod view;
 mod walk;

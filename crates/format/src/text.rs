@@ -7,6 +7,7 @@ use std::io::Read;
 use std::path::Path;
 
 use argtape_abi::DeviceAddr;
+pub use argtape_abi::spelling::parse_size;
 
 use crate::Error;
 
@@ -64,29 +65,6 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// Reads `4096`, `64 KiB`, `1.5GB` or `2g`, in any letter case.
-///
-/// Every unit is a power of 1024, so `1GB` and `1GiB` are the same size.
-pub fn parse_size(text: &str) -> Result<u64, String> {
-    let wrong = || format!("{text:?} is not a size; write it as 4096, 64KiB, 512MB or 1.5GiB");
-    let lower = text.trim().to_ascii_lowercase().replace('_', "");
-    let (number, unit) = lower.split_at(lower.find(|c: char| c.is_alphabetic()).unwrap_or(lower.len()));
-    let shift = match unit {
-        "" | "b" | "byte" | "bytes" => 0,
-        "k" | "kb" | "kib" => 10,
-        "m" | "mb" | "mib" => 20,
-        "g" | "gb" | "gib" => 30,
-        "t" | "tb" | "tib" => 40,
-        _ => return Err(wrong()),
-    };
-    let number = number.trim();
-    if let Ok(whole) = number.parse::<u64>() {
-        return whole.checked_mul(1 << shift).ok_or_else(wrong);
-    }
-    let bytes = number.parse::<f64>().map_err(|_| wrong())? * (1u64 << shift) as f64;
-    if shift > 0 && (0.0..u64::MAX as f64).contains(&bytes) { Ok(bytes as u64) } else { Err(wrong()) }
-}
-
 /// The text of a file that a person saved: UTF-8, with or without a byte-order mark, or UTF-16
 /// with one. Line ends become `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
@@ -106,23 +84,22 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
             text?.to_owned()
         }
     };
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
-/// The largest scene, rules file or steering file.
+/// The largest scene, steering file or Python reference.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// Reads a file that a person saved, as [`decode`] does.
-pub fn read(path: &Path) -> crate::Result<String> {
-    let too_large =
-        || Error::invalid(path, format!("larger than {}, the limit for such a file", size(MAX_FILE_BYTES)));
+/// Reads a file that a person saved, of at most `limit` bytes, as [`decode`] does.
+pub fn read(path: &Path, limit: u64) -> crate::Result<String> {
+    let too_large = || Error::invalid(path, format!("larger than {}, the limit for such a file", size(limit)));
     let file = File::open(path).map_err(Error::io(path))?;
-    if file.metadata().is_ok_and(|found| found.len() > MAX_FILE_BYTES) {
+    let known = file.metadata().map_or(0, |found| found.len());
+    if known > limit {
         return Err(too_large());
     }
-    let mut bytes = Vec::new();
-    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(Error::io(path))? as u64 > MAX_FILE_BYTES
-    {
+    let mut bytes = Vec::with_capacity(known as usize);
+    if file.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(Error::io(path))? as u64 > limit {
         return Err(too_large());
     }
     decode(&bytes).map_err(|reason| Error::invalid(path, reason))
@@ -158,13 +135,12 @@ mod tests {
     }
 
     #[test]
-    fn sizes_are_read_as_people_type_them() {
-        for text in ["1GB", "1GiB", "1 gb", "1g", "1024MiB", "1_073_741_824"] {
-            assert_eq!(parse_size(text), Ok(1 << 30), "{text}");
-        }
-        assert_eq!(parse_size("1.5K"), Ok(1536));
-        for text in ["", "-1K", "1.5", "1 parsec", "99999999999TB", "nan"] {
-            assert!(parse_size(text).is_err(), "{text}");
+    fn a_file_past_its_limit_is_refused_also_when_its_size_is_not_known_ahead() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "four").unwrap();
+        assert_eq!(read(file.path(), 4).unwrap(), "four");
+        for endless in [file.path(), Path::new("/dev/zero")] {
+            assert!(read(endless, 3).unwrap_err().to_string().contains("larger than 3 B"));
         }
     }
 

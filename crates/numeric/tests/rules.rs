@@ -261,9 +261,9 @@ fn the_most_specific_rule_of_a_file_holds() {
 #[test]
 fn a_mistake_is_named_with_the_nearest_word() {
     for (text, says) in [
-        ("ratio_alclose", "did you mean ratio_allclose?"),
-        ("ratio_alclose:atol=1", "did you mean ratio_allclose?"),
-        ("allclose(atoll=1)", "did you mean atol?"),
+        ("ratio_alclose", "did you mean \"ratio_allclose\"?"),
+        ("ratio_alclose:atol=1", "did you mean \"ratio_allclose\"?"),
+        ("allclose(atoll=1)", "did you mean \"atol\"?"),
         ("allclose(atol=1, atol=2)", "twice"),
         ("allclose(rtol=-1)", "zero or more"),
         ("allclose(rtol=nan)", "zero or more"),
@@ -277,9 +277,10 @@ fn a_mistake_is_named_with_the_nearest_word() {
         assert!(error.contains(says), "{text}: {error}");
     }
     for (text, says) in [
-        ("\nrtoll = 1", "line 2: unknown key \"rtoll\"; did you mean rtol?"),
-        ("\n\n[[rule]]\nslto = 1", "line 3: unknown key \"slto\"; did you mean slot?"),
+        ("\nrtoll = 1", "line 2: unknown key \"rtoll\"; did you mean \"rtol\"?"),
+        ("\n\n[[rule]]\nslto = 1", "line 3: allclose has no parameter \"slto\"; did you mean \"slot\"?"),
         ("atol = 1\natol = ", "line 2: "),
+        ("atol = [1, 2]", "line 1: atol must be a number"),
     ] {
         let error = Rules::from_toml(text).unwrap_err().to_string();
         assert!(error.starts_with(says), "{text}: {error}");

@@ -93,7 +93,7 @@ pub fn load(
     capture: &Capture,
     progress: &Progress,
 ) -> argtape::Result<Box<dyn Reference>> {
-    let source = argtape_format::text::read(path)?;
+    let source = argtape_format::text::read(path, argtape_format::text::MAX_FILE_BYTES)?;
     let kernels = capture.runs().iter().flat_map(|run| {
         let funcs = run.summary().counts.kernels.keys().flat_map(|kernels| kernels.funcs());
         funcs.filter_map(|func| run.meta().kernel_name(func))

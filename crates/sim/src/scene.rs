@@ -64,7 +64,7 @@ struct SceneTask {
 impl Scene {
     /// Reads and checks a scene file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::parse(&text::read(path.as_ref())?, path)
+        Self::parse(&text::read(path.as_ref(), text::MAX_FILE_BYTES)?, path)
     }
 
     /// Checks the text of a scene. Its paths are relative to `path`.

@@ -1,8 +1,11 @@
 //! The steering file.
 
+use std::collections::HashSet;
+use std::path::Path;
 use std::str::FromStr;
 
 use argtape_abi::ParseError;
+use argtape_abi::spelling::{parse_size, suggestion};
 use serde_json::{Map, Value};
 
 use crate::Point;
@@ -11,12 +14,17 @@ use crate::rules::Rule;
 const KEYS: [&str; 12] =
     ["at", "task", "func", "slot", "buffer", "nth", "min_bytes", "fail", "offset", "align", "bytes", "alias"];
 
-pub(crate) fn parse(text: &str) -> Result<Vec<Rule>, String> {
+pub(crate) fn parse(text: &str, path: &Path) -> Result<Vec<Rule>, String> {
     let text = text.trim_start_matches('\u{feff}');
-    let file: Map<String, Value> = if text.trim_start().starts_with('{') {
-        serde_json::from_str(text).map_err(|error| error.to_string())?
+    let named_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+    let file: Map<String, Value> = if named_json || text.trim_start().starts_with('{') {
+        serde_json::from_str(text).map_err(|error| format!("not valid JSON: {error}"))?
     } else {
-        toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?
+        toml::from_str(text).map_err(|error| {
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            let line = before.filter(|&byte| byte == b'\n').count() + 1;
+            format!("line {line}: not valid TOML: {}", error.message().trim())
+        })?
     };
     let mut rules = Vec::new();
     for (key, value) in &file {
@@ -32,16 +40,18 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Rule>, String> {
 
 fn rule(table: &Value) -> Result<Rule, String> {
     let table = table.as_object().ok_or("expected a table of keys")?;
-    let mut rule = Rule::default();
-    for (key, value) in table {
+    let (mut rule, mut seen) = (Rule::default(), HashSet::new());
+    let given = || table.iter().filter(|(_, value)| !value.is_null());
+    for (key, value) in given() {
         let name = key.trim().to_ascii_lowercase().replace('-', "_");
         if !KEYS.contains(&&*name) {
-            let nearest = KEYS.iter().min_by_key(|known| strsim::damerau_levenshtein(known, &name));
-            return Err(format!("unknown key {key:?}; did you mean {}?", nearest.unwrap_or(&"at")));
+            return Err(format!("unknown key {key:?}; {}", suggestion(key, KEYS)));
+        } else if !seen.insert(name.clone()) {
+            return Err(format!("the key {name:?} is given twice"));
         }
         set(&mut rule, &name, value).map_err(|reason| format!("{name} = {value}: {reason}"))?;
     }
-    let keys: Vec<String> = table.iter().map(|(key, value)| format!("{} = {value}", key.trim())).collect();
+    let keys: Vec<String> = given().map(|(key, value)| format!("{} = {value}", key.trim())).collect();
     rule.text = keys.join(", ");
     match rule.at {
         None => Err("it needs at = \"arena\", \"alloc\" or \"placement\"".into()),
@@ -56,7 +66,12 @@ fn rule(table: &Value) -> Result<Rule, String> {
 }
 
 fn set(rule: &mut Rule, key: &str, value: &Value) -> Result<(), String> {
-    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let text = match value {
+        Value::String(text) => text.clone(),
+        Value::Array(_) | Value::Object(_) => return Err("expected one value; write a rule for each".into()),
+        // Some JSON writers spell every number as a float.
+        _ => value.to_string().trim_end_matches(".0").into(),
+    };
     let lower = text.trim().to_ascii_lowercase();
     match key {
         "at" => {
@@ -86,15 +101,6 @@ fn id<T: FromStr<Err = ParseError>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|error: ParseError| error.to_string())
 }
 
-/// Every unit is a power of 1024, as on the command line.
-fn size(text: &str) -> Result<u64, &'static str> {
-    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let unit = text[number.len()..].trim_end_matches("ib").trim_end_matches('b');
-    let power = ["", "k", "m", "g", "t"].iter().position(|&known| known == unit);
-    let bytes = power.zip(number.trim().replace('_', "").parse::<f64>().ok());
-    let bytes = bytes.map(|(power, number)| number * (1u64 << (10 * power)) as f64);
-    let whole = bytes.filter(|&bytes| {
-        (0.0..=(1u64 << 53) as f64).contains(&bytes) && (bytes.fract() == 0.0 || !unit.is_empty())
-    });
-    whole.map(|bytes| bytes as u64).ok_or("expected a size in bytes, such as 4096 or \"64KiB\"")
+fn size(text: &str) -> Result<u64, String> {
+    parse_size(text).map_err(|error| error.to_string())
 }

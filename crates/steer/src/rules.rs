@@ -64,7 +64,7 @@ impl Rules {
     /// Reads the text of a steering file, TOML or JSON. Messages call it `path`.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref().to_owned();
-        match file::parse(text) {
+        match file::parse(text, &path) {
             Ok(rules) => Ok(Self { path, rules }),
             Err(reason) => Err(Error::Invalid { path, reason }),
         }
@@ -132,6 +132,7 @@ mod tests {
             "[[rule]]\nat = \"placement\"\nslot = 1\noffset = 4\nalias = 0",
             "\u{feff}[[Rule]]\r\nAt = 'PLACEMENT'\r\nslot = '1'\r\nOFFSET = '4 B'\r\nalias = 0x0\r\n",
             r#"{"rule": [{"at": "placement", "slot": 1, "offset": 4, "alias": 0}]}"#,
+            r#"{"rule": [{"at": "placement", "task": null, "slot": 1.0, "offset": 4.0, "alias": 0.0}]}"#,
         ] {
             let mut request = Request::new(64, 64);
             Rules::parse(text, "r").unwrap().request(&site(Point::Placement, 0, 1), &mut request);
@@ -142,7 +143,10 @@ mod tests {
     #[test]
     fn a_wrong_rule_is_refused_with_its_place() {
         for (rule, complaint) in [
-            ("at='placement'\nofset=4", "rule 1: unknown key \"ofset\"; did you mean offset?"),
+            ("at='placement'\nofset=4", "rule 1: unknown key \"ofset\"; did you mean \"offset\"?"),
+            ("at='arena'\nremarks=1", "expected one of at, task"),
+            ("at='arena'\nslot=1\nSlot=2\nfail=true", "given twice"),
+            ("at='alloc'\nbuffer=['a', 'b']\nfail=true", "a rule for each"),
             ("at='placement'\nalign=3", "power of two"),
             ("at='arena'\nalias=1", "alias applies only"),
             ("at='arena'\nnth=0\nfail=true", "counts from 1"),

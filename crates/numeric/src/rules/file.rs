@@ -1,5 +1,6 @@
 //! The rules file.
 
+use argtape_abi::spelling::suggestion;
 use toml::de::{DeTable, DeValue};
 
 use super::{Rule, Rules, syntax};
@@ -18,7 +19,9 @@ pub(super) fn read(text: &str) -> Result<Rules> {
 
     let mut rules = Rules::default();
     for (key, value) in entries {
-        let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |array| array);
+        let is_tolerance = ["rtol", "atol"].contains(&syntax::normal(key.get_ref()).as_str());
+        let list = value.get_ref().as_array().filter(|_| !is_tolerance);
+        let items = list.map_or(std::slice::from_ref(value), |array| array);
         for item in items {
             add(&mut rules, key.get_ref(), item.get_ref()).map_err(|error| at(item.span().start, &error))?;
         }
@@ -42,7 +45,7 @@ fn add(rules: &mut Rules, key: &str, value: &DeValue<'_>) -> Result<()> {
         }
         _ => {
             let known = ["rtol", "atol", "compare", "ignore", "rule"];
-            Err(Error::Rule(format!("unknown key {key:?}; {}", syntax::suggest(key, &known))))
+            Err(Error::Rule(format!("unknown key {key:?}; {}", suggestion(key, known))))
         }
     }
 }
@@ -56,19 +59,12 @@ fn add_table(rules: &mut Rules, table: &DeTable<'_>) -> Result<()> {
             "func" | "kernel" => func = text,
             "slot" => slot = text,
             "compare" => compare = text,
-            key => {
-                let near = ["func", "kernel", "slot", "compare"]
-                    .into_iter()
-                    .find(|known| strsim::damerau_levenshtein(known, key) <= known.len() / 3);
-                if let Some(near) = near {
-                    return Err(Error::Rule(format!("unknown key {key:?}; did you mean {near}?")));
-                }
-                pairs.push((key.to_owned(), text));
-            }
+            key => pairs.push((key.to_owned(), text)),
         }
     }
     let (name, inline) = syntax::split_rule(&compare)?;
-    rules.insert(&format!("{func}:{slot}"), Rule::build(name, [inline, pairs].concat())?)
+    let rule = Rule::build(name, [inline, pairs].concat(), &["func", "slot", "compare"])?;
+    rules.insert(&format!("{func}:{slot}"), rule)
 }
 
 /// A value as it would be written in a rule's text.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use argtape_abi::Slot;
+use argtape_abi::spelling::suggestion;
 
 use super::syntax::{self, Parameters};
 use crate::{Error, Result};
@@ -172,10 +173,11 @@ impl Rule {
         matches!(self.kind, Kind::Allclose { .. } | Kind::RatioAllclose { .. } | Kind::MappedPool { .. })
     }
 
-    pub(super) fn build(name: &str, pairs: Vec<(String, String)>) -> Result<Self> {
+    /// `beside` are the keys that may stand among the parameters, for messages.
+    pub(super) fn build(name: &str, pairs: Vec<(String, String)>, beside: &[&str]) -> Result<Self> {
         let Some(name) = syntax::rule_name(name) else {
-            let names: Vec<&str> = NAMES.iter().map(|&(name, _)| name).collect();
-            return Err(Error::Rule(format!("unknown rule {name:?}; {}", syntax::suggest(name, &names))));
+            let names = NAMES.iter().map(|&(name, _)| name);
+            return Err(Error::Rule(format!("unknown rule {name:?}; {}", suggestion(name, names))));
         };
         let mut given = Parameters::new(name, pairs)?;
         let mut rule = Self::plain(name, Self::read_kind(name, &mut given)?);
@@ -192,7 +194,7 @@ impl Rule {
             text.parse().ok().filter(|&count: &usize| count <= 1000)
         });
         rule.max_show = max_show?.unwrap_or(rule.max_show);
-        rule.given = given.finish()?;
+        rule.given = given.finish(beside)?;
         Ok(rule)
     }
 
@@ -250,7 +252,7 @@ impl FromStr for Rule {
 
     fn from_str(text: &str) -> Result<Self> {
         let (name, pairs) = syntax::split_rule(text)?;
-        Self::build(name, pairs)
+        Self::build(name, pairs, &[])
     }
 }
 

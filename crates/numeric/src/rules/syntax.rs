@@ -1,6 +1,7 @@
 //! The text of a rule: `[FUNC[:SLOT]=]name[(key=value, ...)]`.
 
 use argtape_abi::Slot;
+use argtape_abi::spelling::suggestion;
 
 use super::rule::NAMES;
 use crate::{Error, Result};
@@ -15,16 +16,6 @@ pub(super) fn rule_name(word: &str) -> Option<&'static str> {
         .iter()
         .find(|(name, others)| *name == word || others.contains(&word.as_str()))
         .map(|&(name, _)| name)
-}
-
-/// The nearest of `known` if one is near, else all of them.
-pub(super) fn suggest(word: &str, known: &[&str]) -> String {
-    let word: String = normal(word).chars().take(64).collect();
-    let nearest = known.iter().map(|name| (strsim::damerau_levenshtein(&word, name), name)).min();
-    match nearest.filter(|(distance, name)| *distance <= name.len().div_ceil(3)) {
-        Some((_, name)) => format!("did you mean {name}?"),
-        None => format!("expected one of {}", known.join(", ")),
-    }
 }
 
 /// Splits off `FUNC:SLOT=` or `FUNC=`. Any other `=` belongs to a parameter.
@@ -146,13 +137,13 @@ impl Parameters {
         })
     }
 
-    /// Every parameter as `key=value`.
-    pub(super) fn finish(self) -> Result<Vec<String>> {
+    /// Every parameter as `key=value`. An unknown one may also be a slip for a key in `beside`.
+    pub(super) fn finish(self, beside: &[&str]) -> Result<Vec<String>> {
         match self.pairs.iter().find(|(key, _)| !self.asked.contains(&key.as_str())) {
             Some((key, _)) => Err(Error::Rule(format!(
                 "{} has no parameter {key:?}; {}",
                 self.rule,
-                suggest(key, &self.asked)
+                suggestion(key, self.asked.iter().chain(beside).copied())
             ))),
             None => Ok(self.pairs.iter().map(|(key, value)| format!("{key}={}", value.trim())).collect()),
         }

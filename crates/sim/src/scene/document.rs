@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
+use argtape_abi::spelling::suggestion;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -161,26 +162,6 @@ impl<'de> Visitor<'de> for JsonVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Value::Table)
-    }
-}
-
-/// A clause that suggests the nearest of `known` to `given`, or else lists them.
-pub(super) fn suggestion<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
-    let known = known.filter(|name| !name.is_empty());
-    let given: String = given.chars().take(64).flat_map(char::to_lowercase).collect();
-    let distance = |name: &str| {
-        strsim::damerau_levenshtein(
-            &given,
-            &name.chars().take(64).flat_map(char::to_lowercase).collect::<String>(),
-        )
-    };
-    match known.clone().map(|name| (distance(name), name)).min() {
-        Some((distance, name)) if distance <= 2.max(given.len() / 2) => format!("did you mean {name:?}?"),
-        Some(_) => format!(
-            "there are {}",
-            argtape_format::text::list(known.map(argtape_format::text::printable), 24)
-        ),
-        None => "nothing of that kind has a name".into(),
     }
 }
 

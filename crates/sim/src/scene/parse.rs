@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::comm::MAX_WINDOWS;
+use argtape_abi::spelling::suggestion;
 use argtape_abi::{CoreKind, DType, FuncId, Role, Scalar, Slot, SlotSet, TaskId, View};
 use argtape_format::text;
 use argtape_numeric::{Literal, parse_scalar};
 
 use super::contents::Contents;
-use super::document::{self, Node, Parsed, Table, suggestion};
+use super::document::{self, Node, Parsed, Table};
 use super::formula::Place;
 use super::{Scene, SceneBuffer, SceneKernel, SceneTask, settings};
 use crate::heap::DEVICE_BYTES;
