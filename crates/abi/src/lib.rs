@@ -23,6 +23,7 @@ pub mod comm;
 mod descriptor;
 mod dtype;
 mod ids;
+mod platform;
 mod selection;
 #[doc(hidden)]
 pub mod shared;
@@ -41,6 +42,7 @@ pub use ids::{
     CoreKind, DeviceAddr, FuncId, Lane, Lanes, MAX_FUNCS, MAX_SCALARS, MAX_SLOTS, MAX_TENSORS, ParseError,
     Slot, SlotSet, TaskId,
 };
+pub use platform::Platform;
 pub use selection::{DumpConfig, FuncSet, Level, Selector};
 pub use view::{MAX_DIMS, View, ViewError};
 pub use walk::Runs;

@@ -80,7 +80,7 @@ pub(crate) fn demo(
 
 /// Holds the saved result against the reference, which it leaves as a golden. Returns the largest error.
 fn check_result(workload: &Workload, folder: &Path) -> Result<f64> {
-    let load = |name: &str| tensors::load(&folder.join(format!("buffers/{name}.npy")), Some(DType::Float32));
+    let load = |name: &str| tensors::load(folder.join(format!("buffers/{name}.npy")), Some(DType::Float32));
     let values = |array: &Array| {
         let mut values = Vec::new();
         decode(array.dtype(), array.bytes(), &mut values);
@@ -98,7 +98,7 @@ fn check_result(workload: &Workload, folder: &Path) -> Result<f64> {
     }
     let goldens = folder.join("goldens");
     fs::create_dir_all(&goldens).map_err(FileError::io(&goldens))?;
-    tensors::save_npy(&goldens.join("out.npy"), &golden)?;
+    tensors::save_npy(goldens.join("out.npy"), &golden)?;
     Ok(values(&out).iter().zip(reference).map(|(out, reference)| (out - reference).abs()).fold(0.0, f64::max))
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-pub use argtape_interop::export::{Chip, Exported, Format, Msprof, Options, Skipped};
+pub use argtape_interop::export::{Exported, Format, Msprof, Options, Skipped};
 
 use crate::{Capture, Progress, Result};
 

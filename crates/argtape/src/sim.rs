@@ -26,7 +26,7 @@ pub use argtape_abi::{CoreKind, DumpConfig, FuncSet, Level, Selector, SlotSet};
 use argtape_sim::Chip;
 pub use argtape_sim::{
     Arg, Error, Mark, Orchestrator, Platform, RunConfig, RunOptions, RunReport, Scene, Simulator, Stop,
-    TaskRange, Tensor, enable_dump_tensor_selective,
+    StopKind, TaskRange, Tensor, enable_dump_tensor_selective,
 };
 
 /// A simulator of the chip that `config` names.

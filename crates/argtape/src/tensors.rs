@@ -1,3 +1,3 @@
 //! Tensor files: `.npy`, `.pt` and `.safetensors`.
 
-pub use argtape_interop::tensors::{Entry, Goldens, NpyWriter, Reader, Side, load, load_as, save_npy};
+pub use argtape_interop::tensors::{Entry, Goldens, Side, load, load_as, save_npy};

@@ -9,6 +9,7 @@ use crate::{Error, Result};
 
 /// A file or folder that is written beside its destination and moved there by [`Output::commit`].
 /// Dropped before that, it leaves nothing behind.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Output {
     destination: PathBuf,

@@ -1,5 +1,7 @@
 //! Words and numbers as people read and type them.
 
+#![doc(hidden)]
+
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::File;
@@ -92,7 +94,8 @@ pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// Reads a file that a person saved, of at most `limit` bytes, as [`decode`] does.
 pub fn read(path: &Path, limit: u64) -> crate::Result<String> {
-    let too_large = || Error::invalid(path, format!("larger than {}, the limit for such a file", size(limit)));
+    let too_large =
+        || Error::invalid(path, format!("larger than {}, the limit for such a file", size(limit)));
     let file = File::open(path).map_err(Error::io(path))?;
     let known = file.metadata().map_or(0, |found| found.len());
     if known > limit {

@@ -19,7 +19,7 @@ use std::path::Path;
 
 use argtape_format::{Capture, Filter, Output, Progress, Run};
 
-pub use self::msprof::{Chip, Msprof};
+pub use self::msprof::Msprof;
 pub use self::outcome::{Exported, Skipped};
 use self::sink::{Job, Sink};
 use crate::{Error, Result};

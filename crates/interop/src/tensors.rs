@@ -3,6 +3,20 @@
 //! A file's format is told by its first bytes. Opening one reads only its table of contents, as
 //! [`Entry`]s, and runs no code. [`load`] and [`load_as`] read a file of one tensor, and [`Goldens`]
 //! a file or a folder of many.
+//!
+//! ```
+//! use argtape_abi::DType;
+//! use argtape_interop::tensors::{Goldens, load, save_npy};
+//! use argtape_numeric::Array;
+//!
+//! let folder = tempfile::tempdir()?;
+//! let y = Array::from_f64(DType::Bfloat16, &[2], [0.5, -3.0])?;
+//! save_npy(folder.path().join("y.npy"), &y)?;
+//!
+//! assert_eq!(load(folder.path().join("y.npy"), Some(DType::Bfloat16))?, y);
+//! assert_eq!(Goldens::open(&folder)?.find("y")?.dtype(), DType::Float32);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod entry;
 mod goldens;
@@ -17,14 +31,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use argtape_abi::DType;
-use argtape_format::{Error, Result, text};
+use argtape_format::{Error, Output, Result, text};
 use argtape_numeric::{Array, value_shape};
 
-pub use self::entry::{Entry, Reader};
+pub use self::entry::Entry;
 use self::entry::{Layout, Origin};
 pub use self::goldens::{Goldens, Side};
+#[doc(hidden)]
 pub use self::npy::NpyWriter;
-pub use self::safetensors::safetensors_header;
+pub(crate) use self::safetensors::safetensors_header;
 
 /// The most tensors in one file.
 const MAX_TENSORS: usize = 1 << 20;
@@ -92,7 +107,8 @@ fn contents_of(path: &Path) -> Result<Contents> {
     parse(&mut BufReader::new(file), len).map_err(|why| Error::invalid(path, why))
 }
 
-/// The tensors of a `.npy`, `.pt` or `.safetensors` file that is in memory.
+/// The tensors of a `.npy`, `.pt` or `.safetensors` file that is in memory, for the fuzzer.
+#[doc(hidden)]
 pub fn from_bytes(bytes: &[u8]) -> Result<Vec<Entry>> {
     let origin = Origin::Memory(Arc::from(bytes));
     let invalid = |why| Error::invalid(origin.path(), why);
@@ -107,7 +123,8 @@ pub fn from_bytes(bytes: &[u8]) -> Result<Vec<Entry>> {
 ///
 /// With a `dtype`, it is an error unless the file holds that dtype or, for a type that numpy lacks, a
 /// lossless stand-in for it: see [`Entry::read_as`].
-pub fn load(path: &Path, dtype: Option<DType>) -> Result<Array> {
+pub fn load(path: impl AsRef<Path>, dtype: Option<DType>) -> Result<Array> {
+    let path = path.as_ref();
     let mut contents = contents_of(path)?;
     let (name, layout) = match contents.len() {
         1 => contents.remove(0),
@@ -129,7 +146,8 @@ pub fn load(path: &Path, dtype: Option<DType>) -> Result<Array> {
 /// bare bytes.
 ///
 /// The file's shape may differ by dimensions of length 1, or be flat, or fill a flat `shape`.
-pub fn load_as(path: &Path, dtype: DType, shape: &[u64]) -> Result<Array> {
+pub fn load_as(path: impl AsRef<Path>, dtype: DType, shape: &[u64]) -> Result<Array> {
+    let path = path.as_ref();
     let invalid = |why| Error::invalid(path, why);
     let needed = Array::size_of(dtype, shape).map_err(|error| invalid(error.to_string()))?;
     let bytes = if has_extension(path, &["bin", "raw"]) {
@@ -155,14 +173,19 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|found| extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted)))
 }
 
-/// Writes `array` to `path` as [`NpyWriter`] does, replacing any file there.
-pub fn save_npy(path: &Path, array: &Array) -> Result<()> {
+/// Writes `array` to `path`, whole or not at all, replacing any file there.
+///
+/// numpy has no bfloat16, FP8 or FP4, so these are written as `float32`, which [`load`] narrows back.
+pub fn save_npy(path: impl AsRef<Path>, array: &Array) -> Result<()> {
+    let output = Output::new(path.as_ref(), true)?;
     let write = || {
-        let mut writer = NpyWriter::new(BufWriter::new(File::create(path)?), array.dtype(), array.shape())?;
+        let file = BufWriter::new(File::create(output.path())?);
+        let mut writer = NpyWriter::new(file, array.dtype(), array.shape())?;
         writer.write(array.bytes())?;
         writer.finish()?.flush()
     };
-    write().map_err(Error::io(path))
+    write().map_err(Error::io(path.as_ref()))?;
+    output.commit()
 }
 
 #[cfg(test)]

@@ -6,6 +6,17 @@ use crate::element::{Element, Real, for_element, unpacked};
 use crate::{Error, Number, Result, Stats};
 
 /// A dtype, a shape and row-major bytes that fill it exactly.
+///
+/// ```
+/// use argtape_abi::DType;
+/// use argtape_numeric::Array;
+///
+/// let wide = Array::from_f64(DType::Float32, &[3], [1.0, 1.001, f64::NAN])?;
+/// let narrow = wide.cast(DType::Bfloat16)?;
+/// assert_eq!(narrow.get(1).map(|value| value.to_f64()), Some(1.0));
+/// assert_eq!((narrow.bytes().len(), narrow.stats().nan()), (6, 1));
+/// # Ok::<(), argtape_numeric::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Array {
     dtype: DType,
@@ -24,6 +35,7 @@ impl Array {
     }
 
     /// The bytes that such an array takes; an error if that overflows.
+    #[doc(hidden)]
     pub fn size_of(dtype: DType, shape: &[u64]) -> Result<u64> {
         let size = shape.iter().try_fold(dtype.size() as u64, |size, &len| size.checked_mul(len.max(1)));
         match size.filter(|&size| size <= i64::MAX as u64) {

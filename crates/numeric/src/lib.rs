@@ -29,10 +29,14 @@ mod rules;
 mod stats;
 mod vector;
 
-pub use array::{Array, convert, decode, position, value_shape};
+pub use array::Array;
+#[doc(hidden)]
+pub use array::{convert, decode, position, value_shape};
 pub use compare::{Comparator, Comparison, Mismatch, Tally, compare};
 pub use number::Number;
-pub use parse::{Literal, parse_scalar};
+#[doc(hidden)]
+pub use parse::natural_dtype;
+pub use parse::parse_scalar;
 pub use rules::{Rule, Rules};
 pub use stats::Stats;
 

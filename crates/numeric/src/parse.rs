@@ -1,9 +1,6 @@
 //! Numbers as people write them, checked against a dtype.
 
-use std::fmt;
-
 use argtape_abi::{DType, Scalar};
-use serde::de;
 
 use crate::number::integer_range;
 use crate::{Error, Number, Result};
@@ -13,7 +10,7 @@ use crate::{Error, Number, Result};
 /// A float is rounded to the nearest value. A fraction for an integer type, and any value outside
 /// the type's range, is an error.
 pub fn parse_scalar(dtype: DType, text: &str) -> Result<Scalar> {
-    let clean = text.trim().replace('_', "").to_ascii_lowercase();
+    let clean = cleaned(text);
     let shown = text.trim().escape_debug();
     let wrong = |why: String| Error::Value(format!("{shown} {why}"));
     let unknown = || Error::Value("the dtype is unknown, so no value can be given".into());
@@ -62,64 +59,17 @@ fn parse_integer(text: &str) -> Option<i128> {
     Some(sign * magnitude)
 }
 
-/// A number, a boolean or a string from a TOML or JSON file, before its dtype is known.
-///
-/// A string can spell what the file's own numbers cannot, such as `"nan"` or a large `uint64`.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Literal(String);
-
-impl Literal {
-    /// The value as a scalar of `dtype`, checked as in [`parse_scalar`].
-    pub fn to_scalar(&self, dtype: DType) -> Result<Scalar> {
-        parse_scalar(dtype, &self.0)
-    }
-
-    /// The dtype that the spelling suggests: `bool`, `int64` (`uint64` past its range) or `float32`.
-    pub fn natural_dtype(&self) -> DType {
-        let clean = self.0.trim().replace('_', "").to_ascii_lowercase();
-        match parse_integer(&clean) {
-            _ if clean == "true" || clean == "false" => DType::Bool,
-            Some(integer) if integer > i64::MAX.into() => DType::Uint64,
-            Some(_) => DType::Int64,
-            None => DType::Float32,
-        }
+/// The dtype that a value's spelling suggests: `bool`, `int64` (`uint64` past its range) or `float32`.
+pub fn natural_dtype(text: &str) -> DType {
+    let clean = cleaned(text);
+    match parse_integer(&clean) {
+        _ if clean == "true" || clean == "false" => DType::Bool,
+        Some(integer) if integer > i64::MAX.into() => DType::Uint64,
+        Some(_) => DType::Int64,
+        None => DType::Float32,
     }
 }
 
-impl From<&str> for Literal {
-    fn from(text: &str) -> Self {
-        Self(text.into())
-    }
-}
-
-impl fmt::Display for Literal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.escape_debug().fmt(f)
-    }
-}
-
-impl<'de> de::Deserialize<'de> for Literal {
-    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-        macro_rules! visit {
-            ($($method:ident($type:ty) $format:literal)*) => {$(
-                fn $method<E>(self, value: $type) -> Result<Literal, E> {
-                    Ok(Literal(format!($format, value)))
-                }
-            )*};
-        }
-        impl de::Visitor<'_> for Visitor {
-            type Value = Literal;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a number")
-            }
-
-            visit! {
-                visit_bool(bool) "{}" visit_i64(i64) "{}" visit_u64(u64) "{}" visit_i128(i128) "{}"
-                visit_u128(u128) "{}" visit_f64(f64) "{:?}" visit_str(&str) "{}"
-            }
-        }
-        deserializer.deserialize_any(Visitor)
-    }
+fn cleaned(text: &str) -> String {
+    text.trim().replace('_', "").to_ascii_lowercase()
 }

@@ -128,6 +128,7 @@ impl Rules {
     }
 
     /// Fails, saying what exists, if an entry names a kernel that is not among these.
+    #[doc(hidden)]
     pub fn require_known<'a>(
         &self,
         kernels: impl IntoIterator<Item = (FuncId, Option<&'a str>)>,

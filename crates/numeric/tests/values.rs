@@ -1,7 +1,7 @@
 //! Reading, rounding, parsing and printing single values.
 
 use argtape_abi::DType::{self, *};
-use argtape_numeric::{Array, Literal, Number, Stats, decode, parse_scalar};
+use argtape_numeric::{Array, Number, Stats, decode, natural_dtype, parse_scalar};
 use serde_json::json;
 
 fn bits(dtype: DType, value: f64) -> u64 {
@@ -76,8 +76,8 @@ fn scalars_are_read_as_people_write_them_and_checked_against_their_range() {
     for (dtype, text) in refused.into_iter().chain(floats) {
         assert!(read(dtype, text).is_err(), "{dtype} {text}");
     }
-    let literal: Literal = serde_json::from_str("9007199254740993").unwrap();
-    assert_eq!(literal.to_scalar(literal.natural_dtype()).unwrap().bits(), (1 << 53) + 1);
+    let wide = "9007199254740993";
+    assert_eq!(parse_scalar(natural_dtype(wide), wide).unwrap().bits(), (1 << 53) + 1);
 }
 
 #[test]

@@ -2,13 +2,25 @@
 //! mapped into the host.
 //!
 //! ```
-//! use argtape_sim::{RunConfig, Simulator};
+//! use argtape_abi::{CoreKind, DType};
+//! use argtape_kernel::Kernel;
+//! use argtape_sim::{Arg, RunConfig, Simulator};
 //!
-//! let simulator = Simulator::new(std::sync::Arc::new(argtape_sim_a2a3::A2a3), RunConfig::default())?;
-//! let (report, round) = simulator.run(|orchestrator| Ok(orchestrator.round()))?;
-//! assert_eq!((report.to_string().as_str(), round), ("Ran 0 tasks on a2a3. Nothing was recorded.", Some(0)));
+//! let mut simulator = Simulator::new(std::sync::Arc::new(argtape_sim_a2a3::A2a3), RunConfig::default())?;
+//! let fill = Kernel::from_fn(|args| args.tensor::<u8>(0).write([args.scalar::<u8>(1); 2]));
+//! simulator.add_kernel(0, "fill", CoreKind::Aiv, fill)?;
+//! let (report, x) = simulator.run(|run| {
+//!     let x = run.zeros("x", DType::Uint8, &[2, 2])?;
+//!     run.submit(&[0], &Arg::new().output(&x.at(1)?).scalar(7u8))?;
+//!     run.wait()?;
+//!     x.read()
+//! })?;
+//! assert_eq!(report.to_string(), "Ran 1 task on a2a3. Nothing was recorded.");
+//! assert_eq!(x.unwrap().bytes(), [0, 0, 7, 7]);
 //! # Ok::<(), argtape_sim::Error>(())
 //! ```
+
+#![forbid(unsafe_code)]
 
 use std::sync::Arc;
 

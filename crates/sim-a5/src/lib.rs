@@ -5,8 +5,9 @@
 //! use argtape_sim::{RunConfig, Simulator};
 //!
 //! let simulator = Simulator::new(std::sync::Arc::new(argtape_sim_a5::A5), RunConfig::default())?;
-//! let (report, round) = simulator.run(|orchestrator| Ok(orchestrator.round()))?;
-//! assert_eq!((report.to_string().as_str(), round), ("Ran 0 tasks on a5. Nothing was recorded.", Some(0)));
+//! let (report, ranks) = simulator.run_ranks(2, |run| Ok(run.rank()))?;
+//! assert_eq!(report.to_string(), "Ran 0 tasks on 2 ranks of a5. Nothing was recorded.");
+//! assert_eq!(ranks, Some(vec![0, 1]));
 //! # Ok::<(), argtape_sim::Error>(())
 //! ```
 

@@ -1,57 +1,29 @@
 //! What differs between chips.
 
-use std::str::FromStr;
+use std::io;
 use std::sync::Arc;
-use std::{fmt, io};
 
+use argtape_abi::Platform;
 use argtape_host::{DeviceMemory, Mapped};
 use memmap2::{MmapOptions, MmapRaw};
 
-/// A kind of chip.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Platform {
-    /// 24 clusters, 4 AICPU threads, and device memory that is mapped into the host.
-    #[default]
-    A2a3,
-    /// 36 clusters, 5 AICPU threads, and device memory that the host reaches only by copies.
-    A5,
-}
-
-impl fmt::Display for Platform {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::A2a3 => "a2a3",
-            Self::A5 => "a5",
-        })
-    }
-}
-
-impl FromStr for Platform {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.trim().to_ascii_lowercase().as_str() {
-            "a2a3" | "a2a3sim" => Ok(Self::A2a3),
-            "a5" | "a5sim" => Ok(Self::A5),
-            _ => Err("expected a2a3 or a5"),
-        }
-    }
-}
-
-/// One kind of chip, as the simulator needs to know it.
+/// One kind of chip, for [`Simulator::new`](crate::Simulator::new).
+///
+/// Only argtape's own chip crates implement it: its methods may change in any release.
 pub trait Chip: Send + Sync {
     /// Which it is.
     fn platform(&self) -> Platform;
 
     /// The number of clusters, each a cube core and two vector cores; 1 to 64.
+    #[doc(hidden)]
     fn clusters(&self) -> u32;
 
     /// The number of AICPU threads: one for the orchestration, the others schedulers.
+    #[doc(hidden)]
     fn aicpu_threads(&self) -> u32;
 
     /// The host's only way into `region`, for rings and for buffers alike.
+    #[doc(hidden)]
     fn link(&self, region: Arc<Region>) -> Box<dyn DeviceMemory>;
 }
 

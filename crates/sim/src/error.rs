@@ -17,11 +17,15 @@ pub enum Error {
     /// A kernel could not be built or loaded.
     #[error(transparent)]
     Kernel(#[from] argtape_kernel::Error),
+    /// An array could not be made. An orchestration passes this on with `?`.
+    #[error(transparent)]
+    Numeric(#[from] argtape_numeric::Error),
     /// Settings, a task or a view that cannot be. The text names the place.
     #[error("{0}")]
     Invalid(String),
     /// The device's allocator refused.
     #[error("the device has no memory for {buffer} ({bytes} bytes){}", if *injected { " (injected)" } else { "" })]
+    #[non_exhaustive]
     OutOfMemory {
         /// The buffer, in words.
         buffer: String,

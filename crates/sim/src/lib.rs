@@ -5,7 +5,17 @@
 //! does what and who can reach which memory, not the chip's timing or its instruction set.
 //!
 //! What differs between chips is behind [`Chip`]; `argtape-sim-a2a3` and `argtape-sim-a5` have one
-//! each, and an example that runs.
+//! each, and an example that runs. A [`Scene`] is an orchestration in a file:
+//!
+//! ```
+//! let text = r#"
+//!     kernel = [{ id = 0, name = "step", source = "step.c" }]
+//!     buffer = [{ name = "x", dtype = "float32", shape = [8] }]
+//!     task = [{ kernel = "step", repeat = 3, args = [{ inout = "x" }] }]
+//! "#;
+//! assert_eq!(argtape_sim::Scene::parse(text, "scene.toml")?.task_count(), 3);
+//! # Ok::<(), argtape_sim::Error>(())
+//! ```
 
 mod arg;
 mod chip;
@@ -30,12 +40,17 @@ mod tensor;
 mod watchdog;
 
 pub use arg::{Arg, Mark};
-pub use chip::{Chip, Platform, Region};
+pub use argtape_abi::Platform;
+pub use chip::Chip;
+#[doc(hidden)]
+pub use chip::Region;
 pub use config::RunConfig;
 pub use error::{Error, Result};
-pub use options::{RunOptions, TaskRange, parse_seconds};
+#[doc(hidden)]
+pub use options::parse_seconds;
+pub use options::{RunOptions, TaskRange};
 pub use orchestrator::{Orchestrator, enable_dump_tensor_selective};
-pub use report::{RunReport, Stop};
+pub use report::{RunReport, Stop, StopKind};
 pub use scene::Scene;
 pub use simulator::Simulator;
 pub use tensor::Tensor;

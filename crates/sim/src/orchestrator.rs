@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::HashSet;
+use std::fmt;
 use std::sync::Arc;
 
 use argtape_abi::{DType, DeviceAddr, Slot, SlotSet, TaskId, View};
@@ -40,6 +41,12 @@ pub struct Orchestrator<'a> {
     deps: Vec<TaskId>,
     windows: HashSet<DeviceAddr>,
     heirs: Heirs,
+}
+
+impl fmt::Debug for Orchestrator<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Orchestrator(rank {}, round {}, {} submitted)", self.rank(), self.round(), self.submitted)
+    }
 }
 
 impl<'a> Orchestrator<'a> {

@@ -60,8 +60,8 @@ fn lossy_path<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Re
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Stop {
-    /// `crashed`, `timeout`, `deadlock` or `interrupted`; in one rank's report, `peer` if another stopped.
-    pub kind: &'static str,
+    /// What happened.
+    pub kind: StopKind,
     /// The rank that the other fields tell of, in a run on several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<u32>,
@@ -73,6 +73,23 @@ pub struct Stop {
     pub unfinished: Vec<TaskId>,
     /// All of that in words.
     pub message: String,
+}
+
+/// What ended a run early.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum StopKind {
+    /// A kernel crashed or panicked.
+    Crashed,
+    /// No task completed within [`RunConfig::timeout`](crate::RunConfig::timeout).
+    Timeout,
+    /// Every kernel waits for a signal, and none is on its way.
+    Deadlock,
+    /// The run was cancelled, or its orchestration failed.
+    Interrupted,
+    /// Another rank stopped. Only one rank's own report says this.
+    Peer,
 }
 
 impl RunReport {
@@ -105,10 +122,10 @@ impl RunReport {
             all.warnings.extend(Some(warning).filter(|warning| !all.warnings.contains(warning)));
         }
         let stops = ranks.iter().filter_map(|own| own.stop.as_ref());
-        let cause =
-            stops.min_by_key(|stop| (stop.kind != "crashed", stop.rank != culprit, stop.task.is_none()));
+        let cause = stops
+            .min_by_key(|stop| (stop.kind != StopKind::Crashed, stop.rank != culprit, stop.task.is_none()));
         all.stop = cause.cloned().map(|stop| match stop.rank {
-            Some(rank) if matches!(stop.kind, "crashed" | "timeout") => {
+            Some(rank) if matches!(stop.kind, StopKind::Crashed | StopKind::Timeout) => {
                 Stop { message: format!("on rank {rank}, {}", stop.message), ..stop }
             }
             _ => stop,

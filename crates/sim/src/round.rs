@@ -14,7 +14,7 @@ use crate::heap::Heap;
 use crate::platform::{self, Aicpu, Device};
 use crate::scheduler::Runtime;
 use crate::watchdog::{Alarm, Watchdog};
-use crate::{Error, Orchestrator, Region, Result, RunConfig, RunReport, Simulator, Stop};
+use crate::{Error, Orchestrator, Region, Result, RunConfig, RunReport, Simulator, Stop, StopKind};
 
 pub(crate) struct Round<'a> {
     pub simulator: &'a Simulator,
@@ -180,22 +180,26 @@ impl<'a> Round<'a> {
         let (kind, message) = match (crashes.first(), alarm) {
             (Some(crash), _) => {
                 let how = crash.panic.clone().unwrap_or_else(|| text::signal(crash.signal, crash.addr));
-                ("crashed", format!("{}, crashed: {how}", named(&crash.task)))
+                (StopKind::Crashed, format!("{}, crashed: {how}", named(&crash.task)))
             }
-            (None, Alarm::Timeout(timeout)) => {
-                ("timeout", format!("no task completed for {} s{still_running}", timeout.as_secs_f64()))
-            }
+            (None, Alarm::Timeout(timeout)) => (
+                StopKind::Timeout,
+                format!("no task completed for {} s{still_running}", timeout.as_secs_f64()),
+            ),
             (None, Alarm::Halted) => match link.fabric.halt.get() {
-                Some(Halt::Deadlock(waits)) => ("deadlock", comm::describe(waits, &meta)),
+                Some(Halt::Deadlock(waits)) => (StopKind::Deadlock, comm::describe(waits, &meta)),
                 Some(Halt::Rank(rank)) if *rank != link.rank => {
-                    ("peer", format!("rank {rank} stopped{still_running}"))
+                    (StopKind::Peer, format!("rank {rank} stopped{still_running}"))
                 }
-                _ => ("interrupted", format!("its orchestration failed{still_running}")),
+                _ => (StopKind::Interrupted, format!("its orchestration failed{still_running}")),
             },
-            (None, _) => ("interrupted", format!("it was interrupted{still_running}")),
+            (None, _) => (StopKind::Interrupted, format!("it was interrupted{still_running}")),
         };
         // The tape has each wait as an event.
-        self.note(format!("the run stopped: {}", if kind == "deadlock" { kind } else { &message }));
+        self.note(format!(
+            "the run stopped: {}",
+            if kind == StopKind::Deadlock { "deadlock" } else { &message }
+        ));
         let task = crashes.first().map(|crash| crash.task).or(unfinished.first().copied());
         Some(Stop {
             kind,

@@ -1,6 +1,7 @@
 //! A chip, its kernels and its settings.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use argtape_abi::{CoreKind, FuncId, Lane, Lanes, Level};
@@ -25,6 +26,13 @@ struct Loaded {
     name: String,
     core: CoreKind,
     kernel: Kernel,
+}
+
+impl fmt::Debug for Simulator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Simulator");
+        fields.field("config", &self.config).field("kernels", &self.kernels.keys()).finish_non_exhaustive()
+    }
 }
 
 impl Simulator {

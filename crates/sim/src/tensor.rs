@@ -96,8 +96,7 @@ impl Tensor {
             bytes.extend_from_slice(piece);
             Ok(())
         })?;
-        Array::new(self.view.dtype(), &wide(self.view.shape()), bytes)
-            .map_err(|error| Error::Invalid(error.to_string()))
+        Ok(Array::new(self.view.dtype(), &wide(self.view.shape()), bytes)?)
     }
 
     pub(crate) fn read_pieces(&self, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {

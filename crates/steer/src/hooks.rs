@@ -10,9 +10,13 @@ type OnOutcome = dyn Fn(&Site<'_>, &Request, &mut Outcome) + Send + Sync;
 /// Closures to call around decisions, in the order in which they were added.
 ///
 /// ```
-/// use argtape_steer::{Hooks, Point};
+/// use argtape_steer::{Hooks, Point, Request, Site, Steer};
 ///
-/// let misaligned = Hooks::new().on_request(Point::Placement, |_, request| request.offset = 4);
+/// let misaligned = Hooks::new().on_request(Point::Alloc, |_site, request| request.offset = 4);
+///
+/// let mut request = Request::new(1024, 64);
+/// misaligned.request(&Site::buffer(Some("kv")), &mut request);
+/// assert_eq!(request.offset, 4);
 /// ```
 #[derive(Default)]
 pub struct Hooks {

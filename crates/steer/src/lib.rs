@@ -31,6 +31,7 @@ pub use rules::Rules;
 pub enum Error {
     /// The text is not a list of rules.
     #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
     Invalid {
         /// The file.
         path: PathBuf,

@@ -14,7 +14,7 @@ fn every_saved_tensor_equals_its_raw_bytes_and_its_npy() {
     let (saved, others): (Vec<String>, Vec<String>) = files.partition(|name| name.ends_with(".pt"));
     let mut checked = 0;
     for file in saved {
-        for entry in Goldens::open(&folder.join(&file)).unwrap().entries() {
+        for entry in Goldens::open(folder.join(&file)).unwrap().entries() {
             let nested = index[&file].as_object().unwrap().values().find_map(|inner| inner.get(entry.name()));
             let facts = index[&file].get(entry.name()).or(nested).unwrap_or(&index[&file]);
             let path = |key: &str| folder.join(facts[key].as_str().unwrap());
@@ -22,7 +22,7 @@ fn every_saved_tensor_equals_its_raw_bytes_and_its_npy() {
             let array = entry.read().unwrap();
             assert_eq!((array.dtype(), &Value::from(array.shape())), (dtype, &facts["shape"]), "{file}");
             assert_eq!(array.bytes(), std::fs::read(path("raw")).unwrap(), "{file}");
-            assert_eq!(load(&path("npy"), Some(dtype)).unwrap(), array, "{file}");
+            assert_eq!(load(path("npy"), Some(dtype)).unwrap(), array, "{file}");
             checked += 1;
         }
     }

@@ -74,7 +74,7 @@ impl Program {
 }
 
 fn saved(dir: &Sandbox, rank: u32, buffer: &str) -> Vec<[u8; 4]> {
-    let array = argtape::tensors::load(&dir.path(format!("saved/rank{rank}/{buffer}.npy")), None).unwrap();
+    let array = argtape::tensors::load(dir.path(format!("saved/rank{rank}/{buffer}.npy")), None).unwrap();
     array.bytes().as_chunks().0.to_vec()
 }
 

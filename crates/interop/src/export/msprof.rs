@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use argtape_abi::Slot;
+use argtape_abi::{Platform, Slot};
 use argtape_format::{Capture, KernelRef, Run, Task, text};
 
 use self::arguments::Arguments;
@@ -29,10 +29,11 @@ pub struct Msprof {
     /// When the vendor's simulator gives up; within [`Msprof::TIMEOUT_MINUTES`].
     pub timeout_minutes: u32,
     /// The chip to simulate; by default the capture's, else a2a3.
-    pub chip: Option<Chip>,
+    pub platform: Option<Platform>,
     /// Which of the task's blocks runs.
     pub block: u32,
     /// The text of `argtape.h`, for kernels that include it.
+    #[doc(hidden)]
     pub header: Option<&'static str>,
 }
 
@@ -48,53 +49,31 @@ impl Default for Msprof {
             set_args: Vec::new(),
             zero_fill: false,
             timeout_minutes: 120,
-            chip: None,
+            platform: None,
             block: 0,
             header: None,
         }
     }
 }
 
-/// A chip that the vendor's simulator models.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Chip {
-    /// A2 and A3.
-    A2a3,
-    /// A5.
-    A5,
-}
-
-impl std::str::FromStr for Chip {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.trim().to_ascii_lowercase().trim_end_matches("sim") {
-            "a2a3" => Ok(Self::A2a3),
-            "a5" => Ok(Self::A5),
-            _ => Err(Error::Request("expected a2a3 or a5".into())),
-        }
-    }
-}
-
-impl Chip {
+/// The vendor's model of one chip.
+struct Model {
     /// What the templates call it.
-    fn names(self) -> [(&'static str, &'static str); 5] {
-        let names = match self {
-            Self::A2a3 => ["a2a3", "dav_2201", "dav-c220", "220", "PTO_NPU_ARCH_A2A3"],
-            Self::A5 => ["a5", "dav_3510", "dav-c310", "310", "PTO_NPU_ARCH_A5"],
-        };
-        let keys = ["@CHIP@", "@SOC@", "@CORE_ARCH@", "@CORE_NUMBER@", "@PTO_ARCH@"];
-        std::array::from_fn(|at| (keys[at], names[at]))
-    }
-
+    names: [(&'static str, &'static str); 5],
     /// The memory past which a case gets a warning. The vendor gives no figure, only a time to stay
     /// under; its a5 model is by far the slower.
-    fn large_case_bytes(self) -> u64 {
-        match self {
-            Self::A2a3 => 16 << 20,
-            Self::A5 => 4 << 20,
-        }
+    large_case_bytes: u64,
+}
+
+impl Model {
+    fn of(platform: Platform) -> Result<Self> {
+        let (names, large_case_bytes) = match platform {
+            Platform::A2a3 => (["a2a3", "dav_2201", "dav-c220", "220", "PTO_NPU_ARCH_A2A3"], 16 << 20),
+            Platform::A5 => (["a5", "dav_3510", "dav-c310", "310", "PTO_NPU_ARCH_A5"], 4 << 20),
+            other => return Err(Error::Request(format!("no workspace can be written for {other}"))),
+        };
+        let keys = ["@CHIP@", "@SOC@", "@CORE_ARCH@", "@CORE_NUMBER@", "@PTO_ARCH@"];
+        Ok(Self { names: std::array::from_fn(|at| (keys[at], names[at])), large_case_bytes })
     }
 }
 
@@ -107,12 +86,14 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
         )));
     }
     let (run, task) = the_task(capture, job)?;
-    let chip = options.chip.or_else(|| run.meta().platform.as_ref()?.parse().ok()).unwrap_or_else(|| {
-        job.exported
-            .notes
-            .push("the capture does not name its chip, so this is for a2a3; see --platform".into());
-        Chip::A2a3
-    });
+    let platform =
+        options.platform.or_else(|| run.meta().platform.as_ref()?.parse().ok()).unwrap_or_else(|| {
+            job.exported
+                .notes
+                .push("the capture does not name its chip, so this is for a2a3; see --platform".into());
+            Platform::A2a3
+        });
+    let model = Model::of(platform)?;
     let blocks = task.blocks.unwrap_or(1);
     if options.block >= blocks.max(1) {
         return Err(Error::Request(format!(
@@ -133,13 +114,13 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
 
     let (includes, calls) = kernels::write(folder, &run, &task, options, job)?;
     let arguments = Arguments::restore(folder, &run, &task, options, job)?;
-    if arguments.bytes() > chip.large_case_bytes() {
+    if arguments.bytes() > model.large_case_bytes {
         job.exported.warnings.push(format!(
             "this case takes {} of device memory, which may be too large for the cycle-accurate model: above \
              about {} expect hours, or a time-out and no trace. Cut it down: record smaller shapes with the \
              same tiles, or lower a loop count to 3 or 4 with --set-arg (see docs/msprof.md)",
             text::size(arguments.bytes()),
-            text::size(chip.large_case_bytes()),
+            text::size(model.large_case_bytes),
         ));
     }
 
@@ -159,7 +140,7 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
         ("CMakeLists.txt", include_str!("../../templates/CMakeLists.txt.in")),
         ("run_collect.sh", include_str!("../../templates/run_collect.sh.in")),
     ] {
-        let values = values.iter().map(|(key, value)| (*key, value.as_str())).chain(chip.names());
+        let values = values.iter().map(|(key, value)| (*key, value.as_str())).chain(model.names);
         Out::save(
             &folder.join(name),
             values.fold(template.to_owned(), |text, (key, value)| text.replace(key, value)),

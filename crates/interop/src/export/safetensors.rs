@@ -22,7 +22,7 @@ pub(super) struct Safetensors {
 impl Safetensors {
     fn header(&self) -> Result<Vec<u8>> {
         let entries = self.records.iter().map(|record| (payload_name(record), record.dtype(), shape(record)));
-        Ok(tensors::safetensors_header(entries, []).map_err(argtape_format::Error::io(&self.path))?)
+        Ok(tensors::safetensors_header(entries).map_err(argtape_format::Error::io(&self.path))?)
     }
 }
 

@@ -1,6 +1,5 @@
 //! One tensor of a file, read when it is asked for.
 
-use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -149,10 +148,13 @@ impl Entry {
 
     /// Reads the whole tensor.
     pub fn read(&self) -> Result<Array> {
-        let bytes = match self.reader()? {
-            Reader { backing: Backing::Gathered(bytes), .. } => bytes,
-            reader => reader.read(self.bytes())?,
+        let mut bytes = match self.layout.odd_strides() {
+            Some(strides) => self.gathered(strides)?,
+            None => self.stored(self.bytes())?,
         };
+        if self.layout.big_endian {
+            bytes.chunks_exact_mut(self.dtype().size()).for_each(<[u8]>::reverse);
+        }
         Array::new(self.dtype(), self.shape(), bytes).map_err(|error| Error::invalid(self.path(), error))
     }
 
@@ -164,14 +166,8 @@ impl Entry {
         npy::restore(self.read()?, dtype).map_err(|why| Error::invalid(self.path(), why))
     }
 
-    /// Opens the tensor to be read a piece at a time. One that is not row-major is gathered in memory.
-    pub fn reader(&self) -> Result<Reader<'_>> {
-        let backing = match &self.origin {
-            Origin::File(path) => Backing::File(super::open(path)?.0),
-            Origin::Memory(bytes) => Backing::Memory(bytes),
-        };
-        let reader = Reader { entry: self, backing };
-        let Some(strides) = self.layout.odd_strides() else { return Ok(reader) };
+    /// The elements of a tensor that is not stored row-major.
+    fn gathered(&self, strides: &[u64]) -> Result<Vec<u8>> {
         let span = self.layout.span().map_err(|why| Error::invalid(self.path(), why))?;
         if self.bytes().saturating_sub(span) > MAX_EXPANSION_BYTES {
             let [stored, expanded, limit] = [span, self.bytes(), MAX_EXPANSION_BYTES].map(text::size);
@@ -179,64 +175,27 @@ impl Entry {
             return Err(Error::invalid(self.path(), why));
         }
         let mut gathered = self.allocate(self.bytes())?;
-        self.layout.gather(strides, 0, &reader.read(span)?, &mut gathered);
-        Ok(Reader { entry: self, backing: Backing::Gathered(gathered) })
+        self.layout.gather(strides, 0, &self.stored(span)?, &mut gathered);
+        Ok(gathered)
+    }
+
+    /// `len` bytes of the file, from the first element on.
+    fn stored(&self, len: u64) -> Result<Vec<u8>> {
+        let (mut bytes, offset) = (self.allocate(len)?, self.layout.offset);
+        match &self.origin {
+            _ if len == 0 => {}
+            Origin::File(path) => {
+                bytes.resize(len as usize, 0);
+                super::open(path)?.0.read_exact_at(&mut bytes, offset).map_err(Error::io(path))?;
+            }
+            Origin::Memory(file) => bytes.extend_from_slice(&file[offset as usize..][..len as usize]),
+        }
+        Ok(bytes)
     }
 
     fn allocate(&self, len: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(len as usize).map_err(|error| Error::io(self.path())(error.into()))?;
         Ok(bytes)
-    }
-}
-
-/// An open [`Entry`]. Threads can share it.
-#[derive(Debug)]
-pub struct Reader<'a> {
-    entry: &'a Entry,
-    backing: Backing<'a>,
-}
-
-#[derive(Debug)]
-enum Backing<'a> {
-    File(File),
-    Memory(&'a [u8]),
-    /// Row-major and little-endian already.
-    Gathered(Vec<u8>),
-}
-
-impl Reader<'_> {
-    /// Fills `piece` with the whole elements that start `offset` bytes into the row-major tensor.
-    pub fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()> {
-        let (len, size) = (piece.len() as u64, self.entry.dtype().size() as u64);
-        if offset.saturating_add(len) > self.entry.bytes() || !(offset | len).is_multiple_of(size) {
-            let why = format!("{len} bytes from byte {offset} are not whole elements of the tensor");
-            return Err(Error::invalid(self.entry.path(), why));
-        }
-        self.fill(offset, piece)
-    }
-
-    fn read(&self, len: u64) -> Result<Vec<u8>> {
-        let mut bytes = self.entry.allocate(len)?;
-        bytes.resize(len as usize, 0);
-        self.fill(0, &mut bytes).map(|()| bytes)
-    }
-
-    fn fill(&self, offset: u64, piece: &mut [u8]) -> Result<()> {
-        let layout = &self.entry.layout;
-        match &self.backing {
-            _ if piece.is_empty() => {}
-            Backing::File(file) => {
-                file.read_exact_at(piece, layout.offset + offset).map_err(Error::io(self.entry.path()))?
-            }
-            Backing::Memory(bytes) => {
-                piece.copy_from_slice(&bytes[(layout.offset + offset) as usize..][..piece.len()])
-            }
-            Backing::Gathered(bytes) => piece.copy_from_slice(&bytes[offset as usize..][..piece.len()]),
-        }
-        if layout.big_endian && !matches!(self.backing, Backing::Gathered(_)) {
-            piece.chunks_exact_mut(layout.dtype.size()).for_each(<[u8]>::reverse);
-        }
-        Ok(())
     }
 }

@@ -66,8 +66,8 @@ fn files(folder: &Path, found: &mut Vec<PathBuf>, depth: usize) -> Result<()> {
 
 impl Goldens {
     /// Whether `path` is named as a tensor file is, or is a folder with such files.
-    pub fn recognises(path: &Path) -> bool {
-        let mut found = Vec::new();
+    pub fn recognises(path: impl AsRef<Path>) -> bool {
+        let (path, mut found) = (path.as_ref(), Vec::new());
         if path.is_dir() {
             files(path, &mut found, 0).is_ok() && !found.is_empty()
         } else {
@@ -76,7 +76,8 @@ impl Goldens {
     }
 
     /// Lists the tensors. It is an error if a file is unreadable, or if there is no tensor.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
         let mut goldens = Self { path: path.into(), entries: Vec::new(), warnings: Vec::new() };
         let (folder, mut found) = (path.is_dir(), Vec::new());
         if folder {

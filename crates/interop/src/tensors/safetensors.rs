@@ -1,6 +1,6 @@
 //! `.safetensors`: a JSON header, then the tensors' bytes back to back.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io::{self, Read};
 
 use argtape_abi::DType;
@@ -63,9 +63,8 @@ fn layout(info: &TensorInfo, data_start: u64) -> Parsed<Layout> {
 ///
 /// Write each one's row-major bytes after it, in the same order. Putting wider dtypes first keeps
 /// every tensor aligned. An unknown dtype is written as `U8`.
-pub fn safetensors_header(
+pub(crate) fn safetensors_header(
     tensors: impl IntoIterator<Item = (String, DType, Vec<u64>)>,
-    metadata: impl IntoIterator<Item = (String, String)>,
 ) -> io::Result<Vec<u8>> {
     let (mut infos, mut names, mut end) = (Vec::new(), HashSet::from(["__metadata__".to_owned()]), 0usize);
     for (name, dtype, shape) in tensors {
@@ -78,12 +77,9 @@ pub fn safetensors_header(
         let dtype = DTYPES.iter().find(|&&(_, ours)| ours == dtype).map_or(Dtype::U8, |&(theirs, _)| theirs);
         infos.push((name, TensorInfo { dtype, shape, data_offsets: (start, end) }));
     }
-    let metadata =
-        Some(metadata.into_iter().collect::<HashMap<_, _>>()).filter(|metadata| !metadata.is_empty());
     // Through a `Value`, whose keys are sorted, so that equal inputs give equal files.
-    let mut header = serde_json::to_vec(&serde_json::to_value(
-        Metadata::new(metadata, infos).map_err(io::Error::other)?,
-    )?)?;
+    let mut header =
+        serde_json::to_vec(&serde_json::to_value(Metadata::new(None, infos).map_err(io::Error::other)?)?)?;
     header.resize(header.len().next_multiple_of(8), b' ');
     if header.len() as u64 > MAX_HEADER_BYTES {
         let why = format!(

@@ -41,7 +41,7 @@ fn legacy(pickle: &[u8]) -> Vec<u8> {
 
 fn safetensors_file() -> Vec<u8> {
     let tensors = [("b".into(), DType::Int16, vec![2, 3]), ("a".into(), DType::Fp4E2M1, vec![1])];
-    [&safetensors_header(tensors, []).unwrap(), STORAGE, &[0xf1]].concat()
+    [&safetensors_header(tensors).unwrap(), STORAGE, &[0xf1]].concat()
 }
 
 #[test]
@@ -50,9 +50,6 @@ fn a_big_endian_fortran_array_is_read_row_major_in_every_version() {
         let header = "{\"shape\": (2L, 3L), 'fortran_order':True, 'descr': '>i2'}\n";
         let entries = from_bytes(&npy(version, header, &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 1, 0])).unwrap();
         assert_eq!(values(&entries[0]), [1.0, 2.0, 3.0, 4.0, 5.0, 256.0]);
-        let mut piece = [0; 4];
-        entries[0].reader().unwrap().read_at(8, &mut piece).unwrap();
-        assert_eq!(piece, [5, 0, 0, 1]);
     }
 }
 

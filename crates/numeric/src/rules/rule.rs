@@ -15,6 +15,12 @@ const DEFAULT_TOLERANCE: f64 = 1e-5;
 ///
 /// The default is `allclose` with both tolerances 1e-5, under which integers must be equal, and values
 /// with equal bits are equal, NaN too. `docs/comparing.md` has every rule.
+///
+/// ```
+/// let rule: argtape_numeric::Rule = "ratio_allclose(rtol=1/128)".parse()?;
+/// assert_eq!(rule.to_string(), "ratio_allclose(rtol=0.0078125, atol=1e-5)");
+/// # Ok::<(), argtape_numeric::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rule {
     pub(crate) kind: Kind,
@@ -137,12 +143,14 @@ impl Rule {
     }
 
     /// Whether any difference of bits fails, so that unequal hashes are a verdict.
+    #[doc(hidden)]
     pub fn is_exact(&self) -> bool {
         self.kind == Kind::Exact && self.valid.is_none()
     }
 
     /// Whether a tensor always passes against itself, so that equal hashes are a verdict. Under the
     /// ratio rules, for one, a NaN fails even when both sides have it.
+    #[doc(hidden)]
     pub fn passes_equal_bytes(&self) -> bool {
         self.valid.is_none()
             && match self.kind {

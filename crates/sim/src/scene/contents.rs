@@ -8,7 +8,7 @@ use argtape_interop::tensors;
 use argtape_numeric::Array;
 
 use crate::tensor::wide;
-use crate::{Error, Result, Tensor};
+use crate::{Result, Tensor};
 
 #[derive(Debug)]
 pub(super) enum Contents {
@@ -93,7 +93,5 @@ fn random(dtype: DType, elements: usize, state: &mut u64) -> Result<Vec<u8>> {
         _ if dtype.is_signed_integer() => (200.0 * unit).floor() - 100.0,
         _ => (100.0 * unit).floor(),
     };
-    Array::from_f64(dtype, &[elements as u64], units.map(value))
-        .map(Array::into_bytes)
-        .map_err(|error| Error::Invalid(error.to_string()))
+    Ok(Array::from_f64(dtype, &[elements as u64], units.map(value))?.into_bytes())
 }

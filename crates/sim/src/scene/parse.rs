@@ -7,7 +7,7 @@ use argtape_abi::comm::MAX_WINDOWS;
 use argtape_abi::spelling::suggestion;
 use argtape_abi::{CoreKind, DType, FuncId, Role, Scalar, Slot, SlotSet, TaskId, View};
 use argtape_format::text;
-use argtape_numeric::{Literal, parse_scalar};
+use argtape_numeric::{natural_dtype, parse_scalar};
 
 use super::contents::Contents;
 use super::document::{self, Node, Parsed, Table};
@@ -273,7 +273,7 @@ fn scalar(table: &Table<'_>, node: &Node) -> Parsed<Scalar> {
     if let Some(key) = ["offset", "shape", "strides"].into_iter().find(|key| table.node(key).is_some()) {
         return Err(table.fault(format_args!("a scalar has no {key}")));
     }
-    let literal = Literal::from(node.text()?);
-    let dtype = table.get("dtype", Node::parse)?.unwrap_or_else(|| literal.natural_dtype());
-    literal.to_scalar(dtype).map_err(|error| node.fault(error))
+    let text = node.text()?;
+    let dtype = table.get("dtype", Node::parse)?.unwrap_or_else(|| natural_dtype(text));
+    parse_scalar(dtype, text).map_err(|error| node.fault(error))
 }

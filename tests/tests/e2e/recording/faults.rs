@@ -215,7 +215,7 @@ fn a_failing_disk_spoils_neither_the_results_nor_what_was_written() {
         let printed = Printed::expect(&mut command, 1);
         assert!(printed.stderr.contains("File too large"), "{}", printed.stderr);
         assert_eq!(
-            ints(argtape::tensors::load(&sandbox.path("saved/n.npy"), None).unwrap().bytes()),
+            ints(argtape::tensors::load(sandbox.path("saved/n.npy"), None).unwrap().bytes()),
             [100; 9999]
         );
 

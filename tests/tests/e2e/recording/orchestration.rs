@@ -151,7 +151,10 @@ fn a_rust_kernel_that_panics_stops_the_run_and_is_named() {
         },
     );
     let stop = result.unwrap().0.stop.unwrap();
-    assert_eq!((stop.kind, stop.task, run.summary().counts.unfinished), ("crashed", Some(TaskId(1)), 1));
+    assert_eq!(
+        (stop.kind, stop.task, run.summary().counts.unfinished),
+        (sim::StopKind::Crashed, Some(TaskId(1)), 1)
+    );
 }
 
 #[test]

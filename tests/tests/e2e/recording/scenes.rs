@@ -23,7 +23,7 @@ fn a_run_saves_the_same_results_with_and_without_a_tape_on_both_platforms() {
     }
     assert_eq!(sandbox.json("run scene.toml --save off", 0)["records"], 0);
     for folder in ["a2a3", "a5", "off"] {
-        let rows = argtape::tensors::load(&sandbox.path(folder).join("rows.npy"), None).unwrap();
+        let rows = argtape::tensors::load(sandbox.path(folder).join("rows.npy"), None).unwrap();
         assert_eq!(ints(rows.bytes()), (0..21).flat_map(|row| [row; 8]).collect::<Vec<_>>());
     }
     assert!(sandbox.run("run scene.toml -o a5.tape", 2).stderr.contains("--force"));
@@ -102,7 +102,7 @@ fn a_scene_means_the_same_in_json_and_as_another_editor_saves_it() {
         let printed = Printed::expect(sandbox.command("run --save saved --force").arg(scene), 0);
         assert!(printed.stdout.starts_with("Ran 3 tasks on a5"));
         assert_eq!(
-            ints(argtape::tensors::load(&sandbox.path("saved/..%2Fx.npy"), None).unwrap().bytes()),
+            ints(argtape::tensors::load(sandbox.path("saved/..%2Fx.npy"), None).unwrap().bytes()),
             [19, 19]
         );
     }

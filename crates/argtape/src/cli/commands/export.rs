@@ -4,12 +4,12 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use argtape_abi::Slot;
+use argtape_abi::{Platform, Slot};
 use argtape_format::{KernelRef, text};
 
 use crate::cli::filters::Filters;
 use crate::cli::{Console, Exit, Outcome};
-use crate::export::{Chip, Format, Msprof, Options, export};
+use crate::export::{Format, Msprof, Options, export};
 
 /// Write a capture, or a part of it, in another format
 ///
@@ -73,7 +73,7 @@ struct MsprofFlags {
     msprof_timeout: Option<u32>,
     /// The chip to simulate [default: the capture's, else a2a3]
     #[arg(short, long, value_name = "a2a3|a5")]
-    platform: Option<Chip>,
+    platform: Option<Platform>,
     /// Which of the task's blocks runs [default: 0]
     #[arg(long, value_name = "N")]
     block: Option<u32>,
@@ -92,7 +92,7 @@ impl Kind {
                 (msprof.kernels, msprof.set_args, msprof.zero_fill) =
                     (flags.kernel, flags.set_arg, flags.zero_fill);
                 msprof.timeout_minutes = flags.msprof_timeout.unwrap_or(msprof.timeout_minutes);
-                (msprof.chip, msprof.block) = (flags.platform, flags.block.unwrap_or(0));
+                (msprof.platform, msprof.block) = (flags.platform, flags.block.unwrap_or(0));
                 Format::Msprof(msprof)
             }
             _ if flags != MsprofFlags::default() => {

@@ -166,7 +166,7 @@ pub(super) fn run(mut args: Args, console: &mut Console) -> Outcome {
     console.print(&report)?;
 
     let scene = shell_word(scene.path().display());
-    let crashed = report.stop.as_ref().filter(|stop| stop.kind == "crashed");
+    let crashed = report.stop.as_ref().filter(|stop| stop.kind == sim::StopKind::Crashed);
     let rank = crashed.and_then(|stop| stop.rank).map(|rank| format!(" --rank {rank}")).unwrap_or_default();
     let crashed = crashed.and_then(|stop| stop.task);
     match (report.tape.as_ref().map(|tape| shell_word(tape.display())), crashed) {
