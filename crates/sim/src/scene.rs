@@ -3,6 +3,8 @@
 mod contents;
 mod document;
 mod formula;
+mod node;
+mod outputs;
 mod parse;
 mod play;
 mod settings;

@@ -1,103 +1,171 @@
-//! TOML and JSON as one tree that remembers its lines, and typed reading of it.
+//! The text of a scene, TOML or JSON, as [`Node`]s.
+//!
+//! A tree takes ten times its text, and the TOML parser sixty, so a long list of tasks is never
+//! held whole: it is parsed a part at a time, when it is asked for.
 
-use std::fmt::{self, Display};
-use std::str::FromStr;
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
 
-use argtape_abi::spelling::suggestion;
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::formula::{self, Place};
+use super::node::{Fault, Node, Parsed, Value, is_key};
 
-/// What is wrong with a scene, and where.
-#[derive(Debug)]
-pub(super) struct Fault {
-    pub line: Option<usize>,
-    pub message: String,
+const TASK_HEADER: &str = "[[task]]";
+const TASKS_A_PART: usize = 256;
+const MAX_JSON_DEPTH: usize = 128;
+
+type Entries = Vec<(String, Node)>;
+
+pub(super) struct Document<'a> {
+    /// Everything but the tasks that [`Document::later_tasks`] gives.
+    pub top: Node,
+    source: Source<'a>,
+    later: Vec<Part<'a>>,
 }
 
-impl Fault {
-    /// Says which part of the scene it is in.
-    pub fn within(self, part: impl Display) -> Self {
-        Self { message: format!("{part}: {}", self.message), ..self }
+enum Part<'a> {
+    /// Whole tables, the first of them a task.
+    Toml(Range<usize>),
+    /// One task.
+    Json(&'a RawValue),
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(text: &'a str, path: &Path) -> Parsed<Self> {
+        let source = Source { text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() };
+        let named_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+        // No TOML document starts with a brace.
+        let (entries, later) = if named_json || text.trim_start().starts_with('{') {
+            source.json_top()?
+        } else if let Some(in_parts) = source.toml_in_parts() {
+            in_parts
+        } else {
+            (source.toml(0..text.len())?, Vec::new())
+        };
+        Ok(Self { top: Node { line: None, value: Value::Table(entries) }, source, later })
     }
-}
 
-pub(super) type Parsed<T> = Result<T, Fault>;
-
-#[derive(Debug)]
-pub(super) struct Node {
-    pub line: Option<usize>,
-    value: Value,
-}
-
-#[derive(Debug)]
-enum Value {
-    /// A string, or a number or a truth value as it is spelled, so that no digit is lost.
-    Text(String),
-    Null,
-    List(Vec<Node>),
-    Table(Vec<(String, Node)>),
-}
-
-pub(super) fn parse(text: &str) -> Parsed<Node> {
-    // No TOML document starts with a brace.
-    if text.trim_start().starts_with('{') {
-        return serde_json::from_str(text).map_err(|error| Fault {
-            line: Some(error.line()),
-            message: format!("not valid JSON: {error}"),
-        });
-    }
-    let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
-    let line = |offset: usize| line_ends.partition_point(|&end| end < offset) + 1;
-    if let Some(entries) = parse_in_parts(text, &line) {
-        return Ok(Node { line: None, value: Value::Table(entries) });
-    }
-    match DeTable::parse(text) {
-        Ok(table) => Ok(Node { line: None, value: Value::Table(from_table(table.into_inner(), &line)) }),
-        Err(error) => Err(Fault {
-            line: error.span().map(|span| line(span.start)),
-            message: format!("not valid TOML: {}", error.message().trim()),
-        }),
-    }
-}
-
-/// Parses a long list of `[[task]]` tables a few hundred at a time, since the TOML parser needs some
-/// sixty times its text. `None` if the parts may not mean what the whole does, or one is not valid.
-fn parse_in_parts(text: &str, line: &impl Fn(usize) -> usize) -> Option<Vec<(String, Node)>> {
-    let headers = || text.match_indices("\n[[task]]\n").map(|(at, _)| at + 1);
-    let starts: Vec<usize> =
-        [0].into_iter().chain(headers().step_by(256).skip(1)).chain([text.len()]).collect();
-    let mut entries: Vec<(String, Node)> = Vec::new();
-    for part in starts.windows(2).filter(|_| starts.len() > 2) {
-        let table = DeTable::parse(&text[part[0]..part[1]]).ok()?.into_inner();
-        for (key, node) in from_table(table, &|offset| line(part[0] + offset)) {
-            // No scene has more keys; this keeps the search below short.
-            if entries.len() > 8 {
-                return None;
+    /// The tasks that follow those in `top`, a list at a time.
+    pub fn later_tasks(&self) -> impl Iterator<Item = Parsed<Node>> {
+        self.later.iter().map(|part| match part {
+            Part::Toml(range) => {
+                let tasks = self.source.toml(range.clone())?.into_iter().find(|(key, _)| key == "task");
+                Ok(tasks.map_or(Node { line: None, value: Value::List(Vec::new()) }, |(_, tasks)| tasks))
             }
-            match (entries.iter_mut().find(|(known, _)| *known == key), node) {
-                (None, node) => entries.push((key, node)),
-                (Some((_, Node { value: Value::List(all), .. })), Node { value: Value::List(more), .. }) => {
-                    all.extend(more)
-                }
-                _ => return None,
-            }
+            Part::Json(task) => Ok(Node { line: None, value: Value::List(vec![self.source.json(task, 2)?]) }),
+        })
+    }
+}
+
+struct Source<'a> {
+    text: &'a str,
+    line_ends: Vec<usize>,
+}
+
+impl<'a> Source<'a> {
+    fn line(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|&end| end < offset) + 1
+    }
+
+    /// Where `part`, a slice of the text, starts.
+    fn offset(&self, part: &str) -> usize {
+        part.as_ptr().addr() - self.text.as_ptr().addr()
+    }
+
+    fn toml(&self, range: Range<usize>) -> Parsed<Entries> {
+        let line = |offset| self.line(range.start + offset);
+        match DeTable::parse(&self.text[range.clone()]) {
+            Ok(table) => Ok(from_table(table.into_inner(), &line)),
+            Err(error) => Err(Fault {
+                line: error.span().map(|span| line(span.start)),
+                message: format!("not valid TOML: {}", error.message().trim()),
+            }),
         }
     }
-    (!entries.is_empty()).then_some(entries)
+
+    /// `None` if the parts may not mean what the whole does, or one that is parsed now is not valid.
+    fn toml_in_parts(&self) -> Option<(Entries, Vec<Part<'a>>)> {
+        // Only in a string of several lines could a header be something else.
+        if ["\"\"\"", "'''"].iter().any(|quotes| self.text.contains(quotes)) {
+            return None;
+        }
+        let headers = self.text.lines().filter(|line| line.trim_start().starts_with(TASK_HEADER));
+        let cuts = headers.step_by(TASKS_A_PART).skip(1).map(|line| self.offset(line));
+        let ends: Vec<usize> = cuts.chain([self.text.len()]).collect();
+        let later = || ends.windows(2).map(|ends| ends[0]..ends[1]);
+        let other_header = |line: &str| line.starts_with('[') && !line.starts_with(TASK_HEADER);
+
+        let mut entries = (ends.len() > 1).then(|| self.toml(0..ends[0]).ok())??;
+        for part in later().filter(|part| self.text[part.clone()].lines().map(str::trim).any(other_header)) {
+            for (key, node) in self.toml(part).ok()?.into_iter().filter(|(key, _)| key != "task") {
+                // No scene has more keys; this keeps the search below short.
+                if entries.len() > 8 {
+                    return None;
+                }
+                let earlier = entries.iter_mut().find(|(known, _)| *known == key);
+                match (earlier.map(|(_, earlier)| &mut earlier.value), node) {
+                    (None, node) => entries.push((key, node)),
+                    (Some(Value::List(all)), Node { value: Value::List(more), .. }) => all.extend(more),
+                    _ => return None,
+                }
+            }
+        }
+        Some((entries, later().map(Part::Toml).collect()))
+    }
+
+    fn json_top(&self) -> Parsed<(Entries, Vec<Part<'a>>)> {
+        let (mut entries, mut later) = (Vec::new(), Vec::new());
+        for (key, value) in self.decode::<Members<'a>>(self.text)?.0 {
+            let node = if is_key(&key, "task") && value.get().starts_with('[') {
+                later.extend(self.decode::<Vec<_>>(value.get())?.into_iter().map(Part::Json));
+                Node { line: Some(self.line(self.offset(value.get()))), value: Value::List(Vec::new()) }
+            } else {
+                self.json(value, 1)?
+            };
+            entries.push((key, node));
+        }
+        Ok((entries, later))
+    }
+
+    /// `depth` counts the lists and objects around `value`.
+    fn json(&self, value: &'a RawValue, depth: usize) -> Parsed<Node> {
+        let (text, inner) = (value.get(), |value| self.json(value, depth + 1));
+        let line = Some(self.line(self.offset(text)));
+        let value = match text.as_bytes() {
+            [b'[' | b'{', ..] if depth == MAX_JSON_DEPTH => {
+                return Err(Fault { line, message: format!("nested more than {MAX_JSON_DEPTH} deep") });
+            }
+            [b'[', ..] => {
+                Value::List(self.decode::<Vec<_>>(text)?.into_iter().map(inner).collect::<Parsed<_>>()?)
+            }
+            [b'{', ..] => {
+                let members = self.decode::<Members<'a>>(text)?.0.into_iter();
+                Value::Table(members.map(|(key, value)| Ok((key, inner(value)?))).collect::<Parsed<_>>()?)
+            }
+            [b'"', ..] => Value::Text(self.decode(text)?),
+            b"null" => Value::Null,
+            _ => Value::Text(text.into()),
+        };
+        Ok(Node { line, value })
+    }
+
+    fn decode<T: Deserialize<'a>>(&self, part: &'a str) -> Parsed<T> {
+        serde_json::from_str(part).map_err(|error| {
+            let (words, place) = (error.to_string(), format!(" at line {} column", error.line()));
+            Fault {
+                line: Some(self.line(self.offset(part)) + error.line().saturating_sub(1)),
+                message: format!("not valid JSON: {}", words.replace(&place, " at column")),
+            }
+        })
+    }
 }
 
-/// Collects into exactly the room needed, which `collect` does not.
-fn tight<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
-    let mut all = Vec::with_capacity(items.len());
-    all.extend(items);
-    all
-}
-
-fn from_table(table: DeTable<'_>, line: &impl Fn(usize) -> usize) -> Vec<(String, Node)> {
-    tight(table.into_iter().map(|(key, value)| (key.into_inner().into_owned(), from_toml(value, line))))
+fn from_table(table: DeTable<'_>, line: &impl Fn(usize) -> usize) -> Entries {
+    table.into_iter().map(|(key, value)| (key.into_inner().into_owned(), from_toml(value, line))).collect()
 }
 
 fn from_toml(value: Spanned<DeValue<'_>>, line: &impl Fn(usize) -> usize) -> Node {
@@ -111,198 +179,74 @@ fn from_toml(value: Spanned<DeValue<'_>>, line: &impl Fn(usize) -> usize) -> Nod
         DeValue::Float(float) => Value::Text(float.as_str().into()),
         DeValue::Boolean(truth) => Value::Text(truth.to_string()),
         DeValue::Datetime(date) => Value::Text(date.to_string()),
-        DeValue::Array(items) => Value::List(tight(items.into_iter().map(|item| from_toml(item, line)))),
+        DeValue::Array(items) => Value::List(items.into_iter().map(|item| from_toml(item, line)).collect()),
         DeValue::Table(table) => Value::Table(from_table(table, line)),
     };
     Node { line: at, value }
 }
 
-impl<'de> Deserialize<'de> for Node {
+/// A JSON object in the order written, a key that is given twice too.
+struct Members<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(JsonVisitor).map(|value| Self { line: None, value })
+        deserializer.deserialize_map(Members(Vec::new()))
     }
 }
 
-struct JsonVisitor;
-
-impl<'de> Visitor<'de> for JsonVisitor {
-    type Value = Value;
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value")
+        f.write_str("an object")
     }
 
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
-        Ok(Value::Text(value.to_string()))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
-        Ok(Value::Text(value.to_string()))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        Ok(Value::Text(value.to_string()))
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(Value::Text(format!("{value:?}")))
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
-        Ok(Value::Text(value.into()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Value::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Value::Table)
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self, A::Error> {
+        std::iter::from_fn(|| members.next_entry().transpose()).collect::<Result<_, _>>().map(Self)
     }
 }
 
-impl Node {
-    pub fn fault(&self, message: impl Display) -> Fault {
-        Fault { line: self.line, message: message.to_string() }
+#[cfg(test)]
+mod tests {
+    use crate::Scene;
+
+    const HEAD: &str = "[[kernel]]\nid = 0\nsource = 'k.c'\n";
+    const BUFFER: &str = "[[buffer]]\nname = 'x'\ndtype = 'int8'\nshape = [1]\n";
+
+    fn tasks(count: usize) -> String {
+        "[[task]] # one\nkernel = 0\nargs = [{ in = 'x' }]\n".repeat(count)
     }
 
-    /// Works out the formulas under this table's `keys`, and returns whether there were any.
-    pub fn fill_under(&mut self, keys: &[&str], place: Place) -> Parsed<bool> {
-        let Value::Table(entries) = &mut self.value else { return Ok(false) };
-        let mut wanted =
-            entries.iter_mut().filter(|(key, _)| keys.iter().any(|it| key.trim().eq_ignore_ascii_case(it)));
-        wanted.try_fold(false, |any, (_, node)| Ok(node.fill(place)? || any))
-    }
-
-    fn fill(&mut self, place: Place) -> Parsed<bool> {
-        match &mut self.value {
-            Value::Text(text) if text.contains('{') => {
-                let filled =
-                    formula::fill(text, place).map_err(|message| Fault { line: self.line, message })?;
-                Ok(std::mem::replace(text, filled) != *text)
-            }
-            Value::List(items) => items.iter_mut().try_fold(false, |any, item| Ok(item.fill(place)? || any)),
-            Value::Table(entries) => {
-                entries.iter_mut().try_fold(false, |any, (_, node)| Ok(node.fill(place)? || any))
-            }
-            _ => Ok(false),
+    #[test]
+    fn a_long_scene_means_the_same_wherever_its_other_tables_stand() {
+        let many = tasks(300);
+        let in_a_string = format!("{HEAD}cflags = '''\n{}'''\n", "[[task]]\n".repeat(600));
+        for text in [
+            format!("{HEAD}{BUFFER}{many}{many}"),
+            format!("{many}{BUFFER}{many}{HEAD}"),
+            format!("[run]\nrounds = 1\n{HEAD}{many}{BUFFER}{many}[run.pins]\na = 'b'\n"),
+            format!("{in_a_string}{BUFFER}{many}{many}"),
+        ] {
+            assert_eq!(Scene::parse(&text, "s.toml").unwrap().task_count(), 600);
         }
+        let last = format!("[run]\nranks = 3\n{HEAD}{BUFFER}{many}repeat = '{{ranks}}'\n");
+        let scene = Scene::parse(&last, "s.toml").unwrap();
+        assert_eq!((scene.task_count(), scene.on_rank(0, 5).unwrap().unwrap().task_count()), (302, 304));
     }
 
-    pub fn text(&self) -> Parsed<&str> {
-        match &self.value {
-            Value::Text(text) => Ok(text),
-            _ => Err(self.fault("expected one value here")),
-        }
-    }
+    #[test]
+    fn a_fault_in_a_late_task_has_its_line_in_toml_and_in_json() {
+        let refusal = |text: String, name| Scene::parse(&text, name).unwrap_err().to_string();
+        let toml = |last| refusal(format!("{HEAD}{BUFFER}{}{last}", tasks(300)), "s.toml");
+        assert!(toml("blocks = ").starts_with("s.toml:908: not valid TOML"));
+        assert!(toml("blocks = -1").starts_with("s.toml:908: task 299: blocks"));
 
-    pub fn read<T, E: Display>(&self, read: impl FnOnce(&str) -> Result<T, E>) -> Parsed<T> {
-        let text = self.text()?;
-        read(text).map_err(|why| self.fault(format_args!("{:?}: {why}", argtape_format::text::name(text))))
-    }
-
-    pub fn parse<T: FromStr<Err: Display>>(&self) -> Parsed<T> {
-        // Some JSON writers spell every number as a float.
-        self.read(|text| {
-            text.parse()
-                .or_else(|why| text.strip_suffix(".0").and_then(|whole| whole.parse().ok()).ok_or(why))
-        })
-    }
-
-    /// A whole number that fits `T`. `4.0` is one too: some JSON writers know no other.
-    pub fn number<T: TryFrom<u64>>(&self) -> Parsed<T> {
-        self.read(|text| {
-            let text = text.trim();
-            let whole = text
-                .strip_suffix(".0")
-                .unwrap_or(text)
-                .parse::<u64>()
-                .map_err(|_| "expected a whole number, 0 or more")?;
-            T::try_from(whole)
-                .map_err(|_| if whole == 0 { "expected a number above 0" } else { "the number is too large" })
-        })
-    }
-
-    pub fn truth(&self) -> Parsed<bool> {
-        self.read(|text| text.trim().to_ascii_lowercase().parse().map_err(|_| "expected true or false"))
-    }
-
-    /// The items of a list; any other value is a list of one.
-    pub fn items(&self) -> &[Self] {
-        match &self.value {
-            Value::List(items) => items,
-            _ => std::slice::from_ref(self),
-        }
-    }
-
-    pub fn list<T>(&self, read: impl Fn(&Self) -> Parsed<T>) -> Parsed<Vec<T>> {
-        self.items().iter().map(read).collect()
-    }
-
-    pub fn entries(&self) -> Parsed<&[(String, Self)]> {
-        match &self.value {
-            Value::Table(entries) => Ok(entries),
-            _ => Err(self.fault("expected a table of keys here")),
-        }
-    }
-
-    /// A table whose keys are among `known`, in any letter case, and with `-` for `_`.
-    pub fn table(&self, known: &[&'static str]) -> Parsed<Table<'_>> {
-        let mut table = Table { line: self.line, entries: Vec::new() };
-        for (key, node) in self.entries()? {
-            let spelled = key.trim().to_ascii_lowercase().replace('-', "_");
-            let Some(&name) = known.iter().find(|&&name| name == spelled) else {
-                return Err(node.fault(format_args!(
-                    "unknown key {:?}; {}",
-                    argtape_format::text::name(key),
-                    suggestion(key, known.iter().copied())
-                )));
-            };
-            if table.node(name).is_some() {
-                return Err(node.fault(format_args!("the key {name:?} is given twice")));
-            }
-            if !matches!(node.value, Value::Null) {
-                table.entries.push((name, node));
-            }
-        }
-        Ok(table)
-    }
-}
-
-pub(super) struct Table<'a> {
-    line: Option<usize>,
-    entries: Vec<(&'static str, &'a Node)>,
-}
-
-impl<'a> Table<'a> {
-    pub fn fault(&self, message: impl Display) -> Fault {
-        Fault { line: self.line, message: message.to_string() }
-    }
-
-    pub fn node(&self, key: &str) -> Option<&'a Node> {
-        self.entries.iter().find(|(name, _)| *name == key).map(|&(_, node)| node)
-    }
-
-    pub fn get<T>(&self, key: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<Option<T>> {
-        self.node(key).map(|node| read(node).map_err(|fault| fault.within(key))).transpose()
-    }
-
-    pub fn require<T>(&self, key: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<T> {
-        self.get(key, read)?.ok_or_else(|| self.fault(format_args!("the key {key:?} is missing")))
-    }
-
-    /// The one of `keys` that is there, if any is.
-    pub fn one_of(&self, keys: &[&'static str]) -> Parsed<Option<(&'static str, &'a Node)>> {
-        let mut present = self.entries.iter().filter(|(name, _)| keys.contains(name));
-        match (present.next(), present.next()) {
-            (Some((first, _)), Some((second, _))) => {
-                Err(self.fault(format_args!("{first:?} and {second:?} exclude each other")))
-            }
-            (only, _) => Ok(only.copied()),
-        }
+        let head = r#"{"kernel": [{"id": 0, "source": "k.c"}], "task": ["#;
+        let json = |last: &str| refusal(format!("{head}\n{{\"kernel\": 0}},\n{last}]}}"), "s.json");
+        assert!(json("{\"kernel\": 0,\n\"blocks\": -1}").starts_with("s.json:4: task 1: blocks"));
+        assert!(json("{\"kernel\": 0, \"kernel\": 0}").ends_with("is given twice"));
+        assert!(json("{,}").starts_with("s.json:3: not valid JSON"));
+        assert!(json(&format!("{}{}", "[".repeat(9999), "]".repeat(9999))).ends_with("128 deep"));
+        assert!(refusal("// A scene\n{}".into(), "s.json").starts_with("s.json:1: not valid JSON"));
     }
 }

@@ -10,8 +10,9 @@ use argtape_format::text;
 use argtape_numeric::{natural_dtype, parse_scalar};
 
 use super::contents::Contents;
-use super::document::{self, Node, Parsed, Table};
+use super::document::Document;
 use super::formula::Place;
+use super::node::{Node, Parsed, Table};
 use super::{Scene, SceneBuffer, SceneKernel, SceneTask, settings};
 use crate::heap::DEVICE_BYTES;
 use crate::{arg, tensor};
@@ -25,8 +26,8 @@ const TABLES: &[&str] = &["run", "kernel", "buffer", "task"];
 
 /// The scene as one rank runs it; by default, rank 0 of as many as its `[run]` table says.
 pub(super) fn scene(text: &str, path: &Path, place: Option<Place>) -> Parsed<Scene> {
-    let mut document = document::parse(text)?;
-    let top = document.table(TABLES)?;
+    let mut document = Document::parse(text, path)?;
+    let top = document.top.table(TABLES)?;
     if ["kernel", "buffer", "task"].iter().all(|key| top.node(key).is_none()) {
         return Err(top.fault("not a scene: it has no [[kernel]], [[buffer]] or [[task]]"));
     }
@@ -37,8 +38,8 @@ pub(super) fn scene(text: &str, path: &Path, place: Option<Place>) -> Parsed<Sce
         .map_err(|fault| fault.within("[run]"))?
         .unwrap_or_default();
     let place = place.unwrap_or((0, options.ranks.unwrap_or(1)));
-    let has_formulas = document.fill_under(&["buffer", "task"], place)?;
-    let top = document.table(TABLES)?;
+    let has_formulas = document.top.fill_under(&["buffer", "task"], place)?;
+    let top = document.top.table(TABLES)?;
     let scene = Scene {
         text: None,
         path: path.to_owned(),
@@ -65,9 +66,11 @@ pub(super) fn scene(text: &str, path: &Path, place: Option<Place>) -> Parsed<Sce
     for (index, node) in tables("buffer") {
         reader.buffer(node).map_err(|fault| fault.within(format_args!("buffer {index}")))?;
     }
-    for (_, node) in tables("task") {
-        let id = reader.submitted;
-        reader.task(node).map_err(|fault| fault.within(format_args!("task {id}")))?;
+    top.node("task").map(|tasks| reader.tasks(tasks)).transpose()?;
+    for tasks in document.later_tasks() {
+        let mut tasks = tasks?;
+        reader.varies |= tasks.fill(place)?;
+        reader.tasks(&tasks)?;
     }
     Ok(Scene { text: reader.varies.then(|| text.into()), ..reader.scene })
 }
@@ -189,6 +192,13 @@ impl Reader<'_> {
         Ok(())
     }
 
+    fn tasks(&mut self, list: &Node) -> Parsed<()> {
+        list.items().iter().try_for_each(|node| {
+            let id = self.submitted;
+            self.task(node).map_err(|fault| fault.within(format_args!("task {id}")))
+        })
+    }
+
     fn task(&mut self, node: &Node) -> Parsed<()> {
         let table = node.table(&["kernel", "blocks", "repeat", "dump", "args", "after", "ranks"])?;
         let ranks = table.get("ranks", |node| node.list(Node::number::<u32>))?;
@@ -226,6 +236,8 @@ impl Reader<'_> {
         if self.submitted > MAX_TASKS {
             return Err(table.fault(format_args!("a scene submits at most {MAX_TASKS} tasks")));
         }
+        task.tensors.shrink_to_fit();
+        task.scalars.shrink_to_fit();
         self.scene.tasks.push(task);
         Ok(())
     }

@@ -1,16 +1,11 @@
-//! Running a scene, and saving its buffers.
+//! Running a scene.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use argtape_format::Output;
-use argtape_interop::tensors::NpyWriter;
 use argtape_kernel::Toolchain;
 
 use super::{Scene, located};
 use crate::comm::SEPARATE_PROCESSES;
-use crate::tensor::wide;
 use crate::{
     Arg, Error, Orchestrator, Result, RunConfig, RunReport, Simulator, Tensor, enable_dump_tensor_selective,
 };
@@ -158,63 +153,4 @@ impl Scene {
         }
         Ok(buffers)
     }
-
-    /// Refuses a tape that would replace one of the run's own files, even with `--force`.
-    fn check_tape_path(&self, tape: &Path, save: Option<&Path>) -> Result<()> {
-        let resolved = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-        let files = self.buffers.iter().filter_map(|buffer| buffer.contents.file());
-        let inputs =
-            self.kernels.iter().map(|kernel| kernel.source.as_path()).chain(files).chain([self.path()]);
-        let saved = save
-            .into_iter()
-            .flat_map(|folder| self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name))));
-        let mut own = inputs.map(Path::to_owned).chain(saved).chain(save.map(Path::to_owned));
-        let target = resolved(tape);
-        match own.any(|path| resolved(&path) == target) {
-            true => Err(argtape_format::Error::invalid(
-                tape,
-                "the run reads or saves this itself; record to another path",
-            )
-            .into()),
-            false => Ok(()),
-        }
-    }
-
-    fn check_savable(&self, root: &Path, folder: &Path, force: bool) -> Result<()> {
-        if let Some(file) = [root, folder].into_iter().find(|path| path.exists() && !path.is_dir()) {
-            return Err(
-                argtape_format::Error::invalid(file, "--save needs a folder, and this is a file").into()
-            );
-        }
-        let taken =
-            self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name))).find(|path| path.exists());
-        taken.filter(|_| !force).map_or(Ok(()), |path| Err(argtape_format::Error::Exists(path).into()))
-    }
-
-    fn save(&self, folder: &Path, buffers: &[Tensor]) -> Result<()> {
-        // The folder may hold other files, such as the tape; `check_savable` has looked at ours.
-        let output = Output::new(folder, true)?;
-        fs::create_dir(output.path()).map_err(argtape_format::Error::io(folder))?;
-        for (buffer, tensor) in self.buffers.iter().zip(buffers) {
-            let name = file_name(&buffer.name);
-            write_npy(&output.path().join(&name), tensor)
-                .map_err(argtape_format::Error::io(&folder.join(name)))?;
-        }
-        Ok(output.commit()?)
-    }
-}
-
-fn write_npy(path: &Path, tensor: &Tensor) -> io::Result<()> {
-    let view = tensor.layout();
-    let mut writer = NpyWriter::new(BufWriter::new(File::create(path)?), view.dtype(), &wide(view.shape()))?;
-    tensor.read_pieces(|piece| writer.write(piece))?;
-    writer.finish()?.flush()
-}
-
-/// `<name>.npy`, with `%XX` for whatever could lead out of the folder.
-fn file_name(name: &str) -> String {
-    let spelled = |c: char| {
-        if c.is_ascii_control() || "/\\%".contains(c) { format!("%{:02X}", c as u8) } else { c.to_string() }
-    };
-    name.chars().map(spelled).chain([".npy".into()]).collect()
 }

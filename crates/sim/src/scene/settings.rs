@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use argtape_format::text::parse_size;
 
-use super::document::{Node, Parsed};
+use super::node::{Node, Parsed};
 use crate::{RunOptions, parse_seconds};
 
 const KEYS: &[&str] = &[
