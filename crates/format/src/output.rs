@@ -52,17 +52,24 @@ impl Output {
     /// file is touched.
     pub fn commit(self) -> Result<()> {
         Self::check_free(&self.destination, self.force)?;
-        merge(&self.path(), &self.destination)
+        // A clash is found before the first file moves.
+        each_move(&self.path(), &self.destination, &|from, to| match (from.is_dir(), to.is_dir()) {
+            (false, true) => Err(Error::invalid(to, "a folder is in the way of this file")),
+            (true, _) if to.exists() => Err(Error::invalid(to, "a file is in the way of this folder")),
+            _ => Self::check_free(to, true),
+        })?;
+        each_move(&self.path(), &self.destination, &|from, to| fs::rename(from, to).map_err(Error::io(to)))
     }
 }
 
-fn merge(from: &Path, to: &Path) -> Result<()> {
+/// Visits what has to be moved, and where, to merge `from` into `to`.
+fn each_move(from: &Path, to: &Path, visit: &impl Fn(&Path, &Path) -> Result<()>) -> Result<()> {
     if !(from.is_dir() && to.is_dir()) {
-        return fs::rename(from, to).map_err(Error::io(to));
+        return visit(from, to);
     }
     for entry in fs::read_dir(from).map_err(Error::io(to))? {
         let entry = entry.map_err(Error::io(to))?;
-        merge(&entry.path(), &to.join(entry.file_name()))?;
+        each_move(&entry.path(), &to.join(entry.file_name()), visit)?;
     }
     Ok(())
 }
@@ -78,6 +85,19 @@ mod tests {
         fs::write(output.path(), "half").unwrap();
         drop(output);
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_clash_of_a_file_and_a_folder_replaces_nothing() {
+        let dir = tempfile::tempdir().unwrap();
+        let output = Output::new(dir.path(), true).unwrap();
+        fs::create_dir(output.path()).unwrap();
+        for name in 'a'..='z' {
+            fs::write(output.path().join(name.to_string()), "new").unwrap();
+        }
+        fs::create_dir(dir.path().join("m")).unwrap();
+        assert!(output.commit().unwrap_err().to_string().ends_with("m: a folder is in the way of this file"));
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
     }
 
     #[test]

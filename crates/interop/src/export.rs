@@ -17,7 +17,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use argtape_format::{Capture, Filter, Output, Progress, Run};
+use argtape_format::{Capture, Filter, Output, Progress, Run, text};
 
 pub use self::msprof::Msprof;
 pub use self::outcome::{Exported, Skipped};
@@ -98,6 +98,9 @@ pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Prog
         Format::Perfetto => perfetto::write(capture, &staged, &mut job),
     };
     written.map_err(|error| with_final_path(error, &staged, path))?;
+    if matches!(options.format, Format::Simpler | Format::Tape) && staged.is_dir() {
+        refuse_to_mix(&staged, path)?;
+    }
     output.commit()?;
     for run in capture.runs().iter().filter(|run| options.filter.allows_run(run)) {
         // Tasks that were named have been found, so damage elsewhere in the file does not touch them.
@@ -128,6 +131,19 @@ fn spare_the_source(capture: &Capture, path: &Path, format: &Format) -> Result<(
         ))),
         None => Ok(()),
     }
+}
+
+/// Refuses a folder in which files of another capture would stay, and be read as part of the new one.
+fn refuse_to_mix(staged: &Path, destination: &Path) -> Result<()> {
+    let mut parts = crate::folder::parts_in(destination);
+    parts.retain(|part| part.strip_prefix(destination).is_ok_and(|inner| !staged.join(inner).exists()));
+    if parts.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Request(format!(
+        "another capture has left {}, which would be read as part of this one; remove that, or choose another output",
+        text::list(parts.iter().map(|part| part.display()), 4)
+    )))
 }
 
 /// The staging folder is gone by the time that anyone reads the error.

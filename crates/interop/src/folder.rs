@@ -62,6 +62,23 @@ fn numbered(path: &Path, prefix: &str) -> Option<u32> {
     digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
 }
 
+/// The manifests, sidecars and ranks' tapes that [`open`] would find in `folder`.
+pub(crate) fn parts_in(folder: &Path) -> Vec<PathBuf> {
+    fn add(folder: &Path, depth: usize, parts: &mut Vec<PathBuf>) {
+        for path in entries(folder).unwrap_or_default() {
+            let placed = numbered(&path, "rank").or(numbered(&path, "d")).is_some();
+            if Files::would_read(&path) || is_tape_name(&path) && (placed || depth > 0) {
+                parts.push(path);
+            } else if depth < 3 && (placed || ["args_dump", "rank_local"].contains(&&*lower_name(&path))) {
+                add(&path, depth + 1, parts);
+            }
+        }
+    }
+    let mut parts = Vec::new();
+    add(folder, 0, &mut parts);
+    parts
+}
+
 /// A run, or why it cannot be read, with what its path says of its place.
 struct Found {
     path: PathBuf,

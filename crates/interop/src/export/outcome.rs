@@ -19,7 +19,7 @@ pub struct Exported {
     /// The file or folder.
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
-    /// Tasks that passed the filter.
+    /// Tasks that passed the filter. A dump has only those with a record.
     pub tasks: u64,
     /// Records that passed the filter.
     pub records: u64,

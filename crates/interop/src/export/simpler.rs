@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::{DType, Level, Scalar, Stage};
-use argtape_format::{Filter, Payload, Precision, Record, Run, Task, Value};
+use argtape_format::{Filter, Payload, Precision, Record, Run, Task, Value, text};
 
 use super::sink::{Job, Out, Sink};
 use super::{picks_records, sidecars};
@@ -55,12 +55,13 @@ impl Sink for Simpler {
         let mut payloads = Out::create(&self.folder.join("args_dump/args.bin"))?;
         manifest.bytes(&[b' '; HEAD_BYTES])?;
         manifest.bytes(b"\n  \"args\": [")?;
-        let mut totals = Totals::default();
+        let (mut totals, mut left_out) = (Totals::default(), 0);
         let mut by_id: Vec<&Task> = self.tasks.iter().collect();
         by_id.sort_unstable_by_key(|task| task.id);
         for task in by_id {
             let mut records = run.records(task.id)?;
             records.retain(|record| job.filter.allows_record(record));
+            left_out += u64::from(records.is_empty());
             let repeats = records.iter().map(|record| record.copy + 1).max();
             totals.repeats_mislead |= repeats.is_some() && repeats != task.blocks;
             for record in &records {
@@ -85,6 +86,14 @@ impl Sink for Simpler {
         if !run.summary().complete {
             let warning = format!("{}the capture is incomplete, which a dump has no way to say", run.place());
             job.exported.warnings.push(warning);
+        }
+        if left_out > 0 {
+            job.exported.tasks -= left_out;
+            job.exported.warnings.push(format!(
+                "{}the dump leaves out {} with no record, since it knows a task only by its records",
+                run.place(),
+                text::count(left_out, "task")
+            ));
         }
         sidecars::write(&self.folder, run, &self.tasks)
     }

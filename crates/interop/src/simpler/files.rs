@@ -109,6 +109,12 @@ impl Files {
         }
     }
 
+    /// Whether a run in the same folder would take this file for its manifest or for a sidecar.
+    pub(crate) fn would_read(path: &Path) -> bool {
+        let Self { deps, swimlane, name_maps, .. } = Self::sidecars(&[path.to_owned()]);
+        lower_name(path) == "args_dump.json" || deps.or(swimlane).is_some() || !name_maps.is_empty()
+    }
+
     /// Whether there are arguments or times to read.
     pub(crate) fn holds_a_run(&self) -> bool {
         self.manifest.is_some() || self.swimlane.is_some()

@@ -49,6 +49,45 @@ fn an_output_is_replaced_only_by_force_and_the_source_never() {
 }
 
 #[test]
+fn a_capture_is_not_written_among_the_leftovers_of_another() {
+    for (format, leftover) in [
+        ("simpler", "name_map_old.json"),
+        ("simpler", "chip_swimlane_records.json"),
+        ("simpler", "rank0/d0/deps.json"),
+        ("simpler", "args_dump/args_dump.json"),
+        ("tape", "rank2/d0/run.tape"),
+        ("tape", "rank0.tape"),
+    ] {
+        let sandbox = sandbox!();
+        (0..2).for_each(|rank| write_dump(&sandbox, &format!("job/rank{rank}"), manifest(&chain(2))));
+        let export = format!("export job --format {format} -o out --force");
+        sandbox.write("out/unrelated.tape", "mine");
+        let left = sandbox.write(&format!("out/{leftover}"), "{}");
+        assert!(sandbox.run(&export, 2).stderr.contains(leftover));
+        assert!(!sandbox.path("out/rank1").exists());
+
+        fs::remove_file(left).unwrap();
+        sandbox.run(&export, 0);
+        sandbox.run(&export, 0);
+        assert_eq!(sandbox.json("info out", 0)["tasks"], 4);
+    }
+}
+
+#[test]
+fn a_dump_says_how_many_tasks_it_leaves_out() {
+    let sandbox = sandbox!();
+    let mut source = MemorySource::new("sample");
+    let record = Record::new(TaskId(1), slot(0), Stage::Before, Role::Input, Scalar::from(1i32));
+    for (id, records) in [(0, vec![]), (1, vec![record]), (2, vec![])] {
+        source.push(task(id, [0, -1, -1], 0), records);
+    }
+    write_tape(&sandbox.path("a.tape"), source);
+    let exported = sandbox.json("export a.tape --format simpler -o dump", 0);
+    assert!(exported["warnings"][0].as_str().unwrap().contains("leaves out 2 tasks"), "{exported}");
+    assert_eq!([&exported["tasks"], &sandbox.json("info dump", 0)["tasks"]], [1, 1]);
+}
+
+#[test]
 fn an_export_of_nothing_is_an_error_and_leaves_nothing() {
     let sandbox = sandbox!();
     write_dump(&sandbox, "run", manifest(&chain(1)).replace("\"bin_size\":8", "\"bin_size\":0"));
