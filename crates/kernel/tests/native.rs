@@ -50,13 +50,26 @@ fn a_bad_kernel_is_refused_with_the_cause() {
     let refusal =
         |name, source| build(dir.path(), name, source, "").and_then(|k| k.load()).unwrap_err().to_string();
     assert!(refusal("a.c", "int x = no_such_name;").contains("no_such_name"));
-    assert!(refusal("b.cpp", "void kernel_entry(long *) {}").contains("does not export kernel_entry"));
+    assert!(refusal("b.c", "void other(void) {}").contains("does not export kernel_entry"));
     assert!(refusal("c.c", "void gone(void); void kernel_entry(long *a) { gone(); }").contains("gone"));
     assert!(refusal("d.so", "text").contains("not a 64-bit ELF"));
 }
 
 #[test]
 fn blocks_meet_at_the_barrier_and_find_the_pipe_hooks_by_name() {
+    meet_at_the_barrier("k.c", "-std=c99 -D_GNU_SOURCE");
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn a_cpp_kernel_runs_unless_its_entry_is_mangled() {
+    meet_at_the_barrier("k.cpp", "-std=c++11");
+    let dir = tempfile::tempdir().unwrap();
+    let mangled = build(dir.path(), "b.cpp", "void kernel_entry(long *) {}", "").and_then(|k| k.load());
+    assert!(mangled.unwrap_err().to_string().contains("does not export kernel_entry"));
+}
+
+fn meet_at_the_barrier(name: &str, flags: &str) {
     let dir = tempfile::tempdir().unwrap();
     let source = r#"#include <argtape.h>
         #include <dlfcn.h>
@@ -68,7 +81,7 @@ fn blocks_meet_at_the_barrier_and_find_the_pipe_hooks_by_name() {
             argtape_barrier();
             x[3 + b] = x[0] + x[1] + x[2] + 10 * *(int *)argtape_cluster_memory(7, 4);
         }"#;
-    let kernel = build(dir.path(), "k.cpp", source, "-Wall -Wextra -Werror -std=c++11").unwrap();
+    let kernel = build(dir.path(), name, source, &format!("-Wall -Wextra -Werror {flags}")).unwrap();
     let mut words = [0; 6];
     run(&kernel, &mut words, 3);
     assert_eq!((kernel.uses_barrier(), words), (true, [1, 2, 3, 16, 16, 16]));

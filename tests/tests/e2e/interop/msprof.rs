@@ -102,7 +102,8 @@ fn build_and_run(sandbox: &Sandbox) -> Vec<String> {
 }
 
 #[test]
-fn each_kernel_sees_the_recorded_bytes_on_its_own_lane() {
+#[ignore = "needs a C++ compiler"]
+fn each_cpp_kernel_sees_the_recorded_bytes_on_its_own_lane() {
     let sandbox = prepared();
     sandbox.run(&format!("{EXPORT} --task 0 --block 3 --msprof-timeout 7"), 0);
     let seen = "1 2 3 4 in 10; 8 9 in 2; shared 1, flag 1, 3db504f3 fffffff9,";
@@ -119,7 +120,7 @@ fn each_kernel_sees_the_recorded_bytes_on_its_own_lane() {
 }
 
 #[test]
-fn a_lost_input_needs_zero_fill_and_overrides_reach_the_kernel() {
+fn a_lost_input_needs_zero_fill() {
     let sandbox = prepared();
     let error = sandbox.run(&format!("{EXPORT} --task 1"), 2).stderr;
     assert!(
@@ -127,9 +128,16 @@ fn a_lost_input_needs_zero_fill_and_overrides_reach_the_kernel() {
             && error.contains("--zero-fill")
             && !sandbox.path("case").exists()
     );
+    assert_eq!(sandbox.json(&format!("{EXPORT} --task 1 --zero-fill"), 0)["zero_filled"], json!([1]));
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn zeros_and_overrides_reach_the_cpp_kernel() {
+    let sandbox = prepared();
     sandbox.write("x.bin", floats(&[5.0, 6.0, 7.0, 8.0]));
     let flags = "--task 1 --zero-fill --set-arg 0=@x.bin --set-arg 3=false --set-arg 4=2 --set-arg 5=-1";
-    assert_eq!(sandbox.json(&format!("{EXPORT} {flags}"), 0)["zero_filled"], json!([1]));
+    sandbox.run(&format!("{EXPORT} {flags}"), 0);
     assert!(
         build_and_run(&sandbox)[0]
             .starts_with("5 6 7 8 in 10; 0 0 in 2; shared 1, flag 0, 40000000 ffffffff,")

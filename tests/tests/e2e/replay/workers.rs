@@ -95,7 +95,8 @@ fn a_hang_repeats_from_a_killed_run_that_left_inputs_only() {
 }
 
 #[test]
-fn two_builds_of_one_kernel_keep_their_own_statics() {
+#[ignore = "needs a C++ compiler"]
+fn two_builds_of_one_cpp_kernel_keep_their_own_statics() {
     let second = format!("kernel = 1\n{X_TO_Y}");
     let sandbox = recorded(&[DOUBLE, "EACH Y[i] = 3 * X[i];"], &[X_TO_Y, &second]);
     let shared = source("EACH Y[i] = factor() * X[i];");
