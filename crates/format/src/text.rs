@@ -80,6 +80,9 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
         _ => {
             let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
             let text = str::from_utf8(bytes).map_err(|error| {
+                if bytes.contains(&0) {
+                    return "this is not a text file".into();
+                }
                 let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
                 format!("line {line} is not UTF-8 text; save the file as UTF-8")
             });

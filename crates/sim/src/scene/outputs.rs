@@ -1,8 +1,9 @@
 //! The files that a scene's run writes: where they may go, and the saved buffers.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use argtape_format::Output;
 use argtape_interop::tensors::NpyWriter;
@@ -12,16 +13,19 @@ use crate::tensor::wide;
 use crate::{Result, Tensor};
 
 impl Scene {
+    /// The files that a run reads.
+    fn inputs(&self) -> impl Iterator<Item = &Path> {
+        let files = self.buffers.iter().filter_map(|buffer| buffer.contents.file());
+        self.kernels.iter().map(|kernel| kernel.source.as_path()).chain(files).chain([self.path()])
+    }
+
     /// Refuses a tape that would replace one of the run's own files, even with `--force`.
     pub(super) fn check_tape_path(&self, tape: &Path, save: Option<&Path>) -> Result<()> {
         let resolved = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-        let files = self.buffers.iter().filter_map(|buffer| buffer.contents.file());
-        let inputs =
-            self.kernels.iter().map(|kernel| kernel.source.as_path()).chain(files).chain([self.path()]);
         let saved = save
             .into_iter()
             .flat_map(|folder| self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name))));
-        let mut own = inputs.map(Path::to_owned).chain(saved).chain(save.map(Path::to_owned));
+        let mut own = self.inputs().map(Path::to_owned).chain(saved).chain(save.map(Path::to_owned));
         let target = resolved(tape);
         match own.any(|path| resolved(&path) == target) {
             true => Err(argtape_format::Error::invalid(
@@ -33,15 +37,22 @@ impl Scene {
         }
     }
 
+    /// Refuses to save over a file without `force`, and over one that the run reads even with it.
     pub(super) fn check_savable(&self, root: &Path, folder: &Path, force: bool) -> Result<()> {
         if let Some(file) = [root, folder].into_iter().find(|path| path.exists() && !path.is_dir()) {
             return Err(
                 argtape_format::Error::invalid(file, "--save needs a folder, and this is a file").into()
             );
         }
-        let taken =
-            self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name))).find(|path| path.exists());
-        taken.filter(|_| !force).map_or(Ok(()), |path| Err(argtape_format::Error::Exists(path).into()))
+        let inputs: HashSet<PathBuf> = self.inputs().filter_map(|path| path.canonicalize().ok()).collect();
+        let saved = || self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name)));
+        if let Some(input) = saved().find(|path| path.canonicalize().is_ok_and(|real| inputs.contains(&real)))
+        {
+            let why = "the run reads this itself; save to another folder";
+            return Err(argtape_format::Error::invalid(&input, why).into());
+        }
+        let taken = saved().find(|path| !force && path.exists());
+        taken.map_or(Ok(()), |path| Err(argtape_format::Error::Exists(path).into()))
     }
 
     pub(super) fn save(&self, folder: &Path, buffers: &[Tensor]) -> Result<()> {

@@ -39,6 +39,20 @@ fn a_run_saves_the_same_results_with_and_without_a_tape_on_both_platforms() {
 }
 
 #[test]
+fn saved_buffers_never_replace_the_files_that_they_came_from() {
+    let sandbox = sandbox!();
+    sandbox.write("step.c", STEP);
+    let task = "[[task]]\nkernel = 0\nargs = [{ in = 'x' }, { out = 'x' }, { scalar = 0 }]";
+    sandbox.write("first.toml", format!("{HEAD}{task}"));
+    sandbox.write("second.toml", format!("{HEAD}file = 'data/x.npy'\n{task}"));
+    sandbox.run("run first.toml --save data", 0);
+    assert!(sandbox.run("run second.toml --save ./data --force", 2).stderr.contains("another folder"));
+    sandbox.run("run second.toml --save other", 0);
+    let saved = |name| ints(argtape::tensors::load(sandbox.path(name), None).unwrap().bytes())[0];
+    assert_eq!([saved("data/x.npy"), saved("other/x.npy")], [1, 2]);
+}
+
+#[test]
 fn a_bad_scene_is_refused_with_its_place_and_cause_and_leaves_no_tape() {
     let task = |keys: &str| format!("{HEAD}[[task]]\nkernel = 'step'\n{keys}\n");
     let cases = [
@@ -82,6 +96,8 @@ fn a_bad_scene_is_refused_with_its_place_and_cause_and_leaves_no_tape() {
         assert!(!sandbox.path("t.tape").exists() && !sandbox.path("saved").exists());
     }
     assert!(sandbox.run("run absent.toml", 2).stderr.contains("absent.toml"));
+    sandbox.write("binary", b"\x89\0\0");
+    assert!(sandbox.run("run binary", 2).stderr.contains("binary: this is not a text file"));
 }
 
 #[test]
