@@ -4,6 +4,7 @@
 //! the capture, and payloads pass through one piece at a time.
 
 mod msprof;
+mod out;
 mod outcome;
 mod payload_files;
 mod perfetto;

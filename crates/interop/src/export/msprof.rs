@@ -12,8 +12,9 @@ use argtape_abi::{Platform, Slot};
 use argtape_format::{Capture, KernelRef, Run, Task, text};
 
 use self::arguments::Arguments;
+use super::out::Out;
 use super::picks_records;
-use super::sink::{Job, Out};
+use super::sink::Job;
 use crate::{Error, Result};
 
 /// What goes into a workspace beside the recorded task.

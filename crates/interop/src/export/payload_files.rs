@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use argtape_abi::DType;
 use argtape_format::{Error, Filter, Record, Run, Task};
 
-use super::sink::{Job, Out, Sink, key, payload_name, shape};
+use super::out::Out;
+use super::sink::{Job, Sink, key, payload_name, shape};
 use crate::Result;
 use crate::tensors::NpyWriter;
 

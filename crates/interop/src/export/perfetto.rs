@@ -8,7 +8,8 @@ use argtape_format::{Capture, Origin, Record, Run, Span, Task, TaskTable, Timing
 use argtape_numeric::Number;
 use serde_json::{Map, json};
 
-use super::sink::{Job, Out};
+use super::out::Out;
+use super::sink::Job;
 use crate::simpler::{Dump, Files};
 use crate::{Error, Result};
 

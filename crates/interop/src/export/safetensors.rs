@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use argtape_abi::DType;
 use argtape_format::{Filter, Record, Run, Task};
 
-use super::sink::{Job, Out, Sink, key, payload_name, shape};
+use super::out::Out;
+use super::sink::{Job, Sink, key, payload_name, shape};
 use crate::{Error, Result, tensors};
 
 /// Readers refuse a header of over 100 MB, and no entry of ours is shorter than 80 bytes.

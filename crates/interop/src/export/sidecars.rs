@@ -7,8 +7,8 @@ use argtape_abi::{DType, Role, SlotSet};
 use argtape_format::{Buffer, Kernels, Record, Run, Task};
 use serde_json::{Value, json};
 
+use super::out::Out;
 use super::simpler::dtype_name;
-use super::sink::Out;
 use crate::Result;
 
 pub(super) fn write(folder: &Path, run: &Run, tasks: &[Task]) -> Result<()> {

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use argtape_abi::{DType, Level, Scalar, Stage};
 use argtape_format::{Filter, Payload, Precision, Record, Run, Task, Value, text};
 
-use super::sink::{Job, Out, Sink};
+use super::out::Out;
+use super::sink::{Job, Sink};
 use super::{picks_records, sidecars};
 use crate::Result;
 

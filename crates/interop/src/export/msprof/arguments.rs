@@ -11,7 +11,8 @@ use argtape_format::{
 use argtape_numeric::{Number, parse_scalar};
 
 use super::Msprof;
-use crate::export::sink::{Job, Out, shape};
+use crate::export::out::Out;
+use crate::export::sink::{Job, shape};
 use crate::{Error, Result, tensors};
 
 /// Where a tensor's first contents come from, in the order in which they are laid down.

@@ -8,7 +8,8 @@ use argtape_abi::{CoreKind, FuncId, Lane, Lanes};
 use argtape_format::{KernelRef, Kernels, Run, Task, text};
 
 use super::Msprof;
-use crate::export::sink::{Job, Out};
+use crate::export::out::Out;
+use crate::export::sink::Job;
 use crate::{Error, Result};
 
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
