@@ -25,7 +25,7 @@ pub struct BuildDifference {
 
 impl BuildDifference {
     /// All differences between two runs. What only one of them tells of a kernel is none.
-    pub fn between(a: &Meta, b: &Meta) -> Vec<Self> {
+    pub(crate) fn between(a: &Meta, b: &Meta) -> Vec<Self> {
         let shared = a.kernels.iter().filter_map(|(&func, ours)| Some((func, ours, b.kernels.get(&func)?)));
         let mut differences: Vec<Self> = shared
             .flat_map(|(func, ours, theirs)| {
@@ -42,6 +42,7 @@ impl BuildDifference {
     }
 
     /// The differences between two builds of one kernel.
+    #[doc(hidden)]
     pub fn of_kernel(func: FuncId, name: Option<&str>, a: &Build, b: &Build) -> Vec<Self> {
         let parts = [
             ("hash", &a.hash, &b.hash),

@@ -51,7 +51,7 @@ pub enum Verdict {
     Unchecked,
 }
 
-/// The result of [`diff`] or [`diff_goldens`]. Task ids are A's.
+/// The result of [`diff`] or [`diff_against`](crate::diff_against). Task ids are A's.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Diff {
@@ -202,10 +202,7 @@ pub(crate) fn missing_ranks(capture: &Capture) -> Option<String> {
 impl Diff {
     fn start(a: &Capture, b: PathBuf, options: &DiffOptions) -> Result<Self> {
         options.filter.require_match(a)?;
-        options.rules.require_known(a.runs().iter().flat_map(|run| {
-            let funcs = run.summary().counts.kernels.keys().flat_map(|kernels| kernels.funcs());
-            funcs.map(|func| (func, run.meta().kernel_name(func)))
-        }))?;
+        options.rules.require_known(a.kernels())?;
         Ok(Self {
             paths: [a.path().to_owned(), b],
             notes: missing_ranks(a).into_iter().collect(),

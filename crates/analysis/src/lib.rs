@@ -1,17 +1,17 @@
 //! Diff, lineage, checks and reports over argtape captures.
 //!
-//! - [`diff()`] finds where two runs part, and [`diff_goldens`] where one parts from goldens.
+//! - [`diff()`] finds where two runs part, and [`diff_against`] also where one parts from goldens.
 //! - [`check()`] finds NaNs, races, unfinished tasks and damage in one run.
 //! - [`why()`] traces bytes back through the tasks that wrote them.
-//! - A [`Report`] is all that as one HTML page. [`info`] sums a capture up, and [`inspect`] lists and prints records.
+//! - [`report()`] is all that as one HTML page. [`info`] sums a capture up, and [`inspect`] lists and prints records.
 //!
-//! They rest on a run's [`Order`] and [`Lineage`], and on the [`Pairing`] of two runs. Payloads are
+//! They rest on a run's order and lineage, and on the pairing of two runs' tasks. Payloads are
 //! streamed, a damaged one stops nothing, and each result says what it could not look at.
 //!
 //! ```
 //! use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
 //! use argtape_analysis::{DiffOptions, diff};
-//! use argtape_format::{Capture, MemorySource, Progress, Record, Run, Task, Tensor};
+//! use argtape_format::{Capture, MemorySource, Progress, Record, Task, Tensor};
 //!
 //! let view = View::contiguous(DType::Uint8, &[3])?;
 //! let capture = |output: &[u8]| {
@@ -19,7 +19,7 @@
 //!     let tensor = Tensor::new(view, source.store(output));
 //!     let record = Record::new(TaskId(7), Slot::default(), Stage::After, Role::Output, tensor);
 //!     source.push(Task::new(TaskId(7)), vec![record]);
-//!     Capture::from(Run::new(source))
+//!     Capture::from(source)
 //! };
 //! let (good, bad) = (capture(&[1, 2, 3]), capture(&[1, 2, 0]));
 //! let found = diff(&good, &bad, &DiffOptions::default(), &Progress::default())?;
@@ -27,6 +27,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod against;
 mod builds;
 mod calls;
 mod check;
@@ -41,24 +42,32 @@ mod pairing;
 mod payloads;
 mod report;
 mod site;
+mod status;
 #[cfg(test)]
 mod testing;
 mod why;
 
+pub use against::{Against, diff_against};
 pub use builds::BuildDifference;
 pub use check::{Check, Detail, Finding, Kind, check};
 pub use diff::{
     Compared, Diff, DiffOptions, Divergence, GoldenResult, Growth, SlotDifference, Verdict, diff,
-    diff_goldens,
 };
 pub use difference::{Difference, Pattern, Side};
-pub use goldens::{Golden, GoldenMatch, GoldenPart, Mapping};
-pub use lineage::{Evidence, Lineage, Writer};
-pub use order::Order;
-pub use pairing::Pairing;
-pub use report::Report;
+pub use goldens::{Golden, Mapping};
+pub use lineage::Evidence;
+use order::Order;
+pub use report::{Report, ReportOptions, report};
 pub use site::Site;
+pub use status::Status;
 pub use why::{Producer, Question, RunInput, Why, why};
+// For `argtape-replay`, and no part of the stable interface.
+#[doc(hidden)]
+pub use {
+    goldens::places::{GoldenMatch, GoldenPart},
+    lineage::{Lineage, Writer},
+    pairing::Pairing,
+};
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

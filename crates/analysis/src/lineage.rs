@@ -98,11 +98,6 @@ impl Lineage {
         Ok(lineage)
     }
 
-    /// The order of the tasks: by their dependencies, or by content where those are unknown.
-    pub fn order(&self) -> &Order {
-        &self.order
-    }
-
     /// The last writers of the bytes in a tensor slot before its task ran, earliest first.
     pub fn writers(&self, task: TaskId, slot: Slot) -> Vec<Writer> {
         let Some(reader) = self.find(task, slot).map(|access| self.access(access)) else { return Vec::new() };
@@ -112,12 +107,13 @@ impl Lineage {
     }
 
     /// Whether some byte of a tensor slot has no recorded writer before its task.
-    pub fn has_unproduced_bytes(&self, task: TaskId, slot: Slot) -> bool {
+    #[cfg(test)]
+    fn has_unproduced_bytes(&self, task: TaskId, slot: Slot) -> bool {
         self.find(task, slot).is_none_or(|access| self.sets.has_unwritten(self.access(access).past))
     }
 
     /// The outputs that no later task reads or wholly overwrites, in order: the run's results.
-    pub fn final_outputs(&self) -> Vec<(TaskId, Slot)> {
+    pub(crate) fn final_outputs(&self) -> Vec<(TaskId, Slot)> {
         let (read, left) = (self.read_by(Role::reads), self.left_at_end());
         let is_final = |&write: &u32| left[write as usize] && !read[write as usize];
         self.in_order()

@@ -15,7 +15,7 @@ pub(crate) type Marks = [u32; PATHS];
 
 /// A run's dependency graph. Inside this crate a task is its position in the [`TaskTable`].
 #[derive(Debug)]
-pub struct Order {
+pub(crate) struct Order {
     tasks: Arc<TaskTable>,
     /// Task `t` waits for `edges[starts[t]..starts[t + 1]]`, which ascend.
     starts: Vec<usize>,

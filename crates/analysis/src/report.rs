@@ -9,18 +9,55 @@ use std::path::{Path, PathBuf};
 
 use argtape_abi::{Slot, Stage};
 use argtape_format::text::{count, printable};
-use argtape_format::{Output, Progress, Record, Run};
+use argtape_format::{Capture, Output, Progress, Record, Run};
 use serde::Serialize;
 
 use self::graph::Graph;
 pub(crate) use self::heat_map::HeatMap;
 use crate::diff::Mark;
-use crate::{Check, Detail, Diff, Divergence, Kind, Lineage, Result, Site, Verdict};
+use crate::{
+    Against, Check, Detail, Diff, DiffOptions, Divergence, Kind, Lineage, Mapping, Result, Site, Status,
+};
 
 /// The most heat maps on a page.
 const MAX_MAPS: usize = 48;
 /// The most entries in each list.
 const MAX_ENTRIES: usize = 100;
+
+/// What a report is about, and where it goes.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ReportOptions {
+    /// The HTML file. Without one, the page is only in [`Report::html`].
+    pub output: Option<PathBuf>,
+    /// Replace that file if it exists.
+    pub force: bool,
+    /// What to compare the capture with.
+    pub against: Option<Against>,
+    /// How. Its filter holds for the check too.
+    pub diff: DiffOptions,
+}
+
+/// Checks `capture`, compares it if there is something to compare it with, and makes the page.
+pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -> Result<Report> {
+    let (path, against) = (options.output.as_deref(), options.against.as_ref());
+    Mapping::require_goldens(&options.diff.mappings, against)?;
+    let output = path.map(|path| Output::new(path, options.force)).transpose()?;
+    let diff =
+        against.map(|against| crate::diff_against(capture, against, &options.diff, progress)).transpose()?;
+    let check = crate::check(capture, &options.diff.filter, progress)?;
+    let report = Report::new(capture.path(), &check, diff.as_ref(), progress)?;
+    if let Some((output, path)) = output.zip(path) {
+        std::fs::write(output.path(), &report.html).map_err(argtape_format::Error::io(path))?;
+        output.commit()?;
+    }
+    Ok(Report { path: options.output.clone(), ..report })
+}
+
+/// JSON has no place for a name that is not UTF-8.
+fn lossy<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_deref().map(Path::to_string_lossy).serialize(serializer)
+}
 
 /// A page about one capture, or about how it differs from another.
 #[derive(Debug, Clone, Serialize)]
@@ -33,6 +70,7 @@ pub struct Report {
     /// Whether anything could be checked or compared.
     pub checked: bool,
     /// Where the page was saved.
+    #[serde(serialize_with = "lossy")]
     pub path: Option<PathBuf>,
     #[serde(skip)]
     html: String,
@@ -70,10 +108,10 @@ struct Focus<'a> {
 
 impl Report {
     /// The page for `check` of the capture at `path`, led by its `diff` with another if there is one.
-    pub fn new(path: &Path, check: &Check, diff: Option<&Diff>, progress: &Progress) -> Result<Self> {
-        let differs = diff.is_some_and(|diff| matches!(diff.verdict, Verdict::Differs | Verdict::Damaged));
+    fn new(path: &Path, check: &Check, diff: Option<&Diff>, progress: &Progress) -> Result<Self> {
+        let differs = diff.is_some_and(|diff| diff.status() == Status::Found);
         let found = differs || !check.findings.is_empty();
-        let checked = diff.map_or(check.tasks > 0, |diff| diff.verdict != Verdict::Unchecked);
+        let checked = diff.map_or(check.tasks > 0, |diff| diff.status() != Status::Unable);
         let verdict = match diff {
             Some(diff) if differs || check.findings.is_empty() => diff.headline(),
             Some(diff) => format!("{} {}", diff.headline(), check.headline()),
@@ -126,12 +164,9 @@ impl Report {
         &self.html
     }
 
-    /// Writes the page to `output`, whose destination is `path`.
-    pub fn save(&mut self, output: Output, path: &Path) -> Result<()> {
-        std::fs::write(output.path(), &self.html).map_err(argtape_format::Error::io(path))?;
-        output.commit()?;
-        self.path = Some(path.to_owned());
-        Ok(())
+    /// What `found` and `checked` amount to.
+    pub fn status(&self) -> Status {
+        Status::of(self.found, self.checked)
     }
 }
 

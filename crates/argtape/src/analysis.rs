@@ -1,26 +1,86 @@
 //! Compare two runs, check one, and trace bytes to their producers.
+//!
+//! The examples use the [two tapes](crate#the-examples-tapes) of the other modules. [`diff`] names the task that
+//! had the same inputs and gave different outputs:
+//!
+//! ```
+//! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/tapes.rs"));
+//! use argtape::analysis::{DiffOptions, diff};
+//! use argtape::{Progress, TaskId};
+//!
+//! let (bug, good) = (argtape::open("bug.tape")?, argtape::open("good.tape")?);
+//! let mut options = DiffOptions::default();
+//! options.rules.set_tolerance(Some(1e-3), None)?;
+//! let found = diff(&bug, &good, &options, &Progress::default())?;
+//! assert_eq!(found.first.unwrap().site.task, TaskId(0));
+//! assert_eq!(found.follows[0].task, TaskId(1));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! With one run alone, [`check`] finds where the NaN was born, and [`why`] who wrote that task's input:
+//!
+//! ```
+//! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/tapes.rs"));
+//! use argtape::analysis::{Kind, Question, check, why};
+//! use argtape::{Filter, Progress, TaskId};
+//!
+//! let (bug, progress) = (argtape::open("bug.tape")?, Progress::default());
+//! let finding = check(&bug, &Filter::default(), &progress)?.findings.remove(0);
+//! assert_eq!((finding.kind, finding.task), (Kind::NanOrigin, Some(TaskId(1))));
+//!
+//! let trace = why(&bug, &Question::new(TaskId(1), "0".parse()?), &progress)?;
+//! assert_eq!(trace.producers[0].site.kernel, "abs (func 0)");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`diff_against`] also takes goldens, from memory or from [a file](open_against). [`report`] makes a page of it all:
+//!
+//! ```
+//! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/tapes.rs"));
+//! use argtape::analysis::{Against, Golden, ReportOptions, diff_against, report};
+//! use argtape::{DType, Progress, Status, numeric::Array};
+//!
+//! let (bug, progress) = (argtape::open("bug.tape")?, Progress::default());
+//! let roots = Golden::new("roots", Array::from_f64(DType::Float32, &[2], [2.0, 3.0])?);
+//! let goldens = Against::goldens("my goldens", [roots]);
+//! assert!(!diff_against(&bug, &goldens, &Default::default(), &progress)?.equal);
+//!
+//! let mut options = ReportOptions::default();
+//! (options.output, options.against) = (Some("report.html".into()), Some(goldens));
+//! assert_eq!(report(&bug, &options, &progress)?.status(), Status::Found);
+//! assert!(std::fs::read_to_string("report.html")?.contains("sqrt (func 1)"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use argtape_analysis::{
-    BuildDifference, Check, Compared, Detail, Diff, DiffOptions, Difference, Divergence, Evidence, Finding,
-    Golden, GoldenMatch, GoldenPart, GoldenResult, Growth, Kind, Lineage, Mapping, Order, Pairing, Pattern,
-    Producer, Question, Report, RunInput, Side, Site, SlotDifference, Verdict, Why, Writer, check, diff,
-    diff_goldens, why,
+    Against, BuildDifference, Check, Compared, Detail, Diff, DiffOptions, Difference, Divergence, Error,
+    Evidence, Finding, Golden, GoldenResult, Growth, Kind, Mapping, Pattern, Producer, Question, Report,
+    ReportOptions, RunInput, Side, Site, SlotDifference, Verdict, Why, check, diff, diff_against, report,
+    why,
 };
-use argtape_format::Output;
 
 use crate::tensors::{self, Entry, Goldens};
-use crate::{Capture, Progress, Result, Stage};
+use crate::{Result, Stage};
 
-/// Whether `path` is a `.pt`, `.npy` or `.safetensors` file, or a folder of them that is no capture.
-pub fn is_goldens(path: &Path) -> bool {
-    Goldens::recognises(path) && !(path.is_dir() && crate::open(path).is_ok())
-}
-
-/// The goldens in a file or a folder. Those under `in/` are inputs of the run.
-pub fn load_goldens(path: &Path) -> Result<Vec<Golden>> {
-    Ok(Goldens::open(path)?.entries().iter().map(golden).collect())
+/// Opens whichever `path` holds: a capture, or goldens in a `.pt`, `.npy` or `.safetensors` file or a folder
+/// of them. Goldens under `in/` are inputs of the run.
+pub fn open_against(path: impl AsRef<Path>) -> Result<Against> {
+    let path = path.as_ref();
+    if !Goldens::recognises(path) {
+        return crate::open(path).map(Against::from);
+    }
+    // A run's folder may hold tensor files too.
+    if let Some(Ok(capture)) = path.is_dir().then(|| crate::open(path)) {
+        return Ok(capture.into());
+    }
+    let file = Goldens::open(path)?;
+    let mut against = Against::goldens(path, file.entries().iter().map(golden));
+    if let Against::Goldens { warnings, .. } = &mut against {
+        warnings.extend_from_slice(file.warnings());
+    }
+    Ok(against)
 }
 
 fn golden(entry: &Entry) -> Golden {
@@ -30,74 +90,4 @@ fn golden(entry: &Entry) -> Golden {
         golden.stage = Stage::Before;
     }
     golden
-}
-
-/// What a run is compared with.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Reference {
-    /// Another run.
-    Capture(Capture),
-    /// Tensors that it should have produced.
-    Goldens(Goldens),
-}
-
-impl Reference {
-    /// Opens whichever `path` holds.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        Ok(if is_goldens(path) {
-            Self::Goldens(Goldens::open(path)?)
-        } else {
-            Self::Capture(crate::open(path)?)
-        })
-    }
-
-    /// What the user should be told on opening it.
-    pub fn warnings(&self) -> Vec<String> {
-        match self {
-            Self::Capture(capture) => capture.warnings(),
-            Self::Goldens(goldens) => goldens.warnings().to_vec(),
-        }
-    }
-
-    /// Compares `capture`, as A, with this, as B.
-    pub fn diff(&self, capture: &Capture, options: &DiffOptions, progress: &Progress) -> Result<Diff> {
-        match self {
-            Self::Capture(other) if !options.mappings.is_empty() => Err(crate::Error::Usage(format!(
-                "--map is for goldens, and {} is a capture",
-                other.path().display()
-            ))),
-            Self::Capture(other) => Ok(diff(capture, other, options, progress)?),
-            Self::Goldens(file) => {
-                let goldens: Vec<Golden> = file.entries().iter().map(golden).collect();
-                Ok(diff_goldens(capture, file.path(), &goldens, options, progress)?)
-            }
-        }
-    }
-}
-
-/// What a report is about, and where it goes.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct ReportOptions {
-    /// The HTML file.
-    pub output: PathBuf,
-    /// Replace that file if it exists.
-    pub force: bool,
-    /// What to compare the capture with.
-    pub other: Option<Reference>,
-    /// How. Its filter holds for the check too.
-    pub diff: DiffOptions,
-}
-
-/// Checks `capture`, compares it with the other if there is one, and writes the page.
-pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -> Result<Report> {
-    let output = Output::new(&options.output, options.force)?;
-    let diff =
-        options.other.as_ref().map(|other| other.diff(capture, &options.diff, progress)).transpose()?;
-    let check = check(capture, &options.diff.filter, progress)?;
-    let mut report = Report::new(capture.path(), &check, diff.as_ref(), progress)?;
-    report.save(output, &options.output)?;
-    Ok(report)
 }

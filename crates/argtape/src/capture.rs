@@ -1,17 +1,10 @@
 //! The model through which every capture is read: runs, tasks, records and payloads.
 //!
+//! What a source cannot tell is `None`, never invented, and a payload is read only when it is asked for.
+//!
 //! ```
-//! # #[cfg(feature = "a2a3")] {
-//! # use argtape::sim::{self, Arg, CoreKind, RunConfig};
-//! # let dir = tempfile::tempdir()?;
-//! # let path = dir.path().join("run.tape");
-//! # let mut simulator = sim::simulator(RunConfig::recording(&path))?;
-//! # simulator.add_kernel(0, "idle", CoreKind::Aiv, argtape::kernel::Kernel::from_fn(|_| {}))?;
-//! # simulator.run(|run| {
-//! #     let x = run.zeros("x", argtape::DType::Int16, &[3])?;
-//! #     run.submit(&[0], &Arg::new().input(&x))
-//! # })?;
-//! let capture = argtape::open(&path)?;
+//! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/tapes.rs"));
+//! let capture = argtape::open("good.tape")?;
 //! let mut bytes = 0;
 //! for run in capture.runs() {
 //!     for task in run.tasks()?.iter() {
@@ -21,14 +14,27 @@
 //!         }
 //!     }
 //! }
-//! assert_eq!(bytes, 6);
-//! # }
+//! assert_eq!(bytes, 32);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`MemorySource`] makes a capture of your own data, which every other call takes:
+//!
+//! ```
+//! use argtape::capture::{MemorySource, Tensor};
+//! use argtape::{Capture, DType, Record, Role, Slot, Stage, Task, TaskId, View};
+//!
+//! let mut source = MemorySource::new("mine");
+//! let tensor = Tensor::new(View::contiguous(DType::Uint8, &[3])?, source.store(&[1, 2, 3]));
+//! let record = Record::new(TaskId(7), Slot::default(), Stage::After, Role::Output, tensor);
+//! source.push(Task::new(TaskId(7)), vec![record]);
+//! assert_eq!(Capture::from(source).runs()[0].summary().counts.payload_bytes, 3);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 pub use argtape_abi::{DeviceAddr, Lane, Lanes};
 pub use argtape_format::{
     Buffer, BufferInfo, Build, Cause, Counts, Damage, Digest, Error, Fingerprint, KernelCounts, KernelInfo,
-    KernelRef, Kernels, Lost, Meta, Origin, Payload, PayloadState, Place, Precision, Span, Stored, Summary,
-    TaskState, TaskTable, Tensor, Timing, Value,
+    KernelRef, Kernels, Lost, MemorySource, Meta, Origin, Payload, PayloadState, Place, Precision, Span,
+    Stored, Summary, TaskState, TaskTable, Tensor, Timing, Value,
 };

@@ -4,6 +4,7 @@ mod commands;
 mod comparison;
 mod console;
 mod filters;
+mod pairs;
 mod signals;
 
 use std::ffi::OsString;
@@ -23,7 +24,7 @@ use crate::{Capture, Progress};
 #[derive(Debug, Parser)]
 #[command(name = "argtape", bin_name = "argtape", version, max_term_width = 100)]
 #[command(after_help = "Exit codes: 0 nothing found; 1 a finding; 2 wrong usage, unreadable input, or \
-                        nothing could be checked.\n\nStart with: argtape demo")]
+                        nothing to work on. 0 is not a pass by itself: a result says what it could not check.\n\nStart with: argtape demo")]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -69,10 +69,7 @@ pub(crate) fn demo(
     let faulty = Scene::open(folder.join("scene-bug.toml"))?;
     record(&faulty, "bug.tape", None)?;
 
-    let mut kernels = Kernels::new();
-    for (func, kernel) in faulty.build_kernels(&Toolchain::default())? {
-        kernels.insert(func, kernel);
-    }
+    let kernels: Kernels = faulty.build_kernels(&Toolchain::default())?.into_iter().collect();
     let replay =
         replay::replay(&crate::open(folder.join("good.tape"))?, &kernels, &Default::default(), progress)?;
     Ok(Demo { folder: folder.display().to_string(), run, reference_error, replay })

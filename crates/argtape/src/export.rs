@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+pub use argtape_interop::Error;
 pub use argtape_interop::export::{Exported, Format, Msprof, Options, Skipped};
 
 use crate::{Capture, Progress, Result};
@@ -11,14 +12,16 @@ use crate::{Capture, Progress, Result};
 ///
 /// A payload that is damaged, lost or truncated is no error: it is listed in [`Exported::skipped`].
 ///
-/// ```no_run
+/// ```
+/// # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/tapes.rs"));
 /// use argtape::export::{Format, Options, export};
 ///
-/// let capture = argtape::open("run.tape")?;
 /// let mut options = Options::new(Format::Npy);
-/// options.filter = argtape::Filter::task(argtape::TaskId(2));
-/// println!("{}", export(&capture, "tensors", &options, &Default::default())?);
-/// # Ok::<(), argtape::Error>(())
+/// options.filter = argtape::Filter::task(argtape::TaskId(1));
+/// let exported = export(&argtape::open("good.tape")?, "tensors", &options, &Default::default())?;
+/// assert!(exported.skipped.is_empty());
+/// assert!(std::fs::exists("tensors/0x0000000000000001_after_1.npy")?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn export(
     capture: &Capture,

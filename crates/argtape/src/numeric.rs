@@ -1,4 +1,17 @@
 //! Values, statistics and comparison rules.
+//!
+//! ```
+//! use argtape::DType;
+//! use argtape::numeric::{Array, Rule, Stats, compare};
+//!
+//! let expected = Array::from_f64(DType::Bfloat16, &[3], [1.0, 2.0, 4.0])?;
+//! let actual = Array::from_f64(DType::Bfloat16, &[3], [1.0, 2.0, f64::NAN])?;
+//! assert_eq!(Stats::of(actual.dtype(), actual.bytes()).nan(), 1);
+//!
+//! let comparison = compare(&Rule::default(), &actual, &expected, None)?;
+//! assert_eq!((comparison.passed, comparison.first.unwrap().position), (false, vec![2]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 use std::path::Path;
 

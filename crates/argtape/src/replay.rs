@@ -1,76 +1,75 @@
 //! Run recorded tasks again and judge them.
 //!
-//! A tape from `argtape pack` makes a regression test:
+//! The examples use the [two tapes](crate#the-examples-tapes) of the other modules. [`pack`] cuts a task out of a
+//! capture, and [`replay`] makes a regression test of it:
 //!
-//! ```no_run
-//! use argtape::replay::{Kernels, replay};
+//! ```
+//! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/tapes.rs"));
+//! use argtape::kernel::Kernel;
+//! use argtape::replay::{Kernels, Options, PackOptions, pack, replay};
+//! use argtape::{Filter, Progress, TaskId};
 //!
-//! let capture = argtape::open("tests/softmax.tape")?;
-//! let kernels = Kernels::new().with("softmax", argtape::kernel::Kernel::open("kernels/softmax.c")?);
-//! replay(&capture, &kernels, &Default::default(), &Default::default())?.assert_passed();
-//! # Ok::<(), argtape::Error>(())
+//! let (mut options, progress) = (PackOptions::default(), Progress::default());
+//! options.filter = Filter::task(TaskId(0));
+//! pack(&argtape::open("good.tape")?, "abs.tape", &options, &progress)?;
+//!
+//! let abs = Kernel::from_fn(|args| args.tensor(1).write(args.tensor::<f32>(0).iter().map(f32::abs)));
+//! let kernels = Kernels::new().with("abs", abs);
+//! replay(&argtape::open("abs.tape")?, &kernels, &Options::default(), &progress)?.assert_passed();
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`verify`] runs no kernel. It judges the recorded outputs by those that your function computes:
+//!
+//! ```
+//! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/tapes.rs"));
+//! use argtape::numeric::Array;
+//! use argtape::replay::{Inputs, Options, Outputs, verify};
+//!
+//! let mut abs = |inputs: &Inputs<'_>| -> Outputs {
+//!     let x = inputs.tensor(0).ok_or("slot 0 is no input")?;
+//!     let y = Array::from_f64(x.dtype(), x.shape(), x.values().map(|x| x.to_f64().abs()));
+//!     Ok(vec![(1, y.map_err(|error| error.to_string())?)])
+//! };
+//! let mut options = Options::default();
+//! options.filter.funcs.push("abs".parse()?);
+//! let report = verify(&argtape::open("bug.tape")?, &mut abs, &options, &Default::default())?;
+//! assert_eq!(report.first_bad.unwrap().task, argtape::TaskId(0));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use argtape_replay::{
-    Against, Argument, Error, FirstBad, Inputs, Kernels, Options, Outputs, Override, PackOptions, Packed,
-    Reference, Report, Shard, Target, TaskReport, Verdict, debug, pack, replay, verify,
+    Argument, Error, FirstBad, Inputs, Kernels, Options, Outputs, Override, PackOptions, Packed, Reference,
+    Report, Shard, Target, TaskReport, Verdict, debug, pack, replay, verify,
 };
 
 use crate::Capture;
-use crate::analysis::{self, Mapping};
 use crate::kernel::{Kernel, Toolchain};
 use crate::sim::Scene;
 
-/// Adds the kernels of a scene's `[[kernel]]` tables, of simpler's `callable.bin`, or of a folder of
-/// files that are named by func id or by a kernel's name in `capture`.
-pub fn add_kernels(
-    kernels: &mut Kernels,
+/// The kernels of a scene's `[[kernel]]` tables, of simpler's `callable.bin`, or of a folder.
+///
+/// A folder's files are named by func id or by a kernel's name in `capture`, as `3.c`, `func_3.so` and
+/// `softmax.cpp` are. They win over a `callable.bin` there.
+pub fn open_kernels(
     path: impl AsRef<Path>,
     capture: &Capture,
     toolchain: &Toolchain,
-) -> crate::Result<()> {
+) -> crate::Result<Kernels> {
     let path = path.as_ref();
-    if path.is_dir() {
-        return Ok(kernels.add_folder(path, capture, toolchain)?);
-    }
-    if path.is_file() && Kernel::is_kernel_file(path) {
-        return Err(crate::Error::Usage(format!(
-            "{} is one kernel; say which with --kernel ID=PATH",
-            path.display()
-        )));
-    }
-    let found = match is_callable(path) {
-        true => Kernel::open_callable(path, toolchain)?,
-        false => Scene::open(path)?.build_kernels(toolchain)?,
-    };
-    kernels.extend(found);
-    Ok(())
-}
-
-/// The file has no magic number, but starts with a small 32-bit number, as no text does.
-fn is_callable(path: &Path) -> bool {
-    let mut start = [0; 4];
-    let read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-    read && start[1..] == [0; 3] || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("bin"))
-}
-
-/// Opens a capture or goldens, whichever `path` is, to judge a chain by.
-pub fn against(path: impl AsRef<Path>, mappings: Vec<Mapping>) -> crate::Result<Against> {
-    let path = path.as_ref();
-    if analysis::is_goldens(path) {
-        return Ok(Against::Goldens(analysis::load_goldens(path)?, mappings));
-    }
-    if !mappings.is_empty() {
-        return Err(crate::Error::Usage(format!(
-            "--map places goldens, and {} is a capture",
-            path.display()
-        )));
-    }
-    Ok(Against::Capture(crate::open(path)?))
+    Ok(match () {
+        () if path.is_dir() => Kernels::in_folder(path, capture, toolchain)?,
+        () if path.is_file() && Kernel::is_kernel_file(path) => {
+            let path = path.display();
+            return Err(crate::Error::Usage(format!(
+                "{path} is one kernel; say which with --kernel ID=PATH"
+            )));
+        }
+        () if Kernel::is_callable_file(path) => Kernel::open_callable(path, toolchain)?.into_iter().collect(),
+        () => Scene::open(path)?.build_kernels(toolchain)?.into_iter().collect(),
+    })
 }
 
 /// The tensor in a `.npy`, `.pt`, `.safetensors` or `.bin` file, in place of a recorded one.

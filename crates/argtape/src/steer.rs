@@ -1,4 +1,28 @@
-//! Hooks around allocation decisions.
+//! Hooks around allocation decisions: rules from a file, or closures.
+//!
+//! This replays a kernel with its input 4 bytes past an aligned address, which shows that it relies on alignment:
+//!
+//! ```
+//! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/tapes.rs"));
+//! use std::sync::Arc;
+//!
+//! use argtape::kernel::Kernel;
+//! use argtape::replay::{Kernels, Options, Verdict, replay};
+//!
+//! std::fs::write("rules.toml", "[[rule]]\nat = 'placement'\nslot = 0\noffset = 4")?;
+//! let (rules, mut options) = (Arc::new(argtape::steer::open("rules.toml")?), Options::default());
+//! options.steer = Some(rules.clone());
+//!
+//! let abs = Kernel::from_fn(|args| {
+//!     let x = args.tensor::<f32>(0);
+//!     assert_eq!(x.addr() % 32, 0);
+//!     args.tensor(1).write(x.iter().map(f32::abs));
+//! });
+//! let report = replay(&argtape::open("good.tape")?, &Kernels::new().with("abs", abs), &options, &Default::default())?;
+//! assert_eq!(report.tasks[0].verdict, Verdict::Crashed);
+//! assert!(rules.unfired().is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 use std::path::Path;
 

@@ -1,11 +1,11 @@
 //! argtape's tape file, and the model through which every capture is read.
 //!
-//! A [`Capture`] is one or more [`Run`]s, each backed by a [`Source`]. What a source cannot tell is
+//! A [`Capture`] is one or more [`Run`]s, each read from a source such as a tape. What a source cannot tell is
 //! absent from the model, never invented, and payloads are read only when asked for.
 //!
 //! ```
 //! use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
-//! use argtape_format::{MemorySource, Record, Run, Task, Tensor};
+//! use argtape_format::{Capture, MemorySource, Record, Task, Tensor};
 //!
 //! let mut source = MemorySource::new("example");
 //! let view = View::contiguous(DType::Uint8, &[3])?;
@@ -13,7 +13,8 @@
 //! let record = Record::new(TaskId(7), Slot::default(), Stage::Before, Role::Input, tensor);
 //! source.push(Task::new(TaskId(7)), vec![record]);
 //!
-//! let run = Run::new(source);
+//! let capture = Capture::from(source);
+//! let run = &capture.runs()[0];
 //! assert_eq!(run.read(&run.records(TaskId(7))?[0])?, [1, 2, 3]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

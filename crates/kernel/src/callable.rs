@@ -2,7 +2,8 @@
 //!
 //! The file is a memory image with no magic number or version, so every field is checked.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
 
 use argtape_abi::{FuncId, MAX_FUNCS};
@@ -22,6 +23,15 @@ const ELF: &[u8] = b"\x7fELF";
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
 impl Kernel {
+    /// Whether `path` is named as a `callable.bin` is, or starts with a small 32-bit number, as no text does.
+    #[doc(hidden)]
+    pub fn is_callable_file(path: &Path) -> bool {
+        let mut start = [0; 4];
+        let read =
+            path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+        read && start[1..] == [0; 3] || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("bin"))
+    }
+
     /// The kernels in a `callable.bin` from simpler's build cache, built for its simulator.
     pub fn open_callable(path: impl AsRef<Path>, toolchain: &Toolchain) -> Result<Vec<(FuncId, Self)>> {
         let path = path.as_ref();

@@ -12,6 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A file could not be read or written.
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
@@ -20,6 +21,7 @@ pub enum Error {
     },
     /// The file is not a kernel that can run here.
     #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
     Invalid {
         /// The file.
         path: PathBuf,
@@ -38,6 +40,7 @@ pub enum Error {
     Toolchain(String),
     /// The compiler refused the source.
     #[error("{} does not compile:\n{message}", path.display())]
+    #[non_exhaustive]
     Compile {
         /// The source.
         path: PathBuf,
@@ -46,6 +49,7 @@ pub enum Error {
     },
     /// The dynamic loader refused the library.
     #[error("{} does not load: {message}", path.display())]
+    #[non_exhaustive]
     Load {
         /// The kernel.
         path: PathBuf,

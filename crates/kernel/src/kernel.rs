@@ -56,7 +56,7 @@ impl Kernel {
     }
 
     /// The kernel whose shared library is `image`. Messages call it `name`.
-    pub fn from_image(name: impl AsRef<Path>, image: &[u8], toolchain: &Toolchain) -> Result<Self> {
+    pub(crate) fn from_image(name: impl AsRef<Path>, image: &[u8], toolchain: &Toolchain) -> Result<Self> {
         let cache = Cache::open(toolchain.cache.as_deref())?;
         let path = cache.path(XxHash3_128::oneshot(image), "so");
         cache.put(&path, image)?;
@@ -64,6 +64,7 @@ impl Kernel {
     }
 
     /// Whether `path` is named as a kernel's source or library is.
+    #[doc(hidden)]
     pub fn is_kernel_file(path: &Path) -> bool {
         Language::of(path).is_some() || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("so"))
     }
@@ -92,11 +93,13 @@ impl Kernel {
 
     /// Whether it is a library that calls `argtape_barrier`, and so needs all its blocks at once.
     /// For a closure, only [`Launch::is_at_barrier`] tells.
+    #[doc(hidden)]
     pub fn uses_barrier(&self) -> bool {
         self.library().is_some_and(|library| library.uses_barrier)
     }
 
     /// Loads a library into this process now, so that [`Kernel::call`] cannot fail to.
+    #[doc(hidden)]
     pub fn load(&self) -> Result<()> {
         self.library().map_or(Ok(()), |library| library.entry().map(drop))
     }
@@ -106,10 +109,29 @@ impl Kernel {
     /// All calls of one task share one `launch`. The kernels of a block may wait for each other, so
     /// give each lane its own thread.
     ///
+    /// ```
+    /// use argtape_abi::{DType, DeviceAddr, Lane, TensorDescriptor, View};
+    /// use argtape_kernel::{Kernel, Launch};
+    ///
+    /// let scale = Kernel::from_fn(|args| {
+    ///     let x = args.tensor::<f32>(0);
+    ///     x.write(x.iter().map(|value| value * args.scalar::<f32>(1)));
+    /// });
+    ///
+    /// let mut x = [1.0f32, 2.0];
+    /// let view = View::contiguous(DType::Float32, &[2])?;
+    /// let tensor = TensorDescriptor::new(DeviceAddr(x.as_mut_ptr() as u64), 8, &view);
+    /// // SAFETY: the descriptor describes `x`, which nothing else uses during the call.
+    /// unsafe { scale.call(&Launch::new(1, 1), &[tensor], &[3.0f32.to_bits().into()], 0, Lane::Aiv0) }?;
+    /// assert_eq!(x, [3.0, 6.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Safety
     ///
     /// Each descriptor's buffer must be memory of this process that stays valid, and that no Rust
     /// reference is used to reach, until the call returns. A native kernel can do anything.
+    #[doc(hidden)]
     pub unsafe fn call(
         &self,
         launch: &Launch,

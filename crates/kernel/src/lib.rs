@@ -1,23 +1,22 @@
 //! Builds, loads and calls `kernel_entry` kernels.
 //!
 //! A [`Kernel`] is a Rust closure, a shared library, or a C or C++ file that is built on demand and
-//! cached. Opening one runs none of its code; [`Kernel::load`] and [`Kernel::call`] do.
+//! cached. Opening one runs none of its code: the simulator and replay call it.
 //!
 //! ```
-//! use argtape_abi::{DType, DeviceAddr, Lane, TensorDescriptor, View};
-//! use argtape_kernel::{Kernel, Launch};
+//! use argtape_kernel::{Error, Kernel, Toolchain};
 //!
-//! let scale = Kernel::from_fn(|args| {
-//!     let x = args.tensor::<f32>(0);
-//!     x.write(x.iter().map(|value| value * args.scalar::<f32>(1)));
-//! });
+//! let folder = tempfile::tempdir()?;
+//! let mut toolchain = Toolchain::default().with_flags("-DSCALE=2")?;
+//! toolchain.cache = Some(folder.path().join("cache"));
+//! let source = folder.path().join("scale.c");
 //!
-//! let mut x = [1.0f32, 2.0];
-//! let view = View::contiguous(DType::Float32, &[2])?;
-//! let tensor = TensorDescriptor::new(DeviceAddr(x.as_mut_ptr() as u64), 8, &view);
-//! // SAFETY: the descriptor describes `x`, which nothing else uses during the call.
-//! unsafe { scale.call(&Launch::new(1, 1), &[tensor], &[3.0f32.to_bits().into()], 0, Lane::Aiv0) }?;
-//! assert_eq!(x, [3.0, 6.0]);
+//! std::fs::write(&source, "#include <argtape.h>\nARGTAPE_KERNEL(args) {}")?;
+//! let kernel = Kernel::open_with(&source, &toolchain)?;
+//! assert!(kernel.build().flags.as_ref().unwrap().ends_with("-DSCALE=2"));
+//!
+//! std::fs::write(&source, "int no_entry;")?;
+//! assert!(matches!(Kernel::open_with(&source, &toolchain), Err(Error::NoEntry(_))));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use argtape::analysis::{self, DiffOptions, Question};
+use argtape::analysis::{self, Against, DiffOptions, Question};
 use argtape::kernel::{Kernel, Toolchain};
-use argtape::replay::{self, Against, Kernels, Options, Override, Report};
+use argtape::replay::{self, Kernels, Options, Override, Report};
 use argtape::{Capture, Error, Progress, Slot};
 use argtape_format::KernelRef;
 use pyo3::exceptions::PyValueError;
@@ -48,6 +48,20 @@ enum Other {
     Path(PathBuf),
 }
 
+impl Other {
+    /// With its warnings, if it had to be opened.
+    fn open(self) -> argtape::Result<(Against, Vec<String>)> {
+        Ok(match self {
+            Self::Open(handle) => (handle.get().0.clone().into(), Vec::new()),
+            Self::Path(path) => {
+                let against = analysis::open_against(path)?;
+                let warnings = against.warnings();
+                (against, warnings)
+            }
+        })
+    }
+}
+
 /// What stands in for a recorded argument.
 #[derive(FromPyObject)]
 enum Replacement {
@@ -80,6 +94,7 @@ fn running(keywords: &Keywords<'_>, options: &mut Options) -> PyResult<()> {
     options.zero_fill = keywords.flag("zero_fill")?;
     options.strict = keywords.flag("strict")?;
     options.chain = keywords.flag("chain")?;
+    options.mappings = keywords.many("map")?;
     options.shuffle = keywords.one("shuffle")?;
     options.repeat = keywords.one::<NonZeroU32>("repeat")?.map_or(options.repeat, u32::from);
     options.jobs = keywords.one::<NonZeroU16>("jobs")?.map(|jobs| jobs.get().into());
@@ -114,11 +129,7 @@ impl Handle {
 
     /// Those of opening it, and of the damage that reading has met since.
     fn warnings(&self) -> Vec<String> {
-        let damage = self.0.runs().iter().filter_map(|run| {
-            let first = run.damage_seen().into_iter().next()?;
-            Some(format!("{} is damaged: {}", run.path().display(), first.message))
-        });
-        self.0.warnings().into_iter().chain(damage).collect()
+        [self.0.warnings(), self.0.damage_warnings()].concat()
     }
 
     fn tasks(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Vec<Task>> {
@@ -153,12 +164,8 @@ impl Handle {
             Ok(options)
         })?;
         self.with(keywords.py(), move |capture, progress| {
-            let (other, opened) = match other {
-                Other::Open(handle) => (analysis::Reference::Capture(handle.get().0.clone()), false),
-                Other::Path(path) => (analysis::Reference::open(path)?, true),
-            };
-            let diff = views(&other.diff(capture, &options, progress)?)?;
-            Ok((diff, if opened { other.warnings() } else { Vec::new() }))
+            let (against, warnings) = other.open()?;
+            Ok((views(&analysis::diff_against(capture, &against, &options, progress)?)?, warnings))
         })
     }
 
@@ -191,11 +198,11 @@ impl Handle {
             Ok((func.map(|func| parse::<KernelRef>("kernels", &func)).transpose()?, path))
         };
         let sources: Vec<(_, PathBuf)> = kernels.into_iter().map(named).collect::<PyResult<_>>()?;
-        let (mut options, cflags, against, mappings, steer) = Keywords::read(keywords, |keywords| {
+        let (mut options, cflags, against, steer) = Keywords::read(keywords, |keywords| {
             let mut options = judging(keywords)?;
             running(keywords, &mut options)?;
             let (against, steer) = (keywords.get::<Other>("against")?, keywords.get::<PathBuf>("steer")?);
-            Ok((options, keywords.many::<String>("cflags")?, against, keywords.many("map")?, steer))
+            Ok((options, keywords.many::<String>("cflags")?, against, steer))
         })?;
         self.with(keywords.py(), move |capture, progress| {
             let toolchain =
@@ -204,19 +211,16 @@ impl Handle {
             for (func, path) in sources {
                 match func {
                     Some(func) => kernels.insert(func, Kernel::open_with(path, &toolchain)?),
-                    None => replay::add_kernels(&mut kernels, path, capture, &toolchain)?,
+                    None => kernels.append(replay::open_kernels(path, capture, &toolchain)?),
                 }
                 progress.advance(0)?;
             }
-            options.against = match against {
-                Some(Other::Path(path)) => Some(replay::against(path, mappings)?),
-                _ if !mappings.is_empty() => return Err(Error::Usage("map needs goldens in against".into())),
-                Some(Other::Open(handle)) => Some(Against::Capture(handle.get().0.clone())),
-                None => None,
-            };
+            let (against, warnings) = against.map(Other::open).transpose()?.unzip();
+            options.against = against;
             let rules = steer.map(argtape::steer::open).transpose()?.map(Arc::new);
             options.steer = rules.clone().map(|rules| rules as _);
             let mut report = replay::replay(capture, &kernels, &options, progress)?;
+            report.notes.extend(warnings.into_iter().flatten());
             report.notes.extend(rules.iter().flat_map(|rules| rules.unfired()));
             report_views(&report)
         })

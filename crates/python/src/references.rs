@@ -94,11 +94,7 @@ pub fn load(
     progress: &Progress,
 ) -> argtape::Result<Box<dyn Reference>> {
     let source = argtape_format::text::read(path, argtape_format::text::MAX_FILE_BYTES)?;
-    let kernels = capture.runs().iter().flat_map(|run| {
-        let funcs = run.summary().counts.kernels.keys().flat_map(|kernels| kernels.funcs());
-        funcs.filter_map(|func| run.meta().kernel_name(func))
-    });
-    let names: Vec<&str> = kernels.collect();
+    let names: Vec<&str> = capture.kernels().filter_map(|(_, name)| name).collect();
     Python::attach(|py| {
         let load = || {
             let loader = py.import("argtape._command")?.getattr("load")?;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use argtape_abi::{Slot, Stage, TaskId, View};
-use argtape_analysis::{Golden, GoldenMatch, Lineage, Mapping, Pairing};
-use argtape_format::{Capture, Progress, Run, Task, text};
+use argtape_analysis::{Against, Golden, GoldenMatch, Lineage, Pairing};
+use argtape_format::{Progress, Run, Task, text};
 use argtape_numeric::{Array, compare};
 
 use crate::case::Operand;
@@ -12,16 +12,6 @@ use crate::expected::Expected;
 use crate::judge::Standard;
 use crate::report::{Ruling, Verdict};
 use crate::{Error, Options, Report, Result, TaskReport};
-
-/// Another source of right answers.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Against {
-    /// A good run. Its tasks are paired with the replayed ones as `diff` pairs them.
-    Capture(Capture),
-    /// Final results, and the slots of those that cannot be placed by name or by shape.
-    Goldens(Vec<Golden>, Vec<Mapping>),
-}
 
 /// An [`Against`], fitted to one run.
 pub(crate) enum Yardstick<'a> {
@@ -58,8 +48,8 @@ impl<'a> Yardstick<'a> {
                         .collect(),
                 ))
             }
-            Some(Against::Goldens(goldens, mappings)) => {
-                let found = GoldenMatch::find(&Lineage::of(run, progress)?, goldens, mappings)?;
+            Some(Against::Goldens { goldens, .. }) => {
+                let found = GoldenMatch::find(&Lineage::of(run, progress)?, goldens, &options.mappings)?;
                 let (mut matched, mut unmatched) = (Vec::new(), Vec::new());
                 for (golden, found) in goldens.iter().zip(found) {
                     match found {
@@ -88,6 +78,7 @@ impl<'a> Yardstick<'a> {
                     .collect();
                 Ok(Self::Goldens(matched, wanted))
             }
+            Some(other) => Err(Error::Usage(format!("a chain cannot be judged by {other:?}"))),
         }
     }
 

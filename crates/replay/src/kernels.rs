@@ -30,6 +30,11 @@ impl Kernels {
         self
     }
 
+    /// Adds all of `others`, which win over those that are there.
+    pub fn append(&mut self, others: Self) {
+        self.0.extend(others.0);
+    }
+
     pub(crate) fn resolve(&self, meta: &Meta) -> Resolved {
         let mut by_id = BTreeMap::new();
         for (func, kernel) in &self.0 {
@@ -46,6 +51,14 @@ impl Kernels {
 impl Extend<(FuncId, Kernel)> for Kernels {
     fn extend<I: IntoIterator<Item = (FuncId, Kernel)>>(&mut self, kernels: I) {
         self.0.extend(kernels.into_iter().map(|(func, kernel)| (KernelRef::Id(func), kernel)));
+    }
+}
+
+impl FromIterator<(FuncId, Kernel)> for Kernels {
+    fn from_iter<I: IntoIterator<Item = (FuncId, Kernel)>>(kernels: I) -> Self {
+        let mut all = Self::new();
+        all.extend(kernels);
+        all
     }
 }
 

@@ -7,7 +7,7 @@
 //!
 //! ```
 //! use argtape_abi::{DType, FuncId, Role, Slot, Stage, TaskId, View};
-//! use argtape_format::{self as format, Capture, MemorySource, Progress, Record, Run, Task, Tensor};
+//! use argtape_format::{self as format, Capture, MemorySource, Progress, Record, Task, Tensor};
 //! use argtape_kernel::Kernel;
 //! use argtape_replay::{Kernels, Options, Verdict, replay};
 //!
@@ -19,7 +19,7 @@
 //! source.push(task, vec![Record::new(TaskId(0), Slot::default(), Stage::After, Role::Output, output)]);
 //!
 //! let kernels = Kernels::new().with(0, Kernel::from_fn(|args| args.tensor(0).write([1u8, 2, 4])));
-//! let capture = Capture::from(Run::new(source));
+//! let capture = Capture::from(source);
 //! let report = replay(&capture, &kernels, &Options::default(), &Progress::default())?;
 //! assert_eq!(report.tasks[0].verdict, Verdict::Differs);
 //! assert!(report.to_string().contains("[2] is 4, expected 3"));
@@ -48,7 +48,6 @@ mod shuffle;
 mod sources;
 mod store;
 
-pub use against::Against;
 pub use kernels::Kernels;
 pub use options::{Options, Override, Shard, Target};
 pub use pack::{PackOptions, Packed, pack};

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use argtape_abi::steer::Steer;
 use argtape_abi::{DType, Slot};
+use argtape_analysis::{Against, Mapping};
 use argtape_format::{Filter, KernelRef, Meta, Task};
 use argtape_numeric::{Array, Rules};
 
-use crate::{Against, Error, Result};
+use crate::{Error, Result};
 
 /// How to replay. The default runs every task from its recorded inputs, under the default rule.
 #[derive(Clone)]
@@ -35,6 +36,8 @@ pub struct Options {
     pub chain: bool,
     /// Judge a chain by this, instead of by the recorded outputs. Implies `chain`.
     pub against: Option<Against>,
+    /// The slots of those goldens that cannot be placed by name or by shape.
+    pub mappings: Vec<Mapping>,
     /// Chain in the order that this seed picks among those that the dependencies allow.
     pub shuffle: Option<u64>,
     /// Only this share of the tasks.
@@ -61,6 +64,7 @@ impl Default for Options {
             repeat: 1,
             chain: false,
             against: None,
+            mappings: Vec::new(),
             shuffle: None,
             shard: None,
             slowest: None,
@@ -81,7 +85,8 @@ impl fmt::Debug for Options {
 }
 
 impl Options {
-    pub(crate) fn chains(&self) -> bool {
+    /// Whether replayed outputs are fed to later tasks: by `chain`, `against` or `shuffle`.
+    pub fn chains(&self) -> bool {
         self.chain || self.against.is_some() || self.shuffle.is_some()
     }
 }
@@ -132,6 +137,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// `slot` of the kernel `func`, or of every kernel.
+    pub fn new(func: Option<KernelRef>, slot: Slot) -> Self {
+        Self { func, slot }
+    }
+
     pub(crate) fn names(&self, task: &Task, slot: Slot, meta: &Meta) -> bool {
         self.slot == slot && self.func.as_ref().is_none_or(|func| func.matches(task, meta))
     }

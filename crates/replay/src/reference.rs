@@ -71,8 +71,8 @@ pub trait Reference {
     }
 
     /// The right outputs. Each has its slot's shape, give or take dimensions of length 1, or either
-    /// side is flat; its dtype may be another, and a wider float is rounded to the slot's. Where a dump rounded a scalar, a task that does not
-    /// match is computed again with values that print the same.
+    /// side is flat; its dtype may be another, and a wider float is rounded to the slot's. Where a dump
+    /// rounded a scalar, a task that does not match is computed again with values that print the same.
     fn compute(&mut self, inputs: &Inputs<'_>) -> Outputs;
 }
 

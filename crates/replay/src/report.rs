@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use argtape_abi::{FuncId, Slot, TaskId};
-use argtape_analysis::{BuildDifference, Difference};
+use argtape_analysis::{BuildDifference, Difference, Status};
 use argtape_format::{Kernels, Place, Run, Task, text};
 use serde::Serialize;
 
@@ -209,8 +209,14 @@ impl Report {
         self.tasks.iter().filter(|task| task.verdict.is_bad())
     }
 
+    /// [`Status::Unable`] if no task could run, or a reference failed, and nothing was found.
+    pub fn status(&self) -> Status {
+        let failed = self.tasks.iter().any(|task| task.reference_failed);
+        Status::of(self.first_bad.is_some(), !self.none_ran() && !failed)
+    }
+
     /// Whether there were tasks to run, and none could be.
-    pub fn none_ran(&self) -> bool {
+    fn none_ran(&self) -> bool {
         !self.idle_shard && self.count(Verdict::NotReplayable) == self.tasks.len() as u64
     }
 

@@ -1,10 +1,10 @@
 //! Which tasks a replay judges.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use argtape_abi::FuncId;
+use argtape_analysis::Mapping;
 use argtape_format::{Capture, Filter, KernelRef, Run, Task, TaskTable};
 
 use crate::{Error, Options, Report, Result};
@@ -29,18 +29,10 @@ impl<'a> Selection<'a> {
         let filter = &options.filter;
         let mut selection = Self { runs: Vec::new(), picked: Vec::new() };
         for (index, run) in capture.runs().iter().enumerate() {
-            let table = match &filter.tasks {
-                _ if !filter.allows_run(run) => Arc::default(),
-                // Loading every task of a large capture is slow.
-                ids if !ids.is_empty() && !options.chains() => {
-                    let found = ids
-                        .iter()
-                        .collect::<BTreeSet<_>>()
-                        .into_iter()
-                        .filter_map(|&id| run.task(id).transpose());
-                    Arc::new(TaskTable::new(found.collect::<Result<_, _>>()?))
-                }
-                _ => run.tasks()?,
+            let table = match () {
+                () if !filter.allows_run(run) => Arc::default(),
+                () if options.chains() => run.tasks()?,
+                () => filter.candidates(run)?,
             };
             let allowed = table.iter().enumerate().filter(|(_, task)| filter.allows_task(task, run.meta()));
             selection.picked.extend(allowed.map(|(position, _)| (index, position)));
@@ -88,10 +80,8 @@ fn check(capture: &Capture, options: &Options) -> Result<()> {
         return Err(Error::Usage(message.into()));
     }
     options.filter.require_match(capture)?;
-    options.rules.require_known(capture.runs().iter().flat_map(|run| {
-        let funcs = run.summary().counts.kernels.keys().flat_map(|kernels| kernels.funcs());
-        funcs.map(|func| (func, run.meta().kernel_name(func)))
-    }))?;
+    options.rules.require_known(capture.kernels())?;
+    Mapping::require_goldens(&options.mappings, options.against.as_ref())?;
     require_known(capture, "--partial", options.partial.iter().filter_map(|target| target.func.as_ref()))
 }
 

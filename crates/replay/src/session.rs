@@ -14,7 +14,7 @@ use crate::history::History;
 use crate::judge::{Prepared, Standard};
 use crate::kernels::Resolved;
 use crate::select::{self, Selection};
-use crate::{Error, Kernels, Options, Report, Result, TaskReport, chain, sources};
+use crate::{Error, Kernels, Options, Report, Result, TaskReport, chain};
 
 const MAX_BATCH_TASKS: usize = 128;
 /// A batch is sent once its payloads pass this size.
@@ -108,7 +108,7 @@ impl<'a> Session<'a> {
             Some(funcs).filter(|funcs| !funcs.is_empty())
         };
         let selection = Selection::new(capture, options, report, missing)?;
-        let unused: Vec<_> = funcs().filter(|func| sources::funcs_named(func, capture).is_empty()).collect();
+        let unused: Vec<_> = funcs().filter(|func| func.funcs_in(capture).is_empty()).collect();
         if !unused.is_empty() && report.skipped > 0 {
             report.notes.push(format!("no task runs func {}", argtape_format::text::list(unused, 12)));
         }

@@ -1,6 +1,6 @@
 //! A folder of kernels.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -12,18 +12,14 @@ use rayon::prelude::*;
 use crate::{Kernels, Result};
 
 impl Kernels {
-    /// Adds the files in `folder` that are named by a func id or a kernel's name in `capture`, such as
+    /// The files in `folder` that are named by a func id or a kernel's name in `capture`, such as
     /// `3.c`, `func_3.so` or `softmax.cpp`; and before them, the kernels of a `callable.bin` there.
-    pub fn add_folder(
-        &mut self,
-        folder: impl AsRef<Path>,
-        capture: &Capture,
-        toolchain: &Toolchain,
-    ) -> Result<()> {
-        let folder = folder.as_ref();
-        let (files, callable) = (in_folder(folder, capture)?, folder.join("callable.bin"));
+    #[doc(hidden)]
+    pub fn in_folder(folder: &Path, capture: &Capture, toolchain: &Toolchain) -> Result<Self> {
+        let mut kernels = Self::new();
+        let (files, callable) = (named_files(folder, capture)?, folder.join("callable.bin"));
         if callable.is_file() {
-            self.extend(Kernel::open_callable(callable, toolchain)?);
+            kernels.extend(Kernel::open_callable(callable, toolchain)?);
         } else if files.is_empty() {
             let reason =
                 "no file there is named by a func id or a kernel of the capture, as 3.c or softmax.so is";
@@ -31,22 +27,13 @@ impl Kernels {
         }
         let built: Vec<_> = files.par_iter().map(|(_, file)| Kernel::open_with(file, toolchain)).collect();
         for ((func, _), kernel) in files.into_iter().zip(built) {
-            self.0.push((func, kernel?));
+            kernels.0.push((func, kernel?));
         }
-        Ok(())
+        Ok(kernels)
     }
 }
 
-/// The funcs that `func` names among those that the capture runs.
-pub(crate) fn funcs_named(func: &KernelRef, capture: &Capture) -> BTreeSet<FuncId> {
-    let named = capture.runs().iter().flat_map(|run| {
-        let funcs = run.summary().counts.kernels.keys().flat_map(|kernels| kernels.funcs());
-        funcs.filter(|&id| func.names(id, run.meta()))
-    });
-    named.collect()
-}
-
-fn in_folder(folder: &Path, capture: &Capture) -> Result<Vec<(KernelRef, PathBuf)>> {
+fn named_files(folder: &Path, capture: &Capture) -> Result<Vec<(KernelRef, PathBuf)>> {
     let mut found = BTreeMap::<FuncId, PathBuf>::new();
     for entry in fs::read_dir(folder).map_err(FileError::io(folder))? {
         let file = entry.map_err(FileError::io(folder))?.path();
@@ -56,8 +43,10 @@ fn in_folder(folder: &Path, capture: &Capture) -> Result<Vec<(KernelRef, PathBuf
         let numbered = stem.split(['_', '-']).next().filter(|start| start.parse::<FuncId>().is_ok());
         let readings =
             [Some(&*stem), bare, numbered].into_iter().flatten().filter_map(|name| name.parse().ok());
-        for func in
-            readings.map(|func| funcs_named(&func, capture)).find(|ids| !ids.is_empty()).unwrap_or_default()
+        for func in readings
+            .map(|func: KernelRef| func.funcs_in(capture))
+            .find(|ids| !ids.is_empty())
+            .unwrap_or_default()
         {
             if let Some(other) = found.insert(func, file.clone()) {
                 let mut both = [other, file].map(|file| text::name(&file.display().to_string()));

@@ -10,6 +10,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tracing::Level;
 
+use crate::Status;
+use crate::analysis::{Against, open_against};
+
 /// The process's exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Exit {
@@ -17,13 +20,23 @@ pub(super) enum Exit {
     Clean = 0,
     /// A finding.
     Found = 1,
-    /// Wrong usage, unreadable input, or nothing could be checked.
+    /// Wrong usage, unreadable input, or nothing to work on.
     Failed = 2,
 }
 
 impl Exit {
     pub(super) fn found_if(found: bool) -> Self {
         if found { Self::Found } else { Self::Clean }
+    }
+}
+
+impl From<Status> for Exit {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::NothingFound => Self::Clean,
+            Status::Found => Self::Found,
+            _ => Self::Failed,
+        }
     }
 }
 
@@ -114,6 +127,16 @@ impl Console {
         Ok(capture)
     }
 
+    /// As [`Console::open`], for a capture or goldens.
+    pub(super) fn open_against(&self, path: &std::path::Path) -> Result<Against, Failure> {
+        let against = open_against(path)?;
+        against.warnings().iter().for_each(|warning| self.warn(warning));
+        if let Against::Capture(capture) = &against {
+            self.opened.borrow_mut().push(capture.clone());
+        }
+        Ok(against)
+    }
+
     /// Does `work`, with a bar on a terminal if it takes long. Ctrl-C cancels it.
     pub(super) fn with_progress<T>(&self, label: &'static str, work: impl FnOnce(&Progress) -> T) -> T {
         let progress = Progress::default();
@@ -136,13 +159,9 @@ impl Console {
             io::ErrorKind::BrokenPipe => Ok(()),
             _ => Err(Failure::Stdout(error)),
         });
-        let mut met_damage = false;
-        for run in self.opened.borrow().iter().flat_map(|capture| capture.runs()) {
-            met_damage |= run.met_damage();
-            if let Some(damage) = run.damage_seen().first() {
-                self.warn(format_args!("{} is damaged: {}", run.path().display(), damage.message));
-            }
-        }
+        let opened = self.opened.take();
+        opened.iter().flat_map(crate::Capture::damage_warnings).for_each(|warning| self.warn(warning));
+        let met_damage = opened.iter().flat_map(crate::Capture::runs).any(crate::Run::met_damage);
         match result.and_then(|exit| flushed.map(|()| exit)) {
             Ok(Exit::Clean) => return Exit::found_if(met_damage),
             Ok(exit) => return exit,

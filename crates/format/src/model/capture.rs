@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use argtape_abi::TaskId;
 use argtape_abi::comm::Event;
+use argtape_abi::{FuncId, TaskId};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
@@ -27,6 +27,7 @@ pub struct Capture {
 
 impl Capture {
     /// The capture at `path`, made of these runs. Each must have its own rank and dispatch.
+    #[doc(hidden)]
     pub fn new(path: impl Into<PathBuf>, mut runs: Vec<Run>) -> Self {
         runs.sort_by_key(|run| (run.rank(), run.dispatch()));
         let several = runs.len() > 1;
@@ -36,6 +37,7 @@ impl Capture {
 
     /// Adds a warning about the capture as a whole.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_warning(mut self, warning: impl Into<String>) -> Self {
         self.warnings.push(warning.into());
         self
@@ -60,6 +62,22 @@ impl Capture {
         let declared = self.runs.iter().filter_map(|run| run.meta().ranks);
         let ranks = declared.chain(present.iter().copied()).max().unwrap_or(0);
         (0..ranks).filter(|rank| !present.contains(rank)).take(4096).collect()
+    }
+
+    /// The kernels that its tasks run, with their names. One may come several times.
+    #[doc(hidden)]
+    pub fn kernels(&self) -> impl Iterator<Item = (FuncId, Option<&str>)> {
+        self.runs
+            .iter()
+            .flat_map(|run| run.summary().counts.funcs().map(|func| (func, run.meta().kernel_name(func))))
+    }
+
+    /// A warning for each run in which reading has come across damage since it was opened.
+    pub fn damage_warnings(&self) -> Vec<String> {
+        let warning = |run: &Run| {
+            Some(format!("{} is damaged: {}", run.path().display(), run.damage_seen().first()?.message))
+        };
+        self.runs.iter().filter_map(warning).collect()
     }
 
     /// What the user should be told on opening it.
@@ -103,6 +121,7 @@ pub struct Place {
 
 impl Place {
     /// The flags that pick this run, each after a space; nothing for an empty place.
+    #[doc(hidden)]
     pub fn flags(&self) -> String {
         let flags = self
             .rank
@@ -139,6 +158,7 @@ impl fmt::Debug for Run {
 
 impl Run {
     /// The run that `source` holds, at the rank and dispatch that it gives, else 0.
+    #[doc(hidden)]
     pub fn new(source: impl Source) -> Self {
         let meta = &source.summary().meta;
         let (rank, dispatch) = (meta.rank.unwrap_or(0), meta.dispatch.unwrap_or(0));
@@ -153,6 +173,7 @@ impl Run {
 
     /// The same run at another rank and dispatch, as its folder's name gives them.
     #[must_use]
+    #[doc(hidden)]
     pub fn placed(self, rank: u32, dispatch: u32) -> Self {
         Self { rank, dispatch, ..self }
     }
@@ -206,11 +227,12 @@ impl Run {
     }
 
     /// A task's communication calls, each kernel's in the order made.
+    #[doc(hidden)]
     pub fn comm_events(&self, id: TaskId) -> Result<Vec<Event>> {
         self.source.comm_events(id)
     }
 
-    /// The whole payload of `record`, or the reason that it has none.
+    /// The whole payload of `record`, or the reason that it has none. Nothing is read.
     pub fn whole(record: &Record) -> Result<&Stored> {
         match record.tensor().map(|tensor| &tensor.payload) {
             Some(Payload::Full(stored)) => Ok(stored),
@@ -247,6 +269,7 @@ impl Run {
     }
 
     /// Whether any reading so far has come across damage, in a payload or as in [`Run::damage_seen`].
+    #[doc(hidden)]
     pub fn met_damage(&self) -> bool {
         self.read_damaged_payload.load(Relaxed) || !self.damage_seen().is_empty()
     }
@@ -286,6 +309,7 @@ impl Run {
 
     /// All damage that can be seen without reading payloads. Reading one checks it, so a caller
     /// that reads them all anyway needs no [`Run::verify`].
+    #[doc(hidden)]
     pub fn verify_structure(&self, progress: &Progress) -> Result<Vec<Damage>> {
         let mut damage = self.summary().damage.clone();
         let more = self.source.verify_structure(progress)?;

@@ -6,6 +6,7 @@ use crate::{PayloadState, Record, Task};
 
 /// Which slots of one task are recorded, and which have their bytes.
 #[derive(Debug, Clone, Copy, Default)]
+#[doc(hidden)]
 pub struct Coverage {
     described: SlotSet,
     read: SlotSet,

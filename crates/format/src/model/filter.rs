@@ -11,6 +11,7 @@ use crate::{Capture, Error, Meta, Record, Result, Run, Task, text};
 
 /// A kernel as a user names it: by func id, or by name in any letter case.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum KernelRef {
     /// By func id.
     Id(FuncId),
@@ -29,6 +30,13 @@ impl KernelRef {
                 known == name || (known.eq_ignore_ascii_case(name) && !exact())
             }),
         }
+    }
+
+    /// The func ids that this names among those that `capture` runs.
+    pub fn funcs_in(&self, capture: &Capture) -> BTreeSet<FuncId> {
+        let runs = capture.runs().iter();
+        runs.flat_map(|run| run.summary().counts.funcs().filter(|&func| self.names(func, run.meta())))
+            .collect()
     }
 
     /// Whether this names any kernel of `task`.
@@ -130,7 +138,8 @@ impl Filter {
     }
 
     /// The run's tasks; only the named ones, if any are, since loading all can be slow.
-    fn candidates(&self, run: &Run) -> Result<std::sync::Arc<crate::TaskTable>> {
+    #[doc(hidden)]
+    pub fn candidates(&self, run: &Run) -> Result<std::sync::Arc<crate::TaskTable>> {
         if self.tasks.is_empty() {
             return run.tasks();
         }
@@ -187,10 +196,7 @@ impl Filter {
     fn require_known(&self, capture: &Capture, runs: &[&Run]) -> Result<()> {
         let path = capture.path().display();
         for wanted in &self.funcs {
-            let has = |run: &&Run| {
-                let mut funcs = run.summary().counts.kernels.keys().flat_map(|kernels| kernels.funcs());
-                funcs.any(|func| wanted.names(func, run.meta()))
-            };
+            let has = |run: &&Run| run.summary().counts.funcs().any(|func| wanted.names(func, run.meta()));
             if !runs.iter().any(has) {
                 return Err(Error::NoMatch(format!(
                     "no task of {path} runs kernel {wanted}; its kernels are {}",

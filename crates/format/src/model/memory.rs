@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock};
 
 use argtape_abi::TaskId;
 
-use crate::{Error, Meta, Payload, Record, Result, Source, Stored, Summary, Task, TaskTable};
+use crate::{Capture, Error, Meta, Payload, Record, Result, Run, Source, Stored, Summary, Task, TaskTable};
 
-/// A run put together by hand, for tests and for small captures made by a program.
+/// A run put together by a program: for tests, and for small captures in a format that argtape does not read.
+/// [`Capture::from`] finishes it.
 #[derive(Debug)]
 pub struct MemorySource {
     path: PathBuf,
@@ -52,6 +53,12 @@ impl MemorySource {
         self.records.insert(task.id, records);
         self.tasks.push(task);
         self.table.take();
+    }
+}
+
+impl From<MemorySource> for Capture {
+    fn from(source: MemorySource) -> Self {
+        Run::new(source).into()
     }
 }
 

@@ -58,7 +58,7 @@ impl Record {
     }
 }
 
-/// A tensor or a scalar.
+/// A tensor or a scalar. The kernel ABI has no third kind, so this enum does not grow.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {
     /// A tensor.

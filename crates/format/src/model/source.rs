@@ -9,6 +9,7 @@ use argtape_abi::{Slot, Stage, TaskId};
 use crate::{Progress, Record, Result, Stored, Summary, Task, TaskTable};
 
 /// One run on one chip, in some format. Read it through a [`Run`](crate::Run).
+#[doc(hidden)]
 pub trait Source: Send + Sync + 'static {
     /// The file or folder, for messages.
     fn path(&self) -> &Path;
@@ -58,11 +59,13 @@ pub struct Damage {
 
 impl Damage {
     /// Damage to the file as a whole, or to an unknown part of the run.
+    #[doc(hidden)]
     pub fn new(message: impl Into<String>) -> Self {
         Self { record: None, message: message.into() }
     }
 
     /// Damage to one record's payload.
+    #[doc(hidden)]
     pub fn to_record(record: &Record, message: impl Into<String>) -> Self {
         Self { record: Some((record.task, record.slot, record.stage)), message: message.into() }
     }

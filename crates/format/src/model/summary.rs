@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use argtape_abi::TaskId;
+use argtape_abi::{FuncId, TaskId};
 use rangemap::RangeInclusiveSet;
 
 use crate::{Coverage, Damage, Kernels, Meta, PayloadState, Record, Task};
@@ -94,7 +94,7 @@ pub struct Counts {
 pub struct KernelCounts {
     /// Tasks.
     pub tasks: u64,
-    /// Those for which [`Coverage::is_replayable`] holds.
+    /// Those whose kernels are known and talk to no other rank, and that lack no argument or input.
     pub replayable: u64,
     /// The sum of their [`Timing::duration`](crate::Timing::duration)s.
     pub nanoseconds: u64,
@@ -105,11 +105,13 @@ impl Counts {
     pub(crate) const MAX_ID_RANGES: usize = 256;
 
     /// Counts one task, with all its records.
+    #[doc(hidden)]
     pub fn add(&mut self, task: &Task, records: &[Record]) {
         self.add_part(task, records, records);
     }
 
     /// Counts one task, and those of its `records` that are `chosen`.
+    #[doc(hidden)]
     pub fn add_part(&mut self, task: &Task, records: &[Record], chosen: &[Record]) {
         self.records += chosen.len() as u64;
         for tensor in chosen.iter().filter_map(Record::tensor) {
@@ -136,6 +138,11 @@ impl Counts {
                 self.replayable_ids.remove(last);
             }
         }
+    }
+
+    /// The kernels that tasks run; one comes again for each combination that it is in.
+    pub(crate) fn funcs(&self) -> impl Iterator<Item = FuncId> {
+        self.kernels.keys().flat_map(|kernels| kernels.funcs())
     }
 
     /// The number of tensor records whose payload is in this state.

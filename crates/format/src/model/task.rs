@@ -31,7 +31,7 @@ pub struct Task {
     pub state: TaskState,
     /// Its consumers' inputs may have been recorded before it had finished writing them.
     pub early_dispatch: bool,
-    /// Its kernels made communication calls, which [`Run::comm_events`](crate::Run::comm_events) lists.
+    /// Its kernels made communication calls.
     pub communicates: bool,
     /// When and where it ran.
     pub timing: Option<Box<Timing>>,
@@ -190,6 +190,7 @@ pub struct TaskTable {
 
 impl TaskTable {
     /// Puts `tasks`, whose ids differ, in order.
+    #[doc(hidden)]
     pub fn new(mut tasks: Vec<Task>) -> Self {
         tasks.sort_unstable_by_key(|task| (task.submitted.or(task.dispatched).unwrap_or(u64::MAX), task.id));
         tasks.shrink_to_fit();

@@ -6,7 +6,7 @@ use argtape_format::text::shell_word;
 
 use crate::analysis::{Finding, Kind, check};
 use crate::cli::filters::Filters;
-use crate::cli::{Console, Exit, Outcome};
+use crate::cli::{Console, Outcome};
 
 /// Find what is wrong in one run: NaNs, races, unfinished tasks, lost or damaged data
 ///
@@ -17,7 +17,7 @@ use crate::cli::{Console, Exit, Outcome};
   argtape check run.tape
   argtape check outputs/TestAttention_default --json
 
-Exit codes: 0 no finding; 1 a finding; 2 nothing could be checked.")]
+Exit codes: 0 no finding; 1 a finding; 2 the capture holds no task.")]
 pub(in crate::cli) struct Args {
     /// A tape, a simpler dump or a folder of ranks
     capture: PathBuf,
@@ -39,9 +39,5 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         }
         _ => format!("info {path}"),
     })?;
-    Ok(if check.tasks == 0 && check.findings.is_empty() {
-        Exit::Failed
-    } else {
-        Exit::found_if(!check.findings.is_empty())
-    })
+    Ok(check.status().into())
 }

@@ -1,13 +1,13 @@
 //! `argtape diff`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use argtape_format::text::shell_word;
 
-use crate::analysis::{DiffOptions, Divergence, Mapping, Reference, Verdict};
+use crate::analysis::{DiffOptions, Divergence, Mapping, Verdict, diff_against};
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::filters::Filters;
-use crate::cli::{Console, Exit, Failure, Outcome};
+use crate::cli::{Console, Outcome};
 
 /// Find where two runs part: the first task with the same inputs and different outputs
 ///
@@ -55,16 +55,11 @@ impl DiffFlags {
     }
 }
 
-pub(super) fn open_reference(path: &Path, console: &Console) -> Result<Reference, Failure> {
-    let reference = Reference::open(path)?;
-    reference.warnings().iter().for_each(|warning| console.warn(warning));
-    Ok(reference)
-}
-
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let options = args.flags.options()?;
-    let (capture, reference) = (console.open(&args.a)?, open_reference(&args.b, console)?);
-    let diff = console.with_progress("comparing", |progress| reference.diff(&capture, &options, progress))?;
+    let (capture, against) = (console.open(&args.a)?, console.open_against(&args.b)?);
+    let diff = console
+        .with_progress("comparing", |progress| diff_against(&capture, &against, &options, progress))?;
     console.print(&diff)?;
     let a = shell_word(args.a.display());
     console.next(match &diff.first {
@@ -74,5 +69,5 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         None if diff.verdict == Verdict::Unchecked => format!("info {a}"),
         None => format!("check {a}"),
     })?;
-    Ok(if diff.verdict == Verdict::Unchecked { Exit::Failed } else { Exit::found_if(!diff.equal) })
+    Ok(diff.status().into())
 }

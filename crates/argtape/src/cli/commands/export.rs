@@ -1,13 +1,12 @@
 //! `argtape export`.
 
-use std::fmt::Display;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use argtape_abi::{Platform, Slot};
 use argtape_format::{KernelRef, text};
 
 use crate::cli::filters::Filters;
+use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
 use crate::cli::{Console, Exit, Outcome};
 use crate::export::{Format, Msprof, Options, export};
 
@@ -60,10 +59,10 @@ enum Kind {
 #[command(next_help_heading = "For --format msprof")]
 struct MsprofFlags {
     /// The source of a kernel that the task runs; repeatable
-    #[arg(long, value_name = "ID=SOURCE", value_parser = pair::<KernelRef, PathBuf>)]
+    #[arg(long, value_name = "ID=SOURCE", value_parser = pair::<KernelRef, PathBuf>(KERNEL))]
     kernel: Vec<(KernelRef, PathBuf)>,
     /// Override a scalar, or a tensor with @file.npy or one value for all its elements; repeatable
-    #[arg(long, value_name = "SLOT=VALUE", value_parser = pair::<Slot, String>)]
+    #[arg(long, value_name = "SLOT=VALUE", value_parser = pair::<Slot, String>(ARGUMENT))]
     set_arg: Vec<(Slot, String)>,
     /// Use zeros for inputs that were not captured whole
     #[arg(long)]
@@ -77,11 +76,6 @@ struct MsprofFlags {
     /// Which of the task's blocks runs [default: 0]
     #[arg(long, value_name = "N")]
     block: Option<u32>,
-}
-
-fn pair<K: FromStr<Err: Display>, V: From<String>>(text: &str) -> Result<(K, V), String> {
-    let (key, value) = text.split_once('=').ok_or("expected `=` between the two parts")?;
-    Ok((key.parse().map_err(|error: K::Err| error.to_string())?, value.to_owned().into()))
 }
 
 impl Kind {

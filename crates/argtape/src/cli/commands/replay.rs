@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use argtape_format::{KernelRef, text};
+use argtape_sim::parse_seconds;
 
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::filters::Filters;
+use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
 use crate::cli::{Console, Exit, Outcome, signals};
 use crate::kernel::{Kernel, Toolchain};
 use crate::replay::{self, Kernels, Options, Override, Report, Shard, Target};
@@ -33,7 +35,7 @@ pub(in crate::cli) struct Args {
     /// A tape, a simpler dump, or a folder of ranks
     capture: PathBuf,
     /// The .so, .c or .cpp for a func id or a kernel's name; repeatable, and wins over --kernels
-    #[arg(long, value_name = "ID=PATH", value_parser = kernel, required_unless_present_any = ["kernels", "reference"])]
+    #[arg(long, value_name = "ID=PATH", value_parser = pair::<KernelRef, PathBuf>(KERNEL), required_unless_present_any = ["kernels", "reference"])]
     kernel: Vec<(KernelRef, PathBuf)>,
     /// A scene, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
     #[arg(long, value_name = "FILE|DIR")]
@@ -55,8 +57,8 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "FUNC:SLOT", value_delimiter = ',')]
     partial: Vec<Target>,
     /// Override a scalar, or a tensor with SLOT=@file.npy; repeatable
-    #[arg(long, value_name = "SLOT=VALUE", value_parser = argument)]
-    set_arg: Vec<(Slot, Override)>,
+    #[arg(long, value_name = "SLOT=VALUE", value_parser = pair::<Slot, String>(ARGUMENT))]
+    set_arg: Vec<(Slot, String)>,
     /// Run with zeros for inputs that were not captured; the verdict is then unchecked at best
     #[arg(long)]
     zero_fill: bool,
@@ -85,7 +87,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     slowest: Option<u32>,
     /// The time that one task may take
-    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = parse_seconds)]
     timeout: Duration,
     /// How many tasks run at once [default: one a core, up to 8]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
@@ -121,32 +123,16 @@ const KERNELS_ONLY: [&str; 15] = [
     "gdb",
 ];
 
-fn kernel(text: &str) -> Result<(KernelRef, PathBuf), &'static str> {
-    let parts = text.split_once('=').filter(|(func, path)| !func.trim().is_empty() && !path.is_empty());
-    let (func, path) = parts.ok_or("expected ID=PATH, such as 1=softmax.c")?;
-    let Ok(func) = func.parse();
-    Ok((func, path.into()))
-}
-
-fn argument(text: &str) -> Result<(Slot, Override), String> {
-    let (slot, value) = text.split_once('=').ok_or("expected SLOT=VALUE, such as 4=0.5 or 0=@x.npy")?;
-    let slot = slot.parse::<Slot>().map_err(|error| error.to_string())?;
-    Ok((slot, value.strip_prefix('@').map_or_else(|| Override::scalar(value), replay::tensor_file)))
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
+fn argument(value: &str) -> Override {
+    value.strip_prefix('@').map_or_else(|| Override::scalar(value), replay::tensor_file)
 }
 
 impl Args {
     fn load_kernels(&self, capture: &Capture) -> crate::Result<Kernels> {
-        let toolchain =
-            self.cflags.iter().try_fold(Toolchain::default(), |all, flags| all.with_flags(flags))?;
-
+        let toolchain = Toolchain::default().with_flags(&self.cflags.join(" "))?;
         let mut kernels = Kernels::new();
         for path in &self.kernels {
-            replay::add_kernels(&mut kernels, path, capture, &toolchain)?;
+            kernels.append(replay::open_kernels(path, capture, &toolchain)?);
         }
         for (func, path) in &self.kernel {
             kernels.insert(func, Kernel::open_with(path, &toolchain)?);
@@ -173,10 +159,11 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let rules = args.steer.as_ref().map(steer::open).transpose()?.map(Arc::new);
     options.steer = rules.clone().map(|rules| rules as _);
     let (kernels, setup) = (args.load_kernels(&capture)?, args.setup_flags());
-    options.against = args.against.map(|path| replay::against(path, args.map)).transpose()?;
+    options.against = args.against.map(|path| console.open_against(&path)).transpose()?;
+    options.mappings = args.map;
     options.filter = args.filters.into();
     options.partial = args.partial;
-    options.overrides = args.set_arg.into_iter().collect();
+    options.overrides = args.set_arg.iter().map(|(slot, value)| (*slot, argument(value))).collect();
     options.zero_fill = args.zero_fill;
     options.strict = args.strict;
     options.repeat = args.repeat;
@@ -203,9 +190,8 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     unfired.iter().for_each(|rule| console.warn(rule));
     report.notes.extend(unfired.into_iter().filter(|_| console.is_json()));
     console.print(&report)?;
-    let chained = options.chain || options.against.is_some() || options.shuffle.is_some();
-    console.next(next(&report, &text::shell_word(args.capture.display()), &setup, chained))?;
-    Ok(if report.none_ran() { Exit::Failed } else { Exit::found_if(report.first_bad.is_some()) })
+    console.next(next(&report, &text::shell_word(args.capture.display()), &setup, options.chains()))?;
+    Ok(report.status().into())
 }
 
 fn verify(
@@ -232,11 +218,7 @@ fn verify(
         Some(task) => format!("show {path} --task {:#x}{}", task.task.0, task.place.flags()),
         None => next(&report, &path, "", false),
     })?;
-    Ok(match report.first_bad {
-        Some(_) => Exit::Found,
-        None if report.none_ran() || failed.is_some() => Exit::Failed,
-        None => Exit::Clean,
-    })
+    Ok(report.status().into())
 }
 
 fn next(report: &Report, capture: &str, setup: &str, chained: bool) -> String {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use argtape_format::text::shell_word;
 
-use super::diff::{DiffFlags, open_reference};
+use super::diff::DiffFlags;
 use crate::analysis::{ReportOptions, report};
-use crate::cli::{Console, Exit, Outcome};
+use crate::cli::{Console, Outcome};
 
 /// Write one offline HTML page: the verdict, the task graph, error growth and heat maps
 ///
@@ -17,7 +17,7 @@ use crate::cli::{Console, Exit, Outcome};
   argtape report nan.tape -o report.html --force
 
 The page is written whatever the verdict. Exit codes: 0 nothing found; 1 a finding or a difference;
-2 nothing could be checked.")]
+2 the capture holds no task, or with OTHER, nothing could be compared.")]
 pub(in crate::cli) struct Args {
     /// A tape, a simpler dump or a folder of ranks
     capture: PathBuf,
@@ -34,10 +34,10 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
-    let mut options =
-        ReportOptions { output: args.output, force: args.force, other: None, diff: args.flags.options()? };
+    let mut options = ReportOptions::default();
+    (options.output, options.force, options.diff) = (Some(args.output), args.force, args.flags.options()?);
     let capture = console.open(&args.capture)?;
-    options.other = args.other.as_ref().map(|path| open_reference(path, console)).transpose()?;
+    options.against = args.other.as_ref().map(|path| console.open_against(path)).transpose()?;
     let report = console.with_progress("reporting", |progress| report(&capture, &options, progress))?;
     console.print(&report)?;
     let path = shell_word(args.capture.display());
@@ -45,5 +45,5 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         Some(other) => format!("diff {path} {}", shell_word(other.display())),
         None => format!("check {path}"),
     })?;
-    Ok(if report.found || report.checked { Exit::found_if(report.found) } else { Exit::Failed })
+    Ok(report.status().into())
 }

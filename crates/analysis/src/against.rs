@@ -1,0 +1,78 @@
+//! What a run is held against: another run, or goldens.
+
+use std::path::PathBuf;
+
+use argtape_format::{Capture, Progress};
+
+use crate::diff::diff_goldens;
+use crate::{Diff, DiffOptions, Error, Golden, Mapping, Result, diff};
+
+/// A source of right answers, for a diff, a report or a replayed chain.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Against {
+    /// Another run. Its tasks are paired by their place in the flow of data.
+    Capture(Capture),
+    /// Tensors that the run should have produced, or been given.
+    #[non_exhaustive]
+    Goldens {
+        /// What messages call them.
+        path: PathBuf,
+        /// The tensors.
+        goldens: Vec<Golden>,
+        /// What was left out as they were read.
+        warnings: Vec<String>,
+    },
+}
+
+impl Against {
+    /// These goldens, called `path` in messages.
+    pub fn goldens(path: impl Into<PathBuf>, goldens: impl IntoIterator<Item = Golden>) -> Self {
+        Self::Goldens { path: path.into(), goldens: goldens.into_iter().collect(), warnings: Vec::new() }
+    }
+
+    /// What the user should be told on opening it.
+    pub fn warnings(&self) -> Vec<String> {
+        match self {
+            Self::Capture(capture) => capture.warnings(),
+            Self::Goldens { warnings, .. } => warnings.clone(),
+        }
+    }
+}
+
+impl From<Capture> for Against {
+    fn from(capture: Capture) -> Self {
+        Self::Capture(capture)
+    }
+}
+
+impl Mapping {
+    /// Fails if there are mappings, and no goldens for them to place.
+    #[doc(hidden)]
+    pub fn require_goldens(mappings: &[Self], against: Option<&Against>) -> Result<()> {
+        let given = match against {
+            _ if mappings.is_empty() => return Ok(()),
+            Some(Against::Goldens { .. }) => return Ok(()),
+            Some(Against::Capture(capture)) => format!("{} is a capture", capture.path().display()),
+            None => "none are given".into(),
+        };
+        Err(Error::Goldens(format!("--map is for goldens, and {given}")))
+    }
+}
+
+/// Compares `capture`, as A, with another run or with goldens, as B.
+///
+/// In a capture of several ranks, a golden whose first axis has an entry for each rank is split along it
+/// if that fits.
+pub fn diff_against(
+    capture: &Capture,
+    against: &Against,
+    options: &DiffOptions,
+    progress: &Progress,
+) -> Result<Diff> {
+    Mapping::require_goldens(&options.mappings, Some(against))?;
+    match against {
+        Against::Capture(other) => diff(capture, other, options, progress),
+        Against::Goldens { path, goldens, .. } => diff_goldens(capture, path, goldens, options, progress),
+    }
+}

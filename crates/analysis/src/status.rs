@@ -1,0 +1,44 @@
+//! What a result amounts to.
+
+use crate::{Check, Diff, Verdict};
+
+/// A result in one word. The command line exits with it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// Exit 0. This is not a pass by itself: the result says what it could not look at.
+    NothingFound,
+    /// Exit 1: a difference, a fault or damage.
+    Found,
+    /// Exit 2: there was nothing to work on, or a reference failed.
+    Unable,
+}
+
+impl Status {
+    /// A finding counts even if nothing else could be done.
+    #[doc(hidden)]
+    pub fn of(found: bool, able: bool) -> Self {
+        match (found, able) {
+            (true, _) => Self::Found,
+            (false, true) => Self::NothingFound,
+            (false, false) => Self::Unable,
+        }
+    }
+}
+
+impl Check {
+    /// [`Status::Unable`] if the capture holds no task.
+    pub fn status(&self) -> Status {
+        Status::of(!self.findings.is_empty(), self.tasks > 0)
+    }
+}
+
+impl Diff {
+    /// [`Status::Unable`] if no tensor could be compared.
+    pub fn status(&self) -> Status {
+        Status::of(
+            matches!(self.verdict, Verdict::Differs | Verdict::Damaged),
+            self.verdict != Verdict::Unchecked,
+        )
+    }
+}
