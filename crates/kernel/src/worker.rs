@@ -104,7 +104,7 @@ impl Worker {
         Ok(outcomes)
     }
 
-    /// Runs the first trial of `job` under `gdb`, stopped at the kernel, on this process's terminal.
+    /// Runs `job` under `gdb`, stopped at the kernel, on this process's terminal.
     pub fn debug(&mut self, job: &Job) -> Result<ExitStatus> {
         if Company::of(job) == Company::Closures {
             return Err(Error::Worker("cannot stop at a closure; debug the program that holds it".into()));

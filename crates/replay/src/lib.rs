@@ -32,6 +32,7 @@ mod chain;
 mod crash;
 mod expected;
 mod fills;
+mod gaps;
 mod history;
 mod judge;
 mod kernels;

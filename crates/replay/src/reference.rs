@@ -114,7 +114,7 @@ pub fn verify(
         report.tasks.push(TaskReport { reference_failed: failed, ..task });
         progress.advance(1)?;
     }
-    Ok(report.summed_up(capture.runs()))
+    report.summed_up(capture, &options.filter)
 }
 
 fn gather<'a>(case: &mut Case<'a>) -> Result<Inputs<'a>, Stop> {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use argtape_abi::{FuncId, Slot, TaskId};
 use argtape_analysis::{BuildDifference, Difference, Status};
-use argtape_format::{Kernels, Place, Run, Task, text};
+use argtape_format::{Capture, Filter, Kernels, Place, Run, Task, text};
 use serde::Serialize;
 
 const MAX_LISTED: usize = 10;
@@ -167,6 +167,10 @@ pub struct Report {
     pub skipped: u64,
     /// The kernels of those tasks that were not given.
     pub missing_kernels: BTreeSet<FuncId>,
+    /// Tasks that were asked for may be absent: the capture is damaged or incomplete, or lost events.
+    pub may_lack_tasks: bool,
+    /// Damage to the capture kept a task from its verdict, or may have hidden one. That is a finding.
+    pub damaged: bool,
     /// The seed of a shuffled chain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seed: Option<u64>,
@@ -184,19 +188,20 @@ pub struct Report {
 }
 
 impl Report {
-    /// Fills in what follows from `tasks`.
-    pub(crate) fn summed_up(mut self, runs: &[Run]) -> Self {
+    /// Fills in what follows from `tasks`, which `filter` picked from `capture`.
+    pub(crate) fn summed_up(mut self, capture: &Capture, filter: &Filter) -> crate::Result<Self> {
+        crate::gaps::note(capture, filter, &mut self)?;
         for task in &self.tasks {
             *self.counts.entry(task.verdict).or_default() += 1;
             self.names.entry((task.place, task.func)).or_insert_with(|| {
-                let run = runs.iter().find(|run| run.place() == task.place);
+                let run = capture.runs().iter().find(|run| run.place() == task.place);
                 run.map(|run| run.meta().describe(task.func)).unwrap_or_default()
             });
         }
         let first = self.tasks.iter().find(|task| task.verdict.is_bad());
         self.first_bad =
             first.map(|it| FirstBad { place: it.place, task: it.task, func: it.func, slot: it.slot });
-        self
+        Ok(self)
     }
 
     /// How many tasks got `verdict`.
@@ -209,10 +214,11 @@ impl Report {
         self.tasks.iter().filter(|task| task.verdict.is_bad())
     }
 
-    /// [`Status::Unable`] if no task could run, or a reference failed, and nothing was found.
+    /// [`Status::Unable`] if no task could run, or if a reference failed and no task is bad.
     pub fn status(&self) -> Status {
         let failed = self.tasks.iter().any(|task| task.reference_failed);
-        Status::of(self.first_bad.is_some(), !self.none_ran() && !failed)
+        let able = !self.none_ran() && !failed;
+        Status::of(self.first_bad.is_some() || self.damaged && able, able)
     }
 
     /// Whether there were tasks to run, and none could be.
@@ -220,9 +226,10 @@ impl Report {
         !self.idle_shard && self.count(Verdict::NotReplayable) == self.tasks.len() as u64
     }
 
-    /// Whether some task was judged, and every task that was not skipped is `exact` or `close`.
+    /// Whether some task was judged, every task that was not skipped is `exact` or `close`, and the capture
+    /// shows no sign of [lacking others](Report::may_lack_tasks).
     pub fn passed(&self) -> bool {
-        !self.tasks.is_empty() && self.tasks.iter().all(|task| task.verdict.is_good())
+        !self.tasks.is_empty() && !self.may_lack_tasks && self.tasks.iter().all(|task| task.verdict.is_good())
     }
 
     /// Panics with the report unless it [passed](Report::passed). For tests.
@@ -251,6 +258,9 @@ impl Report {
             None if self.none_ran() => writeln!(f, "No task could run."),
             None if good == 0 => writeln!(f, "Nothing could be compared, so nothing has passed."),
             None if self.passed() => writeln!(f, "No bad task: {} passed.", text::count(good, "task")),
+            None if good == self.tasks.len() as u64 => {
+                writeln!(f, "No bad task among the {good} that the capture holds, but it may lack others.")
+            }
             None => {
                 writeln!(f, "No bad task among the {good} of {} that could be checked.", self.tasks.len())
             }

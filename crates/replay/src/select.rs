@@ -38,12 +38,13 @@ impl<'a> Selection<'a> {
             selection.picked.extend(allowed.map(|(position, _)| (index, position)));
             selection.runs.push((run, table));
         }
-        let (mut picked, mut skipped) = (Vec::new(), Vec::new());
-        for &at in &selection.picked {
-            let funcs = missing(at.0, selection.get(at).1);
-            if funcs.is_none() { &mut picked } else { &mut skipped }.push(at);
-            report.missing_kernels.extend(funcs.into_iter().flatten());
-        }
+        let (mut picked, mut skipped) = (std::mem::take(&mut selection.picked), 0);
+        picked.retain(|&at| {
+            let Some(funcs) = missing(at.0, selection.get(at).1) else { return true };
+            report.missing_kernels.extend(funcs);
+            skipped += 1;
+            false
+        });
         if let Some(count) = options.slowest.filter(|_| !picked.is_empty()) {
             let duration =
                 |&at: &(usize, usize)| selection.get(at).1.timing.as_ref().map(|timing| timing.duration());
@@ -58,14 +59,13 @@ impl<'a> Selection<'a> {
             picked.truncate(count);
             picked.sort_unstable();
         }
-        let share = |all: &[(usize, usize)]| -> Vec<_> {
-            let held =
-                all.iter().enumerate().filter(|&(nth, _)| options.shard.is_none_or(|shard| shard.holds(nth)));
-            held.map(|(_, &at)| at).collect()
-        };
-        selection.picked = share(&picked);
-        report.skipped = share(&skipped).len() as u64;
-        report.idle_shard = selection.picked.is_empty() && !picked.is_empty();
+        let held = |nth: usize| options.shard.is_none_or(|shard| shard.holds(nth));
+        let (any, mut nth) = (!picked.is_empty(), 0..);
+        picked.retain(|_| nth.next().is_some_and(held));
+        picked.shrink_to_fit();
+        report.skipped = (0..skipped).filter(|&nth| held(nth)).count() as u64;
+        report.idle_shard = any && picked.is_empty();
+        selection.picked = picked;
         Ok(selection)
     }
 

@@ -1,5 +1,6 @@
 //! A replay from start to end, on one or more workers.
 
+use std::collections::HashMap;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,7 +8,7 @@ use std::thread;
 
 use argtape_abi::FuncId;
 use argtape_format::{Capture, KernelRef, Progress, Task};
-use argtape_kernel::worker::{Job, Worker};
+use argtape_kernel::worker::Worker;
 
 use crate::case::Case;
 use crate::history::History;
@@ -50,10 +51,12 @@ pub fn replay(
     let done =
         if options.chains() { chain::run(&session, &mut report) } else { session.run_all(&mut report) };
     progress.advance(0)?;
-    done.map(|()| report.summed_up(capture.runs()))
+    done.and_then(|()| report.summed_up(capture, &options.filter))
 }
 
 /// Starts the one task that `options` pick under `gdb`, stopped at its kernel, and waits for that to end.
+///
+/// The kernel runs once for each [`Options::repeat`], and once more for [`Options::strict`].
 pub fn debug(capture: &Capture, kernels: &Kernels, options: &Options) -> Result<ExitStatus> {
     let progress = Progress::default();
     let session = Session::new(capture, kernels, options, &progress, &mut Report::default())?;
@@ -76,7 +79,11 @@ pub fn debug(capture: &Capture, kernels: &Kernels, options: &Options) -> Result<
     let case = Case::new(&session.histories[at.0], task, options, true);
     match case.and_then(|case| Prepared::new(case, &session.kernels[at.0], &mut worker.shared, &|_, _, _| {}))
     {
-        Ok(Prepared { job, .. }) => Ok(worker.debug(&Job { trials: vec![Default::default()], ..job })?),
+        Ok(Prepared { mut job, .. }) => {
+            // The last trial, with the other fill, is the one that no option asks for.
+            job.trials.pop();
+            Ok(worker.debug(&job)?)
+        }
         Err(stop) => Err(Error::Usage(format!(
             "task {} cannot run: {}",
             task.id,
@@ -150,43 +157,36 @@ impl<'a> Session<'a> {
             self.options.jobs.unwrap_or_else(cores).clamp(1, 256)
         };
         let shares: Vec<_> = picked.chunks((picked.len() / (8 * jobs)).clamp(1, MAX_BATCH_TASKS)).collect();
-        let (next, first_error) = (AtomicUsize::new(0), Mutex::new(None));
-        let work = |done: &mut Vec<_>| {
+        let (next, done) = (AtomicUsize::new(0), Mutex::new(InOrder::new(picked.len())));
+        let work = || {
             let mut worker = self.worker()?;
-            while let Some(share) =
-                shares.get(next.fetch_add(1, Relaxed)).filter(|_| !self.failed.load(Relaxed))
-            {
-                self.run_share(share, &mut worker, done)?;
+            let mine = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+            for index in mine.take_while(|&index| index < shares.len() && !self.failed.load(Relaxed)) {
+                let reports = self.run_share(shares[index], &mut worker)?;
+                done.lock().unwrap_or_else(PoisonError::into_inner).add(index, reports);
             }
             Ok(())
         };
-        let mut done: Vec<_> = thread::scope(|scope| {
-            let thread = || {
-                let mut done = Vec::new();
-                if let Err(error) = work(&mut done) {
-                    first_error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
-                    self.failed.store(true, Relaxed);
-                }
-                done
-            };
+        let first_error = Mutex::new(None);
+        let thread = || {
+            if let Err(error) = work() {
+                first_error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+                self.failed.store(true, Relaxed);
+            }
+        };
+        thread::scope(|scope| {
             let others: Vec<_> = (1..jobs.min(shares.len())).map(|_| scope.spawn(thread)).collect();
-            let own = thread();
-            let joined = others
+            thread();
+            others
                 .into_iter()
-                .flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            own.into_iter().chain(joined).collect()
+                .for_each(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         });
-        done.sort_unstable_by_key(|&(at, _)| at);
-        report.tasks = done.into_iter().map(|(_, task)| task).collect();
+        report.tasks = done.into_inner().unwrap_or_else(PoisonError::into_inner).reports;
         first_error.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
     }
 
-    fn run_share(
-        &self,
-        share: &[(usize, usize)],
-        worker: &mut Worker,
-        done: &mut Vec<((usize, usize), TaskReport)>,
-    ) -> Result<()> {
+    fn run_share(&self, share: &[(usize, usize)], worker: &mut Worker) -> Result<Vec<TaskReport>> {
+        let mut done = Vec::with_capacity(share.len());
         let mut rest = share.iter().copied().peekable();
         while rest.peek().is_some() {
             let (mut batch, mut turn, before) = (Vec::new(), None, done.len());
@@ -214,6 +214,29 @@ impl<'a> Session<'a> {
             worker.shared.release(0);
             self.progress.advance((done.len() - before) as u64)?;
         }
-        Ok(())
+        done.sort_unstable_by_key(|&(at, _)| at);
+        Ok(done.into_iter().map(|(_, task)| task).collect())
+    }
+}
+
+/// Joins the shares' reports as they come in, so that no report is held twice.
+struct InOrder {
+    reports: Vec<TaskReport>,
+    /// The first share that is not in `reports`.
+    next: usize,
+    early: HashMap<usize, Vec<TaskReport>>,
+}
+
+impl InOrder {
+    fn new(tasks: usize) -> Self {
+        Self { reports: Vec::with_capacity(tasks), next: 0, early: HashMap::new() }
+    }
+
+    fn add(&mut self, share: usize, reports: Vec<TaskReport>) {
+        self.early.insert(share, reports);
+        while let Some(reports) = self.early.remove(&self.next) {
+            self.reports.extend(reports);
+            self.next += 1;
+        }
     }
 }

@@ -229,3 +229,12 @@ fn goldens_may_be_safetensors() {
     assert_eq!(sandbox.json("diff good.tape y.safetensors", 0)["compared"]["tensors"], 1);
     assert_eq!(sandbox.json("diff bad.tape y.safetensors", 1)["first"]["task"], id(2));
 }
+
+#[test]
+fn a_report_whose_name_is_not_utf8_still_prints_its_json() {
+    use std::os::unix::ffi::OsStrExt;
+    let (sandbox, name) = (good_and_bad(""), std::ffi::OsStr::from_bytes(b"\xff.html"));
+    let printed = argtape_tests::Printed::expect(sandbox.command("report good.tape --json -o").arg(name), 0);
+    assert_eq!(printed.json_lines()[0]["path"], "\u{fffd}.html");
+    assert!(sandbox.path(name).is_file());
+}

@@ -2,6 +2,7 @@
 
 mod bugs;
 mod chains;
+mod damage;
 mod library;
 mod selective;
 mod steering;

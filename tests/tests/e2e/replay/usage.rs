@@ -85,3 +85,9 @@ fn a_python_reference_needs_the_wheels_command() {
     sandbox.write("ref.py", "func_0 = lambda x: 2 * x");
     assert!(sandbox.run("replay run.tape --reference ref.py", 2).stderr.contains("Python wheel"));
 }
+
+#[test]
+fn a_time_out_is_spelled_as_for_run() {
+    let sandbox = recorded(&[DOUBLE], &[X_TO_Y]);
+    assert_task(&replay_with(&sandbox, "sleep(600);", "--timeout 0.2s", 1), 0, "timeout", "0.2 s");
+}

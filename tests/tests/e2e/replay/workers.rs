@@ -141,3 +141,20 @@ fn gdb_stops_at_the_kernel_with_the_recorded_arguments() {
         "{output:?}"
     );
 }
+
+#[test]
+fn the_suggested_gdb_command_repeats_a_crash_that_needs_strict_and_an_override() {
+    let task = r#"args = [{ in = "x" }, { out = "y" }, { scalar = 0, dtype = "int64" }]"#;
+    let sandbox = recorded(&[&format!("X[a[2]]; {DOUBLE}")], &[task]);
+    let flags = "replay run.tape --kernels scene.toml --set-arg 2=-1";
+    sandbox.run(flags, 0);
+    let text = sandbox.run(&format!("{flags} --strict"), 1).stdout;
+    let next = text.rsplit_once("Next: argtape ").unwrap().1.replace('\'', "");
+    assert_eq!(next.trim(), format!("{flags} --strict --task 0x0 --gdb"));
+    if std::process::Command::new("gdb").arg("--version").output().is_err() {
+        return eprintln!("skipped: no gdb");
+    }
+    let script = fs::File::open(sandbox.write("script", "continue\ncontinue\n")).unwrap();
+    let output = sandbox.command(&next).stdin(script).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("SIGSEGV"), "{output:?}");
+}

@@ -30,7 +30,8 @@ use crate::{Capture, Slot, steer};
   argtape replay outputs/run --reference ref.py --rtol 1e-3
   argtape replay bad.tape --kernels fixed/ --chain --against good.tape
 
-Exit codes: 0 no bad task; 1 a task differs, crashed or timed out; 2 no task could run.")]
+Exit codes: 0 no bad task; 1 a task differs, crashed or timed out, or the capture is damaged; 2 no
+task could run.")]
 pub(in crate::cli) struct Args {
     /// A tape, a simpler dump, or a folder of ranks
     capture: PathBuf,
@@ -146,9 +147,12 @@ impl Args {
         let single = self.kernel.iter().map(|(func, path)| ("kernel", format!("{func}={}", path.display())));
         let cflags = self.cflags.iter().map(|flags| ("cflags", flags.clone()));
         let steer = self.steer.iter().map(|path| ("steer", path.display().to_string()));
-        let flags = lists.chain(single).chain(cflags).chain(steer);
+        let set = self.set_arg.iter().map(|(slot, value)| ("set-arg", format!("{slot}={value}")));
+        let repeat = (self.repeat > 1).then(|| ("repeat", self.repeat.to_string()));
+        let flags = lists.chain(single).chain(cflags).chain(steer).chain(set).chain(repeat);
+        let switches = [(self.zero_fill, " --zero-fill"), (self.strict, " --strict")];
         let flags = flags.map(|(flag, value)| format!(" --{flag} {}", text::shell_word(value)));
-        flags.chain(self.zero_fill.then(|| " --zero-fill".into())).collect()
+        flags.chain(switches.into_iter().filter(|(on, _)| *on).map(|(_, switch)| switch.into())).collect()
     }
 }
 
@@ -225,7 +229,7 @@ fn next(report: &Report, capture: &str, setup: &str, chained: bool) -> String {
     match &report.first_bad {
         Some(bad) if chained => format!("show {capture} --task {:#x}{}", bad.task.0, bad.place.flags()),
         Some(bad) => format!("replay {capture}{setup} --task {:#x}{} --gdb", bad.task.0, bad.place.flags()),
-        None if report.passed() => format!("check {capture}"),
+        None if report.passed() || report.damaged => format!("check {capture}"),
         None => format!("info {capture}"),
     }
 }
