@@ -1,16 +1,18 @@
 //! One task's arguments, as its records give them.
 
+mod inputs;
+mod overrides;
+
 use argtape_abi::{DType, Level, MAX_SCALARS, MAX_TENSORS, Role, Scalar, Slot, SlotSet, Stage, View};
 use argtape_format::{
-    self as format, Buffer, Coverage, Payload, Precision, Record, Run, Task, TaskState, Value, text,
+    self as format, Buffer, Coverage, Precision, Record, Run, Task, TaskState, Value, text,
 };
-use argtape_numeric::{Array, Rule, parse_scalar};
-use rangemap::RangeSet;
+use argtape_numeric::{Array, Rule};
 
+pub(crate) use self::inputs::read_into;
 use crate::history::History;
-use crate::options::Replacement;
 use crate::report::Ruling;
-use crate::store::{Identity, covers};
+use crate::store::Identity;
 use crate::{Error, Options, Result};
 
 const MAX_BLOCKS: u32 = 1 << 24;
@@ -234,63 +236,6 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Returns the scalars that had no record and now have a value.
-    fn apply_overrides(
-        &mut self,
-        tensor_count: usize,
-        missing: SlotSet,
-        scalars: &mut Vec<(Slot, (Scalar, Precision))>,
-    ) -> Result<SlotSet> {
-        let mut supplied = SlotSet::EMPTY;
-        for (&slot, value) in &self.options.overrides {
-            let (id, kernel) = (self.task.id, self.run.meta().describe(self.task.kernels));
-            let wrong = |why: &dyn std::fmt::Display| {
-                Error::Usage(format!("--set-arg {slot}, for task {id} of {kernel}: {why}"))
-            };
-            let pick = "pick tasks with --task or --func";
-            let next = self.task.scalars.is_none() && slot.index() == tensor_count + scalars.len();
-            let unrecorded = slot.index() >= tensor_count && (missing.contains(slot) || next);
-            let tensor = self.tensors.iter_mut().find(|tensor| tensor.slot == slot);
-            match (&value.0, tensor, scalars.iter_mut().find(|(its, _)| *its == slot)) {
-                (Replacement::Scalar(text), _, Some((_, scalar))) => {
-                    *scalar = (
-                        parse_scalar(scalar.0.dtype(), text).map_err(|error| wrong(&error))?,
-                        Precision::Exact,
-                    );
-                }
-                (Replacement::Scalar(text), None, None) if unrecorded => {
-                    let whole = text.trim().parse::<i64>().map(Scalar::from);
-                    let scalar = whole
-                        .or_else(|_| parse_scalar(DType::Float32, text))
-                        .map_err(|error| wrong(&error))?;
-                    scalars.push((slot, (scalar, Precision::Exact)));
-                    supplied.insert(slot);
-                }
-                (Replacement::Tensor(load), Some(tensor), _) => {
-                    let (dtype, shape) = (tensor.view.dtype(), tensor.shape());
-                    let array = load(dtype, &shape).map_err(|error| wrong(&error))?;
-                    if array.dtype() != dtype || array.bytes().len() as u64 != tensor.view.bytes() {
-                        return Err(wrong(&format!(
-                            "the slot is {dtype} {shape:?}, not {} {:?}",
-                            array.dtype(),
-                            array.shape()
-                        )));
-                    }
-                    tensor.given = Some(array);
-                }
-                (_, Some(_), _) => {
-                    return Err(wrong(&format!("the slot is a tensor; give it as @file.npy, or {pick}")));
-                }
-                (_, _, Some(_)) => {
-                    return Err(wrong(&format!("the slot is a scalar; give a number, or {pick}")));
-                }
-                _ if missing.contains(slot) => {}
-                _ => return Err(wrong(&format!("the task has no such slot; {pick}"))),
-            }
-        }
-        Ok(supplied)
-    }
-
     /// Whether the task may have arguments past those that were recorded.
     pub fn may_lack_arguments(&self) -> bool {
         let all_scalars = self
@@ -316,80 +261,5 @@ impl<'a> Case<'a> {
         let picked = (filter.slots.is_empty() || filter.slots.contains(&output.slot))
             && (filter.roles.is_empty() || filter.roles.contains(&output.role));
         Some(rule).filter(|rule| picked && output.role.writes() && !rule.is_ignore())
-    }
-
-    /// Fills `payload` with the tensor's bytes before the task, or says why it cannot.
-    pub fn read_input(&mut self, index: usize, payload: &mut [u8]) -> Result<Result<(), String>> {
-        let tensor = &self.tensors[index];
-        if let Some(given) = &tensor.given {
-            payload.copy_from_slice(given.bytes());
-            return Ok(Ok(()));
-        }
-        let read = read_into(self.run, tensor.before.first(), payload)?;
-        if read.is_ok()
-            && tensor.role.writes()
-            && tensor.before.len() > 1
-            && !self.settle_copies(tensor, payload)?
-        {
-            let reason = format!(
-                "the capture lacks slot {} as it was before the task: its {} copies were taken while blocks ran",
-                tensor.slot,
-                tensor.before.len()
-            );
-            self.doubt = Some((tensor.slot, reason));
-        }
-        Ok(read)
-    }
-
-    /// A dump copies an in-out again for each block, while earlier blocks write it. An element's first
-    /// value is one that is not its last; where there are two such, only earlier tasks can tell.
-    fn settle_copies(&self, tensor: &Operand, payload: &mut [u8]) -> Result<bool> {
-        let (mut last, mut copy) = (vec![0; payload.len()], vec![0; payload.len()]);
-        let has_last = read_into(self.run, tensor.after.as_ref(), &mut last)?.is_ok();
-        let size = tensor.view.dtype().size();
-        let mut settled = true;
-        for record in &tensor.before[1..] {
-            if read_into(self.run, Some(record), &mut copy)?.is_err() || copy == payload {
-                continue;
-            }
-            for ((first, copy), last) in
-                payload.chunks_mut(size).zip(copy.chunks(size)).zip(last.chunks(size))
-            {
-                if has_last && first == last {
-                    first.copy_from_slice(copy);
-                }
-                settled &= first == copy || has_last && copy == last;
-            }
-        }
-        let mut filled = RangeSet::new();
-        if let Some(buffer) = tensor.identity().filter(|_| !settled) {
-            self.history.before(self.task.id, buffer, &tensor.view, payload, &mut filled);
-        }
-        Ok(settled || covers(&filled, 0..payload.len()))
-    }
-}
-
-/// Fills `payload` with the whole payload of `record`, or says why it cannot.
-pub(crate) fn read_into(
-    run: &Run,
-    record: Option<&Record>,
-    payload: &mut [u8],
-) -> Result<Result<(), String>> {
-    let stored = match record.and_then(Record::tensor).map_or(&Payload::None, |tensor| &tensor.payload) {
-        _ if payload.is_empty() => return Ok(Ok(())),
-        Payload::Full(stored) if stored.bytes() == payload.len() as u64 => stored,
-        Payload::Full(_) => return Ok(Err("its size is not that of the view".into())),
-        other => {
-            let cause = other.cause().map(|cause| format!(" ({cause})")).unwrap_or_default();
-            return Ok(Err(format!("{}{cause}", other.state().explain())));
-        }
-    };
-    let copied = run.for_each_piece(stored, |at, piece| {
-        payload[at as usize..][..piece.len()].copy_from_slice(piece);
-        Ok(())
-    });
-    match copied {
-        Err(format::Error::Damaged { reason, .. }) => Ok(Err(format!("it is damaged ({reason})"))),
-        other => Ok(Ok(other?)),
     }
 }

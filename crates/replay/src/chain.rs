@@ -11,7 +11,7 @@ use crate::against::Yardstick;
 use crate::case::{Case, Operand, read_into};
 use crate::fills::Source;
 use crate::history::located;
-use crate::judge::Prepared;
+use crate::prepared::Prepared;
 use crate::session::Session;
 use crate::shuffle::{self, Use, Writers};
 use crate::store::{Identity, Store};

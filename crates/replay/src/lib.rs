@@ -40,6 +40,7 @@ mod narrowing;
 mod options;
 mod pack;
 mod placement;
+mod prepared;
 mod reference;
 mod report;
 mod rounding;

@@ -12,8 +12,9 @@ use argtape_kernel::worker::Worker;
 
 use crate::case::Case;
 use crate::history::History;
-use crate::judge::{Prepared, Standard};
+use crate::judge::Standard;
 use crate::kernels::Resolved;
+use crate::prepared::Prepared;
 use crate::select::{self, Selection};
 use crate::{Error, Kernels, Options, Report, Result, TaskReport, chain};
 

@@ -1,4 +1,5 @@
 use argtape_abi::Role;
+use argtape_abi::TaskId;
 use argtape_format::Origin;
 
 use super::*;

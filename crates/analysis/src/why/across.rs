@@ -1,0 +1,101 @@
+//! Bytes that no task of their run wrote, looked for by content in the capture's other runs.
+
+use std::collections::HashMap;
+
+use argtape_abi::Stage;
+use argtape_format::{Digest, Run};
+use rayon::prelude::*;
+
+use super::{At, Step, Tracer};
+use crate::{Evidence, Lineage, Result, payloads};
+
+impl Tracer<'_> {
+    /// Looks for the read's bytes in the other runs: whole, or as one equal share from each rank.
+    pub(super) fn follow_across(&mut self, step: &Step) -> Result<bool> {
+        let (run, read) = step.read;
+        // Where windows are known, no other buffer is reached from another rank.
+        let reachable = self.runs.len() > 1 && self.runs[run].meta().windows.is_empty();
+        let Some(record) = self.lineage(run).record(read, Stage::Before)?.filter(|_| reachable) else {
+            return Ok(false);
+        };
+        let view = *self.lineage(run).view(read);
+        let size = view.dtype().size() as u64;
+        let stored = Run::whole(&record).ok();
+        let head =
+            stored.map(|stored| payloads::window(&self.runs[run], stored, 0, 1 << 16)).transpose()?.flatten();
+        // Memory that was only cleared is equal everywhere.
+        if view.numel() == 0 || head.is_some_and(|head| head.iter().all(|&byte| byte == 0)) {
+            return Ok(false);
+        }
+        self.index_writes()?;
+        let mut shares = vec![(0..view.numel(), payloads::digest(&self.runs[run], &record)?)];
+        let ranks = self.runs.iter().map(|run| u64::from(run.rank()) + 1).max().unwrap_or(1);
+        let share = view.numel() / ranks;
+        if let Some(stored) =
+            stored.filter(|_| ranks > 1 && view.numel().is_multiple_of(ranks) && share * size <= 64 << 20)
+        {
+            for first in (0..ranks).map(|rank| rank * share) {
+                let bytes = payloads::window(&self.runs[run], stored, first * size, share * size)?;
+                shares.push((first..first + share, bytes.map(|bytes| Digest::of(&bytes))));
+            }
+        }
+        let mut found = false;
+        for (range, digest) in
+            shares.into_iter().filter(|(range, _)| step.element.is_none_or(|flat| range.contains(&flat)))
+        {
+            let ours = &self.runs[run];
+            let writes =
+                digest.and_then(|digest| self.elsewhere.as_ref()?.get(&digest)).into_iter().flatten();
+            let possible = writes.filter(|write| {
+                write.0 != run && (self.runs[write.0].rank() != ours.rank() || write.0 < run)
+            });
+            let Some(&write) =
+                possible.min_by_key(|write| self.runs[write.0].dispatch().abs_diff(ours.dispatch()))
+            else {
+                continue;
+            };
+            let theirs = self.lineage(write.0).view(write.1).dtype().size() as u64;
+            self.wrote(
+                write,
+                Some(step.read),
+                Evidence::Content,
+                step.element.map(|flat| (flat - range.start) * size / theirs),
+                step.depth,
+            )?;
+            found = true;
+            if range.end - range.start == view.numel() {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
+    fn index_writes(&mut self) -> Result<()> {
+        if self.elsewhere.is_some() {
+            return Ok(());
+        }
+        let mut index: HashMap<Digest, Vec<At>> = HashMap::new();
+        for (at, run) in self.runs.iter().enumerate() {
+            if self.lineages[at].is_none() {
+                self.lineages[at] = Some(Lineage::of(run, self.progress)?);
+            }
+            let lineage = self.lineage(at);
+            let digest = |write, stage| {
+                lineage.record(write, stage)?.map_or(Ok(None), |record| payloads::digest(run, &record))
+            };
+            let made = |&write: &u32| {
+                let new = digest(write, Stage::After)?;
+                Ok(if new == digest(write, Stage::Before)? { None } else { new })
+            };
+            let writes: Vec<u32> =
+                lineage.in_order().filter(|&write| lineage.access(write).role.writes()).collect();
+            for (&write, digest) in
+                writes.iter().zip(writes.par_iter().map(made).collect::<Result<Vec<_>>>()?)
+            {
+                digest.into_iter().for_each(|digest| index.entry(digest).or_default().push((at, write)));
+            }
+        }
+        self.elsewhere = Some(index);
+        Ok(())
+    }
+}

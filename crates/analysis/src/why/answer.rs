@@ -1,0 +1,76 @@
+//! What `why` finds.
+
+use argtape_abi::{Slot, Stage, TaskId};
+use argtape_numeric::Number;
+use serde::Serialize;
+
+use crate::{Evidence, Site};
+
+/// The result of [`why`](crate::why()).
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Why {
+    /// The task that was asked about.
+    #[serde(flatten)]
+    pub site: Site,
+    /// Its slot.
+    pub slot: Slot,
+    /// The stage.
+    pub stage: Stage,
+    /// The element's coordinates, if one was asked about.
+    pub element: Option<Vec<u32>>,
+    /// Its value, if the capture has it.
+    pub value: Option<Number>,
+    /// `Content` if any step of the trace rests on equal bytes alone.
+    pub by: Evidence,
+    /// The writes that lead to the bytes, each once, nearest first.
+    pub producers: Vec<Producer>,
+    /// The reads at which the trace ends, since some of their bytes have no recorded writer.
+    pub inputs: Vec<RunInput>,
+    /// What limits the trace.
+    pub notes: Vec<String>,
+}
+
+/// A write that the traced bytes depend on.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Producer {
+    /// The task.
+    #[serde(flatten)]
+    pub site: Site,
+    /// The slot through which it wrote.
+    pub slot: Slot,
+    /// 1 if it wrote the very bytes, 2 if it wrote an input of such a task, and so on.
+    pub depth: u32,
+    /// How it was found.
+    pub by: Evidence,
+    /// The task that read what it wrote.
+    pub read_by: Option<TaskId>,
+    /// That task's slot.
+    pub read_as: Option<Slot>,
+    /// That task's rank, if a window led from this one to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_on_rank: Option<u32>,
+    /// The call that moved the bytes through a window: `put`, `store`, `get` or `load`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<String>,
+    /// The traced element's coordinates in this slot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub element: Option<Vec<u32>>,
+    /// The task left the traced element as it was.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unchanged: bool,
+}
+
+/// A read with bytes that no recorded task wrote.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RunInput {
+    /// The task.
+    #[serde(flatten)]
+    pub site: Site,
+    /// The slot.
+    pub slot: Slot,
+    /// The buffer's name, if it has one.
+    pub buffer: Option<String>,
+}
