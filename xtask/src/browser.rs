@@ -2,28 +2,26 @@
 //!
 //! Pages and screenshots stay in `target/browser`. With `--readme`, the demo's becomes `docs/report.png`.
 
+mod dump;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use serde_json::{Value, json};
-
 use crate::{Result, shell};
 
 const MAX_PAGE_BYTES: u64 = 10_000_000;
-/// A kernel name that must stay text.
-const NAME: &str = r#"</title></svg><img id="planted" src=x onerror="alert(1)"><script>alert(2)</script>"#;
 
 pub fn run(args: &[String]) -> Result {
     let folder = shell::target()?.join("browser");
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
-    write_dump(&folder.join("good"), 65_000, None)?;
-    write_dump(&folder.join("bad"), 65_000, Some(0.5))?;
-    write_dump(&folder.join("nan"), 60, Some(f32::NAN))?;
+    dump::write(&folder.join("good"), 65_000, None)?;
+    dump::write(&folder.join("bad"), 65_000, Some(0.5))?;
+    dump::write(&folder.join("nan"), 60, Some(f32::NAN))?;
     let pages = Pages { folder };
     let compared = ["graph", "growth", "tensors", "causes"];
     pages.look("large", "bad good", "The runs part at task 0x0000000000000015", &compared)?;
@@ -98,53 +96,4 @@ impl Pages {
         println!("{}: {bytes} bytes, drawn in {seconds:.1} s with the browser's start", picture.display());
         Ok(dom)
     }
-}
-
-/// A simpler dump of four chains that each scale a matrix again and again. `fault` is added to one
-/// element by task 21.
-fn write_dump(folder: &Path, tasks: usize, fault: Option<f32>) -> Result {
-    const CHAINS: usize = 4;
-    let (mut records, mut nodes, mut edges, mut payloads) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::<u8>::new());
-    let mut matrices: Vec<Vec<f32>> =
-        (0..CHAINS).map(|chain| (0..16).map(|at| (chain * 16 + at) as f32).collect()).collect();
-    for task in 0..tasks {
-        let (chain, matrix) = (task % CHAINS, &mut matrices[task % CHAINS]);
-        for stage in ["before_dispatch", "after_completion"] {
-            if stage == "after_completion" {
-                matrix.iter_mut().for_each(|value| *value *= 1.0005);
-                matrix[6] += fault.filter(|_| task == 21).unwrap_or(0.0);
-            }
-            let offset = payloads.len();
-            records.push(format!(
-                r#"{{"task_id":"{task:#018x}","func_id":[0],"arg_index":0,"role":"inout","stage":"{stage}","kind":"tensor",
-                "dtype":"FLOAT32","shape":[4,4],"strides":[4,1],"start_offset":0,"bin_offset":{offset},"bin_size":64}}"#
-            ));
-            payloads.extend(matrix.iter().flat_map(|value| value.to_le_bytes()));
-        }
-        nodes.push(format!(
-            r#"{{"task_id":"{task}","kernel_ids":[-1,0,-1],"args":[{{"idx":0,"type":"INOUT","tensor_id":"{chain}"}}]}}"#
-        ));
-        edges.extend(
-            task.checked_sub(CHAINS)
-                .map(|last| format!(r#"{{"pred":"{last}","succ":"{task}","source":"tensormap"}}"#)),
-        );
-    }
-    let tensor = |chain: usize| json!({"tensor_id": chain.to_string(), "buffer_addr": ((chain + 1) << 12).to_string(), "version": 0});
-    let tensors: Value = (0..CHAINS).map(tensor).collect();
-    fs::create_dir_all(folder.join("args_dump"))?;
-    fs::write(folder.join("args_dump/args.bin"), payloads)?;
-    fs::write(
-        folder.join("args_dump/args_dump.json"),
-        format!(r#"{{"bin_file":"args.bin","args":[{}]}}"#, records.join(",\n")),
-    )?;
-    fs::write(
-        folder.join("deps.json"),
-        format!(r#"{{"tasks":[{}],"tensors":{tensors},"edges":[{}]}}"#, nodes.join(","), edges.join(",")),
-    )?;
-    fs::write(
-        folder.join("name_map.json"),
-        json!({"level": 2, "callable_id_to_name": {"0": NAME}}).to_string(),
-    )?;
-    Ok(())
 }
