@@ -1,6 +1,6 @@
 //! What a run is held against: another run, or goldens.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use argtape_format::{Capture, Progress};
 
@@ -29,6 +29,21 @@ impl Against {
     /// These goldens, called `path` in messages.
     pub fn goldens(path: impl Into<PathBuf>, goldens: impl IntoIterator<Item = Golden>) -> Self {
         Self::Goldens { path: path.into(), goldens: goldens.into_iter().collect(), warnings: Vec::new() }
+    }
+
+    /// Refuses an output that would replace it.
+    pub(crate) fn spare(&self, output: &Path) -> Result<()> {
+        let same = |path: &Path| {
+            path.canonicalize().is_ok_and(|it| output.canonicalize().is_ok_and(|real| real == it))
+        };
+        match self {
+            Self::Capture(capture) => Ok(capture.spare(output)?),
+            Self::Goldens { path, .. } if same(path) => {
+                let reason = "this holds the goldens that are being read; choose another output";
+                Err(argtape_format::Error::invalid(output, reason).into())
+            }
+            Self::Goldens { .. } => Ok(()),
+        }
     }
 
     /// What the user should be told on opening it.

@@ -42,6 +42,10 @@ pub struct ReportOptions {
 pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -> Result<Report> {
     let (path, against) = (options.output.as_deref(), options.against.as_ref());
     Mapping::require_goldens(&options.diff.mappings, against)?;
+    if let Some(path) = path {
+        capture.spare(path)?;
+        against.map_or(Ok(()), |against| against.spare(path))?;
+    }
     let output = path.map(|path| Output::new(path, options.force)).transpose()?;
     let diff =
         against.map(|against| crate::diff_against(capture, against, &options.diff, progress)).transpose()?;

@@ -116,14 +116,13 @@ pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Prog
 
 /// Refuses an output that would replace a file of the capture, which `force` is not meant to allow.
 fn spare_the_source(capture: &Capture, path: &Path, format: &Format) -> Result<()> {
+    capture.spare(path)?;
     let Ok(destination) = path.canonicalize() else { return Ok(()) };
     let replaced = |run: &Run| {
         let Ok(source) = run.path().canonicalize() else { return false };
         let is_dump = run.summary().format == crate::simpler::Dump::FORMAT;
         let within = source.starts_with(&destination);
-        source == destination
-            || (is_dump && destination == source.with_file_name("args.bin"))
-            || (within && matches!((format, is_dump), (Format::Simpler, true) | (Format::Tape, false)))
+        within && matches!((format, is_dump), (Format::Simpler, true) | (Format::Tape, false))
     };
     match capture.runs().iter().find(|run| replaced(run)) {
         Some(_) => Err(Error::Request(format!(

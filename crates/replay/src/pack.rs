@@ -76,12 +76,7 @@ pub fn pack(
 ) -> Result<Packed> {
     let path = path.as_ref();
     let (run, tasks) = pick(capture, options, progress)?;
-    let same_file = |source: &Path| {
-        path.canonicalize().is_ok_and(|path| source.canonicalize().is_ok_and(|it| it == path))
-    };
-    if same_file(run.path()) {
-        return Err(Error::Usage(format!("{} is the capture itself; choose another file", path.display())));
-    }
+    capture.spare(path)?;
     let output = Output::new(path, options.force)?;
     let (mut meta, mut used) = (run.meta().clone(), HashSet::new());
     let funcs: HashSet<_> = tasks.iter().flat_map(Task::funcs).collect();

@@ -238,3 +238,24 @@ fn a_report_whose_name_is_not_utf8_still_prints_its_json() {
     assert_eq!(printed.json_lines()[0]["path"], "\u{fffd}.html");
     assert!(sandbox.path(name).is_file());
 }
+
+#[test]
+fn force_does_not_let_a_report_or_a_pack_replace_what_it_reads() {
+    let sandbox = good_and_bad("");
+    sandbox.run("export good.tape --format simpler -o dump", 0);
+    sandbox.run("export good.tape --format safetensors -o goldens.safetensors", 0);
+    for (command, file) in [
+        ("report good.tape", "./good.tape"),
+        ("report bad.tape good.tape", "good.tape"),
+        ("report bad.tape goldens.safetensors", "goldens.safetensors"),
+        ("report dump", "dump/args_dump/args_dump.json"),
+        ("pack dump --task 1", "dump/args_dump/args.bin"),
+    ] {
+        let before = std::fs::read(sandbox.path(file)).unwrap();
+        assert!(
+            sandbox.run(&format!("{command} --force -o {file}"), 2).stderr.contains("being read"),
+            "{command}"
+        );
+        assert_eq!(std::fs::read(sandbox.path(file)).unwrap(), before);
+    }
+}

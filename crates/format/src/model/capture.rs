@@ -64,6 +64,20 @@ impl Capture {
         (0..ranks).filter(|rank| !present.contains(rank)).take(4096).collect()
     }
 
+    /// Refuses an output that is one of its own files, which `force` is not meant to allow.
+    #[doc(hidden)]
+    pub fn spare(&self, output: &Path) -> Result<()> {
+        let Ok(real) = output.canonicalize() else { return Ok(()) };
+        let mut files = self.runs.iter().flat_map(|run| run.source.files());
+        match files.any(|file| file.canonicalize().is_ok_and(|file| file == real)) {
+            true => Err(Error::invalid(
+                output,
+                "this holds the capture that is being read; choose another output",
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// The kernels that its tasks run, with their names. One may come several times.
     #[doc(hidden)]
     pub fn kernels(&self) -> impl Iterator<Item = (FuncId, Option<&str>)> {

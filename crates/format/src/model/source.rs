@@ -14,6 +14,11 @@ pub trait Source: Send + Sync + 'static {
     /// The file or folder, for messages.
     fn path(&self) -> &Path;
 
+    /// The files that it reads from.
+    fn files(&self) -> Vec<&Path> {
+        vec![self.path()]
+    }
+
     /// What the run holds. Its strings are safe to print.
     fn summary(&self) -> &Summary;
 

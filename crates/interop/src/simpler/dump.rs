@@ -349,6 +349,10 @@ impl Source for Dump {
         &self.path
     }
 
+    fn files(&self) -> Vec<&Path> {
+        vec![&self.path, &self.payloads.path]
+    }
+
     fn summary(&self) -> &Summary {
         &self.summary
     }

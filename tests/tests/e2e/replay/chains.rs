@@ -70,7 +70,7 @@ fn a_pack_holds_a_task_or_its_ancestors_and_leaves_out_what_is_blanked() {
     assert_eq!(verdicts(&sandbox.json("replay one.tape --kernels scene.toml", 0)), ["exact"]);
     sandbox.run("check one.tape", 0);
     assert!(sandbox.run("pack run.tape --task 1 -o one.tape", 2).stderr.contains("--force"));
-    assert!(sandbox.run("pack run.tape --task 1 -o run.tape --force", 2).stderr.contains("itself"));
+    assert!(sandbox.run("pack run.tape --task 1 -o run.tape --force", 2).stderr.contains("being read"));
     sandbox.run("pack run.tape --task 1 --blank 1:5 -o none.tape", 2);
     assert!(!sandbox.path("none.tape").exists());
 
