@@ -91,6 +91,15 @@ def test_checking_nothing_is_no_pass(capture: argtape.Capture, small: Path) -> N
             result.raise_if_bad()
 
 
+def test_what_is_left_of_a_cut_tape_is_no_pass(small: Path, tmp_path: Path) -> None:
+    (tmp_path / "cut.tape").write_bytes((small / "full.tape").read_bytes()[:-1])
+    with pytest.warns(argtape.CaptureWarning, match="cut.tape"):
+        result = argtape.open(tmp_path / "cut.tape").verify({0: lambda x, y, scale, *_: y + scale * x})
+    assert (result.counts, result.passed) == ({"exact": 2}, False)
+    with pytest.raises(argtape.NotCheckedError, match="damaged"):
+        result.raise_if_bad()
+
+
 def test_a_wider_answer_is_rounded_as_the_kernel_rounds(capture: argtape.Capture) -> None:
     def counts(reference: Callable[..., Any], exact: bool = False) -> dict[str, int]:
         return capture.verify({1: reference}, exact=exact).counts

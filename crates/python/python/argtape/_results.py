@@ -189,7 +189,7 @@ class Why(_Result):
 class Replay(_Result):
     """The verdicts of `Capture.verify` or `Capture.replay`."""
 
-    #: Whether some task was judged, and every task that was not skipped is exact or close.
+    #: Whether some task was judged, every one that was not skipped is exact or close, and none may be missing.
     passed: bool
     #: How many tasks got each verdict.
     counts: dict[str, int]
@@ -200,7 +200,7 @@ class Replay(_Result):
 
     def __init__(self, views: tuple[str, str], brief: str, cause: Exception | None = None) -> None:
         super().__init__(views)
-        self.passed, self.counts, self.skipped, first, self._reference_failed = json.loads(brief)
+        self.passed, self.counts, self.skipped, first, self._reference_failed, self._damaged = json.loads(brief)
         self.first_bad = _verdict(first) if first else None
         self._cause = cause
 
@@ -224,11 +224,14 @@ class Replay(_Result):
         return self.passed
 
     def raise_if_bad(self) -> None:
-        """Raises `BadTaskError` for a bad task; `NotCheckedError` if a reference failed or nothing passed."""
+        """Raises `BadTaskError` for a bad task.
+
+        Raises `NotCheckedError` if a reference failed, damage kept a task from its verdict, or none passed.
+        """
         __tracebackhide__ = True
         if self.first_bad:
             raise BadTaskError(self._text)
         if self._reference_failed:
             raise NotCheckedError(self._text) from self._cause
-        if not self.counts.keys() & {"exact", "close"}:
+        if self._damaged or not self.counts.keys() & {"exact", "close"}:
             raise NotCheckedError(self._text)
