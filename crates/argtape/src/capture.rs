@@ -32,7 +32,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub use argtape_abi::{DeviceAddr, Lane, Lanes};
+pub use argtape_abi::{DeviceAddr, Lane, Lanes, Runs};
 pub use argtape_format::{
     Buffer, BufferInfo, Build, Cause, Counts, Damage, Digest, Error, Fingerprint, KernelCounts, KernelInfo,
     KernelRef, Kernels, Lost, MemorySource, Meta, Origin, Payload, PayloadState, Place, Precision, Span,

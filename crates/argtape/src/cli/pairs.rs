@@ -8,9 +8,10 @@ pub(super) fn pair<K: FromStr<Err: Display>, V: From<String>>(
     form: &'static str,
 ) -> impl Fn(&str) -> Result<(K, V), String> + Clone {
     move |text| {
-        let parts = text.split_once('=').filter(|(key, value)| !key.trim().is_empty() && !value.is_empty());
+        let parts =
+            text.split_once('=').filter(|(key, value)| !key.trim().is_empty() && !value.trim().is_empty());
         let (key, value) = parts.ok_or_else(|| format!("expected {form}"))?;
-        Ok((key.trim().parse().map_err(|error: K::Err| error.to_string())?, value.to_owned().into()))
+        Ok((key.trim().parse().map_err(|error: K::Err| error.to_string())?, value.trim().to_owned().into()))
     }
 }
 

@@ -10,6 +10,7 @@ use argtape_sim::parse_seconds;
 use clap::builder::BoolishValueParser;
 
 use crate::cli::console::Exit;
+use crate::cli::pairs::pair;
 use crate::cli::{Console, Outcome, signals};
 use crate::kernel::Toolchain;
 use crate::sim::{self, Level, Platform, RunOptions, Scene, TaskRange};
@@ -41,10 +42,10 @@ pub(in crate::cli) struct Args {
     /// 0 or off; 1 or partial (the bare flag): marked arguments; 2 or full; 3 or hybrid: every descriptor and scalar, and chosen payloads [default: full with -o, else off]
     #[arg(long, value_name = "LEVEL", num_args = 0..=1, default_missing_value = "1")]
     dump_args: Option<Level>,
-    /// Run the scene on N simulated chips, which share its windows; -o is then a folder of rank<r>.tape
+    /// Run the scene on N simulated chips, which share its windows; -o is then a folder of rank0.tape, rank1.tape and so on
     #[arg(long, value_name = "N")]
     ranks: Option<u32>,
-    /// Write every buffer's final contents to DIR as <name>.npy; with several ranks, to DIR/rank<r>
+    /// Write every buffer's final contents to DIR as NAME.npy; with several ranks, to DIR/rank0 and so on
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
     /// Stop once no task has completed for this long
@@ -107,7 +108,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "N", help_heading = RECORDER)]
     rank: Option<u32>,
     /// Note a toolchain version in the tape; repeatable
-    #[arg(long, value_name = "NAME=VERSION", value_parser = parse_pin, help_heading = RECORDER)]
+    #[arg(long, value_name = "NAME=VERSION", value_parser = pair::<String, String>("NAME=VERSION"), help_heading = RECORDER)]
     pin: Vec<(String, String)>,
     /// How long a scheduler waits for a host that does not drain [default: 10]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, help_heading = RECORDER)]
@@ -115,11 +116,6 @@ pub(in crate::cli) struct Args {
     /// The size of each AICPU thread's ring, a power of two [default: 2MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = RECORDER)]
     ring_size: Option<u64>,
-}
-
-fn parse_pin(text: &str) -> Result<(String, String), &'static str> {
-    let (name, version) = text.split_once('=').ok_or("expected NAME=VERSION")?;
-    Ok((name.trim().into(), version.trim().into()))
 }
 
 impl Args {
