@@ -1,9 +1,11 @@
 //! What a kernel gets: 50 words, tensor descriptors and two contexts, laid out as in simpler.
 
 use core::mem::offset_of;
+use core::ops::Range;
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
+use crate::view::MAX_BYTES;
 use crate::{DType, DeviceAddr, MAX_DIMS, View, ViewError};
 
 /// Words in the array that `kernel_entry` gets.
@@ -76,6 +78,22 @@ impl TensorDescriptor {
         let (shape, strides) =
             self.shape.get(..ndim).zip(self.strides.get(..ndim)).ok_or(ViewError::TooManyDims(ndim))?;
         View::new(DType::from_code(self.dtype), shape, strides, self.start_offset)
+    }
+
+    /// The view's [span](View::span), if its bytes lie there in order and without gaps. It is quicker
+    /// than making the view. It may be `None` for an empty one.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn dense_span(&self) -> Option<Range<u64>> {
+        let mut numel = 1;
+        for (&len, &stride) in self.shape.get(..self.ndim as usize)?.iter().zip(&self.strides).rev() {
+            if len != 1 && u64::from(stride) != numel {
+                return None;
+            }
+            numel *= u64::from(len);
+        }
+        let (size, end) = (DType::from_code(self.dtype).size() as u64, self.start_offset.checked_add(numel)?);
+        (end <= MAX_BYTES / 8).then(|| self.start_offset * size..end * size)
     }
 }
 

@@ -22,18 +22,24 @@ macro_rules! dtypes {
             /// The dtype with this code, or [`DType::Unknown`].
             #[inline]
             pub const fn from_code(code: u8) -> Self {
-                match code {
-                    $($code => Self::$variant,)*
-                    _ => Self::Unknown,
-                }
+                // The codes have gaps, so a `match` would be a jump, here and below.
+                const DTYPES: [DType; 256] = {
+                    let mut dtypes = [DType::Unknown; 256];
+                    $(dtypes[$code] = DType::$variant;)*
+                    dtypes
+                };
+                DTYPES[code as usize]
             }
 
             /// Bytes in one element.
             #[inline]
             pub const fn size(self) -> usize {
-                match self {
-                    $(Self::$variant => $size,)*
-                }
+                const SIZES: [u8; 256] = {
+                    let mut sizes = [1; 256];
+                    $(sizes[$code] = $size;)*
+                    sizes
+                };
+                SIZES[self as usize] as usize
             }
 
             /// The lower-case name.

@@ -258,7 +258,8 @@ impl Lanes {
     /// The form used in shared memory and in tapes: `0xffff` for an idle lane.
     #[inline]
     pub fn to_codes(self) -> [u16; 3] {
-        self.0.map(|func| func.map_or(u16::MAX, FuncId::get))
+        let code = |func: Option<FuncId>| func.map_or(u16::MAX, FuncId::get);
+        [code(self.0[0]), code(self.0[1]), code(self.0[2])]
     }
 
     /// The inverse of [`Lanes::to_codes`]. Any code that is no func id is an idle lane.

@@ -15,13 +15,14 @@
 //! Positions count bytes since the run began and never wrap. Neither side trusts a word that the
 //! other wrote: positions come with a check word, and frames with a checksum.
 
+mod checksum;
 pub mod frame;
 mod header;
 
 pub use header::{Header, Layout, LayoutError, Settings};
 
 /// Changes whenever anything in this module does. Both halves must have the same.
-pub const ABI_VERSION: u32 = 1;
+pub const ABI_VERSION: u32 = 2;
 
 /// Offsets of the 64-bit words in a ring's control block. Each side has its own cache lines.
 pub mod control {

@@ -8,7 +8,7 @@ use crate::{DType, Runs};
 pub const MAX_DIMS: usize = 5;
 
 /// No size in bytes exceeds this, so sums of a few of them cannot overflow.
-const MAX_BYTES: u64 = 1 << 56;
+pub(crate) const MAX_BYTES: u64 = 1 << 56;
 
 /// Why a view cannot be made or used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

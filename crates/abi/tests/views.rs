@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use argtape_abi::{DType, View, ViewError};
+use argtape_abi::{DType, DeviceAddr, TensorDescriptor, View, ViewError};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -32,6 +32,13 @@ proptest! {
     fn any_part_of_a_payload_is_walked_in_logical_order(view in views(), from in 0usize..200, len in 0usize..400) {
         let expected: Vec<u64> = model(&view).into_iter().skip(from).take(len).collect();
         prop_assert_eq!(view.runs_of(from as u64, len as u64).flatten().collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn a_descriptor_has_a_dense_span_when_its_bytes_follow_each_other(view in views()) {
+        let (bytes, span) = (model(&view), TensorDescriptor::new(DeviceAddr(0), 0, &view).dense_span());
+        let follow = bytes.windows(2).all(|pair| pair[1] == pair[0] + 1);
+        prop_assert_eq!(span.map(Vec::from_iter).unwrap_or_default(), if follow { bytes } else { Vec::new() });
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use argtape_abi::comm::Event;
 use argtape_abi::shared::frame;
 use argtape_abi::steer::Impossible;
-use argtape_abi::{DeviceAddr, Level, MAX_SCALARS, MAX_TENSORS, Slot, SlotSet, Stage, TaskId};
+use argtape_abi::{DeviceAddr, Level, MAX_SCALARS, MAX_TENSORS, SlotSet, Stage, TaskId};
 use zerocopy::IntoBytes;
 
 use crate::marks::Plan;
@@ -190,28 +190,23 @@ impl<P: Platform> Recorder<'_, P> {
         self.ring.publish();
     }
 
+    #[inline(always)]
     fn scalars(&mut self, task: &impl Task, plan: Plan) {
         let (tensors, scalars) = counts(task);
-        let wanted = |slot: &Slot| !plan.selective || plan.kept.contains(*slot);
-        let slots = SlotSet::first(tensors + scalars).without(SlotSet::first(tensors)).iter().filter(wanted);
-        let mut records = [frame::Scalar::default(); MAX_SCALARS];
-        let (mut offered, mut len) = (0, 0);
-        for slot in slots {
-            offered += 1;
-            if let Some((scalar, record)) = task.scalar(slot.index() - tensors).zip(records.get_mut(len)) {
-                *record = frame::Scalar {
-                    bits: scalar.bits().to_le_bytes(),
-                    slot: slot.get(),
-                    dtype: scalar.dtype().code(),
-                };
-                len += 1;
+        let all = SlotSet::first(tensors + scalars).without(SlotSet::first(tensors));
+        let slots = if plan.selective { all.intersection(plan.kept) } else { all };
+        let count = if plan.selective { slots.bits().count_ones() as usize } else { scalars };
+        if count == 0 {
+            return;
+        }
+        const SIZE: usize = size_of::<frame::Scalar>();
+        self.ring.push(Cargo::Metadata, &frame::Scalars { task: task.id().0 }, count * SIZE, |tail| {
+            for (place, slot) in tail.as_chunks_mut::<SIZE>().0.iter_mut().zip(slots.iter()) {
+                let value = task.scalar(slot.index() - tensors);
+                let scalar = value.map_or(frame::Scalar::MISSING, |value| frame::Scalar::new(slot, value));
+                *place = zerocopy::transmute!(scalar);
             }
-        }
-        if let Some(bytes) = records.get(..len).filter(|_| len > 0).map(IntoBytes::as_bytes) {
-            self.ring.push(Cargo::Metadata, &frame::Scalars { task: task.id().0 }, bytes.len(), |tail| {
-                ring::copy(bytes, tail)
-            });
-        }
-        self.ring.offered_records += offered;
+        });
+        self.ring.offered_records += count as u64;
     }
 }

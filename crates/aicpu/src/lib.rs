@@ -35,6 +35,7 @@ mod device;
 mod marks;
 mod memory;
 mod platform;
+mod prefetch;
 mod ring;
 mod select;
 mod task;

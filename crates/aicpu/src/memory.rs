@@ -62,7 +62,7 @@ impl<P: Platform> RingMemory for SharedRing<'_, P> {
         self.platform.flush(self.control.as_ptr(), 64);
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, offset: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
         if offset > self.len || len > self.len - offset {
             return;

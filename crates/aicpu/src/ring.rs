@@ -69,7 +69,7 @@ impl<'a, M: RingMemory, P: Platform> Ring<'a, M, P> {
     }
 
     /// Writes a frame of `body` and `tail` more bytes from `fill`. False if there was no room in time.
-    #[inline]
+    #[inline(always)]
     pub fn push<B: Body>(
         &mut self,
         cargo: Cargo,
@@ -77,43 +77,49 @@ impl<'a, M: RingMemory, P: Platform> Ring<'a, M, P> {
         tail: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        let len = size_of::<B>() + tail;
-        let size = frame::size(len) as u64;
+        let size = frame::size(size_of::<B>() + tail) as u64;
+        let spared = if cargo == Cargo::Payload { self.capacity / 8 } else { 0 };
+        let fits = size <= self.capacity - self.offset() as u64 && size + spared <= self.room();
+        if !fits && !self.make_room(size, spared) {
+            return false;
+        }
+        self.write(body, tail, fill);
+        true
+    }
+
+    /// Waits until `size` bytes fit in one stretch with `spared` left over, and moves the head there.
+    #[cold]
+    #[inline(never)]
+    fn make_room(&mut self, size: u64, spared: u64) -> bool {
         let to_end = self.capacity - self.offset() as u64;
         let skipped = if size > to_end { to_end } else { 0 };
-        let needed = skipped + size + if cargo == Cargo::Payload { self.capacity / 8 } else { 0 };
+        let needed = skipped + size + spared;
         if self.room() < needed && !self.wait_for(needed) {
             return false;
         }
         if skipped > 0 {
-            self.write(frame::PAD, 0, |_| {});
+            self.write(&frame::Pad {}, 0, |_| {});
             self.head += skipped - frame::size(0) as u64;
         }
-        self.write(B::KIND, len, |bytes| {
-            if let Some((fixed, rest)) = bytes.split_at_mut_checked(size_of::<B>()) {
-                fixed.copy_from_slice(body.as_bytes());
-                fill(rest);
-            }
-        });
         true
     }
 
     /// Writes an event, or counts it as lost.
-    #[inline]
+    #[inline(always)]
     pub fn event<B: Body>(&mut self, body: &B, tail: &[u8]) {
         self.push(Cargo::Metadata, body, tail.len(), |bytes| copy(tail, bytes));
         self.offered_events += 1;
     }
 
-    #[inline]
-    fn write(&mut self, kind: u32, len: usize, fill: impl FnOnce(&mut [u8])) {
-        let (position, size) = (self.head, frame::size(len));
-        self.memory.write(self.offset(), size, |bytes| {
-            if let Some(carried) = bytes.get_mut(frame::HEAD_BYTES..frame::HEAD_BYTES + len) {
-                fill(carried);
-            }
-            frame::seal(bytes, kind, len, position);
-        });
+    #[inline(always)]
+    fn write<B: Body>(&mut self, body: &B, tail: usize, fill: impl FnOnce(&mut [u8])) {
+        let (position, size) = (self.head, frame::size(size_of::<B>() + tail));
+        self.memory.write(
+            self.offset(),
+            size,
+            #[inline(always)]
+            |bytes| frame::write(bytes, position, body, tail, fill),
+        );
         self.head += size as u64;
     }
 
@@ -152,7 +158,6 @@ impl<'a, M: RingMemory, P: Platform> Ring<'a, M, P> {
         }
     }
 
-    #[cold]
     fn wait_for(&mut self, needed: u64) -> bool {
         self.refresh_tail();
         if self.room() >= needed || self.stalled_at == Some(self.tail) {

@@ -1,13 +1,20 @@
 //! Recording tensors: the descriptor, then the view's bytes, gathered straight into the ring.
 
+use core::ops::Range;
+
 use argtape_abi::shared::frame;
 use argtape_abi::steer::{Impossible, Outcome, Point, Request, Site, Steer};
-use argtape_abi::{Slot, SlotSet, Stage, View};
+use argtape_abi::{Slot, SlotSet, Stage, TensorDescriptor, View};
 
 use crate::collector::{Recorder, counts};
 use crate::marks::Plan;
+use crate::prefetch::{self, LINE_BYTES};
 use crate::ring::Cargo;
 use crate::{Platform, Task, TensorArg};
+
+const RUNS_AHEAD: usize = 4;
+/// Longer runs are left to the core.
+const PREFETCHED_BYTES: usize = 4096;
 
 impl<P: Platform> Recorder<'_, P> {
     /// Records the tensors that belong to `stage` and that `plan` does not drop.
@@ -35,34 +42,49 @@ impl<P: Platform> Recorder<'_, P> {
                 false if config.fingerprint => frame::FINGERPRINT,
                 false => frame::DESCRIBE,
             };
-            let mut record = frame::Tensor {
-                stage: stage as u8,
-                partial: partial.into(),
-                intent,
-                ..describe(task, slot, &arg)
-            };
-            if intent == frame::DESCRIBE {
-                self.ring.push(Cargo::Metadata, &record, 0, |_| {});
-                self.ring.offered_records += 1;
-            } else {
-                // SAFETY: passed on from the caller.
-                unsafe { self.with_payload(task, slot, &arg, &mut record) };
+            let record = Record { slot, stage, partial, intent };
+            // SAFETY: passed on from the caller.
+            unsafe {
+                if !self.in_one_frame(task, &arg, record) {
+                    self.in_parts(task, &arg, record);
+                }
             }
         }
+    }
+
+    /// The common cases: no payload, or a small and dense one. False if this is another, or does not fit.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Collector::before_dispatch`](crate::Collector::before_dispatch).
+    #[inline(always)]
+    unsafe fn in_one_frame(&mut self, task: &impl Task, arg: &TensorArg<'_>, record: Record) -> bool {
+        let (platform, descriptor) = (&self.device.platform, arg.descriptor);
+        let (mut from, mut len, mut cargo) = (descriptor.buffer_addr as *const u8, 0, Cargo::Metadata);
+        if record.intent != frame::DESCRIBE {
+            let Some(span) = descriptor.dense_span() else { return false };
+            let small = (1..=self.ring.max_tail() as u64).contains(&(span.end - span.start));
+            if !small || !is_readable(descriptor, &span) || platform.steer().is_some() {
+                return false;
+            }
+            (from, len) = (from.wrapping_add(span.start as usize), (span.end - span.start) as usize);
+            cargo = Cargo::Payload;
+            platform.invalidate(from, len);
+        }
+        let body = frame::Tensor { promised: len as u64, ..record.describe(task, arg) };
+        // SAFETY: the bytes lie within their buffer, which the caller vouches for, and which is not the ring.
+        let fill = |tail: &mut [u8]| unsafe { from.copy_to_nonoverlapping(tail.as_mut_ptr(), tail.len()) };
+        let done = self.ring.push(cargo, &body, len, fill) || len == 0;
+        self.ring.offered_records += u64::from(done);
+        done
     }
 
     /// # Safety
     ///
     /// As for [`Collector::before_dispatch`](crate::Collector::before_dispatch).
-    #[inline]
-    unsafe fn with_payload(
-        &mut self,
-        task: &impl Task,
-        slot: Slot,
-        arg: &TensorArg<'_>,
-        record: &mut frame::Tensor,
-    ) {
-        // By reference throughout: a copy of what was just stored field by field stalls the core.
+    #[inline(never)]
+    unsafe fn in_parts(&mut self, task: &impl Task, arg: &TensorArg<'_>, record: Record) {
+        let (slot, record) = (record.slot, &mut record.describe(task, arg));
         let Ok(view) = &arg.descriptor.view() else {
             self.ring.offered_records += 1;
             return;
@@ -70,9 +92,7 @@ impl<P: Platform> Recorder<'_, P> {
         let (platform, base, span) = (&self.device.platform, record.addr as *const u8, view.span());
         (record.promised, record.shortfall) = match platform.steer() {
             _ if view.bytes() == 0 => (0, frame::NO_SPACE),
-            _ if base.is_null() || (record.buffer_bytes != 0 && span.end > record.buffer_bytes) => {
-                (0, frame::OUT_OF_BOUNDS)
-            }
+            _ if !is_readable(arg.descriptor, &span) => (0, frame::OUT_OF_BOUNDS),
             None => (view.bytes(), frame::NO_SPACE),
             Some(steer) => {
                 let site = Site::argument(Point::Arena, task.id(), task.lanes(), slot);
@@ -113,23 +133,44 @@ impl<P: Platform> Recorder<'_, P> {
     }
 }
 
-#[inline]
-fn describe(task: &impl Task, slot: Slot, arg: &TensorArg<'_>) -> frame::Tensor {
-    let descriptor = arg.descriptor;
-    frame::Tensor {
-        task: task.id().0,
-        addr: descriptor.buffer_addr,
-        buffer_bytes: descriptor.buffer_bytes,
-        start_offset: descriptor.start_offset,
-        generation: arg.generation.into(),
-        shape: descriptor.shape,
-        strides: descriptor.strides,
-        ndim: descriptor.ndim.min(u8::MAX.into()) as u8,
-        dtype: descriptor.dtype,
-        slot: slot.get(),
-        role: arg.role as u8,
-        ..frame::Tensor::default()
+/// Which record of a task a tensor becomes.
+#[derive(Clone, Copy)]
+struct Record {
+    slot: Slot,
+    stage: Stage,
+    partial: bool,
+    intent: u8,
+}
+
+impl Record {
+    #[inline(always)]
+    fn describe(self, task: &impl Task, arg: &TensorArg<'_>) -> frame::Tensor {
+        let descriptor = arg.descriptor;
+        frame::Tensor {
+            task: task.id().0,
+            addr: descriptor.buffer_addr,
+            buffer_bytes: descriptor.buffer_bytes,
+            start_offset: descriptor.start_offset,
+            promised: 0,
+            generation: arg.generation.into(),
+            shape: descriptor.shape,
+            strides: descriptor.strides,
+            ndim: descriptor.ndim.min(u8::MAX.into()) as u8,
+            dtype: descriptor.dtype,
+            slot: self.slot.get(),
+            stage: self.stage as u8,
+            role: arg.role as u8,
+            partial: self.partial.into(),
+            intent: self.intent,
+            shortfall: frame::NO_SPACE,
+        }
     }
+}
+
+/// Whether `span` of the buffer is the caller's to vouch for.
+#[inline(always)]
+fn is_readable(descriptor: &TensorDescriptor, span: &Range<u64>) -> bool {
+    descriptor.buffer_addr != 0 && (descriptor.buffer_bytes == 0 || span.end <= descriptor.buffer_bytes)
 }
 
 /// How many of a payload's `bytes` the hooks leave room for.
@@ -162,8 +203,18 @@ fn steered(steer: &dyn Steer, site: &Site<'_>, bytes: u64) -> Result<u64, Imposs
 #[inline]
 unsafe fn gather(view: &View, base: *const u8, from: u64, payload: &mut [u8]) {
     let mut to = payload.as_mut_ptr();
+    let mut ahead = view.runs_of(from, u64::MAX).skip(RUNS_AHEAD);
     for run in view.runs_of(from, payload.len() as u64) {
         let len = (run.end - run.start) as usize;
+        // The core's own prefetcher needs a few lines to find each row of a tile, and stops at a page.
+        if (LINE_BYTES..=PREFETCHED_BYTES).contains(&len)
+            && let Some(next) = ahead.next()
+        {
+            let lines = (next.start as usize..next.end as usize)
+                .step_by(LINE_BYTES)
+                .take(PREFETCHED_BYTES / LINE_BYTES);
+            lines.for_each(|at| prefetch::line(base.wrapping_add(at)));
+        }
         // SAFETY: runs lie within the view's span, and add up to no more than the length asked for.
         unsafe {
             let from = base.add(run.start as usize);

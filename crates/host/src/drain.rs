@@ -2,13 +2,14 @@
 
 use std::io;
 
-use argtape_abi::shared::frame::{self, Opened};
+use argtape_abi::shared::frame::{self, Body, Opened};
 use argtape_abi::shared::{Layout, control};
 
 use crate::DeviceMemory;
 
-/// How much is copied at a time. It holds the largest frame twice, and stays in a core's cache.
-pub(crate) const WINDOW_BYTES: usize = 192 << 10;
+/// How much is copied at a time. It stays in a core's cache. A frame that its end cuts is copied again,
+/// so it is a little more than a whole number of the largest.
+pub(crate) const WINDOW_BYTES: usize = 4 * frame::MAX_TAIL_BYTES + 2048;
 
 /// What takes a ring's frames.
 pub(crate) trait Receiver {
@@ -127,7 +128,7 @@ impl Drain {
             match frame::open(rest, self.tail) {
                 Opened::Frame(kind, carried) => {
                     self.close_gap(receiver);
-                    if kind == frame::PAD {
+                    if kind == frame::Pad::KIND {
                         self.tail = (self.tail + 1).next_multiple_of(self.layout.ring_bytes());
                     } else {
                         receiver.frame(kind, carried);

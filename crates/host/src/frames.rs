@@ -2,7 +2,7 @@
 
 use argtape_abi::comm::Event;
 use argtape_abi::shared::frame::{self, Body};
-use argtape_abi::{DType, DeviceAddr, Lanes, Level, Role, Scalar, Slot, Stage, TaskId, View};
+use argtape_abi::{DType, DeviceAddr, Lanes, Level, Role, Slot, Stage, TaskId, View};
 use argtape_format::tape::Writer;
 use argtape_format::{Buffer, Cause, Kernels, Payload, Record, Span, Task, TaskState, Tensor};
 use zerocopy::FromBytes;
@@ -141,15 +141,13 @@ impl Frames<'_> {
     }
 
     fn scalars(&mut self, frame::Scalars { task }: frame::Scalars, bytes: &[u8]) -> Option<()> {
-        for scalar in <[frame::Scalar]>::ref_from_bytes(bytes).ok()? {
-            let value = Scalar::from_bits(DType::from_code(scalar.dtype), u64::from_le_bytes(scalar.bits));
-            self.tape.writer.record(&Record::new(
-                TaskId(task),
-                Slot::new(scalar.slot.into())?,
-                Stage::Before,
-                Role::Input,
-                value,
-            ));
+        for bytes in bytes.chunks(size_of::<frame::Scalar>()) {
+            let scalar = frame::Scalar::read_from_bytes(bytes).ok()?;
+            if scalar == frame::Scalar::MISSING {
+                continue;
+            }
+            let (slot, value) = scalar.get()?;
+            self.tape.writer.record(&Record::new(TaskId(task), slot, Stage::Before, Role::Input, value));
             self.ring.records += 1;
         }
         Some(())

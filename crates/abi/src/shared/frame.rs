@@ -1,11 +1,12 @@
 //! What a ring carries: frames, each a record, a part of a payload or an event.
 //!
 //! A frame is a 16-byte head (kind, length, checksum), a fixed body, perhaps more bytes, and padding
-//! to a multiple of [`ALIGN`]. None wraps around the ring's end: a [`PAD`] frame skips the rest.
+//! to a multiple of [`ALIGN`]. None wraps around the ring's end: a [`Pad`] frame skips the rest.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::MAX_DIMS;
+use super::checksum::Checksum;
+use crate::{DType, MAX_DIMS, Slot};
 
 /// Frames start and end at multiples of this.
 pub const ALIGN: usize = 32;
@@ -13,8 +14,6 @@ pub const ALIGN: usize = 32;
 pub const HEAD_BYTES: usize = 16;
 /// The most bytes that follow a frame's body.
 pub const MAX_TAIL_BYTES: usize = 64 << 10;
-/// The kind of a frame with no body, after which the next frame is at the ring's start.
-pub const PAD: u32 = 0;
 
 /// The size of a frame that carries `len` bytes.
 #[inline]
@@ -22,40 +21,22 @@ pub const fn size(len: usize) -> usize {
     (HEAD_BYTES + len).next_multiple_of(ALIGN)
 }
 
-/// The sum over a frame, as if its checksum field held its position. A frame from an earlier lap of
-/// the ring therefore fails.
+/// Writes a frame of `body` and of `tail` more bytes, which `fill` gives. It lies at `position`.
 ///
-/// It is a Fletcher sum in four lanes: cheap enough for the device, and enough to notice a stray write.
-#[inline]
-fn checksum(frame: &[u8], kind_and_len: u64, position: u64) -> u64 {
-    let words = |block: &[u8; ALIGN]| -> [u64; 4] { zerocopy::transmute!(*block) };
-    let Some((first, rest)) = frame.as_chunks::<ALIGN>().0.split_first() else { return 0 };
-    let [_, _, third, fourth] = words(first);
-    let mut sums = [kind_and_len, position, third, fourth];
-    let mut weighted = sums;
-    for block in rest {
-        for ((sum, weighted), word) in sums.iter_mut().zip(&mut weighted).zip(words(block)) {
-            *sum = sum.wrapping_add(word);
-            *weighted = weighted.wrapping_add(*sum);
-        }
+/// The body is summed as it is given: to read back what was just stored field by field stalls a core.
+#[inline(always)]
+pub fn write<B: Body>(frame: &mut [u8], position: u64, body: &B, tail: usize, fill: impl FnOnce(&mut [u8])) {
+    let Some((head, rest)) = frame.split_first_chunk_mut::<HEAD_BYTES>() else { return };
+    let Some((fixed, rest)) = rest.split_at_mut_checked(size_of::<B>()) else { return };
+    let Some(rest) = rest.get_mut(..tail) else { return };
+    let kind_and_len = u64::from(B::KIND) | ((size_of::<B>() + tail) as u64) << 32;
+    let mut sum = Checksum::new(kind_and_len, position).few(body.as_bytes());
+    fixed.copy_from_slice(body.as_bytes());
+    if tail > 0 {
+        fill(rest);
+        sum = if matches!(B::KIND, Tensor::KIND | Data::KIND) { sum.many(rest) } else { sum.few(rest) };
     }
-    const ODD: [u64; 4] =
-        [0x9e37_79b9_7f4a_7c15, 0xc2b2_ae3d_27d4_eb4f, 0x1656_67b1_9e37_79f9, 0x85eb_ca77_c2b2_ae63];
-    let lanes = sums.into_iter().zip(weighted).zip(ODD);
-    lanes.fold(1, |all: u64, ((sum, weighted), odd)| {
-        let lane = sum.wrapping_mul(odd).wrapping_add(weighted.rotate_left(29));
-        all.rotate_left(17).wrapping_add(lane.wrapping_mul(odd))
-    })
-}
-
-/// Writes the head of `frame`, which carries `len` bytes and lies at `position`.
-#[inline]
-pub fn seal(frame: &mut [u8], kind: u32, len: usize, position: u64) {
-    let kind_and_len = u64::from(kind) | (len as u64) << 32;
-    let head = [kind_and_len, checksum(frame, kind_and_len, position)];
-    if let Some(place) = frame.first_chunk_mut::<HEAD_BYTES>() {
-        *place = zerocopy::transmute!(head);
-    }
+    *head = zerocopy::transmute!([kind_and_len, sum.finish()]);
 }
 
 /// What lies at the start of some bytes of a ring.
@@ -78,10 +59,10 @@ pub fn open(bytes: &[u8], position: u64) -> Opened<'_> {
     if kind > 0xff || len > MAX_TAIL_BYTES + size_of::<Tensor>() {
         return Opened::Bad;
     }
-    match bytes.get(..size(len)) {
+    match bytes.get(..size(len)).and_then(|frame| frame.get(HEAD_BYTES..HEAD_BYTES + len)) {
         None => Opened::Short,
-        Some(frame) if checksum(frame, kind_and_len, position) == sum => {
-            Opened::Frame(kind, &frame[HEAD_BYTES..][..len])
+        Some(carried) if Checksum::new(kind_and_len, position).many(carried).finish() == sum => {
+            Opened::Frame(kind, carried)
         }
         Some(_) => Opened::Bad,
     }
@@ -106,7 +87,7 @@ macro_rules! bodies {
             const KIND: u32 = $kind;
         }
 
-        const _: () = assert!(size_of::<$name>() == $size);
+        const _: () = assert!(size_of::<$name>() == $size && size_of::<$name>().is_multiple_of(8));
     )*};
 }
 
@@ -125,6 +106,8 @@ pub const INJECTED: u8 = 1;
 pub const OUT_OF_BOUNDS: u8 = 2;
 
 bodies! {
+    /// The next frame is at the ring's start.
+    Pad = 0, 0 {}
     /// A task was submitted. The ids of its first dependencies follow.
     Submit = 1, 48 {
         /// The task.
@@ -257,15 +240,32 @@ bodies! {
 }
 
 /// One scalar of a [`Scalars`] frame.
-#[derive(Debug, Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Scalar {
-    /// The word that the kernel gets, little-endian.
-    pub bits: [u8; 8],
-    /// The slot.
-    pub slot: u8,
-    /// A dtype code.
-    pub dtype: u8,
+    /// The word that the kernel gets.
+    bits: u64,
+    /// The slot and a dtype code, in one word so that it is stored and summed as one.
+    place: u64,
+}
+
+impl Scalar {
+    /// Stands for a scalar that the runtime could not give.
+    pub const MISSING: Self = Self { bits: 0, place: u64::MAX };
+
+    /// The scalar in `slot`.
+    #[inline(always)]
+    pub fn new(slot: Slot, value: crate::Scalar) -> Self {
+        Self { bits: value.bits(), place: u64::from(slot.get()) << 8 | u64::from(value.dtype().code()) }
+    }
+
+    /// Its slot and its value, if the slot is one.
+    pub fn get(self) -> Option<(Slot, crate::Scalar)> {
+        Some((
+            Slot::new(self.place >> 8)?,
+            crate::Scalar::from_bits(DType::from_code(self.place as u8), self.bits),
+        ))
+    }
 }
 
 #[cfg(test)]
@@ -275,11 +275,11 @@ mod tests {
     #[test]
     fn a_frame_fails_its_checksum_after_any_flipped_bit_and_on_another_lap() {
         let mut frame: Vec<u8> = (0..size(100) as u8).collect();
-        seal(&mut frame, Data::KIND, 100, 4096);
+        write(&mut frame, 4096, &Data { task: 3, offset: 5 }, 84, |_| {});
         assert_eq!(open(&frame, 4096), Opened::Frame(Data::KIND, &frame[16..116]));
         assert_eq!(open(&frame, 8192), Opened::Bad);
         assert_eq!(open(&[0; 64], 0), Opened::Bad);
-        for bit in 0..frame.len() * 8 {
+        for bit in 0..116 * 8 {
             let mut flipped = frame.clone();
             flipped[bit / 8] ^= 1 << (bit % 8);
             assert!(!matches!(open(&flipped, 4096), Opened::Frame(..)), "bit {bit}");

@@ -70,7 +70,7 @@ fn consume(memory: &Arc<Model>, frames: usize) -> Vec<u64> {
             let Opened::Frame(kind, carried) = frame::open(&bytes, tail) else {
                 panic!("a bad frame at {tail}")
             };
-            if kind == frame::PAD {
+            if kind == frame::Pad::KIND {
                 tail += (CAPACITY - first * ALIGN) as u64;
             } else {
                 tasks.push(Data::read_from_prefix(carried).unwrap().0.task);
