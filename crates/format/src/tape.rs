@@ -9,6 +9,7 @@ mod chunk;
 mod codec;
 mod copy;
 mod create;
+mod disk;
 mod entry;
 mod index;
 mod reader;

@@ -148,10 +148,6 @@ impl Batcher {
         std::mem::take(&mut self.index)
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.sink.has_failed()
-    }
-
     pub fn finish(mut self) -> io::Result<()> {
         self.flush();
         self.sink.finish()

@@ -3,14 +3,16 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
+use super::disk;
+
 /// Bounds memory, and how long a batch can wait for the disk.
 const QUEUED_BLOCKS: usize = 4;
+/// A shorter write does not pay for reserving its room first.
+const RESERVED_BYTES: usize = 512 << 10;
 
 /// Bytes to append, in two parts, and then ranges to give back to the file system.
 #[derive(Default)]
@@ -23,7 +25,6 @@ pub(super) struct Block {
 pub(super) struct Sink {
     blocks: Sender<Block>,
     spare: Receiver<Block>,
-    failed: Arc<AtomicBool>,
     thread: JoinHandle<io::Result<()>>,
 }
 
@@ -31,15 +32,17 @@ impl Sink {
     pub fn start(mut file: File) -> io::Result<Self> {
         let (blocks, queued) = bounded::<Block>(QUEUED_BLOCKS);
         let (used, spare) = bounded(QUEUED_BLOCKS + 2);
-        let failed = Arc::new(AtomicBool::new(false));
-        let flag = failed.clone();
         let thread = std::thread::Builder::new().name("argtape-write".into()).spawn(move || {
             let mut punched = Ok(());
+            let reserves = disk::gains_by_reserving(&file);
             for mut block in queued {
-                let written = file.write_all(&block.head).and_then(|()| file.write_all(&block.pieces));
-                written.inspect_err(|_| flag.store(true, Relaxed))?;
+                if reserves && block.pieces.len() >= RESERVED_BYTES {
+                    disk::reserve(&file, (block.head.len() + block.pieces.len()) as u64);
+                }
+                file.write_all(&block.head)?;
+                file.write_all(&block.pieces)?;
                 for hole in block.holes.drain(..) {
-                    punched = punched.and_then(|()| punch(&file, hole));
+                    punched = punched.and_then(|()| disk::punch(&file, hole));
                 }
                 block.head.clear();
                 block.pieces.clear();
@@ -51,7 +54,7 @@ impl Sink {
                 ))
             })
         })?;
-        Ok(Self { blocks, spare, failed, thread })
+        Ok(Self { blocks, spare, thread })
     }
 
     /// An empty block, with the memory of a written one if there is any.
@@ -64,29 +67,9 @@ impl Sink {
         let _ = self.blocks.send(block);
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.failed.load(Relaxed)
-    }
-
     /// Waits until everything is written.
     pub fn finish(self) -> io::Result<()> {
         drop(self.blocks);
         self.thread.join().unwrap_or_else(|_| Err(io::Error::other("the thread that writes the tape failed")))
     }
-}
-
-#[cfg(target_os = "linux")]
-fn punch(file: &File, hole: Range<u64>) -> io::Result<()> {
-    use std::os::fd::AsRawFd;
-
-    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-    // SAFETY: the call takes only integers, and the descriptor stays open while `file` is borrowed.
-    let status =
-        unsafe { libc::fallocate(file.as_raw_fd(), mode, hole.start as _, (hole.end - hole.start) as _) };
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn punch(_file: &File, _hole: Range<u64>) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
 }

@@ -101,11 +101,6 @@ impl Writer {
         self.summary.stored_bytes
     }
 
-    /// Whether a write has failed, so that nothing more reaches the file.
-    pub fn has_failed(&self) -> bool {
-        self.batcher.has_failed()
-    }
-
     /// Writes what is known of `task` when it is submitted: kernels, counts and dependencies.
     pub fn submitted(&mut self, task: &Task) {
         let Task { id, kernels, blocks, tensors, scalars, submitted: seq, early_dispatch, .. } = *task;
