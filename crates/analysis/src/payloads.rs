@@ -34,13 +34,20 @@ pub(crate) fn short(digest: Digest) -> u64 {
 /// Space for one piece. Each thread reuses its own, since fresh pages cost as much as the read.
 pub(crate) struct Scratch(Vec<u8>);
 
+const SPARES: usize = 8;
+
 thread_local! {
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Scratch {
     pub(crate) fn read(run: &Run, stored: &Stored, index: u64) -> Result<Self, Error> {
-        let mut piece = Self(SPARE.with_borrow_mut(Vec::pop).unwrap_or_default());
+        // One of the same length needs no filling with zeros first.
+        let len = stored.piece_len(index);
+        let mut piece = Self(SPARE.with_borrow_mut(|spare| {
+            let at = spare.iter().rposition(|spare| spare.len() == len);
+            at.or((spare.len() == SPARES).then_some(0)).map(|at| spare.remove(at)).unwrap_or_default()
+        }));
         run.read_piece(stored, index, &mut piece.0)?;
         Ok(piece)
     }
@@ -48,7 +55,9 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        SPARE.with_borrow_mut(|spare| spare.extend((spare.len() < 4).then(|| std::mem::take(&mut self.0))));
+        SPARE.with_borrow_mut(|spare| {
+            spare.extend((spare.len() < SPARES).then(|| std::mem::take(&mut self.0)))
+        });
     }
 }
 

@@ -286,9 +286,10 @@ impl TaskPair<'_> {
                 Scratch::read(runs[1], stored[1], index)?,
             ])
         };
-        // Most tensors are equal, and that is quicker to see than how they compare.
+        // Most tensors are equal, and that is quicker to see than how they compare. Hashes have told already.
         let equal = |index| read(stored, index).is_ok_and(|[a, b]| *a == *b);
-        if !judge_equal && (0..stored[0].piece_count()).into_par_iter().all(equal) {
+        let hashed = stored.iter().all(|stored| stored.piece(0).is_some_and(|(_, digest)| digest.is_some()));
+        if !judge_equal && !hashed && (0..stored[0].piece_count()).into_par_iter().all(equal) {
             return Ok((State::Same, false));
         }
         let other = other_slot(self.halves[0].run, &self.halves[0].records, rule)?;

@@ -112,8 +112,8 @@ impl Values {
 
     fn rounding(&self) -> Option<Pattern> {
         // Sums in another order differ by a few steps of their largest terms, not of the result.
-        let largest =
-            self.b.iter().filter(|value| value.is_finite()).fold(0f64, |most, value| most.max(value.abs()));
+        let finite = |value: &f64| if value.is_finite() { value.abs().to_bits() } else { 0 };
+        let largest = f64::from_bits(self.b.iter().map(finite).max().unwrap_or(0));
         let noise = if self.dtype.size() >= 4 { 4.0 * self.epsilon() * largest } else { 0.0 };
         let small =
             |at: usize| (self.a[at] - self.b[at]).abs() <= noise.min(1e-2 * self.b[at].abs().max(1e-3));
@@ -180,9 +180,10 @@ impl Values {
             return Some(Pattern::Zeros { side });
         }
         let (a, b) = (&self.a, &self.b);
-        let by_size = |x: &usize, y: &usize| a[*x].abs().total_cmp(&a[*y].abs());
+        // Magnitudes order as their bits do.
+        let size = |&at: &usize| a[at].abs().to_bits();
         let wrong = || self.wrong.iter().map(|&at| at as usize);
-        let (smallest, largest) = (wrong().min_by(by_size)?, wrong().max_by(by_size)?);
+        let (smallest, largest) = (wrong().min_by_key(size)?, wrong().max_by_key(size)?);
         let (factor, offset) = (b[largest] / a[largest], b[smallest] - a[smallest]);
         if factor.is_normal() && self.all_wrong(|at| self.near(a[at] * factor, b[at])) {
             return Some(Pattern::Factor { factor });
@@ -192,10 +193,24 @@ impl Values {
         (offset.is_normal() && self.all_wrong(adds)).then_some(Pattern::Offset { offset })
     }
 
+    /// The first and the last wrong element of each row, which reach as far as all do.
+    fn ends_of_rows(&self) -> impl Iterator<Item = u32> + Clone {
+        let (columns, mut rest) = (self.shape.last().map_or(1, |&len| len.max(1)), &self.wrong[..]);
+        let rows = std::iter::from_fn(move || {
+            let first = *rest.first()?;
+            let left = columns - (self.start + u64::from(first)) % columns;
+            let near = &rest[..rest.len().min(left as usize)];
+            let (row, later) = rest.split_at(near.partition_point(|&at| u64::from(at - first) < left));
+            rest = later;
+            Some([first, *row.last()?])
+        });
+        rows.flatten()
+    }
+
     fn place(&self, sampled: bool) -> Option<Pattern> {
         let (shape, count) = (&self.shape, self.wrong.len() as u64);
         let mut ranges: Vec<Range<u64>> = shape.iter().map(|&len| len..0).collect();
-        for &at in &self.wrong {
+        for at in self.ends_of_rows() {
             let mut flat = self.start + u64::from(at);
             for (range, &len) in ranges.iter_mut().zip(shape).rev() {
                 *range = range.start.min(flat % len)..range.end.max(flat % len + 1);
@@ -225,11 +240,8 @@ impl Values {
 
     fn edges(&self) -> Option<Pattern> {
         let [.., rows, columns] = *self.shape else { return None };
-        let cells = self
-            .wrong
-            .iter()
-            .map(|&at| self.start + u64::from(at))
-            .map(|flat| (flat / columns % rows, flat % columns));
+        let cell = |flat: u64| (flat / columns % rows, flat % columns);
+        let cells = self.ends_of_rows().map(|at| cell(self.start + u64::from(at)));
         let column =
             cells.clone().filter(|cell| cell.0 == 0).map(|cell| cell.1).min().filter(|&first| first > 0)?;
         let row = cells.clone().filter(|cell| cell.1 < column).map(|cell| cell.0).min()?;
