@@ -149,12 +149,13 @@ pub fn cost(workspace: &Workspace) -> Result {
         for (burst, data) in tasks.chunks(BURST).zip(data.chunks(3 * BURST)) {
             let start = Instant::now();
             for (task, data) in burst.iter().zip(data.chunks(3)) {
-                let tensors =
-                    task.1.iter().zip(data).flat_map(|(descriptor, bytes)| [descriptor.as_bytes(), bytes]);
-                let scalar = &task.1.as_bytes()[..scalar_bytes];
-                tensors
-                    .chain([scalar, scalar])
-                    .try_for_each(|bytes| producer.push_entire_slice(black_box(bytes)))?;
+                for (descriptor, bytes) in task.1.iter().zip(data) {
+                    producer.push_entire_slice(descriptor.as_bytes())?;
+                    producer.push_entire_slice(bytes)?;
+                }
+                for _ in 0..2 {
+                    producer.push_entire_slice(&task.1.as_bytes()[..scalar_bytes])?;
+                }
             }
             spent += start.elapsed();
             consumer.read_chunk(consumer.slots())?.commit_all();

@@ -69,6 +69,11 @@ pub fn time(seconds: f64) -> String {
 /// Runs `command` to its end, which must be with exit code `code`.
 pub fn process(command: &mut Command, code: i32) -> Result<Cost> {
     // A child's peak starts from its parent's, so bring ours down to what we hold now.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it gives back only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
     std::fs::write("/proc/self/clear_refs", "5")?;
     let start = Instant::now();
     let child = command.stdout(Stdio::null()).spawn()?.id() as i32;

@@ -37,8 +37,11 @@ fn run(
     let _ = fs::remove_file(workspace.path("run.tape"));
     let mut simulator = sim::simulator(config)?;
     simulator.add_kernel(0, "", CoreKind::Aiv, kernel.clone())?;
+    let mut warmed = Ok(());
     let (report, started) = simulator.run(|run| {
+        let bytes = data.bytes().len() as u64;
         let data = run.upload("data", data)?;
+        warmed = workspace.warm_page_cache(bytes);
         let start = Instant::now();
         (0..tasks).try_for_each(|task| run.submit(&[0], &arg(&data, task)?).map(drop))?;
         // Handing the buffer back keeps its unmapping out of the time.
@@ -46,7 +49,7 @@ fn run(
     })?;
     let cost =
         Cost::since(started.as_ref().filter(|_| report.is_clean()).ok_or_else(|| report.to_string())?.0);
-    Ok((cost, report))
+    warmed.map(|()| (cost, report))
 }
 
 /// Two inputs and an output, each its own row of `data`.
@@ -94,7 +97,7 @@ pub fn small_tasks(workspace: &Workspace) -> Result {
 
 pub fn payload_to_disk(workspace: &Workspace) -> Result {
     let (idle, data) = (Kernel::from_fn(|_| {}), noise(&[3000, MIB / 4])?);
-    let costs = medians(3, |side| {
+    let costs = medians(5, |side| {
         if side == 0 {
             let (cost, report) = run(workspace, Level::Full, &idle, &data, 1000, three_rows)?;
             return if report.stored_bytes == 3000 * MIB {
@@ -104,9 +107,7 @@ pub fn payload_to_disk(workspace: &Workspace) -> Result {
             };
         }
         let _ = fs::remove_file(workspace.path("run.tape"));
-        // A fresh copy, as the device's buffers are: the page cache is far quicker in memory that was
-        // just freed, and this uses that up on both sides.
-        let data = data.clone();
+        workspace.warm_page_cache(3000 * MIB)?;
         let (start, mut file) = (Instant::now(), File::create(workspace.path("run.tape"))?);
         data.bytes().chunks(MIB as usize).try_for_each(|piece| file.write_all(piece))?;
         Ok(Cost::since(start))
@@ -117,17 +118,21 @@ pub fn payload_to_disk(workspace: &Workspace) -> Result {
 
 pub fn strided(workspace: &Workspace) -> Result {
     let (idle, data) = (Kernel::from_fn(|_| {}), noise(&[65536, 4096])?);
-    let costs = medians(5, |side| {
-        let tile = |data: &Tensor, tile: u32| match side {
-            0 => data.view(u64::from(tile / 16 * 256 * 4096 + tile % 16 * 256), &[256, 256], &[4096, 1]),
-            _ => data.view(u64::from(tile) * 65536, &[256, 256], &[256, 1]),
-        };
-        Ok(run(workspace, Level::Full, &idle, &data, 4096, |data, task| {
-            Ok(Arg::new().input(&tile(data, task)?))
-        })?
-        .0)
-    })?;
-    workspace.at_rate("256 × 256 tiles of a 4096-wide matrix", 1024 * MIB, costs, "contiguous", 0.8);
+    for (written, how) in [(false, "read"), (true, "written")] {
+        let costs = medians(7, |side| {
+            let tile = |data: &Tensor, tile: u32| match side {
+                0 => data.view(u64::from(tile / 16 * 256 * 4096 + tile % 16 * 256), &[256, 256], &[4096, 1]),
+                _ => data.view(u64::from(tile) * 65536, &[256, 256], &[256, 1]),
+            };
+            let arg = |data: &Tensor, task| {
+                let tile = tile(data, task)?;
+                Ok(if written { Arg::new().output(&tile) } else { Arg::new().input(&tile) })
+            };
+            Ok(run(workspace, Level::Full, &idle, &data, 4096, arg)?.0)
+        })?;
+        let work = format!("256 × 256 tiles of a 4096-wide matrix, {how}");
+        workspace.at_rate(work, 1024 * MIB, costs, "contiguous", 0.8);
+    }
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -38,6 +39,13 @@ impl Workspace {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
+    }
+
+    /// Leaves `bytes` of free memory that was just in use. A virtual machine gives idle pages back to
+    /// its host, and the first touch of one then costs several times what any write does.
+    pub fn warm_page_cache(&self, bytes: u64) -> Result {
+        let (mut file, mib) = (tempfile::tempfile_in(self.folder.path())?, vec![1; 1 << 20]);
+        Ok((0..bytes >> 20).try_for_each(|_| file.write_all(&mib))?)
     }
 
     /// Runs the command line in the folder.
