@@ -44,6 +44,7 @@ pub use ids::{
 };
 pub use platform::Platform;
 pub use selection::{DumpConfig, FuncSet, Level, Selector};
+pub use shared::LayoutError;
 pub use view::{MAX_DIMS, View, ViewError};
 pub use walk::Runs;
 

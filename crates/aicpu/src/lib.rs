@@ -10,6 +10,8 @@
 //! - Publishing is wait-free while the ring has room. When it has none the thread waits, up to the
 //!   deadline, and then counts what it drops without waiting again until the host moves.
 //!
+//! `argtape-host` has a whole example, with both halves.
+//!
 //! ```
 //! use argtape_aicpu::{Collector, Platform, Submission, Task};
 //!
@@ -41,6 +43,7 @@ mod select;
 mod task;
 mod tensor;
 
+pub use argtape_abi::LayoutError;
 pub use collector::Collector;
 pub use device::Device;
 pub use marks::MarkEntry;

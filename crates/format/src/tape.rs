@@ -25,4 +25,6 @@ mod writer;
 pub use chunk::{VERSION, is_tape};
 pub(crate) use create::is_being_written;
 pub use reader::open;
-pub use writer::{Stream, Writer};
+pub use writer::Writer;
+#[doc(hidden)]
+pub use {batch::PieceBytes, writer::Stream};

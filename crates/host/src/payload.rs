@@ -1,6 +1,6 @@
 //! Turning a tensor's bytes, as they arrive, into pieces or a fingerprint.
 
-use argtape_format::tape::{Stream, Writer};
+use argtape_format::tape::{PieceBytes, Stream, Writer};
 use argtape_format::{Cause, Digest, Fingerprint, PIECE_BYTES, Payload, Record, Value};
 use argtape_numeric::Stats;
 
@@ -40,16 +40,16 @@ pub(crate) fn write_whole(
     writer: &mut Writer,
     budget: &mut Budget,
     record: Record,
-    piece: &[u8],
+    piece: impl PieceBytes,
     keep: bool,
 ) {
-    let digest = Digest::of(piece);
-    if keep && (budget.fits(writer, piece.len() as u64) || writer.holds(digest, piece.len())) {
+    let (digest, len) = (Digest::of(piece.bytes()), piece.bytes().len());
+    if keep && (budget.fits(writer, len as u64) || writer.holds(digest, len)) {
         return writer.record_whole(&record, piece, digest);
     }
     budget.refused += u64::from(keep);
     let mut stats = Stats::without_mean(record.dtype());
-    stats.update(piece);
+    stats.update(piece.bytes());
     write_without_bytes(writer, record, fingerprint(digest, &stats));
 }
 
@@ -131,9 +131,9 @@ impl Arriving {
         match &mut self.fate {
             Fate::Undecided { .. } => return,
             Fate::Stored(stream) => {
-                writer.piece(stream, piece);
                 self.reserved -= piece.len() as u64;
                 budget.reserved -= piece.len() as u64;
+                writer.piece(stream, &mut *piece);
             }
             Fate::Fingerprinted { pieces, stats } => {
                 pieces.push(Digest::of(piece));
@@ -150,10 +150,10 @@ impl Arriving {
         let whole = self.received == self.size;
         let lost = Payload::Lost(if self.is_complete() { self.shortfall } else { interruption });
         match self.fate {
-            Fate::Undecided { keep } if whole => write_whole(writer, budget, self.record, piece, keep),
+            Fate::Undecided { keep } if whole => write_whole(writer, budget, self.record, &mut *piece, keep),
             Fate::Undecided { keep: true } if budget.fits(writer, piece.len() as u64) => {
                 let mut stream = writer.begin(&self.record);
-                writer.piece(&mut stream, piece);
+                writer.piece(&mut stream, &mut *piece);
                 writer.end(stream, &lost);
             }
             Fate::Stored(stream) => writer.end(stream, &lost),

@@ -147,12 +147,7 @@ mod tests {
         step(history, 0, &every(4, 0), true);
         step(history, 1, &every(6, 1), false);
         step(history, 2, &every(4, 0), true);
-        assert!(
-            step(history, 3, &View::new(DType::Uint8, &[], &[], 7).unwrap(), true)
-                .0
-                .iter()
-                .any(|&dep| dep > 0)
-        );
+        assert!(step(history, 3, &View::new(DType::Uint8, &[], &[], 7).unwrap(), true).0.contains(&1));
     }
 
     fn view() -> impl Strategy<Value = View> {

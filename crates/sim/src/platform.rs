@@ -14,14 +14,23 @@ pub(crate) type Collector<'a> = argtape_aicpu::Collector<'a, Aicpu>;
 
 pub(crate) struct Aicpu {
     epoch: Instant,
+    /// About how long the host takes to drain an eighth of a ring. To look sooner only takes its core.
+    shortest_wait_ns: u64,
     marks: Box<[MarkEntry]>,
     host: Waker,
     steer: Option<Arc<dyn Steer>>,
 }
 
 impl Aicpu {
-    pub fn new(epoch: Instant, host: Waker, steer: Option<Arc<dyn Steer>>) -> Self {
-        Self { epoch, marks: (0..2 * WINDOW).map(|_| MarkEntry::new()).collect(), host, steer }
+    pub fn new(epoch: Instant, ring_bytes: u64, host: Waker, steer: Option<Arc<dyn Steer>>) -> Self {
+        let shortest_wait_ns = (ring_bytes / 8).clamp(50_000, 250_000);
+        Self {
+            epoch,
+            shortest_wait_ns,
+            marks: (0..2 * WINDOW).map(|_| MarkEntry::new()).collect(),
+            host,
+            steer,
+        }
     }
 }
 
@@ -36,7 +45,7 @@ impl argtape_aicpu::Platform for Aicpu {
     }
 
     fn wait(&self, waited_ns: u64) {
-        std::thread::sleep(Duration::from_nanos((waited_ns / 4).clamp(50_000, 5_000_000)));
+        std::thread::sleep(Duration::from_nanos((waited_ns / 4).clamp(self.shortest_wait_ns, 5_000_000)));
     }
 
     fn marks(&self) -> &[MarkEntry] {

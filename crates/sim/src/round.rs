@@ -232,7 +232,11 @@ impl Recording {
             NonNull::new(rings.base()).ok_or_else(|| std::io::Error::other("the rings have no address"))?;
         // SAFETY: the region is new, and is kept beside the device.
         let device = unsafe {
-            Device::attach(base, rings.bytes(), Aicpu::new(epoch, host.waker(), config.steer.clone()))
+            Device::attach(
+                base,
+                rings.bytes(),
+                Aicpu::new(epoch, config.ring_bytes, host.waker(), config.steer.clone()),
+            )
         };
         Ok(Some(Self { device: device.map_err(argtape_host::Error::from)?, host, _rings: rings }))
     }

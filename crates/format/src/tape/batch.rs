@@ -20,6 +20,38 @@ const HEADER: usize = HEADER_BYTES as usize;
 /// File systems free only whole blocks, and none has larger ones than this.
 const LARGEST_BLOCK: u64 = 64 << 10;
 
+/// A piece on its way into a batch.
+pub trait PieceBytes: Sized {
+    /// Its bytes.
+    fn bytes(&self) -> &[u8];
+
+    /// Adds its bytes to `pieces`.
+    fn append_to(self, pieces: &mut Vec<u8>) {
+        pieces.extend_from_slice(self.bytes());
+    }
+}
+
+impl PieceBytes for &[u8] {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+}
+
+/// A buffer that fills a batch by itself is exchanged for an empty one, and not copied.
+impl PieceBytes for &mut Vec<u8> {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+
+    fn append_to(self, pieces: &mut Vec<u8>) {
+        if pieces.is_empty() && self.len() >= BATCH_PIECE_BYTES {
+            std::mem::swap(self, pieces);
+        } else {
+            pieces.extend_from_slice(self);
+        }
+    }
+}
+
 pub(super) struct Batcher {
     sink: Sink,
     /// The file's length once everything sent is written.
@@ -68,9 +100,9 @@ impl Batcher {
     }
 
     /// Adds a piece to this batch. The entry that refers to it must be pushed next.
-    pub fn store(&mut self, piece: &[u8]) -> Home {
+    pub fn store(&mut self, piece: impl PieceBytes) -> Home {
         let home = Home { batch: self.piece_areas.len() as u32, offset: self.block.pieces.len() as u32 };
-        self.block.pieces.extend_from_slice(piece);
+        piece.append_to(&mut self.block.pieces);
         home
     }
 

@@ -61,7 +61,7 @@ impl Writer {
         if matches!(payload, Payload::Full(_)) && stored.piece_count() <= 1 {
             return match run.read(record) {
                 Ok(bytes) => {
-                    self.record_whole(record, &bytes, Digest::of(&bytes));
+                    self.record_whole(record, &bytes[..], Digest::of(&bytes));
                     Ok(())
                 }
                 Err(error) => {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use argtape_abi::comm::Event;
 use argtape_abi::{DeviceAddr, Slot, Stage, TaskId};
 
-use super::batch::Batcher;
+use super::batch::{Batcher, PieceBytes};
 use super::chunk::{FILE_HEADER_BYTES, Header, file_header, kind};
 use super::entry::{Content, Entry, PieceRef, cause_code};
 use super::index::{BATCHES_PER_PAGE, PageRef};
@@ -28,10 +28,31 @@ const MAX_REMARKS: usize = 100;
 
 /// Appends tasks and records to a new tape.
 ///
-/// To convert a capture, call [`Writer::copy_task`] for each task. A recorder calls the other
-/// methods as things happen, in any order between tasks. They do not fail: once a write has, the
-/// rest is dropped and [`Writer::close`] gives the cause. A writer that is dropped leaves a tape
-/// that opens and says that it is incomplete.
+/// To convert a capture, call [`Writer::copy_task`] for each task. Once a write has failed, the rest is
+/// dropped and [`Writer::close`] gives the cause. A writer that is dropped leaves a tape that opens
+/// and says that it is incomplete.
+///
+/// ```
+/// use argtape_abi::TaskId;
+/// use argtape_format::tape::{self, Writer};
+/// use argtape_format::{MemorySource, Run, Task};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let path = dir.path().join("copy.tape");
+/// let mut source = MemorySource::new("example");
+/// source.push(Task::new(TaskId(7)), Vec::new());
+/// let run = Run::new(source);
+///
+/// let mut writer = Writer::create(&path, run.meta().clone(), false)?;
+/// for task in run.tasks()?.iter() {
+///     writer.copy_task(&run, task, &run.records(task.id)?)?;
+/// }
+/// writer.copy_losses(&run);
+/// writer.close()?;
+/// assert!(tape::open(&path)?.task(TaskId(7))?.is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+// The hidden methods are the host collector's, which calls them as things happen, in any order between tasks.
 pub struct Writer {
     path: PathBuf,
     batcher: Batcher,
@@ -82,6 +103,7 @@ impl Writer {
 
     /// Keeps the payloads of only the last `tasks` completed tasks, and of unfinished ones.
     #[must_use]
+    #[doc(hidden)]
     pub fn keeping_last(mut self, tasks: NonZeroU64) -> Self {
         self.retention = Some(Retention::new(tasks));
         self
@@ -97,11 +119,13 @@ impl Writer {
     }
 
     /// Payload bytes in the file, after sharing and eviction.
+    #[doc(hidden)]
     pub fn stored_bytes(&self) -> u64 {
         self.summary.stored_bytes
     }
 
     /// Writes what is known of `task` when it is submitted: kernels, counts and dependencies.
+    #[doc(hidden)]
     pub fn submitted(&mut self, task: &Task) {
         let Task { id, kernels, blocks, tensors, scalars, submitted: seq, early_dispatch, .. } = *task;
         let has_events = task.state != TaskState::Unknown;
@@ -127,6 +151,7 @@ impl Writer {
     }
 
     /// Adds dependencies to a task.
+    #[doc(hidden)]
     pub fn dependencies(&mut self, task: TaskId, deps: &[TaskId]) {
         for part in deps.chunks(DEPS_PER_ENTRY).chain(deps.is_empty().then_some(deps)) {
             self.batcher
@@ -135,6 +160,7 @@ impl Writer {
     }
 
     /// The task was dispatched, as event number `seq`. Its records before dispatch come first.
+    #[doc(hidden)]
     pub fn dispatched(&mut self, task: TaskId, seq: Option<u64>) {
         self.batcher.push(Some(task), &Entry::Dispatch(seq));
         let known = &mut self.tally.task(task).task;
@@ -144,6 +170,7 @@ impl Writer {
     }
 
     /// The task completed, as event number `seq`. Its records and times come first.
+    #[doc(hidden)]
     pub fn completed(&mut self, task: TaskId, seq: Option<u64>) {
         self.batcher.push(Some(task), &Entry::Complete(seq));
         let known = &mut self.tally.task(task).task;
@@ -153,12 +180,14 @@ impl Writer {
     }
 
     /// A kernel of the task crashed.
+    #[doc(hidden)]
     pub fn faulted(&mut self, task: TaskId, signal: i32, addr: DeviceAddr) {
         self.batcher.push(Some(task), &Entry::Fault { signal, addr: addr.0 });
         self.tally.task(task).task.state = TaskState::Faulted { signal, addr };
     }
 
     /// Adds to the task's [`Timing`](crate::Timing): the fields that are set, and `recording` to its sum.
+    #[doc(hidden)]
     pub fn timed(
         &mut self,
         task: TaskId,
@@ -172,6 +201,7 @@ impl Writer {
     }
 
     /// Adds one call of a kernel to the task's timing.
+    #[doc(hidden)]
     pub fn ran(&mut self, task: TaskId, span: Span) {
         let length = span.end.wrapping_sub(span.start);
         self.batcher.push(Some(task), &Entry::Span { core: span.core, start: span.start, length });
@@ -183,6 +213,7 @@ impl Writer {
     }
 
     /// Adds communication calls of the task's kernels. They come before its completion.
+    #[doc(hidden)]
     pub fn communicated(&mut self, task: TaskId, events: &[Event]) {
         for event in events {
             self.batcher.push(Some(task), &Entry::Comm(event.into()));
@@ -210,6 +241,7 @@ impl Writer {
     }
 
     /// Writes a scalar, or a tensor without bytes: its payload says why it has none.
+    #[doc(hidden)]
     pub fn record(&mut self, record: &Record) {
         self.tally.record(record);
         let mut content = Content::None;
@@ -230,12 +262,13 @@ impl Writer {
     /// Writes a tensor whose whole payload is `piece`, with `digest` its [`Digest::of`].
     ///
     /// A piece that is not the size of the record's view, or is too long, is recorded as damaged.
-    pub fn record_whole(&mut self, record: &Record, piece: &[u8], digest: Digest) {
+    #[doc(hidden)]
+    pub fn record_whole(&mut self, record: &Record, piece: impl PieceBytes, digest: Digest) {
         let bytes = record.tensor().map_or(0, |tensor| tensor.view.bytes());
         if bytes == 0 {
             return self.record(record);
         }
-        let (content, state, bytes) = if bytes == piece.len() as u64 && piece.len() <= PIECE_BYTES {
+        let (content, state, bytes) = if bytes == piece.bytes().len() as u64 && bytes <= PIECE_BYTES as u64 {
             (Content::Piece(self.store(record.task, piece, digest)), PayloadState::Full, bytes)
         } else {
             (Content::Damaged, PayloadState::Damaged, 0)
@@ -246,24 +279,27 @@ impl Writer {
     }
 
     /// Whether a piece of `len` bytes with this digest would be shared, and so cost nothing.
+    #[doc(hidden)]
     pub fn holds(&mut self, digest: Digest, len: usize) -> bool {
         self.sharing.find(digest, len).is_some()
     }
 
-    fn store(&mut self, task: TaskId, piece: &[u8], digest: Digest) -> PieceRef {
-        let home = self.sharing.find(digest, piece.len()).unwrap_or_else(|| {
+    fn store(&mut self, task: TaskId, piece: impl PieceBytes, digest: Digest) -> PieceRef {
+        let len = piece.bytes().len();
+        let home = self.sharing.find(digest, len).unwrap_or_else(|| {
             let home = self.batcher.store(piece);
-            self.sharing.insert(digest, piece.len(), home);
-            self.summary.stored_bytes += piece.len() as u64;
+            self.sharing.insert(digest, len, home);
+            self.summary.stored_bytes += len as u64;
             home
         });
         if let Some(retention) = &mut self.retention {
-            retention.hold(task, Piece { home, len: piece.len(), digest });
+            retention.hold(task, Piece { home, len, digest });
         }
         PieceRef { at: self.batcher.position(home), digest: digest.0 }
     }
 
     /// Writes a tensor whose payload follows through [`Writer::piece`].
+    #[doc(hidden)]
     pub fn begin(&mut self, record: &Record) -> Stream {
         self.tally.record(record);
         self.batcher.push(Some(record.task), &Entry::of(record, Content::Streamed));
@@ -271,20 +307,22 @@ impl Writer {
         Stream { task: record.task, slot: record.slot, stage: record.stage, expected, bytes: 0 }
     }
 
-    /// Adds the next piece. All but the last have [`PIECE_BYTES`] bytes.
-    pub fn piece(&mut self, stream: &mut Stream, piece: &[u8]) {
-        for piece in piece.chunks(PIECE_BYTES) {
-            let index = stream.bytes / PIECE_BYTES as u64;
-            let stored = self.store(stream.task, piece, Digest::of(piece));
-            let entry =
-                Entry::Piece { slot: stream.slot.get(), stage: stream.stage as u8, index, piece: stored };
-            self.batcher.push(Some(stream.task), &entry);
-            stream.bytes += piece.len() as u64;
+    /// Adds the next piece. All but the last have [`PIECE_BYTES`] bytes, and none has more.
+    #[doc(hidden)]
+    pub fn piece(&mut self, stream: &mut Stream, piece: impl PieceBytes) {
+        let (len, digest) = (piece.bytes().len(), Digest::of(piece.bytes()));
+        if !(1..=PIECE_BYTES).contains(&len) {
+            return;
         }
+        let (index, piece) = (stream.bytes / PIECE_BYTES as u64, self.store(stream.task, piece, digest));
+        let entry = Entry::Piece { slot: stream.slot.get(), stage: stream.stage as u8, index, piece };
+        self.batcher.push(Some(stream.task), &entry);
+        stream.bytes += len as u64;
     }
 
     /// Ends a payload. If pieces are missing, `otherwise` says what it is instead: a
     /// [`Payload::Lost`] with some pieces written becomes a truncated one.
+    #[doc(hidden)]
     pub fn end(&mut self, stream: Stream, otherwise: &Payload) {
         let Stream { task, slot, stage, expected, bytes } = stream;
         if bytes == expected {
@@ -305,6 +343,7 @@ impl Writer {
     }
 
     /// Sets the totals of records and events that never reached the writer, and of time waited for it.
+    #[doc(hidden)]
     pub fn set_losses(&mut self, records: u64, events: u64, waited: Duration) {
         let summary = &mut self.summary;
         if (summary.lost.records, summary.lost.events, summary.waited) != (records, events, waited) {
@@ -314,6 +353,7 @@ impl Writer {
     }
 
     /// Records damage that was seen on the way to the tape. Only the first hundred are kept.
+    #[doc(hidden)]
     pub fn damage(&mut self, message: &str) {
         if self.summary.damage.len() < MAX_REMARKS {
             self.summary.damage.push(Damage::new(text::name(message)));
@@ -322,6 +362,7 @@ impl Writer {
     }
 
     /// Has the closed tape say that its run's record is not whole, as a copy of such a capture must.
+    #[doc(hidden)]
     pub fn mark_incomplete(&mut self) {
         self.summary.complete = false;
     }
