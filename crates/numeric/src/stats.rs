@@ -163,7 +163,7 @@ impl Stats {
 
 /// The least and the greatest key of the chosen values; in the wrong order if there is none.
 #[inline(always)]
-pub(crate) fn key_range<T: Element>(block: &[u8], chosen: impl Fn(T) -> bool) -> (T::Key, T::Key) {
+fn key_range<T: Element>(block: &[u8], chosen: impl Fn(T) -> bool) -> (T::Key, T::Key) {
     let (mut greatest, mut least) = T::KEYS;
     for value in T::all(block) {
         least = least.min(if chosen(value) { value.key() } else { T::KEYS.1 });

@@ -10,7 +10,6 @@ use super::tally::{Pair, Tally};
 use crate::Number;
 use crate::element::{Element, Real, for_element};
 use crate::rules::NanPolicy;
-use crate::stats::key_range;
 use crate::vector::{Level, vectorised};
 
 const BLOCK: u64 = 2048;
@@ -72,7 +71,7 @@ pub(super) fn reldiff(actual: f32, expected: f32, diff_thd: f64) -> f32 {
 }
 
 /// `test` tells whether a pair is wrong, and its score. With `by_policy`, it decides finite pairs only.
-/// `FINITE` promises that there are no others.
+/// `FINITE` takes every pair to be one.
 #[inline(always)]
 fn scan<T: Element, const FINITE: bool>(
     span: Span<'_>,
@@ -107,12 +106,6 @@ fn scan<T: Element, const FINITE: bool>(
     Found { different, wrong, non_finite, score: f32::from_bits(worst), peaks }
 }
 
-#[inline(always)]
-fn all_finite<T: Element>(bytes: &[u8]) -> bool {
-    let (least, greatest) = key_range::<T>(bytes, |_| true);
-    T::from_key(least).is_finite() & T::from_key(greatest).is_finite()
-}
-
 fn scan_block<T: Element>(level: Level, check: &Check, span: Span<'_>) -> Found {
     let single = |value: T| value.real().to_f32();
     macro_rules! run {
@@ -129,9 +122,10 @@ fn scan_block<T: Element>(level: Level, check: &Check, span: Span<'_>) -> Found 
         Test::Close { rtol, atol } => {
             let (rtol, atol) = (T::Real::from_f64(rtol), T::Real::from_f64(atol));
             let test = |a: T, e: T| (a.distance(e) > atol + rtol * e.real().abs(), 0.0);
-            // The common case. On a piece that is in the cache, this is a third faster despite the look ahead.
-            if vectorised!(level, all_finite::<T>(span.actual) & all_finite::<T>(span.expected)) {
-                return vectorised!(level, scan::<T, true>(span, check, true, test));
+            // Most blocks are finite, and quicker to scan as such. In any other, some distance is not.
+            let found = vectorised!(level, scan::<T, true>(span, check, true, test));
+            if found.peaks[0] < T::Real::from_f64(f64::INFINITY).bits().into() {
+                return found;
             }
             run!(true, test)
         }
