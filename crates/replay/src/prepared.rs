@@ -61,7 +61,7 @@ impl<'a> Prepared<'a> {
             let Some(payload) = argument.input.map(|at| shared.get_mut(at, bytes)) else { continue };
             let read = case.read_input(index, payload)?;
             let mut fed = RangeSet::new();
-            if read.is_err() {
+            if read.is_err() && options.zero_fill {
                 payload.fill(0);
             }
             if !given {
