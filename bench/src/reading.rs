@@ -77,13 +77,15 @@ open('seconds', 'w').write(str(time.perf_counter() - start))";
 }
 
 pub fn large_captures(workspace: &Workspace) -> Result {
-    let record =
-        |tasks, tape, salt| workspace.record(&large_scene(tasks), tape, &format!("--cflags=-DSALT={salt}"));
+    let record = |tasks, tape, salt| {
+        workspace.warm_page_cache(tasks << 20)?;
+        workspace.record(&large_scene(tasks), tape, &format!("--cflags=-DSALT={salt}"))
+    };
     record(205, "a10", 0)?;
     record(205, "b10", 1)?;
     record(2048, "b", 1)?;
     let [run, run10] =
-        medians(3, |side| if side == 0 { record(2048, "a", 0) } else { record(205, "a10", 0) })?;
+        medians(5, |side| if side == 0 { record(2048, "a", 0) } else { record(205, "a10", 0) })?;
 
     // numpy gets the bytes in memory already: as two whole arrays, or a MiB at a time, its quickest.
     let isclose = |parts: u32| {
@@ -95,12 +97,16 @@ wrong = sum(numpy.count_nonzero(~numpy.isclose(x, y, 1e-5, 1e-5)) for x, y in zi
 open('seconds', 'w').write(str(time.perf_counter() - start))"
         )
     };
-    let [diff, whole, by_mib, same, diff10] = medians(3, |side| match side {
-        0 => workspace.argtape("diff a b", 1),
+    // numpy's whole arrays can push the tapes out of the page cache.
+    let cached = |tapes: [&str; 2]| {
+        measure::process(Command::new("cat").args(tapes.map(|tape| workspace.path(tape))), 0)
+    };
+    let [diff, whole, by_mib, same, diff10] = medians(5, |side| match side {
+        0 => cached(["a", "b"]).and_then(|_| workspace.argtape("diff a b", 1)),
         1 => workspace.python(&isclose(1)),
         2 => workspace.python(&isclose(2048)),
         3 => workspace.argtape("diff a a", 0),
-        _ => workspace.argtape("diff a10 b10", 1),
+        _ => cached(["a10", "b10"]).and_then(|_| workspace.argtape("diff a10 b10", 1)),
     })?;
     for (numpy, how) in [(whole, "whole"), (by_mib, "by the MiB")] {
         let (faster, reference) =

@@ -43,24 +43,34 @@ fn task(input: u64, output: u64) -> String {
 
 pub fn tasks(workspace: &Workspace) -> Result {
     type Shape = fn(u64) -> String;
-    let shapes: [(&str, Shape); 2] = [
-        ("a chain on one buffer", small_scene),
+    // Each with the exit code of `check`.
+    let shapes: [(&str, i32, Shape); 3] = [
+        ("a chain on one buffer", 0, small_scene),
         // All read row 0, which the last task then overwrites.
-        ("each its own row of one buffer", |tasks| {
+        ("each its own row of one buffer", 0, |tasks| {
             scene((1..tasks).map(|row| task(row, row)).chain([task(1, 0)]), tasks)
         }),
+        // All write the same values, so only `check` has a finding.
+        ("all racing for one row", 1, |tasks| {
+            scene(std::iter::once(format!("{}after = []\nrepeat = {tasks}\n", task(1, 2))), 3)
+        }),
     ];
-    for (name, shape) in shapes {
+    for (name, checked, shape) in shapes {
         let scenes = [shape(50_000), shape(5_000)];
         let tapes = ["full", "tenth"];
         let run = medians(5, |side| workspace.record(&scenes[side], tapes[side], ""))?;
         (0..2).try_for_each(|side| {
             workspace.record(&scenes[side], &format!("{}2", tapes[side]), "").map(drop)
         })?;
-        let command =
-            |command: &str| medians(5, |side| workspace.argtape(&command.replace("{}", tapes[side]), 0));
-        let costs =
-            [run, command("diff {} {}2")?, command("check {}")?, command("replay {} --kernel 0=add.c")?];
+        let command = |command: &str, code| {
+            medians(7, |side| workspace.argtape(&command.replace("{}", tapes[side]), code))
+        };
+        let costs = [
+            run,
+            command("diff {} {}2", 0)?,
+            command("check {}", checked)?,
+            command("replay {} --kernel 0=add.c", 0)?,
+        ];
         row(workspace, &format!("50,000 tasks against 5,000, {name}"), costs);
     }
     Ok(())
