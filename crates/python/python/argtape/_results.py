@@ -189,7 +189,7 @@ class Why(_Result):
 class Replay(_Result):
     """The verdicts of `Capture.verify` or `Capture.replay`."""
 
-    #: Whether some task was judged, every one that was not skipped is exact or close, and none may be missing.
+    #: Whether some task was judged, all that were not skipped are exact or close, and none may be missing.
     passed: bool
     #: How many tasks got each verdict.
     counts: dict[str, int]
@@ -200,7 +200,8 @@ class Replay(_Result):
 
     def __init__(self, views: tuple[str, str], brief: str, cause: Exception | None = None) -> None:
         super().__init__(views)
-        self.passed, self.counts, self.skipped, first, self._reference_failed, self._damaged = json.loads(brief)
+        self.passed, self.counts, self.skipped, first, *faults = json.loads(brief)
+        self._reference_failed, self._damaged = faults
         self.first_bad = _verdict(first) if first else None
         self._cause = cause
 
