@@ -23,6 +23,7 @@
 use std::sync::Arc;
 
 pub use argtape_abi::{CoreKind, DumpConfig, FuncSet, Level, Selector, SlotSet};
+pub use argtape_host::Error as RecorderError;
 use argtape_sim::Chip;
 pub use argtape_sim::{
     Arg, Error, Mark, Orchestrator, Platform, RunConfig, RunOptions, RunReport, Scene, Simulator, Stop,
