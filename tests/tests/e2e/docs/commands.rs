@@ -16,6 +16,7 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
     ("README.md", "cargo run --release -- demo", "the test below runs the demo, and holds it to the README"),
     ("README.md", "cargo xtask test", "it is what runs this test"),
     ("docs/embedding.md", "cargo build ", "`cargo xtask capi` builds and links both halves"),
+    ("docs/embedding.md", "cmake ", "`cargo xtask cross` builds the example for aarch64"),
     ("docs/kernels.md", "argtape replay outputs/", "nothing: only simpler can build a real callable.bin"),
     ("docs/msprof.md", "CANN_HOME=", "nothing: it needs the vendor's toolkit"),
     ("docs/python.md", "pip install ", "`cargo xtask python` builds and installs the wheel"),
