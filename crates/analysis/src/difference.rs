@@ -40,21 +40,25 @@ pub enum Side {
 #[non_exhaustive]
 pub enum Pattern {
     /// Only the end of a vector.
+    #[non_exhaustive]
     Tail {
         /// The first element.
         from: u64,
     },
     /// Only the last rows.
+    #[non_exhaustive]
     TailRows {
         /// The first of them.
         from: u64,
     },
     /// Only the last columns.
+    #[non_exhaustive]
     TailColumns {
         /// The first of them.
         from: u64,
     },
     /// Only the last rows and the last columns.
+    #[non_exhaustive]
     TailEdges {
         /// The first of the rows.
         row: u64,
@@ -62,21 +66,25 @@ pub enum Pattern {
         column: u64,
     },
     /// Only one block.
+    #[non_exhaustive]
     Tile {
         /// Its range in each dimension.
         ranges: Vec<Range<u64>>,
     },
     /// B is A times a constant.
+    #[non_exhaustive]
     Factor {
         /// The constant.
         factor: f64,
     },
     /// B is A plus a constant.
+    #[non_exhaustive]
     Offset {
         /// The constant.
         offset: f64,
     },
     /// B holds A's values at other places.
+    #[non_exhaustive]
     Shifted {
         /// How many elements later.
         by: i64,
@@ -84,16 +92,19 @@ pub enum Pattern {
     /// The last two dimensions are swapped.
     Transposed,
     /// One side still holds what was there before the task.
+    #[non_exhaustive]
     Unwritten {
         /// That side.
         side: Side,
     },
     /// One side holds zeros, as memory that was never written often does.
+    #[non_exhaustive]
     Zeros {
         /// That side.
         side: Side,
     },
     /// Only the last bits differ.
+    #[non_exhaustive]
     Rounding {
         /// One side is the other, rounded to this type.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -104,6 +115,7 @@ pub enum Pattern {
 impl Difference {
     /// Looks for patterns in the tensors that `comparison` judged. `before` is what A's memory held
     /// before its task ran.
+    #[doc(hidden)]
     pub fn of(
         comparison: Comparison,
         dtype: DType,
@@ -139,6 +151,7 @@ impl Difference {
     }
 
     /// The same, with other names for A and B.
+    #[doc(hidden)]
     pub fn pattern_text_with(&self, names: [&str; 2]) -> Option<String> {
         let named = |pattern: &Pattern| fmt::from_fn(|f| pattern.describe(f, names)).to_string();
         let patterns: Vec<String> = self.patterns.iter().map(named).collect();

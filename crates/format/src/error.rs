@@ -16,6 +16,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The operating system refused.
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
@@ -24,6 +25,7 @@ pub enum Error {
     },
     /// The file is not what it should be.
     #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
     Invalid {
         /// The file.
         path: PathBuf,
@@ -32,6 +34,7 @@ pub enum Error {
     },
     /// Bytes that were recorded are missing from the file, or fail their checksum.
     #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
     Damaged {
         /// The file.
         path: PathBuf,
@@ -40,6 +43,7 @@ pub enum Error {
     },
     /// The capture does not hold the whole payload.
     #[error("task {task} slot {slot} ({stage}) has no whole payload: {}", state.explain())]
+    #[non_exhaustive]
     NoPayload {
         /// The record's task.
         task: TaskId,
