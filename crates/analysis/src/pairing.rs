@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use argtape_abi::{Role, Stage, TaskId};
-use argtape_format::{Progress, Record, Task};
+use argtape_format::{Origin, Progress, Record, Run, Task};
 use rayon::prelude::*;
 
 use crate::lineage::{Fold, Part, Set};
@@ -56,8 +56,10 @@ impl<'a> Pairing<'a> {
         };
         let flow = |keys: [Vec<u64>; 2]| [0, 1].map(|side| ancestry(runs[side], &keys[side]));
 
-        // A pack's tasks have lost their producers, so their place in the flow would mislead.
-        if a.is_pack() || b.is_pack() {
+        // A pack's tasks have lost their producers, and a cut tape's may have, so their place in the
+        // flow would mislead.
+        let cut = is_cut(&a.run) || is_cut(&b.run);
+        if cut || a.is_pack() || b.is_pack() {
             let read = [inputs(a, &looks[0], true, progress)?.1, inputs(b, &looks[1], true, progress)?.1];
             let with_ids = |keys: &[Vec<u64>; 2]| {
                 [0, 1].map(|side| {
@@ -68,6 +70,10 @@ impl<'a> Pairing<'a> {
             pairing.pass(&with_ids(&read), Groups::OneEach);
             pairing.pass(&read, Groups::OneEach);
             pairing.pass(&with_ids(&by(|looks| looks.views)), Groups::OneEach);
+            if cut {
+                // These have lost some of their records.
+                pairing.pass(&with_ids(&by(|looks| looks.kernels)), Groups::OneEach);
+            }
         }
         let exact_flow = flow(by(|looks| looks.scalars));
         pairing.pass(&exact_flow, Groups::OneEach);
@@ -183,6 +189,12 @@ impl<'a> Pairing<'a> {
             }
         }
     }
+}
+
+/// Whether a tape lacks its end, so that what it does not hold may have happened all the same.
+pub(crate) fn is_cut(run: &Run) -> bool {
+    let summary = run.summary();
+    run.meta().origin != Origin::Simpler && !summary.complete && !summary.damage.is_empty()
 }
 
 fn for_each_task<T: Send>(

@@ -1,5 +1,6 @@
 //! `diff`, `check`, `why` and `report` on tapes from the simulator.
 
+use argtape::analysis::Verdict;
 use argtape_tests::{Sandbox, sandbox};
 use serde_json::{Value, json};
 
@@ -162,6 +163,21 @@ fn a_flipped_payload_byte_is_damage_and_a_cut_tape_is_incomplete() {
     );
     assert_eq!(sandbox.json("diff flipped.tape bad.tape", 1)["first"]["task"], id(1));
     assert_eq!(sandbox.json("check cut.tape", 1)["findings"][0]["kind"], "incomplete");
+}
+
+#[test]
+fn a_tape_that_is_cut_anywhere_never_differs_from_its_whole() {
+    let sandbox = sandbox!();
+    sandbox.run("demo -o demo", 0);
+    let tape = std::fs::read(sandbox.path("demo/good.tape")).unwrap();
+    let whole = argtape::open(sandbox.path("demo/good.tape")).unwrap();
+    for part in 1..24 {
+        let cut = argtape::open(sandbox.write("cut.tape", &tape[..tape.len() * part / 24])).unwrap();
+        for [a, b] in [[&whole, &cut], [&cut, &whole]] {
+            let diff = argtape::analysis::diff(a, b, &Default::default(), &Default::default()).unwrap();
+            assert!(matches!(diff.verdict, Verdict::Damaged | Verdict::Unchecked), "{part}: {diff}");
+        }
+    }
 }
 
 #[test]

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::slots::{Half, SlotPair, State, TaskPair};
 use super::{Diff, DiffOptions, Divergence, Growth};
 use crate::lineage::{Comparison, Fold, Set};
+use crate::pairing::is_cut;
 use crate::payloads::Pieces;
 use crate::{Lineage, Pairing, Result, Site};
 
@@ -118,14 +119,17 @@ fn list_unpaired(diff: &mut Diff, runs: [&Lineage; 2], pairing: &Pairing<'_>, op
         let (run, other) = (&runs[side].run, &runs[1 - side].run);
         tasks.retain(|task| options.filter.allows_task(task, run.meta()));
         let marked_only = other.meta().config.as_ref().is_some_and(|config| config.level == Level::Partial);
-        let holds = match () {
-            () if runs[1 - side].is_pack() => Some("packed"),
-            () => (marked_only && other.meta().origin == Origin::Simpler).then_some("marked"),
+        let why = match () {
+            () if runs[1 - side].is_pack() => Some((other, "holds packed tasks only")),
+            () if marked_only && other.meta().origin == Origin::Simpler => {
+                Some((other, "holds marked tasks only"))
+            }
+            // What is left of a task of the cut tape may be too little to pair it by.
+            () => [other, run].into_iter().find(|run| is_cut(run)).map(|run| (run, "is cut")),
         };
-        if let Some(holds) = holds.filter(|_| !tasks.is_empty()) {
+        if let Some((lacking, why)) = why.filter(|_| !tasks.is_empty()) {
             let tasks = text::count(tasks.len() as u64, "task");
-            diff.notes
-                .push(format!("{tasks} not compared: {} holds {holds} tasks only", other.path().display()));
+            diff.notes.push(format!("{tasks} not compared: {} {why}", lacking.path().display()));
         } else {
             let list = if side == 0 { &mut diff.only_in_a } else { &mut diff.only_in_b };
             list.extend(tasks.into_iter().map(|task| Site::new(run, task)));

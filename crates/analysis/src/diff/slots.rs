@@ -2,13 +2,14 @@
 
 use argtape_abi::{DType, Role, Scalar, Slot, SlotSet, Stage, View};
 use argtape_format::{
-    Digest, PIECE_BYTES, Payload, PayloadState, Precision, Record, Run, Stored, Task, Value,
+    Digest, PIECE_BYTES, Payload, PayloadState, Precision, Record, Run, Stored, Task, TaskState, Value,
 };
 use argtape_numeric::{Array, Comparator, Comparison, Number, Rule, Tally};
 use rayon::prelude::*;
 
 use super::{DiffOptions, SlotDifference};
 use crate::difference::{Window, window_of};
+use crate::pairing::is_cut;
 use crate::payloads::{self, Scratch, intact, readable};
 use crate::{Difference, Result};
 
@@ -201,9 +202,19 @@ impl TaskPair<'_> {
     fn after(&self, slot: Slot, rule: &Rule, may_have_differed: bool) -> Result<(State, bool)> {
         let [a, b] = &self.halves;
         if a.task.state.is_unfinished() != b.task.state.is_unfinished() {
-            let (stuck, other) = if a.task.state.is_unfinished() { ("A", b) } else { ("B", a) };
+            let (name, stuck, other) = if a.task.state.is_unfinished() { ("A", a, b) } else { ("B", b, a) };
             if other.record(slot, Stage::After).is_some() {
-                return Ok((State::Other(format!("the task never finished in {stuck}")), false));
+                let running = stuck.task.state == TaskState::Dispatched;
+                let state = match () {
+                    () if running && is_cut(stuck.run) => {
+                        State::Unknown(format!("{name} is cut before the task ends"))
+                    }
+                    () if running && !stuck.run.summary().complete => {
+                        State::Other(format!("the task had not finished when the recording of {name} ended"))
+                    }
+                    () => State::Other(format!("the task never finished in {name}")),
+                };
+                return Ok((state, false));
             }
         }
         let records = match self.both(slot, Stage::After) {
