@@ -34,10 +34,10 @@
 
 mod collector;
 mod device;
+mod gather;
 mod marks;
 mod memory;
 mod platform;
-mod prefetch;
 mod ring;
 mod select;
 mod task;

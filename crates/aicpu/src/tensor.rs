@@ -4,17 +4,13 @@ use core::ops::Range;
 
 use argtape_abi::shared::frame;
 use argtape_abi::steer::{Impossible, Outcome, Point, Request, Site, Steer};
-use argtape_abi::{Slot, SlotSet, Stage, TensorDescriptor, View};
+use argtape_abi::{Slot, SlotSet, Stage, TensorDescriptor};
 
 use crate::collector::{Recorder, counts};
+use crate::gather::gather;
 use crate::marks::Plan;
-use crate::prefetch::{self, LINE_BYTES};
 use crate::ring::Cargo;
 use crate::{Platform, Task, TensorArg};
-
-const RUNS_AHEAD: usize = 4;
-/// Longer runs are left to the core.
-const PREFETCHED_BYTES: usize = 4096;
 
 impl<P: Platform> Recorder<'_, P> {
     /// Records the tensors that belong to `stage` and that `plan` does not drop.
@@ -191,40 +187,4 @@ fn steered(steer: &dyn Steer, site: &Site<'_>, bytes: u64) -> Result<u64, Imposs
         Outcome::Granted { bytes: granted, .. } => granted.min(bytes),
         _ => 0,
     })
-}
-
-/// Fills `payload` with the view's bytes from payload byte `from` on.
-///
-/// The buffer is read through raw pointers, since a core may be writing it.
-///
-/// # Safety
-///
-/// The view's span of the buffer at `base` is readable, and does not overlap `payload`.
-#[inline]
-unsafe fn gather(view: &View, base: *const u8, from: u64, payload: &mut [u8]) {
-    let mut to = payload.as_mut_ptr();
-    let mut ahead = view.runs_of(from, u64::MAX).skip(RUNS_AHEAD);
-    for run in view.runs_of(from, payload.len() as u64) {
-        let len = (run.end - run.start) as usize;
-        // The core's own prefetcher needs a few lines to find each row of a tile, and stops at a page.
-        if (LINE_BYTES..=PREFETCHED_BYTES).contains(&len)
-            && let Some(next) = ahead.next()
-        {
-            let lines = (next.start as usize..next.end as usize)
-                .step_by(LINE_BYTES)
-                .take(PREFETCHED_BYTES / LINE_BYTES);
-            lines.for_each(|at| prefetch::line(base.wrapping_add(at)));
-        }
-        // SAFETY: runs lie within the view's span, and add up to no more than the length asked for.
-        unsafe {
-            let from = base.add(run.start as usize);
-            // A transposed view is one run an element: spare those a call.
-            match len {
-                2 => to.copy_from_nonoverlapping(from, 2),
-                4 => to.copy_from_nonoverlapping(from, 4),
-                _ => to.copy_from_nonoverlapping(from, len),
-            }
-            to = to.add(len);
-        }
-    }
 }
