@@ -131,6 +131,15 @@ fn finding(steps: &[Step<'_>], code: i32) -> Value {
 }
 
 #[test]
+fn after_a_nan_check_points_to_the_task_that_made_its_inf() {
+    let sandbox = sandbox!();
+    write_scene(&sandbox, "scene", 16, "x a b y", &[("x", "a", 0.0, ""), ("a", "b", 3.0, "")]);
+    sandbox.run("run scene.toml -o run.tape", 0);
+    let printed = sandbox.run("check run.tape", 1).stdout;
+    assert!(printed.trim_end().ends_with(&format!("--task {}", id(0).as_str().unwrap())), "{printed}");
+}
+
+#[test]
 fn check_finds_a_nan_a_missing_dependency_and_a_crash() {
     let nan = finding(&[("x", "a", 0.0, ""), ("a", "b", 3.0, ""), ("b", "y", 2.0, "")], 0);
     assert_eq!(
@@ -256,7 +265,7 @@ fn a_report_whose_name_is_not_utf8_still_prints_its_json() {
 }
 
 #[test]
-fn force_does_not_let_a_report_or_a_pack_replace_what_it_reads() {
+fn force_does_not_let_a_command_replace_what_it_reads() {
     let sandbox = good_and_bad("");
     sandbox.run("export good.tape --format simpler -o dump", 0);
     sandbox.run("export good.tape --format safetensors -o goldens.safetensors", 0);
@@ -266,6 +275,8 @@ fn force_does_not_let_a_report_or_a_pack_replace_what_it_reads() {
         ("report bad.tape goldens.safetensors", "goldens.safetensors"),
         ("report dump", "dump/args_dump/args_dump.json"),
         ("pack dump --task 1", "dump/args_dump/args.bin"),
+        ("report dump", "dump/deps.json"),
+        ("export dump --format perfetto", "dump/deps.json"),
     ] {
         let before = std::fs::read(sandbox.path(file)).unwrap();
         assert!(

@@ -50,7 +50,7 @@ pub(super) fn origins(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Res
         let outputs = count(unseen as u64, "output");
         findings.note(
             Kind::Unchecked,
-            format!("{outputs} not checked for NaN: the capture has neither bytes nor fingerprint"),
+            format!("{outputs} not checked for NaN: the capture has no whole copy and no fingerprint"),
         );
     }
     if lineage.accesses.is_empty() && lineage.task_count() > 0 {

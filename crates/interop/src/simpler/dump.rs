@@ -21,6 +21,7 @@ use super::{Files, graph, names};
 
 pub(crate) struct Dump {
     path: PathBuf,
+    sidecars: Vec<PathBuf>,
     summary: Summary,
     manifest: Manifest,
     payloads: Payloads,
@@ -50,6 +51,7 @@ impl Dump {
     fn load(files: &Files, every_timed_task: bool) -> Result<Self> {
         let mut dump = Self {
             path: files.manifest.as_ref().or(files.swimlane.as_ref()).cloned().unwrap_or_default(),
+            sidecars: files.deps.iter().chain(&files.swimlane).chain(&files.name_maps).cloned().collect(),
             summary: Summary::default(),
             manifest: files.manifest.as_deref().map(Manifest::read).transpose()?.unwrap_or_default(),
             payloads: Payloads::default(),
@@ -350,7 +352,7 @@ impl Source for Dump {
     }
 
     fn files(&self) -> Vec<&Path> {
-        vec![&self.path, &self.payloads.path]
+        [&self.path, &self.payloads.path].into_iter().chain(&self.sidecars).map(PathBuf::as_path).collect()
     }
 
     fn summary(&self) -> &Summary {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use argtape_format::text::shell_word;
 
-use crate::analysis::{Finding, Kind, check};
+use crate::analysis::{Detail, Finding, Kind, check};
 use crate::cli::filters::Filters;
 use crate::cli::{Console, Outcome};
 
@@ -34,7 +34,14 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         Some(Finding { kind: Kind::Race, task: Some(task), slot: Some(slot), place, .. }) => {
             format!("why {path} --task {task} --slot {slot} --stage before{}", place.flags())
         }
-        Some(Finding { kind: Kind::NanOrigin | Kind::Unfinished | Kind::SignalBeforeData | Kind::StaleRead | Kind::FalseSharing, task: Some(task), place, .. }) => {
+        Some(Finding { detail: Some(Detail::Nan { inf_task: Some(task), .. }), place, .. })
+        | Some(Finding {
+            kind:
+                Kind::NanOrigin | Kind::Unfinished | Kind::SignalBeforeData | Kind::StaleRead | Kind::FalseSharing,
+            task: Some(task),
+            place,
+            ..
+        }) => {
             format!("show {path} --task {task}{}", place.flags())
         }
         _ => format!("info {path}"),
