@@ -41,3 +41,27 @@ impl serde::Serialize for Digest {
         serializer.collect_str(self)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    // Written as `const fn`, so it has no vector instructions.
+    use xxhash_rust::const_xxh3::xxh3_128 as plain;
+
+    use super::*;
+
+    #[test]
+    fn digests_agree_with_a_plain_xxh3_at_odd_lengths_and_alignments() {
+        let mut bytes: Vec<u8> =
+            (0..PIECE_BYTES as u32).flat_map(|at| at.wrapping_mul(0x9e37_79b9).to_le_bytes()).collect();
+        bytes[64..68].copy_from_slice(&f32::NAN.to_le_bytes());
+        // Past two of XXH3's blocks of 1,024 bytes, then around a piece's end.
+        for len in (0..2200).chain([PIECE_BYTES - 1, PIECE_BYTES]) {
+            let piece = &bytes[len % 67..][..len];
+            assert_eq!(Digest::of(piece).0, plain(piece), "{len} bytes");
+        }
+        for len in [PIECE_BYTES + 1, 3 * PIECE_BYTES + 77] {
+            let pieces = bytes[..len].chunks(PIECE_BYTES).flat_map(|piece| plain(piece).to_le_bytes());
+            assert_eq!(Digest::of(&bytes[..len]).0, plain(&pieces.collect::<Vec<_>>()), "{len} bytes");
+        }
+    }
+}
