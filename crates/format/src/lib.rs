@@ -34,6 +34,7 @@ pub use model::coverage::Coverage;
 pub use model::filter::{Filter, KernelRef};
 pub use model::memory::MemorySource;
 pub use model::meta::{BufferInfo, Build, KernelInfo, Meta, Origin};
+pub use model::names::{Names, SourceLine};
 pub use model::payload::{Cause, Fingerprint, Payload, PayloadState, Stored};
 pub use model::record::{Buffer, Precision, Record, Tensor, Value};
 pub use model::source::{Damage, Source};

@@ -5,6 +5,7 @@ pub(crate) mod coverage;
 pub(crate) mod filter;
 pub(crate) mod memory;
 pub(crate) mod meta;
+pub(crate) mod names;
 pub(crate) mod payload;
 pub(crate) mod record;
 pub(crate) mod source;

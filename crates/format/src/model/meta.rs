@@ -6,7 +6,7 @@ use argtape_abi::comm::{Event, Until};
 use argtape_abi::{CoreKind, DumpConfig, FuncId, View};
 use serde::Serialize;
 
-use crate::{Buffer, Kernels, text};
+use crate::{Buffer, Kernels, Task, text};
 
 /// Where and how a run was recorded. `None`, or empty, means that the source does not tell.
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -53,6 +53,11 @@ impl Meta {
             Some(names) => format!("{} (func {})", names.join("+"), ids.join("+")),
             None => format!("func {}", ids.join("+")),
         }
+    }
+
+    /// What a task runs, in words: its operator's name if it has one, else as [`Meta::describe`].
+    pub fn describe_task(&self, task: &Task) -> String {
+        task.operator().map_or_else(|| self.describe(task.kernels), str::to_owned)
     }
 
     /// The number of the window that `buffer` is. Other ranks may change its bytes at any time.

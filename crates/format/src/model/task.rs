@@ -2,8 +2,11 @@
 
 use std::collections::HashMap;
 use std::ops::Deref;
+use std::sync::Arc;
 
-use argtape_abi::{DeviceAddr, FuncId, Lanes, TaskId};
+use argtape_abi::{DeviceAddr, FuncId, Lanes, Slot, TaskId};
+
+use crate::{Names, SourceLine};
 
 /// One dispatch. `None` means that the source does not tell.
 #[derive(Debug, Clone, PartialEq)]
@@ -35,6 +38,8 @@ pub struct Task {
     pub communicates: bool,
     /// When and where it ran.
     pub timing: Option<Box<Timing>>,
+    /// Its operator, label, source line and arguments' names.
+    pub names: Option<Arc<Names>>,
 }
 
 impl Task {
@@ -54,6 +59,7 @@ impl Task {
             early_dispatch: false,
             communicates: false,
             timing: None,
+            names: None,
         }
     }
 
@@ -65,6 +71,26 @@ impl Task {
     /// The known dependencies.
     pub fn deps(&self) -> &[TaskId] {
         self.deps.as_deref().unwrap_or_default()
+    }
+
+    /// See [`Names::operator`].
+    pub fn operator(&self) -> Option<&str> {
+        self.names.as_ref()?.operator.as_deref()
+    }
+
+    /// See [`Names::label`].
+    pub fn label(&self) -> Option<&str> {
+        self.names.as_ref()?.label.as_deref()
+    }
+
+    /// See [`Names::source`].
+    pub fn source(&self) -> Option<&SourceLine> {
+        self.names.as_ref()?.source.as_ref()
+    }
+
+    /// See [`Names::arguments`].
+    pub fn argument_name(&self, slot: Slot) -> Option<&str> {
+        self.names.as_ref()?.arguments.get(&slot).map(|name| &**name)
     }
 }
 
