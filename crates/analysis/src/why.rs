@@ -8,7 +8,7 @@ mod windows;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use argtape_abi::{Role, Stage};
+use argtape_abi::{Role, Stage, TaskId};
 use argtape_format::{Capture, Digest, Progress, Run};
 use argtape_numeric::Number;
 
@@ -172,8 +172,12 @@ impl Tracer<'_> {
             let named =
                 lineage.run.meta().buffers.iter().find(|named| Some(named.buffer.identity()) == identity);
             let site = Site::new(&lineage.run, lineage.task_of(read));
-            let input = RunInput { site, slot: access.slot, buffer: named.map(|named| named.name.clone()) };
-            self.why.inputs.push(input);
+            let buffer = named.map(|named| named.name.clone());
+            let hides_tensors = |&dep: &TaskId| {
+                lineage.order.position(dep).is_none_or(|at| lineage.hides_tensors[at as usize])
+            };
+            let unrecorded = lineage.task_of(read).deps().iter().copied().filter(hides_tensors).collect();
+            self.why.inputs.push(RunInput { site, slot: access.slot, buffer, unrecorded });
         }
         Ok(())
     }

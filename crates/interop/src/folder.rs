@@ -8,9 +8,12 @@ use std::sync::Arc;
 use argtape_abi::TaskId;
 use argtape_format::{Capture, Damage, Error, Record, Result, Run, Source, Summary, TaskTable, tape, text};
 
+use crate::names::{entries, is_tape_name, lower_name, numbered};
+use crate::search::runs_below;
 use crate::simpler::{Dump, Files};
 
 /// Opens a tape, a simpler dump (its manifest, its folder or the run folder above) or a folder of ranks.
+/// A folder further up opens too, if there is just one run below it.
 pub fn open(path: &Path) -> Result<Capture> {
     let found = fs::metadata(path).map_err(Error::io(path))?;
     if found.is_file() {
@@ -26,6 +29,9 @@ pub fn open(path: &Path) -> Result<Capture> {
             ranks.search(&folder)?;
         }
     }
+    if ranks.found.is_empty() {
+        return open(&only_run_below(path)?);
+    }
     ranks.into_capture(path)
 }
 
@@ -35,31 +41,6 @@ fn open_file(path: &Path) -> Result<Run> {
         return tape::open(path);
     }
     Ok(Run::new(Dump::open(&Files::of_file(path)?)?))
-}
-
-/// What is in `folder`, by name.
-pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = paths.map_err(Error::io(folder))?;
-    paths.sort();
-    Ok(paths)
-}
-
-pub(crate) fn lower_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-fn is_tape_name(path: &Path) -> bool {
-    let name = lower_name(path);
-    name.ends_with(".tape") && !name.starts_with('.') && path.is_file()
-}
-
-/// The number in a name such as `rank3`, `rank_3`, `rank3.tape` or `d0`.
-fn numbered(path: &Path, prefix: &str) -> Option<u32> {
-    let name = lower_name(path);
-    let digits =
-        name.strip_suffix(".tape").unwrap_or(&name).strip_prefix(prefix)?.trim_start_matches(['_', '-']);
-    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
 }
 
 /// The manifests, sidecars and ranks' tapes that [`open`] would find in `folder`.
@@ -245,20 +226,22 @@ impl Ranks {
     }
 }
 
-/// The error for a folder with no capture. It names the folders one level down that hold one.
+fn only_run_below(folder: &Path) -> Result<PathBuf> {
+    let mut below = runs_below(folder);
+    if below.runs.len() == 1 && !below.gave_up {
+        return Ok(below.runs.remove(0));
+    }
+    if below.runs.is_empty() {
+        return Err(nothing_in(folder));
+    }
+    let names = text::list(below.runs.iter().map(|path| path.display()), 12);
+    Err(Error::invalid(folder, format_args!("it is no run itself; name one of those below it: {names}")))
+}
+
 fn nothing_in(folder: &Path) -> Error {
-    let mut inner = entries(folder).unwrap_or_default();
-    inner.truncate(256);
-    inner.retain(|path| path.is_dir() && Files::in_folder(path).is_ok_and(|files| files.holds_a_run()));
-    let hint = match text::list(inner.iter().map(|path| path.display()), 4) {
-        inner if inner.is_empty() => String::new(),
-        inner => format!("; there are dumps in {inner}"),
-    };
     Error::invalid(
         folder,
-        format_args!(
-            "it holds no tape, no simpler dump (args_dump/args_dump.json) and no rank<r> folders{hint}"
-        ),
+        "it holds no tape, no simpler dump (args_dump/args_dump.json) and no rank<r> folders",
     )
 }
 

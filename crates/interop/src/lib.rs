@@ -25,6 +25,8 @@
 
 pub mod export;
 mod folder;
+mod names;
+mod search;
 mod simpler;
 pub mod tensors;
 

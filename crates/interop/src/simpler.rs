@@ -9,7 +9,9 @@ mod graph;
 mod json;
 mod manifest;
 mod names;
+mod nested;
 mod payloads;
+mod roles;
 mod row;
 mod swimlane;
 

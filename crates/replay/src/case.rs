@@ -163,6 +163,7 @@ impl<'a> Case<'a> {
                 Value::Tensor(_) => case.add_tensor(record),
             }
         }
+        case.probe_unrecorded_inouts();
         if task.state.is_unfinished() {
             case.guess_outputs(missing.without(SlotSet::ALL.without(SlotSet::first(tensor_count))));
             missing = missing.without(case.guessed);
@@ -211,6 +212,21 @@ impl<'a> Case<'a> {
             Stage::Before => self.tensors[index].before.push(record),
             Stage::After if !record.partial => self.tensors[index].after = Some(record),
             Stage::After => {}
+        }
+    }
+
+    /// Under a stale signature an in-out is recorded only after its task. It runs as an output, and the
+    /// fills show whether its first contents matter.
+    fn probe_unrecorded_inouts(&mut self) {
+        let summary = self.run.summary();
+        let partial = summary.meta.config.as_ref().is_some_and(|config| config.level == Level::Partial);
+        if summary.meta.origin != format::Origin::Simpler || partial || summary.lost.records > 0 {
+            return;
+        }
+        for tensor in &mut self.tensors {
+            if tensor.role == Role::Inout && tensor.before.is_empty() {
+                tensor.role = Role::Output;
+            }
         }
     }
 

@@ -50,7 +50,7 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
         let tasks = list(without_outputs, 4);
         findings.note(
             Kind::Unfinished,
-            format!("no output is recorded for {tasks}: unfinished, or with deferred completion"),
+            format!("no output is recorded for {tasks}: unfinished, with deferred completion, or left out of its signature"),
         );
     } else if without_events {
         findings.note(

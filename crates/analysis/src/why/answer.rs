@@ -73,4 +73,7 @@ pub struct RunInput {
     pub slot: Slot,
     /// The buffer's name, if it has one.
     pub buffer: Option<String>,
+    /// Tasks that the reader waited for and whose tensors are not all recorded. One may be the writer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unrecorded: Vec<TaskId>,
 }

@@ -26,7 +26,14 @@ impl fmt::Display for Why {
             self.producers.iter().filter(|producer| Some(producer.depth) == nearest && !producer.unchanged);
         match nearest {
             Some(_) => write!(f, "was written by {}.", list(writers.map(|writer| &writer.site), 3))?,
-            None => f.write_str("has no recorded writer: it is an input of the run.")?,
+            None => match self.inputs.iter().find(|input| !input.unrecorded.is_empty()) {
+                Some(input) => write!(
+                    f,
+                    "has no recorded writer. It may come from {}, whose tensors are not all recorded.",
+                    list(&input.unrecorded, 3)
+                )?,
+                None => f.write_str("has no recorded writer: it is an input of the run.")?,
+            },
         }
         f.write_str(match self.by {
             Evidence::Address => "\nTraced by address, which is exact.",
@@ -54,18 +61,24 @@ impl fmt::Display for Why {
         if self.producers.len() > SHOWN {
             write!(f, "\n      and {} more; --json lists them", self.producers.len() - SHOWN)?;
         }
-        if !self.producers.is_empty() && !self.inputs.is_empty() {
-            let mut seen = HashSet::new();
-            let inputs = self.inputs.iter().map(|RunInput { site, slot, buffer }| match buffer {
-                Some(name) => format!("{}{name}", site.place),
-                None => format!("{}slot {slot} of {}", site.place, site.task),
-            });
-            write!(
-                f,
-                "\n\nInputs of the run: {}",
-                list(inputs.filter(|input| seen.insert(input.clone())), 6)
-            )?;
+        if !self.producers.is_empty() {
+            let (inputs, open): (Vec<_>, Vec<_>) =
+                self.inputs.iter().partition(|input| input.unrecorded.is_empty());
+            write_reads(f, "Inputs of the run", &inputs)?;
+            write_reads(f, "Inputs of the run, or outputs that were not recorded", &open)?;
         }
         self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
     }
+}
+
+fn write_reads(f: &mut fmt::Formatter<'_>, heading: &str, reads: &[&RunInput]) -> fmt::Result {
+    if reads.is_empty() {
+        return Ok(());
+    }
+    let mut seen = HashSet::new();
+    let names = reads.iter().map(|RunInput { site, slot, buffer, .. }| match buffer {
+        Some(name) => format!("{}{name}", site.place),
+        None => format!("{}slot {slot} of {}", site.place, site.task),
+    });
+    write!(f, "\n\n{heading}: {}", list(names.filter(|name| seen.insert(name.clone())), 6))
 }

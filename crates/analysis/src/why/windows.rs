@@ -217,6 +217,7 @@ impl Tracer<'_> {
         let (run, name) = (&lineage.run, lineage.run.meta().window_name(window));
         let buffer = if run.rank() == u32::from(rank) { name } else { format!("{name} of rank {rank}") };
         RunInput {
+            unrecorded: Vec::new(),
             site: Site::new(run, lineage.task_of(slot)),
             slot: lineage.access(slot).slot,
             buffer: Some(buffer),

@@ -5,12 +5,13 @@
 //! the runtime fill the gaps. A task's first use of a buffer from a given creator has a `creator`
 //! edge; and a task's outputs are allocated side by side in slot order, each rounded up to 1024 bytes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use argtape_abi::{DeviceAddr, Slot, TaskId, View};
+use argtape_abi::{DeviceAddr, Role, Slot, TaskId, View};
 use argtape_format::Buffer;
 
 use super::deps::{Arg, Deps, Submit, Use};
+use super::nested::Nested;
 
 const OUTPUT_ALIGN: u64 = 1024;
 
@@ -37,20 +38,35 @@ struct Sighting {
 
 impl Buffers {
     /// Calls `assign` with each argument whose buffer can be told, and that buffer's index in `list`.
-    /// `view` gives the view that the manifest records for an argument.
+    /// `view` gives the view that the manifest records for an argument, and `reads` a task's tensors
+    /// that are no pure outputs.
     pub(super) fn find(
         deps: &Deps,
+        nested: &Nested,
         view: impl Fn(TaskId, Slot) -> Option<View>,
+        reads: impl Fn(TaskId) -> Vec<(Slot, View)>,
         mut assign: impl FnMut(TaskId, Slot, usize),
     ) -> Self {
         let sightings = sightings(deps);
         let mut buffers = Self::default();
         for submit in &deps.tasks {
             let creators = creators(deps, submit);
+            let mut used = Vec::new();
             for (arg, creator) in submit.args().iter().zip(creators) {
                 if let Some(index) = buffers.used(deps, submit, arg, creator) {
                     assign(submit.id, arg.slot, index);
+                    used.push((arg, index));
                 }
+            }
+            if let Some(node) = nested.first_node(submit.id).filter(|_| used.len() == submit.args().len()) {
+                for (slot, view) in reads(node) {
+                    if let Some(index) = only_holder(&used, &view) {
+                        assign(node, slot, index);
+                    }
+                }
+            }
+            if !nested.inside(submit.id).is_empty() {
+                buffers.forget_writers(&used);
             }
             let seen = &sightings[sightings.partition_point(|seen| seen.creator < submit.id)..];
             let seen = &seen[..seen.iter().take_while(|seen| seen.creator == submit.id).count()];
@@ -70,6 +86,17 @@ impl Buffers {
         self.list.push(Buffer::new(DeviceAddr(addr), generation, bytes));
         self.by_creator.extend(creator.map(|creator| ((addr, creator), index)));
         index
+    }
+
+    /// Nothing says which tasks of a Graph wrote its tensors. Their buffers start a new life, so that
+    /// no later task seems to read what a task before the Graph left there.
+    fn forget_writers(&mut self, used: &[(&Arg, usize)]) {
+        let written = used.iter().filter(|(arg, _)| arg.role != Some(Role::Input));
+        for index in written.map(|&(_, index)| index).collect::<BTreeSet<_>>() {
+            let Buffer { addr, bytes, .. } = self.list[index];
+            let creator = self.current.get(&addr.0).and_then(|&(_, creator)| creator);
+            self.begin_life(addr.0, creator, bytes);
+        }
     }
 
     fn used(&mut self, deps: &Deps, submit: &Submit, arg: &Arg, creator: Option<TaskId>) -> Option<usize> {
@@ -97,6 +124,14 @@ impl Buffers {
         buffer.bytes = buffer.bytes.filter(|&bytes| bytes >= reach);
         Some(index)
     }
+}
+
+/// The one buffer among `used` that `view` can lie in.
+fn only_holder(used: &[(&Arg, usize)], view: &View) -> Option<usize> {
+    let holds = |used: Use| used.dtype == view.dtype() && view.span().end <= used.reach;
+    let mut holders = used.iter().filter(|(arg, _)| arg.used.is_some_and(holds)).map(|&(_, index)| index);
+    let first = holders.next()?;
+    holders.all(|index| index == first).then_some(first)
 }
 
 fn created_by(deps: &Deps, submit: &Submit, arg: &Arg) -> Option<TaskId> {

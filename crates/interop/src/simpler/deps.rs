@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::str::FromStr;
 
-use argtape_abi::{DType, Lanes, MAX_TENSORS, Slot, TaskId, View};
+use argtape_abi::{DType, Lanes, MAX_TENSORS, Role, Slot, TaskId, View};
 use argtape_format::Result;
 use serde::Deserialize;
 
@@ -34,6 +34,11 @@ pub(super) struct Submit {
 }
 
 impl Submit {
+    /// Whether a dump of every argument should have records of it.
+    pub(super) fn runs_a_kernel_on_tensors(&self) -> bool {
+        self.lanes.is_some_and(|lanes| lanes != Lanes::default()) && !self.args().is_empty()
+    }
+
     pub(super) fn args(&self) -> &[Arg] {
         self.args.as_deref().unwrap_or_default()
     }
@@ -44,6 +49,8 @@ pub(super) struct Arg {
     pub(super) slot: Slot,
     /// An output that the runtime allocates. It has no address yet when its task is submitted.
     pub(super) allocated: bool,
+    /// `None` for a tensor that takes no part in dependencies.
+    pub(super) role: Option<Role>,
     pub(super) used: Option<Use>,
 }
 
@@ -53,6 +60,8 @@ pub(super) struct Use {
     pub(super) tensor: u64,
     pub(super) dtype: DType,
     pub(super) numel: u64,
+    /// Bytes of the buffer before the view's start.
+    pub(super) start: u64,
     /// Bytes of the buffer up to the view's end.
     pub(super) reach: u64,
 }
@@ -78,7 +87,10 @@ pub(super) struct Edge {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 enum Word {
     Manual,
+    Input,
     Output,
+    OutputExisting,
+    Inout,
     Creator,
     Wait,
     #[default]
@@ -91,7 +103,10 @@ impl FromStr for Word {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let words = [
             ("manual", Self::Manual),
+            ("input", Self::Input),
             ("output", Self::Output),
+            ("output_existing", Self::OutputExisting),
+            ("inout", Self::Inout),
             ("creator", Self::Creator),
             ("wait", Self::Wait),
         ];
@@ -157,15 +172,27 @@ impl ArgEntry {
         let slot = Slot::new(self.idx.0).filter(|slot| slot.index() < MAX_TENSORS);
         let slot =
             slot.ok_or_else(|| Fault::Refused(format!("a task has more than {MAX_TENSORS} tensors")))?;
-        Ok(Arg { slot, allocated: self.r#type.0 == Word::Output, used: self.used() })
+        let role = match self.r#type.0 {
+            Word::Input => Some(Role::Input),
+            Word::Output | Word::OutputExisting => Some(Role::Output),
+            Word::Inout => Some(Role::Inout),
+            _ => None,
+        };
+        Ok(Arg { slot, allocated: self.r#type.0 == Word::Output, role, used: self.used() })
     }
 
     fn used(&self) -> Option<Use> {
         let (Named(AnyDType(dtype)), dims) = (self.dtype?, self.shape?);
         let (shape, strides) = (dims.checked("shape").ok()?, self.strides?.checked("strides").ok()?);
         let view = View::new(dtype, &shape[..dims.len], &strides[..dims.len], self.start_offset.0).ok()?;
-        let reach = if view.numel() == 0 { 0 } else { view.span().end };
-        Some(Use { tensor: self.tensor_id?.0, dtype, numel: view.numel(), reach })
+        let span = if view.numel() == 0 { 0..0 } else { view.span() };
+        Some(Use {
+            tensor: self.tensor_id?.0,
+            dtype,
+            numel: view.numel(),
+            start: span.start,
+            reach: span.end,
+        })
     }
 }
 

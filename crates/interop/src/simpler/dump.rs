@@ -1,23 +1,28 @@
 //! A dump and its sidecars as a [`Source`].
 
+use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use argtape_abi::{DType, FuncId, Lanes, Level, Scalar, Selector, Slot, Stage, TaskId, View};
+use argtape_abi::{DType, FuncId, Lanes, Level, Role, Scalar, Selector, Slot, Stage, TaskId, View};
 use argtape_format::{
     Buffer, Damage, Error, Kernels, Origin, Payload, PayloadState, Precision, Record, Result, Source,
-    Summary, Task, TaskTable, Tensor, Value, text,
+    Summary, Task, TaskTable, Tensor, Timing, Value, text,
 };
 
 use super::buffers::Buffers;
 use super::deps::Deps;
 use super::manifest::Manifest;
+use super::nested::Nested;
 use super::payloads::Payloads;
 use super::row::{KernelClue, Row, RowValue};
 use super::swimlane::Swimlane;
-use super::{Files, graph, names};
+use super::{Files, graph, names, roles};
+
+/// The one level whose number has kept its meaning.
+const PARTIAL_LEVEL: u64 = 1;
 
 pub(crate) struct Dump {
     path: PathBuf,
@@ -28,6 +33,8 @@ pub(crate) struct Dump {
     buffers: Vec<Buffer>,
     /// By id.
     tasks: Vec<Task>,
+    /// While it is opened: the times of the tasks that the manifest lacks.
+    other_times: HashMap<TaskId, Timing>,
     table: OnceLock<Arc<TaskTable>>,
 }
 
@@ -57,6 +64,7 @@ impl Dump {
             payloads: Payloads::default(),
             buffers: Vec::new(),
             tasks: Vec::new(),
+            other_times: HashMap::new(),
             table: OnceLock::new(),
         };
         dump.summary.format = Self::FORMAT;
@@ -73,6 +81,7 @@ impl Dump {
             let result = Deps::read(path).and_then(|deps| dump.add_deps(path, &deps));
             dump.do_without("dependencies and buffers", result);
         }
+        dump.other_times = HashMap::new();
         let result = names::read(&files.name_maps).map(|names| {
             for (func, name) in names {
                 dump.summary.meta.kernels.entry(func).or_default().name = Some(name);
@@ -140,23 +149,29 @@ impl Dump {
                 self.tasks.push(task);
             }
             self.tasks.sort_unstable_by_key(|task| task.id);
+        } else {
+            self.other_times = swimlane.timings;
         }
         self.summary.meta.cores = swimlane.cores;
         Ok(())
     }
 
     fn add_deps(&mut self, path: &Path, deps: &Deps) -> Result<()> {
-        if let Some(difference) = self.disagreement(deps) {
+        let nested = Nested::find(deps, &self.tasks);
+        if let Some(difference) = self.disagreement(deps, &nested) {
             return Err(Error::invalid(path, format_args!("it describes another run: {difference}")));
         }
-        self.summary.warnings.extend(graph::describe(deps, &mut self.tasks));
+        self.summary.warnings.extend(roles::correct(&mut self.manifest.rows, deps, &self.payloads)?);
+        self.add_unrecorded(deps);
+        self.summary.warnings.extend(graph::describe(deps, &nested, &mut self.tasks));
         // An address's lives can be told apart only in the order of submission.
         if !deps.is_in_submit_order() {
             return Ok(());
         }
         let mut found = Vec::new();
         let assign = |task, slot, index: usize| found.push((task, slot, NonZeroU32::new(index as u32 + 1)));
-        self.buffers = Buffers::find(deps, |task, slot| self.view(task, slot), assign).list;
+        let view = |task, slot| self.view(task, slot);
+        self.buffers = Buffers::find(deps, &nested, view, |task| self.reads(task), assign).list;
         for (task, slot, buffer) in found {
             let rows = self.rows_of(task);
             for row in self.manifest.rows[rows].iter_mut().filter(|row| row.slot == slot) {
@@ -168,9 +183,43 @@ impl Dump {
         Ok(())
     }
 
+    /// Adds the tasks that a dump of every argument should have and lacks, so that no reader takes
+    /// what they wrote for inputs of the run.
+    fn add_unrecorded(&mut self, deps: &Deps) {
+        if self.manifest.level.is_none_or(|level| level == PARTIAL_LEVEL) {
+            return;
+        }
+        let expected = deps.tasks.iter().filter(|submit| submit.runs_a_kernel_on_tensors());
+        let lacking: Vec<TaskId> =
+            expected.map(|submit| submit.id).filter(|&id| self.rows_of(id).is_empty()).collect();
+        if lacking.is_empty() {
+            return;
+        }
+        let known = self.tasks.len();
+        for &id in &lacking {
+            if self.tasks[..known].binary_search_by_key(&id, |task| task.id).is_err() {
+                let mut task = Task::new(id);
+                task.timing = self.other_times.remove(&id).map(Box::new);
+                self.tasks.push(task);
+            }
+        }
+        self.tasks.sort_unstable_by_key(|task| task.id);
+        let cause = if self.manifest.cut || self.manifest.dropped > 0 || self.manifest.unread() > 0 {
+            "the dump has lost records"
+        } else {
+            "a kernel with an empty signature leaves none, nor does a task that a predicate skips"
+        };
+        self.summary.warnings.push(format!(
+            "the dump has no record of {} that deps.json lists with tensors ({}): {cause}",
+            text::count(lacking.len() as u64, "task"),
+            text::list(lacking, 4)
+        ));
+    }
+
     /// Where `deps` contradicts the manifest. File names are fixed, so a sidecar can be a leftover.
-    fn disagreement(&self, deps: &Deps) -> Option<String> {
-        if !self.tasks.is_empty() && self.tasks.iter().all(|task| deps.position(task.id).is_none()) {
+    fn disagreement(&self, deps: &Deps, nested: &Nested) -> Option<String> {
+        let is_listed = |task: &Task| deps.position(task.id).is_some() || nested.place(task.id).is_some();
+        if !self.tasks.is_empty() && !self.tasks.iter().any(is_listed) {
             return Some("it lists none of this dump's tasks".into());
         }
         self.tasks.iter().find_map(|task| {
@@ -228,7 +277,7 @@ impl Dump {
             counts.payloads(PayloadState::Truncated) + counts.payloads(PayloadState::Lost);
         // Levels 2 and 3 have swapped meanings, so only the records tell them apart.
         let level = match self.manifest.level {
-            Some(1) => Some(Level::Partial),
+            Some(PARTIAL_LEVEL) => Some(Level::Partial),
             _ if counts.payloads(PayloadState::None) > unknown => Some(Level::Hybrid(Selector::default())),
             level => level.map(|_| Level::Full),
         };
@@ -267,6 +316,11 @@ impl Dump {
     fn view(&self, task: TaskId, slot: Slot) -> Option<View> {
         let row = self.manifest.rows[self.rows_of(task)].iter().find(|row| row.slot == slot)?;
         Some(self.manifest.layouts.view(row.tensor()?))
+    }
+
+    fn reads(&self, task: TaskId) -> Vec<(Slot, View)> {
+        let rows = self.manifest.rows[self.rows_of(task)].iter().filter(|row| row.role != Role::Output);
+        rows.filter_map(|row| Some((row.slot, self.manifest.layouts.view(row.tensor()?)))).collect()
     }
 
     /// Replaces `records` with those of one task's rows.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use argtape_format::{Error, Result, text};
 
-use crate::folder::{entries, lower_name};
+use crate::names::{entries, lower_name};
 
 /// The newest name first.
 const SWIMLANES: [&str; 3] =

@@ -6,34 +6,40 @@ use argtape_abi::{Lanes, TaskId};
 use argtape_format::{Kernels, Task};
 
 use super::deps::{Deps, Submit};
+use super::nested::Nested;
 
 /// The most edges that are walked to order tasks around those that have no records.
 const MAX_BRIDGED_EDGES: usize = 1 << 24;
 
 /// Adds kernels, counts, order and dependencies to `tasks`, which are sorted by id. Returns a
 /// warning if the dependencies had to be left out.
-pub(super) fn describe(deps: &Deps, tasks: &mut [Task]) -> Option<String> {
+///
+/// The file has no edges inside a Graph. Each inner task is taken to wait for the one before it, which
+/// is an order that its true edges allow, and in which no two of them can look like a race.
+pub(super) fn describe(deps: &Deps, nested: &Nested, tasks: &mut [Task]) -> Option<String> {
     // A task of unknown position would sort last, perhaps after its own consumers.
-    let ordered = deps.is_in_submit_order() && tasks.iter().all(|task| deps.position(task.id).is_some());
+    let is_placed = |task: &Task| deps.position(task.id).is_some() || nested.place(task.id).is_some();
+    let ordered = deps.is_in_submit_order() && tasks.iter().all(is_placed);
+    let numbers = submit_numbers(deps, nested);
     let mut bridge = Bridge {
         deps,
+        nested,
         recorded: tasks.iter().map(|task| task.id).collect(),
         behind: HashMap::new(),
         budget: MAX_BRIDGED_EDGES,
     };
     let mut within_limit = true;
     for task in tasks.iter_mut() {
-        let Some(position) = deps.position(task.id) else { continue };
-        let submit = &deps.tasks[position];
-        if let Some(lanes) = submit.lanes.filter(|&lanes| lanes != Lanes::default()) {
-            task.kernels = Kernels::Placed(lanes);
+        let (listed, node) = nested.place(task.id).unwrap_or((task.id, 0));
+        let Some(position) = deps.position(listed) else { continue };
+        if listed == task.id {
+            describe_task(task, &deps.tasks[position]);
         }
-        task.blocks = submit.blocks.or(task.blocks);
-        task.tensors = submit.args.as_ref().map(|args| args.len() as u8);
-        task.early_dispatch = submit.early_dispatch;
-        task.submitted = ordered.then_some(position as u64);
-        if within_limit {
-            task.deps = bridge.dependencies(task.id);
+        task.submitted = ordered.then_some(numbers[position] + node as u64);
+        if node > 0 {
+            task.deps = Some([nested.inside(listed)[node - 1]].into());
+        } else if within_limit {
+            task.deps = bridge.dependencies(listed);
             within_limit = task.deps.is_some();
         }
     }
@@ -46,11 +52,32 @@ pub(super) fn describe(deps: &Deps, tasks: &mut [Task]) -> Option<String> {
     ))
 }
 
+fn describe_task(task: &mut Task, submit: &Submit) {
+    if let Some(lanes) = submit.lanes.filter(|&lanes| lanes != Lanes::default()) {
+        task.kernels = Kernels::Placed(lanes);
+    }
+    task.blocks = submit.blocks.or(task.blocks);
+    task.tensors = submit.args.as_ref().map(|args| args.len() as u8);
+    task.early_dispatch = submit.early_dispatch;
+}
+
+/// Each listed task's number in the order of submission, with room for the tasks inside it.
+fn submit_numbers(deps: &Deps, nested: &Nested) -> Vec<u64> {
+    let mut numbers = Vec::with_capacity(deps.tasks.len());
+    let mut next = 0;
+    for submit in &deps.tasks {
+        numbers.push(next);
+        next += nested.inside(submit.id).len().max(1) as u64;
+    }
+    numbers
+}
+
 /// Follows edges through the tasks that the dump has no records of: barriers, and unmarked tasks.
 struct Bridge<'a> {
     deps: &'a Deps,
+    nested: &'a Nested,
     recorded: HashSet<TaskId>,
-    /// For a task without records, the nearest recorded tasks that it waited for.
+    /// For a task without records, the nearest recorded tasks that it waited for; for a Graph, its tasks.
     behind: HashMap<TaskId, Box<[TaskId]>>,
     budget: usize,
 }
@@ -85,6 +112,8 @@ impl<'a> Bridge<'a> {
             if expanded {
                 let joined = self.join(id, Vec::new())?;
                 self.behind.insert(id, joined);
+            } else if let inner @ [_, ..] = self.nested.inside(id) {
+                self.behind.entry(id).or_insert_with(|| inner.into());
             } else if !self.recorded.contains(&id) && !self.behind.contains_key(&id) {
                 // An entry made now ends any cycle.
                 self.behind.insert(id, Box::default());

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
 use argtape_abi::{DType, View};
-use argtape_format::{Cause, Error, Payload, Result, Stored, text};
+use argtape_format::{Cause, Error, PIECE_BYTES, Payload, Result, Stored, text};
 
 use super::row::TensorRow;
 
@@ -95,6 +95,25 @@ impl Payloads {
             }
             _ => Error::io(&self.path)(error),
         })
+    }
+
+    /// Whether two rows are known to hold different bytes.
+    pub(super) fn differ(&self, a: &TensorRow, b: &TensorRow) -> Result<bool> {
+        if a.bin_size != b.bin_size || !self.holds(a) || !self.holds(b) {
+            return Ok(false);
+        }
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        for at in (0..a.bin_size).step_by(PIECE_BYTES) {
+            let len = (a.bin_size - at).min(PIECE_BYTES as u64) as usize;
+            ours.resize(len, 0);
+            theirs.resize(len, 0);
+            self.read_at(a.bin_offset + at, &mut ours)?;
+            self.read_at(b.bin_offset + at, &mut theirs)?;
+            if ours != theirs {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A warning if the first `len` bytes are all zero. A large file is only sampled.

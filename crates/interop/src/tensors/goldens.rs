@@ -45,7 +45,7 @@ pub struct Goldens {
 
 /// The tensor files in `folder`, and in the folders of the layout below it.
 fn files(folder: &Path, found: &mut Vec<PathBuf>, depth: usize) -> Result<()> {
-    for path in crate::folder::entries(folder)? {
+    for path in crate::names::entries(folder)? {
         let name = path.file_name().unwrap_or_default();
         // macOS leaves a `._name` beside each file that it copies.
         if has_extension(&path, EXTENSIONS) && !name.as_encoded_bytes().starts_with(b".") && !path.is_dir() {

@@ -1,6 +1,6 @@
 //! What `deps.json` and the name map add to a dump, and what they must not.
 
-use argtape::{Run, TaskId};
+use argtape::{Role, Run, Stage, TaskId};
 use argtape_tests::sandbox;
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ fn buffers(run: &Run, task: u64) -> Vec<Option<(u64, u32)>> {
 #[test]
 fn tasks_stay_ordered_around_those_without_records() {
     let sandbox = sandbox!();
-    write_dump(&sandbox, "run", manifest(&chain(3)));
+    write_dump(&sandbox, "run", manifest(&chain(3)).replace("level\": 2", "level\": 1"));
     // 2, 1, then a barrier, an unmarked task and 0.
     let tasks = [(2, 0), (1, 0), (7, -1), (8, 5), (0, 0)].map(|(task, func)| submit(task, func, &[1, 0]));
     sandbox.write("run/deps.json", deps(&tasks, &[(2, 7, -1), (1, 7, -1), (7, 8, -1), (8, 0, -1)]));
@@ -108,4 +108,104 @@ fn names_come_only_from_a_chip_level_map_and_are_safe_to_print() {
         );
         assert_eq!(open_run(sandbox.path("run")).meta().kernel_name(Default::default()), expected);
     }
+}
+
+/// A task whose slots have these types, each on the tensor with that id.
+fn typed(task: u64, func: i32, args: &[(&str, u64)]) -> Value {
+    let mut entry = submit(task, func, &Vec::from_iter(args.iter().map(|&(_, tensor)| tensor)));
+    for (at, (kind, _)) in args.iter().enumerate() {
+        entry["args"][at]["type"] = json!(kind);
+    }
+    entry
+}
+
+fn after(mut record: Value) -> Value {
+    record["stage"] = json!("after_completion");
+    record
+}
+
+#[test]
+fn the_roles_of_deps_json_replace_those_of_a_stale_signature() {
+    use {Role::*, Stage::*};
+    let sandbox = sandbox!();
+    let inout = |offset| vec![tensor(0, 0, "inout", 0), after(tensor(0, 0, "inout", offset))];
+    let only = |role| vec![tensor(0, 0, role, 0)];
+    for (records, kind, expected, warned) in [
+        (only("output"), "INPUT", &[(Input, Before)][..], true),
+        (only("output"), "INOUT", &[(Inout, After)], true),
+        (only("output"), "UNKNOWN", &[(Output, After)], false),
+        (only("input"), "OUTPUT_EXISTING", &[(Output, Before)], true),
+        (only("input"), "INOUT", &[(Inout, Before)], true),
+        (inout(0), "INPUT", &[(Input, Before)], true),
+        (inout(8), "INPUT", &[(Inout, Before), (Inout, After)], false),
+        (inout(8), "OUTPUT_EXISTING", &[(Inout, Before), (Inout, After)], false),
+    ] {
+        write_dump(&sandbox, "run", manifest(&records));
+        sandbox.write("run/deps.json", deps(&[typed(0, 0, &[(kind, 1)])], &[]));
+        let run = open_run(sandbox.path("run"));
+        let records = run.records(TaskId(0)).unwrap();
+        assert_eq!(Vec::from_iter(records.iter().map(|record| (record.role, record.stage))), expected);
+        assert_eq!(run.read(&records[0]).unwrap(), floats(&[1.0, 2.0]));
+        assert_eq!(run.summary().warnings.iter().any(|warning| warning.contains("stale")), warned, "{kind}");
+    }
+}
+
+#[test]
+fn a_record_after_a_task_is_no_input_if_the_task_wrote_those_bytes() {
+    let sandbox = sandbox!();
+    write_dump(&sandbox, "run", manifest(&[tensor(0, 0, "output", 0), tensor(0, 1, "output", 0)]));
+    sandbox.write("run/deps.json", deps(&[typed(0, 0, &[("INPUT", 1), ("OUTPUT_EXISTING", 1)])], &[]));
+    let run = open_run(sandbox.path("run"));
+    assert!(run.read(&run.records(TaskId(0)).unwrap()[0]).is_err());
+}
+
+#[test]
+fn the_tasks_of_a_graph_take_its_place_and_their_writes_are_no_race() {
+    let sandbox = sandbox!();
+    let [first, second] = [0x1_0000_0400, 0x1_0000_0401];
+    // Task 0 writes tensor 2, the Graph changes it in two steps, and task 2 reads it.
+    let records = [0, first, second, 2].into_iter().zip(0..).flat_map(|(task, step)| {
+        [tensor(task, 0, "input", 8 * step), tensor(task, 1, "output", 8 * step + 8)]
+    });
+    write_dump(&sandbox, "run", manifest(&Vec::from_iter(records)));
+    let tasks = [
+        typed(0, 0, &[("INPUT", 1), ("OUTPUT_EXISTING", 2)]),
+        typed(1, -1, &[("INOUT", 2)]),
+        typed(2, 0, &[("INPUT", 2), ("OUTPUT_EXISTING", 3)]),
+    ];
+    sandbox.write("run/deps.json", deps(&tasks, &[(0, 1, -1), (1, 2, -1)]));
+    let run = open_run(sandbox.path("run"));
+    let tasks = run.tasks().unwrap();
+    assert_eq!(Vec::from_iter(tasks.iter().map(|task| task.id.0)), [0, first, second, 2]);
+    assert_eq!((tasks[1].deps(), tasks[3].deps()), (&[TaskId(0)][..], &[first, second].map(TaskId)[..]));
+    assert_eq!([buffers(&run, first), buffers(&run, second)], [[Some((2, 0)), None], [None, None]]);
+    assert_eq!(sandbox.json("check run", 0)["findings"], json!([]));
+    assert_eq!(sandbox.json("why run --task 2 --slot 0", 0)["producers"][0]["task"], "0x0000000100000401");
+}
+
+#[test]
+fn a_task_that_a_full_dump_lacks_is_reported_and_may_be_a_writer() {
+    let sandbox = sandbox!();
+    let mut records = chain(3);
+    records.drain(2..4);
+    write_dump(&sandbox, "run", manifest(&records));
+    let tasks = [0, 1, 2].map(|task| typed(task, 0, &[("INPUT", task + 1), ("OUTPUT_EXISTING", task + 2)]));
+    sandbox.write("run/deps.json", deps(&tasks, &[(0, 1, -1), (1, 2, -1)]));
+    let run = open_run(sandbox.path("run"));
+    assert!(run.summary().warnings[0].contains("no record of 1 task"));
+    assert_eq!((run.tasks().unwrap()[1].id, run.records(TaskId(1)).unwrap()), (TaskId(1), vec![]));
+    let why = sandbox.json("why run --task 2 --slot 0", 0);
+    assert_eq!(why["inputs"][0]["unrecorded"], json!(["0x0000000000000001"]));
+}
+
+#[test]
+fn a_folder_above_one_run_opens_it_and_above_two_lists_them() {
+    let sandbox = sandbox!();
+    write_dump(&sandbox, "build/x/first/dfx_outputs/rank0/d0", manifest(&chain(2)));
+    sandbox.write("build/d1/notes.txt", "");
+    let capture = argtape::open(sandbox.path("build")).unwrap();
+    assert_eq!(capture.path(), sandbox.path("build/x/first/dfx_outputs"));
+    write_dump(&sandbox, "build/second", manifest(&chain(1)));
+    let error = argtape::open(sandbox.path("build")).unwrap_err().to_string();
+    assert!(error.contains("x/first") && error.contains("second"), "{error}");
 }

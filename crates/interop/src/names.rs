@@ -1,0 +1,31 @@
+//! What the names in a folder say.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use argtape_format::{Error, Result};
+
+/// What is in `folder`, by name.
+pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = paths.map_err(Error::io(folder))?;
+    paths.sort();
+    Ok(paths)
+}
+
+pub(crate) fn lower_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+pub(crate) fn is_tape_name(path: &Path) -> bool {
+    let name = lower_name(path);
+    name.ends_with(".tape") && !name.starts_with('.') && path.is_file()
+}
+
+/// The number in a name such as `rank3`, `rank_3`, `rank3.tape` or `d0`.
+pub(crate) fn numbered(path: &Path, prefix: &str) -> Option<u32> {
+    let name = lower_name(path);
+    let digits =
+        name.strip_suffix(".tape").unwrap_or(&name).strip_prefix(prefix)?.trim_start_matches(['_', '-']);
+    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+}

@@ -1,0 +1,55 @@
+//! The tasks inside a Graph, of which `deps.json` lists only the outer task.
+
+use std::collections::HashMap;
+
+use argtape_abi::{Lanes, TaskId};
+use argtape_format::Task;
+
+use super::deps::Deps;
+
+/// An inner task is in this ring. Its local id is the outer task's, then its node's number.
+const INNER_RING: u64 = 1;
+const NODE_BITS: u32 = 10;
+
+/// The recorded tasks of each Graph.
+#[derive(Debug, Default)]
+pub(super) struct Nested {
+    /// By outer task, in the order of their nodes, which is the order in which they were submitted.
+    inner: HashMap<TaskId, Vec<TaskId>>,
+}
+
+impl Nested {
+    /// `tasks` are sorted by id.
+    pub(super) fn find(deps: &Deps, tasks: &[Task]) -> Self {
+        let mut nested = Self::default();
+        for task in tasks.iter().filter(|task| task.id.0 >> 32 == INNER_RING) {
+            let outer = outer_id(task.id);
+            let runs_no_kernel =
+                deps.task(outer).is_some_and(|submit| submit.lanes == Some(Lanes::default()));
+            if runs_no_kernel && deps.position(task.id).is_none() {
+                nested.inner.entry(outer).or_default().push(task.id);
+            }
+        }
+        nested
+    }
+
+    /// The recorded tasks inside `outer`; none if it is no Graph.
+    pub(super) fn inside(&self, outer: TaskId) -> &[TaskId] {
+        self.inner.get(&outer).map_or(&[], Vec::as_slice)
+    }
+
+    /// The outer task of `id`, and how many recorded tasks come before `id` in it.
+    pub(super) fn place(&self, id: TaskId) -> Option<(TaskId, usize)> {
+        let outer = outer_id(id);
+        Some((outer, self.inside(outer).binary_search(&id).ok()?))
+    }
+
+    /// The Graph's first node, if it is recorded. It can read nothing but the outer task's tensors.
+    pub(super) fn first_node(&self, outer: TaskId) -> Option<TaskId> {
+        self.inside(outer).first().copied().filter(|id| id.0 % (1 << NODE_BITS) == 0)
+    }
+}
+
+fn outer_id(inner: TaskId) -> TaskId {
+    TaskId(u64::from(inner.0 as u32 >> NODE_BITS))
+}
