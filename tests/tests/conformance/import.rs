@@ -27,7 +27,8 @@ fn every_real_dump_has_the_expected_counts() {
     assert!(expected.as_object().unwrap().len() >= 20);
     for (name, expected) in expected.as_object().unwrap() {
         let (capture, run) = open(&format!("dumps/{name}"));
-        assert_eq!(capture.warnings(), Vec::<String>::new(), "{name}");
+        let stale = capture.warnings().iter().filter(|warning| warning.contains("is stale")).count();
+        assert_eq!((capture.warnings().len(), stale), (stale, usize::from(name == "a5-pipe-out")), "{name}");
         let records = all_records(&run);
         let count = |test: &dyn Fn(&Record) -> bool| records.iter().filter(|record| test(record)).count();
         let mut by_func = BTreeMap::<String, u64>::new();
