@@ -133,6 +133,7 @@ pub fn check(capture: &Capture, filter: &Filter, progress: &Progress) -> Result<
         let carriers = findings.carriers;
         check.traces.push(Trace { lineage, carriers });
     }
+    integrity::stops(capture.runs().iter().filter(|run| filter.allows_run(run)), &mut check.findings);
     check.notes.extend(unchecked);
     Ok(check)
 }

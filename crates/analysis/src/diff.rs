@@ -179,15 +179,9 @@ pub fn diff(a: &Capture, b: &Capture, options: &DiffOptions, progress: &Progress
             }
         }
         roots.push(causes::compare(&mut diff, [ours, theirs], options, several, progress)?);
-        for run in [ours, theirs] {
-            let (summary, path) = (run.summary(), run.path().display());
-            let damaged = !summary.damage.is_empty() || !run.damage_seen().is_empty();
-            if !summary.complete || summary.lost.any() || damaged {
-                diff.notes.push(format!("{path} is incomplete, lossy or damaged; argtape check says how"));
-            }
-            diff.damaged |= damaged || !summary.complete;
-        }
     }
+    diff.mind_gaps(a, &options.filter);
+    diff.mind_gaps(b, &options.filter);
     windows::demote(&mut diff, &mut roots, [a, b], progress)?;
     diff.settle(roots);
     Ok(diff.finish())
@@ -208,6 +202,22 @@ impl Diff {
             notes: missing_ranks(a).into_iter().collect(),
             ..Self::default()
         })
+    }
+
+    /// Notes what `capture` lacks of its runs, which keeps the verdict from being equal.
+    fn mind_gaps(&mut self, capture: &Capture, filter: &Filter) {
+        self.damaged |= filter.ranks.is_empty() && !capture.missing_ranks().is_empty();
+        for run in capture.runs().iter().filter(|run| capture.runs().len() == 1 || filter.allows_run(run)) {
+            let (summary, path) = (run.summary(), run.path().display());
+            let damaged = summary.is_cut() || !run.damage_seen().is_empty();
+            if damaged || summary.lost.any() {
+                self.notes.push(format!("{path} is incomplete, lossy or damaged; argtape check says how"));
+            }
+            if let Some(why) = &summary.meta.stopped {
+                self.notes.push(format!("the run of {path} stopped before its end: {why}"));
+            }
+            self.damaged |= damaged || summary.is_stopped();
+        }
     }
 
     fn pair_runs<'a>(&mut self, a: &'a Capture, b: &'a Capture, filter: &Filter) -> Vec<(&'a Run, &'a Run)> {
@@ -303,8 +313,8 @@ impl Diff {
         self.verdict = match () {
             () if self.first.is_some() || !self.follows.is_empty() => Verdict::Differs,
             () if unpaired && self.compared.tasks > 0 => Verdict::Differs,
-            () if self.compared.tensors == 0 => Verdict::Unchecked,
             () if self.damaged => Verdict::Damaged,
+            () if self.compared.tensors == 0 => Verdict::Unchecked,
             () => Verdict::Equal,
         };
         self.equal = self.verdict == Verdict::Equal;

@@ -39,6 +39,8 @@ pub struct Totals {
     pub records: u64,
     /// Whether every recorder closed its file, and no rank is missing.
     pub complete: bool,
+    /// Whether a run ended before its program did.
+    pub stopped: bool,
     /// Bytes in the records' payloads.
     pub payload_bytes: u64,
     /// Payload bytes in the files, after equal ones are shared. Filters do not narrow this, nor `lost`.
@@ -149,6 +151,7 @@ impl Totals {
         ];
         sums.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
         self.complete &= other.complete;
+        self.stopped |= other.stopped;
         self.lost += other.lost;
         for (&state, &more) in &other.payloads {
             let sum = self.payloads.entry(state).or_default();
@@ -180,6 +183,7 @@ impl RunInfo {
                 tasks: counts.tasks,
                 records: counts.records,
                 complete: summary.complete,
+                stopped: summary.is_stopped(),
                 payload_bytes: counts.payload_bytes,
                 stored_bytes: summary.stored_bytes,
                 lost: summary.lost,
@@ -197,7 +201,7 @@ impl RunInfo {
             critical_path: if timed { timeline::critical_path(&*run.tasks()?) } else { None },
             waited_seconds: summary.waited.as_secs_f64(),
             damage: summary.damage.iter().map(|damage| damage.message.clone()).collect(),
-            notes: meta.notes.clone(),
+            notes: summary.notes(),
             place: run.place(),
         })
     }

@@ -72,7 +72,10 @@ pub fn open_against(path: impl AsRef<Path>) -> Result<Against> {
         return crate::open(path).map(Against::from);
     }
     // A run's folder may hold tensor files too.
-    if let Some(Ok(capture)) = path.is_dir().then(|| crate::open(path)) {
+    if path.is_dir()
+        && let Ok(capture) = crate::open(path)
+        && capture.path() == path
+    {
         return Ok(capture.into());
     }
     let file = Goldens::open(path)?;

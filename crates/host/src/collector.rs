@@ -158,6 +158,14 @@ impl Collector {
         }
     }
 
+    /// Has the tape say that the run ended before its program did, and why.
+    pub fn mark_stopped(&self, why: String) {
+        // Unlike a name, this is worth waiting for: without it the run could pass for a whole one.
+        if let Some(edits) = &self.edits {
+            let _ = edits.send(Box::new(|meta| meta.stopped = Some(why)));
+        }
+    }
+
     /// Drains what is left and closes the tape. Call it once the device has stopped publishing.
     pub fn finish(mut self) -> Recording {
         self.join().unwrap_or_else(|| Recording {
@@ -266,6 +274,10 @@ impl Host {
             ));
         }
         self.tape.writer.meta_mut().notes.extend(warnings.iter().cloned());
+        if let Some(pending @ 1..) = self.tape.writer.pending_tasks() {
+            let why = format!("its tape was closed with {} not completed", text::count(pending, "task"));
+            self.tape.writer.meta_mut().stopped.get_or_insert(why);
+        }
 
         let offered: u64 =
             self.rings.iter().map(|ring| ring.state.records.saturating_add(ring.lost.records)).sum();

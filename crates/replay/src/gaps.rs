@@ -10,6 +10,7 @@ pub(crate) fn note(capture: &Capture, filter: &Filter, report: &mut Report) -> R
     let by_id = !filter.tasks.is_empty();
     if !by_id && filter.ranks.is_empty() && !capture.missing_ranks().is_empty() {
         report.may_lack_tasks = true;
+        report.incomplete = true;
         report.notes.push(format!("a rank is missing from {}", capture.path().display()));
     }
     for run in capture.runs().iter().filter(|run| filter.allows_run(run)) {
@@ -18,12 +19,14 @@ pub(crate) fn note(capture: &Capture, filter: &Filter, report: &mut Report) -> R
         let cause = match () {
             () if broken => Some("is damaged"),
             () if !summary.complete => Some("is incomplete"),
+            () if summary.is_stopped() => Some("is of a run that stopped early"),
             () => (summary.lost.events > 0).then_some("lost events"),
         };
         if let Some(cause) = cause.filter(|_| !by_id) {
             report.may_lack_tasks = true;
             report.notes.push(format!("{path} {cause}, so tasks may be missing; argtape check says how"));
         }
+        report.incomplete |= !by_id && (!summary.complete || summary.is_stopped());
         report.damaged |= broken && !by_id || damage_cost_a_verdict(run, broken, &report.tasks)?;
     }
     Ok(())

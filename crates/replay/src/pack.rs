@@ -86,6 +86,8 @@ pub fn pack(
     (meta.rank, meta.dispatch) = (run.place().rank.or(meta.rank), run.place().dispatch.or(meta.dispatch));
     meta.kernels.retain(|func, _| funcs.contains(func));
     meta.buffers.retain(|named| used.contains(&named.buffer.identity()));
+    // A pack lacks the run's other tasks in any case.
+    meta.notes.extend(meta.stopped.take().map(|why| format!("it comes from a run that stopped: {why}")));
     // `diff` knows a pack by how this note starts.
     meta.notes.push(format!(
         "a pack of {} out of {}",

@@ -171,6 +171,8 @@ pub struct Report {
     pub may_lack_tasks: bool,
     /// Damage to the capture kept a task from its verdict, or may have hidden one. That is a finding.
     pub damaged: bool,
+    /// The whole run was asked for, and it stopped early, or the capture lacks its end or a rank. That is a finding.
+    pub incomplete: bool,
     /// The seed of a shuffled chain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seed: Option<u64>,
@@ -218,7 +220,7 @@ impl Report {
     pub fn status(&self) -> Status {
         let failed = self.tasks.iter().any(|task| task.reference_failed);
         let able = !self.none_ran() && !failed;
-        Status::of(self.first_bad.is_some() || self.damaged && able, able)
+        Status::of(self.first_bad.is_some() || (self.damaged || self.incomplete) && able, able)
     }
 
     /// Whether there were tasks to run, and none could be.

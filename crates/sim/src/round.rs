@@ -77,6 +77,12 @@ impl<'a> Round<'a> {
         });
     }
 
+    fn mark_stopped(&self, why: &str) {
+        if let Some(host) = self.host() {
+            host.mark_stopped(why.to_owned());
+        }
+    }
+
     /// Runs the orchestration to its end or its stop, closes the tape, and adds both to `report`.
     pub fn run<T>(
         self,
@@ -85,6 +91,9 @@ impl<'a> Round<'a> {
         orchestration: impl FnOnce(&mut Orchestrator<'_>) -> Result<T>,
     ) -> Result<Option<T>> {
         let value = self.orchestrate(progress, report, orchestration);
+        if value.is_err() && report.stop.is_none() {
+            self.mark_stopped("its orchestration failed");
+        }
         if let Some(Recording { host, .. }) = self.recording {
             let argtape_host::Recording { summary, failure, .. } = host.finish();
             report.tape.clone_from(&self.config.tape);
@@ -196,10 +205,7 @@ impl<'a> Round<'a> {
             (None, _) => (StopKind::Interrupted, format!("it was interrupted{still_running}")),
         };
         // The tape has each wait as an event.
-        self.note(format!(
-            "the run stopped: {}",
-            if kind == StopKind::Deadlock { "deadlock" } else { &message }
-        ));
+        self.mark_stopped(if kind == StopKind::Deadlock { "deadlock" } else { &message });
         let task = crashes.first().map(|crash| crash.task).or(unfinished.first().copied());
         Some(Stop {
             kind,

@@ -7,6 +7,7 @@ mod orchestration;
 mod round_trip;
 mod scenes;
 mod selection;
+mod stops;
 
 use argtape_tests::Sandbox;
 use serde_json::Value;

@@ -15,7 +15,7 @@ pub enum Kind {
     Damaged,
     /// The recorder could not keep something.
     Lost,
-    /// The run did not close its capture, or a rank is missing.
+    /// The run stopped early or did not close its capture, or a rank is missing.
     Incomplete,
     /// A task was dispatched and never completed.
     Unfinished,

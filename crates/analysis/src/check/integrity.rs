@@ -2,7 +2,7 @@
 
 use argtape_abi::{DeviceAddr, Role, Stage};
 use argtape_format::text::{count, list};
-use argtape_format::{PayloadState, Task, TaskState};
+use argtape_format::{PayloadState, Run, Task, TaskState};
 
 use super::{Detail, Finding, Findings, Kind, Subject};
 use crate::Result;
@@ -13,7 +13,7 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
     let mut stuck: Vec<&Task> = Vec::new();
     for task in subject.lineage.order.tasks() {
         match task.state {
-            TaskState::Submitted => waiting += 1,
+            TaskState::Submitted => waiting += u64::from(task.funcs().next().is_some()),
             TaskState::Unknown => {
                 without_events = true;
                 let records = subject.run.records(task.id)?;
@@ -30,6 +30,9 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
     stuck.sort_by_key(|task| task.state == TaskState::Dispatched);
     let unsure =
         if subject.run.summary().lost.events > 0 { ", or the event of its end was lost" } else { "" };
+    let summary = subject.run.summary();
+    let unexplained =
+        stuck.is_empty() && !summary.is_stopped() && !summary.is_cut() && summary.lost.events == 0;
     for task in stuck {
         let name = subject.name(task);
         let finding = match task.state {
@@ -44,7 +47,12 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
         findings.fault(finding.at(task, None, None));
     }
     if waiting > 0 {
-        findings.note(Kind::Info, format!("{} submitted and never dispatched", count(waiting, "task")));
+        let message = format!("{} submitted and never dispatched", count(waiting, "task"));
+        if unexplained && !subject.lineage.is_pack() {
+            findings.fault(Finding::new(Kind::Incomplete, message));
+        } else {
+            findings.note(Kind::Info, message);
+        }
     }
     if !without_outputs.is_empty() {
         let tasks = list(without_outputs, 4);
@@ -59,6 +67,19 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
         );
     }
     Ok(())
+}
+
+/// `incomplete`, for each run that stopped early. An unfinished task among `findings` says more of a stop.
+pub(super) fn stops<'a>(runs: impl Iterator<Item = &'a Run>, findings: &mut Vec<Finding>) {
+    if findings.iter().any(|finding| finding.kind == Kind::Unfinished) {
+        return;
+    }
+    for run in runs {
+        if let Some(why) = &run.meta().stopped {
+            let finding = Finding::new(Kind::Incomplete, format!("the run stopped before its end: {why}"));
+            findings.push(Finding { place: run.place(), ..finding });
+        }
+    }
 }
 
 fn crash(signal: i32, addr: DeviceAddr) -> String {
@@ -111,7 +132,7 @@ pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
             format!("a {} has no checksums, so a changed byte cannot be seen", summary.format),
         );
     }
-    summary.warnings.iter().chain(&summary.meta.notes).for_each(|note| findings.note(Kind::Info, note));
+    summary.warnings.iter().chain(&summary.notes()).for_each(|note| findings.note(Kind::Info, note));
     Ok(())
 }
 

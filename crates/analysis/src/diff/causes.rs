@@ -125,7 +125,10 @@ fn list_unpaired(diff: &mut Diff, runs: [&Lineage; 2], pairing: &Pairing<'_>, op
                 Some((other, "holds marked tasks only"))
             }
             // What is left of a task of the cut tape may be too little to pair it by.
-            () => [other, run].into_iter().find(|run| is_cut(run)).map(|run| (run, "is cut")),
+            () => [other, run]
+                .into_iter()
+                .find(|run| is_cut(run) || run.summary().is_stopped())
+                .map(|run| (run, "is cut")),
         };
         if let Some((lacking, why)) = why.filter(|_| !tasks.is_empty()) {
             let tasks = text::count(tasks.len() as u64, "task");

@@ -78,6 +78,7 @@ pub fn diff_goldens(
             "the golden {golden:?} was not compared: no one slot fits it; pass --map NAME=TASK:SLOT"
         ));
     }
+    diff.mind_gaps(capture, &options.filter);
     Ok(diff.finish())
 }
 

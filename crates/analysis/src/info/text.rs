@@ -31,6 +31,9 @@ impl Display for Info {
             )?;
         }
         write!(f, "; {}", if totals.complete { "complete" } else { "incomplete" })?;
+        if totals.stopped {
+            f.write_str("; the run stopped early")?;
+        }
         if totals.lost.any() {
             write!(f, "; lost {}", totals.lost)?;
         }

@@ -161,11 +161,14 @@ impl Console {
         });
         let opened = self.opened.take();
         opened.iter().flat_map(crate::Capture::damage_warnings).for_each(|warning| self.warn(warning));
-        let met_damage = opened.iter().flat_map(crate::Capture::runs).any(crate::Run::met_damage);
+        let mut runs = opened.iter().flat_map(crate::Capture::runs);
+        let damaged = runs.any(|run| run.summary().is_cut() || run.met_damage());
         match result.and_then(|exit| flushed.map(|()| exit)) {
-            Ok(Exit::Clean) => return Exit::found_if(met_damage),
+            Ok(exit) if damaged && exit != Exit::Failed => return Exit::Found,
             Ok(exit) => return exit,
-            Err(Failure::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Clean,
+            Err(Failure::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+                return Exit::found_if(damaged);
+            }
             Err(Failure::Stdout(error)) => self.error(format_args!("standard output: {error}")),
             Err(Failure::Error(error)) => self.error(error),
         }

@@ -36,6 +36,8 @@ pub struct Meta {
     pub pins: BTreeMap<String, String>,
     /// What a reader should know of this run that is no fault, such as an injected failure.
     pub notes: Vec<String>,
+    /// Why the run ended before its program did: an interrupt, a timeout, a crash, another rank.
+    pub stopped: Option<String>,
 }
 
 impl Meta {
@@ -89,7 +91,7 @@ impl Meta {
         let clean = |name: &mut String| *name = text::name(name);
         self.platform.iter_mut().for_each(clean);
         self.buffers.iter_mut().chain(&mut self.windows).map(|buffer| &mut buffer.name).for_each(clean);
-        self.notes.iter_mut().for_each(clean);
+        self.notes.iter_mut().chain(&mut self.stopped).for_each(clean);
         self.pins = self.pins.iter().map(|(name, pin)| (text::name(name), text::name(pin))).collect();
         for KernelInfo { name, build, .. } in self.kernels.values_mut() {
             let Build { hash, compiler, version, flags } = build;

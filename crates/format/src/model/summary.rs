@@ -34,6 +34,24 @@ pub struct Summary {
     pub warnings: Vec<String>,
 }
 
+impl Summary {
+    /// Whether the file is known, without reading it, to lack a part or to be damaged.
+    pub fn is_cut(&self) -> bool {
+        !self.complete || !self.damage.is_empty()
+    }
+
+    /// Whether the run ended before its program did. Its file may be whole all the same.
+    pub fn is_stopped(&self) -> bool {
+        self.meta.stopped.is_some()
+    }
+
+    /// The notes of the run, led by why it stopped if it did.
+    pub fn notes(&self) -> Vec<String> {
+        let stop = self.meta.stopped.iter().map(|why| format!("the run stopped: {why}"));
+        stop.chain(self.meta.notes.iter().cloned()).collect()
+    }
+}
+
 /// What was offered to the recorder and is not in the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, serde::Serialize)]
 #[non_exhaustive]

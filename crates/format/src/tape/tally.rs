@@ -88,6 +88,13 @@ impl Tally {
         }
     }
 
+    /// The number of tasks that have kernels and have not completed.
+    pub fn pending(&self) -> u64 {
+        let is_pending =
+            |open: &&Open| open.task.funcs().next().is_some() && open.task.state != TaskState::Completed;
+        self.open.values().filter(is_pending).count() as u64
+    }
+
     pub fn finish(mut self) -> Counts {
         let mut ids: Vec<TaskId> = self.open.keys().copied().collect();
         ids.sort_unstable();

@@ -10,6 +10,9 @@ use super::entry::{BufferCodes, KernelCodes, ViewCodes};
 use super::index::PageRef;
 use crate::{BufferInfo, Build, Counts, Damage, KernelCounts, KernelInfo, Meta, Origin, Summary, text};
 
+/// [`Meta::stopped`] is stored as a note that starts with this.
+const STOPPED: &str = "the run stopped: ";
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct MetaChunk {
     from_simpler: bool,
@@ -108,6 +111,7 @@ impl MetaChunk {
         };
         let buffer =
             |info: &BufferInfo| (text::name(&info.name), info.buffer.into(), ViewCodes::of(&info.view));
+        let stop = meta.stopped.iter().map(|why| format!("{STOPPED}{why}"));
         Self {
             from_simpler: meta.origin == Origin::Simpler,
             platform: meta.platform.clone(),
@@ -118,7 +122,7 @@ impl MetaChunk {
             kernels: meta.kernels.iter().map(kernel).collect(),
             cores: meta.cores.iter().map(|&core| core == CoreKind::Aiv).collect(),
             pins: meta.pins.clone().into_iter().collect(),
-            notes: meta.notes.clone(),
+            notes: stop.chain(meta.notes.iter().cloned()).collect(),
             earlier_buffers: earlier_buffers as u64,
             buffers: meta.buffers.iter().skip(earlier_buffers).map(buffer).collect(),
             windows: meta.windows.iter().map(buffer).collect(),
@@ -141,6 +145,8 @@ impl MetaChunk {
             Some(BufferInfo::new(name, buffer.into(), view.view()?))
         };
         buffers.extend(self.buffers.into_iter().filter_map(named));
+        let (stops, notes): (Vec<_>, Vec<_>) =
+            self.notes.into_iter().partition(|note| note.starts_with(STOPPED));
         *meta = Meta {
             origin: if self.from_simpler { Origin::Simpler } else { Origin::Argtape },
             platform: self.platform,
@@ -153,7 +159,8 @@ impl MetaChunk {
             windows: self.windows.into_iter().map_while(named).collect(),
             cores: self.cores.into_iter().map(core_kind).collect(),
             pins: self.pins.into_iter().collect(),
-            notes: self.notes,
+            notes,
+            stopped: stops.first().map(|note| note[STOPPED.len()..].to_owned()),
         };
     }
 }

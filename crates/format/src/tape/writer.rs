@@ -367,6 +367,12 @@ impl Writer {
         self.summary.complete = false;
     }
 
+    /// How many submitted tasks have not completed, if no event is lost that could say they did.
+    #[doc(hidden)]
+    pub fn pending_tasks(&self) -> Option<u64> {
+        (self.summary.lost.events == 0 && self.summary.damage.is_empty()).then(|| self.tally.pending())
+    }
+
     /// Hands everything so far to the thread that writes the file.
     pub fn flush(&mut self) {
         if let Some(earlier) = self.meta_changed.take() {

@@ -84,7 +84,7 @@ impl Sink for Simpler {
         } else {
             payloads.discard()?
         }
-        if !run.summary().complete {
+        if !run.summary().complete || run.summary().is_stopped() {
             let warning = format!("{}the capture is incomplete, which a dump has no way to say", run.place());
             job.exported.warnings.push(warning);
         }

@@ -118,7 +118,7 @@ fn a_stuck_run_can_be_read_keeps_its_path_and_closes_its_tape_at_ctrl_c() {
     for platform in PLATFORMS {
         let sandbox = sandbox!();
         let child = stuck(&sandbox, platform);
-        assert!(sandbox.run("info t", 0).stderr.contains("still being recorded"));
+        assert!(sandbox.run("info t", 1).stderr.contains("still being recorded"));
         assert!(findings(&sandbox, "t").contains(&("unfinished".into(), Some(5))));
         assert!(sandbox.run("run scene.toml -o t --force", 2).stderr.contains("another run"));
 
@@ -219,7 +219,7 @@ fn a_failing_disk_spoils_neither_the_results_nor_what_was_written() {
             [100; 9999]
         );
 
-        let (report, info) = (&printed.json_lines()[0], sandbox.json("info t", 0));
+        let (report, info) = (&printed.json_lines()[0], sandbox.json("info t", 1));
         assert_eq!(info["records"].as_u64().unwrap() + report["lost"]["records"].as_u64().unwrap(), 200);
         assert!(info["complete"] == false && info["payloads"]["full"].as_u64().unwrap() > 10);
     }

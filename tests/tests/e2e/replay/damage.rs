@@ -15,7 +15,7 @@ fn cut() -> Sandbox {
 }
 
 #[test]
-fn a_cut_tape_does_not_pass_unless_its_tasks_are_named() {
+fn a_cut_tape_does_not_pass() {
     let sandbox = cut();
     let report = sandbox.json("replay cut.tape --kernels scene.toml", 1);
     assert_eq!(verdicts(&report), ["exact", "exact"]);
@@ -23,7 +23,7 @@ fn a_cut_tape_does_not_pass_unless_its_tasks_are_named() {
         [&report["damaged"], &report["may_lack_tasks"], &report["first_bad"]],
         [&json!(true), &json!(true), &Value::Null]
     );
-    assert_eq!(sandbox.json("replay cut.tape --kernels scene.toml --task 1", 0)["may_lack_tasks"], false);
+    assert_eq!(sandbox.json("replay cut.tape --kernels scene.toml --task 1", 1)["may_lack_tasks"], false);
 
     let double = Kernel::from_fn(|args| args.tensor(1).write(args.tensor::<f32>(0).iter().map(|x| 2.0 * x)));
     let kernels = Kernels::new().with(0, double);
@@ -42,11 +42,11 @@ fn a_payload_past_the_end_of_a_dump_is_a_finding_for_its_task_alone() {
     sandbox.write("dump/args_dump/args.bin", &bytes[..bytes.len() - 1]);
     assert_eq!(verdicts(&sandbox.json("replay dump --kernel 0=k0.c", 1)), ["exact", "unchecked"]);
     sandbox.run("replay dump --kernel 0=k0.c --task 1", 1);
-    sandbox.run("replay dump --kernel 0=k0.c --task 0", 0);
+    assert_eq!(sandbox.json("replay dump --kernel 0=k0.c --task 0", 1)["damaged"], false);
 }
 
 #[test]
 fn a_chain_warns_of_the_capture_that_it_is_judged_by() {
-    let printed = cut().run("replay run.tape --kernels scene.toml --against cut.tape", 0);
+    let printed = cut().run("replay run.tape --kernels scene.toml --against cut.tape", 1);
     assert!(printed.stderr.contains("cut.tape is incomplete"), "{printed:?}");
 }

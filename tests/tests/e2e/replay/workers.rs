@@ -73,7 +73,7 @@ fn a_recorded_crash_repeats_and_its_fix_is_unchecked() {
     let report = sandbox.json("replay run.tape --kernels scene.toml", 1);
     assert_eq!(verdicts(&report), ["exact", "exact", "crashed"]);
     assert_task(&report, 2, "crashed", "the recorded run did not get past this task either");
-    assert_task(&replay_with(&sandbox, DOUBLE, "", 0), 2, "unchecked", "does not here");
+    assert_task(&replay_with(&sandbox, DOUBLE, "", 1), 2, "unchecked", "does not here");
 }
 
 #[test]

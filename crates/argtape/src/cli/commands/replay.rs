@@ -229,7 +229,7 @@ fn next(report: &Report, capture: &str, setup: &str, chained: bool) -> String {
     match &report.first_bad {
         Some(bad) if chained => format!("show {capture} --task {:#x}{}", bad.task.0, bad.place.flags()),
         Some(bad) => format!("replay {capture}{setup} --task {:#x}{} --gdb", bad.task.0, bad.place.flags()),
-        None if report.passed() || report.damaged => format!("check {capture}"),
+        None if report.passed() || report.damaged || report.incomplete => format!("check {capture}"),
         None => format!("info {capture}"),
     }
 }
