@@ -31,6 +31,7 @@ pub use digest::{Digest, PIECE_BYTES};
 pub use error::{Error, Result};
 pub use model::capture::{Capture, Place, Run};
 pub use model::coverage::Coverage;
+pub use model::facts::Facts;
 pub use model::filter::{Filter, KernelRef};
 pub use model::memory::MemorySource;
 pub use model::meta::{BufferInfo, Build, KernelInfo, Meta, Origin};

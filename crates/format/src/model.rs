@@ -2,6 +2,7 @@
 
 pub(crate) mod capture;
 pub(crate) mod coverage;
+pub(crate) mod facts;
 pub(crate) mod filter;
 pub(crate) mod memory;
 pub(crate) mod meta;

@@ -88,7 +88,7 @@ pub fn pack(
     meta.buffers.retain(|named| used.contains(&named.buffer.identity()));
     // A pack lacks the run's other tasks in any case.
     meta.notes.extend(meta.stopped.take().map(|why| format!("it comes from a run that stopped: {why}")));
-    // `diff` knows a pack by how this note starts.
+    meta.facts.is_subset = true;
     meta.notes.push(format!(
         "a pack of {} out of {}",
         text::count(tasks.len() as u64, "task"),

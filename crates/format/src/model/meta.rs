@@ -6,7 +6,7 @@ use argtape_abi::comm::{Event, Until};
 use argtape_abi::{CoreKind, DumpConfig, FuncId, View};
 use serde::Serialize;
 
-use crate::{Buffer, Kernels, Task, text};
+use crate::{Buffer, Facts, Kernels, Task, text};
 
 /// Where and how a run was recorded. `None`, or empty, means that the source does not tell.
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -14,6 +14,8 @@ use crate::{Buffer, Kernels, Task, text};
 pub struct Meta {
     /// Whose recorder saw the run.
     pub origin: Origin,
+    /// What the source guarantees.
+    pub facts: Facts,
     /// The chip.
     pub platform: Option<String>,
     /// The chip's place among several.
@@ -108,7 +110,7 @@ pub enum Origin {
     /// argtape's collectors.
     #[default]
     Argtape,
-    /// simpler's args dump, whose dependencies leave out write-after-read edges.
+    /// simpler's args dump.
     Simpler,
 }
 

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{BufferCodes, KernelCodes, ViewCodes};
 use super::index::PageRef;
-use crate::{BufferInfo, Build, Counts, Damage, KernelCounts, KernelInfo, Meta, Origin, Summary, text};
+use crate::{
+    BufferInfo, Build, Counts, Damage, Facts, KernelCounts, KernelInfo, Meta, Origin, Summary, text,
+};
 
 /// [`Meta::stopped`] is stored as a note that starts with this.
 const STOPPED: &str = "the run stopped: ";
@@ -147,7 +149,11 @@ impl MetaChunk {
         buffers.extend(self.buffers.into_iter().filter_map(named));
         let (stops, notes): (Vec<_>, Vec<_>) =
             self.notes.into_iter().partition(|note| note.starts_with(STOPPED));
+        let mut facts = if self.from_simpler { Facts::DUMPED } else { Facts::RECORDED };
+        // The format has no field for this, and a pack says it in a note.
+        facts.is_subset = notes.iter().any(|note| note.starts_with("a pack of "));
         *meta = Meta {
+            facts,
             origin: if self.from_simpler { Origin::Simpler } else { Origin::Argtape },
             platform: self.platform,
             rank: self.rank,

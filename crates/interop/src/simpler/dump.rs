@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use argtape_abi::{DType, FuncId, Lanes, Level, Role, Scalar, Selector, Slot, Stage, TaskId, View};
 use argtape_format::{
-    Buffer, Damage, Error, Kernels, Origin, Payload, PayloadState, Precision, Record, Result, Source,
+    Buffer, Damage, Error, Facts, Kernels, Origin, Payload, PayloadState, Precision, Record, Result, Source,
     Summary, Task, TaskTable, Tensor, Timing, Value, text,
 };
 
@@ -69,6 +69,7 @@ impl Dump {
         };
         dump.summary.format = Self::FORMAT;
         dump.summary.meta.origin = Origin::Simpler;
+        dump.summary.meta.facts = Facts::DUMPED;
         dump.open_payloads()?;
         dump.list_tasks();
         if let Some(path) = &files.swimlane {

@@ -1,0 +1,43 @@
+//! What a source guarantees. Passes ask this, and never where a capture came from.
+
+/// What can be relied on in one run's capture.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Facts {
+    /// The roles and views are those that the run's dependencies came from, and not a declaration beside them.
+    pub roles_are_reliable: bool,
+    /// A task that overwrites bytes lists the tasks that read them before among its dependencies.
+    pub lists_write_after_read: bool,
+    /// Every task has an entry, also one of which no argument was selected.
+    pub lists_every_task: bool,
+    /// Tasks are written as they run, so a capture that is cut short lacks the end of the run.
+    pub is_written_as_it_runs: bool,
+    /// It holds some tasks that were picked out of a run, under their own ids.
+    pub is_subset: bool,
+}
+
+impl Facts {
+    /// What argtape's collectors guarantee.
+    pub const RECORDED: Self = Self {
+        roles_are_reliable: true,
+        lists_write_after_read: true,
+        lists_every_task: true,
+        is_written_as_it_runs: true,
+        is_subset: false,
+    };
+
+    /// What simpler's args dump guarantees.
+    pub const DUMPED: Self = Self {
+        roles_are_reliable: false,
+        lists_write_after_read: false,
+        lists_every_task: false,
+        is_written_as_it_runs: false,
+        is_subset: false,
+    };
+}
+
+impl Default for Facts {
+    fn default() -> Self {
+        Self::RECORDED
+    }
+}
