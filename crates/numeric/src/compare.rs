@@ -1,5 +1,6 @@
 //! The one comparator.
 
+mod auto;
 mod norms;
 mod regions;
 mod result;
@@ -15,6 +16,7 @@ pub use self::result::{Comparison, Mismatch};
 use self::scan::{Check, Test};
 pub use self::tally::Tally;
 use crate::element::unpacked;
+use crate::rounding::Allowance;
 use crate::rules::{Kind, NanPolicy};
 use crate::vector::Level;
 use crate::{Array, Error, Result, Rule, value_shape};
@@ -46,6 +48,8 @@ pub struct Comparator {
     /// In values.
     shape: Vec<u64>,
     check: Check,
+    /// Under `auto`, for floats.
+    allowance: Option<Allowance>,
     regions: Regions,
     level: Level,
 }
@@ -64,11 +68,16 @@ impl Comparator {
         let (rtol, atol) = rule.tolerances();
         let strict = |test| Check { test, nan: NanPolicy::Fail, same_inf: false };
         let lenient = |test, nan| Check { test, nan, same_inf: true };
+        let allowance = match &rule.kind {
+            Kind::Auto(rounding) if dtype.is_float() => Some(Allowance::new(dtype, rounding)),
+            _ => None,
+        };
         let check = match rule.kind {
+            Kind::Auto(_) if allowance.is_some() => Check::NOTHING,
             Kind::Allclose { nan, integers } if integers || dtype.is_float() => {
                 lenient(Test::Close { rtol, atol }, nan)
             }
-            Kind::Exact | Kind::Allclose { .. } | Kind::TopK { .. } => {
+            Kind::Auto(_) | Kind::Exact | Kind::Allclose { .. } | Kind::TopK { .. } => {
                 lenient(Test::Bits, NanPolicy::SameBits)
             }
             Kind::RatioAllclose { .. } | Kind::MappedPool { .. } => {
@@ -78,7 +87,7 @@ impl Comparator {
             Kind::Ignore | Kind::Cosine { .. } | Kind::Distribution { .. } => Check::NOTHING,
         };
         let regions = Regions::new(&rule, &shape, other)?;
-        Ok(Self { rule, dtype, shape, check, regions, level: Level::best() })
+        Ok(Self { rule, dtype, shape, check, allowance, regions, level: Level::best() })
     }
 
     /// Adds to `tally` the whole elements that start `offset` bytes into both tensors.
@@ -114,6 +123,9 @@ impl Comparator {
             }
         };
         scan::add(self.level, &check, region == Region::Judged, span, tally);
+        if let (Some(allowance), Region::Judged) = (&self.allowance, region) {
+            auto::add(allowance, self.shape.last().map_or(1, |&len| len), span, tally);
+        }
         match (&self.rule.kind, region) {
             (Kind::Cosine { min_cosine, max_rel_l2, .. }, Region::Judged) => {
                 tally.rows.add(span, self.shape.last().map_or(1, |&len| len), *min_cosine, *max_rel_l2);
@@ -175,7 +187,8 @@ pub fn compare(rule: &Rule, actual: &Array, expected: &Array, other: Option<&Arr
     }
     if actual.dtype() != expected.dtype() {
         let dtype = Comparator::common_dtype(actual.dtype(), expected.dtype());
-        return compare(rule, &actual.cast(dtype)?, &expected.cast(dtype)?, other);
+        let rule = rule.clone().between(actual.dtype(), expected.dtype());
+        return compare(&rule, &actual.cast(dtype)?, &expected.cast(dtype)?, other);
     }
     Ok(Comparator::new(rule, actual.dtype(), actual.shape(), other)?
         .compare(actual.bytes(), expected.bytes()))

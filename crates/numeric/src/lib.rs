@@ -14,7 +14,7 @@
 //!
 //! let expected = Array::from_f64(DType::Float32, &[2], [100.0, 100.0])?;
 //! let actual = Array::from_f64(DType::Float32, &[2], [100.001, 100.002])?;
-//! let comparison = compare(&Rule::default(), &actual, &expected, None)?;
+//! let comparison = compare(&Rule::allclose(1e-5, 1e-5)?, &actual, &expected, None)?;
 //! assert_eq!(comparison.wrong, 1);
 //! assert_eq!(comparison.first.unwrap().to_string(), "[1] is 100.002, expected 100.0");
 //! # Ok::<(), argtape_numeric::Error>(())
@@ -25,6 +25,7 @@ mod compare;
 mod element;
 mod number;
 mod parse;
+mod rounding;
 mod rules;
 mod stats;
 mod vector;
@@ -37,6 +38,7 @@ pub use number::Number;
 #[doc(hidden)]
 pub use parse::natural_dtype;
 pub use parse::parse_scalar;
+pub use rounding::{Deviation, Rounding, coarser};
 pub use rules::{Rule, Rules};
 pub use stats::Stats;
 

@@ -71,6 +71,8 @@ impl From<Rule> for Rules {
 
 impl Rules {
     /// Sets the tolerances of every rule that has none of its own. `None` leaves one as it is.
+    ///
+    /// With a tolerance set, what no entry covers is judged by `allclose` in place of `auto`.
     pub fn set_tolerance(&mut self, rtol: Option<f64>, atol: Option<f64>) -> Result<()> {
         self.rtol = rtol.map(|rtol| rule::tolerance("rtol", rtol)).transpose()?.or(self.rtol);
         self.atol = atol.map(|atol| rule::tolerance("atol", atol)).transpose()?.or(self.atol);
@@ -122,7 +124,11 @@ impl Rules {
             let (kernel, slot) = (target.kernel.is_some(), target.slot.is_some());
             (u8::from(kernel) + u8::from(slot), rule.is_ignore(), kernel)
         });
-        let mut rule = best.map_or_else(Rule::default, |(_, rule)| rule.clone());
+        let mut rule = match best {
+            Some((_, rule)) => rule.clone(),
+            None if self.rtol.or(self.atol).is_some() => Rule::close(),
+            None => Rule::default(),
+        };
         (rule.rtol, rule.atol) = (rule.rtol.or(self.rtol), rule.atol.or(self.atol));
         rule
     }

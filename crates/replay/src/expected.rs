@@ -94,7 +94,7 @@ impl Expected {
 /// How a result whose hash is not the fingerprint's is certain to break the rule.
 fn contradiction(print: &Fingerprint, rule: &Rule, actual: &Array) -> Option<String> {
     let stats = Stats::of(actual.dtype(), actual.bytes());
-    if rule.is_exact() || !actual.dtype().is_float() && *rule == Rule::default() {
+    if rule.is_exact() || !actual.dtype().is_float() && rule.is_auto() {
         return Some("the hash differs".into());
     }
     if !rule.passes_equal_bytes() || rule.other_slot().is_some() {

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::Comparator;
 use super::tally::{Pair, Tally};
 use crate::rules::Kind;
-use crate::{Number, Rule, position};
+use crate::{Deviation, Number, Rule, position};
 
 /// How two tensors compare under a rule. It prints as one line.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -37,6 +37,9 @@ pub struct Comparison {
     pub max_rel: Option<Mismatch>,
     /// The same for [`Mismatch::ulp`].
     pub max_ulp: Option<Mismatch>,
+    /// Under `auto`, how far apart the values are that do not stand out.
+    #[serde(skip)]
+    pub deviation: Deviation,
     /// Why it failed, where the count of wrong values does not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -142,6 +145,7 @@ impl Comparison {
             max_abs,
             max_rel,
             max_ulp,
+            deviation: tally.deviation,
             reason,
             metrics,
         }
@@ -191,6 +195,9 @@ impl fmt::Display for Comparison {
         match &self.reason {
             Some(reason) => f.write_str(reason)?,
             None if *wrong > 0 => write!(f, "{wrong} of {elements} elements wrong")?,
+            None if *different > 0 && self.rule.is_auto() => {
+                write!(f, "{different} of {elements} elements differ, by rounding only")?
+            }
             None if *different > 0 => {
                 write!(f, "{different} of {elements} elements differ, within {}", self.rule)?
             }

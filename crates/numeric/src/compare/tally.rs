@@ -2,7 +2,7 @@
 
 use super::norms::Rows;
 use super::spread::Spread;
-use crate::Number;
+use crate::{Deviation, Number};
 
 /// What a [`Comparator`](crate::Comparator) has seen of some pieces. Start with the default.
 #[derive(Debug, Clone, Default)]
@@ -23,6 +23,7 @@ pub struct Tally {
     pub(super) keep: usize,
     /// The largest absolute, relative and ULP error, each with a key that orders them.
     pub(super) peaks: [Option<(u64, Pair)>; 3],
+    pub(super) deviation: Deviation,
     pub(super) rows: Rows,
     pub(super) spread: Option<Box<Spread>>,
 }
@@ -45,6 +46,7 @@ impl Tally {
         self.wrong_outside += other.wrong_outside;
         self.non_finite += other.non_finite;
         self.worst_score = self.worst_score.max(other.worst_score);
+        self.deviation = self.deviation.max(other.deviation);
         self.keep = self.keep.max(other.keep);
         other.first.into_iter().for_each(|pair| self.list(pair));
         for (measure, peak) in other.peaks.into_iter().enumerate() {

@@ -3,18 +3,18 @@
 use std::fmt;
 use std::str::FromStr;
 
-use argtape_abi::Slot;
 use argtape_abi::spelling::suggestion;
+use argtape_abi::{DType, Slot};
 
 use super::syntax::{self, Parameters};
-use crate::{Error, Result};
+use crate::{Error, Result, Rounding};
 
 const DEFAULT_TOLERANCE: f64 = 1e-5;
 
 /// How one tensor is judged against another. It reads and prints as `name(key=value, ...)`.
 ///
-/// The default is `allclose` with both tolerances 1e-5, under which integers must be equal, and values
-/// with equal bits are equal, NaN too. `docs/comparing.md` has every rule.
+/// The default is `auto`, which tells rounding from a fault and needs no tolerance. `docs/comparing.md` has
+/// every rule.
 ///
 /// ```
 /// let rule: argtape_numeric::Rule = "ratio_allclose(rtol=1/128)".parse()?;
@@ -35,6 +35,7 @@ pub struct Rule {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Kind {
+    Auto(Rounding),
     Ignore,
     Exact,
     Allclose {
@@ -88,7 +89,8 @@ pub(crate) struct ValidRows {
 
 /// Each rule's name, and the other names that it answers to.
 pub(super) const NAMES: &[(&str, &[&str])] = &[
-    ("allclose", &["default", "close"]),
+    ("auto", &["default"]),
+    ("allclose", &["close"]),
     ("exact", &[]),
     ("ignore", &[]),
     ("ratio_allclose", &[]),
@@ -109,7 +111,7 @@ pub(super) fn tolerance(key: &str, value: f64) -> Result<f64> {
 
 impl Default for Rule {
     fn default() -> Self {
-        Self::plain("allclose", Kind::Allclose { nan: NanPolicy::SameBits, integers: false })
+        Self::plain("auto", Kind::Auto(Rounding::default()))
     }
 }
 
@@ -118,13 +120,41 @@ impl Rule {
         Self { kind, rtol: None, atol: None, valid: None, max_show: 10, name, given: Vec::new() }
     }
 
-    /// The default rule with these tolerances: `|actual - expected| <= atol + rtol * |expected|`.
+    /// `|actual - expected| <= atol + rtol * |expected|`. Integers must be equal, and equal bits pass, NaN too.
     pub fn allclose(rtol: f64, atol: f64) -> Result<Self> {
         Ok(Self {
             rtol: Some(tolerance("rtol", rtol)?),
             atol: Some(tolerance("atol", atol)?),
-            ..Self::default()
+            ..Self::close()
         })
+    }
+
+    /// `allclose` with no tolerances of its own.
+    pub(super) fn close() -> Self {
+        Self::plain("allclose", Kind::Allclose { nan: NanPolicy::SameBits, integers: false })
+    }
+
+    /// Whether this is `auto`.
+    pub fn is_auto(&self) -> bool {
+        matches!(self.kind, Kind::Auto(_))
+    }
+
+    /// The same rule, for a tensor that was computed as `rounding` says. Only `auto` takes notice.
+    #[must_use]
+    pub fn given(mut self, rounding: Rounding) -> Self {
+        if let Kind::Auto(known) = &mut self.kind {
+            *known = rounding;
+        }
+        self
+    }
+
+    /// The same rule, for tensors that had these dtypes before they were widened to a common one.
+    #[must_use]
+    pub fn between(mut self, one: DType, other: DType) -> Self {
+        if let Kind::Auto(known) = &mut self.kind {
+            *known = known.between(one, other);
+        }
+        self
     }
 
     /// Every bit must be equal.
@@ -154,7 +184,7 @@ impl Rule {
     pub fn passes_equal_bytes(&self) -> bool {
         self.valid.is_none()
             && match self.kind {
-                Kind::Ignore | Kind::Exact | Kind::TopK { .. } => true,
+                Kind::Auto(_) | Kind::Ignore | Kind::Exact | Kind::TopK { .. } => true,
                 Kind::Allclose { nan, .. } => nan != NanPolicy::Fail,
                 Kind::Distribution { always_pass } => always_pass,
                 _ => false,
@@ -208,6 +238,7 @@ impl Rule {
 
     fn read_kind(name: &str, given: &mut Parameters) -> Result<Kind> {
         Ok(match name {
+            "auto" => Kind::Auto(Rounding::default()),
             "ignore" => Kind::Ignore,
             "exact" => Kind::Exact,
             "ratio_allclose" => {
