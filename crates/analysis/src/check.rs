@@ -1,6 +1,6 @@
 //! Finds what is wrong in one run.
 
-mod finding;
+mod changes;
 mod integrity;
 mod nan;
 mod race;
@@ -9,17 +9,20 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
 use argtape_abi::Slot;
+use argtape_flow::{AccessIx, Flow, Index};
 use argtape_format::text::count;
 use argtape_format::{Capture, Filter, Progress, Run, Task};
+use argtape_render::reason::{Gap, Race};
+use argtape_render::{Argument, Grouping, Reason};
 use serde::Serialize;
 
-pub use self::finding::{Detail, Finding, Kind};
 use self::scan::Scan;
-use crate::{Lineage, Result};
+use crate::{Detail, Finding, Kind, Result, Site};
 
 /// The most findings, and the most notes, of one kind that are listed for one run.
 const MAX_LISTED: u64 = 1000;
@@ -33,8 +36,10 @@ const PASSES: &[Pass] = &[integrity::unfinished, integrity::file, nan::origins, 
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// The faults.
+    /// The faults, likeliest first. Tasks of one kernel with one fault are one finding.
     pub findings: Vec<Finding>,
+    /// Tasks that may be behind a finding which names only the place where it shows, likeliest first.
+    pub suspects: Vec<Finding>,
     /// What is no fault, and what could not be checked.
     pub notes: Vec<Finding>,
     /// The number of tasks that were looked at. With none, nothing was checked.
@@ -48,7 +53,7 @@ pub struct Check {
 
 #[derive(Debug)]
 pub(crate) struct Trace {
-    pub(crate) lineage: Lineage,
+    pub(crate) flow: Arc<Flow>,
     /// For each task, its first output that holds a NaN which some task made.
     pub(crate) carriers: Vec<Option<Slot>>,
 }
@@ -56,7 +61,7 @@ pub(crate) struct Trace {
 /// What every pass may look at.
 struct Subject<'a> {
     run: &'a Run,
-    lineage: &'a Lineage,
+    flow: &'a Flow,
     scan: &'a Scan,
     /// Other ranks may write into this one's memory, and no record shows it.
     has_peers: bool,
@@ -65,7 +70,9 @@ struct Subject<'a> {
 
 /// Where the passes of one run put what they find.
 struct Findings<'a> {
-    check: &'a mut Check,
+    /// The notes, and the faults.
+    lists: [Grouping; 2],
+    suspects: Vec<Finding>,
     run: &'a Run,
     filter: &'a Filter,
     /// How many there are of each kind, as notes (`false`) and as faults.
@@ -74,6 +81,15 @@ struct Findings<'a> {
 }
 
 impl Subject<'_> {
+    fn argument(&self, access: AccessIx) -> Argument {
+        crate::strays::argument(self.flow, access)
+    }
+
+    /// Other ranks change a window's bytes between any two tasks.
+    fn is_window(&self, access: AccessIx) -> bool {
+        self.flow.buffer_of(access).is_some_and(|buffer| self.run.meta().window_of(buffer).is_some())
+    }
+
     /// `task 0x…, SF (func 1)`.
     fn name(&self, task: &Task) -> String {
         format!("task {}, {}", task.id, self.run.meta().describe(task.kernels))
@@ -81,7 +97,8 @@ impl Subject<'_> {
 }
 
 impl Findings<'_> {
-    fn add(&mut self, fault: bool, finding: Finding) {
+    /// Returns whether the filter lets it pass.
+    fn add(&mut self, fault: bool, finding: Finding) -> bool {
         let Filter { tasks, funcs, slots, .. } = self.filter;
         let runs = |func: &argtape_format::KernelRef| {
             finding.func.funcs().any(|own| func.names(own, self.run.meta()))
@@ -89,49 +106,67 @@ impl Findings<'_> {
         let selected = finding.task.is_none_or(|task| {
             (tasks.is_empty() || tasks.contains(&task)) && (funcs.is_empty() || funcs.iter().any(runs))
         });
-        if selected && finding.slot.is_none_or(|slot| slots.is_empty() || slots.contains(&slot)) {
-            let seen = self.counts.entry((finding.kind, fault)).or_default();
-            *seen += 1;
-            let list = if fault { &mut self.check.findings } else { &mut self.check.notes };
-            list.extend((*seen <= MAX_LISTED).then_some(Finding { place: self.run.place(), ..finding }));
+        if !selected || finding.slot.is_some_and(|slot| !slots.is_empty() && !slots.contains(&slot)) {
+            return false;
         }
+        let seen = self.counts.entry((finding.kind, fault)).or_default();
+        if *seen >= MAX_LISTED || self.lists[usize::from(fault)].add(finding.in_run(self.run.place())) {
+            *seen += 1;
+        }
+        true
     }
 
     fn fault(&mut self, finding: Finding) {
         self.add(true, finding);
     }
 
-    fn note(&mut self, kind: Kind, message: impl Into<String>) {
-        self.add(false, Finding::new(kind, message));
+    fn note(&mut self, kind: Kind, reason: impl Into<Reason>) {
+        self.add(false, Finding::new(kind, reason));
     }
 }
 
 /// Checks every run of a capture. `filter` picks the runs, and the tasks and slots that are reported.
 pub fn check(capture: &Capture, filter: &Filter, progress: &Progress) -> Result<Check> {
+    check_indexed(&Index::new(capture), filter, progress)
+}
+
+/// As [`check`], on an index that other passes share.
+pub fn check_indexed(index: &Index, filter: &Filter, progress: &Progress) -> Result<Check> {
+    let capture = index.capture();
     filter.require_match(capture)?;
     let mut check = Check::default();
     let missing = crate::diff::missing_ranks(capture).filter(|_| filter.ranks.is_empty());
     check.findings.extend(missing.map(|message| Finding::new(Kind::Incomplete, message)));
     let (mut between_ranks, unchecked) = ranks::of(capture, progress)?;
     for (at, run) in capture.runs().iter().enumerate().filter(|(_, run)| filter.allows_run(run)) {
-        let mut lineage = Lineage::by_address(run, progress)?;
-        let scan = Scan::of(&lineage, progress)?;
-        lineage.add_content(progress, |_, access, stage| Ok(scan.image(access, stage).digest()))?;
-        lineage.look_ahead();
-        check.tasks += lineage.task_count() as u64;
+        let flow = index.flow(run, progress)?;
+        let scan = Scan::of(&flow, progress)?;
+        check.tasks += flow.task_count() as u64;
         check.tensors += scan.seen;
-        let carriers = vec![None; lineage.task_count()];
-        let mut findings = Findings { check: &mut check, run, filter, counts: BTreeMap::new(), carriers };
+        let carriers = vec![None; flow.task_count()];
+        let mut findings = Findings {
+            lists: Default::default(),
+            suspects: Vec::new(),
+            run,
+            filter,
+            counts: BTreeMap::new(),
+            carriers,
+        };
         let has_peers =
             run.meta().ranks > Some(1) || capture.runs().iter().any(|other| other.rank() != run.rank());
-        let subject = Subject { run, lineage: &lineage, scan: &scan, has_peers, progress };
+        let subject = Subject { run, flow: &flow, scan: &scan, has_peers, progress };
         between_ranks.remove(&at).into_iter().flatten().for_each(|finding| findings.fault(finding));
         PASSES.iter().try_for_each(|pass| pass(&subject, &mut findings))?;
         for ((kind, _), seen) in findings.counts.clone().into_iter().filter(|&(_, seen)| seen > MAX_LISTED) {
-            findings.note(Kind::Info, format!("{} more of kind {kind} are not listed", seen - MAX_LISTED));
+            findings.note(Kind::Info, Gap::NotListed(kind, seen - MAX_LISTED));
         }
-        let carriers = findings.carriers;
-        check.traces.push(Trace { lineage, carriers });
+        let Findings { lists: [notes, faults], mut suspects, carriers, .. } = findings;
+        let mut listed = HashSet::new();
+        suspects.retain(|suspect| listed.insert(suspect.task));
+        check.findings.extend(faults.finish());
+        check.suspects.extend(suspects);
+        check.notes.extend(notes.finish());
+        check.traces.push(Trace { flow, carriers });
     }
     integrity::stops(capture.runs().iter().filter(|run| filter.allows_run(run)), &mut check.findings);
     check.notes.extend(unchecked);
@@ -156,24 +191,39 @@ impl Check {
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 20;
         f.write_str(&self.headline())?;
-        for (label, list) in [("", self.findings.get(1..).unwrap_or_default()), ("note: ", &self.notes)] {
+        let others = self.findings.get(1..).unwrap_or_default();
+        for (label, list, most) in
+            [("", others, 5), ("suspect: ", &self.suspects, 3), ("note: ", &self.notes, 4)]
+        {
             f.write_str(if list.is_empty() { "" } else { "\n" })?;
             let mut shown = BTreeMap::<Kind, usize>::new();
+            // Groups are the ordinary way of some programs, and one example says what their notes are.
+            let (in_groups, list): (Vec<_>, Vec<_>) =
+                list.iter().partition(|finding| matches!(finding.reason, Reason::Race(Race::InGroup { .. })));
             for finding in list {
                 let seen = shown.entry(finding.kind).or_default();
                 *seen += 1;
                 match finding.kind {
-                    _ if *seen > SHOWN => {}
+                    _ if *seen > most => {}
                     Kind::Info | Kind::Unchecked => {
                         write!(f, "\n{label}{}{}", finding.place, finding.message)?
                     }
                     _ => write!(f, "\n{label}{finding}")?,
                 }
             }
-            for (kind, seen) in shown.into_iter().filter(|&(_, seen)| seen > SHOWN) {
-                write!(f, "\n{label}{kind}: {} more; --json lists them", seen - SHOWN)?;
+            for (kind, seen) in shown.into_iter().filter(|&(_, seen)| seen > most) {
+                write!(f, "\n{label}{kind}: {} more; --json lists them", seen - most)?;
+            }
+            if let Some((first, more)) = in_groups.split_first() {
+                write!(f, "\n{label}{}{}", first.place, first.message)?;
+                if !more.is_empty() {
+                    write!(
+                        f,
+                        "; --json lists {} of kernels like that",
+                        count(more.len() as u64, "more pair")
+                    )?;
+                }
             }
         }
         Ok(())

@@ -263,7 +263,7 @@ impl Diff {
             run.found.retain(|found| {
                 let Some(root) = roots.next() else { return true };
                 if root.received.iter().any(from_elsewhere) {
-                    self.traces[at].marks[root.task as usize] = Mark::Follows;
+                    self.traces[at].marks[root.task] = Mark::Follows;
                     self.follows.push(found.site.clone());
                     return false;
                 }

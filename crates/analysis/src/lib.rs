@@ -32,42 +32,29 @@ mod builds;
 mod calls;
 mod check;
 mod diff;
-mod difference;
 mod goldens;
 pub mod info;
 pub mod inspect;
-mod lineage;
-mod order;
-mod pairing;
-mod payloads;
 mod report;
-mod site;
 mod status;
-#[cfg(test)]
-mod testing;
+mod strays;
 mod why;
 
 pub use against::{Against, diff_against};
+pub use argtape_flow::Evidence;
+pub use argtape_render::{Detail, Difference, Finding, Kind, Pattern, Side, Site};
 pub use builds::BuildDifference;
-pub use check::{Check, Detail, Finding, Kind, check};
+pub use check::{Check, check, check_indexed};
 pub use diff::{
     Compared, Diff, DiffOptions, Divergence, GoldenResult, Growth, SlotDifference, Verdict, diff,
 };
-pub use difference::{Difference, Pattern, Side};
 pub use goldens::{Golden, Mapping};
-pub use lineage::Evidence;
-use order::Order;
 pub use report::{Report, ReportOptions, report};
-pub use site::Site;
 pub use status::Status;
 pub use why::{Producer, Question, RunInput, Why, why};
 // For `argtape-replay`, and no part of the stable interface.
 #[doc(hidden)]
-pub use {
-    goldens::places::{GoldenMatch, GoldenPart},
-    lineage::{Lineage, Writer},
-    pairing::Pairing,
-};
+pub use goldens::places::{GoldenMatch, GoldenPart};
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

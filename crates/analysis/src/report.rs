@@ -4,6 +4,7 @@ mod chart;
 mod graph;
 mod heat_map;
 
+use argtape_flow::{Flow, TaskIx};
 use std::fmt::{self, Display, Write};
 use std::path::{Path, PathBuf};
 
@@ -15,9 +16,7 @@ use serde::Serialize;
 use self::graph::Graph;
 pub(crate) use self::heat_map::HeatMap;
 use crate::diff::Mark;
-use crate::{
-    Against, Check, Detail, Diff, DiffOptions, Divergence, Kind, Lineage, Mapping, Result, Site, Status,
-};
+use crate::{Against, Check, Detail, Diff, DiffOptions, Divergence, Kind, Mapping, Result, Site, Status};
 
 /// The most heat maps on a page.
 const MAX_MAPS: usize = 48;
@@ -100,10 +99,10 @@ impl<T: Display> Display for Escaped<T> {
 
 /// The run that the page draws.
 struct Focus<'a> {
-    lineage: &'a Lineage,
+    flow: &'a Flow,
     marks: Vec<Mark>,
     /// The task that the verdict names.
-    start: Option<u32>,
+    start: Option<TaskIx>,
     /// Its comparison with another run.
     trace: Option<&'a crate::diff::Trace>,
     /// For each task, its output that holds a NaN.
@@ -139,7 +138,7 @@ impl Report {
         let mut maps: Vec<HeatMap> =
             diff.iter().flat_map(|diff| &diff.goldens).filter_map(|golden| golden.heat_map.clone()).collect();
         if let Some(focus) = Focus::of(check, diff.filter(|_| differs || check.findings.is_empty())) {
-            let graph = Graph::new(focus.lineage, &focus.marks, focus.start);
+            let graph = Graph::new(focus.flow, &focus.marks, focus.start);
             body += &section("graph", "Task graph", &graph.to_string());
             if let Some(trace) = focus.trace {
                 body += &section("growth", "Error along the path", &chart::growth(trace, graph.path()));
@@ -236,16 +235,13 @@ fn lists(check: &Check, diff: Option<&Diff>) -> String {
 impl<'a> Focus<'a> {
     fn of(check: &'a Check, diff: Option<&'a Diff>) -> Option<Self> {
         let first = diff.and_then(|diff| diff.first.as_ref()).map(|first| &first.site);
-        let holds = |lineage: &Lineage, site: Option<&Site>| {
-            site.is_none_or(|site| site.place == lineage.run.place())
-        };
-        if let Some(trace) =
-            diff.and_then(|diff| diff.traces.iter().find(|trace| holds(&trace.lineage, first)))
+        let holds = |flow: &Flow, site: Option<&Site>| site.is_none_or(|site| site.place == flow.run.place());
+        if let Some(trace) = diff.and_then(|diff| diff.traces.iter().find(|trace| holds(&trace.flow, first)))
         {
             let first = first.or(diff?.first_error.as_ref().map(|growth| &growth.site));
-            let start = first.and_then(|site| trace.lineage.order.position(site.task));
+            let start = first.and_then(|site| trace.flow.order.position(site.task));
             return Some(Self {
-                lineage: &trace.lineage,
+                flow: &trace.flow,
                 marks: trace.marks.clone(),
                 start,
                 trace: Some(trace),
@@ -264,39 +260,39 @@ impl<'a> Focus<'a> {
         let trace = check
             .traces
             .iter()
-            .find(|trace| roots.first().is_none_or(|root| root.0 == trace.lineage.run.place()))?;
-        let lineage = &trace.lineage;
+            .find(|trace| roots.first().is_none_or(|root| root.0 == trace.flow.run.place()))?;
+        let flow = &trace.flow;
         let has_nan = check.findings.iter().any(|finding| finding.kind == Kind::NanOrigin);
         let carriers = if has_nan { trace.carriers.as_slice() } else { &[] };
         let mark =
             |task| if carriers.get(task).is_some_and(Option::is_some) { Mark::Follows } else { Mark::Fine };
-        let mut marks: Vec<Mark> = (0..lineage.task_count()).map(mark).collect();
-        let roots: Vec<u32> = roots
+        let mut marks: Vec<Mark> = (0..flow.task_count()).map(mark).collect();
+        let roots: Vec<TaskIx> = roots
             .iter()
-            .filter(|root| root.0 == lineage.run.place())
-            .filter_map(|root| lineage.order.position(root.1))
+            .filter(|root| root.0 == flow.run.place())
+            .filter_map(|root| flow.order.position(root.1))
             .collect();
-        roots.iter().for_each(|&task| marks[task as usize] = Mark::Root);
-        Some(Self { lineage, marks, start: roots.first().copied(), trace: None, carriers })
+        roots.iter().for_each(|&task| marks[task] = Mark::Root);
+        Some(Self { flow, marks, start: roots.first().copied(), trace: None, carriers })
     }
 
     /// The bad tensors: those of the causes, then those along the path, then the rest.
-    fn heat_maps(&self, path: &[u32], diff: Option<&Diff>, progress: &Progress) -> Result<Vec<HeatMap>> {
-        let (lineage, order) = (self.lineage, &self.lineage.order);
-        let mut slots: Vec<(u32, Slot, Stage)> = Vec::new();
+    fn heat_maps(&self, path: &[TaskIx], diff: Option<&Diff>, progress: &Progress) -> Result<Vec<HeatMap>> {
+        let (flow, order) = (self.flow, &self.flow.order);
+        let mut slots: Vec<(TaskIx, Slot, Stage)> = Vec::new();
         let roots = diff
             .filter(|_| self.trace.is_some())
             .into_iter()
             .flat_map(|diff| diff.inputs.iter().chain(&diff.causes));
-        for root in roots.filter(|root| root.site.place == lineage.run.place()).take(MAX_MAPS / 4) {
+        for root in roots.filter(|root| root.site.place == flow.run.place()).take(MAX_MAPS / 4) {
             let task = order.position(root.site.task);
             slots.extend(root.slots.iter().filter_map(|slot| Some((task?, slot.slot, slot.stage))));
         }
-        let marked = order.sequence().iter().filter(|&&task| self.marks[task as usize] >= Mark::Follows);
+        let marked = order.sequence().iter().filter(|&&task| self.marks[task] >= Mark::Follows);
         for &task in path.iter().chain(marked).take(4 * MAX_MAPS) {
             let own = match self.trace {
-                Some(trace) => trace.wrong[task as usize],
-                None => self.carriers.get(task as usize).copied().flatten().into_iter().collect(),
+                Some(trace) => trace.wrong[task],
+                None => self.carriers.get(task.position()).copied().flatten().into_iter().collect(),
             };
             let new: Vec<_> = own
                 .iter()
@@ -310,15 +306,15 @@ impl<'a> Focus<'a> {
             let record = |run: &Run, id| -> Result<Option<Record>> {
                 Ok(run.records(id)?.into_iter().find(|record| (record.slot, record.stage) == (slot, stage)))
             };
-            let Some(ours) = record(&lineage.run, order.task(task).id)? else { continue };
-            let other = self.trace.and_then(|trace| Some((&trace.other, trace.partners[task as usize]?)));
+            let Some(ours) = record(&flow.run, order.task(task).id)? else { continue };
+            let other = self.trace.and_then(|trace| Some((&trace.other, trace.partners[task]?)));
             let theirs = other
                 .map(|(run, id)| Ok::<_, crate::Error>(record(run, id)?.map(|record| (run, record))))
                 .transpose()?;
-            let title = format!("{}, slot {slot} ({stage})", Site::new(&lineage.run, order.task(task)));
+            let title = format!("{}, slot {slot} ({stage})", Site::new(&flow.run, order.task(task)));
             maps.extend(HeatMap::of(
                 title,
-                (&lineage.run, &ours),
+                (&flow.run, &ours),
                 theirs.flatten().as_ref().map(|(run, record)| (*run, record)),
             )?);
             progress.advance(0)?;

@@ -10,6 +10,8 @@ pub enum Status {
     NothingFound,
     /// Exit 1: a difference, a fault or damage.
     Found,
+    /// Exit 3: nothing was found, but something that was asked for could not be judged.
+    Unchecked,
     /// Exit 2: there was nothing to work on, or a reference failed.
     Unable,
 }

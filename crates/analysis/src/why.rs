@@ -6,6 +6,7 @@ mod question;
 mod text;
 mod windows;
 
+use argtape_flow::{AccessIx, Flow, TaskIx, payloads};
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use argtape_abi::{Role, Stage, TaskId};
@@ -15,12 +16,12 @@ use argtape_numeric::Number;
 pub use self::answer::{Producer, RunInput, Why};
 pub use self::question::Question;
 use self::question::{flat_index, pick_run};
-use crate::lineage::{Comparison, Set, locate};
-use crate::payloads::Pieces;
-use crate::{Error, Evidence, Lineage, Result, Site, payloads};
+use crate::{Error, Evidence, Result, Site};
+use argtape_flow::payloads::Pieces;
+use argtape_flow::{Held, Set, locate};
 
 /// A run of the capture, and an access in it.
-type At = (usize, u32);
+type At = (usize, AccessIx);
 
 struct Step {
     read: At,
@@ -32,14 +33,14 @@ struct Step {
 struct Tracer<'a> {
     runs: &'a [Run],
     progress: &'a Progress,
-    lineages: Vec<Option<Lineage>>,
+    flows: Vec<Option<Flow>>,
     /// Every run's writes by digest, once bytes have to be looked for in another run.
     elsewhere: Option<HashMap<Digest, Vec<At>>>,
     /// By dispatch, once a window is reached.
     windows: HashMap<u32, windows::Windows>,
     queue: VecDeque<Step>,
     listed: HashSet<At>,
-    expanded: HashSet<(usize, u32)>,
+    expanded: HashSet<(usize, TaskIx)>,
     entered: HashSet<(usize, Set)>,
     why: Why,
 }
@@ -49,24 +50,24 @@ struct Tracer<'a> {
 pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Result<Why> {
     let Question { task, slot, .. } = *question;
     let at = pick_run(capture, question)?;
-    let lineage = Lineage::of(&capture.runs()[at], progress)?;
-    let access = lineage.find(task, slot).ok_or_else(|| {
+    let flow = Flow::of(&capture.runs()[at], progress)?;
+    let access = flow.find(task, slot).ok_or_else(|| {
         Error::Query(format!(
             "slot {slot} of task {task} is a scalar: the program passes it, and no task writes it"
         ))
     })?;
-    let role = lineage.access(access).role;
+    let role = flow.access(access).role;
     let stage = question.stage.unwrap_or(if role == Role::Output { Stage::After } else { Stage::Before });
-    let view = *lineage.view(access);
+    let view = *flow.view(access);
     let element = question.element.as_ref().map(|index| flat_index(view.shape(), index)).transpose()?;
     let why = Why {
-        site: Site::new(&lineage.run, lineage.task_of(access)),
+        site: Site::new(&flow.run, flow.task_of(access)),
         slot,
         stage,
         element: element.map(|flat| view.unravel(flat)[..view.shape().len()].to_vec()),
-        value: element.map(|flat| value(&lineage, access, stage, flat)).transpose()?.flatten(),
-        by: if lineage.access(access).buffer.is_some()
-            || role == Role::Output && lineage.task_of(access).deps.is_some()
+        value: element.map(|flat| value(&flow, access, stage, flat)).transpose()?.flatten(),
+        by: if flow.access(access).buffer.is_some()
+            || role == Role::Output && flow.task_of(access).deps.is_some()
         {
             Evidence::Address
         } else {
@@ -76,13 +77,13 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
         inputs: Vec::new(),
         notes: crate::diff::missing_ranks(capture).into_iter().collect(),
     };
-    let mut lineages: Vec<_> = capture.runs().iter().map(|_| None).collect();
-    lineages[at] = Some(lineage);
+    let mut flows: Vec<_> = capture.runs().iter().map(|_| None).collect();
+    flows[at] = Some(flow);
     let (queue, listed, expanded, entered) = Default::default();
     let mut tracer = Tracer {
         runs: capture.runs(),
         progress,
-        lineages,
+        flows,
         elsewhere: None,
         windows: HashMap::new(),
         queue,
@@ -91,7 +92,7 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
         entered,
         why,
     };
-    if stage == Stage::After && role.writes() && windows::window_of(tracer.lineage(at), access).is_none() {
+    if stage == Stage::After && role.writes() && windows::window_of(tracer.flow(at), access).is_none() {
         tracer.wrote((at, access), None, tracer.why.by, element, 1)?;
     } else {
         tracer.queue.push_back(Step { read: (at, access), element, depth: 1 });
@@ -104,7 +105,7 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
         progress.advance(0)?;
         tracer.follow(&step)?;
     }
-    if tracer.lineages.iter().flatten().any(|run| run.has_blind_spots() || run.untracked_buffers > 0) {
+    if tracer.flows.iter().flatten().any(|run| run.has_blind_spots() || run.untracked_buffers() > 0) {
         tracer
             .why
             .notes
@@ -113,51 +114,51 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
     Ok(tracer.why)
 }
 
-fn value(lineage: &Lineage, access: u32, stage: Stage, flat: u64) -> Result<Option<Number>> {
-    let (record, dtype) = (lineage.record(access, stage)?, lineage.view(access).dtype());
+fn value(flow: &Flow, access: AccessIx, stage: Stage, flat: u64) -> Result<Option<Number>> {
+    let (record, dtype) = (flow.record(access, stage)?, flow.view(access).dtype());
     let Some(stored) = record.as_ref().and_then(|record| Run::whole(record).ok()) else { return Ok(None) };
-    let bytes = payloads::window(&lineage.run, stored, flat * dtype.size() as u64, dtype.size() as u64)?;
+    let bytes = payloads::window(&flow.run, stored, flat * dtype.size() as u64, dtype.size() as u64)?;
     Ok(bytes.and_then(|bytes| Number::at(dtype, &bytes, 0)))
 }
 
 impl Tracer<'_> {
-    fn lineage(&self, run: usize) -> &Lineage {
-        self.lineages[run].as_ref().expect("a run is followed before any of its accesses is named")
+    fn flow(&self, run: usize) -> &Flow {
+        self.flows[run].as_ref().expect("a run is followed before any of its accesses is named")
     }
 
     fn follow(&mut self, step: &Step) -> Result<()> {
         let (run, read) = step.read;
-        if let Some(window) = windows::window_of(self.lineage(run), read) {
+        if let Some(window) = windows::window_of(self.flow(run), read) {
             return self.follow_window(step, window);
         }
         let mut entered = std::mem::take(&mut self.entered);
-        let lineage = self.lineage(run);
-        let (access, view) = (*lineage.access(read), lineage.view(read));
-        let mut writes: Vec<(u32, Option<u64>)> = Vec::new();
+        let flow = self.flow(run);
+        let (access, view) = (*flow.access(read), flow.view(read));
+        let mut writes: Vec<(AccessIx, Option<u64>)> = Vec::new();
         match step.element {
             Some(flat) => {
-                let place = |write: u32| match lineage.view(write) {
+                let place = |write: AccessIx| match flow.view(write) {
                     theirs if access.by == Evidence::Content && theirs.bytes() == view.bytes() => {
                         Some(flat * view.dtype().size() as u64)
                     }
                     theirs => locate(theirs, view.offset_of(flat)),
                 };
-                let element = |write: u32| {
-                    Some((write, Some(place(write)? / lineage.view(write).dtype().size() as u64)))
+                let element = |write: AccessIx| {
+                    Some((write, Some(place(write)? / flow.view(write).dtype().size() as u64)))
                 };
-                writes.extend(lineage.writes(access.past).into_iter().rev().find_map(element));
+                writes.extend(flow.writes(access.past).into_iter().rev().find_map(element));
             }
-            None => lineage.sets.walk(access.past, &mut |set| entered.insert((run, set)), &mut |write| {
+            None => flow.sets.walk(access.past, &mut |set| entered.insert((run, set)), &mut |write| {
                 writes.push((write, None))
             }),
         }
-        writes.sort_by_key(|&(write, _)| std::cmp::Reverse(lineage.order.step(lineage.access(write).task)));
+        writes.sort_by_key(|&(write, _)| std::cmp::Reverse(flow.order.step(flow.access(write).task)));
         let unwritten =
-            if step.element.is_some() { writes.is_empty() } else { lineage.sets.has_unwritten(access.past) };
+            if step.element.is_some() { writes.is_empty() } else { flow.sets.has_unwritten(access.past) };
         // A peer can write into a window after this rank's own tasks have.
         let replaced = self.runs.len() > 1 && !unwritten && {
-            let found = lineage.compare(read, &lineage.writes(access.past), &mut Pieces::default())?;
-            matches!(found, Comparison::Changed { .. })
+            let found = flow.compare(read, &flow.writes(access.past), &mut Pieces::default())?;
+            matches!(found, Held::Changed { .. })
         };
         self.entered = entered;
         if replaced {
@@ -167,16 +168,15 @@ impl Tracer<'_> {
             self.wrote((run, write), Some(step.read), access.by, element, step.depth)?;
         }
         if unwritten && !self.follow_across(step)? {
-            let lineage = self.lineage(run);
-            let identity = lineage.buffer_of(read).map(|buffer| buffer.identity());
+            let flow = self.flow(run);
+            let identity = flow.buffer_of(read).map(|buffer| buffer.identity());
             let named =
-                lineage.run.meta().buffers.iter().find(|named| Some(named.buffer.identity()) == identity);
-            let site = Site::new(&lineage.run, lineage.task_of(read));
+                flow.run.meta().buffers.iter().find(|named| Some(named.buffer.identity()) == identity);
+            let site = Site::new(&flow.run, flow.task_of(read));
             let buffer = named.map(|named| named.name.clone());
-            let hides_tensors = |&dep: &TaskId| {
-                lineage.order.position(dep).is_none_or(|at| lineage.hides_tensors[at as usize])
-            };
-            let unrecorded = lineage.task_of(read).deps().iter().copied().filter(hides_tensors).collect();
+            let hides_tensors =
+                |&dep: &TaskId| flow.order.position(dep).is_none_or(|at| flow.hides_tensors(at));
+            let unrecorded = flow.task_of(read).deps().iter().copied().filter(hides_tensors).collect();
             self.why.inputs.push(RunInput { site, slot: access.slot, buffer, unrecorded });
         }
         Ok(())
@@ -194,11 +194,11 @@ impl Tracer<'_> {
         if !self.listed.insert(write) {
             return Ok(());
         }
-        let lineage = self.lineage(write.0);
-        let (access, view) = (*lineage.access(write.1), lineage.view(write.1));
+        let flow = self.flow(write.0);
+        let (access, view) = (*flow.access(write.1), flow.view(write.1));
         let values = |flat| {
-            Ok::<_, Error>(value(lineage, write.1, Stage::Before, flat)?.zip(value(
-                lineage,
+            Ok::<_, Error>(value(flow, write.1, Stage::Before, flat)?.zip(value(
+                flow,
                 write.1,
                 Stage::After,
                 flat,
@@ -206,38 +206,37 @@ impl Tracer<'_> {
         };
         // A copy of an in-out that was taken between blocks may hold the task's own write.
         let repeated = || {
-            Ok::<_, Error>(
-                lineage.run.records(lineage.task_of(write.1).id)?.iter().any(|record| record.copy > 0),
-            )
+            Ok::<_, Error>(flow.run.records(flow.task_of(write.1).id)?.iter().any(|record| record.copy > 0))
         };
         let mut unchanged =
             element.map(values).transpose()?.flatten().is_some_and(|(old, new)| old.bits() == new.bits());
         if let Some(flat) = element.filter(|_| unchanged)
             && repeated()?
         {
-            let left = |&earlier: &u32| Some((earlier, locate(lineage.view(earlier), view.offset_of(flat))?));
-            let earlier = lineage.writes(access.past).iter().rev().find_map(left);
+            let left =
+                |&earlier: &AccessIx| Some((earlier, locate(flow.view(earlier), view.offset_of(flat))?));
+            let earlier = flow.writes(access.past).iter().rev().find_map(left);
             let old = earlier.map(|(earlier, at)| {
-                value(lineage, earlier, Stage::After, at / lineage.view(earlier).dtype().size() as u64)
+                value(flow, earlier, Stage::After, at / flow.view(earlier).dtype().size() as u64)
             });
             unchanged = old.transpose()?.flatten().map(Number::bits)
-                == value(lineage, write.1, Stage::After, flat)?.map(Number::bits);
+                == value(flow, write.1, Stage::After, flat)?.map(Number::bits);
         }
         let producer = Producer {
-            site: Site::new(&lineage.run, lineage.task_of(write.1)),
+            site: Site::new(&flow.run, flow.task_of(write.1)),
             slot: access.slot,
             depth,
             by,
-            read_by: reader.map(|(run, read)| self.lineage(run).task_of(read).id),
-            read_as: reader.map(|(run, read)| self.lineage(run).access(read).slot),
+            read_by: reader.map(|(run, read)| self.flow(run).task_of(read).id),
+            read_as: reader.map(|(run, read)| self.flow(run).access(read).slot),
             read_on_rank: None,
             via: None,
             element: element.map(|flat| view.unravel(flat)[..view.shape().len()].to_vec()),
             unchanged,
         };
-        let reads: Vec<u32> = lineage
+        let reads: Vec<AccessIx> = flow
             .of_task(access.task)
-            .filter(|&read| lineage.access(read).role.reads() || windows::window_of(lineage, read).is_some())
+            .filter(|&read| flow.access(read).role.reads() || windows::window_of(flow, read).is_some())
             .collect();
         if unchanged {
             self.queue.push_back(Step { read: write, element, depth: depth + 1 });

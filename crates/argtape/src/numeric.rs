@@ -17,7 +17,8 @@ use std::path::Path;
 
 use argtape_format::text;
 pub use argtape_numeric::{
-    Array, Comparator, Comparison, Deviation, Error, Mismatch, Number, Rounding, Rule, Rules, Stats, Tally, compare, parse_scalar,
+    Array, Comparator, Comparison, Deviation, Error, Mismatch, Number, Rounding, Rule, Rules, Stats, Tally,
+    compare, parse_scalar,
 };
 
 /// The largest rules file, in bytes.

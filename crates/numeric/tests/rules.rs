@@ -212,7 +212,10 @@ fn the_largest_errors_are_placed_and_a_missing_piece_never_passes() {
 fn different_dtypes_are_compared_by_value() {
     let (narrow, wide) =
         (array(DType::Bfloat16, &[2], &[1.5, 1.001]), array(DType::Float64, &[2], &[1.5, 1.001]));
-    assert_eq!(compare(&Rule::allclose(1e-5, 1e-5).unwrap(), &narrow, &wide, None).unwrap().first.unwrap().index, 1);
+    assert_eq!(
+        compare(&Rule::allclose(1e-5, 1e-5).unwrap(), &narrow, &wide, None).unwrap().first.unwrap().index,
+        1
+    );
 }
 
 fn rule_of(rules: &Rules, func: u64, slot: u64) -> String {

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use argtape_abi::{Slot, Stage, TaskId, View};
-use argtape_analysis::{Against, Golden, GoldenMatch, Lineage, Pairing};
+use argtape_analysis::{Against, Golden, GoldenMatch};
+use argtape_flow::{Flow, Pairing};
 use argtape_format::{Progress, Run, Task, text};
 use argtape_numeric::{Array, compare};
 
@@ -38,7 +39,7 @@ impl<'a> Yardstick<'a> {
                         run.dispatch()
                     ))
                 })?;
-                let (ours, theirs) = (Lineage::of(run, progress)?, Lineage::of(other, progress)?);
+                let (ours, theirs) = (Flow::of(run, progress)?, Flow::of(other, progress)?);
                 let pairing = Pairing::of(&ours, &theirs, progress)?;
                 Ok(Self::Run(
                     other,
@@ -49,7 +50,7 @@ impl<'a> Yardstick<'a> {
                 ))
             }
             Some(Against::Goldens { goldens, .. }) => {
-                let found = GoldenMatch::find(&Lineage::of(run, progress)?, goldens, &options.mappings)?;
+                let found = GoldenMatch::find(&Flow::of(run, progress)?, goldens, &options.mappings)?;
                 let (mut matched, mut unmatched) = (Vec::new(), Vec::new());
                 for (golden, found) in goldens.iter().zip(found) {
                     match found {

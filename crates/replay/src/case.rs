@@ -12,8 +12,8 @@ use argtape_numeric::{Array, Rule};
 pub(crate) use self::inputs::read_into;
 use crate::history::History;
 use crate::report::Ruling;
-use crate::store::Identity;
 use crate::{Error, Options, Result};
+use argtape_flow::Identity;
 
 const MAX_BLOCKS: u32 = 1 << 24;
 

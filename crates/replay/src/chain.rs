@@ -14,8 +14,8 @@ use crate::history::located;
 use crate::prepared::Prepared;
 use crate::session::Session;
 use crate::shuffle::{self, Use, Writers};
-use crate::store::{Identity, Store};
 use crate::{Error, Report, Result, TaskReport, Verdict};
+use argtape_flow::{Identity, Store};
 
 pub(crate) fn run(session: &Session<'_>, report: &mut Report) -> Result<()> {
     let mut worker = session.worker()?;

@@ -12,7 +12,7 @@ use crate::case::{Operand, read_into};
 use crate::expected::{Expected, patch};
 use crate::judge::Bench;
 use crate::report::{Ruling, Verdict};
-use crate::store::covers;
+use argtape_flow::covers;
 
 /// How one element of an output came about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

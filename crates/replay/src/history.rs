@@ -8,7 +8,7 @@ use argtape_abi::{Stage, TaskId, View};
 use argtape_format::{Record, Run};
 use rangemap::RangeSet;
 
-use crate::store::{Identity, Store};
+use argtape_flow::{Identity, Store};
 
 /// How far back to look: among a buffer's uses, and among those that meet the view.
 const MAX_USES: usize = 1 << 16;

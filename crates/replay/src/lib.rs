@@ -48,7 +48,6 @@ mod select;
 mod session;
 mod shuffle;
 mod sources;
-mod store;
 
 pub use kernels::Kernels;
 pub use options::{Options, Override, Shard, Target};

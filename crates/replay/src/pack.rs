@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::{Slot, TaskId};
-use argtape_analysis::Lineage;
+use argtape_flow::Flow;
 use argtape_format::tape::Writer;
 use argtape_format::{
     Capture, Coverage, Digest, Filter, Output, Payload, Progress, Run, Task, TaskTable, Value, text,
@@ -189,7 +189,7 @@ fn pick<'a>(
         Error::Usage(format!("several runs have that task; pick one with {}", text::list(flags, 8)))
     })?;
     if options.producers {
-        let (lineage, table) = (Lineage::of(run, progress)?, run.tasks()?);
+        let (lineage, table) = (Flow::of(run, progress)?, run.tasks()?);
         let mut pending: Vec<&Task> = tasks.keys().filter_map(|&id| table.find(id)).collect();
         while let Some(task) = pending.pop() {
             let reads =

@@ -10,8 +10,8 @@ use crate::fills::Source;
 use crate::judge::{Bench, Overlay, Standard, qualified_difference};
 use crate::kernels::{self, Resolved};
 use crate::report::{Ruling, TaskReport, Verdict};
-use crate::store::covers;
 use crate::{Result, placement};
+use argtape_flow::covers;
 
 /// A task that is ready to run.
 pub(crate) struct Prepared<'a> {

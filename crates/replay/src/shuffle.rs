@@ -6,8 +6,8 @@ use argtape_abi::{Slot, View};
 use argtape_format::{Digest, Run, TaskTable};
 
 use crate::history::located;
-use crate::store::{Identity, overlap};
 use crate::{Error, Result};
+use argtape_flow::{Identity, overlap};
 
 /// Positions in the table, in the order that `seed` picks: not the submitted one, if there is another.
 pub(crate) fn order(run: &Run, tasks: &TaskTable, seed: u64) -> Result<Vec<usize>> {

@@ -4,21 +4,21 @@ use argtape_abi::{DeviceAddr, Role, Stage};
 use argtape_format::text::{count, list};
 use argtape_format::{PayloadState, Run, Task, TaskState};
 
-use super::{Detail, Finding, Findings, Kind, Subject};
+use super::{Detail, Finding, Findings, Kind, Site, Subject};
 use crate::Result;
 
 /// `unfinished`: tasks that were dispatched and never completed.
 pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
     let (mut waiting, mut without_events, mut without_outputs) = (0, false, Vec::new());
     let mut stuck: Vec<&Task> = Vec::new();
-    for task in subject.lineage.order.tasks() {
+    for task in subject.flow.order.tasks() {
         match task.state {
             TaskState::Submitted => waiting += u64::from(task.funcs().next().is_some()),
             TaskState::Unknown => {
                 without_events = true;
                 let records = subject.run.records(task.id)?;
                 let has = |stage| records.iter().any(|record| record.stage == stage);
-                let should_have = !subject.lineage.has_blind_spots()
+                let should_have = !subject.flow.has_blind_spots()
                     || records.iter().any(|record| record.role == Role::Inout);
                 without_outputs
                     .extend((should_have && has(Stage::Before) && !has(Stage::After)).then_some(task.id));
@@ -44,11 +44,11 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
                 Finding::new(Kind::Unfinished, format!("{name}, was dispatched and never completed{unsure}"))
             }),
         };
-        findings.fault(finding.at(task, None, None));
+        findings.fault(finding.at(Site::new(subject.run, task), None, None));
     }
     if waiting > 0 {
         let message = format!("{} submitted and never dispatched", count(waiting, "task"));
-        if unexplained && !subject.lineage.is_pack() {
+        if unexplained && !subject.flow.run.meta().facts.is_subset {
             findings.fault(Finding::new(Kind::Incomplete, message));
         } else {
             findings.note(Kind::Info, message);
@@ -63,7 +63,8 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
     } else if without_events {
         findings.note(
             Kind::Unchecked,
-            "the capture has no events, so a hung task's half-written outputs would pass for results",
+            "the capture has no events, so a hung task's half-written outputs would pass for results"
+                .to_owned(),
         );
     }
     Ok(())
@@ -77,7 +78,7 @@ pub(super) fn stops<'a>(runs: impl Iterator<Item = &'a Run>, findings: &mut Vec<
     for run in runs {
         if let Some(why) = &run.meta().stopped {
             let finding = Finding::new(Kind::Incomplete, format!("the run stopped before its end: {why}"));
-            findings.push(Finding { place: run.place(), ..finding });
+            findings.push(finding.in_run(run.place()));
         }
     }
 }
@@ -103,7 +104,7 @@ pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
     if !summary.complete {
         let message =
             "the run did not close its capture: it is still going, was killed, or the file was cut short";
-        findings.fault(Finding::new(Kind::Incomplete, message));
+        findings.fault(Finding::new(Kind::Incomplete, message.to_owned()));
     }
     let structure = run.verify_structure(subject.progress)?;
     let said: std::collections::HashSet<_> = structure.iter().filter_map(|damage| damage.record).collect();
@@ -113,16 +114,16 @@ pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
         .iter()
         .filter(|damage| damage.record.is_none_or(|record| !said.contains(&record)));
     for damage in structure.iter().chain(payloads) {
-        let order = &subject.lineage.order;
+        let order = &subject.flow.order;
         let record = damage
             .record
             .and_then(|(task, slot, stage)| Some((order.task(order.position(task)?), slot, stage)));
         findings.fault(match record {
             Some((task, slot, stage)) => {
                 let message = format!("{}, slot {slot} ({stage}): {}", subject.name(task), damage.message);
-                Finding::new(Kind::Damaged, message).at(task, Some(slot), Some(stage))
+                Finding::new(Kind::Damaged, message).at(Site::new(subject.run, task), Some(slot), Some(stage))
             }
-            None => Finding::new(Kind::Damaged, &damage.message),
+            None => Finding::new(Kind::Damaged, damage.message.clone()),
         });
     }
     lost(subject, findings)?;
@@ -132,7 +133,7 @@ pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
             format!("a {} has no checksums, so a changed byte cannot be seen", summary.format),
         );
     }
-    summary.warnings.iter().chain(&summary.notes()).for_each(|note| findings.note(Kind::Info, note));
+    summary.warnings.iter().chain(&summary.notes()).for_each(|note| findings.note(Kind::Info, note.clone()));
     Ok(())
 }
 
@@ -149,13 +150,17 @@ fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
     let mut unlisted = summary.lost.payloads;
     let lossy =
         [PayloadState::Lost, PayloadState::Truncated].iter().any(|&state| summary.counts.payloads(state) > 0);
-    for task in subject.lineage.order.tasks().filter(|_| lossy) {
+    for task in subject.flow.order.tasks().filter(|_| lossy) {
         for record in subject.run.records(task.id)? {
             let Some(payload) = record.tensor().map(|tensor| &tensor.payload) else { continue };
             let Some(cause) = payload.cause() else { continue };
             let (name, slot, stage, state) = (subject.name(task), record.slot, record.stage, payload.state());
             let message = format!("{name}, slot {slot} ({stage}): the payload is {state}: {cause}");
-            findings.fault(Finding::new(Kind::Lost, message).at(task, Some(slot), Some(stage)));
+            findings.fault(Finding::new(Kind::Lost, message).at(
+                Site::new(subject.run, task),
+                Some(slot),
+                Some(stage),
+            ));
             unlisted = unlisted.saturating_sub(1);
         }
     }

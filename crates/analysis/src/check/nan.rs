@@ -1,25 +1,27 @@
-//! Where NaNs are born, and whether they last.
+//! Where NaNs come from, and whether they last.
+
+mod elements;
+mod fates;
 
 use std::collections::HashSet;
 
 use argtape_abi::{Role, Stage};
-use argtape_format::text::count;
-use argtape_format::{PIECE_BYTES, Run};
-use argtape_numeric::{decode, position, value_shape};
+use argtape_flow::{AccessIx, Fold, Seen, Set, TaskIx};
+use argtape_numeric::{position, value_shape};
+use argtape_render::reason::{Fate, Gap, Nan, Older};
 
+use self::elements::{Reach, first_new, reach, writers_of_nans};
 use super::scan::{INF, NAN, NEGATIVE_INF, REPEATED, SEEN};
-use super::{Detail, Finding, Findings, Kind, Subject};
-use crate::Result;
-use crate::lineage::{Fold, Set};
-use crate::payloads::{Scratch, intact};
+use super::{Findings, Subject};
+use crate::{Detail, Finding, Kind, Result, Site};
 
 // Where the NaNs in some bytes come from, as bits.
-const MADE: u8 = 1;
-const GIVEN: u8 = 2;
-/// In-out bytes with no producer: often uninitialised, and never read.
-const JUNK: u8 = 4;
+/// An [`Origin`].
+const TRACED: u8 = 1;
+/// Bytes with no producer, which a task passed on without using them: often uninitialised.
+const JUNK: u8 = 2;
 /// The bytes were not captured.
-const UNSEEN: u8 = 8;
+const UNSEEN: u8 = 4;
 
 /// Where an infinity was born. A positive one goes before a negative one, which is often a mask.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,262 +34,260 @@ fn likelier(a: Option<InfBirth>, b: Option<InfBirth>) -> Option<InfBirth> {
     a.into_iter().chain(b).min()
 }
 
-struct Birth {
-    write: u32,
+/// The first task to put some NaNs into an output.
+struct Origin {
+    write: AccessIx,
+    /// The input in which it was handed them; `None` if it made them.
+    given: Option<Given>,
     inf: Option<InfBirth>,
-    /// What its task's inputs hold.
-    inputs: u8,
+    older: Option<Older>,
+}
+
+/// An input with NaNs that no earlier task is seen to have made.
+#[derive(Clone, Copy)]
+struct Given {
+    read: AccessIx,
+    /// They may come from an output that was not captured.
+    from_unseen: bool,
+}
+
+/// What one task reads.
+#[derive(Default)]
+struct Inputs {
+    /// For each slot, where its NaNs come from; outputs too, for what they held.
+    held: Vec<(AccessIx, u8)>,
+    /// The same for all that it reads.
+    sources: u8,
+    given: Vec<Given>,
+    inf: Option<InfBirth>,
+    /// The scan's bits for the infinities that it reads.
+    infs: u8,
+}
+
+struct Tracer<'a> {
+    subject: &'a Subject<'a>,
+    /// For each write.
+    sources: Vec<u8>,
+    infs: Vec<Option<InfBirth>>,
+    source_of: Fold<'a, u8>,
+    inf_of: Fold<'a, Option<InfBirth>>,
+    origins: Vec<Origin>,
+    first_inf: Option<AccessIx>,
 }
 
 /// `nan-origin`.
 pub(super) fn origins(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
-    let Subject { lineage, scan, .. } = subject;
-    let floats =
-        || (0..lineage.accesses.len() as u32).filter(|&access| lineage.view(access).dtype().is_float());
-    let unseen = floats()
-        .filter(|&write| lineage.access(write).role.writes() && !scan.image(write, Stage::After).has(SEEN));
-    if let unseen @ 1.. = unseen.count() {
-        let outputs = count(unseen as u64, "output");
-        findings.note(
-            Kind::Unchecked,
-            format!("{outputs} not checked for NaN: the capture has no whole copy and no fingerprint"),
-        );
+    let Subject { flow, scan, .. } = subject;
+    let floats = || flow.in_order().filter(|&access| flow.view(access).dtype().is_float());
+    let is_unseen =
+        |&write: &AccessIx| flow.access(write).role.writes() && !scan.image(write, Stage::After).has(SEEN);
+    if let unseen @ 1.. = floats().filter(is_unseen).count() {
+        findings.note(Kind::Unchecked, Gap::OutputsUnseen(unseen as u64));
     }
-    if lineage.accesses.is_empty() && lineage.task_count() > 0 {
-        findings.note(Kind::Unchecked, "no tensor is recorded, so NaNs and races were not checked");
+    if flow.access_count() == 0 && flow.task_count() > 0 {
+        findings.note(Kind::Unchecked, Gap::NoTensors);
     }
-    let unusual =
-        |access| [Stage::Before, Stage::After].iter().any(|&stage| scan.image(access, stage).has(NAN | INF));
-    if !floats().any(unusual) {
+    let has =
+        |access, bits| [Stage::Before, Stage::After].iter().any(|&stage| scan.image(access, stage).has(bits));
+    if !floats().any(|access| has(access, NAN | INF)) {
         return Ok(());
     }
-    let (births, sources) = forward(subject, findings)?;
-    let ends = backward(subject, &sources);
-    for birth in births {
-        let end = lineage
-            .of_task(lineage.access(birth.write).task)
-            .filter_map(|write| Some((ends[write as usize]?, write)))
-            .min_by_key(|&(end, write)| (!scan.image(end, Stage::After).has(SEEN), write));
-        let (fault, finding) = describe(subject, &birth, end.map(|end| end.0))?;
-        findings.add(fault, finding);
+
+    let mut tracer = Tracer {
+        subject,
+        sources: vec![0; flow.access_count()],
+        infs: vec![None; flow.access_count()],
+        source_of: Fold::new(&flow.sets, 0, |a, b| a | b),
+        inf_of: Fold::new(&flow.sets, None, likelier),
+        origins: Vec::new(),
+        first_inf: None,
+    };
+    let shared = writers_of_nans(subject)?;
+    for &task in flow.order.sequence() {
+        let inputs = tracer.inputs(task);
+        tracer.outputs(task, &inputs, &shared)?;
+    }
+    let carries = |write: AccessIx| tracer.sources[write] & TRACED != 0;
+    for write in flow.in_order().filter(|&write| carries(write) && scan.image(write, Stage::After).has(NAN)) {
+        findings.carriers[flow.access(write).task].get_or_insert(flow.access(write).slot);
+    }
+    let ends = fates::Ends::of(subject, carries)?;
+    for origin in &tracer.origins {
+        let fate = ends.fate(subject, flow.access(origin.write).task);
+        let is_fault = !matches!(fate, Fate::Dies | Fate::MayReach(_));
+        findings.add(is_fault, describe(subject, origin, fate)?);
+    }
+    if let Some(write) = tracer.first_inf.filter(|_| tracer.origins.is_empty()) {
+        let own = subject.argument(write);
+        let note = Finding::new(Kind::Info, Nan::FirstInf(own.slot));
+        findings.add(false, note.at(own.site, Some(own.slot), Some(Stage::After)));
     }
     Ok(())
 }
 
-/// The births, and for each write where its NaNs come from.
-fn forward(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<(Vec<Birth>, Vec<u8>)> {
-    let Subject { lineage, scan, .. } = subject;
-    let (mut sources, mut infs) = (vec![0u8; lineage.accesses.len()], vec![None; lineage.accesses.len()]);
-    let (mut source_of, mut inf_of) =
-        (Fold::new(&lineage.sets, 0, |a, b| a | b), Fold::new(&lineage.sets, None, likelier));
-    let (mut births, mut given, mut first_inf) = (Vec::new(), None, None);
-    for &task in lineage.order.sequence() {
-        let scalars = scan.scalars[task as usize];
-        let (mut inputs, mut input_infs, mut inf) =
-            (if scalars & NAN != 0 { GIVEN } else { 0 }, scalars, None);
-        let mut held = [0; argtape_abi::MAX_SLOTS];
-        let accesses = || lineage.of_task(task).filter(|&access| lineage.view(access).dtype().is_float());
-        for read in accesses() {
-            let (access, image) = (lineage.access(read), scan.image(read, Stage::Before));
-            let upstream = source_of.sum(access.past, &|write| sources[write as usize]);
-            let unproduced = lineage.sets.has_unwritten(access.past);
-            let own = match upstream & !UNSEEN {
-                known if !image.has(SEEN) => {
-                    known | (upstream & UNSEEN) | if unproduced { UNSEEN } else { 0 }
+impl Tracer<'_> {
+    fn inputs(&mut self, task: TaskIx) -> Inputs {
+        let Subject { flow, scan, .. } = self.subject;
+        let mut inputs = Inputs { infs: scan.scalars[task], ..Inputs::default() };
+        for read in flow.of_task(task).filter(|&access| flow.view(access).dtype().is_float()) {
+            let (access, image) = (flow.access(read), scan.image(read, Stage::Before));
+            let upstream = self.source_of.sum(access.past, &|write| self.sources[write]);
+            let has_unwritten = flow.sets.has_unwritten(access.past);
+            // A later block's copy can hold what an earlier block of this task wrote.
+            let holds_own = image.has(REPEATED) && access.role == Role::Inout && !has_unwritten;
+            let is_shown =
+                image.has(SEEN) && (access.seen == Seen::AsRecorded || has_unwritten && upstream == 0);
+            let sources = if !is_shown {
+                upstream | if has_unwritten { UNSEEN } else { 0 }
+            } else if !image.has(NAN) {
+                0
+            } else if upstream & TRACED != 0 || holds_own {
+                upstream & !UNSEEN
+            } else {
+                if access.role.reads() {
+                    inputs.given.push(Given { read, from_unseen: upstream & UNSEEN != 0 });
                 }
-                _ if !image.has(NAN) => 0,
-                // A later block's copy can hold what an earlier block of this task wrote.
-                0 if image.has(REPEATED) && access.role == Role::Inout => 0,
-                0 if access.role.writes() && upstream == 0 => JUNK,
-                0 => GIVEN,
-                known => known,
+                JUNK
             };
-            held[access.slot.index()] = own;
+            inputs.held.push((read, sources));
             if access.role.reads() {
-                inputs |= own;
-                if own == GIVEN && upstream & GIVEN == 0 {
-                    given.get_or_insert((read, upstream & UNSEEN != 0));
+                inputs.sources |= sources;
+                if image.has(INF | NEGATIVE_INF) || !is_shown {
+                    inputs.inf =
+                        likelier(inputs.inf, self.inf_of.sum(access.past, &|write| self.infs[write]));
                 }
-                if image.has(INF | NEGATIVE_INF) || !image.has(SEEN) {
-                    inf = likelier(inf, inf_of.sum(access.past, &|write| infs[write as usize]));
+                if access.role != Role::Inout || access.past != Set::UNWRITTEN {
+                    inputs.infs |= [INF, NEGATIVE_INF].into_iter().filter(|&bit| image.has(bit)).sum::<u8>();
                 }
-                let junk = access.role == Role::Inout && access.past == Set::UNWRITTEN;
-                input_infs |=
-                    [INF, NEGATIVE_INF].into_iter().filter(|&bit| image.has(bit) && !junk).sum::<u8>();
             }
         }
-        let mut born = false;
-        for write in accesses().filter(|&write| lineage.access(write).role.writes()) {
-            let (image, old) = (scan.image(write, Stage::After), held[lineage.access(write).slot.index()]);
-            let passed_on = inputs & (MADE | GIVEN);
-            sources[write as usize] = match () {
-                () if !image.has(SEEN) => passed_on | UNSEEN,
-                () if !image.has(NAN) => 0,
-                () if old & !UNSEEN != 0
-                    && scan.image(write, Stage::Before).has(NAN)
-                    && first_new(subject, write)?.is_none() =>
-                {
-                    old
-                }
-                () if passed_on != 0 => passed_on,
-                () => {
-                    births.extend((!std::mem::replace(&mut born, true)).then_some(Birth {
-                        write,
-                        inf,
-                        inputs,
-                    }));
-                    MADE
-                }
-            };
-            if image.has(NAN) && sources[write as usize] & MADE != 0 {
-                findings.carriers[task as usize].get_or_insert(lineage.access(write).slot);
-            }
-            let unchanged =
-                image.digest().is_some() && image.digest() == scan.image(write, Stage::Before).digest();
-            let new = |bit: u8, from: u8| image.has(bit) && input_infs & from == 0 && !unchanged;
-            let step = lineage.order.step(task);
-            infs[write as usize] = match () {
-                () if new(INF, INF) && inf.is_none_or(|inf: InfBirth| inf.negative) => {
-                    first_inf.get_or_insert(write);
-                    Some(InfBirth { negative: false, step })
-                }
-                () if new(NEGATIVE_INF, INF | NEGATIVE_INF) && inf.is_none() => {
-                    Some(InfBirth { negative: true, step })
-                }
-                () => inf.filter(|_| image.has(INF | NEGATIVE_INF) || !image.has(SEEN)),
-            };
-        }
+        inputs
     }
-    let mut note = |access: u32, stage, what: &str| {
-        let (task, slot) = (lineage.task_of(access), lineage.access(access).slot);
-        let message = format!("{}, slot {slot}, {what}", subject.name(task));
-        findings.add(false, Finding::new(Kind::Info, message).at(task, Some(slot), Some(stage)));
-    };
-    match given {
-        Some((read, true)) => {
-            note(read, Stage::Before, "reads a NaN from a task whose output was not captured")
-        }
-        Some((read, false)) => {
-            note(read, Stage::Before, "reads a NaN that no task made: it came with the run's inputs")
-        }
-        None => {}
-    }
-    if let Some(write) = first_inf.filter(|_| births.is_empty()) {
-        note(write, Stage::After, "is the first output with an Inf; no NaN comes of it");
-    }
-    Ok((births, sources))
-}
 
-/// For each write that may hold a NaN which a task made, an unread output that it reaches. One that
-/// is seen to hold a NaN goes before one that was not captured.
-fn backward(subject: &Subject<'_>, sources: &[u8]) -> Vec<Option<u32>> {
-    let Subject { lineage, scan, .. } = subject;
-    let may_hold =
-        |access: u32, stage| scan.image(access, stage).has(NAN) || !scan.image(access, stage).has(SEEN);
-    // An in-out over other bytes of an output does not use up that output's NaNs.
-    let mut consumed = lineage.read_by(|role| role == Role::Input);
-    let mut seen = HashSet::new();
-    for read in lineage
-        .in_order()
-        .filter(|&read| lineage.access(read).role == Role::Inout && may_hold(read, Stage::Before))
-    {
-        lineage.sets.walk(lineage.access(read).past, &mut |set| seen.insert(set), &mut |write| {
-            consumed[write as usize] = true
-        });
-    }
-    let (left, mut ends) = (lineage.left_at_end(), vec![None; sources.len()]);
-    for captured in [true, false] {
-        seen.clear();
-        for &task in lineage.order.sequence().iter().rev() {
-            let mut end = None;
-            for write in lineage.of_task(task).filter(|&write| sources[write as usize] & MADE != 0) {
-                let at = write as usize;
-                let is_end =
-                    left[at] && !consumed[at] && scan.image(write, Stage::After).has(SEEN) == captured;
-                ends[at] = ends[at].or(is_end.then_some(write));
-                end = end.or(ends[at]);
-            }
-            let Some(end) = end else { continue };
-            for read in lineage
-                .of_task(task)
-                .filter(|&read| lineage.access(read).role.reads() && may_hold(read, Stage::Before))
+    /// `shared` has the members of groups that can have written a NaN which lasted, and whether each alone can have.
+    fn outputs(&mut self, task: TaskIx, inputs: &Inputs, shared: &elements::Shared) -> Result<()> {
+        let Subject { flow, scan, .. } = self.subject;
+        let passed_on = inputs.sources & TRACED;
+        let origins = self.origins.len();
+        for &(write, old) in inputs.held.iter().filter(|(access, _)| flow.access(*access).role.writes()) {
+            let image = scan.image(write, Stage::After);
+            let in_group = flow.group_of(write).is_some();
+            self.sources[write] = if !image.has(SEEN) {
+                passed_on | UNSEEN
+            } else if !image.has(NAN) || in_group && !shared.writers.contains_key(&write) {
+                if in_group { old & JUNK } else { 0 }
+            } else if passed_on != 0 && old & !UNSEEN == 0 || self.origins.len() > origins {
+                TRACED
+            } else {
+                self.trace(write, old, inputs, shared)?
+            };
+            self.trace_inf(write, inputs);
+        }
+        // An argmax over NaNs gives an integer like any other.
+        if passed_on == 0
+            && self.origins.len() == origins
+            && let Some(write) = fates::integers_of(self.subject, task)
+        {
+            let is_input = |given: &&Given| flow.access(given.read).role == Role::Input;
+            if let Some(&given) =
+                inputs.given.iter().filter(is_input).find(|it| fates::is_used_whole(flow, it.read))
             {
-                lineage.sets.walk(lineage.access(read).past, &mut |set| seen.insert(set), &mut |write| {
-                    if sources[write as usize] & MADE != 0 {
-                        ends[write as usize].get_or_insert(end);
-                    }
-                });
+                self.origins.push(Origin { write, given: Some(given), inf: None, older: None });
+                self.sources[write] = TRACED;
             }
         }
+        Ok(())
     }
-    ends
-}
 
-/// The flat index of the first NaN in an output that was not there before the task. Where the bytes
-/// are not at hand, only an unchanged digest shows that there is none.
-fn first_new(subject: &Subject<'_>, write: u32) -> Result<Option<Option<u64>>> {
-    let [before, after] = [Stage::Before, Stage::After].map(|stage| subject.scan.image(write, stage));
-    if after.digest().is_some() && before.digest() == after.digest() && !before.has(REPEATED) {
-        return Ok(None);
-    }
-    let whole = |stage| {
-        Ok::<_, crate::Error>(
-            subject.lineage.record(write, stage)?.and_then(|record| Run::whole(&record).ok().cloned()),
-        )
-    };
-    let Some(new) = whole(Stage::After)? else { return Ok(Some(None)) };
-    let (old, dtype) =
-        (whole(Stage::Before)?.filter(|_| before.has(NAN)), subject.lineage.view(write).dtype());
-    let values = |stored, index| {
-        let mut values = Vec::new();
-        intact(Scratch::read(subject.run, stored, index))?.inspect(|piece| decode(dtype, piece, &mut values));
-        Ok::<_, crate::Error>(values)
-    };
-    for index in 0..new.piece_count() {
-        let old = old.as_ref().map(|old| values(old, index)).transpose()?.unwrap_or_default();
-        let is_new =
-            |&(at, value): &(usize, f64)| value.is_nan() && !old.get(at).is_some_and(|old| old.is_nan());
-        if let Some((at, _)) = values(&new, index)?.into_iter().enumerate().find(is_new) {
-            return Ok(Some(Some(index * (PIECE_BYTES / dtype.size()) as u64 + at as u64)));
+    /// Where the NaNs in an output come from. Notes the task as their origin if it is.
+    fn trace(&mut self, write: AccessIx, old: u8, inputs: &Inputs, shared: &elements::Shared) -> Result<u8> {
+        let Subject { flow, scan, .. } = self.subject;
+        let task = flow.access(write).task;
+        let held_nans = old & !UNSEEN != 0 && scan.image(write, Stage::Before).has(NAN);
+        let has_new =
+            !held_nans || flow.group_of(write).is_some() || first_new(self.subject, write)?.is_some();
+        let mut given = None;
+        for &input in &inputs.given {
+            let is_own = input.read == write;
+            if (has_new || is_own) && reach(self.subject, input.read, write, has_new)? == Reach::Spoils {
+                given = given.or(Some(input));
+            }
         }
+        if !has_new && given.is_none() {
+            return Ok(old);
+        }
+        let siblings = shared.writers.get(&write).map_or(&[][..], Vec::as_slice);
+        let has_carrying_sibling = siblings.iter().any(|&other| self.reads_traced(flow.access(other).task));
+        if inputs.sources & TRACED != 0 || has_carrying_sibling || scan.scalars[task] & NAN != 0 && !has_new {
+            return Ok(TRACED);
+        }
+        let older = if inputs.sources & UNSEEN != 0 || flow.hides_tensors(task) {
+            Some(Older::InputsUnseen)
+        } else if !siblings.is_empty() {
+            Some(Older::Siblings)
+        } else {
+            (!inputs.given.is_empty()).then_some(Older::UnusedBytes)
+        };
+        self.origins.push(Origin { write, given, inf: inputs.inf, older });
+        Ok(TRACED)
     }
-    Ok(None)
+
+    /// Whether a task, which may come later, is handed a NaN that is known to have an origin.
+    fn reads_traced(&self, task: TaskIx) -> bool {
+        let flow = self.subject.flow;
+        let mut found = false;
+        let mut seen = HashSet::new();
+        for read in flow.reads_of(task).filter(|&read| self.subject.scan.image(read, Stage::Before).has(NAN))
+        {
+            let mut visit = |write: AccessIx| found |= self.sources[write] & TRACED != 0;
+            flow.sets.walk(flow.access(read).past, &mut |set| seen.insert(set), &mut visit);
+        }
+        found
+    }
+
+    fn trace_inf(&mut self, write: AccessIx, inputs: &Inputs) {
+        let Subject { flow, scan, .. } = self.subject;
+        let image = scan.image(write, Stage::After);
+        let is_unchanged =
+            image.digest().is_some() && image.digest() == scan.image(write, Stage::Before).digest();
+        let is_new = |bit: u8, from: u8| image.has(bit) && inputs.infs & from == 0 && !is_unchanged;
+        let step = flow.step_of(write);
+        self.infs[write] = if is_new(INF, INF) && inputs.inf.is_none_or(|inf| inf.negative) {
+            self.first_inf.get_or_insert(write);
+            Some(InfBirth { negative: false, step })
+        } else if is_new(NEGATIVE_INF, INF | NEGATIVE_INF) && inputs.inf.is_none() {
+            Some(InfBirth { negative: true, step })
+        } else {
+            inputs.inf.filter(|_| image.has(INF | NEGATIVE_INF) || !image.has(SEEN))
+        };
+    }
 }
 
-fn describe(subject: &Subject<'_>, birth: &Birth, end: Option<u32>) -> Result<(bool, Finding)> {
-    let lineage = subject.lineage;
-    let (task, slot, view) =
-        (lineage.task_of(birth.write), lineage.access(birth.write).slot, lineage.view(birth.write));
+fn describe(subject: &Subject<'_>, origin: &Origin, fate: Fate) -> Result<Finding> {
+    let flow = subject.flow;
+    let reaches = match &fate {
+        Fate::IsResult => Some(flow.task_of(origin.write).id),
+        Fate::Reaches(end) | Fate::BecomesInteger(end) => Some(end.site.task),
+        _ => None,
+    };
+    if let Some(Given { read, from_unseen }) = origin.given {
+        let own = subject.argument(read);
+        let (buffer, is_inout) = (flow.buffer_name(read).map(str::to_owned), flow.access(read).role.writes());
+        let reason = match from_unseen {
+            true => Nan::FromUnseen { slot: own.slot, fate },
+            false => Nan::Given { slot: own.slot, buffer, is_inout, fate },
+        };
+        let finding = Finding::new(Kind::NanInput, reason).at(own.site, Some(own.slot), Some(Stage::Before));
+        return Ok(finding.with(Detail::Nan { inf_task: None, position: None, reaches }));
+    }
+    let (own, view) = (subject.argument(origin.write), flow.view(origin.write));
     let shape: Vec<u64> = view.shape().iter().map(|&len| len.into()).collect();
-    let position =
-        first_new(subject, birth.write)?.flatten().map(|at| position(&value_shape(view.dtype(), &shape), at));
-    let mut message = format!("{}, made a NaN in slot {slot}", subject.name(task));
-    message.extend(position.iter().map(|position| format!(" at {position:?}")));
-    let inf = birth.inf.map(|inf| lineage.order.task(lineage.order.sequence()[inf.step as usize]));
-    message.extend(inf.map(|inf| format!(", from an Inf born in {}", subject.name(inf))));
-    let certain = end.filter(|&end| subject.scan.image(end, Stage::After).has(SEEN));
-    message += &match end.map(|end| (lineage.task_of(end).id, lineage.access(end).slot)) {
-        Some((id, _)) if certain.is_some() && id == task.id => "; no later task reads it".into(),
-        Some((id, slot)) if certain.is_some() => {
-            format!("; it reaches slot {slot} of task {id}, which no later task reads")
-        }
-        Some((id, slot)) => {
-            format!("; whether it reaches slot {slot} of task {id} is unknown, since that was not captured")
-        }
-        None => "; it dies before any result".into(),
-    };
-    if birth.inputs & UNSEEN != 0 || lineage.hides_tensors[lineage.access(birth.write).task as usize] {
-        message += ". Not all its inputs were captured, so the NaN may be older";
-    } else if birth.inputs & JUNK != 0 {
-        message += ". It was also given a NaN in in-out bytes that no task wrote";
-    }
-    let detail = Detail::Nan {
-        inf_task: inf.map(|inf| inf.id),
-        position,
-        reaches: certain.map(|end| lineage.task_of(end).id),
-    };
-    Ok((
-        certain.is_some(),
-        Finding::new(Kind::NanOrigin, message).at(task, Some(slot), Some(Stage::After)).with(detail),
-    ))
+    let position = first_new(subject, origin.write)?
+        .flatten()
+        .map(|at| position(&value_shape(view.dtype(), &shape), at));
+    let inf = origin.inf.map(|inf| flow.order.task(flow.order.sequence()[inf.step as usize]));
+    let detail = Detail::Nan { inf_task: inf.map(|inf| inf.id), position: position.clone(), reaches };
+    let inf = inf.map(|inf| Site::new(subject.run, inf));
+    let reason = Nan::Made { slot: own.slot, position, inf, fate, older: origin.older };
+    Ok(Finding::new(Kind::NanOrigin, reason).at(own.site, Some(own.slot), Some(Stage::After)).with(detail))
 }

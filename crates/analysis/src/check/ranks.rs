@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use argtape_abi::comm::{Event, Op};
 use argtape_format::{Capture, Progress, Task};
 
-use super::{Detail, Finding, Kind, Subject};
+use super::{Detail, Finding, Kind, Site, Subject};
 use crate::Result;
 use crate::calls::{Call, Calls, Fault, Hazard, Missing, hazards};
 
@@ -156,7 +156,7 @@ fn describe(
             Missing::Nothing => None,
         },
     };
-    Finding::new(kind, message).at(task, None, None).with(detail)
+    Finding::new(kind, message).at(Site::new(calls.run(own), task), None, None).with(detail)
 }
 
 /// A clause for a region `cacheinvalid` among `between` that seems meant for `call`'s bytes.

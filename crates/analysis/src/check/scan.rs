@@ -1,5 +1,6 @@
 //! The one reading of every payload: its checksum, its digest, and whether it holds NaN or Inf.
 
+use argtape_flow::{AccessIx, Flow, TaskIx};
 use std::collections::HashMap;
 use std::sync::Mutex;
 
@@ -8,8 +9,8 @@ use argtape_format::{Damage, Digest, Error, Payload, Progress, Record, Run, Stor
 use argtape_numeric::{Number, Stats};
 use rayon::prelude::*;
 
-use crate::payloads::{Scratch, short};
-use crate::{Lineage, Result};
+use crate::Result;
+use argtape_flow::payloads::{Scratch, short};
 
 /// The most shared pieces that are remembered at a time.
 const REMEMBERED: usize = 1 << 17;
@@ -59,16 +60,15 @@ pub(super) struct Scan {
 type Remembered = Mutex<HashMap<(u64, usize, DType), u8>>;
 
 impl Scan {
-    pub(super) fn of(lineage: &Lineage, progress: &Progress) -> Result<Self> {
+    pub(super) fn of(flow: &Flow, progress: &Progress) -> Result<Self> {
         let (mut scan, remembered) = (Self::default(), Remembered::default());
-        scan.images.reserve_exact(lineage.accesses.len());
-        progress.expect(lineage.task_count() as u64);
-        let tasks = 0..lineage.task_count() as u32;
+        scan.images.reserve_exact(flow.access_count());
+        progress.expect(flow.task_count() as u64);
+        let tasks = 0..flow.task_count();
         for first in tasks.clone().step_by(4096) {
-            let batch = (first..tasks.end.min(first + 4096)).into_par_iter();
-            for one in batch
-                .map(|task| Self::task(lineage, task, &remembered, progress))
-                .collect::<Result<Vec<_>>>()?
+            let batch = (first..tasks.end.min(first + 4096)).into_par_iter().map(TaskIx::new);
+            for one in
+                batch.map(|task| Self::task(flow, task, &remembered, progress)).collect::<Result<Vec<_>>>()?
             {
                 scan.images.extend(one.images);
                 scan.scalars.extend(one.scalars);
@@ -79,27 +79,28 @@ impl Scan {
         Ok(scan)
     }
 
-    pub(super) fn image(&self, access: u32, stage: Stage) -> Image {
-        self.images[access as usize][stage as usize]
+    pub(super) fn image(&self, access: AccessIx, stage: Stage) -> Image {
+        self.images[access][stage as usize]
     }
 
-    fn task(lineage: &Lineage, task: u32, remembered: &Remembered, progress: &Progress) -> Result<Self> {
-        let accesses = lineage.of_task(task);
+    fn task(flow: &Flow, task: TaskIx, remembered: &Remembered, progress: &Progress) -> Result<Self> {
+        let mut accesses = flow.of_task(task);
         let mut scan =
             Self { images: vec![Default::default(); accesses.len()], scalars: vec![0], ..Self::default() };
-        for record in lineage.run.records(lineage.order.task(task).id)? {
+        let first = accesses.next().map_or(0, AccessIx::position);
+        for record in flow.run.records(flow.order.task(task).id)? {
             if let Some(value) = record.scalar().and_then(Number::from_scalar).map(Number::to_f64) {
                 scan.scalars[0] |= bits(value.is_nan(), value == f64::INFINITY, value == f64::NEG_INFINITY);
             }
-            let image = match image(&lineage.run, &record, remembered) {
+            let image = match image(&flow.run, &record, remembered) {
                 Err(Error::Damaged { reason, .. }) => {
                     scan.damage.push(Damage::to_record(&record, reason));
                     None
                 }
                 other => other?,
             };
-            let Some(access) = lineage.at(task, record.slot) else { continue };
-            let kept = &mut scan.images[(access - accesses.start) as usize][record.stage as usize];
+            let Some(access) = flow.at(task, record.slot) else { continue };
+            let kept = &mut scan.images[access.position() - first][record.stage as usize];
             if let Some(image) = image.filter(|_| !record.partial) {
                 scan.seen += 1;
                 *kept = if kept.has(SEEN) { Image { bits: kept.bits | image.bits, ..*kept } } else { image };

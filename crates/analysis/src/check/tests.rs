@@ -1,9 +1,9 @@
 use argtape_abi::Role;
 use argtape_abi::TaskId;
-use argtape_format::Origin;
+use argtape_format::Facts;
 
 use super::*;
-use crate::testing::{Keep, Program, inout, input, output, view};
+use argtape_flow::testing::{Keep, Program, inout, input, output, view};
 
 fn checked(program: &mut Program) -> Check {
     check(&program.capture(), &Filter::default(), &Progress::default()).unwrap()
@@ -94,9 +94,9 @@ fn a_barrier_orders_every_writer_before_every_reader_but_the_one_that_skips_it()
 
 #[test]
 fn write_after_read_is_a_note_on_a_dump_unless_the_bytes_show_harm() {
-    let run = |origin, harmed: bool| {
+    let run = |facts, harmed: bool| {
         let mut program = Program::default();
-        program.origin = origin;
+        program.facts = facts;
         program.task(&[output(0)]);
         (0..8).filter(|_| harmed).for_each(|at| _ = program.poke(0, at, 9.0));
         let check = checked(
@@ -105,9 +105,9 @@ fn write_after_read_is_a_note_on_a_dump_unless_the_bytes_show_harm() {
         (of_tasks(&check.findings), of_tasks(&check.notes))
     };
     let race = vec![(Kind::Race, 2)];
-    assert_eq!(run(Origin::Simpler, false), (vec![], race.clone()));
-    assert_eq!(run(Origin::Simpler, true), (race.clone(), vec![]));
-    assert_eq!(run(Origin::Argtape, false), (race, vec![]));
+    assert_eq!(run(Facts::DUMPED, false), (vec![], race.clone()));
+    assert_eq!(run(Facts::DUMPED, true), (race.clone(), vec![]));
+    assert_eq!(run(Facts::RECORDED, false), (race, vec![]));
 }
 
 #[test]
@@ -128,13 +128,4 @@ fn a_damaged_payload_is_named_and_stops_nothing() {
     program.task(&[output(0)]).keep = Keep::Bytes;
     let check = checked(program.task_with(&[input(0), output(1)], |values| values[1][0] = f32::NAN));
     assert_eq!(of_tasks(&check.findings), [(Kind::Damaged, 0), (Kind::NanOrigin, 1)]);
-}
-
-#[test]
-fn a_read_past_what_can_be_compared_is_a_note() {
-    let mut program = Program::default();
-    program.task(&[(Role::Output, 0, view(0, &[5000], &[2]))]);
-    let check = checked(program.poke(0, 2, 7.0).task(&[input(0)]));
-    assert!(check.findings.is_empty());
-    assert!(check.notes.iter().any(|note| note.message.starts_with("1 input not compared")));
 }

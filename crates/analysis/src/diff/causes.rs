@@ -2,6 +2,7 @@
 
 mod inputs;
 
+use argtape_flow::{AccessIx, Flow, Pairing, TaskIx};
 use std::collections::HashSet;
 
 use argtape_abi::{Level, Slot, SlotSet, Stage, TaskId};
@@ -11,9 +12,8 @@ use rayon::prelude::*;
 use self::inputs::Input;
 use super::slots::{Half, SlotPair, State, TaskPair};
 use super::{Diff, DiffOptions, Divergence, Growth};
-use crate::lineage::Fold;
-use crate::pairing::is_cut;
-use crate::{Lineage, Pairing, Result, Site};
+use crate::{Result, Site};
+use argtape_flow::Fold;
 
 /// The most tasks whose slots are described.
 const MAX_DESCRIBED: usize = 1000;
@@ -49,7 +49,7 @@ pub(crate) enum Mark {
 /// What a report needs of the comparison of one pair of runs. Lists are by A's tasks.
 #[derive(Debug)]
 pub(crate) struct Trace {
-    pub(crate) lineage: Lineage,
+    pub(crate) flow: Flow,
     pub(crate) other: Run,
     pub(crate) partners: Vec<Option<TaskId>>,
     pub(crate) marks: Vec<Mark>,
@@ -60,7 +60,7 @@ pub(crate) struct Trace {
 }
 
 pub(super) struct Root {
-    pub(super) task: u32,
+    pub(super) task: TaskIx,
     pub(super) below_another: bool,
     /// Both runs' digests of each differing input that no task of the run explains.
     pub(super) received: Box<[[Digest; 2]]>,
@@ -83,15 +83,15 @@ pub(super) fn compare(
     several: bool,
     progress: &Progress,
 ) -> Result<Roots> {
-    let (a, b) = rayon::join(|| Lineage::of(runs[0], progress), || Lineage::of(runs[1], progress));
+    let (a, b) = rayon::join(|| Flow::of(runs[0], progress), || Flow::of(runs[1], progress));
     let (a, b) = (a?, b?);
     let pairing = Pairing::of(&a, &b, progress)?;
     let mut sweep = Sweep::new(diff, [&a, &b], &pairing, several);
     progress.expect(a.task_count() as u64);
     for batch in a.order.sequence().chunks(256) {
-        let compare = |&task: &u32| {
+        let compare = |&task: &TaskIx| {
             progress.advance(1)?;
-            let Some(partner) = pairing.partners[0][task as usize] else { return Ok(None) };
+            let Some(partner) = pairing.partners[0][task] else { return Ok(None) };
             let halves =
                 [Half::new(runs[0], a.order.task(task))?, Half::new(runs[1], b.order.task(partner))?];
             let pair = TaskPair { halves, options };
@@ -99,7 +99,7 @@ pub(super) fn compare(
         };
         for (&task, compared) in batch.iter().zip(batch.par_iter().map(compare).collect::<Result<Vec<_>>>()?)
         {
-            sweep.below[task as usize] = a.order.deps(task).iter().any(|&dep| sweep.is_tainted(dep));
+            sweep.below[task] = a.order.deps(task).iter().any(|&dep| sweep.is_tainted(dep));
             if let Some((partner, slots, pair)) = compared {
                 sweep.judge([task, partner], &pair, &slots)?;
             }
@@ -109,25 +109,25 @@ pub(super) fn compare(
     list_unpaired(diff, [&a, &b], &pairing, options);
     let partners =
         pairing.partners[0].iter().map(|partner| partner.map(|task| b.order.task(task).id)).collect();
-    diff.traces.push(Trace { lineage: a, other: runs[1].clone(), partners, marks, wrong, errors });
+    diff.traces.push(Trace { flow: a, other: runs[1].clone(), partners, marks, wrong, errors });
     Ok(roots)
 }
 
-fn list_unpaired(diff: &mut Diff, runs: [&Lineage; 2], pairing: &Pairing<'_>, options: &DiffOptions) {
+fn list_unpaired(diff: &mut Diff, runs: [&Flow; 2], pairing: &Pairing<'_>, options: &DiffOptions) {
     let lone: [Vec<_>; 2] = [pairing.only_in_a().collect(), pairing.only_in_b().collect()];
     for (side, mut tasks) in lone.into_iter().enumerate() {
         let (run, other) = (&runs[side].run, &runs[1 - side].run);
         tasks.retain(|task| options.filter.allows_task(task, run.meta()));
         let marked_only = other.meta().config.as_ref().is_some_and(|config| config.level == Level::Partial);
         let why = match () {
-            () if runs[1 - side].is_pack() => Some((other, "holds packed tasks only")),
+            () if runs[1 - side].run.meta().facts.is_subset => Some((other, "holds packed tasks only")),
             () if marked_only && other.meta().origin == Origin::Simpler => {
                 Some((other, "holds marked tasks only"))
             }
             // What is left of a task of the cut tape may be too little to pair it by.
             () => [other, run]
                 .into_iter()
-                .find(|run| is_cut(run) || run.summary().is_stopped())
+                .find(|run| run.summary().is_cut() || run.summary().is_stopped())
                 .map(|run| (run, "is cut")),
         };
         if let Some((lacking, why)) = why.filter(|_| !tasks.is_empty()) {
@@ -142,7 +142,7 @@ fn list_unpaired(diff: &mut Diff, runs: [&Lineage; 2], pairing: &Pairing<'_>, op
 
 struct Sweep<'a> {
     diff: &'a mut Diff,
-    runs: [&'a Lineage; 2],
+    runs: [&'a Flow; 2],
     several: bool,
     /// For each run and access.
     flags: [Vec<u8>; 2],
@@ -158,10 +158,12 @@ struct Sweep<'a> {
 }
 
 impl<'a> Sweep<'a> {
-    fn new(diff: &'a mut Diff, runs: [&'a Lineage; 2], pairing: &Pairing<'_>, several: bool) -> Self {
+    fn new(diff: &'a mut Diff, runs: [&'a Flow; 2], pairing: &Pairing<'_>, several: bool) -> Self {
         let flags = [0, 1].map(|side| {
-            let paired = |task: u32| pairing.partners[side][task as usize].is_some();
-            runs[side].accesses.iter().map(|access| if paired(access.task) { 0 } else { UNPAIRED }).collect()
+            let paired = |task: TaskIx| pairing.partners[side][task].is_some();
+            AccessIx::range(0..runs[side].access_count())
+                .map(|access| if paired(runs[side].access(access).task) { 0 } else { UNPAIRED })
+                .collect()
         });
         let tasks = runs[0].task_count();
         Self {
@@ -181,17 +183,14 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    fn is_tainted(&self, task: u32) -> bool {
-        self.below[task as usize] || self.marks[task as usize] >= Mark::Follows
+    fn is_tainted(&self, task: TaskIx) -> bool {
+        self.below[task] || self.marks[task] >= Mark::Follows
     }
 
-    fn judge(&mut self, tasks: [u32; 2], pair: &TaskPair<'_>, slots: &[SlotPair]) -> Result<()> {
-        let (run, task) = (self.runs[0], tasks[0] as usize);
-        let hidden = self
-            .runs
-            .iter()
-            .zip(tasks)
-            .any(|(run, task)| run.has_blind_spots() && run.hides_tensors[task as usize]);
+    fn judge(&mut self, tasks: [TaskIx; 2], pair: &TaskPair<'_>, slots: &[SlotPair]) -> Result<()> {
+        let (run, task) = (self.runs[0], tasks[0].position());
+        let hidden =
+            self.runs.iter().zip(tasks).any(|(run, task)| run.has_blind_spots() && run.hides_tensors(task));
         let (mut inherited, mut reasons, mut starts) = (hidden && self.below[task], Vec::new(), Vec::new());
         let (mut upstreams, mut waived, mut input_error) = (Vec::new(), Vec::new(), 0f64);
         for slot in slots {
@@ -279,7 +278,7 @@ impl<'a> Sweep<'a> {
         Ok(())
     }
 
-    fn flag_writes(&mut self, tasks: [u32; 2], slots: &[SlotPair], before: &[u8], inherited: bool) {
+    fn flag_writes(&mut self, tasks: [TaskIx; 2], slots: &[SlotPair], before: &[u8], inherited: bool) {
         let early = self.runs.iter().zip(tasks).any(|(run, task)| run.order.task(task).early_dispatch);
         let faulty = slots.iter().any(|slot| slot.after.differs());
         for (slot, &before) in slots.iter().zip(before) {
@@ -293,7 +292,7 @@ impl<'a> Sweep<'a> {
             let carried = if slot.carried { before | JUNK } else { 0 };
             for (side, task) in tasks.into_iter().enumerate() {
                 if let Some(access) = self.runs[side].at(task, slot.slot) {
-                    self.flags[side][access as usize] = own | carried | if early { EARLY } else { 0 };
+                    self.flags[side][access] = own | carried | if early { EARLY } else { 0 };
                 }
             }
         }

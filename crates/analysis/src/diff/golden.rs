@@ -1,5 +1,6 @@
 //! Compares a run with goldens.
 
+use argtape_flow::Flow;
 use std::path::Path;
 
 use argtape_abi::{Slot, Stage, View};
@@ -9,10 +10,10 @@ use serde::Serialize;
 
 use super::slots::other_slot;
 use super::{Diff, DiffOptions, Divergence, SlotDifference};
-use crate::lineage::locate;
-use crate::payloads::intact;
 use crate::report::HeatMap;
-use crate::{Difference, Golden, GoldenMatch, GoldenPart, Lineage, Result, Site};
+use crate::{Difference, Golden, GoldenMatch, GoldenPart, Result, Site};
+use argtape_flow::locate;
+use argtape_flow::payloads::intact;
 
 /// How one golden compares with the run.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -44,12 +45,12 @@ pub fn diff_goldens(
     let ranks = capture.runs().last().map_or(0, |run| u64::from(run.rank()) + 1);
     let mut matched = vec![false; goldens.len()];
     for run in capture.runs().iter().filter(|run| options.filter.allows_run(run)) {
-        let lineage = Lineage::of(run, progress)?;
+        let flow = Flow::of(run, progress)?;
         let split = |golden: &Golden| {
             let fits = |golden: &Golden| {
                 let mappings: Vec<_> =
                     options.mappings.iter().filter(|map| map.names(golden)).cloned().collect();
-                let found = GoldenMatch::find(&lineage, std::slice::from_ref(golden), &mappings);
+                let found = GoldenMatch::find(&flow, std::slice::from_ref(golden), &mappings);
                 found.is_ok_and(|found| found[0].is_some())
             };
             let row =
@@ -59,17 +60,16 @@ pub fn diff_goldens(
         let goldens: Vec<Golden> = goldens.iter().map(split).collect();
         progress.expect(goldens.len() as u64);
         let mut wrong = Vec::new();
-        for (at, found) in GoldenMatch::find(&lineage, &goldens, &options.mappings)?.into_iter().enumerate() {
+        for (at, found) in GoldenMatch::find(&flow, &goldens, &options.mappings)?.into_iter().enumerate() {
             if let Some(found) = found {
                 matched[at] = true;
                 wrong.extend(
-                    Judge { diff: &mut diff, lineage: &lineage, options, golden: &goldens[at] }
-                        .judge(&found)?,
+                    Judge { diff: &mut diff, flow: &flow, options, golden: &goldens[at] }.judge(&found)?,
                 );
             }
             progress.advance(1)?;
         }
-        sort_into(&mut diff, &lineage, wrong);
+        sort_into(&mut diff, &flow, wrong);
     }
     let unmatched = goldens.iter().zip(matched).filter(|(_, matched)| !matched);
     for (golden, _) in unmatched {
@@ -83,9 +83,8 @@ pub fn diff_goldens(
 }
 
 /// A wrong output is a cause unless another wrong golden lies before it.
-fn sort_into(diff: &mut Diff, lineage: &Lineage, mut wrong: Vec<Divergence>) {
-    let step =
-        |found: &Divergence| lineage.order.position(found.site.task).map(|task| lineage.order.step(task));
+fn sort_into(diff: &mut Diff, flow: &Flow, mut wrong: Vec<Divergence>) {
+    let step = |found: &Divergence| flow.order.position(found.site.task).map(|task| flow.order.step(task));
     wrong.sort_by_key(|found| (step(found), found.stage, found.slot));
     let mut roots: Vec<Divergence> = Vec::new();
     for found in wrong {
@@ -95,7 +94,7 @@ fn sort_into(diff: &mut Diff, lineage: &Lineage, mut wrong: Vec<Divergence>) {
         {
             same.slots.extend(found.slots);
         } else if !input
-            && roots.iter().any(|root| root.site.task == task || lineage.order.precedes(root.site.task, task))
+            && roots.iter().any(|root| root.site.task == task || flow.order.precedes(root.site.task, task))
         {
             diff.follows.push(found.site);
         } else {
@@ -110,21 +109,21 @@ fn sort_into(diff: &mut Diff, lineage: &Lineage, mut wrong: Vec<Divergence>) {
 
 struct Judge<'a> {
     diff: &'a mut Diff,
-    lineage: &'a Lineage,
+    flow: &'a Flow,
     options: &'a DiffOptions,
     golden: &'a Golden,
 }
 
 impl Judge<'_> {
     fn judge(&mut self, found: &GoldenMatch) -> Result<Option<Divergence>> {
-        let (run, name) = (&self.lineage.run, &self.golden.name);
+        let (run, name) = (&self.flow.run, &self.golden.name);
         let Some((last, task)) =
-            found.parts.last().and_then(|last| Some((last, self.lineage.order.position(last.task)?)))
+            found.parts.last().and_then(|last| Some((last, self.flow.order.position(last.task)?)))
         else {
             self.diff.skip(format!("no task is recorded as touching {name}"));
             return Ok(None);
         };
-        let task = self.lineage.order.task(task);
+        let task = self.flow.order.task(task);
         let rule = self
             .options
             .rules
@@ -151,7 +150,7 @@ impl Judge<'_> {
         let part = found.parts.iter().rfind(holds).or(other_hash).unwrap_or(last);
         let site = Site::new(
             run,
-            self.lineage.order.position(part.task).map_or(task, |task| self.lineage.order.task(task)),
+            self.flow.order.position(part.task).map_or(task, |task| self.flow.order.task(task)),
         );
         let (dtype, shape) = (actual.dtype(), actual.shape());
         let heat_map = (!comparison.passed && self.diff.goldens.len() < 64).then(|| {
@@ -198,7 +197,7 @@ impl Judge<'_> {
 
     /// Lays the parts over a copy of the golden, so that what no part covers compares as equal.
     fn assemble<'p>(&mut self, found: &'p GoldenMatch, golden: Array) -> Result<Option<Assembled<'p>>> {
-        let (run, name) = (&self.lineage.run, &self.golden.name);
+        let (run, name) = (&self.flow.run, &self.golden.name);
         let own = found.parts[0].view.dtype();
         // numpy lacks most narrow floats, so people save their bits as integers.
         let bits = own.is_float()
@@ -223,10 +222,8 @@ impl Judge<'_> {
         let mut compared = false;
         for part in &found.parts {
             let view = View::new(dtype, part.view.shape(), part.view.strides(), part.view.start_offset());
-            let record = self
-                .lineage
-                .find(part.task, part.slot)
-                .map(|access| self.lineage.record(access, found.stage));
+            let record =
+                self.flow.find(part.task, part.slot).map(|access| self.flow.record(access, found.stage));
             let (Ok(view), record) = (view, record.transpose()?.flatten()) else { continue };
             let mut ours = vec![0; view.bytes() as usize];
             if view.gather(expected.bytes(), 0, &mut ours).is_err() {
@@ -258,7 +255,7 @@ impl Judge<'_> {
 }
 
 fn read(run: &Run, record: &Record) -> Result<Option<Vec<u8>>> {
-    intact(run.read(record))
+    Ok(intact(run.read(record))?)
 }
 
 struct Assembled<'p> {

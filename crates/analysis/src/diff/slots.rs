@@ -8,10 +8,9 @@ use argtape_numeric::{Array, Comparator, Comparison, Number, Rule, Tally};
 use rayon::prelude::*;
 
 use super::{DiffOptions, SlotDifference};
-use crate::difference::{Window, window_of};
-use crate::pairing::is_cut;
-use crate::payloads::{self, Scratch, intact, readable};
 use crate::{Difference, Result};
+use argtape_flow::payloads::{self, Scratch, intact, readable};
+use argtape_render::{Window, window_of};
 
 /// How one slot compares at one stage.
 #[derive(Debug, Clone)]
@@ -95,7 +94,7 @@ impl<'a> Half<'a> {
     }
 
     pub(super) fn digest(&self, slot: Slot, stage: Stage) -> Result<Option<Digest>> {
-        self.record(slot, stage).map_or(Ok(None), |record| payloads::digest(self.run, record))
+        self.record(slot, stage).map_or(Ok(None), |record| Ok(payloads::digest(self.run, record)?))
     }
 
     /// The slot's bytes before the task. Of several copies, the one that is least like the result
@@ -190,7 +189,7 @@ impl TaskPair<'_> {
                 copies
                     .iter()
                     .map(|copy| payloads::digest(run, copy))
-                    .collect::<Result<std::collections::HashSet<_>>>()
+                    .collect::<argtape_flow::Result<std::collections::HashSet<_>>>()
             };
             if digests(ours)?.intersection(&digests(theirs)?).any(Option::is_some) {
                 return Ok(State::Same);
@@ -206,7 +205,7 @@ impl TaskPair<'_> {
             if other.record(slot, Stage::After).is_some() {
                 let running = stuck.task.state == TaskState::Dispatched;
                 let state = match () {
-                    () if running && is_cut(stuck.run) => {
+                    () if running && stuck.run.summary().is_cut() => {
                         State::Unknown(format!("{name} is cut before the task ends"))
                     }
                     () if running && !stuck.run.summary().complete => {

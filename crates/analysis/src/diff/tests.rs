@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::Golden;
-use crate::testing::{Arg, Keep, Program, inout, input, output, seeded, view};
+use argtape_flow::testing::{Arg, Keep, Program, inout, input, output, view};
 
 fn compare(a: &mut Program, b: &mut Program) -> Diff {
     diff(&a.capture(), &b.capture(), &DiffOptions::default(), &Progress::default()).unwrap()
@@ -37,7 +37,12 @@ fn any_task() -> impl Strategy<Value = Vec<Arg>> {
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(ProptestConfig {
+        cases: 300,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
     #[test]
     fn one_fault_planted_in_a_random_graph_is_the_one_cause(
         graph in prop::collection::vec(any_task(), 1..30),

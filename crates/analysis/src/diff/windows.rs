@@ -1,5 +1,6 @@
 //! Tells the tasks that were sent other bytes through a window from those where a difference starts.
 
+use argtape_flow::{Flow, TaskIx};
 use std::collections::{BTreeSet, HashMap};
 
 use argtape_abi::TaskId;
@@ -8,8 +9,8 @@ use argtape_format::{Capture, Progress};
 
 use super::causes::Roots;
 use super::{Diff, Mark};
+use crate::Result;
 use crate::calls::{Calls, NEVER, Replica};
-use crate::{Lineage, Result};
 
 /// Where the calls of B part from those of A. Times are B's.
 #[derive(Default)]
@@ -51,21 +52,20 @@ impl Parting {
     }
 
     /// For each task, the last call of its own or of a task that it waits for.
-    fn reach(&self, lineage: &Lineage) -> Vec<u64> {
-        let mut reach = vec![0; lineage.task_count()];
-        for &task in lineage.order.sequence() {
-            let own = self.last.get(&(lineage.run.rank(), lineage.order.task(task).id)).copied();
-            let deps = lineage.order.deps(task).iter().map(|&dep| reach[dep as usize]);
-            reach[task as usize] = deps.chain(own).max().unwrap_or(0);
+    fn reach(&self, flow: &Flow) -> Vec<u64> {
+        let mut reach = vec![0; flow.task_count()];
+        for &task in flow.order.sequence() {
+            let own = self.last.get(&(flow.run.rank(), flow.order.task(task).id)).copied();
+            let deps = flow.order.deps(task).iter().map(|&dep| reach[dep]);
+            reach[task] = deps.chain(own).max().unwrap_or(0);
         }
         reach
     }
 
-    fn was_sent(&self, lineage: &Lineage, task: u32, reach: u64) -> bool {
-        let (rank, meta) = (lineage.run.rank(), lineage.run.meta());
-        let first = self.first.get(&(rank, lineage.order.task(task).id));
-        let mut windows =
-            lineage.of_task(task).filter_map(|access| meta.window_of(lineage.buffer_of(access)?));
+    fn was_sent(&self, flow: &Flow, task: TaskIx, reach: u64) -> bool {
+        let (rank, meta) = (flow.run.rank(), flow.run.meta());
+        let first = self.first.get(&(rank, flow.order.task(task).id));
+        let mut windows = flow.of_task(task).filter_map(|access| meta.window_of(flow.buffer_of(access)?));
         let by = first.map_or(reach, |&(seq, _)| seq);
         first.is_some_and(|&(_, only_read)| only_read)
             || windows
@@ -82,17 +82,16 @@ pub(super) fn demote(
     progress: &Progress,
 ) -> Result<()> {
     let suspects = diff.traces.iter().zip(&*roots).filter(|(_, roots)| !roots.roots.is_empty());
-    let runs = suspects.map(|(trace, _)| &trace.lineage.run).filter(|run| !run.meta().windows.is_empty());
+    let runs = suspects.map(|(trace, _)| &trace.flow.run).filter(|run| !run.meta().windows.is_empty());
     let mut sent = BTreeSet::new();
     for dispatch in runs.map(|run| run.dispatch()).collect::<BTreeSet<u32>>() {
         let parting =
             Parting::of(&Calls::of(a.runs(), dispatch, progress)?, &Calls::of(b.runs(), dispatch, progress)?);
-        for (at, trace) in
-            diff.traces.iter().enumerate().filter(|(_, it)| it.lineage.run.dispatch() == dispatch)
+        for (at, trace) in diff.traces.iter().enumerate().filter(|(_, it)| it.flow.run.dispatch() == dispatch)
         {
-            let reach = parting.reach(&trace.lineage);
+            let reach = parting.reach(&trace.flow);
             let tasks = roots[at].roots.iter().map(|root| root.task);
-            let tasks = tasks.filter(|&task| parting.was_sent(&trace.lineage, task, reach[task as usize]));
+            let tasks = tasks.filter(|&task| parting.was_sent(&trace.flow, task, reach[task]));
             sent.extend(tasks.map(|task| (at, task)));
         }
     }
@@ -104,7 +103,7 @@ pub(super) fn demote(
         let followers = run.found.extract_if(.., |_| was_sent.next() == Some(true));
         diff.follows.extend(followers.map(|found| found.site));
         for root in run.roots.extract_if(.., |root| sent.contains(&(at, root.task))) {
-            diff.traces[at].marks[root.task as usize] = Mark::Follows;
+            diff.traces[at].marks[root.task] = Mark::Follows;
         }
     }
     Ok(())

@@ -1,12 +1,13 @@
 //! Which output of a run each golden stands for.
 
+use argtape_flow::{AccessIx, Flow};
 use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{Slot, Stage, TaskId, View};
 use argtape_format::text;
 
-use crate::lineage::Set;
-use crate::{Error, Golden, Lineage, Mapping, Result};
+use crate::{Error, Golden, Mapping, Result};
+use argtape_flow::Set;
 
 /// The records that together hold what one golden describes.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,7 +34,7 @@ pub struct GoldenPart {
 impl GoldenMatch {
     /// For each golden, its place in the run: by `mappings`, else by a buffer of its name, else by
     /// shape and dtype. `None` where nothing fits; an error where two places do.
-    pub fn find(run: &Lineage, goldens: &[Golden], mappings: &[Mapping]) -> Result<Vec<Option<Self>>> {
+    pub fn find(run: &Flow, goldens: &[Golden], mappings: &[Mapping]) -> Result<Vec<Option<Self>>> {
         if let Some(stray) = mappings.iter().find(|map| !goldens.iter().any(|golden| map.names(golden))) {
             let names = text::list(goldens.iter().map(|golden| &golden.name), 12);
             return Err(Error::Goldens(format!("--map names {:?}, but the goldens are {names}", stray.name)));
@@ -84,37 +85,36 @@ fn ambiguous(golden: &Golden, fits: &[GoldenMatch], rival: Option<&Golden>) -> E
 
 /// What a golden could stand for.
 struct Places<'a> {
-    run: &'a Lineage,
-    finals: HashSet<u32>,
+    run: &'a Flow,
+    finals: HashSet<AccessIx>,
     /// For each buffer, the writes that last to the end, in order.
-    lasting: HashMap<u32, Vec<u32>>,
+    lasting: HashMap<u32, Vec<AccessIx>>,
 }
 
 impl<'a> Places<'a> {
-    fn of(run: &'a Lineage) -> Self {
-        let (left, mut lasting) = (run.left_at_end(), HashMap::<_, Vec<_>>::new());
-        for write in run.in_order().filter(|&write| left[write as usize]) {
+    fn of(run: &'a Flow) -> Self {
+        let mut lasting = HashMap::<_, Vec<_>>::new();
+        for write in run.in_order().filter(|&write| run.lasts(write)) {
             run.access(write)
                 .buffer
                 .into_iter()
                 .for_each(|buffer| lasting.entry(buffer).or_default().push(write));
         }
-        let finals =
-            run.final_outputs().into_iter().filter_map(|(task, slot)| run.find(task, slot)).collect();
+        let finals = run.results().into_iter().collect();
         Self { run, finals, lasting }
     }
 
-    fn part(&self, access: u32, view: View) -> GoldenPart {
+    fn part(&self, access: AccessIx, view: View) -> GoldenPart {
         GoldenPart { task: self.run.task_of(access).id, slot: self.run.access(access).slot, view }
     }
 
-    fn slot(&self, access: u32, stage: Stage) -> GoldenMatch {
+    fn slot(&self, access: AccessIx, stage: Stage) -> GoldenMatch {
         let own = self.run.view(access);
         let view = View::contiguous(own.dtype(), own.shape()).unwrap_or(*own);
         GoldenMatch { stage, parts: vec![self.part(access, view)] }
     }
 
-    fn whole(&self, accesses: &[u32], stage: Stage) -> GoldenMatch {
+    fn whole(&self, accesses: &[AccessIx], stage: Stage) -> GoldenMatch {
         GoldenMatch {
             stage,
             parts: accesses.iter().map(|&access| self.part(access, *self.run.view(access))).collect(),
@@ -122,7 +122,7 @@ impl<'a> Places<'a> {
     }
 
     /// Whether these writes to one buffer are of one type, and end where the golden does.
-    fn spans(&self, writes: &[u32], golden: &Golden) -> bool {
+    fn spans(&self, writes: &[AccessIx], golden: &Golden) -> bool {
         let views = || writes.iter().map(|&write| self.run.view(write));
         let end = views().map(|view| view.start_offset() + view.extent()).max();
         let size = writes.first().and_then(|&write| self.run.buffer_of(write)?.bytes);
@@ -168,12 +168,12 @@ impl<'a> Places<'a> {
                 "the golden {golden:?} does not fit the buffer of that name, whose shape is {shape:?}"
             )));
         }
-        let inside = |&access: &u32| {
+        let inside = |&access: &AccessIx| {
             run.buffer_of(access).is_some_and(|buffer| buffer.identity() == named.buffer.identity())
                 && run.view(access).dtype() == named.view.dtype()
                 && run.view(access).span().end <= named.view.bytes()
         };
-        let mut accesses: Vec<u32> = run.in_order().filter(inside).collect();
+        let mut accesses: Vec<AccessIx> = run.in_order().filter(inside).collect();
         let lasting = accesses.first().and_then(|&access| self.lasting.get(&run.access(access).buffer?));
         Ok(Some(match lasting.filter(|_| golden.stage == Stage::After) {
             Some(writes) => {
@@ -187,7 +187,7 @@ impl<'a> Places<'a> {
         }))
     }
 
-    fn is_run_input(&self, access: u32) -> bool {
+    fn is_run_input(&self, access: AccessIx) -> bool {
         self.run.access(access).role.reads() && self.run.access(access).past == Set::UNWRITTEN
     }
 
@@ -195,14 +195,14 @@ impl<'a> Places<'a> {
     /// before the same number of elements, since dumps often hold a matrix flat.
     fn fitting(&self, golden: &Golden) -> Vec<GoldenMatch> {
         let run = self.run;
-        let sized = |&access: &u32| {
+        let sized = |&access: &AccessIx| {
             run.view(access).dtype() == golden.dtype && run.view(access).numel() == golden.elements()
         };
-        let shaped = |&access: &u32| {
+        let shaped = |&access: &AccessIx| {
             let own = run.view(access).shape().iter().map(|&len| u64::from(len));
             own.filter(|&len| len != 1).eq(golden.shape.iter().copied().filter(|&len| len != 1))
         };
-        let best = |mut accesses: Vec<u32>| {
+        let best = |mut accesses: Vec<AccessIx>| {
             if accesses.iter().any(shaped) {
                 accesses.retain(shaped);
             }
@@ -213,7 +213,7 @@ impl<'a> Places<'a> {
         };
         if golden.stage == Stage::Before {
             let mut seen = HashSet::new();
-            let new = |&read: &u32| {
+            let new = |&read: &AccessIx| {
                 run.access(read).buffer.is_none_or(|buffer| seen.insert((buffer, run.view(read))))
             };
             return best(
@@ -222,7 +222,7 @@ impl<'a> Places<'a> {
         }
         let outputs = || run.in_order().filter(sized).filter(|&write| run.access(write).role.writes());
         let mut fits = best(outputs().filter(|write| self.finals.contains(write)).collect());
-        let mut tiled: Vec<&Vec<u32>> =
+        let mut tiled: Vec<&Vec<AccessIx>> =
             self.lasting.values().filter(|writes| self.spans(writes, golden)).collect();
         tiled.retain(|writes| {
             run.view(writes[0]).dtype() == golden.dtype

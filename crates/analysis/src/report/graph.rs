@@ -1,11 +1,12 @@
 //! The task graph as SVG: whole when it is small, else the path and what lies next to it.
 
+use argtape_flow::{Flow, TaskIx};
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use super::Escaped;
+use crate::Site;
 use crate::diff::Mark;
-use crate::{Lineage, Site};
 
 /// The most tasks that are drawn as boxes.
 const MAX_NODES: usize = 300;
@@ -17,9 +18,9 @@ const BOX: (usize, usize) = (84, 16);
 const PITCH: (usize, usize) = (98, 20);
 
 pub(super) struct Graph<'a> {
-    lineage: &'a Lineage,
+    flow: &'a Flow,
     marks: &'a [Mark],
-    path: Vec<u32>,
+    path: Vec<TaskIx>,
 }
 
 impl Mark {
@@ -36,35 +37,32 @@ impl Mark {
 
 impl<'a> Graph<'a> {
     /// The path goes from `start` through as many differing tasks as it can.
-    pub(super) fn new(lineage: &'a Lineage, marks: &'a [Mark], start: Option<u32>) -> Self {
-        let order = &lineage.order;
+    pub(super) fn new(flow: &'a Flow, marks: &'a [Mark], start: Option<TaskIx>) -> Self {
+        let order = &flow.order;
         // For each task below `start`: the differing tasks on the best path to it, and the step before.
-        let mut best: Vec<Option<(u32, Option<u32>)>> = vec![None; marks.len()];
+        let mut best: Vec<Option<(u32, Option<TaskIx>)>> = vec![None; marks.len()];
         let mut end = None;
         for &task in order.sequence() {
-            let above =
-                order.deps(task).iter().filter_map(|&dep| Some((best[dep as usize]?.0, Some(dep)))).max();
-            let gain = u32::from(marks[task as usize] >= Mark::Close);
-            best[task as usize] =
+            let above = order.deps(task).iter().filter_map(|&dep| Some((best[dep]?.0, Some(dep)))).max();
+            let gain = u32::from(marks[task] >= Mark::Close);
+            best[task] =
                 if Some(task) == start { Some((1, None)) } else { above.map(|(sum, dep)| (sum + gain, dep)) };
-            if let Some((sum, _)) =
-                best[task as usize].filter(|&(sum, _)| end.is_none_or(|(most, _)| sum > most))
-            {
+            if let Some((sum, _)) = best[task].filter(|&(sum, _)| end.is_none_or(|(most, _)| sum > most)) {
                 end = Some((sum, task));
             }
         }
-        let mut path: Vec<u32> =
-            std::iter::successors(end.map(|end| end.1), |&task| best[task as usize]?.1).collect();
+        let mut path: Vec<TaskIx> =
+            std::iter::successors(end.map(|end| end.1), |&task| best[task]?.1).collect();
         path.reverse();
-        Self { lineage, marks, path }
+        Self { flow, marks, path }
     }
 
-    pub(super) fn path(&self) -> &[u32] {
+    pub(super) fn path(&self) -> &[TaskIx] {
         &self.path
     }
 
     /// The path without its middle, if it is long.
-    fn drawn_path(&self) -> Vec<u32> {
+    fn drawn_path(&self) -> Vec<TaskIx> {
         let (len, half) = (self.path.len(), MAX_NODES / 10);
         self.path
             .iter()
@@ -76,22 +74,21 @@ impl<'a> Graph<'a> {
 
     /// The number of tasks on the longest path.
     fn depth(&self) -> usize {
-        let (order, mut depths) = (&self.lineage.order, vec![0; self.marks.len()]);
+        let (order, mut depths) = (&self.flow.order, vec![0; self.marks.len()]);
         for &task in order.sequence() {
-            depths[task as usize] =
-                order.deps(task).iter().map(|&dep| depths[dep as usize]).max().unwrap_or(0) + 1;
+            depths[task] = order.deps(task).iter().map(|&dep| depths[dep]).max().unwrap_or(0) + 1;
         }
         depths.into_iter().max().unwrap_or(0)
     }
 
     /// The tasks to draw, in order.
-    fn nodes(&self, path: &[u32]) -> Vec<u32> {
-        let order = &self.lineage.order;
+    fn nodes(&self, path: &[TaskIx]) -> Vec<TaskIx> {
+        let order = &self.flow.order;
         if path.is_empty() || (self.marks.len() <= MAX_NODES && self.depth() <= MAX_COLUMNS) {
             return order.sequence().iter().copied().take(MAX_NODES).collect();
         }
         let near = path.iter().flat_map(|&task| order.deps(task).iter().rev().take(3).copied().chain([task]));
-        let bad = order.sequence().iter().copied().filter(|&task| self.marks[task as usize] >= Mark::Follows);
+        let bad = order.sequence().iter().copied().filter(|&task| self.marks[task] >= Mark::Follows);
         let others =
             bad.take(12).flat_map(|task| order.deps(task).iter().rev().take(2).copied().chain([task]));
         let steps: BTreeSet<u32> = near.chain(others).map(|task| order.step(task)).collect();
@@ -99,8 +96,8 @@ impl<'a> Graph<'a> {
     }
 
     /// Each task goes right of all that it waits for, and just left of the first that waits for it.
-    fn layout(&self, nodes: &[u32], edges: &[(u32, u32)]) -> HashMap<u32, (usize, usize)> {
-        let mut columns: HashMap<u32, usize> = nodes.iter().map(|&task| (task, 0)).collect();
+    fn layout(&self, nodes: &[TaskIx], edges: &[(TaskIx, TaskIx)]) -> HashMap<TaskIx, (usize, usize)> {
+        let mut columns: HashMap<TaskIx, usize> = nodes.iter().map(|&task| (task, 0)).collect();
         for &(from, to) in edges {
             columns.insert(to, columns[&to].max(columns[&from] + 1));
         }
@@ -109,7 +106,7 @@ impl<'a> Graph<'a> {
             columns.extend(next.map(|next| (task, next - 1)));
         }
         // Each connected part gets a band of rows, so that edges of different parts do not cross.
-        let mut parts: HashMap<u32, u32> = nodes.iter().map(|&task| (task, task)).collect();
+        let mut parts: HashMap<TaskIx, TaskIx> = nodes.iter().map(|&task| (task, task)).collect();
         for (from, to) in edges {
             let (keep, drop) = (parts[from], parts[to]);
             parts.values_mut().filter(|part| **part == drop).for_each(|part| *part = keep);
@@ -131,7 +128,7 @@ impl<'a> Graph<'a> {
     }
 
     fn strip(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sequence = self.lineage.order.sequence();
+        let sequence = self.flow.order.sequence();
         let cells = sequence.chunks(sequence.len().div_ceil(MAX_CELLS));
         write!(f, "<p>All {} tasks, in order:</p>", sequence.len())?;
         write!(
@@ -140,7 +137,7 @@ impl<'a> Graph<'a> {
             cells.len()
         )?;
         for (x, cell) in cells.enumerate() {
-            let worst = cell.iter().map(|&task| self.marks[task as usize]).max().unwrap_or(Mark::Fine);
+            let worst = cell.iter().map(|&task| self.marks[task]).max().unwrap_or(Mark::Fine);
             write!(f, r#"<rect class="{}" x="{x}" width="1" height="1"/>"#, worst.class())?;
         }
         f.write_str("</svg>")
@@ -149,7 +146,7 @@ impl<'a> Graph<'a> {
 
 impl fmt::Display for Graph<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (order, run, path) = (&self.lineage.order, &self.lineage.run, self.drawn_path());
+        let (order, run, path) = (&self.flow.order, &self.flow.run, self.drawn_path());
         let nodes = self.nodes(&path);
         if nodes.is_empty() {
             return Ok(());
@@ -180,10 +177,10 @@ impl fmt::Display for Graph<'_> {
             };
             write!(f, "<p>{} of them are drawn{middle}:</p>", nodes.len())?;
         }
-        let on_path: Vec<(u32, u32)> = path.windows(2).map(|pair| (pair[0], pair[1])).collect();
+        let on_path: Vec<(TaskIx, TaskIx)> = path.windows(2).map(|pair| (pair[0], pair[1])).collect();
         let mut edges = Vec::new();
         for (at, &to) in nodes.iter().enumerate() {
-            let waits = |&&from: &&u32| order.deps(to).binary_search(&from).is_ok();
+            let waits = |&&from: &&TaskIx| order.deps(to).binary_search(&from).is_ok();
             edges.extend(nodes[..at].iter().rev().filter(waits).take(12).map(|&from| (from, to)));
             edges.extend(on_path.iter().filter(|edge| edge.1 == to));
         }
@@ -204,7 +201,7 @@ impl fmt::Display for Graph<'_> {
             f.write_str("\"/>")?;
         }
         for task in nodes {
-            let ((x, y), class) = (places[&task], self.marks[task as usize].class());
+            let ((x, y), class) = (places[&task], self.marks[task].class());
             write!(f, "<g><title>{}</title>", Escaped(Site::new(run, order.task(task))))?;
             write!(
                 f,
@@ -216,7 +213,7 @@ impl fmt::Display for Graph<'_> {
                 r#"<text x="{}" y="{}">{}</text></g>"#,
                 x + 4,
                 y + 12,
-                Escaped(label(self.lineage, task))
+                Escaped(label(self.flow, task))
             )?;
         }
         f.write_str("</svg></div>")
@@ -224,10 +221,10 @@ impl fmt::Display for Graph<'_> {
 }
 
 /// The kernel's name and the end of the task's id, short enough for a box.
-pub(super) fn label(lineage: &Lineage, task: u32) -> String {
-    let task = lineage.order.task(task);
+pub(super) fn label(flow: &Flow, task: TaskIx) -> String {
+    let task = flow.order.task(task);
     let func = task.funcs().next();
-    let name = func.and_then(|func| lineage.run.meta().kernel_name(func)).map(str::to_owned);
+    let name = func.and_then(|func| flow.run.meta().kernel_name(func)).map(str::to_owned);
     let name = name.or(func.map(|func| format!("f{func}"))).unwrap_or_default();
     let id = format!("{:x}", task.id.0 as u32);
     format!("{} {id}", name.chars().take(11usize.saturating_sub(id.len())).collect::<String>())

@@ -8,7 +8,7 @@ use argtape_numeric::{Number, decode, value_shape};
 
 use super::Escaped;
 use crate::Result;
-use crate::payloads::{Scratch, intact};
+use argtape_flow::payloads::{Scratch, intact};
 
 const MAX_SIDE: u64 = 64;
 /// From a small error to the largest, then NaN or Inf.

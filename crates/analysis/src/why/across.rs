@@ -1,5 +1,6 @@
 //! Bytes that no task of their run wrote, looked for by content in the capture's other runs.
 
+use argtape_flow::{AccessIx, Flow, payloads};
 use std::collections::HashMap;
 
 use argtape_abi::Stage;
@@ -7,7 +8,7 @@ use argtape_format::{Digest, Run};
 use rayon::prelude::*;
 
 use super::{At, Step, Tracer};
-use crate::{Evidence, Lineage, Result, payloads};
+use crate::{Evidence, Result};
 
 impl Tracer<'_> {
     /// Looks for the read's bytes in the other runs: whole, or as one equal share from each rank.
@@ -15,10 +16,10 @@ impl Tracer<'_> {
         let (run, read) = step.read;
         // Where windows are known, no other buffer is reached from another rank.
         let reachable = self.runs.len() > 1 && self.runs[run].meta().windows.is_empty();
-        let Some(record) = self.lineage(run).record(read, Stage::Before)?.filter(|_| reachable) else {
+        let Some(record) = self.flow(run).record(read, Stage::Before)?.filter(|_| reachable) else {
             return Ok(false);
         };
-        let view = *self.lineage(run).view(read);
+        let view = *self.flow(run).view(read);
         let size = view.dtype().size() as u64;
         let stored = Run::whole(&record).ok();
         let head =
@@ -54,7 +55,7 @@ impl Tracer<'_> {
             else {
                 continue;
             };
-            let theirs = self.lineage(write.0).view(write.1).dtype().size() as u64;
+            let theirs = self.flow(write.0).view(write.1).dtype().size() as u64;
             self.wrote(
                 write,
                 Some(step.read),
@@ -76,19 +77,19 @@ impl Tracer<'_> {
         }
         let mut index: HashMap<Digest, Vec<At>> = HashMap::new();
         for (at, run) in self.runs.iter().enumerate() {
-            if self.lineages[at].is_none() {
-                self.lineages[at] = Some(Lineage::of(run, self.progress)?);
+            if self.flows[at].is_none() {
+                self.flows[at] = Some(Flow::of(run, self.progress)?);
             }
-            let lineage = self.lineage(at);
+            let flow = self.flow(at);
             let digest = |write, stage| {
-                lineage.record(write, stage)?.map_or(Ok(None), |record| payloads::digest(run, &record))
+                flow.record(write, stage)?.map_or(Ok(None), |record| payloads::digest(run, &record))
             };
-            let made = |&write: &u32| {
+            let made = |&write: &AccessIx| {
                 let new = digest(write, Stage::After)?;
                 Ok(if new == digest(write, Stage::Before)? { None } else { new })
             };
-            let writes: Vec<u32> =
-                lineage.in_order().filter(|&write| lineage.access(write).role.writes()).collect();
+            let writes: Vec<AccessIx> =
+                flow.in_order().filter(|&write| flow.access(write).role.writes()).collect();
             for (&write, digest) in
                 writes.iter().zip(writes.par_iter().map(made).collect::<Result<Vec<_>>>()?)
             {

@@ -1,5 +1,6 @@
 //! Following the bytes of a window from rank to rank, by the calls that moved them.
 
+use argtape_flow::{AccessIx, Flow, TaskIx};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
@@ -9,8 +10,8 @@ use rangemap::RangeSet;
 
 use super::{At, RunInput, Step, Tracer};
 use crate::calls::{Calls, History, Moment, NEVER, Replica};
-use crate::lineage::locate;
-use crate::{Evidence, Lineage, Result, Site};
+use crate::{Evidence, Result, Site};
+use argtape_flow::locate;
 
 #[derive(Clone, Copy)]
 struct Write {
@@ -36,27 +37,28 @@ pub(super) struct Windows {
     /// declare it as an output, which may have written it through a pointer or not at all.
     histories: HashMap<Replica, [History<Write>; 2]>,
     /// By run and task: how many calls there had been at its dispatch, and at its end.
-    spans: HashMap<(usize, u32), [u64; 2]>,
+    spans: HashMap<(usize, TaskIx), [u64; 2]>,
     /// By run, task and window.
-    reads: HashMap<(usize, u32, u16), Vec<Read>>,
+    reads: HashMap<(usize, TaskIx, u16), Vec<Read>>,
     /// Puts that add, whose earlier writes have been followed.
     summed: HashSet<(Replica, u64, Moment)>,
 }
 
 /// The number of the window that an access is a view of.
-pub(super) fn window_of(lineage: &Lineage, access: u32) -> Option<u16> {
-    lineage.run.meta().window_of(lineage.buffer_of(access)?)?.try_into().ok()
+pub(super) fn window_of(flow: &Flow, access: AccessIx) -> Option<u16> {
+    flow.run.meta().window_of(flow.buffer_of(access)?)?.try_into().ok()
 }
 
 impl Windows {
-    fn of(calls: &Calls<'_>, lineages: &[Option<Lineage>]) -> Self {
+    fn of(calls: &Calls<'_>, flows: &[Option<Flow>]) -> Self {
         let mut windows = Self::default();
         let mut writes: HashMap<Replica, [Vec<_>; 2]> = HashMap::new();
         let mut ends = HashMap::new();
         for call in &calls.list {
             let (run, event, copy) = (call.run as usize, call.event, call.copy());
-            let Some(lineage) = &lineages[run] else { continue };
-            ends.insert((run, call.task), event.seq + 1);
+            let task = TaskIx::new(call.task as usize);
+            let Some(flow) = &flows[run] else { continue };
+            ends.insert((run, task), event.seq + 1);
             let read = |seq: u64| Read {
                 copy,
                 bytes: event.range(),
@@ -66,11 +68,10 @@ impl Windows {
             match event.op {
                 Op::LOAD | Op::GET => {
                     let seq = if event.op == Op::LOAD { event.origin.min(event.seq) } else { event.seq };
-                    windows.reads.entry((run, call.task, event.window)).or_default().push(read(seq));
+                    windows.reads.entry((run, task, event.window)).or_default().push(read(seq));
                 }
                 Op::STORE | Op::PUT if call.landed != NEVER => {
-                    let slot =
-                        lineage.of_task(call.task).find(|&own| window_of(lineage, own) == Some(event.window));
+                    let slot = flow.of_task(task).find(|&own| window_of(flow, own) == Some(event.window));
                     let adds = event.op == Op::PUT && event.mode == Update::Add as u8;
                     let write = slot.map(|slot| Write { at: (run, slot), call: Some(event.op), adds });
                     let landed = (2 * call.landed + 1, 0);
@@ -80,26 +81,26 @@ impl Windows {
                 _ => {}
             }
         }
-        let job = lineages.iter().enumerate().filter(|&(run, _)| calls.tables.contains_key(&(run as u32)));
-        for (run, lineage) in job.filter_map(|(run, lineage)| Some((run, lineage.as_ref()?))) {
-            let tasks = (0..lineage.task_count() as u32).map(|task| (task, lineage.order.task(task)));
+        let job = flows.iter().enumerate().filter(|&(run, _)| calls.tables.contains_key(&(run as u32)));
+        for (run, flow) in job.filter_map(|(run, flow)| Some((run, flow.as_ref()?))) {
+            let tasks = TaskIx::range(0..flow.task_count()).map(|task| (task, flow.order.task(task)));
             let ended = tasks.filter_map(|(at, task)| Some((task.completed?, *ends.get(&(run, at))?)));
             let mut clock: BTreeMap<u64, u64> = ended.collect();
             clock.values_mut().fold(0, |latest, end| {
                 *end = latest.max(*end);
                 *end
             });
-            for access in lineage.in_order() {
-                let Some(window) = window_of(lineage, access) else { continue };
-                let (at, task) = (lineage.access(access).task, lineage.task_of(access));
+            for access in flow.in_order() {
+                let Some(window) = window_of(flow, access) else { continue };
+                let (at, task) = (flow.access(access).task, flow.task_of(access));
                 let start =
                     clock.range(..task.dispatched.unwrap_or(u64::MAX)).next_back().map_or(0, |(_, &end)| end);
                 windows.spans.insert((run, at), [start, ends.get(&(run, at)).copied().unwrap_or(start)]);
-                if lineage.access(access).role.writes() {
+                if flow.access(access).role.writes() {
                     let write = Write { at: (run, access), call: None, adds: false };
-                    let moment = (2 * start, lineage.order.step(at));
-                    let runs = lineage.view(access).footprint().runs().map(|bytes| (moment, bytes, write));
-                    writes.entry((lineage.run.rank() as u16, window)).or_default()
+                    let moment = (2 * start, flow.order.step(at));
+                    let runs = flow.view(access).footprint().runs().map(|bytes| (moment, bytes, write));
+                    writes.entry((flow.run.rank() as u16, window)).or_default()
                         [usize::from(task.communicates)]
                     .extend(runs);
                 }
@@ -140,30 +141,30 @@ impl Tracer<'_> {
             return Ok(windows);
         }
         for (at, run) in self.runs.iter().enumerate().filter(|(_, run)| run.dispatch() == dispatch) {
-            if self.lineages[at].is_none() {
-                self.lineages[at] = Some(Lineage::of(run, self.progress)?);
+            if self.flows[at].is_none() {
+                self.flows[at] = Some(Flow::of(run, self.progress)?);
             }
         }
         let calls = Calls::of(self.runs, dispatch, self.progress)?;
         if !calls.whole {
             self.why.notes.push("calls of some rank are missing, so writers of windows may be too".into());
         }
-        Ok(Windows::of(&calls, &self.lineages))
+        Ok(Windows::of(&calls, &self.flows))
     }
 
     /// Follows a step whose slot is a view of `window`.
     pub(super) fn follow_window(&mut self, step: &Step, window: u16) -> Result<()> {
         let (run, slot) = step.read;
         let mut windows = self.index_windows(self.runs[run].dispatch())?;
-        let lineage = self.lineage(run);
-        let (access, view) = (*lineage.access(slot), *lineage.view(slot));
+        let flow = self.flow(run);
+        let (access, view) = (*flow.access(slot), *flow.view(slot));
         // Only the question itself is at depth 1. Any other whole slot is one that a producer read.
         let asked_after = step.depth == 1 && self.why.stage == Stage::After;
         let by_producer = step.depth > 1 && step.element.is_none();
         let [start, end] = windows.spans.get(&(run, access.task)).copied().unwrap_or_default();
         let moment = (
             2 * if asked_after || by_producer { end } else { start },
-            lineage.order.step(access.task) + u32::from(asked_after),
+            flow.order.step(access.task) + u32::from(asked_after),
         );
         let key = (run, access.task, window);
         let by_calls = windows.reads.get_mut(&key).filter(|_| by_producer).map(std::mem::take);
@@ -174,10 +175,10 @@ impl Tracer<'_> {
                 Some(byte) => std::iter::once(byte..byte + 1).collect(),
                 None => view.footprint().runs().collect(),
             };
-            let copy = (lineage.run.rank() as u16, window);
+            let copy = (flow.run.rank() as u16, window);
             bytes.into_iter().map(|bytes| Read { copy, bytes, moment, call: None }).collect()
         });
-        let own = |write: &Write| write.at.0 == run && lineage.access(write.at.1).task == access.task;
+        let own = |write: &Write| write.at.0 == run && flow.access(write.at.1).task == access.task;
         let (mut found, mut inputs) = (BTreeMap::new(), BTreeSet::new());
         for read in &reads {
             let keep = |write: Write| {
@@ -187,13 +188,12 @@ impl Tracer<'_> {
                 inputs.insert(read.copy.0);
             }
         }
-        found.retain(|&(other, slot), _| {
-            asked_after || other != run || lineage.access(slot).task != access.task
-        });
+        found
+            .retain(|&(other, slot), _| asked_after || other != run || flow.access(slot).task != access.task);
         self.windows.insert(self.runs[run].dispatch(), windows);
 
         for (write, (call, declared)) in found {
-            let theirs = self.lineage(write.0).view(write.1);
+            let theirs = self.flow(write.0).view(write.1);
             let element = byte
                 .filter(|_| declared)
                 .and_then(|byte| locate(theirs, byte))
@@ -213,13 +213,13 @@ impl Tracer<'_> {
     }
 
     fn window_input(&self, (run, slot): At, window: u16, rank: u16) -> RunInput {
-        let lineage = self.lineage(run);
-        let (run, name) = (&lineage.run, lineage.run.meta().window_name(window));
+        let flow = self.flow(run);
+        let (run, name) = (&flow.run, flow.run.meta().window_name(window));
         let buffer = if run.rank() == u32::from(rank) { name } else { format!("{name} of rank {rank}") };
         RunInput {
             unrecorded: Vec::new(),
-            site: Site::new(run, lineage.task_of(slot)),
-            slot: lineage.access(slot).slot,
+            site: Site::new(run, flow.task_of(slot)),
+            slot: flow.access(slot).slot,
             buffer: Some(buffer),
         }
     }

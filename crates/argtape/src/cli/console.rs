@@ -22,6 +22,8 @@ pub(super) enum Exit {
     Found = 1,
     /// Wrong usage, unreadable input, or nothing to work on.
     Failed = 2,
+    /// Nothing was found, but not all could be judged.
+    Unchecked = 3,
 }
 
 impl Exit {
@@ -35,6 +37,7 @@ impl From<Status> for Exit {
         match status {
             Status::NothingFound => Self::Clean,
             Status::Found => Self::Found,
+            Status::Unchecked => Self::Unchecked,
             _ => Self::Failed,
         }
     }

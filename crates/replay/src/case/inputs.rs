@@ -5,7 +5,7 @@ use rangemap::RangeSet;
 
 use super::{Case, Operand};
 use crate::Result;
-use crate::store::covers;
+use argtape_flow::covers;
 
 impl Case<'_> {
     /// Fills `payload` with the tensor's bytes before the task, or says why it cannot.

@@ -1,5 +1,6 @@
 //! Traces an input that differs to its writers, to tell whether the difference starts with it.
 
+use argtape_flow::TaskIx;
 use std::borrow::Cow;
 
 use argtape_abi::{Role, Slot};
@@ -8,8 +9,8 @@ use argtape_numeric::Number;
 use super::{EARLY, JUNK, MAX_DESCRIBED, Sweep, UNPAIRED, UNSEEN, UNWRITTEN, WAIVED, WRONG};
 use crate::Result;
 use crate::diff::slots::{SlotPair, State};
-use crate::lineage::{Comparison, Set};
-use crate::payloads::Pieces;
+use argtape_flow::payloads::Pieces;
+use argtape_flow::{Held, Set};
 
 /// What one input means for its task.
 pub(super) enum Input {
@@ -26,23 +27,22 @@ pub(super) enum Input {
 
 impl Sweep<'_> {
     /// What is known of the bytes in a slot before its task, from their writers in either run.
-    pub(super) fn upstream(&mut self, tasks: [u32; 2], slot: Slot) -> u8 {
+    pub(super) fn upstream(&mut self, tasks: [TaskIx; 2], slot: Slot) -> u8 {
         let side = |side: usize| {
             let past =
                 self.runs[side].at(tasks[side], slot).map(|access| self.runs[side].access(access).past);
-            past.map_or(0, |past| self.folds[side].sum(past, &|write| self.flags[side][write as usize]))
+            past.map_or(0, |past| self.folds[side].sum(past, &|write| self.flags[side][write]))
         };
         (0..2).map(side).fold(0, |a, b| a | b)
     }
 
     /// The first writer of a slot that has any of `flags`, in words.
-    fn writer(&self, tasks: [u32; 2], slot: Slot, flags: u8) -> String {
+    fn writer(&self, tasks: [TaskIx; 2], slot: Slot, flags: u8) -> String {
         let on = |side: usize| {
             let run = self.runs[side];
             let writes = run.writes(run.access(run.at(tasks[side], slot)?).past);
-            let write = writes
-                .into_iter()
-                .find(|&write| flags == 0 || self.flags[side][write as usize] & flags != 0)?;
+            let write =
+                writes.into_iter().find(|&write| flags == 0 || self.flags[side][write] & flags != 0)?;
             Some(format!("task {} of {}", run.task_of(write).id, ["A", "B"][side]))
         };
         let described = self.roots.roots.len() < MAX_DESCRIBED;
@@ -50,21 +50,21 @@ impl Sweep<'_> {
     }
 
     /// Whether, in either run, the slot does not hold what its last writers left.
-    fn was_changed(&self, tasks: [u32; 2], slot: Slot) -> Result<bool> {
+    fn was_changed(&self, tasks: [TaskIx; 2], slot: Slot) -> Result<bool> {
         for (run, task) in self.runs.into_iter().zip(tasks) {
             let Some(read) = run.at(task, slot).filter(|&read| run.access(read).past != Set::UNWRITTEN)
             else {
                 continue;
             };
             let found = run.compare(read, &run.writes(run.access(read).past), &mut Pieces::default())?;
-            if matches!(found, Comparison::Changed { .. }) {
+            if matches!(found, Held::Changed { .. }) {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    pub(super) fn input(&self, tasks: [u32; 2], pair: &SlotPair, upstream: u8) -> Result<Input> {
+    pub(super) fn input(&self, tasks: [TaskIx; 2], pair: &SlotPair, upstream: u8) -> Result<Input> {
         let (slot, has) = (pair.slot, |flags: u8| upstream & flags != 0);
         let unplaced =
             self.runs.iter().zip(tasks).any(|(run, task)| {
@@ -74,7 +74,7 @@ impl Sweep<'_> {
         let untraceable = has(UNWRITTEN)
             && unplaced
             && match self.runs[0].order.task(tasks[0]).deps {
-                Some(_) => self.below[tasks[0] as usize],
+                Some(_) => self.below[tasks[0]],
                 None => self.seen_wrong_output,
             };
         Ok(match &pair.before {
@@ -125,7 +125,7 @@ impl Sweep<'_> {
                 "in-out slot {slot} differed before the task, in bytes with no recorded producer (uninitialised, perhaps)"
             )),
             _ if untraceable => Input::Inherited,
-            _ if self.runs.iter().any(|run| run.has_blind_spots() || run.is_pack()) => {
+            _ if self.runs.iter().any(|run| run.has_blind_spots() || run.run.meta().facts.is_subset) => {
                 Input::Root("its input differs, and has no recorded producer".into())
             }
             _ => Input::Root("the runs' own inputs differ".into()),

@@ -1,7 +1,15 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::testing::{Arg, Program, input, output, seeded, view};
+use crate::testing::{Arg, Program, input, output, view};
+use argtape_abi::{Role, Slot, TaskId};
+use argtape_format::Progress;
+use proptest::test_runner::{Config, RngSeed};
+use std::collections::HashMap;
+
+pub(crate) fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() }
+}
 
 fn any_arg() -> impl Strategy<Value = Arg> {
     let role = prop::sample::select(vec![Role::Input, Role::Output, Role::Inout]);
@@ -15,15 +23,15 @@ proptest! {
     fn writers_are_those_of_a_model_that_tracks_every_element(args in prop::collection::vec(any_arg(), 1..14)) {
         let mut program = Program::default();
         args.iter().for_each(|&arg| _ = program.task(&[arg]));
-        let lineage = Lineage::of(&program.run(), &Progress::default()).unwrap();
+        let flow = Flow::of(&program.run(), &Progress::default()).unwrap();
         let mut owners = HashMap::new();
         for (&(role, buffer, view), task) in args.iter().zip(0u64..) {
             let places: Vec<_> = (0..view.numel()).map(|flat| (buffer, view.offset_of(flat))).collect();
             let expected: std::collections::BTreeSet<u64> = places.iter().filter_map(|place| owners.get(place)).copied().collect();
-            let found = lineage.writers(TaskId(task), Slot::default());
+            let found = flow.writers(TaskId(task), Slot::default());
             prop_assert!(found.iter().map(|writer| writer.task.0).eq(expected));
             let unproduced = places.iter().any(|place| !owners.contains_key(place));
-            prop_assert_eq!(lineage.has_unproduced_bytes(TaskId(task), Slot::default()), unproduced);
+            prop_assert_eq!(flow.sets.has_unwritten(flow.access(AccessIx::new(task as usize)).past), unproduced);
             for byte in 0..view.span().end + 4 {
                 let found = locate(&view, byte).map(|at| view.offset_of(at / 4) + at % 4);
                 prop_assert_eq!(found, places.contains(&(buffer, byte - byte % 4)).then_some(byte));
@@ -34,8 +42,8 @@ proptest! {
 }
 
 fn writers(program: &mut Program, task: u64) -> Vec<(u64, Evidence)> {
-    let lineage = Lineage::of(&program.run(), &Progress::default()).unwrap();
-    lineage.writers(TaskId(task), Slot::default()).iter().map(|writer| (writer.task.0, writer.by)).collect()
+    let flow = Flow::of(&program.run(), &Progress::default()).unwrap();
+    flow.writers(TaskId(task), Slot::default()).iter().map(|writer| (writer.task.0, writer.by)).collect()
 }
 
 #[test]
@@ -62,12 +70,20 @@ fn reads_of_a_growing_cache_share_their_sets_of_writers() {
         program.after(&[]).task(&[(Role::Output, 0, view(step.into(), &[1], &[1]))]);
         program.after(&[]).task(&[(Role::Input, 0, view(0, &[step + 1], &[1]))]);
     }
-    let lineage = Lineage::of(&program.run(), &Progress::default()).unwrap();
-    assert_eq!(lineage.writers(TaskId(511), Slot::default()).len(), 256);
+    let flow = Flow::of(&program.run(), &Progress::default()).unwrap();
+    assert_eq!(flow.writers(TaskId(511), Slot::default()).len(), 256);
     let (mut unions, mut nothing) = (std::collections::HashSet::new(), |_| {});
-    lineage
-        .accesses
+    flow.accesses
         .iter()
-        .for_each(|access| lineage.sets.walk(access.past, &mut |set| unions.insert(set), &mut nothing));
+        .for_each(|access| flow.sets.walk(access.past, &mut |set| unions.insert(set), &mut nothing));
     assert!(unions.len() <= 256 * 8, "{} unions", unions.len());
+}
+
+#[test]
+fn a_read_past_what_can_be_compared_is_skipped_and_never_called_the_same() {
+    let mut program = Program::default();
+    program.task(&[(Role::Output, 0, view(0, &[5000], &[2]))]);
+    let flow = Flow::of(&program.poke(0, 2, 7.0).task(&[input(0)]).run(), &Progress::default()).unwrap();
+    let held = flow.compare(AccessIx::new(1), &[AccessIx::new(0)], &mut Default::default());
+    assert_eq!(held.unwrap(), Held::Skipped);
 }

@@ -1,44 +1,53 @@
 //! Holds what a task read against what its writers left, byte by byte.
 
 use argtape_abi::{Stage, View};
-use argtape_format::{Run, Stored};
 use rangemap::RangeMap;
 
-use super::Lineage;
-use super::atoms::{MAX_HELD_RUNS, run_count};
-use crate::Result;
+use crate::atoms::{MAX_HELD_RUNS, run_count};
+use crate::flow::Flow;
 use crate::payloads::Pieces;
+use crate::{AccessIx, Result};
 
 /// How a read's bytes relate to what was written there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Comparison {
+pub enum Held {
     /// This many bytes could be compared, perhaps none, and all are equal.
-    Same { bytes: u64 },
+    Same {
+        /// How many.
+        bytes: u64,
+    },
     /// The byte at this offset in the read's payload is not what `write` left.
-    Changed { write: u32, at: u64 },
+    Changed {
+        /// The write.
+        write: AccessIx,
+        /// The offset.
+        at: u64,
+    },
     /// The bytes are there, but the writers' views are too scattered to hold.
     Skipped,
 }
 
-impl Lineage {
+impl Flow {
     /// Compares the payload of `read` before its task with those of `writes`, earliest first, after
     /// theirs. All views are taken to lie in one buffer.
-    pub(crate) fn compare(&self, read: u32, writes: &[u32], pieces: &mut Pieces) -> Result<Comparison> {
-        let whole = |access, stage| -> Result<Option<Stored>> {
-            Ok(self.record(access, stage)?.and_then(|record| Run::whole(&record).ok().cloned()))
-        };
+    pub fn compare(&self, read: AccessIx, writes: &[AccessIx], pieces: &mut Pieces) -> Result<Held> {
         let runs = writes
             .iter()
             .fold(0u64, |sum, &write| sum.saturating_add(run_count(&self.view(write).footprint())));
-        let Some(own) = whole(read, Stage::Before)? else {
-            return Ok(Comparison::Same { bytes: 0 });
+        let Some(own) = self.stored(read, Stage::Before)? else {
+            return Ok(Held::Same { bytes: 0 });
         };
-        let left: Vec<_> = writes.iter().map(|&write| whole(write, Stage::After)).collect::<Result<_>>()?;
+        // Which record of a group is the last can be a guess, so its bytes are held against nothing.
+        let left = |&write: &AccessIx| match self.group_of(write) {
+            Some(_) => Ok(None),
+            None => self.stored(write, Stage::After),
+        };
+        let left: Vec<_> = writes.iter().map(left).collect::<Result<_>>()?;
         if left.iter().all(Option::is_none) {
-            return Ok(Comparison::Same { bytes: 0 });
+            return Ok(Held::Same { bytes: 0 });
         }
         if runs > MAX_HELD_RUNS {
-            return Ok(Comparison::Skipped);
+            return Ok(Held::Skipped);
         }
         let mut owners = RangeMap::new();
         for (at, &write) in writes.iter().enumerate() {
@@ -56,12 +65,12 @@ impl Lineage {
                     let (Some(mine), Some(theirs)) =
                         (pieces.at(&self.run, &own, at)?, pieces.at(&self.run, theirs, from)?)
                     else {
-                        return Ok(Comparison::Same { bytes });
+                        return Ok(Held::Same { bytes });
                     };
                     let len = mine.len().min(theirs.len()).min(len as usize);
                     if mine[..len] != theirs[..len] {
                         let equal = mine.iter().zip(theirs.iter()).take_while(|(a, b)| a == b).count();
-                        return Ok(Comparison::Changed { write: writes[owner], at: at + equal as u64 });
+                        return Ok(Held::Changed { write: writes[owner], at: at + equal as u64 });
                     }
                     byte += len as u64;
                     bytes += len as u64;
@@ -69,12 +78,12 @@ impl Lineage {
             }
             offset += run.end - run.start;
         }
-        Ok(Comparison::Same { bytes })
+        Ok(Held::Same { bytes })
     }
 }
 
 /// Where in a view's payload the buffer's byte `byte` is: the inverse of [`View::offset_of`].
-pub(crate) fn locate(view: &View, byte: u64) -> Option<u64> {
+pub fn locate(view: &View, byte: u64) -> Option<u64> {
     if !view.span().contains(&byte) {
         return None;
     }

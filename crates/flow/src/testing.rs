@@ -1,42 +1,39 @@
-//! Small programs, run on the spot, for the tests of this crate.
+//! Small programs, run on the spot, for the tests of this crate and of the passes.
+
+#![allow(missing_docs, reason = "each name says what it does")]
 
 use std::collections::HashMap;
 
 use argtape_abi::{DType, DeviceAddr, FuncId, Role, Scalar, Slot, Stage, TaskId, View};
 use argtape_format::{
-    Buffer, Capture, Digest, Fingerprint, Kernels, MemorySource, Origin, Payload, Record, Run, Task,
+    Buffer, Capture, Digest, Facts, Fingerprint, Kernels, MemorySource, Payload, Record, Run, Task,
     TaskState, Tensor,
 };
 use argtape_numeric::Stats;
-use proptest::test_runner::{Config, RngSeed};
-
-pub(crate) fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() }
-}
 
 /// A role, a buffer's number and a float32 view of it.
-pub(crate) type Arg = (Role, u64, View);
+pub type Arg = (Role, u64, View);
 
-pub(crate) fn view(offset: u64, shape: &[u32], strides: &[u32]) -> View {
+pub fn view(offset: u64, shape: &[u32], strides: &[u32]) -> View {
     View::new(DType::Float32, shape, strides, offset).unwrap()
 }
 
 /// The first eight elements of a buffer.
-pub(crate) fn input(buffer: u64) -> Arg {
+pub fn input(buffer: u64) -> Arg {
     (Role::Input, buffer, view(0, &[8], &[1]))
 }
 
-pub(crate) fn output(buffer: u64) -> Arg {
+pub fn output(buffer: u64) -> Arg {
     (Role::Output, buffer, view(0, &[8], &[1]))
 }
 
-pub(crate) fn inout(buffer: u64) -> Arg {
+pub fn inout(buffer: u64) -> Arg {
     (Role::Inout, buffer, view(0, &[8], &[1]))
 }
 
 /// What a capture keeps of a payload.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Keep {
+pub enum Keep {
     #[default]
     Bytes,
     Fingerprint,
@@ -47,16 +44,16 @@ pub(crate) enum Keep {
 /// Runs tasks on memory of its own, and records them. Buffers start with values that depend on their
 /// number alone.
 #[derive(Default)]
-pub(crate) struct Program {
+pub struct Program {
     /// Added to every id and address.
-    pub(crate) base: u64,
-    pub(crate) hide_addresses: bool,
-    pub(crate) keep: Keep,
-    pub(crate) origin: Origin,
-    pub(crate) scalar: Option<Scalar>,
+    pub base: u64,
+    pub hide_addresses: bool,
+    pub keep: Keep,
+    pub facts: Facts,
+    pub scalar: Option<Scalar>,
     /// The next task's dependencies; by default every earlier task that shares a buffer with it.
-    pub(crate) after: Option<Vec<u64>>,
-    pub(crate) generation: u32,
+    pub after: Option<Vec<u64>>,
+    pub generation: u32,
     memory: HashMap<(u64, u64), f32>,
     users: HashMap<u64, Vec<u64>>,
     source: Option<MemorySource>,
@@ -64,29 +61,29 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(crate) fn poke(&mut self, buffer: u64, element: u64, value: f32) -> &mut Self {
+    pub fn poke(&mut self, buffer: u64, element: u64, value: f32) -> &mut Self {
         self.memory.insert((buffer, element), value);
         self
     }
 
-    pub(crate) fn after(&mut self, deps: &[u64]) -> &mut Self {
+    pub fn after(&mut self, deps: &[u64]) -> &mut Self {
         self.after = Some(deps.to_vec());
         self
     }
 
-    pub(crate) fn peek(&self, &(_, buffer, view): &Arg) -> Vec<f32> {
+    pub fn peek(&self, &(_, buffer, view): &Arg) -> Vec<f32> {
         let element =
             |at: u64| self.memory.get(&(buffer, at)).copied().unwrap_or(((buffer * 71 + at) as f32).sin());
         (0..view.numel()).map(|flat| element(view.offset_of(flat) / 4)).collect()
     }
 
     /// A task whose outputs mix all its inputs, element by element.
-    pub(crate) fn task(&mut self, args: &[Arg]) -> &mut Self {
+    pub fn task(&mut self, args: &[Arg]) -> &mut Self {
         self.task_with(args, |_| {})
     }
 
     /// The same, after which `change` has its way with each argument's new values.
-    pub(crate) fn task_with(&mut self, args: &[Arg], change: impl Fn(&mut [Vec<f32>])) -> &mut Self {
+    pub fn task_with(&mut self, args: &[Arg], change: impl Fn(&mut [Vec<f32>])) -> &mut Self {
         let id = TaskId(self.base + self.tasks);
         let mut values: Vec<Vec<f32>> = args.iter().map(|arg| self.peek(arg)).collect();
         let mut records = self.records(id, args, Stage::Before);
@@ -152,12 +149,12 @@ impl Program {
         (0..).zip(args).filter(|(_, arg)| seen(arg.0)).map(record).collect()
     }
 
-    pub(crate) fn run(&mut self) -> Run {
-        self.source().meta_mut().origin = self.origin;
+    pub fn run(&mut self) -> Run {
+        self.source().meta_mut().facts = self.facts;
         Run::new(self.source.take().unwrap())
     }
 
-    pub(crate) fn capture(&mut self) -> Capture {
+    pub fn capture(&mut self) -> Capture {
         self.run().into()
     }
 }

@@ -11,15 +11,17 @@ use super::{Pattern, Side};
 const MAX_ELEMENTS: u64 = 1 << 21;
 
 /// The same stretch of both tensors.
-pub(crate) struct Window {
+pub struct Window {
     /// In bytes.
-    pub(crate) start: u64,
-    pub(crate) after: [Vec<u8>; 2],
-    pub(crate) before: [Option<Vec<u8>>; 2],
+    pub start: u64,
+    /// The bytes of A and of B.
+    pub after: [Vec<u8>; 2],
+    /// What each held before its task.
+    pub before: [Option<Vec<u8>>; 2],
 }
 
 /// The bytes to search: all of a small tensor, else those from the row of the first wrong element.
-pub(crate) fn window_of(comparison: &Comparison, dtype: DType, shape: &[u64]) -> Range<u64> {
+pub fn window_of(comparison: &Comparison, dtype: DType, shape: &[u64]) -> Range<u64> {
     let elements = shape.iter().fold(1u64, |product, &len| product.saturating_mul(len));
     let first = comparison.first.as_ref().map_or(0, |first| first.index) / dtype.values_per_element() as u64;
     let row = shape.last().copied().filter(|len| (1..MAX_ELEMENTS / 2).contains(len)).unwrap_or(1);

@@ -14,16 +14,16 @@ use argtape_format::Digest;
 pub(crate) const MAX_HELD_RUNS: u64 = if cfg!(test) { 1 << 12 } else { 1 << 21 };
 
 /// The atoms of some views of one buffer.
-pub(super) struct Atoms {
-    pub(super) count: u32,
+pub(crate) struct Atoms {
+    pub(crate) count: u32,
     /// For each view, its atoms.
-    pub(super) of_view: Vec<Vec<Range<u32>>>,
+    pub(crate) of_view: Vec<Vec<Range<u32>>>,
 }
 
 impl Atoms {
     /// `views` differ and are not empty. Each run of bytes walked costs one of `budget`; `None` when
     /// that is not enough.
-    pub(super) fn of(views: &[View], budget: &mut u64) -> Option<Self> {
+    pub(crate) fn of(views: &[View], budget: &mut u64) -> Option<Self> {
         let mut atoms = Self { count: 0, of_view: vec![Vec::new(); views.len()] };
         let mut by_start: Vec<usize> = (0..views.len()).collect();
         by_start.sort_unstable_by_key(|&view| views[view].span().start);
@@ -94,7 +94,7 @@ struct Walk {
     hash: u128,
 }
 
-pub(super) fn run_count(view: &View) -> u64 {
+pub(crate) fn run_count(view: &View) -> u64 {
     view.runs().next().map_or(0, |run| view.bytes() / (run.end - run.start))
 }
 

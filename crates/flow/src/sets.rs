@@ -3,26 +3,32 @@
 //! When n tasks each write a row and n others read the whole matrix, lists of writers would take
 //! n squared entries. Here such a set is one node of a graph, and costs at most log n new nodes.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
-/// A set of writes: nothing, one write (an index of an access), or the union of two sets.
+use crate::{AccessIx, GroupIx};
+
+/// A set of writes: nothing, one write, or the union of two sets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Set(u32);
+pub struct Set(u32);
 
 /// What a [`Set`] is made of.
-pub(crate) enum Part {
+pub enum Part {
     /// Bytes that no task wrote.
     Unwritten,
-    Write(u32),
+    /// One write.
+    Write(AccessIx),
+    /// Two sets.
     Union(Set, Set),
 }
 
 impl Set {
-    pub(crate) const UNWRITTEN: Self = Self(u32::MAX);
+    /// Bytes that no task wrote.
+    pub const UNWRITTEN: Self = Self(u32::MAX);
     const UNION: u32 = 1 << 31;
 
-    pub(crate) fn write(access: u32) -> Self {
-        Self(access)
+    pub(crate) fn write(access: AccessIx) -> Self {
+        Self(access.0)
     }
 
     fn union_index(self) -> Option<usize> {
@@ -32,21 +38,25 @@ impl Set {
 
 /// The unions of one run. None is nested more than logarithmically deep.
 #[derive(Debug, Default)]
-pub(crate) struct Sets {
+pub struct Sets {
     unions: Vec<(Set, Set)>,
     has_unwritten: Vec<bool>,
+    /// The unions that hold members of one group and nothing else.
+    groups: HashMap<Set, GroupIx>,
 }
 
 impl Sets {
-    pub(crate) fn part(&self, set: Set) -> Part {
+    /// What `set` is made of.
+    pub fn part(&self, set: Set) -> Part {
         match set.union_index().map(|at| self.unions[at]) {
             Some((left, right)) => Part::Union(left, right),
             None if set == Set::UNWRITTEN => Part::Unwritten,
-            None => Part::Write(set.0),
+            None => Part::Write(AccessIx(set.0)),
         }
     }
 
-    pub(crate) fn has_unwritten(&self, set: Set) -> bool {
+    /// Whether some of its bytes have no writer.
+    pub fn has_unwritten(&self, set: Set) -> bool {
         set.union_index().map_or(set == Set::UNWRITTEN, |at| self.has_unwritten[at])
     }
 
@@ -59,8 +69,28 @@ impl Sets {
         Set(Set::UNION + self.unions.len() as u32 - 1)
     }
 
+    pub(crate) fn union_of_all(&mut self, sets: &[Set]) -> Set {
+        if sets.len() < 2 {
+            return sets.first().copied().unwrap_or(Set::UNWRITTEN);
+        }
+        let (left, right) = sets.split_at(sets.len() / 2);
+        let (left, right) = (self.union_of_all(left), self.union_of_all(right));
+        self.union(left, right)
+    }
+
+    pub(crate) fn union_of_members(&mut self, left: Set, right: Set, group: GroupIx) -> Set {
+        let union = self.union(left, right);
+        self.groups.insert(union, group);
+        union
+    }
+
+    /// The group, if this union holds only its members.
+    pub(crate) fn group(&self, set: Set) -> Option<GroupIx> {
+        self.groups.get(&set).copied()
+    }
+
     /// Calls `visit` with the writes of `set`, but for those in unions for which `enter` is false.
-    pub(crate) fn walk(&self, set: Set, enter: &mut impl FnMut(Set) -> bool, visit: &mut impl FnMut(u32)) {
+    pub fn walk(&self, set: Set, enter: &mut impl FnMut(Set) -> bool, visit: &mut impl FnMut(AccessIx)) {
         match self.part(set) {
             Part::Write(access) => visit(access),
             Part::Union(left, right) if enter(set) => {
@@ -72,7 +102,7 @@ impl Sets {
     }
 
     /// The writes of `set`, each once.
-    pub(crate) fn list(&self, set: Set) -> Vec<u32> {
+    pub fn list(&self, set: Set) -> Vec<AccessIx> {
         let mut writes = Vec::new();
         self.walk(set, &mut |_| true, &mut |access| writes.push(access));
         writes.sort_unstable();
@@ -82,7 +112,7 @@ impl Sets {
 }
 
 /// Sums a value over the writes of sets, and remembers each union's sum.
-pub(crate) struct Fold<'a, T> {
+pub struct Fold<'a, T> {
     sets: &'a Sets,
     sums: Vec<Option<T>>,
     unwritten: T,
@@ -91,14 +121,14 @@ pub(crate) struct Fold<'a, T> {
 
 impl<'a, T: Copy> Fold<'a, T> {
     /// `add` must not care for order or repeats, as `max` and `or` do not.
-    pub(crate) fn new(sets: &'a Sets, unwritten: T, add: fn(T, T) -> T) -> Self {
+    pub fn new(sets: &'a Sets, unwritten: T, add: fn(T, T) -> T) -> Self {
         Self { sets, sums: vec![None; sets.unions.len()], unwritten, add }
     }
 
     /// `value` must give the same for a write whenever it is asked.
-    pub(crate) fn sum(&mut self, set: Set, value: &impl Fn(u32) -> T) -> T {
+    pub fn sum(&mut self, set: Set, value: &impl Fn(AccessIx) -> T) -> T {
         let Some(at) = set.union_index() else {
-            return if set == Set::UNWRITTEN { self.unwritten } else { value(set.0) };
+            return if set == Set::UNWRITTEN { self.unwritten } else { value(AccessIx(set.0)) };
         };
         if let Some(sum) = self.sums[at] {
             return sum;
@@ -110,7 +140,7 @@ impl<'a, T: Copy> Fold<'a, T> {
 }
 
 /// The latest write to each atom of one buffer, as a segment tree.
-pub(super) struct Latest {
+pub(crate) struct Latest {
     nodes: Vec<Node>,
     width: u32,
 }
@@ -124,16 +154,27 @@ enum Node {
 }
 
 impl Latest {
-    pub(super) fn new(atoms: u32) -> Self {
+    pub(crate) fn new(atoms: u32) -> Self {
         let width = atoms.next_power_of_two();
         Self { nodes: vec![Node::Whole(Set::UNWRITTEN); 2 * width as usize], width }
     }
 
-    pub(super) fn write(&mut self, atoms: &[Range<u32>], access: u32) {
-        atoms.iter().for_each(|range| self.assign(1, 0..self.width, range, Set::write(access)));
+    pub(crate) fn write(&mut self, atoms: &[Range<u32>], set: Set) {
+        atoms.iter().for_each(|range| self.assign(1, 0..self.width, range, set));
     }
 
-    pub(super) fn read(&mut self, atoms: &[Range<u32>], sets: &mut Sets) -> Set {
+    /// Calls `visit` with what each atom holds now.
+    pub(crate) fn for_each(&self, visit: &mut impl FnMut(Set)) {
+        let mut pending = vec![1];
+        while let Some(node) = pending.pop() {
+            match self.nodes[node] {
+                Node::Whole(set) => visit(set),
+                Node::Split(_) => pending.extend([2 * node, 2 * node + 1]),
+            }
+        }
+    }
+
+    pub(crate) fn read(&mut self, atoms: &[Range<u32>], sets: &mut Sets) -> Set {
         self.collect(1, 0..self.width, atoms, sets).unwrap_or(Set::UNWRITTEN)
     }
 

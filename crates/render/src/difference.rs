@@ -9,7 +9,7 @@ use argtape_abi::DType;
 use argtape_numeric::{Comparison, Mismatch, Number};
 use serde::Serialize;
 
-pub(crate) use self::detect::{Window, window_of};
+pub use self::detect::{Window, window_of};
 
 /// A comparison of a tensor in A with one in B, and the patterns in what differs.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -134,12 +134,9 @@ impl Difference {
         Self::in_window(comparison, dtype, shape, window)
     }
 
-    pub(crate) fn in_window(
-        comparison: Comparison,
-        dtype: DType,
-        shape: &[u64],
-        window: Option<Window>,
-    ) -> Self {
+    /// As [`Difference::of`], given only the stretch that [`window_of`] picks.
+    #[doc(hidden)]
+    pub fn in_window(comparison: Comparison, dtype: DType, shape: &[u64], window: Option<Window>) -> Self {
         let (patterns, sampled) =
             window.map(|window| detect::patterns(&comparison, dtype, shape, &window)).unwrap_or_default();
         Self { sampled: sampled && !patterns.is_empty(), comparison, patterns }

@@ -9,30 +9,31 @@ use argtape_format::{Digest, Error, PIECE_BYTES, Payload, Record, Run, Stored};
 use crate::Result;
 
 /// Whether a record is a result whose bytes, or their fingerprint, are in the capture.
-pub(crate) fn readable(record: &Record) -> bool {
+pub fn readable(record: &Record) -> bool {
     let held = |payload: &Payload| matches!(payload, Payload::Full(_) | Payload::Fingerprint(_));
     !record.partial && record.tensor().is_some_and(|tensor| held(&tensor.payload))
 }
 
 /// `None` in place of the errors that concern one payload alone.
-pub(crate) fn intact<T>(read: Result<T, Error>) -> Result<Option<T>> {
+pub fn intact<T>(read: Result<T, Error>) -> Result<Option<T>> {
     match read {
         Err(Error::Damaged { .. } | Error::NoPayload { .. }) => Ok(None),
-        other => Ok(Some(other?)),
+        other => other.map(Some),
     }
 }
 
-pub(crate) fn digest(run: &Run, record: &Record) -> Result<Option<Digest>> {
+/// The digest of a record's bytes or fingerprint, if it can be had.
+pub fn digest(run: &Run, record: &Record) -> Result<Option<Digest>> {
     intact(run.digest(record))
 }
 
 /// Half of a digest, for tables with an entry a record.
-pub(crate) fn short(digest: Digest) -> u64 {
+pub fn short(digest: Digest) -> u64 {
     digest.0 as u64
 }
 
 /// Space for one piece. Each thread reuses its own, since fresh pages cost as much as the read.
-pub(crate) struct Scratch(Vec<u8>);
+pub struct Scratch(Vec<u8>);
 
 const SPARES: usize = 8;
 
@@ -41,7 +42,8 @@ thread_local! {
 }
 
 impl Scratch {
-    pub(crate) fn read(run: &Run, stored: &Stored, index: u64) -> Result<Self, Error> {
+    /// Reads one piece, and checks it.
+    pub fn read(run: &Run, stored: &Stored, index: u64) -> Result<Self, Error> {
         // One of the same length needs no filling with zeros first.
         let len = stored.piece_len(index);
         let mut piece = Self(SPARE.with_borrow_mut(|spare| {
@@ -77,10 +79,10 @@ impl DerefMut for Scratch {
 
 /// The pieces of one run that were read last, for reads that jump about.
 #[derive(Default)]
-pub(crate) struct Pieces(Vec<((u64, usize), Rc<Scratch>)>);
+pub struct Pieces(Vec<((u64, usize), Rc<Scratch>)>);
 
 /// The end of a piece.
-pub(crate) struct Tail(Rc<Scratch>, usize);
+pub struct Tail(Rc<Scratch>, usize);
 
 impl Deref for Tail {
     type Target = [u8];
@@ -94,7 +96,7 @@ impl Pieces {
     const KEPT: usize = 8;
 
     /// The payload from byte `from` to the end of that piece; `None` if it is damaged or ends before.
-    pub(crate) fn at(&mut self, run: &Run, stored: &Stored, from: u64) -> Result<Option<Tail>> {
+    pub fn at(&mut self, run: &Run, stored: &Stored, from: u64) -> Result<Option<Tail>> {
         let index = from / PIECE_BYTES as u64;
         let Some((offset, _)) = stored.piece(index).filter(|_| from < stored.bytes()) else {
             return Ok(None);
@@ -116,7 +118,7 @@ impl Pieces {
 }
 
 /// Up to `len` bytes of a payload from byte `from` on; `None` if they are damaged.
-pub(crate) fn window(run: &Run, stored: &Stored, from: u64, len: u64) -> Result<Option<Vec<u8>>> {
+pub fn window(run: &Run, stored: &Stored, from: u64, len: u64) -> Result<Option<Vec<u8>>> {
     let len = len.min(stored.bytes().saturating_sub(from)) as usize;
     let (mut bytes, mut pieces) = (Vec::new(), Pieces::default());
     while bytes.len() < len {

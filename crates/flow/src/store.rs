@@ -9,11 +9,11 @@ use rangemap::RangeSet;
 const PAGE: u64 = 1024;
 
 /// What two records of one buffer have in common.
-pub(crate) type Identity = (DeviceAddr, u32);
+pub type Identity = (DeviceAddr, u32);
 
 /// Those bytes of a buffer that are known.
 #[derive(Debug, Default)]
-pub(crate) struct Store {
+pub struct Store {
     pages: HashMap<u64, Box<[u8; PAGE as usize]>>,
     known: RangeSet<u64>,
 }
@@ -41,6 +41,7 @@ impl Store {
         }
     }
 
+    /// Makes the view's bytes unknown.
     pub fn forget(&mut self, view: &View) {
         view.footprint().runs().for_each(|run| self.known.remove(run));
     }
@@ -63,12 +64,12 @@ impl Store {
 }
 
 /// Whether `filled` holds all of `bytes`.
-pub(crate) fn covers(filled: &RangeSet<usize>, bytes: Range<usize>) -> bool {
+pub fn covers(filled: &RangeSet<usize>, bytes: Range<usize>) -> bool {
     bytes.is_empty() || filled.get(&bytes.start).is_some_and(|held| held.end >= bytes.end)
 }
 
 /// Whether two views of one buffer have a byte in common.
-pub(crate) fn overlap(one: &View, other: &View) -> bool {
+pub fn overlap(one: &View, other: &View) -> bool {
     if one.span().start >= other.span().end || other.span().start >= one.span().end {
         return false;
     }

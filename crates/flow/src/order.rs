@@ -5,7 +5,9 @@ use std::collections::{BinaryHeap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use argtape_abi::TaskId;
-use argtape_format::{Task, TaskTable};
+use argtape_format::{Facts, Run, Task, TaskTable};
+
+use crate::TaskIx;
 
 /// How many long paths through the graph serve as landmarks.
 const PATHS: usize = 4;
@@ -13,41 +15,59 @@ const PATHS: usize = 4;
 /// For each landmark path, a place along it.
 pub(crate) type Marks = [u32; PATHS];
 
-/// A run's dependency graph. Inside this crate a task is its position in the [`TaskTable`].
+/// A run's dependency graph.
 #[derive(Debug)]
-pub(crate) struct Order {
+pub struct Order {
     tasks: Arc<TaskTable>,
     /// Task `t` waits for `edges[starts[t]..starts[t + 1]]`, which ascend.
     starts: Vec<usize>,
-    edges: Vec<u32>,
-    sequence: Vec<u32>,
+    edges: Vec<TaskIx>,
+    sequence: Vec<TaskIx>,
     /// The inverse of `sequence`.
     steps: Vec<u32>,
+    /// Whether all that a task waits for, directly or not, is in the graph.
+    known: Vec<bool>,
     labels: OnceLock<Labels>,
 }
 
 impl Order {
     /// The order of these tasks. A dependency on a task that is not in the table is dropped, as is
     /// one that would close a cycle.
-    pub fn of(tasks: Arc<TaskTable>) -> Self {
-        Self::with_edges(tasks, Vec::new())
+    pub fn of(run: &Run) -> crate::Result<Self> {
+        Ok(Self::with_edges(run.tasks()?, run.meta().facts, Vec::new()))
     }
 
     /// As [`Order::of`], with more edges, each a task and one that it waits for.
-    pub(crate) fn with_edges(tasks: Arc<TaskTable>, mut pairs: Vec<(u32, u32)>) -> Self {
-        for (task, at) in tasks.iter().zip(0..) {
-            pairs.extend(task.deps().iter().filter_map(|&dep| Some((at, tasks.position(dep)? as u32))));
+    pub(crate) fn with_edges(tasks: Arc<TaskTable>, facts: Facts, mut pairs: Vec<(TaskIx, TaskIx)>) -> Self {
+        for (task, at) in tasks.iter().zip(TaskIx::range(0..tasks.len())) {
+            pairs.extend(task.deps().iter().filter_map(|&dep| Some((at, TaskIx::new(tasks.position(dep)?)))));
         }
         pairs.retain(|(task, dep)| task != dep);
         pairs.sort_unstable();
         pairs.dedup();
         let sequence = sequence(tasks.len(), &mut pairs);
         let mut steps = vec![0; tasks.len()];
-        sequence.iter().zip(0..).for_each(|(&task, step)| steps[task as usize] = step);
-        pairs.retain(|&(task, dep)| steps[dep as usize] < steps[task as usize]);
+        sequence.iter().zip(0..).for_each(|(&task, step)| steps[task] = step);
+        pairs.retain(|&(task, dep)| steps[dep] < steps[task]);
         let starts = starts(tasks.len(), pairs.iter().map(|&(task, _)| task));
         let edges = pairs.iter().map(|&(_, dep)| dep).collect();
-        Self { tasks, starts, edges, sequence, steps, labels: OnceLock::new() }
+        let mut order =
+            Self { tasks, starts, edges, sequence, steps, known: Vec::new(), labels: OnceLock::new() };
+        order.known = order.find_known(facts);
+        order
+    }
+
+    /// A source that leaves out unmarked tasks has led their dependencies around them. In any other, a task that is
+    /// missing took its own dependencies with it.
+    fn find_known(&self, facts: Facts) -> Vec<bool> {
+        let is_bridged = !facts.lists_every_task && !facts.is_subset;
+        let mut known = vec![false; self.sequence.len()];
+        for &task in &self.sequence {
+            let Some(deps) = &self.task(task).deps else { continue };
+            let all_listed = is_bridged || deps.iter().all(|&dep| self.tasks.position(dep).is_some());
+            known[task] = all_listed && self.deps(task).iter().all(|&dep| known[dep]);
+        }
+        known
     }
 
     /// Every task, each after all that it depends on; otherwise the earliest submitted first.
@@ -62,25 +82,47 @@ impl Order {
         positions.is_some_and(|(earlier, later)| self.reaches(earlier, later, &mut unlimited) == Some(true))
     }
 
-    pub(crate) fn task(&self, task: u32) -> &Task {
-        &self.tasks[task as usize]
+    /// The same by position. It is `None` where dependencies are unknown, or once the search has used up `budget`.
+    pub fn waits_for(&self, later: TaskIx, earlier: TaskIx, budget: &mut u64) -> Option<bool> {
+        let found = self.reaches(earlier, later, budget)?;
+        let is_certain = self.is_known(later) && self.task(earlier).deps.is_some();
+        (found || is_certain).then_some(found)
     }
 
-    pub(crate) fn position(&self, id: TaskId) -> Option<u32> {
-        self.tasks.position(id).map(|position| position as u32)
+    /// Whether it is certain that neither of two tasks waits for the other.
+    pub fn are_unordered(&self, one: TaskIx, other: TaskIx, budget: &mut u64) -> bool {
+        let (earlier, later) = if self.step(one) < self.step(other) { (one, other) } else { (other, one) };
+        one != other && self.waits_for(later, earlier, budget) == Some(false)
     }
 
-    pub(crate) fn sequence(&self) -> &[u32] {
+    /// Whether all that the task waits for, directly or not, is known.
+    pub fn is_known(&self, task: TaskIx) -> bool {
+        self.known[task]
+    }
+
+    /// The task at a position.
+    pub fn task(&self, task: TaskIx) -> &Task {
+        &self.tasks[task.position()]
+    }
+
+    /// The position of a task.
+    pub fn position(&self, id: TaskId) -> Option<TaskIx> {
+        self.tasks.position(id).map(TaskIx::new)
+    }
+
+    /// The positions of [`Order::tasks`].
+    pub fn sequence(&self) -> &[TaskIx] {
         &self.sequence
     }
 
     /// Where the task is in [`Order::sequence`].
-    pub(crate) fn step(&self, task: u32) -> u32 {
-        self.steps[task as usize]
+    pub fn step(&self, task: TaskIx) -> u32 {
+        self.steps[task]
     }
 
-    pub(crate) fn deps(&self, task: u32) -> &[u32] {
-        &self.edges[self.starts[task as usize]..self.starts[task as usize + 1]]
+    /// The tasks that it waits for directly, ascending.
+    pub fn deps(&self, task: TaskIx) -> &[TaskIx] {
+        &self.edges[self.starts[task]..self.starts[task.position() + 1]]
     }
 
     pub(crate) fn edge_count(&self) -> usize {
@@ -89,13 +131,13 @@ impl Order {
 
     /// The first place on each landmark path that waits for `task`, and the last that it waits for.
     /// One task precedes another if, on some path, its first is no later than the other's last.
-    pub(crate) fn marks(&self, task: u32) -> (Marks, Marks) {
-        let label = &self.labels().0[task as usize];
+    pub(crate) fn marks(&self, task: TaskIx) -> (Marks, Marks) {
+        let label = &self.labels().0[task];
         (label.first_below, label.last_above)
     }
 
     /// As [`Order::precedes`]. Each edge searched costs one of `budget`; `None` when that runs out.
-    pub(crate) fn reaches(&self, earlier: u32, later: u32, budget: &mut u64) -> Option<bool> {
+    pub(crate) fn reaches(&self, earlier: TaskIx, later: TaskIx, budget: &mut u64) -> Option<bool> {
         if self.step(earlier) >= self.step(later) {
             return Some(false);
         }
@@ -103,10 +145,10 @@ impl Order {
             return Some(true);
         }
         let labels = &self.labels().0;
-        let from = &labels[earlier as usize];
+        let from = &labels[earlier];
         let (mut stack, mut seen) = (vec![later], HashSet::new());
         while let Some(task) = stack.pop() {
-            match from.reaches(&labels[task as usize]) {
+            match from.reaches(&labels[task]) {
                 Some(true) => return Some(true),
                 Some(false) => {}
                 None => {
@@ -126,20 +168,20 @@ impl Order {
 }
 
 /// Where each key's entries start in a list that is sorted by key, and where the last ends.
-fn starts(keys: usize, entries: impl Iterator<Item = u32>) -> Vec<usize> {
+fn starts(keys: usize, entries: impl Iterator<Item = TaskIx>) -> Vec<usize> {
     let mut starts = vec![0; keys + 1];
-    entries.for_each(|key| starts[key as usize + 1] += 1);
+    entries.for_each(|key| starts[key.position() + 1] += 1);
     (0..keys).for_each(|key| starts[key + 1] += starts[key]);
     starts
 }
 
 /// Kahn's algorithm, lowest position first. `pairs` is sorted, and is left so.
-fn sequence(count: usize, pairs: &mut [(u32, u32)]) -> Vec<u32> {
+fn sequence(count: usize, pairs: &mut [(TaskIx, TaskIx)]) -> Vec<TaskIx> {
     if pairs.iter().all(|(task, dep)| dep < task) {
-        return (0..count as u32).collect();
+        return TaskIx::range(0..count).collect();
     }
     let mut waiting = vec![0u32; count];
-    pairs.iter().for_each(|&(task, _)| waiting[task as usize] += 1);
+    pairs.iter().for_each(|&(task, _)| waiting[task] += 1);
     pairs.sort_unstable_by_key(|&(_, dep)| dep);
     let starts = starts(count, pairs.iter().map(|&(_, dep)| dep));
     let mut ready: BinaryHeap<_> = (0..count).filter(|&task| waiting[task] == 0).map(Reverse).collect();
@@ -147,9 +189,9 @@ fn sequence(count: usize, pairs: &mut [(u32, u32)]) -> Vec<u32> {
     let mut in_cycles = 0..count;
     while let Some(task) = ready.pop().map(|task| task.0).or_else(|| in_cycles.find(|&task| !placed[task])) {
         placed[task] = true;
-        sequence.push(task as u32);
+        sequence.push(TaskIx::new(task));
         for &(next, _) in &pairs[starts[task]..starts[task + 1]] {
-            let next = next as usize;
+            let next = next.position();
             waiting[next] -= 1;
             if waiting[next] == 0 && !placed[next] {
                 ready.push(Reverse(next));
@@ -206,17 +248,17 @@ impl Labels {
         let mut parents = vec![None; labels.len()];
         for &task in &order.sequence {
             let deepest =
-                order.deps(task).iter().map(|&dep| dep as usize).max_by_key(|&dep| labels[dep].depth);
-            labels[task as usize].depth = deepest.map_or(0, |dep| labels[dep].depth + 1);
-            parents[task as usize] = deepest;
+                order.deps(task).iter().map(|&dep| dep.position()).max_by_key(|&dep| labels[dep].depth);
+            labels[task].depth = deepest.map_or(0, |dep| labels[dep].depth + 1);
+            parents[task] = deepest;
         }
         for &task in order.sequence.iter().rev() {
-            if let Some(parent) = parents[task as usize] {
-                labels[parent].size += labels[task as usize].size;
+            if let Some(parent) = parents[task] {
+                labels[parent].size += labels[task].size;
             }
         }
         let (mut free, mut free_root) = (vec![0; labels.len()], 0);
-        for task in order.sequence.iter().map(|&task| task as usize) {
+        for task in order.sequence.iter().map(|&task| task.position()) {
             let next = parents[task].map_or(&mut free_root, |parent| &mut free[parent]);
             labels[task].number = *next;
             *next += labels[task].size;
@@ -230,30 +272,29 @@ impl Labels {
         let labels = &mut self.0;
         let (mut taken, mut gain) = (vec![false; labels.len()], vec![0u32; labels.len()]);
         for path in 0..PATHS {
-            let best =
-                |tasks: &[u32], gain: &[u32]| tasks.iter().copied().max_by_key(|&task| gain[task as usize]);
+            let best = |tasks: &[TaskIx], gain: &[u32]| tasks.iter().copied().max_by_key(|&task| gain[task]);
             for &task in &order.sequence {
-                let above = best(order.deps(task), &gain).map_or(0, |dep| gain[dep as usize]);
-                gain[task as usize] = above + u32::from(!taken[task as usize]);
+                let above = best(order.deps(task), &gain).map_or(0, |dep| gain[dep]);
+                gain[task] = above + u32::from(!taken[task]);
             }
             let last = best(&order.sequence, &gain);
             for task in std::iter::successors(last, |&task| best(order.deps(task), &gain)) {
-                let label = &mut labels[task as usize];
+                let label = &mut labels[task];
                 (label.first_below[path], label.last_above[path]) = (label.depth + 1, label.depth + 1);
-                taken[task as usize] = true;
+                taken[task] = true;
             }
         }
         for &task in &order.sequence {
             for &dep in order.deps(task) {
-                let above = labels[dep as usize].last_above;
-                let own = &mut labels[task as usize].last_above;
+                let above = labels[dep].last_above;
+                let own = &mut labels[task].last_above;
                 *own = std::array::from_fn(|path| own[path].max(above[path]));
             }
         }
         for &task in order.sequence.iter().rev() {
-            let below = labels[task as usize].first_below;
+            let below = labels[task].first_below;
             for &dep in order.deps(task) {
-                let own = &mut labels[dep as usize].first_below;
+                let own = &mut labels[dep].first_below;
                 *own = std::array::from_fn(|path| own[path].min(below[path]));
             }
         }
@@ -265,7 +306,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use crate::tests::seeded;
 
     fn order(deps: &[Vec<u64>]) -> Order {
         let task = |(deps, id): (&Vec<u64>, u64)| {
@@ -273,7 +314,8 @@ mod tests {
             task.deps = Some(deps.iter().copied().map(TaskId).collect());
             task
         };
-        Order::of(TaskTable::new(deps.iter().zip(0..).map(task).collect()).into())
+        let tasks = TaskTable::new(deps.iter().zip(0..).map(task).collect());
+        Order::with_edges(tasks.into(), Facts::RECORDED, Vec::new())
     }
 
     #[test]

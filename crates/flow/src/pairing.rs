@@ -7,33 +7,71 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use argtape_abi::{Role, Stage, TaskId};
-use argtape_format::{Origin, Progress, Record, Run, Task};
+use argtape_format::{Progress, Record, Task};
 use rayon::prelude::*;
 
-use crate::lineage::{Fold, Part, Set};
-use crate::{Lineage, Result, payloads};
+use crate::sets::{Fold, Part, Set};
+use crate::{Access, AccessIx, Evidence, Flow, Result, TaskIx, payloads};
 
 /// The tasks of two runs, A and B, matched one to one.
 #[derive(Debug)]
 pub struct Pairing<'a> {
-    runs: [&'a Lineage; 2],
+    runs: [&'a Flow; 2],
     /// For each run and task, the other run's task.
-    pub(crate) partners: [Vec<Option<u32>>; 2],
+    pub partners: [Vec<Option<TaskIx>>; 2],
 }
 
-/// Hashes of what a task looks like by itself. Each covers the one before.
+/// Hashes of what a task looks like by itself. Each but `values` covers the one before.
 #[derive(Clone, Copy)]
 struct Looks {
     kernels: u64,
     shapes: u64,
     views: u64,
     scalars: u64,
+    /// The scalars alone.
+    values: u64,
 }
 
 fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
+}
+
+/// Tells whether a slot of a paired task gets its bytes from the same tasks and slots in both runs.
+pub struct Sources<'a> {
+    pairing: &'a Pairing<'a>,
+    /// The least and the greatest hash stand for a set of writers, however it was put together.
+    folds: [Fold<'a, (u64, u64)>; 2],
+}
+
+impl<'a> Sources<'a> {
+    /// For the tasks of this pairing.
+    pub fn new(pairing: &'a Pairing<'a>) -> Self {
+        let fold = |run: &'a Flow| Fold::new(&run.sets, (u64::MAX, 0), |a, b| (a.0.min(b.0), a.1.max(b.1)));
+        Self { pairing, folds: pairing.runs.map(fold) }
+    }
+
+    /// Whether the writers are known by address, and are not each other's partners.
+    pub fn differ(&mut self, reads: [AccessIx; 2]) -> bool {
+        let Pairing { runs, partners } = self.pairing;
+        let [ours, theirs] = [0, 1].map(|side| {
+            let (run, read) = (runs[side], runs[side].access(reads[side]));
+            let key = |write| {
+                let Access { task, slot, buffer, .. } = *run.access(write);
+                // Which members of a group come before a reader is chance.
+                let key = match (run.group_of(write), side) {
+                    (Some(_), _) => hash(run.view(write).shape()),
+                    (None, 0) => hash((Some(task), slot)),
+                    (None, _) => hash((partners[1][task], slot)),
+                };
+                if buffer.is_some() { (key, key) } else { (u64::MAX, 0) }
+            };
+            let is_placed = read.buffer.is_some() && read.by == Evidence::Address;
+            is_placed.then(|| self.folds[side].sum(read.past, &key))
+        });
+        ours.zip(theirs).is_some_and(|(ours, theirs)| ours != theirs)
+    }
 }
 
 /// Which groups of tasks with one key are paired.
@@ -45,12 +83,84 @@ enum Groups {
 }
 
 impl<'a> Pairing<'a> {
-    /// Pairs the tasks by their place in the flow of data, then by their inputs, then by their looks.
-    pub fn of(a: &'a Lineage, b: &'a Lineage, progress: &Progress) -> Result<Self> {
+    /// Pairs the tasks by their place in the flow of data, then by their inputs, then by their looks. Where the
+    /// order of submission leaves fewer differences than that, it is taken.
+    pub fn of(a: &'a Flow, b: &'a Flow, progress: &Progress) -> Result<Self> {
         let runs = [a, b];
-        let mut pairing = Self { runs, partners: runs.map(|run| vec![None; run.task_count()]) };
         let named = runs.iter().all(|run| run.order.tasks().any(|task| task.funcs().next().is_some()));
         let looks = [looks(a, named, progress)?, looks(b, named, progress)?];
+        if let Some(by_id) = Self::by_id(runs, &looks) {
+            return Ok(by_id);
+        }
+        let by_flow = Self::by_flow(runs, &looks, named, progress)?;
+        if a.task_count() != b.task_count() {
+            return Ok(by_flow);
+        }
+        let mut in_order = Self::empty(runs);
+        a.order.sequence().iter().zip(b.order.sequence()).for_each(|(&a, &b)| in_order.join(a, b));
+        let alike = in_order.pairs().filter(|&[a, b]| looks[0][a].kernels == looks[1][b].kernels);
+        if in_order.partners == by_flow.partners || 2 * alike.count() < a.task_count() {
+            return Ok(by_flow);
+        }
+        let own = [inputs(a, &looks[0], false, progress)?.0, inputs(b, &looks[1], false, progress)?.0];
+        let is_better = in_order.differences(&looks, &own) < by_flow.differences(&looks, &own);
+        Ok(if is_better { in_order } else { by_flow })
+    }
+
+    fn empty(runs: [&'a Flow; 2]) -> Self {
+        Self { runs, partners: runs.map(|run| vec![None; run.task_count()]) }
+    }
+
+    /// Where records were lost, what is left of a task's place in the flow would mislead. So ids are trusted there,
+    /// if nearly all tasks that are whole in both runs look alike under them.
+    fn by_id(runs: [&'a Flow; 2], looks: &[Vec<Looks>; 2]) -> Option<Self> {
+        if !runs.iter().any(|run| run.has_losses() || !run.run.summary().complete) {
+            return None;
+        }
+        let mut pairing = Self::empty(runs);
+        let (mut whole, mut alike) = (0, 0);
+        for a in TaskIx::range(0..runs[0].task_count()) {
+            let Some(b) = runs[1].order.position(runs[0].order.task(a).id) else { continue };
+            let is_whole =
+                |run: &Flow, task| run.order.task(task).tensors.is_some() && !run.hides_tensors(task);
+            if is_whole(runs[0], a) && is_whole(runs[1], b) {
+                whole += 1;
+                alike += usize::from(looks[0][a].views == looks[1][b].views);
+            }
+            pairing.join(a, b);
+        }
+        (pairing.pairs().next().is_some() && 10 * alike >= 9 * whole).then_some(pairing)
+    }
+
+    /// How much the paired tasks differ. What the program chose weighs more than what can depend on its data.
+    fn differences(&self, looks: &[Vec<Looks>; 2], own_inputs: &[Vec<u64>; 2]) -> usize {
+        let mut sources = Sources::new(self);
+        let mut sum = 4 * (self.single(0).count() + self.single(1).count());
+        for [a, b] in self.pairs() {
+            let (ours, theirs) = (looks[0][a], looks[1][b]);
+            let reads = self.runs[0].reads_of(a).zip(self.runs[1].reads_of(b));
+            sum += 3 * reads.filter(|&(a, b)| sources.differ([a, b])).count()
+                + 4 * usize::from(ours.kernels != theirs.kernels)
+                + 3 * usize::from(ours.values != theirs.values)
+                + usize::from(ours.views != theirs.views)
+                + usize::from(own_inputs[0][a] != own_inputs[1][b]);
+        }
+        sum
+    }
+
+    /// Each task of A with its partner, in A's order.
+    pub fn pairs(&self) -> impl Iterator<Item = [TaskIx; 2]> {
+        self.runs[0].order.sequence().iter().filter_map(|&a| Some([a, self.partners[0][a]?]))
+    }
+
+    fn by_flow(
+        runs: [&'a Flow; 2],
+        looks: &[Vec<Looks>; 2],
+        named: bool,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let [a, b] = runs;
+        let mut pairing = Self::empty(runs);
         let by = |part: fn(&Looks) -> u64| {
             looks.each_ref().map(|looks| looks.iter().map(part).collect::<Vec<_>>())
         };
@@ -58,13 +168,13 @@ impl<'a> Pairing<'a> {
 
         // A pack's tasks have lost their producers, and a cut tape's may have, so their place in the
         // flow would mislead.
-        let cut = is_cut(&a.run) || is_cut(&b.run);
-        if cut || a.is_pack() || b.is_pack() {
+        let cut = a.is_cut() || b.is_cut();
+        if cut || runs.iter().any(|run| run.run.meta().facts.is_subset) {
             let read = [inputs(a, &looks[0], true, progress)?.1, inputs(b, &looks[1], true, progress)?.1];
             let with_ids = |keys: &[Vec<u64>; 2]| {
                 [0, 1].map(|side| {
                     let key = |(task, key)| hash((runs[side].order.task(task).id, key));
-                    (0..).zip(&keys[side]).map(key).collect()
+                    TaskIx::range(0..keys[side].len()).zip(&keys[side]).map(key).collect()
                 })
             };
             pairing.pass(&with_ids(&read), Groups::OneEach);
@@ -101,7 +211,7 @@ impl<'a> Pairing<'a> {
 
     /// B's task for this task of A.
     pub fn partner(&self, task: TaskId) -> Option<TaskId> {
-        let partner = self.partners[0][self.runs[0].order.position(task)? as usize]?;
+        let partner = self.partners[0][self.runs[0].order.position(task)?]?;
         Some(self.runs[1].order.task(partner).id)
     }
 
@@ -115,22 +225,22 @@ impl<'a> Pairing<'a> {
         self.single(1).map(|task| self.runs[1].order.task(task))
     }
 
-    fn single(&self, side: usize) -> impl Iterator<Item = u32> {
+    fn single(&self, side: usize) -> impl Iterator<Item = TaskIx> {
         let tasks = self.runs[side].order.sequence().iter().copied();
-        tasks.filter(move |&task| self.partners[side][task as usize].is_none())
+        tasks.filter(move |&task| self.partners[side][task].is_none())
     }
 
     fn is_done(&self) -> bool {
         self.single(0).next().is_none() || self.single(1).next().is_none()
     }
 
-    fn join(&mut self, a: u32, b: u32) {
-        (self.partners[0][a as usize], self.partners[1][b as usize]) = (Some(b), Some(a));
+    fn join(&mut self, a: TaskIx, b: TaskIx) {
+        (self.partners[0][a], self.partners[1][b]) = (Some(b), Some(a));
     }
 
     fn pass(&mut self, keys: &[Vec<u64>; 2], groups: Groups) {
         let [a, b] = [0, 1].map(|side| {
-            let mut tasks: Vec<_> = self.single(side).map(|task| (keys[side][task as usize], task)).collect();
+            let mut tasks: Vec<_> = self.single(side).map(|task| (keys[side][task], task)).collect();
             tasks.sort_by_key(|&(key, _)| key);
             tasks
         });
@@ -151,7 +261,7 @@ impl<'a> Pairing<'a> {
     /// Pairs all that is left if it looks the same, task for task. This comes before pairing by
     /// inputs, which a fault can mislead: a step that fails to add leaves the next step its own input.
     fn if_in_step(&mut self, keys: &[Vec<u64>; 2]) {
-        let left = |side: usize| self.single(side).map(move |task| keys[side][task as usize]);
+        let left = |side: usize| self.single(side).map(move |task| keys[side][task]);
         if left(0).eq(left(1)) {
             self.pass(keys, Groups::All);
         }
@@ -160,27 +270,26 @@ impl<'a> Pairing<'a> {
     /// Pairs tasks that have equal keys and read from tasks that are paired with each other.
     fn follow_producers(&mut self, keys: &[Vec<u64>; 2]) {
         let runs = self.runs;
-        let reads = |side: usize, task: u32| {
+        let reads = |side: usize, task: TaskIx| {
             let run = runs[side];
             run.of_task(task).filter_map(move |read| match run.sets.part(run.access(read).past) {
                 Part::Write(write) => Some((run.access(read).slot, run.access(write).task)),
                 _ => None,
             })
         };
-        let mut consumers: HashMap<_, VecDeque<u32>> = HashMap::new();
+        let mut consumers: HashMap<_, VecDeque<TaskIx>> = HashMap::new();
         for task in self.single(1) {
-            reads(1, task).for_each(|read| {
-                consumers.entry((keys[1][task as usize], read)).or_default().push_back(task)
-            });
+            reads(1, task)
+                .for_each(|read| consumers.entry((keys[1][task], read)).or_default().push_back(task));
         }
         for task in self.single(0).collect::<Vec<_>>() {
-            let mut best: Option<(usize, u32)> = None;
+            let mut best: Option<(usize, TaskIx)> = None;
             for (slot, producer) in reads(0, task) {
-                let Some(producer) = self.partners[0][producer as usize] else { continue };
-                let Some(queue) = consumers.get_mut(&(keys[0][task as usize], (slot, producer))) else {
+                let Some(producer) = self.partners[0][producer] else { continue };
+                let Some(queue) = consumers.get_mut(&(keys[0][task], (slot, producer))) else {
                     continue;
                 };
-                while queue.pop_front_if(|task| self.partners[1][*task as usize].is_some()).is_some() {}
+                while queue.pop_front_if(|task| self.partners[1][*task].is_some()).is_some() {}
                 // The producer with the fewest consumers says most.
                 best = best.into_iter().chain(queue.front().map(|&other| (queue.len(), other))).min();
             }
@@ -191,26 +300,20 @@ impl<'a> Pairing<'a> {
     }
 }
 
-/// Whether a tape lacks its end, so that what it does not hold may have happened all the same.
-pub(crate) fn is_cut(run: &Run) -> bool {
-    let summary = run.summary();
-    run.meta().origin != Origin::Simpler && !summary.complete && !summary.damage.is_empty()
-}
-
 fn for_each_task<T: Send>(
-    run: &Lineage,
+    run: &Flow,
     progress: &Progress,
-    key: impl Fn(u32, &[Record]) -> Result<T> + Sync,
+    key: impl Fn(TaskIx, &[Record]) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     progress.expect(run.task_count() as u64);
     let one = |task| {
         progress.advance(1)?;
         key(task, &run.run.records(run.order.task(task).id)?)
     };
-    (0..run.task_count() as u32).into_par_iter().map(one).collect()
+    (0..run.task_count()).into_par_iter().map(TaskIx::new).map(one).collect()
 }
 
-fn looks(run: &Lineage, named: bool, progress: &Progress) -> Result<Vec<Looks>> {
+fn looks(run: &Flow, named: bool, progress: &Progress) -> Result<Vec<Looks>> {
     for_each_task(run, progress, |task, records| {
         let kernels = run.order.task(task).funcs().filter(|_| named).fold(0, |sum, func| hash((sum, func)));
         let shapes = run.of_task(task).fold(kernels, |sum, access| {
@@ -218,23 +321,19 @@ fn looks(run: &Lineage, named: bool, progress: &Progress) -> Result<Vec<Looks>> 
         });
         let views = run.of_task(task).fold(shapes, |sum, access| hash((sum, run.view(access))));
         let scalars = records.iter().filter(|record| record.copy == 0).filter_map(Record::scalar);
-        Ok(Looks {
-            kernels,
-            shapes,
-            views,
-            scalars: scalars.fold(views, |sum, scalar| hash((sum, scalar.bits()))),
-        })
+        let values = scalars.fold(0, |sum, scalar| hash((sum, scalar.bits())));
+        Ok(Looks { kernels, shapes, views, scalars: hash((views, values)), values })
     })
 }
 
 /// Two keys a task: its looks with its buffers' names and the run's own inputs that it reads, which
 /// no fault changes; and its looks with all that it reads. An in-out that nothing produced may be
 /// uninitialised, and counts only with `inouts`.
-fn inputs(run: &Lineage, looks: &[Looks], inouts: bool, progress: &Progress) -> Result<(Vec<u64>, Vec<u64>)> {
+fn inputs(run: &Flow, looks: &[Looks], inouts: bool, progress: &Progress) -> Result<(Vec<u64>, Vec<u64>)> {
     let buffers = run.run.meta().buffers.iter();
     let names: HashMap<_, _> = buffers.map(|named| (named.buffer.identity(), named.name.as_str())).collect();
     let keys = for_each_task(run, progress, |task, records| {
-        let (mut own, mut all) = (looks[task as usize].scalars, looks[task as usize].scalars);
+        let (mut own, mut all) = (looks[task].scalars, looks[task].scalars);
         for record in records.iter().filter(|record| record.copy == 0) {
             let Some(tensor) = record.tensor() else { continue };
             own = hash((own, tensor.buffer.and_then(|buffer| names.get(&buffer.identity()))));
@@ -255,16 +354,16 @@ fn inputs(run: &Lineage, looks: &[Looks], inouts: bool, progress: &Progress) -> 
 }
 
 /// Each task's key, mixed with the keys of all the tasks that its inputs came from.
-fn ancestry(run: &Lineage, keys: &[u64]) -> Vec<u64> {
+fn ancestry(run: &Flow, keys: &[u64]) -> Vec<u64> {
     let mut mixed = keys.to_vec();
     // The least and greatest hash stand for a set of writers, however it was put together.
     let mut fold = Fold::new(&run.sets, (u64::MAX, 0), |a, b| (a.0.min(b.0), a.1.max(b.1)));
     for access in run.in_order().map(|access| run.access(access)).filter(|access| access.role.reads()) {
         let writers = fold.sum(access.past, &|write| {
-            let key = hash((mixed[run.access(write).task as usize], run.access(write).slot));
+            let key = hash((mixed[run.access(write).task], run.access(write).slot));
             (key, key)
         });
-        mixed[access.task as usize] = hash((mixed[access.task as usize], writers));
+        mixed[access.task] = hash((mixed[access.task], writers));
     }
     mixed
 }

@@ -3,30 +3,28 @@
 use std::collections::HashMap;
 
 use argtape_abi::Stage;
-use argtape_format::Progress;
+use argtape_format::{Digest, Progress};
 use rayon::prelude::*;
 
-use super::{Comparison, Evidence, Lineage, Set};
-use crate::payloads::Pieces;
-use crate::{Order, Result};
+use crate::bytes::Held;
+use crate::flow::{Evidence, Flow};
+use crate::order::Order;
+use crate::payloads::{self, Pieces};
+use crate::sets::Set;
+use crate::{AccessIx, Result};
 
 /// How many outputs a view is tried against, when no output has all of its bytes and no more.
 const CANDIDATES: usize = 8;
 
-impl Lineage {
+impl Flow {
     /// Gives each read that has no writer by address the write that has its bytes, if one has.
-    /// `digest` names an access's payload at a stage.
-    pub(crate) fn add_content(
-        &mut self,
-        progress: &Progress,
-        digest: impl Fn(&Self, u32, Stage) -> Result<Option<u64>> + Sync,
-    ) -> Result<()> {
-        let filled = |access: &u32| self.view(*access).numel() > 0;
-        let unplaced = |access: u32| self.access(access).buffer.is_none();
-        let writes: Vec<u32> =
+    pub(crate) fn add_content(&mut self, progress: &Progress) -> Result<()> {
+        let filled = |access: &AccessIx| self.view(*access).numel() > 0;
+        let unplaced = |access: AccessIx| self.access(access).buffer.is_none();
+        let writes: Vec<AccessIx> =
             self.in_order().filter(filled).filter(|&access| self.access(access).role.writes()).collect();
         let some_write_unplaced = writes.iter().any(|&write| unplaced(write));
-        let open = |&read: &u32| {
+        let open = |&read: &AccessIx| {
             let access = self.access(read);
             let may_have_producer = self.task_of(read).deps.as_ref().is_none_or(|deps| !deps.is_empty());
             access.role.reads()
@@ -34,30 +32,31 @@ impl Lineage {
                 && may_have_producer
                 && (some_write_unplaced || unplaced(read))
         };
-        let reads: Vec<u32> = self.in_order().filter(filled).filter(open).collect();
+        let reads: Vec<AccessIx> = self.in_order().filter(filled).filter(open).collect();
         if reads.is_empty() {
             return Ok(());
         }
         let some_read_unplaced = reads.iter().any(|&read| unplaced(read));
-        let writes: Vec<u32> =
+        let writes: Vec<AccessIx> =
             writes.into_iter().filter(|&write| some_read_unplaced || unplaced(write)).collect();
         progress.expect((writes.len() + reads.len()) as u64);
-        let digests = |accesses: &[u32], stage| {
-            let one = |&access: &u32| {
-                progress.advance(1).map_err(Into::into).and_then(|()| digest(self, access, stage))
+        let digests = |accesses: &[AccessIx], stage| {
+            let one = |&access: &AccessIx| {
+                progress.advance(1)?;
+                Ok(self.digest(access, stage)?.map(payloads::short))
             };
             accesses.par_iter().map(one).collect::<Result<Vec<_>>>()
         };
-        let mut by_digest: HashMap<u64, Vec<u32>> = HashMap::new();
+        let mut by_digest: HashMap<u64, Vec<AccessIx>> = HashMap::new();
         for (&write, digest) in writes.iter().zip(digests(&writes, Stage::After)?) {
             if let Some(digest) = digest {
                 by_digest.entry(digest).or_default().push(write);
             }
         }
         let read_digests = digests(&reads, Stage::Before)?;
-        let known: HashMap<u32, u64> =
+        let known: HashMap<AccessIx, u64> =
             reads.iter().zip(&read_digests).filter_map(|(&read, digest)| Some((read, (*digest)?))).collect();
-        let find = |pieces: &mut Pieces, (&read, digest): (&u32, &Option<u64>)| {
+        let find = |pieces: &mut Pieces, (&read, digest): (&AccessIx, &Option<u64>)| {
             let Some(digest) = digest else { return Ok(None) };
             let equal = by_digest.get(digest).map_or(&[][..], Vec::as_slice);
             let made_it =
@@ -72,15 +71,25 @@ impl Lineage {
         self.link(reads.into_iter().zip(found).filter_map(|(read, write)| Some((read, write?))).collect())
     }
 
-    fn before(&self, writes: &[u32], read: u32) -> usize {
+    /// The digest of an access's payload at a stage, if its bytes or its fingerprint are there and intact.
+    pub fn digest(&self, access: AccessIx, stage: Stage) -> Result<Option<Digest>> {
+        self.record(access, stage)?.map_or(Ok(None), |record| payloads::digest(&self.run, &record))
+    }
+
+    fn count_before(&self, writes: &[AccessIx], read: AccessIx) -> usize {
         let step = |access| self.order.step(self.access(access).task);
         writes.partition_point(|&write| step(write) < step(read))
     }
 
     /// The likeliest producer among `equal`, which are in order.
-    fn equal_write(&self, read: u32, equal: &[u32], made_it: impl Fn(u32) -> bool) -> Option<u32> {
+    fn equal_write(
+        &self,
+        read: AccessIx,
+        equal: &[AccessIx],
+        made_it: impl Fn(AccessIx) -> bool,
+    ) -> Option<AccessIx> {
         let reader = self.access(read);
-        let (earlier, later) = equal.split_at(self.before(equal, read));
+        let (earlier, later) = equal.split_at(self.count_before(equal, read));
         let mut nearest = earlier.iter().rev().take(64).copied().filter(|&write| {
             let writer = self.access(write);
             writer.buffer.is_none() || reader.buffer.is_none()
@@ -88,7 +97,8 @@ impl Lineage {
         if self.task_of(read).deps.is_some() {
             let deps = self.order.deps(reader.task);
             let direct = nearest.clone().find(|&write| deps.binary_search(&self.access(write).task).is_ok());
-            let reaches = |write: &u32| self.order.reaches(self.access(*write).task, reader.task, &mut 256);
+            let reaches =
+                |write: &AccessIx| self.order.reaches(self.access(*write).task, reader.task, &mut 256);
             return direct.or_else(|| nearest.find(|write| reaches(write) == Some(true)));
         }
         // Ids group by ring, so a producer can have a higher id than its consumer in another ring.
@@ -98,15 +108,22 @@ impl Lineage {
     }
 
     /// A nearby write that holds the read's bytes at the places that the two views give.
-    fn wider_write(&self, read: u32, writes: &[u32], pieces: &mut Pieces) -> Result<Option<u32>> {
-        let candidates: Vec<u32> = match self.task_of(read).deps {
+    fn wider_write(
+        &self,
+        read: AccessIx,
+        writes: &[AccessIx],
+        pieces: &mut Pieces,
+    ) -> Result<Option<AccessIx>> {
+        let candidates: Vec<AccessIx> = match self.task_of(read).deps {
             Some(_) => {
                 let deps = self.order.deps(self.access(read).task).iter().rev().take(CANDIDATES);
                 deps.flat_map(|&dep| self.of_task(dep))
                     .filter(|&own| self.access(own).role.writes())
                     .collect()
             }
-            None => writes[..self.before(writes, read)].iter().rev().take(CANDIDATES).copied().collect(),
+            None => {
+                writes[..self.count_before(writes, read)].iter().rev().take(CANDIDATES).copied().collect()
+            }
         };
         let (view, placed) = (self.view(read), self.access(read).buffer.is_some());
         for write in candidates {
@@ -114,7 +131,7 @@ impl Lineage {
             let fits = self.view(write) != view && outer.start <= inner.start && inner.end <= outer.end;
             if fits && !(placed && self.access(write).buffer.is_some()) {
                 let found = self.compare(read, &[write], pieces)?;
-                if matches!(found, Comparison::Same { bytes } if bytes == view.bytes()) {
+                if matches!(found, Held::Same { bytes } if bytes == view.bytes()) {
                     return Ok(Some(write));
                 }
             }
@@ -122,18 +139,18 @@ impl Lineage {
         Ok(None)
     }
 
-    fn link(&mut self, links: Vec<(u32, u32)>) -> Result<()> {
+    fn link(&mut self, links: Vec<(AccessIx, AccessIx)>) -> Result<()> {
         let unordered = links.iter().filter(|&&(read, _)| self.task_of(read).deps.is_none());
         let edges: Vec<_> =
             unordered.map(|&(read, write)| (self.access(read).task, self.access(write).task)).collect();
         let addressed = self.accesses.iter().any(|access| access.past != Set::UNWRITTEN);
         // What was found by address holds only for the order in which it was found.
         if !edges.is_empty() && !addressed {
-            self.order = Order::with_edges(self.run.tasks()?, edges);
+            self.order = Order::with_edges(self.run.tasks()?, self.run.meta().facts, edges);
         }
         for (read, write) in links {
             if self.order.step(self.access(write).task) < self.order.step(self.access(read).task) {
-                let access = &mut self.accesses[read as usize];
+                let access = &mut self.accesses[read];
                 (access.past, access.by) = (Set::write(write), Evidence::Content);
             }
         }

@@ -1,0 +1,165 @@
+//! Builds a run's flow from its records.
+
+use std::collections::HashMap;
+
+use argtape_abi::{DeviceAddr, Role, View};
+use argtape_format::{Coverage, Progress, Record, Run, Task};
+use rayon::prelude::*;
+
+use crate::flow::{Access, Evidence, Flow, Seen};
+use crate::groups::{self, Waiting, Waits};
+use crate::order::Order;
+use crate::sets::{Fold, Part, Set, Sets};
+use crate::{AccessIx, Result, TaskIx, sweep};
+
+/// The numbers that views and buffers have been given.
+#[derive(Default)]
+struct Numbers {
+    views: HashMap<View, u32>,
+    buffers: HashMap<(DeviceAddr, u32), u32>,
+}
+
+impl Flow {
+    /// Follows every slot of `run`. Payloads are read only where addresses are missing.
+    pub fn of(run: &Run, progress: &Progress) -> Result<Self> {
+        let mut flow = Self::of_records(run, progress)?;
+        flow.follow_addresses();
+        flow.set_groups(groups::find(&flow)?);
+        flow.add_content(progress)?;
+        flow.overwrite_by_content();
+        flow.note_what_was_seen();
+        Ok(flow)
+    }
+
+    fn of_records(run: &Run, progress: &Progress) -> Result<Self> {
+        let tasks = run.tasks()?;
+        progress.expect(tasks.len() as u64);
+        let mut flow = Self {
+            run: run.clone(),
+            order: Order::of(run)?,
+            sets: Sets::default(),
+            accesses: Vec::new(),
+            starts: vec![0],
+            views: Vec::new(),
+            buffers: Vec::new(),
+            groups: Vec::new(),
+            group_of: Vec::new(),
+            lasting: Vec::new(),
+            hides_tensors: Vec::new(),
+            untracked_buffers: 0,
+            chained: Default::default(),
+        };
+        let mut numbers = Numbers::default();
+        for batch in tasks.chunks(1024) {
+            let records: Vec<_> = batch.par_iter().map(|task| run.records(task.id)).collect::<Result<_>>()?;
+            for (task, records) in batch.iter().zip(records) {
+                flow.push(task, records, &mut numbers);
+            }
+            progress.advance(batch.len() as u64)?;
+        }
+        flow.accesses.shrink_to_fit();
+        Ok(flow)
+    }
+
+    fn push(&mut self, task: &Task, mut records: Vec<Record>, numbers: &mut Numbers) {
+        let position = TaskIx::new(self.hides_tensors.len());
+        let first = self.accesses.len();
+        let first_scalar =
+            records.iter().find(|record| record.scalar().is_some()).map(|record| record.slot.index());
+        let tensors = task.tensors.map(usize::from).or(first_scalar).unwrap_or(usize::MAX);
+        let missing = Coverage::of(&records).missing_arguments(task);
+        self.hides_tensors.push(missing.iter().any(|slot| slot.index() < tensors));
+        records.sort_by_key(|record| record.slot);
+        for record in &records {
+            let Some(tensor) = record.tensor() else { continue };
+            if let Some(same) = self.accesses[first..].last_mut().filter(|last| last.slot == record.slot) {
+                same.role = if same.role == record.role { same.role } else { Role::Inout };
+                continue;
+            }
+            let view = *numbers.views.entry(tensor.view).or_insert_with(|| {
+                self.views.push(tensor.view);
+                self.views.len() as u32 - 1
+            });
+            let buffer = tensor.buffer.filter(|_| tensor.view.numel() > 0).map(|buffer| {
+                *numbers.buffers.entry(buffer.identity()).or_insert_with(|| {
+                    self.buffers.push(buffer);
+                    self.buffers.len() as u32 - 1
+                })
+            });
+            self.accesses.push(Access {
+                task: position,
+                slot: record.slot,
+                role: record.role,
+                by: Evidence::Address,
+                seen: Seen::AsRecorded,
+                view,
+                buffer,
+                past: Set::UNWRITTEN,
+            });
+        }
+        self.starts.push(self.accesses.len() as u32);
+    }
+
+    fn follow_addresses(&mut self) {
+        let swept = sweep::forward(self);
+        for (access, past) in self.accesses.iter_mut().zip(swept.found) {
+            access.past = past;
+        }
+        self.sets = swept.sets;
+        self.lasting = swept.lasting;
+        self.untracked_buffers = swept.untracked_buffers;
+    }
+
+    /// Groups are found by taking each view at its word, and then change whose bytes a reader gets.
+    fn set_groups(&mut self, found: Vec<crate::Group>) {
+        if found.is_empty() {
+            return;
+        }
+        self.group_of = vec![None; self.accesses.len()];
+        for (group, at) in found.iter().zip(crate::GroupIx::range(0..found.len())) {
+            group.members.iter().for_each(|&member| self.group_of[member] = Some(at));
+        }
+        self.groups = found;
+        self.follow_addresses();
+    }
+
+    /// An in-out that was traced by its bytes replaces its producer's, if it is no smaller.
+    fn overwrite_by_content(&mut self) {
+        for write in AccessIx::range(0..self.accesses.len()) {
+            let access = self.accesses[write];
+            if access.by == Evidence::Content
+                && access.role.writes()
+                && let Part::Write(earlier) = self.sets.part(access.past)
+            {
+                self.lasting[earlier] &= self.view(write).bytes() < self.view(earlier).bytes();
+            }
+        }
+    }
+
+    fn note_what_was_seen(&mut self) {
+        if self.groups.is_empty() && !self.order.tasks().any(|task| task.early_dispatch) {
+            return;
+        }
+        let mut early = Fold::new(&self.sets, false, |a, b| a | b);
+        let mut waiting = Waiting::new(self);
+        let mut seen = |at: AccessIx| {
+            let access = self.access(at);
+            if self.group_of(at).is_some() {
+                return Seen::Shared;
+            }
+            if early.sum(access.past, &|write| self.task_of(write).early_dispatch) {
+                return Seen::Early;
+            }
+            let mut groups = groups::among(self, access.past).into_iter();
+            if groups.any(|group| waiting.of(access.task, group) == Waits::ForSome) {
+                Seen::BesideGroup
+            } else {
+                Seen::AsRecorded
+            }
+        };
+        let seen: Vec<Seen> = AccessIx::range(0..self.accesses.len()).map(&mut seen).collect();
+        for (access, seen) in self.accesses.iter_mut().zip(seen) {
+            access.seen = seen;
+        }
+    }
+}

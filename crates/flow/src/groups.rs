@@ -1,0 +1,218 @@
+//! Finds the writes that share their bytes with no order among them, and who waits for those.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use argtape_abi::{Role, Slot};
+use argtape_format::Kernels;
+
+use crate::flow::{Access, Flow, Group};
+use crate::sets::{Part, Set};
+use crate::{AccessIx, GroupIx, Result, TaskIx};
+
+/// A group while it grows.
+struct Growing {
+    members: Vec<AccessIx>,
+    /// The member that the last one to join was not ordered with. The next is likely not to be either.
+    witness: AccessIx,
+}
+
+struct Finder<'a> {
+    flow: &'a Flow,
+    groups: Vec<Growing>,
+    group_of: HashMap<AccessIx, usize>,
+    budget: u64,
+}
+
+/// The groups of a flow in which every view was taken at its word.
+pub(crate) fn find(flow: &Flow) -> Result<Vec<Group>> {
+    let mut finder =
+        Finder { flow, groups: Vec::new(), group_of: HashMap::new(), budget: flow.search_budget() };
+    for write in flow.in_order().filter(|&access| flow.access(access).role.writes()) {
+        finder.add(write)?;
+    }
+    let mut groups = Vec::new();
+    for Growing { mut members, .. } in std::mem::take(&mut finder.groups) {
+        members.sort_by_key(|&member| (flow.step_of(member), member));
+        while finder.starts_with_a_seed(&members) {
+            members.remove(0);
+        }
+        if members.len() > 1 {
+            groups.push(Group { members, last: OnceLock::new() });
+        }
+    }
+    Ok(groups)
+}
+
+impl Finder<'_> {
+    fn unordered(&mut self, earlier: AccessIx, later: AccessIx) -> bool {
+        let [earlier, later] = [earlier, later].map(|access| self.flow.access(access).task);
+        earlier != later && self.flow.order.waits_for(later, earlier, &mut self.budget) == Some(false)
+    }
+
+    /// In-outs can be shared. So can an output, among tasks of one kernel that are told different places.
+    fn can_share(&self, one: AccessIx, other: AccessIx) -> Result<bool> {
+        let flow = self.flow;
+        let [ours, theirs] = [one, other].map(|access| flow.access(access));
+        if ours.role != theirs.role || ours.role == Role::Inout {
+            return Ok(ours.role == theirs.role);
+        }
+        let alike = (ours.slot, ours.view) == (theirs.slot, theirs.view)
+            && flow.task_of(one).kernels == flow.task_of(other).kernels;
+        Ok(alike && flow.integers(ours.task)? != flow.integers(theirs.task)?)
+    }
+
+    fn add(&mut self, write: AccessIx) -> Result<()> {
+        let flow = self.flow;
+        let mut earlier = flow.sets.list(flow.access(write).past);
+        while let Some(other) = earlier.pop() {
+            let group = self.group_of.get(&other).copied();
+            if group.is_some() && group == self.group_of.get(&write).copied() {
+                continue;
+            }
+            let witness = match group {
+                Some(group) => self.witness(group, write),
+                None => self.unordered(other, write).then_some(other),
+            };
+            let Some(witness) = witness else { continue };
+            if self.can_share(write, witness)? {
+                self.join(write, witness);
+                // It may be the end of a chain that runs beside this task.
+                if group.is_none() {
+                    earlier.extend(flow.sets.list(flow.access(other).past));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A member that `write` does not wait for.
+    fn witness(&mut self, group: usize, write: AccessIx) -> Option<AccessIx> {
+        let members = std::mem::take(&mut self.groups[group].members);
+        let likeliest = self.groups[group].witness;
+        let mut all = std::iter::once(likeliest).chain(members.iter().rev().copied());
+        let found = all.find(|&member| self.unordered(member, write));
+        self.groups[group].members = members;
+        found
+    }
+
+    fn join(&mut self, write: AccessIx, witness: AccessIx) {
+        let [one, other] = [write, witness].map(|access| {
+            *self.group_of.entry(access).or_insert_with(|| {
+                self.groups.push(Growing { members: vec![access], witness });
+                self.groups.len() - 1
+            })
+        });
+        let size = |group: usize| self.groups[group].members.len();
+        let (from, to) = if size(one) <= size(other) { (one, other) } else { (other, one) };
+        let moved = std::mem::take(&mut self.groups[from].members);
+        self.group_of.extend(moved.iter().map(|&member| (member, to)));
+        self.groups[to].members.extend(moved);
+        self.groups[to].witness = witness;
+    }
+
+    /// Whether the first prepares the bytes for the others: it runs a kernel of its own, and most wait for it. One
+    /// that does not then lacks a dependency, and is not its sibling.
+    fn starts_with_a_seed(&mut self, members: &[AccessIx]) -> bool {
+        let [first, ref others @ ..] = *members else { return false };
+        let kernels = self.flow.task_of(first).kernels;
+        if others.is_empty() || others.iter().any(|&other| self.flow.task_of(other).kernels == kernels) {
+            return false;
+        }
+        2 * others.iter().filter(|&&other| !self.unordered(first, other)).count() >= others.len()
+    }
+}
+
+/// The groups that have members in `set`.
+pub(crate) fn among(flow: &Flow, set: Set) -> Vec<GroupIx> {
+    let mut groups = Vec::new();
+    let mut pending = vec![set];
+    while let Some(set) = pending.pop() {
+        match flow.sets.part(set) {
+            Part::Unwritten => {}
+            Part::Write(write) => groups.extend(flow.group_of(write)),
+            Part::Union(left, right) => match flow.sets.group(set) {
+                Some(group) => groups.push(group),
+                None if flow.groups.is_empty() => {}
+                None => pending.extend([left, right]),
+            },
+        }
+    }
+    groups.sort_unstable();
+    groups.dedup();
+    groups
+}
+
+/// How many of a group's members a task waits for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "they read as `Waits::ForAll`")]
+pub(crate) enum Waits {
+    ForAll,
+    ForSome,
+    ForNone,
+}
+
+/// Answers that, once for all tasks with the same dependencies.
+pub(crate) struct Waiting<'a> {
+    flow: &'a Flow,
+    known: HashMap<(GroupIx, &'a [TaskIx]), Waits>,
+    budget: u64,
+}
+
+impl<'a> Waiting<'a> {
+    pub fn new(flow: &'a Flow) -> Self {
+        Self { flow, known: HashMap::new(), budget: flow.search_budget() }
+    }
+
+    /// Where the order is unknown, the task is taken to wait.
+    pub fn of(&mut self, task: TaskIx, group: GroupIx) -> Waits {
+        let flow = self.flow;
+        let key = (group, flow.order.deps(task));
+        if let Some(&known) = self.known.get(&key).filter(|_| flow.order.is_known(task)) {
+            return known;
+        }
+        let members = &flow.groups[group].members;
+        let is_member = |dep: &TaskIx| flow.of_task(*dep).any(|own| flow.group_of(own) == Some(group));
+        let mut waits = |member: &AccessIx| {
+            let other = flow.access(*member).task;
+            other == task || flow.order.waits_for(task, other, &mut self.budget) != Some(false)
+        };
+        let found = if members.iter().rev().all(&mut waits) {
+            Waits::ForAll
+        } else if key.1.iter().any(is_member) || members.iter().any(waits) {
+            Waits::ForSome
+        } else {
+            Waits::ForNone
+        };
+        if flow.order.is_known(task) {
+            self.known.insert(key, found);
+        }
+        found
+    }
+}
+
+impl Flow {
+    /// Whether some task of these kernels waits directly for another that writes the same view through `slot`.
+    pub fn is_chained(&self, kernels: Kernels, slot: Slot) -> bool {
+        let chained = self.chained.get_or_init(|| {
+            let follows_its_like = |&write: &AccessIx| {
+                let own = self.access(write);
+                let is_alike = |other: &Access| (other.buffer, other.view) == (own.buffer, own.view);
+                self.order.deps(own.task).iter().any(|&dep| {
+                    self.order.task(dep).kernels == self.task_of(write).kernels
+                        && self.at(dep, own.slot).is_some_and(|other| is_alike(self.access(other)))
+                })
+            };
+            let inouts = self.in_order().filter(|&access| self.access(access).role == Role::Inout);
+            let links =
+                inouts.filter(|&access| self.access(access).buffer.is_some()).filter(follows_its_like);
+            links.map(|link| (self.task_of(link).kernels, self.access(link).slot)).collect()
+        });
+        chained.contains(&(kernels, slot))
+    }
+
+    /// Steps of search for questions of order. Real graphs need about one for each task, edge and slot.
+    pub fn search_budget(&self) -> u64 {
+        128 * (self.task_count() + self.order.edge_count() + self.access_count()) as u64 + (1 << 22)
+    }
+}

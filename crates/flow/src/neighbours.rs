@@ -1,0 +1,80 @@
+//! Who can have written bytes that are not its own: the tasks whose outputs lie next to them.
+
+use argtape_format::Task;
+
+use crate::bytes::locate;
+use crate::flow::Flow;
+use crate::{AccessIx, TaskIx};
+
+/// How far from its output a task is taken to stray, at least. A larger output may stray by its own size.
+const REACH: u64 = 4096;
+/// How far a gap between the rows of a view is measured.
+const GAP: u64 = 512;
+const MOST: usize = 5;
+
+/// A write that lies next to some byte.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Neighbour {
+    /// The write.
+    pub write: AccessIx,
+    /// The bytes between its view and that byte.
+    pub gap: u64,
+    /// Whether the byte comes after the view, as an overrun does.
+    pub is_past_end: bool,
+}
+
+/// Whether the events show that `one` had ended before `other` began.
+fn ended_before(one: &Task, other: &Task) -> bool {
+    one.completed.zip(other.dispatched).is_some_and(|(ended, began)| ended < began)
+}
+
+impl Flow {
+    /// The writes next to byte `at` of `victim`'s payload, nearest first, whose tasks can have run after `since`
+    /// began and before the victim's record was taken: from before its task, or if `since` is that task, after it.
+    pub fn neighbours(&self, victim: AccessIx, at: u64, since: Option<TaskIx>) -> Vec<Neighbour> {
+        let (own, view) = (self.access(victim).task, self.view(victim));
+        let Some(buffer) = self.buffer_of(victim) else { return Vec::new() };
+        let size = view.dtype().size() as u64;
+        let address = buffer.addr.0.saturating_add(view.offset_of(at / size) + at % size);
+
+        let mut budget = self.search_budget();
+        let mut is_before = |earlier: TaskIx, later: TaskIx| {
+            ended_before(self.order.task(earlier), self.order.task(later))
+                || self.order.waits_for(later, earlier, &mut budget) == Some(true)
+        };
+        let writes =
+            AccessIx::range(0..self.access_count()).filter(|&write| self.access(write).role.writes());
+        let mut found: Vec<Neighbour> =
+            writes.filter_map(|write| self.lies_next_to(write, address)).collect();
+        found.sort_by_key(|it| {
+            (!it.is_past_end, it.gap, self.step_of(it.write).abs_diff(self.order.step(own)))
+        });
+        let in_between = found.into_iter().filter(|neighbour| {
+            let task = self.access(neighbour.write).task;
+            task != own
+                && !is_before(own, task)
+                && since.is_none_or(|since| task != since && !is_before(task, since))
+        });
+        let mut nearest: Vec<Neighbour> = in_between.take(8 * MOST).collect();
+        nearest.sort_by_key(|it| (it.gap, !it.is_past_end));
+        nearest.truncate(MOST);
+        nearest
+    }
+
+    fn lies_next_to(&self, write: AccessIx, address: u64) -> Option<Neighbour> {
+        let view = self.view(write);
+        let byte = i128::from(address) - i128::from(self.buffer_of(write)?.addr.0);
+        let (start, end) = (i128::from(view.span().start), i128::from(view.span().end));
+        let (gap, is_past_end) = if byte >= end {
+            (byte - end, true)
+        } else if byte < start {
+            (start - byte - 1, false)
+        } else {
+            let holds = |byte: i128| u64::try_from(byte).is_ok_and(|byte| locate(view, byte).is_some());
+            let back = (0..=i128::from(GAP)).find(|back| holds(byte - back)).filter(|&back| back > 0)?;
+            (back - 1, true)
+        };
+        let gap = u64::try_from(gap).ok().filter(|&gap| gap <= REACH.max(view.bytes()))?;
+        Some(Neighbour { write, gap, is_past_end })
+    }
+}

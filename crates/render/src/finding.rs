@@ -1,0 +1,140 @@
+//! One fault or note.
+
+use std::fmt;
+
+use argtape_abi::{Slot, Stage, TaskId};
+use argtape_format::text::count;
+use argtape_format::{Kernels, Place};
+use serde::Serialize;
+
+use crate::{Detail, Kind, Reason, Site};
+
+/// One fault, in one task or in many, or one thing that is worth knowing.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What it is about.
+    pub kind: Kind,
+    /// The run, if the capture has several.
+    #[serde(flatten)]
+    pub place: Place,
+    /// The task, if it is about one; of many, the first.
+    pub task: Option<TaskId>,
+    /// That task's kernels.
+    pub func: Kernels,
+    /// Their name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    /// The slot, if it is about one.
+    pub slot: Option<Slot>,
+    /// The stage of the record that shows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
+    /// All of it in a sentence.
+    pub message: String,
+    /// What shows it, a line each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<String>,
+    /// How many tasks have this fault.
+    pub count: u64,
+    /// Those tasks, where there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<TaskId>,
+    /// What its kind adds.
+    #[serde(flatten)]
+    pub detail: Option<Detail>,
+    /// Why, as a value.
+    #[serde(skip)]
+    pub reason: Reason,
+    #[serde(skip)]
+    site: Option<Site>,
+}
+
+impl Finding {
+    /// A finding about no task in particular.
+    pub fn new(kind: Kind, reason: impl Into<Reason>) -> Self {
+        let reason = reason.into();
+        Self {
+            kind,
+            place: Place::default(),
+            task: None,
+            func: Kernels::default(),
+            kernel: None,
+            slot: None,
+            stage: None,
+            message: reason.to_string(),
+            evidence: Vec::new(),
+            count: 1,
+            tasks: Vec::new(),
+            detail: None,
+            reason,
+            site: None,
+        }
+    }
+
+    /// The same, about a task.
+    #[must_use]
+    pub fn at(mut self, site: Site, slot: Option<Slot>, stage: Option<Stage>) -> Self {
+        (self.place, self.task, self.func) = (site.place, Some(site.task), site.func);
+        (self.slot, self.stage) = (slot, stage);
+        self.kernel = Some(site.name().into());
+        self.site = Some(site);
+        self.reword();
+        self
+    }
+
+    /// The same, in one of a capture's runs.
+    #[must_use]
+    pub fn in_run(self, place: Place) -> Self {
+        Self { place, ..self }
+    }
+
+    /// The same, with what its kind adds.
+    #[must_use]
+    pub fn with(self, detail: Detail) -> Self {
+        Self { detail: Some(detail), ..self }
+    }
+
+    /// The same, with more that shows it. Each line of `evidence` is one entry.
+    #[must_use]
+    pub fn because(mut self, evidence: impl fmt::Display) -> Self {
+        self.evidence.extend(evidence.to_string().lines().map(str::to_owned));
+        self
+    }
+
+    /// Its task, if it is about one.
+    pub fn site(&self) -> Option<&Site> {
+        self.site.as_ref()
+    }
+
+    /// Every task that has this fault.
+    pub fn all_tasks(&self) -> &[TaskId] {
+        if self.tasks.is_empty() { self.task.as_slice() } else { &self.tasks }
+    }
+
+    /// Counts `other`'s tasks as having this fault too.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        if self.tasks.is_empty() {
+            self.tasks.extend(self.task);
+        }
+        self.tasks.extend(other.all_tasks());
+        self.tasks.dedup();
+        self.count = self.tasks.len() as u64;
+    }
+
+    pub(crate) fn reword(&mut self) {
+        self.message = match (&self.site, &self.reason) {
+            (None, reason) | (_, reason @ Reason::Said(_)) => reason.to_string(),
+            (Some(site), reason) => format!("{}, {reason}", site.in_its_run()),
+        };
+        if self.count > 1 {
+            self.message += &format!(" (and so for {} of this kernel)", count(self.count - 1, "more task"));
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}{}", self.kind, self.place, self.message)
+    }
+}

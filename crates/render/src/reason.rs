@@ -1,0 +1,78 @@
+//! Why something is a finding or a note. Each area has a file, with its reasons and their words.
+
+mod gap;
+mod nan;
+mod race;
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+pub use self::gap::Gap;
+pub use self::nan::{Fate, Nan, Older};
+pub use self::race::{Doubt, Harm, Race, Use};
+
+/// What reasons have in common when they are one fault in several tasks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Fault(u64);
+
+impl Fault {
+    /// The variant of `reason`, with whatever else tells two faults of that variant apart.
+    fn of<T: 'static>(reason: &T, more: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (std::any::TypeId::of::<T>(), std::mem::discriminant(reason), more).hash(&mut hasher);
+        Self(hasher.finish())
+    }
+}
+
+macro_rules! reasons {
+    ($($(#[$doc:meta])* $area:ident,)*) => {
+        /// Why something is a finding or a note. It prints as what follows the task's name in a sentence.
+        #[derive(Debug, Clone, PartialEq)]
+        #[non_exhaustive]
+        pub enum Reason {
+            $($(#[$doc])* $area($area),)*
+            /// A whole sentence that a source gave, such as a warning of its reader.
+            Said(String),
+        }
+
+        $(impl From<$area> for Reason {
+            fn from(reason: $area) -> Self {
+                Self::$area(reason)
+            }
+        })*
+
+        impl Reason {
+            /// `None` for a reason that is never grouped.
+            pub(crate) fn fault(&self) -> Option<Fault> {
+                match self {
+                    $(Self::$area(reason) => reason.fault(),)*
+                    Self::Said(_) => None,
+                }
+            }
+        }
+
+        impl fmt::Display for Reason {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Self::$area(reason) => reason.fmt(f),)*
+                    Self::Said(sentence) => f.write_str(sentence),
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    /// Something could not be checked.
+    Gap,
+    /// A NaN or an infinity.
+    Nan,
+    /// Two tasks touch the same bytes.
+    Race,
+}
+
+impl From<String> for Reason {
+    fn from(sentence: String) -> Self {
+        Self::Said(sentence)
+    }
+}

@@ -1,0 +1,66 @@
+//! A task, and one of its arguments, as results name them.
+
+use std::fmt;
+
+use argtape_abi::{Slot, TaskId};
+use argtape_format::{Kernels, Place, Run, Task};
+use serde::{Serialize, Serializer};
+
+/// A task of some run. It flattens into the JSON keys `rank`, `dispatch`, `task`, `func` and `kernel`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Site {
+    /// The run, if the capture has several.
+    #[serde(flatten)]
+    pub place: Place,
+    /// The task.
+    pub task: TaskId,
+    /// Its kernels.
+    pub func: Kernels,
+    /// The same in words: `silu (func 33)`. JSON has the [name](Site::name) alone.
+    #[serde(serialize_with = "name_alone")]
+    pub kernel: String,
+}
+
+fn without_ids(kernel: &str) -> &str {
+    kernel.rsplit_once(" (func ").map_or(kernel, |(name, _)| name)
+}
+
+fn name_alone<S: Serializer>(kernel: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(without_ids(kernel))
+}
+
+impl Site {
+    /// The site of one of `run`'s tasks.
+    pub fn new(run: &Run, task: &Task) -> Self {
+        Self { place: run.place(), task: task.id, func: task.kernels, kernel: run.meta().describe_task(task) }
+    }
+
+    /// The kernel's or the operator's name: `silu`, or `func 33` where it has none.
+    pub fn name(&self) -> &str {
+        without_ids(&self.kernel)
+    }
+
+    /// It prints without its run: `task 0x…, silu (func 33)`.
+    pub fn in_its_run(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| write!(f, "task {}, {}", self.task, self.kernel))
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((rank, dispatch)) = self.place.rank.zip(self.place.dispatch) {
+            write!(f, "rank {rank} dispatch {dispatch} ")?;
+        }
+        self.in_its_run().fmt(f)
+    }
+}
+
+/// One slot of a task.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Argument {
+    /// The task.
+    pub site: Site,
+    /// The slot.
+    pub slot: Slot,
+}
