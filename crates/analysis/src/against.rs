@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use argtape_format::{Capture, Progress};
+use argtape_format::{Capture, InputFiles, Progress};
 
 use crate::diff::diff_goldens;
 use crate::{Diff, DiffOptions, Error, Golden, Mapping, Result, diff};
@@ -22,27 +22,35 @@ pub enum Against {
         goldens: Vec<Golden>,
         /// What was left out as they were read.
         warnings: Vec<String>,
+        /// The files that they come from.
+        files: InputFiles,
     },
 }
 
 impl Against {
     /// These goldens, called `path` in messages.
     pub fn goldens(path: impl Into<PathBuf>, goldens: impl IntoIterator<Item = Golden>) -> Self {
-        Self::Goldens { path: path.into(), goldens: goldens.into_iter().collect(), warnings: Vec::new() }
+        Self::Goldens {
+            path: path.into(),
+            goldens: goldens.into_iter().collect(),
+            warnings: Vec::new(),
+            files: InputFiles::default(),
+        }
     }
 
-    /// Refuses an output that would replace it.
-    pub(crate) fn spare(&self, output: &Path) -> Result<()> {
-        let same = |path: &Path| {
-            path.canonicalize().is_ok_and(|it| output.canonicalize().is_ok_and(|real| real == it))
-        };
+    /// What messages call it.
+    pub fn path(&self) -> &Path {
         match self {
-            Self::Capture(capture) => Ok(capture.spare(output)?),
-            Self::Goldens { path, .. } if same(path) => {
-                let reason = "this holds the goldens that are being read; choose another output";
-                Err(argtape_format::Error::invalid(output, reason).into())
-            }
-            Self::Goldens { .. } => Ok(()),
+            Self::Capture(capture) => capture.path(),
+            Self::Goldens { path, .. } => path,
+        }
+    }
+
+    /// The files that it reads from.
+    pub fn files(&self) -> InputFiles {
+        match self {
+            Self::Capture(capture) => capture.files(),
+            Self::Goldens { files, .. } => files.clone(),
         }
     }
 

@@ -21,6 +21,9 @@ pub struct BuildDifference {
     pub a: Option<String>,
     /// The value in the second.
     pub b: Option<String>,
+    /// The values are a command or its flags, which can hold paths and secrets.
+    #[serde(skip)]
+    private: bool,
 }
 
 impl BuildDifference {
@@ -35,25 +38,39 @@ impl BuildDifference {
         for name in a.pins.keys().chain(b.pins.keys()).collect::<BTreeSet<_>>() {
             let (a, b) = (a.pins.get(name).cloned(), b.pins.get(name).cloned());
             if a != b {
-                differences.push(Self { func: None, kernel: None, what: name.clone(), a, b });
+                differences.push(Self { func: None, kernel: None, what: name.clone(), a, b, private: false });
             }
         }
         differences
+    }
+
+    /// In words that can be sent to others.
+    pub(crate) fn for_others(&self) -> String {
+        if self.private { self.subject() } else { self.to_string() }
+    }
+
+    fn subject(&self) -> String {
+        match (self.func, &self.kernel) {
+            (Some(func), Some(name)) => format!("{name} (func {func}) differs in its {}", self.what),
+            (Some(func), None) => format!("func {func} differs in its {}", self.what),
+            (None, _) => format!("the pin {} differs", self.what),
+        }
     }
 
     /// The differences between two builds of one kernel.
     #[doc(hidden)]
     pub fn of_kernel(func: FuncId, name: Option<&str>, a: &Build, b: &Build) -> Vec<Self> {
         let parts = [
-            ("hash", &a.hash, &b.hash),
-            ("compiler", &a.compiler, &b.compiler),
-            ("compiler version", &a.version, &b.version),
-            ("flags", &a.flags, &b.flags),
+            ("hash", &a.hash, &b.hash, false),
+            ("compiler", &a.compiler, &b.compiler, true),
+            ("compiler version", &a.version, &b.version, false),
+            ("flags", &a.flags, &b.flags, true),
         ];
-        let differing = parts.into_iter().filter(|(_, a, b)| a.is_some() && b.is_some() && a != b);
+        let differing = parts.into_iter().filter(|(_, a, b, _)| a.is_some() && b.is_some() && a != b);
         let kernel = name.map(str::to_owned);
         differing
-            .map(|(what, a, b)| Self {
+            .map(|(what, a, b, private)| Self {
+                private,
                 func: Some(func),
                 kernel: kernel.clone(),
                 what: what.into(),
@@ -66,13 +83,8 @@ impl BuildDifference {
 
 impl fmt::Display for BuildDifference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.func, &self.kernel) {
-            (Some(func), Some(name)) => write!(f, "{name} (func {func}) differs in its {}", self.what)?,
-            (Some(func), None) => write!(f, "func {func} differs in its {}", self.what)?,
-            (None, _) => write!(f, "the pin {} differs", self.what)?,
-        }
         let shown =
             |value: &Option<String>| value.as_ref().map_or("none".into(), |value| format!("\"{value}\""));
-        write!(f, ": {} against {}", shown(&self.a), shown(&self.b))
+        write!(f, "{}: {} against {}", self.subject(), shown(&self.a), shown(&self.b))
     }
 }

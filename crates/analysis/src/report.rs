@@ -1,18 +1,21 @@
 //! One offline HTML page. It has no script, and everything from a capture is escaped.
 
 mod chart;
+mod escape;
 mod graph;
 mod heat_map;
+mod privacy;
 
 use argtape_flow::{Flow, TaskIx};
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use argtape_abi::{Slot, Stage};
-use argtape_format::text::{count, printable};
+use argtape_format::text::count;
 use argtape_format::{Capture, Output, Progress, Record, Run};
 use serde::Serialize;
 
+use self::escape::escape;
 use self::graph::Graph;
 pub(crate) use self::heat_map::HeatMap;
 use crate::diff::Mark;
@@ -31,6 +34,8 @@ pub struct ReportOptions {
     pub output: Option<PathBuf>,
     /// Replace that file if it exists.
     pub force: bool,
+    /// Other files that were read for it, such as one of rules. The page never replaces them.
+    pub inputs: argtape_format::InputFiles,
     /// What to compare the capture with.
     pub against: Option<Against>,
     /// How. Its filter holds for the check too.
@@ -41,15 +46,16 @@ pub struct ReportOptions {
 pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -> Result<Report> {
     let (path, against) = (options.output.as_deref(), options.against.as_ref());
     Mapping::require_goldens(&options.diff.mappings, against)?;
-    if let Some(path) = path {
-        capture.spare(path)?;
-        against.map_or(Ok(()), |against| against.spare(path))?;
-    }
-    let output = path.map(|path| Output::new(path, options.force)).transpose()?;
+    let mut inputs = capture.files();
+    inputs.merge(&options.inputs);
+    against.into_iter().for_each(|against| inputs.merge(&against.files()));
+    let output = path.map(|path| Output::sparing(path, options.force, inputs)).transpose()?;
     let diff =
         against.map(|against| crate::diff_against(capture, against, &options.diff, progress)).transpose()?;
     let check = crate::check(capture, &options.diff.filter, progress)?;
-    let report = Report::new(capture.path(), &check, diff.as_ref(), progress)?;
+    let mut report = Report::new(capture.path(), &check, diff.as_ref(), progress)?;
+    let paths: Vec<&Path> = std::iter::once(capture.path()).chain(against.map(Against::path)).collect();
+    report.html = privacy::without_paths(&report.html, &paths);
     if let Some((output, path)) = output.zip(path) {
         std::fs::write(output.path(), &report.html).map_err(argtape_format::Error::io(path))?;
         output.commit()?;
@@ -86,13 +92,7 @@ impl<T: Display> Display for Escaped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MOST: usize = 600;
         let text = self.0.to_string();
-        let text = text.lines().map(printable).collect::<Vec<_>>().join("\n");
-        for c in text.chars().take(MOST) {
-            match c {
-                '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c))?,
-                _ => f.write_char(c)?,
-            }
-        }
+        f.write_str(&escape(&text.chars().take(MOST).collect::<String>()))?;
         f.write_str(if text.chars().nth(MOST).is_some() { "…" } else { "" })
     }
 }
@@ -223,7 +223,8 @@ fn lists(check: &Check, diff: Option<&Diff>) -> String {
         ] {
             html += &section(id, title, &items(sites.iter().map(|site| plain(site))));
         }
-        html += &section("builds", "Builds", &items(diff.builds.iter().map(|build| plain(build))));
+        html +=
+            &section("builds", "Builds", &items(diff.builds.iter().map(|build| plain(&build.for_others()))));
         notes.extend(diff.notes.iter().map(|note| plain(note)));
     }
     notes.extend(check.notes.iter().map(|note| plain(note)));

@@ -80,8 +80,9 @@ pub fn open_against(path: impl AsRef<Path>) -> Result<Against> {
     }
     let file = Goldens::open(path)?;
     let mut against = Against::goldens(path, file.entries().iter().map(golden));
-    if let Against::Goldens { warnings, .. } = &mut against {
+    if let Against::Goldens { warnings, files, .. } = &mut against {
         warnings.extend_from_slice(file.warnings());
+        files.extend(file.files());
     }
     Ok(against)
 }

@@ -21,6 +21,7 @@
 
 mod digest;
 mod error;
+mod input_files;
 mod model;
 mod output;
 mod progress;
@@ -29,6 +30,7 @@ pub mod text;
 
 pub use digest::{Digest, PIECE_BYTES};
 pub use error::{Error, Result};
+pub use input_files::InputFiles;
 pub use model::capture::{Capture, Place, Run};
 pub use model::coverage::Coverage;
 pub use model::facts::Facts;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::{Error, Result};
+use crate::{Error, InputFiles, Result};
 
 /// A file or folder that is written beside its destination and moved there by [`Output::commit`].
 /// Dropped before that, it leaves nothing behind.
@@ -14,6 +14,7 @@ use crate::{Error, Result};
 pub struct Output {
     destination: PathBuf,
     force: bool,
+    inputs: InputFiles,
     staging: TempDir,
 }
 
@@ -26,7 +27,18 @@ impl Output {
         fs::create_dir_all(parent).map_err(Error::io(parent))?;
         let staging = tempfile::Builder::new().prefix(".argtape-").tempdir_in(parent);
         let staging = staging.map_err(|error| Error::io(destination)(error.kind().into()))?;
-        Ok(Self { destination: destination.to_owned(), force, staging })
+        Ok(Self { destination: destination.to_owned(), force, inputs: InputFiles::default(), staging })
+    }
+
+    /// As [`Output::new`], for an output that must replace none of `inputs`, even with `force`.
+    pub fn sparing(destination: &Path, force: bool, inputs: InputFiles) -> Result<Self> {
+        inputs.spare(destination)?;
+        Ok(Self { inputs, ..Self::new(destination, force)? })
+    }
+
+    /// Adds to the files that it must not replace.
+    pub fn also_spare(&mut self, inputs: &InputFiles) {
+        self.inputs.merge(inputs);
     }
 
     fn check_free(destination: &Path, force: bool) -> Result<()> {
@@ -56,7 +68,7 @@ impl Output {
         each_move(&self.path(), &self.destination, &|from, to| match (from.is_dir(), to.is_dir()) {
             (false, true) => Err(Error::invalid(to, "a folder is in the way of this file")),
             (true, _) if to.exists() => Err(Error::invalid(to, "a file is in the way of this folder")),
-            _ => Self::check_free(to, true),
+            _ => self.inputs.spare(to).and_then(|()| Self::check_free(to, true)),
         })?;
         each_move(&self.path(), &self.destination, &|from, to| fs::rename(from, to).map_err(Error::io(to)))
     }

@@ -43,6 +43,22 @@ pub fn shell_word(word: impl Display) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// `text` with each absolute path cut down to its last part, for what is sent to others.
+///
+/// ```
+/// let note = argtape_format::text::without_folders("1/2 of (/home/me/k.c:3) and ~/x/y");
+/// assert_eq!(note, "1/2 of (k.c:3) and y");
+/// ```
+pub fn without_folders(text: &str) -> String {
+    let ends_a_word = |c: char| c.is_whitespace() || "()[]=,;\"'`".contains(c);
+    let mut clean = String::with_capacity(text.len());
+    for word in text.split_inclusive(ends_a_word) {
+        let is_path = word.starts_with(['/', '~']) && word.matches('/').count() > 1;
+        clean += if is_path { word.rsplit('/').next().unwrap_or(word) } else { word };
+    }
+    clean
+}
+
 /// `1 task`, `2 tasks`.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -85,9 +85,10 @@ impl Options {
 /// A payload that is damaged, lost or truncated is no error: it is listed in [`Exported::skipped`].
 pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Progress) -> Result<Exported> {
     spare_the_source(capture, path, &options.format)?;
-    let output = Output::new(path, options.force)?;
+    let mut output = Output::sparing(path, options.force, capture.files())?;
     let exported = Exported::new(options.format.name(), path);
-    let mut job = Job { filter: &options.filter, progress, exported, piece: Vec::new() };
+    let mut job =
+        Job { filter: &options.filter, progress, exported, piece: Vec::new(), inputs: Default::default() };
     let staged = output.path();
     let written = match &options.format {
         Format::Npy => each_run::<payload_files::Npy>(capture, &staged, &mut job),
@@ -102,6 +103,7 @@ pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Prog
     if matches!(options.format, Format::Simpler | Format::Tape) && staged.is_dir() {
         refuse_to_mix(&staged, path)?;
     }
+    output.also_spare(&job.inputs);
     output.commit()?;
     for run in capture.runs().iter().filter(|run| options.filter.allows_run(run)) {
         // Tasks that were named have been found, so damage elsewhere in the file does not touch them.
@@ -114,9 +116,8 @@ pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Prog
     Ok(job.exported)
 }
 
-/// Refuses an output that would replace a file of the capture, which `force` is not meant to allow.
+/// Refuses to write a capture into the folder that the one being read lies in, where the two would mix.
 fn spare_the_source(capture: &Capture, path: &Path, format: &Format) -> Result<()> {
-    capture.spare(path)?;
     let Ok(destination) = path.canonicalize() else { return Ok(()) };
     let replaced = |run: &Run| {
         let Ok(source) = run.path().canonicalize() else { return false };
@@ -174,6 +175,7 @@ fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<'_>) -> Res
     }
 
     let mut started = HashSet::new();
+    let mut scalars = 0;
     let mut open: Option<(Run, S)> = None;
     filter.for_each(capture, |run, task, records| {
         if started.insert((run.rank(), run.dispatch())) {
@@ -184,13 +186,15 @@ fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<'_>) -> Res
         }
         job.exported.tasks += 1;
         job.exported.records += records.len() as u64;
+        scalars +=
+            records.iter().filter(|record| record.scalar().is_some() && record.copy == 0).count() as u64;
         open.as_mut().map_or(Ok(()), |(_, sink)| sink.task(run, task, records, job))
     })?;
     if let Some((run, sink)) = open {
         sink.finish(&run, job)?;
     }
     // A run with no tasks is still a run of the capture.
-    for run in runs.into_iter().filter(|run| !started.contains(&(run.rank(), run.dispatch()))) {
+    for run in runs.iter().filter(|run| !started.contains(&(run.rank(), run.dispatch()))) {
         if !picks_tasks(filter) && !picks_records(filter) {
             start(run)?.finish(run, job)?;
         }
@@ -205,6 +209,15 @@ fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<'_>) -> Res
             }
         }));
     }
+    if S::PAYLOADS_ONLY && scalars > 0 {
+        let scalars = text::count(scalars, "scalar");
+        job.exported.notes.push(format!(
+            "it leaves out {scalars}: this format holds only tensors; argtape ls prints scalars"
+        ));
+    }
+    job.exported
+        .notes
+        .extend(S::leaves_out(&runs).map(|what| format!("this format has no place for {what}")));
     Ok(())
 }
 

@@ -94,12 +94,20 @@ impl Toolchain {
         let key = key.finish_128();
 
         let includes = fs::read(cache.path(key, "d")).map(|rule| prerequisites(&rule));
-        let cached =
-            includes.ok().and_then(|files| Library::inspect(source, &product(&cache, key, &files)).ok());
-        let library = match cached {
-            Some(library) => library,
-            None => Library::inspect(source, &compiler.compile(source, &absolute, &flags, &cache, key)?)?,
+        let cached = includes.ok().and_then(|files| {
+            let library = Library::inspect(source, &product(&cache, key, &files)).ok()?;
+            Some((library, files))
+        });
+        let (mut library, mut files) = match cached {
+            Some(cached) => cached,
+            None => {
+                let (path, files) = compiler.compile(source, &absolute, &flags, &cache, key)?;
+                (Library::inspect(source, &path)?, files)
+            }
         };
+        let words = compiler.words.iter().chain(&self.flags).map(PathBuf::from);
+        files.extend(words.filter(|word| word.is_file()));
+        library.ingredients = files;
         let build = Build {
             hash: None,
             compiler: Some(compiler.words.join(" ")),
@@ -152,6 +160,7 @@ impl Compiler {
         })
     }
 
+    /// Returns the library, and the files that went into it.
     fn compile(
         &self,
         name: &Path,
@@ -159,7 +168,7 @@ impl Compiler {
         flags: &[&str],
         cache: &Cache,
         key: u128,
-    ) -> Result<PathBuf> {
+    ) -> Result<(PathBuf, Vec<PathBuf>)> {
         tracing::debug!(source = %name.display(), "compiling");
         let scratch = tempfile::tempdir_in(cache.folder()).map_err(Error::io(cache.folder()))?;
         let (built, rule) = (scratch.path().join("kernel.so"), scratch.path().join("kernel.d"));
@@ -203,12 +212,12 @@ impl Compiler {
         // A build whose inputs are unknown, or changed under it, is used once and never found again.
         if files.is_empty() || files.iter().any(edited) {
             let path = cache.path(XxHash3_128::oneshot(&image), "so");
-            return cache.put(&path, &image).map(|()| path);
+            return cache.put(&path, &image).map(|()| (path, files));
         }
         let path = product(cache, key, &files);
         cache.put(&path, &image)?;
         cache.put(&cache.path(key, "d"), &rule)?;
-        Ok(path)
+        Ok((path, files))
     }
 }
 

@@ -86,6 +86,12 @@ impl Kernel {
         self.library().map(|library| &*library.name)
     }
 
+    /// The files that it was made from: its own, and any that the compiler read for it.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let ingredients = self.library().into_iter().flat_map(|library| &library.ingredients);
+        self.path().into_iter().chain(ingredients.map(|file| file.as_path()))
+    }
+
     /// Its hash, compiler, version and flags.
     pub fn build(&self) -> &Build {
         &self.0.1

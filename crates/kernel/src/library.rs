@@ -33,6 +33,8 @@ pub(crate) struct Library {
     /// The compiler runtimes that its own search path finds. A process that holds the system's
     /// already, as every Rust program holds `libgcc_s`, would not look there.
     pub runtimes: Vec<PathBuf>,
+    /// The other files that its compiler read: headers, archives, further sources.
+    pub ingredients: Vec<PathBuf>,
     entry: OnceLock<Entry>,
 }
 
@@ -77,6 +79,7 @@ impl Library {
             uses_barrier: has(hooks::BARRIER, false),
             needs_own_process: cpp || opaque || !runtimes.is_empty(),
             runtimes,
+            ingredients: Vec::new(),
             entry: OnceLock::new(),
         })
     }

@@ -1,17 +1,22 @@
 //! Cutting a capture down to a task, for someone else to replay.
 
+mod stray;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use argtape_abi::{Slot, TaskId};
 use argtape_flow::Flow;
 use argtape_format::tape::Writer;
 use argtape_format::{
-    Capture, Coverage, Digest, Filter, Output, Payload, Progress, Run, Task, TaskTable, Value, text,
+    Capture, Coverage, Digest, Filter, Meta, Output, Payload, Progress, Record, Run, Task, TaskTable, Value,
+    text,
 };
 use serde::Serialize;
 
+use self::stray::Stray;
 use crate::history::located;
 use crate::{Error, Result, Target, select};
 
@@ -25,6 +30,8 @@ pub struct PackOptions {
     pub producers: bool,
     /// Slots whose payloads are left out.
     pub blank: Vec<Target>,
+    /// Keep stray memory, compiler flags and paths.
+    pub keep_all: bool,
     /// Replace an existing file.
     pub force: bool,
 }
@@ -44,6 +51,8 @@ pub struct Packed {
     pub records: u64,
     /// The number of payloads that were left out on request.
     pub blanked: u64,
+    /// The number of in-outs in which zeros stand for stray memory.
+    pub cleaned: u64,
     /// The number of payloads that could not be read, and are marked as damaged.
     pub damaged: u64,
     /// The size of the file.
@@ -76,8 +85,8 @@ pub fn pack(
 ) -> Result<Packed> {
     let path = path.as_ref();
     let (run, tasks) = pick(capture, options, progress)?;
-    capture.spare(path)?;
-    let output = Output::new(path, options.force)?;
+    let output = Output::sparing(path, options.force, capture.files())?;
+    let stray = if options.keep_all { Stray::default() } else { Stray::find(run, &tasks, progress)? };
     let (mut meta, mut used) = (run.meta().clone(), HashSet::new());
     let funcs: HashSet<_> = tasks.iter().flat_map(Task::funcs).collect();
     for task in tasks.iter() {
@@ -97,6 +106,14 @@ pub fn pack(
     meta.notes.extend(
         options.blank.iter().map(|target| format!("the payloads of {target} were left out on request")),
     );
+    let cleaned = stray.slots();
+    let places = text::list(cleaned.iter().map(|(task, slot)| format!("task {task} slot {slot}")), 4);
+    let cleaning = (!cleaned.is_empty())
+        .then(|| format!("zeros stand for stray memory that nothing wrote or used, in {places}"));
+    meta.notes.extend(cleaning.clone());
+    if !options.keep_all {
+        remove_private(&mut meta);
+    }
     let mut writer = Writer::create(&output.path(), meta, false)?;
 
     let mut packed = Packed { path: path.to_owned(), tasks: tasks.len() as u64, ..Packed::default() };
@@ -121,7 +138,18 @@ pub fn pack(
         }
         packed.records += records.len() as u64;
         packed.replayable += u64::from(Coverage::of(&records).is_replayable(task));
-        packed.damaged += writer.copy_task(run, task, &records)?.len() as u64;
+        let mut task = task.clone();
+        if !options.keep_all {
+            remove_source_folder(&mut task);
+        }
+        packed.damaged += match stray.cleaned(run, &task, &records)? {
+            Some(clean) => {
+                let records = clean.records(task.id)?;
+                writer.copy_task(&clean, &task, &records)?;
+                records.iter().filter_map(Record::tensor).filter(|it| it.payload == Payload::Damaged).count()
+            }
+            None => writer.copy_task(run, &task, &records)?.len(),
+        } as u64;
         progress.advance(1)?;
     }
     if let Some(target) = unmatched.first() {
@@ -133,8 +161,29 @@ pub fn pack(
     packed.bytes = output.path().metadata().map_or(0, |file| file.len());
     output.commit()?;
     let twins: BTreeSet<_> = blanked.iter().filter_map(|digest| kept.get(digest)).collect();
+    packed.cleaned = cleaned.len() as u64;
     packed.notes = notes(&packed, &twins);
+    packed.notes.extend(cleaning.map(|note| format!("{note}; --keep-all keeps it")));
     Ok(packed)
+}
+
+/// Removes what tells of the sender's machine. A kernel's hash and its compiler's version still tell builds apart.
+fn remove_private(meta: &mut Meta) {
+    for info in meta.kernels.values_mut() {
+        info.build.compiler = None;
+        info.build.flags = None;
+    }
+    let versions = meta.kernels.values_mut().filter_map(|info| info.build.version.as_mut());
+    for words in versions.chain(&mut meta.notes).chain(meta.pins.values_mut()) {
+        *words = text::without_folders(words);
+    }
+}
+
+fn remove_source_folder(task: &mut Task) {
+    let names = task.names.as_mut().map(Arc::make_mut);
+    if let Some(source) = names.and_then(|names| names.source.as_mut()) {
+        source.file = source.file.rsplit(['/', '\\']).next().unwrap_or_default().into();
+    }
 }
 
 fn notes(packed: &Packed, twins: &BTreeSet<&(TaskId, Slot)>) -> Vec<String> {

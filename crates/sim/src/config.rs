@@ -23,6 +23,8 @@ pub struct RunConfig {
     pub tape: Option<PathBuf>,
     /// Replace an existing tape.
     pub force: bool,
+    /// Files that the run reads, which are never replaced. A scene adds its own.
+    pub inputs: argtape_format::InputFiles,
     /// Which arguments to record.
     pub dump: DumpConfig,
     /// Also record each task's times and cores. It works with dumping off.
@@ -56,6 +58,7 @@ impl Default for RunConfig {
             platform: Platform::default(),
             tape: None,
             force: false,
+            inputs: Default::default(),
             dump: DumpConfig::default(),
             runtime_profiling: false,
             rounds: NonZeroU32::MIN,

@@ -74,7 +74,9 @@ impl Simulator {
             .map(|rank| rank_tape(folder, rank))
             .filter(|tape| tape.is_file() && argtape_format::tape::open(tape).is_ok())
             .collect();
-        match own.chain(surplus.iter().cloned()).next() {
+        let taken: Vec<PathBuf> = own.chain(surplus.iter().cloned()).collect();
+        taken.iter().try_for_each(|tape| self.config.inputs.spare(tape))?;
+        match taken.into_iter().next() {
             Some(taken) if !self.config.force => Err(argtape_format::Error::Exists(taken).into()),
             _ => Ok(surplus),
         }

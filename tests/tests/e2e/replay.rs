@@ -5,6 +5,7 @@ mod chains;
 mod damage;
 mod library;
 mod selective;
+mod sending;
 mod steering;
 mod usage;
 mod views;

@@ -44,6 +44,10 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
 }
 
 impl ComparisonFlags {
+    pub(super) fn file(&self) -> Option<&PathBuf> {
+        self.rules.as_ref()
+    }
+
     pub(super) fn rules(&self) -> crate::Result<Rules> {
         let mut rules = self.rules.as_ref().map(load_rules).transpose()?.unwrap_or_default();
         rules.set_tolerance(self.rtol, self.atol)?;

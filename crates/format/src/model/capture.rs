@@ -13,8 +13,8 @@ use rayon::prelude::*;
 
 use super::source::read_piece;
 use crate::{
-    Damage, Digest, Error, Meta, PIECE_BYTES, Payload, PayloadState, Progress, Record, Result, Source,
-    Stored, Summary, Task, TaskTable, text,
+    Damage, Digest, Error, InputFiles, Meta, PIECE_BYTES, Payload, PayloadState, Progress, Record, Result,
+    Source, Stored, Summary, Task, TaskTable, text,
 };
 
 /// A tape, a dump or a folder of ranks, opened. Clones share the open files.
@@ -64,18 +64,11 @@ impl Capture {
         (0..ranks).filter(|rank| !present.contains(rank)).take(4096).collect()
     }
 
-    /// Refuses an output that is one of its own files, which `force` is not meant to allow.
-    #[doc(hidden)]
-    pub fn spare(&self, output: &Path) -> Result<()> {
-        let Ok(real) = output.canonicalize() else { return Ok(()) };
-        let mut files = self.runs.iter().flat_map(|run| run.source.files());
-        match files.any(|file| file.canonicalize().is_ok_and(|file| file == real)) {
-            true => Err(Error::invalid(
-                output,
-                "this holds the capture that is being read; choose another output",
-            )),
-            false => Ok(()),
-        }
+    /// The files that it reads from.
+    pub fn files(&self) -> InputFiles {
+        let mut files = InputFiles::default();
+        files.extend(self.runs.iter().flat_map(|run| run.source.files()));
+        files
     }
 
     /// The kernels that its tasks run, with their names. One may come several times.

@@ -86,6 +86,8 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
             options.timeout_minutes
         )));
     }
+    job.inputs.extend(options.kernels.iter().map(|(_, source)| source));
+    job.inputs.extend(options.set_args.iter().filter_map(|(_, value)| value.strip_prefix('@')));
     let (run, task) = the_task(capture, job)?;
     let platform =
         options.platform.or_else(|| run.meta().platform.as_ref()?.parse().ok()).unwrap_or_else(|| {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::{DType, Level, Scalar, Stage};
-use argtape_format::{Filter, Payload, Precision, Record, Run, Task, Value, text};
+use argtape_format::{Build, Filter, Payload, PayloadState, Precision, Record, Run, Task, Value, text};
 
 use super::out::Out;
 use super::sink::{Job, Sink};
@@ -42,6 +42,21 @@ struct Placed {
 }
 
 impl Sink for Simpler {
+    fn leaves_out(runs: &[&Run]) -> Option<String> {
+        type Has = fn(&Run) -> bool;
+        let kinds: [(&str, Has); 5] = [
+            ("fingerprints", |run| run.summary().counts.payloads(PayloadState::Fingerprint) > 0),
+            ("the state of unfinished tasks", |run| run.summary().counts.unfinished > 0),
+            ("communication between ranks", |run| !run.meta().windows.is_empty()),
+            ("buffers' names", |run| !run.meta().buffers.is_empty()),
+            ("how kernels were built", |run| {
+                run.meta().kernels.values().any(|info| info.build != Build::default())
+            }),
+        ];
+        let present = kinds.iter().filter(|(_, has)| runs.iter().any(|run| has(run))).map(|(name, _)| name);
+        Some(text::list(present, kinds.len())).filter(|list| !list.is_empty())
+    }
+
     fn create(path: &Path, _: &Run, _: &Filter) -> Result<Self> {
         Ok(Self { folder: path.to_owned(), tasks: Vec::new() })
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use argtape_abi::{Slot, Stage, TaskId};
-use argtape_format::{Error, Filter, Payload, Progress, Record, Run, Stored, Task};
+use argtape_format::{Error, Filter, InputFiles, Payload, Progress, Record, Run, Stored, Task};
 
 use super::out::Out;
 use super::{Exported, Skipped};
@@ -15,6 +15,11 @@ pub(super) trait Sink: Sized {
     const FILE: Option<&'static str> = None;
     /// Whether the format holds nothing but payloads.
     const PAYLOADS_ONLY: bool = false;
+
+    /// What `runs` have and the format cannot hold, beside single records.
+    fn leaves_out(_runs: &[&Run]) -> Option<String> {
+        Self::PAYLOADS_ONLY.then(|| "kernels, dependencies, strides and offsets".into())
+    }
 
     fn create(path: &Path, run: &Run, filter: &Filter) -> Result<Self>;
 
@@ -30,6 +35,8 @@ pub(super) struct Job<'a> {
     pub(super) progress: &'a Progress,
     pub(super) exported: Exported,
     pub(super) piece: Vec<u8>,
+    /// The files that it has read beside the capture.
+    pub(super) inputs: InputFiles,
 }
 
 impl Job<'_> {

@@ -39,6 +39,7 @@ impl fmt::Display for Side {
 #[derive(Debug, Clone)]
 pub struct Goldens {
     path: PathBuf,
+    files: Vec<PathBuf>,
     entries: Vec<Entry>,
     warnings: Vec<String>,
 }
@@ -74,13 +75,15 @@ impl Goldens {
     /// Lists the tensors. It is an error if a file is unreadable, or if there is no tensor.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let mut goldens = Self { path: path.into(), entries: Vec::new(), warnings: Vec::new() };
+        let mut goldens =
+            Self { path: path.into(), files: Vec::new(), entries: Vec::new(), warnings: Vec::new() };
         let (folder, mut found) = (path.is_dir(), Vec::new());
         if folder {
             files(path, &mut found, 0)?
         } else {
             found.push(path.into())
         }
+        goldens.files.clone_from(&found);
         for file in found {
             let stem = file.file_stem().unwrap_or_default().to_string_lossy();
             let (origin, side) = (Origin::File(file.as_path().into()), file.parent().and_then(Side::of));
@@ -113,6 +116,11 @@ impl Goldens {
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The files that it reads.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// The tensors, by file name and then in their file's order.

@@ -1,11 +1,10 @@
 //! The files that a scene's run writes: where they may go, and the saved buffers.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use argtape_format::Output;
+use argtape_format::{InputFiles, Output};
 use argtape_interop::tensors::NpyWriter;
 
 use super::Scene;
@@ -14,43 +13,43 @@ use crate::{Result, Tensor};
 
 impl Scene {
     /// The files that a run reads.
-    fn inputs(&self) -> impl Iterator<Item = &Path> {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = &Path> {
         let files = self.buffers.iter().filter_map(|buffer| buffer.contents.file());
         self.kernels.iter().map(|kernel| kernel.source.as_path()).chain(files).chain([self.path()])
     }
 
-    /// Refuses a tape that would replace one of the run's own files, even with `--force`.
+    /// Refuses a tape that would clash with the buffers that the run saves.
     pub(super) fn check_tape_path(&self, tape: &Path, save: Option<&Path>) -> Result<()> {
         let resolved = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
         let saved = save
             .into_iter()
             .flat_map(|folder| self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name))));
-        let mut own = self.inputs().map(Path::to_owned).chain(saved).chain(save.map(Path::to_owned));
+        let mut own = saved.chain(save.map(Path::to_owned));
         let target = resolved(tape);
         match own.any(|path| resolved(&path) == target) {
-            true => Err(argtape_format::Error::invalid(
-                tape,
-                "the run reads or saves this itself; record to another path",
-            )
-            .into()),
+            true => {
+                Err(argtape_format::Error::invalid(tape, "the run saves this itself; record to another path")
+                    .into())
+            }
             false => Ok(()),
         }
     }
 
     /// Refuses to save over a file without `force`, and over one that the run reads even with it.
-    pub(super) fn check_savable(&self, root: &Path, folder: &Path, force: bool) -> Result<()> {
+    pub(super) fn check_savable(
+        &self,
+        root: &Path,
+        folder: &Path,
+        force: bool,
+        inputs: &InputFiles,
+    ) -> Result<()> {
         if let Some(file) = [root, folder].into_iter().find(|path| path.exists() && !path.is_dir()) {
             return Err(
                 argtape_format::Error::invalid(file, "--save needs a folder, and this is a file").into()
             );
         }
-        let inputs: HashSet<PathBuf> = self.inputs().filter_map(|path| path.canonicalize().ok()).collect();
         let saved = || self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name)));
-        if let Some(input) = saved().find(|path| path.canonicalize().is_ok_and(|real| inputs.contains(&real)))
-        {
-            let why = "the run reads this itself; save to another folder";
-            return Err(argtape_format::Error::invalid(&input, why).into());
-        }
+        saved().try_for_each(|path| inputs.spare(&path))?;
         let taken = saved().find(|path| !force && path.exists());
         taken.map_or(Ok(()), |path| Err(argtape_format::Error::Exists(path).into()))
     }

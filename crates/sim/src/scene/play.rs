@@ -38,6 +38,10 @@ impl Scene {
             .map(|tape| self.check_tape_path(tape, save))
             .transpose()?;
         self.load_kernels(&mut simulator, toolchain)?;
+        simulator.config.inputs.extend(scenes.iter().flat_map(|scene| scene.inputs()));
+        if let Some(tape) = &simulator.config.tape {
+            simulator.config.inputs.spare(tape)?;
+        }
         variants
             .iter()
             .flatten()
@@ -49,7 +53,10 @@ impl Scene {
             false => folder.to_owned(),
         };
         for (chip, scene) in (0..).zip(&scenes) {
-            save.map(|folder| scene.check_savable(folder, &folder_of(folder, chip), force)).transpose()?;
+            save.map(|folder| {
+                scene.check_savable(folder, &folder_of(folder, chip), force, &simulator.config.inputs)
+            })
+            .transpose()?;
             simulator.progress.expect(scene.task_count().saturating_mul(rounds.get().into()));
         }
         let play = |orchestrator: &mut Orchestrator<'_>| {
@@ -106,6 +113,7 @@ impl Scene {
 
     fn load_kernels(&self, simulator: &mut Simulator, toolchain: &Toolchain) -> Result<()> {
         for (kernel, (_, built)) in self.kernels.iter().zip(self.build_kernels(toolchain)?) {
+            simulator.config.inputs.extend(built.files());
             simulator
                 .add_kernel(kernel.id.get(), &kernel.name, kernel.core, built)
                 .map_err(|error| self.kernel_error(kernel, error))?;

@@ -38,6 +38,6 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     })?;
     console.print(&demo)?;
     let [good, bug] = ["good.tape", "bug.tape"].map(|tape| shell_word(folder.join(tape).display()));
-    console.next(format_args!("diff {good} {bug}"))?;
+    console.next(format_args!("diff {bug} {good}"))?;
     Ok(Exit::Clean)
 }

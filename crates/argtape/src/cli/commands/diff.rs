@@ -12,11 +12,11 @@ use crate::cli::{Console, Outcome};
 /// Find where two runs part: the first task with the same inputs and different outputs
 ///
 /// Tasks are paired by their place in the flow of data, so ids, addresses, platforms and the order of
-/// dispatch may differ. Results use A's ids. A tolerance is relative to B.
+/// dispatch may differ. Results use A's ids. B is the side that is trusted.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  argtape diff good.tape bug.tape
-  argtape diff good.tape bug.tape --rtol 1e-3 --ignore softmax:4
+  argtape diff bug.tape good.tape
+  argtape diff bug.tape good.tape --rtol 1e-3 --ignore softmax:4
   argtape diff bug.tape data/out --map attention=0x3f:6
 
 Exit codes: 0 equal; 1 different, or damaged; 2 nothing could be compared.")]
@@ -45,6 +45,10 @@ pub(super) struct DiffFlags {
 }
 
 impl DiffFlags {
+    pub(super) fn rules_file(&self) -> Option<&PathBuf> {
+        self.comparison.file()
+    }
+
     pub(super) fn options(self) -> crate::Result<DiffOptions> {
         let mut options = DiffOptions::default();
         options.rules = self.comparison.rules()?;

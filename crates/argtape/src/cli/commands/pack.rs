@@ -10,8 +10,8 @@ use crate::replay::{self, PackOptions, Target};
 
 /// Cut a capture down to one task, as a small tape to send to someone
 ///
-/// Payloads are raw memory: an uninitialised buffer can hold anything that the process read before.
-/// Leave such a payload out with --blank.
+/// It leaves out compiler flags, paths, and what the capture shows to be stray memory in an in-out.
+/// Other payloads are raw memory too; leave one out with --blank.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   argtape pack run.tape --task 0x19 -o softmax.tape
@@ -31,6 +31,9 @@ pub(in crate::cli) struct Args {
     /// Leave out the payloads of this slot of this kernel (an id, a name or *); repeatable
     #[arg(long, value_name = "FUNC:SLOT", value_delimiter = ',')]
     blank: Vec<Target>,
+    /// Keep stray memory, compiler flags and paths
+    #[arg(long)]
+    keep_all: bool,
     /// The task's rank, in a folder of ranks
     #[arg(long, value_name = "N")]
     rank: Option<u32>,
@@ -50,6 +53,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.filter.dispatches.extend(args.dispatch);
     options.producers = args.producers;
     options.blank = args.blank;
+    options.keep_all = args.keep_all;
     options.force = args.force;
     let packed = console
         .with_progress("packing", |progress| replay::pack(&capture, &args.output, &options, progress))?;

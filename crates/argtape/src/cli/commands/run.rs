@@ -147,8 +147,10 @@ pub(super) fn run(mut args: Args, console: &mut Console) -> Outcome {
     let rules = args.steer.as_ref().map(crate::steer::open).transpose()?.map(Arc::new);
     let toolchain = Toolchain::default().with_flags(&args.cflags.join(" "))?;
     let save = args.save.take();
+    let steering = args.steer.take();
     let (mut config, warnings) = args.into_options().resolve(&scene)?;
     warnings.iter().for_each(|warning| console.warn(warning));
+    config.inputs.extend(steering);
     (config.steer, config.catch_faults) = (rules.clone().map(|rules| rules as _), true);
 
     let mut simulator = sim::simulator(config)?;

@@ -185,6 +185,7 @@ fn copy(folder: &Path, source: &Source, options: &Msprof, job: &mut Job<'_>) -> 
             ));
             continue;
         }
+        job.inputs.add(home.join(&name));
         let header = read_source(&home.join(&name))?;
         for_cpu |= header.contains("argtape.h");
         pending.extend(quoted_includes(&header).map(|inner| name.with_file_name(inner)));
