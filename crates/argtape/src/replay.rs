@@ -41,8 +41,8 @@
 use std::path::{Path, PathBuf};
 
 pub use argtape_replay::{
-    Argument, Error, FirstBad, Inputs, Kernels, Options, Outputs, Override, PackOptions, Packed, Reference,
-    Report, Shard, Target, TaskReport, Verdict, debug, pack, replay, verify,
+    Argument, Basis, Error, FirstBad, Inputs, Kernels, Options, Outputs, Override, PackOptions, Packed,
+    Reference, Report, Shard, Target, TaskReport, Verdict, debug, pack, replay, verify,
 };
 
 use crate::Capture;

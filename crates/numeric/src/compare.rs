@@ -3,6 +3,7 @@
 mod auto;
 mod norms;
 mod regions;
+mod repeats;
 mod result;
 mod scan;
 mod spread;
@@ -14,12 +15,13 @@ use rayon::prelude::*;
 use self::regions::{Region, Regions};
 pub use self::result::{Comparison, Mismatch};
 use self::scan::{Check, Test};
+use self::tally::Pair;
 pub use self::tally::Tally;
 use crate::element::unpacked;
 use crate::rounding::Allowance;
 use crate::rules::{Kind, NanPolicy};
 use crate::vector::Level;
-use crate::{Array, Error, Result, Rule, value_shape};
+use crate::{Array, Error, Number, Result, Rule, value_shape};
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -122,6 +124,14 @@ impl Comparator {
                 Check { test: Test::Close { rtol: 0.0, atol: 0.0 }, nan: NanPolicy::Fail, same_inf: true }
             }
         };
+        if matches!(self.rule.kind, Kind::TopK { .. }) {
+            let pairs = Number::all(span.dtype, span.actual).zip(Number::all(span.dtype, span.expected));
+            tally.indices.extend(pairs.zip(span.start..).map(|((actual, expected), index)| Pair {
+                index,
+                actual,
+                expected,
+            }));
+        }
         scan::add(self.level, &check, region == Region::Judged, span, tally);
         if let (Some(allowance), Region::Judged) = (&self.allowance, region) {
             auto::add(allowance, self.shape.last().map_or(1, |&len| len), span, tally);

@@ -133,6 +133,22 @@ fn valid_rows_shrinks_the_budget_and_frees_the_tail() {
 }
 
 #[test]
+fn a_topk_index_may_repeat_in_its_row_only_as_often_as_expected() {
+    let wrong = |options, indices: [f64; 6]| -> Vec<u64> {
+        let expected = [7.0, 5.0, 3.0, 7.0, -1.0, -1.0];
+        let [actual, expected] = [indices, expected].map(|values| array(DType::Int32, &[2, 3], &values));
+        let scores = array(DType::Float32, &[2, 3], &[0.5; 6]);
+        let found =
+            judge(&format!("topk_pair_compare(scores=1, {options})"), &actual, &expected, Some(&scores));
+        assert_eq!(found.passed, found.mismatches.is_empty());
+        found.mismatches.iter().map(|mismatch| mismatch.index).collect()
+    };
+    assert!(wrong("", [5.0, 7.0, 3.0, 5.0, -1.0, -1.0]).is_empty());
+    assert_eq!(wrong("", [1.0, 1.0, 1.0, -1.0, -1.0, -1.0]), [1, 2, 5]);
+    assert_eq!(wrong("dim=0", [5.0, 5.0, 3.0, 5.0, 0.0, 0.0]), [3]);
+}
+
+#[test]
 fn topk_indices_may_differ_where_the_scores_are_in_order() {
     let wrong = |options, shape: &[u64], indices: &[f64], scores: &[f64]| -> Vec<u64> {
         let [actual, expected] = [indices, &[7.0, 5.0, 3.0]].map(|values| array(DType::Int32, shape, values));
@@ -143,7 +159,7 @@ fn topk_indices_may_differ_where_the_scores_are_in_order() {
     };
     assert!(wrong("", &[3], &[7.0, 3.0, 5.0], &[0.9, 0.5, 0.5]).is_empty());
     assert_eq!(wrong("", &[3], &[7.0, 3.0, 5.0], &[0.9, 0.4, 0.5]), [1, 2]);
-    assert!(wrong("", &[3], &[1.0; 3], &[0.9, 0.5, 0.4]).is_empty());
+    assert!(wrong("", &[3], &[1.0, 2.0, 4.0], &[0.9, 0.5, 0.4]).is_empty());
     assert!(wrong("", &[3, 1], &[1.0; 3], &[0.1, 0.5, 0.9]).is_empty());
     assert_eq!(wrong("dim=0, descending=false", &[3, 1], &[1.0; 3], &[0.1, 0.5, 0.4]), [1, 2]);
     let unfed = Comparator::new(&"topk(scores=4)".parse().unwrap(), DType::Int32, &[3], None);

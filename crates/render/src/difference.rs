@@ -1,6 +1,8 @@
 //! What the difference between two tensors looks like.
 
+mod bands;
 mod detect;
+mod factors;
 
 use std::fmt;
 use std::ops::Range;
@@ -70,6 +72,32 @@ pub enum Pattern {
     Tile {
         /// Its range in each dimension.
         ranges: Vec<Range<u64>>,
+    },
+    /// The same part of every period along one dimension.
+    #[non_exhaustive]
+    Bands {
+        /// The dimension.
+        dim: usize,
+        /// How far apart the bands are.
+        period: u64,
+        /// The part of each period.
+        range: Range<u64>,
+    },
+    /// B is A times a factor that each block has for itself.
+    #[non_exhaustive]
+    BlockFactor {
+        /// How many elements in a row a block has.
+        size: u64,
+    },
+    /// B is A times a factor that each column has for itself.
+    ColumnFactor,
+    /// One side is infinite where the other is finite.
+    #[non_exhaustive]
+    Overflow {
+        /// The infinite side.
+        side: Side,
+        /// In how many places.
+        count: u64,
     },
     /// B is A times a constant.
     #[non_exhaustive]
@@ -214,6 +242,19 @@ impl Pattern {
                     ranges.iter().map(|range| format!("{}:{}", range.start, range.end)).collect();
                 write!(f, "one tile, [{}]", ranges.join(", "))
             }
+            Self::Bands { dim, period, range } => {
+                write!(
+                    f,
+                    "repeating bands: {}:{} of every {period} along dimension {dim}",
+                    range.start, range.end
+                )
+            }
+            Self::BlockFactor { size } => write!(f, "a factor for each block of {size} elements"),
+            Self::ColumnFactor => f.write_str("a factor for each column"),
+            Self::Overflow { side, count } => {
+                let (infinite, finite) = if *side == Side::A { (a, b) } else { (b, a) };
+                write!(f, "an overflow: {count} infinite in {infinite}, and finite in {finite}")
+            }
             Self::Factor { factor } => {
                 write!(f, "a constant factor: {b} = {a} * {:.5}", Number::from(*factor))
             }
@@ -287,6 +328,36 @@ mod tests {
             Number::from_f64(DType::Bfloat16, value(row, column) as f32 as f64).unwrap().to_f64()
         };
         assert_eq!(patterns(narrow, None), [Pattern::Rounding { to: Some(DType::Bfloat16) }]);
+    }
+
+    #[test]
+    fn separate_stretches_are_bands_if_they_repeat_and_never_a_tile_or_a_tail() {
+        let bands = |dim, period, range| [Pattern::Bands { dim, period, range }];
+        assert_eq!(wrong_where(|_, column| column % 4 >= 1), bands(1, 4, 1..4));
+        assert_eq!(wrong_where(|_, column| column % 5 == 2), bands(1, 5, 2..3));
+        assert_eq!(wrong_where(|row, _| row % 8 >= 6), bands(0, 8, 6..8));
+        assert_eq!(wrong_where(|_, column| matches!(column, 5..9 | 12..)), []);
+    }
+
+    #[test]
+    fn a_factor_for_each_block_row_or_column_is_named() {
+        let scaled = |block: &dyn Fn(u64, u64) -> u64| {
+            patterns(|row, column| value(row, column) * (2 + block(row, column) % 7) as f64, None)
+        };
+        assert_eq!(scaled(&|row, column| row * 2 + column / 8), [Pattern::BlockFactor { size: 8 }]);
+        assert_eq!(scaled(&|row, _| row), [Pattern::BlockFactor { size: 16 }]);
+        assert_eq!(scaled(&|row, _| row / 4), [Pattern::BlockFactor { size: 64 }]);
+        assert_eq!(scaled(&|_, column| column), [Pattern::ColumnFactor]);
+        assert_eq!(scaled(&|row, column| row + column), []);
+    }
+
+    #[test]
+    fn an_infinity_against_a_finite_value_is_an_overflow_and_never_rounding() {
+        let [ours, theirs] = [f64::INFINITY, 70000.0]
+            .map(|last| Array::from_f64(DType::Float32, &[3], [1.0, last, 2.0]).unwrap());
+        let comparison = compare(&Rule::exact(), &ours, &theirs, None).unwrap();
+        let found = Difference::of(comparison, DType::Float32, &[3], ours.bytes(), theirs.bytes(), None);
+        assert_eq!(found.patterns, [Pattern::Overflow { side: Side::A, count: 1 }]);
     }
 
     #[test]

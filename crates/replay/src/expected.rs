@@ -6,7 +6,7 @@ use argtape_numeric::{Array, Rule, Stats, compare};
 
 use crate::Result;
 use crate::case::{Operand, read_into};
-use crate::report::{Ruling, Verdict};
+use crate::report::{Basis, Ruling, Verdict};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Expected {
@@ -52,6 +52,18 @@ impl Expected {
 
     /// `other` is the tensor in the rule's other slot.
     pub fn rule_on(&self, output: &Operand, rule: &Rule, actual: &Array, other: Option<&Array>) -> Ruling {
+        self.rule_on_as(Basis::Trusted, output, rule, actual, other)
+    }
+
+    /// As [`Expected::rule_on`], in words that suit `basis`.
+    pub fn rule_on_as(
+        &self,
+        basis: Basis,
+        output: &Operand,
+        rule: &Rule,
+        actual: &Array,
+        other: Option<&Array>,
+    ) -> Ruling {
         let slot = output.slot;
         let unchecked = |why: &dyn std::fmt::Display| {
             Ruling::new(Verdict::Unchecked, Some(slot), format!("slot {slot} could not be compared: {why}"))
@@ -79,7 +91,8 @@ impl Expected {
             Err(error) => return unchecked(&error),
         };
         let verdict = if comparison.passed { Verdict::Close } else { Verdict::Differs };
-        let mut ruling = Ruling::new(verdict, Some(slot), format!("slot {slot}: {comparison}"));
+        let mut ruling =
+            Ruling::new(verdict, Some(slot), format!("slot {slot}: {}", comparison.text_with(basis.word())));
         if !comparison.passed {
             // Patterns are looked for in bytes, so only between tensors of one dtype.
             let [ours, theirs] = [actual, expected]

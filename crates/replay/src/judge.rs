@@ -10,7 +10,7 @@ use crate::Result;
 use crate::case::{Case, Operand};
 use crate::expected::{Expected, patch};
 use crate::fills::{self, Source};
-use crate::report::{Ruling, Verdict};
+use crate::report::{Basis, Ruling, Verdict};
 use crate::rounding::Leeway;
 
 /// Copies into a payload the bytes that replayed tasks have left in a tensor, and notes which.
@@ -228,12 +228,14 @@ impl<'a> Bench<'a> {
     /// The gravest ruling among the outputs: of several alike, that on the lowest slot.
     fn compare(&mut self, judged: &[(&Operand, Rule)], results: &Results) -> Result<Ruling> {
         let (mut worst, mut leeway) = (Ruling::EXACT, None);
+        let basis =
+            if matches!(self.standard, Standard::Recorded) { Basis::Recording } else { Basis::Trusted };
         for (output, rule) in judged {
             let index = output.slot.index();
             let Some(result) = &results[index] else { continue };
             let expected = self.expected(output, None)?;
             let other = rule.other_slot().map(|slot| self.other(slot, results)).transpose()?.flatten();
-            let rule_on = |actual: &Array| expected.rule_on(output, rule, actual, other.as_ref());
+            let rule_on = |actual: &Array| expected.rule_on_as(basis, output, rule, actual, other.as_ref());
             let sources = self.sources.as_ref().map(|sources| sources[index].clone()).unwrap_or_default();
             let mut ruling = match sources.is_empty() {
                 true => rule_on(result),

@@ -53,7 +53,7 @@ pub use kernels::Kernels;
 pub use options::{Options, Override, Shard, Target};
 pub use pack::{PackOptions, Packed, pack};
 pub use reference::{Argument, Inputs, Outputs, Reference, verify};
-pub use report::{FirstBad, Report, TaskReport, Verdict};
+pub use report::{Basis, FirstBad, Report, TaskReport, Verdict};
 pub use session::{debug, replay};
 
 /// A result with this crate's [`Error`].

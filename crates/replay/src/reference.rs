@@ -11,7 +11,7 @@ use crate::judge::qualified_difference;
 use crate::report::Ruling;
 use crate::rounding::Leeway;
 use crate::select::Selection;
-use crate::{Error, Options, Report, Result, TaskReport, Verdict, narrowing};
+use crate::{Basis, Error, Options, Report, Result, TaskReport, Verdict, narrowing};
 
 /// The most bytes that one task's tensors may take; the reference gets them all in memory.
 const MAX_TASK_BYTES: u64 = 16 << 30;
@@ -98,7 +98,7 @@ pub fn verify(
             "a reference judges each task from its recorded inputs; only kernels can be chained".into(),
         ));
     }
-    let mut report = Report::default();
+    let mut report = Report { basis: Basis::Trusted, ..Report::default() };
     let missing = |run: usize, task: &Task| match reference.covers(task, capture.runs()[run].meta()) {
         true => None,
         false => Some(task.funcs().collect()),

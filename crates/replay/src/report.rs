@@ -155,12 +155,36 @@ pub struct FirstBad {
     pub slot: Option<Slot>,
 }
 
+/// What results were held against, and so what a difference's `expected` values are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Basis {
+    /// The recorded outputs. Either they or the kernels that were given can be the wrong ones.
+    #[default]
+    Recording,
+    /// A reference, goldens or another run.
+    Trusted,
+}
+
+impl Basis {
+    /// What text calls such a value.
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Recording => "recorded",
+            Self::Trusted => "expected",
+        }
+    }
+}
+
 /// What a replay found. It prints with the answer first.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Report {
     /// The first finding: in the lowest rank and dispatch that has one.
     pub first_bad: Option<FirstBad>,
+    /// What the results were held against.
+    pub basis: Basis,
     /// How many tasks got each verdict.
     pub counts: BTreeMap<Verdict, u64>,
     /// Tasks that were left out because one of their kernels was not given.

@@ -16,7 +16,7 @@ use crate::judge::Standard;
 use crate::kernels::Resolved;
 use crate::prepared::Prepared;
 use crate::select::{self, Selection};
-use crate::{Error, Kernels, Options, Report, Result, TaskReport, chain};
+use crate::{Basis, Error, Kernels, Options, Report, Result, TaskReport, chain};
 
 const MAX_BATCH_TASKS: usize = 128;
 /// A batch is sent once its payloads pass this size.
@@ -47,7 +47,8 @@ pub fn replay(
     options: &Options,
     progress: &Progress,
 ) -> Result<Report> {
-    let mut report = Report::default();
+    let basis = if options.against.is_some() { Basis::Trusted } else { Basis::Recording };
+    let mut report = Report { basis, ..Report::default() };
     let session = Session::new(capture, kernels, options, progress, &mut report)?;
     let done =
         if options.chains() { chain::run(&session, &mut report) } else { session.run_all(&mut report) };

@@ -25,7 +25,7 @@ pub(super) struct Regions {
     pub(super) failure: Option<String>,
 }
 
-fn axis_of(shape: &[u64], key: &str, axis: i64) -> Result<usize> {
+pub(super) fn axis_of(shape: &[u64], key: &str, axis: i64) -> Result<usize> {
     let from_start = if axis < 0 { axis + shape.len() as i64 } else { axis };
     let found = usize::try_from(from_start).ok().filter(|&axis| axis < shape.len());
     found.ok_or_else(|| Error::Rule(format!("{key} is {axis}, but the shape is {shape:?}")))

@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use super::Comparator;
+use super::regions::axis_of;
+use super::repeats::repeats;
 use super::tally::{Pair, Tally};
 use crate::rules::Kind;
 use crate::{Deviation, Number, Rule, position};
@@ -105,6 +107,9 @@ impl Comparison {
                 reason = (f64::from(worst) >= max_diff_hd)
                     .then(|| format!("a relative difference of {worst} reaches max_diff_hd"));
             }
+            Kind::TopK { dim, .. } if tally.wrong == 0 => {
+                reason = judge_repeats(&mut tally, &comparator.shape, dim)
+            }
             Kind::Cosine { .. } => (reason, metrics) = judge_rows(&mut tally),
             Kind::Distribution { always_pass } => {
                 let spread = tally.spread.take().unwrap_or_default();
@@ -157,6 +162,14 @@ impl Comparison {
     }
 }
 
+fn judge_repeats(tally: &mut Tally, shape: &[u64], dim: i64) -> Option<String> {
+    let axis = axis_of(shape, "dim", dim).ok()?;
+    let repeats = repeats(std::mem::take(&mut tally.indices), shape, axis);
+    tally.wrong += repeats.len() as u64;
+    repeats.iter().for_each(|&pair| tally.list(pair));
+    Some(format!("the index {} is repeated in its row", tally.first.first()?.actual))
+}
+
 fn judge_rows(tally: &mut Tally) -> (Option<String>, Vec<(String, f64)>) {
     tally.rows.close();
     tally.wrong += tally.rows.failed_values;
@@ -177,10 +190,16 @@ fn judge_rows(tally: &mut Tally) -> (Option<String>, Vec<(String, f64)>) {
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f, "expected")
+    }
+}
+
+impl Mismatch {
+    fn describe(&self, f: &mut fmt::Formatter<'_>, other: &str) -> fmt::Result {
         let (actual, expected) = (self.actual, self.expected);
         match self.position.as_slice() {
-            [] => write!(f, "the value is {actual}, expected {expected}")?,
-            position => write!(f, "{position:?} is {actual}, expected {expected}")?,
+            [] => write!(f, "the value is {actual}, {other} {expected}")?,
+            position => write!(f, "{position:?} is {actual}, {other} {expected}")?,
         }
         if actual != expected && actual.to_f64().is_nan() && expected.to_f64().is_nan() {
             write!(f, " (bits {:#x} and {:#x})", actual.bits(), expected.bits())?;
@@ -191,6 +210,17 @@ impl fmt::Display for Mismatch {
 
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f, "expected")
+    }
+}
+
+impl Comparison {
+    /// Its line, with another word for "expected", which is kept for a side that is trusted.
+    pub fn text_with(&self, other: &str) -> String {
+        fmt::from_fn(|f| self.describe(f, other)).to_string()
+    }
+
+    fn describe(&self, f: &mut fmt::Formatter<'_>, other: &str) -> fmt::Result {
         let Self { elements, different, wrong, allowed, .. } = self;
         match &self.reason {
             Some(reason) => f.write_str(reason)?,
@@ -207,7 +237,8 @@ impl fmt::Display for Comparison {
             write!(f, " ({allowed} allowed)")?;
         }
         if let Some(first) = &self.first {
-            write!(f, "; first: {first}")?;
+            f.write_str("; first: ")?;
+            first.describe(f, other)?;
         }
         if let Some(peak) = &self.max_abs {
             write!(f, "; largest error {:.3} at {:?}", Number::from(peak.abs), peak.position)?;

@@ -24,6 +24,8 @@ pub struct Tally {
     /// The largest absolute, relative and ULP error, each with a key that orders them.
     pub(super) peaks: [Option<(u64, Pair)>; 3],
     pub(super) deviation: Deviation,
+    /// Every pair, under the rule for a top-k.
+    pub(super) indices: Vec<Pair>,
     pub(super) rows: Rows,
     pub(super) spread: Option<Box<Spread>>,
 }
@@ -55,6 +57,7 @@ impl Tally {
             }
         }
         self.rows.merge(other.rows);
+        self.indices.extend(other.indices);
         if let Some(spread) = other.spread {
             self.spread.get_or_insert_default().merge(&spread);
         }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use argtape_abi::DType;
 use argtape_numeric::{Comparison, Number, decode, value_shape};
 
+use super::bands::Hits;
+use super::factors::Rows;
 use super::{Pattern, Side};
 
 /// The most elements of one tensor that are searched for a pattern.
@@ -57,7 +59,9 @@ pub(super) fn patterns(
     }
     let start = window.start / dtype.size() as u64 * dtype.values_per_element() as u64;
     let values = Values { dtype, shape: value_shape(dtype, shape), start, a, b, wrong };
-    if let Some(whole) = values.rounding().or_else(|| values.transposed()).or_else(|| values.shifted()) {
+    let overflow = values.overflow();
+    let rounding = values.rounding().filter(|_| overflow.is_none());
+    if let Some(whole) = rounding.or_else(|| values.transposed()).or_else(|| values.shifted()) {
         return (vec![whole], sampled);
     }
     let unwritten = [Side::A, Side::B].into_iter().find(|&side| {
@@ -66,10 +70,14 @@ pub(super) fn patterns(
             values.all_wrong(|at| before.get(at).is_some_and(|&old| same(old, values.side(side)[at])))
         })
     });
-    let relation = unwritten.map(|side| Pattern::Unwritten { side }).or_else(|| values.relation());
+    let relation =
+        unwritten.map(|side| Pattern::Unwritten { side }).or(overflow).or_else(|| values.relation());
     // Where the window cuts through the wrong elements, only their columns say anything.
-    let place =
-        values.place(sampled).filter(|place| !sampled || matches!(place, Pattern::TailColumns { .. }));
+    let is_of_columns = |place: &Pattern| match *place {
+        Pattern::Bands { dim, .. } => dim + 1 == values.shape.len(),
+        _ => matches!(place, Pattern::TailColumns { .. }),
+    };
+    let place = values.place(sampled).filter(|place| !sampled || is_of_columns(place));
     (place.into_iter().chain(relation).collect(), sampled)
 }
 
@@ -110,6 +118,15 @@ impl Values {
 
     fn near(&self, x: f64, y: f64) -> bool {
         same(x, y) || (x - y).abs() < 2.5 * self.epsilon() * x.abs().max(y.abs()) || x == y
+    }
+
+    fn overflow(&self) -> Option<Pattern> {
+        [(Side::A, Side::B), (Side::B, Side::A)].into_iter().find_map(|(side, other)| {
+            let (ours, theirs) = (self.side(side), self.side(other));
+            let overflows = |&&at: &&u32| ours[at as usize].is_infinite() && theirs[at as usize].is_finite();
+            let count = self.wrong.iter().filter(overflows).count() as u64;
+            (count > 0).then_some(Pattern::Overflow { side, count })
+        })
     }
 
     fn rounding(&self) -> Option<Pattern> {
@@ -192,7 +209,17 @@ impl Values {
         }
         let adds =
             |at: usize| (b[at] - a[at] - offset).abs() <= 2.0 * self.epsilon() * (a[at].abs() + offset.abs());
-        (offset.is_normal() && self.all_wrong(adds)).then_some(Pattern::Offset { offset })
+        if offset.is_normal() && self.all_wrong(adds) {
+            return Some(Pattern::Offset { offset });
+        }
+        let columns = *self.shape.last()?;
+        if !self.start.is_multiple_of(columns) {
+            return None;
+        }
+        // A window may end inside a row. A scale is often applied before a sum, which adds its own noise.
+        let len = a.len().min(b.len()) / columns as usize * columns as usize;
+        let tolerance = (2.5 * self.epsilon()).max(1e-5);
+        Rows { a: &a[..len], b: &b[..len], columns: columns as usize, tolerance }.pattern()
     }
 
     /// The first and the last wrong element of each row, which reach as far as all do.
@@ -211,6 +238,13 @@ impl Values {
 
     fn place(&self, sampled: bool) -> Option<Pattern> {
         let (shape, count) = (&self.shape, self.wrong.len() as u64);
+        let hits = Hits::of(shape, self.wrong.iter().map(|&at| self.start + u64::from(at)));
+        if let Some(bands) = hits.bands(shape, count) {
+            return Some(bands);
+        }
+        if hits.are_split() {
+            return None;
+        }
         let mut ranges: Vec<Range<u64>> = shape.iter().map(|&len| len..0).collect();
         for at in self.ends_of_rows() {
             let mut flat = self.start + u64::from(at);

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{DType, Role, Slot, Stage, TaskId};
-use argtape_analysis::Lineage;
+use argtape_flow::Flow;
 use argtape_format::{MemorySource, Payload, Progress, Record, Run, Task, TaskTable, Value};
 use argtape_numeric::decode;
 
@@ -98,6 +98,21 @@ impl Inout {
         odd * 8 >= not_zero && distinct(&self.old, is_odd, 2)
     }
 
+    /// Whether a huge value outlived a write to its neighbours, as it does in a sum or a maximum.
+    fn may_absorb(&self) -> bool {
+        const NEAR: usize = 4;
+        let survives = |at: usize| is_huge(self.old[at]) && !self.changed[at];
+        let is_amid_writes = |at: usize| {
+            let (left, right) = self.changed.split_at(at);
+            left.iter().rev().take(NEAR).any(|&changed| changed)
+                && right.iter().take(NEAR + 1).any(|&changed| changed)
+        };
+        let loses = |test: fn(f64) -> bool| {
+            self.old.iter().zip(&self.changed).any(|(&old, &changed)| changed && test(old))
+        };
+        loses(is_tiny) && !loses(is_huge) || (0..self.old.len()).any(|at| survives(at) && is_amid_writes(at))
+    }
+
     fn is_scattered(&self) -> bool {
         distinct(&self.old, is_tiny, SCATTERED) && distinct(&self.old, is_huge, SCATTERED)
     }
@@ -117,14 +132,14 @@ fn has_ordinary_results(run: &Run, records: &[Record]) -> bool {
 
 struct Search<'a> {
     run: &'a Run,
-    lineage: Lineage,
+    flow: Flow,
     /// For a task's slot, whether it and all the writers before it left the bytes as they were.
     idle: HashMap<(TaskId, Slot), bool>,
 }
 
 impl Search<'_> {
     fn is_never_written(&mut self, task: TaskId, slot: Slot) -> Result<bool> {
-        let mut pending = self.lineage.writers(task, slot);
+        let mut pending = self.flow.writers(task, slot);
         let mut seen = HashSet::new();
         while let Some(writer) = pending.pop() {
             let key = (writer.task, writer.slot);
@@ -138,7 +153,7 @@ impl Search<'_> {
                 self.idle.insert(key, false);
                 return Ok(false);
             }
-            pending.extend(self.lineage.writers(writer.task, writer.slot));
+            pending.extend(self.flow.writers(writer.task, writer.slot));
         }
         self.idle.extend(seen.into_iter().map(|key| (key, true)));
         Ok(true)
@@ -169,7 +184,7 @@ impl Search<'_> {
         if inout.is_idle() && inout.is_mostly_odd() && self.has_sibling(task, slot, replaces_it)? {
             return Ok(all);
         }
-        if !inout.is_scattered() || !has_ordinary_results(self.run, records) {
+        if !inout.is_scattered() || inout.may_absorb() || !has_ordinary_results(self.run, records) {
             return Ok(None);
         }
         if inout.is_replaced() && self.has_sibling(task, slot, Inout::is_idle)? {
@@ -191,11 +206,9 @@ impl Stray {
                 let Some(inout) = inout.filter(|inout| distinct(&inout.old, is_odd, 2)) else { continue };
                 let search = match &mut search {
                     Some(search) => search,
-                    None => search.insert(Search {
-                        run,
-                        lineage: Lineage::of(run, progress)?,
-                        idle: HashMap::new(),
-                    }),
+                    None => {
+                        search.insert(Search { run, flow: Flow::of(run, progress)?, idle: HashMap::new() })
+                    }
                 };
                 if let Some(stray) = search.stray(task, &records, &inout)? {
                     found.0.insert((task.id, record.slot), Marked { before: inout.before, stray });
@@ -215,7 +228,7 @@ impl Stray {
         let mut links = Vec::new();
         for task in tasks.iter() {
             for record in search.run.records(task.id)?.iter().filter(|record| record.stage == Stage::Before) {
-                for writer in search.lineage.writers(task.id, record.slot) {
+                for writer in search.flow.writers(task.id, record.slot) {
                     let link = [(task.id, record.slot), (writer.task, writer.slot)];
                     if tasks.find(writer.task).is_some() && !self.is_replaced(search.run, link[1])? {
                         links.push(link);

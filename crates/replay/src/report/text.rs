@@ -20,7 +20,8 @@ impl Report {
             Some(first) => {
                 let slot = first.slot.map(|slot| format!(", slot {slot}")).unwrap_or_default();
                 writeln!(f, "First bad: {}{slot}: {}", self.name(first), first.verdict)?;
-                let sides = ["the output", "the expected"];
+                let other = format!("the {}", self.basis.word());
+                let sides = ["the output", &other];
                 let patterns = first.difference.as_ref().and_then(|it| it.pattern_text_with(sides));
                 first.reason.iter().chain(&patterns).try_for_each(|line| writeln!(f, "  {line}"))?;
                 writeln!(f)

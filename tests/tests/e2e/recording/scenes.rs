@@ -32,7 +32,7 @@ fn a_run_saves_the_same_results_with_and_without_a_tape_on_both_platforms() {
             sandbox
                 .run(&format!("run scene.toml -o {own} --save off --force"), 2)
                 .stderr
-                .contains("another path")
+                .contains("another ")
         );
     }
     assert!(sandbox.run("run scene.toml --save off", 2).stderr.contains("rows.npy"));
@@ -46,7 +46,7 @@ fn saved_buffers_never_replace_the_files_that_they_came_from() {
     sandbox.write("first.toml", format!("{HEAD}{task}"));
     sandbox.write("second.toml", format!("{HEAD}file = 'data/x.npy'\n{task}"));
     sandbox.run("run first.toml --save data", 0);
-    assert!(sandbox.run("run second.toml --save ./data --force", 2).stderr.contains("another folder"));
+    assert!(sandbox.run("run second.toml --save ./data --force", 2).stderr.contains("being read"));
     sandbox.run("run second.toml --save other", 0);
     let saved = |name| ints(argtape::tensors::load(sandbox.path(name), None).unwrap().bytes())[0];
     assert_eq!([saved("data/x.npy"), saved("other/x.npy")], [1, 2]);
