@@ -1,4 +1,8 @@
-//! What the end-to-end tests share: a scratch folder in which the real command line runs.
+//! What the end-to-end tests share: a scratch folder in which the real command line runs, and task graphs with
+//! known faults.
+
+pub mod graph;
+pub mod trials;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -17,6 +17,7 @@ mod semver;
 mod shell;
 mod stack;
 mod test;
+mod trials;
 
 use std::process::ExitCode;
 
@@ -30,6 +31,7 @@ const TASKS: &[(&str, &str, Task)] = &[
         test::run,
     ),
     ("conformance", "the tests on real dumps, in ../shared or $ARGTAPE_SHARED", conformance::run),
+    ("trials", "diff, check and replay on random task graphs with planted faults", trials::run),
     ("layers", "each crate depends only on the layers below it", layers::run),
     ("package", "the crates as a user gets them: from git, from .crate files, installed", package::run),
     ("semver", "no public API of a git revision is broken", semver::run),

@@ -162,6 +162,12 @@ impl<'a> Orchestrator<'a> {
         self.watchdog.wait_until(0)
     }
 
+    /// Waits until at most this many of the tasks submitted so far have not completed.
+    #[doc(hidden)]
+    pub fn wait_for_all_but(&mut self, tasks: usize) -> Result<()> {
+        self.watchdog.wait_until(tasks)
+    }
+
     fn job(&self, id: TaskId, funcs: &[u16], arg: &Arg) -> Result<Job, String> {
         arg.check()?;
         if arg.tensors.iter().any(|(tensor, _)| !tensor.allocation.belongs_to(&self.round.heap)) {
