@@ -92,7 +92,7 @@ impl Subject<'_> {
 
     /// `task 0x…, SF (func 1)`.
     fn name(&self, task: &Task) -> String {
-        format!("task {}, {}", task.id, self.run.meta().describe(task.kernels))
+        format!("task {}, {}", task.id, self.run.meta().describe_task(task))
     }
 }
 

@@ -78,7 +78,7 @@ pub struct RunInfo {
     pub replayable_tasks: Vec<(TaskId, TaskId)>,
     /// How to capture what the other tasks lack.
     pub capture_the_rest: Option<String>,
-    /// Each combination of kernels that tasks run.
+    /// Each combination of kernels that tasks run, and each operator.
     pub kernels: Vec<KernelUse>,
     /// What built each kernel, by func id.
     pub builds: BTreeMap<u16, KernelInfo>,
@@ -102,8 +102,10 @@ pub struct RunInfo {
 pub struct KernelUse {
     /// The kernels.
     pub func: Kernels,
-    /// The kernels in words.
+    /// The kernels in words, or the operator.
     pub name: String,
+    /// The same, under the key that other results have.
+    pub kernel: String,
     /// Tasks.
     pub tasks: u64,
     /// Those that can be replayed.
@@ -167,12 +169,21 @@ impl RunInfo {
         let kernels = counts.kernels.iter().map(|(&func, n)| KernelUse {
             func,
             name: meta.describe(func),
+            kernel: meta.describe(func),
             tasks: n.tasks,
             replayable: n.replayable,
             nanoseconds: n.nanoseconds,
         });
         let mut kernels: Vec<KernelUse> = kernels.collect();
         kernels.sort_by_cached_key(|kernel| kernel.func.funcs().collect::<Vec<_>>());
+        kernels.extend(counts.operators.iter().map(|(operator, n)| KernelUse {
+            func: Kernels::default(),
+            name: operator.to_string(),
+            kernel: operator.to_string(),
+            tasks: n.tasks,
+            replayable: n.replayable,
+            nanoseconds: n.nanoseconds,
+        }));
         let timed = kernels.iter().any(|kernel| kernel.nanoseconds > 0);
         Ok(Self {
             rank: run.place().rank.or(meta.rank),

@@ -35,6 +35,6 @@
 pub use argtape_abi::{DeviceAddr, Lane, Lanes, Runs};
 pub use argtape_format::{
     Buffer, BufferInfo, Build, Cause, Counts, Damage, Digest, Error, Facts, Fingerprint, KernelCounts,
-    KernelInfo, KernelRef, Kernels, Lost, MemorySource, Meta, Origin, Payload, PayloadState, Place,
-    Precision, Span, Stored, Summary, TaskState, TaskTable, Tensor, Timing, Value,
+    KernelInfo, KernelRef, Kernels, Lost, MemorySource, Meta, Names, Origin, Payload, PayloadState, Place,
+    Precision, SourceLine, Span, Stored, Summary, TaskState, TaskTable, Tensor, Timing, Value,
 };

@@ -4,6 +4,7 @@ mod analysis;
 mod docs;
 mod inspect;
 mod interop;
+mod names;
 mod ranks;
 mod recording;
 mod replay;

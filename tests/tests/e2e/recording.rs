@@ -3,6 +3,7 @@
 mod demo;
 mod faults;
 mod old_tapes;
+mod old_tapes_v2;
 mod orchestration;
 mod round_trip;
 mod scenes;

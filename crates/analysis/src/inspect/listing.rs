@@ -4,8 +4,8 @@ use std::fmt;
 
 use argtape_abi::{DType, Role, Slot, Stage, TaskId};
 use argtape_format::{
-    Buffer, Capture, Cause, Error, Filter, Kernels, PayloadState, Place, Precision, Record, Run, Task, Value,
-    text,
+    Buffer, Capture, Cause, Error, Filter, Kernels, PayloadState, Place, Precision, Record, Run, SourceLine,
+    Task, Value, text,
 };
 use argtape_numeric::Number;
 use serde::{Serialize, Serializer};
@@ -32,12 +32,21 @@ pub struct Listed {
     pub task: TaskId,
     /// The task's kernels.
     pub func: Kernels,
-    /// The same in words, with names where they are known.
+    /// The same in words, with names where they are known; or the task's operator.
     pub kernel: String,
+    /// The source's own name for the task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The line of the user's code that ran the task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceLine>,
     /// When it was recorded.
     pub stage: Stage,
     /// The argument's position.
     pub slot: Slot,
+    /// The argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
     /// What the task does with it.
     pub role: Role,
     /// Tensor or scalar.
@@ -114,9 +123,12 @@ impl Listed {
             place: run.place(),
             task: task.id,
             func: task.kernels,
-            kernel: run.meta().describe(task.kernels),
+            kernel: run.meta().describe_task(task),
+            label: task.label().map(str::to_owned),
+            source: task.source().cloned(),
             stage: record.stage,
             slot: record.slot,
+            arg: task.argument_name(record.slot).map(str::to_owned),
             role: record.role,
             kind: if tensor.is_some() { Kind::Tensor } else { Kind::Scalar },
             dtype: record.dtype(),
@@ -148,6 +160,13 @@ impl Listed {
         )
     }
 
+    /// The kernel, and the task's label and source line if it has them.
+    pub(super) fn task_in_words(&self) -> String {
+        let label = self.label.as_ref().map(|label| format!(" ({label})")).unwrap_or_default();
+        let source = self.source.as_ref().map(|source| format!(" at {source}")).unwrap_or_default();
+        format!("{}{label}{source}", self.kernel)
+    }
+
     /// The shape and any strides that do not follow from it, or the value.
     pub(super) fn form(&self) -> String {
         match (self.value, &self.bits) {
@@ -172,7 +191,10 @@ impl fmt::Display for Listed {
         };
         let (task, form) = (self.task.to_string(), self.form());
         let line = columns([&task, &self.stage, &self.slot, &self.role, &self.dtype, &form, &payload]);
-        write!(f, "{}{line}  {}", self.place, self.kernel)?;
+        write!(f, "{}{line}  {}", self.place, self.task_in_words())?;
+        if let Some(arg) = &self.arg {
+            write!(f, ", `{arg}`")?;
+        }
         let flags =
             [(self.rounded, "rounded"), (self.partial, "partial"), (self.ambiguous, "ambiguous slot")];
         flags.iter().filter(|(set, _)| *set).try_for_each(|(_, flag)| write!(f, " [{flag}]"))?;

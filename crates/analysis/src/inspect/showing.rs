@@ -233,8 +233,9 @@ impl Inspected {
         let Listed { slot, stage, role, dtype, .. } = self.record;
         let copy = if self.record.copy > 0 { format!(", copy {}", self.record.copy) } else { String::new() };
         let slice = self.slice_shape.as_ref().map(|shape| format!(", slice {slice} of shape {shape:?}"));
+        let arg = self.record.arg.as_ref().map(|arg| format!(" `{arg}`")).unwrap_or_default();
         format!(
-            "slot {slot} ({role}, {stage}{copy}): {dtype} {}{}",
+            "slot {slot}{arg} ({role}, {stage}{copy}): {dtype} {}{}",
             self.record.form(),
             slice.unwrap_or_default()
         )
@@ -268,12 +269,12 @@ impl Shown {
         self.notes.iter().try_for_each(|note| emit(note))?;
         let mut task = None;
         for shown in &self.records {
-            let Listed { place, task: id, kernel, .. } = &shown.record;
+            let Listed { place, task: id, .. } = &shown.record;
             match task.replace((place, id)) {
                 Some(last) if last == (place, id) => {}
                 last => {
                     last.map_or(Ok(()), |_| emit(""))?;
-                    emit(&format!("{place}task {id}, {kernel}"))?;
+                    emit(&format!("{place}task {id}, {}", shown.record.task_in_words()))?;
                 }
             }
             emit("")?;

@@ -39,9 +39,18 @@ impl KernelRef {
             .collect()
     }
 
-    /// Whether this names any kernel of `task`.
+    /// Whether this is an operator's name or whole parts of it, as `mm` and `aten.mm` are of `aten.mm.default`.
+    pub fn names_operator(&self, operator: &str) -> bool {
+        let Self::Name(name) = self else { return false };
+        let wanted: Vec<&str> = name.split('.').collect();
+        let parts: Vec<&str> = operator.split('.').collect();
+        parts.windows(wanted.len()).any(|run| run.iter().zip(&wanted).all(|(a, b)| a.eq_ignore_ascii_case(b)))
+    }
+
+    /// Whether this names any kernel of `task`, or its operator.
     pub fn matches(&self, task: &Task, meta: &Meta) -> bool {
         task.funcs().any(|func| self.names(func, meta))
+            || task.operator().is_some_and(|operator| self.names_operator(operator))
     }
 }
 
@@ -196,7 +205,11 @@ impl Filter {
     fn require_known(&self, capture: &Capture, runs: &[&Run]) -> Result<()> {
         let path = capture.path().display();
         for wanted in &self.funcs {
-            let has = |run: &&Run| run.summary().counts.funcs().any(|func| wanted.names(func, run.meta()));
+            let has = |run: &&Run| {
+                let counts = &run.summary().counts;
+                counts.funcs().any(|func| wanted.names(func, run.meta()))
+                    || counts.operators.keys().any(|operator| wanted.names_operator(operator))
+            };
             if !runs.iter().any(has) {
                 return Err(Error::NoMatch(format!(
                     "no task of {path} runs kernel {wanted}; its kernels are {}",
@@ -228,6 +241,7 @@ fn kernels_of(runs: &[&Run]) -> String {
     let described = runs
         .iter()
         .flat_map(|run| run.summary().counts.kernels.keys().map(|&kernels| run.meta().describe(kernels)));
-    let described: BTreeSet<String> = described.collect();
+    let operators = runs.iter().flat_map(|run| run.summary().counts.operators.keys());
+    let described: BTreeSet<String> = described.chain(operators.map(ToString::to_string)).collect();
     if described.is_empty() { "none".into() } else { text::list(described, 24) }
 }

@@ -112,6 +112,8 @@ pub enum Origin {
     Argtape,
     /// simpler's args dump.
     Simpler,
+    /// The Python package's recorder of torch operators.
+    Torch,
 }
 
 /// What is known of one kernel.

@@ -1,6 +1,7 @@
 //! What a run holds and lacks, known without reading its records.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use argtape_abi::{FuncId, TaskId};
@@ -100,8 +101,10 @@ pub struct Counts {
     pub payload_bytes: u64,
     /// Tasks that were dispatched and never completed.
     pub unfinished: u64,
-    /// Totals for each combination of kernels.
+    /// Totals for each combination of kernels. A task with an operator and no func id is not among them.
     pub kernels: BTreeMap<Kernels, KernelCounts>,
+    /// Totals for each [operator](crate::Names::operator).
+    pub operators: BTreeMap<Arc<str>, KernelCounts>,
     pub(crate) payloads: [u64; PayloadState::ALL.len()],
     pub(crate) replayable_ids: RangeInclusiveSet<u64>,
 }
@@ -116,6 +119,15 @@ pub struct KernelCounts {
     pub replayable: u64,
     /// The sum of their [`Timing::duration`](crate::Timing::duration)s.
     pub nanoseconds: u64,
+}
+
+impl KernelCounts {
+    fn add(&mut self, task: &Task, replayable: bool) {
+        self.tasks += 1;
+        self.replayable += u64::from(replayable);
+        let duration = task.timing.as_ref().map_or(0, |timing| timing.duration());
+        self.nanoseconds = self.nanoseconds.saturating_add(duration);
+    }
 }
 
 impl Counts {
@@ -143,11 +155,13 @@ impl Counts {
     pub(crate) fn add_task(&mut self, task: &Task, replayable: bool) {
         self.tasks += 1;
         self.unfinished += u64::from(task.state.is_unfinished());
-        let counts = self.kernels.entry(task.kernels).or_default();
-        counts.tasks += 1;
-        counts.replayable += u64::from(replayable);
-        let duration = task.timing.as_ref().map_or(0, |timing| timing.duration());
-        counts.nanoseconds = counts.nanoseconds.saturating_add(duration);
+        let operator = task.names.as_ref().and_then(|names| names.operator.as_ref());
+        if let Some(operator) = operator {
+            self.operators.entry(operator.clone()).or_default().add(task, replayable);
+        }
+        if operator.is_none() || task.funcs().next().is_some() {
+            self.kernels.entry(task.kernels).or_default().add(task, replayable);
+        }
         if replayable {
             self.replayable_ids.insert(task.id.0..=task.id.0);
             if self.replayable_ids.len() > Self::MAX_ID_RANGES

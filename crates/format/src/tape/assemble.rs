@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use argtape_abi::{DType, DeviceAddr, Scalar, TaskId};
 
 use super::entry::{Content, Entry, PieceRef, Position, cause_of};
+use super::names::NameReader;
 use crate::{
     Cause, Digest, PIECE_BYTES, Payload, Precision, Record, Span, Stored, Task, TaskState, Tensor, Value,
 };
@@ -20,7 +21,7 @@ impl TaskParts {
         Self { task: Task::new(id), more_deps: Vec::new() }
     }
 
-    pub fn apply(&mut self, entry: &Entry) {
+    pub fn apply(&mut self, entry: &Entry, names: &mut NameReader) {
         let task = &mut self.task;
         match *entry {
             Entry::Submit { seq, kernels, blocks, tensors, scalars, early_dispatch, has_events } => {
@@ -60,6 +61,7 @@ impl TaskParts {
                 ));
             }
             Entry::Comm(_) => task.communicates = true,
+            Entry::Names(ref codes) => task.names = Some(names.names(codes)),
             _ => {}
         }
     }

@@ -7,11 +7,13 @@ use argtape_abi::TaskId;
 use rangemap::RangeSet;
 
 use super::chunk::{HEADER_BYTES, Header, kind};
-use super::codec;
 use super::entry::{Entry, Position};
+use super::framing;
 use super::index::{BatchRef, Stretches};
+use super::names::NameWriter;
 use super::sharing::Home;
 use super::sink::{Block, Sink};
+use crate::Names;
 
 /// A damaged batch costs all its entries, and reading one task decodes whole batches.
 const BATCH_BYTES: usize = 64 << 10;
@@ -60,6 +62,7 @@ pub(super) struct Batcher {
     block: Block,
     task: Option<TaskId>,
     tasks: Vec<(u64, u64)>,
+    names: NameWriter,
     index: Vec<BatchRef>,
     /// Where each written batch's pieces lie.
     piece_areas: Vec<Range<u64>>,
@@ -75,6 +78,7 @@ impl Batcher {
             block: Block::default(),
             task: None,
             tasks: Vec::new(),
+            names: NameWriter::default(),
             index: Vec::new(),
             piece_areas: Vec::new(),
             to_free: Vec::new(),
@@ -85,15 +89,34 @@ impl Batcher {
     /// Adds an entry about `task`, or about the run, and sends the batch if it is then full.
     #[inline]
     pub fn push(&mut self, task: Option<TaskId>, entry: &Entry) {
+        self.add(task, entry);
+        self.flush_if_full();
+    }
+
+    /// Adds a task's names, in one batch with the strings that they use.
+    pub fn push_names(&mut self, task: TaskId, names: &Names) {
+        for entry in self.names.entries(names) {
+            self.add(Some(task), &entry);
+        }
+        self.flush_if_full();
+    }
+
+    #[inline]
+    fn add(&mut self, task: Option<TaskId>, entry: &Entry) {
         if self.block.head.is_empty() {
             self.block.head.resize(HEADER, 0);
+            self.block.head.push(framing::FRAMED);
         }
         if let Some(id) = task.filter(|_| task != self.task) {
-            codec::encode(&Entry::Task(id.0), &mut self.block.head);
+            framing::append(&Entry::Task(id.0), &mut self.block.head);
             self.task = task;
             self.tasks.push((id.0, id.0));
         }
-        codec::encode(entry, &mut self.block.head);
+        framing::append(entry, &mut self.block.head);
+    }
+
+    #[inline]
+    fn flush_if_full(&mut self) {
         if self.block.head.len() >= BATCH_BYTES || self.block.pieces.len() >= BATCH_PIECE_BYTES {
             self.flush();
         }
@@ -132,6 +155,7 @@ impl Batcher {
                 tasks: Stretches::covering(std::mem::take(&mut self.tasks)),
             });
             self.task = None;
+            self.names.start_batch();
             if !block.pieces.is_empty() {
                 block.head.extend(Header::encode(
                     self.end + block.head.len() as u64,

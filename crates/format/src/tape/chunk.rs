@@ -8,7 +8,7 @@ use std::path::Path;
 use twox_hash::XxHash3_64;
 
 /// The format version that this release writes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 const MAGIC: &[u8; 8] = b"ARGTAPE\0";
 pub(super) const MARKER: &[u8; 8] = b"\xa7chunk\r\n";
@@ -32,7 +32,7 @@ pub(super) fn file_header() -> Vec<u8> {
 /// What the start of a file says that it is.
 pub(super) enum Start {
     Tape,
-    /// A tape of this version whose header is changed or cut.
+    /// A tape whose header is changed or cut.
     DamagedTape,
     OtherVersion(u32),
     NoTape,
@@ -44,10 +44,10 @@ pub(super) fn recognize(file: &File) -> io::Result<Start> {
     let word = |at: usize| start.get(at..).and_then(<[u8]>::first_chunk).copied().map(u32::from_le_bytes);
     let header = file_header();
     Ok(match word(8).zip(word(12)) {
-        _ if start.starts_with(&header) => Start::Tape,
-        Some((version, check)) if start.starts_with(MAGIC) && version == !check => {
-            Start::OtherVersion(version)
-        }
+        Some((version, check)) if start.starts_with(MAGIC) && version == !check => match version {
+            1..=VERSION => Start::Tape,
+            _ => Start::OtherVersion(version),
+        },
         _ if start.starts_with(MAGIC) || start.get(header.len()..) == Some(MARKER) => Start::DamagedTape,
         _ if !start.is_empty() && header.starts_with(&start) => Start::DamagedTape,
         _ => Start::NoTape,

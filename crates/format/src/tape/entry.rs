@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Buffer, Cause, Digest, Fingerprint, Kernels, Payload, Precision, Record, Value};
 
+/// A reader that does not know a kind from this one on loses nothing that it needs. An entry whose
+/// absence could change a verdict must get a kind below it.
+pub(super) const FIRST_OPTIONAL_KIND: u64 = 128;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Entry {
     /// The entries that follow are about this task.
@@ -76,6 +80,23 @@ pub(super) enum Entry {
     Damage(String),
     /// One communication call of one of the task's kernels.
     Comm(CommCodes),
+    /// A string, which later entries of this batch name by its number.
+    Text {
+        number: u32,
+        text: String,
+    },
+    Names(NameCodes),
+}
+
+/// [`Names`](crate::Names), with each string as the number of an [`Entry::Text`].
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct NameCodes {
+    pub operator: Option<u32>,
+    pub label: Option<u32>,
+    /// File and line.
+    pub source: Option<(u32, u32)>,
+    /// Slot and name.
+    pub arguments: Vec<(u8, u32)>,
 }
 
 /// An [`Event`]: op, mode, lane and harmed; window and peer; block and barriers; seq, offset, bytes,

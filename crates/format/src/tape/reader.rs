@@ -14,7 +14,9 @@ use parking_lot::Mutex;
 use super::assemble::{RecordParts, TaskParts};
 use super::chunk::{ChunkFile, HEADER_BYTES, Start, VERSION, kind, recognize};
 use super::entry::Entry;
+use super::framing::{Batch, Entries};
 use super::index::{BatchRef, PageRef};
+use super::names::NameReader;
 use super::scan::scan;
 use super::table::{Missing, Table, TableBuilder};
 use super::wire::{MetaChunk, SummaryChunk};
@@ -52,25 +54,26 @@ struct Tape {
     damage_seen: Mutex<Vec<Damage>>,
 }
 
-/// Checked batch bodies; the oldest goes first.
+/// Checked batches; the oldest goes first.
 #[derive(Default)]
 struct Cache {
-    bodies: HashMap<u64, Arc<Vec<u8>>>,
+    batches: HashMap<u64, Arc<Batch>>,
     order: VecDeque<u64>,
     bytes: usize,
 }
 
 impl Cache {
-    fn insert(&mut self, offset: u64, body: Arc<Vec<u8>>) {
-        self.bytes += body.len();
-        match self.bodies.insert(offset, body) {
-            Some(same) => self.bytes -= same.len(),
+    fn insert(&mut self, batch: Arc<Batch>) {
+        let offset = batch.offset;
+        self.bytes += batch.body.len();
+        match self.batches.insert(offset, batch) {
+            Some(same) => self.bytes -= same.body.len(),
             None => self.order.push_back(offset),
         }
         while self.bytes > CACHE_BYTES
             && let Some(oldest) = self.order.pop_front()
         {
-            self.bytes -= self.bodies.remove(&oldest).map_or(0, |body| body.len());
+            self.bytes -= self.batches.remove(&oldest).map_or(0, |batch| batch.body.len());
         }
     }
 }
@@ -121,6 +124,9 @@ impl Tape {
             return Ok(None);
         };
         let Some(summary) = self.decoded::<SummaryChunk>(offset, kind::SUMMARY)? else { return Ok(None) };
+        if !summary.has_every_total() {
+            return Ok(None);
+        }
         let Some(meta) = self.decoded::<MetaChunk>(summary.meta, kind::META)? else { return Ok(None) };
         meta.apply(&mut self.summary.meta);
         summary.apply(&mut self.summary);
@@ -198,18 +204,26 @@ impl Tape {
         }
     }
 
-    fn read_batch(&self, offset: u64) -> Result<Option<Arc<Vec<u8>>>> {
-        if let Some(body) = self.cache.lock().bodies.get(&offset) {
-            return Ok(Some(body.clone()));
+    fn note_unreadable_entry(&self, batch: &Batch) {
+        self.note_damage(format!(
+            "the batch at byte {} has entries that cannot be read; if a later argtape wrote the tape, upgrade this one",
+            batch.offset
+        ));
+    }
+
+    fn read_batch(&self, offset: u64) -> Result<Option<Arc<Batch>>> {
+        if let Some(batch) = self.cache.lock().batches.get(&offset) {
+            return Ok(Some(batch.clone()));
         }
-        let body = self.file.read(offset, kind::BATCH).map_err(Error::io(&self.path))?.map(Arc::new);
-        match &body {
-            Some(body) => self.cache.lock().insert(offset, body.clone()),
-            None => self.note_damage(format!(
+        let Some(body) = self.file.read(offset, kind::BATCH).map_err(Error::io(&self.path))? else {
+            self.note_damage(format!(
                 "the batch at byte {offset} fails its checksum; its records and events are lost"
-            )),
-        }
-        Ok(body)
+            ));
+            return Ok(None);
+        };
+        let batch = Arc::new(Batch { offset, body });
+        self.cache.lock().insert(batch.clone());
+        Ok(Some(batch))
     }
 
     /// The offsets of the batches that may tell of `task`, or of all.
@@ -251,10 +265,10 @@ impl Tape {
         }
         let mut builder = TableBuilder::default();
         for offset in self.batch_offsets(None).map_err(Error::io(&self.path))? {
-            if self.read_batch(offset)?.is_some_and(|body| !builder.add(offset, &body)) {
-                self.note_damage(format!(
-                    "the batch at byte {offset} has an entry that cannot be read; the rest of it is lost"
-                ));
+            if let Some(batch) = self.read_batch(offset)?
+                && !builder.add(&batch)
+            {
+                self.note_unreadable_entry(&batch);
             }
         }
         let missing = if self.damage_seen.lock().is_empty() { self.missing } else { Missing::Any };
@@ -267,40 +281,64 @@ impl Tape {
         if through_index { Ok(None) } else { self.table().map(Some) }
     }
 
-    /// As [`Tape::search`], by the cheaper way. Entries of records and of calls are sure to come.
+    /// Calls `visit` with entries of `task`, and where their batches' pieces start. Those of records and
+    /// of calls are sure to come.
     fn entries(&self, task: TaskId, mut visit: impl FnMut(&Entry, u64)) -> Result<()> {
-        let Some(table) = self.table_if_worthwhile()? else { return self.search(task, visit) };
+        let Some(table) = self.table_if_worthwhile()? else {
+            return self.search(task, |batch, entries| {
+                let mut ours = false;
+                for entry in entries {
+                    if let Entry::Task(id) = entry {
+                        ours = id == task.0;
+                    }
+                    if ours {
+                        visit(&entry, batch.pieces_start());
+                    }
+                }
+            });
+        };
         for group in table.groups(task) {
-            let Some(body) = self.read_batch(group.batch)? else { continue };
-            let mut rest = body.get(group.start as usize..).unwrap_or_default();
-            while let Some(entry) = codec::decode(&mut rest).filter(|entry| !matches!(entry, Entry::Task(_)))
-            {
-                visit(&entry, pieces_start(group.batch, &body));
+            let Some(batch) = self.read_batch(group.batch)? else { continue };
+            let entries = batch.entries_from(group.start as usize);
+            for entry in entries.take_while(|entry| !matches!(entry, Entry::Task(_))) {
+                visit(&entry, batch.pieces_start());
             }
         }
         Ok(())
     }
 
-    /// Calls `visit` with each entry of `task`, found through the index, and where its batch's pieces start.
-    fn search(&self, task: TaskId, mut visit: impl FnMut(&Entry, u64)) -> Result<()> {
+    /// Has `read` go through each batch that, by the index, may tell of `task`.
+    fn search(&self, task: TaskId, mut read: impl FnMut(&Batch, &mut Entries<'_>)) -> Result<()> {
         for offset in self.batch_offsets(Some(task)).map_err(Error::io(&self.path))? {
-            let Some(body) = self.read_batch(offset)? else { continue };
-            let (mut rest, mut ours) = (&body[..], false);
-            while let Some(entry) = codec::decode(&mut rest) {
-                if let Entry::Task(id) = entry {
-                    ours = id == task.0;
-                }
-                if ours {
-                    visit(&entry, pieces_start(offset, &body));
-                }
+            let Some(batch) = self.read_batch(offset)? else { continue };
+            let mut entries = batch.entries();
+            read(&batch, &mut entries);
+            if entries.skipped_needed() {
+                self.note_unreadable_entry(&batch);
             }
         }
         Ok(())
     }
-}
 
-fn pieces_start(batch: u64, body: &[u8]) -> u64 {
-    batch + 2 * HEADER_BYTES + body.len() as u64
+    fn search_task(&self, id: TaskId) -> Result<Option<Task>> {
+        let mut parts = None;
+        let mut names = NameReader::default();
+        self.search(id, |_, entries| {
+            let mut ours = false;
+            names.start_batch();
+            for entry in entries {
+                if let Entry::Task(named) = entry {
+                    ours = named == id.0;
+                }
+                if let Entry::Text { number, text } = &entry {
+                    names.define(*number, text);
+                } else if ours {
+                    parts.get_or_insert_with(|| TaskParts::new(id)).apply(&entry, &mut names);
+                }
+            }
+        })?;
+        Ok(parts.map(TaskParts::finish))
+    }
 }
 
 impl Source for Tape {
@@ -320,9 +358,7 @@ impl Source for Tape {
         if let Some(table) = self.table_if_worthwhile()? {
             return Ok(table.tasks.find(id).cloned());
         }
-        let mut parts = None;
-        self.search(id, |entry, _| parts.get_or_insert_with(|| TaskParts::new(id)).apply(entry))?;
-        let task = parts.map(TaskParts::finish);
+        let task = self.search_task(id)?;
         let in_doubt = self.summary.lost.events > 0 || !self.damage_seen.lock().is_empty();
         Ok(if in_doubt { self.table()?.tasks.find(id).cloned() } else { task })
     }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use argtape_abi::TaskId;
 
 use super::assemble::TaskParts;
-use super::codec;
 use super::entry::Entry;
+use super::framing::Batch;
+use super::names::NameReader;
 use crate::{Damage, TaskState, TaskTable, text};
 
 /// Entries of one task that start `start` bytes into the body of the batch at `batch`.
@@ -48,6 +49,7 @@ pub(super) struct TableBuilder {
     positions: HashMap<TaskId, u32>,
     groups: Vec<Group>,
     totals: Totals,
+    names: NameReader,
     /// Tasks that the recorder itself gave up on.
     abandoned: HashSet<TaskId>,
 }
@@ -82,13 +84,13 @@ fn doubt(tasks: &mut TaskTable, missing: Missing, abandoned: &HashSet<TaskId>) {
 }
 
 impl TableBuilder {
-    /// Takes in a batch's entries; false if one cannot be decoded, which ends the batch.
-    pub fn add(&mut self, batch: u64, body: &[u8]) -> bool {
-        let mut rest = body;
+    /// Takes in a batch's entries; false if one that is needed cannot be read.
+    pub fn add(&mut self, batch: &Batch) -> bool {
+        let mut entries = batch.entries();
         let mut current = None;
         let mut unlisted = None;
-        while !rest.is_empty() {
-            let Some(entry) = codec::decode(&mut rest) else { return false };
+        self.names.start_batch();
+        while let Some(entry) = entries.next() {
             match entry {
                 Entry::Task(id) => {
                     let task = TaskId(id);
@@ -96,13 +98,14 @@ impl TableBuilder {
                         self.tasks.push(TaskParts::new(task));
                         self.tasks.len() as u32 - 1
                     }));
-                    unlisted = Some(Group { task, batch, start: (body.len() - rest.len()) as u32 });
+                    unlisted = Some(Group { task, batch: batch.offset, start: entries.position() as u32 });
                 }
                 Entry::Losses { records, events, waited_ns } => {
                     (self.totals.lost_records, self.totals.lost_events) = (records, events);
                     self.totals.waited = Duration::from_nanos(waited_ns);
                 }
                 Entry::Damage(message) => self.totals.damage.push(Damage::new(text::name(&message))),
+                Entry::Text { number, text } => self.names.define(number, &text),
                 Entry::Tensor { head, .. } if head.is_partial() => {
                     self.groups.extend(unlisted.take());
                     self.abandoned.extend(current.map(|position| self.tasks[position as usize].task.id));
@@ -116,16 +119,22 @@ impl TableBuilder {
                 }
                 Entry::Comm(_) => {
                     self.groups.extend(unlisted.take());
-                    current.into_iter().for_each(|position| self.tasks[position as usize].apply(&entry));
+                    self.apply(current, &entry);
                 }
-                event => current.into_iter().for_each(|position| self.tasks[position as usize].apply(&event)),
+                event => self.apply(current, &event),
             }
         }
-        true
+        !entries.skipped_needed()
+    }
+
+    fn apply(&mut self, task: Option<u32>, entry: &Entry) {
+        if let Some(position) = task {
+            self.tasks[position as usize].apply(entry, &mut self.names);
+        }
     }
 
     pub fn finish(self, missing: Missing) -> Table {
-        let Self { tasks, positions, mut groups, totals, abandoned } = self;
+        let Self { tasks, positions, mut groups, totals, abandoned, .. } = self;
         drop(positions);
         groups.sort_unstable();
         groups.shrink_to_fit();

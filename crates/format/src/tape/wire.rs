@@ -8,12 +8,25 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{BufferCodes, KernelCodes, ViewCodes};
 use super::index::PageRef;
+use super::sections::Sections;
 use crate::{
     BufferInfo, Build, Counts, Damage, Facts, KernelCounts, KernelInfo, Meta, Origin, Summary, text,
 };
 
-/// [`Meta::stopped`] is stored as a note that starts with this.
-const STOPPED: &str = "the run stopped: ";
+/// The tags of a meta chunk's sections.
+const FACTS: u64 = 1;
+const ORIGIN: u64 = 2;
+const STOPPED: u64 = 3;
+/// The tag of a summary's section.
+const OPERATORS: u64 = 1;
+
+/// Codes are positions in this table.
+const ORIGINS: [Origin; 3] = [Origin::Argtape, Origin::Simpler, Origin::Torch];
+/// Operators whose names take more than this are left out of the summary, which must fit a chunk.
+const MAX_OPERATOR_BYTES: usize = 1 << 20;
+
+/// Each operator's name, tasks, replayable tasks and nanoseconds; `None` if there are too many.
+type OperatorTotals = Option<Vec<(String, [u64; 3])>>;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct MetaChunk {
@@ -32,6 +45,7 @@ pub(super) struct MetaChunk {
     earlier_buffers: u64,
     buffers: Vec<(String, BufferCodes, ViewCodes)>,
     windows: Vec<(String, BufferCodes, ViewCodes)>,
+    sections: Sections,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,6 +75,19 @@ struct Kernel {
 
 fn core_kind(vector: bool) -> CoreKind {
     if vector { CoreKind::Aiv } else { CoreKind::Aic }
+}
+
+/// The facts in the order of the format. A new one is appended, and is false in earlier tapes.
+fn fact_fields(facts: &mut Facts) -> impl Iterator<Item = &mut bool> {
+    let Facts {
+        roles_are_reliable,
+        lists_write_after_read,
+        lists_every_task,
+        is_written_as_it_runs,
+        is_subset,
+    } = facts;
+    [roles_are_reliable, lists_write_after_read, lists_every_task, is_written_as_it_runs, is_subset]
+        .into_iter()
 }
 
 impl Config {
@@ -113,8 +140,15 @@ impl MetaChunk {
         };
         let buffer =
             |info: &BufferInfo| (text::name(&info.name), info.buffer.into(), ViewCodes::of(&info.view));
-        let stop = meta.stopped.iter().map(|why| format!("{STOPPED}{why}"));
+        let mut sections = Sections::default();
+        let mut facts = meta.facts;
+        sections.add(FACTS, &fact_fields(&mut facts).map(|fact| *fact).collect::<Vec<bool>>());
+        sections.add(ORIGIN, &ORIGINS.iter().position(|&origin| origin == meta.origin).unwrap_or_default());
+        if let Some(why) = &meta.stopped {
+            sections.add(STOPPED, why);
+        }
         Self {
+            sections,
             from_simpler: meta.origin == Origin::Simpler,
             platform: meta.platform.clone(),
             rank: meta.rank,
@@ -124,15 +158,35 @@ impl MetaChunk {
             kernels: meta.kernels.iter().map(kernel).collect(),
             cores: meta.cores.iter().map(|&core| core == CoreKind::Aiv).collect(),
             pins: meta.pins.clone().into_iter().collect(),
-            notes: stop.chain(meta.notes.iter().cloned()).collect(),
+            notes: meta.notes.clone(),
             earlier_buffers: earlier_buffers as u64,
             buffers: meta.buffers.iter().skip(earlier_buffers).map(buffer).collect(),
             windows: meta.windows.iter().map(buffer).collect(),
         }
     }
 
+    fn facts(&self) -> Facts {
+        let mut facts = if self.from_simpler { Facts::DUMPED } else { Facts::RECORDED };
+        let Some(stated) = self.sections.get::<Vec<bool>>(FACTS) else {
+            // Version 1 has no facts, and its packs are known by a note.
+            facts.is_subset = self.notes.iter().any(|note| note.starts_with("a pack of "));
+            return facts;
+        };
+        for (position, fact) in fact_fields(&mut facts).enumerate() {
+            *fact = stated.get(position) == Some(&true);
+        }
+        facts
+    }
+
+    fn origin(&self) -> Origin {
+        let code = self.sections.get::<usize>(ORIGIN).unwrap_or(usize::from(self.from_simpler));
+        ORIGINS.get(code).copied().unwrap_or_default()
+    }
+
     /// Replaces `meta`, but for the buffers that this chunk builds on. The strings are not yet safe.
     pub fn apply(self, meta: &mut Meta) {
+        let facts = self.facts();
+        let origin = self.origin();
         let kernel = |kernel: Kernel| {
             let [hash, compiler, version, flags] = kernel.build;
             let build = Build { hash, compiler, version, flags };
@@ -147,14 +201,9 @@ impl MetaChunk {
             Some(BufferInfo::new(name, buffer.into(), view.view()?))
         };
         buffers.extend(self.buffers.into_iter().filter_map(named));
-        let (stops, notes): (Vec<_>, Vec<_>) =
-            self.notes.into_iter().partition(|note| note.starts_with(STOPPED));
-        let mut facts = if self.from_simpler { Facts::DUMPED } else { Facts::RECORDED };
-        // The format has no field for this, and a pack says it in a note.
-        facts.is_subset = notes.iter().any(|note| note.starts_with("a pack of "));
         *meta = Meta {
             facts,
-            origin: if self.from_simpler { Origin::Simpler } else { Origin::Argtape },
+            origin,
             platform: self.platform,
             rank: self.rank,
             ranks: self.ranks,
@@ -165,8 +214,8 @@ impl MetaChunk {
             windows: self.windows.into_iter().map_while(named).collect(),
             cores: self.cores.into_iter().map(core_kind).collect(),
             pins: self.pins.into_iter().collect(),
-            notes,
-            stopped: stops.first().map(|note| note[STOPPED.len()..].to_owned()),
+            notes: self.notes,
+            stopped: self.sections.get(STOPPED),
         };
     }
 }
@@ -190,6 +239,17 @@ pub(super) struct SummaryChunk {
     lost_events: u64,
     waited_ns: u64,
     damage: Vec<String>,
+    sections: Sections,
+}
+
+fn operator_totals(counts: &Counts) -> OperatorTotals {
+    let bytes: usize = counts.operators.keys().map(|name| name.len()).sum();
+    if bytes > MAX_OPERATOR_BYTES {
+        return None;
+    }
+    let totals =
+        counts.operators.iter().map(|(name, n)| (name.to_string(), [n.tasks, n.replayable, n.nanoseconds]));
+    Some(totals.collect())
 }
 
 impl SummaryChunk {
@@ -199,7 +259,12 @@ impl SummaryChunk {
             .kernels
             .iter()
             .map(|(&kernels, n)| (kernels.into(), [n.tasks, n.replayable, n.nanoseconds]));
+        let mut sections = Sections::default();
+        if !counts.operators.is_empty() {
+            sections.add(OPERATORS, &operator_totals(counts));
+        }
         Self {
+            sections,
             meta,
             pages,
             complete: summary.complete,
@@ -218,7 +283,20 @@ impl SummaryChunk {
         }
     }
 
+    fn operators(&self) -> OperatorTotals {
+        self.sections.get(OPERATORS).unwrap_or(Some(Vec::new()))
+    }
+
+    /// If not, the totals come from reading the tape through.
+    pub fn has_every_total(&self) -> bool {
+        self.operators().is_some()
+    }
+
     pub fn apply(&self, summary: &mut Summary) {
+        let operators =
+            self.operators().into_iter().flatten().map(|(name, [tasks, replayable, nanoseconds])| {
+                (text::name(&name).into(), KernelCounts { tasks, replayable, nanoseconds })
+            });
         let kernels = self.kernels.iter().map(|&(kernels, [tasks, replayable, nanoseconds])| {
             (kernels.into(), KernelCounts { tasks, replayable, nanoseconds })
         });
@@ -233,6 +311,7 @@ impl SummaryChunk {
             payload_bytes: self.payload_bytes,
             unfinished: self.unfinished,
             kernels: kernels.collect(),
+            operators: operators.collect(),
             payloads: self.payloads,
             replayable_ids: ids.collect(),
         };

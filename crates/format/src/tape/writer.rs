@@ -18,8 +18,8 @@ use super::tally::Tally;
 use super::wire::{MetaChunk, SummaryChunk};
 use super::{codec, create};
 use crate::{
-    Cause, Damage, Digest, Error, Meta, PIECE_BYTES, Payload, PayloadState, Record, Result, Span, Summary,
-    Task, TaskState, text,
+    Cause, Damage, Digest, Error, Meta, Names, PIECE_BYTES, Payload, PayloadState, Record, Result, Span,
+    Summary, Task, TaskState, text,
 };
 
 const DEPS_PER_ENTRY: usize = 4096;
@@ -124,7 +124,7 @@ impl Writer {
         self.summary.stored_bytes
     }
 
-    /// Writes what is known of `task` when it is submitted: kernels, counts and dependencies.
+    /// Writes what is known of `task` when it is submitted: kernels, counts, dependencies and names.
     #[doc(hidden)]
     pub fn submitted(&mut self, task: &Task) {
         let Task { id, kernels, blocks, tensors, scalars, submitted: seq, early_dispatch, .. } = *task;
@@ -144,10 +144,20 @@ impl Writer {
         if let Some(deps) = &task.deps {
             self.dependencies(id, deps);
         }
+        if let Some(names) = &task.names {
+            self.named(id, names);
+        }
         let open = self.tally.task(id);
+        open.task.names = task.names.clone();
         (open.task.kernels, open.task.tensors, open.task.scalars, open.described) =
             (kernels, tensors, scalars, true);
         self.settle(id);
+    }
+
+    /// Replaces the names of a task that was submitted, even a completed one. Its operator must stay the same.
+    #[doc(hidden)]
+    pub fn named(&mut self, task: TaskId, names: &Names) {
+        self.batcher.push_names(task, names);
     }
 
     /// Adds dependencies to a task.

@@ -146,7 +146,7 @@ impl Trace {
     }
 
     fn slices(&mut self, run: &Run, task: &Task, timing: &Timing, records: &[Record]) -> Result<()> {
-        let name = run.meta().describe(task.kernels);
+        let name = run.meta().describe_task(task);
         let mut args = Map::new();
         args.insert("task".into(), json!(task.id));
         args.insert("func".into(), json!(task.kernels));
