@@ -1,7 +1,10 @@
 //! The communication calls of all ranks, in their one order, and when each write reached memory.
 
+mod findings;
 mod hazards;
 mod history;
+mod senders;
+mod signals;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -10,8 +13,10 @@ use std::sync::Arc;
 use argtape_abi::comm::{Event, LINE_BYTES, Op};
 use argtape_format::{Progress, Run, Task, TaskTable};
 
-pub(crate) use self::hazards::{Fault, Hazard, Missing, hazards};
+pub(crate) use self::findings::wait_of;
+pub(crate) use self::hazards::{Fault, Hazard, hazards};
 pub(crate) use self::history::{History, Moment};
+pub(crate) use self::senders::{LateSender, late_senders};
 use crate::Result;
 
 /// One rank's copy of a window: the rank, and the window's number.
@@ -115,6 +120,15 @@ impl<'a> Calls<'a> {
 
     pub(crate) fn task(&self, call: &Call) -> &Task {
         &self.tables[&call.run][call.task as usize]
+    }
+
+    /// Whether the program itself puts `first` before `second` on one rank.
+    fn precedes(&self, first: &Call, second: &Call) -> bool {
+        if (first.run, first.task) == (second.run, second.task) {
+            return first.caller() == second.caller() || first.event.barriers < second.event.barriers;
+        }
+        let (completed, dispatched) = (self.task(first).completed, self.task(second).dispatched);
+        first.run == second.run && completed.is_some() && completed < dispatched
     }
 
     fn skew(&self, copy: Replica) -> u64 {

@@ -2,6 +2,7 @@
 
 mod changes;
 mod integrity;
+mod lines;
 mod nan;
 mod race;
 mod ranks;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use argtape_abi::Slot;
 use argtape_flow::{AccessIx, Flow, Index};
 use argtape_format::text::count;
-use argtape_format::{Capture, Filter, Progress, Run, Task};
+use argtape_format::{Capture, Filter, Progress, Run};
 use argtape_render::reason::{Gap, Race};
 use argtape_render::{Argument, Grouping, Reason};
 use serde::Serialize;
@@ -30,7 +31,7 @@ const MAX_LISTED: u64 = 1000;
 type Pass = fn(&Subject<'_>, &mut Findings<'_>) -> Result<()>;
 
 /// Each pass looks for its own kinds of finding. They run in this order, which is the order printed.
-const PASSES: &[Pass] = &[integrity::unfinished, integrity::file, nan::origins, race::races];
+const PASSES: &[Pass] = &[integrity::unfinished, integrity::file, nan::origins, race::races, lines::shared];
 
 /// The result of [`check`].
 #[derive(Debug, Default, Serialize)]
@@ -60,6 +61,7 @@ pub(crate) struct Trace {
 
 /// What every pass may look at.
 struct Subject<'a> {
+    capture: &'a Capture,
     run: &'a Run,
     flow: &'a Flow,
     scan: &'a Scan,
@@ -88,11 +90,6 @@ impl Subject<'_> {
     /// Other ranks change a window's bytes between any two tasks.
     fn is_window(&self, access: AccessIx) -> bool {
         self.flow.buffer_of(access).is_some_and(|buffer| self.run.meta().window_of(buffer).is_some())
-    }
-
-    /// `task 0x…, SF (func 1)`.
-    fn name(&self, task: &Task) -> String {
-        format!("task {}, {}", task.id, self.run.meta().describe_task(task))
     }
 }
 
@@ -135,8 +132,7 @@ pub fn check_indexed(index: &Index, filter: &Filter, progress: &Progress) -> Res
     let capture = index.capture();
     filter.require_match(capture)?;
     let mut check = Check::default();
-    let missing = crate::diff::missing_ranks(capture).filter(|_| filter.ranks.is_empty());
-    check.findings.extend(missing.map(|message| Finding::new(Kind::Incomplete, message)));
+    check.findings.extend(integrity::missing_ranks(capture).filter(|_| filter.ranks.is_empty()));
     let (mut between_ranks, unchecked) = ranks::of(capture, progress)?;
     for (at, run) in capture.runs().iter().enumerate().filter(|(_, run)| filter.allows_run(run)) {
         let flow = index.flow(run, progress)?;
@@ -154,7 +150,7 @@ pub fn check_indexed(index: &Index, filter: &Filter, progress: &Progress) -> Res
         };
         let has_peers =
             run.meta().ranks > Some(1) || capture.runs().iter().any(|other| other.rank() != run.rank());
-        let subject = Subject { run, flow: &flow, scan: &scan, has_peers, progress };
+        let subject = Subject { capture, run, flow: &flow, scan: &scan, has_peers, progress };
         between_ranks.remove(&at).into_iter().flatten().for_each(|finding| findings.fault(finding));
         PASSES.iter().try_for_each(|pass| pass(&subject, &mut findings))?;
         for ((kind, _), seen) in findings.counts.clone().into_iter().filter(|&(_, seen)| seen > MAX_LISTED) {

@@ -45,6 +45,8 @@ pub enum Detail {
         deadlock: bool,
         /// The ranks that seem to owe it.
         waits_for: Vec<u32>,
+        /// In a deadlock, the ranks that owe some task a signal and have finished.
+        finished: Vec<u32>,
     },
     /// For a crash.
     Crash {

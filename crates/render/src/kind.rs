@@ -27,6 +27,8 @@ pub enum Kind {
     SignalBeforeData,
     /// A read gave bytes that had been replaced: from an old cache line, or before a write left its core.
     StaleRead,
+    /// An old signal ended a wait before the data had come.
+    StaleSignal,
     /// A cache line's write-back undoes another write to the same line.
     FalseSharing,
     /// A task had the right inputs and gave wrong outputs.

@@ -1,13 +1,17 @@
 //! Why something is a finding or a note. Each area has a file, with its reasons and their words.
 
+mod comm;
 mod gap;
+mod integrity;
 mod nan;
 mod race;
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+pub use self::comm::{Comm, Missing, NearMiss, Party, Wait, WindowBytes};
 pub use self::gap::Gap;
+pub use self::integrity::{Integrity, Loss};
 pub use self::nan::{Fate, Nan, Older};
 pub use self::race::{Doubt, Harm, Race, Use};
 
@@ -63,6 +67,10 @@ macro_rules! reasons {
 }
 
 reasons! {
+    /// Windows, signals and cache lines.
+    Comm,
+    /// The run did not end, or its capture is not whole.
+    Integrity,
     /// Something could not be checked.
     Gap,
     /// A NaN or an infinity.

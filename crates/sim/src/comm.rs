@@ -12,7 +12,6 @@ mod memory;
 mod port;
 mod settle;
 
-pub(crate) use self::cache::{Caches, Heirs};
 pub(crate) use self::deadlock::describe;
 pub(crate) use self::fabric::{Fabric, Halt, Link, SEPARATE_PROCESSES};
 pub(crate) use self::port::CorePort;

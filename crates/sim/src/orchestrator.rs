@@ -11,7 +11,6 @@ use argtape_format::BufferInfo;
 use argtape_kernel::Launch;
 use argtape_numeric::Array;
 
-use crate::comm::Heirs;
 use crate::payload::{Job, TaskPayload};
 use crate::platform::Collector;
 use crate::round::Round;
@@ -40,7 +39,6 @@ pub struct Orchestrator<'a> {
     pub(crate) submitted: u64,
     deps: Vec<TaskId>,
     windows: HashSet<DeviceAddr>,
-    heirs: Heirs,
 }
 
 impl fmt::Debug for Orchestrator<'_> {
@@ -52,15 +50,7 @@ impl fmt::Debug for Orchestrator<'_> {
 impl<'a> Orchestrator<'a> {
     pub(crate) fn new(round: &'a Round<'a>, collector: Collector<'a>, watchdog: Watchdog<'a>) -> Self {
         SELECTIVE.set(false);
-        Self {
-            round,
-            collector,
-            watchdog,
-            submitted: 0,
-            deps: Vec::new(),
-            windows: HashSet::new(),
-            heirs: Heirs::default(),
-        }
+        Self { round, collector, watchdog, submitted: 0, deps: Vec::new(), windows: HashSet::new() }
     }
 
     /// Which round this is, from 0.
@@ -136,15 +126,12 @@ impl<'a> Orchestrator<'a> {
     /// Tasks get ids from 0. It waits while too many are in flight, and fails once the run has stopped.
     pub fn submit(&mut self, kernels: &[u16], arg: &Arg) -> Result<TaskId> {
         let id = TaskId(self.submitted);
-        let mut job =
+        let job =
             self.job(id, kernels, arg).map_err(|why| Error::Invalid(format!("task {}: {why}", id.0)))?;
         self.watchdog.check()?;
 
         let mut submission = Submission::default();
         (submission.marks, submission.run_inputs) = (arg.marks, self.find_deps(id, arg));
-        if arg.tensors.iter().any(|(tensor, _)| self.windows.contains(&tensor.addr())) {
-            job.caches = Some(self.heirs.add(id, &self.deps));
-        }
         submission.deps = Some(&self.deps);
         if let Some(device) = self.round.device().filter(|_| SELECTIVE.get()) {
             device.enable_selective();
@@ -181,7 +168,6 @@ impl<'a> Orchestrator<'a> {
             payload: TaskPayload::new(id, lanes, arg),
             kernels,
             launch: Launch::new(arg.blocks, funcs.len()),
-            caches: None,
             communicates: false.into(),
         })
     }

@@ -7,7 +7,6 @@ use argtape_abi::{DType, Lanes, Role, Scalar, TaskId, TensorDescriptor};
 use argtape_aicpu::TensorArg;
 use argtape_kernel::{Kernel, Launch};
 
-use crate::comm::Caches;
 use crate::heap::Allocation;
 use crate::{Arg, Tensor};
 
@@ -31,8 +30,6 @@ pub(crate) struct Job {
     pub payload: TaskPayload,
     pub kernels: [Option<Kernel>; 3],
     pub launch: Launch,
-    /// Only a task that takes a window has any.
-    pub caches: Option<Caches>,
     /// A kernel has made a communication call.
     pub communicates: AtomicBool,
 }

@@ -353,9 +353,7 @@ impl Runtime {
                 };
                 let run = || job.kernels[lane as usize].as_ref().map_or(Ok(()), call);
                 let calls = CorePort::new(self, &job, block, lane);
-                let timed = (now(), port::serving(&calls, || self.cores[core].fault.guard(id, run)), now());
-                calls.finish();
-                timed
+                (now(), port::serving(&calls, || self.cores[core].fault.guard(id, run)), now())
             });
             if let Err(error) = result {
                 return self.fail(&mut state, id, error.to_string());

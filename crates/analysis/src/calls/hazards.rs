@@ -7,8 +7,10 @@ use std::ops::Range;
 
 use argtape_abi::comm::{MAX_RANKS, Op};
 use argtape_format::TaskState;
+use argtape_render::reason::Missing;
 use rangemap::RangeMap;
 
+use super::signals::{EarlyWait, early_waits};
 use super::{Call, Caller, Calls, DirtyLine, NEVER, Replica};
 
 /// What went wrong. Calls are named by their `seq`.
@@ -22,15 +24,8 @@ pub(crate) enum Fault {
     Unpublished { write: usize, read: Option<usize> },
     /// The line of a store carries other bytes back as they were before the write, if that is known.
     SharedLine { store: usize, write: Option<usize> },
-}
-
-/// The call that would have prevented it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Missing {
-    Fence,
-    Cacheinvalid,
-    /// Two writers in one line at one time.
-    Nothing,
+    /// An old signal ended a wait before a write that it was for had landed.
+    OldSignal { wait: usize, write: usize },
 }
 
 /// All faults of one sort between two tasks in one copy of a window.
@@ -49,6 +44,7 @@ impl Fault {
         match self {
             Self::Overtaken { write, read, .. } | Self::Unpublished { write, read } => (write, read),
             Self::OldLine { read: own, write } | Self::SharedLine { store: own, write } => (own, write),
+            Self::OldSignal { wait, write } => (wait, Some(write)),
         }
     }
 }
@@ -64,6 +60,8 @@ struct Judge<'a> {
     /// What each rank has heard through its waits, and what each signal cell would tell it.
     heard: HashMap<u32, Heard>,
     cells: HashMap<(Replica, u64), Heard>,
+    /// Each state of `heard`, with the call that brought it about.
+    heard_since: HashMap<u32, Vec<(u64, Heard)>>,
     /// Writes that no signal has followed yet: by the writer's run and the rank written to.
     unsignalled: HashMap<(u32, u16), BTreeMap<Caller, Vec<usize>>>,
     /// Writes that were on their way when a signal went to the same rank, each with that signal.
@@ -77,8 +75,7 @@ struct Judge<'a> {
 
 /// The hazards, earliest first.
 pub(crate) fn hazards(calls: &Calls<'_>) -> Vec<Hazard> {
-    let (latest, heard, cells, unsignalled, overtaken, judged, explained, found) = Default::default();
-    let mut judge = Judge { calls, latest, heard, cells, unsignalled, overtaken, judged, explained, found };
+    let mut judge = Judge::new(calls);
     let mut dirty_lines = calls.dirty_lines.iter().peekable();
     for (at, call) in calls.list.iter().enumerate() {
         judge.call(at, call);
@@ -98,6 +95,9 @@ pub(crate) fn hazards(calls: &Calls<'_>) -> Vec<Hazard> {
     if calls.whole {
         judge.unread_writes();
     }
+    for EarlyWait { wait, write, bytes } in early_waits(calls, |call, rank| judge.had_heard(call, rank)) {
+        judge.report(Fault::OldSignal { wait, write }, Missing::Nothing, calls.list[write].copy(), bytes);
+    }
     let mut found: Vec<Hazard> = judge.found.into_values().collect();
     found.sort_by_key(|hazard| hazard.fault.parties());
     found
@@ -113,18 +113,31 @@ fn lacks(write: &Call, by: u64) -> Missing {
     if write.sent < by { Missing::Fence } else { Missing::Cacheinvalid }
 }
 
-impl Judge<'_> {
-    fn rank(&self, call: &Call) -> usize {
-        self.calls.run(call).rank().min(MAX_RANKS) as usize
+impl<'a> Judge<'a> {
+    fn new(calls: &'a Calls<'a>) -> Self {
+        Self {
+            calls,
+            latest: HashMap::new(),
+            heard: HashMap::new(),
+            cells: HashMap::new(),
+            heard_since: HashMap::new(),
+            unsignalled: HashMap::new(),
+            overtaken: BTreeMap::new(),
+            judged: HashSet::new(),
+            explained: HashSet::new(),
+            found: BTreeMap::new(),
+        }
     }
 
-    /// Whether the program itself puts `first` before `second` on one rank.
-    fn precedes(&self, first: &Call, second: &Call) -> bool {
-        if (first.run, first.task) == (second.run, second.task) {
-            return first.caller() == second.caller() || first.event.barriers < second.event.barriers;
-        }
-        let (completed, dispatched) = (self.calls.task(first).completed, self.calls.task(second).dispatched);
-        first.run == second.run && completed.is_some() && completed < dispatched
+    /// One past the last signal of `rank` that the call's own rank had heard of by then.
+    fn had_heard(&self, call: &Call, rank: u32) -> u64 {
+        let states = self.heard_since.get(&call.run).map_or(&[][..], Vec::as_slice);
+        let latest = states[..states.partition_point(|&(since, _)| since < call.event.seq)].last();
+        latest.and_then(|(_, heard)| heard.get(rank as usize)).copied().unwrap_or(0)
+    }
+
+    fn rank(&self, call: &Call) -> usize {
+        self.calls.run(call).rank().min(MAX_RANKS) as usize
     }
 
     fn report(&mut self, fault: Fault, missing: Missing, copy: Replica, bytes: Range<u64>) {
@@ -139,6 +152,7 @@ impl Judge<'_> {
                 tasks.sort_unstable();
                 3
             }
+            Fault::OldSignal { .. } => 4,
         };
         let first = || Hazard { fault, missing, copy, bytes: bytes.clone() };
         let all = &mut self.found.entry((sort, tasks, copy, missing)).or_insert_with(first).bytes;
@@ -151,7 +165,12 @@ impl Judge<'_> {
             && let Some(told) = self.cells.get(&cell)
             && (event.op == Op::WAIT || event.harmed == 0)
         {
-            join(self.heard.entry(call.run).or_default(), told);
+            let heard = self.heard.entry(call.run).or_default();
+            join(heard, told);
+            let states = self.heard_since.entry(call.run).or_default();
+            if states.last().is_none_or(|(_, last)| last != heard) {
+                states.push((event.seq, heard.clone()));
+            }
         }
         match event.op {
             _ if event.range().is_empty() => {}
@@ -178,7 +197,8 @@ impl Judge<'_> {
     fn signal(&mut self, at: usize, signal: &Call) {
         let Some(mut writers) = self.unsignalled.remove(&(signal.run, signal.event.peer)) else { return };
         writers.retain(|_, writes| {
-            let before = writes.partition_point(|&write| self.precedes(&self.calls.list[write], signal));
+            let before =
+                writes.partition_point(|&write| self.calls.precedes(&self.calls.list[write], signal));
             let late =
                 writes.drain(..before).filter(|&write| self.calls.list[write].landed > signal.event.seq);
             self.overtaken.extend(late.map(|write| (write, at)));
@@ -207,7 +227,7 @@ impl Judge<'_> {
             let heard = self.heard.get(&call.run).and_then(|heard| heard.get(self.rank(write))).copied();
             let signal =
                 heard.and_then(|heard| heard.checked_sub(1)).filter(|&signal| signal > write.event.seq);
-            let follows = self.precedes(write, call);
+            let follows = self.calls.precedes(write, call);
             let (fault, missing) = match signal {
                 None if !follows => continue,
                 _ if follows && write.landed > event.seq => {
@@ -246,7 +266,7 @@ impl Judge<'_> {
                     && (write.event.op == Op::STORE || write.event.op == Op::PUT && write.sent > store.sent)
                 || write.landed == NEVER
                     && (write.run, write.task) != (store.run, store.task)
-                    && self.precedes(write, store);
+                    && self.calls.precedes(write, store);
             let mut undone = bytes.filter(|&byte| mask >> calls.line_of(copy, byte).1 & 1 == 0);
             let Some(start) = undone.next().filter(|_| !harmless) else { continue };
             let heard = self.heard.get(&store.run).and_then(|heard| heard.get(self.rank(write)));
@@ -256,7 +276,7 @@ impl Judge<'_> {
                 }
                 Op::NOTIFY => Missing::Nothing,
                 _ if write.landed < store.event.seq
-                    && (own || heard > Some(&write.landed) || self.precedes(write, store)) =>
+                    && (own || heard > Some(&write.landed) || self.calls.precedes(write, store)) =>
                 {
                     Missing::Cacheinvalid
                 }

@@ -1,11 +1,23 @@
 //! Whether the run came to its end, and the capture holds what was recorded.
 
-use argtape_abi::{DeviceAddr, Role, Stage};
-use argtape_format::text::{count, list};
-use argtape_format::{PayloadState, Run, Task, TaskState};
+use std::collections::HashSet;
 
-use super::{Detail, Finding, Findings, Kind, Site, Subject};
+use argtape_abi::{Role, Stage};
+use argtape_format::{Capture, PayloadState, Run, Task, TaskState};
+use argtape_render::reason::{Integrity, Loss};
+
+use super::{Detail, Finding, Findings, Kind, Site, Subject, ranks};
 use crate::Result;
+
+/// `incomplete`, for a folder that lacks ranks.
+pub(super) fn missing_ranks(capture: &Capture) -> Option<Finding> {
+    let ranks = capture.missing_ranks();
+    if ranks.is_empty() {
+        return None;
+    }
+    let folder = capture.path().display().to_string();
+    Some(Finding::new(Kind::Incomplete, Integrity::MissingRanks { folder, ranks }))
+}
 
 /// `unfinished`: tasks that were dispatched and never completed.
 pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
@@ -20,52 +32,44 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
                 let has = |stage| records.iter().any(|record| record.stage == stage);
                 let should_have = !subject.flow.has_blind_spots()
                     || records.iter().any(|record| record.role == Role::Inout);
-                without_outputs
-                    .extend((should_have && has(Stage::Before) && !has(Stage::After)).then_some(task.id));
+                if should_have && has(Stage::Before) && !has(Stage::After) {
+                    without_outputs.push(task.id);
+                }
             }
-            state => stuck.extend(state.is_unfinished().then_some(task)),
+            state if state.is_unfinished() => stuck.push(task),
+            _ => {}
         }
     }
     // A crash stops the other tasks, so it goes first.
     stuck.sort_by_key(|task| task.state == TaskState::Dispatched);
-    let unsure =
-        if subject.run.summary().lost.events > 0 { ", or the event of its end was lost" } else { "" };
     let summary = subject.run.summary();
-    let unexplained =
-        stuck.is_empty() && !summary.is_stopped() && !summary.is_cut() && summary.lost.events == 0;
+    let lost_events = summary.lost.events > 0;
+    let is_explained = !stuck.is_empty() || summary.is_stopped() || summary.is_cut() || lost_events;
+    let may_wait = stuck.iter().any(|task| task.communicates);
+    let absent =
+        if may_wait { ranks::absent(subject.capture.runs(), subject.run.dispatch())? } else { Vec::new() };
     for task in stuck {
-        let name = subject.name(task);
         let finding = match task.state {
             TaskState::Faulted { signal, addr } => {
-                Finding::new(Kind::Unfinished, format!("{name}, {}", crash(signal, addr)))
+                Finding::new(Kind::Unfinished, Integrity::Crashed { signal, addr })
                     .with(Detail::Crash { signal })
             }
-            _ => super::ranks::waiting(subject, task)?.unwrap_or_else(|| {
-                Finding::new(Kind::Unfinished, format!("{name}, was dispatched and never completed{unsure}"))
-            }),
+            _ => ranks::waiting(subject, task, &absent)?
+                .unwrap_or_else(|| Finding::new(Kind::Unfinished, Integrity::NeverCompleted { lost_events })),
         };
         findings.fault(finding.at(Site::new(subject.run, task), None, None));
     }
     if waiting > 0 {
-        let message = format!("{} submitted and never dispatched", count(waiting, "task"));
-        if unexplained && !subject.flow.run.meta().facts.is_subset {
-            findings.fault(Finding::new(Kind::Incomplete, message));
+        if is_explained || summary.meta.facts.is_subset {
+            findings.note(Kind::Info, Integrity::NeverDispatched(waiting));
         } else {
-            findings.note(Kind::Info, message);
+            findings.fault(Finding::new(Kind::Incomplete, Integrity::NeverDispatched(waiting)));
         }
     }
     if !without_outputs.is_empty() {
-        let tasks = list(without_outputs, 4);
-        findings.note(
-            Kind::Unfinished,
-            format!("no output is recorded for {tasks}: unfinished, with deferred completion, or left out of its signature"),
-        );
+        findings.note(Kind::Unfinished, Integrity::NoOutputs(without_outputs));
     } else if without_events {
-        findings.note(
-            Kind::Unchecked,
-            "the capture has no events, so a hung task's half-written outputs would pass for results"
-                .to_owned(),
-        );
+        findings.note(Kind::Unchecked, Integrity::NoEvents);
     }
     Ok(())
 }
@@ -77,37 +81,20 @@ pub(super) fn stops<'a>(runs: impl Iterator<Item = &'a Run>, findings: &mut Vec<
     }
     for run in runs {
         if let Some(why) = &run.meta().stopped {
-            let finding = Finding::new(Kind::Incomplete, format!("the run stopped before its end: {why}"));
+            let finding = Finding::new(Kind::Incomplete, Integrity::Stopped(why.clone()));
             findings.push(finding.in_run(run.place()));
         }
     }
-}
-
-fn crash(signal: i32, addr: DeviceAddr) -> String {
-    let name = match signal {
-        0 => return "panicked".into(),
-        4 => " (SIGILL)",
-        5 => " (SIGTRAP)",
-        6 => " (SIGABRT)",
-        7 => " (SIGBUS)",
-        8 => " (SIGFPE)",
-        11 => " (SIGSEGV)",
-        _ => "",
-    };
-    let place = if matches!(signal, 7 | 11) { format!(" at address {addr}") } else { String::new() };
-    format!("crashed with signal {signal}{name}{place}")
 }
 
 /// `damaged`, `lost` and `incomplete`.
 pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
     let (run, summary) = (subject.run, subject.run.summary());
     if !summary.complete {
-        let message =
-            "the run did not close its capture: it is still going, was killed, or the file was cut short";
-        findings.fault(Finding::new(Kind::Incomplete, message.to_owned()));
+        findings.fault(Finding::new(Kind::Incomplete, Integrity::NotClosed));
     }
     let structure = run.verify_structure(subject.progress)?;
-    let said: std::collections::HashSet<_> = structure.iter().filter_map(|damage| damage.record).collect();
+    let said: HashSet<_> = structure.iter().filter_map(|damage| damage.record).collect();
     let payloads = subject
         .scan
         .damage
@@ -118,20 +105,17 @@ pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
         let record = damage
             .record
             .and_then(|(task, slot, stage)| Some((order.task(order.position(task)?), slot, stage)));
+        let how = damage.message.clone();
+        let reason = Integrity::Damaged { record: record.map(|(_, slot, stage)| (slot, stage)), how };
+        let finding = Finding::new(Kind::Damaged, reason);
         findings.fault(match record {
-            Some((task, slot, stage)) => {
-                let message = format!("{}, slot {slot} ({stage}): {}", subject.name(task), damage.message);
-                Finding::new(Kind::Damaged, message).at(Site::new(subject.run, task), Some(slot), Some(stage))
-            }
-            None => Finding::new(Kind::Damaged, damage.message.clone()),
+            Some((task, slot, stage)) => finding.at(Site::new(run, task), Some(slot), Some(stage)),
+            None => finding,
         });
     }
     lost(subject, findings)?;
     if !summary.checksums {
-        findings.note(
-            Kind::Unchecked,
-            format!("a {} has no checksums, so a changed byte cannot be seen", summary.format),
-        );
+        findings.note(Kind::Unchecked, Integrity::NoChecksums(summary.format));
     }
     summary.warnings.iter().chain(&summary.notes()).for_each(|note| findings.note(Kind::Info, note.clone()));
     Ok(())
@@ -139,14 +123,14 @@ pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
 
 fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
     let summary = subject.run.summary();
-    let total = |findings: &mut Findings<'_>, number: u64, noun| {
+    let total = |findings: &mut Findings<'_>, number: u64, loss| {
         if number > 0 {
-            findings.fault(Finding::new(Kind::Lost, format!("the recorder lost {}", count(number, noun))));
+            findings.fault(Finding::new(Kind::Lost, Integrity::Lost(loss, number)));
         }
     };
     // First, so that a long list of payloads cannot push them out.
-    total(findings, summary.lost.records, "record");
-    total(findings, summary.lost.events, "event");
+    total(findings, summary.lost.records, Loss::Records);
+    total(findings, summary.lost.events, Loss::Events);
     let mut unlisted = summary.lost.payloads;
     let lossy =
         [PayloadState::Lost, PayloadState::Truncated].iter().any(|&state| summary.counts.payloads(state) > 0);
@@ -154,16 +138,15 @@ fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
         for record in subject.run.records(task.id)? {
             let Some(payload) = record.tensor().map(|tensor| &tensor.payload) else { continue };
             let Some(cause) = payload.cause() else { continue };
-            let (name, slot, stage, state) = (subject.name(task), record.slot, record.stage, payload.state());
-            let message = format!("{name}, slot {slot} ({stage}): the payload is {state}: {cause}");
-            findings.fault(Finding::new(Kind::Lost, message).at(
-                Site::new(subject.run, task),
-                Some(slot),
-                Some(stage),
-            ));
+            let (slot, stage) = (record.slot, record.stage);
+            let finding = Finding::new(
+                Kind::Lost,
+                Integrity::PayloadLost { slot, stage, state: payload.state(), cause },
+            );
+            findings.fault(finding.at(Site::new(subject.run, task), Some(slot), Some(stage)));
             unlisted = unlisted.saturating_sub(1);
         }
     }
-    total(findings, unlisted, "payload");
+    total(findings, unlisted, Loss::Payloads);
     Ok(())
 }

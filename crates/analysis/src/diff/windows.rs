@@ -3,14 +3,14 @@
 use argtape_flow::{Flow, TaskIx};
 use std::collections::{BTreeSet, HashMap};
 
-use argtape_abi::TaskId;
 use argtape_abi::comm::{Event, Op};
+use argtape_abi::{Slot, Stage, TaskId};
 use argtape_format::{Capture, Progress};
 
-use super::causes::Roots;
-use super::{Diff, Mark};
-use crate::Result;
-use crate::calls::{Calls, NEVER, Replica};
+use super::causes::{Root, Roots};
+use super::{Diff, Divergence, Mark};
+use crate::calls::{Calls, LateSender, NEVER, Replica, late_senders};
+use crate::{Result, Site};
 
 /// Where the calls of B part from those of A. Times are B's.
 #[derive(Default)]
@@ -73,7 +73,63 @@ impl Parting {
     }
 }
 
-/// Moves the roots that were sent other bytes among those that follow, unless no root would be left.
+/// The slot in which a task takes a window.
+fn slot_of(flow: &Flow, task: TaskIx, window: usize) -> Option<Slot> {
+    let is_it = |&access: &_| {
+        flow.buffer_of(access).and_then(|buffer| flow.run.meta().window_of(buffer)) == Some(window)
+    };
+    flow.of_task(task).find(is_it).map(|access| flow.access(access).slot)
+}
+
+/// A late sender as a root: the position of its trace, its task and what is said of it.
+type Blamed = (usize, TaskIx, Divergence);
+
+/// If `sender` explains any roots, adds them to `sent` and returns it as a root.
+fn blame(
+    diff: &Diff,
+    roots: &[Roots],
+    dispatch: u32,
+    sender: &LateSender,
+    sent: &mut BTreeSet<(usize, TaskIx)>,
+) -> Option<Blamed> {
+    let flows = || {
+        diff.traces
+            .iter()
+            .map(|trace| &trace.flow)
+            .enumerate()
+            .filter(|(_, flow)| flow.run.dispatch() == dispatch)
+    };
+    let (at, flow) = flows().find(|(_, flow)| flow.run.rank() == sender.rank)?;
+    let task = flow.order.position(sender.task)?;
+    let slot = slot_of(flow, task, sender.window)?;
+    let mut explains = false;
+    for (at, flow) in flows() {
+        for root in &roots[at].roots {
+            if sender.reaches(flow.run.rank(), flow.order.task(root.task).id)
+                && slot_of(flow, root.task, sender.window).is_some()
+            {
+                sent.insert((at, root.task));
+                explains = true;
+            }
+        }
+    }
+    if !explains {
+        return None;
+    }
+    let found = Divergence {
+        site: Site::new(&flow.run, flow.order.task(task)),
+        slot,
+        stage: Stage::After,
+        task_in_b: Some(sender.task),
+        message: sender.finding.reason.to_string().into(),
+        slots: Vec::new(),
+        possible_reasons: Vec::new(),
+    };
+    Some((at, task, found))
+}
+
+/// Moves the roots that were sent other bytes among those that follow, unless no root would be left. A task
+/// whose write came too late in only one run becomes the root in place of its reader.
 /// `roots` has an entry for each of the diff's traces.
 pub(super) fn demote(
     diff: &mut Diff,
@@ -84,9 +140,14 @@ pub(super) fn demote(
     let suspects = diff.traces.iter().zip(&*roots).filter(|(_, roots)| !roots.roots.is_empty());
     let runs = suspects.map(|(trace, _)| &trace.flow.run).filter(|run| !run.meta().windows.is_empty());
     let mut sent = BTreeSet::new();
+    let mut blamed = Vec::new();
     for dispatch in runs.map(|run| run.dispatch()).collect::<BTreeSet<u32>>() {
-        let parting =
-            Parting::of(&Calls::of(a.runs(), dispatch, progress)?, &Calls::of(b.runs(), dispatch, progress)?);
+        let ours = Calls::of(a.runs(), dispatch, progress)?;
+        let theirs = Calls::of(b.runs(), dispatch, progress)?;
+        let parting = Parting::of(&ours, &theirs);
+        for sender in late_senders([&ours, &theirs]) {
+            blamed.extend(blame(diff, roots, dispatch, &sender, &mut sent));
+        }
         for (at, trace) in diff.traces.iter().enumerate().filter(|(_, it)| it.flow.run.dispatch() == dispatch)
         {
             let reach = parting.reach(&trace.flow);
@@ -95,7 +156,7 @@ pub(super) fn demote(
             sent.extend(tasks.map(|task| (at, task)));
         }
     }
-    if sent.len() == roots.iter().map(|run| run.roots.len()).sum::<usize>() {
+    if blamed.is_empty() && sent.len() == roots.iter().map(|run| run.roots.len()).sum::<usize>() {
         return Ok(());
     }
     for (at, run) in roots.iter_mut().enumerate() {
@@ -104,6 +165,15 @@ pub(super) fn demote(
         diff.follows.extend(followers.map(|found| found.site));
         for root in run.roots.extract_if(.., |root| sent.contains(&(at, root.task))) {
             diff.traces[at].marks[root.task] = Mark::Follows;
+        }
+    }
+    for (at, task, found) in blamed {
+        if roots[at].roots.iter().all(|root| root.task != task) {
+            diff.follows.retain(|site| *site != found.site);
+            diff.traces[at].marks[task] = Mark::Root;
+            let place = roots[at].roots.partition_point(|root| root.task < task);
+            roots[at].roots.insert(place, Root { task, below_another: false, received: Box::default() });
+            roots[at].found.insert(place, found);
         }
     }
     Ok(())

@@ -1,22 +1,9 @@
-//! One core's data cache, and what of it the next task finds.
-//!
-//! A program cannot choose its cores, so a task gets the worse of both cases: it finds the clean
-//! lines that the task before it left, and none of its stores.
+//! One core's data cache. The runtime drops all of it before every task, so each kernel starts with none.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
-
-use argtape_abi::{Lane, TaskId};
-use parking_lot::Mutex;
 
 use super::memory::{LINE, Spot, Transfer};
 
-/// The most lines that one kernel leaves to the next.
-const INHERITED_LINES: usize = 512;
-/// How many of the latest tasks with a window can be inherited from.
-const REMEMBERED_TASKS: usize = 256;
-
-#[derive(Clone)]
 struct Line {
     at: Spot,
     bytes: [u8; LINE],
@@ -26,7 +13,7 @@ struct Line {
     fetched: u64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Cache {
     lines: BTreeMap<u64, Line>,
     /// Stores that were written back since the last fence. The core itself sees them at once.
@@ -93,55 +80,5 @@ impl Cache {
 
     pub fn fenced(&mut self) {
         self.leaving = HashMap::new();
-    }
-
-    fn left_behind(self) -> Self {
-        let clean = |line: &Line| line.stored == 0 && !self.leaving.contains_key(&line.at.addr);
-        let mut lines: Vec<Line> = self.lines.values().filter(|line| clean(line)).cloned().collect();
-        lines.sort_unstable_by_key(|line| std::cmp::Reverse(line.fetched));
-        lines.truncate(INHERITED_LINES);
-        Self { lines: lines.into_iter().map(|line| (line.at.addr, line)).collect(), ..Self::default() }
-    }
-}
-
-/// What a task's kernels left, by block and lane.
-type Left = Mutex<HashMap<(u32, u8), Arc<Cache>>>;
-
-/// The caches that a task with a window finds, and leaves.
-pub(crate) struct Caches {
-    found: Option<Arc<Left>>,
-    left: Arc<Left>,
-}
-
-impl Caches {
-    fn inherited(&self, block: u32, lane: Lane) -> Option<Arc<Cache>> {
-        self.found.as_ref()?.lock().get(&(block, lane as u8)).cloned()
-    }
-
-    pub(super) fn find(&self, block: u32, lane: Lane) -> Cache {
-        self.inherited(block, lane).map(Arc::unwrap_or_clone).unwrap_or_default()
-    }
-
-    /// `None` for a kernel that never used its cache.
-    pub(super) fn leave(&self, block: u32, lane: Lane, cache: Option<Cache>) {
-        let cache = cache.map(|cache| Arc::new(cache.left_behind())).or_else(|| self.inherited(block, lane));
-        let cache = cache.filter(|cache| !cache.lines.is_empty());
-        self.left.lock().extend(cache.map(|cache| ((block, lane as u8), cache)));
-    }
-}
-
-/// Picks each task's caches as it is submitted, so that timing has no say.
-#[derive(Default)]
-pub(crate) struct Heirs(BTreeMap<TaskId, Arc<Left>>);
-
-impl Heirs {
-    /// `task` inherits from the latest of `deps`, which ascend, that has a window too.
-    pub fn add(&mut self, task: TaskId, deps: &[TaskId]) -> Caches {
-        let found = deps.iter().rev().find_map(|dep| self.0.get(dep)).cloned();
-        let left = Arc::clone(self.0.entry(task).or_default());
-        if self.0.len() > REMEMBERED_TASKS {
-            self.0.pop_first();
-        }
-        Caches { found, left }
     }
 }

@@ -20,7 +20,8 @@ impl Signallers {
     /// A bit for each rank that seems to owe `at` a signal.
     ///
     /// Ranks tend to run one program, so the candidates lie as far from the waiter as any sender did
-    /// from its receiver. Of those, the ones that have sent least are behind.
+    /// from its receiver. Of those, the ones that have sent least are behind, above all those that
+    /// never signalled in this window.
     fn owing(&self, at: Spot, ranks: u16) -> u64 {
         let cell = self.0.get(&(at.window, at.offset()));
         let window = self.0.range((at.window, 0)..=(at.window, u64::MAX)).map(|(_, cell)| cell);
@@ -29,7 +30,7 @@ impl Signallers {
             None => window.flat_map(BTreeMap::keys).copied().collect(),
         };
         let gathers = pairs.len() > 1 && pairs.iter().all(|&(receiver, _)| receiver == at.rank);
-        let candidates: BTreeSet<u16> = match pairs.is_empty() || gathers {
+        let mut candidates: BTreeSet<u16> = match pairs.is_empty() || gathers {
             true => (0..ranks).filter(|&rank| rank != at.rank || ranks == 1).collect(),
             false => pairs
                 .iter()
@@ -37,6 +38,12 @@ impl Signallers {
                 .collect(),
         };
         let sent = |rank: u16| cell.and_then(|cell| cell.get(&(at.rank, rank))).copied().unwrap_or(0);
+        let cells = self.0.range((at.window, 0)..=(at.window, u64::MAX));
+        let senders: BTreeSet<u16> =
+            cells.flat_map(|(_, cell)| cell.keys()).map(|&(_, sender)| sender).collect();
+        if !candidates.is_subset(&senders) {
+            candidates.retain(|rank| !senders.contains(rank));
+        }
         let least = candidates.iter().map(|&rank| sent(rank)).min();
         candidates
             .into_iter()

@@ -23,14 +23,13 @@ pub(crate) struct CorePort<'a> {
     runtime: &'a Runtime,
     job: &'a Job,
     caller: Caller,
-    lane: Lane,
     core: RefCell<Core>,
 }
 
 #[derive(Default)]
 struct Core {
-    /// `None` until it is used.
-    cache: Option<Cache>,
+    /// Stores that are never written back from it are lost with it.
+    cache: Cache,
     barriers: u32,
     /// It has written since its last fence; a signal has gone ahead of that.
     wrote: bool,
@@ -44,19 +43,7 @@ struct Core {
 impl<'a> CorePort<'a> {
     pub fn new(runtime: &'a Runtime, job: &'a Job, block: u32, lane: Lane) -> Self {
         let caller = Caller { rank: runtime.link.index, task: job.payload.id, block, lane: lane as u8 };
-        Self { runtime, job, caller, lane, core: RefCell::default() }
-    }
-
-    /// The kernel has returned. Its stores that were never written back are lost.
-    pub fn finish(self) {
-        if let Some(caches) = &self.job.caches {
-            caches.leave(self.caller.block, self.lane, self.core.into_inner().cache);
-        }
-    }
-
-    fn cache<'c>(&self, core: &'c mut Core) -> &'c mut Cache {
-        let found = || self.job.caches.as_ref().map(|caches| caches.find(self.caller.block, self.lane));
-        core.cache.get_or_insert_with(|| found().unwrap_or_default())
+        Self { runtime, job, caller, core: RefCell::default() }
     }
 
     /// The fabric. Once the run has stopped this never returns: a native kernel cannot be unwound.
@@ -97,13 +84,13 @@ impl<'a> CorePort<'a> {
         match call {
             Call::Load(bytes, into) => {
                 let at = name(Op::LOAD, &bytes)?;
-                let (fetched, stale) = self.cache(core).load(at, into, seq);
+                let (fetched, stale) = core.cache.load(at, into, seq);
                 (event.value, event.origin, event.harmed) = (memory::word(into), fetched, stale.into());
                 core.note_read(at);
             }
             Call::Store(bytes, from) => {
                 let at = name(Op::STORE, &bytes)?;
-                (event.value, event.origin) = (memory::word(from), self.cache(core).store(at, from, seq));
+                (event.value, event.origin) = (memory::word(from), core.cache.store(at, from, seq));
                 core.wrote = true;
             }
             Call::Put(_, _, dtype, Update::Add, _) if !memory::can_add(dtype) => {
@@ -141,7 +128,7 @@ impl<'a> CorePort<'a> {
             }
             Call::Fence => {
                 event.op = Op::FENCE;
-                core.cache.iter_mut().for_each(Cache::fenced);
+                core.cache.fenced();
                 core.wrote = false;
                 let overtaken = std::mem::take(&mut core.overtaken);
                 if state.transfers.contains_key(&caller) {
@@ -156,7 +143,7 @@ impl<'a> CorePort<'a> {
             Call::Invalidate(bytes) => {
                 let at = bytes.map(|bytes| name(Op::INVALIDATE_LINE, &bytes)).transpose()?;
                 event.op = if at.is_some() { Op::INVALIDATE_LINE } else { Op::INVALIDATE_ALL };
-                for write_back in self.cache(core).invalidate(at) {
+                for write_back in core.cache.invalidate(at) {
                     state.transfers.entry(caller).or_default().push(write_back);
                 }
             }

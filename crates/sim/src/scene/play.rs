@@ -39,7 +39,7 @@ impl Scene {
             .transpose()?;
         self.load_kernels(&mut simulator, toolchain)?;
         simulator.config.inputs.extend(scenes.iter().flat_map(|scene| scene.inputs()));
-        if let Some(tape) = &simulator.config.tape {
+        if let Some(tape) = simulator.config.tape.as_ref().filter(|_| simulated.is_none()) {
             simulator.config.inputs.spare(tape)?;
         }
         variants

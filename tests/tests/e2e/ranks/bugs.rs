@@ -139,7 +139,7 @@ fn a_region_invalidation_acts_on_its_first_line_only() {
 }
 
 #[test]
-fn a_line_that_this_task_or_the_one_before_cached_gives_a_stale_read() {
+fn a_line_that_this_task_cached_gives_a_stale_read_and_one_of_the_task_before_does_not() {
     let sender = "if (rank == 0) { if (step == 0) { argtape_put(next_data, 0, values, 1, ARGTAPE_SET); argtape_fence(); SIGNAL; } }";
     let read = "AWAIT(1); if (fixed) argtape_cacheinvalid_all(); out[0] = argtape_load_i32(data, 0);";
     let same_task =
@@ -148,12 +148,12 @@ fn a_line_that_this_task_or_the_one_before_cached_gives_a_stale_read() {
         &format!("{sender} else if (step == 0) argtape_load_i32(data, 1); else {{ {read} }}"),
         &[1, 1],
     );
-    for program in [same_task, next_task] {
-        assert_eq!(gist(&program.run(2, false)), json!([["stale-read", 1, 0, [0, 4], "cacheinvalid"]]));
-        assert_eq!(program.saved(1, "out")[0], 0);
-        program.run(2, true);
-        assert_eq!(program.saved(1, "out")[0], 100);
-    }
+    assert_eq!(gist(&same_task.run(2, false)), json!([["stale-read", 1, 0, [0, 4], "cacheinvalid"]]));
+    assert_eq!(same_task.saved(1, "out")[0], 0);
+    same_task.run(2, true);
+    assert_eq!(same_task.saved(1, "out")[0], 100);
+    next_task.dir.run("run scene.toml --ranks 2 -o job --save saved", 0);
+    assert_eq!((findings(&next_task.dir, "job", 0), next_task.saved(1, "out")[0]), (vec![], 100));
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn a_signal_that_is_kept_from_an_earlier_request_lets_the_read_come_early() {
          } else { AWAIT(fixed ? step + 1 : 1); argtape_get(data, 16 * step, out + step, 1); }",
         &[1, 1],
     );
-    program.dir.run("run scene.toml --ranks 2 -o bad --save saved", 0);
+    assert_eq!(gist(&program.run(2, false)), json!([["stale-signal", 1, 0, [64, 68], null]]));
     let early = program.saved(1, "out")[..2].to_vec();
     program.run(2, true);
     assert_eq!(program.saved(1, "out")[..2], [100, 100]);
@@ -203,5 +203,75 @@ fn signals_that_publish_nothing_barriers_and_polling_are_no_findings() {
         let program = Program::new(body, &[blocks]);
         assert_eq!(program.run(3, true), Vec::<Value>::new());
         assert_eq!(program.saved(2, "out")[..4], hundreds(4), "{body}");
+    }
+}
+
+#[test]
+fn a_signal_that_is_set_before_the_run_is_a_finding_if_it_stands_for_data_and_none_if_it_is_a_credit() {
+    let preset = "if (!fixed) ARGTAPE_DATA(int32_t, flags)[0] = 1;";
+    let send = "argtape_put(next_data, 0, values, 2, ARGTAPE_SET); argtape_fence(); SIGNAL;";
+    for (read, bytes) in [("argtape_get(data, 1, out, 1);", [4, 8]), ("out[0] = plain[1];", [0, 8])] {
+        let program =
+            Program::new(&format!("if (rank == 0) {{ {send} }} else {{ {preset} AWAIT(1); {read} }}"), &[1]);
+        assert_eq!(gist(&program.run(2, false)), json!([["stale-signal", 1, 0, bytes, null]]));
+        program.run(2, true);
+    }
+    // Rank 0 starts with one credit, and rank 1 gives one back for each message that it has read.
+    let credits = format!(
+        "if (rank == 0) {{ if (step == 0) ARGTAPE_DATA(int32_t, flags)[0] = 1; AWAIT(step + 1); {send} }}
+         else {{ AWAIT(step + 1); argtape_get(data, 0, out, 2); SIGNAL; }}"
+    );
+    Program::new(&credits, &[1, 1, 1]).run(2, true);
+}
+
+#[test]
+fn a_deadlock_names_the_rank_that_never_came() {
+    let program = Program::new(
+        "if (rank == 2) return;
+         EACH(4) if (i != rank) { argtape_tensor to = argtape_peer(flags, i); argtape_notify(&to, rank, 1, ARGTAPE_ADD); }
+         EACH(4) if (i != rank) argtape_wait(flags, i, 1, ARGTAPE_GE);",
+        &[1],
+    );
+    program.dir.run("run scene.toml --ranks 4 -o job", 1);
+    let found = findings(&program.dir, "job", 1);
+    let named = found.iter().map(|it| json!([it["rank"], it["waits_for"], it["finished"]]));
+    assert!(named.eq([0, 1, 3].map(|rank| json!([rank, [2], [2]]))), "{found:#?}");
+}
+
+#[test]
+fn diff_names_the_sender_that_lacks_a_fence_and_not_its_reader() {
+    for read in ["argtape_get(data, 0, out, 4);", "EACH(4) out[i] = plain[i];"] {
+        let send = "argtape_put(next_data, 0, values, 4, ARGTAPE_SET); if (SAFE) argtape_fence(); SIGNAL;";
+        let program = Program::new(&format!("if (rank == 0) {{ {send} }} else {{ AWAIT(1); {read} }}"), &[1]);
+        program.dir.run("run scene.toml --ranks 2 -o bad --cflags -DSAFE=0", 0);
+        program.dir.run("run scene.toml --ranks 2 -o good --cflags -DSAFE=1", 0);
+        for pair in ["bad good", "good bad"] {
+            let diff = program.dir.json(&format!("diff {pair}"), 1);
+            assert_eq!((&diff["first"]["rank"], diff["causes"].as_array().unwrap().len()), (&json!(0), 1));
+            assert!(diff["first"]["message"].as_str().unwrap().contains("a fence is missing"), "{diff}");
+        }
+    }
+}
+
+#[test]
+fn views_in_one_cache_line_get_one_note_unless_they_are_ordered_or_the_same() {
+    let dir = sandbox!();
+    dir.write("k.c", "#include <argtape.h>\nARGTAPE_KERNEL(a) { (void)a; }\n");
+    for (step, more, notes) in
+        [(1, "", 1), (15, "", 1), (16, "", 0), (0, "", 0), (1, r#", { inout = "turn" }"#, 0)]
+    {
+        let task = |at| {
+            format!(
+                "[[task]]\nkernel = 0\nargs = [{{ out = \"x\", offset = {}, shape = [1] }}{more}]\n",
+                at * step
+            )
+        };
+        let buffers = r#"buffer = [{ name = "x", dtype = "int32", shape = [128] }, { name = "turn", dtype = "int32", shape = [1] }]"#;
+        let tasks: String = (0..8).map(task).collect();
+        dir.write("scene.toml", format!("{buffers}\nkernel = [{{ id = 0, source = \"k.c\" }}]\n{tasks}"));
+        dir.run("run scene.toml -o run.tape --force", 0);
+        let check = dir.json("check run.tape", 0);
+        let found = check["notes"].as_array().unwrap().iter().filter(|note| note["kind"] == "false-sharing");
+        assert_eq!(found.count(), notes, "{step}{more}");
     }
 }

@@ -37,7 +37,12 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         Some(Finding { detail: Some(Detail::Nan { inf_task: Some(task), .. }), place, .. })
         | Some(Finding {
             kind:
-                Kind::NanOrigin | Kind::Unfinished | Kind::SignalBeforeData | Kind::StaleRead | Kind::FalseSharing,
+                Kind::NanOrigin
+                | Kind::Unfinished
+                | Kind::SignalBeforeData
+                | Kind::StaleRead
+                | Kind::StaleSignal
+                | Kind::FalseSharing,
             task: Some(task),
             place,
             ..
