@@ -1,6 +1,6 @@
 //! `cargo xtask python [--release] [PYTEST ARGS]`. The wheel is left in `target/wheels`.
 //!
-//! `PYTHON` names the interpreter; the default is `python3`.
+//! `PYTHON` names the interpreter; the default is `python3`. The tests use its torch, or one from pip if it has none.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -21,7 +21,9 @@ pub fn run(args: &[String]) -> Result {
 
     let scratch = tempfile::tempdir()?;
     let environment = scratch.path().join("environment");
-    shell::run(command(env::var_os("PYTHON").unwrap_or("python3".into()), "-m venv").arg(&environment))?;
+    let python = env::var_os("PYTHON").unwrap_or("python3".into());
+    // Only torch comes from the interpreter's own packages: the others are installed with `--ignore-installed`.
+    shell::run(command(python, "-m venv --system-site-packages").arg(&environment))?;
     let package = shell::root().join("crates/python");
     let tool = |name: &str, args: &str, folder: &Path| -> Command {
         let mut tool = command(environment.join("bin").join(name), args);
@@ -29,14 +31,15 @@ pub fn run(args: &[String]) -> Result {
         tool.env("MYPY_CACHE_DIR", scratch.path().join("mypy")).env("RUFF_NO_CACHE", "true");
         tool
     };
-    shell::run(&mut tool("pip", &format!("install --quiet {TOOLS}"), scratch.path()))?;
+    shell::run(&mut tool("pip", &format!("install --quiet --ignore-installed {TOOLS}"), scratch.path()))?;
+    shell::run(&mut tool("pip", "install --quiet torch", scratch.path()))?;
     shell::run(&mut tool("ruff", "format --check", &package))?;
     shell::run(&mut tool("ruff", "check", &package))?;
 
     let built = scratch.path().join("wheels");
     shell::run(tool("maturin", "build --locked --out", &package).arg(&built).args(release))?;
     let wheel = keep(&built)?;
-    shell::run(tool("pip", "install --quiet", scratch.path()).arg(&wheel))?;
+    shell::run(tool("pip", "install --quiet --ignore-installed", scratch.path()).arg(&wheel))?;
 
     shell::run(&mut tool("mypy", "", &package))?;
     let mut stubtest = tool("stubtest", "argtape._native --mypy-config-file", scratch.path());

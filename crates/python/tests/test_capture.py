@@ -9,6 +9,7 @@ from typing import Any
 import argtape
 import numpy as np
 import pytest
+import torch
 from conftest import VALUES, run
 
 
@@ -39,7 +40,6 @@ def test_payloads_have_their_dtypes_and_outlive_the_capture(small: Path) -> None
 
 
 def test_a_payload_can_be_a_torch_tensor(small: Path) -> None:
-    torch = pytest.importorskip("torch")
     records = argtape.open(small / "full.tape").records(func="keep", stage="after")
     tensors = {record.dtype: record.torch() for record in records if record.dtype != "fp4e2m1"}
     assert all(tuple(tensor.double().flatten()) == VALUES[dtype] for dtype, tensor in tensors.items())

@@ -58,7 +58,6 @@ def test_exit_codes(
 
 @pytest.mark.parametrize(("line", "flags"), [("FRAMEWORK = 'torch'", []), ("", ["--framework=torch"])])
 def test_the_file_or_a_flag_asks_for_torch(small: Path, tmp_path: Path, line: str, flags: list[str]) -> None:
-    pytest.importorskip("torch")
     (tmp_path / "ref.py").write_text(f"func_1 = lambda wide: wide.bfloat16()\n{line}")
     done = run("replay", small / "full.tape", "--reference", "ref.py", *flags, cwd=tmp_path)
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "No bad task: 1 task passed.")

@@ -50,7 +50,6 @@ def test_the_page_shows_the_example_as_it_is() -> None:
 
 
 def test_torch_references_clear_the_products_and_find_the_infinity(dumps: Path) -> None:
-    pytest.importorskip("torch")
     references = {"QK": lambda q, k: q.float() @ k.float().T, 2: lambda p, v: p.float() @ v.float()}
     result = argtape.open(dumps / "pa-bug").verify(references, framework="torch")
     result.raise_if_bad()

@@ -6,6 +6,7 @@ from typing import Any, Callable
 import argtape
 import numpy as np
 import pytest
+import torch
 
 
 def axpy(x: Any, y: Any, scale: float, *_: Any) -> Any:
@@ -109,18 +110,18 @@ def test_a_wider_answer_is_rounded_as_the_kernel_rounds(capture: argtape.Capture
     # The last element lies on a tie, and this tips it the other way.
     assert counts(lambda wide: wide * np.float32(1.000001)) == {"close": 1}
     assert counts(lambda wide: wide * np.float32(1.000001), exact=True) == {"differs": 1}
-    assert counts(lambda wide: wide * np.float32(1.0001)) == {"differs": 1}
+    # Further from the tie, only a tolerance of the user's own calls the last place a difference.
+    assert capture.verify({1: lambda wide: wide * np.float32(1.0001)}, rtol=1e-5).counts == {"differs": 1}
+    assert counts(lambda wide: wide * np.float32(1.1)) == {"differs": 1}
 
 
 @pytest.mark.parametrize("framework", ["numpy", "torch"])
 def test_every_dtype_goes_there_and_back(capture: argtape.Capture, framework: Any) -> None:
-    pytest.importorskip(framework)
     result = capture.verify({"keep": lambda *tensors: tensors}, framework=framework, exact=True)
     assert result.counts == {"exact": 1}, result
 
 
 def test_torch_answers_may_be_strided_or_part_of_a_graph(capture: argtape.Capture) -> None:
-    torch = pytest.importorskip("torch")
 
     def learning(x: Any, y: Any, scale: float, *_: Any) -> Any:
         return (y.T + scale * x.requires_grad_().T).T, x.sum(1).to(torch.bfloat16)

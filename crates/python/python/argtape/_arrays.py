@@ -80,7 +80,11 @@ def flatten(value: Any) -> Flat:
             value = value.numpy()
         except (TypeError, RuntimeError):
             # numpy lacks its dtype, or it is on another device, lazily negated or part of a graph.
-            dense = value.detach().cpu().resolve_neg().flatten().clone(memory_format=torch.contiguous_format)
+            plain = value.detach().resolve_neg()
+            if plain.element_size() == 1:
+                # torch cannot copy FP4.
+                plain = plain.view(torch.uint8)
+            dense = plain.cpu().flatten().clone(memory_format=torch.contiguous_format)
             return str(value.dtype), tuple(value.shape), dense.view(torch.uint8).numpy().tobytes()
     array = np.asarray(value)
     if _name(array.dtype) == "float4_e2m1fn":
