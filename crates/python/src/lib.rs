@@ -18,6 +18,7 @@ mod keywords;
 mod listing;
 mod references;
 mod waiting;
+mod writing;
 
 #[pyo3::pymodule]
 mod _native {
@@ -29,6 +30,8 @@ mod _native {
     use crate::capture::Handle;
     #[pymodule_export]
     use crate::listing::{Record, Task};
+    #[pymodule_export]
+    use crate::writing::TapeWriter;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

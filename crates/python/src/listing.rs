@@ -48,7 +48,19 @@ impl Task {
     /// Its kernels in words.
     #[getter]
     fn kernel(&self) -> String {
-        self.run.meta().describe(self.task.kernels)
+        self.run.meta().describe_task(&self.task)
+    }
+
+    /// The source's own name for it, if there is one.
+    #[getter]
+    fn label(&self) -> Option<&str> {
+        self.task.label()
+    }
+
+    /// The file and line of the user's code that ran it, if the capture tells.
+    #[getter]
+    fn source(&self) -> Option<(&str, u32)> {
+        self.task.source().map(|source| (&*source.file, source.line))
     }
 
     /// The rank of its run.
@@ -164,6 +176,24 @@ impl Record {
     #[getter]
     fn kernel(&self) -> &str {
         &self.listed.kernel
+    }
+
+    /// The source's own name for its task, if there is one.
+    #[getter]
+    fn label(&self) -> Option<&str> {
+        self.listed.label.as_deref()
+    }
+
+    /// The file and line of the user's code that ran its task, if the capture tells.
+    #[getter]
+    fn source(&self) -> Option<(&str, u32)> {
+        self.listed.source.as_ref().map(|source| (&*source.file, source.line))
+    }
+
+    /// The argument's name, if it has one.
+    #[getter]
+    fn arg(&self) -> Option<&str> {
+        self.listed.arg.as_deref()
     }
 
     /// The rank of its run.

@@ -11,6 +11,7 @@ result.raise_if_bad()
 from ._capture import Capture, open
 from ._errors import BadTaskError, CaptureWarning, Error, NoPayloadError, NotCheckedError
 from ._native import VERSION, Record, Task
+from ._record import record
 from ._results import Check, Diff, Info, Listing, Replay, Site, TaskId, TaskVerdict, Why
 
 __version__ = VERSION
@@ -34,4 +35,5 @@ __all__ = [
     "TaskVerdict",
     "Why",
     "open",
+    "record",
 ]

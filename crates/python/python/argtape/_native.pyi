@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, final
+from typing import Any, ClassVar, Literal, final
 
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import Self, TypeAlias
@@ -8,10 +8,11 @@ from ._keywords import Ids, Path, Texts
 from ._references import References
 from ._results import Listing, TaskId
 
-__all__ = ["VERSION", "Handle", "Record", "Task", "main"]
+__all__ = ["VERSION", "Handle", "Record", "TapeWriter", "Task", "main"]
 
 _Views: TypeAlias = tuple[str, str]
 _Keywords: TypeAlias = Mapping[str, object]
+_Names: TypeAlias = tuple[str, tuple[str, int] | None, dict[int, str]]
 
 VERSION: str
 
@@ -33,6 +34,27 @@ class Handle:
     def verify(self, references: References, keywords: _Keywords) -> tuple[_Views, str]: ...
 
 @final
+class TapeWriter:
+    PIECE_BYTES: ClassVar[int]
+    def __new__(cls, path: Path, force: bool, torch_version: str) -> Self: ...
+    def tensor(
+        self,
+        task: int,
+        slot: int,
+        stage: Literal["before", "after"],
+        role: Literal["input", "output", "inout"],
+        layout: tuple[str, Sequence[int], Sequence[int], int],
+        buffer: tuple[int, int, int] | None,
+        pieces: Sequence[bytes],
+        only_if_held: bool,
+    ) -> None: ...
+    def scalar(self, task: int, slot: int, value: float) -> None: ...
+    def started(self, task: int, names: _Names, deps: Sequence[int]) -> None: ...
+    def finished(self, task: int) -> None: ...
+    def rename(self, task: int, names: _Names) -> None: ...
+    def close(self, notes: Sequence[str], stopped: str | None) -> None: ...
+
+@final
 class Task:
     @property
     def id(self) -> TaskId: ...
@@ -40,6 +62,10 @@ class Task:
     def func(self) -> tuple[int, ...]: ...
     @property
     def kernel(self) -> str: ...
+    @property
+    def label(self) -> str | None: ...
+    @property
+    def source(self) -> tuple[str, int] | None: ...
     @property
     def rank(self) -> int: ...
     @property
@@ -59,11 +85,17 @@ class Record:
     @property
     def kernel(self) -> str: ...
     @property
+    def label(self) -> str | None: ...
+    @property
+    def source(self) -> tuple[str, int] | None: ...
+    @property
     def rank(self) -> int: ...
     @property
     def dispatch(self) -> int: ...
     @property
     def slot(self) -> int: ...
+    @property
+    def arg(self) -> str | None: ...
     @property
     def stage(self) -> Literal["before", "after"]: ...
     @property
