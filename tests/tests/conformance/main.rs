@@ -2,5 +2,7 @@
 
 mod analysis;
 mod import;
+mod orchestration;
+mod qwen;
 mod replay;
 mod tensors;

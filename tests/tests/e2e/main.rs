@@ -4,6 +4,7 @@ mod analysis;
 mod docs;
 mod inspect;
 mod interop;
+mod layer;
 mod names;
 mod ranks;
 mod recording;
