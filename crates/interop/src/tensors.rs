@@ -1,8 +1,8 @@
-//! Tensor files: `.npy`, `.pt`, `.safetensors` and raw `.bin`.
+//! Tensor files: `.npy`, `.npz`, `.pt`, `.safetensors` and raw `.bin`.
 //!
 //! A file's format is told by its first bytes. Opening one reads only its table of contents, as
-//! [`Entry`]s, and runs no code. [`load`] and [`load_as`] read a file of one tensor, and [`Goldens`]
-//! a file or a folder of many.
+//! [`Entry`]s, and runs no code; a compressed `.npz` is first unpacked into a temporary file. [`load`] and
+//! [`load_as`] read a file of one tensor, and [`Goldens`] a file or a folder of many.
 //!
 //! ```
 //! use argtape_abi::DType;
@@ -21,6 +21,7 @@
 mod entry;
 mod goldens;
 mod npy;
+mod npz;
 mod pickle;
 mod safetensors;
 mod torch;
@@ -53,12 +54,22 @@ type Parsed<T> = std::result::Result<T, String>;
 /// is one bare tensor gives it the empty name.
 type Contents = Vec<(String, Parsed<Layout>)>;
 
-fn parse(input: &mut (impl Read + Seek), len: u64) -> Parsed<Contents> {
+/// The contents of `origin`, and where their bytes can be read.
+fn parse(input: &mut (impl Read + Seek), mut len: u64, mut origin: Origin) -> Parsed<(Origin, Contents)> {
     let mut head = Vec::new();
     input.by_ref().take(32).read_to_end(&mut head).and_then(|_| input.rewind()).map_err(read_error)?;
     let contents = match head.as_slice() {
         [] => return Err("the file is empty".into()),
         head if head.starts_with(npy::MAGIC) => vec![(String::new(), Ok(npy::parse(input)?))],
+        [b'P', b'K', 5, 6, ..] => Vec::new(),
+        [b'P', b'K', 3, 4, ..] if npz::recognises(input) => {
+            let (contents, unpacked) = npz::parse(input)?;
+            if let Some(file) = unpacked {
+                len = file.metadata().map_err(read_error)?.len();
+                origin = Origin::Unpacked(origin.path().into(), Arc::new(file));
+            }
+            contents
+        }
         [b'P', b'K', 3, 4, ..] => torch::parse_zip(input)?,
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => safetensors::parse(input)?,
         [0x80, 2..=5, ..] => torch::parse_legacy(input)?,
@@ -71,7 +82,7 @@ fn parse(input: &mut (impl Read + Seek), len: u64) -> Parsed<Contents> {
         let named = |why| if name.is_empty() { why } else { format!("tensor {}: {why}", text::name(name)) };
         layout.as_ref().map_or(Ok(()), |layout| layout.check(len)).map_err(named)?;
     }
-    Ok(contents)
+    Ok((origin, contents))
 }
 
 fn read_error(error: std::io::Error) -> String {
@@ -102,17 +113,18 @@ fn open(path: &Path) -> Result<(File, u64)> {
     Ok((File::open(path).map_err(Error::io(path))?, found.len()))
 }
 
-fn contents_of(path: &Path) -> Result<Contents> {
+fn contents_of(path: &Path) -> Result<(Origin, Contents)> {
     let (file, len) = open(path)?;
-    parse(&mut BufReader::new(file), len).map_err(|why| Error::invalid(path, why))
+    parse(&mut BufReader::new(file), len, Origin::File(path.into())).map_err(|why| Error::invalid(path, why))
 }
 
 /// The tensors of a `.npy`, `.pt` or `.safetensors` file that is in memory, for the fuzzer.
 #[doc(hidden)]
 pub fn from_bytes(bytes: &[u8]) -> Result<Vec<Entry>> {
-    let origin = Origin::Memory(Arc::from(bytes));
-    let invalid = |why| Error::invalid(origin.path(), why);
-    let contents = parse(&mut Cursor::new(bytes), bytes.len() as u64).map_err(invalid)?;
+    let memory = Origin::Memory(Arc::from(bytes));
+    let invalid = |why| Error::invalid(memory.path(), why);
+    let (origin, contents) =
+        parse(&mut Cursor::new(bytes), bytes.len() as u64, memory.clone()).map_err(invalid)?;
     let entry = |(name, layout): (String, Parsed<Layout>)| {
         Ok(Entry::new(&name, origin.clone(), layout.map_err(invalid)?))
     };
@@ -125,7 +137,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<Vec<Entry>> {
 /// lossless stand-in for it: see [`Entry::read_as`].
 pub fn load(path: impl AsRef<Path>, dtype: Option<DType>) -> Result<Array> {
     let path = path.as_ref();
-    let mut contents = contents_of(path)?;
+    let (origin, mut contents) = contents_of(path)?;
     let (name, layout) = match contents.len() {
         1 => contents.remove(0),
         0 => return Err(Error::invalid(path, "the file holds no tensor")),
@@ -138,7 +150,7 @@ pub fn load(path: impl AsRef<Path>, dtype: Option<DType>) -> Result<Array> {
         }
     };
     let layout = layout.map_err(|why| Error::invalid(path, why))?;
-    let entry = Entry::new(&name, Origin::File(path.into()), layout);
+    let entry = Entry::new(&name, origin, layout);
     entry.read_as(dtype.unwrap_or(entry.dtype()))
 }
 

@@ -1,5 +1,7 @@
 //! One tensor of a file, read when it is asked for.
 
+use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -90,13 +92,15 @@ impl Layout {
 #[derive(Debug, Clone)]
 pub(super) enum Origin {
     File(Arc<Path>),
+    /// A compressed file, and a temporary one with its members unpacked.
+    Unpacked(Arc<Path>, Arc<File>),
     Memory(Arc<[u8]>),
 }
 
 impl Origin {
     pub(super) fn path(&self) -> &Path {
         match self {
-            Self::File(path) => path,
+            Self::File(path) | Self::Unpacked(path, _) => path,
             Self::Memory(_) => Path::new("<bytes>"),
         }
     }
@@ -150,12 +154,27 @@ impl Entry {
     pub fn read(&self) -> Result<Array> {
         let mut bytes = match self.layout.odd_strides() {
             Some(strides) => self.gathered(strides)?,
-            None => self.stored(self.bytes())?,
+            None => self.stored(0, self.bytes())?,
         };
         if self.layout.big_endian {
             bytes.chunks_exact_mut(self.dtype().size()).for_each(<[u8]>::reverse);
         }
         Array::new(self.dtype(), self.shape(), bytes).map_err(|error| Error::invalid(self.path(), error))
+    }
+
+    /// Whether [`Entry::read_part`] reads no more than it is asked for.
+    pub fn is_read_in_parts(&self) -> bool {
+        self.layout.odd_strides().is_none() && !self.layout.big_endian
+    }
+
+    /// The row-major bytes in `range`, as far as the tensor goes.
+    pub fn read_part(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let end = range.end.min(self.bytes());
+        let start = range.start.min(end);
+        if self.is_read_in_parts() {
+            return self.stored(start, end - start);
+        }
+        Ok(self.read()?.bytes()[start as usize..end as usize].to_vec())
     }
 
     /// Reads the whole tensor as `dtype`, which must lose nothing.
@@ -175,18 +194,22 @@ impl Entry {
             return Err(Error::invalid(self.path(), why));
         }
         let mut gathered = self.allocate(self.bytes())?;
-        self.layout.gather(strides, 0, &self.stored(span)?, &mut gathered);
+        self.layout.gather(strides, 0, &self.stored(0, span)?, &mut gathered);
         Ok(gathered)
     }
 
-    /// `len` bytes of the file, from the first element on.
-    fn stored(&self, len: u64) -> Result<Vec<u8>> {
-        let (mut bytes, offset) = (self.allocate(len)?, self.layout.offset);
+    /// `len` bytes of the file, from `skip` bytes after the first element on.
+    fn stored(&self, skip: u64, len: u64) -> Result<Vec<u8>> {
+        let (mut bytes, offset) = (self.allocate(len)?, self.layout.offset + skip);
         match &self.origin {
             _ if len == 0 => {}
             Origin::File(path) => {
                 bytes.resize(len as usize, 0);
                 super::open(path)?.0.read_exact_at(&mut bytes, offset).map_err(Error::io(path))?;
+            }
+            Origin::Unpacked(path, file) => {
+                bytes.resize(len as usize, 0);
+                file.read_exact_at(&mut bytes, offset).map_err(Error::io(path))?;
             }
             Origin::Memory(file) => bytes.extend_from_slice(&file[offset as usize..][..len as usize]),
         }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use argtape_format::{Error, Result, text};
 
-use super::{Entry, Origin, contents_of, has_extension};
+use super::{Entry, contents_of, has_extension};
 
-const EXTENSIONS: &[&str] = &["pt", "pth", "npy", "safetensors"];
+const EXTENSIONS: &[&str] = &["pt", "pth", "npy", "npz", "safetensors"];
 
 /// Which folder of a `data/in`, `data/out` layout a tensor lies in. An in-out is in both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -86,8 +86,9 @@ impl Goldens {
         goldens.files.clone_from(&found);
         for file in found {
             let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-            let (origin, side) = (Origin::File(file.as_path().into()), file.parent().and_then(Side::of));
-            for (key, layout) in contents_of(&file)? {
+            let side = file.parent().and_then(Side::of);
+            let (origin, contents) = contents_of(&file)?;
+            for (key, layout) in contents {
                 let name = match key {
                     key if key.is_empty() => stem.to_string(),
                     key if folder => format!("{stem}.{key}"),

@@ -161,3 +161,25 @@ fn goldens_are_found_in_the_data_layout_and_a_plain_name_means_the_output() {
         goldens.find("y").unwrap_err().to_string().ends_with("it has in/acc, in/x, out/acc, more.b, more.a")
     );
 }
+
+#[test]
+fn an_npz_is_read_whether_compressed_or_not_and_its_objects_are_left_out() {
+    let header = |descr| format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': (2, 3), }}");
+    for method in [zip::CompressionMethod::Stored, zip::CompressionMethod::Deflated] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("steps.npz");
+        let mut zip = zip::ZipWriter::new(File::create(&path).unwrap());
+        for (name, descr) in [("inputs.npy", "|O"), ("scores.npy", "<i2")] {
+            zip.start_file(name, zip::write::SimpleFileOptions::default().compression_method(method))
+                .unwrap();
+            zip.write_all(&npy(1, &header(descr), STORAGE)).unwrap();
+        }
+        zip.finish().unwrap();
+
+        let goldens = Goldens::open(&path).unwrap();
+        let scores = goldens.find("scores").unwrap();
+        assert_eq!(values(scores), [0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+        assert_eq!(scores.read_part(8..100).unwrap(), [4, 0, 5, 0]);
+        assert!(goldens.warnings()[0].starts_with("inputs is left out"));
+    }
+}

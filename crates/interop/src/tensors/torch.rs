@@ -61,8 +61,7 @@ pub(super) fn parse_zip(input: &mut (impl Read + Seek)) -> Parsed<Contents> {
     let mut archive = ZipArchive::new(&mut *input).map_err(broken)?;
     let pickles = archive.file_names().filter_map(|name| name.strip_suffix("data.pkl"));
     let folder = pickles.min_by_key(|folder| folder.len()).map(str::to_owned);
-    let folder = folder
-        .ok_or("a zip archive without data.pkl, so not from torch.save; unpack an .npz into a folder")?;
+    let folder = folder.ok_or("a zip archive without data.pkl, so from neither torch.save nor np.savez")?;
     let mut members = HashMap::new();
     for index in 0..archive.len() {
         let member = archive.by_index_raw(index).map_err(broken)?;
