@@ -15,6 +15,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("flow", &["format", "numeric"]),
     ("render", &["format", "numeric"]),
     ("analysis", &["flow", "render"]),
+    ("steps", &["flow", "interop", "render"]),
     ("kernel", &["abi"]),
     ("steer", &["abi"]),
     ("sim", &["aicpu", "host", "interop", "kernel", "steer"]),
@@ -23,7 +24,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("replay", &["analysis", "kernel", "steer"]),
     ("capi-device", &["aicpu"]),
     ("capi-host", &["host"]),
-    ("argtape", &["sim-a2a3", "sim-a5", "replay"]),
+    ("argtape", &["sim-a2a3", "sim-a5", "replay", "steps"]),
     ("python", &["argtape"]),
 ];
 

@@ -194,6 +194,17 @@ impl From<Comparison> for Difference {
 /// Up to three lines: the count and the first wrong element, the largest errors, the patterns.
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f, ["A", "B"])
+    }
+}
+
+impl Difference {
+    /// As it prints, with other names for A and B.
+    pub fn text_with(&self, names: [&str; 2]) -> String {
+        fmt::from_fn(|f| self.describe(f, names)).to_string()
+    }
+
+    fn describe(&self, f: &mut fmt::Formatter<'_>, names @ [a, b]: [&str; 2]) -> fmt::Result {
         let Comparison { elements, wrong, different, allowed, .. } = &self.comparison;
         match &self.comparison.reason {
             Some(reason) => f.write_str(reason)?,
@@ -202,7 +213,7 @@ impl fmt::Display for Difference {
             None => write!(f, "{wrong} of {elements} elements differ")?,
         }
         if let Some(Mismatch { position, actual, expected, .. }) = &self.comparison.first {
-            write!(f, "; first at {position:?}: {actual} in A, {expected} in B")?;
+            write!(f, "; first at {position:?}: {actual} in {a}, {expected} in {b}")?;
         }
         let Comparison { max_abs, max_rel, max_ulp, .. } = &self.comparison;
         let peaks = [
@@ -218,7 +229,7 @@ impl fmt::Display for Difference {
         if !peaks.is_empty() {
             write!(f, "\nlargest error: {}", peaks.join(", "))?;
         }
-        self.pattern_text().map_or(Ok(()), |text| write!(f, "\npattern: {text}"))
+        self.pattern_text_with(names).map_or(Ok(()), |text| write!(f, "\npattern: {text}"))
     }
 }
 

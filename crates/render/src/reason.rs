@@ -5,6 +5,7 @@ mod gap;
 mod integrity;
 mod nan;
 mod race;
+mod step;
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -14,6 +15,7 @@ pub use self::gap::Gap;
 pub use self::integrity::{Integrity, Loss};
 pub use self::nan::{Fate, Nan, Older};
 pub use self::race::{Doubt, Harm, Race, Use};
+pub use self::step::{Aspect, Oddity, Step, StepName, Support};
 
 /// What reasons have in common when they are one fault in several tasks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -77,6 +79,8 @@ reasons! {
     Nan,
     /// Two tasks touch the same bytes.
     Race,
+    /// An output is held against the steps of a reference.
+    Step,
 }
 
 impl From<String> for Reason {

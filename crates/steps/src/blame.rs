@@ -1,0 +1,16 @@
+//! From what matches and what does not, to the tasks that are at fault.
+
+mod arguments;
+mod cause;
+mod evidence;
+mod inputs;
+mod members;
+mod product;
+mod suspects;
+mod trace;
+
+pub(crate) use self::arguments::Arguments;
+pub(crate) use self::cause::{Blamed, causes, finding_at};
+pub(crate) use self::evidence::seem_other_inputs;
+pub(crate) use self::suspects::suspects;
+pub(crate) use self::trace::Trace;

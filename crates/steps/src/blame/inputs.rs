@@ -1,0 +1,110 @@
+//! Whether a task really got what its writers left. Missing evidence never names a task.
+
+use argtape_abi::{Role, Stage};
+use argtape_flow::{AccessIx, Conflict, Evidence, Flow, Seen, TaskIx};
+use rustc_hash::FxHashSet;
+
+use super::trace::Trace;
+use crate::Result;
+use crate::matching::{Matches, State};
+
+/// The most tasks whose inputs are read again, to see that nothing changed them on the way.
+const MOST_REREAD: usize = 256;
+
+pub(super) struct Inputs<'a> {
+    trace: &'a Trace<'a>,
+    matches: &'a Matches,
+    /// For each run that was asked about, the tasks that do not wait for what they read.
+    racing: Vec<Option<FxHashSet<TaskIx>>>,
+    /// The first output that is unmatched, and that no task is seen to read.
+    first_loose_end: Option<usize>,
+    reread: usize,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(trace: &'a Trace<'a>, matches: &'a Matches) -> Self {
+        let is_loose_end = |&output: &usize| {
+            let state = trace.found[output].state;
+            (state.is_unmatched() || state == State::NotCaptured)
+                && trace.graph.users(output).next().is_none()
+        };
+        let first_loose_end = (0..trace.found.len()).find(is_loose_end);
+        Self { trace, matches, racing: vec![None; trace.outputs.flows.len()], first_loose_end, reread: 0 }
+    }
+
+    /// `write` is one of `output`'s.
+    pub fn are_known(&mut self, output: usize, write: AccessIx) -> Result<bool> {
+        let run = self.trace.outputs.list[output].run;
+        let flow = self.trace.outputs.flow(output);
+        let task = flow.access(write).task;
+        if flow.task_of(write).communicates || self.races(run, task)? {
+            return Ok(false);
+        }
+        if (flow.has_blind_spots() || flow.hides_tensors(task)) && !shows_every_producer(flow, task) {
+            return Ok(false);
+        }
+        self.reread += 1;
+        for read in flow.reads_of(task) {
+            let access = flow.access(read);
+            if flow.sets.has_unwritten(access.past)
+                && access.role == Role::Input
+                && !self.is_given(output, read)
+            {
+                return Ok(false);
+            }
+            if self.reread <= MOST_REREAD && was_changed_on_the_way(flow, read)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn races(&mut self, run: usize, task: TaskIx) -> Result<bool> {
+        let flow = &self.trace.outputs.flows[run];
+        if self.racing[run].is_none() {
+            let races = flow.races()?.unordered.into_iter().filter(|race| race.conflict != Conflict::InGroup);
+            let reader = |race: argtape_flow::Unordered| {
+                flow.access(if race.conflict == Conflict::AfterRead { race.earlier } else { race.later }).task
+            };
+            self.racing[run] = Some(races.map(reader).collect());
+        }
+        Ok(self.racing[run].as_ref().is_some_and(|tasks| tasks.contains(&task)))
+    }
+
+    /// Bytes with no known writer are the run's own, unless the capture cannot link them to a doubtful output: one of
+    /// an earlier dispatch, or any where it has no addresses.
+    fn is_given(&self, output: usize, read: AccessIx) -> bool {
+        let outputs = self.trace.outputs;
+        let (flow, run) = (outputs.flow(output), outputs.list[output].run);
+        if outputs.of_read(run, read).is_some_and(|input| self.matches.has_input(input)) {
+            return true;
+        }
+        let Some(end) = self.first_loose_end else { return true };
+        if outputs.list[end].run == run {
+            let is_earlier = flow.step_of(outputs.write(end)) < flow.step_of(read);
+            let is_sibling = outputs.list[end].class == outputs.list[output].class;
+            return flow.access(read).by == Evidence::Address || !is_earlier || is_sibling;
+        }
+        outputs.flow(end).run.dispatch() >= flow.run.dispatch()
+    }
+}
+
+/// Whether each task that it waits for wrote one of its recorded arguments, so that the others are the run's own.
+fn shows_every_producer(flow: &Flow, task: TaskIx) -> bool {
+    let Some(deps) = &flow.order.task(task).deps else { return false };
+    let writes = flow.of_task(task).flat_map(|access| flow.sets.list(flow.access(access).past));
+    let writers: FxHashSet<_> = writes.map(|write| flow.task_of(write).id).collect();
+    deps.iter().all(|dep| writers.contains(dep))
+}
+
+fn was_changed_on_the_way(flow: &Flow, read: AccessIx) -> Result<bool> {
+    let access = flow.access(read);
+    let is_one_of_blocks = access.role.writes() && flow.task_of(read).blocks.is_none_or(|blocks| blocks > 1);
+    let has_copies = flow.copies(read, Stage::Before)?.nth(1).is_some();
+    if access.seen != Seen::AsRecorded || access.by != Evidence::Address || is_one_of_blocks && has_copies {
+        return Ok(false);
+    }
+    let Some(recorded) = flow.recorded(read, Stage::Before)? else { return Ok(false) };
+    let left = flow.left_before(read)?;
+    Ok(left.known.iter().any(|range| left.bytes.get(range.clone()) != recorded.get(range.clone())))
+}

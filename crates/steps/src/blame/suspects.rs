@@ -1,0 +1,126 @@
+//! Brackets a fault between the last match and the first mismatch, and ranks the tasks in between.
+
+use argtape_flow::{AccessIx, TaskIx};
+use argtape_render::reason::{Step, Support};
+use argtape_render::{Argument, Finding, Kind, Site};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::arguments::Arguments;
+use super::cause::{Causes, finding_at, step_name};
+use super::trace::Trace;
+use crate::Result;
+use crate::graph::Node;
+use crate::matching::State;
+use crate::outputs::kernel_key;
+use crate::reference::Reader;
+
+/// The most suspects that are listed.
+const MOST: usize = 256;
+
+/// One task of a bracket.
+struct Suspect {
+    /// Its output that leads to the mismatch, and its write of that.
+    output: usize,
+    write: AccessIx,
+    mismatch: usize,
+    weight: f32,
+    /// The number of its kernel's tasks that come earlier in its bracket.
+    rank_in_kernel: usize,
+}
+
+/// The wrong outputs that no cause and no earlier wrong output explains.
+fn first_mismatches(trace: &Trace<'_>, causes: &Causes) -> Vec<usize> {
+    let mut wrong: Vec<usize> = (0..trace.found.len()).filter(|&output| trace.is_wrong(output)).collect();
+    wrong.extend(&causes.outputs);
+    let follows_wrong = trace.downstream_of(&wrong);
+    let settled: Vec<usize> = causes.certain.iter().map(|blamed| blamed.output).collect();
+    let is_explained = trace.downstream_of(&settled);
+    let beside_causes: FxHashSet<usize> =
+        settled.iter().flat_map(|&output| trace.outputs.beside(output)).collect();
+    wrong.retain(|output| !is_explained[*output] && !beside_causes.contains(output));
+    wrong.retain(|&output| !trace.graph.sources(output).any(|task| follows_wrong[task]));
+    wrong.sort_unstable();
+    wrong.dedup();
+    wrong
+}
+
+/// For each node, the first mismatch that it leads to without a match on the way.
+fn brackets(trace: &Trace<'_>, mismatches: &[usize]) -> Vec<Option<usize>> {
+    let mut leads_to: Vec<Option<usize>> = vec![None; trace.graph.len()];
+    mismatches.iter().for_each(|&output| leads_to[output] = Some(output));
+    for (number, node) in trace.graph.in_order().rev() {
+        let is_right = |output: usize| {
+            let found = &trace.found[output];
+            found.state == State::Matches && found.is_telling() || trace.is_cleared(output)
+        };
+        if leads_to[number].is_none() && !matches!(node, Node::Output(output) if is_right(output)) {
+            leads_to[number] = trace.graph.users(number).filter_map(|user| leads_to[user]).min();
+        }
+    }
+    leads_to
+}
+
+/// The suspects beyond `causes.likely`, likeliest first. Each comes with its output and its write.
+pub(crate) fn suspects(
+    trace: &Trace<'_>,
+    causes: &Causes,
+    arguments: &mut Arguments<'_>,
+    allows: impl Fn(usize, AccessIx) -> bool,
+    reader: &Reader<'_>,
+) -> Result<Vec<Finding>> {
+    let outputs = trace.outputs;
+    let task_of =
+        |output: usize, write: AccessIx| (outputs.list[output].run, outputs.flow(output).access(write).task);
+    let blamed = causes.certain.iter().chain(&causes.likely);
+    let mut named: FxHashSet<(usize, TaskIx)> =
+        blamed.map(|blamed| task_of(blamed.output, blamed.write)).collect();
+    let accused: FxHashSet<usize> = causes.outputs.iter().copied().collect();
+    let leads_to = brackets(trace, &first_mismatches(trace, causes));
+
+    let mut ranks = FxHashMap::default();
+    let mut suspects = Vec::new();
+    for (output, entry) in outputs.list.iter().enumerate().filter(|(output, _)| !accused.contains(output)) {
+        let Some(mismatch) = leads_to[output].filter(|_| trace.found[output].state != State::Unchanged)
+        else {
+            continue;
+        };
+        for &write in entry.writes.iter().filter(|&&write| allows(output, write)) {
+            let (run, task) = task_of(output, write);
+            if named.insert((run, task)) {
+                let rank =
+                    ranks.entry((mismatch, kernel_key(outputs.flow(output).task_of(write)))).or_insert(0);
+                let is_fill = trace.found[output].state == State::Fill;
+                let weight =
+                    arguments.of(run, task)?.map_or(if is_fill { -1.0 } else { 0.0 }, |odd| odd.weight);
+                suspects.push(Suspect { output, write, mismatch, weight, rank_in_kernel: *rank });
+                *rank += 1;
+            }
+        }
+    }
+    // With nothing else to go by, a fault is likelier to be in every task of a kernel than in a later one alone.
+    suspects.sort_by(|a, b| b.weight.total_cmp(&a.weight).then(a.rank_in_kernel.cmp(&b.rank_in_kernel)));
+    suspects.truncate(MOST);
+
+    let mut findings = Vec::new();
+    for Suspect { output, write, mismatch, .. } in suspects {
+        let flow = outputs.flow(output);
+        let slot = flow.access(outputs.write(mismatch)).slot;
+        let step = step_name(&trace.found[mismatch], reader);
+        let own_slot = flow.access(write).slot;
+        let (run, task) = task_of(output, write);
+        let mut finding = if outputs.of_task(run, task).any(|own| own == mismatch) {
+            finding_at(flow, write, Some(slot), Kind::Kernel, Step::FirstMismatch { slot, step })
+        } else {
+            let site = Site::new(&flow.run, flow.task_of(outputs.write(mismatch)));
+            let finding =
+                finding_at(flow, write, Some(own_slot), Kind::Kernel, Step::LeadsTo(Argument { site, slot }));
+            finding.because(format_args!("there, {}", Support::Output(slot, step)))
+        };
+        if let Some(odd) = arguments.of(run, task)? {
+            finding.kind = if odd.is_wrong { Kind::Argument } else { Kind::Kernel };
+            finding = finding.because(Support::Odd(odd.oddity));
+        }
+        findings.push(finding);
+    }
+    Ok(findings)
+}

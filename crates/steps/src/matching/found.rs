@@ -1,0 +1,199 @@
+//! What is known of each output.
+
+use argtape_flow::AccessIx;
+use argtape_numeric::{Deviation, Rounding};
+
+use crate::search::{Claims, Patch, Placement};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum State {
+    NotCaptured,
+    /// A rule says to pass over it.
+    Ignored,
+    /// The task left this in-out as it was, and changed another.
+    Unchanged,
+    /// Zeros or a constant, from a task that reads nothing else.
+    Fill,
+    /// Zeros, a constant or no change at all, from a task that has inputs.
+    Blank,
+    NoStep,
+    /// As near to its step as rounding usually leaves it.
+    Matches,
+    /// Further, but rounding can do that too. It neither accuses its task nor clears earlier ones.
+    Close,
+    Differs,
+}
+
+impl State {
+    pub fn is_match(self) -> bool {
+        matches!(self, Self::Matches | Self::Close)
+    }
+
+    /// Whether it was looked for in vain.
+    pub fn is_unmatched(self) -> bool {
+        matches!(self, Self::NoStep | Self::Differs | Self::Blank)
+    }
+}
+
+/// The root mean square of some differences.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Distance {
+    pub absolute: f32,
+    /// Over that of the values.
+    pub relative: f32,
+}
+
+impl Distance {
+    pub fn max(self, other: Self) -> Self {
+        Self { absolute: self.absolute.max(other.absolute), relative: self.relative.max(other.relative) }
+    }
+
+    pub fn times(self, factor: f32) -> Self {
+        Self { absolute: self.absolute * factor, relative: self.relative * factor }
+    }
+
+    /// A sum hands an error on at its absolute size, and a product at its relative size.
+    pub fn exceeds(self, other: Self) -> bool {
+        self.absolute > other.absolute && self.relative > other.relative
+    }
+}
+
+/// How an output compares with its step.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Measures {
+    pub distance: Distance,
+    /// Without what rounding to the two dtypes explains.
+    pub excess: Distance,
+    pub deviation: Deviation,
+    /// The share of the telling values that are the step's, but for that rounding.
+    pub exact_share: f32,
+    /// It is the step times this constant, and little else.
+    pub factor: Option<f32>,
+    /// Telling values that are read, and that no step has a place for.
+    pub uncovered: usize,
+    /// Values that the task left as they were, and that the step has otherwise.
+    pub stale: usize,
+    /// Values that the task changed, and that are far from the step's.
+    pub far: usize,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Found {
+    pub state: State,
+    /// The write whose record shows it settled.
+    pub last: AccessIx,
+    pub len: usize,
+    pub telling: usize,
+    /// The usual size of its values.
+    pub size: f32,
+    pub placement: Placement,
+    pub measures: Measures,
+    /// What its last verdict allowed for.
+    pub rounding: Rounding,
+    /// All that its task read matches, as far as it has steps.
+    pub follows_matches: bool,
+    /// What the task left unchanged is judged too.
+    pub is_judged_whole: bool,
+    /// It is another place of its step than the place that it is written to calls for.
+    pub is_misplaced: bool,
+    pub repeats: Option<Repeat>,
+    /// The tiles that nothing accounts for and that it may stand for, if it has no step.
+    pub spare: Spare,
+}
+
+/// A match that shows nothing new.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repeat {
+    /// It is one of its task's inputs, as with the kernel's other tasks.
+    UsualCopy,
+    /// It is one of its task's inputs, and no other task shows that it should be.
+    LoneCopy,
+    /// It is one of its task's inputs, where the kernel's other tasks compute something.
+    OddCopy,
+    /// It is what another task of the kernel wrote, where the rest each have their own.
+    Duplicate,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Spare {
+    /// Those in steps like the ones that its siblings match.
+    pub beside_siblings: usize,
+    /// Those in steps that nothing matches, and that are cut as the matched steps are.
+    pub of_its_shape: usize,
+    /// Those in any step that nothing matches.
+    pub anywhere: usize,
+    pub first: Option<Patch>,
+}
+
+impl Found {
+    pub fn new(last: AccessIx) -> Self {
+        Self {
+            state: State::NotCaptured,
+            last,
+            len: 0,
+            telling: 0,
+            size: 0.0,
+            placement: Placement::default(),
+            measures: Measures::default(),
+            rounding: Rounding::default(),
+            follows_matches: false,
+            is_judged_whole: false,
+            is_misplaced: false,
+            repeats: None,
+            spare: Spare::default(),
+        }
+    }
+
+    pub fn patch(&self) -> Option<&Patch> {
+        self.placement.patches.first()
+    }
+
+    /// Whether it has enough values that a match is no accident.
+    pub fn is_telling(&self) -> bool {
+        self.telling >= 4
+    }
+
+    /// Whether it is so like its step that the step can hardly be anything else.
+    pub fn fits(&self) -> bool {
+        let is_near = self.placement.fit.share() >= 0.5 || self.measures.distance.relative < 0.1;
+        self.state == State::Differs
+            && (self.is_telling() && is_near || self.is_misplaced || self.measures.stale > 0)
+    }
+
+    pub fn forget_step(&mut self) {
+        self.state = if self.telling == 0 { State::Blank } else { State::NoStep };
+        self.placement = Placement::default();
+        self.measures = Measures::default();
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Matches {
+    pub outputs: Vec<Found>,
+    /// For each of the run's own inputs, where it is among the steps; `None` if it can prove nothing.
+    pub inputs: Vec<Option<Placement>>,
+    /// What outputs and inputs match.
+    pub claimed: Claims,
+    /// What is within a few percent of them.
+    pub echoed: Claims,
+}
+
+impl Matches {
+    pub fn has_input(&self, input: usize) -> bool {
+        self.inputs[input].as_ref().is_some_and(|placement| placement.fit.share() >= 0.9)
+    }
+
+    /// Brings the claims up to date.
+    pub fn claim(&mut self) {
+        let matched =
+            self.outputs.iter().filter(|found| found.state.is_match() || found.measures.uncovered > 0);
+        let matched = matched.filter(|found| found.state != State::Differs).map(|found| &found.placement);
+        let inputs = self.inputs.iter().flatten().filter(|placement| placement.fit.share() >= 0.9);
+        self.claimed = Claims::default();
+        self.echoed = Claims::default();
+        for placement in matched.chain(inputs) {
+            placement.patches.iter().chain(&placement.equals).for_each(|patch| self.claimed.add(patch));
+            placement.neighbours.iter().for_each(|patch| self.echoed.add(patch));
+        }
+    }
+}

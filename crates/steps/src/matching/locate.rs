@@ -1,0 +1,123 @@
+//! Looks every output up by value.
+
+use argtape_abi::Role;
+use argtape_format::Progress;
+
+use super::found::{Found, Matches, State};
+use crate::Result;
+use crate::outputs::Outputs;
+use crate::reference::Reader;
+use crate::search::{Mark, Placement, Probes, Values, place, windows};
+
+/// The windows of one round, over all tensors. Each tensor gets a few whatever this says.
+const WINDOWS: usize = 1 << 18;
+/// The passes over the steps. The later ones are for outputs that the reference computes in many pieces.
+const ROUNDS: usize = 3;
+/// The values from which each window is picked.
+const PLACES_PER_WINDOW: usize = 8;
+
+fn window_count(values: usize, per_window: usize, tensors: usize) -> usize {
+    (values / per_window).clamp(8, 1024).min(WINDOWS / tensors.max(1)).max(4)
+}
+
+fn ask(probes: &mut Probes, tensor: usize, values: &Values, tensors: usize) {
+    let count = window_count(values.telling, 512, tensors);
+    probes.add(tensor, &windows(values, &values.sample(count * PLACES_PER_WINDOW), count));
+}
+
+pub(super) fn by_value(outputs: &Outputs, reader: &mut Reader<'_>, progress: &Progress) -> Result<Matches> {
+    let count = outputs.list.len();
+    let mut matches = Matches::default();
+    let mut probes = Probes::default();
+    progress.expect(2 * count as u64);
+    for output in 0..count {
+        let last = outputs.last_writers(output)?.first().copied();
+        let mut found = Found::new(last.unwrap_or(outputs.write(output)));
+        if let Some(values) = last.map(|last| outputs.load(output, last)).transpose()?.flatten() {
+            describe(&mut found, &values);
+            ask(&mut probes, output, &values, count);
+        }
+        matches.outputs.push(found);
+        progress.advance(1)?;
+    }
+    tell_fills_from_blanks(outputs, &mut matches.outputs);
+    for input in 0..outputs.inputs.len() {
+        let values =
+            outputs.load_input(input)?.filter(|values| values.telling >= 8 && values.dtype.is_float());
+        if let Some(values) = &values {
+            ask(&mut probes, count + input, values, count);
+        }
+        matches.inputs.push(values.map(|_| Placement::default()));
+    }
+
+    probes.scan(reader.steps, progress)?;
+    for (input, placement) in matches.inputs.iter_mut().enumerate() {
+        let seeds = probes.seeds(count + input);
+        if !seeds.is_empty()
+            && let Some(values) = outputs.load_input(input)?
+        {
+            *placement = Some(place(&values, &seeds, Placement::default(), reader)?);
+        }
+    }
+    let mut pending: Vec<usize> = (0..count).collect();
+    for round in 1..=ROUNDS {
+        let mut next = Probes::default();
+        let mut unfinished = Vec::new();
+        for &output in &pending {
+            progress.advance(u64::from(round == 1))?;
+            let found = &mut matches.outputs[output];
+            let seeds = probes.seeds(output);
+            if seeds.is_empty() {
+                continue;
+            }
+            let Some(values) = outputs.load(output, found.last)? else { continue };
+            let pieces = found.placement.patches.len();
+            found.placement = place(&values, &seeds, std::mem::take(&mut found.placement), reader)?;
+            let placement = &found.placement;
+            if placement.patches.len() > pieces && placement.unexplained >= 8 && !placement.is_whole(&values)
+            {
+                let explained = placement.explained(&values, reader)?;
+                let rest: Vec<usize> =
+                    (0..values.len()).filter(|&at| values.tells(at) && !explained[at]).collect();
+                next.add(output, &windows(&values, &rest, window_count(rest.len(), 16, pending.len())));
+                unfinished.push(output);
+            }
+        }
+        if next.is_empty() || round == ROUNDS {
+            break;
+        }
+        (probes, pending) = (next, unfinished);
+        probes.scan(reader.steps, progress)?;
+    }
+    Ok(matches)
+}
+
+fn describe(found: &mut Found, values: &Values) {
+    found.len = values.len();
+    found.telling = values.telling;
+    found.size = values.size;
+    found.state = if values.telling > 0 {
+        State::NoStep
+    } else if values.count(Mark::Unchanged) == values.len() {
+        State::Unchanged
+    } else {
+        State::Blank
+    };
+}
+
+/// A task that clears a buffer does its job. One that has inputs and leaves nothing to show for them may not.
+fn tell_fills_from_blanks(outputs: &Outputs, found: &mut [Found]) {
+    let states: Vec<State> = found.iter().map(|found| found.state).collect();
+    for (output, found) in found.iter_mut().enumerate() {
+        let (flow, task) = (outputs.flow(output), outputs.task(output));
+        let has_inputs = flow.of_task(task).any(|access| flow.access(access).role == Role::Input);
+        let mut own = outputs.of_task(outputs.list[output].run, task);
+        found.state = match found.state {
+            State::Blank if !has_inputs => State::Fill,
+            State::Unchanged if has_inputs && own.all(|other| states[other] == State::Unchanged) => {
+                State::Blank
+            }
+            state => state,
+        };
+    }
+}

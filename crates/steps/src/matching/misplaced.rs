@@ -1,0 +1,82 @@
+//! Where a kernel's tasks fill a buffer with the tiles of one step, each tile's place in the buffer says which it
+//! must be. That catches the right values in the wrong place, and a tile that was never written.
+
+use rustc_hash::FxHashMap;
+
+use super::found::{Found, Matches, State};
+use crate::Result;
+use crate::outputs::Outputs;
+use crate::reference::Reader;
+use crate::search::{Patch, Placement};
+
+/// A step, and how far its places lie from the buffer's.
+type Alignment = (usize, i64);
+
+fn offset(outputs: &Outputs, output: usize) -> i64 {
+    let view = outputs.view(output);
+    (view.offset_of(0) / view.dtype().size() as u64) as i64
+}
+
+/// The places that have all of the output.
+fn places(found: &Found) -> impl Iterator<Item = &Patch> {
+    let Placement { patches, equals, .. } = &found.placement;
+    patches.iter().take(1).chain(equals).filter(|patch| patch.len() == found.len)
+}
+
+pub(super) fn put_back(outputs: &Outputs, matches: &mut Matches, reader: &mut Reader<'_>) -> Result<()> {
+    let mut tilings: FxHashMap<_, Vec<usize>> = FxHashMap::default();
+    for (output, entry) in outputs.list.iter().enumerate() {
+        let (flow, view) = (outputs.flow(output), outputs.view(output));
+        let is_overwritten = !flow.lasts(outputs.write(output));
+        let state = matches.outputs[output].state;
+        if let Some(buffer) = flow.access(outputs.write(output)).buffer
+            && state != State::NotCaptured
+            && !is_overwritten
+        {
+            tilings
+                .entry((entry.run, entry.class, buffer, view.shape(), view.strides()))
+                .or_default()
+                .push(output);
+        }
+    }
+    for tiles in tilings.values().filter(|tiles| tiles.len() >= 3) {
+        let alignment =
+            |output: usize, patch: &Patch| (patch.step, patch.their_start as i64 - offset(outputs, output));
+        let mut votes: FxHashMap<Alignment, (usize, &Patch)> = FxHashMap::default();
+        let mut voters = 0;
+        for &output in tiles {
+            voters += usize::from(places(&matches.outputs[output]).next().is_some());
+            for patch in places(&matches.outputs[output]) {
+                votes.entry(alignment(output, patch)).or_insert((0, patch)).0 += 1;
+            }
+        }
+        let most =
+            votes.into_iter().max_by_key(|&(alignment, (count, _))| (count, std::cmp::Reverse(alignment)));
+        let Some((usual, (count, model))) = most else { continue };
+        if count < 2 || 3 * count < 2 * voters {
+            continue;
+        }
+        let model = model.clone();
+        for &output in tiles {
+            let found = &mut matches.outputs[output];
+            let Ok(start) = usize::try_from(usual.1 + offset(outputs, output)) else { continue };
+            let patch = model.moved_to(start);
+            if places(found).any(|known| *known == patch)
+                || patch.their_last() >= reader.steps[patch.step].len
+            {
+                continue;
+            }
+            let Some(values) = outputs.load(output, found.last)? else { continue };
+            let fit = patch.fit(&values, reader)?;
+            // Another step that it matches is one that the reference keeps apart.
+            let is_elsewhere = found.placement.fit.share() >= 0.9 && fit.share() < 0.5;
+            if is_elsewhere && places(found).all(|known| known.step != patch.step) {
+                continue;
+            }
+            found.is_misplaced = is_elsewhere;
+            found.is_judged_whole = true;
+            found.placement = Placement::of(patch, fit, &values);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,243 @@
+//! Finds the nearest step for the outputs that no lookup by value placed, with the help of their siblings.
+
+use argtape_format::Progress;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::found::{Found, Matches, Repeat, Spare, State};
+use crate::Result;
+use crate::graph::Graph;
+use crate::outputs::Outputs;
+use crate::reference::Reader;
+use crate::search::{Family, Kinship, Nearest, Patch, Placement, Tile, Tiles, Values};
+
+/// The tiles that may be looked at in all, so that the work grows no faster than the run.
+fn budget(outputs: &Outputs) -> usize {
+    (1 << 18) + 16 * outputs.list.len()
+}
+
+/// The tiles for each kernel's slot and shape.
+#[derive(Default)]
+struct Lists {
+    families: FxHashMap<usize, Family>,
+    tiles: FxHashMap<(usize, Vec<usize>), Tiles>,
+    budget: usize,
+}
+
+impl Lists {
+    fn of(
+        &mut self,
+        outputs: &Outputs,
+        output: usize,
+        values: &Values,
+        matches: &Matches,
+        reader: &Reader<'_>,
+    ) -> &Tiles {
+        let class = outputs.list[output].class;
+        let family =
+            self.families.entry(class).or_insert_with(|| family(&outputs.siblings[class], matches, reader));
+        self.tiles.entry((class, values.dims.clone())).or_insert_with(|| {
+            Tiles::of(values, family, reader.steps, [&matches.claimed, &matches.echoed], &mut self.budget)
+        })
+    }
+}
+
+fn family(siblings: &[usize], matches: &Matches, reader: &Reader<'_>) -> Family {
+    let mut family = Family::default();
+    for found in
+        siblings.iter().map(|&sibling| &matches.outputs[sibling]).filter(|found| found.state.is_match())
+    {
+        let Some(patch) = found.patch() else { continue };
+        if family.steps.insert(patch.step) {
+            family.dims.insert(reader.steps[patch.step].dims.clone());
+        }
+        family.is_transposed |= patch.is_transposed();
+    }
+    family
+}
+
+fn is_doubted(found: &Found) -> bool {
+    found.state == State::Matches && found.repeats.is_some_and(|repeat| repeat != Repeat::UsualCopy)
+}
+
+pub(super) fn search(
+    outputs: &Outputs,
+    graph: &Graph,
+    matches: &mut Matches,
+    reader: &mut Reader<'_>,
+    progress: &Progress,
+) -> Result<()> {
+    let is_open = |found: &Found| match found.state {
+        State::NoStep => found.patch().is_none(),
+        State::Differs | State::Close if found.is_judged_whole && found.is_misplaced => false,
+        State::Differs => !found.fits() || found.patch().is_some_and(|patch| matches.claimed.has(patch)),
+        _ => is_doubted(found),
+    };
+    let mut open: Vec<usize> =
+        (0..outputs.list.len()).filter(|&output| is_open(&matches.outputs[output])).collect();
+    // The budget goes first to the outputs that can be causes, and then to the results.
+    open.sort_by_key(|&output| {
+        (!matches.outputs[output].follows_matches, graph.users(output).next().is_some())
+    });
+
+    let mut lists = Lists { budget: budget(outputs), ..Lists::default() };
+    let mut left = budget(outputs);
+    for output in open {
+        progress.advance(0)?;
+        let mut nearest = Nearest::default();
+        let values = if left > 0 { outputs.load(output, matches.outputs[output].last)? } else { None };
+        if let Some(values) = &values {
+            nearest =
+                lists.of(outputs, output, values, matches, reader).nearest(values, reader, &mut left)?;
+        }
+        let found = &mut matches.outputs[output];
+        let is_claimed = found.patch().is_some_and(|patch| matches.claimed.has(patch));
+        let better = choose(found, is_claimed, nearest);
+        if is_doubted(found) && (better.is_some() || found.repeats != Some(Repeat::LoneCopy)) {
+            found.forget_step();
+        }
+        if let Some(((tile, fit), values)) = better.zip(values) {
+            found.forget_step();
+            found.placement = Placement::of(tile.patch, fit, &values);
+        }
+    }
+    Ok(())
+}
+
+/// A tile that explains the output better than its place so far.
+fn choose(found: &Found, is_claimed: bool, nearest: Nearest) -> Option<(Tile, crate::search::Fit)> {
+    let unclaimed = nearest.unclaimed.filter(|(_, fit)| fit.resembles());
+    if is_doubted(found) {
+        let is_lone = found.repeats == Some(Repeat::LoneCopy);
+        return unclaimed
+            .filter(|(tile, fit)| !is_lone || fit.error() < 0.1 || tile.kinship <= Kinship::SameShape);
+    }
+    if found.patch().is_none() {
+        let alike = nearest.alike.filter(|(_, fit)| fit.share() >= 0.9 && fit.error() < 0.005);
+        return alike.or(unclaimed);
+    }
+    let is_fixed = found.is_judged_whole && !is_claimed || found.placement.patches.len() > 1;
+    unclaimed.filter(|(_, fit)| !is_fixed && (is_claimed || fit.score > found.placement.fit.score))
+}
+
+/// Takes back the steps that are better explained otherwise, and counts the steps that are left over.
+pub(super) fn settle(outputs: &Outputs, matches: &mut Matches, reader: &mut Reader<'_>) -> Result<()> {
+    for found in
+        matches.outputs.iter_mut().filter(|found| found.state == State::Differs && !found.is_misplaced)
+    {
+        if found.patch().is_some_and(|patch| matches.claimed.has(patch)) && found.measures.stale == 0 {
+            found.forget_step();
+        }
+    }
+    yield_to_later_outputs(outputs, &mut matches.outputs);
+    for class in &outputs.siblings {
+        forget_accidents(class, &mut matches.outputs);
+    }
+    accept_padded_pieces(matches, reader);
+    for found in matches.outputs.iter().filter(|found| found.state == State::Differs) {
+        if found.measures.distance.relative < 0.5 {
+            found
+                .placement
+                .patches
+                .iter()
+                .chain(&found.placement.equals)
+                .for_each(|it| matches.echoed.add(it));
+        }
+    }
+    count_spare_tiles(outputs, matches, reader)
+}
+
+/// A partial sum resembles the whole one. A step belongs to the output that ends such a chain, or is much nearer.
+fn yield_to_later_outputs(outputs: &Outputs, found: &mut [Found]) {
+    let mut later: FxHashMap<Patch, (usize, f32)> = FxHashMap::default();
+    for (output, found) in
+        found.iter_mut().enumerate().rev().filter(|(_, found)| found.state == State::Differs)
+    {
+        let Some(patch) = found.patch().filter(|_| !found.is_misplaced) else { continue };
+        let own = (outputs.list[output].class, found.measures.distance.relative);
+        let (class, distance) = *later.entry(patch.clone()).or_insert((usize::MAX, f32::INFINITY));
+        let is_chain = class == own.0 && outputs.role(output).reads();
+        if distance < 0.7 * own.1 || is_chain && found.measures.exact_share < 0.5 {
+            found.forget_step();
+        } else {
+            later.insert(patch.clone(), own);
+        }
+    }
+}
+
+/// If few of a kernel's unmatched outputs resemble a step, those few do so by accident.
+fn forget_accidents(class: &[usize], found: &mut [Found]) {
+    let unmatched =
+        || class.iter().copied().filter(|&it| found[it].state.is_unmatched() && found[it].follows_matches);
+    let resembling: Vec<usize> =
+        unmatched().filter(|&output| found[output].state == State::Differs).collect();
+    if 4 * resembling.len() < 3 * unmatched().count() && unmatched().count() >= 4 {
+        for output in resembling {
+            let is_certain =
+                found[output].placement.fit.share() >= 0.5 || found[output].measures.factor.is_some();
+            if !is_certain && !found[output].is_judged_whole {
+                found[output].forget_step();
+            }
+        }
+    }
+}
+
+/// An output whose pieces all match has only padding between them, unless a step like those pieces is left over.
+fn accept_padded_pieces(matches: &mut Matches, reader: &Reader<'_>) {
+    let steps = reader.steps;
+    let left_over = (0..steps.len()).filter(|&step| !matches.claimed.touches(step) && !steps[step].is_input);
+    let left_over: FxHashSet<&[usize]> = left_over.map(|step| &steps[step].dims[..]).collect();
+    for found in matches.outputs.iter_mut().filter(|found| found.state == State::NoStep) {
+        let Some(patch) = found.patch() else { continue };
+        if left_over.contains(&steps[patch.step].dims[..]) {
+            found.spare = Spare { anywhere: 1, ..Spare::default() };
+        } else if found.placement.patches.len() > 1 {
+            found.state = State::Matches;
+        }
+    }
+}
+
+fn count_spare_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Reader<'_>) -> Result<()> {
+    let steps = reader.steps;
+    let parts = |patch: &Patch| steps[patch.step].len / patch.len();
+    let matched = matches.outputs.iter().filter(|found| found.state.is_match()).filter_map(Found::patch);
+    let usual_parts: FxHashSet<usize> = matched.map(parts).chain([1]).collect();
+
+    let mut open: Vec<usize> = (0..outputs.list.len()).collect();
+    open.retain(|&output| matches.outputs[output].state.is_unmatched());
+    open.sort_by_key(|&output| !matches.outputs[output].follows_matches);
+    let mut lists = Lists { budget: budget(outputs), ..Lists::default() };
+    let mut known: FxHashMap<(usize, usize), Spare> = FxHashMap::default();
+    for output in open {
+        let found = &matches.outputs[output];
+        let key = (outputs.list[output].class, found.len);
+        if found.state == State::NoStep && found.patch().is_some() {
+            continue;
+        }
+        if !known.contains_key(&key)
+            && let Some(values) = outputs.load(output, found.last)?
+        {
+            let tiles = lists.of(outputs, output, &values, matches, reader);
+            let is_free = |tile: &Tile| !matches.claimed.touches(tile.patch.step);
+            let has_its_shape = |tile: &Tile| {
+                let dims = &steps[tile.patch.step].dims;
+                let is_part = dims.ends_with(&values.dims)
+                    || tile.patch.len() < values.len()
+                    || dims.len() <= values.dims.len();
+                is_free(tile)
+                    && usual_parts.contains(&parts(&tile.patch))
+                    && (is_part || parts(&tile.patch) == 1)
+            };
+            let beside_siblings = tiles.spare(0.0, reader, |tile| tile.kinship <= Kinship::SameShape)?;
+            let of_its_shape = tiles.spare(values.size, reader, has_its_shape)?;
+            let spare = Spare {
+                beside_siblings: beside_siblings.len(),
+                of_its_shape: of_its_shape.len(),
+                anywhere: tiles.spare(values.size, reader, is_free)?.len(),
+                first: of_its_shape.into_iter().chain(beside_siblings).next(),
+            };
+            known.insert(key, spare);
+        }
+        matches.outputs[output].spare = known.get(&key).cloned().unwrap_or_default();
+    }
+    Ok(())
+}

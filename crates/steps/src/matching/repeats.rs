@@ -1,0 +1,106 @@
+//! Questions the matches that only repeat another tensor.
+//!
+//! A task that hands an input on, where it should have added to it, matches a step too: the input's. Taken at its
+//! word, that would put the blame on the next task.
+
+use argtape_flow::Part;
+use rustc_hash::FxHashMap;
+
+use super::found::{Found, Matches, Repeat, State};
+use crate::graph::Graph;
+use crate::outputs::Outputs;
+use crate::search::{Patch, Placement};
+
+fn has_place(placement: &Placement, patch: &Patch) -> bool {
+    placement.patches.iter().take(1).chain(&placement.equals).any(|own| own == patch)
+}
+
+fn is_copy(outputs: &Outputs, graph: &Graph, matches: &Matches, output: usize) -> bool {
+    let found = &matches.outputs[output];
+    let Some(patch) = found.patch().filter(|_| found.state == State::Matches && found.is_telling()) else {
+        return false;
+    };
+    let run = outputs.list[output].run;
+    let made = graph.inputs_of(output).unwrap_or_default().into_iter().map(|input| &matches.outputs[input]);
+    let made = made
+        .filter(|input| input.state.is_match() && input.measures.stale == 0)
+        .map(|input| &input.placement);
+    let reads = outputs.flow(output).reads_of(outputs.task(output));
+    let given = reads.filter_map(|read| matches.inputs[outputs.of_read(run, read)?].as_ref());
+    made.chain(given).any(|placement| placement.fit.error() < 0.01 && has_place(placement, patch))
+}
+
+/// Which of the task's slots hold earlier work. The first task of a chain differs from the rest in that.
+fn context(outputs: &Outputs, output: usize) -> Vec<bool> {
+    let flow = outputs.flow(output);
+    let is_written = |read| !matches!(flow.sets.part(flow.access(read).past), Part::Unwritten);
+    flow.reads_of(outputs.task(output)).map(is_written).collect()
+}
+
+pub(super) fn question(outputs: &Outputs, graph: &Graph, matches: &mut Matches) {
+    for class in &outputs.siblings {
+        let mut contexts: FxHashMap<Vec<bool>, Vec<(usize, bool)>> = FxHashMap::default();
+        for &output in class.iter().filter(|&&output| matches.outputs[output].telling > 0) {
+            let copies = is_copy(outputs, graph, matches, output);
+            contexts.entry(context(outputs, output)).or_default().push((output, copies));
+        }
+        for alike in contexts.values() {
+            let copies = alike.iter().filter(|&&(_, copies)| copies).count();
+            for &(output, _) in alike.iter().filter(|&&(_, copies)| copies) {
+                matches.outputs[output].repeats = Some(if 3 * copies <= alike.len() {
+                    Repeat::OddCopy
+                } else if contexts.len() == 1
+                    && copies == alike.len()
+                    && has_several_operands(outputs, output)
+                {
+                    Repeat::LoneCopy
+                } else {
+                    Repeat::UsualCopy
+                });
+            }
+        }
+        mark_duplicates(class, graph, &mut matches.outputs);
+        judge_stale_ones_whole(class, &mut matches.outputs);
+    }
+}
+
+fn has_several_operands(outputs: &Outputs, output: usize) -> bool {
+    let flow = outputs.flow(output);
+    let operands = flow.reads_of(outputs.task(output)).filter(|&read| !flow.access(read).role.writes());
+    operands.filter(|&read| flow.view(read).numel() == outputs.view(output).numel()).count() >= 2
+}
+
+fn mark_duplicates(class: &[usize], graph: &Graph, found: &mut [Found]) {
+    let mut places: FxHashMap<Patch, Vec<usize>> = FxHashMap::default();
+    for &output in class {
+        let own = &found[output];
+        let is_plain_match = own.state == State::Matches && own.repeats.is_none() && own.telling == own.len;
+        if let Some(patch) = own.patch().filter(|_| is_plain_match && own.len >= 8) {
+            places.entry(patch.clone()).or_default().push(output);
+        }
+    }
+    let alone = places.values().filter(|outputs| outputs.len() == 1).count();
+    if 4 * alone < 3 * places.len() {
+        return;
+    }
+    for output in places.into_values().filter(|outputs| outputs.len() > 1).flatten() {
+        if graph.users(output).next().is_some() {
+            found[output].repeats = Some(Repeat::Duplicate);
+        }
+    }
+}
+
+/// Where a kernel's tasks leave the whole in-out as a step has it, one that leaves a part out of date has skipped it.
+fn judge_stale_ones_whole(class: &[usize], found: &mut [Found]) {
+    let is_whole =
+        |found: &Found| found.state.is_match() && found.patch().is_some_and(|it| it.len() == found.len);
+    let whole: Vec<usize> = class.iter().copied().filter(|&output| is_whole(&found[output])).collect();
+    let stale: Vec<usize> =
+        whole.iter().copied().filter(|&output| found[output].measures.stale > 0).collect();
+    if 3 * stale.len() <= whole.len() {
+        for output in stale {
+            found[output].is_judged_whole = true;
+            found[output].state = State::NoStep;
+        }
+    }
+}

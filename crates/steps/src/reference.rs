@@ -1,0 +1,10 @@
+//! The reference's side: its steps, and their values.
+
+mod reader;
+mod step;
+mod steps;
+
+pub(crate) use self::reader::Reader;
+pub use self::step::Step;
+pub(crate) use self::step::widen;
+pub use self::steps::Steps;
