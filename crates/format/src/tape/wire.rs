@@ -201,6 +201,8 @@ impl MetaChunk {
             Some(BufferInfo::new(name, buffer.into(), view.view()?))
         };
         buffers.extend(self.buffers.into_iter().filter_map(named));
+        let mut notes = self.notes;
+        let stopped = self.sections.get(STOPPED).or_else(|| take_stop(&mut notes));
         *meta = Meta {
             facts,
             origin,
@@ -214,10 +216,17 @@ impl MetaChunk {
             windows: self.windows.into_iter().map_while(named).collect(),
             cores: self.cores.into_iter().map(core_kind).collect(),
             pins: self.pins.into_iter().collect(),
-            notes: self.notes,
-            stopped: self.sections.get(STOPPED),
+            notes,
+            stopped,
         };
     }
+}
+
+/// Format 1 tells in a note why its run stopped.
+fn take_stop(notes: &mut Vec<String>) -> Option<String> {
+    const LEAD: &str = "the run stopped: ";
+    let at = notes.iter().position(|note| note.starts_with(LEAD))?;
+    Some(notes.remove(at).split_off(LEAD.len()))
 }
 
 #[derive(Serialize, Deserialize)]

@@ -26,6 +26,7 @@ fn version_1_gives_back_every_kind_of_record() {
     use PayloadState::*;
     let capture = fixture("v1/chain.tape");
     let (run, meta) = (&capture.runs()[0], capture.runs()[0].meta());
+    assert!(meta.stopped.as_ref().is_some_and(|why| why.contains("crashed")));
     assert_eq!(
         (meta.platform.as_deref(), meta.pins["assembler"].as_str(), meta.buffers[0].name.as_str()),
         (Some("a5"), "0.52", "rows")
