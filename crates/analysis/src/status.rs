@@ -6,7 +6,7 @@ use crate::{Check, Diff, Verdict};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Status {
-    /// Exit 0. This is not a pass by itself: the result says what it could not look at.
+    /// Exit 0: all that was asked for was judged, and passed.
     NothingFound,
     /// Exit 1: a difference, a fault or damage.
     Found,

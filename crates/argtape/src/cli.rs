@@ -23,8 +23,10 @@ use crate::{Capture, Progress};
 /// of ranks.
 #[derive(Debug, Parser)]
 #[command(name = "argtape", bin_name = "argtape", version, max_term_width = 100)]
-#[command(after_help = "Exit codes: 0 nothing found; 1 a finding; 2 wrong usage, unreadable input, or \
-                        nothing to work on. 0 is not a pass by itself: a result says what it could not check.\n\nStart with: argtape demo")]
+#[command(
+    after_help = "Exit codes: 0 all that was asked for passed; 1 a finding; 2 wrong usage, unreadable input, \
+                        or nothing to work on; 3 nothing found, but something could not be judged.\n\nStart with: argtape demo"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

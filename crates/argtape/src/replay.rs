@@ -42,7 +42,8 @@ use std::path::{Path, PathBuf};
 
 pub use argtape_replay::{
     Argument, Basis, Error, FirstBad, Inputs, Kernels, Options, Outputs, Override, PackOptions, Packed,
-    Reference, Report, Shard, Target, TaskReport, Verdict, debug, pack, replay, verify,
+    Reference, Report, Shard, Target, TaskReport, Verdict, debug, pack, replay, replay_indexed, verify,
+    verify_indexed,
 };
 
 use crate::Capture;

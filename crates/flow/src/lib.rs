@@ -47,6 +47,7 @@ mod sweep;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod uses;
 
 pub use argtape_format::Result;
 pub use bytes::{Held, locate};
@@ -62,3 +63,4 @@ pub use races::{Conflict, Races, Unordered};
 pub use samples::{Change, Samples};
 pub use sets::{Fold, Part, Set, Sets};
 pub use store::{Identity, Store, covers, overlap};
+pub use uses::{NextWrites, Uses};

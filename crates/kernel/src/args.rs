@@ -1,7 +1,7 @@
 //! A Rust kernel's safe view of its arguments.
 
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use argtape_abi::{DType, Lane, TensorDescriptor, View};
 use half::{bf16, f16};
@@ -67,6 +67,8 @@ pub struct Args<'a> {
     pub(crate) scalars: &'a [u64],
     pub(crate) block: u32,
     pub(crate) lane: Lane,
+    /// Set before the panic for a slot that the task does not have.
+    pub(crate) asked_for_more: AtomicBool,
 }
 
 impl<'a> Args<'a> {
@@ -86,7 +88,10 @@ impl<'a> Args<'a> {
         match self.tensors.get(slot).map(TensorDescriptor::view) {
             Some(Ok(view)) => view,
             Some(Err(error)) => panic!("slot {slot}: {error}"),
-            None => panic!("slot {slot} is not a tensor; the task has {}", self.tensors.len()),
+            None => {
+                self.asked_for_more.store(true, Relaxed);
+                panic!("slot {slot} is not a tensor; the task has {}", self.tensors.len())
+            }
         }
     }
 
@@ -108,7 +113,10 @@ impl<'a> Args<'a> {
     pub fn scalar<T: Element>(&self, slot: usize) -> T {
         match slot.checked_sub(self.tensors.len()).and_then(|index| self.scalars.get(index)) {
             Some(&word) => T::from_word(word),
-            None => panic!("slot {slot} is not a scalar"),
+            None => {
+                self.asked_for_more.store(true, Relaxed);
+                panic!("slot {slot} is not a scalar")
+            }
         }
     }
 

@@ -147,12 +147,14 @@ impl Kernel {
         lane: Lane,
     ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe { self.enter(&Args { launch, tensors, scalars, block, lane }, |_| 0) }
+        unsafe {
+            self.enter(&Args { launch, tensors, scalars, block, lane, asked_for_more: false.into() }, |_| 0)
+        }
     }
 
     /// As [`Kernel::call`]; `spare` gives the word in each slot past the last argument.
     pub(crate) unsafe fn enter(&self, args: &Args<'_>, spare: impl Fn(usize) -> u64) -> Result<()> {
-        let Args { launch, tensors, scalars, block, lane } = *args;
+        let Args { launch, tensors, scalars, block, lane, .. } = *args;
         let result = match &self.0.0 {
             _ if tensors.len() > MAX_TENSORS || scalars.len() > MAX_SCALARS => Err(Error::TooManyArguments),
             Code::Closure(kernel) => catch_unwind(AssertUnwindSafe(|| kernel(args))).map_err(|panic| {

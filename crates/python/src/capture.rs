@@ -37,14 +37,8 @@ fn views(result: &(impl Display + Serialize)) -> argtape::Result<Views> {
 /// With the JSON of what is most asked of a report, so that Python need not parse every task.
 fn report_views(report: &Report) -> argtape::Result<(Views, String)> {
     let failed = report.tasks.iter().any(|task| task.reference_failed);
-    let brief = (
-        report.passed(),
-        &report.counts,
-        report.skipped,
-        report.bad().next(),
-        failed,
-        report.damaged || report.incomplete,
-    );
+    let brief =
+        (report.passed(), &report.counts, report.skipped, report.bad().next(), failed, report.has_fault());
     Ok((views(report)?, json(&brief)?))
 }
 

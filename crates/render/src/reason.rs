@@ -5,6 +5,7 @@ mod gap;
 mod integrity;
 mod nan;
 mod race;
+pub mod replay;
 mod step;
 
 use std::fmt;
@@ -15,6 +16,7 @@ pub use self::gap::Gap;
 pub use self::integrity::{Integrity, Loss};
 pub use self::nan::{Fate, Nan, Older};
 pub use self::race::{Doubt, Harm, Race, Use};
+use self::replay::Grounds;
 pub use self::step::{Aspect, Oddity, Step, StepName, Support};
 
 /// What reasons have in common when they are one fault in several tasks.
@@ -81,6 +83,8 @@ reasons! {
     Race,
     /// An output is held against the steps of a reference.
     Step,
+    /// A verdict of `replay` or `verify`.
+    Grounds,
 }
 
 impl From<String> for Reason {

@@ -4,16 +4,14 @@ mod inputs;
 mod overrides;
 
 use argtape_abi::{DType, Level, MAX_SCALARS, MAX_TENSORS, Role, Scalar, Slot, SlotSet, Stage, View};
-use argtape_format::{
-    self as format, Buffer, Coverage, Precision, Record, Run, Task, TaskState, Value, text,
-};
-use argtape_numeric::{Array, Rule};
-
-pub(crate) use self::inputs::read_into;
-use crate::history::History;
-use crate::report::Ruling;
-use crate::{Error, Options, Result};
 use argtape_flow::Identity;
+use argtape_format::{self as format, Buffer, Coverage, Precision, Record, Run, Task, TaskState, Value};
+use argtape_numeric::{Array, Deviation, Rounding, Rule};
+use argtape_render::reason::replay::Ground;
+
+use crate::ruling::{Ruling, Verdict};
+use crate::subject::Subject;
+use crate::{Error, Options, Result};
 
 const MAX_BLOCKS: u32 = 1 << 24;
 
@@ -30,8 +28,8 @@ impl<E: Into<Error>> From<E> for Stop {
 }
 
 impl Stop {
-    pub fn lacking(slot: Option<Slot>, reason: impl Into<String>) -> Self {
-        Self::Ruled(Ruling::lacking(slot, reason))
+    pub fn lacking(slot: Option<Slot>, ground: Ground) -> Self {
+        Self::Ruled(Ruling::lacking(slot, ground))
     }
 
     pub fn ruling(self) -> Result<Ruling> {
@@ -52,7 +50,7 @@ pub(crate) struct Operand {
     /// One, or one for each block in a dump.
     pub before: Vec<Record>,
     pub after: Option<Record>,
-    /// The bytes that the user gave.
+    /// Bytes in place of the recorded ones: the user's, or those that the flow shows.
     pub given: Option<Array>,
 }
 
@@ -74,16 +72,20 @@ impl Operand {
         Ok(Array::new(self.view.dtype(), &self.shape(), bytes)?)
     }
 
-    /// `[3, 5]`.
-    pub fn position(&self, element: u64) -> String {
-        format!("{:?}", &self.view.unravel(element)[..self.view.shape().len()])
+    pub fn position(&self, element: u64) -> Vec<u32> {
+        self.view.unravel(element)[..self.view.shape().len()].to_vec()
+    }
+
+    /// What a difference in this output can do to the task's wider outputs, which may be sums of its rounded values.
+    pub fn passes_on(&self, deviation: Deviation) -> Deviation {
+        if self.view.dtype().size() < DType::Float32.size() { deviation } else { Deviation::NONE }
     }
 }
 
 pub(crate) struct Case<'a> {
     pub run: &'a Run,
     pub task: &'a Task,
-    pub history: &'a History<'a>,
+    pub subject: &'a Subject<'a>,
     pub options: &'a Options,
     pub tensors: Vec<Operand>,
     pub scalars: Vec<(Scalar, Precision)>,
@@ -92,44 +94,44 @@ pub(crate) struct Case<'a> {
     pub guessed: SlotSet,
     /// Inputs that run as zeros.
     pub zeroed: SlotSet,
-    /// Why the inputs may not be those that the kernel had.
-    pub doubt: Option<(Slot, String)>,
+    /// In-outs that were recorded only after the task, and run as outputs.
+    pub unrecorded_inouts: SlotSet,
+    /// Outputs that are shared with a group, and are not judged with the others.
+    pub shared: SlotSet,
+    /// The ruling in place of `differs`, where the inputs may not be those that the kernel had.
+    pub doubt: Option<Ruling>,
+    /// In a chain, how far each input is from the expected one already; else empty.
+    pub incoming: Vec<Deviation>,
+    /// Its kernels are the very builds that the recorded run had.
+    pub is_recorded_build: bool,
+    /// Shapes were guessed with no task to go by.
+    pub is_wild_guess: bool,
 }
 
 fn slot_at(index: usize) -> Slot {
     Slot::new(index as u64).unwrap_or_default()
 }
 
-pub(crate) fn slots_text(slots: SlotSet) -> String {
-    format!("slot{} {}", if slots.iter().count() == 1 { "" } else { "s" }, text::list(slots.iter(), 48))
-}
-
 impl<'a> Case<'a> {
     /// `overridden` says whether the options' overrides apply to this task.
     pub fn new(
-        history: &'a History<'a>,
+        subject: &'a Subject<'a>,
         task: &'a Task,
         options: &'a Options,
         overridden: bool,
     ) -> Result<Self, Stop> {
-        let run = history.run;
+        let run = subject.run;
         let records = run.records(task.id)?;
 
         if task.communicates {
-            return Err(Stop::lacking(
-                None,
-                "its kernel makes communication calls, and replay runs no other rank",
-            ));
+            return Err(Stop::lacking(None, Ground::Communicates));
         }
         if records.is_empty() && task.state == TaskState::Submitted {
-            return Err(Stop::lacking(None, "it was never dispatched, so the capture lacks its arguments"));
+            return Err(Stop::lacking(None, Ground::NeverDispatched));
         }
         let blocks = task.blocks.or(records.iter().map(|record| record.copy + 1).max()).unwrap_or(1).max(1);
         if blocks > MAX_BLOCKS {
-            return Err(Stop::lacking(
-                None,
-                format!("it has {blocks} blocks, and replay runs at most {MAX_BLOCKS}"),
-            ));
+            return Err(Stop::lacking(None, Ground::TooManyBlocks { blocks, most: MAX_BLOCKS }));
         }
         let mut missing = Coverage::of(&records).missing_arguments(task);
         let last_tensor = records
@@ -140,19 +142,26 @@ impl<'a> Case<'a> {
         let first_scalar =
             records.iter().find(|record| record.scalar().is_some()).map(|record| record.slot.index());
         let tensor_count = task.tensors.map(usize::from).or(first_scalar).max(last_tensor).unwrap_or(0);
-        let (empty, scalars) = (SlotSet::EMPTY, Vec::new());
         let mut case = Self {
             run,
             task,
-            history,
+            subject,
             options,
             tensors: Vec::new(),
-            scalars,
+            scalars: Vec::new(),
             blocks,
-            guessed: empty,
-            zeroed: empty,
+            guessed: SlotSet::EMPTY,
+            zeroed: SlotSet::EMPTY,
+            unrecorded_inouts: SlotSet::EMPTY,
+            shared: SlotSet::EMPTY,
             doubt: None,
+            incoming: Vec::new(),
+            is_recorded_build: false,
+            is_wild_guess: false,
         };
+        if task.blocks.is_none() && blocks > 1 && run.summary().lost.records > 0 {
+            case.doubt = Some(Ruling::lacking(None, Ground::UnknownBlocks));
+        }
         let mut scalars = Vec::new();
         for record in records {
             match record.value {
@@ -172,9 +181,7 @@ impl<'a> Case<'a> {
             missing = missing.without(case.apply_overrides(tensor_count, missing, &mut scalars)?);
         }
         if !missing.is_empty() {
-            let reason =
-                format!("the capture lacks the argument in {}: it has no record", slots_text(missing));
-            return Err(Stop::lacking(missing.iter().next(), reason));
+            return Err(Stop::lacking(missing.iter().next(), Ground::NoRecord(missing)));
         }
         case.tensors.sort_by_key(|tensor| tensor.slot);
         scalars.sort_by_key(|&(slot, _)| slot);
@@ -183,16 +190,10 @@ impl<'a> Case<'a> {
             case.tensors.iter().map(|tensor| tensor.slot).chain(scalars.iter().map(|&(slot, _)| slot));
         let in_order = slots.enumerate().all(|(index, slot)| index == slot.index());
         if !in_order || case.tensors.len() > MAX_TENSORS || scalars.len() > MAX_SCALARS {
-            return Err(Stop::lacking(
-                None,
-                "its records are not at most 32 tensors followed by at most 16 scalars",
-            ));
+            return Err(Stop::lacking(None, Ground::OddArguments));
         }
         if let Some(unknown) = case.tensors.iter().find(|tensor| tensor.view.dtype() == DType::Unknown) {
-            return Err(Stop::lacking(
-                Some(unknown.slot),
-                format!("slot {} has an unknown dtype", unknown.slot),
-            ));
+            return Err(Stop::lacking(Some(unknown.slot), Ground::UnknownDtype(unknown.slot)));
         }
         case.scalars = scalars.into_iter().map(|(_, scalar)| scalar).collect();
         Ok(case)
@@ -220,12 +221,13 @@ impl<'a> Case<'a> {
     fn probe_unrecorded_inouts(&mut self) {
         let summary = self.run.summary();
         let partial = summary.meta.config.as_ref().is_some_and(|config| config.level == Level::Partial);
-        if summary.meta.origin != format::Origin::Simpler || partial || summary.lost.records > 0 {
+        if summary.meta.facts.roles_are_reliable || partial || summary.lost.records > 0 {
             return;
         }
         for tensor in &mut self.tensors {
             if tensor.role == Role::Inout && tensor.before.is_empty() {
                 tensor.role = Role::Output;
+                self.unrecorded_inouts.insert(tensor.slot);
             }
         }
     }
@@ -241,6 +243,11 @@ impl<'a> Case<'a> {
             tasks.iter().rev().find(|it| it.kernels == self.task.kernels && it.state == TaskState::Completed);
         let model = alike.and_then(|task| self.run.records(task.id).ok()).unwrap_or_default();
         let largest = self.tensors.iter().map(|tensor| tensor.view).max_by_key(View::bytes);
+        let is_as_in_model = |tensor: &Operand| {
+            let theirs = model.iter().find(|record| record.slot == tensor.slot).and_then(Record::tensor);
+            theirs.is_some_and(|theirs| theirs.view.shape() == tensor.view.shape())
+        };
+        self.is_wild_guess = model.is_empty() || !self.tensors.iter().all(is_as_in_model);
         for slot in slots.iter() {
             let record = model.iter().find(|record| record.slot == slot);
             let view = record.and_then(Record::tensor).map(|tensor| tensor.view).or(largest);
@@ -267,15 +274,69 @@ impl<'a> Case<'a> {
         slot_at(self.tensors.len() + index)
     }
 
-    /// The rule for an output; `None` if it is not to be compared.
-    pub fn rule(&self, output: &Operand) -> Option<Rule> {
-        let (meta, filter) = (self.run.meta(), &self.options.filter);
-        let rule = self
-            .options
-            .rules
-            .rule_for(self.task.funcs().map(|func| (func, meta.kernel_name(func))), output.slot);
-        let picked = (filter.slots.is_empty() || filter.slots.contains(&output.slot))
-            && (filter.roles.is_empty() || filter.roles.contains(&output.role));
-        Some(rule).filter(|rule| picked && output.role.writes() && !rule.is_ignore())
+    /// The rule that the options give an output.
+    pub fn users_rule(&self, output: &Operand) -> Rule {
+        let meta = self.run.meta();
+        self.options.rules.rule_for(self.task.funcs().map(|func| (func, meta.kernel_name(func))), output.slot)
+    }
+
+    /// Whether the options ask for this tensor to be compared.
+    pub fn is_asked(&self, output: &Operand) -> bool {
+        let filter = &self.options.filter;
+        output.role.writes()
+            && (filter.slots.is_empty() || filter.slots.contains(&output.slot))
+            && (filter.roles.is_empty() || filter.roles.contains(&output.role))
+            && !self.users_rule(output).is_ignore()
+    }
+
+    /// Whether it is compared with its own record.
+    pub fn is_judged(&self, output: &Operand) -> bool {
+        self.is_asked(output) && !self.shared.contains(output.slot)
+    }
+
+    /// Whether the user lets the kernel leave part of this output unwritten.
+    pub fn may_leave(&self, output: &Operand) -> bool {
+        self.options.partial.iter().any(|target| target.names(self.task, output.slot, self.run.meta()))
+    }
+
+    /// What rounding can do to an output, with the error that came in.
+    pub fn rounding(&self, output: &Operand) -> Rounding {
+        let inputs = || self.tensors.iter().filter(|tensor| tensor.role.reads());
+        let mut rounding = Rounding::of_kernel(&output.view, inputs().map(|input| &input.view));
+        for input in inputs() {
+            let deviation = self.incoming.get(input.slot.index()).copied().unwrap_or_default();
+            let is_broadcast = input.view.numel() < output.view.numel();
+            rounding = rounding.after(if is_broadcast { deviation.broadcast() } else { deviation });
+        }
+        rounding
+    }
+
+    /// The rule for an output, where the task's narrower outputs are `rounded` apart.
+    pub fn rule(&self, output: &Operand, rounded: Deviation) -> Rule {
+        let rounded =
+            if output.view.dtype().size() < DType::Float32.size() { Deviation::NONE } else { rounded };
+        self.users_rule(output).given(self.rounding(output).after(rounded))
+    }
+
+    /// The order in which to compare outputs, so that [`Case::rule`] can be told of the narrow ones.
+    pub fn coarsest_first<'o>(&self, outputs: &[&'o Operand]) -> Vec<&'o Operand> {
+        let mut outputs = outputs.to_vec();
+        outputs.sort_by_key(|output| output.view.dtype().size());
+        outputs
+    }
+
+    /// Weighs a difference by what else than the kernel could be behind it.
+    pub fn qualified(&self, ruling: Ruling) -> Ruling {
+        if ruling.verdict != Verdict::Differs {
+            return ruling;
+        }
+        if let Some(doubt) = &self.doubt {
+            return doubt.clone().over(ruling);
+        }
+        let unplaced = self.tensors.len() > 1 && self.tensors.iter().all(|tensor| tensor.buffer.is_none());
+        if unplaced && !self.run.meta().facts.roles_are_reliable && self.task.deps.is_none() {
+            return ruling.and(Ground::NoAddresses);
+        }
+        ruling
     }
 }

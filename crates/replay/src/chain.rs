@@ -1,75 +1,118 @@
 //! Replay in which each task reads what the replayed tasks before it wrote.
 
-use std::collections::{HashMap, HashSet};
+mod memory;
+mod sharing;
+mod turned;
 
-use argtape_abi::{Slot, Stage, View};
-use argtape_format::{Digest, Origin, Run, Task, TaskTable, text};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use argtape_abi::Stage;
+use argtape_flow::{AccessIx, Flow, GroupIx, Store, TaskIx};
+use argtape_format::{Digest, text};
 use argtape_kernel::worker::Worker;
+use argtape_numeric::{Deviation, Rounding};
+use argtape_render::reason::replay::Ground;
 use rangemap::RangeSet;
 
-use crate::against::Yardstick;
-use crate::case::{Case, Operand, read_into};
-use crate::fills::Source;
-use crate::history::located;
-use crate::prepared::Prepared;
+use self::memory::Memory;
+use self::sharing::Sharing;
+use self::turned::{Shuffled, Trace};
+use crate::against::Judge;
+use crate::bench::Source;
+use crate::case::{Case, Operand};
+use crate::elements::different;
+use crate::prepared::{Judged, Prepared};
+use crate::review::excuse_idle_tasks;
 use crate::session::Session;
-use crate::shuffle::{self, Use, Writers};
+use crate::shuffle::{self, Turns};
 use crate::{Error, Report, Result, TaskReport, Verdict};
-use argtape_flow::{Identity, Store};
 
 pub(crate) fn run(session: &Session<'_>, report: &mut Report) -> Result<()> {
     let mut worker = session.worker()?;
     report.seed = session.options.shuffle;
+    report.is_chain = true;
     for picked in session.selection.picked.chunk_by(|a, b| a.0 == b.0) {
-        let (index, last) = picked[picked.len() - 1];
-        let (run, tasks) = &session.selection.runs[index];
-        let judged: HashSet<usize> = picked.iter().map(|&(_, position)| position).collect();
-        let mut yardstick = Yardstick::new(run, session.options, session.progress, report)?;
-        let shuffled = session.options.shuffle.map(|seed| shuffle::order(run, tasks, seed)).transpose()?;
-        let in_order: Vec<usize> = (0..if shuffled.is_some() { tasks.len() } else { last + 1 }).collect();
+        let index = picked[0].0;
+        let flow = session.subjects[index].flow()?;
+        let judged: HashSet<TaskIx> = picked.iter().map(|&(_, position)| TaskIx::new(position)).collect();
+        let mut judge = Judge::new(flow, session.options, session.progress, report)?;
+        let shuffled = session.options.shuffle.map(|seed| shuffle::order(flow, seed)).transpose()?;
+        let in_order = if shuffled.is_some() { flow.order.sequence() } else { needed(flow, &judged) };
         session.progress.expect(in_order.len() as u64 * (1 + u64::from(shuffled.is_some())));
 
-        let mut chain = Chain::new(session, index, &judged, &in_order)?;
-        chain.walk(&in_order, &mut worker, &mut yardstick)?;
-        if let Some(order) = shuffled {
-            let baseline = chain.digests;
+        let mut chain = Chain::new(session, index, &judged, in_order)?;
+        chain.walk(in_order, &mut worker, &mut judge)?;
+        if let Some((order, seed)) = shuffled.zip(session.options.shuffle) {
+            let baseline = chain.trace;
             chain = Chain::new(session, index, &judged, &order)?;
-            chain.shuffled = Some((Writers::of(run, tasks)?, baseline));
-            chain.walk(&order, &mut worker, &mut yardstick)?;
-            if order.is_sorted() {
-                report.notes.push(format!("{}the dependencies allow only the submitted order", run.place()));
+            chain.shuffled = Some(Shuffled { flow, seed, turns: Turns::of(flow, &order), baseline });
+            chain.walk(&order, &mut worker, &mut judge)?;
+            if order == in_order {
+                report
+                    .notes
+                    .push(format!("{}the dependencies allow only the submitted order", flow.run.place()));
             }
         }
-        chain.reports.sort_unstable_by_key(|&(position, _)| position);
         let notes = chain.notes();
-        let mut reports: Vec<_> = chain.reports.into_iter().map(|(_, task)| task).collect();
-        yardstick.conclude(run, session.options, &mut reports, &mut report.notes)?;
+        chain.reports.retain(|task, _| judged.contains(task));
+        let mut reports: Vec<TaskReport> = chain.reports.into_values().collect();
+        excuse_idle_tasks(&mut reports);
+        judge.conclude(session.options, &mut reports, report)?;
         report.tasks.extend(reports);
         report.notes.extend(notes);
     }
     Ok(())
 }
 
-/// Of a task's inputs, and of its outputs.
-type Digests = HashMap<usize, [Option<Digest>; 2]>;
+/// The tasks up to the last that is judged, or that shares a slot with one.
+fn needed<'a>(flow: &'a Flow, judged: &HashSet<TaskIx>) -> &'a [TaskIx] {
+    let writes = judged.iter().flat_map(|&task| flow.writes_of(task));
+    let siblings = writes.filter_map(|write| flow.groups()[flow.group_of(write)?].members.last());
+    let steps =
+        judged.iter().map(|&task| flow.order.step(task)).chain(siblings.map(|&last| flow.step_of(last)));
+    &flow.order.sequence()[..steps.max().map_or(0, |last| last as usize + 1)]
+}
+
+/// What a write hands on to its readers, beside its bytes.
+#[derive(Debug, Clone, Copy, Default)]
+struct Carried {
+    /// How far it is, or may be, from the expected one.
+    deviation: Deviation,
+    /// It comes from zero-filled inputs.
+    is_zeroed: bool,
+    /// It comes from a group, so that another order may change its rounding.
+    is_shared: bool,
+}
+
+impl Carried {
+    fn with(self, other: Self) -> Self {
+        Self {
+            deviation: self.deviation.max(other.deviation),
+            is_zeroed: self.is_zeroed || other.is_zeroed,
+            is_shared: self.is_shared || other.is_shared,
+        }
+    }
+}
 
 struct Chain<'a> {
     session: &'a Session<'a>,
     index: usize,
-    run: &'a Run,
-    tasks: &'a TaskTable,
-    judged: &'a HashSet<usize>,
-    /// What replayed tasks have written. A buffer is dropped after its last use.
-    memory: HashMap<Identity, Store>,
-    last_use: HashMap<Identity, usize>,
-    /// Buffers that hold results of zero-filled inputs.
-    zeroed: HashSet<Identity>,
-    digests: Digests,
-    /// With the digests of the same chain in the submitted order.
-    shuffled: Option<(Writers, Digests)>,
-    reports: Vec<(usize, TaskReport)>,
+    flow: &'a Flow,
+    judged: &'a HashSet<TaskIx>,
+    memory: Memory<'a>,
+    /// By access.
+    carried: Vec<Carried>,
+    groups: HashMap<GroupIx, Sharing<'a>>,
+    /// Its digests are kept only for a shuffle.
+    trace: Trace,
+    shuffled: Option<Shuffled<'a>>,
+    /// Some task has gone wrong that did not in the submitted order, so later ones inherit that.
+    has_diverged: bool,
+    /// Of the tasks that are judged; in a shuffle, of all.
+    reports: BTreeMap<TaskIx, TaskReport>,
     /// Tasks that gave no result, so that their recorded outputs stood in.
-    gaps: Vec<usize>,
+    gaps: Vec<TaskIx>,
     /// Outputs whose buffer is not known.
     unplaced: u64,
 }
@@ -78,285 +121,362 @@ impl<'a> Chain<'a> {
     fn new(
         session: &'a Session<'a>,
         index: usize,
-        judged: &'a HashSet<usize>,
-        order: &[usize],
+        judged: &'a HashSet<TaskIx>,
+        order: &[TaskIx],
     ) -> Result<Self> {
-        let (run, tasks) = &session.selection.runs[index];
-        let mut last_use = HashMap::new();
-        for &position in order {
-            last_use.extend(
-                run.records(tasks[position].id)?
-                    .iter()
-                    .filter_map(located)
-                    .map(|(buffer, _)| (buffer, position)),
-            );
-        }
-        if last_use.is_empty() && order.len() > 1 {
-            let path = run.path().display();
+        let flow = session.subjects[index].flow()?;
+        let memory = Memory::new(flow, order);
+        if !memory.has_buffers() && order.len() > 1 {
+            let path = flow.run.path().display();
             return Err(Error::Usage(format!(
                 "--chain needs buffer identities, and {path} has none (a dump keeps them in deps.json)"
             )));
         }
+        let traced = if session.options.shuffle.is_some() { flow.access_count() } else { 0 };
         Ok(Self {
             session,
             index,
-            run,
-            tasks,
+            flow,
             judged,
-            memory: HashMap::new(),
-            last_use,
-            zeroed: HashSet::new(),
-            digests: HashMap::new(),
+            memory,
+            carried: vec![Carried::default(); flow.access_count()],
+            groups: HashMap::new(),
+            trace: Trace { digests: vec![[None; 2]; traced], is_wrong: vec![false; flow.task_count()] },
             shuffled: None,
-            reports: Vec::new(),
+            has_diverged: false,
+            reports: BTreeMap::new(),
             gaps: Vec::new(),
             unplaced: 0,
         })
     }
 
-    fn walk(&mut self, order: &[usize], worker: &mut Worker, yardstick: &mut Yardstick<'_>) -> Result<()> {
-        for &position in order {
-            let task = &self.tasks[position];
-            let given = task.funcs().all(|func| self.session.kernels[self.index].has(func));
-            let (report, has_result) =
-                if given { self.replay(position, worker, yardstick)? } else { (None, false) };
-            self.reports
-                .extend(report.filter(|_| self.judged.contains(&position)).map(|report| (position, report)));
-            self.finish(position, has_result)?;
+    fn walk(&mut self, order: &[TaskIx], worker: &mut Worker, judge: &mut Judge<'_>) -> Result<()> {
+        let flow = self.flow;
+        for &task in order {
+            let groups: Vec<GroupIx> =
+                flow.writes_of(task).filter_map(|write| flow.group_of(write)).collect();
+            for &group in &groups {
+                if let Entry::Vacant(entry) = self.groups.entry(group) {
+                    entry.insert(Sharing::open(flow, group, &mut self.memory, self.session.options.basis())?);
+                }
+            }
+            let is_given =
+                flow.order.task(task).funcs().all(|func| self.session.kernels[self.index].has(func));
+            if !(is_given && self.replay(task, worker, judge)?) {
+                self.stand_in(task)?;
+            }
+            for group in groups {
+                self.count_member(group, judge)?;
+            }
+            self.memory.release(task);
             worker.shared.release(0);
             self.session.progress.advance(1)?;
         }
         Ok(())
     }
 
-    /// The writers of the tensor's bytes that are on the wrong side of the task.
-    fn turned(&self, position: usize, tensor: &Operand) -> Vec<Use> {
-        let writers = self.shuffled.as_ref().zip(tensor.identity());
-        writers
-            .map(|((writers, _), buffer)| writers.turned(buffer, &tensor.view, position))
-            .unwrap_or_default()
+    fn keep(&mut self, task: TaskIx, report: TaskReport) {
+        self.trace.is_wrong[task] = report.is_wrong();
+        self.has_diverged |=
+            report.is_wrong() && self.shuffled.as_ref().is_some_and(|it| !it.baseline.is_wrong[task]);
+        if self.judged.contains(&task) || self.session.options.shuffle.is_some() {
+            self.reports.insert(task, report);
+        }
     }
 
-    fn overlay(&self, position: usize, tensor: &Operand, payload: &mut [u8], filled: &mut RangeSet<usize>) {
-        // Only the recorded input holds what other ranks wrote into a window.
-        if tensor.buffer.is_some_and(|buffer| self.run.meta().window_of(&buffer).is_some()) {
-            return;
-        }
-        // The recorded input holds what an overtaken producer had yet to write.
-        let mut unwritten = Store::default();
-        for producer in self.turned(position, tensor).iter().rev().filter(|it| it.position < position) {
-            let records = self.run.records(self.tasks[producer.position].id).unwrap_or_default();
-            let before =
-                records.iter().find(|record| (record.slot, record.stage) == (producer.slot, Stage::Before));
-            let mut bytes = vec![0xff; producer.view.bytes() as usize];
-            // Where the capture does not show what was there, it is poison.
-            let _ = read_into(self.run, before, &mut bytes);
-            unwritten.write(&producer.view, &bytes, 0..bytes.len());
-        }
-        let replayed = tensor.identity().and_then(|buffer| self.memory.get(&buffer));
-        let stores = self.shuffled.is_some().then_some(&unwritten).into_iter().chain(replayed);
-        stores.for_each(|store| store.read(&tensor.view, payload, filled));
+    /// What reaches a slot from the writes that it reads.
+    fn incoming(&self, read: AccessIx) -> Carried {
+        let writes = self.flow.sets.list(self.flow.access(read).past);
+        writes.into_iter().fold(Carried::default(), |all, write| all.with(self.carried[write]))
     }
 
-    fn replay(
-        &mut self,
-        position: usize,
-        worker: &mut Worker,
-        yardstick: &mut Yardstick<'_>,
-    ) -> Result<(Option<TaskReport>, bool)> {
-        let (session, task) = (self.session, &self.tasks[position]);
+    /// Returns whether the task gave a result.
+    fn replay(&mut self, task: TaskIx, worker: &mut Worker, judge: &mut Judge<'_>) -> Result<bool> {
+        let (session, flow) = (self.session, self.flow);
+        let entry = flow.order.task(task);
+        let mut unwritten: HashMap<AccessIx, Store> = HashMap::new();
+        if let Some(shuffled) = &self.shuffled {
+            for access in flow.of_task(task) {
+                unwritten.insert(access, shuffled.unwritten(access)?);
+            }
+        }
         let overlay = |tensor: &Operand, payload: &mut [u8], filled: &mut RangeSet<usize>| {
-            self.overlay(position, tensor, payload, filled)
+            // Only the recorded input holds what other ranks wrote into a window.
+            let is_window = tensor.buffer.is_some_and(|buffer| flow.run.meta().window_of(&buffer).is_some());
+            let Some(access) = flow.at(task, tensor.slot).filter(|_| !is_window) else { return };
+            if let Some(store) = unwritten.get(&access) {
+                store.read(&tensor.view, payload, filled);
+            }
+            self.memory.read(access, payload, filled);
         };
         let case =
-            Case::new(&session.histories[self.index], task, session.options, self.judged.contains(&position));
-        let mut prepared = match case
-            .and_then(|case| Prepared::new(case, &session.kernels[self.index], &mut worker.shared, &overlay))
-        {
+            Case::new(&session.subjects[self.index], entry, session.options, self.judged.contains(&task));
+        let prepared = case
+            .and_then(|case| Prepared::new(case, &session.kernels[self.index], &mut worker.shared, &overlay));
+        let mut prepared = match prepared {
             Ok(prepared) => prepared,
-            Err(stop) => return Ok((Some(TaskReport::new(self.run, task, stop.ruling()?)), false)),
-        };
-        for input in prepared.case.tensors.iter().filter(|tensor| tensor.role.reads()) {
-            if input.identity().is_some_and(|buffer| self.zeroed.contains(&buffer)) {
-                prepared.case.zeroed.insert(input.slot);
+            Err(stop) => {
+                self.keep(task, TaskReport::new(&flow.run, entry, stop.ruling()?));
+                return Ok(false);
             }
-        }
+        };
+        let incoming = self.brief(task, &mut prepared.case);
         let outcome = worker.run(&[&prepared.job])?.remove(0);
-        let (mut report, sources) = prepared.judge(&outcome, worker, &yardstick.standard(task)?, &overlay)?;
-        let (case, job) = (&prepared.case, &prepared.job);
-        let bytes =
-            |at: Option<usize>, tensor: &Operand| at.map(|at| worker.shared.get(at, tensor.view.bytes()));
-        let input = |tensor: &Operand| bytes(job.tensors[tensor.slot.index()].input, tensor);
-        let result = |tensor: &Operand| bytes(job.tensors[tensor.slot.index()].result, tensor);
-        let sources = sources.filter(|_| report.verdict != Verdict::NotReplayable);
+        let Judged { ruling, sources, deviations } =
+            prepared.judge(&outcome, worker, &judge.standard(task)?, &overlay)?;
+        let sources = sources.filter(|_| ruling.verdict != Verdict::NotReplayable);
+        let mut report = TaskReport::new(&flow.run, entry, ruling);
+        report.zero_filled = prepared.case.zeroed.iter().collect();
 
-        if report.verdict.is_bad() && self.shuffled.is_none() && session.options.against.is_none() {
-            let changed = |tensor: &&Operand| {
-                let recorded = tensor
-                    .before
-                    .first()
-                    .filter(|_| tensor.before.len() == 1)
-                    .and_then(|it| self.run.digest(it).ok());
-                recorded.zip(input(tensor)).is_some_and(|(recorded, fed)| recorded != Digest::of(fed))
-            };
-            if let Some(fed) = case.tensors.iter().find(changed) {
-                report.add(format_args!(
-                    "its input in slot {} already differs from the recorded one",
-                    fed.slot
-                ));
+        let ran = Ran { task, prepared: &prepared, worker };
+        self.compare_inputs(&ran, sources.is_some(), incoming, &mut report);
+        if let Some(sources) = &sources {
+            for write in flow.writes_of(task) {
+                let index = flow.access(write).slot.index();
+                let unmeasured = incoming.deviation.max(Deviation::of_rounding_to(flow.view(write).dtype()));
+                self.carried[write] = Carried {
+                    deviation: deviations[index].unwrap_or(unmeasured),
+                    is_zeroed: !prepared.case.zeroed.is_empty(),
+                    is_shared: incoming.is_shared || flow.group_of(write).is_some(),
+                };
+                self.commit(&ran, write, &sources[index], &mut report, judge)?;
             }
         }
-        if session.options.shuffle.is_some() {
-            let digest = |of: &dyn Fn(&Operand) -> Option<Digest>| {
-                Digest::of_pieces(case.tensors.iter().filter_map(of))
-            };
-            let outputs = sources.is_some().then(|| digest(&|tensor| result(tensor).map(Digest::of)));
-            let digests = [Some(digest(&|tensor| input(tensor).map(Digest::of))), outputs];
-            self.digests.insert(position, digests);
-            let baseline = self.shuffled.as_ref().and_then(|(_, baseline)| baseline.get(&position));
-            if baseline.is_some_and(|was| was[0] != digests[0] && was[1] != digests[1]) {
-                let mut reads = case.tensors.iter().filter(|tensor| tensor.role.reads());
-                match reads.find_map(|tensor| Some((tensor.slot, *self.turned(position, tensor).first()?))) {
-                    Some((slot, writer)) => self.blame(&mut report, case, position, "reads", slot, writer),
-                    None if report.verdict.is_bad() => {
-                        report.add("its inputs differ because of the order of earlier tasks")
-                    }
-                    None => {}
+        self.keep(task, report);
+        Ok(sources.is_some())
+    }
+
+    /// Tells the case what comes in with its inputs, and which of its outputs are shared. Returns all that comes in.
+    fn brief(&self, task: TaskIx, case: &mut Case<'_>) -> Carried {
+        let flow = self.flow;
+        let mut all = Carried::default();
+        case.incoming = vec![Deviation::NONE; case.tensors.len()];
+        for access in flow.of_task(task) {
+            let slot = flow.access(access).slot;
+            if flow.group_of(access).is_some() {
+                case.shared.insert(slot);
+            }
+            if flow.access(access).role.reads() {
+                let carried = self.incoming(access);
+                case.incoming[slot.index()] = carried.deviation;
+                if carried.is_zeroed {
+                    case.zeroed.insert(slot);
                 }
+                all = all.with(carried);
             }
         }
-        let Some(sources) = sources else { return Ok((Some(report), false)) };
-        for (output, payload) in case.tensors.iter().filter_map(|tensor| Some((tensor, result(tensor)?))) {
-            let overtakers: Vec<Use> =
-                self.turned(position, output).into_iter().filter(|it| it.position > position).collect();
-            let theirs = |chain: &Self| -> Vec<_> {
-                overtakers.iter().map(|it| chain.contents(output.identity(), &it.view, None)).collect()
-            };
-            let before = theirs(self);
-            self.commit(case, output, payload, &sources[output.slot.index()]);
-            let overwritten = overtakers
-                .iter()
-                .zip(before.into_iter().zip(theirs(self)))
-                .find(|(_, (before, after))| before != after);
-            if let Some((&writer, _)) = overwritten.filter(|_| report.unordered_with.is_none()) {
-                self.blame(&mut report, case, position, "overwrites", output.slot, writer);
-            }
-            yardstick
-                .offer(task.id, output, || self.contents(output.identity(), &output.view, Some(payload)))?;
-        }
-        Ok((Some(report), true))
+        all
     }
 
-    /// The view's bytes in the chain's memory, over `otherwise`.
-    fn contents(&self, buffer: Option<Identity>, view: &View, otherwise: Option<&[u8]>) -> Vec<u8> {
-        let mut bytes = otherwise.map_or_else(|| vec![0; view.bytes() as usize], <[u8]>::to_vec);
-        if let Some(store) = buffer.and_then(|buffer| self.memory.get(&buffer)) {
-            store.read(view, &mut bytes, &mut RangeSet::new());
-        }
-        bytes
-    }
-
-    fn blame(
-        &self,
+    /// Says so if the task was fed other bytes than in the recorded run, or than in the submitted order.
+    fn compare_inputs(
+        &mut self,
+        ran: &Ran<'_>,
+        has_result: bool,
+        incoming: Carried,
         report: &mut TaskReport,
-        case: &Case<'_>,
-        position: usize,
-        verb: &str,
-        slot: Slot,
-        writer: Use,
     ) {
-        let other: &Task = &self.tasks[writer.position];
-        let (ran, submitted) =
-            if writer.position < position { ("before", "after") } else { ("after", "before") };
-        let mut reason = format!(
-            "a dependency is missing: task {} ran {ran} task {} of {}, though it was submitted {submitted} it, and {verb} \
-             in slot {slot} what that task writes in slot {}; --shuffle {} repeats this",
-            report.task,
-            other.id,
-            self.run.meta().describe(other.kernels),
-            writer.slot,
-            self.session.options.shuffle.unwrap_or(0),
-        );
-        if writer.position > position && self.run.meta().origin == Origin::Simpler {
-            reason += " (simpler records no edge from a read to a later write)";
-        }
-        let lowest = case.tensors.iter().find(|tensor| tensor.role.writes()).map(|tensor| tensor.slot);
-        let earlier = report.reason.take().filter(|_| report.verdict.is_bad());
-        if !report.verdict.is_bad() {
-            (report.verdict, report.slot) =
-                (Verdict::Differs, if verb == "reads" { lowest } else { Some(slot) });
-        }
-        report.reason = Some(reason);
-        earlier.into_iter().for_each(|earlier| report.add(earlier));
-        report.unordered_with = Some(other.id);
-    }
-
-    /// Stores the elements that the kernel wrote.
-    fn commit(&mut self, case: &Case<'_>, output: &Operand, payload: &[u8], sources: &[Source]) {
-        let Some(buffer) = output.identity() else {
-            self.unplaced += 1;
+        let (flow, options, task) = (self.flow, self.session.options, ran.task);
+        let own = || flow.of_task(task).filter(|&access| flow.group_of(access).is_none());
+        if options.shuffle.is_none() {
+            let is_changed = |&access: &AccessIx| {
+                let tensor = ran.tensor(flow, access);
+                let recorded = tensor.before.first().filter(|_| tensor.before.len() == 1);
+                let recorded = recorded.and_then(|record| flow.run.digest(record).ok());
+                recorded.zip(ran.input(tensor)).is_some_and(|(recorded, fed)| recorded != Digest::of(fed))
+            };
+            if report.verdict.is_bad()
+                && options.against.is_none()
+                && let Some(fed) = own().find(is_changed)
+            {
+                report.add(Ground::InputDiffers(flow.access(fed).slot));
+            }
             return;
-        };
-        self.zeroed.extend((!case.zeroed.is_empty()).then_some(buffer));
-        let (store, size) = (self.memory.entry(buffer).or_default(), output.view.dtype().size());
-        if sources.is_empty() {
-            return store.write(&output.view, payload, 0..payload.len());
         }
-        let mut at = 0;
-        for run in sources.chunk_by(|a, b| a == b) {
-            let part = at..at + run.len() * size;
-            at = part.end;
-            if run[0] != Source::Unwritten {
-                store.write(&output.view, payload, part);
-            }
+        for access in own() {
+            let tensor = ran.tensor(flow, access);
+            let result = ran.result(tensor).filter(|_| has_result);
+            self.trace.digests[access] = [ran.input(tensor).map(Digest::of), result.map(Digest::of)];
+        }
+        let Some(shuffled) = &self.shuffled else { return };
+        if !shuffled.is_changed(&self.trace, task, 0) {
+            return;
+        }
+        // After a group, other bits may be another order of its sums, so only a verdict shows harm.
+        let is_newly_bad = report.verdict.is_bad() && !shuffled.baseline.is_wrong[task];
+        if !is_newly_bad && (incoming.is_shared || !shuffled.is_changed(&self.trace, task, 1)) {
+            return;
+        }
+        match shuffled.turned_read(&self.trace, task, !self.has_diverged) {
+            Some(pair) => shuffled.blame(report, pair, false),
+            None if report.verdict.is_bad() => report.add(Ground::InputsReordered),
+            None => {}
         }
     }
 
-    /// Lets the recorded outputs stand in for a task that gave none, and drops what is no longer needed.
-    fn finish(&mut self, position: usize, has_result: bool) -> Result<()> {
-        let records = self.run.records(self.tasks[position].id)?;
-        self.gaps.extend((!has_result).then_some(position));
-        for (record, (buffer, view)) in
-            records.iter().filter(|it| it.role.writes()).filter_map(|it| Some((it, located(it)?)))
-        {
-            if let Some((writers, _)) = &mut self.shuffled {
-                writers.has_run(buffer, Use { position, slot: record.slot, view: *view });
+    /// Stores what the kernel wrote in a slot.
+    fn commit(
+        &mut self,
+        ran: &Ran<'_>,
+        write: AccessIx,
+        sources: &[Source],
+        report: &mut TaskReport,
+        judge: &mut Judge<'_>,
+    ) -> Result<()> {
+        let flow = self.flow;
+        let (case, output) = (&ran.prepared.case, ran.tensor(flow, write));
+        let Some(payload) = ran.result(output) else { return Ok(()) };
+        if let Some(sharing) = flow.group_of(write).and_then(|group| self.groups.get_mut(&group)) {
+            if case.is_asked(output) && case.zeroed.is_empty() {
+                sharing.asked.push((write, case.users_rule(output), case.rounding(output)));
             }
-            if !has_result {
-                let store = self.memory.entry(buffer).or_default();
-                match self.run.read(record).ok().filter(|_| record.stage == Stage::After && !record.partial) {
-                    Some(bytes) if bytes.len() as u64 == view.bytes() => {
-                        store.write(view, &bytes, 0..bytes.len())
+            if sharing.gap.is_some() {
+                return Ok(());
+            }
+            if let Some(parts) = &mut sharing.parts {
+                let changed = match ran.input(output) {
+                    Some(fed) => {
+                        let changed = different(fed, payload, output.view.dtype().size());
+                        parts.measure(&changed, fed, payload);
+                        changed
                     }
-                    _ => store.forget(view),
+                    None => (0..output.view.numel() as usize)
+                        .filter(|&at| sources.get(at) != Some(&Source::Unwritten))
+                        .collect(),
+                };
+                parts.add(write, &changed);
+                let so_far = parts.rounding(Rounding::default()).incoming;
+                self.carried[write].deviation = self.carried[write].deviation.max(so_far);
+            }
+        }
+        self.unplaced += u64::from(output.buffer.is_none());
+
+        let overtakers = self.shuffled.as_ref().map(|it| it.turns.overtakers(write)).unwrap_or_default();
+        let before: Vec<_> = overtakers.iter().map(|&other| self.memory.contents(other).bytes).collect();
+        self.memory.write(write, payload, sources);
+        let harmed = overtakers
+            .into_iter()
+            .zip(before)
+            .find(|(other, was)| self.memory.contents(*other).bytes != *was);
+        if let Some(((other, _), shuffled)) = harmed.zip(self.shuffled.as_ref())
+            && report.unordered_with.is_none()
+        {
+            shuffled.blame(report, [write, other], true);
+        }
+        if flow.group_of(write).is_none() {
+            judge.offer(write, || {
+                let mut bytes = payload.to_vec();
+                self.memory.read(write, &mut bytes, &mut RangeSet::new());
+                bytes
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Lets the recorded outputs stand in for a task that gave none.
+    fn stand_in(&mut self, task: TaskIx) -> Result<()> {
+        let flow = self.flow;
+        self.gaps.push(task);
+        for write in flow.writes_of(task) {
+            let Some(sharing) = flow.group_of(write).and_then(|group| self.groups.get_mut(&group)) else {
+                self.memory.replace(write, flow.recorded(write, Stage::After)?.as_deref());
+                continue;
+            };
+            // One member's work cannot be taken out of the records, so the settled state stands in for them all.
+            if sharing.gap.is_none() {
+                sharing.gap = Some(flow.order.task(task).id);
+                let mut views = HashSet::new();
+                let members = flow.group_of(write).map_or(&[][..], |group| &flow.groups()[group].members);
+                for &member in members.iter().filter(|&&member| views.insert(flow.access(member).view)) {
+                    self.memory.replace(member, flow.settled(member)?.as_deref());
                 }
             }
         }
-        for (buffer, _) in records
-            .iter()
-            .filter_map(located)
-            .filter(|(buffer, _)| self.last_use.get(buffer) == Some(&position))
-        {
-            self.memory.remove(&buffer);
+        Ok(())
+    }
+
+    /// Counts one member of the group as done, and judges them all if it was the last.
+    fn count_member(&mut self, group: GroupIx, judge: &mut Judge<'_>) -> Result<()> {
+        let Entry::Occupied(mut entry) = self.groups.entry(group) else { return Ok(()) };
+        entry.get_mut().waiting -= 1;
+        if entry.get().waiting > 0 {
+            return Ok(());
+        }
+        let sharing = entry.remove();
+        let had_diverged = self.has_diverged;
+        for (member, ruling) in sharing.conclude(&self.memory, |member| judge.settling(member))? {
+            if ruling.verdict.is_good() {
+                self.carried[member].deviation = ruling.deviation;
+            }
+            let task = self.flow.access(member).task;
+            let Some(mut report) = self.reports.remove(&task) else { continue };
+            report.worsen(ruling);
+            if let Some(shuffled) = self.shuffled.as_ref().filter(|it| !it.baseline.is_wrong[task])
+                && report.is_wrong()
+                && report.unordered_with.is_none()
+            {
+                let sibling = sharing.parts.as_ref().and_then(|parts| shuffled.turned_sibling(parts, member));
+                let is_fed_otherwise =
+                    |&it: &AccessIx| shuffled.is_changed(&self.trace, self.flow.access(it).task, 0);
+                let members = &self.flow.groups()[group].members;
+                match (
+                    shuffled.turned_read(&self.trace, task, !had_diverged && report.verdict.is_bad()),
+                    sibling,
+                ) {
+                    (Some(pair), _) => shuffled.blame(&mut report, pair, false),
+                    (None, Some(other)) if !had_diverged && !members.iter().any(is_fed_otherwise) => {
+                        shuffled.blame(&mut report, [member, other], true);
+                    }
+                    (None, _) => {}
+                }
+            }
+            self.keep(task, report);
+        }
+        for &member in self.flow.groups()[group].members.iter().filter(|_| sharing.gap.is_none()) {
+            judge.offer(member, || self.memory.contents(member).bytes)?;
         }
         Ok(())
     }
 
     fn notes(&self) -> Vec<String> {
-        let place = self.run.place();
-        let gaps = self.gaps.iter().min().map(|&first| {
-            format!(
+        let place = self.flow.run.place();
+        let mut notes = Vec::new();
+        if let Some(&first) = self.gaps.iter().min() {
+            notes.push(format!(
                 "{place}the chain is not whole: {} gave no result (first: {}), so later tasks read what was recorded there",
                 text::count(self.gaps.len() as u64, "task"),
-                self.tasks[first].id
-            )
-        });
-        let unplaced = (self.unplaced > 0).then(|| {
-            format!(
+                self.flow.order.task(first).id
+            ));
+        }
+        if self.unplaced > 0 {
+            notes.push(format!(
                 "{place}{} could not be fed forward: the capture lacks their buffers",
                 text::count(self.unplaced, "output")
-            )
-        });
-        gaps.into_iter().chain(unplaced).collect()
+            ));
+        }
+        notes
+    }
+}
+
+/// A task whose job has run, and whose payloads are still in the worker's memory.
+struct Ran<'a> {
+    task: TaskIx,
+    prepared: &'a Prepared<'a>,
+    worker: &'a Worker,
+}
+
+impl<'a> Ran<'a> {
+    fn tensor(&self, flow: &Flow, access: AccessIx) -> &'a Operand {
+        &self.prepared.case.tensors[flow.access(access).slot.index()]
+    }
+
+    fn input(&self, tensor: &Operand) -> Option<&'a [u8]> {
+        let at = self.prepared.job.tensors[tensor.slot.index()].input?;
+        Some(self.worker.shared.get(at, tensor.view.bytes()))
+    }
+
+    fn result(&self, tensor: &Operand) -> Option<&'a [u8]> {
+        let at = self.prepared.job.tensors[tensor.slot.index()].result?;
+        Some(self.worker.shared.get(at, tensor.view.bytes()))
     }
 }

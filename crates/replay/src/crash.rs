@@ -1,32 +1,32 @@
 //! Rulings on a kernel that died, hung, or touched what is not its own.
 
 use argtape_abi::Slot;
-use argtape_format::{TaskState, text};
+use argtape_format::TaskState;
 use argtape_kernel::worker::{Fault, Job, Outcome, Spot, spare_slot, spare_word};
+use argtape_render::reason::replay::{Ground, Whereabouts};
 
 use crate::Result;
-use crate::case::slots_text;
-use crate::judge::Bench;
-use crate::report::{Ruling, Verdict};
+use crate::bench::Bench;
+use crate::ruling::{Ruling, Verdict};
 
 /// No process has memory at or past this address, and the processor does not name one in a fault.
 const IMPOSSIBLE_ADDRESS: u64 = 1 << 47;
 
-/// The tensor nearest to `spot`, and where the spot is from it.
-fn locate(job: &Job, spot: Spot) -> (Option<Slot>, String) {
+/// Where `spot` is from the tensor nearest to it.
+fn locate(job: &Job, spot: Spot) -> Whereabouts {
     let at = i128::from(spot.offset);
     let distance = |first: u64, end: u64| (i128::from(first) - at).max(at + 1 - i128::from(end)).max(0);
     let near = job.tensors.iter().enumerate().filter(|(_, tensor)| tensor.region == spot.region);
     let nearest = near.min_by_key(|(_, it)| (distance(it.span().start, it.span().end), it.result.is_none()));
-    let Some((slot, tensor)) = nearest else { return (None, "outside its buffers".into()) };
-    let (span, bytes) = (tensor.span(), |count: i128| text::count(count as u64, "byte"));
-    let place = match (i128::from(span.start) - at, at - i128::from(span.end)) {
-        (before @ 1.., _) => format!("{} before the start of slot {slot}", bytes(before)),
-        (_, past @ 0..) => format!("{} past the end of slot {slot}", bytes(past)),
-        (inside, _) => format!("between the elements of slot {slot}, {} from its first", bytes(-inside)),
+    let Some((slot, span)) = nearest.and_then(|(slot, it)| Some((Slot::new(slot as u64)?, it.span()))) else {
+        return Whereabouts::OutsideBuffers;
     };
-    let inside = job.regions.get(spot.region).is_some_and(|region| (0..region.bytes.into()).contains(&at));
-    (Slot::new(slot as u64), format!("{place}, {} its buffer", if inside { "inside" } else { "outside" }))
+    let in_buffer = job.regions.get(spot.region).is_some_and(|region| (0..region.bytes.into()).contains(&at));
+    match (i128::from(span.start) - at, at - i128::from(span.end)) {
+        (before @ 1.., _) => Whereabouts::Before { slot, bytes: before as u64, in_buffer },
+        (_, past @ 0..) => Whereabouts::Past { slot, bytes: past as u64, in_buffer },
+        (inside, _) => Whereabouts::Between { slot, bytes: -inside as u64 },
+    }
 }
 
 impl Bench<'_> {
@@ -34,76 +34,65 @@ impl Bench<'_> {
     pub fn rule_on_mishap(&mut self, outcome: &Outcome) -> Result<Ruling> {
         let (case, job) = (self.case, self.job);
         let mut ruling = match outcome {
-            Outcome::Refused(cause) => return Ok(Ruling::lacking(None, cause)),
+            Outcome::Refused(cause) => return Ok(Ruling::lacking(None, Ground::Refused(cause.clone()))),
             Outcome::Strayed { spot, input: Some(input) } => {
-                let byte = spot.offset - job.tensors[*input].first as i64;
-                let reason = format!(
-                    "it writes into the input in slot {input}, {} from its first element",
-                    text::count(byte as u64, "byte")
-                );
-                Ruling::new(Verdict::Differs, Slot::new(*input as u64), reason)
+                let slot = case.tensors[*input].slot;
+                let byte = (spot.offset - job.tensors[*input].first as i64) as u64;
+                Ruling::differs(slot, Ground::WritesInput { slot, byte })
             }
             Outcome::Strayed { spot, .. } => {
-                let (slot, place) = locate(job, *spot);
-                Ruling::new(Verdict::Differs, slot, format!("it writes outside its outputs' views: {place}"))
+                let at = locate(job, *spot);
+                Ruling::new(Verdict::Differs, at.slot(), Ground::WritesOutside(at))
             }
-            Outcome::Timeout => {
-                let seconds = case.options.timeout.as_secs_f64();
-                Ruling::new(Verdict::Timeout, None, format!("it did not return within {seconds} s"))
-            }
+            Outcome::Timeout => Ruling::new(Verdict::Timeout, None, Ground::TimedOut(case.options.timeout)),
             Outcome::Signal { fault: Some(fault), trial, .. } => {
                 if let Some(ruling) = self.device_pointer(fault)? {
                     return Ok(ruling);
                 }
-                let access = fault.write.map_or("access", |write| if write { "write" } else { "read" });
-                let (slot, place) = match (fault.spot, fault.addr) {
+                let at = match (fault.spot, fault.addr) {
                     (Some(spot), _) => locate(job, spot),
-                    (None, Some(addr)) => (None, format!("at address {addr:#x}, near none of its buffers")),
-                    (None, None) => (None, "at a misaligned or impossible address".into()),
+                    (None, Some(addr)) => Whereabouts::Address(addr),
+                    (None, None) => Whereabouts::ImpossibleAddress,
                 };
-                let ruling =
-                    Ruling::new(Verdict::Crashed, slot, format!("{outcome}: a bad {access} {place}"));
+                let ground = Ground::BadAccess { signal: outcome.to_string(), write: fault.write, at };
+                let ruling = Ruling::new(Verdict::Crashed, at.slot(), ground);
                 if job.trials.get(*trial).is_some_and(|trial| trial.front) {
-                    ruling.and("found by --strict")
+                    ruling.and(Ground::FoundByStrict)
                 } else {
                     ruling
                 }
             }
-            _ => Ruling::new(Verdict::Crashed, None, outcome.to_string()),
+            _ => Ruling::new(Verdict::Crashed, None, Ground::Died(outcome.to_string())),
         };
         let repeated = match (case.task.state, outcome) {
             (TaskState::Faulted { signal: recorded, .. }, Outcome::Signal { signal, .. }) => {
                 recorded == *signal
             }
-            (TaskState::Faulted { signal: 0, .. }, Outcome::Panicked(_)) => true,
+            (TaskState::Faulted { signal: 0, .. }, Outcome::Panicked(_) | Outcome::AskedForMore(_)) => true,
             (TaskState::Dispatched, _) => ruling.verdict != Verdict::Differs,
             _ => false,
         };
-        if !case.guessed.is_empty()
-            && (!repeated
-                || ruling.slot.is_some_and(|slot| case.guessed.contains(slot))
-                    && case.task.state == TaskState::Dispatched)
-        {
+        // A task that was only in flight when its run was killed may fail here because of the guess.
+        let may_be_the_guess = case.task.state == TaskState::Dispatched
+            && ruling.verdict == Verdict::Crashed
+            && (case.is_wild_guess || ruling.slot.is_some_and(|slot| case.guessed.contains(slot)));
+        if !case.guessed.is_empty() && (!repeated || may_be_the_guess) {
             return Ok(self.lacks_outputs());
         }
         if repeated {
-            ruling = ruling.and("the recorded run did not get past this task either");
+            ruling = ruling.and(Ground::RecordedRunStoppedHere);
         } else if let Some(lack) = self.lacks_argument(outcome)? {
             return Ok(lack);
         }
         if !case.guessed.is_empty() {
-            ruling = ruling.and(format_args!("the shape of {} is a guess", slots_text(case.guessed)));
+            ruling = ruling.and(Ground::GuessedShape(case.guessed));
         }
         Ok(ruling)
     }
 
     pub fn lacks_outputs(&self) -> Ruling {
-        let guessed = self.case.guessed;
-        let reason = format!(
-            "the capture lacks {}, since the task never completed; with a guessed shape the failure does not repeat",
-            slots_text(guessed)
-        );
-        Ruling::lacking(guessed.iter().next(), reason)
+        let slots = self.case.guessed;
+        Ruling::lacking(slots.iter().next(), Ground::NeverCompleted { slots, was_tried: true })
     }
 
     /// A fault at an address that a scalar holds: the device had memory there, and no capture has it.
@@ -123,10 +112,7 @@ impl Bench<'_> {
                 && (fault.addr == Some(word) || followed(self.rerun(|job| job.scalars[index] = bait)?.0))
             {
                 let slot = self.case.scalar_slot(index);
-                let reason = format!(
-                    "the scalar in slot {slot} is a device address ({word:#x}), and the capture lacks the memory that it points to"
-                );
-                return Ok(Some(Ruling::lacking(Some(slot), reason)));
+                return Ok(Some(Ruling::lacking(Some(slot), Ground::DeviceAddress { slot, address: word })));
             }
         }
         Ok(None)
@@ -144,17 +130,11 @@ impl Bench<'_> {
             {
                 spare_slot(*addr)
             }
-            (Outcome::Panicked(message), _)
-                if message.contains(" is not a tensor") || message.ends_with(" is not a scalar") =>
-            {
-                None
-            }
+            (Outcome::AskedForMore(_), _) => None,
             (Outcome::Returned, _) if plain != trapped && plain == self.rerun(|_| {})? => None,
             (Outcome::Signal { .. }, Outcome::Returned) => None,
             _ => return Ok(None),
         };
-        let which = slot.map_or("past the last recorded one".into(), |slot| format!("in slot {slot}"));
-        let reason = format!("the kernel reads an argument {which}, which the capture lacks");
-        Ok(Some(Ruling::lacking(slot.and_then(|slot| Slot::new(slot as u64)), reason)))
+        Ok(Some(Ruling::lacking(slot.and_then(|slot| Slot::new(slot as u64)), Ground::ReadsUnrecorded(slot))))
     }
 }

@@ -1,12 +1,14 @@
 //! What an output should hold, and how a result compares with it.
 
-use argtape_analysis::Difference;
 use argtape_format::{Digest, Fingerprint, Payload, Record, Run};
 use argtape_numeric::{Array, Rule, Stats, compare};
+use argtape_render::Difference;
+use argtape_render::reason::replay::{Basis, Ground, Lack, Misfit};
 
 use crate::Result;
-use crate::case::{Operand, read_into};
-use crate::report::{Basis, Ruling, Verdict};
+use crate::case::Operand;
+use crate::payloads::read_into;
+use crate::ruling::{Ruling, Verdict};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Expected {
@@ -15,7 +17,7 @@ pub(crate) enum Expected {
     Values(Array),
     Fingerprint(Fingerprint),
     /// Why there is nothing to compare to.
-    Nothing(String),
+    Nothing(Lack),
 }
 
 impl Expected {
@@ -25,7 +27,7 @@ impl Expected {
         if tensor.is_some_and(|it| {
             (it.view.dtype(), it.view.numel()) != (output.view.dtype(), output.view.numel())
         }) {
-            return Ok(Self::Nothing("the record to judge it by has another dtype or size".into()));
+            return Ok(Self::Nothing(Lack::OtherTensor));
         }
         let payload = tensor.map(|tensor| &tensor.payload);
         if payload
@@ -65,21 +67,13 @@ impl Expected {
         other: Option<&Array>,
     ) -> Ruling {
         let slot = output.slot;
-        let unchecked = |why: &dyn std::fmt::Display| {
-            Ruling::new(Verdict::Unchecked, Some(slot), format!("slot {slot} could not be compared: {why}"))
-        };
+        let unchecked = |lack| Ruling::unchecked(slot, Ground::NotCompared { slot, lack });
         let expected = match self {
-            Self::Nothing(why) => return unchecked(why),
+            Self::Nothing(lack) => return unchecked(lack.clone()),
             Self::Fingerprint(print) if print.digest != Digest::of(actual.bytes()) => {
                 return match contradiction(print, rule, actual) {
-                    Some(how) => Ruling::new(
-                        Verdict::Differs,
-                        Some(slot),
-                        format!("slot {slot} does not fit its fingerprint: {how}"),
-                    ),
-                    None => unchecked(
-                        &"its hash differs from its fingerprint's, which cannot tell by how much; --exact makes that a finding",
-                    ),
+                    Some(how) => Ruling::differs(slot, Ground::BreaksFingerprint { slot, how }),
+                    None => unchecked(Lack::OnlyHash),
                 };
             }
             Self::Same | Self::Fingerprint(_) => actual,
@@ -88,11 +82,12 @@ impl Expected {
         let comparison = match compare(rule, actual, expected, other) {
             Ok(comparison) if comparison.is_exact() => return Ruling::EXACT,
             Ok(comparison) => comparison,
-            Err(error) => return unchecked(&error),
+            Err(error) => return unchecked(Lack::Rule(error.to_string())),
         };
         let verdict = if comparison.passed { Verdict::Close } else { Verdict::Differs };
+        let ground = Ground::Compared { slot, comparison: Box::new(comparison.clone()), basis };
         let mut ruling =
-            Ruling::new(verdict, Some(slot), format!("slot {slot}: {}", comparison.text_with(basis.word())));
+            Ruling { deviation: comparison.deviation, ..Ruling::new(verdict, Some(slot), ground) };
         if !comparison.passed {
             // Patterns are looked for in bytes, so only between tensors of one dtype.
             let [ours, theirs] = [actual, expected]
@@ -105,34 +100,19 @@ impl Expected {
 }
 
 /// How a result whose hash is not the fingerprint's is certain to break the rule.
-fn contradiction(print: &Fingerprint, rule: &Rule, actual: &Array) -> Option<String> {
+fn contradiction(print: &Fingerprint, rule: &Rule, actual: &Array) -> Option<Misfit> {
     let stats = Stats::of(actual.dtype(), actual.bytes());
     if rule.is_exact() || !actual.dtype().is_float() && rule.is_auto() {
-        return Some("the hash differs".into());
+        return Some(Misfit::Hash);
     }
     if !rule.passes_equal_bytes() || rule.other_slot().is_some() {
         return None;
     }
     if (stats.nan(), stats.inf()) != (print.nan, print.inf) {
-        return Some(format!(
-            "it has {} NaN and {} Inf, not {} and {}",
-            stats.nan(),
-            stats.inf(),
-            print.nan,
-            print.inf
-        ));
+        return Some(Misfit::NonFinite([(stats.nan(), stats.inf()), (print.nan, print.inf)]));
     }
     let (ours, theirs) = stats.range().zip(print.range)?;
     let [low, high] = [ours, theirs].map(|(min, max)| Array::from_f64(actual.dtype(), &[2], [min, max]).ok());
     let apart = !compare(rule, &low?, &high?, None).ok()?.passed;
-    apart.then(|| format!("it ranges from {} to {}, not from {} to {}", ours.0, ours.1, theirs.0, theirs.1))
-}
-
-/// Copies the elements that `pick` takes from `from`.
-pub(crate) fn patch(bytes: &mut [u8], from: &[u8], size: usize, pick: impl Fn(usize) -> bool) {
-    for (_, (to, from)) in
-        bytes.chunks_mut(size).zip(from.chunks(size)).enumerate().filter(|&(at, _)| pick(at))
-    {
-        to.copy_from_slice(from);
-    }
+    apart.then_some(Misfit::Range([ours, theirs]))
 }

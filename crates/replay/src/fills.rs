@@ -1,26 +1,20 @@
 //! What two runs on different fills show: elements never written, and results that depend on bytes
 //! which are no input.
 
-use argtape_abi::{Role, Slot};
-use argtape_format::Origin;
+use argtape_abi::Role;
+use argtape_flow::{Contents, covers};
 use argtape_kernel::worker::{Fill, Outcome};
 use argtape_numeric::Array;
-use rangemap::RangeSet;
+use argtape_render::reason::replay::{Dependence, Elements, Ground, Unwritten};
 
 use crate::Result;
-use crate::case::{Operand, read_into};
-use crate::expected::{Expected, patch};
-use crate::judge::Bench;
-use crate::report::{Ruling, Verdict};
-use argtape_flow::covers;
-
-/// How one element of an output came about.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Source {
-    Inputs,
-    Unwritten,
-    Fill,
-}
+use crate::bench::{Bench, Source, Standard};
+use crate::case::Operand;
+use crate::elements::{patch, same};
+use crate::expected::Expected;
+use crate::payloads::read_into;
+use crate::ruling::{Ruling, Verdict};
+use crate::unwritten::look_written;
 
 /// The fills that tell sources apart.
 pub(crate) fn probes() -> [Fill; 3] {
@@ -36,27 +30,26 @@ pub(crate) fn sources(output: &Operand, results: [&Array; 3]) -> Vec<Source> {
     let poisons = probes().map(|fill| fill.poison(output.slot.index()));
     let source = |at: usize| {
         let element = results.map(|result| &result.bytes()[at * size..][..size]);
-        let untouched =
-            element.iter().zip(poisons).all(|(bytes, poison)| bytes.iter().all(|&byte| byte == poison));
-        match element.iter().all(|&bytes| bytes == element[0]) {
-            true => Source::Inputs,
-            false if untouched && output.role == Role::Output => Source::Unwritten,
-            false => Source::Fill,
+        let is_poison = |(bytes, poison): (&&[u8], u8)| bytes.iter().all(|&byte| byte == poison);
+        if element.iter().all(|&bytes| bytes == element[0]) {
+            Source::Inputs
+        } else if output.role == Role::Output && element.iter().zip(poisons).all(is_poison) {
+            Source::Unwritten
+        } else {
+            Source::Fill
         }
     };
     (0..output.view.numel() as usize).map(source).collect()
 }
 
-/// `4 of 32 elements of slot 1 (first: [0, 7])`.
-fn count(output: &Operand, sources: &[Source], which: Source) -> String {
+fn count(output: &Operand, sources: &[Source], which: Source) -> Elements {
     let first = sources.iter().position(|&source| source == which).unwrap_or(0);
-    let count = sources.iter().filter(|&&source| source == which).count();
-    format!(
-        "{count} of {} elements of slot {} (first: {})",
-        sources.len(),
-        output.slot,
-        output.position(first as u64)
-    )
+    Elements {
+        slot: output.slot,
+        count: sources.iter().filter(|&&source| source == which).count() as u64,
+        of: sources.len() as u64,
+        first: output.position(first as u64),
+    }
 }
 
 impl Bench<'_> {
@@ -69,49 +62,20 @@ impl Bench<'_> {
         expected: &Expected,
         rule_on: &dyn Fn(&Array) -> Ruling,
     ) -> Result<Ruling> {
-        let (case, size) = (self.case, output.view.dtype().size());
+        let size = output.view.dtype().size();
         let mut bytes = result.bytes().to_vec();
-        let partial =
-            case.options.partial.iter().any(|target| target.names(case.task, output.slot, case.run.meta()));
-        let mut stale = false;
-        if sources.contains(&Source::Unwritten) {
-            let (mut held, mut known) = (vec![0; bytes.len()], RangeSet::new());
-            if !output.before.is_empty() && read_into(case.run, output.before.first(), &mut held)?.is_ok() {
-                known.insert(0..held.len());
-            } else if let Some(buffer) = output.identity() {
-                case.history.before(case.task.id, buffer, &output.view, &mut held, &mut known);
-            }
-            (self.overlay)(output, &mut held, &mut known);
-            for (at, source) in
-                sources.iter_mut().enumerate().filter(|(_, source)| **source == Source::Unwritten)
-            {
-                let element = at * size..(at + 1) * size;
-                let wanted = expected.bytes().map(|bytes| &bytes[element.clone()]);
-                let was = Some(&held[element.clone()]).filter(|_| covers(&known, element.clone()));
-                match wanted
-                    .filter(|_| partial)
-                    .or(was.filter(|&was| wanted.is_none_or(|wanted| wanted == was)))
-                {
-                    Some(value) => bytes[element].copy_from_slice(value),
-                    None if partial => {}
-                    None => {
-                        stale |= was.is_some();
-                        continue;
-                    }
-                }
-                *source = Source::Inputs;
-            }
-        }
-        let (unwritten, dependent) = (sources.contains(&Source::Unwritten), sources.contains(&Source::Fill));
+        let was_changed = self.restore_unwritten(output, &mut sources, &mut bytes, expected)?;
+        let unwritten = sources.contains(&Source::Unwritten);
+        let dependent = sources.contains(&Source::Fill);
         let mut whole = rule_on(&output.array(bytes.clone())?);
         if let Some(wanted) = expected.bytes() {
             // An element that holds the expected value by chance must not pass for that.
             let unlike: Vec<u8> = wanted.iter().map(|&byte| if byte == 0xff { 0x45 } else { 0xff }).collect();
-            let same: Vec<bool> =
-                bytes.chunks(size).zip(wanted.chunks(size)).map(|(ours, theirs)| ours == theirs).collect();
             let mut spoiled = bytes.clone();
-            patch(&mut spoiled, &unlike, size, |at| {
-                sources[at] != Source::Inputs && (same[at] || sources[at] == Source::Fill)
+            patch(&mut spoiled, &unlike, size, |at| match sources[at] {
+                Source::Inputs => false,
+                Source::Unwritten => same(&bytes, wanted, size, at),
+                Source::Fill => true,
             });
             let spoiled = rule_on(&output.array(spoiled)?);
             if !(unwritten || dependent) || spoiled.verdict.is_good() {
@@ -119,51 +83,127 @@ impl Bench<'_> {
             }
             patch(&mut bytes, wanted, size, |at| sources[at] != Source::Inputs);
             let rest = rule_on(&output.array(bytes)?);
-            if rest.verdict == Verdict::Differs {
-                let which = if unwritten {
-                    (Source::Unwritten, "are never written")
-                } else {
-                    (Source::Fill, "depend on bytes that are no input")
-                };
-                return Ok(rest.and(format_args!(
-                    "besides, {} {}",
-                    count(output, &sources, which.0),
-                    which.1
-                )));
+            if rest.verdict == Verdict::Differs && unwritten {
+                return Ok(rest.and(Ground::AlsoUnwritten(count(output, &sources, Source::Unwritten))));
             }
-        } else if !(unwritten || dependent) {
-            let unknowable = partial && whole.verdict == Verdict::Differs;
-            return Ok(if unknowable {
-                Ruling { verdict: Verdict::Unchecked, ..whole.and("but part of it is left unwritten") }
-            } else {
-                whole
-            });
+            if rest.verdict == Verdict::Differs {
+                return Ok(rest.and(Ground::AlsoDepends(count(output, &sources, Source::Fill))));
+            }
+        } else if !dependent {
+            let is_unknowable = unwritten || self.case.may_leave(output);
+            if is_unknowable && whole.verdict == Verdict::Differs {
+                return Ok(Ruling { verdict: Verdict::Unchecked, ..whole.and(Ground::PartlyUnwritten) });
+            }
+            return Ok(whole);
         }
-        let mut ruling = Ruling::EXACT;
-        if dependent {
-            ruling = self.rule_on_dependence(output, &sources, result)?;
-        }
-        // Adding zero to what is there looks like leaving it.
-        if unwritten && !(ruling.verdict == Verdict::NotReplayable && ruling.slot == Some(output.slot)) {
-            let func = case.task.funcs().next().unwrap_or_default();
-            let why = match stale {
-                true => "and what they held before is not the recorded result".to_owned(),
-                false => format!(
-                    "and the capture lacks what they held before the task; if the kernel may leave them, pass --partial {func}:{}",
-                    output.slot
-                ),
-            };
-            let reason = format!("{} are left unwritten, {why}", count(output, &sources, Source::Unwritten));
-            ruling = ruling.or_worse(Ruling::new(Verdict::Differs, Some(output.slot), reason));
-        }
+        let mut ruling = if dependent {
+            self.rule_on_dependence(output, &sources, result)?
+        } else {
+            self.rule_on_unwritten(output, &sources, expected, was_changed)
+        };
         ruling.difference = whole.difference.take().filter(|_| ruling.verdict == Verdict::Differs);
         Ok(ruling)
     }
 
-    /// Finds which unrecorded bytes reach the output, by changing one kind of them at a time.
+    /// What the output held before the task, as far as the capture or the chain shows it.
+    fn held(&self, output: &Operand) -> Result<Contents> {
+        let case = self.case;
+        let mut held = Contents { bytes: vec![0; output.view.bytes() as usize], ..Contents::default() };
+        if !output.before.is_empty() && read_into(case.run, output.before.first(), &mut held.bytes)?.is_ok() {
+            held.known.insert(0..held.bytes.len());
+        } else if output.buffer.is_some() {
+            held = case.subject.shown_before(case.task.id, output.slot)?.unwrap_or(held);
+        }
+        (self.overlay)(output, &mut held.bytes, &mut held.known);
+        Ok(held)
+    }
+
+    /// Puts right the unwritten elements that held their expected value already, or that the kernel may leave.
+    /// Returns whether the run is seen to have changed any of the others.
+    fn restore_unwritten(
+        &self,
+        output: &Operand,
+        sources: &mut [Source],
+        bytes: &mut [u8],
+        expected: &Expected,
+    ) -> Result<bool> {
+        if !sources.contains(&Source::Unwritten) {
+            return Ok(false);
+        }
+        let size = output.view.dtype().size();
+        let may_leave = self.case.may_leave(output);
+        let held =
+            if may_leave && expected.bytes().is_some() { Contents::default() } else { self.held(output)? };
+        let mut was_changed = false;
+        for (at, source) in sources.iter_mut().enumerate().filter(|(_, it)| **it == Source::Unwritten) {
+            let element = at * size..(at + 1) * size;
+            let wanted = expected.bytes().map(|bytes| &bytes[element.clone()]);
+            let was = held.bytes.get(element.clone()).filter(|_| covers(&held.known, element.clone()));
+            match (wanted, was) {
+                (Some(wanted), _) if may_leave => bytes[element].copy_from_slice(wanted),
+                (Some(wanted), Some(was)) if wanted != was => {
+                    was_changed = true;
+                    continue;
+                }
+                (_, Some(was)) => bytes[element].copy_from_slice(was),
+                (_, None) if may_leave => {}
+                (_, None) => continue,
+            }
+            *source = Source::Inputs;
+        }
+        // A write of which the record was lost would look like this task's.
+        if was_changed && output.before.is_empty() {
+            return Ok(!self.case.subject.flow()?.has_blind_spots());
+        }
+        Ok(was_changed)
+    }
+
+    /// Elements that are left unwritten are a fault if the recorded run wrote them. Otherwise nothing shows one.
+    fn rule_on_unwritten(
+        &self,
+        output: &Operand,
+        sources: &[Source],
+        expected: &Expected,
+        was_changed: bool,
+    ) -> Ruling {
+        let case = self.case;
+        let ground =
+            |evidence| Ground::Unwritten { elements: count(output, sources, Source::Unwritten), evidence };
+        if was_changed {
+            return Ruling::differs(output.slot, ground(Unwritten::Changed));
+        }
+        let is_recorded_kernel = case.is_recorded_build && matches!(self.standard, Standard::Recorded);
+        let is_unwritten = |at: usize| sources[at] == Source::Unwritten;
+        let recorded = expected.bytes().filter(|_| !is_recorded_kernel);
+        if recorded.is_some_and(|recorded| look_written(output.view.dtype(), recorded, is_unwritten)) {
+            return Ruling::differs(output.slot, ground(Unwritten::LookWritten));
+        }
+        Ruling::unchecked(
+            output.slot,
+            ground(Unwritten::Unknown(case.task.funcs().next().unwrap_or_default())),
+        )
+    }
+
     fn rule_on_dependence(&mut self, output: &Operand, sources: &[Source], result: &Array) -> Result<Ruling> {
+        let on = self.find_dependence(output, sources, result)?;
+        // Where roles and views are a declaration beside the run, they may be what is wrong.
+        let blames_signature =
+            !self.case.run.meta().facts.roles_are_reliable && !matches!(on, Dependence::OutsideBuffer(_));
+        let ground = Ground::Depends { elements: count(output, sources, Source::Fill), on, blames_signature };
+        Ok(match on {
+            Dependence::UnrecordedInout(slot) => Ruling::lacking(Some(slot), ground),
+            _ => Ruling::differs(output.slot, ground),
+        })
+    }
+
+    /// Finds which unrecorded bytes reach the output, by changing one kind of them at a time.
+    fn find_dependence(
+        &mut self,
+        output: &Operand,
+        sources: &[Source],
+        result: &Array,
+    ) -> Result<Dependence> {
         let (case, job) = (self.case, self.job);
-        let elements = count(output, sources, Source::Fill);
         let size = output.view.dtype().size();
         let mut matters = |fill: Fill| {
             let (outcome, results) = self.rerun(|job| job.trials[0].fill = fill)?;
@@ -171,25 +211,18 @@ impl Bench<'_> {
             else {
                 return Ok(true);
             };
-            let mut pairs = moved.bytes().chunks(size).zip(result.bytes().chunks(size)).zip(sources);
-            Ok::<_, crate::Error>(pairs.any(|((moved, was), &source)| source == Source::Fill && moved != was))
-        };
-        // A dump's directions are its author's unchecked word, and its kernels may load whole tiles.
-        // A tape's directions and views are those that the run's dependencies came from.
-        let dump = case.run.meta().origin == Origin::Simpler;
-        let rule = |excused: bool, slot: Slot, reason: String| match excused {
-            true => Ruling::lacking(Some(slot), reason),
-            false => Ruling::new(Verdict::Differs, Some(output.slot), reason),
+            let is_moved =
+                |at: usize| sources[at] == Source::Fill && !same(moved.bytes(), result.bytes(), size, at);
+            Ok::<_, crate::Error>((0..sources.len()).any(is_moved))
         };
         for read in case.tensors.iter().filter(|tensor| job.tensors[tensor.slot.index()].input.is_none()) {
-            if matters(Fill { outputs: 1 << read.slot.index(), ..Fill::default() })? {
-                let reason = format!(
-                    "it reads the output in slot {} before writing it, and {elements} depend on that; the capture \
-                     lacks the slot as an input (is it an in-out that is declared as an output?)",
-                    read.slot
-                );
-                return Ok(rule(dump, read.slot, reason));
+            if !matters(Fill { outputs: 1 << read.slot.index(), ..Fill::default() })? {
+                continue;
             }
+            if case.unrecorded_inouts.contains(read.slot) {
+                return Ok(Dependence::UnrecordedInout(read.slot));
+            }
+            return Ok(Dependence::Output(read.slot));
         }
         for outside in [true, false] {
             for region in 0..job.regions.len() {
@@ -200,20 +233,12 @@ impl Bench<'_> {
                 if !matters(Fill { gaps, slack, ..Fill::default() })? {
                     continue;
                 }
-                let overrun = outside && near.buffer.is_some_and(|buffer| buffer.bytes.is_some());
-                let (what, lack) =
-                    if overrun { ("buffer", "") } else { ("view", "; the capture lacks those bytes") };
-                let reason = format!(
-                    "it reads outside the {what} of slot {}, and {elements} depend on that{lack}",
-                    near.slot
-                );
-                return Ok(rule(dump && !overrun, near.slot, reason));
+                if outside && near.buffer.is_some_and(|buffer| buffer.bytes.is_some()) {
+                    return Ok(Dependence::OutsideBuffer(near.slot));
+                }
+                return Ok(Dependence::OutsideView(near.slot));
             }
         }
-        Ok(rule(
-            dump,
-            output.slot,
-            format!("{elements} depend on bytes outside its inputs, which the capture lacks"),
-        ))
+        Ok(Dependence::Unknown)
     }
 }

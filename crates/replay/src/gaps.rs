@@ -16,12 +16,13 @@ pub(crate) fn note(capture: &Capture, filter: &Filter, report: &mut Report) -> R
     for run in capture.runs().iter().filter(|run| filter.allows_run(run)) {
         let (summary, path) = (run.summary(), run.path().display());
         let broken = summary.damage.iter().chain(&run.damage_seen()).any(|damage| damage.record.is_none());
-        let cause = match () {
-            () if broken => Some("is damaged"),
-            () if !summary.complete => Some("is incomplete"),
-            () if summary.is_stopped() => Some("is of a run that stopped early"),
-            () => (summary.lost.events > 0).then_some("lost events"),
-        };
+        let causes = [
+            (broken, "is damaged"),
+            (!summary.complete, "is incomplete"),
+            (summary.is_stopped(), "is of a run that stopped early"),
+            (summary.lost.events > 0, "lost events"),
+        ];
+        let cause = causes.into_iter().find(|&(holds, _)| holds).map(|(_, cause)| cause);
         if let Some(cause) = cause.filter(|_| !by_id) {
             report.may_lack_tasks = true;
             report.notes.push(format!("{path} {cause}, so tasks may be missing; argtape check says how"));

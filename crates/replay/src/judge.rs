@@ -1,165 +1,81 @@
 //! From a job's outcome to a ruling.
 
-use argtape_abi::{Slot, Stage};
-use argtape_format::{Origin, Record, Run};
-use argtape_kernel::worker::{Fill, Job, Outcome, Trial, Worker};
-use argtape_numeric::{Array, Rule};
-use rangemap::RangeSet;
+use argtape_abi::Role;
+use argtape_kernel::worker::{Fill, Outcome, Trial};
+use argtape_numeric::{Array, Deviation};
+use argtape_render::reason::replay::{Ground, Variation};
 
 use crate::Result;
-use crate::case::{Case, Operand};
-use crate::expected::{Expected, patch};
-use crate::fills::{self, Source};
-use crate::report::{Basis, Ruling, Verdict};
-use crate::rounding::Leeway;
+use crate::bench::{Bench, Results, Source};
+use crate::case::Operand;
+use crate::expected::Expected;
+use crate::fills;
+use crate::leeway::Leeway;
+use crate::ruling::{Ruling, Verdict};
 
-/// Copies into a payload the bytes that replayed tasks have left in a tensor, and notes which.
-pub(crate) type Overlay<'a> = &'a dyn Fn(&Operand, &mut [u8], &mut RangeSet<usize>);
-
-/// What a task's outputs are judged by.
-pub(crate) enum Standard<'a> {
-    Recorded,
-    /// The records of another run's task.
-    Other(&'a Run, Vec<Record>),
-    /// Nothing, for this reason.
-    None(&'static str),
-}
-
-/// What else than the kernel could be behind a difference.
-pub(crate) fn qualified_difference(case: &Case<'_>, mut ruling: Ruling) -> Ruling {
-    if let Some((slot, doubt)) = &case.doubt {
-        return Ruling::lacking(Some(*slot), doubt).and(ruling.reason.unwrap_or_default());
-    }
-    let early = |&id| case.run.task(id).ok().flatten().is_some_and(|task| task.early_dispatch);
-    if let Some(producer) = case.task.deps().iter().find(|id| early(id)) {
-        ruling = ruling
-            .and(format_args!("its inputs may have been recorded before task {producer} had written them"));
-    }
-    let unplaced = case.tensors.len() > 1 && case.tensors.iter().all(|tensor| tensor.buffer.is_none());
-    if unplaced && case.run.meta().origin == Origin::Simpler && case.task.deps.is_none() {
-        ruling = ruling.and("the capture lacks addresses (deps.json), so tensors that overlapped ran apart");
-    }
-    ruling
-}
-
-/// The means to question one task.
-pub(crate) struct Bench<'a> {
-    pub case: &'a Case<'a>,
-    pub job: &'a Job,
-    worker: &'a mut Worker,
-    standard: &'a Standard<'a>,
-    pub overlay: Overlay<'a>,
-    /// How each output's elements came about, once the results in shared memory are known to be usable.
-    pub sources: Option<Vec<Vec<Source>>>,
-}
-
-type Results = Vec<Option<Array>>;
-
-impl<'a> Bench<'a> {
-    pub fn new(
-        case: &'a Case<'a>,
-        job: &'a Job,
-        worker: &'a mut Worker,
-        standard: &'a Standard<'a>,
-        overlay: Overlay<'a>,
-    ) -> Self {
-        Self { case, job, worker, standard, overlay, sources: None }
-    }
-
-    /// Runs the first trial again with a change, leaving the first results where they are.
-    pub fn rerun(&mut self, change: impl FnOnce(&mut Job)) -> Result<(Outcome, Results)> {
-        let mut job = Job { trials: vec![Trial::default()], ..self.job.clone() };
-        change(&mut job);
-        let used = self.worker.shared.used();
-        for tensor in job.tensors.iter_mut().filter(|tensor| tensor.result.is_some()) {
-            match self.worker.shared.allocate(tensor.view.bytes()) {
-                Ok(at) => tensor.result = Some(at),
-                Err(error) => {
-                    return Ok((Outcome::Refused(error.to_string()), vec![None; self.job.tensors.len()]));
-                }
-            }
-        }
-        let outcome = self.worker.run(&[&job])?.remove(0);
-        let results =
-            if outcome == Outcome::Returned { self.results(&job)? } else { vec![None; job.tensors.len()] };
-        self.worker.shared.release(used);
-        Ok((outcome, results))
-    }
-
-    fn bytes(&self, at: Option<usize>, tensor: &Operand) -> Option<&[u8]> {
-        at.map(|at| self.worker.shared.get(at, tensor.view.bytes()))
-    }
-
-    fn results(&self, job: &Job) -> Result<Results> {
-        let result = |tensor: &Operand| {
-            Some(tensor.array(self.bytes(job.tensors[tensor.slot.index()].result, tensor)?.to_vec()))
-        };
-        let copy = |tensor| result(tensor).inspect(|_| self.worker.shared.rest()).transpose();
-        self.case.tensors.iter().map(copy).collect()
-    }
-
-    fn expected(&self, output: &Operand, result: Option<&[u8]>) -> Result<Expected> {
-        match self.standard {
-            Standard::Recorded => Expected::of(self.case.run, output.after.as_ref(), output, result),
-            Standard::Other(run, records) => {
-                let at = |stage| {
-                    records.iter().find(|it| (it.slot, it.stage) == (output.slot, stage) && !it.partial)
-                };
-                let expected = Expected::of(run, at(Stage::After), output, result)?;
-                let placed = &self.job.tensors[output.slot.index()];
-                let ours = self.bytes(placed.input, output).zip(self.bytes(placed.result, output));
-                let (Some(after), Some((fed, made))) = (expected.bytes(), ours) else { return Ok(expected) };
-                let Expected::Values(before) = Expected::of(run, at(Stage::Before), output, None)? else {
-                    return Ok(expected);
-                };
-                // What both runs left as it was is not this task's work, and may be uninitialised.
-                let (size, mut bytes) = (output.view.dtype().size(), after.to_vec());
-                let kept = |one: &[u8], other: &[u8], at: usize| {
-                    one[at * size..][..size] == other[at * size..][..size]
-                };
-                patch(&mut bytes, made, size, |at| kept(fed, made, at) && kept(before.bytes(), after, at));
-                Ok(Expected::Values(output.array(bytes)?))
-            }
-            Standard::None(why) => Ok(Expected::Nothing((*why).into())),
-        }
-    }
-
+impl Bench<'_> {
     pub fn rule(&mut self, outcome: &Outcome) -> Result<Ruling> {
         let (case, job) = (self.case, self.job);
         if matches!(outcome, Outcome::Returned | Outcome::Varied { .. } | Outcome::Strayed { .. }) {
             self.sources = Some(vec![Vec::new(); case.tensors.len()]);
         }
-        let judged: Vec<(&Operand, Rule)> =
-            case.tensors.iter().filter_map(|it| Some((it, case.rule(it)?))).collect();
+        let judged: Vec<&Operand> = case.tensors.iter().filter(|it| case.is_judged(it)).collect();
         let ruling = match *outcome {
             Outcome::Returned | Outcome::Varied { .. } if !case.guessed.is_empty() => {
                 return Ok(self.lacks_outputs());
             }
-            Outcome::Returned if judged.is_empty() => {
-                Ruling::new(Verdict::Unchecked, None, "it has no output to compare")
+            Outcome::Returned if self.all_same(&judged)? => {
+                for output in &judged {
+                    self.deviations[output.slot.index()] = Some(Deviation::NONE);
+                }
+                return Ok(self.passed(&judged));
             }
-            Outcome::Returned if self.all_same(&judged)? => return Ok(Ruling::EXACT),
             Outcome::Returned => self.compare(&judged, &self.results(job)?)?,
             Outcome::Varied { trial, slot, element } => match self.fills(trial)? {
-                Some(results) if !judged.is_empty() => self.compare(&judged, &results)?,
-                Some(_) => Ruling::new(Verdict::Unchecked, None, "it has no output to compare"),
+                Some(results) => self.compare(&judged, &results)?,
                 None => self.unsteady(trial, &case.tensors[slot], element, &judged)?,
             },
             _ => return self.rule_on_mishap(outcome),
         };
-        Ok(if ruling.verdict == Verdict::Differs {
-            self.lacks_argument(outcome)?.unwrap_or(ruling)
-        } else {
-            ruling
+        Ok(match ruling.verdict {
+            Verdict::Differs => self.lacks_argument(outcome)?.unwrap_or(ruling),
+            Verdict::Exact => self.passed(&judged),
+            _ => ruling,
         })
     }
 
+    /// The ruling where nothing differs, which is a pass only if there was some work to see.
+    fn passed(&self, judged: &[&Operand]) -> Ruling {
+        let case = self.case;
+        if !case.shared.is_empty() {
+            return Ruling::EXACT;
+        }
+        if judged.is_empty() {
+            return Ruling::new(Verdict::Unchecked, None, Ground::NoOutput);
+        }
+        let is_unwritten = |output: &Operand| {
+            let sources = self.sources.as_ref().map_or(&[][..], |sources| &sources[output.slot.index()]);
+            !sources.is_empty() && sources.iter().all(|&source| source == Source::Unwritten)
+        };
+        let is_unchanged = |tensor: &Operand| match tensor.role {
+            Role::Output => is_unwritten(tensor),
+            _ => self.result(tensor).is_none_or(|result| Some(result) == self.input(tensor)),
+        };
+        match judged.iter().find(|output| is_unwritten(output) && !case.may_leave(output)) {
+            Some(output) if case.tensors.iter().all(is_unchanged) => {
+                Ruling::unchecked(output.slot, Ground::WritesNothing)
+            }
+            _ => Ruling::EXACT,
+        }
+    }
+
     /// The usual case, which copies nothing.
-    fn all_same(&self, judged: &[(&Operand, Rule)]) -> Result<bool> {
-        for (output, rule) in judged {
-            let result = self.bytes(self.job.tensors[output.slot.index()].result, output);
+    fn all_same(&self, judged: &[&Operand]) -> Result<bool> {
+        for output in judged {
+            let result = self.result(output);
             self.worker.shared.rest();
-            if !rule.passes_equal_bytes() || !matches!(self.expected(output, result)?, Expected::Same) {
+            let is_same = matches!(self.expected(output, result)?, Expected::Same);
+            if !is_same || !self.case.users_rule(output).passes_equal_bytes() {
                 return Ok(false);
             }
         }
@@ -195,73 +111,67 @@ impl<'a> Bench<'a> {
         trial: usize,
         output: &Operand,
         element: u64,
-        judged: &[(&Operand, Rule)],
+        judged: &[&Operand],
     ) -> Result<Ruling> {
         let (tried, slot) = (self.job.trials[trial], output.slot);
         let when = match tried {
-            Trial { front: true, .. } => "when its buffers move (--strict)".into(),
-            Trial { order: 1.., .. } if self.job.blocks > 1 => {
-                format!("in run {}, with its blocks in another order", trial + 1)
-            }
-            _ => "from one run to the next on the same inputs".to_owned(),
+            Trial { front: true, .. } => Variation::Moved,
+            Trial { order: 1.., .. } if self.job.blocks > 1 => Variation::Reordered(trial + 1),
+            _ => Variation::Repeated,
         };
-        let reason =
-            format!("it is not deterministic: slot {slot} changes at {} {when}", output.position(element));
+        let ground = Ground::NotDeterministic { slot, at: output.position(element), when };
         let first = self.compare(judged, &self.results(self.job)?)?;
-        if !judged.iter().any(|(judged, _)| judged.slot == slot) {
+        if !judged.iter().any(|judged| judged.slot == slot) {
             return Ok(first);
         }
         if trial + 1 == self.job.trials.len() && first.verdict.is_good() {
             let (outcome, again) = self.rerun(|job| job.trials[0] = tried)?;
             if outcome == Outcome::Returned && self.compare(judged, &again)?.verdict == Verdict::Close {
-                return Ok(
-                    Ruling::new(Verdict::Close, Some(slot), reason).and("the runs are within tolerance")
-                );
+                return Ok(Ruling::new(Verdict::Close, Some(slot), ground).and(Ground::RunsAreClose));
             }
         }
-        Ok(Ruling {
-            difference: first.difference.filter(|_| first.slot == Some(slot)),
-            ..Ruling::new(Verdict::Differs, Some(slot), reason)
-        })
+        let difference = first.difference.filter(|_| first.slot == Some(slot));
+        Ok(Ruling { difference, ..Ruling::differs(slot, ground) })
     }
 
     /// The gravest ruling among the outputs: of several alike, that on the lowest slot.
-    fn compare(&mut self, judged: &[(&Operand, Rule)], results: &Results) -> Result<Ruling> {
-        let (mut worst, mut leeway) = (Ruling::EXACT, None);
-        let basis =
-            if matches!(self.standard, Standard::Recorded) { Basis::Recording } else { Basis::Trusted };
-        for (output, rule) in judged {
+    fn compare(&mut self, judged: &[&Operand], results: &Results) -> Result<Ruling> {
+        let basis = self.case.options.basis();
+        let mut leeway = None;
+        let mut rulings = Vec::new();
+        let mut rounded = Deviation::NONE;
+        for output in self.case.coarsest_first(judged) {
             let index = output.slot.index();
             let Some(result) = &results[index] else { continue };
+            let rule = self.case.rule(output, rounded);
             let expected = self.expected(output, None)?;
             let other = rule.other_slot().map(|slot| self.other(slot, results)).transpose()?.flatten();
-            let rule_on = |actual: &Array| expected.rule_on_as(basis, output, rule, actual, other.as_ref());
+            let rule_on = |actual: &Array| expected.rule_on_as(basis, output, &rule, actual, other.as_ref());
             let sources = self.sources.as_ref().map(|sources| sources[index].clone()).unwrap_or_default();
-            let mut ruling = match sources.is_empty() {
-                true => rule_on(result),
-                false => self.rule_on_sources(output, sources, result, &expected, &rule_on)?,
+            let mut ruling = if sources.is_empty() {
+                rule_on(result)
+            } else {
+                self.rule_on_sources(output, sources, result, &expected, &rule_on)?
             };
             if let (Verdict::Close | Verdict::Differs, Expected::Values(recorded)) =
                 (ruling.verdict, &expected)
             {
                 if leeway.is_none() {
-                    leeway = Some(Leeway::of(self.case, results, |words| {
-                        Ok(self.rerun(|job| job.scalars = words)?.1)
-                    })?);
+                    let case = self.case;
+                    let compute = |words| Ok(self.rerun(|job| job.scalars = words)?.1);
+                    leeway = Some(Leeway::of(case, results, compute)?);
                 }
                 if let Some(Some(leeway)) = &leeway {
                     ruling = leeway.excuse(ruling, &rule_on(&leeway.mend(index, result, recorded)?));
                 }
             }
-            worst = worst.or_worse(ruling);
+            if ruling.verdict.is_good() {
+                self.deviations[index] = Some(ruling.deviation);
+                rounded = rounded.max(output.passes_on(ruling.deviation));
+            }
+            rulings.push((output.slot, ruling));
         }
-        Ok(worst)
-    }
-
-    /// The tensor that a rule consults: after the task if it writes it, else before.
-    fn other(&self, slot: Slot, results: &Results) -> Result<Option<Array>> {
-        let Some(tensor) = self.case.tensors.get(slot.index()) else { return Ok(None) };
-        let input = || Some(tensor.array(self.bytes(self.job.tensors[slot.index()].input, tensor)?.to_vec()));
-        results[slot.index()].clone().map(Ok).or_else(input).transpose()
+        rulings.sort_by_key(|&(slot, _)| slot);
+        Ok(rulings.into_iter().fold(Ruling::EXACT, |worst, (_, ruling)| worst.or_worse(ruling)))
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! [`replay`] rebuilds each task's memory with its strides, offsets and aliasing between guard
 //! pages, runs its kernels, and gives a [`Verdict`]. A native kernel runs in a worker process, so
-//! that a crash or a hang costs one task. A kernel is not blamed for what a capture lacks.
+//! that a crash or a hang costs one task. A kernel is not blamed for what a capture lacks,
+//! nor for the work of other tasks that share its slot.
 //! [`verify`] judges a capture by a [`Reference`] instead, and [`pack`] cuts a task out of one.
 //!
 //! ```
@@ -27,34 +28,50 @@
 //! ```
 
 mod against;
+mod bench;
 mod case;
 mod chain;
 mod crash;
+mod elements;
 mod expected;
 mod fills;
 mod gaps;
-mod history;
+mod group;
 mod judge;
 mod kernels;
+mod leeway;
 mod narrowing;
 mod options;
 mod pack;
+mod payloads;
 mod placement;
 mod prepared;
 mod reference;
+mod replay;
 mod report;
-mod rounding;
+mod rerun;
+mod review;
+mod ruling;
+mod runner;
 mod select;
 mod session;
 mod shuffle;
 mod sources;
+mod subject;
+mod task_report;
+mod unwritten;
+mod verify;
 
+pub use argtape_render::reason::replay::Basis;
 pub use kernels::Kernels;
 pub use options::{Options, Override, Shard, Target};
 pub use pack::{PackOptions, Packed, pack};
-pub use reference::{Argument, Inputs, Outputs, Reference, verify};
-pub use report::{Basis, FirstBad, Report, TaskReport, Verdict};
-pub use session::{debug, replay};
+pub use reference::{Argument, Inputs, Outputs, Reference};
+pub use replay::{debug, replay, replay_indexed};
+pub use report::{FirstBad, Report};
+pub use ruling::Verdict;
+pub use task_report::TaskReport;
+pub use verify::{verify, verify_indexed};
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

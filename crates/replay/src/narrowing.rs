@@ -1,10 +1,11 @@
 //! What the maths leaves open in a float output: its width, the side of a tie, and the bits of a NaN.
 
 use argtape_numeric::{Array, decode};
+use argtape_render::reason::replay::Ground;
 
-use crate::expected::patch;
-use crate::report::Ruling;
-use crate::{Result, Verdict};
+use crate::Result;
+use crate::elements::patch;
+use crate::ruling::{Ruling, Verdict};
 
 /// How near a rounding tie, relative to its size, a wide value may fall on either side of it. Sums
 /// taken in another order move a `float32` by less than this, which is also the default tolerance.
@@ -45,8 +46,11 @@ pub(crate) fn rule_on(
     let mut bytes = rounded.into_bytes();
     patch(&mut bytes, recorded.bytes(), dtype.size(), either_way);
     let mended = judge(Array::new(dtype, recorded.shape(), bytes)?);
-    let why = "only the bits of a NaN differ, or the way that a tie was rounded";
-    Ok(if mended.verdict == Verdict::Exact { Ruling::new(Verdict::Close, ruling.slot, why) } else { mended })
+    Ok(if mended.verdict == Verdict::Exact {
+        Ruling::new(Verdict::Close, ruling.slot, Ground::OnlyTiesDiffer)
+    } else {
+        mended
+    })
 }
 
 #[cfg(test)]
@@ -61,7 +65,7 @@ mod tests {
         let recorded = Array::from_f64(DType::Bfloat16, &[1], [recorded]).unwrap();
         let judge = |answer: Array| match answer == recorded {
             true => Ruling::EXACT,
-            false => Ruling::new(Verdict::Differs, None, ""),
+            false => Ruling::new(Verdict::Differs, None, Ground::NoOutput),
         };
         rule_on(&answer, &recorded, exact, judge).unwrap().verdict
     }

@@ -11,6 +11,7 @@ use argtape_abi::{DType, Slot};
 use argtape_analysis::{Against, Mapping};
 use argtape_format::{Filter, KernelRef, Meta, Task};
 use argtape_numeric::{Array, Rules};
+use argtape_render::reason::replay::Basis;
 
 use crate::{Error, Result};
 
@@ -88,6 +89,11 @@ impl Options {
     /// Whether replayed outputs are fed to later tasks: by `chain`, `against` or `shuffle`.
     pub fn chains(&self) -> bool {
         self.chain || self.against.is_some() || self.shuffle.is_some()
+    }
+
+    /// What the kernels' results are held against.
+    pub(crate) fn basis(&self) -> Basis {
+        if self.against.is_some() { Basis::Trusted } else { Basis::Recording }
     }
 }
 

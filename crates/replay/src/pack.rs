@@ -17,7 +17,6 @@ use argtape_format::{
 use serde::Serialize;
 
 use self::stray::Stray;
-use crate::history::located;
 use crate::{Error, Result, Target, select};
 
 /// What goes into a pack.
@@ -90,7 +89,7 @@ pub fn pack(
     let (mut meta, mut used) = (run.meta().clone(), HashSet::new());
     let funcs: HashSet<_> = tasks.iter().flat_map(Task::funcs).collect();
     for task in tasks.iter() {
-        used.extend(run.records(task.id)?.iter().filter_map(located).map(|(buffer, _)| buffer));
+        used.extend(run.records(task.id)?.iter().filter_map(|it| Some(it.tensor()?.buffer?.identity())));
     }
     (meta.rank, meta.dispatch) = (run.place().rank.or(meta.rank), run.place().dispatch.or(meta.dispatch));
     meta.kernels.retain(|func, _| funcs.contains(func));

@@ -3,6 +3,7 @@
 use argtape_abi::steer::{Impossible, Outcome, Point, Request, Site, Steer};
 use argtape_abi::{Lanes, View};
 use argtape_kernel::worker::{Argument, Region};
+use argtape_render::reason::replay::{Ground, Refusal};
 
 use crate::Error;
 use crate::case::{Case, Operand, Stop};
@@ -74,10 +75,7 @@ fn recorded(case: &Case<'_>) -> Vec<Spot> {
 pub(crate) fn place(case: &Case<'_>, lanes: Lanes) -> Result<(Vec<Region>, Vec<Argument>, bool), Stop> {
     for tensor in case.tensors.iter().filter(|tensor| tensor.view.numel() > 0) {
         if tensor.buffer.and_then(|buffer| buffer.bytes).is_some_and(|bytes| bytes < tensor.view.span().end) {
-            return Err(Stop::lacking(
-                Some(tensor.slot),
-                format!("slot {} reaches past its buffer", tensor.slot),
-            ));
+            return Err(Stop::lacking(Some(tensor.slot), Ground::PastItsBuffer(tensor.slot)));
         }
     }
     let mut spots = recorded(case);
@@ -93,7 +91,7 @@ pub(crate) fn place(case: &Case<'_>, lanes: Lanes) -> Result<(Vec<Region>, Vec<A
             if bytes > MAX_REGION_BYTES.into() {
                 return Err(Stop::lacking(
                     Some(tensor.slot),
-                    format!("no memory for slot {}: its buffer is over 4 TiB", tensor.slot),
+                    Ground::NoMemory { slot: tensor.slot, cause: Refusal::TooLarge },
                 ));
             }
             let align = members().map(|it| it.align).max().unwrap_or(DEFAULT_ALIGN);
@@ -154,12 +152,8 @@ fn steer_all(steer: &dyn Steer, case: &Case<'_>, lanes: Lanes, spots: &mut [Spot
         let mut outcome = served;
         steer.outcome(&site, &request, &mut outcome);
         let Outcome::Granted { addr, bytes } = outcome.check(served).map_err(impossible)? else {
-            let cause = if served == outcome {
-                "its buffer is over 4 TiB"
-            } else {
-                "a steering hook refused it (injected)"
-            };
-            return Err(Stop::lacking(Some(slot), format!("no memory for slot {slot}: {cause}")));
+            let cause = if served == outcome { Refusal::TooLarge } else { Refusal::Steered };
+            return Err(Stop::lacking(Some(slot), Ground::NoMemory { slot, cause }));
         };
         if bytes < tensor.view.span().end && tensor.view.numel() > 0 {
             return Err(impossible(Impossible("left the buffer too small for its view")).into());

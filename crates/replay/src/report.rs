@@ -1,179 +1,35 @@
-//! Verdicts, and the report of a replay.
+//! The report of a replay.
 
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::ops::Deref;
 
-use argtape_abi::{FuncId, Slot, TaskId};
-use argtape_analysis::{BuildDifference, Difference, Status};
-use argtape_format::{Capture, Filter, Kernels, Place, Run, Task};
+use argtape_abi::{FuncId, Slot};
+use argtape_analysis::{BuildDifference, Status};
+use argtape_render::reason::replay::Basis;
+use argtape_render::{Finding, Grouping, Site};
 use serde::Serialize;
 
-/// How a task fared.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Verdict {
-    /// Every output has the expected bits.
-    Exact,
-    /// Every output passes its rule.
-    Close,
-    /// An output is wrong, or the kernel broke the terms of its arguments.
-    Differs,
-    /// The kernel died.
-    Crashed,
-    /// The kernel did not return in time.
-    Timeout,
-    /// It ran, with nothing or too little to compare to.
-    Unchecked,
-    /// The capture lacks something that the task needs.
-    NotReplayable,
-}
+use crate::ruling::Verdict;
+use crate::task_report::TaskReport;
 
-impl Verdict {
-    /// Whether this is a finding.
-    pub fn is_bad(self) -> bool {
-        matches!(self, Self::Differs | Self::Crashed | Self::Timeout)
-    }
-
-    /// Whether the outputs were compared, and passed.
-    pub fn is_good(self) -> bool {
-        matches!(self, Self::Exact | Self::Close)
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&if *self == Self::NotReplayable {
-            "not-replayable".into()
-        } else {
-            format!("{self:?}").to_lowercase()
-        })
-    }
-}
-
-/// A verdict with its grounds.
-#[derive(Debug, Clone)]
-pub(crate) struct Ruling {
-    pub verdict: Verdict,
-    pub slot: Option<Slot>,
-    pub reason: Option<String>,
-    pub difference: Option<Box<Difference>>,
-}
-
-impl Ruling {
-    pub const EXACT: Self = Self { verdict: Verdict::Exact, slot: None, reason: None, difference: None };
-
-    pub fn new(verdict: Verdict, slot: Option<Slot>, reason: impl Into<String>) -> Self {
-        Self { verdict, slot, reason: Some(reason.into()), difference: None }
-    }
-
-    pub fn lacking(slot: Option<Slot>, reason: impl Into<String>) -> Self {
-        Self::new(Verdict::NotReplayable, slot, reason)
-    }
-
-    /// Adds a clause to the reason.
-    pub fn and(mut self, more: impl fmt::Display) -> Self {
-        self.reason =
-            Some(self.reason.map_or_else(|| more.to_string(), |reason| format!("{reason}; {more}")));
-        self
-    }
-
-    /// The graver of two rulings on one task; of two alike, this one.
-    pub fn or_worse(self, other: Self) -> Self {
-        let gravity = |ruling: &Self| (ruling.verdict.is_bad(), ruling.verdict);
-        if gravity(&other) > gravity(&self) { other } else { self }
-    }
-}
-
-/// One task's verdict.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct TaskReport {
-    /// Its run.
-    #[serde(flatten)]
-    pub place: Place,
-    /// The task.
-    pub task: TaskId,
-    /// Its kernels.
-    pub func: Kernels,
-    /// How it fared.
-    pub verdict: Verdict,
-    /// Why, in words; `None` when there is nothing to add to the verdict.
-    pub reason: Option<String>,
-    /// The slot that the verdict is about: the lowest wrong output, or the one near a bad access.
-    pub slot: Option<Slot>,
-    /// The comparison of that slot, with its first wrong element.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub difference: Option<Box<Difference>>,
-    /// The inputs that were not captured, and ran as zeros.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub zero_filled: Vec<Slot>,
-    /// In a shuffled chain, the task that no dependency orders this one with.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unordered_with: Option<TaskId>,
-    /// The reference failed or answered wrongly, which says nothing of the kernel.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub reference_failed: bool,
-}
-
-impl TaskReport {
-    /// Adds a clause to the reason.
-    pub(crate) fn add(&mut self, more: impl fmt::Display) {
-        self.reason = Ruling { reason: self.reason.take(), ..Ruling::EXACT }.and(more).reason;
-    }
-
-    pub(crate) fn new(run: &Run, task: &Task, ruling: Ruling) -> Self {
-        Self {
-            place: run.place(),
-            task: task.id,
-            func: task.kernels,
-            verdict: ruling.verdict,
-            reason: ruling.reason,
-            slot: ruling.slot,
-            difference: ruling.difference,
-            zero_filled: Vec::new(),
-            unordered_with: None,
-            reference_failed: false,
-        }
-    }
-}
-
-/// The earliest submitted task with a finding.
+/// The earliest submitted task with a finding. It has its [`Site`]'s `place`, `task`, `func` and `kernel`.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct FirstBad {
-    /// Its run.
-    #[serde(flatten)]
-    pub place: Place,
     /// The task.
-    pub task: TaskId,
-    /// Its kernels.
-    pub func: Kernels,
+    #[serde(flatten)]
+    pub site: Site,
     /// Its lowest wrong output, or the slot near its bad access.
     pub slot: Option<Slot>,
 }
 
-/// What results were held against, and so what a difference's `expected` values are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Basis {
-    /// The recorded outputs. Either they or the kernels that were given can be the wrong ones.
-    #[default]
-    Recording,
-    /// A reference, goldens or another run.
-    Trusted,
-}
+impl Deref for FirstBad {
+    type Target = Site;
 
-impl Basis {
-    /// What text calls such a value.
-    pub(crate) fn word(self) -> &'static str {
-        match self {
-            Self::Recording => "recorded",
-            Self::Trusted => "expected",
-        }
+    fn deref(&self) -> &Site {
+        &self.site
     }
 }
 
@@ -185,6 +41,10 @@ pub struct Report {
     pub first_bad: Option<FirstBad>,
     /// What the results were held against.
     pub basis: Basis,
+    /// Every fault, the earliest first. The tasks of a kernel that have one fault are one finding.
+    pub findings: Vec<Finding>,
+    /// Tasks that share a slot whose result is wrong, where the evidence does not single one out.
+    pub suspects: Vec<Finding>,
     /// How many tasks got each verdict.
     pub counts: BTreeMap<Verdict, u64>,
     /// Tasks that were left out because one of their kernels was not given.
@@ -206,28 +66,33 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Every task that was not skipped, by run and then as submitted.
     pub tasks: Vec<TaskReport>,
+    /// Later tasks inherit what earlier ones got wrong.
     #[serde(skip)]
-    pub(crate) names: BTreeMap<(Place, Kernels), String>,
+    pub(crate) is_chain: bool,
+    /// Some golden, or part of one, could not be judged.
+    #[serde(skip)]
+    pub(crate) lacks_goldens: bool,
     /// A shard got no task, though other shards did.
     #[serde(skip)]
     pub(crate) idle_shard: bool,
 }
 
 impl Report {
-    /// Fills in what follows from `tasks`, which `filter` picked from `capture`.
-    pub(crate) fn summed_up(mut self, capture: &Capture, filter: &Filter) -> crate::Result<Self> {
-        crate::gaps::note(capture, filter, &mut self)?;
+    /// Fills in what follows from `tasks`.
+    pub(crate) fn summed_up(mut self) -> Self {
         for task in &self.tasks {
             *self.counts.entry(task.verdict).or_default() += 1;
-            self.names.entry((task.place, task.func)).or_insert_with(|| {
-                let run = capture.runs().iter().find(|run| run.place() == task.place);
-                run.map(|run| run.meta().describe(task.func)).unwrap_or_default()
-            });
         }
-        let first = self.tasks.iter().find(|task| task.verdict.is_bad());
-        self.first_bad =
-            first.map(|it| FirstBad { place: it.place, task: it.task, func: it.func, slot: it.slot });
-        Ok(self)
+        let of_tasks = self.tasks.iter().filter(|task| task.has_fault()).map(|task| task.finding(self.basis));
+        self.findings = Grouping::of(of_tasks.chain(std::mem::take(&mut self.findings)));
+        self.suspects =
+            self.tasks.iter().filter(|task| task.is_suspect()).map(|task| task.finding(self.basis)).collect();
+        // In a chain, a task that comes after a group whose result is wrong may only inherit that.
+        let first =
+            self.tasks.iter().find(|task| task.verdict.is_bad() || self.is_chain && task.is_suspect());
+        let first = first.filter(|task| task.verdict.is_bad());
+        self.first_bad = first.map(|task| FirstBad { site: task.site.clone(), slot: task.slot });
+        self
     }
 
     /// How many tasks got `verdict`.
@@ -240,22 +105,32 @@ impl Report {
         self.tasks.iter().filter(|task| task.verdict.is_bad())
     }
 
-    /// [`Status::Unable`] if no task could run, or if a reference failed and no task is bad.
+    /// [`Status::Unable`] if there was no task to run, or if a reference failed and nothing was found.
     pub fn status(&self) -> Status {
-        let failed = self.tasks.iter().any(|task| task.reference_failed);
-        let able = !self.none_ran() && !failed;
-        Status::of(self.first_bad.is_some() || (self.damaged || self.incomplete) && able, able)
+        if self.has_fault() || self.damaged || self.incomplete {
+            Status::Found
+        } else if self.tasks.is_empty() && !self.idle_shard
+            || self.tasks.iter().any(|task| task.reference_failed)
+        {
+            Status::Unable
+        } else if self.idle_shard || self.passed() {
+            Status::NothingFound
+        } else {
+            Status::Unchecked
+        }
     }
 
-    /// Whether there were tasks to run, and none could be.
-    fn none_ran(&self) -> bool {
-        !self.idle_shard && self.count(Verdict::NotReplayable) == self.tasks.len() as u64
+    /// Whether there is a finding or a suspect.
+    pub fn has_fault(&self) -> bool {
+        !self.findings.is_empty() || !self.suspects.is_empty()
     }
 
-    /// Whether some task was judged, every task that was not skipped is `exact` or `close`, and the capture
-    /// shows no sign of [lacking others](Report::may_lack_tasks).
+    /// Whether some task was judged, all that was asked for is `exact` or `close`, and the capture shows no sign of
+    /// [lacking other tasks](Report::may_lack_tasks).
     pub fn passed(&self) -> bool {
-        !self.tasks.is_empty() && !self.may_lack_tasks && self.tasks.iter().all(|task| task.verdict.is_good())
+        let has_gaps =
+            self.may_lack_tasks || self.lacks_goldens || self.tasks.iter().any(TaskReport::is_unjudged);
+        self.tasks.iter().any(|task| task.verdict.is_good()) && !self.has_fault() && !has_gaps
     }
 
     /// Panics with the report unless it [passed](Report::passed). For tests.

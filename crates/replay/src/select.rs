@@ -7,7 +7,7 @@ use argtape_abi::FuncId;
 use argtape_analysis::Mapping;
 use argtape_format::{Capture, Filter, KernelRef, Run, Task, TaskTable};
 
-use crate::{Error, Options, Report, Result};
+use crate::{Error, Options, Report, Result, TaskReport};
 
 /// Tasks, by run and then as submitted.
 pub(crate) struct Selection<'a> {
@@ -29,10 +29,12 @@ impl<'a> Selection<'a> {
         let filter = &options.filter;
         let mut selection = Self { runs: Vec::new(), picked: Vec::new() };
         for (index, run) in capture.runs().iter().enumerate() {
-            let table = match () {
-                () if !filter.allows_run(run) => Arc::default(),
-                () if options.chains() => run.tasks()?,
-                () => filter.candidates(run)?,
+            let table = if !filter.allows_run(run) {
+                Arc::default()
+            } else if options.chains() {
+                run.tasks()?
+            } else {
+                filter.candidates(run)?
             };
             let allowed = table.iter().enumerate().filter(|(_, task)| filter.allows_task(task, run.meta()));
             selection.picked.extend(allowed.map(|(position, _)| (index, position)));
@@ -67,6 +69,15 @@ impl<'a> Selection<'a> {
         report.idle_shard = any && picked.is_empty();
         selection.picked = picked;
         Ok(selection)
+    }
+
+    /// Splits `reports`, one for each picked task, by the number of their run.
+    pub fn by_run<'r>(&self, mut reports: &'r mut [TaskReport]) -> Vec<(usize, &'r mut [TaskReport])> {
+        let mut runs = Vec::new();
+        for picked in self.picked.chunk_by(|a, b| a.0 == b.0) {
+            runs.extend(reports.split_off_mut(..picked.len()).map(|reports| (picked[0].0, reports)));
+        }
+        runs
     }
 
     pub fn get(&self, (run, position): (usize, usize)) -> (&'a Run, &Task) {

@@ -1,22 +1,22 @@
-//! A replay from start to end, on one or more workers.
+//! Runs each task from its own records, on one or more workers.
 
 use std::collections::HashMap;
-use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use argtape_abi::FuncId;
-use argtape_format::{Capture, KernelRef, Progress, Task};
+use argtape_flow::Index;
+use argtape_format::{KernelRef, Progress, Task};
 use argtape_kernel::worker::Worker;
 
+use crate::bench::{NO_OVERLAY, Standard};
 use crate::case::Case;
-use crate::history::History;
-use crate::judge::Standard;
 use crate::kernels::Resolved;
 use crate::prepared::Prepared;
 use crate::select::{self, Selection};
-use crate::{Basis, Error, Kernels, Options, Report, Result, TaskReport, chain};
+use crate::subject::Subject;
+use crate::{Error, Kernels, Options, Report, Result, TaskReport};
 
 const MAX_BATCH_TASKS: usize = 128;
 /// A batch is sent once its payloads pass this size.
@@ -30,73 +30,16 @@ const MAX_REPEAT: u32 = 100_000;
 pub(crate) struct Session<'a> {
     pub selection: Selection<'a>,
     pub kernels: Vec<Resolved>,
-    pub histories: Vec<History<'a>>,
+    pub subjects: Vec<Subject<'a>>,
     pub options: &'a Options,
     pub progress: &'a Progress,
     failed: Arc<AtomicBool>,
     large_task: Mutex<()>,
 }
 
-/// Runs the capture's tasks again with `kernels`, and judges each.
-///
-/// Tasks whose kernels are not given are skipped and counted. Native kernels run in worker
-/// processes, which need nothing of the calling program; closures run on threads of this one.
-pub fn replay(
-    capture: &Capture,
-    kernels: &Kernels,
-    options: &Options,
-    progress: &Progress,
-) -> Result<Report> {
-    let basis = if options.against.is_some() { Basis::Trusted } else { Basis::Recording };
-    let mut report = Report { basis, ..Report::default() };
-    let session = Session::new(capture, kernels, options, progress, &mut report)?;
-    let done =
-        if options.chains() { chain::run(&session, &mut report) } else { session.run_all(&mut report) };
-    progress.advance(0)?;
-    done.and_then(|()| report.summed_up(capture, &options.filter))
-}
-
-/// Starts the one task that `options` pick under `gdb`, stopped at its kernel, and waits for that to end.
-///
-/// The kernel runs once for each [`Options::repeat`], and once more for [`Options::strict`].
-pub fn debug(capture: &Capture, kernels: &Kernels, options: &Options) -> Result<ExitStatus> {
-    let progress = Progress::default();
-    let session = Session::new(capture, kernels, options, &progress, &mut Report::default())?;
-    let at = match session.selection.picked[..] {
-        _ if options.chains() => {
-            return Err(Error::Usage("--gdb starts one task from its recorded inputs, not a chain".into()));
-        }
-        [only] => only,
-        [] => {
-            return Err(Error::Usage("--gdb needs the task's kernel; give it with --kernel ID=PATH".into()));
-        }
-        ref many => {
-            return Err(Error::Usage(format!(
-                "--gdb starts one task, and {} match; pick one with --task",
-                many.len()
-            )));
-        }
-    };
-    let (task, mut worker) = (session.selection.get(at).1, session.worker()?);
-    let case = Case::new(&session.histories[at.0], task, options, true);
-    match case.and_then(|case| Prepared::new(case, &session.kernels[at.0], &mut worker.shared, &|_, _, _| {}))
-    {
-        Ok(Prepared { mut job, .. }) => {
-            // The last trial, with the other fill, is the one that no option asks for.
-            job.trials.pop();
-            Ok(worker.debug(&job)?)
-        }
-        Err(stop) => Err(Error::Usage(format!(
-            "task {} cannot run: {}",
-            task.id,
-            stop.ruling()?.reason.unwrap_or_default()
-        ))),
-    }
-}
-
 impl<'a> Session<'a> {
-    fn new(
-        capture: &'a Capture,
+    pub fn new(
+        index: &'a Index,
         given: &Kernels,
         options: &'a Options,
         progress: &'a Progress,
@@ -105,6 +48,7 @@ impl<'a> Session<'a> {
         if options.repeat > MAX_REPEAT {
             return Err(Error::Usage(format!("--repeat is at most {MAX_REPEAT}")));
         }
+        let capture = index.capture();
         let funcs = || given.0.iter().map(|(func, _)| func);
         select::require_known(
             capture,
@@ -131,11 +75,10 @@ impl<'a> Session<'a> {
                 .collect();
             report.builds.extend(new);
         }
-        let histories = capture.runs().iter().map(History::new).collect();
         Ok(Self {
             selection,
             kernels,
-            histories,
+            subjects: Subject::all(index, progress),
             options,
             progress,
             failed: Arc::default(),
@@ -148,7 +91,7 @@ impl<'a> Session<'a> {
         Ok(Worker::new(self.options.timeout, move || progress.is_cancelled() || failed.load(Relaxed))?)
     }
 
-    fn run_all(&self, report: &mut Report) -> Result<()> {
+    pub fn run_all(&self, report: &mut Report) -> Result<()> {
         let picked = &self.selection.picked;
         self.progress.expect(picked.len() as u64);
         let cores = || thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_JOBS);
@@ -194,11 +137,11 @@ impl<'a> Session<'a> {
             let (mut batch, mut turn, before) = (Vec::new(), None, done.len());
             while let Some(at) = rest.next_if(|_| worker.shared.used() < BATCH_BYTES && turn.is_none()) {
                 let ((run, task), used) = (self.selection.get(at), worker.shared.used());
-                let prepared = Case::new(&self.histories[at.0], task, self.options, true).and_then(|case| {
+                let prepared = Case::new(&self.subjects[at.0], task, self.options, true).and_then(|case| {
                     let large =
                         case.tensors.iter().map(|tensor| tensor.view.bytes()).sum::<u64>() > LARGE_TASK_BYTES;
                     turn = large.then(|| self.large_task.lock());
-                    Prepared::new(case, &self.kernels[at.0], &mut worker.shared, &|_, _, _| {})
+                    Prepared::new(case, &self.kernels[at.0], &mut worker.shared, NO_OVERLAY)
                 });
                 match prepared {
                     Ok(prepared) => batch.push((at, prepared)),
@@ -211,7 +154,11 @@ impl<'a> Session<'a> {
             let outcomes =
                 worker.run(&batch.iter().map(|(_, prepared)| &prepared.job).collect::<Vec<_>>())?;
             for ((at, prepared), outcome) in batch.iter().zip(&outcomes) {
-                done.push((*at, prepared.judge(outcome, worker, &Standard::Recorded, &|_, _, _| {})?.0));
+                let case = &prepared.case;
+                let judged = prepared.judge(outcome, worker, &Standard::Recorded, NO_OVERLAY)?;
+                let mut report = TaskReport::new(case.run, case.task, judged.ruling);
+                report.zero_filled = case.zeroed.iter().collect();
+                done.push((*at, report));
             }
             worker.shared.release(0);
             self.progress.advance((done.len() - before) as u64)?;

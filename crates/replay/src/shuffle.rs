@@ -1,120 +1,84 @@
 //! Another order that the dependencies allow, and the pairs of tasks that it turns round.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use argtape_flow::{AccessIx, Flow, NextWrites, TaskIx};
+use argtape_format::Digest;
 
-use argtape_abi::{Slot, View};
-use argtape_format::{Digest, Run, TaskTable};
-
-use crate::history::located;
 use crate::{Error, Result};
-use argtape_flow::{Identity, overlap};
 
-/// Positions in the table, in the order that `seed` picks: not the submitted one, if there is another.
-pub(crate) fn order(run: &Run, tasks: &TaskTable, seed: u64) -> Result<Vec<usize>> {
-    let path = run.path().display();
-    if tasks.iter().any(|task| task.deps.is_none()) {
+/// The tasks in the order that `seed` picks: not the submitted one, if there is another.
+pub(crate) fn order(flow: &Flow, seed: u64) -> Result<Vec<TaskIx>> {
+    if flow.order.tasks().any(|task| task.deps.is_none()) {
+        let path = flow.run.path().display();
         return Err(Error::Usage(format!(
             "--shuffle needs the dependencies, and {path} has none (a dump keeps them in deps.json)"
         )));
     }
-    let (mut waits, mut followers) = (vec![0; tasks.len()], vec![Vec::new(); tasks.len()]);
-    for (position, task) in tasks.iter().enumerate() {
-        for earlier in task.deps().iter().filter_map(|&id| tasks.position(id)) {
-            waits[position] += 1;
-            followers[earlier].push(position);
+    let tasks = || TaskIx::range(0..flow.task_count());
+    let waits: Vec<usize> = tasks().map(|task| flow.order.deps(task).len()).collect();
+    let mut followers = vec![Vec::new(); waits.len()];
+    for task in tasks() {
+        for &earlier in flow.order.deps(task) {
+            followers[earlier].push(task);
         }
     }
     let attempt = |attempt: u64| {
         let mut waits = waits.clone();
-        let mut ready: Vec<usize> = (0..tasks.len()).filter(|&position| waits[position] == 0).collect();
+        let mut ready: Vec<TaskIx> = tasks().filter(|&task| waits[task] == 0).collect();
         let mut order = Vec::new();
         while !ready.is_empty() {
             let draw = Digest::of([seed, attempt, order.len() as u64].map(u64::to_le_bytes).as_flattened()).0;
             let next = ready.swap_remove((draw % ready.len() as u128) as usize);
             for &follower in &followers[next] {
                 waits[follower] -= 1;
-                ready.extend((waits[follower] == 0).then_some(follower));
+                if waits[follower] == 0 {
+                    ready.push(follower);
+                }
             }
             order.push(next);
         }
         order
     };
-    let order = (0..32).map(attempt).find(|order| !order.is_sorted()).unwrap_or_else(|| attempt(0));
-    if order.len() < tasks.len() {
-        return Err(Error::Usage(format!("the dependencies in {path} form a cycle")));
-    }
-    Ok(order)
+    Ok((0..32).map(attempt).find(|order| order != flow.order.sequence()).unwrap_or_else(|| attempt(0)))
 }
 
-/// One task's use of some bytes.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Use {
-    pub position: usize,
-    pub slot: Slot,
-    pub view: View,
+/// The writers that an order puts on the wrong side of a task. The members of its own group have no side.
+pub(crate) struct Turns<'a> {
+    flow: &'a Flow,
+    next: NextWrites,
+    /// By task: its place in the order.
+    places: Vec<usize>,
 }
 
-/// The users of one view, by position and slot.
-#[derive(Debug, Default)]
-struct Users {
-    waiting: BTreeSet<(usize, Slot)>,
-    done: BTreeSet<(usize, Slot)>,
-}
-
-#[derive(Debug, Default)]
-struct Views {
-    /// By the start of their span.
-    all: BTreeMap<u64, HashMap<View, Users>>,
-    longest: u64,
-}
-
-/// Who writes which bytes, and whether they have run.
-#[derive(Debug, Default)]
-pub(crate) struct Writers(HashMap<Identity, Views>);
-
-impl Writers {
-    pub fn of(run: &Run, tasks: &TaskTable) -> Result<Self> {
-        let mut writers = Self::default();
-        for (position, task) in tasks.iter().enumerate() {
-            for record in run.records(task.id)?.iter().filter(|record| record.role.writes()) {
-                if let Some((buffer, view)) = located(record) {
-                    writers.users(buffer, view).waiting.insert((position, record.slot));
-                }
-            }
+impl<'a> Turns<'a> {
+    /// `order` has every task.
+    pub fn of(flow: &'a Flow, order: &[TaskIx]) -> Self {
+        let mut places = vec![0; order.len()];
+        for (place, &task) in order.iter().enumerate() {
+            places[task] = place;
         }
-        Ok(writers)
+        Self { flow, next: NextWrites::of(flow), places }
     }
 
-    fn users(&mut self, buffer: Identity, view: &View) -> &mut Users {
-        let (views, span) = (self.0.entry(buffer).or_default(), view.span());
-        views.longest = views.longest.max(span.end - span.start);
-        views.all.entry(span.start).or_default().entry(*view).or_default()
+    pub fn runs_before(&self, one: AccessIx, other: AccessIx) -> bool {
+        self.places[self.flow.access(one).task] < self.places[self.flow.access(other).task]
     }
 
-    pub fn has_run(&mut self, buffer: Identity, write: Use) {
-        let users = self.users(buffer, &write.view);
-        users.waiting.remove(&(write.position, write.slot));
-        users.done.insert((write.position, write.slot));
+    fn are_siblings(&self, one: AccessIx, other: AccessIx) -> bool {
+        self.flow.group_of(one).is_some() && self.flow.group_of(one) == self.flow.group_of(other)
     }
 
-    /// The writers of bytes in `view` that the order has put on the wrong side of the task at
-    /// `position`: those submitted before it that are still waiting, and those after it that have run.
-    pub fn turned(&self, buffer: Identity, view: &View, position: usize) -> Vec<Use> {
-        let Some(views) = self.0.get(&buffer) else { return Vec::new() };
-        let near = views.all.range(view.span().start.saturating_sub(views.longest)..view.span().end);
-        let mut turned = Vec::new();
-        for (theirs, users) in near.flat_map(|(_, views)| views) {
-            let earlier = users.waiting.first().filter(|&&(theirs, _)| theirs < position);
-            let later = users.done.last().filter(|&&(theirs, _)| theirs > position);
-            if earlier.or(later).is_some() && overlap(view, theirs) {
-                turned.extend(earlier.into_iter().chain(later).map(|&(position, slot)| Use {
-                    position,
-                    slot,
-                    view: *theirs,
-                }));
-            }
-        }
-        turned.sort_by_key(|it| (it.position, it.slot));
-        turned
+    /// The writers of the slot's bytes that were submitted before its task and run after it, earliest first.
+    pub fn overtaken(&self, access: AccessIx) -> Vec<AccessIx> {
+        let mut writes = self.flow.writes(self.flow.access(access).past);
+        let buffer = self.flow.access(access).buffer;
+        writes.retain(|&write| self.flow.access(write).buffer == buffer && self.runs_before(access, write));
+        writes
+    }
+
+    /// Those that were submitted after it and run before it.
+    pub fn overtakers(&self, access: AccessIx) -> Vec<AccessIx> {
+        let mut writes = self.next.after(access);
+        writes.retain(|&write| self.runs_before(write, access) && !self.are_siblings(write, access));
+        writes
     }
 }

@@ -102,7 +102,10 @@ fn healthy_dumps_replay_without_their_sidecars() {
 fn only_the_faulty_tasks_of_paged_attention_differ() {
     let report = replay("pa-bug", "", 1);
     assert_eq!(tasks_with(&report, "differs"), ["0x0000000200000019", "0x000000020000003d"]);
-    assert_eq!(report["first_bad"], json!({"task": "0x0000000200000019", "func": [1], "slot": 1}));
+    assert_eq!(
+        report["first_bad"],
+        json!({"task": "0x0000000200000019", "func": [1], "kernel": "SF", "slot": 1})
+    );
     assert_eq!(report["counts"]["exact"], 62);
     assert_eq!(tasks_with(&replay("pa-nan", "", 1), "differs"), ["0x0000000200000028"]);
 }
@@ -118,10 +121,10 @@ fn a_chain_of_right_kernels_repairs_the_faulty_run() {
 
 #[test]
 fn a_kernel_is_not_blamed_for_a_missing_payload_or_argument() {
-    assert_eq!(replay("vector-partial", "", 0)["counts"], json!({"exact": 2, "not-replayable": 2}));
-    assert_eq!(replay("vector-hybrid", "", 0)["counts"], json!({"exact": 2, "not-replayable": 3}));
-    assert_eq!(replay("vector-meta", "", 2)["counts"], json!({"not-replayable": 5}));
-    assert_eq!(replay("vector-meta", "--zero-fill", 0)["counts"], json!({"unchecked": 5}));
+    assert_eq!(replay("vector-partial", "", 3)["counts"], json!({"exact": 2, "not-replayable": 2}));
+    assert_eq!(replay("vector-hybrid", "", 3)["counts"], json!({"exact": 2, "not-replayable": 3}));
+    assert_eq!(replay("vector-meta", "", 3)["counts"], json!({"not-replayable": 5}));
+    assert_eq!(replay("vector-meta", "--zero-fill", 3)["counts"], json!({"unchecked": 5}));
 
     let sandbox = with("bgemm-short-sig");
     fs::create_dir(sandbox.path("bare")).unwrap();
@@ -129,7 +132,7 @@ fn a_kernel_is_not_blamed_for_a_missing_payload_or_argument() {
         fs::copy(sandbox.path("dump/args_dump").join(file), sandbox.path("bare").join(file)).unwrap();
     }
     for capture in ["dump", "bare"] {
-        let report = sandbox.json(&format!("replay {capture} --kernels kernels"), 2);
+        let report = sandbox.json(&format!("replay {capture} --kernels kernels"), 3);
         assert_eq!(report["counts"], json!({"not-replayable": 16}));
         assert_task(&report, 0, "not-replayable", "slot 3");
     }
@@ -137,8 +140,9 @@ fn a_kernel_is_not_blamed_for_a_missing_payload_or_argument() {
 
 #[test]
 fn each_hazard_says_what_the_capture_lacks() {
-    let report = replay("hazards", "--partial 3:1", 0);
-    assert_task(&report, 0, "not-replayable", "outside the view of slot 0, and 4 of 32 elements");
+    let report = replay("hazards", "--partial 3:1", 1);
+    assert_task(&report, 0, "differs", "outside the view of slot 0, and 4 of 32 elements");
+    assert_task(&report, 0, "differs", "of the kernel or of its signature");
     assert_task(&report, 1, "exact", "");
     assert_task(&report, 2, "exact", "");
     assert_task(&report, 3, "not-replayable", "device address");
@@ -146,17 +150,17 @@ fn each_hazard_says_what_the_capture_lacks() {
     assert_task(&report, 5, "exact", "");
 
     let strict = replay("hazards", "--exact", 1);
-    assert_task(&strict, 2, "differs", "the capture lacks what they held before the task");
+    assert_task(&strict, 2, "unchecked", "the capture lacks what they held before the task");
     assert_task(&strict, 4, "not-replayable", "rounded");
     assert_task(&replay("hazards", "--task 4 --set-arg 1=0.33333334", 0), 0, "exact", "");
 
-    let report = replay("a5-pipe-out", "", 2);
-    (0..8).for_each(|task| assert_task(&report, task, "not-replayable", "lacks the slot as an input"));
+    let report = replay("a5-pipe-out", "", 1);
+    (0..8).for_each(|task| assert_task(&report, task, "not-replayable", "of the kernel or of its signature"));
 }
 
 #[test]
 fn rounded_scalars_are_not_the_kernels_fault_but_a_wrong_sign_is() {
-    let report = replay("scalars", "", 0);
+    let report = replay("scalars", "", 3);
     assert_eq!(report["counts"], json!({"exact": 10, "not-replayable": 1}), "{report:#}");
     assert_task(&report, 1, "not-replayable", "rounded");
 

@@ -3,6 +3,8 @@
 mod bugs;
 mod chains;
 mod damage;
+mod evidence;
+mod groups;
 mod library;
 mod selective;
 mod sending;

@@ -63,12 +63,16 @@ impl Task<'_> {
             scalars: &self.job.scalars,
             block,
             lane: *lane,
+            asked_for_more: false.into(),
         };
         let spare = |slot| if self.job.trap_spare_slots { spare_word(slot) } else { 0 };
         let alone = port::Alone(self.job.place, |why: &str| self.fail(Outcome::Refused(why.into())));
         // SAFETY: the views lie in open pages of the trial's regions, which outlive every call.
         match port::serving(&alone, || unsafe { kernel.enter(&args, spare) }) {
             Ok(()) => {}
+            Err(Error::Panicked(message)) if args.asked_for_more.load(SeqCst) => {
+                self.fail(Outcome::AskedForMore(message))
+            }
             Err(Error::Panicked(message)) => self.fail(Outcome::Panicked(message)),
             Err(other) => self.fail(Outcome::Refused(other.to_string())),
         }

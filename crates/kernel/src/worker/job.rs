@@ -181,6 +181,8 @@ pub enum Outcome {
     Exited(i32),
     /// A closure panicked with this message.
     Panicked(String),
+    /// The same, because it asked for an argument that the task does not have.
+    AskedForMore(String),
     /// A trial took too long.
     Timeout,
     /// The system refused the memory or the threads.
@@ -212,7 +214,7 @@ impl fmt::Display for Outcome {
                 }
             }
             Self::Exited(code) => write!(f, "it called exit({code})"),
-            Self::Panicked(message) => write!(f, "it panicked: {message}"),
+            Self::Panicked(message) | Self::AskedForMore(message) => write!(f, "it panicked: {message}"),
             Self::Timeout => f.write_str("it ran out of time"),
             Self::Refused(cause) => f.write_str(cause),
         }

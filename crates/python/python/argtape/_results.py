@@ -201,7 +201,7 @@ class Replay(_Result):
     def __init__(self, views: tuple[str, str], brief: str, cause: Exception | None = None) -> None:
         super().__init__(views)
         self.passed, self.counts, self.skipped, first, *faults = json.loads(brief)
-        self._reference_failed, self._damaged = faults
+        self._reference_failed, self._has_fault = faults
         self.first_bad = _verdict(first) if first else None
         self._cause = cause
 
@@ -225,14 +225,12 @@ class Replay(_Result):
         return self.passed
 
     def raise_if_bad(self) -> None:
-        """Raises `BadTaskError` for a bad task.
-
-        Raises `NotCheckedError` if a reference failed, damage kept a task from its verdict, or none passed.
+        """Raises `BadTaskError` for a fault, and `NotCheckedError` if the result has not `passed` all the same.
         """
         __tracebackhide__ = True
-        if self.first_bad:
+        if self._has_fault:
             raise BadTaskError(self._text)
         if self._reference_failed:
             raise NotCheckedError(self._text) from self._cause
-        if self._damaged or not self.counts.keys() & {"exact", "close"}:
+        if not self.passed:
             raise NotCheckedError(self._text)

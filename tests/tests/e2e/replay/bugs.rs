@@ -61,7 +61,12 @@ fn wrong_unwritten_and_reread_outputs_are_named() {
         ],
     );
     assert_task(&replay_with(&sandbox, short, "--partial k0:1", 0), 0, "exact", "");
-    assert_task(&replay_with(&sandbox, "EACH Y[i] = 2 * X[i] * (1 + 2e-7f);", "", 0), 0, "close", "within");
+    assert_task(
+        &replay_with(&sandbox, "EACH Y[i] = 2 * X[i] * (1 + 2e-7f);", "", 0),
+        0,
+        "close",
+        "by rounding only",
+    );
 }
 
 #[test]
@@ -114,7 +119,7 @@ fn an_unwritten_element_passes_where_the_capture_shows_what_it_held() {
     assert_eq!(verdicts(&after_a_writer.json("replay run.tape --kernels scene.toml", 0)), ["exact", "exact"]);
 
     let alone = recorded(&[half], &[X_TO_Y]);
-    assert_task(&alone.json("replay run.tape --kernels scene.toml", 1), 0, "differs", "--partial 0:1");
+    assert_task(&alone.json("replay run.tape --kernels scene.toml", 3), 0, "unchecked", "--partial 0:1");
     alone.run("run scene.toml -o run.tape --force --dump-outputs-before", 0);
     assert_task(&alone.json("replay run.tape --kernels scene.toml", 0), 0, "exact", "");
     assert_task(&replay_with(&alone, "", "", 1), 0, "differs", "50 of 100 elements");
@@ -181,7 +186,7 @@ fn a_device_pointer_in_a_scalar_is_no_crash() {
         );
         let sandbox = recorded(&[DOUBLE], &[&task]);
         assert_task(
-            &replay_with(&sandbox, "EACH Y[i] = ((float *)a[2])[i + 9];", "", 2),
+            &replay_with(&sandbox, "EACH Y[i] = ((float *)a[2])[i + 9];", "", 3),
             0,
             "not-replayable",
             "slot 2 is a device address",

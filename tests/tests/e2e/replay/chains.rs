@@ -16,7 +16,7 @@ fn a_chain_from_the_runs_inputs_shows_whether_a_fix_repairs_the_result() {
 
     let replay =
         |flags: &str, code| sandbox.json(&format!("replay bad.tape --kernels scene.toml {flags}"), code);
-    assert_eq!(verdicts(&replay("", 0)), ["unchecked", "not-replayable"]);
+    assert_eq!(verdicts(&replay("", 3)), ["unchecked", "not-replayable"]);
     assert_eq!(verdicts(&replay("--chain --against run.tape", 1)), ["differs", "differs"]);
     assert_eq!(verdicts(&replay("--kernel k0=fixed.c --chain --against run.tape", 0)), ["exact", "exact"]);
     assert_task(&replay("--chain --against goldens", 1), 1, "differs", "first: [5]");
@@ -90,7 +90,7 @@ fn a_pack_holds_a_task_or_its_ancestors_and_leaves_out_what_is_blanked() {
         );
     }
     assert_eq!(
-        verdicts(&sandbox.json("replay two.tape --kernels scene.toml", 0)),
+        verdicts(&sandbox.json("replay two.tape --kernels scene.toml", 3)),
         ["not-replayable", "exact"]
     );
 }

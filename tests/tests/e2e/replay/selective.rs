@@ -14,7 +14,7 @@ fn a_control_tensor_alone_sends_the_kernel_down_the_recorded_path() {
     sandbox.run("run scene.toml -o bare.tape --dump-args 3", 0);
 
     assert_task(
-        &sandbox.json("replay control.tape --kernels scene.toml", 2),
+        &sandbox.json("replay control.tape --kernels scene.toml", 3),
         0,
         "not-replayable",
         "payload of slot 0",
@@ -22,7 +22,7 @@ fn a_control_tensor_alone_sends_the_kernel_down_the_recorded_path() {
     for (tape, turns, zeros) in
         [("control", "turns=37.", "slot 0 ran"), ("bare", "turns=0.", "slots 0, 2 ran")]
     {
-        let printed = sandbox.run(&format!("replay {tape}.tape --kernels scene.toml --zero-fill"), 0);
+        let printed = sandbox.run(&format!("replay {tape}.tape --kernels scene.toml --zero-fill"), 3);
         assert!(printed.stderr.contains(turns) && printed.stdout.contains(zeros), "{printed:?}");
         assert!(printed.stdout.contains("1 unchecked"), "{printed:?}");
     }
@@ -35,7 +35,7 @@ fn set_arg_overrides_a_scalar_or_a_tensor() {
     sandbox.run("run scene.toml -o outputs.tape --dump-args 3 --dump-args-payload-slot 1 --save saved", 0);
     let replay =
         |flags: &str, code| sandbox.run(&format!("replay outputs.tape --kernels scene.toml {flags}"), code);
-    replay("", 2);
+    replay("", 3);
     assert!(replay("--set-arg 0=@saved/x.npy", 0).stdout.contains("1 exact"));
     assert!(replay("--set-arg 0=@saved/x.npy --set-arg 2=0.25", 1).stdout.contains("differs"));
     assert!(replay("--set-arg 0=@saved/y.npy --set-arg 2=1", 0).stdout.contains("1 exact"));
@@ -57,7 +57,7 @@ fn a_fingerprint_confirms_equal_outputs_and_refutes_distant_ones() {
     assert_task(&replay_with(&sandbox, DOUBLE, "", 0), 0, "exact", "");
     assert_task(&replay_with(&sandbox, "EACH Y[i] = 3 * X[i];", "", 1), 0, "differs", "fingerprint");
     assert_task(
-        &replay_with(&sandbox, "EACH Y[i] = 2 * X[n - 1 - i];", "", 0),
+        &replay_with(&sandbox, "EACH Y[i] = 2 * X[n - 1 - i];", "", 3),
         0,
         "unchecked",
         "--exact makes that a finding",
@@ -74,5 +74,5 @@ fn a_damaged_input_is_never_restored() {
     let at = tape.windows(input.len()).position(|bytes| bytes == input).unwrap();
     tape[at + 9] ^= 1;
     sandbox.write("flipped.tape", tape);
-    assert_task(&sandbox.json("replay flipped.tape --kernels scene.toml", 2), 0, "not-replayable", "damaged");
+    assert_task(&sandbox.json("replay flipped.tape --kernels scene.toml", 1), 0, "not-replayable", "damaged");
 }

@@ -37,7 +37,7 @@ fn a_refused_payload_leaves_every_other_task_replayable() {
     let sandbox = scene(&[DOUBLE], BUFFERS, &[&format!("repeat = 3\n{X_TO_Y}")]);
     sandbox.write("arena.toml", "[[rule]]\nat = \"arena\"\ntask = 1\nslot = 0\nfail = true");
     sandbox.command("run scene.toml -o run.tape --steer arena.toml").output().unwrap();
-    let report = sandbox.json("replay run.tape --kernels scene.toml", 0);
+    let report = sandbox.json("replay run.tape --kernels scene.toml", 3);
     assert_eq!(verdicts(&report), ["exact", "not-replayable", "exact"]);
     assert_task(&report, 1, "not-replayable", "injected");
 }
@@ -45,7 +45,7 @@ fn a_refused_payload_leaves_every_other_task_replayable() {
 #[test]
 fn refusals_impossible_requests_and_idle_rules_are_reported() {
     let sandbox = recorded(&[DOUBLE], &[&format!("repeat = 3\n{X_TO_Y}")]);
-    let refused = steered(&sandbox, "slot = 0\nnth = 2\nfail = true", 0);
+    let refused = steered(&sandbox, "slot = 0\nnth = 2\nfail = true", 3);
     assert_eq!(verdicts(&refused), ["exact", "not-replayable", "exact"]);
     assert!(
         steered(&sandbox, "task = 9\noffset = 4", 0)["notes"][0]

@@ -91,7 +91,7 @@ fn a_hang_repeats_from_a_killed_run_that_left_inputs_only() {
         "timeout",
         "is a guess",
     );
-    assert_task(&replay_with(&sandbox, DOUBLE, "", 2), 0, "not-replayable", "never completed");
+    assert_task(&replay_with(&sandbox, DOUBLE, "", 1), 0, "not-replayable", "never completed");
 }
 
 #[test]

@@ -30,8 +30,8 @@ use crate::{Capture, Slot, steer};
   argtape replay outputs/run --reference ref.py --rtol 1e-3
   argtape replay bad.tape --kernels fixed/ --chain --against good.tape
 
-Exit codes: 0 no bad task; 1 a task differs, crashed or timed out, or the capture is damaged; 2 no
-task could run.")]
+Exit codes: 0 every task that was asked for passed; 1 a fault was found, or the capture is damaged or
+cut; 2 no task was given a kernel; 3 nothing was found, but a task could not be run or compared.")]
 pub(in crate::cli) struct Args {
     /// A tape, a simpler dump, or a folder of ranks
     capture: PathBuf,
@@ -229,7 +229,9 @@ fn next(report: &Report, capture: &str, setup: &str, chained: bool) -> String {
     match &report.first_bad {
         Some(bad) if chained => format!("show {capture} --task {:#x}{}", bad.task.0, bad.place.flags()),
         Some(bad) => format!("replay {capture}{setup} --task {:#x}{} --gdb", bad.task.0, bad.place.flags()),
-        None if report.passed() || report.damaged || report.incomplete => format!("check {capture}"),
+        None if report.has_fault() || report.passed() || report.damaged || report.incomplete => {
+            format!("check {capture}")
+        }
         None => format!("info {capture}"),
     }
 }

@@ -7,10 +7,12 @@
 use argtape_abi::{DType, Slot};
 use argtape_format::Precision;
 use argtape_numeric::{Array, Number, decode};
+use argtape_render::reason::replay::Ground;
 
 use crate::Result;
 use crate::case::Case;
-use crate::report::{Ruling, Verdict};
+use crate::elements::patch;
+use crate::ruling::{Ruling, Verdict};
 
 /// What the scalars' rounding can do to each output.
 pub(crate) struct Leeway {
@@ -99,7 +101,7 @@ impl Leeway {
                     .get(at)
                     .is_some_and(|&reach| reach.is_infinite() || (ours[at] - theirs[at]).abs() <= 2.0 * reach)
             };
-            crate::expected::patch(&mut bytes, recorded.cast(dtype)?.bytes(), dtype.size(), explained);
+            patch(&mut bytes, recorded.cast(dtype)?.bytes(), dtype.size(), explained);
         }
         Ok(Array::new(dtype, computed.shape(), bytes)?)
     }
@@ -109,22 +111,17 @@ impl Leeway {
         match (ruling.verdict, mended.verdict) {
             (Verdict::Close, Verdict::Exact) => ruling.and(self.explanation()),
             (Verdict::Differs, Verdict::Exact | Verdict::Close) => {
-                Ruling::lacking(ruling.slot, self.explanation()).and(ruling.reason.unwrap_or_default())
+                Ruling::lacking(ruling.slot, self.explanation()).over(ruling)
             }
             _ => ruling,
         }
     }
 
-    fn explanation(&self) -> String {
-        let print = |&(slot, value): &(Slot, f32)| {
-            let value = Number::from_bits(DType::Float32, value.to_bits().into());
-            format!("slot {slot} ({})", value.map(|value| value.to_string()).unwrap_or_default())
+    fn explanation(&self) -> Ground {
+        let printed = |&(slot, value): &(Slot, f32)| {
+            Some((slot, Number::from_bits(DType::Float32, value.to_bits().into())?))
         };
-        format!(
-            "the capture lacks the exact scalar in {}: the dump rounded it to six digits, which could explain \
-             the difference (--set-arg gives the true value)",
-            argtape_format::text::list(self.culprits.iter().map(print), 16)
-        )
+        Ground::RoundedScalars(self.culprits.iter().filter_map(printed).collect())
     }
 }
 

@@ -1,0 +1,147 @@
+//! The means to question one task: its job, which can be run again with a change, and what it is judged by.
+
+use argtape_abi::{Slot, Stage};
+use argtape_format::{Record, Run};
+use argtape_kernel::worker::{Job, Outcome, Trial, Worker};
+use argtape_numeric::{Array, Deviation};
+use argtape_render::reason::replay::Lack;
+use rangemap::RangeSet;
+
+use crate::Result;
+use crate::case::{Case, Operand};
+use crate::elements::{patch, same};
+use crate::expected::Expected;
+
+/// Copies into a payload the bytes that replayed tasks have left in a tensor, and notes which.
+pub(crate) type Overlay<'a> = &'a dyn Fn(&Operand, &mut [u8], &mut RangeSet<usize>);
+
+/// The overlay of a task that runs from its own records.
+pub(crate) const NO_OVERLAY: Overlay<'static> = &|_, _, _| {};
+
+/// What a task left in each tensor that it writes, by slot.
+pub(crate) type Results = Vec<Option<Array>>;
+
+/// What a task's outputs are judged by.
+pub(crate) enum Standard<'a> {
+    Recorded,
+    /// The records of another run's task.
+    Other(&'a Run, Vec<Record>),
+    /// Nothing, for this reason.
+    None(Lack),
+}
+
+/// How one element of an output came about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Inputs,
+    Unwritten,
+    Fill,
+}
+
+pub(crate) struct Bench<'a> {
+    pub case: &'a Case<'a>,
+    pub job: &'a Job,
+    pub worker: &'a mut Worker,
+    pub standard: &'a Standard<'a>,
+    pub overlay: Overlay<'a>,
+    /// How each output's elements came about, once the results in shared memory are known to be usable. The list
+    /// of an output is empty if all of it comes from the inputs.
+    pub sources: Option<Vec<Vec<Source>>>,
+    /// By slot: how far an output that passed is from the expected one.
+    pub deviations: Vec<Option<Deviation>>,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(
+        case: &'a Case<'a>,
+        job: &'a Job,
+        worker: &'a mut Worker,
+        standard: &'a Standard<'a>,
+        overlay: Overlay<'a>,
+    ) -> Self {
+        Self {
+            case,
+            job,
+            worker,
+            standard,
+            overlay,
+            sources: None,
+            deviations: vec![None; case.tensors.len()],
+        }
+    }
+
+    /// Runs the first trial again with a change, leaving the first results where they are.
+    pub fn rerun(&mut self, change: impl FnOnce(&mut Job)) -> Result<(Outcome, Results)> {
+        let mut job = Job { trials: vec![Trial::default()], ..self.job.clone() };
+        change(&mut job);
+        let used = self.worker.shared.used();
+        for tensor in job.tensors.iter_mut().filter(|tensor| tensor.result.is_some()) {
+            match self.worker.shared.allocate(tensor.view.bytes()) {
+                Ok(at) => tensor.result = Some(at),
+                Err(error) => {
+                    return Ok((Outcome::Refused(error.to_string()), vec![None; self.job.tensors.len()]));
+                }
+            }
+        }
+        let outcome = self.worker.run(&[&job])?.remove(0);
+        let results =
+            if outcome == Outcome::Returned { self.results(&job)? } else { vec![None; job.tensors.len()] };
+        self.worker.shared.release(used);
+        Ok((outcome, results))
+    }
+
+    fn bytes(&self, at: Option<usize>, tensor: &Operand) -> Option<&[u8]> {
+        at.map(|at| self.worker.shared.get(at, tensor.view.bytes()))
+    }
+
+    /// What the first trial was given in a tensor.
+    pub fn input(&self, tensor: &Operand) -> Option<&[u8]> {
+        self.bytes(self.job.tensors[tensor.slot.index()].input, tensor)
+    }
+
+    /// What the first trial left in it.
+    pub fn result(&self, tensor: &Operand) -> Option<&[u8]> {
+        self.bytes(self.job.tensors[tensor.slot.index()].result, tensor)
+    }
+
+    pub fn results(&self, job: &Job) -> Result<Results> {
+        let result = |tensor: &Operand| {
+            Some(tensor.array(self.bytes(job.tensors[tensor.slot.index()].result, tensor)?.to_vec()))
+        };
+        let copy = |tensor| result(tensor).inspect(|_| self.worker.shared.rest()).transpose();
+        self.case.tensors.iter().map(copy).collect()
+    }
+
+    /// With the `result` given, a record that has its hash is not read.
+    pub fn expected(&self, output: &Operand, result: Option<&[u8]>) -> Result<Expected> {
+        let (run, records) = match self.standard {
+            Standard::Recorded => return Expected::of(self.case.run, output.after.as_ref(), output, result),
+            Standard::None(lack) => return Ok(Expected::Nothing(lack.clone())),
+            Standard::Other(run, records) => (run, records),
+        };
+        let at = |stage| records.iter().find(|it| (it.slot, it.stage) == (output.slot, stage) && !it.partial);
+        let expected = Expected::of(run, at(Stage::After), output, result)?;
+        let (Some(after), Some(fed), Some(made)) =
+            (expected.bytes(), self.input(output), self.result(output))
+        else {
+            return Ok(expected);
+        };
+        let Expected::Values(before) = Expected::of(run, at(Stage::Before), output, None)? else {
+            return Ok(expected);
+        };
+        // What both runs left as it was is not this task's work, and may be uninitialised.
+        let size = output.view.dtype().size();
+        let mut bytes = after.to_vec();
+        patch(&mut bytes, made, size, |at| {
+            same(fed, made, size, at) && same(before.bytes(), after, size, at)
+        });
+        Ok(Expected::Values(output.array(bytes)?))
+    }
+
+    /// The tensor that a rule consults: after the task if it writes it, else before.
+    pub fn other(&self, slot: Slot, results: &Results) -> Result<Option<Array>> {
+        let Some(tensor) = self.case.tensors.get(slot.index()) else { return Ok(None) };
+        let input = || Some(tensor.array(self.input(tensor)?.to_vec()));
+        results[slot.index()].clone().map(Ok).or_else(input).transpose()
+    }
+}

@@ -1,0 +1,183 @@
+//! A group in a chain. Its members run one after another from the group's start, and are judged once all have.
+
+use std::collections::HashMap;
+
+use argtape_abi::TaskId;
+use argtape_flow::{AccessIx, Contents, Flow, GroupIx, covers};
+use argtape_numeric::{Rounding, Rule};
+use argtape_render::reason::replay::{Basis, Ground, Lack};
+
+use super::memory::Memory;
+use crate::Result;
+use crate::against::Settling;
+use crate::case::Operand;
+use crate::elements::{different, patched, same};
+use crate::expected::Expected;
+use crate::group::{Parts, Start, settled_nearest};
+use crate::ruling::{Ruling, Verdict};
+use crate::unwritten::look_written;
+
+/// A group of which some members have run.
+pub(super) struct Sharing<'a> {
+    flow: &'a Flow,
+    /// `None` if the members see the bytes as different dtypes.
+    pub parts: Option<Parts<'a>>,
+    /// How many members are still to run.
+    pub waiting: usize,
+    /// A member that gave no result, so that the recorded state stands in for the whole group.
+    pub gap: Option<TaskId>,
+    is_start_sure: bool,
+    basis: Basis,
+    /// The members whose slot is to be judged, each with its rule and its rounding.
+    pub asked: Vec<(AccessIx, Rule, Rounding)>,
+}
+
+impl<'a> Sharing<'a> {
+    /// Puts the group's start in `memory`, since a member's own record holds the work of others.
+    pub fn open(flow: &'a Flow, group: GroupIx, memory: &mut Memory<'_>, basis: Basis) -> Result<Self> {
+        let parts = Parts::new(flow, group);
+        let mut is_start_sure = true;
+        let mut places: Vec<_> = parts.iter().flat_map(|parts| parts.cells.places.values()).collect();
+        places.sort_by_key(|place| place.members.iter().map(|&member| flow.task_of(member).dispatched).min());
+        for place in places {
+            let held = memory.contents(place.members[0]);
+            if !covers(&held.known, 0..held.bytes.len()) {
+                let start = Start::of(flow, &place.members)?;
+                is_start_sure &= !memory.fill_in(place.members[0], &start.contents) || start.is_sure;
+            }
+        }
+        let waiting = flow.groups()[group].members.len();
+        Ok(Self { flow, parts, waiting, gap: None, is_start_sure, basis, asked: Vec::new() })
+    }
+
+    /// The ruling on each member that was asked for. `settling` tells what the slot of one should come to.
+    pub fn conclude<'s>(
+        &self,
+        memory: &Memory<'_>,
+        settling: impl Fn(AccessIx) -> Result<Settling<'s>, Lack>,
+    ) -> Result<Vec<(AccessIx, Ruling)>> {
+        let mut sides = HashMap::new();
+        let mut rulings = Vec::new();
+        for (member, rule, rounding) in &self.asked {
+            let slot = self.flow.access(*member).slot;
+            let not_settled = Ruling::unchecked(slot, Ground::NotSettled { slot });
+            let ruling = match (settling(*member), self.gap, &self.parts) {
+                (Err(lack), ..) => Ruling::unchecked(slot, Ground::NotCompared { slot, lack }),
+                (_, Some(first), _) => Ruling::unchecked(slot, Ground::SiblingsNotReplayed { slot, first }),
+                (_, _, None) => not_settled,
+                (Ok(settling), None, Some(parts)) => {
+                    let view = self.flow.access(*member).view;
+                    if let std::collections::hash_map::Entry::Vacant(entry) = sides.entry(view) {
+                        entry.insert(self.sides(parts, *member, memory.contents(*member), settling)?);
+                    }
+                    match &sides[&view] {
+                        Some([ours, theirs]) => {
+                            self.judge(parts, *member, (rule, *rounding), [ours, theirs])?
+                        }
+                        None => not_settled,
+                    }
+                }
+            };
+            rulings.push((*member, ruling));
+        }
+        Ok(rulings)
+    }
+
+    /// A member's view as the chain left it, and as it should be.
+    fn sides(
+        &self,
+        parts: &Parts<'_>,
+        member: AccessIx,
+        ours: Contents,
+        Settling { flow, write }: Settling<'_>,
+    ) -> Result<Option<[Vec<u8>; 2]>> {
+        let Some(theirs) = settled_nearest(flow, write, &ours.bytes)? else { return Ok(None) };
+        let (place, dtype) = (parts.place(member), self.flow.view(member).dtype());
+        let size = dtype.size();
+        let mut siblings =
+            flow.group_of(write).map_or(vec![write], |group| flow.groups()[group].members.clone());
+        siblings.retain(|&it| flow.access(it).view == flow.access(write).view);
+        let start = Start::of(flow, &siblings)?.contents;
+
+        // What neither side is seen to have written is nobody's work, and may be uninitialised.
+        let is_untouched = |at: usize| parts.touchers(place.cell(at)) == 0;
+        let is_known = |at: usize| covers(&start.known, at * size..(at + 1) * size);
+        let is_blank_written = look_written(dtype, &theirs, |at| is_untouched(at) && !is_known(at));
+        let mut unused = different(&ours.bytes, &theirs, size);
+        unused.retain(|&at| {
+            is_untouched(at)
+                && if is_known(at) { same(&start.bytes, &theirs, size, at) } else { !is_blank_written }
+        });
+        Ok(Some([patched(&ours.bytes, &theirs, size, &unused), theirs]))
+    }
+
+    fn judge(
+        &self,
+        parts: &Parts<'_>,
+        member: AccessIx,
+        (users_rule, rounding): (&Rule, Rounding),
+        [ours, theirs]: [&[u8]; 2],
+    ) -> Result<Ruling> {
+        let output = Operand::described(self.flow.access(member).slot, *self.flow.view(member));
+        let (slot, size) = (output.slot, output.view.dtype().size());
+        let expected = Expected::Values(output.array(theirs.to_vec())?);
+        let compare = |rule: &Rule, elements: &[usize]| -> Result<Ruling> {
+            let actual = output.array(patched(theirs, ours, size, elements))?;
+            Ok(expected.rule_on_as(
+                self.basis,
+                &output,
+                &rule.clone().given(parts.rounding(rounding)),
+                &actual,
+                None,
+            ))
+        };
+        let place = parts.place(member);
+        let all = different(ours, theirs, size);
+        let own: Vec<usize> =
+            all.iter().copied().filter(|&at| parts.touches(member, place.cell(at))).collect();
+        let whole = compare(users_rule, &all)?;
+        if whole.verdict != Verdict::Differs {
+            return Ok(if own.is_empty() && whole.verdict.is_good() { Ruling::EXACT } else { whole });
+        }
+        if parts.overlap() && compare(&Rule::default(), &all)?.verdict.is_good() {
+            return Ok(Ruling::unchecked(slot, Ground::OrderOfSums { slot }));
+        }
+        if !self.is_start_sure {
+            return Ok(Ruling::unchecked(slot, Ground::NotSettled { slot }));
+        }
+
+        let members = parts.members.len();
+        let suspect = |wrong: Ruling| {
+            let ground = Ground::SumIsWrong { slot, members };
+            Ruling { difference: wrong.difference.clone(), ..Ruling::unchecked(slot, ground).over(wrong) }
+        };
+        if !parts.has_own_part(member) {
+            return Ok(suspect(whole));
+        }
+        let on_own = compare(users_rule, &own)?;
+        if on_own.verdict == Verdict::Differs {
+            return Ok(on_own.and(Ground::OwnPart { members }));
+        }
+        // What no member wrote is the fault of one that should have.
+        let holes: Vec<u64> =
+            all.iter().filter(|&&at| parts.touchers(place.cell(at)) == 0).map(|&at| at as u64).collect();
+        if holes.is_empty() {
+            return Ok(on_own);
+        }
+        let mut owners = self.flow.writers_of(member, &holes)?;
+        owners.retain(|(_, owners)| owners.contains(&member));
+        let elements = |is_alone: bool| -> Vec<usize> {
+            owners
+                .iter()
+                .filter(|(_, owners)| (owners.len() == 1) == is_alone)
+                .map(|&(at, _)| at as usize)
+                .collect()
+        };
+        let alone = compare(users_rule, &elements(true))?;
+        if alone.verdict == Verdict::Differs {
+            return Ok(alone.and(Ground::OwnPart { members }));
+        }
+        let with_others = compare(users_rule, &elements(false))?;
+        Ok(if with_others.verdict == Verdict::Differs { suspect(with_others) } else { on_own })
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs any task of a run again, on the inputs that the flow shows it to have had.
+
+use argtape_abi::Slot;
+use argtape_flow::{AccessIx, Contents, Flow, Seen, TaskIx, covers};
+use argtape_format::Progress;
+use argtape_render::reason::replay::Ground;
+
+use crate::bench::Results;
+use crate::case::{Case, Stop};
+use crate::ruling::Ruling;
+use crate::runner::Runner;
+use crate::subject::Subject;
+use crate::{Options, Result};
+
+/// How many steps are spent on finding whether a task waits for the writers of one input.
+const ORDER_BUDGET: u64 = 1 << 20;
+
+pub(crate) struct Rerun<'a, 'r> {
+    pub subject: &'a Subject<'a>,
+    pub flow: &'a Flow,
+    pub options: &'a Options,
+    pub progress: &'a Progress,
+    pub runner: &'r mut dyn Runner,
+}
+
+/// A task's arguments, of which some may be other than recorded.
+pub(crate) struct Settled<'a> {
+    pub case: Case<'a>,
+    pub is_changed: bool,
+}
+
+impl<'a> Rerun<'a, '_> {
+    /// The task, with its producers' settled outputs where its records may be older than what it read. `None` if it
+    /// cannot be computed.
+    pub fn settled(&self, task: TaskIx) -> Result<Option<Settled<'a>>> {
+        self.progress.advance(0)?;
+        let (flow, entry) = (self.flow, self.flow.order.task(task));
+        let meta = flow.run.meta();
+        if !self.runner.covers(entry, meta) {
+            return Ok(None);
+        }
+        let mut case = match Case::new(
+            self.subject,
+            entry,
+            self.options,
+            self.options.filter.allows_task(entry, meta),
+        ) {
+            Ok(case) => case,
+            Err(Stop::Ruled(_)) => return Ok(None),
+            Err(Stop::Failed(error)) => return Err(error),
+        };
+        let mut is_changed = false;
+        for read in flow.reads_of(task).filter(|&read| flow.access(read).seen == Seen::Early) {
+            let (slot, contents) = (flow.access(read).slot, flow.before(read)?);
+            if !covers(&contents.known, 0..contents.bytes.len()) {
+                case.doubt = Some(Ruling::lacking(Some(slot), Ground::RecordedEarly { slot }));
+            }
+            is_changed |= lay_over(&mut case, slot, &contents)?;
+        }
+        let hides_writes = |&dep: &TaskIx| {
+            flow.order.task(dep).early_dispatch && (flow.hides_tensors(dep) || flow.has_blind_spots())
+        };
+        if let Some(read) =
+            flow.reads_of(task).next().filter(|_| flow.order.deps(task).iter().any(hides_writes))
+        {
+            let slot = flow.access(read).slot;
+            case.doubt = Some(Ruling::lacking(Some(slot), Ground::RecordedEarly { slot }));
+        }
+        Ok(Some(Settled { case, is_changed }))
+    }
+
+    /// Also gives the task the finished work of writers that it does not wait for. If that changes an input,
+    /// returns why a difference may then not be the kernel's.
+    pub fn await_writers(&self, task: TaskIx, case: &mut Case<'_>) -> Result<Option<Ruling>> {
+        let flow = self.flow;
+        let mut doubt = None;
+        for read in flow.reads_of(task) {
+            let access = flow.access(read);
+            if matches!(access.seen, Seen::Shared | Seen::Early) {
+                continue;
+            }
+            let mut budget = ORDER_BUDGET;
+            let is_unawaited = |&write: &AccessIx| {
+                flow.order.waits_for(task, flow.access(write).task, &mut budget) == Some(false)
+            };
+            let Some(writer) = flow.sets.list(access.past).into_iter().find(is_unawaited) else { continue };
+            if lay_over(case, access.slot, &flow.left_before(read)?)? {
+                let ground = Ground::RacedInput { slot: access.slot, writer: flow.task_of(writer).id };
+                doubt.get_or_insert(Ruling::lacking(Some(access.slot), ground));
+            }
+        }
+        Ok(doubt)
+    }
+
+    /// The task's outputs, once `edit` has changed its arguments.
+    pub fn outputs(
+        &mut self,
+        task: TaskIx,
+        edit: impl FnOnce(&mut Case<'a>) -> Result<()>,
+    ) -> Result<Option<Results>> {
+        let Some(Settled { mut case, .. }) = self.settled(task)? else { return Ok(None) };
+        // A task that never completed may have done any part of its work.
+        if case.doubt.is_some() || case.task.state.is_unfinished() {
+            return Ok(None);
+        }
+        edit(&mut case)?;
+        self.runner.outputs(case)
+    }
+
+    /// What a task makes of a slot that it writes, if that holds `start`.
+    pub fn work(&mut self, write: AccessIx, start: &[u8]) -> Result<Option<Vec<u8>>> {
+        let access = self.flow.access(write);
+        let give = |case: &mut Case<'_>| {
+            let tensor = &mut case.tensors[access.slot.index()];
+            tensor.given = Some(tensor.array(start.to_vec())?);
+            Ok(())
+        };
+        let result =
+            self.outputs(access.task, give)?.and_then(|mut all| all.swap_remove(access.slot.index()));
+        Ok(result.map(|array| array.into_bytes()))
+    }
+}
+
+/// Lays the known bytes of `contents` over an input, unless the user gave it. Returns whether that changes it.
+pub(crate) fn lay_over(case: &mut Case<'_>, slot: Slot, contents: &Contents) -> Result<bool> {
+    let index = slot.index();
+    if case.options.overrides.contains_key(&slot) && case.tensors[index].given.is_some() {
+        return Ok(false);
+    }
+    let doubt = case.doubt.clone();
+    let mut bytes = vec![0; contents.bytes.len()];
+    if case.read_input(index, &mut bytes)?.is_err() {
+        return Ok(false);
+    }
+    let mut is_changed = false;
+    for known in contents.known.iter() {
+        is_changed |= bytes[known.clone()] != contents.bytes[known.clone()];
+        bytes[known.clone()].copy_from_slice(&contents.bytes[known.clone()]);
+    }
+    if covers(&contents.known, 0..bytes.len()) {
+        case.doubt = doubt;
+    }
+    case.tensors[index].given = Some(case.tensors[index].array(bytes)?);
+    Ok(is_changed)
+}

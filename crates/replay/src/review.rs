@@ -1,0 +1,217 @@
+//! A second look, with the run's flow, at tasks that did not pass on their own records. Those may be older than what
+//! the kernel read, or hold the work of other tasks.
+
+mod readers;
+
+use std::collections::{HashMap, HashSet};
+
+use argtape_abi::{Slot, SlotSet};
+use argtape_flow::{AccessIx, GroupIx, TaskIx};
+use argtape_format::{Kernels, Progress, Run, Task};
+use argtape_render::reason::replay::{Ground, Unwritten, Variation};
+
+use crate::case::Operand;
+use crate::group::Study;
+use crate::rerun::{Rerun, Settled};
+use crate::ruling::{Ruling, Verdict};
+use crate::runner::Runner;
+use crate::subject::Subject;
+use crate::{Options, Result, TaskReport};
+
+/// For how many tasks of one kernel the readers of unwritten elements are followed in vain.
+const MAX_FOLLOWED: u32 = 64;
+
+/// Revises the reports on tasks of one run.
+pub(crate) fn review(
+    subject: &Subject<'_>,
+    runner: &mut dyn Runner,
+    options: &Options,
+    progress: &Progress,
+    reports: &mut [TaskReport],
+) -> Result<()> {
+    excuse_idle_tasks(reports);
+    let mut doubtful = Vec::new();
+    for (nth, report) in reports.iter().enumerate() {
+        if needs_the_flow(subject, report)? {
+            doubtful.push(nth);
+        }
+    }
+    if doubtful.is_empty() {
+        return Ok(());
+    }
+    let flow = subject.flow()?;
+    let rerun = Rerun { subject, flow, options, progress, runner };
+    let mut review = Review { rerun, studies: HashMap::new(), followed: HashMap::new() };
+    for nth in doubtful {
+        let report = &mut reports[nth];
+        let Some(task) = flow.order.position(report.task) else { continue };
+        let is_to_come = |member: &AccessIx| flow.access(*member).task >= task;
+        review.studies.retain(|&group, _| flow.groups()[group].members.iter().rev().any(is_to_come));
+        let revised = review.revise(task, report.ruling())?;
+        report.set(review.follow_unwritten(task, revised)?);
+    }
+    Ok(())
+}
+
+/// A task may have nothing to do, as an expert with no tokens has. Its kernel is then seen at work in other tasks.
+pub(crate) fn excuse_idle_tasks(reports: &mut [TaskReport]) {
+    let working: HashSet<Kernels> =
+        reports.iter().filter(|it| it.verdict.is_good()).map(|it| it.func).collect();
+    for report in reports {
+        if report.grounds.first() == Some(&Ground::WritesNothing) && working.contains(&report.func) {
+            report.set(Ruling::new(Verdict::Exact, None, Ground::WritesNothing));
+        }
+    }
+}
+
+/// Whether the ruling rests on the values in the task's records, and not on what its kernel is seen to do.
+fn rests_on_records(first: Option<&Ground>) -> bool {
+    matches!(
+        first,
+        Some(
+            Ground::Compared { .. }
+                | Ground::BreaksFingerprint { .. }
+                | Ground::Unwritten { .. }
+                | Ground::UnsettledCopies { .. }
+                | Ground::RoundedScalars(_)
+                | Ground::NotDeterministic { when: Variation::Repeated, .. }
+        )
+    )
+}
+
+fn needs_the_flow(subject: &Subject<'_>, report: &TaskReport) -> Result<bool> {
+    let is_about_values = !report.verdict.is_good() && rests_on_records(report.grounds.first());
+    if !report.zero_filled.is_empty() || !(is_about_values || report.verdict.is_bad()) {
+        return Ok(false);
+    }
+    let Some(task) = subject.run.task(report.task)?.filter(|task| task.deps.is_some()) else {
+        return Ok(false);
+    };
+    // An input that was recorded too early can also send a kernel astray.
+    Ok(is_about_values || follows_early_dispatch(subject.run, &task)?)
+}
+
+/// Whether the task's inputs may have been recorded while a producer ran.
+pub(crate) fn follows_early_dispatch(run: &Run, task: &Task) -> Result<bool> {
+    for &dep in task.deps() {
+        if run.task(dep)?.is_some_and(|dep| dep.early_dispatch) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+struct Review<'a, 'r> {
+    rerun: Rerun<'a, 'r>,
+    /// The groups that have members still to come.
+    studies: HashMap<GroupIx, Option<Study<'a>>>,
+    followed: HashMap<(Kernels, Slot), u32>,
+}
+
+impl Review<'_, '_> {
+    fn revise(&mut self, task: TaskIx, first: Ruling) -> Result<Ruling> {
+        let flow = self.rerun.flow;
+        let Some(Settled { mut case, is_changed }) = self.rerun.settled(task)? else { return Ok(first) };
+        let mut members = Vec::new();
+        for write in flow.writes_of(task) {
+            let output = &case.tensors[flow.access(write).slot.index()];
+            if let Some(group) =
+                flow.group_of(write).filter(|_| case.is_asked(output) && output.given.is_none())
+            {
+                let terms = (case.users_rule(output), case.rounding(output));
+                members.push((group, write, Operand::described(output.slot, output.view), terms));
+                case.shared.insert(output.slot);
+            }
+        }
+        let shared = case.shared;
+        let doubt = case.doubt.clone();
+        let has_other_outputs = case.tensors.iter().any(|output| case.is_judged(output));
+        let race = self.rerun.await_writers(task, &mut case)?;
+
+        let is_about_values = rests_on_records(first.grounds.first());
+        let mut ruling = if !is_changed && race.is_none() && (shared.is_empty() || !is_about_values) {
+            first
+        } else if is_about_values && !has_other_outputs {
+            Ruling::EXACT
+        } else {
+            let awaited = self.rerun.runner.judge(case)?;
+            self.weigh_race(task, shared, awaited, race.as_ref())?
+        };
+        for (group, write, output, terms) in members {
+            if ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= output.slot) {
+                break;
+            }
+            if !self.studies.contains_key(&group) {
+                let study = Study::of(flow, group, &mut self.rerun)?;
+                self.studies.insert(group, study);
+            }
+            let own = match self.studies.get_mut(&group) {
+                Some(Some(study)) => study.judge(write, &output, terms, &mut self.rerun)?,
+                _ => Ruling::unchecked(output.slot, Ground::NotSettled { slot: output.slot }),
+            };
+            let own = self.weigh_raced_member(task, write, own, race.as_ref())?;
+            ruling = if own.verdict.is_bad() { own } else { ruling.or_worse(own) };
+        }
+        Ok(match doubt {
+            Some(doubt) if ruling.verdict.is_bad() => doubt.over(ruling),
+            _ => ruling,
+        })
+    }
+
+    /// A task that does not wait for a writer saw its bytes at any stage. Its kernel is wrong only if the stage
+    /// does not matter.
+    fn weigh_race(
+        &mut self,
+        task: TaskIx,
+        shared: SlotSet,
+        awaited: Ruling,
+        race: Option<&Ruling>,
+    ) -> Result<Ruling> {
+        let Some(race) = race.filter(|_| !awaited.verdict.is_good()) else { return Ok(awaited) };
+        let Some(Settled { mut case, .. }) = self.rerun.settled(task)? else { return Ok(awaited) };
+        case.shared = shared;
+        let recorded = self.rerun.runner.judge(case)?;
+        if recorded.verdict.is_bad() && recorded.grounds != awaited.grounds {
+            return Ok(race.clone().over(recorded));
+        }
+        Ok(recorded)
+    }
+
+    /// The same for the ruling on a shared slot.
+    fn weigh_raced_member(
+        &mut self,
+        task: TaskIx,
+        write: AccessIx,
+        own: Ruling,
+        race: Option<&Ruling>,
+    ) -> Result<Ruling> {
+        let Some(race) = race.filter(|_| own.verdict.is_bad()) else { return Ok(own) };
+        let index = self.rerun.flow.access(write).slot.index();
+        let recorded = self.rerun.outputs(task, |_| Ok(()))?;
+        let Some(Settled { mut case, .. }) = self.rerun.settled(task)? else { return Ok(own) };
+        self.rerun.await_writers(task, &mut case)?;
+        let awaited = self.rerun.runner.outputs(case)?;
+        let matters =
+            recorded.zip(awaited).is_none_or(|(recorded, awaited)| recorded[index] != awaited[index]);
+        Ok(if matters { race.clone().over(own) } else { own })
+    }
+
+    /// Unwritten elements of which nothing is known are a fault if a later result depends on them.
+    fn follow_unwritten(&mut self, task: TaskIx, ruling: Ruling) -> Result<Ruling> {
+        let flow = self.rerun.flow;
+        let Some(Ground::Unwritten { elements, evidence: Unwritten::Unknown(_) }) = ruling.grounds.first()
+        else {
+            return Ok(ruling);
+        };
+        let in_vain = self.followed.entry((flow.order.task(task).kernels, elements.slot)).or_default();
+        let Some(write) = flow.at(task, elements.slot).filter(|_| *in_vain < MAX_FOLLOWED) else {
+            return Ok(ruling);
+        };
+        let Some(user) = readers::dependent_task(&mut self.rerun, write)? else {
+            *in_vain += 1;
+            return Ok(ruling);
+        };
+        let ground = Ground::Unwritten { elements: elements.clone(), evidence: Unwritten::UsedBy(user) };
+        Ok(Ruling::differs(elements.slot, ground))
+    }
+}
