@@ -117,6 +117,8 @@ fn main() {
     assert!(sealed == tape, "`reseal` no longer matches the tape format");
     seed("tape", "closed", &tape);
     seed("tape", "cut", &tape[..tape.len() - 1]);
+    seed("tape", "version-1", include_bytes!("../../tests/fixtures/tapes/v1/ranks/rank0.tape"));
+    seed("tape", "named", include_bytes!("../../tests/fixtures/tapes/v2/named.tape"));
 
     let tensor_file = |name: &str, bytes: &[u8]| {
         argtape_interop::tensors::from_bytes(bytes).unwrap()[0].read().unwrap();
