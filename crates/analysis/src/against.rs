@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use argtape_flow::Index;
 use argtape_format::{Capture, InputFiles, Progress};
 
 use crate::diff::diff_goldens;
@@ -93,9 +94,19 @@ pub fn diff_against(
     options: &DiffOptions,
     progress: &Progress,
 ) -> Result<Diff> {
+    diff_against_indexed(&Index::new(capture), against, options, progress)
+}
+
+/// The same, on an index that other passes share.
+pub fn diff_against_indexed(
+    index: &Index,
+    against: &Against,
+    options: &DiffOptions,
+    progress: &Progress,
+) -> Result<Diff> {
     Mapping::require_goldens(&options.mappings, Some(against))?;
     match against {
-        Against::Capture(other) => diff(capture, other, options, progress),
-        Against::Goldens { path, goldens, .. } => diff_goldens(capture, path, goldens, options, progress),
+        Against::Capture(other) => diff(index.capture(), other, options, progress),
+        Against::Goldens { path, goldens, .. } => diff_goldens(index, path, goldens, options, progress),
     }
 }

@@ -2,6 +2,7 @@
 
 mod causes;
 mod golden;
+mod golden_text;
 mod slots;
 #[cfg(test)]
 mod tests;
@@ -13,13 +14,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use argtape_abi::{DType, Slot, Stage, TaskId};
-use argtape_format::{Capture, Filter, Progress, Run, text::count};
+use argtape_format::{Capture, Filter, Place, Progress, Run, text::count};
 use argtape_numeric::{Number, Rules};
 use serde::Serialize;
 
 pub(crate) use self::causes::{Mark, Trace};
 pub use self::golden::{GoldenResult, diff_goldens};
-use crate::{BuildDifference, Difference, Mapping, Result, Site};
+use crate::{BuildDifference, Difference, Finding, Mapping, Result, Site};
 
 /// How two runs are compared.
 #[derive(Debug, Clone, Default)]
@@ -67,6 +68,13 @@ pub struct Diff {
     pub inputs: Vec<Divergence>,
     /// The tasks whose outputs differ because their inputs do.
     pub follows: Vec<Site>,
+    /// The causes and the differing inputs, with one entry for all tasks that have one fault.
+    pub findings: Vec<Finding>,
+    /// Tasks that may be at fault where the evidence singles out none, likeliest first.
+    pub suspects: Vec<Finding>,
+    /// The tasks whose outputs are all shown to be right.
+    #[serde(skip)]
+    pub cleared: Vec<(Place, TaskId)>,
     /// The tasks that only A has.
     pub only_in_a: Vec<Site>,
     /// The tasks that only B has, with B's ids.
@@ -95,6 +103,9 @@ pub struct Diff {
     gaps: BTreeMap<String, u64>,
     #[serde(skip)]
     damaged: bool,
+    /// Something that was asked for could not be judged.
+    #[serde(skip)]
+    pub(crate) is_partial: bool,
 }
 
 /// How much of two runs was compared.
@@ -312,9 +323,10 @@ impl Diff {
         let unpaired = !(self.only_in_a.is_empty() && self.only_in_b.is_empty() && self.lone_runs.is_empty());
         self.verdict = match () {
             () if self.first.is_some() || !self.follows.is_empty() => Verdict::Differs,
+            () if self.goldens.iter().any(GoldenResult::is_wrong) => Verdict::Differs,
             () if unpaired && self.compared.tasks > 0 => Verdict::Differs,
             () if self.damaged => Verdict::Damaged,
-            () if self.compared.tensors == 0 => Verdict::Unchecked,
+            () if self.compared.tensors == 0 || self.is_partial => Verdict::Unchecked,
             () => Verdict::Equal,
         };
         self.equal = self.verdict == Verdict::Equal;

@@ -1,6 +1,20 @@
 //! Golden tensors, and the user's word on where they belong.
 
-pub(crate) mod places;
+mod assembly;
+pub(crate) mod blame;
+mod fits;
+pub(crate) mod judgement;
+mod likeness;
+pub(crate) mod matched;
+mod oddness;
+mod places;
+mod statistics;
+mod suspects;
+#[cfg(test)]
+mod tests;
+mod trail;
+mod upstream;
+mod writers;
 
 use std::fmt;
 use std::str::FromStr;

@@ -35,6 +35,7 @@ mod diff;
 mod goldens;
 pub mod info;
 pub mod inspect;
+mod properties;
 mod report;
 mod status;
 mod strays;
@@ -54,7 +55,12 @@ pub use status::Status;
 pub use why::{Producer, Question, RunInput, Why, why};
 // For `argtape-replay`, and no part of the stable interface.
 #[doc(hidden)]
-pub use goldens::places::{GoldenMatch, GoldenPart};
+pub use {
+    against::diff_against_indexed,
+    goldens::judgement::{GoldenJudge, Judgement, PartJudgement},
+    goldens::matched::{GoldenMatch, GoldenPart},
+    properties::properties,
+};
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

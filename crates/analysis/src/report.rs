@@ -76,11 +76,13 @@ pub struct Report {
     pub verdict: String,
     /// Whether there is a finding or a difference.
     pub found: bool,
-    /// Whether anything could be checked or compared.
+    /// Whether all that was asked for could be checked or compared.
     pub checked: bool,
     /// Where the page was saved.
     #[serde(serialize_with = "lossy")]
     pub path: Option<PathBuf>,
+    #[serde(skip)]
+    is_partial: bool,
     #[serde(skip)]
     html: String,
 }
@@ -114,7 +116,9 @@ impl Report {
     fn new(path: &Path, check: &Check, diff: Option<&Diff>, progress: &Progress) -> Result<Self> {
         let differs = diff.is_some_and(|diff| diff.status() == Status::Found);
         let found = differs || !check.findings.is_empty();
-        let checked = diff.map_or(check.tasks > 0, |diff| diff.status() != Status::Unable);
+        let checked =
+            diff.map_or(check.tasks > 0, |diff| !matches!(diff.status(), Status::Unable | Status::Unchecked));
+        let is_partial = diff.is_some_and(|diff| diff.status() == Status::Unchecked);
         let verdict = match diff {
             Some(diff) if differs || check.findings.is_empty() => diff.headline(),
             Some(diff) => format!("{} {}", diff.headline(), check.headline()),
@@ -159,7 +163,7 @@ impl Report {
             Escaped(path.display()),
             include_str!("report/page.css"),
         );
-        Ok(Self { verdict, found, checked, path: None, html })
+        Ok(Self { verdict, found, checked, is_partial, path: None, html })
     }
 
     /// The page.
@@ -169,7 +173,7 @@ impl Report {
 
     /// What `found` and `checked` amount to.
     pub fn status(&self) -> Status {
-        Status::of(self.found, self.checked)
+        if self.is_partial && !self.found { Status::Unchecked } else { Status::of(self.found, self.checked) }
     }
 }
 
@@ -216,6 +220,10 @@ fn lists(check: &Check, diff: Option<&Diff>) -> String {
     if let Some(diff) = diff {
         html += &section("inputs", "Differing inputs", &items(diff.inputs.iter().map(divergence)));
         html += &section("causes", "Causes", &items(diff.causes.iter().map(divergence)));
+        html += &section("goldens", "Goldens", &items(diff.goldens.iter().map(|golden| plain(golden))));
+        let suspects =
+            diff.suspects.iter().map(|suspect| plain(&format_args!("{}{}", suspect.place, suspect.message)));
+        html += &section("suspects", "Suspects, likeliest first", &items(suspects));
         for (id, title, sites) in [
             ("follows", "What follows from them", &diff.follows),
             ("only-in-a", "Tasks only in A", &diff.only_in_a),

@@ -38,6 +38,9 @@ impl Check {
 impl Diff {
     /// [`Status::Unable`] if no tensor could be compared.
     pub fn status(&self) -> Status {
+        if self.verdict == Verdict::Unchecked && self.is_partial {
+            return Status::Unchecked;
+        }
         Status::of(
             matches!(self.verdict, Verdict::Differs | Verdict::Damaged),
             self.verdict != Verdict::Unchecked,

@@ -1,6 +1,7 @@
 //! The one comparator.
 
 mod auto;
+mod mask;
 mod norms;
 mod regions;
 mod repeats;

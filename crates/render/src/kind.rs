@@ -35,6 +35,10 @@ pub enum Kind {
     Kernel,
     /// A task was handed the wrong view, scalar or tensor.
     Argument,
+    /// No task wrote some of a result.
+    Unwritten,
+    /// Suspects only: the task may be at fault, and it is not known how.
+    Suspect,
     /// Notes only: something could not be checked.
     Unchecked,
     /// Notes only: anything else.

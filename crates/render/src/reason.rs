@@ -2,10 +2,12 @@
 
 mod comm;
 mod gap;
+mod golden;
 mod integrity;
 mod nan;
 mod race;
 pub mod replay;
+pub mod sibling;
 mod step;
 
 use std::fmt;
@@ -13,6 +15,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub use self::comm::{Comm, Missing, NearMiss, Party, Wait, WindowBytes};
 pub use self::gap::Gap;
+pub use self::golden::{Golden, Trail};
 pub use self::integrity::{Integrity, Loss};
 pub use self::nan::{Fate, Nan, Older};
 pub use self::race::{Doubt, Harm, Race, Use};
@@ -77,6 +80,8 @@ reasons! {
     Integrity,
     /// Something could not be checked.
     Gap,
+    /// A comparison with a golden.
+    Golden,
     /// A NaN or an infinity.
     Nan,
     /// Two tasks touch the same bytes.

@@ -149,7 +149,11 @@ fn a_golden_fits_results_and_not_the_padded_buffers_of_smaller_ones() {
     sandbox.run("export dumps/pa-good --format npy -o out --task 0x20000001b --slot 6 --stage after", 0);
     fs::rename(sandbox.path("out/0x000000020000001b_after_6.npy"), sandbox.path("o.npy")).unwrap();
     // Each of the four sequences ends with an accumulator and an output of this shape.
-    assert!(sandbox.run("diff dumps/pa-good o.npy", 2).stderr.contains("fits 8 outputs"));
+    let diff = sandbox.run("diff dumps/pa-good o.npy", 0).stdout;
+    assert!(
+        diff.contains("matches task 0x000000020000001b") && diff.contains("shape of 8 outputs"),
+        "{diff}"
+    );
     sandbox.run("diff dumps/pa-good o.npy --map o=0x20000001b:6", 0);
     sandbox.run("diff dumps/pa-bug o.npy --map o=0x20000001b:6", 1);
 }

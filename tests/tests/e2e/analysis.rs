@@ -252,7 +252,8 @@ fn goldens_may_be_safetensors() {
     let sandbox = good_and_bad("");
     sandbox.run("export good.tape --format safetensors -o y.safetensors --task 2 --slot 1", 0);
     assert_eq!(sandbox.json("diff good.tape y.safetensors", 0)["compared"]["tensors"], 1);
-    assert_eq!(sandbox.json("diff bad.tape y.safetensors", 1)["first"]["task"], id(2));
+    let diff = sandbox.json("diff bad.tape y.safetensors", 1);
+    assert_eq!((&diff["goldens"][0]["task"], &diff["first"]), (&id(2), &Value::Null));
 }
 
 #[test]

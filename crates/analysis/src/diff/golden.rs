@@ -1,19 +1,26 @@
 //! Compares a run with goldens.
 
-use argtape_flow::Flow;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
-use argtape_abi::{Slot, Stage, View};
-use argtape_format::{Capture, Digest, Payload, Progress, Record, Run};
-use argtape_numeric::{Array, Comparator, compare};
+use argtape_abi::{Slot, Stage};
+use argtape_flow::{AccessIx, Flow, Index, TaskIx};
+use argtape_format::Progress;
+use argtape_numeric::Number;
+use argtape_render::reason::Golden as Reason;
+use argtape_render::{Grouping, Kind};
 use serde::Serialize;
 
-use super::slots::other_slot;
-use super::{Diff, DiffOptions, Divergence, SlotDifference};
+use super::{Diff, DiffOptions, Divergence, Growth, SlotDifference};
+use crate::goldens::blame::{Blame, Role, Verdicts, Wrong};
 use crate::report::HeatMap;
-use crate::{Difference, Golden, GoldenMatch, GoldenPart, Result, Site};
-use argtape_flow::locate;
-use argtape_flow::payloads::intact;
+use crate::{Finding, Golden, GoldenJudge, GoldenMatch, Judgement, Result, Site};
+
+/// The most goldens that get a heat map.
+const MAX_MAPS: usize = 64;
+/// The most tasks whose slots are described.
+const MAX_DESCRIBED: usize = 1000;
 
 /// How one golden compares with the run.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -21,246 +28,326 @@ use argtape_flow::payloads::intact;
 pub struct GoldenResult {
     /// The golden.
     pub name: String,
-    /// The task that wrote the first wrong element, or else the last that wrote any.
+    /// The first task that wrote a wrong element, or else the last that wrote any. `None` if no task touches it.
     #[serde(flatten)]
-    pub site: Site,
+    pub site: Option<Site>,
     /// That task's slot.
-    pub slot: Slot,
-    /// Whether it passed.
+    pub slot: Option<Slot>,
+    /// Whether all of it was compared, and is right.
     pub passed: bool,
+    /// The number of elements that no task wrote, though the golden has other values there than they had.
+    pub unwritten: u64,
+    /// The number of elements that could not be compared.
+    pub unseen: u64,
+    /// Every task that wrote wrong elements. Only those under [`Diff::causes`] are known to be at fault.
+    pub wrong_writers: Vec<Site>,
+    /// How the whole differs, if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<SlotDifference>,
+    /// Whether it describes a result or an input.
+    pub stage: Stage,
+    #[serde(skip)]
+    pub(crate) is_exact: bool,
     #[serde(skip)]
     pub(crate) heat_map: Option<HeatMap>,
+}
+
+impl GoldenResult {
+    /// Whether something of it is known to be wrong.
+    pub fn is_wrong(&self) -> bool {
+        self.unwritten > 0 || self.difference.is_some()
+    }
 }
 
 /// Compares a capture with the goldens that were read from `path`. In a capture of several ranks,
 /// a golden whose first axis has an entry for each rank is split along it if that fits.
 pub fn diff_goldens(
-    capture: &Capture,
+    index: &Index,
     path: &Path,
     goldens: &[Golden],
     options: &DiffOptions,
     progress: &Progress,
 ) -> Result<Diff> {
+    let capture = index.capture();
     let mut diff = Diff::start(capture, path.to_owned(), options)?;
     let ranks = capture.runs().last().map_or(0, |run| u64::from(run.rank()) + 1);
-    let mut matched = vec![false; goldens.len()];
+    let mut is_placed = vec![false; goldens.len()];
+    let mut lacks_addresses = false;
     for run in capture.runs().iter().filter(|run| options.filter.allows_run(run)) {
-        let flow = Flow::of(run, progress)?;
-        let split = |golden: &Golden| {
-            let fits = |golden: &Golden| {
-                let mappings: Vec<_> =
-                    options.mappings.iter().filter(|map| map.names(golden)).cloned().collect();
-                let found = GoldenMatch::find(&flow, std::slice::from_ref(golden), &mappings);
-                found.is_ok_and(|found| found[0].is_some())
-            };
-            let row =
-                (ranks > 1 && golden.shape.first() == Some(&ranks)).then(|| golden.row(run.rank() as usize));
-            row.filter(|row| !fits(golden) && fits(row)).unwrap_or_else(|| golden.clone())
-        };
-        let goldens: Vec<Golden> = goldens.iter().map(split).collect();
-        progress.expect(goldens.len() as u64);
-        let mut wrong = Vec::new();
-        for (at, found) in GoldenMatch::find(&flow, &goldens, &options.mappings)?.into_iter().enumerate() {
-            if let Some(found) = found {
-                matched[at] = true;
-                wrong.extend(
-                    Judge { diff: &mut diff, flow: &flow, options, golden: &goldens[at] }.judge(&found)?,
-                );
-            }
-            progress.advance(1)?;
+        let flow = index.flow(run, progress)?;
+        lacks_addresses |= flow.in_order().all(|access| flow.access(access).buffer.is_none());
+        let goldens: Vec<Golden> =
+            goldens.iter().map(|golden| share_of_rank(&flow, golden, ranks, options)).collect();
+        let mut matches = GoldenMatch::find(&flow, &goldens, &options.mappings)?;
+        for (found, is_placed) in matches.iter_mut().zip(&mut is_placed) {
+            // A buffer that one run of several leaves alone is another run's business.
+            found.take_if(|found| found.parts.is_empty() && capture.runs().len() > 1);
+            *is_placed |= found.is_some();
         }
-        sort_into(&mut diff, &flow, wrong);
+        RunDiff { diff: &mut diff, flow: &flow, goldens: &goldens, options }.compare(&matches, progress)?;
     }
-    let unmatched = goldens.iter().zip(matched).filter(|(_, matched)| !matched);
-    for (golden, _) in unmatched {
+    for (golden, _) in goldens.iter().zip(is_placed).filter(|(_, is_placed)| !is_placed) {
         diff.compared.skipped += 1;
-        diff.notes.push(format!(
-            "the golden {golden:?} was not compared: no one slot fits it; pass --map NAME=TASK:SLOT"
-        ));
+        diff.is_partial |= golden.stage == Stage::After;
+        diff.notes.push(Reason::Unplaced { golden: format!("{golden:?}"), lacks_addresses }.to_string());
     }
     diff.mind_gaps(capture, &options.filter);
     Ok(diff.finish())
 }
 
-/// A wrong output is a cause unless another wrong golden lies before it.
-fn sort_into(diff: &mut Diff, flow: &Flow, mut wrong: Vec<Divergence>) {
-    let step = |found: &Divergence| flow.order.position(found.site.task).map(|task| flow.order.step(task));
-    wrong.sort_by_key(|found| (step(found), found.stage, found.slot));
-    let mut roots: Vec<Divergence> = Vec::new();
-    for found in wrong {
-        let (task, input) = (found.site.task, found.stage == Stage::Before);
-        if let Some(same) =
-            roots.last_mut().filter(|root| root.site.task == task && root.stage == found.stage)
-        {
-            same.slots.extend(found.slots);
-        } else if !input
-            && roots.iter().any(|root| root.site.task == task || flow.order.precedes(root.site.task, task))
-        {
-            diff.follows.push(found.site);
-        } else {
-            roots.push(found);
-        }
+fn share_of_rank(flow: &Flow, golden: &Golden, ranks: u64, options: &DiffOptions) -> Golden {
+    if ranks < 2 || golden.shape.first() != Some(&ranks) {
+        return golden.clone();
     }
-    for root in roots {
-        diff.first.get_or_insert_with(|| root.clone());
-        if root.stage == Stage::After { &mut diff.causes } else { &mut diff.inputs }.push(root);
-    }
+    let fits = |golden: &Golden| {
+        let mappings: Vec<_> = options.mappings.iter().filter(|map| map.names(golden)).cloned().collect();
+        let found = GoldenMatch::find(flow, std::slice::from_ref(golden), &mappings);
+        found.is_ok_and(|found| found[0].as_ref().is_some_and(|found| found.could_fill(golden)))
+    };
+    let row = golden.row(flow.run.rank() as usize);
+    if !fits(golden) && fits(&row) { row } else { golden.clone() }
 }
 
-struct Judge<'a> {
+/// Adds one run's comparison to a diff.
+struct RunDiff<'a> {
     diff: &'a mut Diff,
     flow: &'a Flow,
+    goldens: &'a [Golden],
     options: &'a DiffOptions,
-    golden: &'a Golden,
 }
 
-impl Judge<'_> {
-    fn judge(&mut self, found: &GoldenMatch) -> Result<Option<Divergence>> {
-        let (run, name) = (&self.flow.run, &self.golden.name);
-        let Some((last, task)) =
-            found.parts.last().and_then(|last| Some((last, self.flow.order.position(last.task)?)))
-        else {
-            self.diff.skip(format!("no task is recorded as touching {name}"));
-            return Ok(None);
-        };
-        let task = self.flow.order.task(task);
-        let rule = self
-            .options
-            .rules
-            .rule_for(task.funcs().map(|func| (func, run.meta().kernel_name(func))), last.slot);
-        if rule.is_ignore() || !self.options.filter.allows_task(task, run.meta()) {
-            return Ok(None);
-        }
-        let expected = self.golden.read()?;
-        let Some(Assembled { actual, expected, other_hash }) = self.assemble(found, expected)? else {
-            return Ok(None);
-        };
-        let other = other_slot(run, &run.records(last.task)?, &rule)?;
-        let comparison = compare(&rule, &actual, &expected, other.as_ref())?;
-        self.diff.compared.tensors += 1;
-        let passed = comparison.passed && other_hash.is_none();
-        let element = comparison
-            .first
-            .as_ref()
-            .filter(|_| !passed)
-            .map(|first| first.index / last.view.dtype().values_per_element() as u64);
-        let holds = |part: &&GoldenPart| {
-            element.is_some_and(|at| locate(&part.view, at * part.view.dtype().size() as u64).is_some())
-        };
-        let part = found.parts.iter().rfind(holds).or(other_hash).unwrap_or(last);
-        let site = Site::new(
-            run,
-            self.flow.order.position(part.task).map_or(task, |task| self.flow.order.task(task)),
-        );
-        let (dtype, shape) = (actual.dtype(), actual.shape());
-        let heat_map = (!comparison.passed && self.diff.goldens.len() < 64).then(|| {
-            let mut map = HeatMap::new(format!("{name}: {site}, slot {}", part.slot), dtype, shape);
-            map.add(0, actual.bytes(), Some(expected.bytes()));
-            map
-        });
-        self.diff.goldens.push(GoldenResult {
-            name: name.clone(),
-            site: site.clone(),
-            slot: part.slot,
-            passed,
-            heat_map,
-        });
-        if passed {
-            return Ok(None);
-        }
-        let difference = (!comparison.passed)
-            .then(|| Difference::of(comparison, dtype, shape, actual.bytes(), expected.bytes(), None));
-        let message =
-            difference.as_ref().map_or("the fingerprint is not the golden's".into(), Difference::to_string);
-        let (slot, stage) = (part.slot, found.stage);
-        let what = if stage == Stage::After { "output" } else { "input" };
-        Ok(Some(Divergence {
-            site,
-            slot,
-            stage,
-            task_in_b: None,
-            message: format!("its {what} differs from the golden {name}").into(),
-            slots: vec![SlotDifference {
-                slot,
-                stage,
-                dtype: last.view.dtype(),
-                shape: shape.to_vec(),
-                message,
-                difference,
-            }],
-            possible_reasons: (stage == Stage::After && !task.deps().is_empty())
-                .then(|| "a task before it, for which there is no golden".to_owned())
-                .into_iter()
-                .collect(),
-        }))
+/// What is kept of a golden's judgement, which is as large as the golden.
+#[derive(Default)]
+struct Details {
+    /// How each wrong golden differs, by its number.
+    differences: HashMap<usize, SlotDifference>,
+    /// The outputs that are not their goldens bit for bit, with the largest error and the golden.
+    errors: Vec<(AccessIx, f64, usize)>,
+}
+
+impl RunDiff<'_> {
+    fn site(&self, task: TaskIx) -> Site {
+        Site::new(&self.flow.run, self.flow.order.task(task))
     }
 
-    /// Lays the parts over a copy of the golden, so that what no part covers compares as equal.
-    fn assemble<'p>(&mut self, found: &'p GoldenMatch, golden: Array) -> Result<Option<Assembled<'p>>> {
-        let (run, name) = (&self.flow.run, &self.golden.name);
-        let own = found.parts[0].view.dtype();
-        // numpy lacks most narrow floats, so people save their bits as integers.
-        let bits = own.is_float()
-            && own.size() < 4
-            && !golden.dtype().is_float()
-            && golden.dtype().size() == own.size();
-        let golden = if bits { Array::new(own, &self.golden.shape, golden.into_bytes())? } else { golden };
-        let dtype = Comparator::common_dtype(own, golden.dtype());
-        let shape = match found.parts.as_slice() {
-            [only]
-                if only.view.numel() == golden.shape().iter().product::<u64>()
-                    && golden.shape().len() < 2 =>
+    fn compare(&mut self, matches: &[Option<GoldenMatch>], progress: &Progress) -> Result<()> {
+        let flow = self.flow;
+        let judge = GoldenJudge::new(flow, &self.options.rules, self.goldens);
+        let mut blame = Blame::new(flow);
+        let mut details = Details::default();
+        progress.expect(matches.len() as u64);
+        for (number, (golden, found)) in self.goldens.iter().zip(matches).enumerate() {
+            progress.advance(1)?;
+            let Some(found) = found else { continue };
+            let is_selected = |part: &crate::GoldenPart| {
+                self.options.filter.allows_task(flow.task_of(part.access), flow.run.meta())
+            };
+            if judge.rule(found).is_ignore()
+                || !(found.parts.is_empty() || found.parts.iter().any(is_selected))
             {
-                super::slots::shape_of(&only.view)
-            }
-            _ => golden.shape().to_vec(),
-        };
-        let same_type = own == golden.dtype();
-        let golden = if golden.dtype() == dtype { golden } else { golden.cast(dtype)? };
-        let expected = Array::new(dtype, &shape, golden.into_bytes())?;
-        let (mut actual, mut other_hash, mut covered) = (expected.bytes().to_vec(), None, 0);
-        let mut compared = false;
-        for part in &found.parts {
-            let view = View::new(dtype, part.view.shape(), part.view.strides(), part.view.start_offset());
-            let record =
-                self.flow.find(part.task, part.slot).map(|access| self.flow.record(access, found.stage));
-            let (Ok(view), record) = (view, record.transpose()?.flatten()) else { continue };
-            let mut ours = vec![0; view.bytes() as usize];
-            if view.gather(expected.bytes(), 0, &mut ours).is_err() {
                 continue;
             }
-            let payload = record.as_ref().and_then(Record::tensor).map(|tensor| &tensor.payload);
-            match (payload, record.as_ref().map(|record| read(run, record)).transpose()?.flatten()) {
-                (_, Some(bytes)) => {
-                    ours = argtape_numeric::convert(own, &bytes, dtype)?;
-                    compared = true;
-                }
-                (Some(Payload::Fingerprint(print)), _) if same_type && found.parts.len() == 1 => {
-                    other_hash = (print.digest != Digest::of(&ours)).then_some(part);
-                    compared = true;
-                }
-                (payload, _) => {
-                    self.diff.damaged |= matches!(payload, Some(Payload::Full(_)));
-                    self.diff.skip(format!("the capture lacks bytes of {name}"));
+            let judgement = judge.judge(golden, found)?;
+            let wrong = blame.add(number, found, &judgement)?;
+            if let Some(difference) = self.add_golden(golden, found, &judgement, wrong) {
+                details.differences.insert(number, difference);
+            }
+            details.add_error(number, found, &judgement);
+        }
+        // One golden does not show where its error began.
+        if matches.iter().flatten().filter(|found| found.stage == Stage::After).count() > 1 {
+            self.add_growth(&details);
+        }
+        self.add_verdicts(blame.verdicts(progress)?, &details);
+        Ok(())
+    }
+
+    /// Returns how the golden differs, if it does.
+    fn add_golden(
+        &mut self,
+        golden: &Golden,
+        found: &GoldenMatch,
+        judgement: &Judgement,
+        wrong: &[Wrong],
+    ) -> Option<SlotDifference> {
+        let name: Arc<str> = golden.name.as_str().into();
+        let has_other_fingerprint = judgement.parts.iter().any(|part| part.has_other_fingerprint);
+        self.diff.damaged |= judgement.met_damage;
+        if judgement.comparison.is_some() || has_other_fingerprint {
+            self.diff.compared.tensors += 1;
+        }
+        if judgement.unseen > 0 {
+            self.diff.compared.skipped += 1;
+            self.diff.is_partial |= golden.stage == Stage::After && found.stage == Stage::After;
+            self.diff.notes.push(Reason::Unseen(name.clone(), judgement.unseen).to_string());
+        }
+        if found.rivals > 0 {
+            self.diff.notes.push(Reason::PlacedByValue(name.clone(), found.rivals).to_string());
+        }
+        if judgement.unwritten > 0 {
+            let finding = Finding::new(Kind::Unwritten, Reason::Unwritten(name.clone(), judgement.unwritten));
+            self.diff.findings.push(finding.in_run(self.flow.run.place()));
+        }
+        if judgement.comparison.is_none() && !judgement.is_wrong() {
+            return None;
+        }
+
+        let access = wrong.first().map(|wrong| wrong.access).or(found.parts.last().map(|part| part.access));
+        let access = access.map(|access| *self.flow.access(access));
+        let (actual, expected) = judgement.sides();
+        let difference = judgement.difference();
+        let heat_map = (difference.is_some() && self.diff.goldens.len() < MAX_MAPS).then(|| {
+            let mut map =
+                HeatMap::new(format!("{name}, against its golden"), expected.dtype(), expected.shape());
+            map.add(0, actual, Some(expected.bytes()));
+            map
+        });
+        let difference = (difference.is_some() || has_other_fingerprint).then(|| {
+            let slot = access.map(|access| access.slot).unwrap_or_default();
+            describe(slot, found, expected.shape().to_vec(), difference)
+        });
+        let mut writers: Vec<TaskIx> =
+            wrong.iter().map(|wrong| self.flow.access(wrong.access).task).collect();
+        writers.dedup();
+        writers.retain(|_| found.stage == Stage::After);
+        self.diff.goldens.push(GoldenResult {
+            name: golden.name.clone(),
+            site: access.map(|access| self.site(access.task)),
+            slot: access.map(|access| access.slot),
+            passed: judgement.passed(),
+            unwritten: judgement.unwritten,
+            unseen: judgement.unseen,
+            wrong_writers: writers.into_iter().map(|task| self.site(task)).collect(),
+            difference: difference.clone(),
+            stage: found.stage,
+            is_exact: judgement.comparison.as_ref().is_some_and(|comparison| comparison.is_exact()),
+            heat_map,
+        });
+        difference
+    }
+
+    /// The outputs with goldens and with errors that the task reads.
+    fn errors_into<'d>(
+        &self,
+        task: TaskIx,
+        details: &'d Details,
+    ) -> impl Iterator<Item = &'d (AccessIx, f64, usize)> + use<'d> {
+        let flow = self.flow;
+        let writes: HashSet<_> =
+            flow.reads_of(task).flat_map(|read| flow.sets.list(flow.access(read).past)).collect();
+        details.errors.iter().filter(move |(write, ..)| writes.contains(write))
+    }
+
+    fn add_growth(&mut self, details: &Details) {
+        let mut errors = details.errors.clone();
+        errors.sort_by_key(|&(write, ..)| self.flow.step_of(write));
+        let factor = |growth: &Growth| growth.output_error.to_f64() / growth.input_error.to_f64();
+        for (write, output, _) in errors {
+            let access = self.flow.access(write);
+            let input = self.errors_into(access.task, details).map(|error| error.1).fold(0.0, f64::max);
+            let (input_error, output_error) = (Number::from(input), Number::from(output));
+            let growth =
+                Growth { site: self.site(access.task), slot: access.slot, input_error, output_error };
+            if input > 0.0 && factor(&growth) > self.diff.largest_growth.as_ref().map_or(1.0, factor) {
+                self.diff.largest_growth = Some(growth.clone());
+            }
+            self.diff.first_error.get_or_insert(growth);
+        }
+    }
+
+    fn add_verdicts(&mut self, verdicts: Verdicts, details: &Details) {
+        let names: Vec<Arc<str>> = self.goldens.iter().map(|golden| golden.name.as_str().into()).collect();
+        let mut roots: Vec<Divergence> = Vec::new();
+        let mut findings = Grouping::default();
+        for &(wrong, role) in &verdicts.wrong {
+            let (access, name) = (self.flow.access(wrong.access), &names[wrong.golden]);
+            let site = self.site(access.task);
+            if role == Role::Follower && self.diff.follows.last() != Some(&site) {
+                self.diff.follows.push(site);
+                continue;
+            }
+            if role != Role::Cause && role != Role::Input {
+                continue;
+            }
+            let difference = details.differences.get(&wrong.golden).filter(|_| roots.len() < MAX_DESCRIBED);
+            let mut slots: Vec<SlotDifference> = difference.cloned().into_iter().collect();
+            slots.iter_mut().for_each(|slot| slot.slot = access.slot);
+            if let Some(same) = roots.last_mut().filter(|root| root.site == site && root.stage == wrong.stage)
+            {
+                same.slots.extend(slots);
+                continue;
+            }
+            let mut possible_reasons = Vec::new();
+            if role == Role::Cause && roots.len() < MAX_DESCRIBED {
+                for &(_, error, golden) in self.errors_into(access.task, details) {
+                    let (error, name) = (Number::from(error), &names[golden]);
+                    possible_reasons
+                        .push(format!("its input {name} passes, but is up to {error:.3} from its golden"));
                 }
             }
-            covered += view.scatter(&ours, 0, &mut actual).map_or(0, |()| view.bytes());
+            let kind = if role == Role::Cause { Kind::Kernel } else { Kind::Argument };
+            let finding = Finding::new(kind, Reason::Differs(name.clone(), access.slot, wrong.stage));
+            let mut finding = finding.at(site.clone(), Some(access.slot), Some(wrong.stage));
+            for line in slots.iter().map(|slot| &slot.message).chain(&possible_reasons) {
+                finding = finding.because(line);
+            }
+            findings.add(finding);
+            let what = if role == Role::Cause { "output" } else { "input" };
+            roots.push(Divergence {
+                site,
+                slot: access.slot,
+                stage: wrong.stage,
+                task_in_b: None,
+                message: format!("its {what} differs from the golden {name}").into(),
+                slots,
+                possible_reasons,
+            });
         }
-        if compared && covered < actual.len() as u64 {
-            self.diff.notes.push(format!("{name} was compared only where a recorded task touches it"));
+        self.diff.findings.splice(0..0, findings.finish());
+        for root in roots {
+            self.diff.first.get_or_insert_with(|| root.clone());
+            if root.stage == Stage::After { &mut self.diff.causes } else { &mut self.diff.inputs }.push(root);
         }
-        let actual = Array::new(dtype, &shape, actual)?;
-        Ok(compared.then_some(Assembled { actual, expected, other_hash }))
+        for (suspect, golden) in verdicts.suspects {
+            let reason = Reason::Suspect(names[golden].clone(), suspect.trail, suspect.oddity);
+            let slot = suspect.oddity.and_then(|oddity| oddity.slot());
+            self.diff.suspects.push(Finding::new(Kind::Suspect, reason).at(
+                self.site(suspect.task),
+                slot,
+                None,
+            ));
+        }
+        let place = self.flow.run.place();
+        self.diff
+            .cleared
+            .extend(verdicts.right.into_iter().map(|task| (place, self.flow.order.task(task).id)));
     }
 }
 
-fn read(run: &Run, record: &Record) -> Result<Option<Vec<u8>>> {
-    Ok(intact(run.read(record))?)
+impl Details {
+    fn add_error(&mut self, golden: usize, found: &GoldenMatch, judgement: &Judgement) {
+        let Some(comparison) = judgement.comparison.as_ref().filter(|_| found.stage == Stage::After) else {
+            return;
+        };
+        let peak =
+            if comparison.non_finite > 0 { comparison.first.as_ref() } else { comparison.max_abs.as_ref() };
+        if let Some(peak) = peak
+            && let Some(part) = judgement.part_at(peak.index)
+        {
+            let error = if comparison.non_finite > 0 { f64::INFINITY } else { peak.abs };
+            self.errors.push((found.parts[part].access, error, golden));
+        }
+    }
 }
 
-struct Assembled<'p> {
-    actual: Array,
-    expected: Array,
-    /// A part of which there is only a fingerprint, and not the golden's.
-    other_hash: Option<&'p GoldenPart>,
+fn describe(
+    slot: Slot,
+    found: &GoldenMatch,
+    shape: Vec<u64>,
+    difference: Option<crate::Difference>,
+) -> SlotDifference {
+    let message =
+        difference.as_ref().map_or("the fingerprint is not the golden's".into(), ToString::to_string);
+    let dtype = found.dtype().unwrap_or(argtape_abi::DType::Unknown);
+    SlotDifference { slot, stage: found.stage, dtype, shape, message, difference }
 }

@@ -1,9 +1,7 @@
 use argtape_abi::{Role, Scalar};
-use argtape_numeric::Array;
 use proptest::prelude::*;
 
 use super::*;
-use crate::Golden;
 use argtape_flow::testing::{Arg, Keep, Program, inout, input, output, view};
 
 fn compare(a: &mut Program, b: &mut Program) -> Diff {
@@ -226,50 +224,6 @@ fn the_first_bad_rank_is_the_sender_and_a_missing_rank_is_said() {
         (producers, why.by),
         (vec![(Some(1), 2), (Some(1), 1), (Some(1), 0)], crate::Evidence::Content)
     );
-}
-
-fn against_golden(program: &mut Program, values: &[f32], map: &[&str]) -> Result<Diff> {
-    let array =
-        Array::from_f64(DType::Float32, &[values.len() as u64], values.iter().map(|&value| value.into()))?;
-    let options = DiffOptions {
-        mappings: map.iter().map(|map| map.parse()).collect::<Result<_>>()?,
-        ..Default::default()
-    };
-    diff_goldens(
-        &program.capture(),
-        "out.npy".as_ref(),
-        &[Golden::new("out", array)],
-        &options,
-        &Progress::default(),
-    )
-}
-
-#[test]
-fn a_golden_that_fits_two_results_needs_a_map() {
-    let two = || with(|program| _ = program.task(&[input(0), output(1)]).task(&[input(2), output(3)]));
-    let values = two().peek(&output(3));
-    let refusal = against_golden(&mut two(), &values, &[]).unwrap_err().to_string();
-    assert!(refusal.contains("--map out=0x0:1, --map out=0x1:1"), "{refusal}");
-    assert!(against_golden(&mut two(), &values, &["out=1:1"]).unwrap().equal);
-    assert_eq!(
-        first(&against_golden(&mut two(), &values, &["out=0:1"]).unwrap()),
-        Some((0, 1, Stage::After))
-    );
-    assert_eq!(against_golden(&mut two(), &values[..5], &[]).unwrap().verdict, Verdict::Unchecked);
-}
-
-#[test]
-fn a_golden_of_a_buffer_written_in_tiles_blames_the_wrong_tile() {
-    let tiles = || {
-        with(|program| {
-            (0..3)
-                .for_each(|tile| _ = program.task(&[input(tile), (Role::Output, 9, view(tile, &[4], &[3]))]))
-        })
-    };
-    let mut values = tiles().peek(&(Role::Input, 9, view(0, &[12], &[1])));
-    assert!(against_golden(&mut tiles(), &values, &[]).unwrap().equal);
-    values[7] += 1.0;
-    assert_eq!(first(&against_golden(&mut tiles(), &values, &[]).unwrap()), Some((1, 1, Stage::After)));
 }
 
 #[test]

@@ -24,6 +24,9 @@ impl Diff {
             ),
             goldens => count(goldens, "golden"),
         };
+        if let Some(headline) = super::golden_text::headline(&self.goldens).filter(|_| self.first.is_none()) {
+            return headline;
+        }
         match (&self.first, self.verdict) {
             (Some(Divergence { site, slot, stage: Stage::After, .. }), _) => {
                 format!("The runs part at {site}, output slot {slot}.")
@@ -45,6 +48,9 @@ impl Diff {
             (None, Verdict::Unchecked) if tasks == 0 && !self.only_in_a.is_empty() => {
                 "Nothing could be compared: the runs have no task in common.".into()
             }
+            (None, Verdict::Unchecked) if self.is_partial => {
+                "No difference was seen, but not all that was asked for could be compared.".into()
+            }
             (None, Verdict::Unchecked) => {
                 "Nothing could be compared: no tensor has its bytes on both sides.".into()
             }
@@ -52,7 +58,12 @@ impl Diff {
                 format!("No difference in {compared}, but a capture is damaged or incomplete.")
             }
             (None, Verdict::Equal) => {
-                let how = if self.first_error.is_some() { " within tolerance" } else { "" };
+                let how = if self.first_error.is_some() || self.goldens.iter().any(|golden| !golden.is_exact)
+                {
+                    " within tolerance"
+                } else {
+                    ""
+                };
                 match skipped {
                     0 => format!("Equal{how}: {compared} compared."),
                     _ => {
@@ -78,6 +89,12 @@ impl fmt::Display for Diff {
                 write!(f, "\n  and {}", ids(found[SHOWN..].iter().map(|one| &one.site)))?;
             }
         }
+        if !self.suspects.is_empty() {
+            write!(f, "\n\n{}, likeliest first:", count(self.suspects.len() as u64, "suspect"))?;
+        }
+        for suspect in self.suspects.iter().take(SHOWN) {
+            write!(f, "\n  {}{}", suspect.place, suspect.message)?;
+        }
         let mut lines = Vec::new();
         for (label, sites) in [
             ("Following from that", &self.follows),
@@ -90,10 +107,7 @@ impl fmt::Display for Diff {
         }
         lines.extend(self.first_error.iter().map(|growth| format!("Error first appears in {growth}")));
         lines.extend(self.largest_growth.iter().map(|growth| format!("Error grows most in {growth}")));
-        lines.extend(self.goldens.iter().map(|golden| {
-            let verdict = if golden.passed { "matches" } else { "differs from" };
-            format!("{} {verdict} {}, slot {}", golden.name, golden.site, golden.slot)
-        }));
+        lines.extend(self.goldens.iter().map(ToString::to_string));
         lines.extend(self.builds.iter().map(|build| format!("build: {build}")));
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
         if lines.is_empty() { Ok(()) } else { write!(f, "\n\n{}", lines.join("\n")) }

@@ -1,72 +1,93 @@
 //! Which output of a run each golden stands for.
 
-use argtape_flow::{AccessIx, Flow};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use argtape_abi::{Slot, Stage, TaskId, View};
+use argtape_abi::{Slot, Stage, TaskId};
+use argtape_flow::{AccessIx, Flow};
 use argtape_format::text;
 
+use super::fits::Fits;
+use super::likeness::{Distance, distances};
+use super::matched::GoldenMatch;
 use crate::{Error, Golden, Mapping, Result};
-use argtape_flow::Set;
 
-/// The records that together hold what one golden describes.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GoldenMatch {
-    /// The stage of those records.
-    pub stage: Stage,
-    /// The slots, earliest first. Where two overlap, the later one counts.
-    pub parts: Vec<GoldenPart>,
-}
-
-/// One slot's share of a golden.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GoldenPart {
-    /// The task.
-    pub task: TaskId,
-    /// Its slot.
-    pub slot: Slot,
-    /// Where the slot's elements lie in the golden, taken as a buffer of the slot's dtype.
-    pub view: View,
-}
+type Taken = HashSet<Option<(TaskId, Slot, Stage)>>;
 
 impl GoldenMatch {
-    /// For each golden, its place in the run: by `mappings`, else by a buffer of its name, else by
-    /// shape and dtype. `None` where nothing fits; an error where two places do.
-    pub fn find(run: &Flow, goldens: &[Golden], mappings: &[Mapping]) -> Result<Vec<Option<Self>>> {
+    /// For each golden, its place in the run: by `mappings`, else by a buffer of its name, else by shape, and by value
+    /// among several of that shape. `None` where nothing fits; an error where nothing tells two places apart.
+    pub fn find(flow: &Flow, goldens: &[Golden], mappings: &[Mapping]) -> Result<Vec<Option<Self>>> {
         if let Some(stray) = mappings.iter().find(|map| !goldens.iter().any(|golden| map.names(golden))) {
             let names = text::list(goldens.iter().map(|golden| &golden.name), 12);
             return Err(Error::Goldens(format!("--map names {:?}, but the goldens are {names}", stray.name)));
         }
-        let places = Places::of(run);
+        let fits = Fits::of(flow);
         let mut matches = Vec::new();
         for golden in goldens {
             matches.push(match mappings.iter().rev().find(|map| map.names(golden)) {
-                Some(map) => Some(places.mapped(golden, map)?),
-                None => places.named(golden)?,
+                Some(map) => Some(mapped(&fits, golden, map)?),
+                None => named(&fits, golden)?,
             });
         }
-        let given = matches.clone();
-        for (at, golden) in goldens.iter().enumerate().filter(|&(at, _)| given[at].is_none()) {
-            let mut fits = places.fitting(golden);
-            fits.retain(|fit| !given.iter().flatten().any(|taken| taken.end() == fit.end()));
-            let rival = matches.iter().position(|other| other.is_some() && other.as_ref() == fits.first());
-            match (fits.len(), rival) {
-                (0, _) => {}
-                (1, None) => matches[at] = fits.pop(),
-                // Inputs are a courtesy: only results are worth stopping for.
-                (1, Some(rival)) if golden.stage == Stage::Before => matches[rival] = None,
-                _ if golden.stage == Stage::Before => {}
-                (1, Some(rival)) => return Err(ambiguous(golden, &fits, Some(&goldens[rival]))),
-                _ => return Err(ambiguous(golden, &fits, None)),
+        let mut taken: Taken = matches.iter().flatten().map(Self::end).collect();
+        let open = |stage| {
+            (0..goldens.len()).filter(|&at| matches[at].is_none() && goldens[at].stage == stage).collect()
+        };
+        let (inputs, results): (Vec<usize>, Vec<usize>) = (open(Stage::Before), open(Stage::After));
+        place_inputs(&fits, goldens, &inputs, &taken, &mut matches);
+
+        // The golden that is nearest to a place chooses first, and leaves the others to look further.
+        let mut choosers = Vec::new();
+        for &at in &results {
+            let choice = by_shape(&fits, &goldens[at], &taken);
+            let distance = match &choice {
+                Ok(Some(fit)) if results.len() > 1 => {
+                    distances(flow, &goldens[at], std::slice::from_ref(fit))?[0]
+                }
+                _ => None,
+            };
+            choosers.push((distance.map_or(f32::INFINITY, |distance| distance.mean), at, choice));
+        }
+        choosers.sort_by(|a, b| a.0.total_cmp(&b.0));
+        for (position, (distance, at, mut choice)) in choosers.into_iter().enumerate() {
+            let rival = choice.as_ref().ok().and_then(Option::as_ref).and_then(|fit| {
+                let rival =
+                    matches.iter().position(|other| other.as_ref().is_some_and(|it| it.end() == fit.end()));
+                Some((fit, rival?))
+            });
+            if let Some((fit, rival)) = rival.filter(|_| distance.is_infinite()) {
+                return Err(ambiguous(&goldens[at], std::slice::from_ref(fit), Some(&goldens[rival])));
             }
+            if rival.is_some() || (choice.is_err() && position > 0) {
+                choice = by_shape(&fits, &goldens[at], &taken);
+            }
+            matches[at] = choice?;
+            taken.extend(matches[at].iter().map(Self::end));
         }
         Ok(matches)
     }
+}
 
-    fn end(&self) -> Option<(TaskId, Slot, Stage)> {
-        self.parts.last().map(|part| (part.task, part.slot, self.stage))
+/// Inputs are a courtesy: one that fits two places, or shares its place, is left out.
+fn place_inputs(
+    fits: &Fits<'_>,
+    goldens: &[Golden],
+    open: &[usize],
+    taken: &Taken,
+    matches: &mut [Option<GoldenMatch>],
+) {
+    let mut found = Vec::new();
+    for &at in open {
+        let mut places = fits.inputs(&goldens[at]);
+        places.retain(|place| !taken.contains(&place.end()));
+        if let [only] = places.as_slice() {
+            found.push((at, only.clone()));
+        }
+    }
+    for (at, place) in &found {
+        if found.iter().filter(|(_, other)| other == place).count() == 1 {
+            matches[*at] = Some(place.clone());
+        }
     }
 }
 
@@ -76,166 +97,150 @@ fn ambiguous(golden: &Golden, fits: &[GoldenMatch], rival: Option<&Golden>) -> E
     };
     let flags = text::list(fits.iter().filter_map(GoldenMatch::end).map(flag), 6);
     Error::Goldens(match rival {
-        Some(rival) => format!(
-            "the goldens {rival:?} and {golden:?} fit the same output; say which it is, as in {flags}"
-        ),
+        Some(rival) => {
+            format!(
+                "the goldens {rival:?} and {golden:?} fit the same output; say which it is, as in {flags}"
+            )
+        }
         None => format!("the golden {golden:?} fits {} outputs; choose one of {flags}", fits.len()),
     })
 }
 
-/// What a golden could stand for.
-struct Places<'a> {
-    run: &'a Flow,
-    finals: HashSet<AccessIx>,
-    /// For each buffer, the writes that last to the end, in order.
-    lasting: HashMap<u32, Vec<AccessIx>>,
+/// Places with their distances from a golden, nearest first. Of two as near, the later in the run is first.
+struct Ranking(Vec<(GoldenMatch, Option<Distance>)>);
+
+impl Ranking {
+    fn of(flow: &Flow, golden: &Golden, mut places: Vec<GoldenMatch>, taken: &Taken) -> Result<Self> {
+        places.retain(|place| !taken.contains(&place.end()));
+        let distances = distances(flow, golden, &places)?;
+        let mut ranked: Vec<_> = places.into_iter().zip(distances).rev().collect();
+        let mean = |distance: &Option<Distance>| distance.map_or(f32::INFINITY, |distance| distance.mean);
+        ranked.sort_by(|a, b| mean(&a.1).total_cmp(&mean(&b.1)));
+        Ok(Self(ranked))
+    }
+
+    fn nearest_if(&self, test: fn(Distance) -> bool) -> Option<GoldenMatch> {
+        let (place, distance) = self.0.first()?;
+        distance.is_some_and(test).then(|| GoldenMatch { rivals: self.0.len() - 1, ..place.clone() })
+    }
+
+    fn places(&self) -> Vec<GoldenMatch> {
+        self.0.iter().map(|(place, _)| place.clone()).collect()
+    }
+
+    fn of_dtype(&self, golden: &Golden) -> Vec<GoldenMatch> {
+        self.places().into_iter().filter(|place| place.dtype() == Some(golden.dtype)).collect()
+    }
 }
 
-impl<'a> Places<'a> {
-    fn of(run: &'a Flow) -> Self {
-        let mut lasting = HashMap::<_, Vec<_>>::new();
-        for write in run.in_order().filter(|&write| run.lasts(write)) {
-            run.access(write)
-                .buffer
-                .into_iter()
-                .for_each(|buffer| lasting.entry(buffer).or_default().push(write));
+/// Results go before other outputs, whatever their values: a faulty last task may have a right input.
+fn by_shape(fits: &Fits<'_>, golden: &Golden, taken: &Taken) -> Result<Option<GoldenMatch>> {
+    let rank = |places| Ranking::of(fits.flow, golden, places, taken);
+    let guess = |place: &GoldenMatch| Some(GoldenMatch { is_guess: true, ..place.clone() });
+    let results = rank(fits.results(golden))?;
+
+    if let Some(nearest) = results.nearest_if(Distance::is_close) {
+        let is_spoilt = |distance: Option<Distance>| {
+            distance
+                .zip(results.0[0].1)
+                .is_some_and(|(distance, nearest)| distance.could_be_spoilt_copy_of(nearest))
+        };
+        let copies = results
+            .0
+            .iter()
+            .filter(|(place, distance)| place.dtype() == nearest.dtype() && is_spoilt(*distance));
+        let copies: Vec<GoldenMatch> = copies.map(|(place, _)| place.clone()).collect();
+        if copies.is_empty() {
+            return Ok(Some(nearest));
         }
-        let finals = run.results().into_iter().collect();
-        Self { run, finals, lasting }
+        return Err(ambiguous(golden, &[vec![nearest], copies].concat(), None));
+    }
+    // People keep a test's inputs beside its results.
+    let mut inputs = fits.inputs(golden);
+    inputs.retain(|input| !fits.flow.access(input.parts[0].access).role.writes());
+    if let Some(input) = rank(inputs)?.nearest_if(Distance::is_none) {
+        return Ok(Some(GoldenMatch { rivals: 0, ..input }));
+    }
+    let same_dtype = results.of_dtype(golden);
+    if let ([only], [_]) = (same_dtype.as_slice(), results.0.as_slice()) {
+        // Without addresses, tiles that are nothing like the golden may as well lie in different buffers.
+        let is_unfounded = only.parts.len() > 1 && only.buffer.is_none();
+        return Ok(if is_unfounded { results.nearest_if(Distance::is_related) } else { Some(only.clone()) });
+    }
+    if let Some(piece) = rank(fits.pieces(golden))?.nearest_if(Distance::is_close) {
+        return Ok(Some(piece));
     }
 
-    fn part(&self, access: AccessIx, view: View) -> GoldenPart {
-        GoldenPart { task: self.run.task_of(access).id, slot: self.run.access(access).slot, view }
-    }
-
-    fn slot(&self, access: AccessIx, stage: Stage) -> GoldenMatch {
-        let own = self.run.view(access);
-        let view = View::contiguous(own.dtype(), own.shape()).unwrap_or(*own);
-        GoldenMatch { stage, parts: vec![self.part(access, view)] }
-    }
-
-    fn whole(&self, accesses: &[AccessIx], stage: Stage) -> GoldenMatch {
-        GoldenMatch {
-            stage,
-            parts: accesses.iter().map(|&access| self.part(access, *self.run.view(access))).collect(),
-        }
-    }
-
-    /// Whether these writes to one buffer are of one type, and end where the golden does.
-    fn spans(&self, writes: &[AccessIx], golden: &Golden) -> bool {
-        let views = || writes.iter().map(|&write| self.run.view(write));
-        let end = views().map(|view| view.start_offset() + view.extent()).max();
-        let size = writes.first().and_then(|&write| self.run.buffer_of(write)?.bytes);
-        let dtype = views().next().map_or(golden.dtype, View::dtype);
-        let elements = size.map(|bytes| bytes / dtype.size() as u64);
-        views().all(|view| view.dtype() == dtype)
-            && (end == Some(golden.elements()) || (elements == Some(golden.elements()) && end <= elements))
-    }
-
-    fn mapped(&self, golden: &Golden, map: &Mapping) -> Result<GoldenMatch> {
-        let Mapping { name, task, slot } = map;
-        let wrong = |why: String| Error::Goldens(format!("--map {name}={:#x}:{slot}: {why}", task.0));
-        let path = self.run.run.path().display();
-        self.run.order.position(*task).ok_or_else(|| wrong(format!("{path} has no such task")))?;
-        let access =
-            self.run.find(*task, *slot).ok_or_else(|| wrong("no tensor is recorded in that slot".into()))?;
-        let (role, view) = (self.run.access(access).role, self.run.view(access));
-        let stage = if role.writes() && !(role.reads() && golden.stage == Stage::Before) {
-            Stage::After
-        } else {
-            Stage::Before
+    let others = rank(fits.intermediates(golden))?;
+    let close = others.nearest_if(Distance::is_close);
+    if results.0.is_empty() {
+        return match (others.nearest_if(Distance::is_related), others.of_dtype(golden).as_slice()) {
+            (Some(nearest), _) => Ok(Some(nearest)),
+            (None, []) => Ok(rank(fits.pieces(golden))?.nearest_if(Distance::is_related)),
+            (None, [only]) => Ok(guess(only)),
+            (None, several) => Err(ambiguous(golden, several, None)),
         };
-        let buffer = self.run.access(access).buffer.and_then(|buffer| self.lasting.get(&buffer));
-        match buffer.filter(|writes| stage == Stage::After && self.spans(writes, golden)) {
-            _ if view.numel() == golden.elements() => Ok(self.slot(access, stage)),
-            Some(writes) => Ok(self.whole(writes, stage)),
-            None => Err(wrong(format!(
-                "the slot has shape {:?}, and the golden {:?}",
-                view.shape(),
-                golden.shape
-            ))),
-        }
     }
+    let all_seen = results.0.iter().all(|(_, distance)| distance.is_some());
+    match (
+        results.nearest_if(Distance::is_related),
+        close.filter(|close| close.dtype() == Some(golden.dtype)),
+    ) {
+        (Some(nearest), _) if all_seen => Ok(Some(nearest)),
+        (_, Some(close)) => Err(ambiguous(golden, &[vec![close], results.places()].concat(), None)),
+        _ => match (same_dtype.as_slice(), results.places().as_slice()) {
+            ([only], _) | ([], [only]) => Ok(guess(only)),
+            (_, several) => Err(ambiguous(golden, several, None)),
+        },
+    }
+}
 
-    fn named(&self, golden: &Golden) -> Result<Option<GoldenMatch>> {
-        let run = self.run;
-        let Some(named) = run.run.meta().buffers.iter().find(|buffer| buffer.name == golden.name) else {
-            return Ok(None);
-        };
-        if named.view.numel() != golden.elements() {
-            let shape = named.view.shape();
-            return Err(Error::Goldens(format!(
-                "the golden {golden:?} does not fit the buffer of that name, whose shape is {shape:?}"
-            )));
-        }
-        let inside = |&access: &AccessIx| {
-            run.buffer_of(access).is_some_and(|buffer| buffer.identity() == named.buffer.identity())
-                && run.view(access).dtype() == named.view.dtype()
-                && run.view(access).span().end <= named.view.bytes()
-        };
-        let mut accesses: Vec<AccessIx> = run.in_order().filter(inside).collect();
-        let lasting = accesses.first().and_then(|&access| self.lasting.get(&run.access(access).buffer?));
-        Ok(Some(match lasting.filter(|_| golden.stage == Stage::After) {
-            Some(writes) => {
-                self.whole(&writes.iter().copied().filter(inside).collect::<Vec<_>>(), Stage::After)
-            }
-            None => {
-                let mut seen = HashSet::new();
-                accesses.retain(|&read| self.is_run_input(read) && seen.insert(run.view(read)));
-                self.whole(&accesses, Stage::Before)
-            }
-        }))
+fn mapped(fits: &Fits<'_>, golden: &Golden, map: &Mapping) -> Result<GoldenMatch> {
+    let (flow, Mapping { name, task, slot }) = (fits.flow, map);
+    let wrong = |why: String| Error::Goldens(format!("--map {name}={:#x}:{slot}: {why}", task.0));
+    flow.order
+        .position(*task)
+        .ok_or_else(|| wrong(format!("{} has no such task", flow.run.path().display())))?;
+    let access = flow.find(*task, *slot).ok_or_else(|| wrong("no tensor is recorded in that slot".into()))?;
+    let (role, view) = (flow.access(access).role, flow.view(access));
+    let is_input = !role.writes() || (role.reads() && golden.stage == Stage::Before);
+    if view.numel() == golden.elements() {
+        return Ok(GoldenMatch::of_slot(flow, access, if is_input { Stage::Before } else { Stage::After }));
     }
+    let tiles = fits.tiles_beside(access);
+    if !is_input && fits.spans(tiles, golden) {
+        return Ok(GoldenMatch::of_tiles(flow, tiles, Stage::After));
+    }
+    Err(wrong(format!("the slot has shape {:?}, and the golden {:?}", view.shape(), golden.shape)))
+}
 
-    fn is_run_input(&self, access: AccessIx) -> bool {
-        self.run.access(access).role.reads() && self.run.access(access).past == Set::UNWRITTEN
+fn named(fits: &Fits<'_>, golden: &Golden) -> Result<Option<GoldenMatch>> {
+    let flow = fits.flow;
+    let Some(named) = flow.run.meta().buffers.iter().find(|buffer| buffer.name == golden.name) else {
+        return Ok(None);
+    };
+    if named.view.numel() != golden.elements() {
+        let shape = named.view.shape();
+        return Err(Error::Goldens(format!(
+            "the golden {golden:?} does not fit the buffer of that name, whose shape is {shape:?}"
+        )));
     }
-
-    /// The places of the best kind that has any: results before other outputs, and the same shape
-    /// before the same number of elements, since dumps often hold a matrix flat.
-    fn fitting(&self, golden: &Golden) -> Vec<GoldenMatch> {
-        let run = self.run;
-        let sized = |&access: &AccessIx| {
-            run.view(access).dtype() == golden.dtype && run.view(access).numel() == golden.elements()
-        };
-        let shaped = |&access: &AccessIx| {
-            let own = run.view(access).shape().iter().map(|&len| u64::from(len));
-            own.filter(|&len| len != 1).eq(golden.shape.iter().copied().filter(|&len| len != 1))
-        };
-        let best = |mut accesses: Vec<AccessIx>| {
-            if accesses.iter().any(shaped) {
-                accesses.retain(shaped);
-            }
-            accesses.retain(|access| {
-                shaped(access) || run.view(*access).shape().len() == 1 || golden.shape.len() == 1
-            });
-            accesses.into_iter().map(|access| self.slot(access, golden.stage)).collect::<Vec<_>>()
-        };
-        if golden.stage == Stage::Before {
-            let mut seen = HashSet::new();
-            let new = |&read: &AccessIx| {
-                run.access(read).buffer.is_none_or(|buffer| seen.insert((buffer, run.view(read))))
-            };
-            return best(
-                run.in_order().filter(sized).filter(|&read| self.is_run_input(read)).filter(new).collect(),
-            );
-        }
-        let outputs = || run.in_order().filter(sized).filter(|&write| run.access(write).role.writes());
-        let mut fits = best(outputs().filter(|write| self.finals.contains(write)).collect());
-        let mut tiled: Vec<&Vec<AccessIx>> =
-            self.lasting.values().filter(|writes| self.spans(writes, golden)).collect();
-        tiled.retain(|writes| {
-            run.view(writes[0]).dtype() == golden.dtype
-                && writes.iter().any(|write| self.finals.contains(write))
-        });
-        tiled.retain(|writes| !writes.iter().any(|write| sized(write) && self.finals.contains(write)));
-        // A runtime pads its buffers, so the size alone says little: the writes must fill it.
-        tiled.retain(|writes| {
-            let written = writes.iter().map(|&write| run.view(write).numel());
-            written.fold(0, u64::saturating_add) >= golden.elements()
-        });
-        tiled.sort();
-        fits.extend(tiled.into_iter().map(|writes| self.whole(writes, Stage::After)));
-        if fits.is_empty() { best(outputs().collect()) } else { fits }
-    }
+    let in_buffer = |&access: &AccessIx| {
+        flow.buffer_of(access).is_some_and(|buffer| buffer.identity() == named.buffer.identity())
+    };
+    let inside = |&access: &AccessIx| {
+        flow.view(access).dtype() == named.view.dtype() && flow.view(access).span().end <= named.view.bytes()
+    };
+    let mut accesses: Vec<AccessIx> = flow.in_order().filter(in_buffer).collect();
+    let buffer = accesses.first().and_then(|&access| flow.access(access).buffer);
+    let writes = fits.lasting(buffer);
+    let found = if golden.stage == Stage::After && (accesses.is_empty() || !writes.is_empty()) {
+        GoldenMatch::of_tiles(flow, &writes.iter().copied().filter(inside).collect::<Vec<_>>(), Stage::After)
+    } else {
+        let mut seen = HashSet::new();
+        accesses
+            .retain(|read| inside(read) && fits.is_run_input(*read) && seen.insert(flow.access(*read).view));
+        GoldenMatch::of_tiles(flow, &accesses, Stage::Before)
+    };
+    Ok(Some(GoldenMatch { buffer, is_named: true, ..found }))
 }

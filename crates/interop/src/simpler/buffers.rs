@@ -24,6 +24,8 @@ pub(super) struct Buffers {
     by_creator: HashMap<(u64, TaskId), usize>,
     /// By tensor id, the buffers whose generation the file states.
     stated: HashMap<u64, usize>,
+    /// The lives that a manual scope began, whose creator no edge has named yet, each with its last user.
+    unclaimed: HashMap<usize, TaskId>,
 }
 
 /// A use of a buffer whose creator an edge names.
@@ -108,6 +110,9 @@ impl Buffers {
             }));
         }
         let current = self.current.get(&allocation.addr).copied();
+        if let Some((creator, (index, None))) = creator.zip(current) {
+            self.claim(deps, submit, arg, creator, index);
+        }
         let known = match (creator, current) {
             (Some(creator), _) => self.by_creator.get(&(allocation.addr, creator)).copied(),
             // A use has an edge from its buffer's creator, so this is a later life whose start was not seen.
@@ -120,9 +125,26 @@ impl Buffers {
         };
         let first_size = allocation.bytes.filter(|_| current.is_none());
         let index = known.unwrap_or_else(|| self.begin_life(allocation.addr, creator, first_size));
+        if submit.manual && creator.is_none() && (known.is_none() || self.unclaimed.contains_key(&index)) {
+            self.unclaimed.insert(index, submit.id);
+        }
         let (buffer, reach) = (&mut self.list[index], arg.used?.reach);
         buffer.bytes = buffer.bytes.filter(|&bytes| bytes >= reach);
         Some(index)
+    }
+
+    /// Tasks in a manual scope have no edge from a creator, so the first edge may come long after a buffer's first use.
+    /// It is the same life if the task only reads the buffer, or waits for its last user.
+    fn claim(&mut self, deps: &Deps, submit: &Submit, arg: &Arg, creator: TaskId, index: usize) {
+        let addr = self.list[index].addr.0;
+        let Some(&last_user) = self.unclaimed.get(&index) else { return };
+        let goes_on = arg.role == Some(Role::Input)
+            || deps.edges_into(submit.id).iter().any(|edge| edge.pred == last_user);
+        if goes_on && !self.by_creator.contains_key(&(addr, creator)) {
+            self.unclaimed.remove(&index);
+            self.current.insert(addr, (index, Some(creator)));
+            self.by_creator.insert((addr, creator), index);
+        }
     }
 }
 

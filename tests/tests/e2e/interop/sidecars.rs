@@ -68,6 +68,20 @@ fn a_reused_address_is_a_new_buffer() {
 }
 
 #[test]
+fn a_buffer_that_a_manual_scope_used_is_the_same_once_an_edge_names_its_creator() {
+    let sandbox = sandbox!();
+    write_dump(&sandbox, "run", manifest(&chain(3)));
+    let mut tasks = [0, 1, 2].map(|task| submit(task, 0, &[5, 0]));
+    tasks[0]["scope"] = "manual".into();
+    sandbox.write("run/deps.json", deps(&tasks, &[(7, 1, 0), (8, 2, 0)]));
+    let run = open_run(sandbox.path("run"));
+    assert_eq!(
+        [0, 1, 2].map(|task| buffers(&run, task)[0]),
+        [0, 0, 1].map(|generation| Some((5, generation)))
+    );
+}
+
+#[test]
 fn two_outputs_of_one_shape_are_placed_only_when_consumers_tell_them_apart() {
     let sandbox = sandbox!();
     let records = [(0, 0, "output"), (0, 1, "output"), (1, 0, "input"), (1, 1, "input")];

@@ -1,0 +1,57 @@
+//! A comparison with goldens, in words.
+
+use std::fmt::{self, Formatter};
+
+use argtape_format::text::{count, list};
+
+use super::GoldenResult;
+
+/// The answer where goldens differ and no task is known to be the cause.
+pub(super) fn headline(goldens: &[GoldenResult]) -> Option<String> {
+    let wrong: Vec<&GoldenResult> = goldens.iter().filter(|golden| golden.is_wrong()).collect();
+    let first = wrong.first()?;
+    if wrong.iter().all(|golden| golden.wrong_writers.is_empty() && golden.unwritten > 0) {
+        return Some(format!(
+            "No task writes {} of the golden {}.",
+            count(first.unwritten, "element"),
+            first.name
+        ));
+    }
+    let mut names: Vec<&str> = wrong.iter().map(|golden| golden.name.as_str()).collect();
+    names.dedup();
+    let noun = if names.len() == 1 { "golden" } else { "goldens" };
+    Some(format!(
+        "The run differs from the {noun} {}, and no single task is shown to be the cause.",
+        list(names, 3)
+    ))
+}
+
+impl fmt::Display for GoldenResult {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        match (self.site.as_ref().zip(self.slot), &self.difference) {
+            (_, Some(difference)) if self.wrong_writers.len() > 1 => {
+                let ids = self.wrong_writers.iter().map(|site| format!("{}{}", site.place, site.task));
+                let tasks = count(self.wrong_writers.len() as u64, "task");
+                write!(f, "{name} differs from {tasks}: {}", list(ids, 4))?;
+                write!(f, "\n  {}", difference.message.replace('\n', "\n  "))?;
+            }
+            (Some((site, slot)), Some(difference)) => {
+                write!(
+                    f,
+                    "{name} differs from {site}, slot {slot}\n  {}",
+                    difference.message.replace('\n', "\n  ")
+                )?;
+            }
+            (Some((site, slot)), None) => {
+                let extent = if self.passed { "" } else { " in part" };
+                write!(f, "{name} matches {site}, slot {slot}{extent}")?;
+            }
+            (None, _) => write!(f, "{name} is written by no task")?,
+        }
+        if self.unwritten > 0 && self.site.is_some() {
+            write!(f, "\n  no task writes {} of it", count(self.unwritten, "element"))?;
+        }
+        Ok(())
+    }
+}

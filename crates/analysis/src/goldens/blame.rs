@@ -1,0 +1,293 @@
+//! What the goldens of one run say about its tasks: which are at fault, which may be, and which are right.
+
+use std::collections::{BTreeMap, HashSet};
+
+use argtape_abi::Stage;
+use argtape_flow::{AccessIx, Flow, Fold, Set, TaskIx, spread};
+use argtape_format::Progress;
+
+use super::judgement::Judgement;
+use super::matched::GoldenMatch;
+use super::suspects::{Suspect, rank};
+use super::trail::{Feeds, may_have_unseen_producers, trace_back};
+use super::writers::{Share, writers};
+use crate::Result;
+
+/// How many right elements of a shared slot are followed to their writers.
+const RIGHT_SAMPLES: usize = 2048;
+
+/// A task that wrote wrong elements of a golden, or was handed them.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Wrong {
+    pub golden: usize,
+    pub access: AccessIx,
+    pub stage: Stage,
+    /// Had its inputs been right, it would be the cause.
+    is_alone: bool,
+}
+
+/// What a wrong task is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It is handed a wrong input of the run.
+    Input,
+    /// Its inputs are right.
+    Cause,
+    /// Its inputs come from the wrong elements of another golden.
+    Follower,
+    /// Nothing is known of its inputs.
+    Suspect,
+}
+
+/// Gathers the judgements of one run's goldens.
+pub(crate) struct Blame<'a> {
+    flow: &'a Flow,
+    wrong: Vec<Wrong>,
+    /// The last writers of wrong elements, which may have left those as they found them, with the golden's number.
+    holders: Vec<(AccessIx, usize)>,
+    right_writers: Vec<TaskIx>,
+    /// Wrong writers of a slot in which other tasks wrote only right elements.
+    singled_out: HashSet<TaskIx>,
+    /// By access: a golden vouches for all that it wrote, or for all that it read.
+    wrote_right: Vec<bool>,
+    read_right: Vec<bool>,
+}
+
+/// Who is to blame.
+pub(crate) struct Verdicts {
+    /// In the order of the tasks.
+    pub wrong: Vec<(Wrong, Role)>,
+    /// Each with the number of a golden that it may have spoilt.
+    pub suspects: Vec<(Suspect, usize)>,
+    /// The tasks of which goldens vouch for every output.
+    pub right: Vec<TaskIx>,
+}
+
+impl<'a> Blame<'a> {
+    pub fn new(flow: &'a Flow) -> Self {
+        let none = vec![false; flow.access_count()];
+        let (wrong, holders, right_writers) = (Vec::new(), Vec::new(), Vec::new());
+        Self {
+            flow,
+            wrong,
+            holders,
+            right_writers,
+            singled_out: HashSet::new(),
+            wrote_right: none.clone(),
+            read_right: none,
+        }
+    }
+
+    /// Adds golden number `golden`. Returns the slots that have its wrong elements, earliest first.
+    pub fn add(&mut self, golden: usize, found: &GoldenMatch, judgement: &Judgement) -> Result<&[Wrong]> {
+        let (flow, start) = (self.flow, self.wrong.len());
+        for (part, judged) in found.parts.iter().zip(&judgement.parts) {
+            let is_whole = judged.judged == part.view.numel();
+            if !judged.is_wrong() {
+                self.add_right(part.access, found.stage, is_whole, judged.judged > 0);
+                continue;
+            }
+            let shares = match found.stage {
+                Stage::After if !judged.wrong.is_empty() => writers(flow, part.access, judged.wrong.clone())?,
+                _ => vec![Share { write: part.access, is_alone: true }],
+            };
+            for &Share { write, is_alone } in &shares {
+                let is_alone = is_alone && !found.is_guess;
+                self.wrong.push(Wrong { golden, access: write, stage: found.stage, is_alone });
+            }
+            if found.stage == Stage::Before {
+                continue;
+            }
+            if flow.group_of(part.access).is_none() {
+                self.holders.push((part.access, golden));
+            }
+            if is_whole && !judged.wrong.is_empty() && flow.access(part.access).role.reads() {
+                let right = spread(part.view.numel(), RIGHT_SAMPLES)
+                    .filter(|at| judged.wrong.binary_search(at).is_err());
+                let spoilers: HashSet<AccessIx> = shares.iter().map(|share| share.write).collect();
+                let others =
+                    writers(flow, part.access, right.collect())?.into_iter().map(|share| share.write);
+                let before = self.right_writers.len();
+                self.right_writers.extend(
+                    others.filter(|write| !spoilers.contains(write)).map(|write| flow.access(write).task),
+                );
+                if self.right_writers.len() > before {
+                    self.singled_out.extend(spoilers.iter().map(|&write| flow.access(write).task));
+                }
+            }
+        }
+        self.wrong[start..].sort_by_key(|wrong| (flow.step_of(wrong.access), wrong.access));
+        Ok(&self.wrong[start..])
+    }
+
+    fn add_right(&mut self, access: AccessIx, stage: Stage, is_whole: bool, is_judged: bool) {
+        let flow = self.flow;
+        if stage == Stage::Before {
+            self.read_right[access] |= is_whole;
+            return;
+        }
+        let members = flow.group_of(access).map(|group| flow.groups()[group].members.as_slice());
+        for &write in members.unwrap_or(&[access]) {
+            if is_judged && flow.access(write).view == flow.access(access).view {
+                self.wrote_right[write] |= is_whole;
+                self.right_writers.push(flow.access(write).task);
+            }
+        }
+    }
+
+    pub fn verdicts(mut self, progress: &Progress) -> Result<Verdicts> {
+        let flow = self.flow;
+        self.wrong.sort_by_key(|wrong| (flow.step_of(wrong.access), wrong.stage, wrong.access));
+        let fed_by = self.fed_by();
+        let follows = |task: TaskIx, golden: usize| fed_by[task].is_other_than(golden);
+        let mut all_right = Fold::new(&flow.sets, true, |a, b| a && b);
+        let has_blind_spots = flow.has_blind_spots();
+        let mut wrong = Vec::new();
+        for &one in &self.wrong {
+            let task = flow.access(one.access).task;
+            let role = if follows(task, one.golden) {
+                Role::Follower
+            } else if one.stage == Stage::Before && flow.access(one.access).past == Set::UNWRITTEN {
+                Role::Input
+            } else if one.stage == Stage::After
+                && one.is_alone
+                && self.has_right_inputs(task, has_blind_spots, &mut all_right)
+            {
+                Role::Cause
+            } else {
+                Role::Suspect
+            };
+            wrong.push((one, role));
+        }
+
+        // Each task with wrong elements that nothing explains is one part to trace back from.
+        let explained: HashSet<AccessIx> =
+            wrong.iter().filter(|(_, role)| *role != Role::Suspect).map(|(one, _)| one.access).collect();
+        let mut starts = BTreeMap::new();
+        let mut wrote = vec![false; flow.task_count()];
+        for (one, _) in wrong.iter().filter(|(_, role)| *role == Role::Suspect) {
+            let task = flow.access(one.access).task;
+            if one.stage == Stage::After {
+                wrote[task] = true;
+                starts.insert(task, one.golden);
+            } else {
+                starts.extend(
+                    flow.writes(flow.access(one.access).past)
+                        .into_iter()
+                        .map(|write| (flow.access(write).task, one.golden)),
+                );
+            }
+        }
+        for &(holder, golden) in self.holders.iter().filter(|(holder, _)| !explained.contains(holder)) {
+            if !follows(flow.access(holder).task, golden) {
+                starts.entry(flow.access(holder).task).or_insert(golden);
+            }
+        }
+        let mut feeds = vec![Feeds::default(); flow.task_count()];
+        for (number, (&task, &golden)) in starts.iter().enumerate() {
+            feeds[task].add(Feeds {
+                wrong: Feeds::bit(number, starts.len()),
+                right: 0,
+                golden: golden as u32,
+            });
+        }
+        for (number, &task) in self.right_writers.iter().enumerate() {
+            feeds[task].right |= Feeds::bit(number, self.right_writers.len());
+        }
+        trace_back(flow, &mut feeds, |write| self.wrote_right[write] || explained.contains(&write));
+
+        let causes: HashSet<TaskIx> = wrong
+            .iter()
+            .filter(|(_, role)| *role == Role::Cause)
+            .map(|(one, _)| flow.access(one.access).task)
+            .collect();
+        let mut suspects = rank(flow, &feeds, &wrote, &self.singled_out, progress)?;
+        suspects.retain(|suspect| !causes.contains(&suspect.task));
+        let suspects = suspects.into_iter().map(|suspect| {
+            let golden = feeds[suspect.task].golden as usize;
+            (suspect, golden)
+        });
+        let is_right = |&task: &TaskIx| {
+            !flow.hides_tensors(task)
+                && flow.writes_of(task).next().is_some()
+                && flow.writes_of(task).all(|write| self.wrote_right[write])
+        };
+        let right = flow.order.sequence().iter().copied().filter(is_right).collect();
+        Ok(Verdicts { wrong, suspects: suspects.collect(), right })
+    }
+
+    /// For each task, the goldens whose wrong elements reach it.
+    fn fed_by(&self) -> Vec<Reached> {
+        let flow = self.flow;
+        let mut spoilt = vec![Reached::None; flow.access_count()];
+        let mut given = BTreeMap::new();
+        for one in &self.wrong {
+            let access = flow.access(one.access);
+            match one.stage {
+                Stage::After => spoilt[one.access] = spoilt[one.access].and(Reached::One(one.golden)),
+                Stage::Before => {
+                    _ = given.insert((access.buffer.ok_or(one.access), access.view, access.past), one.golden)
+                }
+            }
+        }
+        let mut fed_by = vec![Reached::None; flow.task_count()];
+        let mut fold = Fold::new(&flow.sets, Reached::None, Reached::and);
+        for &task in flow.order.sequence().iter().filter(|_| !self.wrong.is_empty()) {
+            let mut reached = Reached::None;
+            for read in flow.reads_of(task) {
+                let access = flow.access(read);
+                let left = |write: AccessIx| match self.wrote_right[write] {
+                    true => Reached::None,
+                    false => spoilt[write].and(fed_by[flow.access(write).task]),
+                };
+                reached = reached.and(fold.sum(access.past, &left));
+                if let Some(&golden) = given.get(&(access.buffer.ok_or(read), access.view, access.past)) {
+                    reached = reached.and(Reached::One(golden));
+                }
+            }
+            fed_by[task] = reached;
+        }
+        fed_by
+    }
+
+    /// Whether each input is the run's own, or has a golden that passed.
+    fn has_right_inputs(&self, task: TaskIx, has_blind_spots: bool, all_right: &mut Fold<'_, bool>) -> bool {
+        let (flow, entry) = (self.flow, self.flow.order.task(task));
+        let is_first = match &entry.deps {
+            Some(deps) => deps.is_empty(),
+            None => flow.order.step(task) == 0 && !has_blind_spots,
+        };
+        let sees_all = is_first || !(has_blind_spots || may_have_unseen_producers(flow, task));
+        // Bytes that no task of this run wrote may come from another rank, or from an earlier dispatch.
+        let is_alone = flow.run.place().rank.is_none() && !entry.communicates;
+        let is_right = |read: AccessIx| {
+            let past = flow.access(read).past;
+            self.read_right[read]
+                || (all_right.sum(past, &|write| self.wrote_right[write])
+                    && (is_alone || !flow.sets.has_unwritten(past)))
+        };
+        sees_all && flow.reads_of(task).all(is_right)
+    }
+}
+
+/// Which goldens' wrong elements reach a place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Reached {
+    None,
+    One(usize),
+    Several,
+}
+
+impl Reached {
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::None, only) | (only, Self::None) => only,
+            _ if self == other => self,
+            _ => Self::Several,
+        }
+    }
+
+    fn is_other_than(self, golden: usize) -> bool {
+        self != Self::None && self != Self::One(golden)
+    }
+}

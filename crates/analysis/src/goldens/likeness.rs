@@ -1,0 +1,89 @@
+//! How alike a golden and a place in the run are, which tells places of one shape apart.
+
+use argtape_abi::Stage;
+use argtape_flow::Flow;
+use argtape_numeric::decode;
+
+use super::matched::{GoldenMatch, values_for};
+use crate::{Golden, Result};
+
+/// Up to here, the difference could be rounding in a narrow type.
+const CLOSE: f32 = 0.03;
+/// Unrelated values around zero are about 0.72 apart.
+const RELATED: f32 = 0.6;
+
+/// Of `|a - b| / (|a| + |b|)` over the values that are not zero on both sides. It lies between 0 and 1.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Distance {
+    pub mean: f32,
+    median: f32,
+}
+
+impl Distance {
+    pub fn is_none(self) -> bool {
+        self.mean == 0.0
+    }
+
+    pub fn is_close(self) -> bool {
+        self.mean <= CLOSE
+    }
+
+    pub fn is_related(self) -> bool {
+        self.mean <= RELATED
+    }
+
+    /// Whether this is mostly as near as `nearest` and yet further off, as a faulty copy of it would be.
+    pub fn could_be_spoilt_copy_of(self, nearest: Self) -> bool {
+        self.median <= nearest.median && self.mean > nearest.mean
+    }
+}
+
+/// The distance of each place from the golden; `None` where the capture has none of its bytes.
+pub(super) fn distances(flow: &Flow, golden: &Golden, fits: &[GoldenMatch]) -> Result<Vec<Option<Distance>>> {
+    let mut decoded = None;
+    let mut distances = Vec::new();
+    for fit in fits {
+        let dtype = fit.dtype().unwrap_or(golden.dtype);
+        if decoded.as_ref().is_none_or(|(decoded_for, _)| *decoded_for != dtype) {
+            let array = values_for(golden, dtype)?;
+            let mut values = Vec::new();
+            decode(array.dtype(), array.bytes(), &mut values);
+            decoded = Some((dtype, values));
+        }
+        let expected = decoded.as_ref().map_or(&[][..], |(_, values)| values);
+        distances.push(distance(flow, fit, expected)?);
+    }
+    Ok(distances)
+}
+
+fn distance(flow: &Flow, fit: &GoldenMatch, expected: &[f64]) -> Result<Option<Distance>> {
+    let mut errors: Vec<f32> = Vec::new();
+    let mut has_bytes = false;
+    for part in &fit.parts {
+        let bytes = match fit.stage {
+            Stage::Before => flow.recorded(part.access, Stage::Before)?,
+            Stage::After => flow.settled(part.access)?,
+        };
+        let Some(bytes) = bytes else { continue };
+        has_bytes = true;
+        let mut actual = Vec::new();
+        decode(part.view.dtype(), &bytes, &mut actual);
+        let packed = part.view.dtype().values_per_element();
+        let places = part.elements().flat_map(|element| element * packed..(element + 1) * packed);
+        for (&actual, &expected) in actual.iter().zip(places.filter_map(|place| expected.get(place))) {
+            if actual == 0.0 && expected == 0.0 {
+                continue;
+            }
+            let is_same = actual == expected || (actual.is_nan() && expected.is_nan());
+            let error = (actual - expected).abs() / (actual.abs() + expected.abs());
+            errors.push(if is_same { 0.0 } else { error.min(1.0) as f32 });
+        }
+    }
+    if errors.is_empty() {
+        return Ok(has_bytes.then_some(Distance { mean: 0.0, median: 0.0 }));
+    }
+    let mean = errors.iter().map(|&error| f64::from(error)).sum::<f64>() / errors.len() as f64;
+    let middle = (errors.len() - 1) / 2;
+    let median = *errors.select_nth_unstable_by(middle, f32::total_cmp).1;
+    Ok(Some(Distance { mean: mean as f32, median }))
+}
