@@ -5,12 +5,13 @@ mod goldens;
 use std::collections::HashMap;
 
 use argtape_analysis::Against;
-use argtape_flow::{AccessIx, Flow, Pairing, TaskIx};
+use argtape_flow::{AccessIx, Flow, GroupIx, Pairing, TaskIx};
 use argtape_format::{Capture, Progress, Run};
 use argtape_render::reason::replay::Lack;
 
 use self::goldens::Goldens;
 use crate::bench::Standard;
+use crate::group::Parts;
 use crate::{Error, Options, Report, Result, TaskReport};
 
 /// An [`Against`], fitted to one run.
@@ -91,10 +92,16 @@ impl<'a> Judge<'a> {
     }
 
     /// Offers what the chain has left in a slot, which a golden may be waiting for.
-    pub fn offer(&mut self, write: AccessIx, bytes: impl FnOnce() -> Vec<u8>) -> Result<()> {
-        match self {
-            Self::Goldens(goldens) => goldens.offer(write, bytes),
-            _ => Ok(()),
+    pub fn offer(&mut self, write: AccessIx, bytes: impl FnOnce() -> Vec<u8>) {
+        if let Self::Goldens(goldens) = self {
+            goldens.offer(write, bytes);
+        }
+    }
+
+    /// Offers the footprints of a group of which every member has run.
+    pub fn offer_group(&mut self, group: GroupIx, parts: Parts<'a>) {
+        if let Self::Goldens(goldens) = self {
+            goldens.offer_group(group, parts);
         }
     }
 

@@ -150,7 +150,7 @@ impl<'a> Chain<'a> {
         })
     }
 
-    fn walk(&mut self, order: &[TaskIx], worker: &mut Worker, judge: &mut Judge<'_>) -> Result<()> {
+    fn walk(&mut self, order: &[TaskIx], worker: &mut Worker, judge: &mut Judge<'a>) -> Result<()> {
         let flow = self.flow;
         for &task in order {
             let groups: Vec<GroupIx> =
@@ -191,7 +191,7 @@ impl<'a> Chain<'a> {
     }
 
     /// Returns whether the task gave a result.
-    fn replay(&mut self, task: TaskIx, worker: &mut Worker, judge: &mut Judge<'_>) -> Result<bool> {
+    fn replay(&mut self, task: TaskIx, worker: &mut Worker, judge: &mut Judge<'a>) -> Result<bool> {
         let (session, flow) = (self.session, self.flow);
         let entry = flow.order.task(task);
         let mut unwritten: HashMap<AccessIx, Store> = HashMap::new();
@@ -239,7 +239,7 @@ impl<'a> Chain<'a> {
                     is_zeroed: !prepared.case.zeroed.is_empty(),
                     is_shared: incoming.is_shared || flow.group_of(write).is_some(),
                 };
-                self.commit(&ran, write, &sources[index], &mut report, judge)?;
+                self.commit(&ran, write, &sources[index], &mut report, judge);
             }
         }
         self.keep(task, report);
@@ -321,17 +321,17 @@ impl<'a> Chain<'a> {
         write: AccessIx,
         sources: &[Source],
         report: &mut TaskReport,
-        judge: &mut Judge<'_>,
-    ) -> Result<()> {
+        judge: &mut Judge<'a>,
+    ) {
         let flow = self.flow;
         let (case, output) = (&ran.prepared.case, ran.tensor(flow, write));
-        let Some(payload) = ran.result(output) else { return Ok(()) };
+        let Some(payload) = ran.result(output) else { return };
         if let Some(sharing) = flow.group_of(write).and_then(|group| self.groups.get_mut(&group)) {
             if case.is_asked(output) && case.zeroed.is_empty() {
                 sharing.asked.push((write, case.users_rule(output), case.rounding(output)));
             }
             if sharing.gap.is_some() {
-                return Ok(());
+                return;
             }
             if let Some(parts) = &mut sharing.parts {
                 let changed = match ran.input(output) {
@@ -368,9 +368,8 @@ impl<'a> Chain<'a> {
                 let mut bytes = payload.to_vec();
                 self.memory.read(write, &mut bytes, &mut RangeSet::new());
                 bytes
-            })?;
+            });
         }
-        Ok(())
     }
 
     /// Lets the recorded outputs stand in for a task that gave none.
@@ -396,7 +395,7 @@ impl<'a> Chain<'a> {
     }
 
     /// Counts one member of the group as done, and judges them all if it was the last.
-    fn count_member(&mut self, group: GroupIx, judge: &mut Judge<'_>) -> Result<()> {
+    fn count_member(&mut self, group: GroupIx, judge: &mut Judge<'a>) -> Result<()> {
         let Entry::Occupied(mut entry) = self.groups.entry(group) else { return Ok(()) };
         entry.get_mut().waiting -= 1;
         if entry.get().waiting > 0 {
@@ -433,7 +432,10 @@ impl<'a> Chain<'a> {
             self.keep(task, report);
         }
         for &member in self.flow.groups()[group].members.iter().filter(|_| sharing.gap.is_none()) {
-            judge.offer(member, || self.memory.contents(member).bytes)?;
+            judge.offer(member, || self.memory.contents(member).bytes);
+        }
+        if let Some(parts) = sharing.parts.filter(|_| sharing.gap.is_none()) {
+            judge.offer_group(group, parts);
         }
         Ok(())
     }

@@ -57,12 +57,7 @@ impl<'a> Rerun<'a, '_> {
             }
             is_changed |= lay_over(&mut case, slot, &contents)?;
         }
-        let hides_writes = |&dep: &TaskIx| {
-            flow.order.task(dep).early_dispatch && (flow.hides_tensors(dep) || flow.has_blind_spots())
-        };
-        if let Some(read) =
-            flow.reads_of(task).next().filter(|_| flow.order.deps(task).iter().any(hides_writes))
-        {
+        if let Some(read) = flow.reads_of(task).find(|&read| has_untraced_early_writer(flow, read)) {
             let slot = flow.access(read).slot;
             case.doubt = Some(Ruling::lacking(Some(slot), Ground::RecordedEarly { slot }));
         }
@@ -119,6 +114,18 @@ impl<'a> Rerun<'a, '_> {
             self.outputs(access.task, give)?.and_then(|mut all| all.swap_remove(access.slot.index()));
         Ok(result.map(|array| array.into_bytes()))
     }
+}
+
+/// Whether a producer that let the task be dispatched early may have written the slot, unseen by the flow.
+fn has_untraced_early_writer(flow: &Flow, read: AccessIx) -> bool {
+    let may_be_untraced = |write: AccessIx| match flow.buffer_of(read).zip(flow.buffer_of(write)) {
+        Some((ours, theirs)) => ours.addr == theirs.addr && ours.generation != theirs.generation,
+        None => flow.access(read).seen != Seen::Early && flow.view(read).dtype() == flow.view(write).dtype(),
+    };
+    let deps = flow.order.deps(flow.access(read).task).iter();
+    deps.filter(|&&dep| flow.order.task(dep).early_dispatch).any(|&dep| {
+        flow.hides_tensors(dep) || flow.has_blind_spots() || flow.writes_of(dep).any(may_be_untraced)
+    })
 }
 
 /// Lays the known bytes of `contents` over an input, unless the user gave it. Returns whether that changes it.

@@ -2,10 +2,11 @@
 //! the kernel read, or hold the work of other tasks.
 
 mod readers;
+mod siblings;
 
 use std::collections::{HashMap, HashSet};
 
-use argtape_abi::{Slot, SlotSet};
+use argtape_abi::{Role, Slot, SlotSet};
 use argtape_flow::{AccessIx, GroupIx, TaskIx};
 use argtape_format::{Kernels, Progress, Run, Task};
 use argtape_render::reason::replay::{Ground, Unwritten, Variation};
@@ -20,6 +21,8 @@ use crate::{Options, Result, TaskReport};
 
 /// For how many tasks of one kernel the readers of unwritten elements are followed in vain.
 const MAX_FOLLOWED: u32 = 64;
+/// The flow of more tasks than this takes too long for a look at a few of them.
+const LONG_RUN: u64 = 20_000;
 
 /// Revises the reports on tasks of one run.
 pub(crate) fn review(
@@ -32,7 +35,7 @@ pub(crate) fn review(
     excuse_idle_tasks(reports);
     let mut doubtful = Vec::new();
     for (nth, report) in reports.iter().enumerate() {
-        if needs_the_flow(subject, report)? {
+        if needs_the_flow(subject, options, report)? {
             doubtful.push(nth);
         }
     }
@@ -47,7 +50,10 @@ pub(crate) fn review(
         let Some(task) = flow.order.position(report.task) else { continue };
         let is_to_come = |member: &AccessIx| flow.access(*member).task >= task;
         review.studies.retain(|&group, _| flow.groups()[group].members.iter().rev().any(is_to_come));
-        let revised = review.revise(task, report.ruling())?;
+        let revised = match flow.order.task(task).deps {
+            Some(_) => review.revise(task, report.ruling())?,
+            None => review.look_for_siblings(task, report.ruling())?,
+        };
         report.set(review.follow_unwritten(task, revised)?);
     }
     Ok(())
@@ -79,16 +85,28 @@ fn rests_on_records(first: Option<&Ground>) -> bool {
     )
 }
 
-fn needs_the_flow(subject: &Subject<'_>, report: &TaskReport) -> Result<bool> {
+fn needs_the_flow(subject: &Subject<'_>, options: &Options, report: &TaskReport) -> Result<bool> {
+    let run = subject.run;
     let is_about_values = !report.verdict.is_good() && rests_on_records(report.grounds.first());
     if !report.zero_filled.is_empty() || !(is_about_values || report.verdict.is_bad()) {
         return Ok(false);
     }
-    let Some(task) = subject.run.task(report.task)?.filter(|task| task.deps.is_some()) else {
-        return Ok(false);
-    };
+    let Some(task) = run.task(report.task)? else { return Ok(false) };
     // An input that was recorded too early can also send a kernel astray.
-    Ok(is_about_values || follows_early_dispatch(subject.run, &task)?)
+    if follows_early_dispatch(run, &task)? {
+        return Ok(true);
+    }
+    if !is_about_values {
+        return Ok(false);
+    }
+    let is_inout =
+        run.records(task.id)?.iter().any(|it| Some(it.slot) == report.slot && it.role == Role::Inout);
+    if task.deps.is_none() {
+        return Ok(is_inout);
+    }
+    // What a task wrote all over a pure output is its own. Only a race could excuse it, and that is for `check`.
+    let is_own = !is_inout && matches!(report.grounds.0[..], [Ground::Compared { .. }]);
+    Ok(!(is_own && !options.filter.tasks.is_empty() && run.summary().counts.tasks > LONG_RUN))
 }
 
 /// Whether the task's inputs may have been recorded while a producer ran.
@@ -156,6 +174,17 @@ impl Review<'_, '_> {
             Some(doubt) if ruling.verdict.is_bad() => doubt.over(ruling),
             _ => ruling,
         })
+    }
+
+    /// With no dependencies there are no groups, though tasks may share a slot all the same.
+    fn look_for_siblings(&self, task: TaskIx, first: Ruling) -> Result<Ruling> {
+        let flow = self.rerun.flow;
+        let Some(Ground::Compared { slot, comparison, .. }) = first.grounds.first() else { return Ok(first) };
+        let Some(write) = flow.at(task, *slot) else { return Ok(first) };
+        let packed = flow.view(write).dtype().values_per_element() as u64;
+        let wrong: Vec<u64> = comparison.mismatches.iter().map(|it| it.index / packed).collect();
+        let Some(with) = siblings::ran_beside(flow, write, &wrong)? else { return Ok(first) };
+        Ok(Ruling::unchecked(*slot, Ground::SeemsShared { slot: *slot, with }).over(first))
     }
 
     /// A task that does not wait for a writer saw its bytes at any stage. Its kernel is wrong only if the stage

@@ -83,6 +83,12 @@ impl Ruling {
         Self::new(Verdict::Differs, Some(slot), ground)
     }
 
+    /// The ruling on one of `members` tasks that may be behind the `wrong` result in a shared slot.
+    pub fn suspect(slot: Slot, members: usize, wrong: Self) -> Self {
+        let ruling = Self::unchecked(slot, Ground::SumIsWrong { slot, members });
+        Self { difference: wrong.difference.clone(), ..ruling.over(wrong) }
+    }
+
     /// Adds a clause to the grounds.
     pub fn and(mut self, more: Ground) -> Self {
         self.grounds.0.push(more);

@@ -64,6 +64,7 @@ pub enum Ground {
     SumIsWrong { slot: Slot, members: usize },
     SiblingsNotReplayed { slot: Slot, first: TaskId },
     NotSettled { slot: Slot },
+    SeemsShared { slot: Slot, with: TaskId },
     OrderOfSums { slot: Slot },
 
     // How the kernel ended.
@@ -114,6 +115,7 @@ pub enum Ground {
     InputsReordered,
     MissingDependency(Box<Overtaking>),
     PartIsClose,
+    MayBeInherited,
     AgainstGolden(String),
 }
 
@@ -322,6 +324,11 @@ impl fmt::Display for Ground {
                 f,
                 "it shares slot {slot} with other tasks, and the capture does not show the slot before and after them all"
             ),
+            Self::SeemsShared { slot, with } => write!(
+                f,
+                "its records of slot {slot} seem to hold the work of task {with}, and the capture lacks the \
+                 dependencies (deps.json) to tell the two apart"
+            ),
             Self::OrderOfSums { slot } => write!(
                 f,
                 "tasks add to slot {slot} in an order that was not recorded, and its rule allows less than that rounding"
@@ -430,6 +437,7 @@ impl fmt::Display for Ground {
             Self::InputDiffers(slot) => write!(f, "its input in slot {slot} already differs from the recorded one"),
             Self::InputsReordered => f.write_str("its inputs differ because of the order of earlier tasks"),
             Self::MissingDependency(overtaking) => overtaking.fmt(f),
+            Self::MayBeInherited => f.write_str("it may only pass on the error of an earlier task"),
             Self::PartIsClose => f.write_str("its part is within tolerance"),
             Self::AgainstGolden(name) => write!(f, "against the golden {name}"),
         }

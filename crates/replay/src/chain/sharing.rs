@@ -1,6 +1,7 @@
 //! A group in a chain. Its members run one after another from the group's start, and are judged once all have.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use argtape_abi::TaskId;
 use argtape_flow::{AccessIx, Contents, Flow, GroupIx, covers};
@@ -67,7 +68,7 @@ impl<'a> Sharing<'a> {
                 (_, _, None) => not_settled,
                 (Ok(settling), None, Some(parts)) => {
                     let view = self.flow.access(*member).view;
-                    if let std::collections::hash_map::Entry::Vacant(entry) = sides.entry(view) {
+                    if let Entry::Vacant(entry) = sides.entry(view) {
                         entry.insert(self.sides(parts, *member, memory.contents(*member), settling)?);
                     }
                     match &sides[&view] {
@@ -147,10 +148,7 @@ impl<'a> Sharing<'a> {
         }
 
         let members = parts.members.len();
-        let suspect = |wrong: Ruling| {
-            let ground = Ground::SumIsWrong { slot, members };
-            Ruling { difference: wrong.difference.clone(), ..Ruling::unchecked(slot, ground).over(wrong) }
-        };
+        let suspect = |wrong: Ruling| Ruling::suspect(slot, members, wrong);
         if !parts.has_own_part(member) {
             return Ok(suspect(whole));
         }

@@ -324,11 +324,7 @@ impl<'a> Study<'a> {
             Blame::Alone => by_record,
             Blame::None => Ruling::EXACT,
             Blame::WithOthers if self.is_start_sure => {
-                let ground = Ground::SumIsWrong { slot, members: self.parts.members.len() };
-                Ruling {
-                    difference: by_total.difference.clone(),
-                    ..Ruling::unchecked(slot, ground).over(by_total)
-                }
+                Ruling::suspect(slot, self.parts.members.len(), by_total)
             }
             Blame::WithOthers => not_settled,
         })

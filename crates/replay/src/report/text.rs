@@ -95,7 +95,7 @@ impl Report {
         let good = self.count(Verdict::Exact) + self.count(Verdict::Close);
         let all = self.tasks.len() as u64;
         if self.has_fault() {
-            writeln!(f, "The result is wrong, though no task that ran is.")
+            writeln!(f, "A result is wrong, though no task that ran is bad.")
         } else if self.idle_shard {
             writeln!(f, "This shard has no task to run.")
         } else if self.count(Verdict::NotReplayable) == all {

@@ -90,3 +90,17 @@ fn what_a_filter_leaves_out_was_not_asked_for() {
         sandbox.run(&format!("replay run.tape {flags}"), code);
     }
 }
+
+#[test]
+fn a_chain_does_not_pass_a_golden_of_which_it_writes_only_part() {
+    let half =
+        |offset| format!(r#"args = [{{ in = "x" }}, {{ out = "y", offset = {offset}, shape = [50] }}]"#);
+    let whole = scene(&[DOUBLE], BUFFERS, &[&half(0), &half(50)]);
+    whole.run("run scene.toml -o run.tape --save goldens", 0);
+    whole.run("replay run.tape --kernels scene.toml --against goldens/y.npy", 0);
+
+    let short = recorded(&[DOUBLE], &[&half(0)]);
+    short.write("y.npy", std::fs::read(whole.path("goldens/y.npy")).unwrap());
+    let report = short.json("replay run.tape --kernels scene.toml --against y.npy", 1);
+    assert_eq!([&report["findings"][0]["kind"], &report["first_bad"]], [&json!("unwritten"), &Value::Null]);
+}

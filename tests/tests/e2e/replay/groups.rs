@@ -1,6 +1,6 @@
 //! Tasks that share a slot, in runs whose interleaving the test chooses.
 
-use argtape::analysis::Against;
+use argtape::analysis::{Against, Golden};
 use argtape::capture::{self, Buffer, DeviceAddr, MemorySource, Tensor};
 use argtape::kernel::Kernel;
 use argtape::numeric::{Array, Rule};
@@ -84,13 +84,24 @@ struct Plan {
     is_early: bool,
     /// Its input is not captured.
     bare_member: Option<usize>,
+    /// The capture has addresses and dependencies.
+    has_sidecar: bool,
     bug: Option<(usize, Bug)>,
 }
 
 impl Plan {
     fn new(work: Work, seed: u64) -> Self {
         let has_events = seed.is_multiple_of(2);
-        Self { work, seed, is_serial: false, has_events, is_early: false, bare_member: None, bug: None }
+        Self {
+            work,
+            seed,
+            is_serial: false,
+            has_events,
+            is_early: false,
+            bare_member: None,
+            has_sidecar: true,
+            bug: None,
+        }
     }
 
     /// Each member three times: for its first record, its work and its last record.
@@ -118,7 +129,8 @@ impl Plan {
                 values.map(|values| values.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<u8>>());
             let payload = bytes.map_or(capture::Payload::None, |bytes| source.store(&bytes));
             let mut tensor = Tensor::new(View::contiguous(DType::Float32, &[LEN as u32]).unwrap(), payload);
-            tensor.buffer = Some(Buffer::new(DeviceAddr(buffer << 20), 0, Some(4 * LEN as u64)));
+            tensor.buffer = Some(Buffer::new(DeviceAddr(buffer << 20), 0, Some(4 * LEN as u64)))
+                .filter(|_| self.has_sidecar);
             Record::new(TaskId(task as u64), Slot::new(slot).unwrap(), stage, role, tensor)
         };
         let mut tasks: Vec<(Task, Vec<Record>)> =
@@ -161,7 +173,8 @@ impl Plan {
         for (id, (mut task, records)) in tasks.into_iter().enumerate() {
             let is_reader = id == READER;
             task.kernels = capture::Kernels::Listed([FuncId::new(is_reader.into()), None, None]);
-            task.deps = Some((0..MEMBERS as u64).filter(|_| is_reader).map(TaskId).collect());
+            task.deps = Some((0..MEMBERS as u64).filter(|_| is_reader).map(TaskId).collect())
+                .filter(|_| self.has_sidecar);
             task.early_dispatch = self.is_early && !is_reader;
             task.tensors = Some(2);
             task.scalars = Some((!is_reader).into());
@@ -325,4 +338,33 @@ fn a_shuffle_finds_members_whose_work_depends_on_their_order() {
         (Verdict::Differs, Some(TaskId(1))),
         "{report}"
     );
+}
+
+#[test]
+fn without_dependencies_a_siblings_columns_are_no_fault() {
+    for work in [Work::Sets, Work::Scales] {
+        for seed in 0..6 {
+            let plan = Plan { has_sidecar: false, ..Plan::new(work, seed) };
+            let report = run(&plan.record(), &work.kernels(None), |_| {});
+            assert!(!report.has_fault(), "{plan:?}: {report}");
+            let serial = Plan { is_serial: true, ..plan }.record();
+            assert_eq!(bad(&run(&serial, &work.kernels(Some((1, Bug::Value))), |_| {})), [1], "{plan:?}");
+        }
+    }
+}
+
+#[test]
+fn a_golden_of_a_shared_slot_goes_to_the_member_whose_columns_are_wrong() {
+    let capture = Plan { is_serial: true, ..Plan::new(Work::Scales, 2) }.record();
+    let recorded = &capture.runs()[0];
+    let settled = recorded.read(&recorded.records(TaskId(READER as u64)).unwrap()[0]).unwrap();
+    let golden = Golden::new("shared", Array::new(DType::Float32, &[LEN as u64], settled).unwrap());
+    let against = |bug| {
+        run(&capture, &Work::Scales.kernels(bug), |options| {
+            options.against = Some(Against::goldens("goldens", vec![golden.clone()]));
+            options.mappings = vec!["shared=3:1".parse().unwrap()];
+        })
+    };
+    against(None).assert_passed();
+    assert_eq!(bad(&against(Some((1, Bug::Value)))), [1]);
 }
