@@ -102,8 +102,6 @@ pub(crate) struct Case<'a> {
     pub doubt: Option<Ruling>,
     /// In a chain, how far each input is from the expected one already; else empty.
     pub incoming: Vec<Deviation>,
-    /// Its kernels are the very builds that the recorded run had.
-    pub is_recorded_build: bool,
     /// Shapes were guessed with no task to go by.
     pub is_wild_guess: bool,
 }
@@ -156,7 +154,6 @@ impl<'a> Case<'a> {
             shared: SlotSet::EMPTY,
             doubt: None,
             incoming: Vec::new(),
-            is_recorded_build: false,
             is_wild_guess: false,
         };
         if task.blocks.is_none() && blocks > 1 && run.summary().lost.records > 0 {

@@ -99,7 +99,7 @@ impl Bench<'_> {
         let mut ruling = if dependent {
             self.rule_on_dependence(output, &sources, result)?
         } else {
-            self.rule_on_unwritten(output, &sources, expected, was_changed)
+            self.rule_on_unwritten(output, &sources, expected, was_changed)?
         };
         ruling.difference = whole.difference.take().filter(|_| ruling.verdict == Verdict::Differs);
         Ok(ruling)
@@ -160,28 +160,49 @@ impl Bench<'_> {
 
     /// Elements that are left unwritten are a fault if the recorded run wrote them. Otherwise nothing shows one.
     fn rule_on_unwritten(
-        &self,
+        &mut self,
         output: &Operand,
         sources: &[Source],
         expected: &Expected,
         was_changed: bool,
-    ) -> Ruling {
-        let case = self.case;
+    ) -> Result<Ruling> {
         let ground =
             |evidence| Ground::Unwritten { elements: count(output, sources, Source::Unwritten), evidence };
         if was_changed {
-            return Ruling::differs(output.slot, ground(Unwritten::Changed));
+            return Ok(Ruling::differs(output.slot, ground(Unwritten::Changed)));
         }
-        let is_recorded_kernel = case.is_recorded_build && matches!(self.standard, Standard::Recorded);
-        let is_unwritten = |at: usize| sources[at] == Source::Unwritten;
-        let recorded = expected.bytes().filter(|_| !is_recorded_kernel);
-        if recorded.is_some_and(|recorded| look_written(output.view.dtype(), recorded, is_unwritten)) {
-            return Ruling::differs(output.slot, ground(Unwritten::LookWritten));
+        if let Some(recorded) = expected.bytes()
+            && self.was_written(output, sources, recorded)?
+        {
+            return Ok(Ruling::differs(output.slot, ground(Unwritten::LookWritten)));
         }
-        Ruling::unchecked(
-            output.slot,
-            ground(Unwritten::Unknown(case.task.funcs().next().unwrap_or_default())),
-        )
+        let func = self.case.task.funcs().next().unwrap_or_default();
+        Ok(Ruling::unchecked(output.slot, ground(Unwritten::Unknown(func))))
+    }
+
+    /// Whether the `recorded` values of the unwritten elements are a kernel's work. Stale memory can look like that
+    /// too, so it takes a kernel that is known to be another, that writes nothing, or that can be made to give them.
+    fn was_written(&mut self, output: &Operand, sources: &[Source], recorded: &[u8]) -> Result<bool> {
+        if !look_written(output.view.dtype(), recorded, |at| sources[at] == Source::Unwritten) {
+            return Ok(false);
+        }
+        match self.is_recorded_build() {
+            Some(is_recorded) => Ok(!is_recorded),
+            None => Ok(!sources.contains(&Source::Inputs) || self.would_compute(output, sources, recorded)?),
+        }
+    }
+
+    /// Whether the kernels are the very builds that wrote the expected values, if that is known.
+    fn is_recorded_build(&self) -> Option<bool> {
+        let meta = match self.standard {
+            Standard::Other(run, _) => run.meta(),
+            _ => self.case.run.meta(),
+        };
+        let recorded: Option<Vec<_>> =
+            self.case.task.funcs().map(|func| meta.kernels.get(&func)?.build.hash.as_ref()).collect();
+        let ours: Option<Vec<_>> =
+            self.job.kernels.iter().flatten().map(|kernel| kernel.build().hash.as_ref()).collect();
+        Some(recorded.filter(|hashes| !hashes.is_empty())? == ours?)
     }
 
     fn rule_on_dependence(&mut self, output: &Operand, sources: &[Source], result: &Array) -> Result<Ruling> {

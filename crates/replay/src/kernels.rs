@@ -71,12 +71,6 @@ impl Resolved {
         self.0.contains_key(&func)
     }
 
-    /// Whether the kernel for `func` is the very build that the run recorded.
-    pub fn is_as_recorded(&self, func: FuncId, meta: &Meta) -> bool {
-        let recorded = meta.kernels.get(&func).and_then(|kernel| kernel.build.hash.as_ref());
-        recorded.is_some() && recorded == self.0.get(&func).and_then(|kernel| kernel.build().hash.as_ref())
-    }
-
     /// The func of the one kernel, if there is no other.
     pub fn only(&self) -> Option<FuncId> {
         self.0.keys().next().copied().filter(|_| self.0.len() == 1)

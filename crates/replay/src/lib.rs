@@ -55,6 +55,7 @@ mod ruling;
 mod runner;
 mod select;
 mod session;
+mod shifting;
 mod shuffle;
 mod sources;
 mod subject;

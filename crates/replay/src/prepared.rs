@@ -51,7 +51,6 @@ impl<'a> Prepared<'a> {
         if closures > 0 && closures < lanes.funcs().count() {
             return Err(Stop::lacking(None, Ground::MixesClosures));
         }
-        case.is_recorded_build = lanes.funcs().all(|func| kernels.is_as_recorded(func, case.run.meta()));
         let (regions, mut tensors, steered) = placement::place(&case, lanes)?;
         let mut lacks = Vec::new();
         for (index, argument) in tensors.iter_mut().enumerate() {

@@ -89,7 +89,9 @@ impl<'a> Goldens<'a> {
                 ));
                 report.lacks_goldens = true;
             }
-            if let Some(comparison) = &judgement.comparison {
+            if let Some(comparison) =
+                judgement.comparison.as_ref().filter(|_| judgement.unwritten + judgement.unseen == 0)
+            {
                 report.notes.push(format!("{place}the golden {}: {comparison}", golden.name));
             }
             for (write, ruling) in self.rule_on_parts(found, &judgement) {

@@ -104,3 +104,15 @@ fn a_chain_does_not_pass_a_golden_of_which_it_writes_only_part() {
     let report = short.json("replay run.tape --kernels scene.toml --against y.npy", 1);
     assert_eq!([&report["findings"][0]["kind"], &report["first_bad"]], [&json!("unwritten"), &Value::Null]);
 }
+
+#[test]
+fn in_a_dump_a_skipped_tail_is_told_from_what_the_output_held_before() {
+    // `z` starts with values that are as plausible as any result.
+    let x_to_z = r#"args = [{ in = "x" }, { out = "z" }]"#;
+    for (recorded_kernel, verdict, code) in [(DOUBLE, "differs", 1), (HALF, "unchecked", 3)] {
+        let sandbox = recorded(&[recorded_kernel], &[x_to_z]);
+        sandbox.run("export run.tape --format simpler -o dump", 0);
+        sandbox.write("half.c", source(HALF));
+        assert_task(&sandbox.json("replay dump --kernel 0=half.c", code), 0, verdict, "are left unwritten");
+    }
+}
