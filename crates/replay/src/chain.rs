@@ -5,10 +5,10 @@ mod sharing;
 mod turned;
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use argtape_abi::Stage;
-use argtape_flow::{AccessIx, Flow, GroupIx, Store, TaskIx};
+use argtape_flow::{AccessIx, Flow, GroupIx, Seen, Store, TaskIx};
 use argtape_format::{Digest, text};
 use argtape_kernel::worker::Worker;
 use argtape_numeric::{Deviation, Rounding};
@@ -112,7 +112,7 @@ struct Chain<'a> {
     /// Of the tasks that are judged; in a shuffle, of all.
     reports: BTreeMap<TaskIx, TaskReport>,
     /// Tasks that gave no result, so that their recorded outputs stood in.
-    gaps: Vec<TaskIx>,
+    gaps: BTreeSet<TaskIx>,
     /// Outputs whose buffer is not known.
     unplaced: u64,
 }
@@ -145,7 +145,7 @@ impl<'a> Chain<'a> {
             shuffled: None,
             has_diverged: false,
             reports: BTreeMap::new(),
-            gaps: Vec::new(),
+            gaps: BTreeSet::new(),
             unplaced: 0,
         })
     }
@@ -190,6 +190,18 @@ impl<'a> Chain<'a> {
         writes.into_iter().fold(Carried::default(), |all, write| all.with(self.carried[write]))
     }
 
+    /// Whether no replayed task has a hand in an input. Its own record is then better than its writers': it also holds
+    /// what reached the buffer after they had ended, as from another rank.
+    fn keeps_its_record(&self, read: AccessIx) -> Result<bool> {
+        let flow = self.flow;
+        let has_stood_in = |write: &AccessIx| self.gaps.contains(&flow.access(*write).task);
+        Ok(!self.gaps.is_empty()
+            && flow.access(read).seen == Seen::AsRecorded
+            && flow.sets.list(flow.access(read).past).iter().all(has_stood_in)
+            && self.shuffled.as_ref().is_none_or(|shuffled| shuffled.turns.overtakers(read).is_empty())
+            && flow.stored(read, Stage::Before)?.is_some())
+    }
+
     /// Returns whether the task gave a result.
     fn replay(&mut self, task: TaskIx, worker: &mut Worker, judge: &mut Judge<'a>) -> Result<bool> {
         let (session, flow) = (self.session, self.flow);
@@ -200,6 +212,12 @@ impl<'a> Chain<'a> {
                 unwritten.insert(access, shuffled.unwritten(access)?);
             }
         }
+        let mut as_recorded = Vec::new();
+        for read in flow.reads_of(task) {
+            if self.keeps_its_record(read)? {
+                as_recorded.push(read);
+            }
+        }
         let overlay = |tensor: &Operand, payload: &mut [u8], filled: &mut RangeSet<usize>| {
             // Only the recorded input holds what other ranks wrote into a window.
             let is_window = tensor.buffer.is_some_and(|buffer| flow.run.meta().window_of(&buffer).is_some());
@@ -207,7 +225,9 @@ impl<'a> Chain<'a> {
             if let Some(store) = unwritten.get(&access) {
                 store.read(&tensor.view, payload, filled);
             }
-            self.memory.read(access, payload, filled);
+            if !as_recorded.contains(&access) {
+                self.memory.read(access, payload, filled);
+            }
         };
         let case =
             Case::new(&session.subjects[self.index], entry, session.options, self.judged.contains(&task));
@@ -375,7 +395,7 @@ impl<'a> Chain<'a> {
     /// Lets the recorded outputs stand in for a task that gave none.
     fn stand_in(&mut self, task: TaskIx) -> Result<()> {
         let flow = self.flow;
-        self.gaps.push(task);
+        self.gaps.insert(task);
         for write in flow.writes_of(task) {
             let Some(sharing) = flow.group_of(write).and_then(|group| self.groups.get_mut(&group)) else {
                 self.memory.replace(write, flow.recorded(write, Stage::After)?.as_deref());
@@ -443,7 +463,7 @@ impl<'a> Chain<'a> {
     fn notes(&self) -> Vec<String> {
         let place = self.flow.run.place();
         let mut notes = Vec::new();
-        if let Some(&first) = self.gaps.iter().min() {
+        if let Some(&first) = self.gaps.first() {
             notes.push(format!(
                 "{place}the chain is not whole: {} gave no result (first: {}), so later tasks read what was recorded there",
                 text::count(self.gaps.len() as u64, "task"),

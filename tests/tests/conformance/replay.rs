@@ -183,3 +183,18 @@ fn a_pack_of_the_faulty_task_still_shows_the_fault() {
         json!({"exact": 1, "differs": 1})
     );
 }
+
+#[test]
+fn a_mask_that_reaches_past_its_view_is_reported_with_the_runs_own_kernel() {
+    let sandbox = with("pa-good");
+    std::os::unix::fs::symlink(shared("runs/pa/tail-mask"), sandbox.path("masked")).unwrap();
+    let widen = "uint32_t *length = (uint32_t *)&argtape_tensor_arg(a, 0)->shape[1]; \
+                 uint32_t was = *length; *length = (was + 7) / 8 * 8; softmax(a); *length = was";
+    let softmax = fs::read_to_string(sandbox.path("kernels/1.c")).unwrap();
+    sandbox.write("kernels/1.c", softmax.replace("softmax(a)", widen));
+
+    let report = sandbox.json("replay masked --kernels kernels", 1);
+    assert_eq!(tasks_with(&report, "differs"), ["0x0000000200000009", "0x000000020000003d"]);
+    assert_task(&report, 9, "differs", "outside the view of slot 0");
+    assert_task(&report, 9, "differs", "of the kernel or of its signature");
+}

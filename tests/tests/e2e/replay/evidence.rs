@@ -116,3 +116,12 @@ fn in_a_dump_a_skipped_tail_is_told_from_what_the_output_held_before() {
         assert_task(&sandbox.json("replay dump --kernel 0=half.c", code), 0, verdict, "are left unwritten");
     }
 }
+
+#[test]
+fn a_chain_prefers_a_readers_record_to_that_of_a_writer_which_was_not_replayed() {
+    // The second task writes into `y` behind the capture's back, as another rank may.
+    let behind = "kernel = 1\nafter = [0]\nargs = [{ in = \"x\" }, { in = \"y\" }]";
+    let reader = "kernel = 2\nafter = [1]\nargs = [{ in = \"y\" }, { out = \"z\" }]";
+    let sandbox = recorded(&[DOUBLE, "Y[3] = 9;", DOUBLE], &[X_TO_Y, behind, reader]);
+    assert_eq!(verdicts(&sandbox.json("replay run.tape --kernel 2=k2.c --chain", 0)), ["exact"]);
+}
