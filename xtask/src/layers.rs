@@ -22,9 +22,10 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("sim-a2a3", &["sim"]),
     ("sim-a5", &["sim"]),
     ("replay", &["analysis", "kernel", "steer"]),
+    ("debug", &["analysis", "replay", "steps"]),
     ("capi-device", &["aicpu"]),
     ("capi-host", &["host"]),
-    ("argtape", &["sim-a2a3", "sim-a5", "replay", "steps"]),
+    ("argtape", &["sim-a2a3", "sim-a5", "debug"]),
     ("python", &["argtape"]),
 ];
 

@@ -51,7 +51,7 @@ pub fn run(_args: &[String]) -> Result {
         argtape.current_dir(&elsewhere).env("ARGTAPE_CACHE", outside.path().join("cache"));
         argtape
     };
-    expect(&shell::output(&mut installed("demo"))?, FOUND)?;
+    expect(&shell::output(&mut installed("demo"))?, "Found: task 0x00000000000000")?;
     expect(&String::from_utf8(installed("demo --platform a2a3").output()?.stderr)?, "feature `a2a3`")
 }
 

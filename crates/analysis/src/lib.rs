@@ -60,6 +60,7 @@ pub use {
     goldens::judgement::{GoldenJudge, Judgement, PartJudgement},
     goldens::matched::{GoldenMatch, GoldenPart},
     properties::properties,
+    report::{Page, PageEntry},
 };
 
 /// A result with this crate's [`Error`].

@@ -4,6 +4,8 @@ mod chart;
 mod escape;
 mod graph;
 mod heat_map;
+mod markup;
+mod page;
 mod privacy;
 
 use argtape_flow::{Flow, TaskIx};
@@ -15,16 +17,12 @@ use argtape_format::text::count;
 use argtape_format::{Capture, Output, Progress, Record, Run};
 use serde::Serialize;
 
-use self::escape::escape;
 use self::graph::Graph;
 pub(crate) use self::heat_map::HeatMap;
+use self::markup::{Escaped, MAX_MAPS, document, figures, items, section};
+pub use self::page::{Page, PageEntry};
 use crate::diff::Mark;
 use crate::{Against, Check, Detail, Diff, DiffOptions, Divergence, Kind, Mapping, Result, Site, Status};
-
-/// The most heat maps on a page.
-const MAX_MAPS: usize = 48;
-/// The most entries in each list.
-const MAX_ENTRIES: usize = 100;
 
 /// What a report is about, and where it goes.
 #[derive(Debug, Clone, Default)]
@@ -87,18 +85,6 @@ pub struct Report {
     html: String,
 }
 
-/// Text that stays text in HTML. A long one is cut, which bounds the page's size.
-struct Escaped<T>(T);
-
-impl<T: Display> Display for Escaped<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST: usize = 600;
-        let text = self.0.to_string();
-        f.write_str(&escape(&text.chars().take(MOST).collect::<String>()))?;
-        f.write_str(if text.chars().nth(MOST).is_some() { "…" } else { "" })
-    }
-}
-
 /// The run that the page draws.
 struct Focus<'a> {
     flow: &'a Flow,
@@ -149,20 +135,9 @@ impl Report {
             }
             maps.extend(focus.heat_maps(graph.path(), diff, progress)?);
         }
-        let mut figures: String = maps.iter().take(MAX_MAPS).map(HeatMap::to_string).collect();
-        if maps.len() >= MAX_MAPS {
-            figures += &format!("<p>A page draws the first {MAX_MAPS} tensors.</p>");
-        }
-        body += &section("tensors", "Bad tensors", &figures);
+        body += &section("tensors", "Bad tensors", &figures(&maps));
         body += &lists(check, diff);
-        let html = format!(
-            "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
-             <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-             <title>argtape: {}</title>\n<style>\n{}</style></head>\n<body><main>\n{body}</main></body></html>\n",
-            Escaped(path.display()),
-            include_str!("report/page.css"),
-        );
+        let html = document(path, &body);
         Ok(Self { verdict, found, checked, is_partial, path: None, html })
     }
 
@@ -185,21 +160,6 @@ impl Display for Report {
             .iter()
             .try_for_each(|path| write!(f, "\nWrote {} ({size}); open it in a browser.", path.display()))
     }
-}
-
-fn section(id: &str, title: &str, html: &str) -> String {
-    if html.is_empty() {
-        String::new()
-    } else {
-        format!("<section id=\"{id}\"><h2>{title}</h2>\n{html}\n</section>\n")
-    }
-}
-
-fn items(entries: impl ExactSizeIterator<Item = String>) -> String {
-    let more = entries.len().saturating_sub(MAX_ENTRIES);
-    let mut html: String = entries.take(MAX_ENTRIES).map(|entry| format!("<li>{entry}</li>\n")).collect();
-    html.extend((more > 0).then(|| format!("<li>and {more} more</li>")));
-    if html.is_empty() { html } else { format!("<ul>{html}</ul>") }
 }
 
 fn lists(check: &Check, diff: Option<&Diff>) -> String {

@@ -4,6 +4,7 @@ mod commands;
 mod comparison;
 mod console;
 mod filters;
+mod kernels;
 mod pairs;
 mod signals;
 

@@ -1,5 +1,6 @@
-//! The demo: record paged attention, then find a planted bug by replay.
+//! The demo: record paged attention, then find a planted bug from one failing run and its golden.
 
+mod reference;
 mod workload;
 
 use std::path::{Path, PathBuf};
@@ -9,7 +10,9 @@ use argtape_format::{Error as FileError, Output, text};
 use argtape_numeric::{Array, Rule, compare, decode};
 use serde::Serialize;
 
-use self::workload::{OUTPUT_SHAPE, SEQUENCES, Workload};
+use self::reference::Reference;
+use self::workload::{HEADS, OUTPUT_SHAPE, SEQUENCES, Workload};
+use crate::debug::{self, Answer, Steps};
 use crate::kernel::Toolchain;
 use crate::replay::{self, Kernels, Report};
 use crate::sim::{self, Platform, RunConfig, RunReport, Scene};
@@ -24,7 +27,9 @@ pub(crate) struct Demo {
     run: RunReport,
     /// How far that run's result is from the plain reference, at most.
     reference_error: f64,
-    /// The tape, replayed against the faulty kernel.
+    /// What `debug` says of the run with the faulty kernel, given the reference's steps.
+    debug: Answer,
+    /// The good tape, replayed against the faulty kernel.
     #[serde(flatten)]
     replay: Report,
 }
@@ -72,10 +77,14 @@ pub(crate) fn demo(
     let kernels: Kernels = faulty.build_kernels(&Toolchain::default())?.into_iter().collect();
     let replay =
         replay::replay(&crate::open(folder.join("good.tape"))?, &kernels, &Default::default(), progress)?;
-    Ok(Demo { folder: folder.display().to_string(), run, reference_error, replay })
+    let mut options = debug::Options::default();
+    options.steps = Some(Steps::open(folder.join("steps"))?);
+    let debug = debug::debug(&crate::open(folder.join("bug.tape"))?, &options, None, progress)?;
+    Ok(Demo { folder: folder.display().to_string(), run, reference_error, debug, replay })
 }
 
-/// Holds the saved result against the reference, which it leaves as a golden. Returns the largest error.
+/// Holds the saved result against the reference, which it leaves as a golden and as steps.
+/// Returns the largest error.
 fn check_result(workload: &Workload, folder: &Path) -> Result<f64> {
     let load = |name: &str| tensors::load(folder.join(format!("buffers/{name}.npy")), Some(DType::Float32));
     let values = |array: &Array| {
@@ -83,7 +92,8 @@ fn check_result(workload: &Workload, folder: &Path) -> Result<f64> {
         decode(array.dtype(), array.bytes(), &mut values);
         values
     };
-    let reference = workload.reference(
+    let Reference { out: reference, steps } = Reference::compute(
+        workload,
         &values(&load("query")?),
         &values(&load("key_cache")?),
         &values(&load("value_cache")?),
@@ -96,24 +106,29 @@ fn check_result(workload: &Workload, folder: &Path) -> Result<f64> {
     let goldens = folder.join("goldens");
     fs::create_dir_all(&goldens).map_err(FileError::io(&goldens))?;
     tensors::save_npy(goldens.join("out.npy"), &golden)?;
+    fs::create_dir_all(folder.join("steps")).map_err(FileError::io(folder))?;
+    let blocks = workload.blocks().len();
+    for (name, values) in steps {
+        let shape = [blocks, HEADS, values.len() / blocks / HEADS].map(|len| len as u64);
+        tensors::save_npy(
+            folder.join(format!("steps/{name}.npy")),
+            &Array::from_f64(DType::Float32, &shape, values)?,
+        )?;
+    }
     Ok(values(&out).iter().zip(reference).map(|(out, reference)| (out - reference).abs()).fold(0.0, f64::max))
 }
 
 impl fmt::Display for Demo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { folder, run, reference_error, replay } = self;
+        let Self { folder, run, debug, .. } = self;
+        let (platform, tasks) = (run.platform, run.tasks);
         writeln!(
             f,
-            "1. Ran paged attention on the {} simulator: {SEQUENCES} sequences, {} tasks.",
-            run.platform, run.tasks
+            "1. Ran paged attention with a planted bug on the {platform} simulator: {SEQUENCES} sequences, {tasks} tasks."
         )?;
-        writeln!(f, "2. The result matches a plain reference; the largest error is {reference_error:.1e}.")?;
-        let (payloads, stored) = (text::size(run.payload_bytes), text::size(run.stored_bytes));
-        writeln!(
-            f,
-            "3. Recorded {folder}/good.tape: {} records, {payloads} of payloads in {stored}.",
-            run.records
-        )?;
-        write!(f, "4. Replayed it against kernels/softmax-bug.c, which has a planted bug:\n\n{replay}")
+        writeln!(f, "2. Saved the variables of its golden, a plain reference.")?;
+        let [tape, steps] =
+            ["bug.tape", "steps"].map(|name| text::shell_word(format_args!("{folder}/{name}")));
+        write!(f, "3. argtape debug {tape} --steps {steps}\n\n{debug}")
     }
 }

@@ -13,6 +13,9 @@ pub enum Error {
     /// Two captures could not be compared, or one traced.
     #[error(transparent)]
     Analysis(#[from] argtape_analysis::Error),
+    /// A pass of `debug` could not start.
+    #[error(transparent)]
+    Debug(#[from] argtape_debug::Error),
     /// Another tool's file could not be read or written.
     #[error(transparent)]
     Interop(#[from] argtape_interop::Error),

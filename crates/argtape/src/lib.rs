@@ -8,7 +8,7 @@
 //! |---|---|
 //! | Run and record on the simulator | [`sim`], [`kernel`], [`steer`] |
 //! | Read a tape, a simpler dump or a folder of ranks | [`open`], [`capture`], [`info`], [`inspect`] |
-//! | Find the first bad task | [`analysis`], [`replay`], [`numeric`] |
+//! | Find the first bad task | [`debug`], [`analysis`], [`replay`], [`numeric`] |
 //! | Exchange data | [`export`], [`tensors`] |
 //!
 //! The features `a2a3` and `a5` each build a simulated chip, and `cli` the command line. All are on by
@@ -46,6 +46,7 @@ pub mod capture;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+pub mod debug;
 #[cfg(feature = "cli")]
 mod demo;
 mod error;

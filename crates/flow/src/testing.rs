@@ -54,6 +54,8 @@ pub struct Program {
     /// The next task's dependencies; by default every earlier task that shares a buffer with it.
     pub after: Option<Vec<u64>>,
     pub generation: u32,
+    /// The bytes of those buffers whose size is recorded.
+    pub sizes: HashMap<u64, u64>,
     memory: HashMap<(u64, u64), f32>,
     users: HashMap<u64, Vec<u64>>,
     source: Option<MemorySource>,
@@ -142,8 +144,13 @@ impl Program {
                 Keep::Damage => Payload::Full(argtape_format::Stored::at(1 << 40, bytes.len() as u64)),
             };
             let mut tensor = Tensor::new(arg.2, payload);
-            tensor.buffer = (!self.hide_addresses)
-                .then(|| Buffer::new(DeviceAddr((self.base + arg.1) << 20), self.generation, None));
+            tensor.buffer = (!self.hide_addresses).then(|| {
+                Buffer::new(
+                    DeviceAddr((self.base + arg.1) << 20),
+                    self.generation,
+                    self.sizes.get(&arg.1).copied(),
+                )
+            });
             Record::new(id, Slot::new(slot).unwrap(), stage, arg.0, tensor)
         };
         (0..).zip(args).filter(|(_, arg)| seen(arg.0)).map(record).collect()

@@ -7,20 +7,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use argtape::analysis::{self, Against, DiffOptions, Question};
-use argtape::kernel::{Kernel, Toolchain};
-use argtape::replay::{self, Kernels, Options, Override, Report};
+use argtape::replay::{self, Options, Override, Reference, Report};
 use argtape::{Capture, Error, Progress, Slot};
-use argtape_format::KernelRef;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde::Serialize;
 
 use crate::arrays::{self, Flat};
+use crate::debugging::Request;
 use crate::errors::raise;
 use crate::keywords::{Keywords, parse};
 use crate::listing::{self, Record, Task};
 use crate::references::References;
+use crate::sources::KernelSources;
 use crate::waiting::interruptible;
 
 /// A result's text and its JSON.
@@ -133,6 +133,10 @@ impl Handle {
         [self.0.warnings(), self.0.damage_warnings()].concat()
     }
 
+    fn kernel_names(&self) -> Vec<&str> {
+        self.0.kernels().filter_map(|(_, name)| name).collect()
+    }
+
     fn tasks(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Vec<Task>> {
         let filter = Keywords::read(keywords, Keywords::filter)?;
         self.with(keywords.py(), move |capture, progress| listing::tasks(capture, &filter, progress))
@@ -195,10 +199,7 @@ impl Handle {
         kernels: Vec<(Option<Bound<'_, PyAny>>, PathBuf)>,
         keywords: &Bound<'_, PyDict>,
     ) -> PyResult<(Views, String)> {
-        let named = |(func, path): (Option<Bound<'_, PyAny>>, _)| {
-            Ok((func.map(|func| parse::<KernelRef>("kernels", &func)).transpose()?, path))
-        };
-        let sources: Vec<(_, PathBuf)> = kernels.into_iter().map(named).collect::<PyResult<_>>()?;
+        let sources = KernelSources::parse(kernels)?;
         let (mut options, cflags, against, steer) = Keywords::read(keywords, |keywords| {
             let mut options = judging(keywords)?;
             running(keywords, &mut options)?;
@@ -206,16 +207,7 @@ impl Handle {
             Ok((options, keywords.many::<String>("cflags")?, against, steer))
         })?;
         self.with(keywords.py(), move |capture, progress| {
-            let toolchain =
-                cflags.iter().try_fold(Toolchain::default(), |all, flags| all.with_flags(flags))?;
-            let mut kernels = Kernels::new();
-            for (func, path) in sources {
-                match func {
-                    Some(func) => kernels.insert(func, Kernel::open_with(path, &toolchain)?),
-                    None => kernels.append(replay::open_kernels(path, capture, &toolchain)?),
-                }
-                progress.advance(0)?;
-            }
+            let kernels = sources.open(&cflags, capture, progress)?;
             let (against, warnings) = against.map(Other::open).transpose()?.unzip();
             options.against = against;
             let rules = steer.map(argtape::steer::open).transpose()?.map(Arc::new);
@@ -225,6 +217,32 @@ impl Handle {
             report.notes.extend(rules.iter().flat_map(|rules| rules.unfired()));
             report_views(&report)
         })
+    }
+
+    /// Also gives the warnings of what it had to open. With `references`, it runs on the calling thread.
+    #[pyo3(signature = (kernels, references, keywords))]
+    fn debug(
+        &self,
+        kernels: Option<Vec<(Option<Bound<'_, PyAny>>, PathBuf)>>,
+        references: Option<Bound<'_, PyAny>>,
+        keywords: &Bound<'_, PyDict>,
+    ) -> PyResult<(Views, Vec<String>)> {
+        let kernels = kernels.map(KernelSources::parse).transpose()?;
+        let (request, against) = Keywords::read(keywords, |keywords| {
+            Ok((Request::read(keywords, kernels)?, keywords.get::<Other>("against")?))
+        })?;
+        let answer = move |capture: &Capture, references: Option<&mut dyn Reference>, progress: &Progress| {
+            let (answer, warnings) =
+                request.answer(against.map(Other::open).transpose()?, capture, references, progress)?;
+            Ok((views(&answer)?, warnings))
+        };
+        let Some(references) = references else {
+            return self.with(keywords.py(), move |capture, progress| answer(capture, None, progress));
+        };
+        let progress = Progress::default();
+        let mut references = References::new(references, &self.0, progress.clone())?;
+        let answer = keywords.py().detach(|| answer(&self.0, Some(&mut references), &progress));
+        references.interruption.map_or_else(|| answer.map_err(raise), Err)
     }
 
     /// The references run on the calling thread, where its debugger, its warning filters and torch's

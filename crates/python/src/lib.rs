@@ -13,10 +13,12 @@
 
 mod arrays;
 mod capture;
+mod debugging;
 mod errors;
 mod keywords;
 mod listing;
 mod references;
+mod sources;
 mod waiting;
 mod writing;
 

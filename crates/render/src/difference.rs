@@ -3,6 +3,7 @@
 mod bands;
 mod detect;
 mod factors;
+mod heat;
 
 use std::fmt;
 use std::ops::Range;
@@ -12,6 +13,10 @@ use argtape_numeric::{Comparison, Mismatch, Number};
 use serde::Serialize;
 
 pub use self::detect::{Window, window_of};
+pub use self::heat::Heat;
+
+/// A run can have a difference for every task, so the grid of each is small.
+const HEAT_SIDE: u64 = 32;
 
 /// A comparison of a tensor in A with one in B, and the patterns in what differs.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -25,6 +30,9 @@ pub struct Difference {
     /// The patterns were seen in a part of a large tensor, and may not hold for the rest.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sampled: bool,
+    /// Where the errors lie, in the part that was searched for patterns.
+    #[serde(skip)]
+    pub heat: Option<Box<Heat>>,
 }
 
 /// One of two things that are compared.
@@ -165,9 +173,14 @@ impl Difference {
     /// As [`Difference::of`], given only the stretch that [`window_of`] picks.
     #[doc(hidden)]
     pub fn in_window(comparison: Comparison, dtype: DType, shape: &[u64], window: Option<Window>) -> Self {
+        let heat = window.as_ref().map(|window| {
+            let mut heat = Heat::new(dtype, shape, HEAT_SIDE);
+            heat.add(window.start, &window.after[0], Some(&window.after[1]));
+            Box::new(heat)
+        });
         let (patterns, sampled) =
             window.map(|window| detect::patterns(&comparison, dtype, shape, &window)).unwrap_or_default();
-        Self { sampled: sampled && !patterns.is_empty(), comparison, patterns }
+        Self { sampled: sampled && !patterns.is_empty(), comparison, patterns, heat }
     }
 
     /// The patterns in words, if there are any.
@@ -187,7 +200,7 @@ impl Difference {
 
 impl From<Comparison> for Difference {
     fn from(comparison: Comparison) -> Self {
-        Self { comparison, patterns: Vec::new(), sampled: false }
+        Self { comparison, patterns: Vec::new(), sampled: false, heat: None }
     }
 }
 

@@ -20,7 +20,7 @@ pub mod reason;
 mod site;
 
 pub use detail::Detail;
-pub use difference::{Difference, Pattern, Side, Window, window_of};
+pub use difference::{Difference, Heat, Pattern, Side, Window, window_of};
 pub use finding::Finding;
 pub use grouping::Grouping;
 pub use kind::Kind;

@@ -1,6 +1,7 @@
 //! argtape against real dumps, which are read in place and are no part of the project.
 
 mod analysis;
+mod goldens;
 mod import;
 mod orchestration;
 mod qwen;

@@ -58,3 +58,15 @@ fn the_missing_dependency_of_silu_is_the_one_finding() {
     let writer = deps["tasks"].as_array().unwrap().iter().find(|task| task["task_id"] == other).unwrap();
     assert!(writer["kernel_ids"].as_array().unwrap().contains(&json!(POST_RMS_REDUCE)), "{race}");
 }
+
+#[test]
+fn the_golden_of_the_result_passes_the_healthy_layer_and_leaves_silu_a_suspect() {
+    let sandbox = qwen();
+    std::os::unix::fs::symlink(shared("runs/qwen-reference/out.pt"), sandbox.path("out.pt")).unwrap();
+    for run in ["healthy", "healthy-2"] {
+        assert_eq!(sandbox.json(&format!("debug qwen/{run} --against out.pt"), 0)["verdict"], "clean");
+    }
+    let answer = sandbox.json("debug qwen/silu-bug --against out.pt", 1);
+    assert_eq!(answer["causes"], json!([]));
+    assert!(answer["suspects"].as_array().unwrap().iter().any(|suspect| suspect["func"] == json!([SILU])));
+}

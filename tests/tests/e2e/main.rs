@@ -1,6 +1,7 @@
 //! End-to-end tests, one module a topic, linked as one program.
 
 mod analysis;
+mod debug;
 mod docs;
 mod inspect;
 mod interop;

@@ -199,7 +199,7 @@ impl RunDiff<'_> {
         let heat_map = (difference.is_some() && self.diff.goldens.len() < MAX_MAPS).then(|| {
             let mut map =
                 HeatMap::new(format!("{name}, against its golden"), expected.dtype(), expected.shape());
-            map.add(0, actual, Some(expected.bytes()));
+            map.heat.add(0, actual, Some(expected.bytes()));
             map
         });
         let difference = (difference.is_some() || has_other_fingerprint).then(|| {

@@ -71,7 +71,7 @@ impl<'a> Fits<'a> {
     fn has_room(&self, write: AccessIx, golden: &Golden) -> Option<bool> {
         let needed = golden.elements().saturating_mul(self.flow.view(write).dtype().size() as u64);
         let bytes = self.flow.buffer_of(write)?.bytes?;
-        Some(bytes >= needed && bytes - needed < PADDING)
+        Some(bytes >= needed && bytes - needed < PADDING.min(needed.div_ceil(4)))
     }
 
     pub fn is_run_input(&self, read: AccessIx) -> bool {
@@ -136,7 +136,11 @@ impl<'a> Fits<'a> {
                 && self.has_room(tiles[0], golden) != Some(false)
         };
         let pieces = self.tilings(golden).filter(is_piece);
-        pieces.map(|tiles| GoldenMatch::of_tiles(self.flow, tiles, Stage::After)).collect()
+        let place = |tiles: &[AccessIx]| GoldenMatch {
+            is_guess: !self.spans(tiles, golden),
+            ..GoldenMatch::of_tiles(self.flow, tiles, Stage::After)
+        };
+        pieces.map(place).collect()
     }
 
     /// The lists of writes that lie inside the golden, were it their buffer.

@@ -165,7 +165,7 @@ impl<'a> GoldenJudge<'a> {
                 && self.flow.lasts(write)
                 && self.flow.view(write).dtype() != assembly.dtypes[0]
         });
-        let is_blind = self.is_blind || has_other_writes;
+        let is_blind = self.is_blind || has_other_writes || found.is_guess;
         if found.stage == Stage::After && !has_other_writes && assembly.sources.contains(&Source::Untouched) {
             self.add_initial(golden, found, &mut assembly)?;
         }

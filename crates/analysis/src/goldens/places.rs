@@ -175,7 +175,9 @@ fn by_shape(fits: &Fits<'_>, golden: &Golden, taken: &Taken) -> Result<Option<Go
     let close = others.nearest_if(Distance::is_close);
     if results.0.is_empty() {
         return match (others.nearest_if(Distance::is_related), others.of_dtype(golden).as_slice()) {
-            (Some(nearest), _) => Ok(Some(nearest)),
+            // One of many outputs is bound to be somewhat like a golden that stands for none of them.
+            (Some(nearest), _) if close.is_some() || nearest.rivals == 0 => Ok(Some(nearest)),
+            (Some(_), _) => Err(ambiguous(golden, &others.places(), None)),
             (None, []) => Ok(rank(fits.pieces(golden))?.nearest_if(Distance::is_related)),
             (None, [only]) => Ok(guess(only)),
             (None, several) => Err(ambiguous(golden, several, None)),

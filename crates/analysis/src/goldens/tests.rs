@@ -107,14 +107,22 @@ fn tiles_are_placed_by_their_offsets_where_there_are_no_addresses() {
 #[test]
 fn a_tile_that_no_task_writes_is_a_finding_unless_a_record_shows_it_right() {
     let mut values = tiles(&[0, 1, 2], Program::default()).peek(&whole(9, 24));
+    let sized = || {
+        let mut program = Program::default();
+        program.sizes.insert(9, 24 * 4);
+        program
+    };
     for written in [[0, 1], [0, 2], [1, 2]] {
-        let found = against_out(&mut tiles(&written, Program::default()), &values);
+        let found = against_out(&mut tiles(&written, sized()), &values);
         assert_eq!((found.status(), found.findings[0].kind), (Status::Found, Kind::Unwritten));
         assert_eq!((found.goldens[0].unwritten, causes(&found), suspects(&found)), (8, vec![], vec![]));
     }
 
+    let of_unknown_size = against_out(&mut tiles(&[0, 1], Program::default()), &values);
+    assert_eq!(of_unknown_size.status(), Status::Unchecked);
+
     let cache = || {
-        let mut program = Program::default();
+        let mut program = sized();
         program.task(&[whole(9, 24), output(7)]);
         tiles(&[0, 1], program)
     };
@@ -122,7 +130,7 @@ fn a_tile_that_no_task_writes_is_a_finding_unless_a_record_shows_it_right() {
     assert_eq!(against_out(&mut cache(), &values).goldens[0].unwritten, 8);
 
     values[16..].fill(0.0);
-    assert_eq!(against_out(&mut tiles(&[0, 1], Program::default()), &values).status(), Status::Unchecked);
+    assert_eq!(against_out(&mut tiles(&[0, 1], sized()), &values).status(), Status::Unchecked);
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use argtape_flow::TaskIx;
 use argtape_numeric::Number;
 
-use super::Escaped;
 use super::graph::label;
+use super::markup::Escaped;
 use crate::Site;
 use crate::diff::Trace;
 

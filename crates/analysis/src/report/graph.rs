@@ -4,7 +4,7 @@ use argtape_flow::{Flow, TaskIx};
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
-use super::Escaped;
+use super::markup::Escaped;
 use crate::Site;
 use crate::diff::Mark;
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod completions;
+mod debug;
 mod demo;
 mod diff;
 mod export;
@@ -19,6 +20,7 @@ use super::{Console, Outcome};
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Command {
     Demo(Box<demo::Args>),
+    Debug(Box<debug::Args>),
     Run(Box<run::Args>),
     Info(Box<info::Args>),
     Ls(Box<ls::Args>),
@@ -37,6 +39,7 @@ impl Command {
     pub(super) fn run(self, console: &mut Console) -> Outcome {
         match self {
             Self::Demo(args) => demo::run(*args, console),
+            Self::Debug(args) => debug::run(*args, console),
             Self::Run(args) => run::run(*args, console),
             Self::Info(args) => info::run(*args, console),
             Self::Ls(args) => ls::run(*args, console),

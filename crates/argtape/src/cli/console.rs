@@ -140,6 +140,14 @@ impl Console {
         Ok(against)
     }
 
+    /// What loads the file of `--reference`, in a program that has Python.
+    pub(super) fn reference_loader(&self) -> crate::Result<super::LoadReference> {
+        self.load_reference.ok_or_else(|| {
+            let how = "install argtape's Python wheel, and use the argtape command that it brings";
+            crate::Error::Usage(format!("--reference runs Python, and this program has none; {how}"))
+        })
+    }
+
     /// Does `work`, with a bar on a terminal if it takes long. Ctrl-C cancels it.
     pub(super) fn with_progress<T>(&self, label: &'static str, work: impl FnOnce(&Progress) -> T) -> T {
         let progress = Progress::default();

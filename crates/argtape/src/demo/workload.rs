@@ -1,12 +1,12 @@
-//! Paged attention as a scene, and as plain loops to check it by.
+//! Paged attention as a scene.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub(super) const SEQUENCES: usize = 12;
-const HEADS: usize = 8;
-const WIDTH: usize = 32;
+pub(super) const HEADS: usize = 8;
+pub(super) const WIDTH: usize = 32;
 /// Keys in a block of the cache.
-const BLOCK: usize = 16;
+pub(super) const BLOCK: usize = 16;
 const MAX_BLOCKS: usize = 10;
 const CACHE_BLOCKS: usize = SEQUENCES * MAX_BLOCKS;
 pub(super) const OUTPUT_SHAPE: [u64; 3] = [SEQUENCES as u64, HEADS as u64, WIDTH as u64];
@@ -67,11 +67,7 @@ impl Workload {
                 "[[kernel]]\nid = {id}\nname = \"{name}\"\ncore = \"{core}\"\nsource = \"kernels/{file}\"\n"
             ));
         }
-        let blocks: Vec<(usize, usize)> = (0..SEQUENCES)
-            .flat_map(|sequence| {
-                (0..self.lengths[sequence].div_ceil(BLOCK)).map(move |block| (sequence, block))
-            })
-            .collect();
+        let blocks = self.blocks();
         let seed = |buffer: u64| format!("seed = {}\n", u64::from(self.seed) * 3 + buffer);
         let buffers: [(&str, &str, &[usize], String); 13] = [
             ("query", "float32", &[SEQUENCES, HEADS, WIDTH], seed(0)),
@@ -94,34 +90,33 @@ impl Workload {
             ));
         }
         parts.extend(
-            blocks.into_iter().enumerate().flat_map(|(step, (sequence, block))| tasks(step, sequence, block)),
+            blocks.into_iter().enumerate().flat_map(|(step, (sequence, block))| {
+                tasks(step, sequence, block, self.valid(sequence, block))
+            }),
         );
         parts.join("\n")
     }
 
-    /// Attention with no blocks and no running state, in double precision.
-    pub fn reference(&self, query: &[f64], keys: &[f64], values: &[f64]) -> Vec<f64> {
-        let mut out = Vec::new();
-        for (row, query) in query.chunks(WIDTH).enumerate() {
-            let sequence = row / HEADS;
-            let start = |key: usize| {
-                (self.block_table[sequence * MAX_BLOCKS + key / BLOCK] * BLOCK + key % BLOCK) * WIDTH
-            };
-            let score = |key| {
-                query.iter().zip(&keys[start(key)..]).map(|(q, k)| q * k).sum::<f64>() / (WIDTH as f64).sqrt()
-            };
-            let weights: Vec<f64> = (0..self.lengths[sequence]).map(|key| score(key).exp()).collect();
-            let weighted = |i| {
-                weights.iter().enumerate().map(|(key, weight)| weight * values[start(key) + i]).sum::<f64>()
-            };
-            out.extend((0..WIDTH).map(|i| weighted(i) / weights.iter().sum::<f64>()));
-        }
-        out
+    /// Each block of keys, as its sequence and its number there.
+    pub fn blocks(&self) -> Vec<(usize, usize)> {
+        let of =
+            |sequence: usize| (0..self.lengths[sequence].div_ceil(BLOCK)).map(move |block| (sequence, block));
+        (0..SEQUENCES).flat_map(of).collect()
+    }
+
+    /// How many of a block's keys are in use.
+    pub fn valid(&self, sequence: usize, block: usize) -> usize {
+        (self.lengths[sequence] - block * BLOCK).min(BLOCK)
+    }
+
+    /// Where a block starts in either cache.
+    pub fn start(&self, sequence: usize, block: usize) -> usize {
+        self.block_table[sequence * MAX_BLOCKS + block] * BLOCK * WIDTH
     }
 }
 
-/// The four tasks of block `block` of `sequence`, which is number `step` of all blocks.
-fn tasks(step: usize, sequence: usize, block: usize) -> [String; 4] {
+/// The four tasks of block `block` of `sequence`, which is number `step` of all blocks and has `valid` keys.
+fn tasks(step: usize, sequence: usize, block: usize, valid: usize) -> [String; 4] {
     let part = |role: &str, buffer: &str, index: usize, shape: &[usize]| {
         format!(
             "{role} = \"{buffer}\", offset = {}, shape = {shape:?}",
@@ -147,7 +142,10 @@ fn tasks(step: usize, sequence: usize, block: usize) -> [String; 4] {
         task(
             "softmax",
             &[
-                tile("in", "scores"),
+                format!(
+                    "in = \"scores\", offset = {}, shape = [{HEADS}, {valid}], strides = [{BLOCK}, 1]",
+                    step * HEADS * BLOCK
+                ),
                 length,
                 tile("out", "weights"),
                 column("out", "maxima"),

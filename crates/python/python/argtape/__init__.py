@@ -12,11 +12,12 @@ from ._capture import Capture, open
 from ._errors import BadTaskError, CaptureWarning, Error, NoPayloadError, NotCheckedError
 from ._native import VERSION, Record, Task
 from ._record import record
-from ._results import Check, Diff, Info, Listing, Replay, Site, TaskId, TaskVerdict, Why
+from ._results import Answer, Check, Diff, Info, Listing, Replay, Site, TaskId, TaskVerdict, Why
 
 __version__ = VERSION
 
 __all__ = [
+    "Answer",
     "BadTaskError",
     "Capture",
     "CaptureWarning",

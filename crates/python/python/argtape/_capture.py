@@ -6,17 +6,19 @@ import numbers
 import os
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, Literal, TypeVar
 
 from ._errors import CaptureWarning, Error
 from ._native import Handle, Record, Task
-from ._results import Check, Diff, Info, Listing, Replay, Why
+from ._results import Answer, Check, Diff, Info, Listing, Replay, Why
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from . import _keywords as kw
+    from ._references import References
 
 _T = TypeVar("_T")
 
@@ -85,6 +87,49 @@ class Capture:
         """The records that pass the filters. No payload is read."""
         return self._read(Listing(self._handle.records(filters)))
 
+    def debug(
+        self,
+        *,
+        golden: Callable[[], Any] | None = None,
+        kernels: kw.Kernels | None = None,
+        kernel: Mapping[Any, kw.Path] | None = None,
+        reference: Mapping[Any, Callable[..., Any]] | kw.Path | None = None,
+        framework: Literal["numpy", "torch"] | None = None,
+        **options: Unpack[kw.Debugging],
+    ) -> Answer:
+        """Runs every check that its arguments allow, and gives one answer.
+
+        `golden` is called once. Its torch operators are the `steps`, and the arrays that it returns are the
+        goldens of the results, unless `against` is given. `kernels` is as in `replay`, and `reference` is what
+        `verify` takes, or a file of such functions.
+        """
+        handle, native = self._handle, _native_options(options)
+        native["_read_files"] = [path for path in (options.get("rules"), reference) if _is_path(path)]
+        sources = None if kernels is None and kernel is None else _sources(kernels or []) + _sources(kernel or [])
+        functions = None if reference is None else self._references(reference, framework)
+        with ExitStack() as stack:
+            if golden is not None:
+                from ._golden import traced
+
+                if native.get("steps") is not None:
+                    raise TypeError("golden gives the steps, so steps cannot be used with it")
+                native["steps"], results = stack.enter_context(traced(golden))
+                if results and native.get("against") is None:
+                    native["_results"] = results
+            views, more = handle.debug(sources, functions, native)
+        return self._read(Answer(views, functions.first_error if functions else None), more)
+
+    def _references(self, given: Mapping[Any, Callable[..., Any]] | kw.Path, framework: str | None) -> References:
+        from ._command import load
+        from ._references import References
+
+        if isinstance(given, Mapping):
+            return References(given, framework or "numpy")
+        try:
+            return load(given, Path(given).read_text("utf-8"), framework, self._handle.kernel_names())
+        except (Error, OSError, UnicodeError) as error:
+            raise Error(f"{os.fspath(given)}: {error}") from error
+
     def check(self, **filters: Unpack[kw.Filters]) -> Check:
         """Finds NaNs, races, unfinished tasks and lost or damaged data."""
         return self._read(Check(self._handle.check(filters)))
@@ -119,7 +164,7 @@ class Capture:
 
     def replay(
         self,
-        kernels: kw.Path | Mapping[Any, kw.Path] | Iterable[kw.Path | Mapping[Any, kw.Path]],
+        kernels: kw.Kernels,
         **options: Unpack[kw.Replaying],
     ) -> Replay:
         """Runs the tasks again with native kernels, in worker processes, and judges each.
@@ -127,10 +172,18 @@ class Capture:
         `kernels` is a scene, a callable.bin or a folder; a dict from kernel names or func ids to .c, .cpp
         or .so files; or a list of those, in which the later wins.
         """
-        sources: list[tuple[int | str | None, kw.Path]] = []
-        for source in [kernels] if isinstance(kernels, (str, os.PathLike, Mapping)) else kernels:
-            sources.extend(source.items() if isinstance(source, Mapping) else [(None, source)])
-        return self._read(Replay(*self._handle.replay(sources, _native_options(options))))
+        return self._read(Replay(*self._handle.replay(_sources(kernels), _native_options(options))))
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, (str, os.PathLike))
+
+
+def _sources(kernels: kw.Kernels) -> list[tuple[int | str | None, kw.Path]]:
+    sources: list[tuple[int | str | None, kw.Path]] = []
+    for source in [kernels] if isinstance(kernels, (str, os.PathLike, Mapping)) else kernels:
+        sources.extend(source.items() if isinstance(source, Mapping) else [(None, source)])
+    return sources
 
 
 def _native_form(other: Capture | kw.Path) -> Handle | kw.Path:

@@ -14,13 +14,13 @@ class NoPayloadError(Error):
 
 
 class BadTaskError(Error, AssertionError):
-    """A task differs, crashed or timed out."""
+    """A task differs, crashed or timed out, or `debug` found the run to be wrong."""
 
     __module__ = "argtape"
 
 
 class NotCheckedError(Error):
-    """A reference failed, or no task could be compared. It says nothing of the kernels."""
+    """A reference or a golden failed, or the run could not be judged. It says nothing of the kernels."""
 
     __module__ = "argtape"
 

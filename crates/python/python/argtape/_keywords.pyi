@@ -11,6 +11,7 @@ from ._capture import Capture
 Path: TypeAlias = str | os.PathLike[str]
 Ids: TypeAlias = int | str | Iterable[int | str] | None
 Texts: TypeAlias = str | Iterable[str] | None
+Kernels: TypeAlias = Path | Mapping[Any, Path] | Iterable[Path | Mapping[Any, Path]]
 
 class Filters(TypedDict, total=False):
     task: Ids
@@ -21,13 +22,24 @@ class Filters(TypedDict, total=False):
     rank: Ids
     dispatch: Ids
 
-class Comparing(Filters, total=False):
+class Rules(TypedDict, total=False):
     rtol: float | None
     atol: float | None
     exact: bool
     compare: Texts
     ignore: Texts
     rules: Path | None
+
+class Comparing(Filters, Rules, total=False): ...
+
+class Debugging(Rules, total=False):
+    against: Capture | Path | None
+    map: Texts
+    ignore_pointers: bool
+    steps: Path | None
+    cflags: Texts
+    output: Path | None
+    force: bool
 
 class Diffing(Comparing, total=False):
     map: Texts

@@ -172,6 +172,52 @@ class Diff(_Result):
         return self._sites("follows")
 
 
+class Answer(_Result):
+    """What `Capture.debug` found."""
+
+    def __init__(self, views: tuple[str, str], cause: Exception | None = None) -> None:
+        super().__init__(views)
+        self._cause = cause
+
+    @property
+    def verdict(self) -> str:
+        """One of found, suspects, clean and unchecked."""
+        return str(self._data["verdict"])
+
+    @property
+    def first(self) -> Site | None:
+        """The first fault, if the verdict is found. Its `details` have the evidence."""
+        first = self._data["first"]
+        return _site(first) if first else None
+
+    @property
+    def causes(self) -> Listing[Site]:
+        """Every task that is at fault by itself, earliest first."""
+        return self._sites("causes")
+
+    @property
+    def suspects(self) -> Listing[Site]:
+        """The tasks that may be at fault, likeliest first."""
+        return self._sites("suspects")
+
+    @property
+    def passes(self) -> list[dict[str, Any]]:
+        """Each check: its `name`, whether it `ran`, and if not, what it `needs`."""
+        return list(self._data["passes"])
+
+    def __bool__(self) -> bool:
+        """Whether the run is clean, so that `assert capture.debug(...)` can fail."""
+        return self.verdict == "clean"
+
+    def raise_if_bad(self) -> None:
+        """Raises `BadTaskError` if the run is wrong, and `NotCheckedError` if it could not be judged."""
+        __tracebackhide__ = True
+        if self.verdict == "unchecked":
+            raise NotCheckedError(self._text) from self._cause
+        if self.verdict != "clean":
+            raise BadTaskError(self._text)
+
+
 class Why(_Result):
     """Where a slot's bytes came from."""
 

@@ -72,6 +72,8 @@ pub enum Nan {
     },
     /// This output is the first with an infinity, and no NaN comes of it.
     FirstInf(Slot),
+    /// The task overflowed in this slot, and the other task makes a NaN of that.
+    Overflowed(Slot, Site),
 }
 
 impl Nan {
@@ -132,6 +134,9 @@ impl fmt::Display for Nan {
             }
             Self::FromUnseen { slot, fate } => {
                 write!(f, "is handed a NaN in slot {slot} by a task whose output was not captured; {fate}")
+            }
+            Self::Overflowed(slot, reader) => {
+                write!(f, "made an Inf in slot {slot}, of which {}, makes a NaN", reader.in_its_run())
             }
             Self::FirstInf(slot) => {
                 write!(f, "has in slot {slot} the first output with an Inf; no NaN comes of it")

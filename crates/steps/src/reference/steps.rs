@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use argtape_abi::{DType, Stage};
 use argtape_flow::payloads::{digest, readable};
-use argtape_format::{Capture, Error, Record, Run, Task, tape, text};
+use argtape_format::{Capture, Error, InputFiles, Record, Run, Task, tape, text};
 use argtape_interop::tensors::Goldens;
 use argtape_numeric::Array;
 use argtape_render::reason::StepName;
@@ -19,6 +19,7 @@ pub struct Steps {
     path: PathBuf,
     steps: Vec<Step>,
     warnings: Vec<String>,
+    files: InputFiles,
 }
 
 impl Steps {
@@ -35,7 +36,9 @@ impl Steps {
             let name = StepName::variable(entry.name());
             Step::new(name, entry.dtype(), entry.shape().to_vec(), Bytes::File(entry.clone()))
         });
-        Self::new(path, steps.collect(), files.warnings().to_vec())
+        let mut steps = Self::new(path, steps.collect(), files.warnings().to_vec())?;
+        steps.files.extend(files.files());
+        Ok(steps)
     }
 
     /// Takes each output of each task as a step, with its operator, source line and variable.
@@ -60,7 +63,7 @@ impl Steps {
                 }
             }
         }
-        Self::new(capture.path(), steps, capture.damage_warnings())
+        Ok(Self { files: capture.files(), ..Self::new(capture.path(), steps, capture.damage_warnings())? })
     }
 
     /// Takes arrays that are in memory, each with its name.
@@ -80,12 +83,17 @@ impl Steps {
                 "it holds no computed values, so there is nothing to compare with",
             ));
         }
-        Ok(Self { path: path.into(), steps, warnings })
+        Ok(Self { path: path.into(), steps, warnings, files: InputFiles::default() })
     }
 
     /// The path that they were opened by.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The files that they are read from.
+    pub fn files(&self) -> &InputFiles {
+        &self.files
     }
 
     /// The steps, in the order of their source.

@@ -111,9 +111,7 @@ fn every_command_runs_and_prints_what_is_shown() {
     let demo = sandbox.run("demo", 0).stdout;
     let readme = pages.iter().find(|page| page.name == "README.md").unwrap();
     let shown = readme.blocks().find(|block| block.language == "text").unwrap().text;
-    // The line with the error's size depends on the C library's `expf`.
-    let shown = shown.lines().map(|line| if line.starts_with("2.") { "..." } else { line });
-    assert!(is_excerpt(&shown.chain(["..."]).collect::<Vec<_>>().join("\n"), &demo), "{demo}");
+    assert!(is_excerpt(&format!("{shown}..."), &demo), "{demo}");
 
     thread::scope(|scope| {
         for share in pages.chunks(pages.len().div_ceil(3)) {

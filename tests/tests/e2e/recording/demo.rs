@@ -21,6 +21,10 @@ fn the_demo_names_the_softmax_of_the_first_sequence_of_odd_length() {
             (task_number(&first["task"]), &first["func"][0], &first["slot"]),
             (4 * blocks - 3, &1.into(), &2.into())
         );
+        assert_eq!(
+            (&demo["debug"]["first"]["task"], &demo["debug"]["first"]["kind"]),
+            (&first["task"], &"kernel".into())
+        );
         assert!(demo["run"]["tasks"].as_u64().unwrap() >= 200);
         answers.push(first["task"].clone());
     }

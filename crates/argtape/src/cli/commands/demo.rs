@@ -8,7 +8,7 @@ use crate::cli::{Console, Exit, Outcome};
 use crate::demo;
 use crate::sim::{self, Platform};
 
-/// Record paged attention, replay it against a kernel with a planted bug, and name the task
+/// Record paged attention with a planted bug, and name the task from its golden alone
 ///
 /// It leaves its scenes, kernels and tapes in a folder, to try the other commands on.
 #[derive(Debug, clap::Args)]
@@ -33,7 +33,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let platform =
         args.platform.unwrap_or(if cfg!(feature = "a2a3") { Platform::A2a3 } else { Platform::A5 });
     sim::chip(platform)?;
-    let demo = console.with_progress("replaying", |progress| {
+    let demo = console.with_progress("recording", |progress| {
         demo::demo(&folder, args.force, platform, args.seed, progress)
     })?;
     console.print(&demo)?;

@@ -11,9 +11,8 @@ use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::filters::Filters;
 use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
-use crate::cli::{Console, Exit, Outcome, signals};
-use crate::kernel::{Kernel, Toolchain};
-use crate::replay::{self, Kernels, Options, Override, Report, Shard, Target};
+use crate::cli::{Console, Exit, Outcome, kernels, signals};
+use crate::replay::{self, Options, Override, Report, Shard, Target};
 use crate::{Capture, Slot, steer};
 
 /// Run recorded tasks again on this CPU, and name the first that goes wrong
@@ -129,18 +128,6 @@ fn argument(value: &str) -> Override {
 }
 
 impl Args {
-    fn load_kernels(&self, capture: &Capture) -> crate::Result<Kernels> {
-        let toolchain = Toolchain::default().with_flags(&self.cflags.join(" "))?;
-        let mut kernels = Kernels::new();
-        for path in &self.kernels {
-            kernels.append(replay::open_kernels(path, capture, &toolchain)?);
-        }
-        for (func, path) in &self.kernel {
-            kernels.insert(func, Kernel::open_with(path, &toolchain)?);
-        }
-        Ok(kernels)
-    }
-
     /// The flags that rebuild a task as this replay did, each after a space.
     fn setup_flags(&self) -> String {
         let lists = self.kernels.iter().map(|path| ("kernels", path.display().to_string()));
@@ -162,7 +149,8 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.rules = args.comparison.rules()?;
     let rules = args.steer.as_ref().map(steer::open).transpose()?.map(Arc::new);
     options.steer = rules.clone().map(|rules| rules as _);
-    let (kernels, setup) = (args.load_kernels(&capture)?, args.setup_flags());
+    let (kernels, setup) =
+        (kernels::load(&args.kernels, &args.kernel, &args.cflags, &capture)?, args.setup_flags());
     options.against = args.against.map(|path| console.open_against(&path)).transpose()?;
     options.mappings = args.map;
     options.filter = args.filters.into();
@@ -205,10 +193,7 @@ fn verify(
     options: &Options,
     console: &mut Console,
 ) -> Outcome {
-    let load = console.load_reference.ok_or_else(|| {
-        let how = "install argtape's Python wheel, and use the argtape command that it brings";
-        crate::Error::Usage(format!("--reference runs Python, and this program has none; {how}"))
-    })?;
+    let load = console.reference_loader()?;
     let report = console.with_progress("verifying", |progress| {
         signals::diverting_stdout(|| {
             let mut reference = load(file, framework, capture, progress)?;

@@ -6,7 +6,7 @@ ARGTAPE_KERNEL(args) {
     const argtape_tensor *scores = argtape_tensor_arg(args, 0), *length = argtape_tensor_arg(args, 1);
     const argtape_tensor *weights = argtape_tensor_arg(args, 2);
     const argtape_tensor *maxima = argtape_tensor_arg(args, 3), *sums = argtape_tensor_arg(args, 4);
-    const int32_t block = argtape_i32(args, 5), size = (int32_t)scores->shape[1];
+    const int32_t block = argtape_i32(args, 5), size = (int32_t)weights->shape[1];
     const float scale = argtape_f32(args, 6);
 
     /* A sequence's last block is only partly filled. */

@@ -1,0 +1,107 @@
+//! `argtape debug`.
+
+use std::path::PathBuf;
+
+use argtape_format::{KernelRef, text};
+
+use crate::analysis::Mapping;
+use crate::cli::comparison::ComparisonFlags;
+use crate::cli::pairs::{KERNEL, pair};
+use crate::cli::{Console, Outcome, kernels, signals};
+use crate::debug::{Options, Steps, debug};
+
+/// Find out why a run is wrong: every check that what you give allows, and one answer
+///
+/// It always looks for NaNs, races and damage. Each flag gives it something to judge the values by, and
+/// any of them can be combined.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  argtape debug outputs/run --against out.pt
+  argtape debug outputs/run --steps reference.tape -o answer.html
+  argtape debug bug.tape --against good.tape --kernels scene.toml
+
+Exit codes: 0 clean; 1 a fault, or suspects; 2 wrong usage or unreadable input; 3 nothing was found, but
+there was nothing to judge the values by, or not all could be judged.")]
+pub(in crate::cli) struct Args {
+    /// A tape, a simpler dump, a folder of ranks, or a folder above one of those
+    capture: PathBuf,
+    /// A good run, or goldens of results: a tensor file, or a folder of them
+    #[arg(long, value_name = "CAPTURE|GOLDENS")]
+    against: Option<PathBuf>,
+    /// The slot that a golden stands for; repeatable [default: by buffer name, else shape and values]
+    #[arg(long, value_name = "NAME=TASK:SLOT", requires = "against")]
+    map: Vec<Mapping>,
+    /// Take two runs' 64-bit scalars as equal if both could be addresses
+    #[arg(long, requires = "against")]
+    ignore_pointers: bool,
+    /// A reference's intermediate values, under any names: tensor files, or a tape from argtape.record
+    #[arg(long, value_name = "FILE|DIR|TAPE")]
+    steps: Option<PathBuf>,
+    /// The .so, .c or .cpp to replay a func id or a kernel's name with; repeatable, and wins over --kernels
+    #[arg(long, value_name = "ID=PATH", value_parser = pair::<KernelRef, PathBuf>(KERNEL))]
+    kernel: Vec<(KernelRef, PathBuf)>,
+    /// A scene, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
+    #[arg(long, value_name = "FILE|DIR")]
+    kernels: Vec<PathBuf>,
+    /// Compiler flags for those, as in replay
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
+    cflags: Vec<String>,
+    /// Each kernel's maths as numpy or torch functions, as in replay; needs the Python package
+    #[arg(long, value_name = "FILE.py")]
+    reference: Option<PathBuf>,
+    /// Whose arrays the references get [default: the file's FRAMEWORK, else numpy]
+    #[arg(long, value_name = "NAME", value_parser = ["numpy", "torch"], requires = "reference")]
+    framework: Option<String>,
+    /// Also write the answer as a page, with heat maps
+    #[arg(short, long, value_name = "FILE.html")]
+    output: Option<PathBuf>,
+    /// Replace the page if it exists
+    #[arg(long, requires = "output")]
+    force: bool,
+    #[command(flatten)]
+    comparison: ComparisonFlags,
+}
+
+fn options(args: &Args, capture: &crate::Capture, console: &Console) -> Result<Options, crate::cli::Failure> {
+    let mut options = Options::default();
+    options.rules = args.comparison.rules()?;
+    options.against = args.against.as_ref().map(|path| console.open_against(path)).transpose()?;
+    options.mappings = args.map.clone();
+    options.ignore_pointers = args.ignore_pointers;
+    options.steps = args.steps.as_ref().map(Steps::open).transpose()?;
+    for warning in options.steps.iter().flat_map(Steps::warnings) {
+        console.warn(warning);
+    }
+    if !args.kernel.is_empty() || !args.kernels.is_empty() {
+        options.kernels = Some(kernels::load(&args.kernels, &args.kernel, &args.cflags, capture)?);
+    }
+    options.output = args.output.clone();
+    options.force = args.force;
+    options.inputs.extend(args.comparison.file().into_iter().chain(&args.reference));
+    for path in args.kernels.iter().chain(args.kernel.iter().map(|(_, path)| path)) {
+        options.add_source(path);
+    }
+    Ok(options)
+}
+
+pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
+    let capture = console.open(&args.capture)?;
+    let reference = match &args.reference {
+        Some(file) => Some((file, console.reference_loader()?)),
+        None => None,
+    };
+    let options = options(&args, &capture, console)?;
+    let answer = console.with_progress("debugging", |progress| match reference {
+        Some((file, load)) => signals::diverting_stdout(|| {
+            let mut reference = load(file, args.framework.as_deref(), &capture, progress)?;
+            Ok::<_, crate::Error>(debug(&capture, &options, Some(&mut *reference), progress)?)
+        }),
+        None => Ok(debug(&capture, &options, None, progress)?),
+    })?;
+    console.print(&answer)?;
+    if let Some(site) = answer.first.iter().chain(&answer.suspects).find_map(|finding| finding.site()) {
+        let path = text::shell_word(args.capture.display());
+        console.next(format_args!("show {path} --task {:#x}{}", site.task.0, site.place.flags()))?;
+    }
+    Ok(answer.status().into())
+}

@@ -1,0 +1,18 @@
+//! Run every check that what you have allows, and get one answer.
+//!
+//! The example uses the [two tapes](crate#the-examples-tapes) of the other modules.
+//!
+//! ```
+//! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/tapes.rs"));
+//! use argtape::debug::{Options, Verdict, debug};
+//! use argtape::{Progress, TaskId};
+//!
+//! let mut options = Options::default();
+//! options.against = Some(argtape::analysis::open_against("good.tape")?);
+//! let answer = debug(&argtape::open("bug.tape")?, &options, None, &Progress::default())?;
+//! assert_eq!((answer.verdict, answer.causes[0].site.task), (Verdict::Found, TaskId(0)));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub use argtape_debug::{Answer, Cause, Error, Options, Outcome, Pass, PassReport, Verdict, debug};
+pub use argtape_steps::Steps;

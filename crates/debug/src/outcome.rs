@@ -1,0 +1,87 @@
+//! The passes, and how each came out.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// One way to judge a run. Where two name the same task, the earlier says what is wrong with it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Pass {
+    /// NaNs, races, unfinished tasks and damage.
+    Check,
+    /// A reference for each kernel.
+    Reference,
+    /// The intermediate values of a reference for the whole run.
+    Steps,
+    /// Another run, or goldens.
+    Diff,
+    /// The kernels, run again.
+    Replay,
+}
+
+impl Pass {
+    /// What it must be given.
+    pub(crate) fn needs(self) -> &'static str {
+        match self {
+            Self::Check => "a capture that holds tasks",
+            Self::Diff => "--against, with a good run or goldens of the results",
+            Self::Steps => "--steps, with the intermediate values of a reference",
+            Self::Replay => "--kernel or --kernels, with kernels that you trust",
+            Self::Reference => "--reference, with each kernel's maths in Python",
+        }
+    }
+}
+
+impl fmt::Display for Pass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What one pass amounts to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Something is wrong.
+    Wrong,
+    /// All that it was asked is right.
+    Passed,
+    /// It saw nothing wrong, and could not judge all that it was asked.
+    Unchecked,
+    /// What it was given has nothing in common with the run.
+    OtherInputs,
+    /// It lacks what it needs.
+    NotRun,
+}
+
+/// One pass's part in an answer.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct PassReport {
+    /// Which.
+    pub name: Pass,
+    /// Whether it ran.
+    pub ran: bool,
+    /// How it came out.
+    pub outcome: Outcome,
+    /// That in a few words, if it ran.
+    pub message: Option<String>,
+    /// What it needs, if it did not.
+    pub needs: Option<String>,
+    /// What it could not judge, and what else is worth knowing.
+    pub notes: Vec<String>,
+}
+
+impl PassReport {
+    pub(crate) fn ran(name: Pass, outcome: Outcome, message: String) -> Self {
+        Self { name, ran: true, outcome, message: Some(message), needs: None, notes: Vec::new() }
+    }
+
+    pub(crate) fn not_run(name: Pass) -> Self {
+        let needs = Some(name.needs().into());
+        Self { name, ran: false, outcome: Outcome::NotRun, message: None, needs, notes: Vec::new() }
+    }
+}

@@ -1,0 +1,201 @@
+//! Puts the result of each pass into one form.
+
+use std::collections::HashSet;
+
+use argtape_analysis::{Check, Diff, Status};
+use argtape_format::text::count;
+use argtape_render::reason::Race;
+use argtape_render::{Difference, Finding, Kind, Reason};
+use argtape_steps::WriteState;
+
+use crate::flows::Key;
+use crate::outcome::{Outcome, Pass, PassReport};
+
+/// The most differences that one pass keeps for the page.
+const MAX_DIFFERENCES: usize = 16;
+
+/// What one pass says.
+pub(crate) struct Evidence {
+    pub report: PassReport,
+    /// Each names tasks that are at fault by themselves.
+    pub causes: Vec<Finding>,
+    /// What is wrong, without saying whose fault it is. A task in one is only where it shows.
+    pub symptoms: Vec<Finding>,
+    pub suspects: Vec<Finding>,
+    /// Tasks whose outputs are right.
+    pub right: HashSet<Key>,
+    /// Tasks that do with their arguments what a kernel or a reference does. The arguments may still be wrong.
+    pub agreeing: HashSet<Key>,
+    /// Wrong tensors, each with its title.
+    pub differences: Vec<(String, Difference)>,
+}
+
+impl Evidence {
+    pub fn new(report: PassReport) -> Self {
+        Self {
+            report,
+            causes: Vec::new(),
+            symptoms: Vec::new(),
+            suspects: Vec::new(),
+            right: HashSet::new(),
+            agreeing: HashSet::new(),
+            differences: Vec::new(),
+        }
+    }
+
+    pub fn pass(&self) -> Pass {
+        self.report.name
+    }
+
+    fn add_findings(&mut self, findings: Vec<Finding>) {
+        for finding in findings {
+            let is_missing_evidence = matches!(finding.kind, Kind::Damaged | Kind::Lost | Kind::Incomplete);
+            let is_victim = matches!(finding.reason, Reason::Race(Race::Changed { .. }));
+            if finding.task.is_none() || is_missing_evidence || is_victim {
+                self.symptoms.push(finding);
+            } else {
+                self.causes.push(finding);
+            }
+        }
+    }
+
+    /// Makes sure that a pass that failed leaves something to show for it.
+    fn explained(mut self, kind: Kind, why: impl FnOnce() -> String) -> Self {
+        let is_silent = self.causes.is_empty() && self.symptoms.is_empty() && self.suspects.is_empty();
+        if self.report.outcome == Outcome::Wrong && is_silent {
+            self.symptoms.push(Finding::new(kind, why()));
+        }
+        self
+    }
+
+    pub fn of_check(check: Check) -> Self {
+        let message = match check.findings.len() as u64 {
+            0 => "no NaN, race or damage".into(),
+            findings => count(findings, "finding"),
+        };
+        let mut evidence = Self::new(PassReport::ran(Pass::Check, outcome(check.status()), message));
+        let gaps = check.notes.iter().filter(|note| note.kind == Kind::Unchecked);
+        evidence.report.notes = gaps.map(|note| format!("{}{}", note.place, note.message)).collect();
+        evidence.add_findings(check.findings);
+        evidence.suspects = check.suspects;
+        evidence
+    }
+
+    pub fn of_diff(diff: Diff) -> Self {
+        let headline = diff.headline();
+        let wrong_goldens: Vec<_> = diff.goldens.iter().filter(|golden| golden.is_wrong()).collect();
+        let message = match wrong_goldens.first() {
+            Some(golden) => match golden.difference.as_ref().and_then(|slot| slot.difference.as_ref()) {
+                Some(Difference { comparison, .. }) => {
+                    format!(
+                        "{} of {} elements differ from the golden {}",
+                        comparison.wrong, comparison.elements, golden.name
+                    )
+                }
+                None => format!("the run differs from the golden {}", golden.name),
+            },
+            None => as_clause(&headline),
+        };
+        let mut evidence = Self::new(PassReport::ran(Pass::Diff, outcome(diff.status()), message));
+        for root in diff.inputs.iter().chain(&diff.causes).take(MAX_DIFFERENCES) {
+            for slot in &root.slots {
+                let title = format!("{}, slot {}, against what is expected", root.site, slot.slot);
+                evidence.differences.extend(slot.difference.clone().map(|difference| (title, difference)));
+            }
+        }
+        for golden in wrong_goldens.iter().take(MAX_DIFFERENCES) {
+            let difference = golden.difference.as_ref().and_then(|slot| slot.difference.clone());
+            evidence
+                .differences
+                .extend(difference.map(|it| (format!("{}, against its golden", golden.name), it)));
+        }
+        let kind =
+            if diff.verdict == argtape_analysis::Verdict::Damaged { Kind::Damaged } else { Kind::Suspect };
+        evidence.report.notes = diff.notes;
+        evidence.add_findings(diff.findings);
+        evidence.suspects = diff.suspects;
+        evidence.right = diff.cleared.into_iter().collect();
+        evidence.explained(kind, || as_clause(&headline))
+    }
+
+    pub fn of_steps(report: argtape_steps::Report) -> Self {
+        use argtape_steps::Outcome as Own;
+        let counts = report.counts;
+        let matched =
+            format!("{} found among {}", count(counts.matched, "output"), count(counts.steps, "step"));
+        let (outcome, message) = match report.outcome {
+            Own::Found | Own::Suspects => {
+                (Outcome::Wrong, format!("{matched}, and {} wrong", counts.differing))
+            }
+            Own::Clean => (Outcome::Passed, format!("{matched}, the results too")),
+            Own::Unchecked => (Outcome::Unchecked, format!("{matched}, but not every result")),
+            Own::OtherInputs => (Outcome::OtherInputs, "the steps are not of this run's inputs".into()),
+        };
+        let mut evidence = Self::new(PassReport::ran(Pass::Steps, outcome, message));
+        evidence.report.notes =
+            report.notes.iter().map(|note| format!("{}{}", note.place, note.message)).collect();
+        for cause in report.causes {
+            if let Some((tensors, site)) = cause.tensors.zip(cause.finding.site()) {
+                let title = format!("{site}, slot {}, against {}", tensors.slot, tensors.step);
+                evidence.differences.push((title, tensors.difference));
+            }
+            evidence.add_findings(vec![cause.finding]);
+        }
+        evidence.suspects = report.suspects;
+        for writes in report.writes.chunk_by(|a, b| (a.place, a.task) == (b.place, b.task)) {
+            if writes.iter().all(|write| write.cleared || write.state == WriteState::Matches) {
+                evidence.right.insert((writes[0].place, writes[0].task));
+            }
+        }
+        evidence.explained(Kind::Suspect, || "the run's results are not the reference's".into())
+    }
+
+    pub fn of_replay(pass: Pass, report: argtape_replay::Report) -> Self {
+        let counts = report.counts.iter().map(|(verdict, tasks)| format!("{tasks} {verdict}"));
+        let mut counts: Vec<String> = counts.collect();
+        if report.skipped > 0 {
+            counts.push(format!("{} left out", report.skipped));
+        }
+        let mut evidence = Self::new(PassReport::ran(pass, outcome(report.status()), counts.join(", ")));
+        let other = if pass == Pass::Replay { "its replay" } else { "its reference" };
+        for task in &report.tasks {
+            if task.verdict.is_good() {
+                evidence.agreeing.insert((task.place, task.task));
+            }
+            if let Some((difference, slot)) = task.difference.as_ref().zip(task.slot)
+                && task.verdict.is_bad()
+                && evidence.differences.len() < MAX_DIFFERENCES
+            {
+                evidence
+                    .differences
+                    .push((format!("{}, slot {slot}, against {other}", task.site), (**difference).clone()));
+            }
+        }
+        let unjudged = report.tasks.iter().filter(|task| !task.verdict.is_good() && !task.verdict.is_bad());
+        let example = unjudged
+            .min_by_key(|task| !task.reference_failed)
+            .and_then(|task| Some((task, task.reason.as_ref()?)));
+        evidence
+            .report
+            .notes
+            .extend(example.map(|(task, reason)| format!("{}, was not judged: {reason}", task.site)));
+        evidence.report.notes.extend(report.notes);
+        evidence.add_findings(report.findings);
+        evidence.suspects = report.suspects;
+        evidence.explained(Kind::Damaged, || "the capture is damaged or incomplete".into())
+    }
+}
+
+fn outcome(status: Status) -> Outcome {
+    match status {
+        Status::Found => Outcome::Wrong,
+        Status::NothingFound => Outcome::Passed,
+        _ => Outcome::Unchecked,
+    }
+}
+
+/// A sentence without its capital and its full stop.
+fn as_clause(sentence: &str) -> String {
+    let mut letters = sentence.trim_end_matches('.').chars();
+    letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect()
+}

@@ -1,0 +1,109 @@
+//! Weighs what the passes say.
+
+use std::collections::HashSet;
+
+use argtape_render::{Finding, Kind};
+
+use crate::answer::{Answer, Verdict};
+use crate::flows::{Flows, keys};
+use crate::outcome::{Outcome, Pass, PassReport};
+use crate::passes::Evidence;
+use crate::{Result, causes, suspects};
+
+pub(crate) fn weigh(evidence: &[Evidence], flows: &Flows) -> Result<Answer> {
+    let faults = causes::merge(evidence, flows)?;
+    let causes = causes::by_task(&faults, flows);
+    let at_fault: HashSet<_> = faults.iter().flat_map(|fault| keys(&fault.finding)).collect();
+    let (suspects, trusts_references) = suspects::merge(evidence, &at_fault);
+    let mut findings: Vec<Finding> = faults.into_iter().map(|fault| fault.finding).collect();
+    findings.extend(symptoms(evidence));
+
+    let passes: Vec<PassReport> = evidence.iter().map(|one| one.report.clone()).collect();
+    let is_unexplained = findings.first().is_some_and(|first| first.kind == Kind::Suspect);
+    let verdict = if causes.is_empty() && (!suspects.is_empty() || is_unexplained) {
+        Verdict::Suspects
+    } else if !findings.is_empty() {
+        Verdict::Found
+    } else if is_clean(&passes) {
+        Verdict::Clean
+    } else {
+        Verdict::Unchecked
+    };
+    Ok(Answer {
+        verdict,
+        first: findings.first().filter(|_| verdict == Verdict::Found).cloned(),
+        causes,
+        findings,
+        suspects,
+        advice: advice(verdict, evidence, trusts_references),
+        passes,
+        tasks: flows.0.iter().map(|flow| flow.task_count() as u64).sum(),
+        path: None,
+    })
+}
+
+/// What is wrong and is no task's fault. The task in which it shows stays in the message alone.
+fn symptoms(evidence: &[Evidence]) -> Vec<Finding> {
+    let mut symptoms: Vec<Finding> = Vec::new();
+    let mut seen = HashSet::new();
+    for one in evidence {
+        for symptom in one.symptoms.iter().filter(|symptom| seen.insert((symptom.place, &symptom.message))) {
+            let mut finding = Finding::new(symptom.kind, symptom.message.clone()).in_run(symptom.place);
+            finding.evidence = symptom.evidence.clone();
+            symptoms.push(finding.because(format_args!("Shown by: {}.", one.pass())));
+        }
+    }
+    symptoms
+}
+
+/// `check` alone cannot tell a wrong value from a right one, so it earns no pass. Steps need not hold every result,
+/// if goldens or another run vouch for the results.
+fn is_clean(passes: &[PassReport]) -> bool {
+    let passed = |name| passes.iter().any(|pass| pass.name == name && pass.outcome == Outcome::Passed);
+    let is_settled = |pass: &PassReport| match pass.outcome {
+        Outcome::Passed | Outcome::NotRun => true,
+        Outcome::Unchecked => pass.name == Pass::Steps && passed(Pass::Diff),
+        _ => false,
+    };
+    passes.iter().all(is_settled) && passes.iter().any(|pass| pass.name != Pass::Check && passed(pass.name))
+}
+
+fn advice(verdict: Verdict, evidence: &[Evidence], trusts_references: bool) -> Vec<String> {
+    let outcome = |name| evidence.iter().find(|one| one.pass() == name).map(|one| one.report.outcome);
+    let ran = |name| outcome(name) != Some(Outcome::NotRun);
+    let mut advice = Vec::new();
+    match verdict {
+        Verdict::Suspects => {
+            let mut goldens =
+                evidence.iter().filter(|one| one.pass() == Pass::Diff).flat_map(|one| &one.differences);
+            let is_unrelated = goldens
+                .any(|(_, it)| it.comparison.wrong >= it.comparison.elements - it.comparison.elements / 20);
+            if is_unrelated && matches!(outcome(Pass::Steps), Some(Outcome::NotRun | Outcome::OtherInputs)) {
+                advice.push("Nearly every element is wrong, so first make sure that the goldens are of this run's inputs.");
+            }
+            advice.push(if ran(Pass::Steps) {
+                "Steps that follow the suspects' kernels more closely would name the task."
+            } else {
+                "The reference's intermediate values would name the task: pass them as --steps."
+            });
+            if !ran(Pass::Reference) {
+                advice
+                    .push("So would the suspects' maths in Python (--reference), or a good run (--against).");
+            }
+            if trusts_references {
+                advice.push("Tasks that agree with their references are left out, though one could have been handed a wrong argument.");
+            }
+        }
+        Verdict::Unchecked if !evidence.iter().any(|one| one.pass() != Pass::Check && ran(one.pass())) => {
+            advice.push("To judge the values, pass a golden of the result (--against) or a reference's intermediate values (--steps).");
+        }
+        Verdict::Clean if !ran(Pass::Steps) && !ran(Pass::Diff) => {
+            advice.push("Each task was judged from its own arguments, which may be wrong; a golden of the result (--against) would tell.");
+            if !ran(Pass::Reference) {
+                advice.push("A faulty kernel also reproduces its own run.");
+            }
+        }
+        _ => {}
+    }
+    advice.into_iter().map(str::to_owned).collect()
+}

@@ -1,0 +1,61 @@
+//! The keywords of `Capture.debug`, and the opening of what they name.
+
+use std::path::PathBuf;
+
+use argtape::analysis::{Against, Golden};
+use argtape::debug::{Answer, Options, Steps, debug};
+use argtape::replay::Reference;
+use argtape::{Capture, Progress};
+use pyo3::prelude::*;
+
+use crate::arrays::{self, Flat};
+use crate::keywords::Keywords;
+use crate::sources::KernelSources;
+
+/// One call, with no file opened yet.
+pub struct Request {
+    options: Options,
+    steps: Option<PathBuf>,
+    kernels: Option<KernelSources>,
+    cflags: Vec<String>,
+}
+
+impl Request {
+    pub fn read(keywords: &Keywords<'_>, kernels: Option<KernelSources>) -> PyResult<Self> {
+        let mut options = Options::default();
+        options.rules = keywords.rules()?;
+        options.mappings = keywords.many("map")?;
+        options.ignore_pointers = keywords.flag("ignore_pointers")?;
+        options.output = keywords.get("output")?;
+        options.force = keywords.flag("force")?;
+        options.inputs.extend(keywords.get::<Vec<PathBuf>>("_read_files")?.unwrap_or_default());
+        if let Some(results) = keywords.get::<Vec<(String, Flat)>>("_results")? {
+            let golden = |(name, flat): (String, Flat)| Ok(Golden::new(&name, arrays::from_flat(flat)?));
+            let goldens: Vec<Golden> = results.into_iter().map(golden).collect::<PyResult<_>>()?;
+            options.against = Some(Against::goldens("the golden's results", goldens));
+            options.goldens_come_with_steps = true;
+        }
+        Ok(Self { options, steps: keywords.get("steps")?, kernels, cflags: keywords.many("cflags")? })
+    }
+
+    /// `against` comes with its warnings, and so does the answer.
+    pub fn answer(
+        self,
+        against: Option<(Against, Vec<String>)>,
+        capture: &Capture,
+        references: Option<&mut dyn Reference>,
+        progress: &Progress,
+    ) -> argtape::Result<(Answer, Vec<String>)> {
+        let mut options = self.options;
+        let (against, warnings) = against.unzip();
+        let mut warnings = warnings.unwrap_or_default();
+        options.against = against.or(options.against);
+        options.steps = self.steps.map(Steps::open).transpose()?;
+        warnings.extend(options.steps.iter().flat_map(Steps::warnings).cloned());
+        if let Some(sources) = &self.kernels {
+            options.kernels = Some(sources.open(&self.cflags, capture, progress)?);
+            sources.paths().for_each(|path| options.add_source(path));
+        }
+        Ok((debug(capture, &options, references, progress)?, warnings))
+    }
+}
