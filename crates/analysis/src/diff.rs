@@ -1,26 +1,35 @@
 //! Finds where two runs part.
 
 mod causes;
+mod divergence;
+mod effects;
 mod golden;
 mod golden_text;
+mod host;
+mod settle;
+mod shared;
 mod slots;
+mod state;
+mod tensors;
 #[cfg(test)]
 mod tests;
 mod text;
 mod windows;
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use argtape_abi::{DType, Slot, Stage, TaskId};
+use argtape_abi::TaskId;
+use argtape_flow::Index;
 use argtape_format::{Capture, Filter, Place, Progress, Run, text::count};
-use argtape_numeric::{Number, Rules};
+use argtape_numeric::Rules;
+use argtape_render::reason::Remark;
 use serde::Serialize;
 
 pub(crate) use self::causes::{Mark, Trace};
+pub use self::divergence::{Divergence, Growth, Outliers, SlotDifference};
 pub use self::golden::{GoldenResult, diff_goldens};
-use crate::{BuildDifference, Difference, Finding, Mapping, Result, Site};
+use crate::{BuildDifference, Finding, Mapping, Result, Site};
 
 /// How two runs are compared.
 #[derive(Debug, Clone, Default)]
@@ -41,13 +50,13 @@ pub struct DiffOptions {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// All that could be compared is equal.
+    /// The results were compared, and all that could be is equal, or differs only by rounding.
     Equal,
     /// The runs differ.
     Differs,
     /// No difference was seen, but a capture is damaged or incomplete, which could hide one.
     Damaged,
-    /// No tensor could be compared.
+    /// No difference was seen, but a result could not be compared.
     #[default]
     Unchecked,
 }
@@ -66,15 +75,23 @@ pub struct Diff {
     pub causes: Vec<Divergence>,
     /// The tasks whose inputs or scalars differ although no compared output before them does.
     pub inputs: Vec<Divergence>,
-    /// The tasks whose outputs differ because their inputs do.
-    pub follows: Vec<Site>,
     /// The causes and the differing inputs, with one entry for all tasks that have one fault.
     pub findings: Vec<Finding>,
     /// Tasks that may be at fault where the evidence singles out none, likeliest first.
     pub suspects: Vec<Finding>,
+    /// Correct tasks that made a small difference large: quantisers, choices and badly conditioned sums.
+    pub amplifiers: Vec<Finding>,
+    /// Outputs that passed a rule which allows some values to be wrong, and have such values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outliers: Vec<Outliers>,
     /// The tasks whose outputs are all shown to be right.
     #[serde(skip)]
     pub cleared: Vec<(Place, TaskId)>,
+    /// Something that was asked for could not be judged.
+    #[serde(skip)]
+    pub(crate) is_partial: bool,
+    /// The tasks whose outputs differ because their inputs do.
+    pub follows: Vec<Site>,
     /// The tasks that only A has.
     pub only_in_a: Vec<Site>,
     /// The tasks that only B has, with B's ids.
@@ -101,11 +118,11 @@ pub struct Diff {
     lone_runs: Vec<String>,
     #[serde(skip)]
     gaps: BTreeMap<String, u64>,
+    /// How often each remark was made, by its first.
+    #[serde(skip)]
+    remarks: BTreeMap<Remark, u64>,
     #[serde(skip)]
     damaged: bool,
-    /// Something that was asked for could not be judged.
-    #[serde(skip)]
-    pub(crate) is_partial: bool,
 }
 
 /// How much of two runs was compared.
@@ -116,69 +133,22 @@ pub struct Compared {
     pub tasks: u64,
     /// Pairs of tensors, by their bytes or their fingerprints.
     pub tensors: u64,
+    /// Of those, the pairs that differ by rounding only.
+    pub rounding: u64,
     /// Pairs of scalars.
     pub scalars: u64,
     /// Tensors and scalars that could not be compared.
     pub skipped: u64,
 }
 
-/// A task at which two runs part.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Divergence {
-    /// The task.
-    #[serde(flatten)]
-    pub site: Site,
-    /// The lowest slot that is at fault.
-    pub slot: Slot,
-    /// `After` for an output, `Before` for an input.
-    pub stage: Stage,
-    /// The same task in B.
-    pub task_in_b: Option<TaskId>,
-    /// What kind of parting this is, in words.
-    pub message: Cow<'static, str>,
-    /// What differs in each slot. Past the first thousand tasks, this is empty.
-    pub slots: Vec<SlotDifference>,
-    /// What else than its kernel could explain a cause. Past the first thousand tasks, this is empty.
-    pub possible_reasons: Vec<String>,
-}
-
-/// One argument that differs.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct SlotDifference {
-    /// The slot.
-    pub slot: Slot,
-    /// The stage.
-    pub stage: Stage,
-    /// Its type in A.
-    pub dtype: DType,
-    /// Its shape in A; empty for a scalar.
-    pub shape: Vec<u64>,
-    /// The difference in words, in one or more lines.
-    pub message: String,
-    /// The difference in numbers, when both sides have the bytes.
-    #[serde(flatten)]
-    pub difference: Option<Difference>,
-}
-
-/// The largest absolute error that goes into a task, and that comes out.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Growth {
-    /// The task.
-    #[serde(flatten)]
-    pub site: Site,
-    /// The output with the largest error.
-    pub slot: Slot,
-    /// In its inputs.
-    pub input_error: Number,
-    /// In that output.
-    pub output_error: Number,
-}
-
 /// Compares two captures, rank by rank. A tolerance is relative to B.
 pub fn diff(a: &Capture, b: &Capture, options: &DiffOptions, progress: &Progress) -> Result<Diff> {
+    diff_indexed([&Index::new(a), &Index::new(b)], options, progress)
+}
+
+/// As [`diff`], on indices that other passes share.
+pub fn diff_indexed(indices: [&Index; 2], options: &DiffOptions, progress: &Progress) -> Result<Diff> {
+    let [a, b] = indices.map(Index::capture);
     let mut diff = Diff::start(a, b.path().to_owned(), options)?;
     diff.notes.extend(missing_ranks(b));
     let several = a.runs().len() > 1 || b.runs().len() > 1;
@@ -189,7 +159,11 @@ pub fn diff(a: &Capture, b: &Capture, options: &DiffOptions, progress: &Progress
                 diff.builds.push(build);
             }
         }
-        roots.push(causes::compare(&mut diff, [ours, theirs], options, several, progress)?);
+        let flows = rayon::join(|| indices[0].flow(ours, progress), || indices[1].flow(theirs, progress));
+        roots.push(causes::compare(&mut diff, [flows.0?, flows.1?], options, several, progress)?);
+        for run in [ours, theirs] {
+            diff.damaged |= !run.verify_structure(progress)?.is_empty();
+        }
     }
     diff.mind_gaps(a, &options.filter);
     diff.mind_gaps(b, &options.filter);
@@ -261,54 +235,15 @@ impl Diff {
         ours.iter().filter_map(|&run| Some((run, twin(run, &theirs)?))).collect()
     }
 
-    /// Sorts the runs' roots into causes and inputs, and picks the first. A root whose differing
-    /// input is another run's differing output only follows from that.
-    fn settle(&mut self, mut runs: Vec<causes::Roots>) {
-        let sent: Vec<HashSet<_>> = runs.iter_mut().map(|run| std::mem::take(&mut run.sent)).collect();
-        let mut best = None;
-        for (at, mut run) in runs.into_iter().enumerate() {
-            let from_elsewhere = |digests: &[argtape_format::Digest; 2]| {
-                sent.iter().enumerate().any(|(other, sent)| other != at && sent.contains(digests))
-            };
-            let mut roots = run.roots.iter();
-            run.found.retain(|found| {
-                let Some(root) = roots.next() else { return true };
-                if root.received.iter().any(from_elsewhere) {
-                    self.traces[at].marks[root.task] = Mark::Follows;
-                    self.follows.push(found.site.clone());
-                    return false;
-                }
-                // Within a run, dependencies decide. Between ranks nothing does, so a task that had
-                // equal inputs beyond doubt goes before one that may have been sent bad ones.
-                let doubtful = sent.len() > 1 && (found.stage == Stage::Before || !root.received.is_empty());
-                let key = (found.site.place.dispatch, root.below_another, doubtful, at, root.task);
-                if best.is_none_or(|best| key < best) {
-                    (best, self.first) = (Some(key), Some(found.clone()));
-                }
-                true
-            });
-            self.take_roots(run.found);
-        }
-        for list in [&mut self.causes, &mut self.inputs] {
-            if let Some(at) = list
-                .iter()
-                .position(|found| Some(&found.site) == self.first.as_ref().map(|first| &first.site))
-            {
-                list[..=at].rotate_right(1);
-            }
-        }
+    /// Counts one more of what `remark` counts.
+    fn remark(&mut self, remark: Remark) {
+        *self.remarks.entry(remark).or_default() += 1;
     }
 
-    /// The more common kind stays where it is, since a run can have as many roots as tasks.
-    fn take_roots(&mut self, mut found: Vec<Divergence>) {
-        let causes = found.iter().filter(|found| found.stage == Stage::After).count();
-        let rare = if 2 * causes < found.len() { Stage::After } else { Stage::Before };
-        let few: Vec<_> = found.extract_if(.., |found| found.stage == rare).collect();
-        found.shrink_to_fit();
-        let (causes, inputs) = if rare == Stage::After { (few, found) } else { (found, few) };
-        for (list, more) in [(&mut self.causes, causes), (&mut self.inputs, inputs)] {
-            if list.is_empty() { *list = more } else { list.extend(more) }
-        }
+    /// Says what could not be judged, which keeps the verdict from being equal.
+    fn leave_unjudged(&mut self, remark: Remark) {
+        self.remark(remark);
+        self.is_partial = true;
     }
 
     fn skip(&mut self, why: String) {
@@ -317,13 +252,17 @@ impl Diff {
     }
 
     fn finish(mut self) -> Self {
+        let remarks = std::mem::take(&mut self.remarks).into_iter();
+        self.notes.extend(remarks.map(|(remark, times)| remark.times(times).to_string()));
         let gaps = std::mem::take(&mut self.gaps).into_iter();
         self.notes
             .extend(gaps.map(|(why, number)| format!("{} not compared: {why}", count(number, "record"))));
         let unpaired = !(self.only_in_a.is_empty() && self.only_in_b.is_empty() && self.lone_runs.is_empty());
         self.verdict = match () {
-            () if self.first.is_some() || !self.follows.is_empty() => Verdict::Differs,
-            () if self.goldens.iter().any(GoldenResult::is_wrong) => Verdict::Differs,
+            () if !(self.findings.is_empty() && self.follows.is_empty() && self.suspects.is_empty()) => {
+                Verdict::Differs
+            }
+            () if self.first.is_some() || self.goldens.iter().any(GoldenResult::is_wrong) => Verdict::Differs,
             () if unpaired && self.compared.tasks > 0 => Verdict::Differs,
             () if self.damaged => Verdict::Damaged,
             () if self.compared.tensors == 0 || self.is_partial => Verdict::Unchecked,

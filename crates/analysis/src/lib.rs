@@ -47,7 +47,8 @@ pub use argtape_render::{Detail, Difference, Finding, Kind, Pattern, Side, Site}
 pub use builds::BuildDifference;
 pub use check::{Check, check, check_indexed};
 pub use diff::{
-    Compared, Diff, DiffOptions, Divergence, GoldenResult, Growth, SlotDifference, Verdict, diff,
+    Compared, Diff, DiffOptions, Divergence, GoldenResult, Growth, Outliers, SlotDifference, Verdict, diff,
+    diff_indexed,
 };
 pub use goldens::{Golden, Mapping};
 pub use report::{Report, ReportOptions, report};

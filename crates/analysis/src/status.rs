@@ -1,6 +1,6 @@
 //! What a result amounts to.
 
-use crate::{Check, Diff, Verdict};
+use crate::{Check, Compared, Diff, Verdict};
 
 /// A result in one word. The command line exits with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,14 +36,13 @@ impl Check {
 }
 
 impl Diff {
-    /// [`Status::Unable`] if no tensor could be compared.
+    /// [`Status::Unchecked`] if a result could not be compared, and [`Status::Unable`] if there was nothing to pair.
     pub fn status(&self) -> Status {
-        if self.verdict == Verdict::Unchecked && self.is_partial {
-            return Status::Unchecked;
+        match self.verdict {
+            Verdict::Equal => Status::NothingFound,
+            Verdict::Unchecked if self.compared == Compared::default() && !self.is_partial => Status::Unable,
+            Verdict::Unchecked => Status::Unchecked,
+            Verdict::Differs | Verdict::Damaged => Status::Found,
         }
-        Status::of(
-            matches!(self.verdict, Verdict::Differs | Verdict::Damaged),
-            self.verdict != Verdict::Unchecked,
-        )
     }
 }

@@ -56,9 +56,9 @@ use std::path::Path;
 
 pub use argtape_analysis::{
     Against, BuildDifference, Check, Compared, Detail, Diff, DiffOptions, Difference, Divergence, Error,
-    Evidence, Finding, Golden, GoldenResult, Growth, Kind, Mapping, Pattern, Producer, Question, Report,
-    ReportOptions, RunInput, Side, Site, SlotDifference, Verdict, Why, check, diff, diff_against, report,
-    why,
+    Evidence, Finding, Golden, GoldenResult, Growth, Kind, Mapping, Outliers, Pattern, Producer, Question,
+    Report, ReportOptions, RunInput, Side, Site, SlotDifference, Verdict, Why, check, diff, diff_against,
+    report, why,
 };
 
 use crate::tensors::{self, Entry, Goldens};

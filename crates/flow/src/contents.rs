@@ -5,6 +5,8 @@ use rangemap::RangeSet;
 
 use crate::bytes::locate;
 use crate::flow::{Evidence, Flow, Seen};
+use crate::payloads::intact;
+use crate::settled::distance;
 use crate::store::{Store, covers};
 use crate::{AccessIx, Result};
 
@@ -85,6 +87,38 @@ impl Flow {
             }
             _ => self.left_before(read),
         }
+    }
+
+    /// What the tensor that `member` shares held before any member wrote it, as far as their records show. An
+    /// element's first value is one that is not its last, and the record that is least like the end is the earliest.
+    pub fn first_contents(&self, member: AccessIx) -> Result<Option<Vec<u8>>> {
+        let Some(settled) = self.settled_if_last(member)? else { return Ok(None) };
+        let dtype = self.view(member).dtype();
+        let members =
+            self.group_of(member).map_or(std::slice::from_ref(&member), |it| &self.groups[it].members);
+        let mut first: Option<(f64, Vec<u8>)> = None;
+        for &other in members.iter().filter(|&&other| self.access(other).view == self.access(member).view) {
+            for record in self.copies(other, Stage::Before)? {
+                let Some(bytes) = intact(self.run.read(&record))? else { return Ok(None) };
+                let found = (distance(dtype, &bytes, &settled).0, bytes);
+                let Some(known) = first.take() else {
+                    first = Some(found);
+                    continue;
+                };
+                let (mut earlier, (_, later)) =
+                    if found.0 > known.0 { (found, known) } else { (known, found) };
+                let size = dtype.size();
+                for ((own, other), last) in
+                    earlier.1.chunks_mut(size).zip(later.chunks(size)).zip(settled.chunks(size))
+                {
+                    if own == last && other.len() == size {
+                        own.copy_from_slice(other);
+                    }
+                }
+                first = Some(earlier);
+            }
+        }
+        Ok(first.map(|(_, bytes)| bytes))
     }
 
     /// What earlier tasks left in the bytes of any slot, a pure output too. Its own records play no part.

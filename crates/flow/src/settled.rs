@@ -155,7 +155,7 @@ impl Flow {
 }
 
 /// The sum of the squared differences, and the number of values that differ.
-fn distance(dtype: DType, one: &[u8], other: &[u8]) -> (f64, usize) {
+pub(crate) fn distance(dtype: DType, one: &[u8], other: &[u8]) -> (f64, usize) {
     let [one, other] = [one, other].map(|bytes| {
         let mut values = Vec::new();
         decode(dtype, bytes, &mut values);

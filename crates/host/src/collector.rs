@@ -158,6 +158,13 @@ impl Collector {
         }
     }
 
+    /// Has the tape say that the tasks which never finished are what stopped the run.
+    pub fn mark_hung(&self) {
+        if let Some(edits) = &self.edits {
+            let _ = edits.send(Box::new(|meta| meta.facts.ended_in_a_hang = true));
+        }
+    }
+
     /// Has the tape say that the run ended before its program did, and why.
     pub fn mark_stopped(&self, why: String) {
         // Unlike a name, this is worth waiting for: without it the run could pass for a whole one.

@@ -125,6 +125,7 @@ impl Finding {
     pub(crate) fn reword(&mut self) {
         self.message = match (&self.site, &self.reason) {
             (None, reason) | (_, reason @ Reason::Said(_)) => reason.to_string(),
+            (Some(site), reason @ Reason::Parting(_)) => format!("{}: {reason}", site.in_its_run()),
             (Some(site), reason) => format!("{}, {reason}", site.in_its_run()),
         };
         if self.count > 1 {

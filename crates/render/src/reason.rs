@@ -5,10 +5,12 @@ mod gap;
 mod golden;
 mod integrity;
 mod nan;
+mod parting;
 mod race;
 pub mod replay;
 pub mod sibling;
 mod step;
+mod skip;
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -18,9 +20,11 @@ pub use self::gap::Gap;
 pub use self::golden::{Golden, Trail};
 pub use self::integrity::{Integrity, Loss};
 pub use self::nan::{Fate, Nan, Older};
+pub use self::parting::{Inputs, Jump, Parting, Unlike, Whence};
 pub use self::race::{Doubt, Harm, Race, Use};
 use self::replay::Grounds;
 pub use self::step::{Aspect, Oddity, Step, StepName, Support};
+pub use self::skip::{Remark, Skip};
 
 /// What reasons have in common when they are one fault in several tasks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -84,6 +88,8 @@ reasons! {
     Golden,
     /// A NaN or an infinity.
     Nan,
+    /// Two runs part.
+    Parting,
     /// Two tasks touch the same bytes.
     Race,
     /// An output is held against the steps of a reference.

@@ -205,6 +205,9 @@ impl<'a> Round<'a> {
             (None, _) => (StopKind::Interrupted, format!("it was interrupted{still_running}")),
         };
         // The tape has each wait as an event.
+        if let (StopKind::Timeout, Some(host)) = (kind, self.host()) {
+            host.mark_hung();
+        }
         self.mark_stopped(if kind == StopKind::Deadlock { "deadlock" } else { &message });
         let task = crashes.first().map(|crash| crash.task).or(unfinished.first().copied());
         Some(Stop {

@@ -1,40 +1,30 @@
 //! Tells causes from what follows from them, in one pass over a pair of runs in dependency order.
 
+mod blame;
+mod groups;
 mod inputs;
+mod roots;
+mod written;
 
-use argtape_flow::{AccessIx, Flow, Pairing, TaskIx};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use argtape_abi::{Level, Slot, SlotSet, Stage, TaskId};
-use argtape_format::{Digest, Origin, Progress, Run, text};
+use argtape_abi::{Slot, SlotSet, Stage, TaskId};
+use argtape_flow::{AccessIx, Flow, Pairing, TaskIx, Unordered};
+use argtape_format::{Kernels, Progress, Run, text};
+use argtape_render::reason::{Parting, Remark};
 use rayon::prelude::*;
 
-use self::inputs::Input;
-use super::slots::{Half, SlotPair, State, TaskPair};
-use super::{Diff, DiffOptions, Divergence, Growth};
-use crate::{Result, Site};
-use argtape_flow::Fold;
-
-/// The most tasks whose slots are described.
-const MAX_DESCRIBED: usize = 1000;
-/// The bytes of one pair of runs that are searched for patterns.
-const PATTERN_BYTES: u64 = 16 << 20;
-
-// What is known of the bytes that a write left, as bits.
-/// They differ through a cause or through the runs' inputs.
-const WRONG: u8 = 1;
-/// They differ in junk that was passed on.
-const JUNK: u8 = 2;
-/// They could not be compared.
-const UNSEEN: u8 = 4;
-/// The other run has no such task.
-const UNPAIRED: u8 = 8;
-/// The task let its consumers start early.
-const EARLY: u8 = 16;
-/// They were ignored, or differ within their rule.
-const WAIVED: u8 = 64;
-/// Not of a write: some bytes have none.
-const UNWRITTEN: u8 = 32;
+use self::groups::Groups;
+use self::inputs::Inputs;
+pub(super) use self::roots::{Class, Root, Roots};
+use self::written::{MOVED, UNSEEN, WAIVED, WRONG, Written};
+use super::host::Host;
+use super::slots::{SIDES, SlotPair, TaskPair};
+use super::state::State;
+use super::tensors::Verifier;
+use super::{Diff, DiffOptions, Growth, Outliers};
+use crate::{Finding, Result, Site};
 
 /// What became of a task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +39,7 @@ pub(crate) enum Mark {
 /// What a report needs of the comparison of one pair of runs. Lists are by A's tasks.
 #[derive(Debug)]
 pub(crate) struct Trace {
-    pub(crate) flow: Flow,
+    pub(crate) flow: Arc<Flow>,
     pub(crate) other: Run,
     pub(crate) partners: Vec<Option<TaskId>>,
     pub(crate) marks: Vec<Mark>,
@@ -59,126 +49,117 @@ pub(crate) struct Trace {
     pub(crate) errors: Vec<Option<(Slot, f64)>>,
 }
 
-pub(super) struct Root {
-    pub(super) task: TaskIx,
-    pub(super) below_another: bool,
-    /// Both runs' digests of each differing input that no task of the run explains.
-    pub(super) received: Box<[[Digest; 2]]>,
-}
-
-#[derive(Default)]
-pub(super) struct Roots {
-    pub(super) roots: Vec<Root>,
-    /// One for each root. They lie apart so that the result can take them without a copy.
-    pub(super) found: Vec<Divergence>,
-    /// The same for each differing output.
-    pub(super) sent: HashSet<[Digest; 2]>,
-}
-
 /// Adds the comparison of two runs to `diff`. With `several`, digests are kept to link the runs.
 pub(super) fn compare(
     diff: &mut Diff,
-    runs: [&Run; 2],
+    [a, b]: [Arc<Flow>; 2],
     options: &DiffOptions,
     several: bool,
     progress: &Progress,
 ) -> Result<Roots> {
-    let (a, b) = rayon::join(|| Flow::of(runs[0], progress), || Flow::of(runs[1], progress));
-    let (a, b) = (a?, b?);
+    let flows = [&*a, &*b];
     let pairing = Pairing::of(&a, &b, progress)?;
-    let mut sweep = Sweep::new(diff, [&a, &b], &pairing, several);
+    let verifier = Verifier::default();
+    let mut sweep = Sweep::new(diff, flows, &pairing, options, &verifier, several);
     progress.expect(a.task_count() as u64);
     for batch in a.order.sequence().chunks(256) {
         let compare = |&task: &TaskIx| {
             progress.advance(1)?;
             let Some(partner) = pairing.partners[0][task] else { return Ok(None) };
-            let halves =
-                [Half::new(runs[0], a.order.task(task))?, Half::new(runs[1], b.order.task(partner))?];
-            let pair = TaskPair { halves, options };
-            Ok(Some((partner, pair.compare()?, pair)))
+            let pair = TaskPair::new(flows, [task, partner], options, &verifier)?;
+            Ok(Some((pair.compare()?, pair)))
         };
-        for (&task, compared) in batch.iter().zip(batch.par_iter().map(compare).collect::<Result<Vec<_>>>()?)
-        {
+        let compared = batch.par_iter().map(compare).collect::<Result<Vec<_>>>()?;
+        for (&task, compared) in batch.iter().zip(compared) {
             sweep.below[task] = a.order.deps(task).iter().any(|&dep| sweep.is_tainted(dep));
-            if let Some((partner, slots, pair)) = compared {
-                sweep.judge([task, partner], &pair, &slots)?;
+            if let Some((slots, pair)) = compared {
+                sweep.judge(&pair, slots)?;
             }
         }
     }
+    sweep.settle_groups()?;
+    sweep.settle_doubts()?;
+    sweep.settle_results();
+    sweep.list_unpaired();
+    sweep.list_cleared();
     let Sweep { roots, marks, wrong, errors, .. } = sweep;
-    list_unpaired(diff, [&a, &b], &pairing, options);
     let partners =
         pairing.partners[0].iter().map(|partner| partner.map(|task| b.order.task(task).id)).collect();
-    diff.traces.push(Trace { flow: a, other: runs[1].clone(), partners, marks, wrong, errors });
+    diff.traces.push(Trace { flow: a.clone(), other: b.run.clone(), partners, marks, wrong, errors });
     Ok(roots)
-}
-
-fn list_unpaired(diff: &mut Diff, runs: [&Flow; 2], pairing: &Pairing<'_>, options: &DiffOptions) {
-    let lone: [Vec<_>; 2] = [pairing.only_in_a().collect(), pairing.only_in_b().collect()];
-    for (side, mut tasks) in lone.into_iter().enumerate() {
-        let (run, other) = (&runs[side].run, &runs[1 - side].run);
-        tasks.retain(|task| options.filter.allows_task(task, run.meta()));
-        let marked_only = other.meta().config.as_ref().is_some_and(|config| config.level == Level::Partial);
-        let why = match () {
-            () if runs[1 - side].run.meta().facts.is_subset => Some((other, "holds packed tasks only")),
-            () if marked_only && other.meta().origin == Origin::Simpler => {
-                Some((other, "holds marked tasks only"))
-            }
-            // What is left of a task of the cut tape may be too little to pair it by.
-            () => [other, run]
-                .into_iter()
-                .find(|run| run.summary().is_cut() || run.summary().is_stopped())
-                .map(|run| (run, "is cut")),
-        };
-        if let Some((lacking, why)) = why.filter(|_| !tasks.is_empty()) {
-            let tasks = text::count(tasks.len() as u64, "task");
-            diff.notes.push(format!("{tasks} not compared: {} {why}", lacking.path().display()));
-        } else {
-            let list = if side == 0 { &mut diff.only_in_a } else { &mut diff.only_in_b };
-            list.extend(tasks.into_iter().map(|task| Site::new(run, task)));
-        }
-    }
 }
 
 struct Sweep<'a> {
     diff: &'a mut Diff,
-    runs: [&'a Flow; 2],
+    flows: [&'a Flow; 2],
+    pairing: &'a Pairing<'a>,
+    options: &'a DiffOptions,
+    verifier: &'a Verifier,
     several: bool,
-    /// For each run and access.
-    flags: [Vec<u8>; 2],
-    folds: [Fold<'a, u8>; 2],
+    host: Host<'a>,
+    written: Written<'a>,
+    groups: Groups<'a>,
+    /// For each run, once a difference makes them matter.
+    races: [Option<HashMap<TaskIx, Vec<Unordered>>>; 2],
+    /// How often the whole run was searched for a stray writer.
+    searches: usize,
+    roots: Roots,
     marks: Vec<Mark>,
     wrong: Vec<SlotSet>,
     errors: Vec<Option<(Slot, f64)>>,
     /// Whether a task depends on one that differs.
     below: Vec<bool>,
+    /// Whether all of a task's inputs are shown to be equal.
+    has_equal_inputs: Vec<bool>,
     seen_wrong_output: bool,
-    roots: Roots,
+    /// Outputs that lie elsewhere in B, and are not yet seen to matter.
+    moved: HashMap<AccessIx, Parting>,
+    /// Outputs that were asked for and could not be compared.
+    unjudged: Vec<AccessIx>,
+    /// The slots in which a task of these kernels got other bytes from no task, and gave the same outputs.
+    unused: HashSet<(Kernels, Slot)>,
+    suspected: HashSet<TaskId>,
     pattern_bytes: u64,
 }
 
+/// The bytes of one pair of runs that are searched for patterns.
+const PATTERN_BYTES: u64 = 16 << 20;
+/// The most suspects, and the most remarks on single tasks, of one pair of runs.
+const MAX_LISTED: usize = 1000;
+
 impl<'a> Sweep<'a> {
-    fn new(diff: &'a mut Diff, runs: [&'a Flow; 2], pairing: &Pairing<'_>, several: bool) -> Self {
-        let flags = [0, 1].map(|side| {
-            let paired = |task: TaskIx| pairing.partners[side][task].is_some();
-            AccessIx::range(0..runs[side].access_count())
-                .map(|access| if paired(runs[side].access(access).task) { 0 } else { UNPAIRED })
-                .collect()
-        });
-        let tasks = runs[0].task_count();
+    fn new(
+        diff: &'a mut Diff,
+        flows: [&'a Flow; 2],
+        pairing: &'a Pairing<'a>,
+        options: &'a DiffOptions,
+        verifier: &'a Verifier,
+        several: bool,
+    ) -> Self {
+        let tasks = flows[0].task_count();
         Self {
             diff,
-            runs,
+            flows,
+            pairing,
+            options,
+            verifier,
             several,
-            flags,
-            folds: runs.map(|run| Fold::new(&run.sets, UNWRITTEN, |a, b| a | b)),
+            host: Host::new(flows, pairing),
+            written: Written::new(flows, pairing),
+            groups: Groups::default(),
+            races: [None, None],
+            searches: 0,
+            roots: Roots::with_room(tasks),
             marks: vec![Mark::Unchecked; tasks],
             wrong: vec![SlotSet::EMPTY; tasks],
             errors: vec![None; tasks],
             below: vec![false; tasks],
+            has_equal_inputs: vec![false; tasks],
             seen_wrong_output: false,
-            // Room that is not used takes no memory, and growing would.
-            roots: Roots { found: Vec::with_capacity(tasks), ..Roots::default() },
+            moved: HashMap::new(),
+            unjudged: Vec::new(),
+            unused: HashSet::new(),
+            suspected: HashSet::new(),
             pattern_bytes: PATTERN_BYTES,
         }
     }
@@ -187,152 +168,217 @@ impl<'a> Sweep<'a> {
         self.below[task] || self.marks[task] >= Mark::Follows
     }
 
-    fn judge(&mut self, tasks: [TaskIx; 2], pair: &TaskPair<'_>, slots: &[SlotPair]) -> Result<()> {
-        let (run, task) = (self.runs[0], tasks[0].position());
-        let hidden =
-            self.runs.iter().zip(tasks).any(|(run, task)| run.has_blind_spots() && run.hides_tensors(task));
-        let (mut inherited, mut reasons, mut starts) = (hidden && self.below[task], Vec::new(), Vec::new());
-        let (mut upstreams, mut waived, mut input_error) = (Vec::new(), Vec::new(), 0f64);
-        for slot in slots {
-            let upstream = self.upstream(tasks, slot.slot);
-            let passed_on = match self.input(tasks, slot, upstream)? {
-                Input::Fine => 0,
-                Input::Inherited => WRONG,
-                Input::Excused(reason) => {
-                    reasons.push(reason);
-                    JUNK | upstream & WRONG
-                }
-                Input::Waived(message) => {
-                    waived.push((slot, message));
-                    WAIVED
-                }
-                Input::Root(message) => {
-                    starts.push((slot, message));
-                    WRONG
-                }
-            };
-            inherited |= passed_on == WRONG;
-            if !slot.before.differs() || passed_on == WRONG || passed_on == WAIVED {
-                input_error = input_error.max(slot.before.error());
-            }
-            upstreams.push(passed_on);
-        }
-        reasons.extend(hidden.then(|| "some of its arguments were not recorded".to_owned()));
-        self.flag_writes(tasks, slots, &upstreams, inherited);
-        self.count(slots);
-        let site = || Site::new(&run.run, run.order.task(tasks[0]));
-        self.measure(task, slots, input_error, site);
+    fn site(&self, task: TaskIx) -> Site {
+        Site::new(&self.flows[0].run, self.flows[0].order.task(task))
+    }
 
-        let wrong: Vec<&SlotPair> = slots.iter().filter(|slot| slot.after.differs()).collect();
-        self.seen_wrong_output |= !wrong.is_empty();
-        self.wrong[task] = wrong.iter().map(|slot| slot.slot).collect();
-        for slot in wrong.iter().filter(|_| self.several) {
-            self.roots.sent.extend(digests(pair, slot.slot, Stage::After)?);
+    /// One of A's tasks with its partner, read again.
+    fn pair_of(&self, task: TaskIx) -> Result<Option<TaskPair<'a>>> {
+        let pair = |partner| TaskPair::new(self.flows, [task, partner], self.options, self.verifier);
+        self.pairing.partners[0][task].map(pair).transpose()
+    }
+
+    fn judge(&mut self, pair: &TaskPair<'_>, mut slots: Vec<SlotPair>) -> Result<()> {
+        let task = pair.tasks()[0];
+        let inputs = self.inputs(pair, &mut slots)?;
+        if !inputs.is_wrong {
+            self.allow_for_rounding(pair, &mut slots, &inputs)?;
         }
-        if !wrong.is_empty() && !inherited {
-            starts = waived;
-        }
-        let (stage, faulty, message) = match starts.first() {
-            Some((_, message)) => {
-                (Stage::Before, starts.iter().map(|start| start.0).collect(), message.clone())
-            }
-            None if !wrong.is_empty() && !inherited => {
-                (Stage::After, wrong, "same inputs, different outputs".into())
-            }
-            None => {
-                let unseen = slots.iter().any(|slot| slot.after.is_unknown());
-                self.marks[task] = match () {
-                    () if !wrong.is_empty() => Mark::Follows,
-                    () if unseen => Mark::Unchecked,
-                    () if self.errors[task].is_some() => Mark::Close,
-                    () => Mark::Fine,
-                };
-                self.diff.follows.extend((!wrong.is_empty()).then(site));
-                return Ok(());
-            }
+        self.has_equal_inputs[task] = inputs.are_equal();
+        self.count(task, &slots);
+        self.measure(task, &slots, inputs.error);
+        self.note_writes(pair, &slots, &inputs);
+
+        self.wrong[task] = slots.iter().filter(|slot| slot.after.differs()).map(|slot| slot.slot).collect();
+        let has_unknown = slots.iter().any(|slot| slot.after.is_unknown());
+        self.marks[task] = match self.errors[task] {
+            _ if has_unknown => Mark::Unchecked,
+            Some(_) => Mark::Close,
+            None => Mark::Fine,
         };
-        self.marks[task] = Mark::Root;
-        let in_full = self.roots.roots.len() < MAX_DESCRIBED;
-        let described = faulty.iter().filter(|_| in_full);
-        let divergence = Divergence {
-            site: site(),
-            slot: faulty[0].slot,
-            stage,
-            task_in_b: Some(self.runs[1].order.task(tasks[1]).id),
-            message,
-            slots: described
-                .map(|slot| pair.describe(slot, stage, &mut self.pattern_bytes))
-                .collect::<Result<_>>()?,
-            possible_reasons: if stage == Stage::After && in_full { reasons } else { Vec::new() },
-        };
-        let mut received = Vec::new();
-        for slot in slots.iter().filter(|slot| self.several && !slot.scalar && slot.before.differs()) {
-            received.extend(digests(pair, slot.slot, Stage::Before)?);
+        self.join_groups(pair, &slots, &inputs)?;
+        self.blame(pair, &slots, inputs)?;
+        self.seen_wrong_output |= !self.wrong[task].is_empty();
+        for slot in self.wrong[task].iter().filter(|_| self.several) {
+            self.roots.sent.extend(pair.digests(slot, Stage::After)?);
         }
-        self.roots.roots.push(Root {
-            task: tasks[0],
-            below_another: self.below[task],
-            received: received.into(),
-        });
-        self.roots.found.push(divergence);
         Ok(())
     }
 
-    fn flag_writes(&mut self, tasks: [TaskIx; 2], slots: &[SlotPair], before: &[u8], inherited: bool) {
-        let early = self.runs.iter().zip(tasks).any(|(run, task)| run.order.task(task).early_dispatch);
-        let faulty = slots.iter().any(|slot| slot.after.differs());
-        for (slot, &before) in slots.iter().zip(before) {
-            let own = match &slot.after {
-                State::Absent | State::Same => 0,
-                State::Ignored | State::Unknown(_) | State::Damaged if inherited || faulty => WRONG,
-                State::Unknown(_) | State::Damaged => UNSEEN,
+    /// Keeps what later tasks need to know of this one's outputs.
+    fn note_writes(&mut self, pair: &TaskPair<'_>, slots: &[SlotPair], inputs: &Inputs) {
+        let is_faulty =
+            inputs.is_wrong || !inputs.chosen.is_empty() || slots.iter().any(|slot| slot.after.differs());
+        for slot in slots.iter().filter(|slot| slot.role.writes()) {
+            let mut flags = match &slot.after {
+                State::Absent | State::Same | State::Elsewhere => 0,
                 state if state.differs() => WRONG,
-                _ => WAIVED,
+                State::Values(comparison) if comparison.rule.is_auto() => 0,
+                State::Values(_) => WAIVED,
+                _ if is_faulty => WRONG,
+                State::Ignored => WAIVED,
+                _ => UNSEEN,
             };
-            let carried = if slot.carried { before | JUNK } else { 0 };
-            for (side, task) in tasks.into_iter().enumerate() {
-                if let Some(access) = self.runs[side].at(task, slot.slot) {
-                    self.flags[side][access] = own | carried | if early { EARLY } else { 0 };
+            if slot.carried {
+                flags |= inputs.passed_on(slot.slot);
+            }
+            let accesses = pair.accesses(slot.slot);
+            if let Some(accesses) = accesses {
+                if let Some(deviation) = slot.after.rounding() {
+                    self.written.round(accesses[0], deviation, inputs.birth);
+                } else if slot.carried {
+                    self.written.round(accesses[0], inputs.deviation, inputs.birth);
+                }
+                let is_asked = !matches!(slot.after, State::Ignored | State::Unasked);
+                if let Some(place) =
+                    self.host.view(accesses).or_else(|| self.host.buffer(accesses)).filter(|_| is_asked)
+                {
+                    self.moved.insert(accesses[0], place);
+                    flags |= MOVED;
+                }
+            }
+            for (side, half) in pair.halves.iter().enumerate() {
+                let Some(write) = half.flow.at(half.at, slot.slot) else { continue };
+                self.written.set(side, write, flags);
+                if side == 0 && slot.after.is_unknown() {
+                    self.unjudged.push(write);
                 }
             }
         }
     }
 
-    fn count(&mut self, slots: &[SlotPair]) {
+    fn count(&mut self, task: TaskIx, slots: &[SlotPair]) {
         self.diff.compared.tasks += 1;
-        for (slot, state) in slots.iter().flat_map(|slot| [(slot, &slot.before), (slot, &slot.after)]) {
-            match state {
-                State::Absent | State::Ignored => {}
-                // The filter left it out.
-                State::Unknown(why) if why.is_empty() => {}
-                State::Unknown(why) => self.diff.skip(why.clone()),
-                State::Damaged => {
-                    self.diff.damaged = true;
-                    self.diff.skip("the payload is damaged".into());
-                }
-                _ if slot.scalar => self.diff.compared.scalars += 1,
-                _ => self.diff.compared.tensors += 1,
+        for slot in slots {
+            self.count_state(&slot.before, slot.scalar);
+            self.count_state(&slot.after, slot.scalar);
+            if let State::Values(comparison) = &slot.after
+                && comparison.passed
+                && comparison.wrong > 0
+                && self.diff.outliers.len() < MAX_LISTED
+            {
+                self.diff.outliers.push(Outliers::new(self.site(task), slot.slot, comparison));
             }
         }
     }
 
-    fn measure(&mut self, task: usize, slots: &[SlotPair], input: f64, site: impl Fn() -> Site) {
+    fn count_state(&mut self, state: &State, scalar: bool) {
+        match state {
+            State::Absent | State::Ignored | State::Unasked | State::Elsewhere => {}
+            State::Unknown(why) => self.diff.skip(why.to_string()),
+            State::Damaged => {
+                self.diff.damaged = true;
+                self.diff.skip("the payload is damaged".into());
+            }
+            _ if scalar => self.diff.compared.scalars += 1,
+            _ => {
+                self.diff.compared.tensors += 1;
+                self.diff.compared.rounding += u64::from(state.rounding().is_some());
+            }
+        }
+    }
+
+    fn measure(&mut self, task: TaskIx, slots: &[SlotPair], input: f64) {
         let errors =
             slots.iter().map(|slot| (slot.slot, slot.after.error())).filter(|&(_, error)| error > 0.0);
-        self.errors[task] = errors.rev().max_by(|a, b| a.1.total_cmp(&b.1));
-        let Some((slot, output)) = self.errors[task] else { return };
-        let growth = || Growth { site: site(), slot, input_error: input.into(), output_error: output.into() };
-        self.diff.first_error.get_or_insert_with(growth);
-        let largest = self.diff.largest_growth.as_ref();
-        if input > 0.0
-            && output / input
-                > largest.map_or(1.0, |most| most.output_error.to_f64() / most.input_error.to_f64())
-        {
-            self.diff.largest_growth = Some(growth());
+        if let Some((slot, output)) = errors.rev().max_by(|a, b| a.1.total_cmp(&b.1)) {
+            self.note_error(task, slot, [input, output]);
         }
     }
-}
 
-fn digests(pair: &TaskPair<'_>, slot: Slot, stage: Stage) -> Result<Option<[Digest; 2]>> {
-    Ok(pair.halves[0].digest(slot, stage)?.zip(pair.halves[1].digest(slot, stage)?).map(Into::into))
+    fn note_error(&mut self, task: TaskIx, slot: Slot, [input, output]: [f64; 2]) {
+        self.errors[task] = Some((slot, output));
+        let largest = self.diff.largest_growth.as_ref();
+        let largest = largest.map_or(1.0, |most| most.output_error.to_f64() / most.input_error.to_f64());
+        let is_largest = input > 0.0 && output / input > largest;
+        if is_largest || self.diff.first_error.is_none() {
+            let growth = Growth {
+                site: self.site(task),
+                slot,
+                input_error: input.into(),
+                output_error: output.into(),
+            };
+            self.diff.first_error.get_or_insert_with(|| growth.clone());
+            if is_largest {
+                self.diff.largest_growth = Some(growth);
+            }
+        }
+    }
+
+    /// A result that lies elsewhere is a fault, and one that could not be compared keeps the runs from being equal.
+    fn settle_results(&mut self) {
+        let flow = self.flows[0];
+        let mut unjudged = 0;
+        if !self.unjudged.is_empty() {
+            let results: HashSet<AccessIx> = flow.results().into_iter().collect();
+            unjudged += self.unjudged.iter().filter(|write| results.contains(write)).count();
+        }
+        // A last task of which no output has a record made a result all the same.
+        let mut is_awaited = vec![false; flow.task_count()];
+        flow.order
+            .sequence()
+            .iter()
+            .flat_map(|&task| flow.order.deps(task))
+            .for_each(|&dep| is_awaited[dep] = true);
+        let is_unseen_end = |&[a, b]: &[TaskIx; 2]| {
+            let is_blank =
+                |flow: &Flow, task| flow.hides_tensors(task) && flow.writes_of(task).next().is_none();
+            let is_asked = self.options.filter.allows_task(flow.order.task(a), flow.run.meta());
+            !is_awaited[a] && is_asked && is_blank(flow, a) && is_blank(self.flows[1], b)
+        };
+        unjudged += self.pairing.pairs().filter(is_unseen_end).count();
+        if unjudged > 0 {
+            self.diff.leave_unjudged(Remark::ResultsUnjudged(unjudged as u64));
+        } else if self.options.filter.tasks.is_empty()
+            && self.options.filter.funcs.is_empty()
+            && self
+                .flows
+                .iter()
+                .any(|flow| flow.records_marks_only() && !flow.run.meta().facts.lists_last_tasks)
+        {
+            self.diff.leave_unjudged(Remark::ResultsUnknown);
+        }
+    }
+
+    /// Only where some task is suspected is it of use to know which are not.
+    fn list_cleared(&mut self) {
+        let (flow, place) = (self.flows[0], self.flows[0].run.place());
+        let is_cleared = |&task: &TaskIx| {
+            let mut writes = flow.writes_of(task).peekable();
+            matches!(self.marks[task], Mark::Fine | Mark::Close)
+                && writes.peek().is_some()
+                && writes.all(|write| self.written.flags(0, write) & (WRONG | UNSEEN | WAIVED | MOVED) == 0)
+        };
+        if self.diff.suspects.is_empty() && self.roots.roots.is_empty() {
+            return;
+        }
+        let cleared = flow.order.sequence().iter().copied().filter(is_cleared);
+        self.diff.cleared.extend(cleared.map(|task| (place, flow.order.task(task).id)));
+    }
+
+    fn list_unpaired(&mut self) {
+        let lone: [Vec<_>; 2] = [self.pairing.only_in_a().collect(), self.pairing.only_in_b().collect()];
+        for (side, mut tasks) in lone.into_iter().enumerate() {
+            let (run, other) = (&self.flows[side].run, self.flows[1 - side]);
+            tasks.retain(|task| self.options.filter.allows_task(task, run.meta()));
+            if tasks.is_empty() {
+                continue;
+            }
+            if let Some((lacking, why)) = written::why_absent(self.flows[side], other) {
+                let tasks = text::count(tasks.len() as u64, "task");
+                self.diff.notes.push(format!("{tasks} not compared: {} {why}", lacking.path().display()));
+                continue;
+            }
+            for site in tasks.into_iter().map(|task| Site::new(run, task)) {
+                if side == 1 {
+                    self.diff.only_in_b.push(site);
+                    continue;
+                }
+                // Only A's can be suspects, since an id of B would mean another task there.
+                let why = Parting::OnlyIn(SIDES[0]);
+                self.suspect_finding(Finding::new(why.kind(), why).at(site.clone(), None, None));
+                self.diff.only_in_a.push(site);
+            }
+        }
+    }
 }

@@ -286,7 +286,8 @@ impl RunDiff<'_> {
                 }
             }
             let kind = if role == Role::Cause { Kind::Kernel } else { Kind::Argument };
-            let finding = Finding::new(kind, Reason::Differs(name.clone(), access.slot, wrong.stage));
+            let reason = Reason::Differs(name.clone(), access.slot, wrong.stage);
+let finding = Finding::new(kind, reason.clone());
             let mut finding = finding.at(site.clone(), Some(access.slot), Some(wrong.stage));
             for line in slots.iter().map(|slot| &slot.message).chain(&possible_reasons) {
                 finding = finding.because(line);
@@ -294,13 +295,10 @@ impl RunDiff<'_> {
             findings.add(finding);
             let what = if role == Role::Cause { "output" } else { "input" };
             roots.push(Divergence {
-                site,
-                slot: access.slot,
-                stage: wrong.stage,
-                task_in_b: None,
                 message: format!("its {what} differs from the golden {name}").into(),
                 slots,
                 possible_reasons,
+                ..Divergence::new(site, access.slot, wrong.stage, kind, reason)
             });
         }
         self.diff.findings.splice(0..0, findings.finish());

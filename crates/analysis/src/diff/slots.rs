@@ -1,81 +1,48 @@
-//! Compares the arguments of one pair of tasks.
+//! Compares the arguments of one pair of tasks, by their own records.
 
-use argtape_abi::{DType, Role, Scalar, Slot, SlotSet, Stage, View};
-use argtape_format::{
-    Digest, PIECE_BYTES, Payload, PayloadState, Precision, Record, Run, Stored, Task, TaskState, Value,
-};
-use argtape_numeric::{Array, Comparator, Comparison, Number, Rule, Tally};
-use rayon::prelude::*;
+use std::collections::HashSet;
 
-use super::{DiffOptions, SlotDifference};
-use crate::{Difference, Result};
+use argtape_abi::{DType, Role, Scalar, Slot, SlotSet, Stage};
 use argtape_flow::payloads::{self, Scratch, intact, readable};
+use argtape_flow::{AccessIx, Flow, Seen, TaskIx};
+use argtape_format::{Digest, Payload, PayloadState, Precision, Record, Run, Stored, Task, TaskState, Value};
+use argtape_numeric::{Array, Deviation, Number, Rounding, Rule};
+use argtape_render::reason::{Skip, Unlike};
 use argtape_render::{Window, window_of};
 
-/// How one slot compares at one stage.
-#[derive(Debug, Clone)]
-pub(super) enum State {
-    /// Nothing is recorded at this stage, and nothing should be.
-    Absent,
-    Same,
-    /// The user asked for it to be left out.
-    Ignored,
-    /// Why it could not be compared.
-    Unknown(String),
-    Damaged,
-    /// Some bits differ, or the rule fails.
-    Values(Box<Comparison>),
-    /// It differs, as said, and there are no values to compare.
-    Other(String),
-}
+use super::state::State;
+pub(super) use super::tensors::shape_of;
+use super::tensors::{Both, Streams, Verifier, mask};
+use super::{DiffOptions, SlotDifference};
+use crate::{Difference, Result, Side};
 
-impl State {
-    pub(super) fn differs(&self) -> bool {
-        match self {
-            Self::Values(comparison) => !comparison.passed,
-            other => matches!(other, Self::Other(_)),
-        }
-    }
-
-    pub(super) fn is_unknown(&self) -> bool {
-        matches!(self, Self::Unknown(_) | Self::Damaged)
-    }
-
-    /// The largest absolute error; infinite where a NaN or an infinity is wrong.
-    pub(super) fn error(&self) -> f64 {
-        match self {
-            Self::Values(comparison) if comparison.non_finite > 0 => f64::INFINITY,
-            Self::Values(comparison) => comparison.max_abs.as_ref().map_or(0.0, |peak| peak.abs),
-            _ => 0.0,
-        }
-    }
-}
+pub(super) const SIDES: [Side; 2] = [Side::A, Side::B];
 
 /// One slot of a pair of tasks.
 #[derive(Debug)]
 pub(super) struct SlotPair {
-    pub(super) slot: Slot,
-    pub(super) role: Role,
-    pub(super) scalar: bool,
-    /// The source has several images from before dispatch, and none need be the true one.
-    pub(super) repeated: bool,
-    pub(super) before: State,
+    pub slot: Slot,
+    pub role: Role,
+    pub scalar: bool,
+    pub before: State,
     /// Of the bytes that the task changed in either run.
-    pub(super) after: State,
+    pub after: State,
     /// Other bytes differed before the task, and still do.
-    pub(super) carried: bool,
+    pub carried: bool,
 }
 
 /// One task as one run has it.
 pub(super) struct Half<'a> {
-    run: &'a Run,
-    task: &'a Task,
-    records: Vec<Record>,
+    pub flow: &'a Flow,
+    pub at: TaskIx,
+    pub task: &'a Task,
+    pub records: Vec<Record>,
 }
 
 impl<'a> Half<'a> {
-    pub(super) fn new(run: &'a Run, task: &'a Task) -> Result<Self> {
-        Ok(Self { run, task, records: run.records(task.id)? })
+    fn new(flow: &'a Flow, at: TaskIx) -> Result<Self> {
+        let task = flow.order.task(at);
+        Ok(Self { flow, at, task, records: flow.run.records(task.id)? })
     }
 
     fn copies(&self, slot: Slot, stage: Stage) -> &[Record] {
@@ -93,21 +60,29 @@ impl<'a> Half<'a> {
         Run::whole(self.record(slot, stage)?).ok()
     }
 
-    pub(super) fn digest(&self, slot: Slot, stage: Stage) -> Result<Option<Digest>> {
-        self.record(slot, stage).map_or(Ok(None), |record| Ok(payloads::digest(self.run, record)?))
+    fn digest(&self, slot: Slot, stage: Stage) -> Result<Option<Digest>> {
+        self.record(slot, stage).map_or(Ok(None), |record| Ok(payloads::digest(&self.flow.run, record)?))
     }
 
-    /// The slot's bytes before the task. Of several copies, the one that is least like the result
-    /// holds the fewest of the task's own writes.
+    pub fn is_float(&self, slot: Slot) -> bool {
+        self.record(slot, Stage::Before).is_some_and(|record| record.dtype().is_float())
+    }
+
+    fn seen(&self, slot: Slot) -> Seen {
+        self.flow.at(self.at, slot).map_or(Seen::AsRecorded, |access| self.flow.access(access).seen)
+    }
+
+    /// The slot's bytes before the task. Of several copies, the one that is least like the result holds the fewest
+    /// of the task's own writes.
     fn start(&self, slot: Slot) -> Result<Option<&Stored>> {
+        let run = &self.flow.run;
         let copies = self.copies(slot, Stage::Before).iter().filter_map(|record| Run::whole(record).ok());
         let copies: Vec<&Stored> = copies.collect();
         let Some(after) = self.whole(slot, Stage::After) else { return Ok(None) };
         let mut best = None;
         for &copy in copies.iter().filter(|copy| copy.bytes() == after.bytes()) {
             let changed = |index| {
-                let (old, new) =
-                    (Scratch::read(self.run, copy, index)?, Scratch::read(self.run, after, index)?);
+                let (old, new) = (Scratch::read(run, copy, index)?, Scratch::read(run, after, index)?);
                 Ok(old.iter().zip(new.iter()).filter(|(old, new)| old != new).count())
             };
             let pieces = if copies.len() == 1 { 0 } else { copy.piece_count() };
@@ -118,16 +93,73 @@ impl<'a> Half<'a> {
         }
         Ok(best.map(|(_, copy)| copy))
     }
+
+    /// Whether the task itself is why it never finished, and not an end that came from elsewhere.
+    fn is_stuck(&self) -> bool {
+        let is_crash = |task: &Task| matches!(task.state, TaskState::Faulted { .. });
+        is_crash(self.task) || self.flow.run.meta().facts.ended_in_a_hang
+    }
 }
 
 /// Two tasks that are paired.
 pub(super) struct TaskPair<'a> {
-    pub(super) halves: [Half<'a>; 2],
-    pub(super) options: &'a DiffOptions,
+    pub halves: [Half<'a>; 2],
+    options: &'a DiffOptions,
+    verifier: &'a Verifier,
 }
 
-impl TaskPair<'_> {
-    pub(super) fn compare(&self) -> Result<Vec<SlotPair>> {
+impl<'a> TaskPair<'a> {
+    pub fn new(
+        flows: [&'a Flow; 2],
+        tasks: [TaskIx; 2],
+        options: &'a DiffOptions,
+        verifier: &'a Verifier,
+    ) -> Result<Self> {
+        Ok(Self {
+            halves: [Half::new(flows[0], tasks[0])?, Half::new(flows[1], tasks[1])?],
+            options,
+            verifier,
+        })
+    }
+
+    pub fn tasks(&self) -> [TaskIx; 2] {
+        self.halves.each_ref().map(|half| half.at)
+    }
+
+    /// The slot in both runs, if both have a tensor there.
+    pub fn accesses(&self, slot: Slot) -> Option<[AccessIx; 2]> {
+        let [a, b] = self.halves.each_ref().map(|half| half.flow.at(half.at, slot));
+        Some([a?, b?])
+    }
+
+    pub fn digests(&self, slot: Slot, stage: Stage) -> Result<Option<[Digest; 2]>> {
+        Ok(self.halves[0].digest(slot, stage)?.zip(self.halves[1].digest(slot, stage)?).map(Into::into))
+    }
+
+    /// Whether both runs' records of an input are what the kernel saw.
+    pub fn is_as_recorded(&self, slot: Slot) -> bool {
+        self.halves.iter().all(|half| half.seen(slot) == Seen::AsRecorded)
+    }
+
+    pub fn is_asked_for(&self) -> bool {
+        self.options.filter.allows_task(self.halves[0].task, self.halves[0].flow.run.meta())
+    }
+
+    pub fn rule(&self, slot: Slot) -> Rule {
+        let a = &self.halves[0];
+        let kernels = a.task.funcs().map(|func| (func, a.flow.run.meta().kernel_name(func)));
+        self.options.rules.rule_for(kernels, slot)
+    }
+
+    /// What the shapes tell of how an output was computed.
+    pub fn rounding(&self, slot: Slot) -> Rounding {
+        let Half { flow, at, .. } = self.halves[0];
+        let Some(output) = flow.at(at, slot) else { return Rounding::default() };
+        Rounding::of_kernel(flow.view(output), flow.reads_of(at).map(|read| flow.view(read)))
+    }
+
+    /// Every slot. Outputs are judged as if the inputs were equal, which they mostly are.
+    pub fn compare(&self) -> Result<Vec<SlotPair>> {
         let records = || self.halves.iter().flat_map(|half| &half.records);
         let slots: SlotSet = records().map(|record| record.slot).collect();
         let firsts = slots.iter().filter_map(|slot| records().find(|record| record.slot == slot));
@@ -135,45 +167,47 @@ impl TaskPair<'_> {
     }
 
     fn slot(&self, first: &Record) -> Result<SlotPair> {
-        let (slot, role, [a, _]) = (first.slot, first.role, &self.halves);
-        let kernels = a.task.funcs().map(|func| (func, a.run.meta().kernel_name(func)));
-        let rule = self.options.rules.rule_for(kernels, slot);
-        let repeated = self.halves.iter().any(|half| half.copies(slot, Stage::Before).len() > 1);
+        let (slot, role) = (first.slot, first.role);
         let scalar = first.scalar().is_some();
-        let (before, after) = (State::Absent, State::Absent);
-        let mut pair = SlotPair { slot, role, scalar, repeated, before, after, carried: false };
-        let selected = |stage| {
+        let mut pair =
+            SlotPair { slot, role, scalar, before: State::Absent, after: State::Absent, carried: false };
+        let is_shared = self.halves.iter().any(|half| half.seen(slot) == Seen::Shared);
+        let is_ignored = self.rule(slot).is_ignore();
+        let left_out = |stage| {
             let mut record = first.clone();
             record.stage = stage;
-            self.options.filter.allows_task(a.task, a.run.meta())
-                && self.options.filter.allows_record(&record)
-        };
-        let unasked = |stage| match () {
-            () if rule.is_ignore() => Some(State::Ignored),
-            () => (!selected(stage)).then(|| State::Unknown(String::new())),
+            if is_ignored {
+                Some(State::Ignored)
+            } else if !self.is_asked_for() || !self.options.filter.allows_record(&record) {
+                Some(State::Unasked)
+            } else {
+                is_shared.then_some(State::Elsewhere)
+            }
         };
         if role.reads() {
-            pair.before = unasked(Stage::Before).map_or_else(|| self.before(slot, &rule), Ok)?;
+            pair.before = left_out(Stage::Before).map_or_else(|| self.before(slot, Deviation::NONE), Ok)?;
         }
         if role.writes() {
-            let differed = !matches!(pair.before, State::Same);
-            (pair.after, pair.carried) = unasked(Stage::After)
-                .map_or_else(|| self.after(slot, &rule, differed), |state| Ok((state, false)))?;
+            match left_out(Stage::After) {
+                Some(state) => pair.after = state,
+                None => self.judge_output(&mut pair, self.rounding(slot))?,
+            }
         }
         Ok(pair)
     }
 
     fn both(&self, slot: Slot, stage: Stage) -> Result<[&Record; 2], State> {
-        match self.halves.each_ref().map(|half| half.record(slot, stage)) {
-            [Some(a), Some(b)] if !a.partial && !b.partial => Ok([a, b]),
-            [None, None] => Err(State::Unknown("neither run has the record".into())),
-            [None, _] => Err(State::Unknown("A has no such record".into())),
-            [_, None] => Err(State::Unknown("B has no such record".into())),
-            _ => Err(State::Unknown("the task was still running".into())),
-        }
+        Err(State::Unknown(match self.halves.each_ref().map(|half| half.record(slot, stage)) {
+            [Some(a), Some(b)] if !a.partial && !b.partial => return Ok([a, b]),
+            [None, None] => Skip::NoRecord(None),
+            [None, _] => Skip::NoRecord(Some(Side::A)),
+            [_, None] => Skip::NoRecord(Some(Side::B)),
+            _ => Skip::StillRunning,
+        }))
     }
 
-    fn before(&self, slot: Slot, rule: &Rule) -> Result<State> {
+    /// Compares an input whose writers left it this far apart.
+    pub fn before(&self, slot: Slot, written: Deviation) -> Result<State> {
         let records = match self.both(slot, Stage::Before) {
             Ok(records) => records,
             Err(state) => return Ok(state),
@@ -182,39 +216,47 @@ impl TaskPair<'_> {
             let rounded = [ours, theirs].contains(&&Precision::SixDigits);
             return Ok(scalars([*a, *b], rounded, self.options.ignore_pointers));
         }
-        let state = self.tensors(records, rule, None)?.0;
-        let [ours, theirs] = self.halves.each_ref().map(|half| (half.run, half.copies(slot, Stage::Before)));
-        if !matches!(state, State::Same) && ours.1.len() + theirs.1.len() > 2 {
-            let digests = |(run, copies): (&Run, &[Record])| {
-                copies
-                    .iter()
-                    .map(|copy| payloads::digest(run, copy))
-                    .collect::<argtape_flow::Result<std::collections::HashSet<_>>>()
+        let rule = self.rule(slot).given(Rounding::default().after(written));
+        let state = self.tensors(records, &rule, None)?.0;
+        if matches!(state, State::Same | State::Other(Unlike::Shapes(_) | Unlike::Kinds)) {
+            return Ok(state);
+        }
+        if !self.is_as_recorded(slot) {
+            return Ok(State::Elsewhere);
+        }
+        if self.halves.iter().any(|half| half.copies(slot, Stage::Before).len() > 1) {
+            let digests = |half: &Half<'_>| {
+                let copies = half.copies(slot, Stage::Before).iter();
+                copies.map(|copy| payloads::digest(&half.flow.run, copy)).collect::<Result<HashSet<_>, _>>()
             };
-            if digests(ours)?.intersection(&digests(theirs)?).any(Option::is_some) {
+            if digests(&self.halves[0])?.intersection(&digests(&self.halves[1])?).any(Option::is_some) {
                 return Ok(State::Same);
+            }
+            // Each copy may hold what earlier blocks wrote.
+            if records[0].role == Role::Inout && !state.is_unknown() {
+                return Ok(State::Elsewhere);
             }
         }
         Ok(state)
     }
 
+    /// Fills in `after` and `carried`.
+    pub fn judge_output(&self, pair: &mut SlotPair, rounding: Rounding) -> Result<()> {
+        let rule = self.rule(pair.slot).given(rounding);
+        (pair.after, pair.carried) = self.after(pair.slot, &rule, !matches!(pair.before, State::Same))?;
+        Ok(())
+    }
+
     fn after(&self, slot: Slot, rule: &Rule, may_have_differed: bool) -> Result<(State, bool)> {
         let [a, b] = &self.halves;
         if a.task.state.is_unfinished() != b.task.state.is_unfinished() {
-            let (name, stuck, other) = if a.task.state.is_unfinished() { ("A", a, b) } else { ("B", b, a) };
-            if other.record(slot, Stage::After).is_some() {
-                let running = stuck.task.state == TaskState::Dispatched;
-                let state = match () {
-                    () if running && stuck.run.summary().is_cut() => {
-                        State::Unknown(format!("{name} is cut before the task ends"))
-                    }
-                    () if running && !stuck.run.summary().complete => {
-                        State::Other(format!("the task had not finished when the recording of {name} ended"))
-                    }
-                    () => State::Other(format!("the task never finished in {name}")),
-                };
-                return Ok((state, false));
-            }
+            let side = usize::from(b.task.state.is_unfinished());
+            let finished_elsewhere = self.halves[1 - side].record(slot, Stage::After).is_some();
+            let state = match finished_elsewhere && self.halves[side].is_stuck() {
+                true => State::Other(Unlike::Unfinished(SIDES[side])),
+                false => State::Unknown(Skip::StillRunning),
+            };
+            return Ok((state, false));
         }
         let records = match self.both(slot, Stage::After) {
             Ok(records) => records,
@@ -225,18 +267,16 @@ impl TaskPair<'_> {
         }
         let starts = a.start(slot)?.zip(b.start(slot)?).map(<[_; 2]>::from);
         let (state, carried) = self.tensors(records, rule, starts)?;
-        let untouched = |half: &Half<'_>| -> Result<bool> {
-            let before = half.digest(slot, Stage::Before)?;
-            Ok(before.is_some() && before == half.digest(slot, Stage::After)?)
-        };
-        if matches!(state, State::Other(_)) && untouched(a)? && untouched(b)? {
-            return Ok((State::Same, true));
+        if matches!(state, State::Other(Unlike::Fingerprints)) {
+            let before = self.digests(slot, Stage::Before)?;
+            if before.is_some() && before == self.digests(slot, Stage::After)? {
+                return Ok((State::Same, true));
+            }
         }
         Ok((state, carried))
     }
 
-    /// Elements that both runs left as they are in `starts` are not judged; the flag says whether
-    /// any of those differ.
+    /// Elements that both runs left as they are in `starts` are not judged; the flag says whether any of those differ.
     fn tensors(
         &self,
         records: [&Record; 2],
@@ -244,105 +284,112 @@ impl TaskPair<'_> {
         starts: Option<[&Stored; 2]>,
     ) -> Result<(State, bool)> {
         let [Some(a), Some(b)] = records.map(Record::tensor) else {
-            return Ok((State::Other("a tensor in one run and a scalar in the other".into()), false));
+            return Ok((State::Other(Unlike::Kinds), false));
         };
-        if (a.view.dtype(), a.view.shape()) != (b.view.dtype(), b.view.shape()) {
-            let [a, b] = [a, b].map(|tensor| format!("{} {:?}", tensor.view.dtype(), tensor.view.shape()));
-            return Ok((State::Other(format!("{a} in A, {b} in B")), false));
+        let is_comparable = |dtype: DType| dtype != DType::Unknown && dtype.values_per_element() == 1;
+        let one_dtype = a.view.dtype() == b.view.dtype();
+        if a.view.shape() != b.view.shape()
+            || !one_dtype && ![a, b].iter().all(|it| is_comparable(it.view.dtype()))
+        {
+            return Ok((State::Other(Unlike::Shapes([a.view, b.view].into())), false));
         }
-        let judge_equal = records[0].stage == Stage::After && !rule.passes_equal_bytes();
+        let runs = self.halves.each_ref().map(|half| &half.flow.run);
         let state = match [&a.payload, &b.payload] {
-            [Payload::Full(ours), Payload::Full(theirs)] => {
-                if !judge_equal && a.payload.digest().is_some() && a.payload.digest() == b.payload.digest() {
-                    return Ok((State::Same, false));
+            [Payload::Full(ours), Payload::Full(theirs)] if one_dtype => {
+                let streams = Streams { runs, view: &a.view, stored: [ours, theirs], starts };
+                if records[0].stage == Stage::Before || rule.passes_equal_bytes() {
+                    match a.payload.digest().zip(b.payload.digest()) {
+                        Some((one, other)) if one == other => {
+                            let intact = self.verifier.is_intact(0, runs[0], ours)?
+                                & self.verifier.is_intact(1, runs[1], theirs)?;
+                            return Ok((if intact { State::Same } else { State::Damaged }, false));
+                        }
+                        None if streams.are_equal() => return Ok((State::Same, false)),
+                        _ => {}
+                    }
                 }
-                return self.values(&a.view, [ours, theirs], rule, starts, judge_equal);
+                return streams.compare(rule, self.other_slot(rule)?.as_ref());
+            }
+            [Payload::Full(_), Payload::Full(_)] => {
+                let Some(mut both) = self.load(records[0].slot, records[0].stage)? else {
+                    return Ok((State::Damaged, false));
+                };
+                let starts =
+                    starts.map(|starts| self.load_stored(records[0].slot, starts)).transpose()?.flatten();
+                let carried = starts.is_some_and(|starts| both.mask(&starts));
+                return Ok((both.compare(rule, self.other_slot(rule)?.as_ref()), carried));
             }
             _ if records.into_iter().all(readable) => {
-                let [ours, theirs] =
-                    [0, 1].map(|side| payloads::digest(self.halves[side].run, records[side]));
-                match ours?.zip(theirs?) {
-                    Some((ours, theirs)) if ours == theirs => State::Same,
-                    Some(_) => {
-                        State::Other("the fingerprints differ; no tolerance applies without the bytes".into())
-                    }
+                match self.digests(records[0].slot, records[0].stage)? {
+                    Some([ours, theirs]) if ours == theirs => State::Same,
+                    Some(_) if one_dtype => State::Other(Unlike::Fingerprints),
+                    Some(_) => State::Unknown(Skip::Fingerprints),
                     None => State::Damaged,
                 }
             }
             payloads if payloads.contains(&&Payload::Damaged) => State::Damaged,
             [ours, theirs] => State::Unknown(match [ours.state(), theirs.state()] {
-                [ours, theirs] if ours == theirs => format!("in both runs, {}", ours.explain()),
+                [ours, theirs] if ours == theirs => Skip::Payload(None, ours),
                 [PayloadState::Full | PayloadState::Fingerprint, theirs] => {
-                    format!("in B, {}", theirs.explain())
+                    Skip::Payload(Some(Side::B), theirs)
                 }
-                [ours, _] => format!("in A, {}", ours.explain()),
+                [ours, _] => Skip::Payload(Some(Side::A), ours),
             }),
         };
         Ok((state, false))
     }
 
-    fn values(
-        &self,
-        view: &View,
-        stored: [&Stored; 2],
-        rule: &Rule,
-        starts: Option<[&Stored; 2]>,
-        judge_equal: bool,
-    ) -> Result<(State, bool)> {
-        let runs = self.halves.each_ref().map(|half| half.run);
-        let read = |stored: [&Stored; 2], index| {
-            Ok::<_, argtape_format::Error>([
-                Scratch::read(runs[0], stored[0], index)?,
-                Scratch::read(runs[1], stored[1], index)?,
-            ])
-        };
-        // Most tensors are equal, and that is quicker to see than how they compare. Hashes have told already.
-        let equal = |index| read(stored, index).is_ok_and(|[a, b]| *a == *b);
-        let hashed = stored.iter().all(|stored| stored.piece(0).is_some_and(|(_, digest)| digest.is_some()));
-        if !judge_equal && !hashed && (0..stored[0].piece_count()).into_par_iter().all(equal) {
-            return Ok((State::Same, false));
-        }
-        let other = other_slot(self.halves[0].run, &self.halves[0].records, rule)?;
-        let comparator = match Comparator::new(rule, view.dtype(), &shape_of(view), other.as_ref()) {
-            Ok(comparator) => comparator,
-            Err(error) => return Ok((State::Unknown(error.to_string()), false)),
-        };
-        let piece = |index| {
-            let ([mut a, mut b], mut tally) = (read(stored, index)?, Tally::default());
-            let old = starts.map(|starts| read(starts, index)).transpose()?;
-            let carried =
-                old.is_some_and(|old| mask([&mut a, &mut b], [&old[0], &old[1]], view.dtype().size()));
-            comparator.update(&mut tally, index * PIECE_BYTES as u64, &a, &b);
-            Ok((tally, carried))
-        };
-        let pieces = (0..stored[0].piece_count()).into_par_iter().map(piece);
-        let merged =
-            pieces.try_reduce(Default::default, |a: (Tally, bool), b| Ok((a.0.merge(b.0), a.1 || b.1)));
-        Ok(intact(merged)?.map_or((State::Damaged, false), |(tally, carried)| {
-            match comparator.finish(tally) {
-                comparison if comparison.is_exact() => (State::Same, carried),
-                comparison => (State::Values(comparison.into()), carried),
-            }
-        }))
+    pub fn other_slot(&self, rule: &Rule) -> Result<Option<Array>> {
+        other_slot(&self.halves[0].flow.run, &self.halves[0].records, rule)
+    }
+
+    /// Both runs' records of a slot, whole.
+    pub fn load(&self, slot: Slot, stage: Stage) -> Result<Option<Both>> {
+        let [a, b] = self.halves.each_ref().map(|half| half.whole(slot, stage));
+        a.zip(b).map_or(Ok(None), |stored| self.load_stored(slot, stored.into()))
+    }
+
+    /// What an in-out held before the task's own writes, in both runs.
+    pub fn load_starts(&self, slot: Slot) -> Result<Option<Both>> {
+        let starts = self.halves[0].start(slot)?.zip(self.halves[1].start(slot)?);
+        starts.map_or(Ok(None), |stored| self.load_stored(slot, stored.into()))
+    }
+
+    fn load_stored(&self, slot: Slot, stored: [&Stored; 2]) -> Result<Option<Both>> {
+        let Some(accesses) = self.accesses(slot) else { return Ok(None) };
+        let read = |side: usize| payloads::window(&self.halves[side].flow.run, stored[side], 0, u64::MAX);
+        let views = [0, 1].map(|side| self.halves[side].flow.view(accesses[side]));
+        Ok(read(0)?.zip(read(1)?).and_then(|bytes| Both::new(views, bytes.into())))
     }
 
     /// The slot's difference as results give it. Patterns are looked for while `budget` has bytes.
-    pub(super) fn describe(&self, pair: &SlotPair, stage: Stage, budget: &mut u64) -> Result<SlotDifference> {
+    pub fn describe(&self, pair: &SlotPair, stage: Stage, budget: &mut u64) -> Result<SlotDifference> {
         let (slot, a) = (pair.slot, &self.halves[0]);
-        let record = a.record(slot, stage).or(a.record(slot, Stage::Before));
-        let record = record.or(self.halves[1].record(slot, stage));
+        let record =
+            a.record(slot, stage).or(a.record(slot, Stage::Before)).or(self.halves[1].record(slot, stage));
         let dtype = record.map_or(DType::Unknown, Record::dtype);
         let shape = record.and_then(Record::tensor).map(|tensor| shape_of(&tensor.view)).unwrap_or_default();
         let (message, difference) = match if stage == Stage::Before { &pair.before } else { &pair.after } {
             State::Values(comparison) => {
                 let range = window_of(comparison, dtype, &shape);
-                let wanted = *budget > 0;
+                let is_wanted = *budget > 0;
                 *budget = budget.saturating_sub(range.end - range.start);
-                let window = if wanted { self.window(slot, stage, dtype, range)? } else { None };
-                let difference = Difference::in_window((**comparison).clone(), dtype, &shape, window);
+                let difference = if !is_wanted {
+                    Difference::from((**comparison).clone())
+                } else if self.halves[1].record(slot, stage).is_some_and(|theirs| theirs.dtype() != dtype) {
+                    let both = self.load(slot, stage)?;
+                    both.map_or_else(|| (**comparison).clone().into(), |both| both.difference(comparison))
+                } else {
+                    Difference::in_window(
+                        (**comparison).clone(),
+                        dtype,
+                        &shape,
+                        self.window(slot, stage, dtype, range)?,
+                    )
+                };
                 (difference.to_string(), Some(difference))
             }
-            State::Other(message) => (message.clone(), None),
+            State::Other(unlike) => (unlike.to_string(), None),
             _ => (String::new(), None),
         };
         Ok(SlotDifference { slot, stage, dtype, shape, message, difference })
@@ -356,8 +403,8 @@ impl TaskPair<'_> {
         range: std::ops::Range<u64>,
     ) -> Result<Option<Window>> {
         let read = |half: &Half<'_>, stored: Option<&Stored>| {
-            stored.map_or(Ok(None), |stored| {
-                payloads::window(half.run, stored, range.start, range.end - range.start)
+            stored.map_or(Ok(None), |it| {
+                payloads::window(&half.flow.run, it, range.start, range.end - range.start)
             })
         };
         let [a, b] = &self.halves;
@@ -376,10 +423,6 @@ impl TaskPair<'_> {
     }
 }
 
-pub(super) fn shape_of(view: &View) -> Vec<u64> {
-    view.shape().iter().map(|&len| len.into()).collect()
-}
-
 /// The tensor that `rule` needs beside the one that it judges, if the task's records have it.
 pub(super) fn other_slot(run: &Run, records: &[Record], rule: &Rule) -> Result<Option<Array>> {
     let record = records.iter().rfind(|record| Some(record.slot) == rule.other_slot());
@@ -390,41 +433,24 @@ pub(super) fn other_slot(run: &Run, records: &[Record], rule: &Rule) -> Result<O
         .and_then(|bytes| Array::new(tensor.view.dtype(), &shape_of(&tensor.view), bytes).ok()))
 }
 
-/// Zeroes the elements that differ and that neither run changed. Returns whether there are any.
-fn mask([a, b]: [&mut [u8]; 2], [old_a, old_b]: [&[u8]; 2], size: usize) -> bool {
-    fn sized<const N: usize>(a: &mut [u8], b: &mut [u8], old_a: &[u8], old_b: &[u8]) -> bool {
-        let new = a.as_chunks_mut::<N>().0.iter_mut().zip(b.as_chunks_mut::<N>().0);
-        let old = old_a.as_chunks::<N>().0.iter().zip(old_b.as_chunks::<N>().0);
-        new.zip(old).fold(false, |any, ((a, b), (old_a, old_b))| {
-            let carried = (a != b) & (a == old_a) & (b == old_b);
-            (*a, *b) = if carried { ([0; N], [0; N]) } else { (*a, *b) };
-            any | carried
-        })
-    }
-    match size {
-        8 => sized::<8>(a, b, old_a, old_b),
-        4 => sized::<4>(a, b, old_a, old_b),
-        2 => sized::<2>(a, b, old_a, old_b),
-        _ => sized::<1>(a, b, old_a, old_b),
-    }
-}
-
 /// Scalars are the program's own constants, so no tolerance applies: an epsilon of 1e-6 is not 1e-5.
 fn scalars(both: [Scalar; 2], rounded: bool, ignore_pointers: bool) -> State {
-    let printed = both.map(|scalar| format!("{:.5e}", f32::from_bits(scalar.bits() as u32)));
-    if both[0].bits() == both[1].bits() || (rounded && printed[0] == printed[1]) {
+    let bits = both.map(Scalar::bits);
+    let printed = |bits: u64| format!("{:.5e}", f32::from_bits(bits as u32));
+    if bits[0] == bits[1] || (rounded && printed(bits[0]) == printed(bits[1])) {
         return State::Same;
     }
-    let pointers = both.iter().all(|scalar| {
+    let could_be_address = |scalar: &Scalar| {
         matches!(scalar.dtype(), DType::Uint64 | DType::Int64) && (1 << 32..1 << 57).contains(&scalar.bits())
-    });
-    let [a, b] = both.map(|scalar| match Number::from_scalar(scalar) {
-        Some(number) if !pointers => number.to_string(),
-        _ => format!("{:#x}", scalar.bits()),
-    });
-    match pointers {
-        true if ignore_pointers => State::Ignored,
-        true => State::Other(format!("{a} in A, {b} in B; if these are addresses, pass --ignore-pointers")),
-        false => State::Other(format!("{a} in A, {b} in B")),
+    };
+    match both.map(Number::from_scalar) {
+        _ if ignore_pointers && both.iter().all(could_be_address) => State::Ignored,
+        _ if both.iter().all(could_be_address) => State::Other(Unlike::Addresses(bits)),
+        [Some(a), Some(b)] if a.dtype() != b.dtype() && a.dtype().is_float() && b.dtype().is_float() => {
+            let is_same = a.cast(b.dtype()) == Some(b) || b.cast(a.dtype()) == Some(a);
+            if is_same { State::Same } else { State::Other(Unlike::Values([a, b])) }
+        }
+        [Some(a), Some(b)] => State::Other(Unlike::Values([a, b])),
+        _ => State::Other(Unlike::Bits(bits)),
     }
 }

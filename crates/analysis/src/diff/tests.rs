@@ -1,4 +1,5 @@
-use argtape_abi::{Role, Scalar};
+use argtape_abi::{DType, Role, Scalar, Stage};
+use argtape_numeric::Array;
 use proptest::prelude::*;
 
 use super::*;

@@ -4,17 +4,20 @@ use std::fmt::{self, Formatter};
 
 use argtape_abi::Stage;
 use argtape_format::text::{count, list};
+use argtape_render::Grouping;
 
-use super::{Compared, Diff, Divergence, Growth, Verdict};
-use crate::Site;
+use super::{Compared, Diff, Divergence, Verdict};
+use crate::{Finding, Site};
 
-/// The most tasks of one kind that are printed in full.
-const SHOWN: usize = 5;
+/// The most findings, and the most suspects, that are printed.
+const SHOWN: usize = 3;
+/// The most lines of evidence that are printed for one.
+const EVIDENCE: usize = 7;
 
 impl Diff {
     /// The answer, in one sentence.
     pub fn headline(&self) -> String {
-        let Compared { tasks, tensors, scalars, skipped } = self.compared;
+        let Compared { tasks, tensors, rounding, scalars, skipped } = self.compared;
         let compared = match self.goldens.len() as u64 {
             0 => format!(
                 "{}, {} and {}",
@@ -37,19 +40,38 @@ impl Diff {
             (None, Verdict::Differs) if !self.lone_runs.is_empty() => {
                 format!("The captures differ: {}.", list(&self.lone_runs, 3))
             }
-            (None, Verdict::Differs) if !self.follows.is_empty() => {
-                "The runs differ, and each difference follows from another.".into()
+            (None, Verdict::Differs) if !(self.only_in_a.is_empty() && self.only_in_b.is_empty()) => {
+                let lone = [("A", &self.only_in_a), ("B", &self.only_in_b)].into_iter().filter_map(
+                    |(side, sites)| {
+                        let more = if sites.len() > 1 {
+                            format!(" and {} more", sites.len() - 1)
+                        } else {
+                            String::new()
+                        };
+                        Some(format!("only {side} has {}{more}", sites.first()?))
+                    },
+                );
+                format!("The runs have different tasks: {}.", lone.collect::<Vec<_>>().join("; "))
             }
-            (None, Verdict::Differs) => format!(
-                "The runs have different tasks: {} only in A, {} only in B. No paired task differs.",
-                self.only_in_a.len(),
-                self.only_in_b.len()
-            ),
+            (None, Verdict::Differs) if !self.suspects.is_empty() => {
+                let first = &self.suspects[0];
+                let of_one = self.suspects.iter().all(|suspect| suspect.func == first.func);
+                let kernel = first.kernel.as_ref().filter(|_| of_one).map(|name| format!(", all of {name}"));
+                let suspects = count(self.suspects.len() as u64, "suspect");
+                format!(
+                    "The runs differ, and the evidence singles out no task: {suspects}{}.",
+                    kernel.unwrap_or_default()
+                )
+            }
+            (None, Verdict::Differs) if !self.findings.is_empty() => {
+                "The runs differ, and the evidence singles out no task.".into()
+            }
+            (None, Verdict::Differs) => "The runs differ, and each difference follows from another.".into(),
             (None, Verdict::Unchecked) if tasks == 0 && !self.only_in_a.is_empty() => {
                 "Nothing could be compared: the runs have no task in common.".into()
             }
-            (None, Verdict::Unchecked) if self.is_partial => {
-                "No difference was seen, but not all that was asked for could be compared.".into()
+            (None, Verdict::Unchecked) if tensors > 0 || self.is_partial => {
+                format!("No difference in {compared}, but not all that was asked for could be compared.")
             }
             (None, Verdict::Unchecked) => {
                 "Nothing could be compared: no tensor has its bytes on both sides.".into()
@@ -58,16 +80,19 @@ impl Diff {
                 format!("No difference in {compared}, but a capture is damaged or incomplete.")
             }
             (None, Verdict::Equal) => {
-                let how = if self.first_error.is_some() || self.goldens.iter().any(|golden| !golden.is_exact)
-                {
-                    " within tolerance"
-                } else {
-                    ""
+                let is_inexact = self.first_error.is_some() || self.goldens.iter().any(|golden| !golden.is_exact);
+                let (how, compared) = match rounding {
+                    0 if is_inexact => (" within tolerance", compared),
+                    0 => ("", compared),
+                    _ => (
+                        " but for rounding",
+                        format!("{compared}, of which {} rounded otherwise", count(rounding, "tensor")),
+                    ),
                 };
                 match skipped {
-                    0 => format!("Equal{how}: {compared} compared."),
+                    0 => format!("Equal{how}: compared {compared}."),
                     _ => {
-                        format!("Equal{how} where they can be compared: {compared}; {skipped} not compared.")
+                        format!("Equal{how}: compared {compared}; {} not compared.", count(skipped, "record"))
                     }
                 }
             }
@@ -78,23 +103,8 @@ impl Diff {
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}\n  A: {}\n  B: {}", self.headline(), self.paths[0].display(), self.paths[1].display())?;
-        for (noun, found) in [("differing input", &self.inputs), ("cause", &self.causes)] {
-            if !found.is_empty() {
-                write!(f, "\n\n{}:", count(found.len() as u64, noun))?;
-            }
-            for one in found.iter().take(SHOWN) {
-                write!(f, "\n  {}", one.to_string().replace('\n', "\n    "))?;
-            }
-            if found.len() > SHOWN {
-                write!(f, "\n  and {}", ids(found[SHOWN..].iter().map(|one| &one.site)))?;
-            }
-        }
-        if !self.suspects.is_empty() {
-            write!(f, "\n\n{}, likeliest first:", count(self.suspects.len() as u64, "suspect"))?;
-        }
-        for suspect in self.suspects.iter().take(SHOWN) {
-            write!(f, "\n  {}{}", suspect.place, suspect.message)?;
-        }
+        section(f, "finding", &self.findings)?;
+        section(f, "suspect", &self.suspects)?;
         let mut lines = Vec::new();
         for (label, sites) in [
             ("Following from that", &self.follows),
@@ -105,40 +115,43 @@ impl fmt::Display for Diff {
                 lines.push(format!("{label}, {}: {}", count(sites.len() as u64, "task"), ids(sites.iter())));
             }
         }
+        let amplifiers = Grouping::of(self.amplifiers.iter().cloned());
+        lines.extend(
+            amplifiers.iter().take(SHOWN).map(|it| format!("Not at fault: {}{}", it.place, it.message)),
+        );
+        lines.extend(self.outliers.iter().take(SHOWN).map(|outliers| format!("Passed: {outliers}")));
         lines.extend(self.first_error.iter().map(|growth| format!("Error first appears in {growth}")));
         lines.extend(self.largest_growth.iter().map(|growth| format!("Error grows most in {growth}")));
         lines.extend(self.goldens.iter().map(ToString::to_string));
-        lines.extend(self.builds.iter().map(|build| format!("build: {build}")));
+        lines.extend(self.builds.iter().take(2 * SHOWN).map(|build| format!("build: {build}")));
+        if let Some(more @ 1..) = self.builds.len().checked_sub(2 * SHOWN) {
+            lines.push(format!("build: {more} more differences, which --json lists"));
+        }
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
         if lines.is_empty() { Ok(()) } else { write!(f, "\n\n{}", lines.join("\n")) }
     }
 }
 
+fn section(f: &mut Formatter<'_>, noun: &str, findings: &[Finding]) -> fmt::Result {
+    if findings.is_empty() {
+        return Ok(());
+    }
+    write!(f, "\n\n{}:", count(findings.len() as u64, noun))?;
+    let mut last_evidence: &[String] = &[];
+    for finding in findings.iter().take(SHOWN) {
+        write!(f, "\n  {}{}", finding.place, finding.message)?;
+        if finding.evidence != last_evidence {
+            finding.evidence.iter().take(EVIDENCE).try_for_each(|line| write!(f, "\n    {line}"))?;
+        }
+        if let Some(others) = finding.tasks.get(1..) {
+            write!(f, "\n    the others: {}", list(others, 3))?;
+        }
+        last_evidence = &finding.evidence;
+    }
+    let rest = findings.iter().skip(SHOWN).filter_map(|finding| Some(finding.site()?.to_string()));
+    if findings.len() > SHOWN { write!(f, "\n  and {}", list(rest, 2)) } else { Ok(()) }
+}
+
 fn ids<'a>(sites: impl Iterator<Item = &'a Site>) -> String {
     list(sites.map(|site| format!("{}{}", site.place, site.task)), 4)
-}
-
-impl fmt::Display for Divergence {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.site)?;
-        if let Some(other) = self.task_in_b.filter(|&other| other != self.site.task) {
-            write!(f, " ({other} in B)")?;
-        }
-        write!(f, ": {}", self.message)?;
-        for slot in &self.slots {
-            let shape = if slot.shape.is_empty() { String::new() } else { format!(" {:?}", slot.shape) };
-            write!(f, "\nslot {}, {}{shape}: {}", slot.slot, slot.dtype, slot.message.replace('\n', "\n  "))?;
-        }
-        self.possible_reasons.iter().try_for_each(|reason| write!(f, "\npossible reason: {reason}"))
-    }
-}
-
-impl fmt::Display for Growth {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}, slot {}: from {:.3} to {:.3}",
-            self.site, self.slot, self.input_error, self.output_error
-        )
-    }
 }

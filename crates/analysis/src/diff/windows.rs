@@ -7,7 +7,7 @@ use argtape_abi::comm::{Event, Op};
 use argtape_abi::{Slot, Stage, TaskId};
 use argtape_format::{Capture, Progress};
 
-use super::causes::{Root, Roots};
+use super::causes::{Class, Root, Roots};
 use super::{Diff, Divergence, Mark};
 use crate::calls::{Calls, LateSender, NEVER, Replica, late_senders};
 use crate::{Result, Site};
@@ -116,15 +116,9 @@ fn blame(
     if !explains {
         return None;
     }
-    let found = Divergence {
-        site: Site::new(&flow.run, flow.order.task(task)),
-        slot,
-        stage: Stage::After,
-        task_in_b: Some(sender.task),
-        message: sender.finding.reason.to_string().into(),
-        slots: Vec::new(),
-        possible_reasons: Vec::new(),
-    };
+    let site = Site::new(&flow.run, flow.order.task(task));
+    let mut found = Divergence::new(site, slot, Stage::After, sender.finding.kind, sender.finding.reason.clone());
+    found.task_in_b = Some(sender.task);
     Some((at, task, found))
 }
 
@@ -172,7 +166,7 @@ pub(super) fn demote(
             diff.follows.retain(|site| *site != found.site);
             diff.traces[at].marks[task] = Mark::Root;
             let place = roots[at].roots.partition_point(|root| root.task < task);
-            roots[at].roots.insert(place, Root { task, below_another: false, received: Box::default() });
+            roots[at].roots.insert(place, Root { task, class: Class::Program, below_another: false, received: Box::default() });
             roots[at].found.insert(place, found);
         }
     }

@@ -14,6 +14,10 @@ pub struct Facts {
     pub is_written_as_it_runs: bool,
     /// It holds some tasks that were picked out of a run, under their own ids.
     pub is_subset: bool,
+    /// The tasks that no other waits for, and that so make the run's results, are known to have entries.
+    pub lists_last_tasks: bool,
+    /// The run was stopped because no task ended in time, so those that never finished are what held it up.
+    pub ended_in_a_hang: bool,
 }
 
 impl Facts {
@@ -24,6 +28,8 @@ impl Facts {
         lists_every_task: true,
         is_written_as_it_runs: true,
         is_subset: false,
+        lists_last_tasks: true,
+        ended_in_a_hang: false,
     };
 
     /// What simpler's args dump guarantees.
@@ -33,6 +39,8 @@ impl Facts {
         lists_every_task: false,
         is_written_as_it_runs: false,
         is_subset: false,
+        lists_last_tasks: false,
+        ended_in_a_hang: false,
     };
 }
 

@@ -85,9 +85,19 @@ fn fact_fields(facts: &mut Facts) -> impl Iterator<Item = &mut bool> {
         lists_every_task,
         is_written_as_it_runs,
         is_subset,
+        lists_last_tasks,
+        ended_in_a_hang,
     } = facts;
-    [roles_are_reliable, lists_write_after_read, lists_every_task, is_written_as_it_runs, is_subset]
-        .into_iter()
+    [
+        roles_are_reliable,
+        lists_write_after_read,
+        lists_every_task,
+        is_written_as_it_runs,
+        is_subset,
+        lists_last_tasks,
+        ended_in_a_hang,
+    ]
+    .into_iter()
 }
 
 impl Config {

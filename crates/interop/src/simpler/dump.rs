@@ -165,6 +165,7 @@ impl Dump {
         self.summary.warnings.extend(roles::correct(&mut self.manifest.rows, deps, &self.payloads)?);
         self.add_unrecorded(deps);
         self.summary.warnings.extend(graph::describe(deps, &nested, &mut self.tasks));
+        self.summary.meta.facts.lists_last_tasks = graph::has_last_tasks(deps, &self.tasks);
         // An address's lives can be told apart only in the order of submission.
         if !deps.is_in_submit_order() {
             return Ok(());

@@ -52,6 +52,17 @@ pub(super) fn describe(deps: &Deps, nested: &Nested, tasks: &mut [Task]) -> Opti
     ))
 }
 
+/// Whether `tasks`, which are sorted by id, has every task that runs a kernel and that nothing waits for.
+pub(super) fn has_last_tasks(deps: &Deps, tasks: &[Task]) -> bool {
+    let awaited: HashSet<TaskId> =
+        deps.tasks.iter().flat_map(|submit| deps.edges_into(submit.id)).map(|edge| edge.pred).collect();
+    let is_last = |submit: &&Submit| submit.lanes != Some(Lanes::default()) && !awaited.contains(&submit.id);
+    deps.tasks
+        .iter()
+        .filter(is_last)
+        .all(|submit| tasks.binary_search_by_key(&submit.id, |task| task.id).is_ok())
+}
+
 fn describe_task(task: &mut Task, submit: &Submit) {
     if let Some(lanes) = submit.lanes.filter(|&lanes| lanes != Lanes::default()) {
         task.kernels = Kernels::Placed(lanes);

@@ -1,134 +1,395 @@
-//! Traces an input that differs to its writers, to tell whether the difference starts with it.
+//! Traces each input that differs to its writers, to tell whether the difference starts with it.
 
-use argtape_flow::TaskIx;
-use std::borrow::Cow;
-
-use argtape_abi::{Role, Slot};
-use argtape_numeric::Number;
-
-use super::{EARLY, JUNK, MAX_DESCRIBED, Sweep, UNPAIRED, UNSEEN, UNWRITTEN, WAIVED, WRONG};
-use crate::Result;
-use crate::diff::slots::{SlotPair, State};
+use argtape_abi::{Role, Slot, Stage};
 use argtape_flow::payloads::Pieces;
-use argtape_flow::{Held, Set};
+use argtape_flow::{AccessIx, Held, Set};
+use argtape_numeric::{Deviation, coarser};
+use argtape_render::reason::{Parting, Remark, Skip, Unlike};
 
-/// What one input means for its task.
-pub(super) enum Input {
-    Fine,
-    /// It differs, or may, because an earlier task's output does.
-    Inherited,
-    /// It may differ, and that is no fault by itself.
-    Excused(String),
-    /// It differs by leave of its producer's rule. That counts only if the task's outputs differ.
-    Waived(Cow<'static, str>),
-    /// The difference starts here.
-    Root(Cow<'static, str>),
+use super::Sweep;
+use super::written::{Birth, CHOSEN, JUNK, MOVED, Rounded, UNPAIRED, UNSEEN, UNWRITTEN, WAIVED, WRONG};
+use crate::Result;
+use crate::diff::slots::{SlotPair, TaskPair};
+use crate::diff::state::State;
+use crate::diff::tensors::root_mean_square;
+
+/// An input with other bytes than its writers left, in one run.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Stray {
+    pub slot: Slot,
+    pub side: usize,
+    pub read: AccessIx,
+    /// The write that was overwritten, and the first byte of the payload that shows it.
+    pub change: Option<(AccessIx, u64)>,
+}
+
+/// An input that differs in bytes which no task wrote.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Outside {
+    pub slot: Slot,
+    pub role: Role,
+    /// Tasks wrote its other bytes, as they do the used rows of a cache.
+    pub is_partly_written: bool,
+    /// The records are seen to differ, and do not only leave it open.
+    pub is_seen: bool,
+}
+
+/// What a task's inputs mean for it.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Inputs {
+    /// One differs, or may, because an earlier task's output does.
+    pub is_wrong: bool,
+    /// One differs because rounding changed a choice.
+    pub follows_a_choice: bool,
+    /// Choices of the host that are a fault by themselves.
+    pub chosen: Vec<(Slot, Parting)>,
+    /// Those that are one if the outputs differ.
+    pub if_it_matters: Vec<(Slot, Parting)>,
+    pub strays: Vec<Stray>,
+    pub outside: Vec<Outside>,
+    /// Inputs from outputs that were not compared, and whether each is seen to differ.
+    pub unseen: Vec<(Slot, bool)>,
+    /// It has tensors without records, which earlier tasks can have written.
+    pub hides_inputs: bool,
+    /// The slots that differ by rounding, and by how much.
+    pub rounded: Vec<Slot>,
+    pub deviation: Deviation,
+    pub birth: Option<Birth>,
+    /// The largest absolute error.
+    pub error: f64,
+    /// What else could explain a difference in the outputs.
+    pub remarks: Vec<Remark>,
+    /// For each slot with any, the flags that bytes which the task leaves alone keep.
+    kept: Vec<(Slot, u8)>,
+}
+
+impl Inputs {
+    /// Whether nothing but rounding, and bytes from no task, can differ.
+    pub fn are_sound(&self) -> bool {
+        !(self.is_wrong || self.follows_a_choice || self.hides_inputs)
+            && self.chosen.is_empty()
+            && self.if_it_matters.is_empty()
+            && self.strays.is_empty()
+            && self.unseen.is_empty()
+    }
+
+    pub fn are_equal(&self) -> bool {
+        self.are_sound() && self.outside.is_empty() && self.rounded.is_empty()
+    }
+
+    pub fn passed_on(&self, slot: Slot) -> u8 {
+        let kept = self.kept.iter().find(|(own, _)| *own == slot).map_or(0, |(_, flags)| *flags);
+        kept & !(UNWRITTEN | MOVED) | if kept & (UNWRITTEN | JUNK) != 0 || kept == 0 { JUNK } else { 0 }
+    }
+
+    fn round(&mut self, slot: Slot, rounded: Rounded) {
+        let all = Rounded { deviation: self.deviation, birth: self.birth }.max(rounded);
+        (self.deviation, self.birth) = (all.deviation, all.birth);
+        self.rounded.push(slot);
+    }
 }
 
 impl Sweep<'_> {
-    /// What is known of the bytes in a slot before its task, from their writers in either run.
-    pub(super) fn upstream(&mut self, tasks: [TaskIx; 2], slot: Slot) -> u8 {
-        let side = |side: usize| {
-            let past =
-                self.runs[side].at(tasks[side], slot).map(|access| self.runs[side].access(access).past);
-            past.map_or(0, |past| self.folds[side].sum(past, &|write| self.flags[side][write]))
-        };
-        (0..2).map(side).fold(0, |a, b| a | b)
-    }
-
-    /// The first writer of a slot that has any of `flags`, in words.
-    fn writer(&self, tasks: [TaskIx; 2], slot: Slot, flags: u8) -> String {
-        let on = |side: usize| {
-            let run = self.runs[side];
-            let writes = run.writes(run.access(run.at(tasks[side], slot)?).past);
-            let write =
-                writes.into_iter().find(|&write| flags == 0 || self.flags[side][write] & flags != 0)?;
-            Some(format!("task {} of {}", run.task_of(write).id, ["A", "B"][side]))
-        };
-        let described = self.roots.roots.len() < MAX_DESCRIBED;
-        described.then(|| on(0).or_else(|| on(1))).flatten().unwrap_or_else(|| "an earlier task".into())
-    }
-
-    /// Whether, in either run, the slot does not hold what its last writers left.
-    fn was_changed(&self, tasks: [TaskIx; 2], slot: Slot) -> Result<bool> {
-        for (run, task) in self.runs.into_iter().zip(tasks) {
-            let Some(read) = run.at(task, slot).filter(|&read| run.access(read).past != Set::UNWRITTEN)
-            else {
-                continue;
-            };
-            let found = run.compare(read, &run.writes(run.access(read).past), &mut Pieces::default())?;
-            if matches!(found, Held::Changed { .. }) {
-                return Ok(true);
+    pub(super) fn inputs(&mut self, pair: &TaskPair<'_>, slots: &mut [SlotPair]) -> Result<Inputs> {
+        let tasks = pair.tasks();
+        let mut inputs = Inputs::default();
+        let first_slot = slots.first().map(|slot| slot.slot).unwrap_or_default();
+        if pair.is_asked_for() {
+            inputs.chosen.extend(self.host.kernel(pair).map(|kernel| (first_slot, kernel)));
+            inputs.chosen.extend(self.host.dependency(tasks));
+            inputs.if_it_matters.extend(self.host.blocks(pair).map(|blocks| (first_slot, blocks)));
+        }
+        if pair.halves.iter().any(|half| half.flow.hides_tensors(half.at)) {
+            let (flow, is_blind) = (self.flows[0], self.flows.iter().any(|flow| flow.has_blind_spots()));
+            let is_open = |&dep: &_| flow.hides_tensors(dep) || self.marks[dep] == super::Mark::Unchecked;
+            inputs.is_wrong = is_blind && self.below[tasks[0]];
+            inputs.hides_inputs =
+                flow.order.deps(tasks[0]).iter().any(is_open) || self.flows.iter().any(|it| it.has_losses());
+            inputs.remarks.push(Remark::ArgumentsHidden);
+        }
+        for slot in slots.iter_mut() {
+            if slot.scalar {
+                add_scalar(slot, &mut inputs);
+            } else {
+                self.add_tensor(pair, slot, &mut inputs)?;
             }
         }
-        Ok(false)
+        Ok(inputs)
     }
 
-    pub(super) fn input(&self, tasks: [TaskIx; 2], pair: &SlotPair, upstream: u8) -> Result<Input> {
-        let (slot, has) = (pair.slot, |flags: u8| upstream & flags != 0);
-        let unplaced =
-            self.runs.iter().zip(tasks).any(|(run, task)| {
-                run.at(task, slot).is_some_and(|access| run.access(access).buffer.is_none())
-            });
+    fn add_tensor(&mut self, pair: &TaskPair<'_>, slot: &mut SlotPair, inputs: &mut Inputs) -> Result<()> {
+        let (upstream, mut rounded) = self.written.upstream(pair.tasks(), slot.slot);
+        let has = |flags: u8| upstream & flags != 0;
+        if slot.role.writes() {
+            inputs.kept.push((slot.slot, upstream));
+        }
+        if slot.before.fails_auto() && rounded.birth.is_some() && !has(WRONG) {
+            slot.before = pair.before(slot.slot, rounded.deviation)?;
+        }
+        let is_placed = pair.halves.iter().all(|half| {
+            half.flow.at(half.at, slot.slot).is_none_or(|access| half.flow.access(access).buffer.is_some())
+        });
         // With no address and no equal output, the bytes may still come from any earlier task.
-        let untraceable = has(UNWRITTEN)
-            && unplaced
-            && match self.runs[0].order.task(tasks[0]).deps {
-                Some(_) => self.below[tasks[0]],
+        let may_follow = has(UNWRITTEN)
+            && !is_placed
+            && match pair.halves[0].task.deps {
+                Some(_) => self.below[pair.tasks()[0]],
                 None => self.seen_wrong_output,
             };
-        Ok(match &pair.before {
-            State::Absent if has(WRONG) => Input::Excused(format!(
-                "slot {slot} already differed, and the kernel may read or keep its old bytes"
-            )),
-            State::Absent | State::Same => Input::Fine,
-            State::Ignored | State::Unknown(_) | State::Damaged if has(WRONG) => Input::Inherited,
-            State::Unknown(_) | State::Damaged if untraceable => Input::Inherited,
-            State::Ignored => Input::Excused(format!("slot {slot} was ignored")),
-            State::Unknown(_) | State::Damaged if upstream == 0 && !pair.scalar => Input::Fine,
-            State::Unknown(_) | State::Damaged => {
-                Input::Excused(format!("slot {slot} could not be compared before the task"))
+
+        match &slot.before {
+            State::Absent if has(WRONG) => inputs.remarks.push(Remark::OldBytesWrong(slot.slot)),
+            State::Absent => {}
+            // A record that was taken early can be equal by being old.
+            State::Same if pair.is_as_recorded(slot.slot) => {}
+            State::Values(comparison) if comparison.passed => {
+                inputs.error = inputs.error.max(slot.before.error());
+                inputs.is_wrong |= has(WRONG);
+                rounded.deviation = slot.before.rounding().unwrap_or_else(|| within_tolerance(comparison));
+                self.add_rounding(pair, slot.slot, rounded, inputs);
             }
-            state if !state.differs() => {
-                let error = Number::from(state.error());
-                Input::Excused(format!("slot {slot} differs within tolerance, by up to {error:.3}"))
+            state if state.differs() => {
+                if has(WRONG | WAIVED) {
+                    inputs.error = inputs.error.max(state.error());
+                }
+                let is_stepped = rounded.birth.is_some() && !pair.halves[0].is_float(slot.slot);
+                if self.add_choice(pair, slot, upstream, inputs)? {
+                    return Ok(());
+                }
+                if has(WRONG | UNPAIRED) || may_follow && slot.role == Role::Input {
+                    inputs.is_wrong = true;
+                } else if has(CHOSEN) {
+                    inputs.follows_a_choice = true;
+                } else if is_stepped {
+                    self.add_rounding(pair, slot.slot, rounded, inputs);
+                } else {
+                    self.add_unexplained(pair, slot, upstream, inputs)?;
+                    self.add_rounding(pair, slot.slot, rounded, inputs);
+                }
             }
-            _ if pair.scalar => Input::Root("the runs' own scalars differ".into()),
-            _ if has(WRONG) => Input::Inherited,
-            _ if has(UNPAIRED) => {
-                let writer = self.writer(tasks, slot, UNPAIRED);
-                Input::Root(format!("its input was written by {writer}, which the other run does not have").into())
+            // There are no records to compare, or none to trust, so the writers speak for it.
+            state => {
+                let is_asked = !matches!(state, State::Ignored | State::Unasked);
+                if is_asked && self.add_choice(pair, slot, upstream, inputs)? {
+                    return Ok(());
+                }
+                inputs.is_wrong |=
+                    has(WRONG | UNPAIRED) || may_follow && !matches!(state, State::Ignored | State::Same);
+                inputs.follows_a_choice |= has(CHOSEN);
+                self.add_rounding(pair, slot.slot, rounded, inputs);
+                match state {
+                    State::Ignored => inputs.remarks.push(Remark::SlotIgnored(slot.slot)),
+                    _ if has(UNSEEN) => inputs.unseen.push((slot.slot, false)),
+                    _ if has(WAIVED) => inputs.if_it_matters.push((slot.slot, self.waived(pair, slot.slot))),
+                    State::Elsewhere if has(UNWRITTEN | JUNK) => inputs.outside.push(Outside {
+                        slot: slot.slot,
+                        role: slot.role,
+                        is_partly_written: self.has_writers(pair, slot.slot),
+                        is_seen: false,
+                    }),
+                    State::Damaged => inputs.unseen.extend(has(UNWRITTEN).then_some((slot.slot, false))),
+                    State::Unknown(_) | State::Unasked if has(UNWRITTEN) => {
+                        inputs.remarks.push(Remark::SlotUnseen(slot.slot));
+                    }
+                    _ => {}
+                }
             }
-            _ if has(WAIVED) => {
-                let writer = self.writer(tasks, slot, WAIVED);
-                Input::Waived(format!(
-                    "its input differs; it comes from {writer}, where it was ignored or passed its rule"
-                ).into())
-            }
-            _ if has(EARLY) || (pair.repeated && pair.role == Role::Inout) => {
-                Input::Excused(format!("slot {slot} differs, but was recorded while it was being written"))
-            }
-            _ if has(JUNK) => Input::Excused(format!(
-                "slot {slot} differs in bytes that earlier tasks passed on unchanged (uninitialised, perhaps)"
-            )),
-            _ if has(UNSEEN) => {
-                let writer = self.writer(tasks, slot, UNSEEN);
-                Input::Root(format!(
-                    "its input differs; the cause is at or before {writer}, whose output was not compared"
-                ).into())
-            }
-            _ if !has(UNWRITTEN) || self.was_changed(tasks, slot)? => Input::Root(format!(
-                "its input differs, although {} left equal bytes: a race, or a writer that was not recorded",
-                self.writer(tasks, slot, 0)
-            ).into()),
-            _ if pair.role == Role::Inout => Input::Excused(format!(
-                "in-out slot {slot} differed before the task, in bytes with no recorded producer (uninitialised, perhaps)"
-            )),
-            _ if untraceable => Input::Inherited,
-            _ if self.runs.iter().any(|run| run.has_blind_spots() || run.run.meta().facts.is_subset) => {
-                Input::Root("its input differs, and has no recorded producer".into())
-            }
-            _ => Input::Root("the runs' own inputs differ".into()),
-        })
+        }
+        Ok(())
     }
+
+    /// Whether the host's own choice explains an input that differs or may: its view, its producer or its buffer.
+    fn add_choice(
+        &mut self,
+        pair: &TaskPair<'_>,
+        slot: &SlotPair,
+        upstream: u8,
+        inputs: &mut Inputs,
+    ) -> Result<bool> {
+        let Some(reads) = pair.accesses(slot.slot) else {
+            if let State::Other(unlike @ Unlike::Kinds) = &slot.before {
+                inputs.chosen.push((slot.slot, Parting::Scalar(slot.slot, unlike.clone())));
+            }
+            return Ok(slot.before.differs());
+        };
+        let view = self.host.view(reads);
+        if upstream & UNPAIRED != 0 || self.moved.contains_key(&reads[0]) {
+            return Ok(false);
+        }
+        if upstream & MOVED != 0 {
+            // A reader that has moved along with its writer gets what was meant for it.
+            let has_moved = view.is_some() || self.host.buffer(reads).is_some();
+            if has_moved && self.host.producers(reads).is_none() {
+                return Ok(false);
+            }
+            inputs.is_wrong = true;
+            self.blame_moved_writers(pair, slot.slot)?;
+            return Ok(true);
+        }
+        let is_from_outside = !self.has_writers(pair, slot.slot);
+        let choice = match view.or_else(|| self.host.producers(reads)) {
+            None if is_from_outside => self.host.buffer(reads),
+            choice => choice,
+        };
+        let is_known = choice.is_some() || slot.before.differs() && upstream & WRONG == 0;
+        let swapped = if is_known { self.host.swapped(pair, slot.slot, Stage::Before)? } else { None };
+        let Some(choice) = swapped.or(choice) else {
+            return Ok(false);
+        };
+        let list = if slot.before.differs() { &mut inputs.chosen } else { &mut inputs.if_it_matters };
+        list.push((slot.slot, choice));
+        inputs.is_wrong |= upstream & WRONG != 0;
+        Ok(true)
+    }
+
+    /// An input that differs, though no writer is seen to have left other bytes.
+    fn add_unexplained(
+        &mut self,
+        pair: &TaskPair<'_>,
+        slot: &SlotPair,
+        upstream: u8,
+        inputs: &mut Inputs,
+    ) -> Result<()> {
+        let has = |flags: u8| upstream & flags != 0;
+        let flow = self.flows[0];
+        let read = flow.at(pair.tasks()[0], slot.slot);
+        // Other ranks write into a window, and in a dump into any buffer.
+        let is_window = read.and_then(|read| flow.run.meta().window_of(flow.buffer_of(read)?)).is_some();
+        let is_reachable = is_window || self.several && flow.run.meta().windows.is_empty();
+        let hides_writer = || flow.order.deps(pair.tasks()[0]).iter().any(|&dep| flow.hides_tensors(dep));
+        let is_partly_written = self.has_writers(pair, slot.slot);
+        if has(WAIVED) {
+            inputs.if_it_matters.push((slot.slot, self.waived(pair, slot.slot)));
+        } else if has(UNSEEN) || !is_partly_written && slot.role == Role::Input && hides_writer() {
+            let may_be_rounding =
+                matches!(slot.before, State::Other(Unlike::Fingerprints)) && !flow.groups().is_empty();
+            inputs.unseen.push((slot.slot, !may_be_rounding));
+        } else if let Some(stray) =
+            self.stray(pair, slot.slot, !has(UNWRITTEN | JUNK))?.filter(|_| !is_reachable)
+        {
+            inputs.strays.push(stray);
+        } else {
+            inputs.outside.push(Outside {
+                slot: slot.slot,
+                role: slot.role,
+                is_partly_written,
+                is_seen: true,
+            });
+        }
+        Ok(())
+    }
+
+    /// Where a slot does not hold what its writers left. With `is_certain`, it does not in one run or the other.
+    fn stray(&self, pair: &TaskPair<'_>, slot: Slot, is_certain: bool) -> Result<Option<Stray>> {
+        let Some(reads) = pair.accesses(slot) else { return Ok(None) };
+        for (side, (flow, read)) in self.flows.into_iter().zip(reads).enumerate() {
+            let writes = flow.writes(flow.access(read).past);
+            if let Held::Changed { write, at } = flow.compare(read, &writes, &mut Pieces::default())? {
+                return Ok(Some(Stray { slot, side, read, change: Some((write, at)) }));
+            }
+        }
+        Ok(is_certain.then_some(Stray { slot, side: 0, read: reads[0], change: None }))
+    }
+
+    fn has_writers(&self, pair: &TaskPair<'_>, slot: Slot) -> bool {
+        let past =
+            |half: &crate::diff::slots::Half<'_>| Some(half.flow.access(half.flow.at(half.at, slot)?).past);
+        pair.halves.iter().filter_map(past).any(|past| past != Set::UNWRITTEN)
+    }
+
+    fn waived(&self, pair: &TaskPair<'_>, slot: Slot) -> Parting {
+        let is_described = self.roots.is_describing();
+        let writers =
+            is_described.then(|| self.written.writers(0, pair.tasks()[0], slot, WAIVED)).unwrap_or_default();
+        Parting::Waived(writers.first().map(|&write| self.site(self.flows[0].access(write).task)))
+    }
+
+    fn add_rounding(&self, pair: &TaskPair<'_>, slot: Slot, mut rounded: Rounded, inputs: &mut Inputs) {
+        if rounded.deviation == Deviation::NONE {
+            return;
+        }
+        let (flow, task) = (self.flows[0], pair.tasks()[0]);
+        let largest = flow.writes_of(task).map(|write| flow.view(write).numel()).max().unwrap_or(0);
+        if flow.at(task, slot).is_some_and(|read| 8 * flow.view(read).numel() <= largest) {
+            rounded.deviation = rounded.deviation.broadcast();
+        }
+        inputs.round(slot, rounded);
+    }
+
+    /// Judges again the outputs that fail `auto`, now that more is known than their shapes.
+    pub(super) fn allow_for_rounding(
+        &mut self,
+        pair: &TaskPair<'_>,
+        slots: &mut [SlotPair],
+        inputs: &Inputs,
+    ) -> Result<()> {
+        if inputs.unseen.iter().any(|&(_, differs)| !differs) && !self.flows[0].groups().is_empty() {
+            for slot in
+                slots.iter_mut().filter(|slot| matches!(slot.after, State::Other(Unlike::Fingerprints)))
+            {
+                slot.after = State::Unknown(Skip::Fingerprints);
+            }
+        }
+        if !slots.iter().any(|slot| slot.after.fails_auto()) {
+            return Ok(());
+        }
+        // An output that was rounded to a narrow type may be what the next one is computed from.
+        let siblings = slots.iter().filter_map(|slot| slot.after.rounding());
+        let incoming = self.through_narrow_types(pair, siblings.fold(inputs.deviation, Deviation::max));
+        for slot in slots.iter_mut().filter(|slot| slot.after.fails_auto()) {
+            let mut rounding = pair.rounding(slot.slot).after(incoming);
+            rounding.term_size = self.term_size(pair, slot)?;
+            if incoming != Deviation::NONE || rounding.term_size > 0.0 {
+                pair.judge_output(slot, rounding)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A kernel may round to the narrowest type that it is given, where the least difference can move a whole step.
+    pub(super) fn through_narrow_types(&self, pair: &TaskPair<'_>, incoming: Deviation) -> Deviation {
+        let dtypes = pair
+            .halves
+            .iter()
+            .flat_map(|half| half.flow.of_task(half.at).map(|it| half.flow.view(it).dtype()));
+        let narrowest = dtypes.filter(|dtype| dtype.size() == 2).reduce(coarser);
+        match narrowest {
+            Some(dtype) if incoming != Deviation::NONE => incoming.max(Deviation::of_flips_in(dtype)),
+            _ => incoming,
+        }
+    }
+
+    /// For an output that reduces its inputs to a few values, the least that its terms can be in size; else 0.
+    fn term_size(&self, pair: &TaskPair<'_>, output: &SlotPair) -> Result<f64> {
+        let (flow, task) = (self.flows[0], pair.tasks()[0]);
+        let results = flow.at(task, output.slot).map_or(0, |write| flow.view(write).numel());
+        let is_long =
+            |&read: &AccessIx| flow.view(read).dtype().is_float() && flow.view(read).numel() >= 8 * results;
+        let (mut least, mut product) = (f64::INFINITY, 1.0);
+        for read in flow.reads_of(task).filter(is_long) {
+            let Some(both) = pair.load(flow.access(read).slot, Stage::Before)? else { return Ok(0.0) };
+            let [values, _] = both.values();
+            let size = root_mean_square(values.into_iter());
+            (least, product) = (least.min(size), product * size);
+        }
+        Ok(if least.is_finite() { least.min(product) } else { 0.0 })
+    }
+}
+
+fn add_scalar(slot: &SlotPair, inputs: &mut Inputs) {
+    match &slot.before {
+        State::Other(unlike @ Unlike::Addresses(_)) => {
+            inputs.if_it_matters.push((slot.slot, Parting::Scalar(slot.slot, unlike.clone())));
+        }
+        State::Other(unlike) => inputs.chosen.push((slot.slot, Parting::Scalar(slot.slot, unlike.clone()))),
+        State::Ignored => inputs.remarks.push(Remark::SlotIgnored(slot.slot)),
+        State::Unknown(_) | State::Unasked => inputs.remarks.push(Remark::SlotUnseen(slot.slot)),
+        _ => {}
+    }
+}
+
+/// What a comparison under a rule of the user's leaves for `auto` to go by.
+fn within_tolerance(comparison: &argtape_numeric::Comparison) -> Deviation {
+    let relative = comparison.max_abs.as_ref().map_or(0.0, |peak| peak.rel.min(0.01)) as f32;
+    Deviation { rms: relative / 4.0, peak: relative }
 }

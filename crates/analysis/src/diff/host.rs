@@ -1,0 +1,180 @@
+//! Compares what the host chose for a pair of tasks: the kernel, blocks, dependencies, views and wiring.
+
+use std::collections::HashMap;
+
+use argtape_abi::{Slot, Stage, View};
+use argtape_flow::{AccessIx, Flow, Pairing, Sources, TaskIx};
+use argtape_render::reason::{Parting, Whence};
+
+use super::slots::{SIDES, TaskPair};
+use crate::strays::argument;
+use crate::{Result, Site};
+
+pub(super) struct Host<'a> {
+    flows: [&'a Flow; 2],
+    pairing: &'a Pairing<'a>,
+    sources: Sources<'a>,
+    /// For each run and buffer, the other run's buffer that most paired slots have in its place.
+    twins: [HashMap<u32, u32>; 2],
+    budget: u64,
+}
+
+/// Whether two views pick the same elements of their buffers.
+fn same_place([a, b]: [&View; 2]) -> bool {
+    let mut steps = a.shape().iter().zip(a.strides().iter().zip(b.strides()));
+    a.shape() == b.shape()
+        && a.start_offset() == b.start_offset()
+        && steps.all(|(&len, (a, b))| len < 2 || a == b)
+}
+
+impl<'a> Host<'a> {
+    pub fn new(flows: [&'a Flow; 2], pairing: &'a Pairing<'a>) -> Self {
+        let mut pairs = Vec::new();
+        for [a, b] in pairing.pairs() {
+            for ours in flows[0].of_task(a) {
+                let theirs =
+                    flows[1].at(b, flows[0].access(ours).slot).and_then(|it| flows[1].access(it).buffer);
+                pairs.extend(flows[0].access(ours).buffer.zip(theirs).map(<[u32; 2]>::from));
+            }
+        }
+        pairs.sort_unstable();
+        let twins = [0, 1].map(|side| {
+            let mut best: HashMap<u32, (usize, u32)> = HashMap::new();
+            for alike in pairs.chunk_by(|a, b| a == b) {
+                let known = best.entry(alike[0][side]).or_default();
+                *known = (*known).max((alike.len(), alike[0][1 - side]));
+            }
+            best.into_iter().map(|(buffer, (_, twin))| (buffer, twin)).collect()
+        });
+        let budget = flows[0].search_budget() + flows[1].search_budget();
+        Self { flows, pairing, sources: Sources::new(pairing), twins, budget }
+    }
+
+    pub fn kernel(&self, pair: &TaskPair<'_>) -> Option<Parting> {
+        let [a, b] = pair.halves.each_ref().map(|half| half.task);
+        let are_known = a.funcs().next().is_some() && b.funcs().next().is_some();
+        // An old dump lists a mixed task's kernels only in part.
+        let is_within = |one: &argtape_format::Task, other: &argtape_format::Task| {
+            one.funcs().all(|func| other.funcs().any(|its| its == func))
+        };
+        let differs = are_known && !is_within(a, b) && !is_within(b, a);
+        differs.then(|| Parting::Kernel(Site::new(&self.flows[1].run, b)))
+    }
+
+    pub fn blocks(&self, pair: &TaskPair<'_>) -> Option<Parting> {
+        let [a, b] = pair.halves.each_ref().map(|half| half.task.blocks);
+        a.zip(b).filter(|(a, b)| a != b).map(|blocks| Parting::Blocks(blocks.into()))
+    }
+
+    /// A dependency of one run that the other lacks, directly and through other tasks, though the two share bytes.
+    pub fn dependency(&mut self, tasks: [TaskIx; 2]) -> Option<(Slot, Parting)> {
+        if self.flows.iter().any(|flow| flow.has_losses()) {
+            return None;
+        }
+        for (has, lacks) in [(1, 0), (0, 1)] {
+            let (order, task) = (&self.flows[lacks].order, tasks[lacks]);
+            for &dep in self.flows[has].order.deps(tasks[has]) {
+                let Some(other) = self.pairing.partners[has][dep] else { continue };
+                if order.deps(task).binary_search(&other).is_ok()
+                    || !order.are_unordered(task, other, &mut self.budget)
+                {
+                    continue;
+                }
+                if let Some(slot) = self.conflict(self.flows[lacks], task, other) {
+                    let on = Site::new(
+                        &self.flows[0].run,
+                        self.flows[0].order.task(if lacks == 0 { other } else { dep }),
+                    );
+                    return Some((slot, Parting::Dependency { on, lacking: SIDES[lacks] }));
+                }
+            }
+        }
+        None
+    }
+
+    /// A slot of `task` that shares bytes with one of `other`, where one of the two writes.
+    fn conflict(&self, flow: &Flow, task: TaskIx, other: TaskIx) -> Option<Slot> {
+        let lists_overwrites = self.flows.iter().all(|flow| flow.run.meta().facts.lists_write_after_read);
+        let clash = |own: AccessIx, theirs: AccessIx| {
+            let (ours, others) = (flow.access(own), flow.access(theirs));
+            let matters = others.role.writes() || ours.role.writes() && lists_overwrites;
+            matters
+                && ours.buffer.is_some()
+                && ours.buffer == others.buffer
+                && argtape_flow::overlap(flow.view(own), flow.view(theirs))
+        };
+        let own = flow.of_task(task).find(|&own| flow.of_task(other).any(|theirs| clash(own, theirs)))?;
+        Some(flow.access(own).slot)
+    }
+
+    /// The slot's views, if they pick other elements.
+    pub fn view(&self, accesses: [AccessIx; 2]) -> Option<Parting> {
+        let views = [0, 1].map(|side| self.flows[side].view(accesses[side]));
+        let slot = self.flows[0].access(accesses[0]).slot;
+        (!same_place(views)).then(|| Parting::View(slot, views.map(|view| *view).into()))
+    }
+
+    /// The slot's buffers, if they are not each other's: by their names, or by where else the runs use them.
+    pub fn buffer(&self, accesses: [AccessIx; 2]) -> Option<Parting> {
+        let [a, b] = [0, 1].map(|side| self.flows[side].access(accesses[side]).buffer);
+        let (a, b) = a.zip(b)?;
+        let are_twins = self.twins[0].get(&a) == Some(&b) && self.twins[1].get(&b) == Some(&a);
+        let names = [0, 1].map(|side| self.flows[side].buffer_name(accesses[side]));
+        let has_name =
+            |flow: &Flow, name: &str| flow.run.meta().buffers.iter().any(|named| named.name == name);
+        let differs = match names {
+            [Some(a), Some(b)] if a == b => false,
+            [Some(a), Some(b)] => has_name(self.flows[1], a) || has_name(self.flows[0], b),
+            _ => !are_twins,
+        };
+        let whence = names.map(|name| name.map_or(Whence::Outside, |name| Whence::Named(name.into())));
+        differs.then(|| Parting::Wiring(self.flows[0].access(accesses[0]).slot, whence.into()))
+    }
+
+    /// The slot's producers, if they are other tasks or slots.
+    pub fn producers(&mut self, reads: [AccessIx; 2]) -> Option<Parting> {
+        if self.flows.iter().any(|flow| flow.has_blind_spots() || flow.run.meta().facts.is_subset)
+            || !self.sources.differ(reads)
+        {
+            return None;
+        }
+        let writes = [0, 1].map(|side| self.flows[side].writes(self.flows[side].access(reads[side]).past));
+        let whence = [0, 1].map(|side| {
+            let (flow, other) = (self.flows[side], self.flows[1 - side]);
+            let is_own = |&&write: &&AccessIx| {
+                let partner = self.pairing.partners[side][flow.access(write).task];
+                !partner
+                    .and_then(|task| other.at(task, flow.access(write).slot))
+                    .is_some_and(|it| writes[1 - side].contains(&it))
+            };
+            match (writes[side].iter().rfind(is_own).or(writes[side].last()), flow.buffer_name(reads[side])) {
+                (Some(&write), _) => Whence::Output(argument(flow, write)),
+                (None, Some(name)) => Whence::Named(name.into()),
+                (None, None) => Whence::Outside,
+            }
+        });
+        Some(Parting::Wiring(self.flows[0].access(reads[0]).slot, whence.into()))
+    }
+
+    /// Another slot that has in B what `slot` has in A, and the other way round.
+    pub fn swapped(&mut self, pair: &TaskPair<'_>, slot: Slot, stage: Stage) -> Result<Option<Parting>> {
+        let Some(own) = pair.accesses(slot) else { return Ok(None) };
+        let digests = pair.digests(slot, stage)?.filter(|[a, b]| a != b && stage == Stage::Before);
+        let flow = self.flows[0];
+        for other in flow.of_task(pair.tasks()[0]).map(|access| flow.access(access).slot) {
+            let Some(theirs) = pair.accesses(other).filter(|_| other != slot) else { continue };
+            let by_bytes = digests.is_some() && digests == pair.digests(other, stage)?.map(|[a, b]| [b, a]);
+            let is_placed =
+                own.iter().zip(self.flows).all(|(&access, flow)| flow.access(access).buffer.is_some());
+            let mut fits = |crossed| {
+                self.view(crossed).is_none()
+                    && self.buffer(crossed).is_none()
+                    && !self.sources.differ(crossed)
+            };
+            if by_bytes || is_placed && fits([own[0], theirs[1]]) && fits([theirs[0], own[1]]) {
+                return Ok(Some(Parting::Swapped([slot.min(other), slot.max(other)])));
+            }
+        }
+        Ok(None)
+    }
+}
