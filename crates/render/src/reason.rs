@@ -9,8 +9,8 @@ mod parting;
 mod race;
 pub mod replay;
 pub mod sibling;
-mod step;
 mod skip;
+mod step;
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -23,8 +23,8 @@ pub use self::nan::{Fate, Nan, Older};
 pub use self::parting::{Inputs, Jump, Parting, Unlike, Whence};
 pub use self::race::{Doubt, Harm, Race, Use};
 use self::replay::Grounds;
-pub use self::step::{Aspect, Oddity, Step, StepName, Support};
 pub use self::skip::{Remark, Skip};
+pub use self::step::{Aspect, Oddity, Step, StepName, Support};
 
 /// What reasons have in common when they are one fault in several tasks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -287,7 +287,7 @@ impl RunDiff<'_> {
             }
             let kind = if role == Role::Cause { Kind::Kernel } else { Kind::Argument };
             let reason = Reason::Differs(name.clone(), access.slot, wrong.stage);
-let finding = Finding::new(kind, reason.clone());
+            let finding = Finding::new(kind, reason.clone());
             let mut finding = finding.at(site.clone(), Some(access.slot), Some(wrong.stage));
             for line in slots.iter().map(|slot| &slot.message).chain(&possible_reasons) {
                 finding = finding.because(line);

@@ -1,5 +1,4 @@
-use argtape_abi::{DType, Role, Scalar, Stage};
-use argtape_numeric::Array;
+use argtape_abi::{Role, Scalar, Stage};
 use proptest::prelude::*;
 
 use super::*;

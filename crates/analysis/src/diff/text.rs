@@ -80,7 +80,8 @@ impl Diff {
                 format!("No difference in {compared}, but a capture is damaged or incomplete.")
             }
             (None, Verdict::Equal) => {
-                let is_inexact = self.first_error.is_some() || self.goldens.iter().any(|golden| !golden.is_exact);
+                let is_inexact =
+                    self.first_error.is_some() || self.goldens.iter().any(|golden| !golden.is_exact);
                 let (how, compared) = match rounding {
                     0 if is_inexact => (" within tolerance", compared),
                     0 => ("", compared),

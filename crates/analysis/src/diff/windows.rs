@@ -117,7 +117,8 @@ fn blame(
         return None;
     }
     let site = Site::new(&flow.run, flow.order.task(task));
-    let mut found = Divergence::new(site, slot, Stage::After, sender.finding.kind, sender.finding.reason.clone());
+    let mut found =
+        Divergence::new(site, slot, Stage::After, sender.finding.kind, sender.finding.reason.clone());
     found.task_in_b = Some(sender.task);
     Some((at, task, found))
 }
@@ -166,7 +167,10 @@ pub(super) fn demote(
             diff.follows.retain(|site| *site != found.site);
             diff.traces[at].marks[task] = Mark::Root;
             let place = roots[at].roots.partition_point(|root| root.task < task);
-            roots[at].roots.insert(place, Root { task, class: Class::Program, below_another: false, received: Box::default() });
+            roots[at].roots.insert(
+                place,
+                Root { task, class: Class::Program, below_another: false, received: Box::default() },
+            );
             roots[at].found.insert(place, found);
         }
     }

@@ -3,7 +3,7 @@
 use argtape_abi::{Role, Slot, Stage};
 use argtape_flow::{AccessIx, Conflict, TaskIx};
 use argtape_numeric::Comparison;
-use argtape_render::reason::{self, Parting, Remark, Jump, Unlike};
+use argtape_render::reason::{self, Jump, Parting, Remark, Unlike};
 
 use super::inputs::{Inputs, Outside, Stray};
 use super::written::{CHOSEN, MOVED, UNSEEN, WRONG};
