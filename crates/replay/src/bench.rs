@@ -90,6 +90,24 @@ impl<'a> Bench<'a> {
         Ok((outcome, results))
     }
 
+    /// What the first trial makes of an output, with other bytes in some inputs.
+    pub fn rerun_on(&mut self, output: &Operand, inputs: Vec<(usize, Vec<u8>)>) -> Result<Option<Array>> {
+        let used = self.worker.shared.used();
+        let mut places = Vec::new();
+        for (index, bytes) in inputs {
+            let Ok(at) = self.worker.shared.allocate(bytes.len() as u64) else { continue };
+            self.worker.shared.get_mut(at, bytes.len() as u64).copy_from_slice(&bytes);
+            places.push((index, at));
+        }
+        let (_, mut results) = self.rerun(|job| {
+            for (index, at) in places {
+                job.tensors[index].input = Some(at);
+            }
+        })?;
+        self.worker.shared.release(used);
+        Ok(results.swap_remove(output.slot.index()))
+    }
+
     fn bytes(&self, at: Option<usize>, tensor: &Operand) -> Option<&[u8]> {
         at.map(|at| self.worker.shared.get(at, tensor.view.bytes()))
     }

@@ -308,14 +308,13 @@ impl<'a> Case<'a> {
         rounding
     }
 
-    /// The rule for an output, where the task's narrower outputs are `rounded` apart.
-    pub fn rule(&self, output: &Operand, rounded: Deviation) -> Rule {
-        let rounded =
-            if output.view.dtype().size() < DType::Float32.size() { Deviation::NONE } else { rounded };
-        self.users_rule(output).given(self.rounding(output).after(rounded))
+    /// The same, where the task's narrower outputs are `rounded` apart.
+    pub fn rounding_after(&self, output: &Operand, rounded: Deviation) -> Rounding {
+        let is_narrow = output.view.dtype().size() < DType::Float32.size();
+        self.rounding(output).after(if is_narrow { Deviation::NONE } else { rounded })
     }
 
-    /// The order in which to compare outputs, so that [`Case::rule`] can be told of the narrow ones.
+    /// The order in which to compare outputs, so that [`Case::rounding_after`] can be told of the narrow ones.
     pub fn coarsest_first<'o>(&self, outputs: &[&'o Operand]) -> Vec<&'o Operand> {
         let mut outputs = outputs.to_vec();
         outputs.sort_by_key(|output| output.view.dtype().size());

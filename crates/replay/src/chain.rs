@@ -107,7 +107,7 @@ struct Chain<'a> {
     /// Its digests are kept only for a shuffle.
     trace: Trace,
     shuffled: Option<Shuffled<'a>>,
-    /// Some task has gone wrong that did not in the submitted order, so later ones inherit that.
+    /// Some task has fared otherwise than in the submitted order, so later ones inherit that.
     has_diverged: bool,
     /// Of the tasks that are judged; in a shuffle, of all.
     reports: BTreeMap<TaskIx, TaskReport>,
@@ -178,7 +178,7 @@ impl<'a> Chain<'a> {
     fn keep(&mut self, task: TaskIx, report: TaskReport) {
         self.trace.is_wrong[task] = report.is_wrong();
         self.has_diverged |=
-            report.is_wrong() && self.shuffled.as_ref().is_some_and(|it| !it.baseline.is_wrong[task]);
+            self.shuffled.as_ref().is_some_and(|it| it.baseline.is_wrong[task] != report.is_wrong());
         if self.judged.contains(&task) || self.session.options.shuffle.is_some() {
             self.reports.insert(task, report);
         }
@@ -323,8 +323,8 @@ impl<'a> Chain<'a> {
             return;
         }
         // After a group, other bits may be another order of its sums, so only a verdict shows harm.
-        let is_newly_bad = report.verdict.is_bad() && !shuffled.baseline.is_wrong[task];
-        if !is_newly_bad && (incoming.is_shared || !shuffled.is_changed(&self.trace, task, 1)) {
+        let fares_otherwise = report.verdict.is_bad() != shuffled.baseline.is_wrong[task];
+        if !fares_otherwise && (incoming.is_shared || !shuffled.is_changed(&self.trace, task, 1)) {
             return;
         }
         match shuffled.turned_read(&self.trace, task, !self.has_diverged) {
@@ -430,8 +430,9 @@ impl<'a> Chain<'a> {
             let task = self.flow.access(member).task;
             let Some(mut report) = self.reports.remove(&task) else { continue };
             report.worsen(ruling);
-            if let Some(shuffled) = self.shuffled.as_ref().filter(|it| !it.baseline.is_wrong[task])
-                && report.is_wrong()
+            // The recorded run may have had either order.
+            if let Some(shuffled) = &self.shuffled
+                && shuffled.baseline.is_wrong[task] != report.is_wrong()
                 && report.unordered_with.is_none()
             {
                 let sibling = sharing.parts.as_ref().and_then(|parts| shuffled.turned_sibling(parts, member));

@@ -2,16 +2,19 @@
 
 use argtape_abi::Role;
 use argtape_kernel::worker::{Fill, Outcome, Trial};
-use argtape_numeric::{Array, Deviation};
+use argtape_numeric::{Array, Comparison, Deviation, Rounding};
 use argtape_render::reason::replay::{Ground, Variation};
 
 use crate::Result;
 use crate::bench::{Bench, Results, Source};
 use crate::case::Operand;
 use crate::expected::Expected;
-use crate::fills;
 use crate::leeway::Leeway;
 use crate::ruling::{Ruling, Verdict};
+use crate::{cancellation, fills};
+
+/// A larger input, such as a weight matrix, is not copied to measure cancellation.
+const MAX_NUDGED_BYTES: usize = 16 << 20;
 
 impl Bench<'_> {
     pub fn rule(&mut self, outcome: &Outcome) -> Result<Ruling> {
@@ -134,6 +137,27 @@ impl Bench<'_> {
         Ok(Ruling { difference, ..Ruling::differs(slot, ground) })
     }
 
+    /// See [`cancellation::measure`].
+    fn cancellation(
+        &mut self,
+        output: &Operand,
+        rounding: Rounding,
+        failed: &Comparison,
+        result: &Array,
+    ) -> Result<Option<Rounding>> {
+        let mut inputs = Vec::new();
+        for tensor in self.case.tensors.iter().filter(|tensor| cancellation::can_nudge(tensor.view.dtype())) {
+            if let Some(bytes) =
+                self.input(tensor).filter(|bytes| failed.rule.is_auto() && bytes.len() <= MAX_NUDGED_BYTES)
+            {
+                inputs.push((tensor.slot.index(), tensor.array(bytes.to_vec())?));
+            }
+        }
+        cancellation::measure(rounding, failed, &inputs, result, |moved| {
+            self.rerun_on(output, moved.into_iter().map(|(slot, array)| (slot, array.into_bytes())).collect())
+        })
+    }
+
     /// The gravest ruling among the outputs: of several alike, that on the lowest slot.
     fn compare(&mut self, judged: &[&Operand], results: &Results) -> Result<Ruling> {
         let basis = self.case.options.basis();
@@ -143,7 +167,8 @@ impl Bench<'_> {
         for output in self.case.coarsest_first(judged) {
             let index = output.slot.index();
             let Some(result) = &results[index] else { continue };
-            let rule = self.case.rule(output, rounded);
+            let rounding = self.case.rounding_after(output, rounded);
+            let rule = self.case.users_rule(output).given(rounding);
             let expected = self.expected(output, None)?;
             let other = rule.other_slot().map(|slot| self.other(slot, results)).transpose()?.flatten();
             let rule_on = |actual: &Array| expected.rule_on_as(basis, output, &rule, actual, other.as_ref());
@@ -153,6 +178,13 @@ impl Bench<'_> {
             } else {
                 self.rule_on_sources(output, sources, result, &expected, &rule_on)?
             };
+            if let (Verdict::Differs, [Ground::Compared { comparison, .. }]) =
+                (ruling.verdict, &ruling.grounds.0[..])
+                && let Some(rounding) = self.cancellation(output, rounding, comparison, result)?
+            {
+                let again = expected.rule_on_as(basis, output, &rule.clone().given(rounding), result, None);
+                ruling = if again.verdict.is_good() { again } else { ruling };
+            }
             if let (Verdict::Close | Verdict::Differs, Expected::Values(recorded)) =
                 (ruling.verdict, &expected)
             {

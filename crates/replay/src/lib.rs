@@ -29,6 +29,7 @@
 
 mod against;
 mod bench;
+mod cancellation;
 mod case;
 mod chain;
 mod crash;

@@ -14,6 +14,8 @@ use crate::{Options, Result};
 
 /// How many steps are spent on finding whether a task waits for the writers of one input.
 const ORDER_BUDGET: u64 = 1 << 20;
+/// How many writers of one input are asked whom they do not wait for.
+const MAX_BETWEEN: usize = 8;
 
 pub(crate) struct Rerun<'a, 'r> {
     pub subject: &'a Subject<'a>,
@@ -74,11 +76,7 @@ impl<'a> Rerun<'a, '_> {
             if matches!(access.seen, Seen::Shared | Seen::Early) {
                 continue;
             }
-            let mut budget = ORDER_BUDGET;
-            let is_unawaited = |&write: &AccessIx| {
-                flow.order.waits_for(task, flow.access(write).task, &mut budget) == Some(false)
-            };
-            let Some(writer) = flow.sets.list(access.past).into_iter().find(is_unawaited) else { continue };
+            let Some(writer) = unawaited_writer(flow, read) else { continue };
             if lay_over(case, access.slot, &flow.left_before(read)?)? {
                 let ground = Ground::RacedInput { slot: access.slot, writer: flow.task_of(writer).id };
                 doubt.get_or_insert(Ruling::lacking(Some(access.slot), ground));
@@ -114,6 +112,27 @@ impl<'a> Rerun<'a, '_> {
             self.outputs(access.task, give)?.and_then(|mut all| all.swap_remove(access.slot.index()));
         Ok(result.map(|array| array.into_bytes()))
     }
+}
+
+/// An earlier writer of the slot's bytes that its task does not wait for.
+pub(crate) fn unawaited_writer(flow: &Flow, access: AccessIx) -> Option<AccessIx> {
+    let access = flow.access(access);
+    let mut budget = ORDER_BUDGET;
+    let is_unawaited = |&write: &AccessIx| {
+        flow.order.waits_for(access.task, flow.access(write).task, &mut budget) == Some(false)
+    };
+    flow.sets.list(access.past).into_iter().find(is_unawaited)
+}
+
+/// A writer that the task does not wait for, and nor do the in-outs between the two. The flow takes it to have come
+/// before those, but it may have come at any time.
+pub(crate) fn straggler(flow: &Flow, read: AccessIx) -> Option<AccessIx> {
+    let reader = flow.access(read);
+    let mut budget = ORDER_BUDGET;
+    let between = flow.sets.list(reader.past).into_iter().filter(|&write| flow.access(write).role.reads());
+    let mut earlier = between.take(MAX_BETWEEN).filter_map(|write| unawaited_writer(flow, write));
+    earlier
+        .find(|&write| flow.order.waits_for(reader.task, flow.access(write).task, &mut budget) == Some(false))
 }
 
 /// Whether a producer that let the task be dispatched early may have written the slot, unseen by the flow.

@@ -6,14 +6,15 @@ mod siblings;
 
 use std::collections::{HashMap, HashSet};
 
-use argtape_abi::{Role, Slot, SlotSet};
+use argtape_abi::{Role, Slot, SlotSet, Stage, TaskId};
 use argtape_flow::{AccessIx, GroupIx, TaskIx};
 use argtape_format::{Kernels, Progress, Run, Task};
 use argtape_render::reason::replay::{Ground, Unwritten, Variation};
 
 use crate::case::Operand;
+use crate::elements::same;
 use crate::group::Study;
-use crate::rerun::{Rerun, Settled};
+use crate::rerun::{Rerun, Settled, straggler, unawaited_writer};
 use crate::ruling::{Ruling, Verdict};
 use crate::runner::Runner;
 use crate::subject::Subject;
@@ -119,6 +120,10 @@ pub(crate) fn follows_early_dispatch(run: &Run, task: &Task) -> Result<bool> {
     Ok(false)
 }
 
+fn raced_write(slot: Slot, writer: TaskId) -> Ruling {
+    Ruling::unchecked(slot, Ground::RacedOutput { slot, writer })
+}
+
 struct Review<'a, 'r> {
     rerun: Rerun<'a, 'r>,
     /// The groups that have members still to come.
@@ -142,7 +147,11 @@ impl Review<'_, '_> {
             }
         }
         let shared = case.shared;
-        let doubt = case.doubt.clone();
+        let straggling = flow.reads_of(task).find_map(|read| {
+            let (slot, writer) = (flow.access(read).slot, flow.task_of(straggler(flow, read)?).id);
+            Some(Ruling::lacking(Some(slot), Ground::RacedInput { slot, writer }))
+        });
+        let doubt = case.doubt.clone().or(straggling);
         let has_other_outputs = case.tensors.iter().any(|output| case.is_judged(output));
         let race = self.rerun.await_writers(task, &mut case)?;
 
@@ -155,6 +164,7 @@ impl Review<'_, '_> {
             let awaited = self.rerun.runner.judge(case)?;
             self.weigh_race(task, shared, awaited, race.as_ref())?
         };
+        ruling = self.weigh_overwriting(task, ruling)?;
         for (group, write, output, terms) in members {
             if ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= output.slot) {
                 break;
@@ -164,7 +174,13 @@ impl Review<'_, '_> {
                 self.studies.insert(group, study);
             }
             let own = match self.studies.get_mut(&group) {
-                Some(Some(study)) => study.judge(write, &output, terms, &mut self.rerun)?,
+                Some(Some(study)) => {
+                    let own = study.judge(write, &output, terms, &mut self.rerun)?;
+                    match study.racing_writer.filter(|_| !own.verdict.is_good()) {
+                        Some(writer) => raced_write(output.slot, writer),
+                        None => own,
+                    }
+                }
                 _ => Ruling::unchecked(output.slot, Ground::NotSettled { slot: output.slot }),
             };
             let own = self.weigh_raced_member(task, write, own, race.as_ref())?;
@@ -174,6 +190,30 @@ impl Review<'_, '_> {
             Some(doubt) if ruling.verdict.is_bad() => doubt.over(ruling),
             _ => ruling,
         })
+    }
+
+    /// A recorded result is not the task's if it is what a writer left that the task does not wait for.
+    fn weigh_overwriting(&self, task: TaskIx, ruling: Ruling) -> Result<Ruling> {
+        let flow = self.rerun.flow;
+        let (Verdict::Differs, Some(Ground::Compared { slot, .. })) =
+            (ruling.verdict, ruling.grounds.first())
+        else {
+            return Ok(ruling);
+        };
+        let Some(write) = flow.at(task, *slot).filter(|&write| flow.group_of(write).is_none()) else {
+            return Ok(ruling);
+        };
+        let Some((writer, difference)) = unawaited_writer(flow, write).zip(ruling.difference.as_ref()) else {
+            return Ok(ruling);
+        };
+        let Some(recorded) = flow.recorded(write, Stage::After)? else { return Ok(ruling) };
+        let (dtype, left) = (flow.view(write).dtype(), flow.left_before(write)?);
+        let mut wrong =
+            difference.comparison.mismatches.iter().map(|it| it.index as usize / dtype.values_per_element());
+        let is_theirs = |at: usize| {
+            left.known.contains(&(at * dtype.size())) && same(&left.bytes, &recorded, dtype.size(), at)
+        };
+        Ok(if wrong.all(is_theirs) { raced_write(*slot, flow.task_of(writer).id) } else { ruling })
     }
 
     /// With no dependencies there are no groups, though tasks may share a slot all the same.

@@ -69,22 +69,13 @@ impl Bench<'_> {
     }
 
     fn rotated(&mut self, output: &Operand, rotation: &Rotation) -> Result<Option<Vec<u8>>> {
-        let used = self.worker.shared.used();
-        let mut places = Vec::new();
+        let mut inputs = Vec::new();
         for &(index, by) in rotation {
             let input = &self.case.tensors[index];
             let Some(mut bytes) = self.input(input).map(<[u8]>::to_vec) else { continue };
-            let Ok(at) = self.worker.shared.allocate(input.view.bytes()) else { continue };
             bytes.rotate_left(by as usize * input.view.dtype().size());
-            self.worker.shared.get_mut(at, input.view.bytes()).copy_from_slice(&bytes);
-            places.push((index, at));
+            inputs.push((index, bytes));
         }
-        let (_, mut results) = self.rerun(|job| {
-            for (index, at) in places {
-                job.tensors[index].input = Some(at);
-            }
-        })?;
-        self.worker.shared.release(used);
-        Ok(results.swap_remove(output.slot.index()).map(|array| array.into_bytes()))
+        Ok(self.rerun_on(output, inputs)?.map(|array| array.into_bytes()))
     }
 }

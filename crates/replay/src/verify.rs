@@ -7,6 +7,7 @@ use argtape_numeric::{Array, Deviation, Rule, value_shape};
 use argtape_render::reason::replay::{Basis, Ground};
 
 use crate::bench::Results;
+use crate::cancellation::Tensors;
 use crate::case::{Case, Operand, Stop};
 use crate::elements::{patch, value};
 use crate::expected::Expected;
@@ -17,7 +18,7 @@ use crate::ruling::{Ruling, Verdict};
 use crate::runner::Runner;
 use crate::select::Selection;
 use crate::subject::Subject;
-use crate::{Error, Options, Report, Result, TaskReport, gaps, narrowing};
+use crate::{Error, Options, Report, Result, TaskReport, cancellation, gaps, narrowing};
 
 /// The most bytes that one task's tensors may take; the reference gets them all in memory.
 const MAX_TASK_BYTES: u64 = 16 << 30;
@@ -163,6 +164,30 @@ fn ask(case: &Case<'_>, reference: &mut dyn Reference, inputs: &Inputs<'_>) -> R
     Ok(answers)
 }
 
+fn float_inputs(inputs: &Inputs<'_>) -> Tensors {
+    let tensors = (0..inputs.arguments.len()).filter_map(|slot| Some((slot, inputs.tensor(slot)?)));
+    tensors
+        .filter(|(_, array)| cancellation::can_nudge(array.dtype()))
+        .map(|(slot, array)| (slot, array.clone()))
+        .collect()
+}
+
+/// The reference's answer, with some inputs replaced.
+fn ask_with(
+    case: &Case<'_>,
+    reference: &mut dyn Reference,
+    inputs: &Inputs<'_>,
+    moved: Tensors,
+) -> Option<Results> {
+    let mut arguments = inputs.arguments.clone();
+    for (slot, array) in moved {
+        if let Argument::Input(input) | Argument::Inout(input) = &mut arguments[slot] {
+            *input = array;
+        }
+    }
+    ask(case, reference, &Inputs { run: inputs.run, task: inputs.task, arguments }).ok()
+}
+
 fn judge(mut case: Case<'_>, reference: &mut dyn Reference) -> Result<Ruling, Stop> {
     let mut inputs = gather(&mut case)?;
     let answers = ask(&case, reference, &inputs).map_err(|why| Stop::lacking(None, why))?;
@@ -173,7 +198,8 @@ fn judge(mut case: Case<'_>, reference: &mut dyn Reference) -> Result<Ruling, St
     let judged: Vec<&Operand> = case.tensors.iter().filter(|output| case.is_judged(output)).collect();
     for output in case.coarsest_first(&judged) {
         let Some(answer) = &answers[output.slot.index()] else { continue };
-        let rule = case.rule(output, rounded);
+        let rounding = case.rounding_after(output, rounded);
+        let rule = case.users_rule(output).given(rounding);
         let other = |slot: Slot| match case
             .tensors
             .get(slot.index())
@@ -190,7 +216,22 @@ fn judge(mut case: Case<'_>, reference: &mut dyn Reference) -> Result<Ruling, St
                 let judge =
                     |answer: Array| Expected::Values(answer).rule_on(output, &rule, &actual, other.as_ref());
                 let rule_on = |answer: &Array| narrowing::rule_on(answer, &actual, rule.is_exact(), judge);
-                let ruling = rule_on(answer)?;
+                let mut ruling = rule_on(answer)?;
+                if let (Verdict::Differs, Some(Ground::Compared { comparison, .. })) =
+                    (ruling.verdict, ruling.grounds.first())
+                {
+                    let compute = |moved| {
+                        Ok(ask_with(&case, reference, &inputs, moved)
+                            .and_then(|mut all| all.swap_remove(output.slot.index())))
+                    };
+                    if let Some(rounding) =
+                        cancellation::measure(rounding, comparison, &float_inputs(&inputs), answer, compute)?
+                    {
+                        let expected = Expected::Values(answer.cast(actual.dtype())?);
+                        let again = expected.rule_on(output, &rule.clone().given(rounding), &actual, None);
+                        ruling = if again.verdict.is_good() { again } else { ruling };
+                    }
+                }
                 if leeway.is_none() && matches!(ruling.verdict, Verdict::Close | Verdict::Differs) {
                     leeway = Some(Leeway::of(&case, &answers, |words| {
                         let scalars = case

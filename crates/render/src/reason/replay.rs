@@ -92,6 +92,7 @@ pub enum Ground {
     UnsettledCopies { slot: Slot, copies: usize },
     RecordedEarly { slot: Slot },
     RacedInput { slot: Slot, writer: TaskId },
+    RacedOutput { slot: Slot, writer: TaskId },
     NoAddresses,
     RoundedScalars(Vec<(Slot, Number)>),
     DeviceAddress { slot: Slot, address: u64 },
@@ -386,6 +387,10 @@ impl fmt::Display for Ground {
             Self::RacedInput { slot, writer } => write!(
                 f,
                 "it does not wait for task {writer}, which writes slot {slot}, so the capture lacks what it read there"
+            ),
+            Self::RacedOutput { slot, writer } => write!(
+                f,
+                "task {writer} writes slot {slot} too, in no set order, so the records do not show this task's work"
             ),
             Self::NoAddresses => {
                 f.write_str("the capture lacks addresses (deps.json), so tensors that overlapped ran apart")

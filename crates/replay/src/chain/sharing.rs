@@ -92,7 +92,9 @@ impl<'a> Sharing<'a> {
         ours: Contents,
         Settling { flow, write }: Settling<'_>,
     ) -> Result<Option<[Vec<u8>; 2]>> {
-        let Some(theirs) = settled_nearest(flow, write, &ours.bytes)? else { return Ok(None) };
+        let Some(theirs) = settled_nearest(flow, write, &ours.bytes, parts.all_work())? else {
+            return Ok(None);
+        };
         let (place, dtype) = (parts.place(member), self.flow.view(member).dtype());
         let size = dtype.size();
         let mut siblings =

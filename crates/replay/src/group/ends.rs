@@ -9,6 +9,11 @@ use crate::payloads::{merge_copies, read_into};
 
 /// With this many changed elements for each member, the first record is plainly the furthest from the last.
 const ELEMENTS_TO_TELL: usize = 64;
+/// A share of a squared distance.
+const FAR_NEARER: f64 = 1e-3;
+
+/// Some bytes, after their [`distance`] from others.
+type Candidate = ((f64, usize), Vec<u8>);
 
 /// What one member's own records show.
 pub(crate) struct Window {
@@ -77,7 +82,7 @@ fn first_record(flow: &Flow, members: &[AccessIx]) -> Result<Option<(Vec<u8>, bo
         dispatched.and_then(|times| times.into_iter().zip(members).min()).map(|(_, &member)| member);
     let settled = flow.settled(members[0])?;
 
-    let mut furthest: Option<((f64, usize), Vec<u8>)> = None;
+    let mut furthest: Option<Candidate> = None;
     let mut has_all = true;
     for &member in members {
         let Some((before, _)) = recorded_before(flow, member)? else {
@@ -103,14 +108,34 @@ fn first_record(flow: &Flow, members: &[AccessIx]) -> Result<Option<(Vec<u8>, bo
 }
 
 /// What `member`'s view held after its whole group. Where several records may be the last, it is the nearest to `ours`.
-pub(crate) fn settled_nearest(flow: &Flow, member: AccessIx, ours: &[u8]) -> Result<Option<Vec<u8>>> {
-    let mut nearest: Option<((f64, usize), Vec<u8>)> = None;
-    for last in flow.last_writers(member)? {
-        let Some(settled) = flow.settled_if_last(last)?.filter(|it| it.len() == ours.len()) else { continue };
-        let apart = distance(flow.view(member).dtype(), ours, &settled);
-        if nearest.as_ref().is_none_or(|(least, _)| apart < *least) {
-            nearest = Some((apart, settled));
+///
+/// Additions that cancel can hide which record is the last. So if `ours` holds some work of every member, any record
+/// counts that is far nearer to it than the likely ones.
+pub(crate) fn settled_nearest(
+    flow: &Flow,
+    member: AccessIx,
+    ours: &[u8],
+    has_all_work: bool,
+) -> Result<Option<Vec<u8>>> {
+    let nearest_of = |candidates: &[AccessIx]| -> Result<Option<Candidate>> {
+        let mut nearest: Option<Candidate> = None;
+        for &last in candidates {
+            let Some(settled) = flow.settled_if_last(last)?.filter(|it| it.len() == ours.len()) else {
+                continue;
+            };
+            let apart = distance(flow.view(member).dtype(), ours, &settled);
+            if nearest.as_ref().is_none_or(|(least, _)| apart < *least) {
+                nearest = Some((apart, settled));
+            }
         }
-    }
-    Ok(nearest.map(|(_, settled)| settled))
+        Ok(nearest)
+    };
+    let Some((apart, likely)) = nearest_of(&flow.last_writers(member)?)? else { return Ok(None) };
+    let Some(group) = flow.group_of(member).filter(|_| has_all_work && apart.0 > 0.0) else {
+        return Ok(Some(likely));
+    };
+    let mut all = flow.groups()[group].members.clone();
+    all.retain(|&other| flow.access(other).view == flow.access(member).view);
+    let other = nearest_of(&all)?.filter(|(nearer, _)| nearer.0 < FAR_NEARER * apart.0);
+    Ok(Some(other.map_or(likely, |(_, settled)| settled)))
 }

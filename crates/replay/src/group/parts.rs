@@ -90,6 +90,11 @@ impl<'a> Parts<'a> {
         })
     }
 
+    /// Whether every member was replayed, and changes something.
+    pub fn all_work(&self) -> bool {
+        self.members.iter().all(|member| self.touched.get(member).is_some_and(|cells| !cells.is_empty()))
+    }
+
     /// Whether two members change a cell in common.
     pub fn meet(&self, one: AccessIx, other: AccessIx) -> bool {
         let both = self.touched.get(&one).zip(self.touched.get(&other));

@@ -5,6 +5,7 @@
 //! settled state, and a difference is its fault only if no other member can be behind it.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use argtape_abi::TaskId;
 use argtape_flow::{AccessIx, Flow, GroupIx, Samples, covers};
@@ -18,7 +19,7 @@ use super::parts::{Parts, cells_of};
 use crate::Result;
 use crate::case::Operand;
 use crate::elements::{different, patched, same, value};
-use crate::rerun::Rerun;
+use crate::rerun::{Rerun, unawaited_writer};
 use crate::ruling::{Ruling, Verdict};
 use crate::unwritten::look_written;
 
@@ -36,17 +37,21 @@ pub(crate) struct Study<'a> {
     start: Vec<u8>,
     total: Vec<u8>,
     is_start_known: Vec<bool>,
-    is_start_sure: bool,
+    are_ends_sure: bool,
     /// By cell: how many members' records show it changing, or might if they were there.
     witnesses: Vec<u32>,
     /// By cell: a task that was not replayed can have changed it.
     is_open: Vec<bool>,
     first_unreplayed: Option<TaskId>,
+    /// A task that writes the slot before the group, and that some member does not wait for.
+    pub racing_writer: Option<TaskId>,
     /// The run may have members of which the capture has no trace.
     may_hide_members: bool,
     /// For each replayed member: the cells in which its work does not lead from one of its records to the other.
     unexplained: HashMap<AccessIx, RangeSet<usize>>,
     has_own_part: HashMap<AccessIx, bool>,
+    /// By view, once it is asked for: see [`Study::total_and_settled`].
+    ends: HashMap<u32, Option<Rc<[Vec<u8>; 2]>>>,
     sampled: usize,
 }
 
@@ -103,19 +108,24 @@ impl<'a> Study<'a> {
             start: vec![0; count * flow.view(members[0]).dtype().size()],
             total: Vec::new(),
             is_start_known: vec![false; count],
-            is_start_sure: true,
+            are_ends_sure: true,
             witnesses: vec![0; count],
             is_open: vec![may_hide_members; count],
             first_unreplayed: None,
+            racing_writer: None,
             may_hide_members,
             unexplained: HashMap::new(),
             has_own_part: HashMap::new(),
+            ends: HashMap::new(),
             sampled: 0,
         };
         study.find_start()?;
         for &member in members {
             study.add(member, rerun)?;
         }
+        // Members that add through different views have no one record from after them all.
+        study.are_ends_sure &= !study.parts.overlap() || study.parts.cells.places.len() == 1;
+        study.racing_writer = racing_writer(flow, members);
         study.has_own_part =
             members.iter().map(|&member| (member, study.parts.has_own_part(member))).collect();
         Ok(Some(study))
@@ -138,11 +148,11 @@ impl<'a> Study<'a> {
                     self.is_start_known[cell] = true;
                 } else if flow.task_of(place.members[0]).dispatched.is_none() {
                     // With no order of dispatch, two views that disagree leave it open which came first.
-                    self.is_start_sure &=
+                    self.are_ends_sure &=
                         self.start[cell * size..][..size] == contents.bytes[at * size..][..size];
                 }
             }
-            self.is_start_sure &= is_sure;
+            self.are_ends_sure &= is_sure;
         }
         self.total = self.start.clone();
         Ok(())
@@ -218,11 +228,12 @@ impl<'a> Study<'a> {
         let is_quiet = |at: usize| same(&member.window.before, &member.window.after, size, at);
         unexplained.retain(|&at| is_quiet(at) || !self.is_bystander(access, place.cell(at)));
         let overwritten = self.overwritten(&member, &unexplained, rerun)?;
+        // Additions can cancel, so records that show no change rule out a sibling only where none adds.
         let is_own = |at: usize| {
-            let is_sole_witness = self.witnesses[place.cell(at)] == 1 && !self.may_hide_members;
-            is_quiet(at)
-                || member.window.is_whole && is_sole_witness
-                || overwritten.binary_search(&at).is_ok()
+            let cell = place.cell(at);
+            let is_sole_witness = member.window.is_whole && self.witnesses[cell] == 1;
+            let has_no_rival = self.parts.touchers(cell) <= 1 && !self.is_open[cell];
+            has_no_rival && (is_quiet(at) || is_sole_witness) || overwritten.binary_search(&at).is_ok()
         };
         let (own, mixed): (Vec<usize>, Vec<usize>) = unexplained.into_iter().partition(|&at| is_own(at));
         let (open, closed): (Vec<usize>, Vec<usize>) =
@@ -241,7 +252,8 @@ impl<'a> Study<'a> {
         Ok(ruling)
     }
 
-    /// Those of `elements` that the member sets whatever they held, and that no other replayed member changes.
+    /// Those of `elements` that the member sets whatever they held, where no other replayed member
+    /// changes them or its records show no change.
     fn overwritten(
         &self,
         member: &Member<'_>,
@@ -250,7 +262,10 @@ impl<'a> Study<'a> {
     ) -> Result<Vec<usize>> {
         let place = self.parts.place(member.access);
         let is_its_alone = |&at: &usize| {
-            self.parts.touches(member.access, place.cell(at)) && self.parts.touchers(place.cell(at)) == 1
+            let is_quiet =
+                same(&member.window.before, &member.window.after, member.output.view.dtype().size(), at);
+            self.parts.touches(member.access, place.cell(at))
+                && (is_quiet || self.parts.touchers(place.cell(at)) == 1)
         };
         let mut found: Vec<usize> = elements.iter().copied().filter(is_its_alone).collect();
         for byte in EXTREMES {
@@ -299,11 +314,16 @@ impl<'a> Study<'a> {
         }
         let slot = member.output.slot;
         let not_settled = Ruling::unchecked(slot, Ground::NotSettled { slot });
-        let Some([total, settled]) = self.total_and_settled(member.access)? else {
+        let view = self.flow.access(member.access).view;
+        if !self.ends.contains_key(&view) {
+            let ends = self.total_and_settled(member.access)?.map(Rc::new);
+            self.ends.insert(view, ends);
+        }
+        let Some(ends) = self.ends[&view].clone() else {
             let is_alone = matches!(self.blame(member, elements, None, rerun)?, Blame::Alone);
             return Ok(if is_alone { by_record } else { not_settled });
         };
-        let sides = [&total[..], &settled];
+        let sides = [&ends[0][..], &ends[1]];
         let rounding = self.parts.rounding(member.rounding);
         let by_total = member.compare(rerun, &member.users_rule.clone().given(rounding), sides, elements)?;
         if by_total.verdict != Verdict::Differs {
@@ -319,11 +339,11 @@ impl<'a> Study<'a> {
                 Ruling::unchecked(slot, Ground::OrderOfSums { slot })
             });
         }
-        Ok(match self.blame(member, elements, self.is_start_sure.then_some(sides), rerun)? {
-            Blame::Alone if self.is_start_sure => by_total,
+        Ok(match self.blame(member, elements, self.are_ends_sure.then_some(sides), rerun)? {
+            Blame::Alone if self.are_ends_sure => by_total,
             Blame::Alone => by_record,
             Blame::None => Ruling::EXACT,
-            Blame::WithOthers if self.is_start_sure => {
+            Blame::WithOthers if self.are_ends_sure => {
                 Ruling::suspect(slot, self.parts.members.len(), by_total)
             }
             Blame::WithOthers => not_settled,
@@ -334,7 +354,9 @@ impl<'a> Study<'a> {
     fn total_and_settled(&self, member: AccessIx) -> Result<Option<[Vec<u8>; 2]>> {
         let place = self.parts.place(member);
         let total = place.gather(&self.total);
-        let Some(settled) = settled_nearest(self.flow, member, &total)? else { return Ok(None) };
+        let Some(settled) = settled_nearest(self.flow, member, &total, self.parts.all_work())? else {
+            return Ok(None);
+        };
         // What nobody wrote, and nothing shows from before, counts only if the run is seen to have written it.
         let view = self.flow.view(member);
         let is_blank =
@@ -375,18 +397,18 @@ impl<'a> Study<'a> {
 
         let own = members.iter().position(|&it| it == member.access).unwrap_or(0);
         let mut alone = Vec::new();
-        let mut is_suspect = false;
+        let mut suspected = 0;
         for (probe, &at) in probes.iter().enumerate() {
             let cell = place.cell(at);
             let can_have_written = |&nth: &usize| {
-                samples.at(nth, probe).is_possible()
+                (samples.at(nth, probe).is_possible() || self.parts.touches(members[nth], cell))
                     && !self.is_bystander(members[nth], cell)
                     && owners.get(&(at as u64)).is_none_or(|owners| owners.contains(&members[nth]))
             };
             if owners.get(&(at as u64)).is_some_and(|owners| !owners.contains(&member.access)) {
                 continue;
             }
-            is_suspect = true;
+            suspected += 1;
             let rivals: Vec<usize> =
                 (0..members.len()).filter(|&nth| nth != own).filter(can_have_written).collect();
             let is_cleared =
@@ -398,6 +420,10 @@ impl<'a> Study<'a> {
                 alone.push(at);
             }
         }
+        // Narrow values meet by chance, so a few elements prove nothing.
+        if 2 * alone.len() < suspected {
+            return Ok(Blame::WithOthers);
+        }
         let is_wrong_in_total = match sides {
             Some(sides) => {
                 let rule = member.users_rule.clone().given(self.parts.rounding(member.rounding));
@@ -407,12 +433,17 @@ impl<'a> Study<'a> {
         };
         Ok(if is_wrong_in_total && member.by_own_record(rerun, &alone)?.verdict.is_bad() {
             Blame::Alone
-        } else if is_suspect {
+        } else if suspected > 0 {
             Blame::WithOthers
         } else {
             Blame::None
         })
     }
+}
+
+fn racing_writer(flow: &Flow, members: &[AccessIx]) -> Option<TaskId> {
+    let writer = members.iter().find_map(|&member| unawaited_writer(flow, member))?;
+    Some(flow.task_of(writer).id)
 }
 
 /// The elements that are furthest off both in the member's own record and in the total, ascending.

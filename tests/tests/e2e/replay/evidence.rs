@@ -125,3 +125,13 @@ fn a_chain_prefers_a_readers_record_to_that_of_a_writer_which_was_not_replayed()
     let sandbox = recorded(&[DOUBLE, "Y[3] = 9;", DOUBLE], &[X_TO_Y, behind, reader]);
     assert_eq!(verdicts(&sandbox.json("replay run.tape --kernel 2=k2.c --chain", 0)), ["exact"]);
 }
+
+#[test]
+fn a_difference_of_large_terms_keeps_their_rounding_and_hides_no_fault() {
+    let centre = |mean: &str| format!("float s = 0; EACH s += X[i]; EACH Y[i] = X[i] - ({mean});");
+    let sandbox = recorded(&["EACH Y[i] = X[i] / 8 + 300;", &centre("s / n")], &[X_TO_Y, Y_TO_Z]);
+    for (mean, verdict, code) in [("s / n + 3e-5f", "close", 0), ("s / n + 0.01f", "differs", 1)] {
+        sandbox.write("other.c", source(&centre(mean)));
+        assert_eq!(verdicts(&sandbox.json("replay run.tape --kernel 1=other.c", code)), [verdict]);
+    }
+}
