@@ -8,10 +8,12 @@ use crate::numeric::{Rule, Rules, load_rules};
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Comparison")]
 pub(super) struct ComparisonFlags {
-    /// Relative tolerance: a float passes when |a - e| <= atol + rtol * |e| [default: 1e-5]
+    /// Relative tolerance: a float passes when |a - e| <= atol + rtol * |e| [default: the rule auto,
+    /// which needs no tolerance; 1e-5 with --atol or a rule that takes one]
     #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = tolerance)]
     rtol: Option<f64>,
-    /// Absolute tolerance; integers compare exactly [default: 1e-5]
+    /// Absolute tolerance; integers compare exactly [default: the rule auto; 1e-5 with --rtol or a
+    /// rule that takes one]
     #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = tolerance)]
     atol: Option<f64>,
     /// Every bit must be equal
@@ -20,6 +22,7 @@ pub(super) struct ComparisonFlags {
     /// Judge by this rule: everything, or with FUNC:SLOT= before it one slot; repeatable
     ///
     /// Such as 'ratio_allclose(atol=1e-4, rtol=1/128)' or 'softmax:2=exact'. The rules:
+    ///   auto, the default: tells rounding from a fault, with no tolerance
     ///   allclose(rtol, atol, nan=same_bits|equal|fail|ignore_expected, integers=false)
     ///   ratio_allclose(rtol, atol, max_error_ratio=0.005)
     ///   ratio_reldiff(diff_thd=0.01, pct_thd=0.05, max_diff_hd=inf)

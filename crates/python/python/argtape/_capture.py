@@ -33,7 +33,7 @@ class Capture:
 
     The keywords of its methods are the flags of the commands. A filter (`task`, `func`, `slot`, `stage`,
     `role`, `rank`, `dispatch`) is one value or several. Outputs are compared by `rtol`, `atol`, `exact`,
-    `compare`, `ignore` and `rules`.
+    `compare`, `ignore` and `rules`; with none of them, a difference that is only rounding passes.
     """
 
     def __init__(self, path: kw.Path) -> None:

@@ -163,7 +163,7 @@ class Diff(_Result):
 
     @property
     def causes(self) -> Listing[Site]:
-        """The tasks with the same inputs and different outputs."""
+        """The tasks whose outputs differ although their inputs do not explain that."""
         return self._sites("causes")
 
     @property

@@ -17,7 +17,8 @@ use crate::cli::{Console, Outcome};
   argtape check run.tape
   argtape check outputs/TestAttention_default --json
 
-Exit codes: 0 no finding; 1 a finding; 2 the capture holds no task.")]
+Exit codes: 0 no finding; 1 a finding; 2 wrong usage, unreadable input, or a capture with no task.
+What the capture cannot show is a note, and never exit code 3.")]
 pub(in crate::cli) struct Args {
     /// A tape, a simpler dump or a folder of ranks
     capture: PathBuf,

@@ -9,17 +9,19 @@ use crate::cli::comparison::ComparisonFlags;
 use crate::cli::filters::Filters;
 use crate::cli::{Console, Outcome};
 
-/// Find where two runs part: the first task with the same inputs and different outputs
+/// Find where two runs part: the first task that computed, or was given, something else
 ///
 /// Tasks are paired by their place in the flow of data, so ids, addresses, platforms and the order of
-/// dispatch may differ. Results use A's ids. B is the side that is trusted.
+/// dispatch may differ. Results use A's ids. B is the side that is trusted. By default, a
+/// difference that is only rounding passes.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   argtape diff bug.tape good.tape
   argtape diff bug.tape good.tape --rtol 1e-3 --ignore softmax:4
   argtape diff bug.tape data/out --map attention=0x3f:6
 
-Exit codes: 0 equal; 1 different, or damaged; 2 nothing could be compared.")]
+Exit codes: 0 equal, or equal but for rounding; 1 different, or damaged; 2 wrong usage, unreadable
+input, or no task in common; 3 no difference was found, but a result could not be judged.")]
 pub(in crate::cli) struct Args {
     /// A capture
     a: PathBuf,
@@ -32,10 +34,10 @@ pub(in crate::cli) struct Args {
 // Not a doc comment: clap would take it as the summary of each command that flattens this.
 #[derive(Debug, clap::Args)]
 pub(super) struct DiffFlags {
-    /// The slot that a golden stands for; repeatable [default: by buffer name, else shape and dtype]
+    /// The slot that a golden stands for; repeatable [default: by buffer name, else shape and values]
     #[arg(long, value_name = "NAME=TASK:SLOT")]
     map: Vec<Mapping>,
-    /// Take two 64-bit scalars as equal if both could be addresses
+    /// Take two 64-bit scalars as equal if both could be addresses, even where the outputs differ
     #[arg(long)]
     ignore_pointers: bool,
     #[command(flatten)]

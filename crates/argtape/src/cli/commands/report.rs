@@ -17,7 +17,8 @@ use crate::cli::{Console, Outcome};
   argtape report nan.tape -o report.html --force
 
 The page is written whatever the verdict. Exit codes: 0 nothing found; 1 a finding or a difference;
-2 the capture holds no task, or with OTHER, nothing could be compared.")]
+2 wrong usage, unreadable input, or no task to work on; 3 with OTHER, nothing was found, but a
+result could not be judged.")]
 pub(in crate::cli) struct Args {
     /// A tape, a simpler dump or a folder of ranks
     capture: PathBuf,
