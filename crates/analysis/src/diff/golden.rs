@@ -12,7 +12,7 @@ use argtape_render::reason::Golden as Reason;
 use argtape_render::{Grouping, Kind};
 use serde::Serialize;
 
-use super::{Diff, DiffOptions, Divergence, Growth, SlotDifference};
+use super::{Diff, DiffOptions, Divergence, Growth, Outliers, SlotDifference};
 use crate::goldens::blame::{Blame, Role, Verdicts, Wrong};
 use crate::report::HeatMap;
 use crate::{Finding, Golden, GoldenJudge, GoldenMatch, Judgement, Result, Site};
@@ -152,6 +152,7 @@ impl RunDiff<'_> {
             if let Some(difference) = self.add_golden(golden, found, &judgement, wrong) {
                 details.differences.insert(number, difference);
             }
+            self.add_outliers(found, &judgement);
             details.add_error(number, found, &judgement);
         }
         // One golden does not show where its error began.
@@ -224,6 +225,18 @@ impl RunDiff<'_> {
             heat_map,
         });
         difference
+    }
+
+    /// A golden that passes with some values outside the tolerance is listed at the task that wrote the first.
+    fn add_outliers(&mut self, found: &GoldenMatch, judgement: &Judgement) {
+        let Some(comparison) = judgement.comparison.as_ref().filter(|it| it.passed && it.wrong > 0) else {
+            return;
+        };
+        let first = comparison.first.as_ref().and_then(|first| judgement.part_at(first.index));
+        if let Some(part) = first.map(|part| &found.parts[part]).or(found.parts.last()) {
+            let access = self.flow.access(part.access);
+            self.diff.outliers.push(Outliers::new(self.site(access.task), access.slot, comparison));
+        }
     }
 
     /// The outputs with goldens and with errors that the task reads.

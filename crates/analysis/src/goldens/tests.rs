@@ -237,3 +237,25 @@ fn a_fingerprint_that_rounding_could_explain_is_no_finding() {
     values[2] = 50.0;
     assert_eq!(against_out(&mut printed(), &values).status(), Status::Found);
 }
+
+#[test]
+fn a_pass_under_a_ratio_rule_gives_its_outliers_and_their_budget() {
+    let mut options = DiffOptions::default();
+    options.rules.add("ratio_allclose").unwrap();
+    let outliers = |wrong: usize| {
+        let half = |number: u64| (Role::Output, 9, view(500 * number, &[500], &[1]));
+        let mut program = Program::default();
+        program.task_with(&[half(0)], |values| values[0].fill(1.0)).task_with(&[half(1)], |values| {
+            values[0].fill(1.0);
+            values[0][..wrong].fill(2.0);
+        });
+        let (index, goldens) = (Index::new(&program.capture()), [golden("out", &[1.0; 1000])]);
+        let found =
+            diff_goldens(&index, "goldens".as_ref(), &goldens, &options, &Progress::default()).unwrap();
+        let listed = found.outliers.iter().map(|it| (it.site.task.0, it.wrong, it.allowed, it.elements));
+        (found.equal, listed.collect::<Vec<_>>())
+    };
+    assert_eq!(outliers(0), (true, vec![]));
+    assert_eq!(outliers(3), (true, vec![(1, 3, 5, 1000)]));
+    assert_eq!(outliers(6), (false, vec![]));
+}
