@@ -148,8 +148,7 @@ pub fn check_indexed(index: &Index, filter: &Filter, progress: &Progress) -> Res
             counts: BTreeMap::new(),
             carriers,
         };
-        let has_peers =
-            run.meta().ranks > Some(1) || capture.runs().iter().any(|other| other.rank() != run.rank());
+        let has_peers = crate::strays::has_peers(run, capture.runs());
         let subject = Subject { capture, run, flow: &flow, scan: &scan, has_peers, progress };
         between_ranks.remove(&at).into_iter().flatten().for_each(|finding| findings.fault(finding));
         PASSES.iter().try_for_each(|pass| pass(&subject, &mut findings))?;

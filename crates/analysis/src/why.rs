@@ -2,11 +2,15 @@
 
 mod across;
 mod answer;
+mod changed;
+mod element;
 mod question;
+#[cfg(test)]
+mod tests;
 mod text;
 mod windows;
 
-use argtape_flow::{AccessIx, Flow, TaskIx, payloads};
+use argtape_flow::{AccessIx, Flow, TaskIx};
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use argtape_abi::{Role, Stage, TaskId};
@@ -14,6 +18,7 @@ use argtape_format::{Capture, Digest, Progress, Run};
 use argtape_numeric::Number;
 
 pub use self::answer::{Producer, RunInput, Why};
+use self::element::value;
 pub use self::question::Question;
 use self::question::{flat_index, pick_run};
 use crate::{Error, Evidence, Result, Site};
@@ -39,7 +44,9 @@ struct Tracer<'a> {
     /// By dispatch, once a window is reached.
     windows: HashMap<u32, windows::Windows>,
     queue: VecDeque<Step>,
-    listed: HashSet<At>,
+    /// Where each write is among the producers.
+    listed: HashMap<At, usize>,
+    changes: changed::Search,
     expanded: HashSet<(usize, TaskIx)>,
     entered: HashSet<(usize, Set)>,
     why: Why,
@@ -75,6 +82,9 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
         },
         producers: Vec::new(),
         inputs: Vec::new(),
+        changes: Vec::new(),
+        suspects: Vec::new(),
+        overwritten: None,
         notes: crate::diff::missing_ranks(capture).into_iter().collect(),
     };
     let mut flows: Vec<_> = capture.runs().iter().map(|_| None).collect();
@@ -88,11 +98,20 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
         windows: HashMap::new(),
         queue,
         listed,
+        changes: changed::Search::default(),
         expanded,
         entered,
         why,
     };
-    if stage == Stage::After && role.writes() && windows::window_of(tracer.flow(at), access).is_none() {
+    let is_shared = tracer.flow(at).group_of(access).is_some();
+    if is_shared {
+        tracer.note(
+            "tasks that run beside this one share the slot, so its records also hold their work so far",
+        );
+    }
+    // A member of a group need not have written the element that its record shows.
+    let is_own_work = stage == Stage::After && role.writes() && !(is_shared && element.is_some());
+    if is_own_work && windows::window_of(tracer.flow(at), access).is_none() {
         tracer.wrote((at, access), None, tracer.why.by, element, 1)?;
     } else {
         tracer.queue.push_back(Step { read: (at, access), element, depth: 1 });
@@ -114,16 +133,15 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
     Ok(tracer.why)
 }
 
-fn value(flow: &Flow, access: AccessIx, stage: Stage, flat: u64) -> Result<Option<Number>> {
-    let (record, dtype) = (flow.record(access, stage)?, flow.view(access).dtype());
-    let Some(stored) = record.as_ref().and_then(|record| Run::whole(record).ok()) else { return Ok(None) };
-    let bytes = payloads::window(&flow.run, stored, flat * dtype.size() as u64, dtype.size() as u64)?;
-    Ok(bytes.and_then(|bytes| Number::at(dtype, &bytes, 0)))
-}
-
 impl Tracer<'_> {
     fn flow(&self, run: usize) -> &Flow {
         self.flows[run].as_ref().expect("a run is followed before any of its accesses is named")
+    }
+
+    fn note(&mut self, note: &str) {
+        if !self.why.notes.iter().any(|known| known == note) {
+            self.why.notes.push(note.into());
+        }
     }
 
     fn follow(&mut self, step: &Step) -> Result<()> {
@@ -133,20 +151,16 @@ impl Tracer<'_> {
         }
         let mut entered = std::mem::take(&mut self.entered);
         let flow = self.flow(run);
-        let (access, view) = (*flow.access(read), flow.view(read));
+        let access = *flow.access(read);
         let mut writes: Vec<(AccessIx, Option<u64>)> = Vec::new();
+        let mut origin = None;
         match step.element {
             Some(flat) => {
-                let place = |write: AccessIx| match flow.view(write) {
-                    theirs if access.by == Evidence::Content && theirs.bytes() == view.bytes() => {
-                        Some(flat * view.dtype().size() as u64)
-                    }
-                    theirs => locate(theirs, view.offset_of(flat)),
-                };
-                let element = |write: AccessIx| {
-                    Some((write, Some(place(write)? / flow.view(write).dtype().size() as u64)))
-                };
-                writes.extend(flow.writes(access.past).into_iter().rev().find_map(element));
+                // Only the question itself is at depth 1.
+                let stage =
+                    if step.depth == 1 && access.role.writes() { self.why.stage } else { Stage::Before };
+                let found = origin.insert(element::Origin::of(flow, read, stage, flat)?);
+                writes.extend(found.writers.iter().map(|&(write, flat)| (write, Some(flat))));
             }
             None => flow.sets.walk(access.past, &mut |set| entered.insert((run, set)), &mut |write| {
                 writes.push((write, None))
@@ -161,11 +175,28 @@ impl Tracer<'_> {
             matches!(found, Held::Changed { .. })
         };
         self.entered = entered;
-        if replaced {
-            self.follow_across(step)?;
+        let is_from_elsewhere = replaced && self.follow_across(step)?;
+        let change = if is_from_elsewhere { None } else { self.change(step, origin.as_ref())? };
+        if let Some(change) = change {
+            self.report(run, change)?;
+        }
+        if let Some((change, origin)) = change.zip(origin.as_ref())
+            && origin.is_changed == Some(true)
+        {
+            let flow = self.flow(run);
+            self.why.overwritten = Some(Site::new(&flow.run, flow.task_of(change.write)));
+            return Ok(());
+        }
+        if origin.is_some_and(|origin| origin.is_ambiguous) {
+            self.note(
+                "several tasks ran while the element changed, and the records do not show that each wrote it",
+            );
         }
         for (write, element) in writes {
             self.wrote((run, write), Some(step.read), access.by, element, step.depth)?;
+        }
+        if let Some(&listed) = change.and_then(|change| self.listed.get(&(run, change.write))) {
+            self.why.producers[listed].changed = true;
         }
         if unwritten && !self.follow_across(step)? {
             let flow = self.flow(run);
@@ -191,9 +222,10 @@ impl Tracer<'_> {
         element: Option<u64>,
         depth: u32,
     ) -> Result<()> {
-        if !self.listed.insert(write) {
+        if self.listed.contains_key(&write) {
             return Ok(());
         }
+        self.listed.insert(write, self.why.producers.len());
         let flow = self.flow(write.0);
         let (access, view) = (*flow.access(write.1), flow.view(write.1));
         let values = |flat| {
@@ -208,8 +240,9 @@ impl Tracer<'_> {
         let repeated = || {
             Ok::<_, Error>(flow.run.records(flow.task_of(write.1).id)?.iter().any(|record| record.copy > 0))
         };
-        let mut unchanged =
-            element.map(values).transpose()?.flatten().is_some_and(|(old, new)| old.bits() == new.bits());
+        // A member of a group is listed for an element only if it can have changed it.
+        let mut unchanged = flow.group_of(write.1).is_none()
+            && element.map(values).transpose()?.flatten().is_some_and(|(old, new)| old.bits() == new.bits());
         if let Some(flat) = element.filter(|_| unchanged)
             && repeated()?
         {
@@ -233,6 +266,7 @@ impl Tracer<'_> {
             via: None,
             element: element.map(|flat| view.unravel(flat)[..view.shape().len()].to_vec()),
             unchanged,
+            changed: false,
         };
         let reads: Vec<AccessIx> = flow
             .of_task(access.task)

@@ -7,8 +7,8 @@ use argtape_flow::{AccessIx, Conflict, Flow, Footprints, Set, Unordered, spread}
 use argtape_format::Task;
 use argtape_render::reason::{Gap, Harm, Race, Use};
 
-use super::changes::{self, Change};
-use super::{Findings, Subject};
+use super::{Findings, Subject, changes};
+use crate::strays::Change;
 use crate::{Detail, Finding, Kind, Result};
 
 /// `race`, of both sorts. A slot is reported once.

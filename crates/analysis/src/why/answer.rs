@@ -4,7 +4,7 @@ use argtape_abi::{Slot, Stage, TaskId};
 use argtape_numeric::Number;
 use serde::Serialize;
 
-use crate::{Evidence, Site};
+use crate::{Evidence, Finding, Site};
 
 /// The result of [`why`](crate::why()).
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -27,8 +27,15 @@ pub struct Why {
     pub producers: Vec<Producer>,
     /// The reads at which the trace ends, since some of their bytes have no recorded writer.
     pub inputs: Vec<RunInput>,
+    /// The reads on the way that do not hold what their writers left, nearest first.
+    pub changes: Vec<Finding>,
+    /// The tasks that can have made those changes, likeliest first.
+    pub suspects: Vec<Finding>,
     /// What limits the trace.
     pub notes: Vec<String>,
+    /// The element's last recorded writer, if its value is no longer what that task left.
+    #[serde(skip)]
+    pub(super) overwritten: Option<Site>,
 }
 
 /// A write that the traced bytes depend on.
@@ -60,6 +67,9 @@ pub struct Producer {
     /// The task left the traced element as it was.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unchanged: bool,
+    /// Some of what it wrote had changed by the time it was read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub changed: bool,
 }
 
 /// A read with bytes that no recorded task wrote.

@@ -6,7 +6,7 @@ use std::fmt;
 use argtape_format::text::{count, list};
 
 use super::{Producer, RunInput, Why};
-use crate::Evidence;
+use crate::{Evidence, Finding};
 
 impl fmt::Display for Why {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -24,9 +24,21 @@ impl fmt::Display for Why {
             self.producers.iter().find(|producer| !producer.unchanged).map(|producer| producer.depth);
         let writers =
             self.producers.iter().filter(|producer| Some(producer.depth) == nearest && !producer.unchanged);
-        match nearest {
-            Some(_) => write!(f, "was written by {}.", list(writers.map(|writer| &writer.site), 3))?,
-            None => match self.inputs.iter().find(|input| !input.unrecorded.is_empty()) {
+        let is_changed = |change: &Finding| {
+            (change.site(), change.slot, change.stage)
+                == (Some(&self.site), Some(self.slot), Some(self.stage))
+        };
+        let writers = list(writers.map(|writer| &writer.site), 3);
+        match (&self.overwritten, nearest) {
+            (Some(writer), _) => {
+                write!(f, "changed after {writer}, wrote it. No task's records show that write.")?
+            }
+            (None, Some(_)) if self.changes.iter().any(is_changed) => write!(
+                f,
+                "is not all as its writers left it: some bytes changed after {writers}, wrote there."
+            )?,
+            (None, Some(_)) => write!(f, "was written by {writers}.")?,
+            (None, None) => match self.inputs.iter().find(|input| !input.unrecorded.is_empty()) {
                 Some(input) => write!(
                     f,
                     "has no recorded writer. It may come from {}, whose tensors are not all recorded.",
@@ -41,12 +53,14 @@ impl fmt::Display for Why {
                 "\nTraced by content where there are no addresses: equal bytes need not be the same bytes."
             }
         })?;
+        write_findings(f, "Changed on the way", &self.changes)?;
+        write_findings(f, "Suspects", &self.suspects)?;
         if !self.producers.is_empty() {
             write!(f, "\n\n{}, by steps back:", count(self.producers.len() as u64, "write"))?;
         }
-        for Producer { site, slot, depth, by, read_by, read_as, read_on_rank, via, element, unchanged } in
-            self.producers.iter().take(SHOWN)
-        {
+        for producer in self.producers.iter().take(SHOWN) {
+            let Producer { site, slot, depth, by, read_by, read_as, read_on_rank, via, element, .. } =
+                producer;
             write!(f, "\n{depth:>4}  {site}, slot {slot}")?;
             element.iter().try_for_each(|element| write!(f, " at {element:?}"))?;
             read_by
@@ -55,7 +69,8 @@ impl fmt::Display for Why {
                 .try_for_each(|(task, slot)| write!(f, " -> slot {slot} of {task}"))?;
             read_on_rank.iter().try_for_each(|rank| write!(f, " on rank {rank}"))?;
             via.iter().try_for_each(|call| write!(f, " (by {call})"))?;
-            f.write_str(if *unchanged { " (left unchanged)" } else { "" })?;
+            f.write_str(if producer.unchanged { " (left unchanged)" } else { "" })?;
+            f.write_str(if producer.changed { " (changed afterwards)" } else { "" })?;
             f.write_str(if *by == Evidence::Content { " (by content)" } else { "" })?;
         }
         if self.producers.len() > SHOWN {
@@ -69,6 +84,21 @@ impl fmt::Display for Why {
         }
         self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
     }
+}
+
+fn write_findings(f: &mut fmt::Formatter<'_>, heading: &str, findings: &[Finding]) -> fmt::Result {
+    const SHOWN: usize = 3;
+    if findings.is_empty() {
+        return Ok(());
+    }
+    write!(f, "\n\n{heading}:")?;
+    for finding in findings.iter().take(SHOWN) {
+        write!(f, "\n  {}{}", finding.place, finding.message)?;
+    }
+    if findings.len() > SHOWN {
+        write!(f, "\n  and {} more; --json lists them", findings.len() - SHOWN)?;
+    }
+    Ok(())
 }
 
 fn write_reads(f: &mut fmt::Formatter<'_>, heading: &str, reads: &[&RunInput]) -> fmt::Result {

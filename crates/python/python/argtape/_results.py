@@ -231,6 +231,16 @@ class Why(_Result):
         """The reads on the way that no task wrote."""
         return self._sites("inputs")
 
+    @property
+    def changes(self) -> Listing[Site]:
+        """The reads on the way that do not hold what their writers left."""
+        return self._sites("changes")
+
+    @property
+    def suspects(self) -> Listing[Site]:
+        """The tasks that can have made those changes, likeliest first."""
+        return self._sites("suspects")
+
 
 class Replay(_Result):
     """The verdicts of `Capture.verify` or `Capture.replay`."""
