@@ -9,9 +9,9 @@ use argtape_format::{
     Buffer, Capture, Digest, Facts, Fingerprint, Kernels, MemorySource, Payload, Record, Run, Task,
     TaskState, Tensor,
 };
-use argtape_numeric::Stats;
+use argtape_numeric::{Array, Number, Stats};
 
-/// A role, a buffer's number and a float32 view of it.
+/// A role, a buffer's number and a view of it. All views of one buffer have one dtype.
 pub type Arg = (Role, u64, View);
 
 pub fn view(offset: u64, shape: &[u32], strides: &[u32]) -> View {
@@ -29,6 +29,15 @@ pub fn output(buffer: u64) -> Arg {
 
 pub fn inout(buffer: u64) -> Arg {
     (Role::Inout, buffer, view(0, &[8], &[1]))
+}
+
+/// The same elements, of another type.
+pub fn typed(dtype: DType, (role, buffer, view): Arg) -> Arg {
+    (role, buffer, View::new(dtype, view.shape(), view.strides(), view.start_offset()).unwrap())
+}
+
+fn element_of(view: &View, flat: u64) -> u64 {
+    view.offset_of(flat) / view.dtype().size() as u64
 }
 
 /// What a capture keeps of a payload.
@@ -76,7 +85,8 @@ impl Program {
     pub fn peek(&self, &(_, buffer, view): &Arg) -> Vec<f32> {
         let element =
             |at: u64| self.memory.get(&(buffer, at)).copied().unwrap_or(((buffer * 71 + at) as f32).sin());
-        (0..view.numel()).map(|flat| element(view.offset_of(flat) / 4)).collect()
+        let rounded = |value: f32| Number::from_f64(view.dtype(), value.into()).unwrap().to_f64() as f32;
+        (0..view.numel()).map(|flat| rounded(element(element_of(&view, flat)))).collect()
     }
 
     /// A task whose outputs mix all its inputs, element by element.
@@ -104,7 +114,7 @@ impl Program {
         change(&mut values);
         for ((_, buffer, view), values) in args.iter().zip(values).filter(|(arg, _)| arg.0.writes()) {
             self.memory
-                .extend((0..).zip(values).map(|(flat, value)| ((*buffer, view.offset_of(flat) / 4), value)));
+                .extend((0..).zip(values).map(|(flat, value)| ((*buffer, element_of(view, flat)), value)));
         }
         records.extend(self.records(id, args, Stage::After));
         let slot = Slot::new(args.len() as u64).unwrap();
@@ -130,8 +140,9 @@ impl Program {
     fn records(&mut self, id: TaskId, args: &[Arg], stage: Stage) -> Vec<Record> {
         let seen = |role: Role| if stage == Stage::Before { role.reads() } else { role.writes() };
         let record = |(slot, arg): (u64, &Arg)| {
-            let bytes: Vec<u8> = self.peek(arg).into_iter().flat_map(f32::to_le_bytes).collect();
-            let stats = Stats::of(DType::Float32, &bytes);
+            let (dtype, values) = (arg.2.dtype(), self.peek(arg).into_iter().map(f64::from));
+            let bytes = Array::from_f64(dtype, &[arg.2.numel()], values).unwrap().into_bytes();
+            let stats = Stats::of(dtype, &bytes);
             let payload = match self.keep {
                 Keep::Bytes => self.source().store(&bytes),
                 Keep::Fingerprint => Payload::Fingerprint(Fingerprint::new(

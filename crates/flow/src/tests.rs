@@ -1,3 +1,5 @@
+mod groups;
+
 use proptest::prelude::*;
 
 use super::*;

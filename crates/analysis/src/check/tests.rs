@@ -1,3 +1,6 @@
+mod nans;
+mod strays;
+
 use argtape_abi::Role;
 use argtape_abi::TaskId;
 use argtape_format::Facts;

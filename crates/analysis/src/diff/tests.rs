@@ -1,3 +1,7 @@
+mod evidence;
+mod host;
+mod rounding;
+
 use argtape_abi::{Role, Scalar, Stage};
 use proptest::prelude::*;
 
