@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
+use argtape_abi::Stage;
 use argtape_analysis::{Check, Diff, Status};
 use argtape_format::text::count;
-use argtape_render::reason::Race;
+use argtape_render::reason::{Golden, Parting, Race};
+
 use argtape_render::{Difference, Finding, Kind, Reason};
 use argtape_steps::WriteState;
 
@@ -50,7 +52,11 @@ impl Evidence {
     fn add_findings(&mut self, findings: Vec<Finding>) {
         for finding in findings {
             let is_missing_evidence = matches!(finding.kind, Kind::Damaged | Kind::Lost | Kind::Incomplete);
-            let is_victim = matches!(finding.reason, Reason::Race(Race::Changed { .. }));
+            let is_victim = matches!(
+                finding.reason,
+                Reason::Race(Race::Changed { .. })
+                    | Reason::Parting(Parting::RunInputs(_) | Parting::Overwritten(_) | Parting::Waived(_))
+            );
             if finding.task.is_none() || is_missing_evidence || is_victim {
                 self.symptoms.push(finding);
             } else {
@@ -112,8 +118,20 @@ impl Evidence {
         let kind =
             if diff.verdict == argtape_analysis::Verdict::Damaged { Kind::Damaged } else { Kind::Suspect };
         evidence.report.notes = diff.notes;
-        evidence.add_findings(diff.findings);
-        evidence.suspects = diff.suspects;
+        let (other_inputs, findings): (Vec<Finding>, Vec<Finding>) =
+            diff.findings.into_iter().partition(is_other_input);
+        evidence.add_findings(findings);
+        if let Some(first) = other_inputs.first() {
+            // Tests without a seed are common, so the first reader of such inputs is no cause.
+            evidence.report.notes.insert(0, format!("{}{}", first.place, first.message));
+            if evidence.causes.is_empty() && evidence.symptoms.is_empty() {
+                evidence.report.outcome = Outcome::OtherInputs;
+                evidence.report.message = Some("what the run is held against comes from other inputs".into());
+                evidence.differences.clear();
+            }
+        } else {
+            evidence.suspects = diff.suspects;
+        }
         evidence.right = diff.cleared.into_iter().collect();
         evidence.explained(kind, || as_clause(&headline))
     }
@@ -129,7 +147,7 @@ impl Evidence {
             }
             Own::Clean => (Outcome::Passed, format!("{matched}, the results too")),
             Own::Unchecked => (Outcome::Unchecked, format!("{matched}, but not every result")),
-            Own::OtherInputs => (Outcome::OtherInputs, "the steps are not of this run's inputs".into()),
+            Own::OtherInputs => (Outcome::OtherInputs, "the steps seem to come from other inputs".into()),
         };
         let mut evidence = Self::new(PassReport::ran(Pass::Steps, outcome, message));
         evidence.report.notes =
@@ -184,6 +202,13 @@ impl Evidence {
         evidence.suspects = report.suspects;
         evidence.explained(Kind::Damaged, || "the capture is damaged or incomplete".into())
     }
+}
+
+fn is_other_input(finding: &Finding) -> bool {
+    matches!(
+        finding.reason,
+        Reason::Parting(Parting::RunInputs(false)) | Reason::Golden(Golden::Differs(_, _, Stage::Before))
+    )
 }
 
 fn outcome(status: Status) -> Outcome {

@@ -18,6 +18,7 @@ impl Answer {
     /// The answer, in one sentence.
     pub fn headline(&self) -> String {
         let with = |outcome| self.passes.iter().filter(move |pass| pass.outcome == outcome);
+        let other_inputs = with(Outcome::OtherInputs).find_map(|pass| pass.message.as_deref());
         match (self.verdict, &self.first) {
             (Verdict::Found, Some(first)) => match first.site() {
                 Some(site) => {
@@ -30,8 +31,8 @@ impl Answer {
                 format!("Clean: nothing is wrong in {}.", count(self.tasks, "task"))
             }
             (Verdict::Unchecked, _) if self.tasks == 0 => "Unchecked: the capture holds no task.".into(),
-            (Verdict::Unchecked, _) if with(Outcome::OtherInputs).next().is_some() => {
-                "Unchecked: the steps have nothing in common with the run; are they of other inputs?".into()
+            (Verdict::Unchecked, _) if other_inputs.is_some() => {
+                format!("Unchecked: {}, so no task is blamed.", other_inputs.unwrap_or_default())
             }
             (Verdict::Unchecked, _) if with(Outcome::Unchecked).next().is_some() => {
                 "Unchecked: nothing was found, but not all that was asked for could be judged.".into()

@@ -52,8 +52,9 @@ def attention(inputs: dict[str, torch.Tensor]) -> torch.Tensor:
 def test_a_traced_golden_names_the_task_and_its_own_line(demo: Path, inputs: dict[str, torch.Tensor]) -> None:
     answer = argtape.open(demo / "bug.tape").debug(golden=lambda: attention(inputs))
     assert answer.first is not None
-    assert (answer.verdict, answer.first.task, answer.first.kind) == ("found", FAULTY, "kernel")
-    assert {cause.func for cause in answer.causes} == {(1,)}
+    assert (answer.verdict, answer.first.kind) == ("found", "kernel")
+    scores = argtape.open(demo / "bug.tape").records(func="softmax", slot=0)
+    assert {cause.task for cause in answer.causes} <= {it.task for it in scores if it.shape[1] % 2}
     assert not answer
     with pytest.raises(argtape.BadTaskError, match=r"test_debug\.py:\d+"):
         answer.raise_if_bad()

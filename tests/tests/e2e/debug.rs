@@ -67,7 +67,7 @@ fn tasks(list: &Value) -> Vec<u64> {
 #[test]
 fn each_thing_to_judge_by_names_the_faulty_tasks_and_what_sets_them_apart() {
     let sandbox = runs();
-    let each = ["--steps steps", "--kernels good.json"];
+    let each = ["--steps steps", "--against good.tape", "--kernels good.json"];
     for flags in each.map(String::from).into_iter().chain([each.join(" "), "--against steps".into()]) {
         assert_eq!(sandbox.json(&format!("debug good.tape {flags}"), 0)["verdict"], "clean", "{flags}");
         let answer = sandbox.json(&format!("debug bad.tape {flags}"), 1);
@@ -140,9 +140,20 @@ fn a_run_is_not_clean_while_nothing_judges_its_values() {
 
     sandbox.write("other.json", scene("bend.c", 2, 12));
     sandbox.run("run other.json -o other.tape --save other", 0);
-    let answer = sandbox.json("debug good.tape --steps other", 3);
-    assert_eq!((&answer["causes"], &answer["suspects"]), (&json!([]), &json!([])));
-    assert!(sandbox.run("debug good.tape --steps other", 3).stdout.contains("other inputs"));
+    for (side, name) in [("in", "x"), ("out", "y")] {
+        sandbox.write(
+            &format!("data/{side}/{name}.npy"),
+            fs::read(sandbox.path(format!("other/{name}.npy"))).unwrap(),
+        );
+    }
+    for flags in ["--steps other", "--against other.tape", "--against data"] {
+        let answer = sandbox.json(&format!("debug good.tape {flags}"), 3);
+        assert_eq!((&answer["causes"], &answer["suspects"]), (&json!([]), &json!([])), "{flags}");
+        assert!(
+            sandbox.run(&format!("debug good.tape {flags}"), 3).stdout.contains("other inputs"),
+            "{flags}"
+        );
+    }
     sandbox.write("empty.safetensors", "");
     assert!(sandbox.run("debug good.tape --steps empty.safetensors", 2).stderr.contains("empty.safetensors"));
 }
@@ -186,4 +197,19 @@ fn the_page_has_the_answer_and_a_replays_heat_map_and_replaces_nothing() {
             "{input}"
         );
     }
+}
+
+#[test]
+fn a_wrong_view_is_a_wrong_argument_even_beside_a_run_with_other_inputs() {
+    let sandbox = runs();
+    let mut narrow: Value = serde_json::from_str(&scene("bend.c", 2, 12)).unwrap();
+    narrow["task"][10]["args"][0]["shape"] = json!([1, 16]);
+    sandbox.write("narrow.json", narrow.to_string());
+    sandbox.run("run narrow.json -o narrow.tape", 0);
+    let answer = sandbox.json("debug narrow.tape --against good.tape", 1);
+    assert_eq!(
+        (tasks(&answer["causes"]), &answer["first"]["kind"]),
+        (vec![10], &json!("argument")),
+        "{answer}"
+    );
 }

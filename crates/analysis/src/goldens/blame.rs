@@ -1,9 +1,9 @@
 //! What the goldens of one run say about its tasks: which are at fault, which may be, and which are right.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use argtape_abi::Stage;
-use argtape_flow::{AccessIx, Flow, Fold, Set, TaskIx, spread};
+use argtape_flow::{AccessIx, Flow, Fold, GroupIx, Set, TaskIx, spread};
 use argtape_format::Progress;
 
 use super::judgement::Judgement;
@@ -42,6 +42,8 @@ pub(crate) enum Role {
 /// Gathers the judgements of one run's goldens.
 pub(crate) struct Blame<'a> {
     flow: &'a Flow,
+    /// Each group's members, by their view.
+    members: HashMap<(GroupIx, u32), Vec<AccessIx>>,
     wrong: Vec<Wrong>,
     /// The last writers of wrong elements, which may have left those as they found them, with the golden's number.
     holders: Vec<(AccessIx, usize)>,
@@ -67,8 +69,15 @@ impl<'a> Blame<'a> {
     pub fn new(flow: &'a Flow) -> Self {
         let none = vec![false; flow.access_count()];
         let (wrong, holders, right_writers) = (Vec::new(), Vec::new(), Vec::new());
+        let mut members = HashMap::<_, Vec<_>>::new();
+        for (number, group) in flow.groups().iter().enumerate() {
+            for &member in &group.members {
+                members.entry((GroupIx::new(number), flow.access(member).view)).or_default().push(member);
+            }
+        }
         Self {
             flow,
+            members,
             wrong,
             holders,
             right_writers,
@@ -126,12 +135,14 @@ impl<'a> Blame<'a> {
             self.read_right[access] |= is_whole;
             return;
         }
-        let members = flow.group_of(access).map(|group| flow.groups()[group].members.as_slice());
-        for &write in members.unwrap_or(&[access]) {
-            if is_judged && flow.access(write).view == flow.access(access).view {
-                self.wrote_right[write] |= is_whole;
-                self.right_writers.push(flow.access(write).task);
-            }
+        if !is_judged {
+            return;
+        }
+        let members =
+            flow.group_of(access).and_then(|group| self.members.get(&(group, flow.access(access).view)));
+        for &write in members.map_or(&[access][..], Vec::as_slice) {
+            self.wrote_right[write] |= is_whole;
+            self.right_writers.push(flow.access(write).task);
         }
     }
 

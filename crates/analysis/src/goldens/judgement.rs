@@ -187,8 +187,8 @@ impl<'a> GoldenJudge<'a> {
                 .any(|(&wrong, &source)| wrong && source == Source::Initial)
         {
             // A task that was not recorded may have put those right after they were read.
-            for element in 0..is_wrong.len() {
-                if is_wrong[element] && assembly.sources[element] == Source::Initial {
+            for (element, &is_wrong) in is_wrong.iter().enumerate() {
+                if is_wrong && assembly.sources[element] == Source::Initial {
                     let bytes = element * size..(element + 1) * size;
                     assembly.actual[bytes.clone()].copy_from_slice(&assembly.expected.bytes()[bytes]);
                     assembly.sources[element] = Source::Untouched;

@@ -1,5 +1,7 @@
 //! How much rounding lies behind each task.
 
+use std::collections::HashSet;
+
 use argtape_abi::DType;
 use argtape_flow::{AccessIx, Flow, Fold};
 use argtape_numeric::{Deviation, Rounding, coarser};
@@ -58,8 +60,12 @@ impl Upstream {
     /// What the rule `auto` should allow for in the bytes that these writes left.
     pub fn rounding(&self, flow: &Flow, writes: impl IntoIterator<Item = AccessIx>) -> Rounding {
         let mut path = Path::START;
+        let mut seen = HashSet::new();
         for write in writes {
-            let members = flow.group_of(write).map(|group| flow.groups()[group].members.as_slice());
+            let members = flow
+                .group_of(write)
+                .filter(|&group| seen.insert(group))
+                .map(|group| flow.groups()[group].members.as_slice());
             for &member in members.unwrap_or(&[write]) {
                 path = path.max(self.by_task[flow.access(member).task]);
             }

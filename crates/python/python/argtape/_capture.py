@@ -100,12 +100,14 @@ class Capture:
         """Runs every check that its arguments allow, and gives one answer.
 
         `golden` is called once. Its torch operators are the `steps`, and the arrays that it returns are the
-        goldens of the results, unless `against` is given. `kernels` is as in `replay`, and `reference` is what
-        `verify` takes, or a file of such functions.
+        goldens of the results, unless `against` is given. `kernels` is as in `replay`, and `reference` is
+        what `verify` takes, or a file of such functions.
         """
         handle, native = self._handle, _native_options(options)
         native["_read_files"] = [path for path in (options.get("rules"), reference) if _is_path(path)]
-        sources = None if kernels is None and kernel is None else _sources(kernels or []) + _sources(kernel or [])
+        sources = (
+            None if kernels is None and kernel is None else _sources(kernels or []) + _sources(kernel or [])
+        )
         functions = None if reference is None else self._references(reference, framework)
         with ExitStack() as stack:
             if golden is not None:
@@ -119,7 +121,9 @@ class Capture:
             views, more = handle.debug(sources, functions, native)
         return self._read(Answer(views, functions.first_error if functions else None), more)
 
-    def _references(self, given: Mapping[Any, Callable[..., Any]] | kw.Path, framework: str | None) -> References:
+    def _references(
+        self, given: Mapping[Any, Callable[..., Any]] | kw.Path, framework: str | None
+    ) -> References:
         from ._command import load
         from ._references import References
 

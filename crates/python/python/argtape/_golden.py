@@ -40,7 +40,9 @@ def traced(golden: Callable[[], Any]) -> Iterator[Traced]:
         results: list[tuple[str, object]] = [(name, flatten(it)) for name, it in _arrays("result", returned)]
         has_steps = has_torch and bool(Handle(tape).tasks({}))
         if not has_steps and not results:
-            raise NotCheckedError("the golden ran no torch operator and returned no array; no task was judged")
+            raise NotCheckedError(
+                "the golden ran no torch operator and returned no array; no task was judged"
+            )
         yield Traced(tape if has_steps else None, results)
 
 

@@ -281,8 +281,7 @@ class Replay(_Result):
         return self.passed
 
     def raise_if_bad(self) -> None:
-        """Raises `BadTaskError` for a fault, and `NotCheckedError` if the result has not `passed` all the same.
-        """
+        """Raises `BadTaskError` for a fault, and else `NotCheckedError` unless the result has `passed`."""
         __tracebackhide__ = True
         if self._has_fault:
             raise BadTaskError(self._text)
