@@ -1,5 +1,6 @@
 //! Finds the step of each output, and says whether the two agree.
 
+mod analogy;
 mod compare;
 mod found;
 mod judge;

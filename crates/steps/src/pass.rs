@@ -7,6 +7,8 @@ use argtape_numeric::Rules;
 use argtape_render::reason::Step;
 use argtape_render::{Finding, Grouping, Kind};
 
+use rustc_hash::FxHashSet;
+
 use crate::blame::{self, Arguments, Blamed, Trace, finding_at};
 use crate::matching::{self, Judge, State};
 use crate::outputs::Outputs;
@@ -55,9 +57,9 @@ pub fn compare(index: &Index, steps: &Steps, options: &Options, progress: &Progr
             ..Counts::default()
         },
     };
-    let is_unrelated = blame::seem_other_inputs(&trace, &matches);
-    list_writes(&trace, is_unrelated, allows, &mut report);
+    let is_unrelated = blame::seem_other_inputs(&trace, &matches, report.counts.steps as usize);
     if is_unrelated {
+        list_writes(&trace, |_| false, allows, &mut report);
         report.notes.push(Finding::new(Kind::Unchecked, Step::OtherInputs));
         return Ok(report);
     }
@@ -65,6 +67,8 @@ pub fn compare(index: &Index, steps: &Steps, options: &Options, progress: &Progr
     let judge = Judge { outputs: &outputs, graph: &graph, rules: &options.rules };
     let mut arguments = Arguments::new(&trace);
     let causes = blame::causes(&trace, &matches, &judge, &mut arguments, &mut reader)?;
+    let accused: FxHashSet<usize> = causes.outputs.iter().copied().collect();
+    list_writes(&trace, |output| accused.contains(&output) || trace.is_wrong(output), allows, &mut report);
     let bracketed = blame::suspects(&trace, &causes, &mut arguments, allows, &reader)?;
     let is_allowed = |blamed: &Blamed| allows(blamed.output, blamed.write);
     report.suspects = causes.likely.into_iter().filter(is_allowed).map(|blamed| blamed.finding).collect();
@@ -100,7 +104,7 @@ fn group(blamed: impl Iterator<Item = Blamed>) -> Vec<Cause> {
 
 fn list_writes(
     trace: &Trace<'_>,
-    is_unrelated: bool,
+    is_wrong: impl Fn(usize) -> bool,
     allows: impl Fn(usize, AccessIx) -> bool,
     report: &mut Report,
 ) {
@@ -109,7 +113,7 @@ fn list_writes(
     for (output, (entry, found)) in outputs.list.iter().zip(trace.found).enumerate() {
         let state = match found.state {
             State::Matches | State::Close => WriteState::Matches,
-            State::Differs if trace.is_wrong(output) && !is_unrelated => WriteState::Differs,
+            State::Differs | State::NoStep | State::Blank if is_wrong(output) => WriteState::Differs,
             State::Differs | State::NoStep => WriteState::NoStep,
             State::Blank | State::Fill | State::Unchanged | State::Ignored => WriteState::ProvesNothing,
             State::NotCaptured => WriteState::NotCaptured,

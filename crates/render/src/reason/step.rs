@@ -87,7 +87,7 @@ impl fmt::Display for Oddity {
         write!(f, "slot {} {verb} {}", self.slot, self.own.value())?;
         match &self.usual {
             Some(usual) => write!(f, ", where the kernel's other tasks call for {}", usual.value()),
-            None => f.write_str(", unlike in the kernel's healthy tasks"),
+            None => f.write_str(", unlike in the kernel's other tasks"),
         }
     }
 }
@@ -118,8 +118,8 @@ pub enum Step {
     NotCleared(Slot),
     /// It comes after the last match and leads to this mismatch.
     LeadsTo(Argument),
-    /// Its output is the first that is seen to be wrong, but its inputs are not known to be right.
-    FirstMismatch {
+    /// Its output is wrong, but its inputs are not known to be right.
+    Mismatch {
         /// The output.
         slot: Slot,
         /// What it should be.
@@ -149,7 +149,7 @@ pub enum Step {
 impl Step {
     pub(super) fn fault(&self) -> Option<Fault> {
         match self {
-            Self::LeadsTo(_) | Self::FirstMismatch { .. } | Self::SharesWrongElements { .. } => None,
+            Self::LeadsTo(_) | Self::Mismatch { .. } | Self::SharesWrongElements { .. } => None,
             _ => Some(Fault::of(self, ())),
         }
     }
@@ -182,10 +182,10 @@ impl fmt::Display for Step {
                     site.in_its_run()
                 )
             }
-            Self::FirstMismatch { slot, step } => {
+            Self::Mismatch { slot, step } => {
                 write!(
                     f,
-                    "is the first mismatch, though its inputs may be wrong too: {}",
+                    "has a wrong output, though its inputs may be wrong too: {}",
                     mismatch(*slot, step.as_ref())
                 )
             }

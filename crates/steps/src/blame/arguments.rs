@@ -154,7 +154,7 @@ fn rare_value(
     is_healthy_elsewhere: bool,
 ) -> Option<Odd> {
     let tasks: usize = if all.len() <= 8 { all.values().sum() } else { return None };
-    let is_few = 4 * all[own] <= tasks;
+    let is_few = 4 * all[own] <= tasks && all.values().any(|&count| count >= 3 * all[own]);
     if healthy.map_or(!is_few, |healthy| healthy.contains_key(own)) {
         return None;
     }

@@ -14,7 +14,7 @@ use super::members::{self, Members};
 use super::product::{self, Product};
 use super::trace::Trace;
 use crate::Result;
-use crate::matching::{Found, Judge, Matches, Pair, Repeat, State};
+use crate::matching::{Found, Judge, Matches, Pair};
 use crate::reference::{Reader, widen};
 use crate::report::Tensors;
 use crate::search::Placement;
@@ -113,7 +113,7 @@ impl Blamer<'_, '_> {
         let is_detailed = details.0 <= DETAILED;
         let compared = if is_detailed || is_group { self.compare(output, reader)? } else { None };
 
-        let is_unrelated = self.trace.found[output].state == State::NoStep && evidence != Evidence::Fits;
+        let is_unrelated = evidence != Evidence::Fits && !self.trace.found[output].placement.fit.resembles();
         if is_detailed && is_unrelated && !is_group {
             let product = product::of(self.trace, self.matches, output, reader)?;
             self.details.entry(entry.class).or_default().1 = product;
@@ -128,8 +128,14 @@ impl Blamer<'_, '_> {
         }
         let (Members::All(writes) | Members::Some(writes)) = &members;
         let mut doubted = Vec::new();
-        for &write in writes {
-            if !self.inputs.are_known(output, write)? {
+        // A member that read too early may have added nothing, so it is not among the writers.
+        for &write in &entry.writes {
+            let is_doubted = if writes.contains(&write) {
+                !self.inputs.are_known(output, write)?
+            } else {
+                self.inputs.races(entry.run, flow.access(write).task)?
+            };
+            if is_doubted {
                 doubted.push(write);
             }
         }
@@ -139,11 +145,13 @@ impl Blamer<'_, '_> {
         };
         let is_certain = matches!(members, Members::All(_))
             && doubted.is_empty()
+            && (self.tallies[entry.class].open >= 3 || !self.inputs.has_duplicate(output))
             && !self.may_be_another_writers(output, has_old_contents);
 
         let mut tensors = compared.map(|(_, tensors)| tensors);
         let step = step_name(&self.trace.found[output], reader);
         let others = writes.iter().filter(|write| !doubted.contains(write));
+        let tasks = (doubted.len() + others.clone().count()) as u64;
         for &write in doubted.iter().chain(others) {
             let (task, slot) = (flow.access(write).task, flow.access(write).slot);
             if !self.named.insert((entry.run, task)) {
@@ -151,15 +159,12 @@ impl Blamer<'_, '_> {
             }
             let odd = self.arguments.of(entry.run, task)?;
             let wrong_argument = odd.as_ref().filter(|odd| odd.is_wrong);
-            let is_duplicate = self.trace.found[output].repeats == Some(Repeat::Duplicate);
-            let is_certain = is_certain && (!is_duplicate || wrong_argument.is_some());
+
             let (kind, at, reason) = match (wrong_argument, product, step.clone()) {
-                (_, _, step) if !is_certain && writes.len() > 1 => (
-                    Kind::Kernel,
-                    Some(slot),
-                    Step::SharesWrongElements { slot, step, tasks: writes.len() as u64 },
-                ),
-                (_, _, step) if !is_certain => (Kind::Kernel, Some(slot), Step::FirstMismatch { slot, step }),
+                (_, _, step) if !is_certain && tasks > 1 => {
+                    (Kind::Kernel, Some(slot), Step::SharesWrongElements { slot, step, tasks })
+                }
+                (_, _, step) if !is_certain => (Kind::Kernel, Some(slot), Step::Mismatch { slot, step }),
                 (Some(odd), ..) => {
                     (Kind::Argument, Some(odd.oddity.slot), Step::OddArgument(odd.oddity.clone()))
                 }

@@ -1,10 +1,13 @@
 //! Tells a wrong output from one that the reference never computes.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::trace::{Trace, Trust};
 use crate::matching::{Matches, Repeat, State};
-use crate::outputs::kernel_key;
+use crate::outputs::{KernelKey, kernel_key};
+
+/// The most kernels that are named at once.
+const MOST_KERNELS: usize = 16;
 
 /// Why the reference is taken to compute an output, strongest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +29,13 @@ pub(super) struct Tally {
     /// Unmatched, and right all the same: the reference does not compute them.
     harmless: usize,
     /// Unmatched, though their inputs are right.
-    open: usize,
+    pub open: usize,
+}
+
+impl Tally {
+    pub fn takes_another_road(self) -> bool {
+        8 * self.harmless > self.matched
+    }
 }
 
 pub(super) fn tallies(trace: &Trace<'_>) -> Vec<Tally> {
@@ -35,7 +44,7 @@ pub(super) fn tallies(trace: &Trace<'_>) -> Vec<Tally> {
         for &output in class {
             let found = &trace.found[output];
             if found.state.is_match() {
-                tally.matched += usize::from(found.repeats.is_none());
+                tally.matched += usize::from(matches!(found.repeats, None | Some(Repeat::Duplicate)));
             } else if !matches!(found.state, State::NoStep | State::Differs) || found.repeats.is_some() {
                 continue;
             } else if trace.fates[output].is_some_and(|fate| !fate.leads_to_wrong) && !trace.is_wrong(output)
@@ -67,7 +76,7 @@ fn evidence(trace: &Trace<'_>, tally: Tally, output: usize) -> Option<Evidence> 
     if !found.state.is_unmatched() || trace.inputs[output] == Trust::Unknown || trace.is_cleared(output) {
         return None;
     }
-    if 8 * tally.harmless > tally.matched || trace.is_bookkeeping(output) {
+    if tally.takes_another_road() || trace.is_bookkeeping(output) {
         return None;
     }
     if found.fits() {
@@ -83,6 +92,10 @@ fn evidence(trace: &Trace<'_>, tally: Tally, output: usize) -> Option<Evidence> 
         return Some(Evidence::Siblings);
     }
 
+    // If it were that wrong, what was made from it would be far more so.
+    if trace.would_show(output, 16.0) {
+        return None;
+    }
     let goes_on = fate.map_or(trace.is_wrong(output), |fate| fate.is_followed);
     if trace.inputs[output] < Trust::Matched || !goes_on || !task_is_followed(trace, output) {
         return None;
@@ -91,7 +104,9 @@ fn evidence(trace: &Trace<'_>, tally: Tally, output: usize) -> Option<Evidence> 
     if found.state == State::Differs {
         return (matters || is_whole_step).then_some(Evidence::Resembles);
     }
-    let has_enough = 4 * found.spare.of_its_shape >= 3 * tally.open.max(1);
+    // A reference may return its result without keeping it, so one odd step of that shape shows little.
+    let needed = tally.open.max(if fate.is_some() { 1 } else { 4 });
+    let has_enough = 4 * found.spare.of_its_shape >= 3 * needed;
     (has_enough && (matters || is_whole_step && found.is_telling())).then_some(Evidence::LeftOver)
 }
 
@@ -107,32 +122,61 @@ pub(super) fn accused(trace: &Trace<'_>, tallies: &[Tally]) -> Vec<(usize, Evide
         |output: usize| Some((output, evidence(trace, tallies[outputs.list[output].class], output)?));
     let mut accused: Vec<(usize, Evidence)> = (0..outputs.list.len()).filter_map(accuse).collect();
     let kernel = |output: usize| kernel_key(outputs.flow(output).task_of(outputs.write(output)));
-
-    // One fault is likelier than two, so slight evidence counts only where it is the one explanation.
-    let is_slight = |evidence: Evidence| evidence >= Evidence::Resembles;
-    let mut best: FxHashMap<_, Evidence> = FxHashMap::default();
+    let mut cases: Vec<Case> = Vec::new();
     for &(output, evidence) in &accused {
-        let known = best.entry(kernel(output)).or_insert(evidence);
-        *known = evidence.min(*known);
+        match cases.iter_mut().find(|case| case.kernel == kernel(output)) {
+            Some(case) => {
+                case.evidence = case.evidence.min(evidence);
+                case.outputs.push(output);
+            }
+            None => cases.push(Case { kernel: kernel(output), evidence, outputs: vec![output] }),
+        }
     }
-    let strongest = best.values().copied().min();
-    let is_alone = best.values().filter(|&&evidence| Some(evidence) == strongest).count() == 1;
-    accused.retain(|&(output, _)| {
-        let evidence = best[&kernel(output)];
-        !is_slight(evidence) || is_alone && Some(evidence) == strongest
-    });
-
-    // An error too small to see on the way can grow again, so another kernel's fault upstream comes first.
-    let Some(first) = accused.first().map(|&(output, _)| kernel(output)) else { return accused };
-    let of_first: Vec<usize> =
-        accused.iter().map(|&(output, _)| output).filter(|&it| kernel(it) == first).collect();
-    let follows = trace.downstream_of(&of_first);
-    accused.retain(|&(output, _)| kernel(output) == first || !follows[output]);
+    let upheld = upheld(trace, tallies, cases);
+    accused.retain(|&(output, _)| upheld.contains(&kernel(output)));
     accused
 }
 
+/// The accused outputs of one kernel, and the best evidence against any.
+struct Case {
+    kernel: KernelKey,
+    evidence: Evidence,
+    outputs: Vec<usize>,
+}
+
+/// The kernels that stay accused. One fault is likelier than two, so a kernel that another one makes needless as an
+/// explanation more likely takes another road than the reference.
+fn upheld(trace: &Trace<'_>, tallies: &[Tally], mut cases: Vec<Case>) -> FxHashSet<KernelKey> {
+    cases.truncate(MOST_KERNELS);
+    let is_wrong_result = |&output: &usize| trace.is_result[output] && trace.is_wrong(output);
+    let wrong: Vec<usize> = (0..trace.found.len()).filter(is_wrong_result).collect();
+    let reach: Vec<Vec<bool>> = cases.iter().map(|case| trace.downstream_of(&case.outputs)).collect();
+    let covers =
+        |one: usize, other: usize| wrong.iter().all(|&result| reach[one][result] || !reach[other][result]);
+
+    let mut upheld = FxHashSet::default();
+    for (at, case) in cases.iter().enumerate() {
+        let is_slight = case.evidence >= Evidence::Resembles;
+        let is_outdone = |other: usize| {
+            // An error too small to see on the way can grow again.
+            let follows = other < at && case.outputs.iter().all(|&output| reach[other][output]);
+            let explains_more =
+                covers(other, at) && !covers(at, other) && wrong.iter().any(|&it| reach[at][it]);
+            let is_as_good = covers(other, at) && covers(at, other) && cases[other].evidence <= case.evidence;
+            follows || explains_more || is_slight && is_as_good
+        };
+        let tally = tallies[trace.outputs.list[case.outputs[0]].class];
+        let is_common = tally.open >= 2 && tally.matched > 0 && 2 * tally.open >= tally.matched;
+        let leaves_some = wrong.iter().any(|&result| reach.iter().all(|reach| !reach[result]));
+        if !(0..cases.len()).any(|other| other != at && is_outdone(other)) && !(is_common && leaves_some) {
+            upheld.insert(case.kernel.clone());
+        }
+    }
+    upheld
+}
+
 /// Whether the run and the reference have too little in common for any mismatch to mean a fault.
-pub(crate) fn seem_other_inputs(trace: &Trace<'_>, matches: &Matches) -> bool {
+pub(crate) fn seem_other_inputs(trace: &Trace<'_>, matches: &Matches, steps: usize) -> bool {
     let outputs = trace.outputs;
     let is_alike = |output: &usize| {
         let found = &trace.found[*output];
@@ -144,7 +188,11 @@ pub(crate) fn seem_other_inputs(trace: &Trace<'_>, matches: &Matches) -> bool {
                 || found.patch().is_some() && found.state == State::NoStep)
     };
     let mut searched = (0..outputs.list.len()).filter(|&it| trace.found[it].telling >= 8).peekable();
-    if searched.peek().is_none() {
+    // Results alone cannot tell other inputs from a run that is wrong throughout.
+    let results = outputs.siblings.iter().filter(|class| class.iter().any(|&output| trace.is_result[output]));
+    let has_only_results =
+        steps <= results.count() && (0..outputs.list.len()).any(|output| trace.is_missing(output));
+    if searched.peek().is_none() || has_only_results {
         return false;
     }
     // The tasks that read nothing but the run's own inputs.

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::trace::Trace;
 use crate::Result;
-use crate::matching::{Matches, State};
+use crate::matching::{Matches, Repeat, State};
 
 /// The most tasks whose inputs are read again, to see that nothing changed them on the way.
 const MOST_REREAD: usize = 256;
@@ -59,7 +59,14 @@ impl<'a> Inputs<'a> {
         Ok(true)
     }
 
-    fn races(&mut self, run: usize, task: TaskIx) -> Result<bool> {
+    /// Two tasks that wrote the same tile are both right, or one was handed the other's input.
+    pub fn has_duplicate(&self, output: usize) -> bool {
+        let inputs = self.trace.graph.inputs_of(output).unwrap_or_default();
+        inputs.iter().any(|&input| self.trace.found[input].repeats == Some(Repeat::Duplicate))
+    }
+
+    /// Whether the task does not wait for what it reads.
+    pub fn races(&mut self, run: usize, task: TaskIx) -> Result<bool> {
         let flow = &self.trace.outputs.flows[run];
         if self.racing[run].is_none() {
             let races = flow.races()?.unordered.into_iter().filter(|race| race.conflict != Conflict::InGroup);
@@ -72,12 +79,17 @@ impl<'a> Inputs<'a> {
     }
 
     /// Bytes with no known writer are the run's own, unless the capture cannot link them to a doubtful output: one of
-    /// an earlier dispatch, or any where it has no addresses.
+    /// a task that it waits for, one of an earlier dispatch, or any where it has no addresses.
     fn is_given(&self, output: usize, read: AccessIx) -> bool {
         let outputs = self.trace.outputs;
         let (flow, run) = (outputs.flow(output), outputs.list[output].run);
         if outputs.of_read(run, read).is_some_and(|input| self.matches.has_input(input)) {
             return true;
+        }
+        let mut waited_for =
+            flow.order.deps(flow.access(read).task).iter().flat_map(|&dep| outputs.of_task(run, dep));
+        if waited_for.any(|earlier| self.trace.is_result[earlier] && self.trace.is_wrong(earlier)) {
+            return false;
         }
         let Some(end) = self.first_loose_end else { return true };
         if outputs.list[end].run == run {

@@ -1,8 +1,8 @@
 //! Which members of a group wrote its wrong elements.
 
 use argtape_abi::Stage;
-use argtape_flow::{AccessIx, Flow};
-use rustc_hash::FxHashSet;
+use argtape_flow::{AccessIx, Flow, spread};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Result;
 use crate::matching::Pair;
@@ -48,11 +48,17 @@ pub(super) fn at_fault(flow: &Flow, writes: &[AccessIx], pair: Option<(&Pair, us
         members.sort_by_key(|&member| (flow.step_of(member), member));
         members
     };
-    let possible = in_order(writers.iter().flat_map(|(_, writers)| writers).copied().collect());
+    let mut possible = in_order(writers.iter().flat_map(|(_, writers)| writers).copied().collect());
     let alone: FxHashSet<AccessIx> =
         writers.iter().filter(|(_, it)| it.len() == 1).map(|(_, it)| it[0]).collect();
     if !alone.is_empty() && writers.iter().all(|(_, writers)| writers.iter().any(|it| alone.contains(it))) {
         return Ok(Members::All(in_order(alone)));
+    }
+    if let Some((pair, wrong)) = pair {
+        let confined = confined(flow, writes[0], &writers, &worst(pair, wrong), pair.actual.len())?;
+        if writers.iter().all(|(_, writers)| writers.iter().any(|member| confined.contains(member))) {
+            possible = in_order(confined);
+        }
     }
     let Some(&first) = possible.first() else { return Ok(Members::Some(writes.to_vec())) };
 
@@ -76,6 +82,29 @@ pub(super) fn at_fault(flow: &Flow, writes: &[AccessIx], pair: Option<(&Pair, us
     })
 }
 
+/// The writers of wrong elements that write hardly any right ones. A member that merely ran at the same time seems to
+/// have changed those elements too, but it has work of its own elsewhere.
+fn confined(
+    flow: &Flow,
+    write: AccessIx,
+    writers: &[(u64, Vec<AccessIx>)],
+    wrong: &[u64],
+    len: usize,
+) -> Result<FxHashSet<AccessIx>> {
+    let right: Vec<u64> = spread(len as u64, 1 << 14).filter(|at| wrong.binary_search(at).is_err()).collect();
+    let elements_of = |writers: &[(u64, Vec<AccessIx>)], total: usize| {
+        let mut elements: FxHashMap<AccessIx, f64> = FxHashMap::default();
+        for &member in writers.iter().flat_map(|(_, members)| members) {
+            *elements.entry(member).or_default() += total as f64 / writers.len() as f64;
+        }
+        elements
+    };
+    let in_right = elements_of(&flow.writers_of(write, &right)?, len - wrong.len());
+    let is_confined =
+        |(member, in_wrong): &(AccessIx, f64)| in_right.get(member).is_none_or(|it| 4.0 * it < *in_wrong);
+    Ok(elements_of(writers, wrong.len()).into_iter().filter(is_confined).map(|(member, _)| member).collect())
+}
+
 /// A sum with one wrong term still resembles the right one. One that does not has no right term.
 fn is_unrelated(pair: &Pair, elements: &[u64]) -> bool {
     let side = |values: &[f32]| elements.iter().map(|&at| f64::from(values[at as usize])).collect::<Vec<_>>();
@@ -87,7 +116,7 @@ fn cosine(one: &[f64], other: &[f64]) -> f64 {
     dot(one, other) / (dot(one, one) * dot(other, other)).sqrt()
 }
 
-/// How much the error looks like what changed between the member's two records. It is 1 if nothing did.
+/// How much the error looks like what changed between the member's two records.
 fn share_of_error(flow: &Flow, member: AccessIx, pair: &Pair, elements: &[u64]) -> Result<f64> {
     let (before, after) = (flow.recorded(member, Stage::Before)?, flow.recorded(member, Stage::After)?);
     let Some((before, after)) = before.zip(after) else { return Ok(0.0) };
@@ -97,9 +126,7 @@ fn share_of_error(flow: &Flow, member: AccessIx, pair: &Pair, elements: &[u64]) 
         elements.iter().map(|element| at(element).unwrap_or(0.0)).collect()
     };
     let change = apart(&widen(dtype, &after), &widen(dtype, &before));
-    if change.iter().all(|&change| change == 0.0) {
-        return Ok(1.0);
-    }
+
     let share = cosine(&change, &apart(&pair.actual, &pair.expected)).abs();
     Ok(if share.is_finite() && elements.len() >= 16 { share } else { 0.0 })
 }

@@ -7,10 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arguments::Arguments;
 use super::cause::{Causes, finding_at, step_name};
+use super::evidence::tallies;
 use super::trace::Trace;
 use crate::Result;
 use crate::graph::Node;
-use crate::matching::State;
+use crate::matching::{Repeat, State};
 use crate::outputs::kernel_key;
 use crate::reference::Reader;
 
@@ -28,20 +29,21 @@ struct Suspect {
     rank_in_kernel: usize,
 }
 
-/// The wrong outputs that no cause and no earlier wrong output explains.
-fn first_mismatches(trace: &Trace<'_>, causes: &Causes) -> Vec<usize> {
-    let mut wrong: Vec<usize> = (0..trace.found.len()).filter(|&output| trace.is_wrong(output)).collect();
+/// The wrong outputs that no cause explains, and for each node whether it comes after one that counts.
+fn mismatches(trace: &Trace<'_>, causes: &Causes) -> (Vec<usize>, Vec<bool>) {
+    let tallies = tallies(trace);
+    let counts = |output: usize| {
+        trace.is_result[output] || !tallies[trace.outputs.list[output].class].takes_another_road()
+    };
+    let mut wrong: Vec<usize> =
+        (0..trace.found.len()).filter(|&it| trace.is_wrong(it) && counts(it)).collect();
     wrong.extend(&causes.outputs);
     let follows_wrong = trace.downstream_of(&wrong);
     let settled: Vec<usize> = causes.certain.iter().map(|blamed| blamed.output).collect();
-    let is_explained = trace.downstream_of(&settled);
-    let beside_causes: FxHashSet<usize> =
-        settled.iter().flat_map(|&output| trace.outputs.beside(output)).collect();
-    wrong.retain(|output| !is_explained[*output] && !beside_causes.contains(output));
-    wrong.retain(|&output| !trace.graph.sources(output).any(|task| follows_wrong[task]));
-    wrong.sort_unstable();
-    wrong.dedup();
-    wrong
+    let beside_causes: Vec<usize> = settled.iter().flat_map(|&output| trace.outputs.beside(output)).collect();
+    let is_explained = trace.downstream_of(&beside_causes);
+    wrong.retain(|&output| !is_explained[output]);
+    (wrong, follows_wrong)
 }
 
 /// For each node, the first mismatch that it leads to without a match on the way.
@@ -51,7 +53,8 @@ fn brackets(trace: &Trace<'_>, mismatches: &[usize]) -> Vec<Option<usize>> {
     for (number, node) in trace.graph.in_order().rev() {
         let is_right = |output: usize| {
             let found = &trace.found[output];
-            found.state == State::Matches && found.is_telling() || trace.is_cleared(output)
+            let is_own = found.repeats != Some(Repeat::Duplicate);
+            found.state == State::Matches && found.is_telling() && is_own || trace.is_cleared(output)
         };
         if leads_to[number].is_none() && !matches!(node, Node::Output(output) if is_right(output)) {
             leads_to[number] = trace.graph.users(number).filter_map(|user| leads_to[user]).min();
@@ -75,7 +78,8 @@ pub(crate) fn suspects(
     let mut named: FxHashSet<(usize, TaskIx)> =
         blamed.map(|blamed| task_of(blamed.output, blamed.write)).collect();
     let accused: FxHashSet<usize> = causes.outputs.iter().copied().collect();
-    let leads_to = brackets(trace, &first_mismatches(trace, causes));
+    let (mismatches, follows_wrong) = mismatches(trace, causes);
+    let leads_to = brackets(trace, &mismatches);
 
     let mut ranks = FxHashMap::default();
     let mut suspects = Vec::new();
@@ -92,6 +96,8 @@ pub(crate) fn suspects(
                 let is_fill = trace.found[output].state == State::Fill;
                 let weight =
                     arguments.of(run, task)?.map_or(if is_fill { -1.0 } else { 0.0 }, |odd| odd.weight);
+                // A mismatch upstream explains this task's too, though it may be the reference's own way.
+                let weight = if follows_wrong[trace.graph.task(run, task)] { weight - 0.75 } else { weight };
                 suspects.push(Suspect { output, write, mismatch, weight, rank_in_kernel: *rank });
                 *rank += 1;
             }
@@ -109,7 +115,7 @@ pub(crate) fn suspects(
         let own_slot = flow.access(write).slot;
         let (run, task) = task_of(output, write);
         let mut finding = if outputs.of_task(run, task).any(|own| own == mismatch) {
-            finding_at(flow, write, Some(slot), Kind::Kernel, Step::FirstMismatch { slot, step })
+            finding_at(flow, write, Some(slot), Kind::Kernel, Step::Mismatch { slot, step })
         } else {
             let site = Site::new(&flow.run, flow.task_of(outputs.write(mismatch)));
             let finding =

@@ -5,7 +5,7 @@ use argtape_abi::{DType, Role};
 use argtape_flow::TaskIx;
 
 use crate::graph::{Graph, Node};
-use crate::matching::{Distance, Found, State};
+use crate::matching::{Distance, Found, Repeat, State};
 use crate::outputs::Outputs;
 
 /// How well some values are known to be right.
@@ -160,13 +160,14 @@ impl<'a> Trace<'a> {
     /// Whether later matches show an unmatched output to be right. One that fits a step closely is cleared only if
     /// its error would have shown in them.
     pub fn is_cleared(&self, output: usize) -> bool {
-        let (found, Some(fate)) = (&self.found[output], self.fates[output]) else { return false };
-        let would_show =
-            |times| fate.shown.is_some_and(|shown| self.error_of(output).exceeds(shown.times(times)));
-        if found.fits() {
-            return fate.is_cleared && would_show(4.0);
-        }
-        fate.is_cleared || found.state.is_unmatched() && fate.is_followed && would_show(16.0)
+        let is_cleared = self.fates[output].is_some_and(|fate| fate.is_cleared);
+        is_cleared && (!self.found[output].fits() || self.would_show(output, 4.0))
+    }
+
+    /// Whether the output is this many times further from its step than what was made from it.
+    pub fn would_show(&self, output: usize, times: f32) -> bool {
+        let shown = self.fates[output].and_then(|fate| fate.shown);
+        shown.is_some_and(|shown| self.error_of(output).exceeds(shown.times(times)))
     }
 
     /// How wrong the output is, if it is wrong.
@@ -214,11 +215,13 @@ impl<'a> Trace<'a> {
     /// What the output says of the values that it was made from.
     fn fate_before(&self, output: usize) -> Option<Fate> {
         let (found, later) = (&self.found[output], self.fates[output]);
-        let shown = Some(found.measures.excess.max(found.measures.distance.times(0.375)));
+        let shown = found.measures.excess.max(found.measures.distance.times(0.375));
+        let shown = Some(shown).filter(|_| found.measures.deviation.peak.is_finite());
         let leads_to_wrong = later.is_some_and(|fate| fate.leads_to_wrong);
         let own = Fate { is_cleared: false, leads_to_wrong, is_followed: true, shown };
         let is_telling = found.is_telling() || later.is_none();
         match found.state {
+            State::Matches if found.repeats == Some(Repeat::Duplicate) && leads_to_wrong => Some(own),
             State::Matches if is_telling => Some(Fate { is_cleared: true, leads_to_wrong: false, ..own }),
             State::Close if is_telling => Some(own),
             State::Matches | State::Close | State::Unchanged | State::Ignored => later,

@@ -96,6 +96,10 @@ pub(crate) struct Found {
     pub is_judged_whole: bool,
     /// It is another place of its step than the place that it is written to calls for.
     pub is_misplaced: bool,
+    /// Its siblings say which tile it must be, whatever its values are.
+    pub is_foretold: bool,
+    /// It is much like a step that something else matches. Its own step would be too, so an unrelated one is not it.
+    pub is_near_a_match: bool,
     pub repeats: Option<Repeat>,
     /// The tiles that nothing accounts for and that it may stand for, if it has no step.
     pub spare: Spare,
@@ -139,6 +143,8 @@ impl Found {
             follows_matches: false,
             is_judged_whole: false,
             is_misplaced: false,
+            is_foretold: false,
+            is_near_a_match: false,
             repeats: None,
             spare: Spare::default(),
         }
@@ -164,6 +170,7 @@ impl Found {
         self.state = if self.telling == 0 { State::Blank } else { State::NoStep };
         self.placement = Placement::default();
         self.measures = Measures::default();
+        self.is_foretold = false;
     }
 }
 

@@ -75,6 +75,7 @@ pub(super) fn put_back(outputs: &Outputs, matches: &mut Matches, reader: &mut Re
             }
             found.is_misplaced = is_elsewhere;
             found.is_judged_whole = true;
+            found.is_foretold = true;
             found.placement = Placement::of(patch, fit, &values);
         }
     }

@@ -3,12 +3,13 @@
 use argtape_format::Progress;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::analogy::Analogies;
 use super::found::{Found, Matches, Repeat, Spare, State};
 use crate::Result;
 use crate::graph::Graph;
 use crate::outputs::Outputs;
 use crate::reference::Reader;
-use crate::search::{Family, Kinship, Nearest, Patch, Placement, Tile, Tiles, Values};
+use crate::search::{Family, Fit, Kinship, Nearest, Patch, Placement, Tile, Tiles, Values};
 
 /// The tiles that may be looked at in all, so that the work grows no faster than the run.
 fn budget(outputs: &Outputs) -> usize {
@@ -56,7 +57,7 @@ fn family(siblings: &[usize], matches: &Matches, reader: &Reader<'_>) -> Family 
 }
 
 fn is_doubted(found: &Found) -> bool {
-    found.state == State::Matches && found.repeats.is_some_and(|repeat| repeat != Repeat::UsualCopy)
+    found.state == State::Matches && matches!(found.repeats, Some(Repeat::LoneCopy | Repeat::OddCopy))
 }
 
 pub(super) fn search(
@@ -67,7 +68,7 @@ pub(super) fn search(
     progress: &Progress,
 ) -> Result<()> {
     let is_open = |found: &Found| match found.state {
-        State::NoStep => found.patch().is_none(),
+        State::NoStep | State::Blank => found.patch().is_none(),
         State::Differs | State::Close if found.is_judged_whole && found.is_misplaced => false,
         State::Differs => !found.fits() || found.patch().is_some_and(|patch| matches.claimed.has(patch)),
         _ => is_doubted(found),
@@ -81,6 +82,7 @@ pub(super) fn search(
 
     let mut lists = Lists { budget: budget(outputs), ..Lists::default() };
     let mut left = budget(outputs);
+    let mut analogies = Analogies::default();
     for output in open {
         progress.advance(0)?;
         let mut nearest = Nearest::default();
@@ -91,20 +93,29 @@ pub(super) fn search(
         }
         let found = &mut matches.outputs[output];
         let is_claimed = found.patch().is_some_and(|patch| matches.claimed.has(patch));
-        let better = choose(found, is_claimed, nearest);
+        found.is_near_a_match = nearest.is_near_claimed && !is_doubted(found);
+        let better = choose(found, is_claimed, nearest).filter(|_| found.telling > 0);
         if is_doubted(found) && (better.is_some() || found.repeats != Some(Repeat::LoneCopy)) {
             found.forget_step();
         }
-        if let Some(((tile, fit), values)) = better.zip(values) {
+        let Some(values) = values else { continue };
+        if let Some((tile, fit)) = better {
             found.forget_step();
             found.placement = Placement::of(tile.patch, fit, &values);
+        } else if found.patch().is_none()
+            && let Some(patch) = analogies.place_of(outputs, graph, matches, output, reader.steps)
+        {
+            let fit = patch.fit(&values, reader)?;
+            let found = &mut matches.outputs[output];
+            found.placement = Placement::of(patch, fit, &values);
+            found.is_foretold = true;
         }
     }
     Ok(())
 }
 
 /// A tile that explains the output better than its place so far.
-fn choose(found: &Found, is_claimed: bool, nearest: Nearest) -> Option<(Tile, crate::search::Fit)> {
+fn choose(found: &Found, is_claimed: bool, nearest: Nearest) -> Option<(Tile, Fit)> {
     let unclaimed = nearest.unclaimed.filter(|(_, fit)| fit.resembles());
     if is_doubted(found) {
         let is_lone = found.repeats == Some(Repeat::LoneCopy);
@@ -134,14 +145,7 @@ pub(super) fn settle(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
     }
     accept_padded_pieces(matches, reader);
     for found in matches.outputs.iter().filter(|found| found.state == State::Differs) {
-        if found.measures.distance.relative < 0.5 {
-            found
-                .placement
-                .patches
-                .iter()
-                .chain(&found.placement.equals)
-                .for_each(|it| matches.echoed.add(it));
-        }
+        found.placement.patches.iter().chain(&found.placement.equals).for_each(|it| matches.echoed.add(it));
     }
     count_spare_tiles(outputs, matches, reader)
 }
@@ -164,19 +168,23 @@ fn yield_to_later_outputs(outputs: &Outputs, found: &mut [Found]) {
     }
 }
 
-/// If few of a kernel's unmatched outputs resemble a step, those few do so by accident.
+/// If few of a kernel's unmatched outputs resemble a tile of their own, those that resemble one do so by accident.
 fn forget_accidents(class: &[usize], found: &mut [Found]) {
-    let unmatched =
-        || class.iter().copied().filter(|&it| found[it].state.is_unmatched() && found[it].follows_matches);
-    let resembling: Vec<usize> =
-        unmatched().filter(|&output| found[output].state == State::Differs).collect();
-    if 4 * resembling.len() < 3 * unmatched().count() && unmatched().count() >= 4 {
-        for output in resembling {
-            let is_certain =
-                found[output].placement.fit.share() >= 0.5 || found[output].measures.factor.is_some();
-            if !is_certain && !found[output].is_judged_whole {
-                found[output].forget_step();
-            }
+    let is_open = |output: &usize| found[*output].state.is_unmatched() && found[*output].follows_matches;
+    let open: Vec<usize> = class.iter().copied().filter(is_open).collect();
+    let tiles: FxHashSet<&Patch> = open.iter().filter_map(|&output| found[output].patch()).collect();
+    if open.len() < 4 || 10 * tiles.len() >= 9 * open.len() {
+        return;
+    }
+    for &output in class {
+        let found = &mut found[output];
+        let is_certain = found.fits()
+            || found.measures.distance.relative < 0.3
+            || found.measures.factor.is_some()
+            || found.is_foretold
+            || found.is_judged_whole;
+        if found.state == State::Differs && !is_certain {
+            found.forget_step();
         }
     }
 }
@@ -210,7 +218,7 @@ fn count_spare_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
     for output in open {
         let found = &matches.outputs[output];
         let key = (outputs.list[output].class, found.len);
-        if found.state == State::NoStep && found.patch().is_some() {
+        if found.state == State::NoStep && (found.patch().is_some() || found.is_near_a_match) {
             continue;
         }
         if !known.contains_key(&key)
@@ -220,12 +228,13 @@ fn count_spare_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
             let is_free = |tile: &Tile| !matches.claimed.touches(tile.patch.step);
             let has_its_shape = |tile: &Tile| {
                 let dims = &steps[tile.patch.step].dims;
-                let is_part = dims.ends_with(&values.dims)
-                    || tile.patch.len() < values.len()
-                    || dims.len() <= values.dims.len();
+                let parts = parts(&tile.patch);
+                let is_tile = parts > 1 && dims.len() <= values.dims.len().max(2);
+                // A flat buffer has no shape of its own.
+                let is_flat = parts == 1 && values.dims.len() == 1;
                 is_free(tile)
-                    && usual_parts.contains(&parts(&tile.patch))
-                    && (is_part || parts(&tile.patch) == 1)
+                    && usual_parts.contains(&parts)
+                    && (dims.ends_with(&values.dims) || is_tile || is_flat)
             };
             let beside_siblings = tiles.spare(0.0, reader, |tile| tile.kinship <= Kinship::SameShape)?;
             let of_its_shape = tiles.spare(values.size, reader, has_its_shape)?;

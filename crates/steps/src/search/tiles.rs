@@ -55,6 +55,8 @@ pub(crate) struct Nearest {
     pub alike: Option<(Tile, Fit)>,
     /// Of those that nothing claims, the one that it resembles most.
     pub unclaimed: Option<(Tile, Fit)>,
+    /// Some claimed tile is much like it.
+    pub is_near_claimed: bool,
 }
 
 /// The tiles of one shape, likeliest first.
@@ -172,6 +174,8 @@ impl Tiles {
             sampled.push((tile, fit));
         }
 
+        let is_near = |fit: &Fit| fit.telling >= 16 && fit.error() < 0.3 && fit.resembles();
+        let is_near_claimed = sampled.iter().any(|(tile, fit)| tile.is_claimed && is_near(fit));
         let closeness = |fit: &Fit| fit.score / fit.telling.max(1) as f64;
         let resemblance = |fit: &Fit| fit.likeness() + 8.0 * fit.share() - fit.error().min(1.0);
         let mut best = |measure: &dyn Fn(&Fit) -> f64, allows: &dyn Fn(&Tile, &Fit) -> bool| -> Result<_> {
@@ -186,6 +190,7 @@ impl Tiles {
             Ok(best)
         };
         Ok(Nearest {
+            is_near_claimed,
             alike: best(&closeness, &|_, fit| fit.share() >= 0.5 && fit.telling >= values.telling.min(4))?,
             // A function of an output resembles that output's neighbours too, so only a close fit counts there.
             unclaimed: best(&resemblance, &|tile, fit| {
