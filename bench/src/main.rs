@@ -7,6 +7,7 @@ mod measure;
 mod reading;
 mod recording;
 mod scaling;
+mod steps;
 mod workspace;
 
 use argtape::sim::Platform;
@@ -17,8 +18,12 @@ type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 type Group = fn(&Workspace) -> Result;
 
 /// These do not depend on the platform.
-const ONCE: &[(&str, Group)] =
-    &[("hook", device::hook), ("device", device::cost), ("fingerprint", device::fingerprints)];
+const ONCE: &[(&str, Group)] = &[
+    ("hook", device::hook),
+    ("device", device::cost),
+    ("fingerprint", device::fingerprints),
+    ("steps", steps::search),
+];
 
 const ON_EACH_PLATFORM: &[(&str, Group)] = &[
     ("small", recording::small_tasks),

@@ -6,4 +6,5 @@ mod import;
 mod orchestration;
 mod qwen;
 mod replay;
+mod steps;
 mod tensors;

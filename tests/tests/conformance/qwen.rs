@@ -12,7 +12,7 @@ const SILU: u64 = 33;
 const POST_RMS_REDUCE: u64 = 20;
 
 /// A sandbox with the layer's runs under `qwen/`. They are unpacked once, into cargo's folder for tests.
-fn qwen() -> Sandbox {
+pub fn qwen() -> Sandbox {
     static UNPACKED: Once = Once::new();
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
     UNPACKED.call_once(|| {

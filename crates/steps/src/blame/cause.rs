@@ -118,7 +118,8 @@ impl Blamer<'_, '_> {
             let product = product::of(self.trace, self.matches, output, reader)?;
             self.details.entry(entry.class).or_default().1 = product;
         }
-        let product = self.details[&entry.class].1.filter(|_| is_unrelated);
+        // With a wrong operand, a sibling can resemble some step by accident.
+        let product = self.details[&entry.class].1.filter(|_| evidence != Evidence::Fits);
 
         let mut members = Members::All(entry.writes.clone());
         if is_group {
@@ -145,7 +146,7 @@ impl Blamer<'_, '_> {
         };
         let is_certain = matches!(members, Members::All(_))
             && doubted.is_empty()
-            && (self.tallies[entry.class].open >= 3 || !self.inputs.has_duplicate(output))
+            && !self.inputs.has_doubtful_match(output, self.tallies[entry.class].open)
             && !self.may_be_another_writers(output, has_old_contents);
 
         let mut tensors = compared.map(|(_, tensors)| tensors);

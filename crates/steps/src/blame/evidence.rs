@@ -96,18 +96,25 @@ fn evidence(trace: &Trace<'_>, tally: Tally, output: usize) -> Option<Evidence> 
     if trace.would_show(output, 16.0) {
         return None;
     }
-    let goes_on = fate.map_or(trace.is_wrong(output), |fate| fate.is_followed);
+    let is_alone = trace.outputs.siblings_of(output).len() == 1;
+    // A reference that takes another road scales its values or has other ones. It does not add noise to them.
+    let is_noisy_step = is_alone
+        && found.state == State::Differs
+        && found.placement.fit.resembles()
+        && found.measures.factor.is_none()
+        && found.measures.distance.relative < 0.5
+        && found.is_whole_step;
+    let goes_on = fate.map_or(trace.is_wrong(output), |fate| fate.is_followed || is_noisy_step);
     if trace.inputs[output] < Trust::Matched || !goes_on || !task_is_followed(trace, output) {
         return None;
     }
-    let is_whole_step = found.spare.of_its_shape > 0 && trace.outputs.siblings_of(output).len() == 1;
     if found.state == State::Differs {
-        return (matters || is_whole_step).then_some(Evidence::Resembles);
+        return (matters || is_alone && found.is_whole_step).then_some(Evidence::Resembles);
     }
     // A reference may return its result without keeping it, so one odd step of that shape shows little.
     let needed = tally.open.max(if fate.is_some() { 1 } else { 4 });
     let has_enough = 4 * found.spare.of_its_shape >= 3 * needed;
-    (has_enough && (matters || is_whole_step && found.is_telling())).then_some(Evidence::LeftOver)
+    (has_enough && (matters || is_alone && found.is_telling())).then_some(Evidence::LeftOver)
 }
 
 /// A constant beside outputs that match is how a mask or a short block looks.
@@ -220,6 +227,7 @@ pub(crate) fn seem_other_inputs(trace: &Trace<'_>, matches: &Matches, steps: usi
         });
         slots.collect::<FxHashSet<_>>().len()
     };
-    let has_copies = trace.found.iter().any(|found| found.repeats == Some(Repeat::UsualCopy));
+    let has_copies =
+        trace.found.iter().any(|found| matches!(found.repeats, Some(Repeat::UsualCopy | Repeat::PlainCopy)));
     !has_copies && is_slot_found(true) < is_slot_found(false).max(1)
 }

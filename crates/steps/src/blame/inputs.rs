@@ -59,10 +59,17 @@ impl<'a> Inputs<'a> {
         Ok(true)
     }
 
-    /// Two tasks that wrote the same tile are both right, or one was handed the other's input.
-    pub fn has_duplicate(&self, output: usize) -> bool {
-        let inputs = self.trace.graph.inputs_of(output).unwrap_or_default();
-        inputs.iter().any(|&input| self.trace.found[input].repeats == Some(Repeat::Duplicate))
+    /// Whether an input matches in a way that may hide a fault. `open` of the output's siblings are unmatched too.
+    pub fn has_doubtful_match(&self, output: usize, open: usize) -> bool {
+        let measures = self.trace.found[output].measures;
+        let is_wrong_throughout = measures.exact_share < 0.25 && measures.factor.is_none();
+        let hides_fault = |input: usize| {
+            let found = &self.trace.found[input];
+            // Of two tasks that wrote the same tile, one may have been handed the other's input.
+            let is_common = found.repeats == Some(Repeat::Duplicate) && open >= 3;
+            found.is_doubtful_match() && is_wrong_throughout && !is_common
+        };
+        self.trace.graph.inputs_of(output).unwrap_or_default().into_iter().any(hides_fault)
     }
 
     /// Whether the task does not wait for what it reads.
@@ -88,14 +95,15 @@ impl<'a> Inputs<'a> {
         }
         let mut waited_for =
             flow.order.deps(flow.access(read).task).iter().flat_map(|&dep| outputs.of_task(run, dep));
-        if waited_for.any(|earlier| self.trace.is_result[earlier] && self.trace.is_wrong(earlier)) {
+        let is_sibling = |other: usize| outputs.list[other].class == outputs.list[output].class;
+        if waited_for.any(|it| !is_sibling(it) && self.trace.is_result[it] && self.trace.is_wrong(it)) {
             return false;
         }
         let Some(end) = self.first_loose_end else { return true };
         if outputs.list[end].run == run {
             let is_earlier = flow.step_of(outputs.write(end)) < flow.step_of(read);
-            let is_sibling = outputs.list[end].class == outputs.list[output].class;
-            return flow.access(read).by == Evidence::Address || !is_earlier || is_sibling;
+
+            return flow.access(read).by == Evidence::Address || !is_earlier || is_sibling(end);
         }
         outputs.flow(end).run.dispatch() >= flow.run.dispatch()
     }

@@ -11,7 +11,7 @@ use super::evidence::tallies;
 use super::trace::Trace;
 use crate::Result;
 use crate::graph::Node;
-use crate::matching::{Repeat, State};
+use crate::matching::State;
 use crate::outputs::kernel_key;
 use crate::reference::Reader;
 
@@ -53,8 +53,9 @@ fn brackets(trace: &Trace<'_>, mismatches: &[usize]) -> Vec<Option<usize>> {
     for (number, node) in trace.graph.in_order().rev() {
         let is_right = |output: usize| {
             let found = &trace.found[output];
-            let is_own = found.repeats != Some(Repeat::Duplicate);
-            found.state == State::Matches && found.is_telling() && is_own || trace.is_cleared(output)
+
+            found.state == State::Matches && found.is_telling() && !found.is_doubtful_match()
+                || trace.is_cleared(output)
         };
         if leads_to[number].is_none() && !matches!(node, Node::Output(output) if is_right(output)) {
             leads_to[number] = trace.graph.users(number).filter_map(|user| leads_to[user]).min();

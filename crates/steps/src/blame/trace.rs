@@ -5,7 +5,7 @@ use argtape_abi::{DType, Role};
 use argtape_flow::TaskIx;
 
 use crate::graph::{Graph, Node};
-use crate::matching::{Distance, Found, Repeat, State};
+use crate::matching::{Distance, Found, State};
 use crate::outputs::Outputs;
 
 /// How well some values are known to be right.
@@ -221,7 +221,7 @@ impl<'a> Trace<'a> {
         let own = Fate { is_cleared: false, leads_to_wrong, is_followed: true, shown };
         let is_telling = found.is_telling() || later.is_none();
         match found.state {
-            State::Matches if found.repeats == Some(Repeat::Duplicate) && leads_to_wrong => Some(own),
+            State::Matches if found.is_doubtful_match() && leads_to_wrong => Some(own),
             State::Matches if is_telling => Some(Fate { is_cleared: true, leads_to_wrong: false, ..own }),
             State::Close if is_telling => Some(own),
             State::Matches | State::Close | State::Unchanged | State::Ignored => later,

@@ -100,6 +100,8 @@ pub(crate) struct Found {
     pub is_foretold: bool,
     /// It is much like a step that something else matches. Its own step would be too, so an unrelated one is not it.
     pub is_near_a_match: bool,
+    /// It is held against all of one step.
+    pub is_whole_step: bool,
     pub repeats: Option<Repeat>,
     /// The tiles that nothing accounts for and that it may stand for, if it has no step.
     pub spare: Spare,
@@ -110,6 +112,8 @@ pub(crate) struct Found {
 pub(crate) enum Repeat {
     /// It is one of its task's inputs, as with the kernel's other tasks.
     UsualCopy,
+    /// It is its task's one input, as in all of the kernel's tasks: the kernel computes nothing.
+    PlainCopy,
     /// It is one of its task's inputs, and no other task shows that it should be.
     LoneCopy,
     /// It is one of its task's inputs, where the kernel's other tasks compute something.
@@ -145,6 +149,7 @@ impl Found {
             is_misplaced: false,
             is_foretold: false,
             is_near_a_match: false,
+            is_whole_step: false,
             repeats: None,
             spare: Spare::default(),
         }
@@ -164,6 +169,15 @@ impl Found {
         let is_near = self.placement.fit.share() >= 0.5 || self.measures.distance.relative < 0.1;
         self.state == State::Differs
             && (self.is_telling() && is_near || self.is_misplaced || self.measures.stale > 0)
+    }
+
+    /// Whether it matches, and may be wrong all the same.
+    pub fn is_doubtful_match(&self) -> bool {
+        match self.repeats {
+            Some(Repeat::Duplicate) => self.state == State::Matches,
+            Some(Repeat::PlainCopy) => self.spare.of_its_shape + self.spare.beside_siblings > 0,
+            _ => false,
+        }
     }
 
     pub fn forget_step(&mut self) {

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::graph::{Graph, Node};
 use crate::outputs::Outputs;
 use crate::reference::Reader;
-use crate::search::{Mark, Values, expected, resolution};
+use crate::search::{Mark, Patch, Values, expected, resolution};
 
 /// The rule `auto` lets an error grow eightfold in one task. This share of it is what usually happens.
 const USUAL_GROWTH: f32 = 0.375;
@@ -193,6 +193,9 @@ impl Judge<'_> {
     ) -> Result<()> {
         let pair = self.pair(output, found, values, reader)?;
         found.measures = pair.measures;
+        let is_whole =
+            |patch: &Patch| patch.len() == values.len() && reader.steps[patch.step].len == values.len();
+        found.is_whole_step = found.patch().is_some_and(is_whole);
         let (flow, task) = (self.outputs.flow(output), self.outputs.task(output));
         let mut rounding =
             Rounding::of_kernel(self.outputs.view(output), flow.reads_of(task).map(|read| flow.view(read)));

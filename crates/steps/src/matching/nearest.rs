@@ -69,7 +69,7 @@ pub(super) fn search(
 ) -> Result<()> {
     let is_open = |found: &Found| match found.state {
         State::NoStep | State::Blank => found.patch().is_none(),
-        State::Differs | State::Close if found.is_judged_whole && found.is_misplaced => false,
+        State::Differs if found.is_misplaced => false,
         State::Differs => !found.fits() || found.patch().is_some_and(|patch| matches.claimed.has(patch)),
         _ => is_doubted(found),
     };
@@ -126,7 +126,7 @@ fn choose(found: &Found, is_claimed: bool, nearest: Nearest) -> Option<(Tile, Fi
         let alike = nearest.alike.filter(|(_, fit)| fit.share() >= 0.9 && fit.error() < 0.005);
         return alike.or(unclaimed);
     }
-    let is_fixed = found.is_judged_whole && !is_claimed || found.placement.patches.len() > 1;
+    let is_fixed = found.is_foretold && !is_claimed || found.placement.patches.len() > 1;
     unclaimed.filter(|(_, fit)| !is_fixed && (is_claimed || fit.score > found.placement.fit.score))
 }
 
@@ -181,8 +181,7 @@ fn forget_accidents(class: &[usize], found: &mut [Found]) {
         let is_certain = found.fits()
             || found.measures.distance.relative < 0.3
             || found.measures.factor.is_some()
-            || found.is_foretold
-            || found.is_judged_whole;
+            || found.is_foretold;
         if found.state == State::Differs && !is_certain {
             found.forget_step();
         }
@@ -211,7 +210,8 @@ fn count_spare_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
     let usual_parts: FxHashSet<usize> = matched.map(parts).chain([1]).collect();
 
     let mut open: Vec<usize> = (0..outputs.list.len()).collect();
-    open.retain(|&output| matches.outputs[output].state.is_unmatched());
+    let is_open = |found: &Found| found.state.is_unmatched() || found.repeats == Some(Repeat::PlainCopy);
+    open.retain(|&output| is_open(&matches.outputs[output]));
     open.sort_by_key(|&output| !matches.outputs[output].follows_matches);
     let mut lists = Lists { budget: budget(outputs), ..Lists::default() };
     let mut known: FxHashMap<(usize, usize), Spare> = FxHashMap::default();

@@ -49,11 +49,8 @@ pub(super) fn question(outputs: &Outputs, graph: &Graph, matches: &mut Matches) 
             for &(output, _) in alike.iter().filter(|&&(_, copies)| copies) {
                 matches.outputs[output].repeats = Some(if 3 * copies <= alike.len() {
                     Repeat::OddCopy
-                } else if contexts.len() == 1
-                    && copies == alike.len()
-                    && has_several_operands(outputs, output)
-                {
-                    Repeat::LoneCopy
+                } else if contexts.len() == 1 && copies == alike.len() {
+                    kind_of_copy(outputs, output)
                 } else {
                     Repeat::UsualCopy
                 });
@@ -64,10 +61,17 @@ pub(super) fn question(outputs: &Outputs, graph: &Graph, matches: &mut Matches) 
     }
 }
 
-fn has_several_operands(outputs: &Outputs, output: usize) -> bool {
-    let flow = outputs.flow(output);
+/// For a kernel whose tasks all copy.
+fn kind_of_copy(outputs: &Outputs, output: usize) -> Repeat {
+    let (flow, own) = (outputs.flow(output), outputs.view(output));
     let operands = flow.reads_of(outputs.task(output)).filter(|&read| !flow.access(read).role.writes());
-    operands.filter(|&read| flow.view(read).numel() == outputs.view(output).numel()).count() >= 2
+    let operands: Vec<_> =
+        operands.map(|read| flow.view(read)).filter(|view| view.numel() == own.numel()).collect();
+    match operands[..] {
+        [_, _, ..] => Repeat::LoneCopy,
+        [only] if only.shape() == own.shape() => Repeat::PlainCopy,
+        _ => Repeat::UsualCopy,
+    }
 }
 
 fn mark_duplicates(class: &[usize], graph: &Graph, found: &mut [Found]) {

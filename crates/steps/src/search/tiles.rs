@@ -221,7 +221,7 @@ impl Tiles {
             sizes.sort_unstable_by(f32::total_cmp);
             let varies = sizes.first() != sizes.last() || count == 1;
             let Some(&usual) = sizes.get(sizes.len() / 2).filter(|_| varies) else { continue };
-            if (size == 0.0 || (size / 4.0..size * 4.0).contains(&usual)) && seen.insert(hasher.finish()) {
+            if (size == 0.0 || (size / 8.0..size * 8.0).contains(&usual)) && seen.insert(hasher.finish()) {
                 spare.push(tile.patch.clone());
             }
         }

@@ -1,0 +1,7 @@
+//! The pass on programs whose faults are known.
+
+mod faults;
+mod groups;
+mod layouts;
+mod program;
+mod sources;
