@@ -175,7 +175,9 @@ fn upheld(trace: &Trace<'_>, tallies: &[Tally], mut cases: Vec<Case>) -> FxHashS
         let tally = tallies[trace.outputs.list[case.outputs[0]].class];
         let is_common = tally.open >= 2 && tally.matched > 0 && 2 * tally.open >= tally.matched;
         let leaves_some = wrong.iter().any(|&result| reach.iter().all(|reach| !reach[result]));
-        if !(0..cases.len()).any(|other| other != at && is_outdone(other)) && !(is_common && leaves_some) {
+        let is_needless = (0..cases.len()).any(|other| other != at && is_outdone(other));
+        let is_doubtful = is_common && leaves_some;
+        if !is_needless && !is_doubtful {
             upheld.insert(case.kernel.clone());
         }
     }
