@@ -44,6 +44,27 @@ fn check_finds_nothing_in_simplers_healthy_examples() {
 }
 
 #[test]
+fn two_healthy_runs_of_the_layer_are_equal_but_for_rounding() {
+    let sandbox = qwen();
+    let diff = sandbox.json("diff qwen/healthy qwen/healthy-2", 0);
+    assert_eq!((&diff["first"], &diff["causes"]), (&Value::Null, &json!([])));
+    assert!(sandbox.run("diff qwen/healthy qwen/healthy-2", 0).stdout.contains("rounding"));
+}
+
+#[test]
+fn diff_names_silu_and_no_other_kernel() {
+    let sandbox = qwen();
+    for good in ["healthy", "healthy-2"] {
+        let diff = sandbox.json(&format!("diff qwen/silu-bug qwen/{good}"), 1);
+        assert_eq!(json!([diff["first"]["func"], diff["first"]["slot"]]), json!([[SILU], 1]), "{good}");
+        assert_ne!(diff["causes"], json!([]));
+        for named in ["causes", "suspects"].iter().filter_map(|key| diff[key].as_array()).flatten() {
+            assert_eq!(named["func"], json!([SILU]), "{good}: {named}");
+        }
+    }
+}
+
+#[test]
 fn the_missing_dependency_of_silu_is_the_one_finding() {
     let sandbox = qwen();
     let check = sandbox.json("check qwen/missing-dep", 1);
