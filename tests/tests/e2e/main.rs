@@ -10,3 +10,4 @@ mod names;
 mod ranks;
 mod recording;
 mod replay;
+mod trials;
