@@ -103,7 +103,7 @@ fn entries_after_a_task_that_cannot_be_read_go_to_no_other_task() {
 fn unknown_sections_and_facts_of_the_meta_are_skipped() {
     let mut meta = vec![0; 13];
     meta.extend([2, 99, 2, 0xff, 0xff]);
-    meta.extend([1, 8, 7, 0, 1, 0, 0, 1, 1, 1]);
+    meta.extend([1, 10, 9, 0, 1, 0, 0, 1, 0, 0, 1, 1]);
     let dir = tempfile::tempdir().unwrap();
     let run = by_hand(&dir.path().join("t"), &[(META, meta)]);
     let mut expected = Facts::DUMPED;

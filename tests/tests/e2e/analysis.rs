@@ -90,7 +90,7 @@ fn fingerprints_name_the_same_cause_and_descriptors_alone_compare_nothing() {
     sandbox.run("run good.toml -o full.tape", 0);
     sandbox.run("diff good.tape full.tape", 0);
     sandbox.run("run bad.toml -o bare.tape --dump-args 3", 0);
-    assert_eq!(sandbox.json("diff good.tape bare.tape", 2)["verdict"], "unchecked");
+    assert_eq!(sandbox.json("diff good.tape bare.tape", 3)["verdict"], "unchecked");
 }
 
 #[test]

@@ -44,15 +44,10 @@ fn a_nan_in_padding_is_a_note_and_a_mask_is_nothing() {
 }
 
 #[test]
-fn nans_that_were_given_are_no_finding_and_hide_none() {
+fn a_given_nan_that_spoils_a_result_is_a_finding_of_the_input() {
     let mut program = Program::default();
-    program.poke(0, 1, f32::NAN).task(&[input(0), output(1)]);
-    program.poke(2, 1, f32::NAN).task(&[inout(2)]).task_with(&[inout(2)], |values| values[0][5] = f32::NAN);
-    let check = checked(&mut program);
-    assert_eq!(
-        (of_tasks(&check.findings), of_tasks(&check.notes)),
-        (vec![(Kind::NanOrigin, 2)], vec![(Kind::Info, 0)])
-    );
+    program.poke(0, 1, f32::NAN).task(&[input(0), output(1)]).task(&[input(1), output(2)]);
+    assert_eq!(of_tasks(&checked(&mut program).findings), [(Kind::NanInput, 0)]);
 }
 
 #[test]

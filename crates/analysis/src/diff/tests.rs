@@ -131,13 +131,9 @@ fn other_inputs_or_scalars_are_no_cause() {
         first(&compare(&mut run(1e-6f32.into()), &mut run(1e-5f32.into()))),
         Some((0, 2, Stage::Before))
     );
-    let [a, b] = [0x7f00_0000_1000u64, 0x7f00_0000_2000].map(|address| run(address.into()).capture());
-    let equal = |ignore_pointers| {
-        diff(&a, &b, &DiffOptions { ignore_pointers, ..Default::default() }, &Progress::default())
-            .unwrap()
-            .equal
-    };
-    assert!(equal(true) && !equal(false));
+    // An address that makes no difference to any output is the allocator's choice.
+    let [mut a, mut b] = [0x7f00_0000_1000u64, 0x7f00_0000_2000].map(|address| run(address.into()));
+    assert!(compare(&mut a, &mut b).equal);
 }
 
 #[test]
@@ -231,23 +227,21 @@ fn the_first_bad_rank_is_the_sender_and_a_missing_rank_is_said() {
 }
 
 #[test]
-fn many_roots_of_both_kinds_are_all_listed_in_order_and_only_the_first_described() {
-    for rare_inputs in [true, false] {
-        let is_input = |task: u64| task.is_multiple_of(100) == rare_inputs;
-        let (mut a, mut b) = (Program::default(), Program::default());
-        for task in 0..1100 {
-            let args = [input(2 * task), output(2 * task + 1)];
-            if is_input(task) {
-                b.poke(2 * task, 0, 9.0);
-            }
-            (a.scalar, b.scalar) = (Some(Scalar::from(task as i64)), Some(Scalar::from(task as i64)));
-            a.task(&args);
-            b.task_with(&args, spoil);
+fn many_causes_are_all_listed_in_order_and_only_the_first_described() {
+    let (mut a, mut b) = (Program::default(), Program::default());
+    for task in 0..1100 {
+        let args = [input(2 * task), output(2 * task + 1)];
+        if task % 100 == 50 {
+            b.poke(2 * task, 0, 9.0);
         }
-        let found = compare(&mut a, &mut b);
-        let (inputs, causes): (Vec<u64>, Vec<u64>) = (0..1100).partition(|&task| is_input(task));
-        assert_eq!((tasks(&found.inputs), tasks(&found.causes)), (inputs, causes));
-        let all = found.causes.iter().chain(&found.inputs);
-        assert_eq!(all.filter(|found| !found.slots.is_empty()).count(), 1000);
+        (a.scalar, b.scalar) = (Some(Scalar::from(task as i64)), Some(Scalar::from(task as i64)));
+        a.task(&args);
+        b.task_with(&args, spoil);
     }
+    let found = compare(&mut a, &mut b);
+    // That the inputs differ is said once.
+    assert_eq!(tasks(&found.inputs), [50]);
+    assert_eq!(tasks(&found.causes), (0..1100).filter(|task| task % 100 != 50).collect::<Vec<_>>());
+    let is_described = |at: usize| !found.causes[at].slots.is_empty();
+    assert!(is_described(900) && !is_described(1000));
 }

@@ -77,7 +77,7 @@ fn core_kind(vector: bool) -> CoreKind {
     if vector { CoreKind::Aiv } else { CoreKind::Aic }
 }
 
-/// The facts in the order of the format. A new one is appended, and is false in earlier tapes.
+/// The facts in the order of the format. A new one is appended, and earlier tapes get the default of their source.
 fn fact_fields(facts: &mut Facts) -> impl Iterator<Item = &mut bool> {
     let Facts {
         roles_are_reliable,
@@ -182,9 +182,7 @@ impl MetaChunk {
             facts.is_subset = self.notes.iter().any(|note| note.starts_with("a pack of "));
             return facts;
         };
-        for (position, fact) in fact_fields(&mut facts).enumerate() {
-            *fact = stated.get(position) == Some(&true);
-        }
+        fact_fields(&mut facts).zip(stated).for_each(|(fact, stated)| *fact = stated);
         facts
     }
 
