@@ -197,6 +197,19 @@ impl Sweep<'_> {
         Ok(Both::new([0, 1].map(|side| self.flows[side].view(reads[side])), [a, b]))
     }
 
+    pub(super) fn effect_of_rounding(
+        &self,
+        pair: &TaskPair<'_>,
+        (output, comparison): (&Both, &Comparison),
+        inputs: &Inputs,
+    ) -> Result<(Effect, f32)> {
+        let mut rounded = Vec::new();
+        for &slot in &inputs.rounded {
+            rounded.extend(self.as_the_kernel_saw(pair, slot)?);
+        }
+        Ok(effects::effect(output, comparison, &rounded, inputs.deviation))
+    }
+
     /// For an output that fails `auto`, of a task whose inputs differ by rounding.
     pub(super) fn weigh_rounding(
         &mut self,
@@ -206,11 +219,7 @@ impl Sweep<'_> {
         inputs: &Inputs,
     ) -> Result<Outcome> {
         let task = pair.tasks()[0];
-        let mut rounded = Vec::new();
-        for &slot in &inputs.rounded {
-            rounded.extend(self.as_the_kernel_saw(pair, slot)?);
-        }
-        let (effect, size) = effects::effect(output, comparison, &rounded, inputs.deviation);
+        let (effect, size) = self.effect_of_rounding(pair, (output, comparison), inputs)?;
         if let Effect::Stepped(step, deviation) = effect {
             self.note_task(task, slot, Parting::Stepped(step, comparison.wrong));
             return Ok(Outcome::Rounding(if step == Jump::Choice { CHOSEN } else { 0 }, deviation));

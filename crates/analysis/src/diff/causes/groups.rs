@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use argtape_abi::{Role, Slot, Stage};
 use argtape_flow::{AccessIx, GroupIx, TaskIx};
 use argtape_numeric::Deviation;
-use argtape_render::reason::{self, Parting, Remark};
+use argtape_render::reason::{self, Jump, Parting, Remark};
 
 use super::blame::{Outcome, uses_first_contents};
 use super::inputs::Inputs;
@@ -13,6 +13,7 @@ use super::written::{CHOSEN, JUNK, MOVED, UNSEEN, UNWRITTEN, WAIVED, WRONG};
 use super::{Mark, Sweep};
 use crate::Result;
 use crate::diff::SlotDifference;
+use crate::diff::effects::Effect;
 use crate::diff::shared::{Culprits, Settled, Shared};
 use crate::diff::slots::{SlotPair, TaskPair};
 use crate::diff::state::State;
@@ -31,6 +32,8 @@ struct Judged<'a> {
     unsound: Vec<(TaskIx, Inputs)>,
     /// A member that only one run has.
     has_unpaired: bool,
+    /// It differs only because its members turned rounding into steps, and is this far apart.
+    stepped: Option<(Jump, Deviation)>,
 }
 
 #[derive(Default)]
@@ -77,6 +80,7 @@ impl<'a> Sweep<'a> {
             if incoming.max(self.groups.judged[at].incoming) != self.groups.judged[at].incoming {
                 self.compare_again(pair, at, slot.slot, incoming)?;
             }
+            self.look_for_steps(pair, at, slot.slot, inputs)?;
             let judged = &mut self.groups.judged[at];
             if judged.noisiest.as_ref().is_none_or(|(_, most)| inputs.deviation.peak > most.deviation.peak) {
                 judged.noisiest = Some((task, inputs.clone()));
@@ -121,6 +125,7 @@ impl<'a> Sweep<'a> {
             noisiest: None,
             unsound: Vec::new(),
             has_unpaired,
+            stepped: None,
         };
         self.groups.judged.push(judged);
         self.groups.places.insert(key, self.groups.judged.len() - 1);
@@ -161,16 +166,44 @@ impl<'a> Sweep<'a> {
         Ok(())
     }
 
+    /// The first member with rounded inputs shows whether the group is a quantiser or a choice.
+    fn look_for_steps(&mut self, pair: &TaskPair<'_>, at: usize, slot: Slot, inputs: &Inputs) -> Result<()> {
+        let judged = &self.groups.judged[at];
+        let is_first = judged.noisiest.as_ref().is_none_or(|(_, earlier)| earlier.rounded.is_empty());
+        let is_open = is_first && !inputs.rounded.is_empty() && inputs.are_sound();
+        let (Some(comparison), Some((both, _)), true) = (
+            judged.settled.state.under_auto(),
+            &judged.settled.tensors,
+            is_open && judged.settled.state.differs(),
+        ) else {
+            return Ok(());
+        };
+        if let (Effect::Stepped(step, deviation), _) =
+            self.effect_of_rounding(pair, (both, comparison), inputs)?
+        {
+            let (members, wrong) = (judged.shared.members.clone(), comparison.wrong);
+            self.groups.judged[at].stepped = Some((step, deviation));
+            self.note_task(pair.tasks()[0], slot, Parting::Stepped(step, wrong));
+            for (&a, &b) in members[0].iter().zip(&members[1]) {
+                self.flag_member(at, [a, b], inputs);
+            }
+        }
+        Ok(())
+    }
+
     fn flag_member(&mut self, at: usize, writes: [AccessIx; 2], inputs: &Inputs) {
-        let settled = &self.groups.judged[at].settled;
+        let Judged { settled, stepped, .. } = &self.groups.judged[at];
         let is_faulty = inputs.is_wrong || !inputs.chosen.is_empty();
+        let stepped = stepped.filter(|_| !is_faulty);
         let flags = match flags_of(settled) {
+            flags if stepped.is_some_and(|(step, _)| step == Jump::Choice) => flags & !WRONG | CHOSEN,
+            flags if stepped.is_some() => flags & !WRONG,
             UNSEEN if is_faulty => WRONG,
             flags if flags & WRONG != 0 && inputs.follows_a_choice && !is_faulty => flags & !WRONG | CHOSEN,
             flags => flags,
         };
         let task = self.flows[0].access(writes[0]).task;
-        if let Some(deviation) = settled.state.rounding() {
+        if let Some(deviation) = settled.state.rounding().or(stepped.map(|(_, deviation)| deviation)) {
             self.written.round(writes[0], deviation, inputs.birth);
             self.marks[task] = self.marks[task].max(Mark::Close);
         }
@@ -192,7 +225,7 @@ impl<'a> Sweep<'a> {
     /// Puts each shared tensor that differs down to its members.
     pub(super) fn settle_groups(&mut self) -> Result<()> {
         for judged in std::mem::take(&mut self.groups.judged) {
-            if judged.settled.state.differs() && !self.is_explained(&judged)? {
+            if judged.settled.state.differs() && !self.is_explained(&judged)? && judged.stepped.is_none() {
                 self.blame_members(&judged)?;
             }
         }
@@ -266,7 +299,7 @@ impl<'a> Sweep<'a> {
             match self.weigh_rounding(&pair, first.slot, (both, comparison), inputs)? {
                 Outcome::Cause => {}
                 Outcome::Rounding(..) => {
-                    self.diff.leave_unjudged(Remark::AfterChoice(0));
+                    self.diff.leave_unjudged(Remark::AfterChoice(1));
                     return Ok(());
                 }
                 Outcome::Explained => {
