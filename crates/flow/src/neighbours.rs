@@ -11,6 +11,8 @@ const REACH: u64 = 4096;
 /// How far a gap between the rows of a view is measured.
 const GAP: u64 = 512;
 const MOST: usize = 5;
+/// The most wrong elements of an output that are taken for an overrun into it.
+const MAX_OVERRUN: u64 = 64;
 
 /// A write that lies next to some byte.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,6 +61,23 @@ impl Flow {
         nearest.sort_by_key(|it| (it.gap, !it.is_past_end));
         nearest.truncate(MOST);
         nearest
+    }
+
+    /// The first wrong byte of an output, if what is wrong lies where a neighbour's overrun would: at its start, or at
+    /// the starts of its rows. `listed` are the first of the `wrong` elements.
+    pub fn overrun_start(
+        &self,
+        write: AccessIx,
+        listed: impl Iterator<Item = u64>,
+        wrong: u64,
+    ) -> Option<u64> {
+        let view = self.view(write);
+        let row = view.shape().last().map_or(1, |&len| u64::from(len).max(1));
+        let listed: Vec<u64> = listed.collect();
+        let first = *listed.first().filter(|&&first| first < view.numel())?;
+        let are_heads =
+            first % row == 0 && listed.windows(2).all(|it| it[1] == it[0] + 1 || it[1] % row == 0);
+        (are_heads && wrong <= MAX_OVERRUN.min(view.numel() / 2)).then(|| first * view.dtype().size() as u64)
     }
 
     fn lies_next_to(&self, write: AccessIx, address: u64) -> Option<Neighbour> {

@@ -194,7 +194,12 @@ impl<'a> Pairing<'a> {
             [inputs(a, &looks[0], false, progress)?, inputs(b, &looks[1], false, progress)?];
         pairing.pass(&flow([own_a, own_b]), Groups::All);
         pairing.pass(&exact_flow, Groups::EqualSizes);
-        pairing.pass(&flow(by(|looks| looks.views)), Groups::EqualSizes);
+        let views_flow = flow(by(|looks| looks.views));
+        let with_scalars = |side: usize| {
+            views_flow[side].iter().zip(&looks[side]).map(|(key, looks)| hash((key, looks.values))).collect()
+        };
+        pairing.pass(&[0, 1].map(with_scalars), Groups::OneEach);
+        pairing.pass(&views_flow, Groups::EqualSizes);
         pairing.if_in_step(&by(|looks| looks.scalars));
         pairing.pass(&[all_a, all_b], Groups::All);
         pairing.follow_producers(&by(|looks| looks.scalars));

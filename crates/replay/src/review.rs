@@ -165,6 +165,7 @@ impl Review<'_, '_> {
             self.weigh_race(task, shared, awaited, race.as_ref())?
         };
         ruling = self.weigh_overwriting(task, ruling)?;
+        let doubt = doubt.or_else(|| self.look_for_overrun(task, &ruling));
         for (group, write, output, terms) in members {
             if ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= output.slot) {
                 break;
@@ -214,6 +215,30 @@ impl Review<'_, '_> {
             left.known.contains(&(at * dtype.size())) && same(&left.bytes, &recorded, dtype.size(), at)
         };
         Ok(if wrong.all(is_theirs) { raced_write(*slot, flow.task_of(writer).id) } else { ruling })
+    }
+
+    /// A few wrong elements right behind the output of a task that ran beside this one may be that task's.
+    fn look_for_overrun(&self, task: TaskIx, ruling: &Ruling) -> Option<Ruling> {
+        let flow = self.rerun.flow;
+        let Ground::Compared { slot, comparison, .. } =
+            ruling.grounds.first().filter(|_| ruling.verdict.is_bad())?
+        else {
+            return None;
+        };
+        let write = flow.at(task, *slot)?;
+        let at =
+            flow.overrun_start(write, comparison.mismatches.iter().map(|it| it.index), comparison.wrong)?;
+        let ran_beside = |other: TaskIx| {
+            let [own, other] = [task, other].map(|task| flow.order.task(task));
+            other.completed.is_some() && own.dispatched.is_some()
+        };
+        let writers =
+            flow.neighbours(write, at, Some(task)).into_iter().filter(|it| it.gap == 0 && it.is_past_end);
+        let writer = writers.map(|it| flow.access(it.write).task).find(|&other| ran_beside(other))?;
+        Some(Ruling::unchecked(
+            *slot,
+            Ground::MayBeOverrun { slot: *slot, writer: flow.order.task(writer).id },
+        ))
     }
 
     /// With no dependencies there are no groups, though tasks may share a slot all the same.

@@ -4,6 +4,7 @@ mod blame;
 mod groups;
 mod inputs;
 mod roots;
+mod rounding;
 mod written;
 
 use std::collections::{HashMap, HashSet};
@@ -213,6 +214,8 @@ impl<'a> Sweep<'a> {
             let mut flags = match &slot.after {
                 State::Absent | State::Same | State::Elsewhere => 0,
                 state if state.differs() => WRONG,
+                // What is left of an earlier fault is no rounding, however small.
+                State::Values(comparison) if inputs.is_wrong && !comparison.is_exact() => WRONG,
                 State::Values(comparison) if comparison.rule.is_auto() => 0,
                 State::Values(_) => WAIVED,
                 _ if is_faulty => WRONG,
@@ -225,7 +228,8 @@ impl<'a> Sweep<'a> {
             let accesses = pair.accesses(slot.slot);
             if let Some(accesses) = accesses {
                 if let Some(deviation) = slot.after.rounding() {
-                    self.written.round(accesses[0], deviation, inputs.birth);
+                    let birth = rounding::birth(pair, slot, accesses[0], deviation, inputs);
+                    self.written.round(accesses[0], deviation, birth);
                 } else if slot.carried {
                     self.written.round(accesses[0], inputs.deviation, inputs.birth);
                 }

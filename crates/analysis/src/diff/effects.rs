@@ -67,7 +67,8 @@ pub(super) fn effect(
     } else if crosses_levels(&output, &wrong, &inputs, incoming, is_integer) {
         let share = (wrong.len() as f64 / output.len() as f64).sqrt();
         Effect::Stepped(Jump::Quantiser, Deviation { rms: (error * share) as f32, peak: error as f32 })
-    } else if inputs.iter().any(|input| follows(&output, &wrong, input)) {
+    } else if inputs.iter().any(|input| follows(&output, &wrong, input) || lays_bare(&output, &wrong, input))
+    {
         Effect::Amplified
     } else if is_integer || error > GROSS.max(25.0 * f64::from(incoming.rms)) || is_a_factor(&output, &wrong)
     {
@@ -136,6 +137,23 @@ fn follows(output: &Pair, wrong: &[usize], input: &Pair) -> bool {
     is_sparse && wrong.iter().all(|&at| input.gap(at) != 0.0) || input.len() >= 8 && cosine(gaps).abs() > 0.8
 }
 
+/// The size of the values' mean, if they lie close around it; else 0.
+pub(super) fn offset(values: &[f64]) -> f64 {
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    let spread = root_mean_square(values.iter().map(|value| value - mean));
+    if mean.abs() > 4.0 * spread { mean.abs() } else { 0.0 }
+}
+
+/// Whether the output is what is left of the input without its offset, and errs by no more than the input does.
+fn lays_bare(output: &Pair, wrong: &[usize], input: &Pair) -> bool {
+    let offset = offset(&input.b);
+    let handed = (0..input.len()).map(|at| input.gap(at).abs()).fold(0.0, f64::max);
+    let size = root_mean_square(output.b.iter().copied());
+    let spread = root_mean_square(input.b.iter().map(|value| value.abs() - offset));
+    let most = 2.5 * handed + 4.0 * f64::from(f32::EPSILON) * offset;
+    offset > 4.0 * size && size > spread / 8.0 && wrong.iter().all(|&at| output.gap(at).abs() <= most)
+}
+
 fn is_a_factor(output: &Pair, wrong: &[usize]) -> bool {
     wrong.len() >= 8 && cosine(wrong.iter().map(|&at| (output.gap(at), output.b[at]))).abs() > 0.95
 }
@@ -159,8 +177,9 @@ pub(super) fn uses_first_contents(before: &Both, after: &Both, wrong: &[u64]) ->
             .iter()
             .any(|(old, new)| old[at].is_nan() && new[at].is_nan())
     };
-    let carries_over =
-        cosine(wrong.iter().map(|&at| (before.gap(at), after.gap(at)))).abs() > significant(wrong.len());
+    let [old, new] = [&before, &after].map(|pair| root_mean_square(wrong.iter().map(|&at| pair.gap(at))));
+    let carries_over = (1e-3..1e3).contains(&(new / old))
+        && cosine(wrong.iter().map(|&at| (before.gap(at), after.gap(at)))).abs() > significant(wrong.len());
     is_same_few && wrong.len() > 1
         || wrong.iter().all(keeps_a_nan)
         || carries_over

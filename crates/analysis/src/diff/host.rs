@@ -29,12 +29,14 @@ fn same_place([a, b]: [&View; 2]) -> bool {
 
 impl<'a> Host<'a> {
     pub fn new(flows: [&'a Flow; 2], pairing: &'a Pairing<'a>) -> Self {
-        let mut pairs = Vec::new();
+        let mut pairs: Vec<[u32; 2]> = Vec::new();
         for [a, b] in pairing.pairs() {
             for ours in flows[0].of_task(a) {
                 let theirs =
                     flows[1].at(b, flows[0].access(ours).slot).and_then(|it| flows[1].access(it).buffer);
-                pairs.extend(flows[0].access(ours).buffer.zip(theirs).map(<[u32; 2]>::from));
+                let both = flows[0].access(ours).buffer.zip(theirs).map(<[u32; 2]>::from);
+                // A write counts twice: where a buffer's one writer and one reader disagree, the reader has strayed.
+                pairs.extend(both.iter().chain(both.iter().filter(|_| flows[0].access(ours).role.writes())));
             }
         }
         pairs.sort_unstable();

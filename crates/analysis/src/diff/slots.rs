@@ -29,6 +29,8 @@ pub(super) struct SlotPair {
     pub after: State,
     /// Other bytes differed before the task, and still do.
     pub carried: bool,
+    /// It is the small remainder of large terms, and was judged with their noise.
+    pub has_cancelled: bool,
 }
 
 /// One task as one run has it.
@@ -169,8 +171,15 @@ impl<'a> TaskPair<'a> {
     fn slot(&self, first: &Record) -> Result<SlotPair> {
         let (slot, role) = (first.slot, first.role);
         let scalar = first.scalar().is_some();
-        let mut pair =
-            SlotPair { slot, role, scalar, before: State::Absent, after: State::Absent, carried: false };
+        let mut pair = SlotPair {
+            slot,
+            role,
+            scalar,
+            before: State::Absent,
+            after: State::Absent,
+            carried: false,
+            has_cancelled: false,
+        };
         let is_shared = self.halves.iter().any(|half| half.seen(slot) == Seen::Shared);
         let is_ignored = self.rule(slot).is_ignore();
         let left_out = |stage| {

@@ -93,6 +93,7 @@ pub enum Ground {
     RecordedEarly { slot: Slot },
     RacedInput { slot: Slot, writer: TaskId },
     RacedOutput { slot: Slot, writer: TaskId },
+    MayBeOverrun { slot: Slot, writer: TaskId },
     NoAddresses,
     RoundedScalars(Vec<(Slot, Number)>),
     DeviceAddress { slot: Slot, address: u64 },
@@ -387,6 +388,10 @@ impl fmt::Display for Ground {
             Self::RacedInput { slot, writer } => write!(
                 f,
                 "it does not wait for task {writer}, which writes slot {slot}, so the capture lacks what it read there"
+            ),
+            Self::MayBeOverrun { slot, writer } => write!(
+                f,
+                "slot {slot} differs right behind the output of task {writer}, which ran beside it and may have overrun"
             ),
             Self::RacedOutput { slot, writer } => write!(
                 f,

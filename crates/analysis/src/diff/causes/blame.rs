@@ -3,12 +3,12 @@
 use argtape_abi::{Role, Slot, Stage};
 use argtape_flow::{AccessIx, Conflict, TaskIx};
 use argtape_numeric::Comparison;
-use argtape_render::reason::{self, Jump, Parting, Remark, Unlike};
+use argtape_render::reason::{self, Parting, Remark, Unlike};
 
 use super::inputs::{Inputs, Outside, Stray};
 use super::written::{CHOSEN, MOVED, UNSEEN, WRONG};
 use super::{Mark, Sweep};
-use crate::diff::effects::{self, Effect};
+use crate::diff::effects;
 use crate::diff::slots::{SlotPair, TaskPair};
 use crate::diff::state::State;
 use crate::diff::tensors::Both;
@@ -38,6 +38,7 @@ impl Sweep<'_> {
             self.blame_unseen(pair, slot, true)?;
         }
         if !inputs.chosen.is_empty() {
+            self.add_run_inputs_beside(pair, slots, &inputs)?;
             return self.add_input_root(pair, slots, inputs.chosen);
         }
         if wrong.is_empty() {
@@ -189,67 +190,12 @@ impl Sweep<'_> {
         Ok(!outside.is_partly_written && both.compare(&pair.rule(outside.slot), None).differs())
     }
 
-    fn as_the_kernel_saw(&self, pair: &TaskPair<'_>, slot: Slot) -> Result<Option<Both>> {
+    pub(super) fn as_the_kernel_saw(&self, pair: &TaskPair<'_>, slot: Slot) -> Result<Option<Both>> {
         let Some(reads) = pair.accesses(slot) else { return Ok(None) };
         let bytes =
             [self.flows[0].before(reads[0])?.into_whole(), self.flows[1].before(reads[1])?.into_whole()];
         let [Some(a), Some(b)] = bytes else { return Ok(None) };
         Ok(Both::new([0, 1].map(|side| self.flows[side].view(reads[side])), [a, b]))
-    }
-
-    pub(super) fn effect_of_rounding(
-        &self,
-        pair: &TaskPair<'_>,
-        (output, comparison): (&Both, &Comparison),
-        inputs: &Inputs,
-    ) -> Result<(Effect, f32)> {
-        let mut rounded = Vec::new();
-        for &slot in &inputs.rounded {
-            rounded.extend(self.as_the_kernel_saw(pair, slot)?);
-        }
-        Ok(effects::effect(output, comparison, &rounded, inputs.deviation))
-    }
-
-    /// For an output that fails `auto`, of a task whose inputs differ by rounding.
-    pub(super) fn weigh_rounding(
-        &mut self,
-        pair: &TaskPair<'_>,
-        slot: Slot,
-        (output, comparison): (&Both, &Comparison),
-        inputs: &Inputs,
-    ) -> Result<Outcome> {
-        let task = pair.tasks()[0];
-        let (effect, size) = self.effect_of_rounding(pair, (output, comparison), inputs)?;
-        if let Effect::Stepped(step, deviation) = effect {
-            self.note_task(task, slot, Parting::Stepped(step, comparison.wrong));
-            return Ok(Outcome::Rounding(if step == Jump::Choice { CHOSEN } else { 0 }, deviation));
-        }
-        let origin = inputs.birth.map(|birth| self.flows[0].access(birth.write).task);
-        let rebuilt = (self.is_rebuilt(task), origin.and_then(|origin| self.is_rebuilt(origin)));
-        let effect = match rebuilt {
-            _ if comparison.non_finite > 0 => Effect::Unrelated,
-            (Some(false), Some(true)) => Effect::Amplified,
-            (Some(true), Some(false)) if effect == Effect::Unclear => Effect::Unrelated,
-            _ => effect,
-        };
-        let Some(birth) = inputs.birth.filter(|_| effect != Effect::Unrelated) else {
-            if effect == Effect::Unrelated {
-                return Ok(Outcome::Cause);
-            }
-            self.suspect(task, Some(slot), Parting::Grows([inputs.deviation.peak, size]));
-            return Ok(Outcome::Explained);
-        };
-        let (flow, sizes) = (self.flows[0], [birth.size, size]);
-        let origin = flow.access(birth.write);
-        let born = Parting::Born { amplifier: self.site(task), sizes };
-        if effect == Effect::Amplified && flow.group_of(birth.write).is_none() {
-            self.add_earlier_cause(birth.write, born)?;
-            self.note_task(task, slot, Parting::BlownUp { origin: self.site(origin.task), sizes });
-        } else {
-            self.suspect(task, Some(slot), Parting::Grows([inputs.deviation.peak, size]));
-            self.suspect(origin.task, Some(origin.slot), born);
-        }
-        Ok(Outcome::Explained)
     }
 
     /// Whether the task's kernels were built otherwise in B, if the captures tell.
@@ -358,19 +304,17 @@ impl Sweep<'_> {
         found
     }
 
-    /// Whether only the first few elements of an output differ, and a task that ran beside this one ends right there.
+    /// Whether only the first few elements of an output or of its rows differ, and a task that ran beside this one ends right there.
     fn may_be_overrun(&mut self, pair: &TaskPair<'_>, wrong: &[&SlotPair]) -> bool {
         let task = pair.tasks()[0];
         let [SlotPair { slot, after: State::Values(comparison), .. }] = wrong else { return false };
-        let listed = comparison.mismatches.iter().map(|mismatch| mismatch.index);
-        let is_a_head =
-            listed.eq(0..comparison.mismatches.len() as u64) && 2 * comparison.wrong <= comparison.elements;
-        let Some(writes) = pair.accesses(*slot).filter(|_| is_a_head && self.is_rebuilt(task) != Some(true))
-        else {
+        let Some(writes) = pair.accesses(*slot).filter(|_| self.is_rebuilt(task) != Some(true)) else {
             return false;
         };
+        let listed = comparison.mismatches.iter().map(|mismatch| mismatch.index);
+        let Some(at) = self.flows[0].overrun_start(writes[0], listed, comparison.wrong) else { return false };
         let tasks = pair.tasks();
-        let found = (0..2).any(|side| self.suspect_neighbours(side, writes[side], 0, Some(tasks[side]), 0));
+        let found = (0..2).any(|side| self.suspect_neighbours(side, writes[side], at, Some(tasks[side]), 0));
         if found {
             self.suspect(task, Some(*slot), Parting::Outputs(reason::Inputs::Same));
             self.follow(task);

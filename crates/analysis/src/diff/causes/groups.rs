@@ -1,6 +1,6 @@
 //! Judges the tensors that groups share: once for all members, by their settled state.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{Role, Slot, Stage};
 use argtape_flow::{AccessIx, GroupIx, TaskIx};
@@ -21,6 +21,8 @@ use crate::diff::tensors::shape_of;
 
 /// A shared tensor, and what its members so far were handed.
 struct Judged<'a> {
+    /// The run that has the group, and the group.
+    group: (usize, GroupIx),
     shared: Shared<'a>,
     settled: Settled,
     /// The member at which it was first compared.
@@ -118,6 +120,7 @@ impl<'a> Sweep<'a> {
         self.count_state(&settled.state, false);
         let has_unpaired = members.len() < all.len().max(theirs);
         let judged = Judged {
+            group: (side, group),
             shared,
             settled,
             first: writes[0],
@@ -224,9 +227,22 @@ impl<'a> Sweep<'a> {
 
     /// Puts each shared tensor that differs down to its members.
     pub(super) fn settle_groups(&mut self) -> Result<()> {
-        for judged in std::mem::take(&mut self.groups.judged) {
-            if judged.settled.state.differs() && !self.is_explained(&judged)? && judged.stepped.is_none() {
-                self.blame_members(&judged)?;
+        let all = std::mem::take(&mut self.groups.judged);
+        let mut open = Vec::new();
+        let mut explained = HashSet::new();
+        for judged in all.iter().filter(|judged| judged.settled.state.differs()) {
+            if self.is_explained(judged)? {
+                explained.insert(judged.group);
+            } else if judged.stepped.is_none() {
+                open.push(judged);
+            }
+        }
+        // Members with other views of the tensor write the same bytes.
+        for judged in open {
+            if explained.contains(&judged.group) {
+                self.follow(self.flows[0].access(judged.first).task);
+            } else {
+                self.blame_members(judged)?;
             }
         }
         Ok(())

@@ -3,15 +3,14 @@
 use argtape_abi::{Role, Slot, Stage};
 use argtape_flow::payloads::Pieces;
 use argtape_flow::{AccessIx, Held, Set};
-use argtape_numeric::{Deviation, coarser};
-use argtape_render::reason::{Parting, Remark, Skip, Unlike};
+use argtape_numeric::Deviation;
+use argtape_render::reason::{Parting, Remark, Unlike};
 
 use super::Sweep;
 use super::written::{Birth, CHOSEN, JUNK, MOVED, Rounded, UNPAIRED, UNSEEN, UNWRITTEN, WAIVED, WRONG};
 use crate::Result;
 use crate::diff::slots::{SlotPair, TaskPair};
 use crate::diff::state::State;
-use crate::diff::tensors::root_mean_square;
 
 /// An input with other bytes than its writers left, in one run.
 #[derive(Debug, Clone, Copy)]
@@ -300,7 +299,7 @@ impl Sweep<'_> {
     fn waived(&self, pair: &TaskPair<'_>, slot: Slot) -> Parting {
         let is_described = self.roots.is_describing();
         let writers =
-            is_described.then(|| self.written.writers(0, pair.tasks()[0], slot, WAIVED)).unwrap_or_default();
+            if is_described { self.written.writers(0, pair.tasks()[0], slot, WAIVED) } else { Vec::new() };
         Parting::Waived(writers.first().map(|&write| self.site(self.flows[0].access(write).task)))
     }
 
@@ -314,65 +313,6 @@ impl Sweep<'_> {
             rounded.deviation = rounded.deviation.broadcast();
         }
         inputs.round(slot, rounded);
-    }
-
-    /// Judges again the outputs that fail `auto`, now that more is known than their shapes.
-    pub(super) fn allow_for_rounding(
-        &mut self,
-        pair: &TaskPair<'_>,
-        slots: &mut [SlotPair],
-        inputs: &Inputs,
-    ) -> Result<()> {
-        if inputs.unseen.iter().any(|&(_, differs)| !differs) && !self.flows[0].groups().is_empty() {
-            for slot in
-                slots.iter_mut().filter(|slot| matches!(slot.after, State::Other(Unlike::Fingerprints)))
-            {
-                slot.after = State::Unknown(Skip::Fingerprints);
-            }
-        }
-        if !slots.iter().any(|slot| slot.after.fails_auto()) {
-            return Ok(());
-        }
-        // An output that was rounded to a narrow type may be what the next one is computed from.
-        let siblings = slots.iter().filter_map(|slot| slot.after.rounding());
-        let incoming = self.through_narrow_types(pair, siblings.fold(inputs.deviation, Deviation::max));
-        for slot in slots.iter_mut().filter(|slot| slot.after.fails_auto()) {
-            let mut rounding = pair.rounding(slot.slot).after(incoming);
-            rounding.term_size = self.term_size(pair, slot)?;
-            if incoming != Deviation::NONE || rounding.term_size > 0.0 {
-                pair.judge_output(slot, rounding)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// A kernel may round to the narrowest type that it is given, where the least difference can move a whole step.
-    pub(super) fn through_narrow_types(&self, pair: &TaskPair<'_>, incoming: Deviation) -> Deviation {
-        let dtypes = pair
-            .halves
-            .iter()
-            .flat_map(|half| half.flow.of_task(half.at).map(|it| half.flow.view(it).dtype()));
-        let narrowest = dtypes.filter(|dtype| dtype.size() == 2).reduce(coarser);
-        match narrowest {
-            Some(dtype) if incoming != Deviation::NONE => incoming.max(Deviation::of_flips_in(dtype)),
-            _ => incoming,
-        }
-    }
-
-    /// For an output that reduces its inputs to a few values, the least that its terms can be in size; else 0.
-    fn term_size(&self, pair: &TaskPair<'_>, output: &SlotPair) -> Result<f64> {
-        let (flow, task) = (self.flows[0], pair.tasks()[0]);
-        let results = flow.at(task, output.slot).map_or(0, |write| flow.view(write).numel());
-        let is_long =
-            |&read: &AccessIx| flow.view(read).dtype().is_float() && flow.view(read).numel() >= 8 * results;
-        let (mut least, mut product) = (f64::INFINITY, 1.0);
-        for read in flow.reads_of(task).filter(is_long) {
-            let Some(both) = pair.load(flow.access(read).slot, Stage::Before)? else { return Ok(0.0) };
-            let [values, _] = both.values();
-            let size = root_mean_square(values.into_iter());
-            (least, product) = (least.min(size), product * size);
-        }
-        Ok(if least.is_finite() { least.min(product) } else { 0.0 })
     }
 }
 

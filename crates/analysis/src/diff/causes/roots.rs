@@ -7,7 +7,7 @@ use argtape_flow::{AccessIx, Conflict, Flow, Races, TaskIx, Unordered};
 use argtape_format::Digest;
 use argtape_render::reason::{self, Parting, Remark};
 
-use super::inputs::Outside;
+use super::inputs::{Inputs, Outside};
 use super::{MAX_LISTED, Mark, Sweep};
 use crate::diff::slots::{SlotPair, TaskPair};
 use crate::diff::state::State;
@@ -266,6 +266,27 @@ impl Sweep<'_> {
         self.add_input_root(pair, slots, vec![(outside.slot, why)])?;
         if self.roots.roots.len() > at {
             self.roots.outside.push((at, outside));
+        }
+        Ok(())
+    }
+
+    /// Where every reader of the run's inputs also has another offset, one must still say that those differ.
+    pub(super) fn add_run_inputs_beside(
+        &mut self,
+        pair: &TaskPair<'_>,
+        slots: &[SlotPair],
+        inputs: &Inputs,
+    ) -> Result<()> {
+        let is_given = |it: &&Outside| it.role == Role::Input && it.is_seen && !it.is_partly_written;
+        let has_offsets_only = inputs.chosen.iter().all(|(_, why)| matches!(why, Parting::View(..)));
+        let task = pair.tasks()[0];
+        if let Some(&given) = inputs.outside.iter().find(is_given)
+            && has_offsets_only
+            && self.roots.outside.is_empty()
+            && self.marks[task] != Mark::Root
+        {
+            self.add_outside_root(pair, slots, given)?;
+            self.marks[task] = self.marks[task].min(Mark::Follows);
         }
         Ok(())
     }

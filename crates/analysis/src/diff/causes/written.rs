@@ -27,6 +27,8 @@ pub(super) const UNWRITTEN: u8 = 128;
 /// The write at which a small difference began, and its size there.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub(super) struct Birth {
+    /// It is small, but more than another order of a sum gives.
+    pub is_odd: bool,
     pub size: f32,
     pub write: AccessIx,
 }
@@ -35,7 +37,7 @@ pub(super) struct Birth {
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Rounded {
     pub deviation: Deviation,
-    /// Of those that it stems from, the largest.
+    /// Of those that it stems from, the odd one or the largest.
     pub birth: Option<Birth>,
 }
 
@@ -96,7 +98,7 @@ impl<'a> Written<'a> {
     /// Notes that one of A's writes differs by rounding. With no `birth` before it, that begins here.
     pub fn round(&mut self, write: AccessIx, deviation: Deviation, birth: Option<Birth>) {
         if deviation != Deviation::NONE {
-            let birth = birth.or(Some(Birth { size: deviation.peak, write }));
+            let birth = birth.or(Some(Birth { is_odd: false, size: deviation.peak, write }));
             self.rounded.insert(write, Rounded { deviation, birth });
         }
     }
