@@ -101,7 +101,7 @@ impl TaskReport {
 
     /// Whether the work of its group is wrong, and it is one of those that may be behind that.
     pub fn is_suspect(&self) -> bool {
-        matches!(self.grounds.first(), Some(Ground::SumIsWrong { .. }))
+        matches!(self.grounds.first(), Some(Ground::SumIsWrong { .. } | Ground::MayBeOverrun { .. }))
     }
 
     pub(crate) fn is_wrong(&self) -> bool {
