@@ -109,17 +109,24 @@ impl Flow {
 
         // A narrow sum comes back to an earlier value now and then, so the last record too has a few.
         let fewest = stale.iter().copied().min().unwrap_or(0);
-        let fresh = members.iter().zip(stale).filter(|&(_, stale)| stale <= 2 * fewest);
+        let fresh =
+            members.iter().zip(stale).filter(|&(_, stale)| stale <= 2 * fewest + probes.len() / 50 + 1);
         let mut ranked = Vec::new();
-        for (&member, _) in fresh {
+        for (&member, stale) in fresh {
             let after = bytes(member, Stage::After)?.unwrap_or_default();
-            ranked.push((distance(view.dtype(), &start, &after), member));
+            ranked.push((distance(view.dtype(), &start, &after), member, stale > 2 * fewest));
         }
-        ranked.sort_by(|&(a, one), &(b, other)| {
+        ranked.sort_by(|&(a, one, _), &(b, other, _)| {
             completed(other).cmp(&completed(one)).then(b.0.total_cmp(&a.0)).then(b.1.cmp(&a.1))
         });
-        ranked.dedup_by_key(|(distance, _)| *distance);
-        Ok(ranked.into_iter().take(CANDIDATES).map(|(_, member)| member).collect())
+        ranked.dedup_by_key(|(distance, ..)| *distance);
+        // One with a few stale values more is tried second, unless the events speak for it.
+        let best = ranked.first().map(|&(_, member, _)| member);
+        ranked.retain(|&(_, member, is_staler)| !is_staler || Some(member) == best);
+        if ranked.len() > 1 && ranked[0].2 && completed(ranked[0].1).is_none() {
+            ranked.swap(0, 1);
+        }
+        Ok(ranked.into_iter().take(CANDIDATES).map(|(_, member, _)| member).collect())
     }
 
     /// The elements in which the members' records from after them differ; `None` if one has no bytes.

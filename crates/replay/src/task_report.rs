@@ -99,7 +99,7 @@ impl TaskReport {
         }
     }
 
-    /// Whether the work of its group is wrong, and it is one of those that may be behind that.
+    /// Whether it is one of those that may be behind a wrong result: of its group, or beside a neighbour.
     pub fn is_suspect(&self) -> bool {
         matches!(self.grounds.first(), Some(Ground::SumIsWrong { .. } | Ground::MayBeOverrun { .. }))
     }

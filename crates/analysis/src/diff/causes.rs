@@ -215,7 +215,11 @@ impl<'a> Sweep<'a> {
                 State::Absent | State::Same | State::Elsewhere => 0,
                 state if state.differs() => WRONG,
                 // What is left of an earlier fault is no rounding, however small.
-                State::Values(comparison) if inputs.is_wrong && !comparison.is_exact() => WRONG,
+                State::Values(comparison)
+                    if (inputs.is_wrong || !inputs.chosen.is_empty()) && !comparison.is_exact() =>
+                {
+                    WRONG
+                }
                 State::Values(comparison) if comparison.rule.is_auto() => 0,
                 State::Values(_) => WAIVED,
                 _ if is_faulty => WRONG,

@@ -180,7 +180,7 @@ impl RunDiff<'_> {
         if judgement.unseen > 0 {
             self.diff.compared.skipped += 1;
             self.diff.is_partial |= golden.stage == Stage::After && found.stage == Stage::After;
-            self.diff.notes.push(Reason::Unseen(name.clone(), judgement.unseen).to_string());
+            self.diff.notes.push(judgement.doubt(name.clone()).to_string());
         }
         if found.rivals > 0 {
             self.diff.notes.push(Reason::PlacedByValue(name.clone(), found.rivals).to_string());

@@ -35,7 +35,8 @@ impl Diff {
                 format!("The runs part at {site}, output slot {slot}.")
             }
             (Some(Divergence { site, slot, message, .. }), _) => {
-                format!("The runs part before {site}, slot {slot}: {message}.")
+                let slot = if message.contains("slot") { String::new() } else { format!(", slot {slot}") };
+                format!("The runs part before {site}{slot}: {message}.")
             }
             (None, Verdict::Differs) if !self.lone_runs.is_empty() => {
                 format!("The captures differ: {}.", list(&self.lone_runs, 3))
@@ -55,7 +56,8 @@ impl Diff {
             }
             (None, Verdict::Differs) if !self.suspects.is_empty() => {
                 let first = &self.suspects[0];
-                let of_one = self.suspects.iter().all(|suspect| suspect.func == first.func);
+                let of_one =
+                    self.suspects.len() > 1 && self.suspects.iter().all(|suspect| suspect.func == first.func);
                 let kernel = first.kernel.as_ref().filter(|_| of_one).map(|name| format!(", all of {name}"));
                 let suspects = count(self.suspects.len() as u64, "suspect");
                 format!(
@@ -70,7 +72,7 @@ impl Diff {
             (None, Verdict::Unchecked) if tasks == 0 && !self.only_in_a.is_empty() => {
                 "Nothing could be compared: the runs have no task in common.".into()
             }
-            (None, Verdict::Unchecked) if tensors > 0 || self.is_partial => {
+            (None, Verdict::Unchecked) if tensors > 0 || self.is_partial && !self.goldens.is_empty() => {
                 format!("No difference in {compared}, but not all that was asked for could be compared.")
             }
             (None, Verdict::Unchecked) => {

@@ -53,6 +53,8 @@ pub(crate) struct Blame<'a> {
     /// By access: a golden vouches for all that it wrote, or for all that it read.
     wrote_right: Vec<bool>,
     read_right: Vec<bool>,
+    /// The buffers that some task has as a pure output.
+    filled: HashSet<u32>,
 }
 
 /// Who is to blame.
@@ -81,6 +83,12 @@ impl<'a> Blame<'a> {
             wrong,
             holders,
             right_writers,
+            filled: flow
+                .in_order()
+                .map(|it| flow.access(it))
+                .filter(|it| !it.role.reads())
+                .filter_map(|it| it.buffer)
+                .collect(),
             singled_out: HashSet::new(),
             wrote_right: none.clone(),
             read_right: none,
@@ -101,7 +109,7 @@ impl<'a> Blame<'a> {
                 _ => vec![Share { write: part.access, is_alone: true }],
             };
             for &Share { write, is_alone } in &shares {
-                let is_alone = is_alone && !found.is_guess;
+                let is_alone = is_alone && !found.is_guess && found.rivals == 0;
                 self.wrong.push(Wrong { golden, access: write, stage: found.stage, is_alone });
             }
             if found.stage == Stage::Before {
@@ -271,11 +279,16 @@ impl<'a> Blame<'a> {
         let sees_all = is_first || !(has_blind_spots || may_have_unseen_producers(flow, task));
         // Bytes that no task of this run wrote may come from another rank, or from an earlier dispatch.
         let is_alone = flow.run.place().rank.is_none() && !entry.communicates;
+        // Bytes that nobody wrote, of a buffer that others fill, are more likely a missing write than an input.
+        let is_a_gap = |read: AccessIx| {
+            let own = flow.access(read);
+            own.buffer.is_some_and(|buffer| self.filled.contains(&buffer))
+        };
         let is_right = |read: AccessIx| {
             let past = flow.access(read).past;
             self.read_right[read]
                 || (all_right.sum(past, &|write| self.wrote_right[write])
-                    && (is_alone || !flow.sets.has_unwritten(past)))
+                    && (!flow.sets.has_unwritten(past) || is_alone && !is_a_gap(read)))
         };
         sees_all && flow.reads_of(task).all(is_right)
     }

@@ -1,11 +1,14 @@
 //! Holds the bytes at a golden's place against the golden.
 
+use std::sync::Arc;
+
 use argtape_abi::Stage;
 use argtape_flow::{AccessIx, Flow};
 use argtape_format::{Digest, Fingerprint, Payload, Record};
 use argtape_numeric::{
     Array, Comparator, Comparison, Deviation, Rule, Rules, Stats, compare, convert, decode,
 };
+use argtape_render::reason::Golden as Reason;
 
 use super::assembly::{Assembly, Source};
 use super::matched::{GoldenMatch, GoldenPart};
@@ -34,6 +37,8 @@ pub struct Judgement {
     pub unwritten: u64,
     /// Elements of which the capture does not tell whether they are right.
     pub unseen: u64,
+    /// Those of them that pass only if a quantiser on the way took other steps.
+    pub stepped: u64,
     /// Some payload could not be read.
     pub met_damage: bool,
     pub(crate) assembly: Assembly,
@@ -204,7 +209,20 @@ impl<'a> GoldenJudge<'a> {
             keep_gross(&mut is_wrong, &assembly, incoming.max(Deviation::of_rounding_to(assembly.dtypes[1])));
         }
 
-        let (mut unwritten, mut unseen) = (0, 0);
+        let writes = found.parts.iter().map(|part| part.access);
+        let mut stepped = 0;
+        if let Some(strict) = self.upstream.but_for_quantisers(self.flow, writes)
+            && rule.is_auto()
+            && comparison.passed
+            && assembly.dtypes.iter().all(|dtype| dtype.size() > 1)
+        {
+            let strict = rule.clone().given(strict).between(assembly.dtypes[0], assembly.dtypes[1]);
+            let strict =
+                Comparator::new(&strict, assembly.expected.dtype(), assembly.expected.shape(), None)?;
+            stepped = strict.compare(&assembly.actual, assembly.expected.bytes()).wrong;
+        }
+
+        let (mut unwritten, mut unseen) = (0, stepped);
         for (element, &source) in assembly.sources.iter().enumerate() {
             match source {
                 Source::Initial if is_wrong[element] => unwritten += 1,
@@ -228,7 +246,7 @@ impl<'a> GoldenJudge<'a> {
         let has_values =
             assembly.sources.iter().any(|source| matches!(source, Source::Part(_) | Source::Initial));
         let comparison = (has_values || assembly.sources.is_empty()).then_some(comparison);
-        Ok(Judgement { comparison, parts, unwritten, unseen, met_damage: false, assembly, rule })
+        Ok(Judgement { comparison, parts, unwritten, unseen, stepped, met_damage: false, assembly, rule })
     }
 
     fn add_initial(&self, golden: &Golden, found: &GoldenMatch, assembly: &mut Assembly) -> Result<()> {
@@ -328,6 +346,11 @@ fn contradicts(print: &Fingerprint, rule: &Rule, assembly: &Assembly, expected: 
 }
 
 impl Judgement {
+    /// Why some elements of the golden `name` are [`unseen`](Self::unseen).
+    pub fn doubt(&self, name: Arc<str>) -> Reason {
+        if self.stepped > 0 { Reason::Stepped(name, self.stepped) } else { Reason::Unseen(name, self.unseen) }
+    }
+
     /// Whether something is known to be wrong.
     pub fn is_wrong(&self) -> bool {
         self.unwritten > 0 || self.parts.iter().any(PartJudgement::is_wrong) || self.fails_rule()

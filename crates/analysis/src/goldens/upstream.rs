@@ -16,15 +16,32 @@ pub struct Upstream {
 #[derive(Debug, Clone, Copy)]
 struct Path {
     narrowest: DType,
+    /// The same without the quantised types, of 8 bits or fewer.
+    unquantised: DType,
     /// The terms of all sums along the way, whose errors add up as those of one long sum do.
     terms: u64,
 }
 
 impl Path {
-    const START: Self = Self { narrowest: DType::Int64, terms: 0 };
+    const START: Self = Self { narrowest: DType::Int64, unquantised: DType::Int64, terms: 0 };
+
+    fn through(self, dtype: DType) -> Self {
+        let unquantised = if dtype.size() > 1 { dtype } else { DType::Int64 };
+        self.max(Self { narrowest: dtype, unquantised, terms: 0 })
+    }
+
+    fn rounding_to(self, dtype: DType) -> Rounding {
+        let mut rounding = Rounding::default().after(Deviation::of_rounding_to(dtype));
+        rounding.terms = rounding.terms.max(self.terms);
+        rounding
+    }
 
     fn max(self, other: Self) -> Self {
-        Self { narrowest: coarser(self.narrowest, other.narrowest), terms: self.terms.max(other.terms) }
+        Self {
+            narrowest: coarser(self.narrowest, other.narrowest),
+            unquantised: coarser(self.unquantised, other.unquantised),
+            terms: self.terms.max(other.terms),
+        }
     }
 }
 
@@ -49,8 +66,7 @@ impl Upstream {
             let terms =
                 flow.writes_of(task).map(|write| Rounding::of_kernel(flow.view(write), inputs()).terms);
             path.terms = path.terms.saturating_add(terms.max().unwrap_or(0));
-            path.narrowest =
-                flow.of_task(task).map(|access| flow.view(access).dtype()).fold(path.narrowest, coarser);
+            path = flow.of_task(task).map(|access| flow.view(access).dtype()).fold(path, Path::through);
             by_task[task] = path;
             all_before = all_before.max(path);
         }
@@ -59,6 +75,21 @@ impl Upstream {
 
     /// What the rule `auto` should allow for in the bytes that these writes left.
     pub fn rounding(&self, flow: &Flow, writes: impl IntoIterator<Item = AccessIx>) -> Rounding {
+        let path = self.path(flow, writes);
+        path.rounding_to(path.narrowest)
+    }
+
+    /// The same for a golden that quantises just as the run does; `None` if nothing on the way is quantised.
+    pub(crate) fn but_for_quantisers(
+        &self,
+        flow: &Flow,
+        writes: impl IntoIterator<Item = AccessIx>,
+    ) -> Option<Rounding> {
+        let path = self.path(flow, writes);
+        (path.narrowest != path.unquantised).then(|| path.rounding_to(path.unquantised))
+    }
+
+    fn path(&self, flow: &Flow, writes: impl IntoIterator<Item = AccessIx>) -> Path {
         let mut path = Path::START;
         let mut seen = HashSet::new();
         for write in writes {
@@ -70,8 +101,6 @@ impl Upstream {
                 path = path.max(self.by_task[flow.access(member).task]);
             }
         }
-        let mut rounding = Rounding::default().after(Deviation::of_rounding_to(path.narrowest));
-        rounding.terms = rounding.terms.max(path.terms);
-        rounding
+        path
     }
 }

@@ -171,6 +171,11 @@ class Diff(_Result):
         """The tasks that only inherit a difference."""
         return self._sites("follows")
 
+    @property
+    def suspects(self) -> Listing[Site]:
+        """The tasks that may be at fault where the evidence singles out none, likeliest first."""
+        return self._sites("suspects")
+
 
 class Answer(_Result):
     """What `Capture.debug` found."""

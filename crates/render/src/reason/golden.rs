@@ -34,6 +34,8 @@ pub enum Golden {
     Unwritten(Arc<str>, u64),
     /// The capture does not tell whether this many of its elements are right.
     Unseen(Arc<str>, u64),
+    /// So many elements of this golden are off by what a quantiser's steps could do, and a fault too.
+    Stepped(Arc<str>, u64),
     /// Nothing in the run has its shape.
     Unplaced {
         /// The golden, with its dtype and shape.
@@ -75,6 +77,12 @@ impl fmt::Display for Golden {
             Self::Unwritten(name, elements) => {
                 write!(f, "no task writes {} of the golden {name}", count(*elements, "element"))
             }
+            Self::Stepped(name, elements) => write!(
+                f,
+                "the golden {name} differs in {} by what a quantiser's steps could explain, or a fault; \
+                 a golden of the quantiser's input would tell",
+                count(*elements, "element")
+            ),
             Self::Unseen(name, elements) => write!(
                 f,
                 "{} of the golden {name} not compared: no record shows those bytes",

@@ -83,10 +83,7 @@ impl<'a> Goldens<'a> {
                 report.findings.push(Finding::new(Kind::Unwritten, reason).in_run(place));
             }
             if judgement.unseen > 0 && found.parts.iter().all(is_asked) {
-                report.notes.push(format!(
-                    "{place}{}",
-                    Reason::Unseen(golden.name.as_str().into(), judgement.unseen)
-                ));
+                report.notes.push(format!("{place}{}", judgement.doubt(golden.name.as_str().into())));
                 report.lacks_goldens = true;
             }
             if let Some(comparison) =

@@ -83,7 +83,11 @@ impl Report {
         if first.verdict.is_bad() {
             writeln!(f, "First bad: {}{slot}: {}", name(first), first.verdict)?;
         } else if first.is_suspect() {
-            writeln!(f, "A shared result is wrong. First suspect: {}{slot}", name(first))?;
+            writeln!(
+                f,
+                "A result is wrong, and no single task is shown to be the cause. First suspect: {}{slot}",
+                name(first)
+            )?;
         } else {
             writeln!(f, "A signature does not fit its kernel: {}{slot}", name(first))?;
         }

@@ -238,11 +238,12 @@ impl<'a> Sweep<'a> {
             }
         }
         // Members with other views of the tensor write the same bytes.
+        let mut blamed = HashSet::new();
         for judged in open {
             if explained.contains(&judged.group) {
                 self.follow(self.flows[0].access(judged.first).task);
             } else {
-                self.blame_members(judged)?;
+                self.blame_members(judged, blamed.insert(judged.group))?;
             }
         }
         Ok(())
@@ -288,7 +289,8 @@ impl<'a> Sweep<'a> {
         Ok(false)
     }
 
-    fn blame_members(&mut self, judged: &Judged<'_>) -> Result<()> {
+    /// Only the first view of a group starts from bytes that no member wrote.
+    fn blame_members(&mut self, judged: &Judged<'_>, is_first_view: bool) -> Result<()> {
         let (State::Values(comparison), Some((both, starts))) =
             (&judged.settled.state, &judged.settled.tensors)
         else {
@@ -296,6 +298,10 @@ impl<'a> Sweep<'a> {
         };
         let (flow, first) = (self.flows[0], *self.flows[0].access(judged.first));
         if starts.as_ref().is_some_and(|starts| uses_first_contents(starts, both.clone(), comparison)) {
+            if !is_first_view {
+                self.follow(first.task);
+                return Ok(());
+            }
             self.add_root(
                 first.task,
                 (first.slot, Stage::Before),

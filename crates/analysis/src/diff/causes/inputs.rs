@@ -162,7 +162,11 @@ impl Sweep<'_> {
                 } else if is_stepped {
                     self.add_rounding(pair, slot.slot, rounded, inputs);
                 } else {
-                    self.add_unexplained(pair, slot, upstream, inputs)?;
+                    // Its writers' outputs passed, so only a change since then makes it more than rounding.
+                    let is_rounded = rounded.birth.is_some() && state.fails_auto() && upstream == 0;
+                    if !is_rounded || self.stray(pair, slot.slot, false)?.is_some() {
+                        self.add_unexplained(pair, slot, upstream, inputs)?;
+                    }
                     self.add_rounding(pair, slot.slot, rounded, inputs);
                 }
             }
