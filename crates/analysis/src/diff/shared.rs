@@ -66,8 +66,7 @@ impl<'a> Shared<'a> {
         let [a, b] = self.flows;
         let (ours, theirs) = (a.last_writers(self.last[0])?, b.last_writers(self.last[1])?);
         // Which record is the last can be a guess, so the next likeliest are tried before the runs are said to differ.
-        let guesses = ours.iter().zip(theirs.first().into_iter().cycle());
-        let guesses = guesses.chain(ours.first().into_iter().cycle().zip(theirs.iter().skip(1)));
+        let guesses = ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs)));
         let mut first = None;
         let mut starts = None;
         for (&ours, &theirs) in guesses {

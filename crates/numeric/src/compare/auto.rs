@@ -31,7 +31,7 @@ pub(super) fn add(allowance: &Allowance, row: u64, mut span: Span<'_>, tally: &m
         }
         for_element!(part.dtype, region.load(part));
         region.measure(allowance, row, part.start);
-        tally.deviation = tally.deviation.max(region.judge(allowance));
+        tally.deviation = tally.deviation.max(region.judge(allowance)).max(region.under_the_floor(allowance));
         for (at, _) in region.wrong.iter().enumerate().filter(|&(_, &wrong)| wrong) {
             tally.wrong += 1;
             tally.non_finite += u64::from(!region.actual[at].is_finite() || !region.expected[at].is_finite());
@@ -105,6 +105,22 @@ impl Region {
         };
         self.errors.clear();
         self.errors.extend(self.actual.iter().zip(&self.expected).zip(&self.sizes).map(error));
+    }
+
+    /// How far apart the values are that count as equal for the noise of their terms. Their readers inherit that.
+    fn under_the_floor(&self, allowance: &Allowance) -> Deviation {
+        if allowance.floor == 0.0 {
+            return Deviation::NONE;
+        }
+        let (mut squares, mut peak) = (0.0, 0f64);
+        for ((actual, expected), &size) in self.actual.iter().zip(&self.expected).zip(&self.sizes) {
+            let apart = (actual - expected).abs();
+            if apart <= allowance.floor && size > 0.0 {
+                let error = (apart / size).min(MOST);
+                (squares, peak) = (squares + error * error, peak.max(error));
+            }
+        }
+        Deviation { rms: (squares / self.sizes.len() as f64).sqrt() as f32, peak: peak as f32 }
     }
 
     /// Whether value `at` is off by more than `limit`, and by more than one step of its type.
