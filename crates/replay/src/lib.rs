@@ -23,7 +23,7 @@
 //! let capture = Capture::from(source);
 //! let report = replay(&capture, &kernels, &Options::default(), &Progress::default())?;
 //! assert_eq!(report.tasks[0].verdict, Verdict::Differs);
-//! assert!(report.to_string().contains("[2] is 4, expected 3"));
+//! assert!(report.to_string().contains("[2] is 4, recorded 3"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

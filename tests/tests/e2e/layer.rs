@@ -69,8 +69,10 @@ fn assert_bad_kernels(graph: Graph, judge: Judge, expected: &[usize]) {
         let json = json!(report);
         let is_bad =
             |task: &&Value| matches!(task["verdict"].as_str(), Some("differs" | "crashed" | "timeout"));
+        // Where several tasks add to the same elements, only their kernel can be named.
+        let named = entries(&json["tasks"]).filter(is_bad).chain(entries(&json["suspects"]));
         assert_eq!(
-            Vec::from_iter(funcs(entries(&json["tasks"]).filter(is_bad))),
+            Vec::from_iter(funcs(named)),
             expected,
             "{form}: {report}"
         );
