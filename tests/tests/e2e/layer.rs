@@ -71,11 +71,7 @@ fn assert_bad_kernels(graph: Graph, judge: Judge, expected: &[usize]) {
             |task: &&Value| matches!(task["verdict"].as_str(), Some("differs" | "crashed" | "timeout"));
         // Where several tasks add to the same elements, only their kernel can be named.
         let named = entries(&json["tasks"]).filter(is_bad).chain(entries(&json["suspects"]));
-        assert_eq!(
-            Vec::from_iter(funcs(named)),
-            expected,
-            "{form}: {report}"
-        );
+        assert_eq!(Vec::from_iter(funcs(named)), expected, "{form}: {report}");
         let status = if expected.is_empty() { Status::NothingFound } else { Status::Found };
         assert_eq!(report.status(), status, "{form}: {report}");
     }

@@ -219,7 +219,7 @@ impl<'a> Trace<'a> {
         let shown = Some(shown).filter(|_| found.measures.deviation.peak.is_finite());
         let leads_to_wrong = later.is_some_and(|fate| fate.leads_to_wrong);
         let own = Fate { is_cleared: false, leads_to_wrong, is_followed: true, shown };
-        let is_telling = found.is_telling() || later.is_none();
+        let is_telling = found.is_telling() || later.is_none() && found.telling > 0;
         match found.state {
             State::Matches if found.is_doubtful_match() && leads_to_wrong => Some(own),
             State::Matches if is_telling => Some(Fate { is_cleared: true, leads_to_wrong: false, ..own }),

@@ -109,6 +109,8 @@ pub(super) fn search(
             let found = &mut matches.outputs[output];
             found.placement = Placement::of(patch, fit, &values);
             found.is_foretold = true;
+            // An in-out that was left as it was would match any step in the places where it changed.
+            found.is_judged_whole |= found.telling == 0;
         }
     }
     Ok(())
