@@ -43,7 +43,7 @@ fn two_runs_of_one_program_are_equal() {
             );
         }
     }
-    assert_eq!(sandbox.json("diff dumps/vector-full dumps/vector-meta", 2)["equal"], false);
+    assert_eq!(sandbox.json("diff dumps/vector-full dumps/vector-meta", 3)["equal"], false);
 }
 
 #[test]

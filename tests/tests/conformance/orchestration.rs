@@ -51,8 +51,9 @@ fn without_deps_json_a_tiled_result_is_placed_or_the_flag_is_named() {
     let output = sandbox.command("diff pa/no-deps pa/reference/out.pt").output().unwrap();
     let printed = Printed::from(&output);
     if output.status.success() {
-        // The golden of other inputs has the same shape, so only the values can fail it.
-        assert_eq!(sandbox.json("diff pa/no-deps pa/reference-pa-good/out.pt", 1)["equal"], false);
+        // The golden of other inputs has the same shape, and its values place no tile.
+        let other = sandbox.json("diff pa/no-deps pa/reference-pa-good/out.pt", 3);
+        assert!(other["notes"][0].as_str().unwrap().contains("--enable-dep-gen"), "{other}");
     } else {
         assert!(matches!(output.status.code(), Some(2 | 3)), "{printed:?}");
         assert!(printed.stdout.contains("--enable-dep-gen"), "{printed:?}");

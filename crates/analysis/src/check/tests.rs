@@ -6,7 +6,7 @@ use argtape_abi::TaskId;
 use argtape_format::Facts;
 
 use super::*;
-use argtape_flow::testing::{Keep, Program, inout, input, output, view};
+use argtape_flow::testing::{Keep, Program, input, output, view};
 
 fn checked(program: &mut Program) -> Check {
     check(&program.capture(), &Filter::default(), &Progress::default()).unwrap()
