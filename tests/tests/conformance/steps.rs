@@ -100,10 +100,13 @@ fn a_reference_that_takes_another_road_gives_suspects_and_no_innocent_cause() {
 
 #[test]
 fn steps_from_other_inputs_blame_nobody() {
-    let steps = shared("runs/pa/reference-tail-mask/steps.safetensors");
-    let answer = debug(&sandbox!(), &shared("runs/pa/good"), &steps, 3);
-    assert!(numbers(&answer["causes"]).is_empty() && numbers(&answer["suspects"]).is_empty());
-    assert!(answer.to_string().contains("other inputs"));
+    // With the second, the block of one key matches all the same.
+    for reference in ["reference-tail-mask", "reference-pa-good"] {
+        let steps = shared(&format!("runs/pa/{reference}/steps.safetensors"));
+        let answer = debug(&sandbox!(), &shared("runs/pa/good"), &steps, 3);
+        assert!(numbers(&answer["causes"]).is_empty() && numbers(&answer["suspects"]).is_empty());
+        assert!(answer.to_string().contains("other inputs"));
+    }
 }
 
 #[test]

@@ -207,7 +207,13 @@ pub(crate) fn seem_other_inputs(trace: &Trace<'_>, matches: &Matches, steps: usi
     // The tasks that read nothing but the run's own inputs.
     let first: Vec<usize> =
         searched.clone().filter(|&output| trace.inputs[output] == Trust::Matched).collect();
-    if searched.clone().any(|output| is_alike(&output) && trace.found[output].repeats.is_none()) {
+    let alike: Vec<usize> = searched
+        .clone()
+        .filter(|output| is_alike(output) && trace.found[*output].repeats.is_none())
+        .collect();
+    // Some outputs are the same for any inputs, as the softmax of one key is. A few prove nothing by themselves.
+    let is_proof = |&output: &usize| trace.inputs[output] == Trust::Matched || trace.is_result[output];
+    if alike.iter().any(is_proof) || 8 * alike.len() >= searched.clone().count() {
         // With other weights, every kernel that reads them goes its own way at once.
         let lost = first.iter().filter(|&it| !is_alike(it) && trace.found[*it].spare.of_its_shape > 0);
         let lost = lost.filter(|&&it| !trace.is_cleared(it) && trace.fates[it].is_some());
