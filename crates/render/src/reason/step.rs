@@ -249,7 +249,7 @@ impl fmt::Display for Support {
             Self::LeftOver(step, tiles) => {
                 write!(
                     f,
-                    "{tiles} parts of steps have that shape and match no task's output, the first in {step}"
+                    "at least {tiles} parts of steps have that shape and match no task's output, the first in {step}"
                 )
             }
             Self::Product(left, right) => {

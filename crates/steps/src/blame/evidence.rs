@@ -39,6 +39,9 @@ impl Tally {
 }
 
 pub(super) fn tallies(trace: &Trace<'_>) -> Vec<Tally> {
+    let does_no_harm = |output: usize| {
+        trace.fates[output].is_some_and(|fate| !fate.leads_to_wrong) && !trace.is_wrong(output)
+    };
     let tally = |class: &Vec<usize>| {
         let mut tally = Tally::default();
         for &output in class {
@@ -47,8 +50,7 @@ pub(super) fn tallies(trace: &Trace<'_>) -> Vec<Tally> {
                 tally.matched += usize::from(matches!(found.repeats, None | Some(Repeat::Duplicate)));
             } else if !matches!(found.state, State::NoStep | State::Differs) || found.repeats.is_some() {
                 continue;
-            } else if trace.fates[output].is_some_and(|fate| !fate.leads_to_wrong) && !trace.is_wrong(output)
-            {
+            } else if trace.is_cleared(output) || class.len() > 1 && does_no_harm(output) {
                 tally.harmless += 1;
             } else if trace.inputs[output] > Trust::Unknown {
                 tally.open += 1;

@@ -13,7 +13,7 @@ use crate::search::{Family, Fit, Kinship, Nearest, Patch, Placement, Tile, Tiles
 
 /// The tiles that may be looked at in all, so that the work grows no faster than the run.
 fn budget(outputs: &Outputs) -> usize {
-    (1 << 18) + 16 * outputs.list.len()
+    (1 << 18) + 2 * outputs.list.len()
 }
 
 /// The tiles for each kernel's slot and shape.
@@ -215,7 +215,7 @@ fn count_spare_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
     let is_open = |found: &Found| found.state.is_unmatched() || found.repeats == Some(Repeat::PlainCopy);
     open.retain(|&output| is_open(&matches.outputs[output]));
     open.sort_by_key(|&output| !matches.outputs[output].follows_matches);
-    let mut lists = Lists { budget: budget(outputs), ..Lists::default() };
+    let mut lists = Lists { budget: 4 * budget(outputs), ..Lists::default() };
     let mut known: FxHashMap<(usize, usize), Spare> = FxHashMap::default();
     for output in open {
         let found = &matches.outputs[output];
@@ -238,12 +238,14 @@ fn count_spare_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
                     && usual_parts.contains(&parts)
                     && (dims.ends_with(&values.dims) || is_tile || is_flat)
             };
-            let beside_siblings = tiles.spare(0.0, reader, |tile| tile.kinship <= Kinship::SameShape)?;
-            let of_its_shape = tiles.spare(values.size, reader, has_its_shape)?;
+            let most = outputs.siblings_of(output).len().max(64);
+            let beside_siblings =
+                tiles.spare(0.0, most, reader, |tile| tile.kinship <= Kinship::SameShape)?;
+            let of_its_shape = tiles.spare(values.size, most, reader, has_its_shape)?;
             let spare = Spare {
                 beside_siblings: beside_siblings.len(),
                 of_its_shape: of_its_shape.len(),
-                anywhere: tiles.spare(values.size, reader, is_free)?.len(),
+                anywhere: tiles.spare(values.size, 1, reader, is_free)?.len(),
                 first: of_its_shape.into_iter().chain(beside_siblings).next(),
             };
             known.insert(key, spare);

@@ -20,6 +20,10 @@ const HITS: usize = 8;
 const COLUMN_VALUES: usize = 8 << 20;
 /// How far a value may be from the window's, relative to the window's range.
 const FURTHEST: f32 = 0.06;
+/// Past this many pairs of a window and a step's value, chance gives more hits than there are windows.
+const MANY_PAIRS: usize = 1 << 38;
+/// A hit this near is no accident even then.
+const NEAR: f32 = 0.008;
 
 /// A window of a tensor, and a place in a step with nearly the same values.
 #[derive(Debug, Clone, Copy)]
@@ -58,6 +62,7 @@ pub(crate) struct Probes {
     tables: [FxHashMap<u64, u32>; PRECISIONS.len()],
     /// For each tensor, its windows: a start, a stride and a probe.
     asked: FxHashMap<usize, Vec<(usize, usize, u32)>>,
+    has_chance_hits: bool,
 }
 
 /// One bit for each hash of a key. It fits a cache where the table does not.
@@ -137,6 +142,8 @@ impl Probes {
 
     pub fn scan(&mut self, steps: &[Step], progress: &Progress) -> Result<()> {
         let sieves = self.tables.each_ref().map(Sieve::of);
+        let values: usize = steps.iter().map(|step| step.len).sum();
+        self.has_chance_hits = values.saturating_mul(self.probes.len()) > MANY_PAIRS;
         let jobs = jobs(steps);
         progress.expect(jobs.len() as u64);
         for batch in jobs.chunks(BATCH) {
@@ -218,6 +225,14 @@ impl Probes {
                 their_stride: hit.stride as usize,
                 distance: hit.distance,
             }));
+        }
+        if self.has_chance_hits {
+            // Chance hits grow with the square of the size, and each would cost reads all over the steps.
+            let mut windows_in: FxHashMap<usize, usize> = FxHashMap::default();
+            for seed in &seeds {
+                *windows_in.entry(seed.step).or_default() += 1;
+            }
+            seeds.retain(|seed| seed.distance <= NEAR || windows_in[&seed.step] >= 3);
         }
         seeds.sort_by(|a, b| a.distance.total_cmp(&b.distance).then(a.step.cmp(&b.step)));
         seeds

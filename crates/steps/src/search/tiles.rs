@@ -199,10 +199,11 @@ impl Tiles {
         })
     }
 
-    /// The different tiles that nothing accounts for, and whose values are about as large as `size`.
+    /// Up to `most` different tiles that nothing accounts for, and whose values are about as large as `size`.
     pub fn spare(
         &self,
         size: f32,
+        most: usize,
         reader: &mut Reader<'_>,
         allows: impl Fn(&Tile) -> bool,
     ) -> Result<Vec<Patch>> {
@@ -223,6 +224,9 @@ impl Tiles {
             let Some(&usual) = sizes.get(sizes.len() / 2).filter(|_| varies) else { continue };
             if (size == 0.0 || (size / 8.0..size * 8.0).contains(&usual)) && seen.insert(hasher.finish()) {
                 spare.push(tile.patch.clone());
+            }
+            if spare.len() == most {
+                break;
             }
         }
         Ok(spare)
