@@ -281,6 +281,11 @@ fn describe(subject: &Subject<'_>, origin: &Origin, fate: Fate) -> Result<Findin
         return Ok(finding.with(Detail::Nan { inf_task: None, position: None, reaches }));
     }
     let (own, view) = (subject.argument(origin.write), flow.view(origin.write));
+    if subject.scan.scalars[flow.access(origin.write).task] & NAN != 0 {
+        let finding = Finding::new(Kind::NanInput, Nan::FromScalar { slot: own.slot, fate });
+        let detail = Detail::Nan { inf_task: None, position: None, reaches };
+        return Ok(finding.at(own.site, Some(own.slot), Some(Stage::After)).with(detail));
+    }
     let shape: Vec<u64> = view.shape().iter().map(|&len| len.into()).collect();
     let position = first_new(subject, origin.write)?
         .flatten()

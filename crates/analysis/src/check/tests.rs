@@ -127,3 +127,11 @@ fn a_damaged_payload_is_named_and_stops_nothing() {
     let check = checked(program.task_with(&[input(0), output(1)], |values| values[1][0] = f32::NAN));
     assert_eq!(of_tasks(&check.findings), [(Kind::Damaged, 0), (Kind::NanOrigin, 1)]);
 }
+
+#[test]
+fn a_nan_scalar_is_the_programs_and_not_the_kernels() {
+    let mut program = Program::default();
+    program.scalar = Some(f32::NAN.into());
+    let check = checked(program.task_with(&[input(0), output(1)], |values| values[1].fill(f32::NAN)));
+    assert_eq!(of_tasks(&check.findings), [(Kind::NanInput, 0)]);
+}

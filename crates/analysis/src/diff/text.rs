@@ -89,7 +89,7 @@ impl Diff {
                     0 => ("", compared),
                     _ => (
                         " but for rounding",
-                        format!("{compared}, of which {} rounded otherwise", count(rounding, "tensor")),
+                        format!("{compared}; rounding alone changed {}", count(rounding, "tensor")),
                     ),
                 };
                 match skipped {

@@ -142,7 +142,32 @@ class Check(_Result):
         return self._sites("notes")
 
 
-class Diff(_Result):
+class _Verdict(_Result):
+    """What a `Diff` and an `Answer` both have."""
+
+    @property
+    def verdict(self) -> str:
+        """The same word as `verdict` in the JSON of `diff` or of `debug`."""
+        return str(self._data["verdict"])
+
+    @property
+    def first(self) -> Site | None:
+        """The first task at fault, if the evidence names one. Its `details` have that evidence."""
+        first = self._data["first"]
+        return _site(first) if first else None
+
+    @property
+    def causes(self) -> Listing[Site]:
+        """Every task that is at fault by itself, and not through its inputs."""
+        return self._sites("causes")
+
+    @property
+    def suspects(self) -> Listing[Site]:
+        """The tasks that may be at fault where the evidence singles out none, likeliest first."""
+        return self._sites("suspects")
+
+
+class Diff(_Verdict):
     """Where two runs part."""
 
     @property
@@ -151,59 +176,17 @@ class Diff(_Result):
         return bool(self._data["equal"])
 
     @property
-    def verdict(self) -> str:
-        """One of equal, differs, damaged and unchecked."""
-        return str(self._data["verdict"])
-
-    @property
-    def first(self) -> Site | None:
-        """The first divergence."""
-        first = self._data["first"]
-        return _site(first) if first else None
-
-    @property
-    def causes(self) -> Listing[Site]:
-        """The tasks whose outputs differ although their inputs do not explain that."""
-        return self._sites("causes")
-
-    @property
     def follows(self) -> Listing[Site]:
         """The tasks that only inherit a difference."""
         return self._sites("follows")
 
-    @property
-    def suspects(self) -> Listing[Site]:
-        """The tasks that may be at fault where the evidence singles out none, likeliest first."""
-        return self._sites("suspects")
 
-
-class Answer(_Result):
+class Answer(_Verdict):
     """What `Capture.debug` found."""
 
     def __init__(self, views: tuple[str, str], cause: Exception | None = None) -> None:
         super().__init__(views)
         self._cause = cause
-
-    @property
-    def verdict(self) -> str:
-        """One of found, suspects, clean and unchecked."""
-        return str(self._data["verdict"])
-
-    @property
-    def first(self) -> Site | None:
-        """The first fault, if the verdict is found. Its `details` have the evidence."""
-        first = self._data["first"]
-        return _site(first) if first else None
-
-    @property
-    def causes(self) -> Listing[Site]:
-        """Every task that is at fault by itself, earliest first."""
-        return self._sites("causes")
-
-    @property
-    def suspects(self) -> Listing[Site]:
-        """The tasks that may be at fault, likeliest first."""
-        return self._sites("suspects")
 
     @property
     def passes(self) -> list[dict[str, Any]]:

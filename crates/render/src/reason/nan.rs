@@ -70,6 +70,13 @@ pub enum Nan {
         /// What becomes of it.
         fate: Fate,
     },
+    /// The program gave it as a scalar.
+    FromScalar {
+        /// The output that it spoils.
+        slot: Slot,
+        /// What becomes of it.
+        fate: Fate,
+    },
     /// This output is the first with an infinity, and no NaN comes of it.
     FirstInf(Slot),
     /// The task overflowed in this slot, and the other task makes a NaN of that.
@@ -123,6 +130,9 @@ impl fmt::Display for Nan {
                     Some(Older::Siblings) => ". Other tasks that share the tensor can have written there too",
                     None => "",
                 })
+            }
+            Self::FromScalar { slot, fate } => {
+                write!(f, "is given a NaN as a scalar, and passes it on in slot {slot}; {fate}")
             }
             Self::Given { slot, buffer, is_inout, fate } => {
                 let buffer = buffer.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
