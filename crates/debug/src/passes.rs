@@ -120,7 +120,10 @@ impl Evidence {
         evidence.report.notes = diff.notes;
         let (other_inputs, findings): (Vec<Finding>, Vec<Finding>) =
             diff.findings.into_iter().partition(is_other_input);
-        evidence.add_findings(findings);
+        // With other lengths as well, scalars and wiring may rightly differ too.
+        if other_inputs.is_empty() || !diff.suspects.iter().any(has_another_shape) {
+            evidence.add_findings(findings);
+        }
         if let Some(first) = other_inputs.first() {
             // Tests without a seed are common, so the first reader of such inputs is no cause.
             evidence.report.notes.insert(0, format!("{}{}", first.place, first.message));
@@ -202,6 +205,10 @@ impl Evidence {
         evidence.suspects = report.suspects;
         evidence.explained(Kind::Damaged, || "the capture is damaged or incomplete".into())
     }
+}
+
+fn has_another_shape(finding: &Finding) -> bool {
+    matches!(&finding.reason, Reason::Parting(Parting::View(_, views)) if views[0].shape() != views[1].shape())
 }
 
 fn is_other_input(finding: &Finding) -> bool {

@@ -46,6 +46,13 @@ fn a_wrong_scalar_comes_first_although_the_runs_have_other_inputs() {
 }
 
 #[test]
+fn a_healthy_run_of_other_lengths_blames_no_task() {
+    let other = shared("dumps/pa-good");
+    let answer = runs().json(&format!("debug pa/good --against {}", other.display()), 3);
+    assert_eq!((&answer["first"], &answer["causes"]), (&Value::Null, &json!([])));
+}
+
+#[test]
 fn without_deps_json_a_tiled_result_is_placed_or_the_flag_is_named() {
     let sandbox = runs();
     let output = sandbox.command("diff pa/no-deps pa/reference/out.pt").output().unwrap();

@@ -24,7 +24,7 @@ const MAX_OVERRUN: u64 = 64;
 pub(in crate::diff) enum Class {
     /// A kernel, a scalar, wiring, a dependency, or an output that differs by itself.
     Program,
-    /// An offset, which can depend on the data.
+    /// An offset or a length, which can depend on the data.
     Offset,
     RunInputs,
 }
@@ -139,11 +139,7 @@ impl Sweep<'_> {
         self.marks[task] = Mark::Root;
         let class = match &why {
             Parting::RunInputs(_) | Parting::FirstContents(_) => Class::RunInputs,
-            Parting::View(_, views)
-                if views[0].shape() == views[1].shape() && views[0].strides() == views[1].strides() =>
-            {
-                Class::Offset
-            }
+            Parting::View(_, views) if views[0].strides() == views[1].strides() => Class::Offset,
             _ => Class::Program,
         };
         self.roots.roots.push(Root {
