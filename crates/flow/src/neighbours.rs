@@ -75,8 +75,10 @@ impl Flow {
         let row = view.shape().last().map_or(1, |&len| u64::from(len).max(1));
         let listed: Vec<u64> = listed.collect();
         let first = *listed.first().filter(|&&first| first < view.numel())?;
+        // In a contiguous tensor only the first row has a neighbour before it.
+        let is_a_head = |at: u64| at == 0 || at.is_multiple_of(row) && !view.is_contiguous();
         let are_heads =
-            first % row == 0 && listed.windows(2).all(|it| it[1] == it[0] + 1 || it[1] % row == 0);
+            is_a_head(first) && listed.windows(2).all(|it| it[1] == it[0] + 1 || is_a_head(it[1]));
         (are_heads && wrong <= MAX_OVERRUN.min(view.numel() / 2)).then(|| first * view.dtype().size() as u64)
     }
 

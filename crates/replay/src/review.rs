@@ -46,6 +46,7 @@ pub(crate) fn review(
     let flow = subject.flow()?;
     let rerun = Rerun { subject, flow, options, progress, runner };
     let mut review = Review { rerun, studies: HashMap::new(), followed: HashMap::new() };
+    let mut overrun = Vec::new();
     for nth in doubtful {
         let report = &mut reports[nth];
         let Some(task) = flow.order.position(report.task) else { continue };
@@ -55,7 +56,19 @@ pub(crate) fn review(
             Some(_) => review.revise(task, report.ruling())?,
             None => review.look_for_siblings(task, report.ruling())?,
         };
-        report.set(review.follow_unwritten(task, revised)?);
+        let ruling = review.follow_unwritten(task, revised)?;
+        overrun.extend(review.look_for_overrun(task, &ruling).map(|doubt| (nth, doubt)));
+        report.set(ruling);
+    }
+    // A kernel that is wrong elsewhere too needs no neighbour to explain it.
+    let is_doubted = |nth: usize| overrun.binary_search_by_key(&nth, |it| it.0).is_ok();
+    let bad = reports.iter().enumerate().filter(|&(nth, it)| it.verdict.is_bad() && !is_doubted(nth));
+    let faulty: HashSet<Kernels> = bad.map(|(_, it)| it.func).collect();
+    for (nth, doubt) in overrun {
+        let report = &mut reports[nth];
+        if !faulty.contains(&report.func) {
+            report.set(doubt.over(report.ruling()));
+        }
     }
     Ok(())
 }
@@ -165,7 +178,6 @@ impl Review<'_, '_> {
             self.weigh_race(task, shared, awaited, race.as_ref())?
         };
         ruling = self.weigh_overwriting(task, ruling)?;
-        let doubt = doubt.or_else(|| self.look_for_overrun(task, &ruling));
         for (group, write, output, terms) in members {
             if ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= output.slot) {
                 break;
