@@ -93,17 +93,20 @@ impl Sweep<'_> {
     /// For an output that is the small remainder of values far from zero, the size of a term whose rounding stays in it.
     fn offset(&self, pair: &TaskPair<'_>, output: Slot, terms: u64) -> Result<f64> {
         let (flow, task) = (self.flows[0], pair.tasks()[0]);
-        let Some(result) = pair.load(output, Stage::After)? else { return Ok(0.0) };
-        let [result, _] = result.values();
-        let is_alike = |&read: &AccessIx| {
-            flow.view(read).dtype().is_float() && flow.view(read).numel() == result.len() as u64
-        };
+        let results = flow.at(task, output).map_or(0, |write| flow.view(write).numel());
+        let is_alike =
+            |&read: &AccessIx| flow.view(read).dtype().is_float() && flow.view(read).numel() == results;
         let mut offset = 0f64;
         for read in flow.reads_of(task).filter(is_alike) {
             if let Some(input) = pair.load(flow.access(read).slot, Stage::Before)? {
                 offset = offset.max(effects::offset(&input.values()[0]));
             }
         }
+        if offset == 0.0 {
+            return Ok(0.0);
+        }
+        let Some(result) = pair.load(output, Stage::After)? else { return Ok(0.0) };
+        let [result, _] = result.values();
         let (terms, size) = (terms.max(1) as f64, root_mean_square(result.into_iter()));
         let noise = offset * terms.sqrt().max(4.0);
         // Values that are scaled down, and not what is left of a difference, can be smaller than that noise.
