@@ -31,6 +31,9 @@ pub use self::divergence::{Divergence, Growth, Outliers, SlotDifference};
 pub use self::golden::{GoldenResult, diff_goldens};
 use crate::{BuildDifference, Finding, Mapping, Result, Site};
 
+/// The most tasks whose slots are described.
+const MAX_DESCRIBED: usize = 1000;
+
 /// How two runs are compared.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]

@@ -47,6 +47,7 @@ pub(crate) fn review(
     let rerun = Rerun { subject, flow, options, progress, runner };
     let mut review = Review { rerun, studies: HashMap::new(), followed: HashMap::new() };
     let mut overrun = Vec::new();
+    let mut faulty: HashSet<Kernels> = HashSet::new();
     for nth in doubtful {
         let report = &mut reports[nth];
         let Some(task) = flow.order.position(report.task) else { continue };
@@ -57,13 +58,19 @@ pub(crate) fn review(
             None => review.look_for_siblings(task, report.ruling())?,
         };
         let ruling = review.follow_unwritten(task, revised)?;
-        overrun.extend(review.look_for_overrun(task, &ruling).map(|doubt| (nth, doubt)));
+        // Each search looks at every write, and one task that no neighbour explains settles its kernel.
+        if ruling.verdict.is_bad() && !faulty.contains(&report.func) {
+            match review.look_for_overrun(task, &ruling) {
+                Some(doubt) => overrun.push((nth, doubt)),
+                None => _ = faulty.insert(report.func),
+            }
+        }
         report.set(ruling);
     }
     // A kernel that is wrong elsewhere too needs no neighbour to explain it.
     let is_doubted = |nth: usize| overrun.binary_search_by_key(&nth, |it| it.0).is_ok();
     let bad = reports.iter().enumerate().filter(|&(nth, it)| it.verdict.is_bad() && !is_doubted(nth));
-    let faulty: HashSet<Kernels> = bad.map(|(_, it)| it.func).collect();
+    faulty.extend(bad.map(|(_, it)| it.func));
     for (nth, doubt) in overrun {
         let report = &mut reports[nth];
         if !faulty.contains(&report.func) {

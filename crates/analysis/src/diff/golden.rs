@@ -12,15 +12,13 @@ use argtape_render::reason::Golden as Reason;
 use argtape_render::{Grouping, Kind};
 use serde::Serialize;
 
-use super::{Diff, DiffOptions, Divergence, Growth, Outliers, SlotDifference};
+use super::{Diff, DiffOptions, Divergence, Growth, MAX_DESCRIBED, Outliers, SlotDifference};
 use crate::goldens::blame::{Blame, Role, Verdicts, Wrong};
 use crate::report::HeatMap;
 use crate::{Finding, Golden, GoldenJudge, GoldenMatch, Judgement, Result, Site};
 
 /// The most goldens that get a heat map.
 const MAX_MAPS: usize = 64;
-/// The most tasks whose slots are described.
-const MAX_DESCRIBED: usize = 1000;
 
 /// How one golden compares with the run.
 #[derive(Debug, Clone, PartialEq, Serialize)]

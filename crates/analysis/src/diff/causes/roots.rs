@@ -11,11 +11,9 @@ use super::inputs::{Inputs, Outside};
 use super::{MAX_LISTED, Mark, Sweep};
 use crate::diff::slots::{SlotPair, TaskPair};
 use crate::diff::state::State;
-use crate::diff::{Divergence, SlotDifference};
+use crate::diff::{Divergence, MAX_DESCRIBED, SlotDifference};
 use crate::{Finding, Result};
 
-/// The most tasks whose slots are described.
-const MAX_DESCRIBED: usize = 1000;
 /// The most elements of a run's input that are taken for a neighbour's overrun.
 const MAX_OVERRUN: u64 = 64;
 

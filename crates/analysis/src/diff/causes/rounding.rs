@@ -1,6 +1,6 @@
 //! Weighs an output that fails `auto` against what rounding can have done to it.
 
-use argtape_abi::{Slot, Stage};
+use argtape_abi::{DType, Slot, Stage};
 use argtape_flow::AccessIx;
 use argtape_numeric::{Comparison, Deviation, coarser};
 use argtape_render::reason::{Jump, Parting, Skip, Unlike};
@@ -18,6 +18,11 @@ use crate::diff::tensors::{Both, root_mean_square};
 /// Rounding that a badly conditioned task has blown up past this share of the values is no longer passed.
 const MOST_BLOWN_UP: f32 = 0.05;
 
+/// The dtypes of the task's tensors, in both runs.
+fn dtypes(pair: &TaskPair<'_>) -> impl Iterator<Item = DType> {
+    pair.halves.iter().flat_map(|half| half.flow.of_task(half.at).map(|it| half.flow.view(it).dtype()))
+}
+
 /// Where the difference in an output that passed began: here, if the task added much to what it was handed.
 pub(super) fn birth(
     pair: &TaskPair<'_>,
@@ -27,9 +32,7 @@ pub(super) fn birth(
     inputs: &Inputs,
 ) -> Option<Birth> {
     let rounding = pair.rounding(output.slot);
-    let dtypes =
-        pair.halves.iter().flat_map(|half| half.flow.of_task(half.at).map(|it| half.flow.view(it).dtype()));
-    let step = dtypes
+    let step = dtypes(pair)
         .filter(|dtype| dtype.size() > 1)
         .reduce(coarser)
         .map_or(0.0, |it| Deviation::of_flips_in(it).peak);
@@ -79,11 +82,7 @@ impl Sweep<'_> {
 
     /// A kernel may round to the narrowest type that it is given, where the least difference can move a whole step.
     pub(super) fn through_narrow_types(&self, pair: &TaskPair<'_>, incoming: Deviation) -> Deviation {
-        let dtypes = pair
-            .halves
-            .iter()
-            .flat_map(|half| half.flow.of_task(half.at).map(|it| half.flow.view(it).dtype()));
-        let narrowest = dtypes.filter(|dtype| dtype.size() == 2).reduce(coarser);
+        let narrowest = dtypes(pair).filter(|dtype| dtype.size() == 2).reduce(coarser);
         match narrowest {
             Some(dtype) if incoming != Deviation::NONE => incoming.max(Deviation::of_flips_in(dtype)),
             _ => incoming,
