@@ -8,7 +8,7 @@ use argtape::numeric::{Array, Stats};
 use argtape_abi::shared::{Header, Layout, Settings, control};
 use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, Level, Role, Scalar, TaskId, TensorDescriptor, View};
 use argtape_aicpu::{Collector, Device, MarkEntry, Platform, Submission, Task, TensorArg};
-use argtape_format::{Digest, PIECE_BYTES};
+use argtape_model::{Digest, PIECE_BYTES};
 use zerocopy::IntoBytes;
 
 use crate::Result;

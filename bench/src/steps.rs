@@ -3,9 +3,9 @@
 use std::fs;
 
 use argtape_abi::{DType, DeviceAddr, FuncId, Role, Slot, Stage, TaskId, View};
-use argtape_format::{Buffer, Capture, Kernels, MemorySource, Progress, Record, Task, TaskState, Tensor};
 use argtape_interop::export::{Format, Options, export};
 use argtape_interop::tensors::save_npy;
+use argtape_model::{Buffer, Capture, Kernels, MemorySource, Progress, Record, Task, TaskState, Tensor};
 use argtape_numeric::Array;
 
 use crate::Result;

@@ -5,7 +5,7 @@ use argtape::sim::Scene;
 use argtape_fuzz::{put, scratch};
 
 libfuzzer_sys::fuzz_target!(init: { put("scale.c", b""); }, |input: &[u8]| {
-    let Ok(text) = argtape_format::text::decode(input) else { return };
+    let Ok(text) = argtape_model::text::decode(input) else { return };
     let name = if text.trim_start().starts_with('{') { "scene.json" } else { "scene.toml" };
     if let Ok(scene) = Scene::parse(&text, scratch().join(name)) {
         scene.task_count();

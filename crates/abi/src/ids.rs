@@ -106,11 +106,28 @@ bounded! {
 }
 
 bounded! {
-    /// An argument's position, 0 to 47: tensors first, then scalars.
-    Slot(u8) < MAX_SLOTS, "a slot from 0 to 47"
+    /// An argument's position. A kernel has slots 0 to 47, tensors first; an operator may have many more.
+    Slot(u16) < 1 << 16, "a slot from 0 to 65535"
 }
 
-/// A set of slots.
+impl Slot {
+    /// Returns `None` unless a kernel can have this slot.
+    pub const fn on_device(number: u64) -> Option<Self> {
+        if number < MAX_SLOTS as u64 { Self::new(number) } else { None }
+    }
+
+    /// Reads a slot that a kernel can have.
+    pub fn parse_on_device(text: &str) -> Result<Self, ParseError> {
+        hex_or_decimal(text).and_then(Self::on_device).ok_or(ParseError("a slot from 0 to 47"))
+    }
+
+    /// The slot's bit in a [`SlotSet`]; none if no kernel has it.
+    const fn bit(self) -> u64 {
+        if self.index() < MAX_SLOTS { 1 << self.0 } else { 0 }
+    }
+}
+
+/// A set of a kernel's slots. It never holds one past 47.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub struct SlotSet(u64);
 
@@ -137,12 +154,12 @@ impl SlotSet {
 
     /// Adds a slot.
     pub const fn insert(&mut self, slot: Slot) {
-        self.0 |= 1 << slot.0;
+        self.0 |= slot.bit();
     }
 
     /// Whether the set holds `slot`.
     pub const fn contains(self, slot: Slot) -> bool {
-        self.0 >> slot.0 & 1 == 1
+        self.0 & slot.bit() != 0
     }
 
     /// Whether the set holds nothing.
@@ -170,7 +187,7 @@ impl SlotSet {
     pub fn iter(self) -> impl Iterator<Item = Slot> {
         let mut rest = self.0;
         core::iter::from_fn(move || {
-            let lowest = Slot::new(rest.trailing_zeros().into())?;
+            let lowest = Slot::on_device(rest.trailing_zeros().into())?;
             rest &= rest - 1;
             Some(lowest)
         })
@@ -179,7 +196,7 @@ impl SlotSet {
 
 impl FromIterator<Slot> for SlotSet {
     fn from_iter<I: IntoIterator<Item = Slot>>(slots: I) -> Self {
-        Self(slots.into_iter().fold(0, |bits, slot| bits | 1 << slot.0))
+        Self(slots.into_iter().fold(0, |bits, slot| bits | slot.bit()))
     }
 }
 
@@ -283,12 +300,13 @@ mod tests {
     #[test]
     fn func_ids_and_slots_stop_at_their_limits() {
         assert!("1023".parse::<FuncId>().is_ok() && "1024".parse::<FuncId>().is_err());
-        assert!("47".parse::<Slot>().is_ok() && "48".parse::<Slot>().is_err());
+        assert!("65535".parse::<Slot>().is_ok() && "65536".parse::<Slot>().is_err());
+        assert!(Slot::on_device(47).is_some() && Slot::on_device(48).is_none());
     }
 
     #[test]
     fn a_slot_set_lists_its_slots_in_order() {
-        let slots: Vec<u8> = SlotSet::from_bits(1 << 47 | 0b101 | 1 << 60).iter().map(Slot::get).collect();
+        let slots: Vec<u16> = SlotSet::from_bits(1 << 47 | 0b101 | 1 << 60).iter().map(Slot::get).collect();
         assert_eq!(slots, [0, 2, 47]);
     }
 }

@@ -153,7 +153,7 @@ impl Record {
             strides: descriptor.strides,
             ndim: descriptor.ndim.min(u8::MAX.into()) as u8,
             dtype: descriptor.dtype,
-            slot: self.slot.get(),
+            slot: self.slot.get() as u8,
             stage: self.stage as u8,
             role: arg.role as u8,
             partial: self.partial.into(),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use argtape_flow::Index;
-use argtape_format::{Capture, InputFiles, Progress};
+use argtape_model::{Capture, InputFiles, Progress};
 
 use crate::diff::diff_goldens;
 use crate::{Diff, DiffOptions, Error, Golden, Mapping, Result, diff};

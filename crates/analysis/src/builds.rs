@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use argtape_abi::FuncId;
-use argtape_format::{Build, Meta};
+use argtape_model::{Build, Meta};
 use serde::Serialize;
 
 /// One way in which two runs' kernels or toolchains differ.

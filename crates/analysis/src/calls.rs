@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use argtape_abi::comm::{Event, LINE_BYTES, Op};
-use argtape_format::{Progress, Run, Task, TaskTable};
+use argtape_model::{Progress, Run, Task, TaskTable};
 
 pub(crate) use self::findings::wait_of;
 pub(crate) use self::hazards::{Fault, Hazard, hazards};

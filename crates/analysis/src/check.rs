@@ -16,8 +16,8 @@ use std::sync::Arc;
 
 use argtape_abi::Slot;
 use argtape_flow::{AccessIx, Flow, Index};
-use argtape_format::text::count;
-use argtape_format::{Capture, Filter, Progress, Run};
+use argtape_model::text::count;
+use argtape_model::{Capture, Filter, Progress, Run};
 use argtape_render::reason::{Gap, Race};
 use argtape_render::{Argument, Grouping, Reason};
 use serde::Serialize;
@@ -97,7 +97,7 @@ impl Findings<'_> {
     /// Returns whether the filter lets it pass.
     fn add(&mut self, fault: bool, finding: Finding) -> bool {
         let Filter { tasks, funcs, slots, .. } = self.filter;
-        let runs = |func: &argtape_format::KernelRef| {
+        let runs = |func: &argtape_model::KernelRef| {
             finding.func.funcs().any(|own| func.names(own, self.run.meta()))
         };
         let selected = finding.task.is_none_or(|task| {

@@ -21,7 +21,7 @@ use std::path::PathBuf;
 
 use argtape_abi::TaskId;
 use argtape_flow::Index;
-use argtape_format::{Capture, Filter, Place, Progress, Run, text::count};
+use argtape_model::{Capture, Filter, Place, Progress, Run, text::count};
 use argtape_numeric::Rules;
 use argtape_render::reason::Remark;
 use serde::Serialize;
@@ -177,7 +177,7 @@ pub fn diff_indexed(indices: [&Index; 2], options: &DiffOptions, progress: &Prog
 
 pub(crate) fn missing_ranks(capture: &Capture) -> Option<String> {
     let missing = capture.missing_ranks();
-    let ranks = argtape_format::text::list(missing.iter().map(|rank| format!("rank {rank}")), 8);
+    let ranks = argtape_model::text::list(missing.iter().map(|rank| format!("rank {rank}")), 8);
     (!missing.is_empty()).then(|| format!("missing from {}: {ranks}", capture.path().display()))
 }
 

@@ -21,7 +21,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use argtape_abi::{DType, Slot, Stage, TaskId};
-use argtape_format::text;
+use argtape_model::text;
 use argtape_numeric::Array;
 
 use crate::{Error, Result};

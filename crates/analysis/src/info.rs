@@ -7,7 +7,7 @@ mod timeline;
 use std::collections::BTreeMap;
 
 use argtape_abi::TaskId;
-use argtape_format::{Capture, Counts, Filter, KernelInfo, Kernels, Lost, PayloadState, Place, Result, Run};
+use argtape_model::{Capture, Counts, Filter, KernelInfo, Kernels, Lost, PayloadState, Place, Result, Run};
 use serde::Serialize;
 
 pub use self::timeline::CriticalPath;

@@ -11,7 +11,7 @@
 //! ```
 //! use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
 //! use argtape_analysis::{DiffOptions, diff};
-//! use argtape_format::{Capture, MemorySource, Progress, Record, Task, Tensor};
+//! use argtape_model::{Capture, MemorySource, Progress, Record, Task, Tensor};
 //!
 //! let view = View::contiguous(DType::Uint8, &[3])?;
 //! let capture = |output: &[u8]| {
@@ -73,7 +73,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A capture could not be read, or a report written.
     #[error(transparent)]
-    Capture(#[from] argtape_format::Error),
+    Capture(#[from] argtape_model::Error),
     /// A comparison rule does not fit.
     #[error(transparent)]
     Numeric(#[from] argtape_numeric::Error),

@@ -13,8 +13,8 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use argtape_abi::{Slot, Stage};
-use argtape_format::text::count;
-use argtape_format::{Capture, Output, Progress, Record, Run};
+use argtape_model::text::count;
+use argtape_model::{Capture, Output, Progress, Record, Run};
 use serde::Serialize;
 
 use self::graph::Graph;
@@ -33,7 +33,7 @@ pub struct ReportOptions {
     /// Replace that file if it exists.
     pub force: bool,
     /// Other files that were read for it, such as one of rules. The page never replaces them.
-    pub inputs: argtape_format::InputFiles,
+    pub inputs: argtape_model::InputFiles,
     /// What to compare the capture with.
     pub against: Option<Against>,
     /// How. Its filter holds for the check too.
@@ -55,7 +55,7 @@ pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -
     let paths: Vec<&Path> = std::iter::once(capture.path()).chain(against.map(Against::path)).collect();
     report.html = privacy::without_paths(&report.html, &paths);
     if let Some((output, path)) = output.zip(path) {
-        std::fs::write(output.path(), &report.html).map_err(argtape_format::Error::io(path))?;
+        std::fs::write(output.path(), &report.html).map_err(argtape_model::Error::io(path))?;
         output.commit()?;
     }
     Ok(Report { path: options.output.clone(), ..report })
@@ -155,7 +155,7 @@ impl Report {
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.verdict)?;
-        let size = argtape_format::text::size(self.html.len() as u64);
+        let size = argtape_model::text::size(self.html.len() as u64);
         self.path
             .iter()
             .try_for_each(|path| write!(f, "\nWrote {} ({size}); open it in a browser.", path.display()))
@@ -260,11 +260,11 @@ impl<'a> Focus<'a> {
         let marked = order.sequence().iter().filter(|&&task| self.marks[task] >= Mark::Follows);
         for &task in path.iter().chain(marked).take(4 * MAX_MAPS) {
             let own = match self.trace {
-                Some(trace) => trace.wrong[task],
+                Some(trace) => trace.wrong[task].clone(),
                 None => self.carriers.get(task.position()).copied().flatten().into_iter().collect(),
             };
             let new: Vec<_> = own
-                .iter()
+                .into_iter()
                 .map(|slot| (task, slot, Stage::After))
                 .filter(|new| !slots.contains(new))
                 .collect();

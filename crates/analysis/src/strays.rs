@@ -3,7 +3,7 @@
 use argtape_abi::Stage;
 use argtape_flow::payloads::Pieces;
 use argtape_flow::{AccessIx, Evidence, Flow, Held, Neighbour, Part, Seen, Set, TaskIx};
-use argtape_format::Run;
+use argtape_model::Run;
 use argtape_render::Argument;
 use argtape_render::reason::{Doubt, Race};
 

@@ -14,7 +14,7 @@ use argtape_flow::{AccessIx, Flow, TaskIx};
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use argtape_abi::{Role, Stage, TaskId};
-use argtape_format::{Capture, Digest, Progress, Run};
+use argtape_model::{Capture, Digest, Progress, Run};
 use argtape_numeric::Number;
 
 pub use self::answer::{Producer, RunInput, Why};
@@ -65,13 +65,13 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
     })?;
     let role = flow.access(access).role;
     let stage = question.stage.unwrap_or(if role == Role::Output { Stage::After } else { Stage::Before });
-    let view = *flow.view(access);
+    let view = flow.view(access);
     let element = question.element.as_ref().map(|index| flat_index(view.shape(), index)).transpose()?;
     let why = Why {
         site: Site::new(&flow.run, flow.task_of(access)),
         slot,
         stage,
-        element: element.map(|flat| view.unravel(flat)[..view.shape().len()].to_vec()),
+        element: element.map(|flat| view.unravel(flat)),
         value: element.map(|flat| value(&flow, access, stage, flat)).transpose()?.flatten(),
         by: if flow.access(access).buffer.is_some()
             || role == Role::Output && flow.task_of(access).deps.is_some()
@@ -264,7 +264,7 @@ impl Tracer<'_> {
             read_as: reader.map(|(run, read)| self.flow(run).access(read).slot),
             read_on_rank: None,
             via: None,
-            element: element.map(|flat| view.unravel(flat)[..view.shape().len()].to_vec()),
+            element: element.map(|flat| view.unravel(flat)),
             unchanged,
             changed: false,
         };

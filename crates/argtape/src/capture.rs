@@ -32,9 +32,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub use argtape_abi::{DeviceAddr, Lane, Lanes, Runs};
-pub use argtape_format::{
+pub use argtape_abi::{DeviceAddr, Lane, Lanes};
+pub use argtape_model::{
     Buffer, BufferInfo, Build, Cause, Counts, Damage, Digest, Error, Facts, Fingerprint, KernelCounts,
-    KernelInfo, KernelRef, Kernels, Lost, MemorySource, Meta, Names, Origin, Payload, PayloadState, Place,
-    Precision, SourceLine, Span, Stored, Summary, TaskState, TaskTable, Tensor, Timing, Value,
+    KernelInfo, KernelRef, Kernels, Literal, Lost, MemorySource, Meta, Names, Origin, Parameter, Payload,
+    PayloadState, Place, Position, Precision, Runs, SourceLine, Span, Stored, Summary, TaskState, TaskTable,
+    Tensor, Timing, Value, View,
 };

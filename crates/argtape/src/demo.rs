@@ -6,7 +6,7 @@ mod workload;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-use argtape_format::{Error as FileError, Output, text};
+use argtape_model::{Error as FileError, Output, text};
 use argtape_numeric::{Array, Rule, compare, decode};
 use serde::Serialize;
 

@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A capture could not be read, or an output written.
     #[error(transparent)]
-    Capture(#[from] argtape_format::Error),
+    Capture(#[from] argtape_model::Error),
     /// Two captures could not be compared, or one traced.
     #[error(transparent)]
     Analysis(#[from] argtape_analysis::Error),

@@ -63,6 +63,6 @@ pub mod tensors;
 
 pub use argtape_abi::{DType, FuncId, ParseError, Role, Scalar, Slot, Stage, TaskId, View, ViewError};
 pub use argtape_analysis::Status;
-pub use argtape_format::{Capture, Filter, InputFiles, Progress, Record, Run, Task};
+pub use argtape_model::{Capture, Filter, InputFiles, Progress, Record, Run, Task};
 pub use error::{Error, Result};
 pub use open::open;

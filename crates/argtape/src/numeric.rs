@@ -15,7 +15,7 @@
 
 use std::path::Path;
 
-use argtape_format::text;
+use argtape_model::text;
 pub use argtape_numeric::{
     Array, Comparator, Comparison, Deviation, Error, Mismatch, Number, Rounding, Rule, Rules, Stats, Tally,
     compare, parse_scalar,
@@ -28,5 +28,5 @@ const MAX_RULES_BYTES: u64 = 1 << 20;
 pub fn load_rules(path: impl AsRef<Path>) -> crate::Result<Rules> {
     let path = path.as_ref();
     let rules = Rules::from_toml(&text::read(path, MAX_RULES_BYTES)?);
-    Ok(rules.map_err(|why| argtape_format::Error::invalid(path, why))?)
+    Ok(rules.map_err(|why| argtape_model::Error::invalid(path, why))?)
 }

@@ -26,7 +26,7 @@
 
 use std::path::Path;
 
-use argtape_format::text;
+use argtape_model::text;
 pub use argtape_steer::{Error, Hooks, Impossible, Outcome, Point, Request, Rules, Site, Steer};
 
 /// Reads a steering file, TOML or JSON.

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU64};
 use std::time::Duration;
 
 use argtape_abi::{DType, DeviceAddr, Level, Selector, Stage, TaskId, TensorDescriptor, View};
-use argtape_format::{Record, Run, TaskState, tape};
 use argtape_host::{Collector, Mapped};
+use argtape_model::{Record, Run, TaskState};
 
 use crate::*;
 
@@ -73,7 +73,7 @@ impl Bench {
 
     fn finish(&mut self) -> Run {
         assert!(self.host.take().unwrap().finish().failure.is_none());
-        tape::open(&self.dir.path().join("run.tape")).unwrap()
+        argtape_format::open(&self.dir.path().join("run.tape")).unwrap()
     }
 }
 
@@ -142,7 +142,7 @@ fn state(device: *mut Attached) -> State {
     state
 }
 
-fn slots_with_payloads(run: &Run, id: u64) -> Vec<u8> {
+fn slots_with_payloads(run: &Run, id: u64) -> Vec<u16> {
     let records = run.records(TaskId(id)).unwrap();
     records.iter().filter(|record| Run::whole(record).is_ok()).map(|record| record.slot.get()).collect()
 }
@@ -204,7 +204,7 @@ fn a_crashed_task_keeps_its_signal_its_span_and_its_partial_output() {
     let run = bench.finish();
     let task = run.task(TaskId(1)).unwrap().unwrap();
     assert_eq!(task.state, TaskState::Faulted { signal: 11, addr: DeviceAddr(0x40) });
-    assert_eq!(task.timing.unwrap().spans, [argtape_format::Span::new(30, 100, 250)]);
+    assert_eq!(task.timing.unwrap().spans, [argtape_model::Span::new(30, 100, 250)]);
     let is_partial_output = |record: &Record| record.partial && record.slot.get() == 1;
     assert!(run.records(task.id).unwrap().iter().any(is_partial_output));
 }

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::panic::{self, AssertUnwindSafe};
 
 use argtape_abi::shared::ABI_VERSION;
-use argtape_format::text;
+use argtape_model::text;
 
 /// What a call came to: `ARGTAPE_HOST_OK`, or why not. `argtape_host_error` has the particulars.
 /// A number keeps its meaning, and a later release may add others.
@@ -53,7 +53,7 @@ impl From<argtape_host::Error> for Failure {
     fn from(error: argtape_host::Error) -> Self {
         use argtape_host::Error;
         match error {
-            Error::Tape(argtape_format::Error::Exists(path)) => Self(
+            Error::Tape(argtape_model::Error::Exists(path)) => Self(
                 ARGTAPE_HOST_TAPE_ERROR,
                 format!("{} already exists; set ARGTAPE_FORCE to replace it", path.display()),
             ),

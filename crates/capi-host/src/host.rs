@@ -4,8 +4,8 @@ use std::ffi::CString;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use argtape_format::Meta;
 use argtape_host::{Collector, Launched, Waker};
+use argtape_model::Meta;
 
 use crate::boundary::*;
 use crate::memory::{Allocation, Memory};

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::mem::offset_of;
 
 use argtape_abi::{CoreKind, DType, DeviceAddr, MAX_DIMS, View};
-use argtape_format::{BufferInfo, KernelInfo};
+use argtape_model::{BufferInfo, KernelInfo};
 
 use crate::boundary::*;
 use crate::host::Host;
@@ -140,7 +140,7 @@ pub unsafe extern "C" fn argtape_host_name_buffer(host: *mut Host, buffer: *cons
         let name = required("the buffer's name", buffer.name)?;
         let view = buffer.view().map_err(|why| Failure::invalid(format!("buffer {name}: {why}")))?;
         let memory =
-            argtape_format::Buffer::new(DeviceAddr(buffer.addr), buffer.generation, Some(buffer.bytes));
+            argtape_model::Buffer::new(DeviceAddr(buffer.addr), buffer.generation, Some(buffer.bytes));
         host.edit(move |meta| meta.buffers.push(BufferInfo::new(name, memory, view)))
     })
 }

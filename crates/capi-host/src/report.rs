@@ -3,8 +3,8 @@
 use std::ffi::{CString, c_char};
 use std::mem::offset_of;
 
-use argtape_format::Summary;
 use argtape_host::Recording;
+use argtape_model::Summary;
 
 use crate::boundary::*;
 

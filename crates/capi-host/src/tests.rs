@@ -10,7 +10,7 @@ use argtape_abi::{
     CoreKind, DType, DeviceAddr, FuncId, Lanes, Level, Role, Scalar, TaskId, TensorDescriptor, View,
 };
 use argtape_aicpu::{Device, MarkEntry, Platform, Submission, Task, TensorArg};
-use argtape_format::{Run, tape};
+use argtape_model::Run;
 
 use crate::*;
 
@@ -189,7 +189,7 @@ impl Chip {
     }
 
     fn tape(&self) -> Run {
-        tape::open(&self.dir.path().join("run.tape")).unwrap()
+        argtape_format::open(&self.dir.path().join("run.tape")).unwrap()
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use argtape_abi::TaskId;
 use argtape_flow::Flow;
-use argtape_format::text::{count, list};
+use argtape_model::text::{count, list};
 use argtape_render::{Finding, Kind};
 
 use crate::Result;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use argtape_abi::TaskId;
 use argtape_flow::{Flow, Fold};
-use argtape_format::Place;
+use argtape_model::Place;
 use argtape_render::{Finding, Site};
 
 /// A task of some run.

@@ -7,7 +7,7 @@
 //! use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
 //! use argtape_analysis::{Against, Golden};
 //! use argtape_debug::{Options, Verdict, debug};
-//! use argtape_format::{Capture, MemorySource, Progress, Record, Task, Tensor};
+//! use argtape_model::{Capture, MemorySource, Progress, Record, Task, Tensor};
 //! use argtape_numeric::Array;
 //!
 //! let mut source = MemorySource::new("example");
@@ -50,7 +50,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A capture or the steps could not be read, or the page written.
     #[error(transparent)]
-    Capture(#[from] argtape_format::Error),
+    Capture(#[from] argtape_model::Error),
     /// Two runs could not be compared, or a mapping is wrong.
     #[error(transparent)]
     Analysis(#[from] argtape_analysis::Error),

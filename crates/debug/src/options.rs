@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use argtape_analysis::{Against, Mapping};
-use argtape_format::InputFiles;
+use argtape_model::InputFiles;
 use argtape_numeric::Rules;
 use argtape_replay::Kernels;
 use argtape_steps::Steps;

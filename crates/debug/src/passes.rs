@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use argtape_abi::Stage;
 use argtape_analysis::{Check, Diff, Status};
-use argtape_format::text::count;
+use argtape_model::text::count;
 use argtape_render::reason::{Golden, Parting, Race};
 
 use argtape_render::{Difference, Finding, Kind, Reason};

@@ -2,7 +2,7 @@
 
 use argtape_analysis::{Against, DiffOptions, Mapping, check_indexed, diff_against_indexed};
 use argtape_flow::Index;
-use argtape_format::{Capture, Filter, Output, Progress};
+use argtape_model::{Capture, Filter, Output, Progress};
 use argtape_replay::{Reference, replay_indexed, verify_indexed};
 use argtape_steps::Steps;
 
@@ -50,7 +50,7 @@ pub fn debug(
         .flatten()
         .collect();
         let html = page::html(&answer, &evidence, &flows, &paths);
-        std::fs::write(output.path(), html).map_err(argtape_format::Error::io(path))?;
+        std::fs::write(output.path(), html).map_err(argtape_model::Error::io(path))?;
         output.commit()?;
         answer.path = Some(path.clone());
     }

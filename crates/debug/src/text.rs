@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use argtape_format::text::count;
+use argtape_model::text::count;
 use argtape_render::{Finding, Kind};
 
 use crate::answer::{Answer, Verdict};

@@ -7,8 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
 use std::ops::Range;
 
-use argtape_abi::View;
-use argtape_format::Digest;
+use argtape_model::{Digest, View};
 
 /// The most runs of one view that are held in memory at once.
 pub(crate) const MAX_HELD_RUNS: u64 = if cfg!(test) { 1 << 12 } else { 1 << 21 };

@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use argtape_abi::{Slot, View};
+use argtape_abi::Slot;
+use argtape_model::View;
 
 use crate::flow::Flow;
 use crate::samples::Samples;

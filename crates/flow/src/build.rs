@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use argtape_abi::{DeviceAddr, Role, View};
-use argtape_format::{Coverage, Progress, Record, Run, Task};
+use argtape_abi::{DeviceAddr, Role};
+use argtape_model::{Coverage, Progress, Record, Run, Task, View};
 use rayon::prelude::*;
 
 use crate::flow::{Access, Evidence, Flow, Seen};
@@ -76,8 +76,8 @@ impl Flow {
                 same.role = if same.role == record.role { same.role } else { Role::Inout };
                 continue;
             }
-            let view = *numbers.views.entry(tensor.view).or_insert_with(|| {
-                self.views.push(tensor.view);
+            let view = *numbers.views.entry(tensor.view.clone()).or_insert_with(|| {
+                self.views.push(tensor.view.clone());
                 self.views.len() as u32 - 1
             });
             let buffer = tensor.buffer.filter(|_| tensor.view.numel() > 0).map(|buffer| {

@@ -1,7 +1,9 @@
 //! Holds what a task read against what its writers left, byte by byte.
 
-use argtape_abi::{Stage, View};
+use argtape_abi::Stage;
+use argtape_model::View;
 use rangemap::RangeMap;
+use smallvec::SmallVec;
 
 use crate::atoms::{MAX_HELD_RUNS, run_count};
 use crate::flow::Flow;
@@ -88,17 +90,17 @@ pub fn locate(view: &View, byte: u64) -> Option<u64> {
         return None;
     }
     let size = view.dtype().size() as u64;
-    let mut dims = [Dim::default(); argtape_abi::MAX_DIMS];
+    let mut dims = SmallVec::<[Dim; argtape_abi::MAX_DIMS]>::new();
     let mut weight = 1;
-    for (dim, (&len, &stride)) in dims.iter_mut().zip(view.shape().iter().zip(view.strides()).rev()) {
-        *dim = Dim { stride: stride.into(), last: u64::from(len) - 1, weight };
+    for (&len, &stride) in view.shape().iter().zip(view.strides()).rev() {
+        dims.push(Dim { stride: stride.into(), last: u64::from(len) - 1, weight });
         weight *= u64::from(len);
     }
     dims.sort_unstable_by_key(|dim| std::cmp::Reverse(dim.stride));
     Some(flat_index(&dims, byte / size - view.start_offset())? * size + byte % size)
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Dim {
     stride: u64,
     last: u64,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use argtape_abi::Stage;
-use argtape_format::{Digest, Progress};
+use argtape_model::{Digest, Progress};
 use rayon::prelude::*;
 
 use crate::bytes::Held;

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
-use argtape_abi::{Level, Role, Slot, Stage, TaskId, View};
-use argtape_format::{Buffer, Kernels, Record, Run, Stored, Task};
+use argtape_abi::{Level, Role, Slot, Stage, TaskId};
+use argtape_model::{Buffer, Kernels, Record, Run, Stored, Task, View};
 use serde::Serialize;
 
 use crate::order::Order;

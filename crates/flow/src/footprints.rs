@@ -1,6 +1,6 @@
 //! Which members of a group can have written an element.
 
-use argtape_abi::View;
+use argtape_model::View;
 
 use crate::bands::{self, Reading, Records};
 use crate::flow::Flow;

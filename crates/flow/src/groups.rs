@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use argtape_abi::{Role, Slot};
-use argtape_format::Kernels;
+use argtape_model::Kernels;
 
 use crate::flow::{Access, Flow, Group};
 use crate::sets::{Part, Set};

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use argtape_format::{Capture, Progress, Run};
+use argtape_model::{Capture, Progress, Run};
 
 use crate::{Flow, Result};
 

@@ -10,7 +10,7 @@
 //! ```
 //! use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
 //! use argtape_flow::Flow;
-//! use argtape_format::{Capture, MemorySource, Progress, Record, Task, Tensor};
+//! use argtape_model::{Capture, MemorySource, Progress, Record, Task, Tensor};
 //!
 //! let mut source = MemorySource::new("example");
 //! for (id, stage, role) in [(TaskId(0), Stage::After, Role::Output), (TaskId(1), Stage::Before, Role::Input)] {
@@ -49,7 +49,7 @@ pub mod testing;
 mod tests;
 mod uses;
 
-pub use argtape_format::Result;
+pub use argtape_model::Result;
 pub use bytes::{Held, locate};
 pub use contents::Contents;
 pub use flow::{Access, Evidence, Flow, Group, Seen, Writer};

@@ -1,6 +1,6 @@
 //! Who can have written bytes that are not its own: the tasks whose outputs lie next to them.
 
-use argtape_format::Task;
+use argtape_model::Task;
 
 use crate::bytes::locate;
 use crate::flow::Flow;

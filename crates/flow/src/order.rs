@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use argtape_abi::TaskId;
-use argtape_format::{Facts, Run, Task, TaskTable};
+use argtape_model::{Facts, Run, Task, TaskTable};
 
 use crate::TaskIx;
 

@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use argtape_abi::{Role, Stage, TaskId};
-use argtape_format::{Progress, Record, Task};
+use argtape_model::{Progress, Record, Task};
 use rayon::prelude::*;
 
 use crate::sets::{Fold, Part, Set};

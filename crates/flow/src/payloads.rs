@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
-use argtape_format::{Digest, Error, PIECE_BYTES, Payload, Record, Run, Stored};
+use argtape_model::{Digest, Error, PIECE_BYTES, Payload, Record, Run, Stored};
 
 use crate::Result;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use argtape_abi::{Role, Slot};
-use argtape_format::Kernels;
+use argtape_model::Kernels;
 
 use crate::flow::{Evidence, Flow, Seen};
 use crate::groups::{self, Waiting, Waits};

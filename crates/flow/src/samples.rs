@@ -1,7 +1,7 @@
 //! What the members of a group found and left in some of its elements.
 
-use argtape_abi::{Stage, View};
-use argtape_format::{Run, Stored};
+use argtape_abi::Stage;
+use argtape_model::{Run, Stored, View};
 use argtape_numeric::Number;
 use rayon::prelude::*;
 

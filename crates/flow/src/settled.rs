@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use argtape_abi::{DType, Stage};
-use argtape_format::Task;
+use argtape_model::Task;
 use argtape_numeric::decode;
 use rayon::prelude::*;
 

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use argtape_abi::{DeviceAddr, View};
+use argtape_abi::DeviceAddr;
+use argtape_model::View;
 use rangemap::RangeSet;
 
 const PAGE: u64 = 1024;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use argtape_abi::View;
+use argtape_model::View;
 
 use crate::atoms::Atoms;
 use crate::flow::Flow;
@@ -54,7 +54,7 @@ fn sweep(flow: &Flow, backward: bool) -> Swept {
         let mut numbers: Vec<u32> = accesses.iter().map(|&access| flow.access(access).view).collect();
         numbers.sort_unstable();
         numbers.dedup();
-        let views: Vec<View> = numbers.iter().map(|&number| flow.views[number as usize]).collect();
+        let views: Vec<View> = numbers.iter().map(|&number| flow.views[number as usize].clone()).collect();
         let Some(atoms) = Atoms::of(&views, &mut budget) else {
             swept.untracked_buffers += 1;
             continue;

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use argtape_abi::{DType, DeviceAddr, FuncId, Role, Scalar, Slot, Stage, TaskId, View};
-use argtape_format::{
+use argtape_model::{
     Buffer, Capture, Digest, Facts, Fingerprint, Kernels, MemorySource, Payload, Record, Run, Task,
     TaskState, Tensor,
 };
@@ -152,7 +152,7 @@ impl Program {
                     stats.inf(),
                 )),
                 Keep::Nothing => Payload::None,
-                Keep::Damage => Payload::Full(argtape_format::Stored::at(1 << 40, bytes.len() as u64)),
+                Keep::Damage => Payload::Full(argtape_model::Stored::at(1 << 40, bytes.len() as u64)),
             };
             let mut tensor = Tensor::new(arg.2, payload);
             tensor.buffer = (!self.hide_addresses).then(|| {

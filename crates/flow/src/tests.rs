@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::testing::{Arg, Program, input, output, view};
 use argtape_abi::{Role, Slot, TaskId};
-use argtape_format::Progress;
+use argtape_model::Progress;
 use proptest::test_runner::{Config, RngSeed};
 use std::collections::HashMap;
 
@@ -35,7 +35,7 @@ proptest! {
             let unproduced = places.iter().any(|place| !owners.contains_key(place));
             prop_assert_eq!(flow.sets.has_unwritten(flow.access(AccessIx::new(task as usize)).past), unproduced);
             for byte in 0..view.span().end + 4 {
-                let found = locate(&view, byte).map(|at| view.offset_of(at / 4) + at % 4);
+                let found = locate(&view.into(), byte).map(|at| view.offset_of(at / 4) + at % 4);
                 prop_assert_eq!(found, places.contains(&(buffer, byte - byte % 4)).then_some(byte));
             }
             owners.extend(places.into_iter().filter(|_| role.writes()).map(|place| (place, task)));

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use argtape_abi::{Role, Scalar, Slot, Stage, TaskId};
-use argtape_format::tape::{self, Writer};
-use argtape_format::*;
+use argtape_format::Writer;
+use argtape_model::*;
 use twox_hash::XxHash3_64;
 
 const META: u32 = 1;
@@ -53,7 +53,7 @@ fn by_hand(path: &Path, chunks: &[(u32, Vec<u8>)]) -> Run {
         file.extend(body);
     }
     fs::write(path, file).unwrap();
-    tape::open(path).unwrap()
+    argtape_format::open(path).unwrap()
 }
 
 /// Task 7, then `entry`, then the task's scalar 42.
@@ -124,7 +124,7 @@ fn a_subset_is_known_by_its_fact_and_not_by_a_note() {
         meta.notes.push(if is_subset { "other words" } else { "a pack of cards" }.into());
         let path = dir.path().join(is_subset.to_string());
         write(&path, meta.clone(), std::iter::empty());
-        assert_eq!(*tape::open(&path).unwrap().meta(), meta);
+        assert_eq!(*argtape_format::open(&path).unwrap().meta(), meta);
     }
 }
 
@@ -136,7 +136,7 @@ fn names_come_back_for_more_operators_than_there_are_func_ids() {
         let path = dir.path().join("t");
         let tasks = (0..4000).map(|id| named(id, &format!("op{:0width$}", id % 2000)));
         let run = write(&path, Meta::default(), tasks);
-        let copy = tape::open(&path).unwrap();
+        let copy = argtape_format::open(&path).unwrap();
         assert_eq!(copy.task(TaskId(3999)).unwrap(), run.task(TaskId(3999)).unwrap());
         let tasks = copy.tasks().unwrap();
         assert_eq!(**tasks, **run.tasks().unwrap());

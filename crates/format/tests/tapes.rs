@@ -5,9 +5,10 @@ use std::num::NonZeroU64;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, Role, Scalar, Slot, Stage, TaskId, View};
-use argtape_format::tape::{self, Writer};
-use argtape_format::*;
+use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, Role, Scalar, Slot, Stage, TaskId};
+use argtape_format::Writer;
+use argtape_model::View;
+use argtape_model::*;
 
 fn noise(seed: u64, len: usize) -> Vec<u8> {
     (0..len as u64)
@@ -66,7 +67,7 @@ fn agreeing(original: &Run, copy: &Run) -> (u64, u64) {
         for record in copy.records(task.id).unwrap() {
             let twin =
                 truth.iter().find(|twin| (twin.slot, twin.stage) == (record.slot, record.stage)).unwrap();
-            let layout = |record: &Record| record.tensor().map(|tensor| (tensor.view, tensor.buffer));
+            let layout = |record: &Record| record.tensor().map(|tensor| (tensor.view.clone(), tensor.buffer));
             assert_eq!(
                 (record.role, record.scalar(), layout(&record)),
                 (twin.role, twin.scalar(), layout(twin))
@@ -88,7 +89,7 @@ fn a_tape_gives_back_every_task_and_stores_equal_payloads_once() {
         let dir = tempfile::tempdir().unwrap();
         let (run, path) = (chain(tasks, bytes), dir.path().join("t"));
         let written = write(&run, create(&run, &path), false);
-        let copy = tape::open(&path).unwrap();
+        let copy = argtape_format::open(&path).unwrap();
         assert_eq!(copy.task(TaskId(tasks - 1)).unwrap(), run.task(TaskId(tasks - 1)).unwrap());
         assert_eq!(copy.task(TaskId(tasks)).unwrap(), None);
         assert_eq!(agreeing(&run, &copy), (3 * tasks, 2 * tasks));
@@ -108,7 +109,7 @@ fn a_cut_loses_only_what_follows_it() {
     let mut kept = (0, 0);
     for len in 1..whole.len() {
         fs::write(&path, &whole[..len]).unwrap();
-        let cut = tape::open(&path).unwrap();
+        let cut = argtape_format::open(&path).unwrap();
         assert!(!cut.summary().complete, "cut at {len}");
         let now = agreeing(&run, &cut);
         assert!(now.0 >= kept.0 && now.1 >= kept.1, "cut at {len}");
@@ -132,7 +133,7 @@ fn any_flipped_byte_is_reported_and_a_payload_byte_costs_that_payload_alone() {
         let mut flipped = whole.clone();
         flipped[at] ^= 1 << (at % 8);
         fs::write(&path, flipped).unwrap();
-        let copy = tape::open(&path).unwrap();
+        let copy = argtape_format::open(&path).unwrap();
         let kept = agreeing(&run, &copy);
         let damage = copy.verify(&Progress::default()).unwrap();
         assert!(!damage.is_empty() && kept.0 >= 9, "byte {at}");
@@ -148,7 +149,7 @@ fn keep_last_frees_older_payloads_but_not_pieces_that_kept_tasks_share() {
     let dir = tempfile::tempdir().unwrap();
     let (run, path) = (chain(400, 10_000), dir.path().join("t"));
     let written = write(&run, create(&run, &path).keeping_last(NonZeroU64::new(5).unwrap()), false);
-    let copy = tape::open(&path).unwrap();
+    let copy = argtape_format::open(&path).unwrap();
     assert_eq!(agreeing(&run, &copy), (1200, 10));
     assert_eq!((written.stored_bytes, written.counts.payloads(PayloadState::Evicted)), (60_000, 790));
     assert_eq!(written.counts.replayable_ids().collect::<Vec<_>>(), [(TaskId(395), TaskId(399))]);
@@ -158,7 +159,7 @@ fn keep_last_frees_older_payloads_but_not_pieces_that_kept_tasks_share() {
     // The totals that a reader rebuilds are the writer's.
     let file = fs::File::options().write(true).open(&path).unwrap();
     file.set_len(file.metadata().unwrap().len() - 40).unwrap();
-    assert_eq!(tape::open(&path).unwrap().summary().counts, written.counts);
+    assert_eq!(argtape_format::open(&path).unwrap().summary().counts, written.counts);
 }
 
 #[test]
@@ -167,7 +168,7 @@ fn a_path_that_is_being_recorded_is_refused_even_with_force() {
     let path = dir.path().join("t");
     let first = Writer::create(&path, Meta::default(), false).unwrap();
     assert!(matches!(Writer::create(&path, Meta::default(), true), Err(Error::Busy(_))));
-    assert!(tape::open(&path).unwrap().summary().warnings[0].contains("still being recorded"));
+    assert!(argtape_format::open(&path).unwrap().summary().warnings[0].contains("still being recorded"));
     first.close().unwrap();
     assert!(matches!(Writer::create(&path, Meta::default(), false), Err(Error::Exists(_))));
     Writer::create(&path, Meta::default(), true).unwrap().close().unwrap();
@@ -179,5 +180,5 @@ fn a_newer_format_version_is_refused_by_name() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("t");
     fs::write(&path, [&b"ARGTAPE\0"[..], &9u32.to_le_bytes(), &(!9u32).to_le_bytes()].concat()).unwrap();
-    assert!(tape::open(&path).unwrap_err().to_string().contains("format version 9"));
+    assert!(argtape_format::open(&path).unwrap_err().to_string().contains("format version 9"));
 }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use argtape_abi::DumpConfig;
 use argtape_abi::shared::{Header, Layout, LayoutError, Settings};
-use argtape_format::tape::{self, Writer};
-use argtape_format::{Cause, Meta, PayloadState, Summary, text};
+use argtape_format::Writer;
+use argtape_model::{Cause, Meta, PayloadState, Summary, text};
 use crossbeam_channel::{Receiver, Sender, bounded, select};
 use zerocopy::IntoBytes;
 
@@ -141,7 +141,7 @@ impl Collector {
         Ok(Self {
             edits: Some(edits),
             waker: Waker(wake),
-            thread: Some(thread.map_err(argtape_format::Error::io(path))?),
+            thread: Some(thread.map_err(argtape_model::Error::io(path))?),
         })
     }
 
@@ -292,7 +292,9 @@ impl Host {
             Ok(summary) => (summary, failure),
             Err(error) => {
                 // Only the file knows how far the writes got.
-                let written = tape::is_tape(&self.path).then(|| tape::open(&self.path).ok()).flatten();
+                let written = argtape_format::is_tape(&self.path)
+                    .then(|| argtape_format::open(&self.path).ok())
+                    .flatten();
                 let mut summary = written.map(|run| run.summary().clone()).unwrap_or_default();
                 summary.lost.records = offered.saturating_sub(summary.counts.records);
                 summary.lost.payloads += summary.counts.payloads(PayloadState::Damaged);

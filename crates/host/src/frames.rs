@@ -3,8 +3,8 @@
 use argtape_abi::comm::Event;
 use argtape_abi::shared::frame::{self, Body};
 use argtape_abi::{DType, DeviceAddr, Lanes, Level, Role, Slot, Stage, TaskId, View};
-use argtape_format::tape::Writer;
-use argtape_format::{Buffer, Cause, Kernels, Payload, Record, Span, Task, TaskState, Tensor};
+use argtape_format::Writer;
+use argtape_model::{Buffer, Cause, Kernels, Payload, Record, Span, Task, TaskState, Tensor};
 use zerocopy::FromBytes;
 
 use crate::drain::Receiver;
@@ -122,7 +122,7 @@ impl Frames<'_> {
         let mut task = Task::new(TaskId(submit.task));
         task.kernels = Kernels::Placed(Lanes::from_codes(submit.lanes));
         (task.blocks, task.tensors, task.scalars) =
-            (Some(submit.blocks), Some(submit.tensors), Some(submit.scalars));
+            (Some(submit.blocks), Some(submit.tensors.into()), Some(submit.scalars.into()));
         task.deps = (submit.has_deps != 0).then(|| task_ids(deps));
         (task.submitted, task.early_dispatch) = (Some(submit.seq), submit.early_dispatch != 0);
         task.state = TaskState::Submitted;
@@ -177,7 +177,7 @@ impl Frames<'_> {
         let size = Some(sent.buffer_bytes).filter(|&size| size != 0);
         tensor.buffer = Some(Buffer::new(DeviceAddr(sent.addr), sent.generation.try_into().ok()?, size));
         let (slot, stage, role) =
-            (Slot::new(sent.slot.into())?, Stage::from_code(sent.stage)?, Role::from_code(sent.role)?);
+            (Slot::on_device(sent.slot.into())?, Stage::from_code(sent.stage)?, Role::from_code(sent.role)?);
         let mut record = Record::new(TaskId(sent.task), slot, stage, role, tensor);
         record.partial = sent.partial != 0;
         self.ring.records += 1;

@@ -57,7 +57,7 @@
 //! }
 //! assert!(host.finish().failure.is_none());
 //!
-//! let run = argtape_format::tape::open(&path)?;
+//! let run = argtape_format::open(&path)?;
 //! assert_eq!(run.read(&run.records(TaskId(0))?[0])?, [7; 4]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -80,7 +80,7 @@ pub use memory::{DeviceMemory, Mapped};
 pub enum Error {
     /// The tape could not be created or written.
     #[error(transparent)]
-    Tape(#[from] argtape_format::Error),
+    Tape(#[from] argtape_model::Error),
     /// The rings asked for cannot be laid out.
     #[error(transparent)]
     Layout(#[from] argtape_abi::LayoutError),

@@ -1,7 +1,7 @@
 //! Turning a tensor's bytes, as they arrive, into pieces or a fingerprint.
 
-use argtape_format::tape::{PieceBytes, Stream, Writer};
-use argtape_format::{Cause, Digest, Fingerprint, PIECE_BYTES, Payload, Record, Value};
+use argtape_format::{PieceBytes, Stream, Writer};
+use argtape_model::{Cause, Digest, Fingerprint, PIECE_BYTES, Payload, Record, Value};
 use argtape_numeric::Stats;
 
 /// The cap on stored bytes.

@@ -2,7 +2,7 @@
 
 use argtape_abi::shared::frame::Submit;
 use argtape_abi::{DumpConfig, FuncSet, Lanes, Level, SlotSet};
-use argtape_format::text;
+use argtape_model::text;
 
 #[derive(Default)]
 pub(crate) struct Selection {

@@ -9,8 +9,8 @@ use std::time::Duration;
 use argtape_abi::shared::Layout;
 use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, Level, Role, Scalar, TaskId, TensorDescriptor, View};
 use argtape_aicpu::{Device, MarkEntry, Platform, Submission, Task, TensorArg};
-use argtape_format::{Run, Summary, tape};
 use argtape_host::{Collector, DeviceMemory, Mapped, Options};
+use argtape_model::{Run, Summary};
 
 /// A clock that moves a millisecond with each wait, so that no test depends on real time.
 #[derive(Default)]
@@ -118,7 +118,7 @@ fn record(ring_bytes: u64, tasks: u64, len: u32, stalled: Option<&dyn Fn(&mut Ma
     drop(closed);
     let recording = host.finish();
     assert!(recording.failure.is_none());
-    (recording.summary, tape::open(&path).unwrap())
+    (recording.summary, argtape_format::open(&path).unwrap())
 }
 
 /// Asserts that no value in `run` is wrong, and counts its whole payloads.
@@ -129,7 +129,7 @@ fn sound_payloads(run: &Run, len: u32) -> u64 {
             assert!(record.scalar().is_none_or(|scalar| scalar.bits() == task.id.0));
             if let Some(stored) = record.tensor().and_then(|tensor| tensor.payload.stored()) {
                 let truth = contents(task.id.0, len);
-                let check = |at: u64, piece: &[u8]| -> argtape_format::Result<()> {
+                let check = |at: u64, piece: &[u8]| -> argtape_model::Result<()> {
                     assert!(truth[at as usize..].starts_with(piece));
                     Ok(())
                 };

@@ -18,7 +18,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use argtape_format::{Capture, Filter, Output, Progress, Run, text};
+use argtape_model::{Capture, Filter, Output, Progress, Run, text};
 
 pub use self::msprof::Msprof;
 pub use self::outcome::{Exported, Skipped};
@@ -149,7 +149,7 @@ fn refuse_to_mix(staged: &Path, destination: &Path) -> Result<()> {
 
 /// The staging folder is gone by the time that anyone reads the error.
 fn with_final_path(mut error: Error, staged: &Path, destination: &Path) -> Error {
-    use argtape_format::Error::{Invalid, Io};
+    use argtape_model::Error::{Invalid, Io};
     if let Error::File(Io { path, .. } | Invalid { path, .. }) = &mut error
         && let Ok(inner) = path.strip_prefix(staged)
     {
@@ -167,7 +167,7 @@ fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<'_>) -> Res
             return S::create(staged, run, filter);
         }
         let folder = staged.join(format!("rank{}/d{}", run.rank(), run.dispatch()));
-        fs::create_dir_all(&folder).map_err(argtape_format::Error::io(&folder))?;
+        fs::create_dir_all(&folder).map_err(argtape_model::Error::io(&folder))?;
         S::create(&S::FILE.map_or(folder.clone(), |name| folder.join(name)), run, filter)
     };
     for run in &runs {

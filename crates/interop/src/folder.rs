@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use argtape_abi::TaskId;
-use argtape_format::{Capture, Damage, Error, Record, Result, Run, Source, Summary, TaskTable, tape, text};
+use argtape_model::{Capture, Damage, Error, Record, Result, Run, Source, Summary, TaskTable, text};
 
 use crate::names::{entries, is_tape_name, lower_name, numbered};
 use crate::search::runs_below;
@@ -37,8 +37,8 @@ pub fn open(path: &Path) -> Result<Capture> {
 
 fn open_file(path: &Path) -> Result<Run> {
     // A damaged first byte must not turn a tape into a bad manifest.
-    if tape::is_tape(path) || is_tape_name(path) {
-        return tape::open(path);
+    if argtape_format::is_tape(path) || is_tape_name(path) {
+        return argtape_format::open(path);
     }
     Ok(Run::new(Dump::open(&Files::of_file(path)?)?))
 }

@@ -41,7 +41,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A file could not be read or written.
     #[error(transparent)]
-    File(#[from] argtape_format::Error),
+    File(#[from] argtape_model::Error),
     /// The capture lacks what the format needs, or the options do not fit it. The text says what to do.
     #[error("{0}")]
     Request(String),

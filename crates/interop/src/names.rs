@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use argtape_format::{Error, Result};
+use argtape_model::{Error, Result};
 
 /// What is in `folder`, by name.
 pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -52,7 +52,7 @@ fn holds_a_run(folder: &Path, paths: &[PathBuf]) -> bool {
         has_tape
             || match Files::in_folder(folder) {
                 Ok(files) => files.holds_a_run(),
-                Err(error) => !matches!(error, argtape_format::Error::Io { .. }),
+                Err(error) => !matches!(error, argtape_model::Error::Io { .. }),
             }
     };
     let part_has_records = |part: &PathBuf| {

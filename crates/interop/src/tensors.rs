@@ -32,7 +32,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use argtape_abi::DType;
-use argtape_format::{Error, Output, Result, text};
+use argtape_model::{Error, Output, Result, text};
 use argtape_numeric::{Array, value_shape};
 
 pub use self::entry::Entry;

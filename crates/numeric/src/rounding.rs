@@ -1,6 +1,6 @@
 //! How much rounding can do to a tensor, given how it was computed.
 
-use argtape_abi::{DType, View};
+use argtape_abi::DType;
 
 /// How far two tensors are apart, relative to the size of the values around each place.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
@@ -61,16 +61,17 @@ impl Default for Rounding {
 }
 
 impl Rounding {
-    /// For an output of a kernel that reads these inputs. The shapes bound the length of its sums: it may add
+    /// For a kernel with an output and inputs of these shapes. They bound the length of its sums: it may add
     /// along a row, reduce an input, or multiply two as matrices.
-    pub fn of_kernel<'a>(output: &View, inputs: impl IntoIterator<Item = &'a View>) -> Self {
-        let results = output.numel().max(1) as f64;
+    pub fn of_kernel<'a>(output: &[u32], inputs: impl IntoIterator<Item = &'a [u32]>) -> Self {
+        let count = |shape: &[u32]| shape.iter().copied().map(f64::from).product::<f64>();
+        let results = count(output).max(1.0);
         let mut terms = 1f64;
         let mut largest = [0f64; 2];
         for input in inputs {
-            let values = input.numel() as f64;
+            let values = count(input);
             terms = terms.max(values / results);
-            if let [_, .., row] = input.shape() {
+            if let [_, .., row] = input {
                 terms = terms.max((*row).into());
             }
             if values > largest[1] {

@@ -1,6 +1,6 @@
 //! The rule `auto` against sums that are really taken in two orders, and faults planted among them.
 
-use argtape_abi::{DType, View};
+use argtape_abi::DType;
 use argtape_numeric::{Array, Comparison, Deviation, Number, Rounding, Rule, compare};
 
 const FLOATS: [DType; 4] = [DType::Float64, DType::Float32, DType::Float16, DType::Bfloat16];
@@ -142,10 +142,7 @@ fn different_dtypes_compare_by_value_at_the_coarser_precision() {
 
 #[test]
 fn the_shapes_bound_the_length_of_a_sum() {
-    let terms = |output: &[u32], inputs: &[&[u32]]| {
-        let view = |shape: &&[u32]| View::contiguous(DType::Float32, shape).unwrap();
-        Rounding::of_kernel(&view(&output), &inputs.iter().map(view).collect::<Vec<_>>()).terms
-    };
+    let terms = |output: &[u32], inputs: &[&[u32]]| Rounding::of_kernel(output, inputs.iter().copied()).terms;
     assert_eq!(terms(&[4096], &[&[4096]]), 1);
     assert_eq!(terms(&[8], &[&[4096]]), 512);
     assert_eq!(terms(&[128 * 128], &[&[128 * 128], &[128 * 128]]), 128);

@@ -10,7 +10,7 @@ mod raised {
 
 pub fn raise(error: impl Into<Error>) -> PyErr {
     match error.into() {
-        Error::Capture(error @ argtape_format::Error::NoPayload { .. }) => {
+        Error::Capture(error @ argtape_model::Error::NoPayload { .. }) => {
             raised::NoPayloadError::new_err(error.to_string())
         }
         other => raised::Error::new_err(other.to_string()),

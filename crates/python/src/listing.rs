@@ -2,7 +2,7 @@
 
 use argtape::inspect::{self, Listed};
 use argtape::{Capture, Filter, Progress, Run};
-use argtape_format::Error;
+use argtape_model::Error;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyTuple};
@@ -147,7 +147,7 @@ impl Record {
         let stored = Run::whole(&record).map_err(raise)?;
         let bytes = PyByteArray::new_with(py, stored.bytes() as usize, |bytes| {
             let mut piece = Vec::new();
-            for (index, part) in (0..).zip(bytes.chunks_mut(argtape_format::PIECE_BYTES)) {
+            for (index, part) in (0..).zip(bytes.chunks_mut(argtape_model::PIECE_BYTES)) {
                 py.detach(|| self.run.read_piece(stored, index, &mut piece)).map_err(raise)?;
                 part.copy_from_slice(&piece);
                 py.check_signals()?;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use argtape::replay::{Argument, Inputs, Outputs, Reference};
 use argtape::{Capture, Filter, Progress, Task};
-use argtape_format::{KernelRef, Meta};
+use argtape_model::{KernelRef, Meta};
 use pyo3::exceptions::PyException;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -93,7 +93,7 @@ pub fn load(
     capture: &Capture,
     progress: &Progress,
 ) -> argtape::Result<Box<dyn Reference>> {
-    let source = argtape_format::text::read(path, argtape_format::text::MAX_FILE_BYTES)?;
+    let source = argtape_model::text::read(path, argtape_model::text::MAX_FILE_BYTES)?;
     let names: Vec<&str> = capture.kernels().filter_map(|(_, name)| name).collect();
     Python::attach(|py| {
         let load = || {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use argtape::kernel::{Kernel, Toolchain};
 use argtape::replay::{Kernels, open_kernels};
 use argtape::{Capture, Progress};
-use argtape_format::KernelRef;
+use argtape_model::KernelRef;
 use pyo3::prelude::*;
 
 use crate::keywords::parse;

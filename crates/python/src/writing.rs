@@ -8,8 +8,8 @@ use argtape::capture::{
     Buffer, DeviceAddr, Digest, Meta, Names, Origin, Payload, SourceLine, TaskState, Tensor,
 };
 use argtape::{DType, Record, Role, Scalar, Slot, Stage, Task, TaskId, View};
-use argtape_format::tape::Writer;
-use argtape_format::{Error, PIECE_BYTES, text};
+use argtape_format::Writer;
+use argtape_model::{Error, PIECE_BYTES, text};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use argtape_abi::{Slot, Stage, TaskId};
-use argtape_format::text::count;
-use argtape_format::{Kernels, Place};
+use argtape_model::text::count;
+use argtape_model::{Kernels, Place};
 use serde::Serialize;
 
 use crate::{Detail, Kind, Reason, Site};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use argtape_abi::Slot;
-use argtape_format::{Kernels, Place};
+use argtape_model::{Kernels, Place};
 
 use crate::reason::Fault;
 use crate::{Finding, Kind};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use argtape_abi::{Slot, TaskId};
-use argtape_format::{Kernels, Place, Run, Task};
+use argtape_model::{Kernels, Place, Run, Task};
 use serde::{Serialize, Serializer};
 
 /// A task of some run. It flattens into the JSON keys `rank`, `dispatch`, `task`, `func` and `kernel`.

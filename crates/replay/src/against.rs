@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use argtape_analysis::Against;
 use argtape_flow::{AccessIx, Flow, GroupIx, Pairing, TaskIx};
-use argtape_format::{Capture, Progress, Run};
+use argtape_model::{Capture, Progress, Run};
 use argtape_render::reason::replay::Lack;
 
 use self::goldens::Goldens;

@@ -1,8 +1,8 @@
 //! The means to question one task: its job, which can be run again with a change, and what it is judged by.
 
 use argtape_abi::{Slot, Stage};
-use argtape_format::{Record, Run};
 use argtape_kernel::worker::{Job, Outcome, Trial, Worker};
+use argtape_model::{Record, Run};
 use argtape_numeric::{Array, Deviation};
 use argtape_render::reason::replay::Lack;
 use rangemap::RangeSet;

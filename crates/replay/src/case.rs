@@ -5,7 +5,7 @@ mod overrides;
 
 use argtape_abi::{DType, Level, MAX_SCALARS, MAX_TENSORS, Role, Scalar, Slot, SlotSet, Stage, View};
 use argtape_flow::Identity;
-use argtape_format::{self as format, Buffer, Coverage, Precision, Record, Run, Task, TaskState, Value};
+use argtape_model::{Buffer, Coverage, Precision, Record, Run, Task, TaskState, Value};
 use argtape_numeric::{Array, Deviation, Rounding, Rule};
 use argtape_render::reason::replay::Ground;
 
@@ -127,6 +127,9 @@ impl<'a> Case<'a> {
         if records.is_empty() && task.state == TaskState::Submitted {
             return Err(Stop::lacking(None, Ground::NeverDispatched));
         }
+        if let Some(record) = records.iter().find(|record| !record.fits_device()) {
+            return Err(Stop::lacking(Some(record.slot), Ground::BeyondDevice(record.slot)));
+        }
         let blocks = task.blocks.or(records.iter().map(|record| record.copy + 1).max()).unwrap_or(1).max(1);
         if blocks > MAX_BLOCKS {
             return Err(Stop::lacking(None, Ground::TooManyBlocks { blocks, most: MAX_BLOCKS }));
@@ -165,7 +168,7 @@ impl<'a> Case<'a> {
                 Value::Scalar(scalar, precision) if record.copy == 0 => {
                     scalars.push((record.slot, (scalar, precision)))
                 }
-                Value::Scalar(..) => {}
+                Value::Scalar(..) | Value::Other(_) => {}
                 Value::Tensor(_) => case.add_tensor(record),
             }
         }
@@ -197,11 +200,10 @@ impl<'a> Case<'a> {
     }
 
     fn add_tensor(&mut self, record: Record) {
-        let (Record { slot, role, .. }, Some(&format::Tensor { view, buffer, .. })) =
-            (&record, record.tensor())
-        else {
-            return;
-        };
+        let Record { slot, role, .. } = &record;
+        let Some(tensor) = record.tensor() else { return };
+        let Some(view) = tensor.view.on_device() else { return };
+        let buffer = tensor.buffer;
         let index = self.tensors.iter().position(|tensor| tensor.slot == *slot).unwrap_or_else(|| {
             self.tensors.push(Operand { role: *role, buffer, ..Operand::described(*slot, view) });
             self.tensors.len() - 1
@@ -247,7 +249,7 @@ impl<'a> Case<'a> {
         self.is_wild_guess = model.is_empty() || !self.tensors.iter().all(is_as_in_model);
         for slot in slots.iter() {
             let record = model.iter().find(|record| record.slot == slot);
-            let view = record.and_then(Record::tensor).map(|tensor| tensor.view).or(largest);
+            let view = record.and_then(Record::tensor).and_then(|tensor| tensor.view.on_device()).or(largest);
             let view = view.or(View::contiguous(DType::Float32, &[1024]).ok());
             if let Some(view) = view.filter(|_| record.is_none_or(|record| record.role == Role::Output)) {
                 self.tensors.push(Operand::described(slot, view));
@@ -299,7 +301,7 @@ impl<'a> Case<'a> {
     /// What rounding can do to an output, with the error that came in.
     pub fn rounding(&self, output: &Operand) -> Rounding {
         let inputs = || self.tensors.iter().filter(|tensor| tensor.role.reads());
-        let mut rounding = Rounding::of_kernel(&output.view, inputs().map(|input| &input.view));
+        let mut rounding = Rounding::of_kernel(output.view.shape(), inputs().map(|input| input.view.shape()));
         for input in inputs() {
             let deviation = self.incoming.get(input.slot.index()).copied().unwrap_or_default();
             let is_broadcast = input.view.numel() < output.view.numel();

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use argtape_abi::Stage;
 use argtape_flow::{AccessIx, Flow, GroupIx, Seen, Store, TaskIx};
-use argtape_format::{Digest, text};
 use argtape_kernel::worker::Worker;
+use argtape_model::{Digest, text};
 use argtape_numeric::{Deviation, Rounding};
 use argtape_render::reason::replay::Ground;
 use rangemap::RangeSet;
@@ -223,7 +223,7 @@ impl<'a> Chain<'a> {
             let is_window = tensor.buffer.is_some_and(|buffer| flow.run.meta().window_of(&buffer).is_some());
             let Some(access) = flow.at(task, tensor.slot).filter(|_| !is_window) else { return };
             if let Some(store) = unwritten.get(&access) {
-                store.read(&tensor.view, payload, filled);
+                store.read(&tensor.view.into(), payload, filled);
             }
             if !as_recorded.contains(&access) {
                 self.memory.read(access, payload, filled);

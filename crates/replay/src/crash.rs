@@ -1,8 +1,8 @@
 //! Rulings on a kernel that died, hung, or touched what is not its own.
 
 use argtape_abi::Slot;
-use argtape_format::TaskState;
 use argtape_kernel::worker::{Fault, Job, Outcome, Spot, spare_slot, spare_word};
+use argtape_model::TaskState;
 use argtape_render::reason::replay::{Ground, Whereabouts};
 
 use crate::Result;

@@ -1,6 +1,6 @@
 //! What an output should hold, and how a result compares with it.
 
-use argtape_format::{Digest, Fingerprint, Payload, Record, Run};
+use argtape_model::{Digest, Fingerprint, Payload, Record, Run};
 use argtape_numeric::{Array, Rule, Stats, compare};
 use argtape_render::Difference;
 use argtape_render::reason::replay::{Basis, Ground, Lack, Misfit};

@@ -1,6 +1,6 @@
 //! What a capture's own faults keep from a replay, so that it does not pass on what is left.
 
-use argtape_format::{Capture, Filter, Payload, PayloadState, Record, Run};
+use argtape_model::{Capture, Filter, Payload, PayloadState, Record, Run};
 
 use crate::{Report, Result, TaskReport};
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use argtape_abi::{CoreKind, FuncId, Lanes};
 use argtape_analysis::BuildDifference;
-use argtape_format::{self as format, Build, KernelRef, Meta, Task};
 use argtape_kernel::Kernel;
+use argtape_model::{self as format, Build, KernelRef, Meta, Task};
 
 /// Kernels, each for a func id or a kernel's name. Of two for one func, the later counts.
 #[derive(Debug, Clone, Default)]

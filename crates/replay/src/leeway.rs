@@ -5,7 +5,7 @@
 //! dump has nothing: the high half of a double, or a NaN's payload.
 
 use argtape_abi::{DType, Slot};
-use argtape_format::Precision;
+use argtape_model::Precision;
 use argtape_numeric::{Array, Number, decode};
 use argtape_render::reason::replay::Ground;
 

@@ -8,7 +8,7 @@
 //!
 //! ```
 //! use argtape_abi::{DType, FuncId, Role, Slot, Stage, TaskId, View};
-//! use argtape_format::{self as format, Capture, MemorySource, Progress, Record, Task, Tensor};
+//! use argtape_model::{self as format, Capture, MemorySource, Progress, Record, Task, Tensor};
 //! use argtape_kernel::Kernel;
 //! use argtape_replay::{Kernels, Options, Verdict, replay};
 //!
@@ -84,7 +84,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A capture could not be read, or a tape written.
     #[error(transparent)]
-    Capture(#[from] argtape_format::Error),
+    Capture(#[from] argtape_model::Error),
     /// Two runs could not be paired, or goldens matched.
     #[error(transparent)]
     Analysis(#[from] argtape_analysis::Error),

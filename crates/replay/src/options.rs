@@ -9,7 +9,7 @@ use std::time::Duration;
 use argtape_abi::steer::Steer;
 use argtape_abi::{DType, Slot};
 use argtape_analysis::{Against, Mapping};
-use argtape_format::{Filter, KernelRef, Meta, Task};
+use argtape_model::{Filter, KernelRef, Meta, Task};
 use argtape_numeric::{Array, Rules};
 use argtape_render::reason::replay::Basis;
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use argtape_abi::{Slot, TaskId};
 use argtape_flow::Flow;
-use argtape_format::tape::Writer;
-use argtape_format::{
+use argtape_format::Writer;
+use argtape_model::{
     Capture, Coverage, Digest, Filter, Meta, Output, Payload, Progress, Record, Run, Task, TaskTable, Value,
     text,
 };

@@ -1,6 +1,6 @@
 //! Reads records' payloads, or says what they lack.
 
-use argtape_format::{self as format, Payload, Record, Run};
+use argtape_model::{self as format, Payload, Record, Run};
 use argtape_render::reason::replay::Lack;
 
 use crate::Result;

@@ -2,8 +2,8 @@
 
 use argtape_abi::Lanes;
 use argtape_flow::covers;
-use argtape_format::TaskState;
 use argtape_kernel::worker::{Fill, Job, Outcome, Shared, Trial, Worker};
+use argtape_model::TaskState;
 use argtape_numeric::Deviation;
 use argtape_render::reason::replay::{Ground, Refusal};
 use rangemap::RangeSet;

@@ -1,7 +1,7 @@
 //! What a reference is given of a task, and what it gives back.
 
 use argtape_abi::{Scalar, View};
-use argtape_format::{Meta, Run, Task};
+use argtape_model::{Meta, Run, Task};
 use argtape_numeric::{Array, Number};
 
 /// One argument of a task, as it was before dispatch.

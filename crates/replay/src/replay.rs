@@ -3,7 +3,7 @@
 use std::process::ExitStatus;
 
 use argtape_flow::Index;
-use argtape_format::{Capture, Progress};
+use argtape_model::{Capture, Progress};
 
 use crate::bench::NO_OVERLAY;
 use crate::case::Case;

@@ -2,7 +2,7 @@
 
 use argtape_abi::Slot;
 use argtape_flow::{AccessIx, Contents, Flow, Seen, TaskIx, covers};
-use argtape_format::Progress;
+use argtape_model::Progress;
 use argtape_render::reason::replay::Ground;
 
 use crate::bench::Results;

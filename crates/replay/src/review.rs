@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{Role, Slot, SlotSet, Stage, TaskId};
 use argtape_flow::{AccessIx, GroupIx, TaskIx};
-use argtape_format::{Kernels, Progress, Run, Task};
+use argtape_model::{Kernels, Progress, Run, Task};
 use argtape_render::reason::replay::{Ground, Unwritten, Variation};
 
 use crate::case::Operand;

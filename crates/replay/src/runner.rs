@@ -1,7 +1,7 @@
 //! What computes a task's outputs: its kernels, or a reference.
 
-use argtape_format::{Meta, Task};
 use argtape_kernel::worker::{Outcome, Worker};
+use argtape_model::{Meta, Task};
 use argtape_numeric::{Array, Rule};
 use argtape_render::reason::replay::Basis;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use argtape_abi::FuncId;
 use argtape_analysis::Mapping;
-use argtape_format::{Capture, Filter, KernelRef, Run, Task, TaskTable};
+use argtape_model::{Capture, Filter, KernelRef, Run, Task, TaskTable};
 
 use crate::{Error, Options, Report, Result, TaskReport};
 

@@ -7,8 +7,8 @@ use std::thread;
 
 use argtape_abi::FuncId;
 use argtape_flow::Index;
-use argtape_format::{KernelRef, Progress, Task};
 use argtape_kernel::worker::Worker;
+use argtape_model::{KernelRef, Progress, Task};
 
 use crate::bench::{NO_OVERLAY, Standard};
 use crate::case::Case;
@@ -63,7 +63,7 @@ impl<'a> Session<'a> {
         let selection = Selection::new(capture, options, report, missing)?;
         let unused: Vec<_> = funcs().filter(|func| func.funcs_in(capture).is_empty()).collect();
         if !unused.is_empty() && report.skipped > 0 {
-            report.notes.push(format!("no task runs func {}", argtape_format::text::list(unused, 12)));
+            report.notes.push(format!("no task runs func {}", argtape_model::text::list(unused, 12)));
         }
         for (run, kernels) in
             capture.runs().iter().zip(&kernels).filter(|(run, _)| options.filter.allows_run(run))

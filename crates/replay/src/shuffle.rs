@@ -1,7 +1,7 @@
 //! Another order that the dependencies allow, and the pairs of tasks that it turns round.
 
 use argtape_flow::{AccessIx, Flow, NextWrites, TaskIx};
-use argtape_format::Digest;
+use argtape_model::Digest;
 
 use crate::{Error, Result};
 

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::FuncId;
-use argtape_format::{Capture, Error as FileError, KernelRef, text};
 use argtape_kernel::{Kernel, Toolchain};
+use argtape_model::{Capture, Error as FileError, KernelRef, text};
 use rayon::prelude::*;
 
 use crate::{Kernels, Result};

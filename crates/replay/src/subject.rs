@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use argtape_abi::{Slot, TaskId};
 use argtape_flow::{AccessIx, Contents, Flow, Index, Uses};
-use argtape_format::{Progress, Run};
+use argtape_model::{Progress, Run};
 
 use crate::Result;
 

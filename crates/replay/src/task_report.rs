@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use argtape_abi::{Slot, TaskId};
-use argtape_format::{Run, Task};
+use argtape_model::{Run, Task};
 use argtape_render::reason::replay::{Basis, Ground, Grounds, Lack};
 use argtape_render::{Difference, Finding, Kind, Site};
 use serde::Serialize;

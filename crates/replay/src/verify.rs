@@ -2,7 +2,7 @@
 
 use argtape_abi::{Role, Scalar, Slot};
 use argtape_flow::Index;
-use argtape_format::{Capture, Meta, Progress, Task};
+use argtape_model::{Capture, Meta, Progress, Task};
 use argtape_numeric::{Array, Deviation, Rule, value_shape};
 use argtape_render::reason::replay::{Basis, Ground};
 

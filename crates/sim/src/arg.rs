@@ -113,7 +113,7 @@ impl Arg {
                 Mark::Slot(marked) => slot == marked,
             };
             let slots = (0..self.tensors.len() + self.scalars.len()).filter(is_marked);
-            let slots: SlotSet = slots.filter_map(|slot| Slot::new(slot as u64)).collect();
+            let slots: SlotSet = slots.filter_map(|slot| Slot::on_device(slot as u64)).collect();
             if slots.is_empty() {
                 return Err(Error::Invalid(format!(
                     "{mark:?} cannot be marked: it is not an argument of the task"

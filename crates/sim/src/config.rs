@@ -24,7 +24,7 @@ pub struct RunConfig {
     /// Replace an existing tape.
     pub force: bool,
     /// Files that the run reads, which are never replaced. A scene adds its own.
-    pub inputs: argtape_format::InputFiles,
+    pub inputs: argtape_model::InputFiles,
     /// Which arguments to record.
     pub dump: DumpConfig,
     /// Also record each task's times and cores. It works with dumping off.

@@ -10,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A file could not be read or written.
     #[error(transparent)]
-    File(#[from] argtape_format::Error),
+    File(#[from] argtape_model::Error),
     /// The recording could not start.
     #[error(transparent)]
     Recording(#[from] argtape_host::Error),

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use argtape_abi::DeviceAddr;
 use argtape_abi::steer::{Impossible, Outcome, Request, Site, Steer};
-use argtape_format::Buffer;
 use argtape_host::DeviceMemory;
+use argtape_model::Buffer;
 use parking_lot::Mutex;
 use rangemap::{RangeMap, RangeSet};
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use argtape_abi::{DType, DeviceAddr, Slot, SlotSet, TaskId, View};
 use argtape_aicpu::Submission;
-use argtape_format::BufferInfo;
 use argtape_kernel::Launch;
+use argtape_model::BufferInfo;
 use argtape_numeric::Array;
 
 use crate::payload::{Job, TaskPayload};

@@ -34,7 +34,7 @@ impl Simulator {
         let surplus = self.config.tape.as_deref().map(|folder| self.claim(folder, &chips)).transpose()?;
         let mut reports = chips.iter().map(Self::begin).collect::<Result<Vec<_>>>()?;
         for tape in surplus.unwrap_or_default() {
-            fs::remove_file(&tape).map_err(argtape_format::Error::io(&tape))?;
+            fs::remove_file(&tape).map_err(argtape_model::Error::io(&tape))?;
         }
         let (mut values, mut culprit) = (None, None);
         for number in 0..self.config.rounds.get() {
@@ -67,17 +67,17 @@ impl Simulator {
     fn claim(&self, folder: &Path, chips: &[Self]) -> Result<Vec<PathBuf>> {
         if folder.exists() && !folder.is_dir() {
             let why = "with --ranks, -o names a folder, and this is a file";
-            return Err(argtape_format::Error::invalid(folder, why).into());
+            return Err(argtape_model::Error::invalid(folder, why).into());
         }
         let own = chips.iter().filter_map(|chip| chip.config.tape.clone()).filter(|tape| tape.exists());
         let surplus: Vec<PathBuf> = (chips.len() as u32..MAX_RANKS)
             .map(|rank| rank_tape(folder, rank))
-            .filter(|tape| tape.is_file() && argtape_format::tape::open(tape).is_ok())
+            .filter(|tape| tape.is_file() && argtape_format::open(tape).is_ok())
             .collect();
         let taken: Vec<PathBuf> = own.chain(surplus.iter().cloned()).collect();
         taken.iter().try_for_each(|tape| self.config.inputs.spare(tape))?;
         match taken.into_iter().next() {
-            Some(taken) if !self.config.force => Err(argtape_format::Error::Exists(taken).into()),
+            Some(taken) if !self.config.force => Err(argtape_model::Error::Exists(taken).into()),
             _ => Ok(surplus),
         }
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use argtape_abi::TaskId;
-use argtape_format::{Kernels, Lost, text};
+use argtape_model::{Kernels, Lost, text};
 use serde::Serialize;
 
 use crate::Platform;

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use argtape_abi::steer::Impossible;
 use argtape_abi::{DumpConfig, TaskId};
-use argtape_format::{Kernels, Progress, text};
 use argtape_host::Options;
+use argtape_model::{Kernels, Progress, text};
 
 use crate::comm::{self, Halt, Link};
 use crate::heap::Heap;

@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 
 use argtape_abi::comm::MAX_RANKS;
 use argtape_abi::{CoreKind, FuncId, Role, Scalar, SlotSet, TaskId, View};
-use argtape_format::text;
 use argtape_kernel::{Kernel, Toolchain};
+use argtape_model::text;
 
 use self::contents::Contents;
 use crate::{Error, Result, RunOptions};

@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use argtape_abi::{CoreKind, FuncId, Lane, Lanes, Level};
-use argtape_format::{KernelInfo, Meta, Progress};
 use argtape_kernel::Kernel;
+use argtape_model::{KernelInfo, Meta, Progress};
 
 use crate::comm::{Fabric, Link};
 use crate::round::Round;
@@ -117,7 +117,7 @@ impl Simulator {
             && config.dump_round.is_some_and(|round| round > 0)
         {
             // Refuse now, and not after the rounds before the recorded one.
-            return Err(argtape_format::Error::Exists(tape.clone()).into());
+            return Err(argtape_model::Error::Exists(tape.clone()).into());
         }
         Ok(report)
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use argtape_abi::{DeviceAddr, TensorDescriptor, View};
-use argtape_format::{PIECE_BYTES, text};
+use argtape_model::{PIECE_BYTES, text};
 use argtape_numeric::Array;
 
 use crate::heap::{Allocation, DEVICE_BYTES};

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use argtape_abi::{DeviceAddr, TaskId};
-use argtape_format::Progress;
+use argtape_model::Progress;
 
 use crate::comm::Halt;
 use crate::scheduler::{Runtime, State};

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::str::FromStr;
 
-use argtape_abi::ParseError;
 use argtape_abi::spelling::{parse_size, suggestion};
+use argtape_abi::{ParseError, Slot};
 use serde_json::{Map, Value};
 
 use crate::Point;
@@ -81,8 +81,8 @@ fn set(rule: &mut Rule, key: &str, value: &Value) -> Result<(), String> {
         }
         "task" => rule.task = Some(id(&text)?),
         "func" => rule.func = Some(id(&text)?),
-        "slot" => rule.slot = Some(id(&text)?),
-        "alias" => rule.alias = Some(id(&text)?),
+        "slot" => rule.slot = Some(slot(&text)?),
+        "alias" => rule.alias = Some(slot(&text)?),
         "buffer" => rule.buffer = Some(text),
         "nth" => rule.nth = Some(lower.parse().ok().filter(|&nth| nth > 0).ok_or("nth counts from 1")?),
         "fail" => rule.fail = lower.parse().map_err(|_| "expected true or false")?,
@@ -99,6 +99,10 @@ fn set(rule: &mut Rule, key: &str, value: &Value) -> Result<(), String> {
 
 fn id<T: FromStr<Err = ParseError>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|error: ParseError| error.to_string())
+}
+
+fn slot(text: &str) -> Result<Slot, String> {
+    Slot::parse_on_device(text).map_err(|error| error.to_string())
 }
 
 fn size(text: &str) -> Result<u64, String> {

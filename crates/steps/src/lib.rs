@@ -8,7 +8,7 @@
 //! ```
 //! use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
 //! use argtape_flow::Index;
-//! use argtape_format::{Capture, MemorySource, Progress, Record, Task, Tensor};
+//! use argtape_model::{Capture, MemorySource, Progress, Record, Task, Tensor};
 //! use argtape_numeric::Array;
 //! use argtape_steps::{Options, Outcome, Steps, compare};
 //!
@@ -35,7 +35,7 @@ mod reference;
 mod report;
 mod search;
 
-pub use argtape_format::Result;
+pub use argtape_model::Result;
 pub use pass::{Options, compare};
 pub use reference::{Step, Steps};
 pub use report::{Cause, Counts, Outcome, Report, Tensors, Write, WriteState};

@@ -9,7 +9,7 @@ mod misplaced;
 mod nearest;
 mod repeats;
 
-use argtape_format::Progress;
+use argtape_model::Progress;
 use argtape_numeric::Rules;
 
 pub(crate) use self::compare::Pair;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use argtape_abi::{DType, Role, Slot, Stage, View};
+use argtape_abi::{DType, Role, Slot, Stage};
 use argtape_flow::{AccessIx, Contents, Flow, Part, TaskIx};
-use argtape_format::{Kernels, Task};
+use argtape_model::{Kernels, Task, View};
 use argtape_numeric::value_shape;
 use rustc_hash::{FxHashMap, FxHashSet};
 

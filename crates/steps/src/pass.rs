@@ -2,7 +2,7 @@
 
 use argtape_abi::Role;
 use argtape_flow::{AccessIx, Index};
-use argtape_format::{Filter, Progress};
+use argtape_model::{Filter, Progress};
 use argtape_numeric::Rules;
 use argtape_render::reason::Step;
 use argtape_render::{Finding, Grouping, Kind};

@@ -2,7 +2,7 @@
 
 use argtape_abi::{Slot, TaskId};
 use argtape_flow::AccessIx;
-use argtape_format::Place;
+use argtape_model::Place;
 use argtape_numeric::Array;
 use argtape_render::reason::StepName;
 use argtape_render::{Difference, Finding};

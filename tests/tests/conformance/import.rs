@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use argtape::{Capture, DType, Record, Role, Run, Stage, TaskId};
-use argtape_format::{PayloadState, Precision, Value};
+use argtape_model::{PayloadState, Precision, Value};
 use argtape_tests::shared;
 use serde_json::{Value as Json, json};
 
@@ -251,7 +251,7 @@ fn every_dump_comes_back_the_same_from_a_tape_and_from_an_exported_dump() {
         let bytes = Vec::from_iter(records.iter().map(|record| run.read(record).ok()));
         for record in records.iter_mut().filter(|record| Run::whole(record).is_ok()) {
             if let Value::Tensor(tensor) = &mut record.value {
-                tensor.payload = argtape_format::Payload::None;
+                tensor.payload = argtape_model::Payload::None;
             }
         }
         let tasks = run.tasks().unwrap();

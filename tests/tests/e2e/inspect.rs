@@ -1,7 +1,7 @@
 //! `ls` and `show`.
 
 use argtape_abi::{DType, FuncId, Role, Scalar, Slot, Stage, TaskId, View};
-use argtape_format::{Kernels, MemorySource, Meta, Payload, Record, Run, Task, Tensor, tape};
+use argtape_model::{Kernels, MemorySource, Meta, Payload, Record, Run, Task, Tensor};
 use argtape_tests::{Sandbox, sandbox};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ fn recorded() -> Sandbox {
     let tensor = |dtype, shape: &[u32], strides: &[u32], payload| {
         Tensor::new(View::new(dtype, shape, strides, 0).unwrap(), payload).into()
     };
-    let arguments: [(u64, Vec<(Role, argtape_format::Value)>); 2] = [
+    let arguments: [(u64, Vec<(Role, argtape_model::Value)>); 2] = [
         (
             7,
             vec![
@@ -37,7 +37,7 @@ fn recorded() -> Sandbox {
         source.push(task, records.collect());
     }
     let (sandbox, run) = (sandbox!(), Run::new(source));
-    let mut writer = tape::Writer::create(&sandbox.path("a.tape"), Meta::default(), false).unwrap();
+    let mut writer = argtape_format::Writer::create(&sandbox.path("a.tape"), Meta::default(), false).unwrap();
     for task in run.tasks().unwrap().iter() {
         writer.copy_task(&run, task, &run.records(task.id).unwrap()).unwrap();
     }

@@ -262,7 +262,7 @@ impl Scalar {
     /// Its slot and its value, if the slot is one.
     pub fn get(self) -> Option<(Slot, crate::Scalar)> {
         Some((
-            Slot::new(self.place >> 8)?,
+            Slot::on_device(self.place >> 8)?,
             crate::Scalar::from_bits(DType::from_code(self.place as u8), self.bits),
         ))
     }

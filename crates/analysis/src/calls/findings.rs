@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use argtape_abi::comm::{Event, Op, Until};
-use argtape_format::Meta;
+use argtape_model::Meta;
 use argtape_render::reason::{Comm, Missing, NearMiss, Party, Wait, WindowBytes};
 
 use super::{Call, Calls, Fault, Hazard};

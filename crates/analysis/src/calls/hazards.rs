@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use argtape_abi::comm::{MAX_RANKS, Op};
-use argtape_format::TaskState;
+use argtape_model::TaskState;
 use argtape_render::reason::Missing;
 use rangemap::RangeMap;
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use argtape_abi::{Role, Stage};
-use argtape_format::{Capture, PayloadState, Run, Task, TaskState};
+use argtape_model::{Capture, PayloadState, Run, Task, TaskState};
 use argtape_render::reason::{Integrity, Loss};
 
 use super::{Detail, Finding, Findings, Kind, Site, Subject, ranks};

@@ -4,9 +4,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use argtape_abi::View;
 use argtape_abi::comm::LINE_BYTES;
 use argtape_flow::{AccessIx, Flow};
+use argtape_model::View;
 use argtape_render::reason::Comm;
 
 use super::{Finding, Findings, Kind, Subject};

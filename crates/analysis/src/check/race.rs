@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use argtape_abi::Stage;
 use argtape_flow::{AccessIx, Conflict, Flow, Footprints, Set, Unordered, spread};
-use argtape_format::Task;
+use argtape_model::Task;
 use argtape_render::reason::{Gap, Harm, Race, Use};
 
 use super::{Findings, Subject, changes};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use argtape_abi::comm::{Event, Op};
-use argtape_format::{Capture, Progress, Run, Task, TaskState};
+use argtape_model::{Capture, Progress, Run, Task, TaskState};
 use argtape_render::reason::Comm;
 
 use super::{Detail, Finding, Kind, Subject};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use argtape_abi::{DType, Stage};
-use argtape_format::{Damage, Digest, Error, Payload, Progress, Record, Run, Stored};
+use argtape_model::{Damage, Digest, Error, Payload, Progress, Record, Run, Stored};
 use argtape_numeric::{Number, Stats};
 use rayon::prelude::*;
 

@@ -3,7 +3,7 @@ mod strays;
 
 use argtape_abi::Role;
 use argtape_abi::TaskId;
-use argtape_format::Facts;
+use argtape_model::Facts;
 
 use super::*;
 use argtape_flow::testing::{Keep, Program, input, output, view};

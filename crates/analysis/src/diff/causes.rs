@@ -7,12 +7,12 @@ mod roots;
 mod rounding;
 mod written;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use argtape_abi::{Slot, SlotSet, Stage, TaskId};
+use argtape_abi::{Slot, Stage, TaskId};
 use argtape_flow::{AccessIx, Flow, Pairing, TaskIx, Unordered};
-use argtape_format::{Kernels, Progress, Run, text};
+use argtape_model::{Kernels, Progress, Run, text};
 use argtape_render::reason::{Parting, Remark};
 use rayon::prelude::*;
 
@@ -45,7 +45,7 @@ pub(crate) struct Trace {
     pub(crate) partners: Vec<Option<TaskId>>,
     pub(crate) marks: Vec<Mark>,
     /// The outputs that differ.
-    pub(crate) wrong: Vec<SlotSet>,
+    pub(crate) wrong: Vec<BTreeSet<Slot>>,
     /// The output with the largest error, and that error.
     pub(crate) errors: Vec<Option<(Slot, f64)>>,
 }
@@ -106,7 +106,7 @@ struct Sweep<'a> {
     searches: usize,
     roots: Roots,
     marks: Vec<Mark>,
-    wrong: Vec<SlotSet>,
+    wrong: Vec<BTreeSet<Slot>>,
     errors: Vec<Option<(Slot, f64)>>,
     /// Whether a task depends on one that differs.
     below: Vec<bool>,
@@ -152,7 +152,7 @@ impl<'a> Sweep<'a> {
             searches: 0,
             roots: Roots::with_room(tasks),
             marks: vec![Mark::Unchecked; tasks],
-            wrong: vec![SlotSet::EMPTY; tasks],
+            wrong: vec![BTreeSet::new(); tasks],
             errors: vec![None; tasks],
             below: vec![false; tasks],
             has_equal_inputs: vec![false; tasks],
@@ -200,7 +200,7 @@ impl<'a> Sweep<'a> {
         self.join_groups(pair, &slots, &inputs)?;
         self.blame(pair, &slots, inputs)?;
         self.seen_wrong_output |= !self.wrong[task].is_empty();
-        for slot in self.wrong[task].iter().filter(|_| self.several) {
+        for &slot in self.wrong[task].iter().filter(|_| self.several) {
             self.roots.sent.extend(pair.digests(slot, Stage::After)?);
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use argtape_abi::{Slot, Stage};
 use argtape_flow::{AccessIx, Flow, Index, TaskIx};
-use argtape_format::Progress;
+use argtape_model::Progress;
 use argtape_numeric::Number;
 use argtape_render::reason::Golden as Reason;
 use argtape_render::{Grouping, Kind};

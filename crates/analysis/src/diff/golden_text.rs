@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use argtape_format::text::{count, list};
+use argtape_model::text::{count, list};
 
 use super::GoldenResult;
 

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use argtape_abi::{Slot, Stage, View};
+use argtape_abi::{Slot, Stage};
 use argtape_flow::{AccessIx, Flow, Pairing, Sources, TaskIx};
+use argtape_model::View;
 use argtape_render::reason::{Parting, Whence};
 
 use super::slots::{SIDES, TaskPair};
@@ -56,7 +57,7 @@ impl<'a> Host<'a> {
         let [a, b] = pair.halves.each_ref().map(|half| half.task);
         let are_known = a.funcs().next().is_some() && b.funcs().next().is_some();
         // An old dump lists a mixed task's kernels only in part.
-        let is_within = |one: &argtape_format::Task, other: &argtape_format::Task| {
+        let is_within = |one: &argtape_model::Task, other: &argtape_model::Task| {
             one.funcs().all(|func| other.funcs().any(|its| its == func))
         };
         let differs = are_known && !is_within(a, b) && !is_within(b, a);
@@ -113,7 +114,7 @@ impl<'a> Host<'a> {
     pub fn view(&self, accesses: [AccessIx; 2]) -> Option<Parting> {
         let views = [0, 1].map(|side| self.flows[side].view(accesses[side]));
         let slot = self.flows[0].access(accesses[0]).slot;
-        (!same_place(views)).then(|| Parting::View(slot, views.map(|view| *view).into()))
+        (!same_place(views)).then(|| Parting::View(slot, views.map(View::clone).into()))
     }
 
     /// The slot's buffers, if they are not each other's: by their names, or by where else the runs use them.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use argtape_abi::Stage;
-use argtape_format::Digest;
+use argtape_model::Digest;
 use argtape_render::Grouping;
 use argtape_render::reason::Remark;
 

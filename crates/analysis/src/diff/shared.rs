@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use argtape_flow::{AccessIx, Flow, Footprints, Samples};
-use argtape_format::Kernels;
+use argtape_model::Kernels;
 use argtape_numeric::{Array, Comparison, Rule};
 use argtape_render::reason::Skip;
 

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use argtape_abi::{DType, Role, Scalar, Slot, SlotSet, Stage};
+use argtape_abi::{DType, Role, Scalar, Slot, Stage};
 use argtape_flow::payloads::{self, Scratch, intact, readable};
 use argtape_flow::{AccessIx, Flow, Seen, TaskIx};
-use argtape_format::{Digest, Payload, PayloadState, Precision, Record, Run, Stored, Task, TaskState, Value};
+use argtape_model::{Digest, Payload, PayloadState, Precision, Record, Run, Stored, Task, TaskState, Value};
 use argtape_numeric::{Array, Deviation, Number, Rounding, Rule};
 use argtape_render::reason::{Skip, Unlike};
 use argtape_render::{Window, window_of};
@@ -157,20 +157,21 @@ impl<'a> TaskPair<'a> {
     pub fn rounding(&self, slot: Slot) -> Rounding {
         let Half { flow, at, .. } = self.halves[0];
         let Some(output) = flow.at(at, slot) else { return Rounding::default() };
-        Rounding::of_kernel(flow.view(output), flow.reads_of(at).map(|read| flow.view(read)))
+        Rounding::of_kernel(flow.view(output).shape(), flow.reads_of(at).map(|read| flow.view(read).shape()))
     }
 
     /// Every slot. Outputs are judged as if the inputs were equal, which they mostly are.
     pub fn compare(&self) -> Result<Vec<SlotPair>> {
         let records = || self.halves.iter().flat_map(|half| &half.records);
-        let slots: SlotSet = records().map(|record| record.slot).collect();
-        let firsts = slots.iter().filter_map(|slot| records().find(|record| record.slot == slot));
-        firsts.map(|first| self.slot(first)).collect()
+        let mut firsts: Vec<&Record> = records().collect();
+        firsts.sort_by_key(|record| record.slot);
+        firsts.dedup_by_key(|record| record.slot);
+        firsts.into_iter().map(|first| self.slot(first)).collect()
     }
 
     fn slot(&self, first: &Record) -> Result<SlotPair> {
         let (slot, role) = (first.slot, first.role);
-        let scalar = first.scalar().is_some();
+        let scalar = first.tensor().is_none();
         let mut pair = SlotPair {
             slot,
             role,
@@ -224,6 +225,14 @@ impl<'a> TaskPair<'a> {
         if let [Value::Scalar(a, ours), Value::Scalar(b, theirs)] = records.map(|record| &record.value) {
             let rounded = [ours, theirs].contains(&&Precision::SixDigits);
             return Ok(scalars([*a, *b], rounded, self.options.ignore_pointers));
+        }
+        if let [Value::Other(a), Value::Other(b)] = records.map(|record| &record.value) {
+            let differ = a != b && a.is_known() && b.is_known();
+            return Ok(if differ {
+                State::Other(Unlike::Literals([a.clone(), b.clone()]))
+            } else {
+                State::Same
+            });
         }
         let rule = self.rule(slot).given(Rounding::default().after(written));
         let state = self.tensors(records, &rule, None)?.0;
@@ -300,7 +309,7 @@ impl<'a> TaskPair<'a> {
         if a.view.shape() != b.view.shape()
             || !one_dtype && ![a, b].iter().all(|it| is_comparable(it.view.dtype()))
         {
-            return Ok((State::Other(Unlike::Shapes([a.view, b.view].into())), false));
+            return Ok((State::Other(Unlike::Shapes([a.view.clone(), b.view.clone()].into())), false));
         }
         let runs = self.halves.each_ref().map(|half| &half.flow.run);
         let state = match [&a.payload, &b.payload] {

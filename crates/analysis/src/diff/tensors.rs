@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 
-use argtape_abi::{DType, View};
+use argtape_abi::DType;
 use argtape_flow::payloads::{Scratch, intact};
-use argtape_format::{PIECE_BYTES, Run, Stored};
+use argtape_model::{PIECE_BYTES, Run, Stored, View};
 use argtape_numeric::{Array, Comparator, Comparison, Rule, Tally, compare, decode};
 use argtape_render::reason::Skip;
 use rayon::prelude::*;
@@ -63,7 +63,7 @@ pub(super) struct Streams<'a> {
 }
 
 impl Streams<'_> {
-    fn read(&self, stored: [&Stored; 2], index: u64) -> argtape_format::Result<[Scratch; 2]> {
+    fn read(&self, stored: [&Stored; 2], index: u64) -> argtape_model::Result<[Scratch; 2]> {
         Ok([Scratch::read(self.runs[0], stored[0], index)?, Scratch::read(self.runs[1], stored[1], index)?])
     }
 

@@ -16,7 +16,7 @@ fn tasks(found: &[Divergence]) -> Vec<u64> {
     found.iter().map(|found| found.site.task.0).collect()
 }
 
-fn first(diff: &Diff) -> Option<(u64, u8, Stage)> {
+fn first(diff: &Diff) -> Option<(u64, u16, Stage)> {
     diff.first.as_ref().map(|first| (first.site.task.0, first.slot.get(), first.stage))
 }
 
@@ -73,7 +73,7 @@ proptest! {
         prop_assert!(compare(&mut good(), &mut run(&order, 1000, None)).equal);
         let found = compare(&mut good(), &mut run(&order, 1000, Some(faulty)));
         prop_assert_eq!(tasks(&found.causes), [faulty as u64]);
-        prop_assert_eq!(first(&found), Some((faulty as u64, graph[faulty].len() as u8 - 1, Stage::After)));
+        prop_assert_eq!(first(&found), Some((faulty as u64, graph[faulty].len() as u16 - 1, Stage::After)));
         prop_assert!(found.inputs.is_empty() && found.only_in_a.is_empty());
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use argtape_abi::Stage;
-use argtape_format::text::{count, list};
+use argtape_model::text::{count, list};
 use argtape_render::Grouping;
 
 use super::{Compared, Diff, Divergence, Verdict};

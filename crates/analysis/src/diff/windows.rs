@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use argtape_abi::comm::{Event, Op};
 use argtape_abi::{Slot, Stage, TaskId};
-use argtape_format::{Capture, Progress};
+use argtape_model::{Capture, Progress};
 
 use super::causes::{Class, Root, Roots};
 use super::{Diff, Divergence, Mark};

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use argtape_abi::{DType, Stage, View};
+use argtape_abi::{DType, Stage};
 use argtape_flow::{AccessIx, Flow};
+use argtape_model::View;
 use argtape_numeric::{Array, Comparator, convert};
 
 use super::matched::{GoldenMatch, GoldenPart, values_for};
@@ -116,7 +117,7 @@ impl Assembly {
             }
             if let Some(bytes) = flow.recorded(read, Stage::Before)? {
                 seen.insert(flow.access(read).view);
-                let part = GoldenMatch::of_tiles(flow, &[read], Stage::Before).parts[0];
+                let part = GoldenMatch::of_tiles(flow, &[read], Stage::Before).parts.remove(0);
                 self.add_initial(part.elements(), self.dtypes[0], &bytes);
             }
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use argtape_abi::Stage;
 use argtape_flow::{AccessIx, Flow, Fold, GroupIx, Set, TaskIx, spread};
-use argtape_format::Progress;
+use argtape_model::Progress;
 
 use super::judgement::Judgement;
 use super::matched::GoldenMatch;

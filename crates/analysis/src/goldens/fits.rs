@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use argtape_abi::{DType, Stage, View};
+use argtape_abi::{DType, Stage};
 use argtape_flow::{AccessIx, Flow, Set};
+use argtape_model::View;
 
 use super::matched::{GoldenMatch, holds_bits_of};
 use crate::Golden;

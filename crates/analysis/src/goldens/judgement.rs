@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use argtape_abi::Stage;
 use argtape_flow::{AccessIx, Flow};
-use argtape_format::{Digest, Fingerprint, Payload, Record};
+use argtape_model::{Digest, Fingerprint, Payload, Record};
 use argtape_numeric::{
     Array, Comparator, Comparison, Deviation, Rule, Rules, Stats, compare, convert, decode,
 };

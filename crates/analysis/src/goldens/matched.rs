@@ -1,7 +1,8 @@
 //! Where a golden lies in a run.
 
-use argtape_abi::{DType, Slot, Stage, TaskId, View};
+use argtape_abi::{DType, Slot, Stage, TaskId};
 use argtape_flow::{AccessIx, Flow};
+use argtape_model::View;
 use argtape_numeric::Array;
 
 use crate::{Golden, Result};
@@ -26,7 +27,7 @@ pub struct GoldenMatch {
 }
 
 /// One slot's share of a golden.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GoldenPart {
     /// The task.
@@ -55,7 +56,7 @@ impl GoldenMatch {
     /// The golden is one slot.
     pub(crate) fn of_slot(flow: &Flow, access: AccessIx, stage: Stage) -> Self {
         let own = flow.view(access);
-        let view = View::contiguous(own.dtype(), own.shape()).unwrap_or(*own);
+        let view = View::contiguous(own.dtype(), own.shape()).unwrap_or_else(|_| own.clone());
         Self {
             stage,
             parts: vec![GoldenPart::new(flow, access, view)],
@@ -69,7 +70,7 @@ impl GoldenMatch {
     /// The golden is the buffer in which these slots lie.
     pub(crate) fn of_tiles(flow: &Flow, accesses: &[AccessIx], stage: Stage) -> Self {
         let parts =
-            accesses.iter().map(|&access| GoldenPart::new(flow, access, *flow.view(access))).collect();
+            accesses.iter().map(|&access| GoldenPart::new(flow, access, flow.view(access).clone())).collect();
         let buffer = accesses.first().and_then(|&access| flow.access(access).buffer);
         Self { stage, parts, buffer, is_named: false, is_guess: false, rivals: 0 }
     }

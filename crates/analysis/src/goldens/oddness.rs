@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use argtape_abi::Slot;
 use argtape_flow::{Flow, Fold, TaskIx};
-use argtape_format::Progress;
+use argtape_model::Progress;
 use argtape_numeric::Number;
 use argtape_render::reason::sibling::{Oddity, Property, Statistic};
 use rayon::prelude::*;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use argtape_abi::{Slot, Stage, TaskId};
 use argtape_flow::{AccessIx, Flow};
-use argtape_format::text;
+use argtape_model::text;
 
 use super::fits::Fits;
 use super::likeness::{Distance, distances};

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use argtape_flow::{Flow, Fold, TaskIx};
-use argtape_format::Progress;
+use argtape_model::Progress;
 use argtape_render::reason::Trail;
 use argtape_render::reason::sibling::Oddity;
 

@@ -1,7 +1,7 @@
 use argtape_abi::{DType, Role, Scalar};
 use argtape_flow::Index;
 use argtape_flow::testing::{Arg, Keep, Program, input, output, view};
-use argtape_format::Progress;
+use argtape_model::Progress;
 use argtape_numeric::Array;
 
 use crate::diff::diff_goldens;

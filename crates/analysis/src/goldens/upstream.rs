@@ -62,9 +62,10 @@ impl Upstream {
             if has_blind_spots || is_unplaced || flow.hides_tensors(task) {
                 path = path.max(Path { terms: 0, ..all_before });
             }
-            let inputs = || flow.reads_of(task).map(|read| flow.view(read));
-            let terms =
-                flow.writes_of(task).map(|write| Rounding::of_kernel(flow.view(write), inputs()).terms);
+            let inputs = || flow.reads_of(task).map(|read| flow.view(read).shape());
+            let terms = flow
+                .writes_of(task)
+                .map(|write| Rounding::of_kernel(flow.view(write).shape(), inputs()).terms);
             path.terms = path.terms.saturating_add(terms.max().unwrap_or(0));
             path = flow.of_task(task).map(|access| flow.view(access).dtype()).fold(path, Path::through);
             by_task[task] = path;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use argtape_abi::{DumpConfig, FuncId, Level};
-use argtape_format::{Counts, Origin, PayloadState, Summary};
+use argtape_model::{Counts, Origin, PayloadState, Summary};
 
 pub(super) fn flags(config: &DumpConfig) -> String {
     let mut flags = vec![format!("--dump-args {}", config.level.name())];

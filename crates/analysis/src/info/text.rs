@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
-use argtape_format::text::{count, list, size};
+use argtape_model::text::{count, list, size};
 
 use super::{Info, RunInfo};
 

@@ -1,7 +1,7 @@
 //! The critical path.
 
 use argtape_abi::TaskId;
-use argtape_format::{Task, TaskTable};
+use argtape_model::{Task, TaskTable};
 use serde::Serialize;
 
 /// The chain of dependent tasks with the most kernel time. No number of cores runs the program faster.
@@ -49,7 +49,7 @@ pub(super) fn critical_path(tasks: &TaskTable) -> Option<CriticalPath> {
 
 #[cfg(test)]
 mod tests {
-    use argtape_format::{Span, Timing};
+    use argtape_model::{Span, Timing};
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use argtape_abi::{DType, Role, Slot, Stage, TaskId};
-use argtape_format::{
+use argtape_model::{
     Buffer, Capture, Cause, Error, Filter, Kernels, PayloadState, Place, Precision, Record, Run, SourceLine,
     Task, Value, text,
 };

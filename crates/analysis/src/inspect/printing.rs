@@ -1,7 +1,7 @@
 //! Prints a tensor as numpy does with `floatmode="unique"`: as many digits as tell each value apart.
 
 use argtape_abi::DType;
-use argtape_format::Error;
+use argtape_model::Error;
 use argtape_numeric::Number;
 
 use super::values::{Cursor, Values};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use argtape_abi::DType;
-use argtape_format::{
+use argtape_model::{
     Capture, Error, Filter, Payload, PayloadState, Progress, Record, Result, Run, Task, Tensor,
 };
 use argtape_numeric::{Number, Stats, value_shape};

@@ -1,7 +1,7 @@
-use argtape_abi::{DType, Role, Scalar, Slot, Stage, TaskId, View};
-use argtape_format::{
+use argtape_abi::{DType, Role, Scalar, Slot, Stage, TaskId};
+use argtape_model::{
     Capture, Cause, Digest, Filter, Fingerprint, MemorySource, Payload, Precision, Progress, Record, Run,
-    Stored, Task, Tensor, Value,
+    Stored, Task, Tensor, Value, View,
 };
 use argtape_numeric::Array;
 use serde_json::json;
@@ -27,7 +27,7 @@ fn counting(dtype: DType, shape: &[u32]) -> Capture {
     tensor(dtype, shape, (0..shape.iter().product::<u32>()).map(f64::from))
 }
 
-fn try_show(capture: &Capture, slice: &str) -> argtape_format::Result<Shown> {
+fn try_show(capture: &Capture, slice: &str) -> argtape_model::Result<Shown> {
     let options = ShowOptions { slice: slice.parse().unwrap(), ..ShowOptions::default() };
     show(capture, &Filter::default(), &options, &Progress::default())
 }

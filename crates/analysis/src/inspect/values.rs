@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use argtape_abi::DType;
-use argtape_format::{Error, PIECE_BYTES, Progress, Result, Run, Stored};
+use argtape_model::{Error, PIECE_BYTES, Progress, Result, Run, Stored};
 use argtape_numeric::Number;
 use serde::ser::{self, Serialize, Serializer};
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use argtape_format::text::printable;
+use argtape_model::text::printable;
 
 pub(super) fn escape(text: &str) -> String {
     let text = text.lines().map(printable).collect::<Vec<_>>().join("\n");

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use argtape_abi::DType;
-use argtape_format::{PIECE_BYTES, Record, Run};
+use argtape_model::{PIECE_BYTES, Record, Run};
 use argtape_numeric::Number;
 use argtape_render::Heat;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use argtape_format::text::without_folders;
+use argtape_model::text::without_folders;
 
 use super::escape::escape;
 

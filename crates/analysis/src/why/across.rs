@@ -4,7 +4,7 @@ use argtape_flow::{AccessIx, Flow, payloads};
 use std::collections::HashMap;
 
 use argtape_abi::Stage;
-use argtape_format::{Digest, Run};
+use argtape_model::{Digest, Run};
 use rayon::prelude::*;
 
 use super::{At, Step, Tracer};
@@ -19,7 +19,7 @@ impl Tracer<'_> {
         let Some(record) = self.flow(run).record(read, Stage::Before)?.filter(|_| reachable) else {
             return Ok(false);
         };
-        let view = *self.flow(run).view(read);
+        let view = self.flow(run).view(read).clone();
         let size = view.dtype().size() as u64;
         let stored = Run::whole(&record).ok();
         let head =

@@ -2,7 +2,7 @@
 
 use argtape_abi::Stage;
 use argtape_flow::{AccessIx, Evidence, Flow, Footprints, Seen, locate, payloads};
-use argtape_format::Run;
+use argtape_model::Run;
 use argtape_numeric::Number;
 
 use crate::Result;

@@ -1,8 +1,8 @@
 //! What `why` is asked, and where in a capture that is.
 
 use argtape_abi::{Slot, Stage, TaskId};
-use argtape_format::text::list;
-use argtape_format::{Capture, Filter};
+use argtape_model::text::list;
+use argtape_model::{Capture, Filter};
 
 use crate::{Error, Result};
 

@@ -1,6 +1,6 @@
 use argtape_abi::{Role, Scalar, Slot};
 use argtape_flow::testing::{Arg, Keep, Program, inout, input, output, view};
-use argtape_format::Filter;
+use argtape_model::Filter;
 
 use super::*;
 use crate::{Finding, check};

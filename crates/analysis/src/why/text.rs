@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use argtape_format::text::{count, list};
+use argtape_model::text::{count, list};
 
 use super::{Producer, RunInput, Why};
 use crate::{Evidence, Finding};

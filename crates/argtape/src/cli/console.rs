@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use argtape_format::{Progress, text};
+use argtape_model::{Progress, text};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tracing::Level;

@@ -1,7 +1,7 @@
 //! The filter flags that commands share.
 
 use argtape_abi::{Role, Slot, Stage, TaskId};
-use argtape_format::{Filter, KernelRef};
+use argtape_model::{Filter, KernelRef};
 
 // Not a doc comment: clap would take it as the summary of each command that flattens this.
 #[derive(Debug, clap::Args)]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use argtape_format::KernelRef;
+use argtape_model::KernelRef;
 
 use crate::Capture;
 use crate::kernel::{Kernel, Toolchain};

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{io, ptr};
 
-use argtape_format::Progress;
+use argtape_model::Progress;
 
 static WORK: AtomicPtr<Progress> = AtomicPtr::new(ptr::null_mut());
 

@@ -1,7 +1,7 @@
 //! Tasks that share an in-out, and who of them wrote what.
 
 use argtape_abi::{Scalar, Slot, TaskId};
-use argtape_format::Progress;
+use argtape_model::Progress;
 
 use crate::testing::{Program, inout, input, output};
 use crate::{AccessIx, Conflict, Flow, Seen};

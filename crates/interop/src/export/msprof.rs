@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::{Platform, Slot};
-use argtape_format::{Capture, KernelRef, Run, Task, text};
+use argtape_model::{Capture, KernelRef, Run, Task, text};
 
 use self::arguments::Arguments;
 use super::out::Out;
@@ -151,7 +151,7 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
     }
     let script = folder.join("run_collect.sh");
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755))
-        .map_err(argtape_format::Error::io(&script))?;
+        .map_err(argtape_model::Error::io(&script))?;
     job.exported.tasks = 1;
     Ok(())
 }

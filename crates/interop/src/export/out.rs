@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use argtape_format::Error;
+use argtape_model::Error;
 
 use crate::Result;
 

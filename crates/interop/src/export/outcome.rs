@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::{Slot, Stage, TaskId};
-use argtape_format::{Place, text};
+use argtape_model::{Place, text};
 use serde::{Serialize, Serializer};
 
 /// How many skipped payloads the text lists.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::DType;
-use argtape_format::{Error, Filter, Record, Run, Task};
+use argtape_model::{Error, Filter, Record, Run, Task};
 
 use super::out::Out;
 use super::sink::{Job, Sink, key, payload_name, shape};

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use argtape_abi::{CoreKind, TaskId};
-use argtape_format::{Capture, Origin, Record, Run, Span, Task, TaskTable, Timing, Value, text};
+use argtape_model::{Capture, Origin, Record, Run, Span, Task, TaskTable, Timing, Value, text};
 use argtape_numeric::Number;
 use serde_json::{Map, json};
 
@@ -218,6 +218,7 @@ fn describe(record: &Record) -> String {
             Some(number) => format!("{} {number}", scalar.dtype()),
             None => format!("{} {:#x}", scalar.dtype(), scalar.bits()),
         },
+        Value::Other(literal) => literal.to_string(),
         Value::Tensor(tensor) => {
             let view = &tensor.view;
             let mut words = format!("{} {}{:?}", record.role, view.dtype(), view.shape());

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::DType;
-use argtape_format::{Filter, Record, Run, Task};
+use argtape_model::{Filter, Record, Run, Task};
 
 use super::out::Out;
 use super::sink::{Job, Sink, key, payload_name, shape};
@@ -23,7 +23,7 @@ pub(super) struct Safetensors {
 impl Safetensors {
     fn header(&self) -> Result<Vec<u8>> {
         let entries = self.records.iter().map(|record| (payload_name(record), record.dtype(), shape(record)));
-        Ok(tensors::safetensors_header(entries).map_err(argtape_format::Error::io(&self.path))?)
+        Ok(tensors::safetensors_header(entries).map_err(argtape_model::Error::io(&self.path))?)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use argtape_abi::{DType, Role, SlotSet};
-use argtape_format::{Buffer, Kernels, Record, Run, Task};
+use argtape_model::{Buffer, Kernels, Record, Run, Task};
 use serde_json::{Value, json};
 
 use super::out::Out;

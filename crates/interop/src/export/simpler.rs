@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::{DType, Level, Scalar, Stage};
-use argtape_format::{Build, Filter, Payload, PayloadState, Precision, Record, Run, Task, Value, text};
+use argtape_model::{Build, Filter, Payload, PayloadState, Precision, Record, Run, Task, Value, text};
 
 use super::out::Out;
 use super::sink::{Job, Sink};
@@ -72,11 +72,13 @@ impl Sink for Simpler {
         manifest.bytes(&[b' '; HEAD_BYTES])?;
         manifest.bytes(b"\n  \"args\": [")?;
         let (mut totals, mut left_out) = (Totals::default(), 0);
+        let mut beyond_device = 0;
         let mut by_id: Vec<&Task> = self.tasks.iter().collect();
         by_id.sort_unstable_by_key(|task| task.id);
         for task in by_id {
             let mut records = run.records(task.id)?;
             records.retain(|record| job.filter.allows_record(record));
+            beyond_device += records.extract_if(.., |record| !record.fits_device()).count() as u64;
             left_out += u64::from(records.is_empty());
             let repeats = records.iter().map(|record| record.copy + 1).max();
             totals.repeats_mislead |= repeats.is_some() && repeats != task.blocks;
@@ -102,6 +104,13 @@ impl Sink for Simpler {
         if !run.summary().complete || run.summary().is_stopped() {
             let warning = format!("{}the capture is incomplete, which a dump has no way to say", run.place());
             job.exported.warnings.push(warning);
+        }
+        if beyond_device > 0 {
+            job.exported.warnings.push(format!(
+                "{}the dump leaves out {}: it holds only scalars and tensors of up to 5 dimensions, in 48 slots",
+                run.place(),
+                text::count(beyond_device, "record")
+            ));
         }
         if left_out > 0 {
             job.exported.tasks -= left_out;
@@ -199,6 +208,7 @@ fn line(task: &Task, record: &Record, placed: &Placed) -> String {
             r#""kind": "scalar", "dtype": "{dtype}", "value": {}, "is_contiguous": true, "shape": [], "strides": [], "start_offset": 0, "numel": 1"#,
             spell(*scalar, *precision)
         ),
+        Value::Other(_) => Ok(()),
         Value::Tensor(tensor) => write!(
             line,
             r#""kind": "tensor", "dtype": "{dtype}", "is_contiguous": {}, "shape": {:?}, "strides": {:?}, "start_offset": {}, "numel": {}"#,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use argtape_abi::{Slot, Stage, TaskId};
-use argtape_format::{Error, Filter, InputFiles, Payload, Progress, Record, Run, Stored, Task};
+use argtape_model::{Error, Filter, InputFiles, Payload, Progress, Record, Run, Stored, Task};
 
 use super::out::Out;
 use super::{Exported, Skipped};

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use argtape_abi::Level;
-use argtape_format::tape::Writer;
-use argtape_format::{Filter, Record, Run, Task};
+use argtape_format::Writer;
+use argtape_model::{Filter, Record, Run, Task};
 
 use super::sink::{Job, Sink};
 use super::{picks_records, picks_tasks};

@@ -8,7 +8,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use argtape_abi::{DeviceAddr, Role, Slot, TaskId, View};
-use argtape_format::Buffer;
+use argtape_model::Buffer;
 
 use super::deps::{Arg, Deps, Submit, Use};
 use super::nested::Nested;

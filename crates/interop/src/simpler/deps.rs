@@ -5,7 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use argtape_abi::{DType, Lanes, MAX_TENSORS, Role, Slot, TaskId, View};
-use argtape_format::Result;
+use argtape_model::Result;
 use serde::Deserialize;
 
 use super::fields::{AnyDType, Dims, FuncIds, Named, Number, Short};
@@ -169,7 +169,7 @@ struct EdgeEntry {
 
 impl ArgEntry {
     fn arg(&self) -> Result<Arg, Fault> {
-        let slot = Slot::new(self.idx.0).filter(|slot| slot.index() < MAX_TENSORS);
+        let slot = Slot::on_device(self.idx.0).filter(|slot| slot.index() < MAX_TENSORS);
         let slot =
             slot.ok_or_else(|| Fault::Refused(format!("a task has more than {MAX_TENSORS} tensors")))?;
         let role = match self.r#type.0 {
@@ -241,7 +241,7 @@ impl Deps {
     }
 
     fn add_edge(&mut self, entry: &EdgeEntry) {
-        let slot = entry.arg.and_then(|arg| Slot::new(arg.try_into().ok()?));
+        let slot = entry.arg.and_then(|arg| Slot::on_device(arg.try_into().ok()?));
         self.edges.push(Edge {
             pred: TaskId(entry.pred.0),
             succ: TaskId(entry.succ.0),

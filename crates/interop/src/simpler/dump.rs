@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use argtape_abi::{DType, FuncId, Lanes, Level, Role, Scalar, Selector, Slot, Stage, TaskId, View};
-use argtape_format::{
+use argtape_model::{
     Buffer, Damage, Error, Facts, Kernels, Origin, Payload, PayloadState, Precision, Record, Result, Source,
     Summary, Task, TaskTable, Tensor, Timing, Value, text,
 };

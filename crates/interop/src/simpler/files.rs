@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use argtape_format::{Error, Result, text};
+use argtape_model::{Error, Result, text};
 
 use crate::names::{entries, lower_name};
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{Lanes, TaskId};
-use argtape_format::{Kernels, Task};
+use argtape_model::{Kernels, Task};
 
 use super::deps::{Deps, Submit};
 use super::nested::Nested;
@@ -68,7 +68,7 @@ fn describe_task(task: &mut Task, submit: &Submit) {
         task.kernels = Kernels::Placed(lanes);
     }
     task.blocks = submit.blocks.or(task.blocks);
-    task.tensors = submit.args.as_ref().map(|args| args.len() as u8);
+    task.tensors = submit.args.as_ref().map(|args| args.len() as u16);
     task.early_dispatch = submit.early_dispatch;
 }
 

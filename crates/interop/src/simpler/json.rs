@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use argtape_format::{Error, text};
+use argtape_model::{Error, text};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 /// The most bytes of text in one record, or in any other value that is read whole.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use argtape_abi::TaskId;
-use argtape_format::{Error, Result, text};
+use argtape_model::{Error, Result, text};
 
 use super::fields::Number;
 use super::json::{Fault, Json};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::FuncId;
-use argtape_format::{Error, Result, text};
+use argtape_model::{Error, Result, text};
 
 use super::fields::Number;
 use super::json::Json;

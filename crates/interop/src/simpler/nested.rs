@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use argtape_abi::{Lanes, TaskId};
-use argtape_format::Task;
+use argtape_model::Task;
 
 use super::deps::Deps;
 

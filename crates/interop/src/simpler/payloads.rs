@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
 use argtape_abi::{DType, View};
-use argtape_format::{Cause, Error, PIECE_BYTES, Payload, Result, Stored, text};
+use argtape_model::{Cause, Error, PIECE_BYTES, Payload, Result, Stored, text};
 
 use super::row::TensorRow;
 

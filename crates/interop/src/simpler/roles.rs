@@ -14,7 +14,7 @@
 use std::collections::BTreeSet;
 
 use argtape_abi::{FuncId, Role, Slot, Stage, TaskId};
-use argtape_format::{Result, text};
+use argtape_model::{Result, text};
 
 use super::deps::{Arg, Deps, Submit};
 use super::payloads::Payloads;

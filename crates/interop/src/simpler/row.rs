@@ -205,7 +205,7 @@ impl Entry {
         let Number(index) = self.arg_index;
         let too_large =
             || Fault::Refused(format!("arg_index {index} is past the limit of {}", MAX_SLOTS - 1));
-        let slot = Slot::new(index).ok_or_else(too_large)?;
+        let slot = Slot::on_device(index).ok_or_else(too_large)?;
         let value = if self.is_scalar() { self.scalar()? } else { self.tensor(slot, layouts)? };
         let (Named(stage), Named(role)) = (self.stage, self.role);
         Ok(Row {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use argtape_abi::{CoreKind, TaskId};
-use argtape_format::{Error, Result, Span, Timing};
+use argtape_model::{Error, Result, Span, Timing};
 use serde::Deserialize;
 
 use super::fields::{Number, Short};

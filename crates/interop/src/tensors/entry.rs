@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use argtape_abi::DType;
-use argtape_format::{Error, Result, text};
+use argtape_model::{Error, Result, text};
 use argtape_numeric::Array;
 
 use super::{MAX_DIMS, Parsed, Side, npy};

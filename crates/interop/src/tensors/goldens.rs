@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use argtape_format::{Error, Result, text};
+use argtape_model::{Error, Result, text};
 
 use super::{Entry, contents_of, has_extension};
 

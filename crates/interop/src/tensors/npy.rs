@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Read, Write};
 
 use argtape_abi::DType;
-use argtape_format::text;
+use argtape_model::text;
 use argtape_numeric::{Array, convert, position, value_shape};
 
 use super::{Layout, Parsed, read_array, read_bytes};

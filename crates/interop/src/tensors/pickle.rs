@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{Read, Take};
 
-use argtape_format::text;
+use argtape_model::text;
 
 use super::{Parsed, read_array, read_bytes};
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 
 use argtape_abi::DType;
-use argtape_format::text;
+use argtape_model::text;
 use argtape_numeric::{Array, value_shape};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 

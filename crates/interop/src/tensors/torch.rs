@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 
 use argtape_abi::DType;
-use argtape_format::text;
+use argtape_model::text;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::pickle::{Id, Object, Pickle};

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use argtape_abi::comm::{LINE_BYTES, Op, Until};
 use argtape_abi::{Slot, TaskId};
-use argtape_format::text::list;
+use argtape_model::text::list;
 
 use super::Fault;
 use crate::Argument;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use argtape_format::text::count;
+use argtape_model::text::count;
 
 use super::Fault;
 use crate::Kind;

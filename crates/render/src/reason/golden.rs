@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use argtape_abi::{Slot, Stage};
-use argtape_format::text::count;
+use argtape_model::text::count;
 
 use super::Fault;
 use super::sibling::Oddity;

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use argtape_abi::{DeviceAddr, Slot, Stage, TaskId};
-use argtape_format::text::{count, list};
-use argtape_format::{Cause, PayloadState};
+use argtape_model::text::{count, list};
+use argtape_model::{Cause, PayloadState};
 
 use super::Fault;
 

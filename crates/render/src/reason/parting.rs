@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use argtape_abi::{Slot, View};
-use argtape_format::text::count;
+use argtape_abi::Slot;
+use argtape_model::text::count;
+use argtape_model::{Literal, View};
 use argtape_numeric::Number;
 
 use super::Fault;
@@ -122,6 +123,8 @@ pub enum Unlike {
     Bits([u64; 2]),
     /// Two scalars that could be addresses.
     Addresses([u64; 2]),
+    /// Two arguments that are neither tensors nor scalars.
+    Literals([Literal; 2]),
     /// One is a tensor and the other a scalar.
     Kinds,
     /// Their shapes differ.
@@ -186,9 +189,10 @@ impl fmt::Display for Unlike {
             Self::Addresses([a, b]) => {
                 write!(f, "{a:#x} in A, {b:#x} in B; if these are addresses, pass --ignore-pointers")
             }
+            Self::Literals([a, b]) => write!(f, "{a} in A, {b} in B"),
             Self::Kinds => f.write_str("a tensor in one run and a scalar in the other"),
             Self::Shapes(views) => {
-                let [a, b] = views.map(|view| format!("{} {:?}", view.dtype(), view.shape()));
+                let [a, b] = views.each_ref().map(|view| format!("{} {:?}", view.dtype(), view.shape()));
                 write!(f, "{a} in A, {b} in B")
             }
             Self::Fingerprints => {

@@ -169,7 +169,7 @@ impl fmt::Display for Race {
             }
             Self::LiesNextTo { slot, gap, is_past_end, victim } => {
                 let side = if *is_past_end { "past the end" } else { "before the start" };
-                let gap = if *gap == 0 { "just".into() } else { argtape_format::text::count(*gap, "byte") };
+                let gap = if *gap == 0 { "just".into() } else { argtape_model::text::count(*gap, "byte") };
                 write!(
                     f,
                     "may write outside its view: what changed in slot {} of task {} ",

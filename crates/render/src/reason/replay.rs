@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use argtape_abi::{FuncId, Slot, SlotSet, TaskId};
-use argtape_format::{Cause, PayloadState, text};
+use argtape_model::{Cause, PayloadState, text};
 use argtape_numeric::{Comparison, Number};
 use serde::Serialize;
 
@@ -85,6 +85,7 @@ pub enum Ground {
     UnknownBlocks,
     NoRecord(SlotSet),
     OddArguments,
+    BeyondDevice(Slot),
     UnknownDtype(Slot),
     UnknownKernel,
     NoPayload { inputs: Vec<(Slot, Lack)>, could_run_on_zeros: bool },
@@ -363,6 +364,7 @@ impl fmt::Display for Ground {
             Self::NoRecord(missing) => {
                 write!(f, "the capture lacks the argument in {}: it has no record", slots(*missing))
             }
+            Self::BeyondDevice(slot) => write!(f, "slot {slot} holds what no kernel can be handed: a kernel takes scalars, and tensors of up to 5 dimensions, in 48 slots"),
             Self::OddArguments => f.write_str("its records are not at most 32 tensors followed by at most 16 scalars"),
             Self::UnknownDtype(slot) => write!(f, "slot {slot} has an unknown dtype"),
             Self::UnknownKernel => f.write_str(

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use argtape_abi::Slot;
-use argtape_format::PayloadState;
-use argtape_format::text::count;
+use argtape_model::PayloadState;
+use argtape_model::text::count;
 
 use crate::Side;
 

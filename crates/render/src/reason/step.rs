@@ -3,8 +3,8 @@
 use std::fmt;
 
 use argtape_abi::Slot;
-use argtape_format::SourceLine;
-use argtape_format::text::{count, printable};
+use argtape_model::SourceLine;
+use argtape_model::text::{count, printable};
 
 use super::Fault;
 use crate::Argument;

@@ -1,7 +1,7 @@
 //! The arguments that the user gives in place of recorded ones.
 
 use argtape_abi::{DType, Scalar, Slot, SlotSet};
-use argtape_format::Precision;
+use argtape_model::Precision;
 use argtape_numeric::parse_scalar;
 
 use super::Case;

@@ -121,8 +121,12 @@ impl<'a> Sharing<'a> {
         (users_rule, rounding): (&Rule, Rounding),
         [ours, theirs]: [&[u8]; 2],
     ) -> Result<Ruling> {
-        let output = Operand::described(self.flow.access(member).slot, *self.flow.view(member));
-        let (slot, size) = (output.slot, output.view.dtype().size());
+        let slot = self.flow.access(member).slot;
+        let Some(view) = self.flow.view(member).on_device() else {
+            return Ok(Ruling::lacking(Some(slot), Ground::BeyondDevice(slot)));
+        };
+        let output = Operand::described(slot, view);
+        let size = view.dtype().size();
         let expected = Expected::Values(output.array(theirs.to_vec())?);
         let compare = |rule: &Rule, elements: &[usize]| -> Result<Ruling> {
             let actual = output.array(patched(theirs, ours, size, elements))?;

@@ -2,7 +2,7 @@
 
 use argtape_abi::{Slot, Stage};
 use argtape_flow::{AccessIx, Flow, Seen, Store, TaskIx};
-use argtape_format::Digest;
+use argtape_model::Digest;
 use argtape_render::reason::replay::{Ground, Overtaking};
 
 use crate::group::{Parts, Start};

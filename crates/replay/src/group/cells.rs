@@ -34,7 +34,7 @@ impl Cells {
             return Some(Self { count: first.numel() as usize, places });
         }
         let offsets = |place: &Place| {
-            let view = *flow.view(place.members[0]);
+            let view = flow.view(place.members[0]);
             (0..view.numel()).map(move |element| view.offset_of(element))
         };
         let mut all: Vec<u64> = places.values().flat_map(offsets).collect();

@@ -384,7 +384,7 @@ impl<'a> Study<'a> {
         }
         let probes = worst(member, elements, sides);
         let flat: Vec<u64> = probes.iter().map(|&at| at as u64).collect();
-        let samples = Samples::take(self.flow, members, &member.output.view, &flat)?;
+        let samples = Samples::take(self.flow, members, &member.output.view.into(), &flat)?;
         let place = self.parts.place(member.access);
         // Where replay leaves a hole, the members' scalars may tell whose it is.
         let holes: Vec<u64> =

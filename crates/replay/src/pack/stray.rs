@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{DType, Role, Slot, Stage, TaskId};
 use argtape_flow::Flow;
-use argtape_format::{MemorySource, Payload, Progress, Record, Run, Task, TaskTable, Value};
+use argtape_model::{MemorySource, Payload, Progress, Record, Run, Task, TaskTable, Value};
 use argtape_numeric::decode;
 
 use crate::Result;
@@ -283,8 +283,8 @@ impl Stray {
                     }
                     tensor.payload = source.store(&bytes);
                 }
-                Err(argtape_format::Error::Damaged { .. }) => tensor.payload = Payload::Damaged,
-                Err(argtape_format::Error::NoPayload { .. }) => {
+                Err(argtape_model::Error::Damaged { .. }) => tensor.payload = Payload::Damaged,
+                Err(argtape_model::Error::NoPayload { .. }) => {
                     if let Payload::Truncated(_, cause) = tensor.payload {
                         tensor.payload = Payload::Lost(cause);
                     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::mem::discriminant;
 
-use argtape_format::text;
+use argtape_model::text;
 use argtape_render::reason::replay::Basis;
 
 use super::Report;

@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use argtape_abi::{Stage, TaskId, View};
+use argtape_abi::{Stage, TaskId};
 use argtape_flow::{AccessIx, Contents, Store, TaskIx, covers};
+use argtape_model::View;
 
 use crate::Result;
 use crate::case::Case;

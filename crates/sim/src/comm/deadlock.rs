@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use argtape_abi::comm::{Event, Op};
-use argtape_format::{Meta, text};
+use argtape_model::{Meta, text};
 
 use super::fabric::{Caller, Sleep, State};
 use super::memory::Spot;

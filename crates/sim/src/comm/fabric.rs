@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use argtape_abi::comm::{Event, MAX_WINDOWS, Op, Until};
 use argtape_abi::{DeviceAddr, TaskId};
-use argtape_format::BufferInfo;
 use argtape_kernel::port::Bytes;
+use argtape_model::BufferInfo;
 use parking_lot::{Condvar, Mutex};
 
 use super::deadlock::Signallers;
@@ -204,7 +204,7 @@ impl Link {
         } else if number == MAX_WINDOWS {
             return refused(format!("a run has at most {MAX_WINDOWS} windows"));
         } else if let Some((rank, other)) =
-            others.find(|(_, other)| (&other.name, other.view) != (&info.name, info.view))
+            others.find(|(_, other)| (&other.name, &other.view) != (&info.name, &info.view))
         {
             return refused(format!(
                 "rank {own} makes it as {}, where rank {rank} makes {:?} as {}; every rank makes the same windows in the same order",

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use argtape_abi::comm::{self, Event, Op, Update};
 use argtape_abi::{DType, DeviceAddr, Lane};
-use argtape_format::Digest;
-use argtape_format::text::count;
 use argtape_kernel::port::{Bytes, Call, Port};
+use argtape_model::Digest;
+use argtape_model::text::count;
 use parking_lot::MutexGuard;
 
 use super::cache::Cache;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use argtape_abi::{DType, Scalar, View};
-use argtape_format::PIECE_BYTES;
 use argtape_interop::tensors;
+use argtape_model::PIECE_BYTES;
 use argtape_numeric::Array;
 
 use crate::tensor::wide;

@@ -21,7 +21,7 @@ pub(super) fn fill(text: &str, place: Place) -> Result<String, String> {
             let value = reader.sum(0).filter(|_| reader.peek().is_none()).ok_or_else(|| {
                 format!(
                     "{{{}}} has no value on rank {} of {}; a formula has rank, ranks, whole numbers, + - * / % and brackets",
-                    argtape_format::text::name(formula),
+                    argtape_model::text::name(formula),
                     place.0,
                     place.1
                 )

@@ -86,7 +86,7 @@ impl Node {
 
     pub fn read<T, E: Display>(&self, read: impl FnOnce(&str) -> Result<T, E>) -> Parsed<T> {
         let text = self.text()?;
-        read(text).map_err(|why| self.fault(format_args!("{:?}: {why}", argtape_format::text::name(text))))
+        read(text).map_err(|why| self.fault(format_args!("{:?}: {why}", argtape_model::text::name(text))))
     }
 
     pub fn parse<T: FromStr<Err: Display>>(&self) -> Parsed<T> {
@@ -137,7 +137,7 @@ impl Node {
             let Some(&name) = known.iter().find(|&&name| name == spelled) else {
                 return Err(node.fault(format_args!(
                     "unknown key {:?}; {}",
-                    argtape_format::text::name(key),
+                    argtape_model::text::name(key),
                     suggestion(key, known.iter().copied())
                 )));
             };

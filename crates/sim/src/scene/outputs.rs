@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use argtape_format::{InputFiles, Output};
 use argtape_interop::tensors::NpyWriter;
+use argtape_model::{InputFiles, Output};
 
 use super::Scene;
 use crate::tensor::wide;
@@ -28,7 +28,7 @@ impl Scene {
         let target = resolved(tape);
         match own.any(|path| resolved(&path) == target) {
             true => {
-                Err(argtape_format::Error::invalid(tape, "the run saves this itself; record to another path")
+                Err(argtape_model::Error::invalid(tape, "the run saves this itself; record to another path")
                     .into())
             }
             false => Ok(()),
@@ -45,23 +45,23 @@ impl Scene {
     ) -> Result<()> {
         if let Some(file) = [root, folder].into_iter().find(|path| path.exists() && !path.is_dir()) {
             return Err(
-                argtape_format::Error::invalid(file, "--save needs a folder, and this is a file").into()
+                argtape_model::Error::invalid(file, "--save needs a folder, and this is a file").into()
             );
         }
         let saved = || self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name)));
         saved().try_for_each(|path| inputs.spare(&path))?;
         let taken = saved().find(|path| !force && path.exists());
-        taken.map_or(Ok(()), |path| Err(argtape_format::Error::Exists(path).into()))
+        taken.map_or(Ok(()), |path| Err(argtape_model::Error::Exists(path).into()))
     }
 
     pub(super) fn save(&self, folder: &Path, buffers: &[Tensor]) -> Result<()> {
         // The folder may hold other files, such as the tape; `check_savable` has looked at ours.
         let output = Output::new(folder, true)?;
-        fs::create_dir(output.path()).map_err(argtape_format::Error::io(folder))?;
+        fs::create_dir(output.path()).map_err(argtape_model::Error::io(folder))?;
         for (buffer, tensor) in self.buffers.iter().zip(buffers) {
             let name = file_name(&buffer.name);
             write_npy(&output.path().join(&name), tensor)
-                .map_err(argtape_format::Error::io(&folder.join(name)))?;
+                .map_err(argtape_model::Error::io(&folder.join(name)))?;
         }
         Ok(output.commit()?)
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use argtape_abi::comm::MAX_WINDOWS;
 use argtape_abi::spelling::suggestion;
 use argtape_abi::{CoreKind, DType, FuncId, Role, Scalar, Slot, SlotSet, TaskId, View};
-use argtape_format::text;
+use argtape_model::text;
 use argtape_numeric::{natural_dtype, parse_scalar};
 
 use super::contents::Contents;

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use argtape_format::text::parse_size;
+use argtape_model::text::parse_size;
 
 use super::node::{Node, Parsed};
 use crate::{RunOptions, parse_seconds};

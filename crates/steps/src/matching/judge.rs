@@ -2,7 +2,7 @@
 
 use argtape_abi::{DType, Role};
 use argtape_flow::locate;
-use argtape_format::Progress;
+use argtape_model::Progress;
 use argtape_numeric::{Comparison, Deviation, Rounding, Rule, Rules, coarser};
 
 use super::compare::Pair;
@@ -197,8 +197,10 @@ impl Judge<'_> {
             |patch: &Patch| patch.len() == values.len() && reader.steps[patch.step].len == values.len();
         found.is_whole_step = found.patch().is_some_and(is_whole);
         let (flow, task) = (self.outputs.flow(output), self.outputs.task(output));
-        let mut rounding =
-            Rounding::of_kernel(self.outputs.view(output), flow.reads_of(task).map(|read| flow.view(read)));
+        let mut rounding = Rounding::of_kernel(
+            self.outputs.view(output).shape(),
+            flow.reads_of(task).map(|read| flow.view(read).shape()),
+        );
         // Sums are not made in the narrow type that their result is stored in.
         rounding.terms = if resolution(pair.dtype) > f32::EPSILON { 1 } else { rounding.terms };
         let rounding = rounding.between(pair.dtype, DType::Float32);
@@ -267,7 +269,7 @@ impl Judge<'_> {
         let reads = self.graph.readers_of(self.outputs, output)?;
         let mut views: Vec<_> = reads.into_iter().map(|read| flow.view(read)).collect();
         views.dedup();
-        let has_all = |other: &&argtape_abi::View| {
+        let has_all = |other: &&argtape_model::View| {
             other.is_contiguous()
                 && other.span().start <= view.span().start
                 && view.span().end <= other.span().end

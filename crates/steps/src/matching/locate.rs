@@ -1,7 +1,7 @@
 //! Looks every output up by value.
 
 use argtape_abi::Role;
-use argtape_format::Progress;
+use argtape_model::Progress;
 
 use super::found::{Found, Matches, State};
 use crate::Result;

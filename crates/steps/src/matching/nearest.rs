@@ -1,6 +1,6 @@
 //! Finds the nearest step for the outputs that no lookup by value placed, with the help of their siblings.
 
-use argtape_format::Progress;
+use argtape_model::Progress;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::analogy::Analogies;

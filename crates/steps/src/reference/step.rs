@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use argtape_abi::DType;
-use argtape_format::{PIECE_BYTES, Run, Stored};
 use argtape_interop::tensors::Entry;
+use argtape_model::{PIECE_BYTES, Run, Stored};
 use argtape_numeric::{Array, convert, value_shape};
 use argtape_render::reason::StepName;
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use argtape_abi::{DType, Stage};
 use argtape_flow::payloads::{digest, readable};
-use argtape_format::{Capture, Error, InputFiles, Record, Run, Task, tape, text};
 use argtape_interop::tensors::Goldens;
+use argtape_model::{Capture, Error, InputFiles, Record, Run, Task, text};
 use argtape_numeric::Array;
 use argtape_render::reason::StepName;
 
@@ -26,8 +26,8 @@ impl Steps {
     /// Opens a tensor file, a folder of them, or a tape. It is an error if there is no tensor in it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let is_tape =
-            path.is_file() && (tape::is_tape(path) || path.extension().is_some_and(|it| it == "tape"));
+        let is_tape = path.is_file()
+            && (argtape_format::is_tape(path) || path.extension().is_some_and(|it| it == "tape"));
         if is_tape {
             return Self::from_capture(&argtape_interop::open(path)?);
         }
@@ -111,7 +111,7 @@ fn recorded_step(run: &Run, task: &Task, record: &Record) -> Option<Step> {
     if record.copy > 0 || !readable(record) {
         return None;
     }
-    let view = record.tensor()?.view;
+    let view = &record.tensor()?.view;
     let stored = Run::whole(record).ok().filter(|stored| stored.bytes() == view.bytes())?;
     let is_input = record.stage == Stage::Before;
     let name = StepName {

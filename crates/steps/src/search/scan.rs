@@ -1,6 +1,6 @@
 //! Looks up every window of every step in one table of the run's windows. The steps are read once, a block at a time.
 
-use argtape_format::Progress;
+use argtape_model::Progress;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 

@@ -1,7 +1,7 @@
 //! A layer of four kernels, with one fault or none, against references that keep more or fewer of its steps.
 
 use argtape_abi::{DType, Role};
-use argtape_format::Capture;
+use argtape_model::Capture;
 use argtape_render::Kind;
 use argtape_steps::{Outcome, Steps, WriteState};
 

@@ -1,7 +1,7 @@
 //! Tasks that share an in-out.
 
 use argtape_abi::Role;
-use argtape_format::Capture;
+use argtape_model::Capture;
 use argtape_render::Kind;
 use argtape_steps::{Outcome, Steps};
 

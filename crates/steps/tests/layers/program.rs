@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use argtape_abi::{DType, DeviceAddr, FuncId, Role, Scalar, Slot, Stage, TaskId, View};
+use argtape_abi::{DType, DeviceAddr, FuncId, Role, Scalar, Slot, Stage, TaskId};
 use argtape_flow::Index;
-use argtape_format::{Buffer, Capture, Kernels, MemorySource, Progress, Record, Task, TaskState, Tensor};
+use argtape_model::{
+    Buffer, Capture, Kernels, MemorySource, Progress, Record, Task, TaskState, Tensor, View,
+};
 use argtape_numeric::Array;
 use argtape_steps::{Options, Report, Steps, compare};
 

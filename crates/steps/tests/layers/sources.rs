@@ -1,9 +1,9 @@
 //! Where steps come from.
 
-use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
-use argtape_format::{Capture, MemorySource, Names, Record, SourceLine, Task, Tensor};
+use argtape_abi::{DType, Role, Slot, Stage, TaskId};
 use argtape_interop::export::{Format, Options, export};
 use argtape_interop::tensors::save_npy;
+use argtape_model::{Capture, MemorySource, Names, Record, SourceLine, Task, Tensor, View};
 use argtape_steps::Steps;
 
 use crate::program::*;

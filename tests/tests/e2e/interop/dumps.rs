@@ -1,7 +1,7 @@
 //! Manifests as people save them, as accidents leave them, and past their limits.
 
 use argtape::{DType, TaskId};
-use argtape_format::PayloadState;
+use argtape_model::PayloadState;
 use argtape_tests::sandbox;
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use argtape::{DType, Record, Role, Scalar, Stage, TaskId, View};
-use argtape_format::{Cause, MemorySource, Payload};
+use argtape_model::{Cause, MemorySource, Payload};
 use argtape_tests::sandbox;
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use argtape::{DType, Record, Role, Scalar, Stage, TaskId, View};
-use argtape_format::{Cause, MemorySource, Payload};
+use argtape_model::{Cause, MemorySource, Payload};
 use argtape_tests::{Printed, Sandbox, sandbox};
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! Folders of ranks, in each layout.
 
-use argtape_format::MemorySource;
+use argtape_model::MemorySource;
 use argtape_tests::{Sandbox, sandbox};
 
 use super::samples::*;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use argtape::{Record, Run, Task, TaskId, View};
 use argtape_abi::{DeviceAddr, FuncId, Lanes, Role, Slot, Stage};
-use argtape_format::tape::Writer;
-use argtape_format::{Buffer, Kernels, MemorySource, Payload, Tensor};
+use argtape_format::Writer;
+use argtape_model::{Buffer, Kernels, MemorySource, Payload, Tensor};
 use argtape_tests::Sandbox;
 use serde_json::{Value, json};
 
@@ -57,7 +57,7 @@ pub fn contents(run: &Run) -> Vec<(Record, Option<Vec<u8>>)> {
     let records = tasks.iter().flat_map(|task| run.records(task.id).unwrap());
     let with_bytes = |mut record: Record| {
         let bytes = run.read(&record).ok();
-        if let (argtape_format::Value::Tensor(tensor), Some(_)) = (&mut record.value, &bytes) {
+        if let (argtape_model::Value::Tensor(tensor), Some(_)) = (&mut record.value, &bytes) {
             tensor.payload = Payload::None;
         }
         (record, bytes)
@@ -74,7 +74,7 @@ pub fn task(id: u64, lanes: [i16; 3], tensors: u8) -> Task {
     let mut task = Task::new(TaskId(id));
     task.kernels = Kernels::Placed(Lanes(lanes.map(|func| FuncId::new(func.try_into().ok()?))));
     (task.blocks, task.tensors, task.submitted, task.deps) =
-        (Some(1), Some(tensors), Some(id), Some([].into()));
+        (Some(1), Some(tensors.into()), Some(id), Some([].into()));
     task
 }
 

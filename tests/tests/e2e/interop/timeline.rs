@@ -1,7 +1,7 @@
 //! `argtape export --format perfetto`.
 
 use argtape::TaskId;
-use argtape_format::{MemorySource, Span, Timing};
+use argtape_model::{MemorySource, Span, Timing};
 use argtape_tests::{Sandbox, sandbox};
 use serde_json::{Value, json};
 

@@ -33,7 +33,7 @@ fn record<T>(
     (simulator.run(orchestration), argtape::open(dir.path().join("t")).unwrap().runs()[0].clone())
 }
 
-fn slots_with_values(run: &Run, task: u64) -> Vec<u8> {
+fn slots_with_values(run: &Run, task: u64) -> Vec<u16> {
     let records = run.records(TaskId(task)).unwrap();
     records
         .iter()
@@ -45,7 +45,7 @@ fn slots_with_values(run: &Run, task: u64) -> Vec<u8> {
 #[test]
 fn selective_mode_turns_a_full_dump_into_marks_and_changes_no_other_level() {
     enable_dump_tensor_selective();
-    let cases: [(u8, bool, u8, [&[u8]; 3]); 5] = [
+    let cases: [(u8, bool, u8, [&[u16]; 3]); 5] = [
         (2, false, 2, [&[0, 2, 1], &[0, 2, 1], &[0, 2, 1]]),
         (2, true, 1, [&[], &[0, 2], &[0, 2, 1]]),
         (1, false, 1, [&[], &[0, 2], &[0, 2, 1]]),

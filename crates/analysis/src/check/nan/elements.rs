@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use argtape_abi::{DType, Stage};
 use argtape_flow::payloads::{Scratch, intact};
 use argtape_flow::{AccessIx, Flow};
-use argtape_format::PIECE_BYTES;
+use argtape_model::PIECE_BYTES;
 use argtape_numeric::decode;
 
 use crate::Result;

@@ -395,7 +395,7 @@ impl Sweep<'_> {
     fn excuse(&mut self, pair: &TaskPair<'_>, slots: &[&SlotPair], flags: u8) {
         let task = pair.tasks()[0];
         for slot in slots {
-            self.wrong[task] = self.wrong[task].iter().filter(|&other| other != slot.slot).collect();
+            self.wrong[task].remove(&slot.slot);
             for (side, write) in pair.accesses(slot.slot).into_iter().flatten().enumerate() {
                 self.written.set(side, write, self.written.flags(side, write) & !WRONG | flags);
             }

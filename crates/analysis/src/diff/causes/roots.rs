@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{Role, Slot, Stage, TaskId};
 use argtape_flow::{AccessIx, Conflict, Flow, Races, TaskIx, Unordered};
-use argtape_format::Digest;
+use argtape_model::Digest;
 use argtape_render::reason::{self, Parting, Remark};
 
 use super::inputs::{Inputs, Outside};
@@ -354,7 +354,7 @@ impl Sweep<'_> {
             let Some(pair) = self.pair_of(task)? else { continue };
             let slots = pair.compare()?;
             let wrong: Vec<&SlotPair> =
-                slots.iter().filter(|slot| self.wrong[task].contains(slot.slot)).collect();
+                slots.iter().filter(|slot| self.wrong[task].contains(&slot.slot)).collect();
             let why = Parting::Outputs(reason::Inputs::Unused(outside.slot));
             let mut found = Divergence::new(self.site(task), wrong[0].slot, Stage::After, why.kind(), why);
             found.task_in_b = self.roots.found[at].task_in_b;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use argtape_abi::Slot;
 use argtape_flow::{AccessIx, Flow, Fold, Pairing, TaskIx};
-use argtape_format::Run;
+use argtape_model::Run;
 use argtape_numeric::Deviation;
 
 /// They differ through a cause or through the runs' inputs.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use argtape_format::{KernelRef, text};
+use argtape_model::{KernelRef, text};
 
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use argtape_abi::{Platform, Slot};
-use argtape_format::{KernelRef, text};
+use argtape_model::{KernelRef, text};
 
 use crate::cli::filters::Filters;
 use crate::cli::pairs::{ARGUMENT, KERNEL, pair};

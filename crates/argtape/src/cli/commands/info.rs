@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use argtape_format::text::shell_word;
+use argtape_model::text::shell_word;
 
 use crate::cli::console::Exit;
 use crate::cli::filters::Filters;

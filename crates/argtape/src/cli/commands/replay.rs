@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use argtape_format::{KernelRef, text};
+use argtape_model::{KernelRef, text};
 use argtape_sim::parse_seconds;
 
 use crate::analysis::Mapping;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use argtape_format::text::{parse_size, shell_word};
+use argtape_model::text::{parse_size, shell_word};
 use argtape_sim::parse_seconds;
 use clap::builder::BoolishValueParser;
 
@@ -76,7 +76,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "NAME", help_heading = LEVEL_3)]
     dump_args_payload_kernel: Vec<String>,
     /// This slot; repeatable
-    #[arg(long, value_name = "N", value_delimiter = ',', help_heading = LEVEL_3)]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = Slot::parse_on_device, help_heading = LEVEL_3)]
     dump_args_payload_slot: Vec<Slot>,
     /// Tasks with these ids, both ends included
     #[arg(long, value_name = "FIRST..LAST", help_heading = LEVEL_3)]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use argtape_format::text;
+use argtape_model::text;
 
 use crate::Filter;
 use crate::cli::filters::Filters;

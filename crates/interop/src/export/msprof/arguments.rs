@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use argtape_abi::{DType, Scalar, Slot, Stage, TensorDescriptor, View};
-use argtape_format::{
+use argtape_model::{
     Buffer, Coverage, PIECE_BYTES, Payload, Precision, Record, Run, Task, Tensor, Value, text,
 };
 use argtape_numeric::{Number, parse_scalar};
@@ -78,6 +78,10 @@ impl Arguments {
         let (mut arguments, mut rounded, mut lacking) = (Self::default(), Vec::new(), Vec::new());
         for (&slot, records) in &by_slot {
             let record = records[0];
+            let beyond_device = || refuse(format!("slot {slot} holds what no kernel can be handed"));
+            if !record.fits_device() {
+                return Err(beyond_device());
+            }
             if record.dtype() == DType::Unknown {
                 return Err(refuse(format!("the dtype of slot {slot} is unknown")));
             }
@@ -87,7 +91,9 @@ impl Arguments {
                     rounded.extend((set.is_none() && *precision != Precision::Exact).then_some(slot));
                     arguments.scalars.push((slot, set.map_or(Ok(*scalar), |value| number(record, value))?));
                 }
+                Value::Other(_) => return Err(beyond_device()),
                 Value::Tensor(tensor) => {
+                    let view = tensor.view.on_device().ok_or_else(beyond_device)?;
                     let input = folder.join(format!("inputs/slot_{slot}.bin"));
                     let contents = match set {
                         Some(value) => set_tensor(&input, record, tensor, value).map(|()| Contents::Set)?,
@@ -107,7 +113,7 @@ impl Arguments {
                     }
                     let (buffer, written) =
                         (arguments.buffer(tensor), records.iter().any(|record| record.role.writes()));
-                    arguments.tensors.push(Placed { slot, buffer, view: tensor.view, contents, written });
+                    arguments.tensors.push(Placed { slot, buffer, view, contents, written });
                 }
             }
             job.progress.advance(1)?;

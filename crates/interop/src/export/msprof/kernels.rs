@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use argtape_abi::{CoreKind, FuncId, Lane, Lanes};
-use argtape_format::{KernelRef, Kernels, Run, Task, text};
+use argtape_model::{KernelRef, Kernels, Run, Task, text};
 
 use super::Msprof;
 use crate::export::out::Out;
@@ -91,7 +91,7 @@ fn sources(run: &Run, task: &Task, options: &Msprof) -> Result<Vec<Source>> {
 }
 
 fn read_source(path: &Path) -> Result<String> {
-    use argtape_format::Error;
+    use argtape_model::Error;
     let found = fs::metadata(path).map_err(Error::io(path))?;
     if !found.is_file() || found.len() > MAX_SOURCE_BYTES {
         return Err(Error::invalid(

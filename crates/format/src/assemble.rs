@@ -1,0 +1,211 @@
+//! Turning one task's entries, in file order, back into the task and its records.
+
+use std::collections::BTreeMap;
+
+use argtape_abi::{DType, DeviceAddr, Scalar, TaskId};
+
+use crate::entry::{Content, Entry, PieceRef, Position, cause_of};
+use crate::names::NameReader;
+use argtape_model::{
+    Cause, Digest, Literal, PIECE_BYTES, Payload, Precision, Record, Span, Stored, Task, TaskState, Tensor,
+    Value,
+};
+
+/// A task as its events arrive. Dependencies gather apart, since they come in parts.
+pub(crate) struct TaskParts {
+    pub task: Task,
+    more_deps: Vec<TaskId>,
+}
+
+impl TaskParts {
+    pub fn new(id: TaskId) -> Self {
+        Self { task: Task::new(id), more_deps: Vec::new() }
+    }
+
+    pub fn apply(&mut self, entry: &Entry, names: &mut NameReader) {
+        let task = &mut self.task;
+        match *entry {
+            Entry::Submit { seq, kernels, blocks, tensors, scalars, early_dispatch, has_events } => {
+                (task.submitted, task.kernels, task.blocks) = (seq, kernels.into(), blocks);
+                (task.tensors, task.scalars, task.early_dispatch) = (tensors, scalars, early_dispatch);
+                if has_events {
+                    task.state = task.state.then(TaskState::Submitted);
+                }
+            }
+            Entry::Deps(ref distances) => {
+                let deps = distances.iter().map(|&distance| TaskId(task.id.0.wrapping_sub(distance)));
+                match task.deps {
+                    None => task.deps = Some(deps.collect()),
+                    Some(_) => self.more_deps.extend(deps),
+                }
+            }
+            Entry::Dispatch(seq) => {
+                (task.dispatched, task.state) = (seq, task.state.then(TaskState::Dispatched))
+            }
+            Entry::Complete(seq) => {
+                (task.completed, task.state) = (seq, task.state.then(TaskState::Completed))
+            }
+            Entry::Fault { signal, addr } => {
+                task.state = TaskState::Faulted { signal, addr: DeviceAddr(addr) }
+            }
+            Entry::Timing { scheduler, dispatch, finish, recording } => {
+                let timing = task.timing.get_or_insert_default();
+                timing.scheduler = scheduler.or(timing.scheduler);
+                (timing.dispatch, timing.finish) = (dispatch.or(timing.dispatch), finish.or(timing.finish));
+                timing.recording = timing.recording.saturating_add(recording);
+            }
+            Entry::Span { core, start, length } => {
+                task.timing.get_or_insert_default().spans.push(Span::new(
+                    core,
+                    start,
+                    start.wrapping_add(length),
+                ));
+            }
+            Entry::Comm(_) => task.communicates = true,
+            Entry::Names(ref codes) => task.names = Some(names.names(codes)),
+            _ => {}
+        }
+    }
+
+    pub fn finish(mut self) -> Task {
+        if !self.more_deps.is_empty() {
+            self.task.deps = Some([self.task.deps(), &self.more_deps].concat().into());
+        }
+        self.task
+    }
+}
+
+/// A payload with pieces, which is judged once all entries are in.
+struct Pending {
+    record: usize,
+    pieces: Vec<(u64, Digest)>,
+    /// A batch with some of its pieces is missing.
+    gap: bool,
+    content: Content,
+}
+
+pub(crate) struct RecordParts {
+    task: TaskId,
+    records: Vec<Record>,
+    streams: Vec<Pending>,
+    /// The position in `streams` of the last one of each slot and stage.
+    last_streams: BTreeMap<(u16, u8), usize>,
+    evicted: bool,
+    file_len: u64,
+}
+
+impl RecordParts {
+    pub fn new(task: TaskId, file_len: u64) -> Self {
+        Self {
+            task,
+            records: Vec::new(),
+            streams: Vec::new(),
+            last_streams: BTreeMap::new(),
+            evicted: false,
+            file_len,
+        }
+    }
+
+    /// `pieces_at` is where the pieces of the entry's batch start.
+    pub fn apply(&mut self, entry: &Entry, pieces_at: u64) {
+        let locate = |piece: PieceRef| match piece.at {
+            Position::Here(offset) => (pieces_at + u64::from(offset), Digest(piece.digest)),
+            Position::Earlier(offset) => (offset, Digest(piece.digest)),
+        };
+        match *entry {
+            Entry::Scalar { head, dtype, bits, six_digits } => {
+                let precision = if six_digits { Precision::SixDigits } else { Precision::Exact };
+                self.records.extend(head.record(
+                    self.task,
+                    Value::Scalar(Scalar::from_bits(DType::from_code(dtype), bits), precision),
+                ));
+            }
+            Entry::Other { head, ref text } => {
+                self.records.extend(head.record(self.task, Literal::new(text).into()));
+            }
+            Entry::Tensor { head, ref view, buffer, content } => {
+                let Some(view) = view.view() else { return };
+                let payload = match content {
+                    _ if view.bytes() == 0 => Payload::Full(Stored::in_pieces(0, &[])),
+                    Content::Piece(piece) => {
+                        self.stored(view.bytes(), &[locate(piece)]).map_or(Payload::Damaged, Payload::Full)
+                    }
+                    other => other.payload().unwrap_or(Payload::Damaged),
+                };
+                let is_streamed = matches!(content, Content::Streamed) && view.bytes() > 0;
+                let mut tensor = Tensor::new(view, payload);
+                tensor.buffer = buffer.map(Into::into);
+                let Some(record) = head.record(self.task, tensor.into()) else { return };
+                if is_streamed {
+                    self.last_streams.insert((record.slot.get(), record.stage as u8), self.streams.len());
+                    self.streams.push(Pending {
+                        record: self.records.len(),
+                        pieces: Vec::new(),
+                        gap: false,
+                        content,
+                    });
+                }
+                self.records.push(record);
+            }
+            Entry::Piece { slot, stage, index, piece } => {
+                if let Some(stream) = self.stream(slot, stage) {
+                    stream.gap |= index != stream.pieces.len() as u64;
+                    stream.pieces.push(locate(piece));
+                }
+            }
+            Entry::Outcome { slot, stage, content } => {
+                if let Some(stream) = self.stream(slot, stage) {
+                    stream.content = content;
+                }
+            }
+            Entry::Evict => self.evicted = true,
+            _ => {}
+        }
+    }
+
+    fn stream(&mut self, slot: u16, stage: u8) -> Option<&mut Pending> {
+        self.streams.get_mut(*self.last_streams.get(&(slot, stage))?)
+    }
+
+    /// `bytes` bytes in `pieces`, if there are as many as that takes and all lie within the file.
+    fn stored(&self, bytes: u64, pieces: &[(u64, Digest)]) -> Option<Stored> {
+        let stored = Stored::in_pieces(bytes, pieces);
+        let inside = |(index, &(offset, _)): (u64, &(u64, Digest))| {
+            offset.saturating_add(stored.piece_len(index) as u64) <= self.file_len
+        };
+        (stored.piece_count() == pieces.len() as u64 && (0..).zip(pieces).all(inside)).then_some(stored)
+    }
+
+    fn streamed(&self, stream: &Pending, whole: u64) -> Payload {
+        let arrived = (stream.pieces.len() as u64).saturating_mul(PIECE_BYTES as u64);
+        let (bytes, cause) = match stream.content {
+            Content::Truncated { bytes, cause } => (bytes, cause_of(cause)),
+            Content::Streamed => (arrived.min(whole), Cause::CutShort),
+            other => return other.payload().unwrap_or(Payload::Damaged),
+        };
+        match self.stored(bytes, &stream.pieces).filter(|_| !stream.gap && bytes <= whole) {
+            None => Payload::Damaged,
+            Some(stored) if bytes == whole => Payload::Full(stored),
+            Some(_) if bytes == 0 => Payload::Lost(cause),
+            Some(stored) => Payload::Truncated(stored, cause),
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<Record> {
+        let mut records = std::mem::take(&mut self.records);
+        for stream in &self.streams {
+            if let Value::Tensor(tensor) = &mut records[stream.record].value {
+                tensor.payload = self.streamed(stream, tensor.view.bytes());
+            }
+        }
+        for record in records.iter_mut().filter(|_| self.evicted) {
+            if let Value::Tensor(tensor) = &mut record.value
+                && tensor.payload.stored().is_some_and(|stored| stored.bytes() > 0)
+            {
+                tensor.payload = Payload::Evicted;
+            }
+        }
+        records.sort_by_key(|record| (record.stage, record.slot, record.copy));
+        records
+    }
+}

@@ -1,0 +1,211 @@
+//! Filling batches, and placing chunks in the file.
+
+use std::io;
+use std::ops::Range;
+
+use argtape_abi::TaskId;
+use rangemap::RangeSet;
+
+use crate::chunk::{HEADER_BYTES, Header, kind};
+use crate::entry::{Entry, Position};
+use crate::framing;
+use crate::index::{BatchRef, Stretches};
+use crate::names::NameWriter;
+use crate::sharing::Home;
+use crate::sink::{Block, Sink};
+use argtape_model::Names;
+
+/// A damaged batch costs all its entries, and reading one task decodes whole batches.
+const BATCH_BYTES: usize = 64 << 10;
+const BATCH_PIECE_BYTES: usize = 1 << 20;
+const HEADER: usize = HEADER_BYTES as usize;
+/// File systems free only whole blocks, and none has larger ones than this.
+const LARGEST_BLOCK: u64 = 64 << 10;
+
+/// A piece on its way into a batch.
+pub trait PieceBytes: Sized {
+    /// Its bytes.
+    fn bytes(&self) -> &[u8];
+
+    /// Adds its bytes to `pieces`.
+    fn append_to(self, pieces: &mut Vec<u8>) {
+        pieces.extend_from_slice(self.bytes());
+    }
+}
+
+impl PieceBytes for &[u8] {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+}
+
+/// A buffer that fills a batch by itself is exchanged for an empty one, and not copied.
+impl PieceBytes for &mut Vec<u8> {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+
+    fn append_to(self, pieces: &mut Vec<u8>) {
+        if pieces.is_empty() && self.len() >= BATCH_PIECE_BYTES {
+            std::mem::swap(self, pieces);
+        } else {
+            pieces.extend_from_slice(self);
+        }
+    }
+}
+
+pub(crate) struct Batcher {
+    sink: Sink,
+    /// The file's length once everything sent is written.
+    end: u64,
+    /// `head` holds room for a chunk header and the entries, or nothing.
+    block: Block,
+    task: Option<TaskId>,
+    tasks: Vec<(u64, u64)>,
+    names: NameWriter,
+    index: Vec<BatchRef>,
+    /// Where each written batch's pieces lie.
+    piece_areas: Vec<Range<u64>>,
+    to_free: Vec<(Home, usize)>,
+    freed: RangeSet<u64>,
+}
+
+impl Batcher {
+    pub fn new(sink: Sink, end: u64) -> Self {
+        Self {
+            sink,
+            end,
+            block: Block::default(),
+            task: None,
+            tasks: Vec::new(),
+            names: NameWriter::default(),
+            index: Vec::new(),
+            piece_areas: Vec::new(),
+            to_free: Vec::new(),
+            freed: RangeSet::new(),
+        }
+    }
+
+    /// Adds an entry about `task`, or about the run, and sends the batch if it is then full.
+    #[inline]
+    pub fn push(&mut self, task: Option<TaskId>, entry: &Entry) {
+        self.add(task, entry);
+        self.flush_if_full();
+    }
+
+    /// Adds a task's names, in one batch with the strings that they use.
+    pub fn push_names(&mut self, task: TaskId, names: &Names) {
+        for entry in self.names.entries(names) {
+            self.add(Some(task), &entry);
+        }
+        self.flush_if_full();
+    }
+
+    #[inline]
+    fn add(&mut self, task: Option<TaskId>, entry: &Entry) {
+        if self.block.head.is_empty() {
+            self.block.head.resize(HEADER, 0);
+            self.block.head.push(framing::FRAMED);
+        }
+        if let Some(id) = task.filter(|_| task != self.task) {
+            framing::append(&Entry::Task(id.0), &mut self.block.head);
+            self.task = task;
+            self.tasks.push((id.0, id.0));
+        }
+        framing::append(entry, &mut self.block.head);
+    }
+
+    #[inline]
+    fn flush_if_full(&mut self) {
+        if self.block.head.len() >= BATCH_BYTES || self.block.pieces.len() >= BATCH_PIECE_BYTES {
+            self.flush();
+        }
+    }
+
+    /// Adds a piece to this batch. The entry that refers to it must be pushed next.
+    pub fn store(&mut self, piece: impl PieceBytes) -> Home {
+        let home = Home { batch: self.piece_areas.len() as u32, offset: self.block.pieces.len() as u32 };
+        piece.append_to(&mut self.block.pieces);
+        home
+    }
+
+    /// How the next entry refers to a piece.
+    pub fn position(&self, home: Home) -> Position {
+        match self.piece_areas.get(home.batch as usize) {
+            Some(area) => Position::Earlier(area.start + u64::from(home.offset)),
+            None => Position::Here(home.offset),
+        }
+    }
+
+    /// Gives a piece's bytes back, once the entries pushed so far are in the file.
+    pub fn free(&mut self, home: Home, len: usize) {
+        self.to_free.push((home, len));
+    }
+
+    pub fn flush(&mut self) {
+        if self.block.head.is_empty() && self.to_free.is_empty() {
+            return;
+        }
+        let mut block = std::mem::replace(&mut self.block, self.sink.spare());
+        if !block.head.is_empty() {
+            let header = Header::encode(self.end, kind::BATCH, &block.head[HEADER..]);
+            block.head[..HEADER].copy_from_slice(&header);
+            self.index.push(BatchRef {
+                offset: self.end,
+                tasks: Stretches::covering(std::mem::take(&mut self.tasks)),
+            });
+            self.task = None;
+            self.names.start_batch();
+            if !block.pieces.is_empty() {
+                block.head.extend(Header::encode(
+                    self.end + block.head.len() as u64,
+                    kind::PIECES,
+                    &block.pieces,
+                ));
+            }
+            let start = self.end + block.head.len() as u64;
+            self.end = start + block.pieces.len() as u64;
+            self.piece_areas.push(start..self.end);
+        }
+        block.holes = self.holes();
+        self.sink.send(block);
+    }
+
+    /// The freed pieces' ranges, each widened over freed neighbours to whole blocks where it can be.
+    fn holes(&mut self) -> Vec<Range<u64>> {
+        let mut fresh = RangeSet::new();
+        for (home, len) in self.to_free.drain(..) {
+            let start = self.piece_areas[home.batch as usize].start + u64::from(home.offset);
+            fresh.insert(start..start + len as u64);
+            self.freed.insert(start..start + len as u64);
+        }
+        let widened = |hole: Range<u64>| {
+            let free = self.freed.get(&hole.start).unwrap_or(&hole);
+            free.start.max(hole.start.saturating_sub(LARGEST_BLOCK))..free.end.min(hole.end + LARGEST_BLOCK)
+        };
+        fresh.into_iter().map(widened).collect()
+    }
+
+    /// Appends a chunk after the batches so far, and returns its offset.
+    pub fn chunk(&mut self, kind: u32, body: &[u8]) -> u64 {
+        self.flush();
+        let offset = self.end;
+        self.append([&Header::encode(offset, kind, body)[..], body].concat());
+        offset
+    }
+
+    pub fn append(&mut self, head: Vec<u8>) {
+        self.end += head.len() as u64;
+        self.sink.send(Block { head, ..Block::default() });
+    }
+
+    pub fn take_index(&mut self) -> Vec<BatchRef> {
+        self.flush();
+        std::mem::take(&mut self.index)
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.flush();
+        self.sink.finish()
+    }
+}

@@ -1,0 +1,406 @@
+//! A tape as a [`Source`].
+
+use std::collections::{HashMap, VecDeque};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use argtape_abi::TaskId;
+use argtape_abi::comm::Event;
+use parking_lot::Mutex;
+
+use crate::assemble::{RecordParts, TaskParts};
+use crate::chunk::{ChunkFile, HEADER_BYTES, Start, VERSION, kind, recognize};
+use crate::codec;
+use crate::entry::Entry;
+use crate::framing::{Batch, Entries};
+use crate::index::{BatchRef, PageRef};
+use crate::names::NameReader;
+use crate::scan::scan;
+use crate::table::{Missing, Table, TableBuilder};
+use crate::wire::{MetaChunk, SummaryChunk};
+use argtape_model::{Counts, Damage, Error, Progress, Record, Result, Run, Source, Summary, Task, TaskTable};
+
+const CACHE_BYTES: usize = 16 << 20;
+/// After this many look-ups through the index, loading every task is the cheaper way.
+const INDEX_LOOKUPS: u32 = 256;
+
+/// Opens a tape, whole, cut, damaged or still being written.
+///
+/// A closed tape costs only its summary. Any other is read through once.
+pub fn open(path: &Path) -> Result<Run> {
+    Tape::open(path).map(Run::new)
+}
+
+enum Batches {
+    Indexed(Vec<PageRef>),
+    Scanned(Vec<u64>),
+}
+
+struct Tape {
+    path: PathBuf,
+    file: ChunkFile,
+    summary: Summary,
+    batches: Batches,
+    /// What the file's structure says; a damaged batch or a counted loss can make it more.
+    missing: Missing,
+    table: OnceLock<Table>,
+    /// Held while the table loads, so that it loads once.
+    loading: Mutex<()>,
+    lookups: AtomicU32,
+    cache: Mutex<Cache>,
+    damage_seen: Mutex<Vec<Damage>>,
+}
+
+/// Checked batches; the oldest goes first.
+#[derive(Default)]
+struct Cache {
+    batches: HashMap<u64, Arc<Batch>>,
+    order: VecDeque<u64>,
+    bytes: usize,
+}
+
+impl Cache {
+    fn insert(&mut self, batch: Arc<Batch>) {
+        let offset = batch.offset;
+        self.bytes += batch.body.len();
+        match self.batches.insert(offset, batch) {
+            Some(same) => self.bytes -= same.body.len(),
+            None => self.order.push_back(offset),
+        }
+        while self.bytes > CACHE_BYTES
+            && let Some(oldest) = self.order.pop_front()
+        {
+            self.bytes -= self.batches.remove(&oldest).map_or(0, |batch| batch.body.len());
+        }
+    }
+}
+
+impl Tape {
+    fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).map_err(Error::io(path))?;
+        let mut summary = Summary::default();
+        summary.format = "tape";
+        summary.checksums = true;
+        match recognize(&file).map_err(Error::io(path))? {
+            Start::Tape => {}
+            Start::DamagedTape => {
+                summary.damage.push(Damage::new("the file's header, bytes 0..16, is damaged"))
+            }
+            Start::NoTape => return Err(Error::invalid(path, "not a tape")),
+            Start::OtherVersion(version) => {
+                let reason = format!(
+                    "a tape of format version {version}, but this argtape reads up to version {VERSION}; upgrade it"
+                );
+                return Err(Error::invalid(path, reason));
+            }
+        }
+        let live = argtape_model::is_being_written(&file);
+        let len = file.metadata().map_err(Error::io(path))?.len();
+        let mut tape = Self {
+            path: path.to_owned(),
+            file: ChunkFile { file, len },
+            summary,
+            batches: Batches::Scanned(Vec::new()),
+            missing: Missing::None,
+            table: OnceLock::new(),
+            loading: Mutex::new(()),
+            lookups: AtomicU32::new(0),
+            cache: Mutex::default(),
+            damage_seen: Mutex::default(),
+        };
+        if tape.read_summary().map_err(Error::io(path))?.is_none() {
+            tracing::info!(path = %path.display(), "the tape has no usable index; reading it through");
+            tape.rebuild(live)?;
+        }
+        tape.conclude(live);
+        Ok(tape)
+    }
+
+    /// Takes the short cut at the end of a closed tape, if every part of it is sound.
+    fn read_summary(&mut self) -> io::Result<Option<()>> {
+        let end = self.file.read(self.file.len.saturating_sub(HEADER_BYTES + 8), kind::END)?;
+        let Some(offset) = end.and_then(|body| body.try_into().ok()).map(u64::from_le_bytes) else {
+            return Ok(None);
+        };
+        let Some(summary) = self.decoded::<SummaryChunk>(offset, kind::SUMMARY)? else { return Ok(None) };
+        if !summary.has_every_total() {
+            return Ok(None);
+        }
+        let Some(meta) = self.decoded::<MetaChunk>(summary.meta, kind::META)? else { return Ok(None) };
+        meta.apply(&mut self.summary.meta);
+        summary.apply(&mut self.summary);
+        self.batches = Batches::Indexed(summary.pages);
+        Ok(Some(()))
+    }
+
+    fn decoded<T: serde::de::DeserializeOwned>(&self, offset: u64, kind: u32) -> io::Result<Option<T>> {
+        Ok(self.file.read(offset, kind)?.and_then(|body| codec::decode(&mut &body[..])))
+    }
+
+    fn rebuild(&mut self, live: bool) -> Result<()> {
+        let mut found = scan(&self.file).map_err(Error::io(&self.path))?;
+        self.missing = match (found.skipped, found.closed) {
+            (true, _) => Missing::Any,
+            (false, false) => Missing::TheLast,
+            (false, true) => Missing::None,
+        };
+        if let Some(cut) = found.cut_at {
+            if !live {
+                found.damage.push(Damage::new(format!(
+                    "the file ends at byte {}, inside the chunk that starts at byte {cut}",
+                    self.file.len
+                )));
+            } else if self
+                .file
+                .header(cut)
+                .map_err(Error::io(&self.path))?
+                .is_none_or(|header| header.kind == kind::PIECES)
+            {
+                // That batch's pieces are on their way.
+                found.batches.pop();
+            }
+        }
+        self.batches = Batches::Scanned(found.batches);
+        let table = self.table()?;
+        let mut counts = Counts::default();
+        for task in table.tasks.iter() {
+            counts.add(task, &self.records(task.id)?);
+        }
+        let mut summary = self.summary.clone();
+        summary
+            .damage
+            .extend(found.damage.into_iter().chain(table.totals.damage.clone()).chain(self.damage_seen()));
+        (summary.lost.records, summary.lost.events) = (table.totals.lost_records, table.totals.lost_events);
+        summary.waited = table.totals.waited;
+        summary.complete = found.closed && found.summary.is_none_or(|summary| summary.complete);
+        summary.stored_bytes = found.piece_bytes.min(counts.payload_bytes);
+        summary.meta = found.meta;
+        summary.counts = counts;
+        self.summary = summary;
+        self.damage_seen.get_mut().clear();
+        Ok(())
+    }
+
+    fn conclude(&mut self, live: bool) {
+        let (summary, path) = (&mut self.summary, self.path.display());
+        summary.meta.sanitize();
+        summary.lost.payloads = summary.counts.lost_payloads();
+        if !summary.complete {
+            let why = if live {
+                "is still being recorded; this is the run so far"
+            } else {
+                "is incomplete: its run did not close it"
+            };
+            summary.warnings.push(format!("{path} {why}"));
+        }
+        if let Some(first) = summary.damage.first() {
+            summary.warnings.push(format!("{path} is damaged: {}", first.message));
+        }
+    }
+
+    fn note_damage(&self, message: String) {
+        let (mut seen, damage) = (self.damage_seen.lock(), Damage::new(message));
+        if seen.len() < 1000 && !seen.contains(&damage) {
+            seen.push(damage);
+        }
+    }
+
+    fn note_unreadable_entry(&self, batch: &Batch) {
+        self.note_damage(format!(
+            "the batch at byte {} has entries that cannot be read; if a later argtape wrote the tape, upgrade this one",
+            batch.offset
+        ));
+    }
+
+    fn read_batch(&self, offset: u64) -> Result<Option<Arc<Batch>>> {
+        if let Some(batch) = self.cache.lock().batches.get(&offset) {
+            return Ok(Some(batch.clone()));
+        }
+        let Some(body) = self.file.read(offset, kind::BATCH).map_err(Error::io(&self.path))? else {
+            self.note_damage(format!(
+                "the batch at byte {offset} fails its checksum; its records and events are lost"
+            ));
+            return Ok(None);
+        };
+        let batch = Arc::new(Batch { offset, body });
+        self.cache.lock().insert(batch.clone());
+        Ok(Some(batch))
+    }
+
+    /// The offsets of the batches that may tell of `task`, or of all.
+    fn batch_offsets(&self, task: Option<TaskId>) -> io::Result<Vec<u64>> {
+        let pages = match &self.batches {
+            Batches::Scanned(offsets) => return Ok(offsets.clone()),
+            Batches::Indexed(pages) => pages,
+        };
+        let wanted = |entry: &&PageRef| task.is_none_or(|task| entry.tasks.may_hold(task));
+        let mut offsets = Vec::new();
+        for page in pages.iter().filter(wanted) {
+            match self.decoded::<Vec<BatchRef>>(page.offset, kind::INDEX_PAGE)? {
+                Some(batches) if (offsets.len() + batches.len()) as u64 <= self.file.len / HEADER_BYTES => {
+                    offsets.extend(batches.iter().filter(wanted).map(|batch| batch.offset));
+                }
+                _ => {
+                    let found = scan(&self.file)?;
+                    found
+                        .damage
+                        .into_iter()
+                        .filter(|_| found.skipped)
+                        .for_each(|damage| self.note_damage(damage.message));
+                    return Ok(found.batches);
+                }
+            }
+        }
+        offsets.sort_unstable();
+        offsets.dedup();
+        Ok(offsets)
+    }
+
+    fn table(&self) -> Result<&Table> {
+        if let Some(table) = self.table.get() {
+            return Ok(table);
+        }
+        let _loading = self.loading.lock();
+        if let Some(table) = self.table.get() {
+            return Ok(table);
+        }
+        let mut builder = TableBuilder::default();
+        for offset in self.batch_offsets(None).map_err(Error::io(&self.path))? {
+            if let Some(batch) = self.read_batch(offset)?
+                && !builder.add(&batch)
+            {
+                self.note_unreadable_entry(&batch);
+            }
+        }
+        let missing = if self.damage_seen.lock().is_empty() { self.missing } else { Missing::Any };
+        Ok(self.table.get_or_init(|| builder.finish(missing)))
+    }
+
+    /// The table, unless a look-up through the index is cheaper than loading it.
+    fn table_if_worthwhile(&self) -> Result<Option<&Table>> {
+        let through_index = self.table.get().is_none() && self.lookups.fetch_add(1, Relaxed) < INDEX_LOOKUPS;
+        if through_index { Ok(None) } else { self.table().map(Some) }
+    }
+
+    /// Calls `visit` with entries of `task`, and where their batches' pieces start. Those of records and
+    /// of calls are sure to come.
+    fn entries(&self, task: TaskId, mut visit: impl FnMut(&Entry, u64)) -> Result<()> {
+        let Some(table) = self.table_if_worthwhile()? else {
+            return self.search(task, |batch, entries| {
+                let mut ours = false;
+                for entry in entries {
+                    if let Entry::Task(id) = entry {
+                        ours = id == task.0;
+                    }
+                    if ours {
+                        visit(&entry, batch.pieces_start());
+                    }
+                }
+            });
+        };
+        for group in table.groups(task) {
+            let Some(batch) = self.read_batch(group.batch)? else { continue };
+            let entries = batch.entries_from(group.start as usize);
+            for entry in entries.take_while(|entry| !matches!(entry, Entry::Task(_))) {
+                visit(&entry, batch.pieces_start());
+            }
+        }
+        Ok(())
+    }
+
+    /// Has `read` go through each batch that, by the index, may tell of `task`.
+    fn search(&self, task: TaskId, mut read: impl FnMut(&Batch, &mut Entries<'_>)) -> Result<()> {
+        for offset in self.batch_offsets(Some(task)).map_err(Error::io(&self.path))? {
+            let Some(batch) = self.read_batch(offset)? else { continue };
+            let mut entries = batch.entries();
+            read(&batch, &mut entries);
+            if entries.skipped_needed() {
+                self.note_unreadable_entry(&batch);
+            }
+        }
+        Ok(())
+    }
+
+    fn search_task(&self, id: TaskId) -> Result<Option<Task>> {
+        let mut parts = None;
+        let mut names = NameReader::default();
+        self.search(id, |_, entries| {
+            let mut ours = false;
+            names.start_batch();
+            for entry in entries {
+                if let Entry::Task(named) = entry {
+                    ours = named == id.0;
+                }
+                if let Entry::Text { number, text } = &entry {
+                    names.define(*number, text);
+                } else if ours {
+                    parts.get_or_insert_with(|| TaskParts::new(id)).apply(&entry, &mut names);
+                }
+            }
+        })?;
+        Ok(parts.map(TaskParts::finish))
+    }
+}
+
+impl Source for Tape {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    fn tasks(&self) -> Result<Arc<TaskTable>> {
+        Ok(self.table()?.tasks.clone())
+    }
+
+    fn task(&self, id: TaskId) -> Result<Option<Task>> {
+        if let Some(table) = self.table_if_worthwhile()? {
+            return Ok(table.tasks.find(id).cloned());
+        }
+        let task = self.search_task(id)?;
+        let in_doubt = self.summary.lost.events > 0 || !self.damage_seen.lock().is_empty();
+        Ok(if in_doubt { self.table()?.tasks.find(id).cloned() } else { task })
+    }
+
+    fn records(&self, id: TaskId) -> Result<Vec<Record>> {
+        let mut parts = RecordParts::new(id, self.file.len);
+        self.entries(id, |entry, pieces_at| parts.apply(entry, pieces_at))?;
+        Ok(parts.finish())
+    }
+
+    fn comm_events(&self, id: TaskId) -> Result<Vec<Event>> {
+        let mut events = Vec::new();
+        self.entries(id, |entry, _| {
+            if let Entry::Comm(codes) = *entry {
+                events.push(codes.into());
+            }
+        })?;
+        Ok(events)
+    }
+
+    fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()> {
+        if self.file.fill(offset, piece).map_err(Error::io(&self.path))? {
+            return Ok(());
+        }
+        Err(Error::damaged(&self.path, format!("the payload at byte {offset} lies past the end of the file")))
+    }
+
+    fn verify_structure(&self, _progress: &Progress) -> Result<Vec<Damage>> {
+        if matches!(self.batches, Batches::Scanned(_)) {
+            return Ok(Vec::new());
+        }
+        self.table()?;
+        let mut damage = scan(&self.file).map_err(Error::io(&self.path))?.damage;
+        damage.extend(self.damage_seen());
+        Ok(damage)
+    }
+
+    fn damage_seen(&self) -> Vec<Damage> {
+        self.damage_seen.lock().clone()
+    }
+}

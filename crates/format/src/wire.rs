@@ -1,0 +1,326 @@
+//! The bodies of the meta and summary chunks. The order of fields is the format: only append.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use argtape_abi::{CoreKind, DumpConfig, FuncId, Level, SlotSet, TaskId};
+use serde::{Deserialize, Serialize};
+
+use crate::entry::{BufferCodes, KernelCodes, ViewCodes};
+use crate::index::PageRef;
+use crate::sections::Sections;
+use argtape_model::{
+    BufferInfo, Build, Counts, Damage, Facts, KernelCounts, KernelInfo, Meta, Origin, Summary, text,
+};
+
+/// The tags of a meta chunk's sections.
+const FACTS: u64 = 1;
+const ORIGIN: u64 = 2;
+const STOPPED: u64 = 3;
+/// The tag of a summary's section.
+const OPERATORS: u64 = 1;
+
+/// Codes are positions in this table.
+const ORIGINS: [Origin; 3] = [Origin::Argtape, Origin::Simpler, Origin::Torch];
+/// Operators whose names take more than this are left out of the summary, which must fit a chunk.
+const MAX_OPERATOR_BYTES: usize = 1 << 20;
+
+/// Each operator's name, tasks, replayable tasks and nanoseconds; `None` if there are too many.
+type OperatorTotals = Option<Vec<(String, [u64; 3])>>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MetaChunk {
+    from_simpler: bool,
+    platform: Option<String>,
+    rank: Option<u32>,
+    ranks: Option<u32>,
+    dispatch: Option<u32>,
+    config: Option<Config>,
+    kernels: Vec<Kernel>,
+    /// True for a vector core.
+    cores: Vec<bool>,
+    pins: Vec<(String, String)>,
+    notes: Vec<String>,
+    /// How many buffers of earlier meta chunks come before these.
+    earlier_buffers: u64,
+    buffers: Vec<(String, BufferCodes, ViewCodes)>,
+    windows: Vec<(String, BufferCodes, ViewCodes)>,
+    sections: Sections,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Config {
+    level: u8,
+    funcs: Vec<u16>,
+    slots: u64,
+    tasks: Option<(u64, u64)>,
+    /// 0 for not set, as are `first` and `keep_last`.
+    every: u64,
+    first: u64,
+    run_inputs: bool,
+    outputs_before: bool,
+    fingerprint: bool,
+    budget: Option<u64>,
+    keep_last: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Kernel {
+    func: u16,
+    name: Option<String>,
+    vector_core: Option<bool>,
+    /// Hash, compiler, version and flags.
+    build: [Option<String>; 4],
+}
+
+fn core_kind(vector: bool) -> CoreKind {
+    if vector { CoreKind::Aiv } else { CoreKind::Aic }
+}
+
+/// The facts in the order of the format. A new one is appended, and earlier tapes get the default of their source.
+fn fact_fields(facts: &mut Facts) -> impl Iterator<Item = &mut bool> {
+    [
+        &mut facts.roles_are_reliable,
+        &mut facts.lists_write_after_read,
+        &mut facts.lists_every_task,
+        &mut facts.is_written_as_it_runs,
+        &mut facts.is_subset,
+        &mut facts.lists_last_tasks,
+        &mut facts.ended_in_a_hang,
+    ]
+    .into_iter()
+}
+
+impl Config {
+    fn of(config: &DumpConfig) -> Self {
+        let selector =
+            if let Level::Hybrid(selector) = &config.level { selector.clone() } else { Default::default() };
+        let number = |value: Option<NonZeroU64>| value.map_or(0, NonZeroU64::get);
+        Self {
+            level: config.level.number(),
+            funcs: selector.funcs.iter().map(FuncId::get).collect(),
+            slots: selector.slots.bits(),
+            tasks: selector.tasks.map(|tasks| (tasks.start().0, tasks.end().0)),
+            every: number(selector.every),
+            first: number(selector.first),
+            run_inputs: selector.run_inputs,
+            outputs_before: config.outputs_before,
+            fingerprint: config.fingerprint,
+            budget: config.budget,
+            keep_last: number(config.keep_last),
+        }
+    }
+
+    fn config(self) -> Option<DumpConfig> {
+        let mut config = DumpConfig::from(Level::from_number(self.level)?);
+        if let Level::Hybrid(selector) = &mut config.level {
+            selector.funcs = self.funcs.into_iter().filter_map(|func| FuncId::new(func.into())).collect();
+            selector.slots = SlotSet::from_bits(self.slots);
+            selector.tasks = self.tasks.map(|(first, last)| TaskId(first)..=TaskId(last));
+            (selector.every, selector.first) = (NonZeroU64::new(self.every), NonZeroU64::new(self.first));
+            selector.run_inputs = self.run_inputs;
+        }
+        (config.outputs_before, config.fingerprint) = (self.outputs_before, self.fingerprint);
+        (config.budget, config.keep_last) = (self.budget, NonZeroU64::new(self.keep_last));
+        Some(config)
+    }
+}
+
+impl MetaChunk {
+    /// All of `meta` but its first `earlier_buffers` buffers.
+    pub fn of(meta: &Meta, earlier_buffers: usize) -> Self {
+        let kernel = |(func, info): (&FuncId, &KernelInfo)| {
+            let Build { hash, compiler, version, flags, .. } = info.build.clone();
+            let vector_core = info.core.map(|core| core == CoreKind::Aiv);
+            Kernel {
+                func: func.get(),
+                name: info.name.clone(),
+                vector_core,
+                build: [hash, compiler, version, flags],
+            }
+        };
+        let buffer =
+            |info: &BufferInfo| (text::name(&info.name), info.buffer.into(), ViewCodes::of(&info.view));
+        let mut sections = Sections::default();
+        let mut facts = meta.facts;
+        sections.add(FACTS, &fact_fields(&mut facts).map(|fact| *fact).collect::<Vec<bool>>());
+        sections.add(ORIGIN, &ORIGINS.iter().position(|&origin| origin == meta.origin).unwrap_or_default());
+        if let Some(why) = &meta.stopped {
+            sections.add(STOPPED, why);
+        }
+        Self {
+            sections,
+            from_simpler: meta.origin == Origin::Simpler,
+            platform: meta.platform.clone(),
+            rank: meta.rank,
+            ranks: meta.ranks,
+            dispatch: meta.dispatch,
+            config: meta.config.as_ref().map(Config::of),
+            kernels: meta.kernels.iter().map(kernel).collect(),
+            cores: meta.cores.iter().map(|&core| core == CoreKind::Aiv).collect(),
+            pins: meta.pins.clone().into_iter().collect(),
+            notes: meta.notes.clone(),
+            earlier_buffers: earlier_buffers as u64,
+            buffers: meta.buffers.iter().skip(earlier_buffers).map(buffer).collect(),
+            windows: meta.windows.iter().map(buffer).collect(),
+        }
+    }
+
+    fn facts(&self) -> Facts {
+        let mut facts = if self.from_simpler { Facts::DUMPED } else { Facts::RECORDED };
+        let Some(stated) = self.sections.get::<Vec<bool>>(FACTS) else {
+            // Version 1 has no facts, and its packs are known by a note.
+            facts.is_subset = self.notes.iter().any(|note| note.starts_with("a pack of "));
+            return facts;
+        };
+        fact_fields(&mut facts).zip(stated).for_each(|(fact, stated)| *fact = stated);
+        facts
+    }
+
+    fn origin(&self) -> Origin {
+        let code = self.sections.get::<usize>(ORIGIN).unwrap_or(usize::from(self.from_simpler));
+        ORIGINS.get(code).copied().unwrap_or_default()
+    }
+
+    /// Replaces `meta`, but for the buffers that this chunk builds on. The strings are not yet safe.
+    pub fn apply(self, meta: &mut Meta) {
+        let facts = self.facts();
+        let origin = self.origin();
+        let kernel = |kernel: Kernel| {
+            let mut info = KernelInfo::default();
+            info.name = kernel.name;
+            info.core = kernel.vector_core.map(core_kind);
+            [info.build.hash, info.build.compiler, info.build.version, info.build.flags] = kernel.build;
+            Some((FuncId::new(kernel.func.into())?, info))
+        };
+        let mut buffers = std::mem::take(&mut meta.buffers);
+        buffers.truncate(usize::try_from(self.earlier_buffers).unwrap_or(usize::MAX));
+        let named = |(name, buffer, view): (String, BufferCodes, ViewCodes)| {
+            Some(BufferInfo::new(name, buffer.into(), view.view()?))
+        };
+        buffers.extend(self.buffers.into_iter().filter_map(named));
+        let mut notes = self.notes;
+        let stopped = self.sections.get(STOPPED).or_else(|| take_stop(&mut notes));
+        meta.facts = facts;
+        meta.origin = origin;
+        meta.platform = self.platform;
+        meta.rank = self.rank;
+        meta.ranks = self.ranks;
+        meta.dispatch = self.dispatch;
+        meta.config = self.config.and_then(Config::config);
+        meta.kernels = self.kernels.into_iter().filter_map(kernel).collect();
+        meta.buffers = buffers;
+        meta.windows = self.windows.into_iter().map_while(named).collect();
+        meta.cores = self.cores.into_iter().map(core_kind).collect();
+        meta.pins = self.pins.into_iter().collect();
+        meta.notes = notes;
+        meta.stopped = stopped;
+    }
+}
+
+/// Format 1 tells in a note why its run stopped.
+fn take_stop(notes: &mut Vec<String>) -> Option<String> {
+    const LEAD: &str = "the run stopped: ";
+    let at = notes.iter().position(|note| note.starts_with(LEAD))?;
+    Some(notes.remove(at).split_off(LEAD.len()))
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SummaryChunk {
+    /// The offset of a meta chunk that builds on no other.
+    pub meta: u64,
+    pub pages: Vec<PageRef>,
+    pub complete: bool,
+    tasks: u64,
+    records: u64,
+    payload_bytes: u64,
+    stored_bytes: u64,
+    unfinished: u64,
+    payloads: [u64; 7],
+    /// Tasks, replayable tasks and nanoseconds.
+    kernels: Vec<(KernelCodes, [u64; 3])>,
+    replayable_ids: Vec<(u64, u64)>,
+    lost_records: u64,
+    lost_events: u64,
+    waited_ns: u64,
+    damage: Vec<String>,
+    sections: Sections,
+}
+
+fn operator_totals(counts: &Counts) -> OperatorTotals {
+    let bytes: usize = counts.operators.keys().map(|name| name.len()).sum();
+    if bytes > MAX_OPERATOR_BYTES {
+        return None;
+    }
+    let totals =
+        counts.operators.iter().map(|(name, n)| (name.to_string(), [n.tasks, n.replayable, n.nanoseconds]));
+    Some(totals.collect())
+}
+
+impl SummaryChunk {
+    pub fn of(summary: &Summary, meta: u64, pages: Vec<PageRef>) -> Self {
+        let counts = &summary.counts;
+        let kernels = counts
+            .kernels
+            .iter()
+            .map(|(&kernels, n)| (kernels.into(), [n.tasks, n.replayable, n.nanoseconds]));
+        let mut sections = Sections::default();
+        if !counts.operators.is_empty() {
+            sections.add(OPERATORS, &operator_totals(counts));
+        }
+        Self {
+            sections,
+            meta,
+            pages,
+            complete: summary.complete,
+            tasks: counts.tasks,
+            records: counts.records,
+            payload_bytes: counts.payload_bytes,
+            stored_bytes: summary.stored_bytes,
+            unfinished: counts.unfinished,
+            payloads: counts.payloads,
+            kernels: kernels.collect(),
+            replayable_ids: counts.replayable_ids().map(|(first, last)| (first.0, last.0)).collect(),
+            lost_records: summary.lost.records,
+            lost_events: summary.lost.events,
+            waited_ns: summary.waited.as_nanos() as u64,
+            damage: summary.damage.iter().map(|damage| damage.message.clone()).collect(),
+        }
+    }
+
+    fn operators(&self) -> OperatorTotals {
+        self.sections.get(OPERATORS).unwrap_or(Some(Vec::new()))
+    }
+
+    /// If not, the totals come from reading the tape through.
+    pub fn has_every_total(&self) -> bool {
+        self.operators().is_some()
+    }
+
+    pub fn apply(&self, summary: &mut Summary) {
+        let operators =
+            self.operators().into_iter().flatten().map(|(name, [tasks, replayable, nanoseconds])| {
+                (text::name(&name).into(), KernelCounts::new(tasks, replayable, nanoseconds))
+            });
+        let kernels = self.kernels.iter().map(|&(kernels, [tasks, replayable, nanoseconds])| {
+            (kernels.into(), KernelCounts::new(tasks, replayable, nanoseconds))
+        });
+        let ids = self
+            .replayable_ids
+            .iter()
+            .filter(|(first, last)| first <= last)
+            .map(|&(first, last)| first..=last);
+        summary.counts.tasks = self.tasks;
+        summary.counts.records = self.records;
+        summary.counts.payload_bytes = self.payload_bytes;
+        summary.counts.unfinished = self.unfinished;
+        summary.counts.kernels = kernels.collect();
+        summary.counts.operators = operators.collect();
+        summary.counts.payloads = self.payloads;
+        summary.counts.replayable_ids = ids.collect();
+        (summary.complete, summary.stored_bytes) = (self.complete, self.stored_bytes);
+        (summary.lost.records, summary.lost.events) = (self.lost_records, self.lost_events);
+        summary.waited = Duration::from_nanos(self.waited_ns);
+        summary.damage.extend(self.damage.iter().map(|message| Damage::new(text::name(message))));
+    }
+}

@@ -1,0 +1,415 @@
+//! Writing a tape.
+
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use argtape_abi::comm::Event;
+use argtape_abi::{DeviceAddr, Slot, Stage, TaskId};
+
+use crate::batch::{Batcher, PieceBytes};
+use crate::chunk::{FILE_HEADER_BYTES, Header, file_header, kind};
+use crate::entry::{Content, Entry, PieceRef, cause_code};
+use crate::index::{BATCHES_PER_PAGE, PageRef};
+use crate::retention::{Piece, Retention};
+use crate::sharing::Sharing;
+use crate::sink::Sink;
+use crate::tally::Tally;
+use crate::wire::{MetaChunk, SummaryChunk};
+use crate::{codec, create};
+use argtape_model::{
+    Cause, Damage, Digest, Error, Meta, Names, PIECE_BYTES, Payload, PayloadState, Record, Result, Span,
+    Summary, Task, TaskState, text,
+};
+
+const DEPS_PER_ENTRY: usize = 4096;
+const MAX_NAMED_BUFFERS: usize = 10_000;
+const MAX_REMARKS: usize = 100;
+
+/// Appends tasks and records to a new tape.
+///
+/// To convert a capture, call [`Writer::copy_task`] for each task. Once a write has failed, the rest is
+/// dropped and [`Writer::close`] gives the cause. A writer that is dropped leaves a tape that opens
+/// and says that it is incomplete.
+///
+/// ```
+/// use argtape_abi::TaskId;
+/// use argtape_format::Writer;
+/// use argtape_model::{MemorySource, Run, Task};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let path = dir.path().join("copy.tape");
+/// let mut source = MemorySource::new("example");
+/// source.push(Task::new(TaskId(7)), Vec::new());
+/// let run = Run::new(source);
+///
+/// let mut writer = Writer::create(&path, run.meta().clone(), false)?;
+/// for task in run.tasks()?.iter() {
+///     writer.copy_task(&run, task, &run.records(task.id)?)?;
+/// }
+/// writer.copy_losses(&run);
+/// writer.close()?;
+/// assert!(argtape_format::open(&path)?.task(TaskId(7))?.is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+// The hidden methods are the host collector's, which calls them as things happen, in any order between tasks.
+pub struct Writer {
+    path: PathBuf,
+    batcher: Batcher,
+    sharing: Sharing,
+    retention: Option<Retention>,
+    tally: Tally,
+    summary: Summary,
+    /// How many buffers the file has named, if the meta has changed since.
+    meta_changed: Option<usize>,
+}
+
+/// A payload that is being written piece by piece. Give it to [`Writer::end`].
+#[derive(Debug)]
+#[must_use]
+pub struct Stream {
+    task: TaskId,
+    slot: Slot,
+    stage: Stage,
+    expected: u64,
+    bytes: u64,
+}
+
+impl Writer {
+    /// Starts a tape at `path`, in place. An existing file is replaced only with `force`, and never
+    /// while another run writes it.
+    pub fn create(path: &Path, meta: Meta, force: bool) -> Result<Self> {
+        let mut meta = meta;
+        meta.buffers.truncate(MAX_NAMED_BUFFERS);
+        meta.sanitize();
+        let body = codec::to_vec(&MetaChunk::of(&meta, 0));
+        let start =
+            [&file_header()[..], &Header::encode(FILE_HEADER_BYTES, kind::META, &body), &body].concat();
+        let len = start.len();
+        let (file, unwritten) = create::create(path, force, start)?;
+        let mut batcher =
+            Batcher::new(Sink::start(file).map_err(Error::io(path))?, (len - unwritten.len()) as u64);
+        batcher.append(unwritten);
+        let mut summary = Summary::default();
+        summary.format = "tape";
+        summary.meta = meta;
+        summary.complete = true;
+        summary.checksums = true;
+        Ok(Self {
+            path: path.to_owned(),
+            batcher,
+            sharing: Sharing::default(),
+            retention: None,
+            tally: Tally::default(),
+            summary,
+            meta_changed: None,
+        })
+    }
+
+    /// Keeps the payloads of only the last `tasks` completed tasks, and of unfinished ones.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn keeping_last(mut self, tasks: NonZeroU64) -> Self {
+        self.retention = Some(Retention::new(tasks));
+        self
+    }
+
+    /// The run's names and settings. Changes reach the file at the next flush; buffers may only be added.
+    pub fn meta_mut(&mut self) -> &mut Meta {
+        let meta = &mut self.summary.meta;
+        meta.buffers.truncate(MAX_NAMED_BUFFERS);
+        meta.notes.truncate(MAX_REMARKS);
+        self.meta_changed.get_or_insert(meta.buffers.len());
+        meta
+    }
+
+    /// Payload bytes in the file, after sharing and eviction.
+    #[doc(hidden)]
+    pub fn stored_bytes(&self) -> u64 {
+        self.summary.stored_bytes
+    }
+
+    /// Writes what is known of `task` when it is submitted: kernels, counts, dependencies and names.
+    #[doc(hidden)]
+    pub fn submitted(&mut self, task: &Task) {
+        let Task { id, kernels, blocks, tensors, scalars, submitted: seq, early_dispatch, .. } = *task;
+        let has_events = task.state != TaskState::Unknown;
+        self.batcher.push(
+            Some(id),
+            &Entry::Submit {
+                seq,
+                kernels: kernels.into(),
+                blocks,
+                tensors,
+                scalars,
+                early_dispatch,
+                has_events,
+            },
+        );
+        if let Some(deps) = &task.deps {
+            self.dependencies(id, deps);
+        }
+        if let Some(names) = &task.names {
+            self.named(id, names);
+        }
+        let open = self.tally.task(id);
+        open.task.names = task.names.clone();
+        (open.task.kernels, open.task.tensors, open.task.scalars, open.described) =
+            (kernels, tensors, scalars, true);
+        self.settle(id);
+    }
+
+    /// Replaces the names of a task that was submitted, even a completed one. Its operator must stay the same.
+    #[doc(hidden)]
+    pub fn named(&mut self, task: TaskId, names: &Names) {
+        self.batcher.push_names(task, names);
+    }
+
+    /// Adds dependencies to a task.
+    #[doc(hidden)]
+    pub fn dependencies(&mut self, task: TaskId, deps: &[TaskId]) {
+        for part in deps.chunks(DEPS_PER_ENTRY).chain(deps.is_empty().then_some(deps)) {
+            self.batcher
+                .push(Some(task), &Entry::Deps(part.iter().map(|dep| task.0.wrapping_sub(dep.0)).collect()));
+        }
+    }
+
+    /// The task was dispatched, as event number `seq`. Its records before dispatch come first.
+    #[doc(hidden)]
+    pub fn dispatched(&mut self, task: TaskId, seq: Option<u64>) {
+        self.batcher.push(Some(task), &Entry::Dispatch(seq));
+        let known = &mut self.tally.task(task).task;
+        known.dispatched = seq;
+        known.state = known.state.then(TaskState::Dispatched);
+        self.settle(task);
+    }
+
+    /// The task completed, as event number `seq`. Its records and times come first.
+    #[doc(hidden)]
+    pub fn completed(&mut self, task: TaskId, seq: Option<u64>) {
+        self.batcher.push(Some(task), &Entry::Complete(seq));
+        let known = &mut self.tally.task(task).task;
+        known.completed = seq;
+        known.state = known.state.then(TaskState::Completed);
+        self.settle(task);
+    }
+
+    /// A kernel of the task crashed.
+    #[doc(hidden)]
+    pub fn faulted(&mut self, task: TaskId, signal: i32, addr: DeviceAddr) {
+        self.batcher.push(Some(task), &Entry::Fault { signal, addr: addr.0 });
+        self.tally.task(task).task.state = TaskState::Faulted { signal, addr };
+    }
+
+    /// Adds to the task's [`Timing`](argtape_model::Timing): the fields that are set, and `recording` to its sum.
+    #[doc(hidden)]
+    pub fn timed(
+        &mut self,
+        task: TaskId,
+        scheduler: Option<u16>,
+        dispatch: Option<u64>,
+        finish: Option<u64>,
+        recording: u64,
+    ) {
+        self.batcher.push(Some(task), &Entry::Timing { scheduler, dispatch, finish, recording });
+        self.tally.task(task);
+    }
+
+    /// Adds one call of a kernel to the task's timing.
+    #[doc(hidden)]
+    pub fn ran(&mut self, task: TaskId, span: Span) {
+        let length = span.end.wrapping_sub(span.start);
+        self.batcher.push(Some(task), &Entry::Span { core: span.core, start: span.start, length });
+        let spans = &mut self.tally.task(task).task.timing.get_or_insert_default().spans;
+        match spans.first_mut() {
+            Some(all) => (all.start, all.end) = (all.start.min(span.start), all.end.max(span.end)),
+            None => spans.push(span),
+        }
+    }
+
+    /// Adds communication calls of the task's kernels. They come before its completion.
+    #[doc(hidden)]
+    pub fn communicated(&mut self, task: TaskId, events: &[Event]) {
+        for event in events {
+            self.batcher.push(Some(task), &Entry::Comm(event.into()));
+            self.tally.task(task).task.communicates = true;
+        }
+    }
+
+    fn settle(&mut self, task: TaskId) {
+        let open = self.tally.task(task);
+        if !open.is_whole() {
+            return;
+        }
+        let Some(retention) = &mut self.retention else { return self.tally.close(task) };
+        let Some(oldest) = retention.finish(task, open.task.completed.unwrap_or(0)) else { return };
+        if let Some(unused) = retention.release(oldest) {
+            self.batcher.push(Some(oldest), &Entry::Evict);
+            self.tally.evict(oldest);
+            for Piece { home, len, digest } in unused {
+                self.sharing.forget(digest, len);
+                self.batcher.free(home, len);
+                self.summary.stored_bytes -= len as u64;
+            }
+        }
+        self.tally.close(oldest);
+    }
+
+    /// Writes a scalar, or a tensor without bytes: its payload says why it has none.
+    #[doc(hidden)]
+    pub fn record(&mut self, record: &Record) {
+        self.tally.record(record);
+        let mut content = Content::None;
+        if let Some(tensor) = record.tensor() {
+            content = Content::without_bytes(&tensor.payload);
+            let state = content.payload().filter(|_| tensor.view.bytes() > 0).map(|payload| payload.state());
+            self.tally.payload(
+                record.task,
+                record.slot,
+                record.stage,
+                state.unwrap_or(PayloadState::Full),
+                0,
+            );
+        }
+        self.batcher.push(Some(record.task), &Entry::of(record, content));
+    }
+
+    /// Writes a tensor whose whole payload is `piece`, with `digest` its [`Digest::of`].
+    ///
+    /// A piece that is not the size of the record's view, or is too long, is recorded as damaged.
+    #[doc(hidden)]
+    pub fn record_whole(&mut self, record: &Record, piece: impl PieceBytes, digest: Digest) {
+        let bytes = record.tensor().map_or(0, |tensor| tensor.view.bytes());
+        if bytes == 0 {
+            return self.record(record);
+        }
+        let (content, state, bytes) = if bytes == piece.bytes().len() as u64 && bytes <= PIECE_BYTES as u64 {
+            (Content::Piece(self.store(record.task, piece, digest)), PayloadState::Full, bytes)
+        } else {
+            (Content::Damaged, PayloadState::Damaged, 0)
+        };
+        self.tally.record(record);
+        self.tally.payload(record.task, record.slot, record.stage, state, bytes);
+        self.batcher.push(Some(record.task), &Entry::of(record, content));
+    }
+
+    /// Whether a piece of `len` bytes with this digest would be shared, and so cost nothing.
+    #[doc(hidden)]
+    pub fn holds(&mut self, digest: Digest, len: usize) -> bool {
+        self.sharing.find(digest, len).is_some()
+    }
+
+    fn store(&mut self, task: TaskId, piece: impl PieceBytes, digest: Digest) -> PieceRef {
+        let len = piece.bytes().len();
+        let home = self.sharing.find(digest, len).unwrap_or_else(|| {
+            let home = self.batcher.store(piece);
+            self.sharing.insert(digest, len, home);
+            self.summary.stored_bytes += len as u64;
+            home
+        });
+        if let Some(retention) = &mut self.retention {
+            retention.hold(task, Piece { home, len, digest });
+        }
+        PieceRef { at: self.batcher.position(home), digest: digest.0 }
+    }
+
+    /// Writes a tensor whose payload follows through [`Writer::piece`].
+    #[doc(hidden)]
+    pub fn begin(&mut self, record: &Record) -> Stream {
+        self.tally.record(record);
+        self.batcher.push(Some(record.task), &Entry::of(record, Content::Streamed));
+        let expected = record.tensor().map_or(0, |tensor| tensor.view.bytes());
+        Stream { task: record.task, slot: record.slot, stage: record.stage, expected, bytes: 0 }
+    }
+
+    /// Adds the next piece. All but the last have [`PIECE_BYTES`] bytes, and none has more.
+    #[doc(hidden)]
+    pub fn piece(&mut self, stream: &mut Stream, piece: impl PieceBytes) {
+        let (len, digest) = (piece.bytes().len(), Digest::of(piece.bytes()));
+        if !(1..=PIECE_BYTES).contains(&len) {
+            return;
+        }
+        let (index, piece) = (stream.bytes / PIECE_BYTES as u64, self.store(stream.task, piece, digest));
+        let entry = Entry::Piece { slot: stream.slot.get(), stage: stream.stage as u8, index, piece };
+        self.batcher.push(Some(stream.task), &entry);
+        stream.bytes += len as u64;
+    }
+
+    /// Ends a payload. If pieces are missing, `otherwise` says what it is instead: a
+    /// [`Payload::Lost`] with some pieces written becomes a truncated one.
+    #[doc(hidden)]
+    pub fn end(&mut self, stream: Stream, otherwise: &Payload) {
+        let Stream { task, slot, stage, expected, bytes } = stream;
+        if bytes == expected {
+            return self.tally.payload(task, slot, stage, PayloadState::Full, bytes);
+        }
+        let content = match otherwise {
+            Payload::Lost(cause) | Payload::Truncated(_, cause) if bytes > 0 => {
+                Content::Truncated { bytes, cause: cause_code(*cause) }
+            }
+            Payload::Full(_) => Content::Lost { cause: cause_code(Cause::CutShort) },
+            other => Content::without_bytes(other),
+        };
+        match content.payload() {
+            Some(payload) => self.tally.payload(task, slot, stage, payload.state(), 0),
+            None => self.tally.payload(task, slot, stage, PayloadState::Truncated, bytes),
+        }
+        self.batcher.push(Some(task), &Entry::Outcome { slot: slot.get(), stage: stage as u8, content });
+    }
+
+    /// Sets the totals of records and events that never reached the writer, and of time waited for it.
+    #[doc(hidden)]
+    pub fn set_losses(&mut self, records: u64, events: u64, waited: Duration) {
+        let summary = &mut self.summary;
+        if (summary.lost.records, summary.lost.events, summary.waited) != (records, events, waited) {
+            (summary.lost.records, summary.lost.events, summary.waited) = (records, events, waited);
+            self.batcher.push(None, &Entry::Losses { records, events, waited_ns: waited.as_nanos() as u64 });
+        }
+    }
+
+    /// Records damage that was seen on the way to the tape. Only the first hundred are kept.
+    #[doc(hidden)]
+    pub fn damage(&mut self, message: &str) {
+        if self.summary.damage.len() < MAX_REMARKS {
+            self.summary.damage.push(Damage::new(text::name(message)));
+            self.batcher.push(None, &Entry::Damage(text::name(message)));
+        }
+    }
+
+    /// Has the closed tape say that its run's record is not whole, as a copy of such a capture must.
+    #[doc(hidden)]
+    pub fn mark_incomplete(&mut self) {
+        self.summary.complete = false;
+    }
+
+    /// How many submitted tasks have not completed, if no event is lost that could say they did.
+    #[doc(hidden)]
+    pub fn pending_tasks(&self) -> Option<u64> {
+        (self.summary.lost.events == 0 && self.summary.damage.is_empty()).then(|| self.tally.pending())
+    }
+
+    /// Hands everything so far to the thread that writes the file.
+    pub fn flush(&mut self) {
+        if let Some(earlier) = self.meta_changed.take() {
+            self.batcher.chunk(kind::META, &codec::to_vec(&MetaChunk::of(&self.summary.meta, earlier)));
+        }
+        self.batcher.flush();
+    }
+
+    /// Writes the index, waits for the disk, and returns what the tape holds.
+    pub fn close(self) -> Result<Summary> {
+        let Self { path, mut batcher, tally, mut summary, .. } = self;
+        summary.counts = tally.finish();
+        summary.lost.payloads = summary.counts.lost_payloads();
+        let index = batcher.take_index();
+        let meta = batcher.chunk(kind::META, &codec::to_vec(&MetaChunk::of(&summary.meta, 0)));
+        let pages = index.chunks(BATCHES_PER_PAGE);
+        let pages = pages
+            .map(|page| PageRef::to_page(batcher.chunk(kind::INDEX_PAGE, &codec::to_vec(&page)), page))
+            .collect();
+        let offset = batcher.chunk(kind::SUMMARY, &codec::to_vec(&SummaryChunk::of(&summary, meta, pages)));
+        batcher.chunk(kind::END, &offset.to_le_bytes());
+        batcher.finish().map_err(Error::io(&path))?;
+        Ok(summary)
+    }
+}

@@ -1,0 +1,356 @@
+//! A capture and its runs.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use argtape_abi::comm::Event;
+use argtape_abi::{FuncId, TaskId};
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use crate::source::read_piece;
+use crate::{
+    Damage, Digest, Error, InputFiles, Meta, PIECE_BYTES, Payload, PayloadState, Progress, Record, Result,
+    Source, Stored, Summary, Task, TaskTable, text,
+};
+
+/// A tape, a dump or a folder of ranks, opened. Clones share the open files.
+#[derive(Debug, Clone)]
+pub struct Capture {
+    path: PathBuf,
+    runs: Vec<Run>,
+    warnings: Vec<String>,
+}
+
+impl Capture {
+    /// The capture at `path`, made of these runs. Each must have its own rank and dispatch.
+    #[doc(hidden)]
+    pub fn new(path: impl Into<PathBuf>, mut runs: Vec<Run>) -> Self {
+        runs.sort_by_key(|run| (run.rank(), run.dispatch()));
+        let several = runs.len() > 1;
+        runs.iter_mut().for_each(|run| run.one_of_several = several);
+        Self { path: path.into(), runs, warnings: Vec::new() }
+    }
+
+    /// Adds a warning about the capture as a whole.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_warning(mut self, warning: impl Into<String>) -> Self {
+        self.warnings.push(warning.into());
+        self
+    }
+
+    /// The path that it was opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The runs, by rank and then dispatch.
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    /// The ranks that a folder of ranks should have and does not; the first 4096 at most.
+    pub fn missing_ranks(&self) -> Vec<u32> {
+        if self.runs.len() == 1 && !self.path.is_dir() {
+            return Vec::new();
+        }
+        let present: HashSet<u32> = self.runs.iter().map(Run::rank).collect();
+        let declared = self.runs.iter().filter_map(|run| run.meta().ranks);
+        let ranks = declared.chain(present.iter().copied()).max().unwrap_or(0);
+        (0..ranks).filter(|rank| !present.contains(rank)).take(4096).collect()
+    }
+
+    /// The files that it reads from.
+    pub fn files(&self) -> InputFiles {
+        let mut files = InputFiles::default();
+        files.extend(self.runs.iter().flat_map(|run| run.source.files()));
+        files
+    }
+
+    /// The kernels that its tasks run, with their names. One may come several times.
+    #[doc(hidden)]
+    pub fn kernels(&self) -> impl Iterator<Item = (FuncId, Option<&str>)> {
+        self.runs
+            .iter()
+            .flat_map(|run| run.summary().counts.funcs().map(|func| (func, run.meta().kernel_name(func))))
+    }
+
+    /// A warning for each run in which reading has come across damage since it was opened.
+    pub fn damage_warnings(&self) -> Vec<String> {
+        let warning = |run: &Run| {
+            Some(format!("{} is damaged: {}", run.path().display(), run.damage_seen().first()?.message))
+        };
+        self.runs.iter().filter_map(warning).collect()
+    }
+
+    /// What the user should be told on opening it.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.warnings.clone();
+        let missing = self.missing_ranks();
+        if !missing.is_empty() {
+            let (ranks, verb) = if missing.len() == 1 { ("rank", "is") } else { ("ranks", "are") };
+            warnings.push(format!(
+                "{ranks} {} {verb} missing from {}",
+                text::list(missing, 8),
+                self.path.display()
+            ));
+        }
+        for run in &self.runs {
+            warnings.extend(run.summary().warnings.iter().map(|warning| format!("{}{warning}", run.place())));
+        }
+        warnings
+    }
+}
+
+impl From<Run> for Capture {
+    fn from(run: Run) -> Self {
+        Self::new(run.path().to_owned(), vec![run])
+    }
+}
+
+/// Which run of its capture something belongs to; empty when the capture has only one.
+///
+/// It prints as a prefix, `rank 1 dispatch 0: `, and flattens into the JSON keys `rank` and `dispatch`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct Place {
+    /// The rank.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    /// The dispatch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dispatch: Option<u32>,
+}
+
+impl Place {
+    /// The flags that pick this run, each after a space; nothing for an empty place.
+    #[doc(hidden)]
+    pub fn flags(&self) -> String {
+        let flags = self
+            .rank
+            .zip(self.dispatch)
+            .map(|(rank, dispatch)| format!(" --rank {rank} --dispatch {dispatch}"));
+        flags.unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.rank.zip(self.dispatch) {
+            Some((rank, dispatch)) => write!(f, "rank {rank} dispatch {dispatch}: "),
+            None => Ok(()),
+        }
+    }
+}
+
+/// One run on one chip. Clones share the open files.
+#[derive(Clone)]
+pub struct Run {
+    source: Arc<dyn Source>,
+    rank: u32,
+    dispatch: u32,
+    one_of_several: bool,
+    read_damaged_payload: Arc<AtomicBool>,
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Run({}{})", self.place(), self.path().display())
+    }
+}
+
+impl Run {
+    /// The run that `source` holds, at the rank and dispatch that it gives, else 0.
+    #[doc(hidden)]
+    pub fn new(source: impl Source) -> Self {
+        let meta = &source.summary().meta;
+        let (rank, dispatch) = (meta.rank.unwrap_or(0), meta.dispatch.unwrap_or(0));
+        Self {
+            source: Arc::new(source),
+            rank,
+            dispatch,
+            one_of_several: false,
+            read_damaged_payload: Arc::default(),
+        }
+    }
+
+    /// The same run at another rank and dispatch, as its folder's name gives them.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn placed(self, rank: u32, dispatch: u32) -> Self {
+        Self { rank, dispatch, ..self }
+    }
+
+    /// The rank.
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    /// Which of its chip's runs this is.
+    pub fn dispatch(&self) -> u32 {
+        self.dispatch
+    }
+
+    /// The rank and dispatch, if the capture has other runs to tell this one from.
+    pub fn place(&self) -> Place {
+        Place {
+            rank: self.one_of_several.then_some(self.rank),
+            dispatch: self.one_of_several.then_some(self.dispatch),
+        }
+    }
+
+    /// The file or folder.
+    pub fn path(&self) -> &Path {
+        self.source.path()
+    }
+
+    /// What the run holds and lacks.
+    pub fn summary(&self) -> &Summary {
+        self.source.summary()
+    }
+
+    /// Where and how it was recorded.
+    pub fn meta(&self) -> &Meta {
+        &self.summary().meta
+    }
+
+    /// Every task. The first call reads all the run's metadata.
+    pub fn tasks(&self) -> Result<Arc<TaskTable>> {
+        self.source.tasks()
+    }
+
+    /// One task. On a closed tape this reads only that task's part of the file.
+    pub fn task(&self, id: TaskId) -> Result<Option<Task>> {
+        self.source.task(id)
+    }
+
+    /// A task's records, ordered by stage, slot and copy.
+    pub fn records(&self, id: TaskId) -> Result<Vec<Record>> {
+        self.source.records(id)
+    }
+
+    /// A task's communication calls, each kernel's in the order made.
+    #[doc(hidden)]
+    pub fn comm_events(&self, id: TaskId) -> Result<Vec<Event>> {
+        self.source.comm_events(id)
+    }
+
+    /// The whole payload of `record`, or the reason that it has none. Nothing is read.
+    pub fn whole(record: &Record) -> Result<&Stored> {
+        match record.tensor().map(|tensor| &tensor.payload) {
+            Some(Payload::Full(stored)) => Ok(stored),
+            other => {
+                let state = other.map_or(PayloadState::None, Payload::state);
+                Err(Error::NoPayload { task: record.task, slot: record.slot, stage: record.stage, state })
+            }
+        }
+    }
+
+    /// Reads a whole payload into memory. [`Run::for_each_piece`] needs only one piece's worth.
+    pub fn read(&self, record: &Record) -> Result<Vec<u8>> {
+        let stored = Self::whole(record)?;
+        let mut bytes = Vec::new();
+        for index in 0..stored.piece_count() {
+            let (start, len) = (bytes.len(), stored.piece_len(index));
+            bytes.try_reserve(len).map_err(|error| Error::io(self.path())(error.into()))?;
+            bytes.resize(start + len, 0);
+            self.fill(stored, index, &mut bytes[start..])?;
+        }
+        Ok(bytes)
+    }
+
+    /// Replaces the contents of `piece` with piece `index` of `stored`, checked against its checksum.
+    pub fn read_piece(&self, stored: &Stored, index: u64, piece: &mut Vec<u8>) -> Result<()> {
+        piece.resize(stored.piece_len(index), 0);
+        self.fill(stored, index, piece)
+    }
+
+    fn fill(&self, stored: &Stored, index: u64, piece: &mut [u8]) -> Result<()> {
+        read_piece(&*self.source, stored, index, piece).inspect_err(|error| {
+            self.read_damaged_payload.fetch_or(matches!(error, Error::Damaged { .. }), Relaxed);
+        })
+    }
+
+    /// Whether any reading so far has come across damage, in a payload or as in [`Run::damage_seen`].
+    #[doc(hidden)]
+    pub fn met_damage(&self) -> bool {
+        self.read_damaged_payload.load(Relaxed) || !self.damage_seen().is_empty()
+    }
+
+    /// Calls `visit` with each piece of `stored` and the offset in the payload at which it starts.
+    pub fn for_each_piece<E: From<Error>>(
+        &self,
+        stored: &Stored,
+        mut visit: impl FnMut(u64, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut piece = Vec::new();
+        for index in 0..stored.piece_count() {
+            self.read_piece(stored, index, &mut piece)?;
+            visit(index * PIECE_BYTES as u64, &piece)?;
+        }
+        Ok(())
+    }
+
+    /// The digest of a whole payload or a fingerprint. Reads the payload only if the source keeps none.
+    pub fn digest(&self, record: &Record) -> Result<Digest> {
+        if let Some(digest) = record.tensor().and_then(|tensor| tensor.payload.digest()) {
+            return Ok(digest);
+        }
+        let mut pieces = Vec::new();
+        self.for_each_piece(Self::whole(record)?, |_, piece| {
+            pieces.push(Digest::of(piece));
+            Ok::<_, Error>(())
+        })?;
+        Ok(Digest::of_pieces(pieces))
+    }
+
+    /// Damage that reading has come across since the run was opened. Tasks and records that it took
+    /// are simply absent, so a caller that reports on all of them should ask.
+    pub fn damage_seen(&self) -> Vec<Damage> {
+        self.source.damage_seen()
+    }
+
+    /// All damage that can be seen without reading payloads. Reading one checks it, so a caller
+    /// that reads them all anyway needs no [`Run::verify`].
+    #[doc(hidden)]
+    pub fn verify_structure(&self, progress: &Progress) -> Result<Vec<Damage>> {
+        let mut damage = self.summary().damage.clone();
+        let more = self.source.verify_structure(progress)?;
+        damage.extend(more.into_iter().filter(|found| !self.summary().damage.contains(found)));
+        Ok(damage)
+    }
+
+    /// Reads everything that has a checksum, and lists all damage.
+    pub fn verify(&self, progress: &Progress) -> Result<Vec<Damage>> {
+        let damage = Mutex::new(self.verify_structure(progress)?);
+        let tasks = self.tasks()?;
+        progress.expect(tasks.len() as u64);
+        tasks.par_iter().try_for_each_init(Vec::new, |piece, task| {
+            for record in self.records(task.id)? {
+                if let Some(message) = self.payload_damage(&record, piece)? {
+                    damage.lock().push(Damage::to_record(&record, message));
+                }
+            }
+            progress.advance(1)
+        })?;
+        let mut damage = damage.into_inner();
+        damage.sort_by_key(|found| found.record);
+        Ok(damage)
+    }
+
+    fn payload_damage(&self, record: &Record, piece: &mut Vec<u8>) -> Result<Option<String>> {
+        let Some(payload) = record.tensor().map(|tensor| &tensor.payload) else { return Ok(None) };
+        if *payload == Payload::Damaged {
+            return Ok(Some("the payload is missing from the file".into()));
+        }
+        let Some(stored) = payload.stored().filter(|_| self.summary().checksums) else { return Ok(None) };
+        match (0..stored.piece_count()).try_for_each(|index| self.read_piece(stored, index, piece)) {
+            Err(Error::Damaged { reason, .. }) => Ok(Some(reason)),
+            other => other.map(|()| None),
+        }
+    }
+}

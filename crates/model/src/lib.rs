@@ -1,0 +1,63 @@
+//! The model through which every capture is read.
+//!
+//! A [`Capture`] is one or more [`Run`]s, each read from a source such as a tape. What a source cannot tell is
+//! absent from the model, never invented, and payloads are read only when asked for.
+//!
+//! ```
+//! use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
+//! use argtape_model::{Capture, MemorySource, Record, Task, Tensor};
+//!
+//! let mut source = MemorySource::new("example");
+//! let view = View::contiguous(DType::Uint8, &[3])?;
+//! let tensor = Tensor::new(view, source.store(&[1, 2, 3]));
+//! let record = Record::new(TaskId(7), Slot::default(), Stage::Before, Role::Input, tensor);
+//! source.push(Task::new(TaskId(7)), vec![record]);
+//!
+//! let capture = Capture::from(source);
+//! let run = &capture.runs()[0];
+//! assert_eq!(run.read(&run.records(TaskId(7))?[0])?, [1, 2, 3]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod capture;
+mod coverage;
+mod digest;
+mod error;
+mod facts;
+mod filter;
+mod input_files;
+mod literal;
+mod memory;
+mod meta;
+mod names;
+mod output;
+mod payload;
+mod position;
+mod progress;
+mod record;
+mod source;
+mod summary;
+mod task;
+pub mod text;
+mod view;
+
+pub use capture::{Capture, Place, Run};
+pub use coverage::Coverage;
+pub use digest::{Digest, PIECE_BYTES};
+pub use error::{Error, Result};
+pub use facts::Facts;
+pub use filter::{Filter, KernelRef};
+pub use input_files::InputFiles;
+pub use literal::Literal;
+pub use memory::MemorySource;
+pub use meta::{BufferInfo, Build, KernelInfo, Meta, Origin};
+pub use names::{Names, SourceLine};
+pub use output::{Output, is_being_written};
+pub use payload::{Cause, Fingerprint, Payload, PayloadState, Stored};
+pub use position::{Parameter, Position};
+pub use progress::Progress;
+pub use record::{Buffer, Precision, Record, Tensor, Value};
+pub use source::{Damage, Source};
+pub use summary::{Counts, KernelCounts, Lost, Summary};
+pub use task::{Kernels, Span, Task, TaskState, TaskTable, Timing};
+pub use view::{Runs, View};

@@ -1,0 +1,176 @@
+//! Words and numbers as people read and type them.
+
+#![doc(hidden)]
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use argtape_abi::DeviceAddr;
+pub use argtape_abi::spelling::parse_size;
+
+use crate::Error;
+
+/// The longest name that a capture gives a kernel or a buffer, in characters.
+pub const MAX_NAME_CHARS: usize = 1024;
+
+/// Spells out control and text-direction characters, so that a terminal shows them and does not
+/// obey them.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let hidden = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(hidden) {
+        return text.into();
+    }
+    let shown = |c: char| if hidden(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(shown).collect::<String>().into()
+}
+
+/// A name from a file, made [`printable`] and cut to [`MAX_NAME_CHARS`].
+pub fn name(text: &str) -> String {
+    let end = text.char_indices().nth(MAX_NAME_CHARS).map_or(text.len(), |(at, _)| at);
+    printable(&text[..end]).into_owned()
+}
+
+/// `word` as one word of a shell command.
+pub fn shell_word(word: impl Display) -> String {
+    let word = word.to_string();
+    let plain = |c: char| c.is_alphanumeric() || "_-+=.,:/@%".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word;
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// `text` with each absolute path cut down to its last part, for what is sent to others.
+///
+/// ```
+/// let note = argtape_model::text::without_folders("1/2 of (/home/me/k.c:3) and ~/x/y");
+/// assert_eq!(note, "1/2 of (k.c:3) and y");
+/// ```
+pub fn without_folders(text: &str) -> String {
+    let ends_a_word = |c: char| c.is_whitespace() || "()[]=,;\"'`".contains(c);
+    let mut clean = String::with_capacity(text.len());
+    for word in text.split_inclusive(ends_a_word) {
+        let is_path = word.starts_with(['/', '~']) && word.matches('/').count() > 1;
+        clean += if is_path { word.rsplit('/').next().unwrap_or(word) } else { word };
+    }
+    clean
+}
+
+/// `1 task`, `2 tasks`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first `most` items with commas between them, and how many more there are.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// `512 B`, `1.5 MiB`.
+pub fn size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    match ["B", "KiB", "MiB", "GiB", "TiB"][power as usize] {
+        "B" => format!("{bytes} B"),
+        unit => format!("{:.1} {unit}", bytes as f64 / (1u64 << (10 * power)) as f64),
+    }
+}
+
+/// The text of a file that a person saved: UTF-8, with or without a byte-order mark, or UTF-16
+/// with one. Line ends become `\n`.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| "the file is not valid UTF-16; save it as UTF-8".to_owned())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        _ => {
+            let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+            let text = str::from_utf8(bytes).map_err(|error| {
+                if bytes.contains(&0) {
+                    return "this is not a text file".into();
+                }
+                let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+                format!("line {line} is not UTF-8 text; save the file as UTF-8")
+            });
+            text?.to_owned()
+        }
+    };
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+/// The largest scene, steering file or Python reference.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// Reads a file that a person saved, of at most `limit` bytes, as [`decode`] does.
+pub fn read(path: &Path, limit: u64) -> crate::Result<String> {
+    let too_large =
+        || Error::invalid(path, format!("larger than {}, the limit for such a file", size(limit)));
+    let file = File::open(path).map_err(Error::io(path))?;
+    let known = file.metadata().map_or(0, |found| found.len());
+    if known > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(known as usize);
+    if file.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(Error::io(path))? as u64 > limit {
+        return Err(too_large());
+    }
+    decode(&bytes).map_err(|reason| Error::invalid(path, reason))
+}
+
+/// A crash in words: `SIGSEGV at address 0x10`, `SIGABRT`. Signal 0 is a Rust kernel's panic.
+pub fn signal(signal: i32, addr: DeviceAddr) -> String {
+    match signal {
+        0 => "a panic".into(),
+        libc::SIGSEGV => format!("SIGSEGV at address {addr}"),
+        libc::SIGBUS => format!("SIGBUS at address {addr}"),
+        libc::SIGABRT => "SIGABRT".into(),
+        libc::SIGFPE => "SIGFPE".into(),
+        libc::SIGILL => "SIGILL".into(),
+        libc::SIGTRAP => "SIGTRAP".into(),
+        other => format!("signal {other}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_escape_sequence_is_spelled_out() {
+        assert_eq!(printable("a\x1b[2Jé\n"), r"a\u{1b}[2Jé\n");
+    }
+
+    #[test]
+    fn a_shell_word_stays_one_word() {
+        assert_eq!(shell_word("runs/a.tape"), "runs/a.tape");
+        assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
+    }
+
+    #[test]
+    fn a_file_past_its_limit_is_refused_also_when_its_size_is_not_known_ahead() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "four").unwrap();
+        assert_eq!(read(file.path(), 4).unwrap(), "four");
+        for endless in [file.path(), Path::new("/dev/zero")] {
+            assert!(read(endless, 3).unwrap_err().to_string().contains("larger than 3 B"));
+        }
+    }
+
+    #[test]
+    fn saved_text_reads_the_same_in_each_encoding() {
+        for bytes in [&b"a\nb"[..], b"\xef\xbb\xbfa\r\nb", b"\xff\xfea\0\r\0\n\0b\0"] {
+            assert_eq!(decode(bytes).as_deref(), Ok("a\nb"));
+        }
+        assert!(decode(b"a\n\xe9").unwrap_err().contains("line 2"));
+    }
+}
