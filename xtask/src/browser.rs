@@ -24,9 +24,8 @@ pub fn run(args: &[String]) -> Result {
     dump::write(&folder.join("nan"), 60, Some(f32::NAN))?;
     let pages = Pages { folder };
     let compared = ["graph", "growth", "tensors", "causes"];
-    pages.look("large", "bad good", "The runs part at task 0x0000000000000015", &compared)?;
-    let page =
-        pages.look("nan", "nan", "1 finding: nan-origin: task 0x0000000000000015", &["graph", "tensors"])?;
+    pages.look("large", "bad good", "The runs part at task 0x15", &compared)?;
+    let page = pages.look("nan", "nan", "1 finding: nan-origin: task 0x15", &["graph", "tensors"])?;
     if !page.contains("&lt;script&gt;alert(2)") {
         return Err("nan.html does not show the kernel's name".into());
     }

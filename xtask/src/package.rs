@@ -13,7 +13,7 @@ use crate::Result;
 use crate::shell::{self, cargo, command};
 
 const EXAMPLE: &str = "crates/argtape/examples/record_and_replay.rs";
-const FOUND: &str = "First bad: task 0x00000000000000";
+const FOUND: &str = "First bad: task 0x";
 
 pub fn run(_args: &[String]) -> Result {
     let (outside, target) = (tempfile::tempdir()?, shell::target()?);
@@ -51,7 +51,7 @@ pub fn run(_args: &[String]) -> Result {
         argtape.current_dir(&elsewhere).env("ARGTAPE_CACHE", outside.path().join("cache"));
         argtape
     };
-    expect(&shell::output(&mut installed("demo"))?, "Found: task 0x00000000000000")?;
+    expect(&shell::output(&mut installed("demo"))?, "Found: task 0x")?;
     expect(&String::from_utf8(installed("demo --platform a2a3").output()?.stderr)?, "feature `a2a3`")
 }
 

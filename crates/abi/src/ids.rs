@@ -27,14 +27,21 @@ fn hex_or_decimal(text: &str) -> Option<u64> {
     }
 }
 
-/// A task's id within one run on one chip. Prints as `0x` and 16 hex digits.
+/// A task's id within one run on one chip. Prints in hex, as `0x30000000c`, and serializes [in full](Self::in_full).
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
 pub struct TaskId(pub u64);
 
+impl TaskId {
+    /// `0x` and 16 hex digits, as JSON and the names of files have it.
+    pub fn in_full(self) -> impl fmt::Display {
+        fmt::from_fn(move |f| write!(f, "{:#018x}", self.0))
+    }
+}
+
 impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#018x}", self.0)
+        write!(f, "{:#x}", self.0)
     }
 }
 
@@ -55,7 +62,7 @@ impl FromStr for TaskId {
 #[cfg(feature = "serde")]
 impl serde::Serialize for TaskId {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.collect_str(&self.in_full())
     }
 }
 
@@ -294,7 +301,8 @@ mod tests {
         assert_eq!("0X2A".parse(), Ok(TaskId(42)));
         assert_eq!(" 42".parse(), Ok(TaskId(42)));
         assert!("-1".parse::<TaskId>().is_err());
-        assert_eq!(TaskId(0x2_0000_0019).to_string(), "0x0000000200000019");
+        assert_eq!(TaskId(0x2_0000_0019).to_string(), "0x200000019");
+        assert_eq!(TaskId(0x2_0000_0019).in_full().to_string(), "0x0000000200000019");
     }
 
     #[test]

@@ -17,7 +17,7 @@ def test_tasks_and_records_are_listed_and_filtered(small: Path) -> None:
     capture = argtape.open(small / "full.tape")
     assert [(task.id, task.func) for task in capture.tasks()] == [(0, (0,)), (1, (0,)), (2, (1,)), (3, (2,))]
     second = capture.tasks(func="axpy", task=[1, 2])[0]
-    assert (second.deps, str(second.id)) == ([0], "0x0000000000000001")
+    assert (second.deps, str(second.id)) == ([0], "0x1")
     after = second.records(stage="after")
     assert [(it.slot, it.role, it.shape) for it in after] == [(1, "inout", (2, 3)), (2, "output", (2,))]
     assert [record.value for record in capture.records(task=0, slot=range(3, 6))] == [0.5, -3, True]

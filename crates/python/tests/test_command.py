@@ -34,7 +34,7 @@ def test_a_file_gives_references_by_dict_or_by_name(small: Path, tmp_path: Path,
 @pytest.mark.parametrize(
     ("source", "flags", "code", "words"),
     [
-        (AXPY.replace("y +", "0.01 + y +"), [], 1, "First bad: task 0x0000000000000000, axpy"),
+        (AXPY.replace("y +", "0.01 + y +"), [], 1, "First bad: task 0x0, axpy"),
         (AXPY.replace("y +", "0.01 + y +"), ["--atol=0.1", "--task=1"], 0, "1 task passed"),
         (AXPY + "func_1 = lambda wide: 1 / 0", [], 2, "ZeroDivisionError: division by zero (ref.py:4)"),
         ("def axpy(*_): raise SystemExit(0)", [], 2, "interrupted"),

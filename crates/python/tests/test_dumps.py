@@ -25,7 +25,7 @@ def test_the_example_names_exactly_the_faulty_tasks(
     result = names["result"]
     assert [(task.task, task.slot) for task in result.bad] == [(0x200000019, 1), (0x20000003D, 1)]
     assert result.counts["exact"] + result.counts["close"] == 62
-    assert capsys.readouterr().out.startswith("First bad: task 0x0000000200000019, SF (func 1), slot 1")
+    assert capsys.readouterr().out.startswith("First bad: task 0x200000019, SF (func 1), slot 1")
 
 
 @pytest.mark.parametrize("name", ["pa-good", "pa-good-2"])

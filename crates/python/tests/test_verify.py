@@ -49,7 +49,7 @@ def test_each_form_of_answer_is_judged(capture: argtape.Capture, form: Callable[
     result = capture.verify({0: lambda *args: form(*(output + 1 for output in axpy(*args)))})
     assert [(task.task, task.slot) for task in result.bad] == [(0, slot), (1, slot)]
     assert not result
-    with pytest.raises(argtape.BadTaskError, match="First bad: task 0x0000000000000000, axpy"):
+    with pytest.raises(argtape.BadTaskError, match="First bad: task 0x0, axpy"):
         result.raise_if_bad()
 
 
@@ -73,7 +73,7 @@ def test_a_failed_reference_is_not_the_kernels_fault(
     assert (result.first_bad, result.counts) == (None, {"exact": 1, "not-replayable": 2})
     assert [task.task for task in result.reference_errors] == [0, 1]
     assert words in str(result)
-    with pytest.raises(argtape.NotCheckedError, match="task 0x0000000000000000"):
+    with pytest.raises(argtape.NotCheckedError, match="task 0x0"):
         result.raise_if_bad()
 
 

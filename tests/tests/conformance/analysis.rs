@@ -150,10 +150,7 @@ fn a_golden_fits_results_and_not_the_padded_buffers_of_smaller_ones() {
     fs::rename(sandbox.path("out/0x000000020000001b_after_6.npy"), sandbox.path("o.npy")).unwrap();
     // Each of the four sequences ends with an accumulator and an output of this shape.
     let diff = sandbox.run("diff dumps/pa-good o.npy", 0).stdout;
-    assert!(
-        diff.contains("matches task 0x000000020000001b") && diff.contains("shape of 8 outputs"),
-        "{diff}"
-    );
+    assert!(diff.contains("matches task 0x20000001b") && diff.contains("shape of 8 outputs"), "{diff}");
     sandbox.run("diff dumps/pa-good o.npy --map o=0x20000001b:6", 0);
     sandbox.run("diff dumps/pa-bug o.npy --map o=0x20000001b:6", 1);
 }
@@ -183,7 +180,7 @@ fn the_report_leads_with_the_first_cause() {
     let sandbox = dumps();
     sandbox.run("report dumps/pa-bug dumps/pa-good -o page.html", 1);
     let page = fs::read_to_string(sandbox.path("page.html")).unwrap();
-    assert!(page.contains("<h1 id=\"verdict\">The runs part at task 0x0000000200000019, SF (func 1)"));
+    assert!(page.contains("<h1 id=\"verdict\">The runs part at task 0x200000019, SF (func 1)"));
 }
 
 #[test]

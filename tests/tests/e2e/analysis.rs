@@ -136,7 +136,7 @@ fn after_a_nan_check_points_to_the_task_that_made_its_inf() {
     write_scene(&sandbox, "scene", 16, "x a b y", &[("x", "a", 0.0, ""), ("a", "b", 3.0, "")]);
     sandbox.run("run scene.toml -o run.tape", 0);
     let printed = sandbox.run("check run.tape", 1).stdout;
-    assert!(printed.trim_end().ends_with(&format!("--task {}", id(0).as_str().unwrap())), "{printed}");
+    assert!(printed.trim_end().ends_with("--task 0x0"), "{printed}");
 }
 
 #[test]

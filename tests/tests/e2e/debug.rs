@@ -182,9 +182,7 @@ fn the_page_has_the_answer_and_a_replays_heat_map_and_replaces_nothing() {
     let command = format!("debug {} --steps {} --kernels good.json", tape.display(), steps.display());
     sandbox.run(&format!("{command} -o page.html"), 1);
     let page = fs::read_to_string(sandbox.path("page.html")).unwrap();
-    for text in
-        ["Found: task 0x0000000000000007", "odd width", "against its replay", "aria-label=\"heat map\""]
-    {
+    for text in ["Found: task 0x7", "odd width", "against its replay", "aria-label=\"heat map\""] {
         assert!(page.contains(text), "{text}");
     }
     assert!(!page.contains("<b>bend") && !page.contains(tape.parent().unwrap().to_str().unwrap()));

@@ -72,7 +72,7 @@ fn ls_ends_with_a_command_that_runs() {
     let listed = sandbox.run("ls a.tape --role output", 0).stdout;
     assert_eq!(listed.lines().filter(|line| line.starts_with("0x")).count(), 2);
     let next = listed.lines().last().unwrap().strip_prefix("Next: argtape ").unwrap();
-    assert!(sandbox.run(next, 0).stdout.starts_with("task 0x0000000000000007"));
+    assert!(sandbox.run(next, 0).stdout.starts_with("task 0x7"));
 }
 
 #[test]

@@ -114,9 +114,7 @@ fn an_input_that_is_not_what_its_writers_left_is_a_race() {
     program.task(&[input(1), output(0)]).task(&[input(2), (Role::Output, 0, view(0, &[2, 2], &[1, 4]))]);
     let check = checked(program.task(&[input(0)]).poke(0, 5, 7.0).task(&[input(0)]));
     assert_eq!(of_tasks(&check.findings), [(Kind::Race, 3)]);
-    assert!(
-        check.findings[0].message.contains("task 0x0000000000000001, func 2, left in slot 1, first at [5]")
-    );
+    assert!(check.findings[0].message.contains("task 0x1, func 2, left in slot 1, first at [5]"));
 }
 
 #[test]

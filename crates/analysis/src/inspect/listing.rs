@@ -179,7 +179,7 @@ impl Listed {
 }
 
 fn columns([task, stage, slot, role, dtype, form, payload]: [&dyn fmt::Display; 7]) -> String {
-    format!("{task:<18}  {stage:<6}  {slot:>4}  {role:<6}  {dtype:<9} {form:<26}  {payload:<15}")
+    format!("{task:<11}  {stage:<6}  {slot:>4}  {role:<6}  {dtype:<9} {form:<26}  {payload:<15}")
 }
 
 impl fmt::Display for Listed {

@@ -95,7 +95,7 @@ fn a_changed_element_is_not_credited_to_its_earlier_writer() {
         let found = ask(&capture, 2, None, Some(element));
         assert_eq!((found.producers.len(), found.inputs.len(), tasks(&found.suspects)), (0, 0, vec![1]));
         assert_eq!(found.suspects, checked.suspects);
-        assert!(found.to_string().contains("changed after task 0x0000000000000000"), "{found}");
+        assert!(found.to_string().contains("changed after task 0x0"), "{found}");
     }
     let intact = ask(&capture, 2, None, Some(2));
     assert_eq!((writers(&intact), intact.changes.len(), intact.suspects.len()), (vec![0], 0, 0));
@@ -131,5 +131,5 @@ fn a_change_that_a_missing_dependency_explains_has_no_suspects() {
     program.task(&[row(Role::Output, 0, 1)]).task(&[row(Role::Output, 0, 0)]).poke(0, 8, 7.0);
     let found = ask(&program.after(&[]).task(&[row(Role::Input, 0, 1)]).capture(), 2, None, Some(0));
     assert!(found.suspects.is_empty() && found.producers.is_empty());
-    assert!(found.changes[0].message.contains("no dependency on task 0x0000000000000000"), "{found}");
+    assert!(found.changes[0].message.contains("no dependency on task 0x0"), "{found}");
 }

@@ -151,7 +151,10 @@ impl Trace {
         args.insert("task".into(), json!(task.id));
         args.insert("func".into(), json!(task.kernels));
         args.extend(task.blocks.map(|blocks| ("blocks".into(), blocks.into())));
-        args.extend((!task.deps().is_empty()).then(|| ("after".into(), text::list(task.deps(), 16).into())));
+        args.extend(
+            (!task.deps().is_empty())
+                .then(|| ("after".into(), text::list(task.deps().iter().map(|id| id.in_full()), 16).into())),
+        );
         args.extend(
             (timing.recording > 0).then(|| ("recording_us".into(), microseconds(timing.recording).into())),
         );

@@ -199,7 +199,7 @@ fn line(task: &Task, record: &Record, placed: &Placed) -> String {
     let dtype = dtype_name(record.dtype());
     let mut line = format!(
         r#"{{"task_id": "{}", "func_id": {funcs:?}, "arg_index": {slot}, "role": "{role}", "stage": "{stage}", "#,
-        task.id
+        task.id.in_full()
     );
     // Writing to a string cannot fail.
     let _ = match &record.value {

@@ -108,7 +108,7 @@ pub(super) fn key(record: &Record) -> (TaskId, Slot, Stage) {
 
 /// What a payload is called: `0x0000000000000002_before_0`, and `_copy1` after it for a repeat.
 pub(super) fn payload_name(record: &Record) -> String {
-    let name = format!("{}_{}_{}", record.task, record.stage, record.slot);
+    let name = format!("{}_{}_{}", record.task.in_full(), record.stage, record.slot);
     if record.copy == 0 { name } else { format!("{name}_copy{}", record.copy) }
 }
 

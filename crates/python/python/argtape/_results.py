@@ -18,7 +18,7 @@ class TaskId(int):
     """A task's id, which prints in hex."""
 
     def __repr__(self) -> str:
-        return f"{self:#018x}"
+        return f"{self:#x}"
 
 
 def _html(text: str) -> str:

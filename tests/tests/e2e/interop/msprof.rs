@@ -149,7 +149,7 @@ fn a_request_that_cannot_be_met_says_why() {
     let sandbox = prepared();
     sandbox.write("k.so", b"\x7fELF\0");
     for (flags, cause) in [
-        ("", "--task 0x0000000000000000"),
+        ("", "--task 0x0"),
         ("--task 0 --msprof-timeout 0", "1 to 2880"),
         ("--task 0 --msprof-timeout 2881", "1 to 2880"),
         ("--task 0 --block 4", "4 blocks"),

@@ -62,7 +62,7 @@ fn a_crash_names_its_task_and_the_tape_repeats_it() {
         let sandbox = sandbox!();
         chain(&sandbox, 8, 8, |task| (if task == 5 { way } else { 0 }, ""));
         let said = sandbox.run(&format!("run scene.toml -p {platform} -o t"), 1).stdout;
-        assert!(said.contains("0x0000000000000005, odd (func 1)") && said.contains(name), "{said}");
+        assert!(said.contains("0x5, odd (func 1)") && said.contains(name), "{said}");
         assert_eq!(right_payloads(&sandbox.path("t")), 11);
         assert_eq!(findings(&sandbox, "t"), [("unfinished".into(), Some(5))]);
         let replay = sandbox.json("replay t --kernels scene.toml --task 5", 1);
@@ -76,7 +76,7 @@ fn a_kernel_that_exits_or_breaks_the_allocator_is_still_named() {
         let sandbox = sandbox!();
         chain(&sandbox, 8, 8, |task| (if task == 5 { way } else { 0 }, ""));
         let said = sandbox.run("run scene.toml -o t", 1);
-        assert!((said.stdout + &said.stderr).contains("task 0x0000000000000005"));
+        assert!((said.stdout + &said.stderr).contains("task 0x5"));
         assert_eq!(right_payloads(&sandbox.path("t")), 11);
     }
 }

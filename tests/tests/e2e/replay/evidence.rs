@@ -15,7 +15,7 @@ fn unwritten_elements_are_a_fault_only_if_a_result_depends_on_them() {
     let unused = replayed("EACH Y[i] = X[i / 2];", 3);
     assert_task(&unused, 0, "unchecked", "--partial 0:1");
     let used = replayed(DOUBLE, 1);
-    assert_task(&used, 0, "differs", "the result of task 0x0000000000000001 depends on them");
+    assert_task(&used, 0, "differs", "the result of task 0x1 depends on them");
     assert_task(&used, 1, "exact", "");
 }
 

@@ -69,7 +69,7 @@ fn wrong_usage_names_the_file_or_the_flag_and_the_cause() {
         ("--kernel k0.c", "ID=PATH"),
         ("--kernels callable.bin", "not a callable.bin"),
         ("--kernels k0.c", "--kernel ID=PATH"),
-        ("--kernel 0=k0.c --task 5", "0x0000000000000005"),
+        ("--kernel 0=k0.c --task 5", "no task 0x5;"),
         ("--kernel 0=k0.c --shard 2/2", "I/N"),
         ("--kernel 0=k0.c --chain --shard 0/2", "--shard"),
     ] {

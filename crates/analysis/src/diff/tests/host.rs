@@ -72,7 +72,7 @@ fn swapped_slots_are_named() {
 
 #[test]
 fn another_producer_is_named() {
-    assert_named(&[input(1), input(1), output(3)], "slot 1 is slot 1 of task 0x0000000000000000");
+    assert_named(&[input(1), input(1), output(3)], "slot 1 is slot 1 of task 0x0");
 }
 
 #[test]

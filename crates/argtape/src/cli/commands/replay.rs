@@ -204,7 +204,7 @@ fn verify(
     let path = text::shell_word(capture.path().display());
     let failed = report.tasks.iter().find(|task| task.reference_failed);
     console.next(match report.bad().next().or(failed) {
-        Some(task) => format!("show {path} --task {:#x}{}", task.task.0, task.place.flags()),
+        Some(task) => format!("show {path} --task {}{}", task.task, task.place.flags()),
         None => next(&report, &path, "", false),
     })?;
     Ok(report.status().into())
@@ -212,8 +212,8 @@ fn verify(
 
 fn next(report: &Report, capture: &str, setup: &str, chained: bool) -> String {
     match &report.first_bad {
-        Some(bad) if chained => format!("show {capture} --task {:#x}{}", bad.task.0, bad.place.flags()),
-        Some(bad) => format!("replay {capture}{setup} --task {:#x}{} --gdb", bad.task.0, bad.place.flags()),
+        Some(bad) if chained => format!("show {capture} --task {}{}", bad.task, bad.place.flags()),
+        Some(bad) => format!("replay {capture}{setup} --task {}{} --gdb", bad.task, bad.place.flags()),
         None if report.has_fault() || report.passed() || report.damaged || report.incomplete => {
             format!("check {capture}")
         }
