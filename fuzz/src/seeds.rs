@@ -96,6 +96,16 @@ fn main() {
         seed("scene", name, scene.as_bytes());
     }
 
+    let config = "ROOT = Path(__file__).resolve().parents[0]  # here\nKERNELS = [dict(func_id=1, name=f'{ROOT}')]\n\
+                  KERNELS += [{'func_id': 0, 'source': str(ROOT / \"k.cpp\"), 'extra_include_dirs': ('a',)}]\n";
+    argtape_interop::pypto::KernelConfig::parse(config, "kernel_config.py".as_ref()).unwrap();
+    seed("kernel_config", "config", config.as_bytes());
+    seed(
+        "kernel_config",
+        "kernel",
+        b"// Unpack tensor: x_inline1__ssa_v0\nargs[0]\n// Unpack scalar: n\nargs[1]",
+    );
+
     let dump = [MANIFEST, DEPS, SWIMLANE, NAMES].map(str::as_bytes);
     seed("manifest", "sidecars", &dump.join(&SEPARATOR));
     seed("manifest", "alone", MANIFEST.as_bytes());

@@ -22,7 +22,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("sim", &["aicpu", "host", "interop", "kernel", "steer"]),
     ("sim-a2a3", &["sim"]),
     ("sim-a5", &["sim"]),
-    ("replay", &["analysis", "format", "kernel", "steer"]),
+    ("replay", &["analysis", "interop", "kernel", "steer"]),
     ("debug", &["analysis", "replay", "steps"]),
     ("capi-device", &["aicpu"]),
     ("capi-host", &["host"]),

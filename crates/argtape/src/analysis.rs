@@ -61,8 +61,8 @@ pub use argtape_analysis::{
     report, why,
 };
 
-use crate::tensors::{self, Entry, Goldens};
-use crate::{Result, Stage};
+use crate::Result;
+use crate::tensors::Goldens;
 
 /// Opens whichever `path` holds: a capture, or goldens in a `.pt`, `.npy` or `.safetensors` file or a folder
 /// of them. Goldens under `in/` are inputs of the run.
@@ -78,20 +78,5 @@ pub fn open_against(path: impl AsRef<Path>) -> Result<Against> {
     {
         return Ok(capture.into());
     }
-    let file = Goldens::open(path)?;
-    let mut against = Against::goldens(path, file.entries().iter().map(golden));
-    if let Against::Goldens { warnings, files, .. } = &mut against {
-        warnings.extend_from_slice(file.warnings());
-        files.extend(file.files());
-    }
-    Ok(against)
-}
-
-fn golden(entry: &Entry) -> Golden {
-    let source = entry.clone();
-    let mut golden = Golden::lazy(entry.name(), entry.dtype(), entry.shape(), move || Ok(source.read()?));
-    if entry.side() == Some(tensors::Side::In) {
-        golden.stage = Stage::Before;
-    }
-    golden
+    Ok(argtape_debug::open_goldens(path)?)
 }

@@ -41,18 +41,19 @@
 use std::path::{Path, PathBuf};
 
 pub use argtape_replay::{
-    Argument, Basis, Error, FirstBad, Inputs, Kernels, Options, Outputs, Override, PackOptions, Packed,
-    Reference, Report, Shard, Target, TaskReport, Verdict, debug, pack, replay, replay_indexed, verify,
-    verify_indexed,
+    Argument, Basis, Error, FirstBad, InputTensors, Inputs, Kernels, Matched, Options, Outputs, Override,
+    PackOptions, Packed, Reference, Report, Shard, Supplied, Target, TaskReport, Verdict, debug, pack,
+    replay, replay_indexed, verify, verify_indexed,
 };
 
 use crate::Capture;
 use crate::kernel::{Kernel, Toolchain};
 use crate::sim::Scene;
 
-/// The kernels of a scene's `[[kernel]]` tables, of simpler's `callable.bin`, or of a folder.
+/// The kernels of a scene's `[[kernel]]` tables, of simpler's `callable.bin`, of pypto's `kernel_config.py`, or of a
+/// folder.
 ///
-/// A folder's files are named by func id or by a kernel's name in `capture`, as `3.c`, `func_3.so` and
+/// Unless a folder has a `kernel_config.py`, its files are named by func id or by a kernel's name in `capture`, as `3.c`, `func_3.so` and
 /// `softmax.cpp` are. They win over a `callable.bin` there.
 pub fn open_kernels(
     path: impl AsRef<Path>,
@@ -67,6 +68,9 @@ pub fn open_kernels(
             return Err(crate::Error::Usage(format!(
                 "{path} is one kernel; say which with --kernel ID=PATH"
             )));
+        }
+        () if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("py")) => {
+            Kernels::of_config(path, capture, toolchain)?
         }
         () if Kernel::is_callable_file(path) => Kernel::open_callable(path, toolchain)?.into_iter().collect(),
         () => Scene::open(path)?.build_kernels(toolchain)?.into_iter().collect(),

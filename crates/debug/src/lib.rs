@@ -26,6 +26,7 @@ mod answer;
 mod causes;
 mod condition;
 mod flows;
+mod given;
 mod options;
 mod outcome;
 mod overflow;
@@ -37,6 +38,7 @@ mod text;
 mod weigh;
 
 pub use answer::{Answer, Cause, Verdict};
+pub use given::open_goldens;
 pub use options::Options;
 pub use outcome::{Outcome, Pass, PassReport};
 pub use run::debug;

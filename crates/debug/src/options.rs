@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use argtape_analysis::{Against, Mapping};
 use argtape_model::InputFiles;
 use argtape_numeric::Rules;
-use argtape_replay::Kernels;
+use argtape_replay::{InputTensors, Kernels};
 use argtape_steps::Steps;
 
 /// What [`debug`](crate::debug) is given. Each thing allows one more pass.
+///
+/// Where `against`, `steps` or `inputs` is `None`, the capture's folder gives it: `data/out`, `steps.tape`, `data/in`.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
@@ -20,6 +22,8 @@ pub struct Options {
     pub goldens_come_with_steps: bool,
     /// Kernels to replay the tasks with.
     pub kernels: Option<Kernels>,
+    /// The run's inputs and weights, for the kernels and the reference, where records lack their bytes.
+    pub inputs: Option<InputTensors>,
     /// When two tensors count as equal.
     pub rules: Rules,
     /// The slots that goldens stand for.
@@ -31,13 +35,14 @@ pub struct Options {
     /// Replace that file if it exists.
     pub force: bool,
     /// Other files that were read, such as kernels and rules. The page never replaces them.
-    pub inputs: InputFiles,
+    pub read_files: InputFiles,
 }
 
 impl Options {
-    /// Adds a file to `inputs`, or the files of a folder.
+    /// Adds a file to `read_files`, or the files of a folder.
     pub fn add_source(&mut self, path: &Path) {
-        self.inputs.add(path);
-        self.inputs.extend(std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()));
+        self.read_files.add(path);
+        self.read_files
+            .extend(std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use argtape_replay::Supplied;
 use serde::Serialize;
 
 /// One way to judge a run. Where two name the same task, the earlier says what is wrong with it.
@@ -73,15 +74,30 @@ pub struct PassReport {
     pub needs: Option<String>,
     /// What it could not judge, and what else is worth knowing.
     pub notes: Vec<String>,
+    /// What it took from the capture's folder, or from the given inputs, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used: Option<String>,
+    /// The inputs that stood in for payloads.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Supplied>,
 }
 
 impl PassReport {
     pub(crate) fn ran(name: Pass, outcome: Outcome, message: String) -> Self {
-        Self { name, ran: true, outcome, message: Some(message), needs: None, notes: Vec::new() }
+        Self { ran: true, outcome, message: Some(message), needs: None, ..Self::not_run(name) }
     }
 
     pub(crate) fn not_run(name: Pass) -> Self {
         let needs = Some(name.needs().into());
-        Self { name, ran: false, outcome: Outcome::NotRun, message: None, needs, notes: Vec::new() }
+        Self {
+            name,
+            ran: false,
+            outcome: Outcome::NotRun,
+            message: None,
+            needs,
+            notes: Vec::new(),
+            used: None,
+            inputs: Vec::new(),
+        }
     }
 }

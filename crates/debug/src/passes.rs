@@ -178,6 +178,8 @@ impl Evidence {
             counts.push(format!("{} left out", report.skipped));
         }
         let mut evidence = Self::new(PassReport::ran(pass, outcome(report.status()), counts.join(", ")));
+        evidence.report.used = report.inputs_in_words();
+        evidence.report.inputs.clone_from(&report.inputs);
         let other = if pass == Pass::Replay { "its replay" } else { "its reference" };
         for task in &report.tasks {
             if task.verdict.is_good() {

@@ -2,12 +2,13 @@
 
 use argtape_analysis::{Against, DiffOptions, Mapping, check_indexed, diff_against_indexed};
 use argtape_flow::Index;
-use argtape_model::{Capture, Filter, Output, Progress};
-use argtape_replay::{Reference, replay_indexed, verify_indexed};
+use argtape_model::{Capture, Filter, Output, Progress, text};
+use argtape_replay::{InputTensors, Reference, Report, replay_indexed, verify_indexed};
 use argtape_steps::Steps;
 
 use crate::answer::Answer;
 use crate::flows::Flows;
+use crate::given::Found;
 use crate::outcome::{Outcome, Pass, PassReport};
 use crate::passes::Evidence;
 use crate::weigh::weigh;
@@ -20,35 +21,38 @@ pub fn debug(
     reference: Option<&mut dyn Reference>,
     progress: &Progress,
 ) -> Result<Answer> {
-    Mapping::require_goldens(&options.mappings, options.against.as_ref())?;
+    let found = Found::beside(capture, options)?;
+    let against = options.against.as_ref().or(found.against.as_ref());
+    let steps = options.steps.as_ref().or(found.steps.as_ref());
+    Mapping::require_goldens(&options.mappings, against)?;
     options.rules.require_known(capture.kernels()).map_err(argtape_analysis::Error::from)?;
     let mut inputs = capture.files();
-    inputs.merge(&options.inputs);
-    if let Some(against) = &options.against {
+    inputs.merge(&options.read_files);
+    for tensors in options.inputs.iter().chain(&InputTensors::beside(capture).unwrap_or_default()) {
+        inputs.merge(&tensors.files());
+    }
+    if let Some(against) = against {
         inputs.merge(&against.files());
     }
-    if let Some(steps) = &options.steps {
+    if let Some(steps) = steps {
         inputs.merge(steps.files());
     }
     let output =
         options.output.as_ref().map(|path| Output::sparing(path, options.force, inputs)).transpose()?;
 
-    let index = Index::new(capture);
-    let mut evidence = gather(&index, options, reference, progress)?;
+    let named = options.kernels.as_ref().map(|kernels| kernels.naming_arguments(capture));
+    let index = Index::new(named.as_ref().unwrap_or(capture));
+    let mut evidence = gather(&index, options, &found, reference, progress)?;
     let flows = Flows(capture.runs().iter().map(|run| index.flow(run, progress)).collect::<Result<_, _>>()?);
     for cause in evidence.iter_mut().flat_map(|one| &mut one.causes) {
         overflow::trace(cause, &flows)?;
     }
     let mut answer = weigh(&evidence, &flows)?;
     if let Some((output, path)) = output.zip(options.output.as_ref()) {
-        let paths: Vec<_> = [
-            Some(capture.path()),
-            options.against.as_ref().map(Against::path),
-            options.steps.as_ref().map(Steps::path),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
+        let paths: Vec<_> = [Some(capture.path()), against.map(Against::path), steps.map(Steps::path)]
+            .into_iter()
+            .flatten()
+            .collect();
         let html = page::html(&answer, &evidence, &flows, &paths);
         std::fs::write(output.path(), html).map_err(argtape_model::Error::io(path))?;
         output.commit()?;
@@ -60,6 +64,7 @@ pub fn debug(
 fn gather(
     index: &Index,
     options: &Options,
+    found: &Found,
     reference: Option<&mut dyn Reference>,
     progress: &Progress,
 ) -> Result<Vec<Evidence>> {
@@ -68,38 +73,59 @@ fn gather(
 
     let mut matching = argtape_steps::Options::default();
     matching.rules = options.rules.clone();
-    let steps = match &options.steps {
+    let mut steps = match options.steps.as_ref().or(found.steps.as_ref()) {
         Some(steps) => Evidence::of_steps(argtape_steps::compare(index, steps, &matching, progress)?),
         None => not_run(Pass::Steps),
     };
 
-    let mut diff = match &options.against {
+    let mut diff = match options.against.as_ref().or(found.against.as_ref()) {
         Some(against) => diff(index, against, options, progress)?,
         None => not_run(Pass::Diff),
     };
-    if options.goldens_come_with_steps
-        && steps.report.outcome == Outcome::OtherInputs
-        && diff.report.outcome == Outcome::Wrong
+    let come_together = options.goldens_come_with_steps || found.against.is_some() && found.steps.is_some();
+    if come_together && steps.report.outcome == Outcome::OtherInputs && diff.report.outcome == Outcome::Wrong
     {
         let message = "the goldens differ, but they are of the same inputs as the steps".into();
         diff = Evidence::new(PassReport::ran(Pass::Diff, Outcome::OtherInputs, message));
     }
+    if let Some(file) = &found.steps {
+        steps.report.used = Some(file.path().display().to_string());
+        steps.report.notes.extend_from_slice(file.warnings());
+    }
+    if let Some(goldens) = &found.against {
+        diff.report.used = Some(goldens.path().display().to_string());
+        diff.report.notes.extend(goldens.warnings());
+    }
 
     let mut running = argtape_replay::Options::default();
     running.rules = options.rules.clone();
-    let replay = match &options.kernels {
-        Some(kernels) => {
-            Evidence::of_replay(Pass::Replay, replay_indexed(index, kernels, &running, progress)?)
-        }
+    running.inputs = options.inputs.clone();
+    let mut replay = match &options.kernels {
+        Some(kernels) => replayed(Pass::Replay, replay_indexed(index, kernels, &running, progress), options)?,
         None => not_run(Pass::Replay),
     };
+    if let Some(folder) = found.kernels.as_ref().filter(|_| !replay.report.ran) {
+        let folder = text::shell_word(folder.display());
+        replay.report.needs = Some(format!("--kernels {folder}; the folder's kernels run only when you ask"));
+    }
     let reference = match reference {
         Some(reference) => {
-            Evidence::of_replay(Pass::Reference, verify_indexed(index, reference, &running, progress)?)
+            replayed(Pass::Reference, verify_indexed(index, reference, &running, progress), options)?
         }
         None => not_run(Pass::Reference),
     };
     Ok(vec![check, steps, diff, replay, reference])
+}
+
+/// Kernels or a folder's inputs that do not suit the run should not keep the other passes from answering.
+fn replayed(pass: Pass, report: argtape_replay::Result<Report>, options: &Options) -> Result<Evidence> {
+    use argtape_replay::Error;
+    let why = match report {
+        Err(error @ Error::ForeignKernels(_)) => error,
+        Err(error @ Error::AmbiguousInput(_)) if options.inputs.is_none() => error,
+        report => return Ok(Evidence::of_replay(pass, report?)),
+    };
+    Ok(Evidence::new(PassReport::ran(pass, Outcome::Unchecked, why.to_string())))
 }
 
 fn diff(index: &Index, against: &Against, options: &Options, progress: &Progress) -> Result<Evidence> {

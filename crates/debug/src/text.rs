@@ -98,6 +98,9 @@ impl fmt::Display for Answer {
         f.write_str("\n")?;
         for pass in &self.passes {
             write!(f, "\n{pass}")?;
+            if let Some(used) = &pass.used {
+                write!(f, "\n{:11}with {used}", "")?;
+            }
             // What `check` cannot see is mostly the same for every capture of a kind, and is left to the JSON.
             let explains = pass.name != Pass::Check
                 && (self.verdict != Verdict::Found

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use argtape_abi::{CoreKind, DumpConfig, FuncId, Level, SlotSet, TaskId};
+use argtape_abi::{CoreKind, DumpConfig, FuncId, Level, Slot, SlotSet, TaskId};
 use serde::{Deserialize, Serialize};
 
 use crate::entry::{BufferCodes, KernelCodes, ViewCodes};
@@ -17,6 +17,7 @@ use argtape_model::{
 const FACTS: u64 = 1;
 const ORIGIN: u64 = 2;
 const STOPPED: u64 = 3;
+const ARGUMENT_NAMES: u64 = 8;
 /// The tag of a summary's section.
 const OPERATORS: u64 = 1;
 
@@ -148,6 +149,13 @@ impl MetaChunk {
         if let Some(why) = &meta.stopped {
             sections.add(STOPPED, why);
         }
+        let mut names = Vec::new();
+        for (func, info) in &meta.kernels {
+            names.extend(info.arguments.iter().map(|(slot, name)| (func.get(), slot.get(), name)));
+        }
+        if !names.is_empty() {
+            sections.add(ARGUMENT_NAMES, &names);
+        }
         Self {
             sections,
             from_simpler: meta.origin == Origin::Simpler,
@@ -209,6 +217,14 @@ impl MetaChunk {
         meta.dispatch = self.dispatch;
         meta.config = self.config.and_then(Config::config);
         meta.kernels = self.kernels.into_iter().filter_map(kernel).collect();
+        for (func, slot, name) in
+            self.sections.get::<Vec<(u64, u64, String)>>(ARGUMENT_NAMES).unwrap_or_default()
+        {
+            let kernel = FuncId::new(func).and_then(|func| meta.kernels.get_mut(&func));
+            if let Some((kernel, slot)) = kernel.zip(Slot::new(slot)) {
+                kernel.arguments.insert(slot, name);
+            }
+        }
         meta.buffers = buffers;
         meta.windows = self.windows.into_iter().map_while(named).collect();
         meta.cores = self.cores.into_iter().map(core_kind).collect();

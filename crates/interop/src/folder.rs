@@ -8,7 +8,7 @@ use std::sync::Arc;
 use argtape_abi::TaskId;
 use argtape_model::{Capture, Damage, Error, Record, Result, Run, Source, Summary, TaskTable, text};
 
-use crate::names::{entries, is_tape_name, lower_name, numbered};
+use crate::names::{STEPS_TAPE, entries, is_run_tape, is_tape_name, lower_name, numbered};
 use crate::search::runs_below;
 use crate::simpler::{Dump, Files};
 
@@ -147,7 +147,7 @@ impl Ranks {
     ) -> Option<PathBuf> {
         let files = Files::in_folder(folder);
         let mut tapes = entries(folder).unwrap_or_default();
-        tapes.retain(|path| is_tape_name(path) && (dispatch.is_some() || numbered(path, "d").is_none()));
+        tapes.retain(|path| is_run_tape(path) && (dispatch.is_some() || numbered(path, "d").is_none()));
         match files {
             Ok(mut files) if files.manifest.is_some() || (files.holds_a_run() && tapes.is_empty()) => {
                 files.deps = files.deps.or(spare_deps);
@@ -239,6 +239,12 @@ fn only_run_below(folder: &Path) -> Result<PathBuf> {
 }
 
 fn nothing_in(folder: &Path) -> Error {
+    if folder.join(STEPS_TAPE).exists() {
+        return Error::invalid(
+            folder,
+            "it holds the steps of a reference (steps.tape), but no run to judge by them",
+        );
+    }
     Error::invalid(
         folder,
         "it holds no tape, no simpler dump (args_dump/args_dump.json) and no rank<r> folders",

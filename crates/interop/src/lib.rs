@@ -3,6 +3,7 @@
 //! - [`open`] reads a tape, a simpler dump of any age, or a folder of ranks, in place.
 //! - [`export`] writes a capture out: as tensor files, a dump, a tape, a timeline or a workspace for
 //!   the vendor's simulator.
+//! - [`pypto`] reads what lies around a dump in a build folder.
 //! - [`tensors`] reads and writes npy, safetensors and torch files.
 //!
 //! ```
@@ -26,6 +27,7 @@
 pub mod export;
 mod folder;
 mod names;
+pub mod pypto;
 mod search;
 mod simpler;
 pub mod tensors;

@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 use argtape_model::{Error, Result};
 
+/// The tape of a reference's steps, which lies beside a run and is none itself.
+pub(crate) const STEPS_TAPE: &str = "steps.tape";
+
 /// What is in `folder`, by name.
 pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
@@ -20,6 +23,11 @@ pub(crate) fn lower_name(path: &Path) -> String {
 pub(crate) fn is_tape_name(path: &Path) -> bool {
     let name = lower_name(path);
     name.ends_with(".tape") && !name.starts_with('.') && path.is_file()
+}
+
+/// Whether a tape that is found in a folder is that folder's run.
+pub(crate) fn is_run_tape(path: &Path) -> bool {
+    is_tape_name(path) && lower_name(path) != STEPS_TAPE
 }
 
 /// The number in a name such as `rank3`, `rank_3`, `rank3.tape` or `d0`.

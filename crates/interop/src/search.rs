@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use crate::names::{entries, is_tape_name, lower_name, numbered};
+use crate::names::{entries, is_run_tape, lower_name, numbered};
 use crate::simpler::Files;
 
 const MAX_DEPTH: usize = 5;
@@ -48,7 +48,7 @@ fn holds_a_run(folder: &Path, paths: &[PathBuf]) -> bool {
         numbered(path, "rank").or(numbered(path, "d")).is_some() || lower_name(path) == "rank_local"
     };
     let has_records = |folder: &Path| {
-        let has_tape = entries(folder).unwrap_or_default().iter().any(|path| is_tape_name(path));
+        let has_tape = entries(folder).unwrap_or_default().iter().any(|path| is_run_tape(path));
         has_tape
             || match Files::in_folder(folder) {
                 Ok(files) => files.holds_a_run(),

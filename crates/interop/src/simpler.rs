@@ -11,6 +11,7 @@ mod manifest;
 mod names;
 mod nested;
 mod payloads;
+mod program;
 mod roles;
 mod row;
 mod swimlane;

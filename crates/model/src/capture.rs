@@ -1,20 +1,21 @@
 //! A capture and its runs.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use argtape_abi::comm::Event;
-use argtape_abi::{FuncId, TaskId};
+use argtape_abi::{FuncId, Slot, TaskId};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+use crate::argument_names::ArgumentNames;
 use crate::source::read_piece;
 use crate::{
-    Damage, Digest, Error, InputFiles, Meta, PIECE_BYTES, Payload, PayloadState, Progress, Record, Result,
-    Source, Stored, Summary, Task, TaskTable, text,
+    Buffer, Damage, Digest, Error, InputFiles, Meta, PIECE_BYTES, Payload, PayloadState, Progress, Record,
+    Result, Source, Stored, Summary, Task, TaskTable, text,
 };
 
 /// A tape, a dump or a folder of ranks, opened. Clones share the open files.
@@ -40,6 +41,18 @@ impl Capture {
     #[doc(hidden)]
     pub fn with_warning(mut self, warning: impl Into<String>) -> Self {
         self.warnings.push(warning.into());
+        self
+    }
+
+    /// The same, with names for kernels' arguments where it has none. `names` gives those of each run.
+    #[must_use]
+    pub fn naming_arguments(
+        mut self,
+        names: impl Fn(&Run) -> BTreeMap<FuncId, BTreeMap<Slot, String>>,
+    ) -> Self {
+        for run in &mut self.runs {
+            run.names = ArgumentNames::new(names(run)).into();
+        }
         self
     }
 
@@ -155,6 +168,7 @@ pub struct Run {
     dispatch: u32,
     one_of_several: bool,
     read_damaged_payload: Arc<AtomicBool>,
+    names: Arc<ArgumentNames>,
 }
 
 impl fmt::Debug for Run {
@@ -175,6 +189,7 @@ impl Run {
             dispatch,
             one_of_several: false,
             read_damaged_payload: Arc::default(),
+            names: Arc::default(),
         }
     }
 
@@ -216,6 +231,35 @@ impl Run {
     /// Where and how it was recorded.
     pub fn meta(&self) -> &Meta {
         &self.summary().meta
+    }
+
+    /// What the task or its kernel calls a slot, else the name of `buffer`, which the slot holds.
+    pub fn argument_name<'a>(
+        &'a self,
+        task: &'a Task,
+        slot: Slot,
+        buffer: Option<&Buffer>,
+    ) -> Option<&'a str> {
+        self.names.of_parameter(self.meta(), task, slot).or_else(|| self.buffer_name(buffer?))
+    }
+
+    /// The name that the program gave a buffer.
+    pub fn buffer_name(&self, buffer: &Buffer) -> Option<&str> {
+        self.names.of_buffer(self.meta(), buffer)
+    }
+
+    /// Every argument of `task` that has a name. Records that cannot be read give none.
+    pub fn argument_names(&self, task: &Task) -> BTreeMap<Slot, String> {
+        let mut slots: Vec<(Slot, Option<Buffer>)> = Vec::new();
+        if !self.meta().buffers.is_empty() {
+            let records = self.records(task.id).unwrap_or_default();
+            slots.extend(records.iter().filter_map(|record| Some((record.slot, record.tensor()?.buffer))));
+        }
+        slots.extend(self.names.parameters(self.meta(), task).into_iter().map(|slot| (slot, None)));
+        let named = |(slot, buffer): (Slot, Option<Buffer>)| {
+            Some((slot, self.argument_name(task, slot, buffer.as_ref())?.to_owned()))
+        };
+        slots.into_iter().filter_map(named).collect()
     }
 
     /// Every task. The first call reads all the run's metadata.

@@ -19,6 +19,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod argument_names;
 mod capture;
 mod coverage;
 mod digest;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use argtape_abi::comm::{Event, Until};
-use argtape_abi::{CoreKind, DumpConfig, FuncId};
+use argtape_abi::{CoreKind, DumpConfig, FuncId, Slot};
 use serde::Serialize;
 
 use crate::{Buffer, Facts, Kernels, Task, View, text};
@@ -95,7 +95,8 @@ impl Meta {
         self.buffers.iter_mut().chain(&mut self.windows).map(|buffer| &mut buffer.name).for_each(clean);
         self.notes.iter_mut().chain(&mut self.stopped).for_each(clean);
         self.pins = self.pins.iter().map(|(name, pin)| (text::name(name), text::name(pin))).collect();
-        for KernelInfo { name, build, .. } in self.kernels.values_mut() {
+        for KernelInfo { name, arguments, build, .. } in self.kernels.values_mut() {
+            arguments.values_mut().for_each(clean);
             let Build { hash, compiler, version, flags } = build;
             [name, hash, compiler, version, flags].into_iter().flatten().for_each(clean);
         }
@@ -124,6 +125,9 @@ pub struct KernelInfo {
     pub name: Option<String>,
     /// The kind of core that runs it.
     pub core: Option<CoreKind>,
+    /// The names of its arguments.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub arguments: BTreeMap<Slot, String>,
     /// What built it.
     #[serde(flatten)]
     pub build: Build,

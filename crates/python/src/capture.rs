@@ -17,6 +17,7 @@ use serde::Serialize;
 use crate::arrays::{self, Flat};
 use crate::debugging::Request;
 use crate::errors::raise;
+use crate::inputs::GivenInputs;
 use crate::keywords::{Keywords, parse};
 use crate::listing::{self, Record, Task};
 use crate::references::References;
@@ -77,6 +78,7 @@ fn judging(keywords: &Keywords<'_>) -> PyResult<Options> {
     (options.filter, options.rules) = (keywords.filter()?, keywords.rules()?);
     options.shard = keywords.one("shard")?;
     options.slowest = keywords.one::<NonZeroUsize>("slowest")?.map(usize::from);
+    options.inputs = GivenInputs::read(keywords)?.map(GivenInputs::open).transpose().map_err(raise)?;
     let given: Vec<(Bound<'_, PyAny>, Replacement)> = keywords.get("set_arg")?.unwrap_or_default();
     for (slot, replacement) in given {
         let replacement = match replacement {

@@ -9,6 +9,7 @@ use argtape::{Capture, Progress};
 use pyo3::prelude::*;
 
 use crate::arrays::{self, Flat};
+use crate::inputs::GivenInputs;
 use crate::keywords::Keywords;
 use crate::sources::KernelSources;
 
@@ -16,6 +17,7 @@ use crate::sources::KernelSources;
 pub struct Request {
     options: Options,
     steps: Option<PathBuf>,
+    inputs: Option<GivenInputs>,
     kernels: Option<KernelSources>,
     cflags: Vec<String>,
 }
@@ -28,14 +30,20 @@ impl Request {
         options.ignore_pointers = keywords.flag("ignore_pointers")?;
         options.output = keywords.get("output")?;
         options.force = keywords.flag("force")?;
-        options.inputs.extend(keywords.get::<Vec<PathBuf>>("_read_files")?.unwrap_or_default());
+        options.read_files.extend(keywords.get::<Vec<PathBuf>>("_read_files")?.unwrap_or_default());
         if let Some(results) = keywords.get::<Vec<(String, Flat)>>("_results")? {
             let golden = |(name, flat): (String, Flat)| Ok(Golden::new(&name, arrays::from_flat(flat)?));
             let goldens: Vec<Golden> = results.into_iter().map(golden).collect::<PyResult<_>>()?;
             options.against = Some(Against::goldens("the golden's results", goldens));
             options.goldens_come_with_steps = true;
         }
-        Ok(Self { options, steps: keywords.get("steps")?, kernels, cflags: keywords.many("cflags")? })
+        Ok(Self {
+            options,
+            steps: keywords.get("steps")?,
+            inputs: GivenInputs::read(keywords)?,
+            kernels,
+            cflags: keywords.many("cflags")?,
+        })
     }
 
     /// `against` comes with its warnings, and so does the answer.
@@ -50,6 +58,7 @@ impl Request {
         let (against, warnings) = against.unzip();
         let mut warnings = warnings.unwrap_or_default();
         options.against = against.or(options.against);
+        options.inputs = self.inputs.map(GivenInputs::open).transpose()?;
         options.steps = self.steps.map(Steps::open).transpose()?;
         warnings.extend(options.steps.iter().flat_map(Steps::warnings).cloned());
         if let Some(sources) = &self.kernels {

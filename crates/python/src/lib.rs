@@ -15,6 +15,7 @@ mod arrays;
 mod capture;
 mod debugging;
 mod errors;
+mod inputs;
 mod keywords;
 mod listing;
 mod references;

@@ -1,5 +1,6 @@
 //! A task, and one of its arguments, as results name them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use argtape_abi::{Slot, TaskId};
@@ -20,6 +21,8 @@ pub struct Site {
     /// The same in words: `silu (func 33)`. JSON has the [name](Site::name) alone.
     #[serde(serialize_with = "name_alone")]
     pub kernel: String,
+    #[serde(skip)]
+    arguments: BTreeMap<Slot, String>,
 }
 
 fn without_ids(kernel: &str) -> &str {
@@ -33,7 +36,26 @@ fn name_alone<S: Serializer>(kernel: &str, serializer: S) -> Result<S::Ok, S::Er
 impl Site {
     /// The site of one of `run`'s tasks.
     pub fn new(run: &Run, task: &Task) -> Self {
-        Self { place: run.place(), task: task.id, func: task.kernels, kernel: run.meta().describe_task(task) }
+        Self { arguments: run.argument_names(task), ..Self::without_arguments(run, task) }
+    }
+
+    /// The same without its arguments' names, which cost a reading of its records.
+    pub fn without_arguments(run: &Run, task: &Task) -> Self {
+        let kernel = run.meta().describe_task(task);
+        Self { place: run.place(), task: task.id, func: task.kernels, kernel, arguments: BTreeMap::new() }
+    }
+
+    /// The name of the argument in `slot`, as JSON's `arg` has it.
+    pub fn arg(&self, slot: impl Into<Option<Slot>>) -> Option<String> {
+        self.arguments.get(&slot.into()?).cloned()
+    }
+
+    /// It prints as ``slot 2 `weights` ``, or as `slot 2` where the argument has no name.
+    pub fn slot(&self, slot: Slot) -> impl fmt::Display {
+        fmt::from_fn(move |f| match self.arguments.get(&slot) {
+            Some(name) => write!(f, "slot {slot} `{name}`"),
+            None => write!(f, "slot {slot}"),
+        })
     }
 
     /// The kernel's or the operator's name: `silu`, or `func 33` where it has none.

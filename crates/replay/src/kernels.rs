@@ -1,15 +1,29 @@
 //! The kernels to replay with.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use argtape_abi::{CoreKind, FuncId, Lanes};
 use argtape_analysis::BuildDifference;
+use argtape_interop::pypto::Parameters;
 use argtape_kernel::Kernel;
-use argtape_model::{self as format, Build, KernelRef, Meta, Task};
+use argtape_model::{self as format, Build, Capture, KernelRef, Meta, Run, Task};
 
 /// Kernels, each for a func id or a kernel's name. Of two for one func, the later counts.
 #[derive(Debug, Clone, Default)]
-pub struct Kernels(pub(crate) Vec<(KernelRef, Kernel)>);
+pub struct Kernels {
+    given: Vec<Given>,
+    /// Those of a folder that could not be built, each with the reason.
+    unbuilt: Vec<(FuncId, String)>,
+}
+
+#[derive(Debug, Clone)]
+struct Given {
+    func: KernelRef,
+    kernel: Kernel,
+    /// The path of the one run that it is for. Each program of a build numbers its kernels from 0.
+    run: Option<PathBuf>,
+}
 
 impl Kernels {
     /// No kernel.
@@ -20,7 +34,7 @@ impl Kernels {
     /// Uses `kernel` for `func`, an id or a name.
     pub fn insert(&mut self, func: impl ToString, kernel: Kernel) {
         let Ok(func) = func.to_string().parse();
-        self.0.push((func, kernel));
+        self.given.push(Given { func, kernel, run: None });
     }
 
     /// As [`Kernels::insert`].
@@ -32,12 +46,39 @@ impl Kernels {
 
     /// Adds all of `others`, which win over those that are there.
     pub fn append(&mut self, others: Self) {
-        self.0.extend(others.0);
+        self.given.extend(others.given);
+        self.unbuilt.extend(others.unbuilt);
     }
 
-    pub(crate) fn resolve(&self, meta: &Meta) -> Resolved {
+    /// `capture`, with the names that these kernels' sources give their arguments.
+    pub fn naming_arguments(&self, capture: &Capture) -> Capture {
+        capture.clone().naming_arguments(|run| {
+            let kernels = self.resolve(run);
+            kernels.0.keys().filter_map(|&func| Some((func, kernels.parameters(func)?.1.names))).collect()
+        })
+    }
+
+    pub(crate) fn insert_for(&mut self, run: Option<&Run>, func: FuncId, kernel: Kernel) {
+        self.given.push(Given { func: KernelRef::Id(func), kernel, run: run.map(|run| run.path().into()) });
+    }
+
+    pub(crate) fn leave_out(&mut self, func: FuncId, why: String) {
+        self.unbuilt.push((func, why));
+    }
+
+    pub(crate) fn unbuilt(&self) -> impl Iterator<Item = &(FuncId, String)> {
+        self.unbuilt.iter()
+    }
+
+    pub(crate) fn funcs(&self) -> impl Iterator<Item = &KernelRef> {
+        self.given.iter().map(|given| &given.func)
+    }
+
+    pub(crate) fn resolve(&self, run: &Run) -> Resolved {
+        let meta = run.meta();
         let mut by_id = BTreeMap::new();
-        for (func, kernel) in &self.0 {
+        let is_for_run = |given: &&Given| given.run.as_ref().is_none_or(|path| path == run.path());
+        for Given { func, kernel, .. } in self.given.iter().filter(is_for_run) {
             let ids: Vec<FuncId> = match func {
                 KernelRef::Id(id) => vec![*id],
                 name => meta.kernels.keys().copied().filter(|&id| name.names(id, meta)).collect(),
@@ -50,7 +91,7 @@ impl Kernels {
 
 impl Extend<(FuncId, Kernel)> for Kernels {
     fn extend<I: IntoIterator<Item = (FuncId, Kernel)>>(&mut self, kernels: I) {
-        self.0.extend(kernels.into_iter().map(|(func, kernel)| (KernelRef::Id(func), kernel)));
+        kernels.into_iter().for_each(|(func, kernel)| self.insert_for(None, func, kernel));
     }
 }
 
@@ -69,6 +110,12 @@ pub(crate) struct Resolved(BTreeMap<FuncId, Kernel>);
 impl Resolved {
     pub fn has(&self, func: FuncId) -> bool {
         self.0.contains_key(&func)
+    }
+
+    /// A native kernel's file, and what its source says of its arguments.
+    pub fn parameters(&self, func: FuncId) -> Option<(&Path, Parameters)> {
+        let path = self.0.get(&func)?.path()?;
+        Some((path, Parameters::of_file(path)))
     }
 
     /// The func of the one kernel, if there is no other.

@@ -36,8 +36,10 @@ mod crash;
 mod elements;
 mod expected;
 mod fills;
+mod foreign;
 mod gaps;
 mod group;
+mod input_tensors;
 mod judge;
 mod kernels;
 mod leeway;
@@ -60,11 +62,13 @@ mod shifting;
 mod shuffle;
 mod sources;
 mod subject;
+mod supply;
 mod task_report;
 mod unwritten;
 mod verify;
 
 pub use argtape_render::reason::replay::Basis;
+pub use input_tensors::InputTensors;
 pub use kernels::Kernels;
 pub use options::{Options, Override, Shard, Target};
 pub use pack::{PackOptions, Packed, pack};
@@ -72,6 +76,7 @@ pub use reference::{Argument, Inputs, Outputs, Reference};
 pub use replay::{debug, replay, replay_indexed};
 pub use report::{FirstBad, Report};
 pub use ruling::Verdict;
+pub use supply::{Matched, Supplied};
 pub use task_report::TaskReport;
 pub use verify::{verify, verify_indexed};
 
@@ -94,6 +99,12 @@ pub enum Error {
     /// A comparison rule or a value is not valid.
     #[error(transparent)]
     Numeric(#[from] argtape_numeric::Error),
+    /// The kernels are not those of the program that was recorded.
+    #[error("these kernels do not belong to this capture: {0}")]
+    ForeignKernels(String),
+    /// Two of the inputs fit one buffer, or one fits two.
+    #[error("{0}")]
+    AmbiguousInput(String),
     /// What was asked for cannot be done with this capture. The text says what can.
     #[error("{0}")]
     Usage(String),

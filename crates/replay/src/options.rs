@@ -13,6 +13,7 @@ use argtape_model::{Filter, KernelRef, Meta, Task};
 use argtape_numeric::{Array, Rules};
 use argtape_render::reason::replay::Basis;
 
+use crate::input_tensors::InputTensors;
 use crate::{Error, Result};
 
 /// How to replay. The default runs every task from its recorded inputs, under the default rule.
@@ -27,6 +28,9 @@ pub struct Options {
     pub partial: Vec<Target>,
     /// Arguments to use in place of the recorded ones, in every task that is judged.
     pub overrides: BTreeMap<Slot, Override>,
+    /// The run's inputs and weights, for records that lack their bytes. By default those in the `data/in` of the
+    /// capture's folder.
+    pub inputs: Option<InputTensors>,
     /// Run with zeros for inputs that were not captured. Such a task is `unchecked` at best.
     pub zero_fill: bool,
     /// Also run with each buffer's start against a guard page.
@@ -60,6 +64,7 @@ impl Default for Options {
             rules: Rules::default(),
             partial: Vec::new(),
             overrides: BTreeMap::new(),
+            inputs: None,
             zero_fill: false,
             strict: false,
             repeat: 1,

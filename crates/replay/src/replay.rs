@@ -12,7 +12,7 @@ use crate::rerun::Rerun;
 use crate::review::{follows_early_dispatch, review};
 use crate::runner::KernelRunner;
 use crate::session::Session;
-use crate::{Error, Kernels, Options, Report, Result, chain, gaps};
+use crate::{Error, Kernels, Options, Report, Result, chain, foreign, gaps};
 
 /// Runs the capture's tasks again with `kernels`, and judges each.
 ///
@@ -24,7 +24,7 @@ pub fn replay(
     options: &Options,
     progress: &Progress,
 ) -> Result<Report> {
-    replay_indexed(&Index::new(capture), kernels, options, progress)
+    replay_indexed(&Index::new(&kernels.naming_arguments(capture)), kernels, options, progress)
 }
 
 /// As [`replay`], on an index that other passes share.
@@ -40,8 +40,12 @@ pub fn replay_indexed(
         if options.chains() { chain::run(&session, &mut report) } else { each_alone(&session, &mut report) };
     progress.advance(0)?;
     done?;
+    if !options.chains() {
+        foreign::check_verdicts(index.capture(), &session.selection, &report)?;
+    }
+    session.subjects.iter().for_each(|subject| subject.note_inputs(&mut report));
     gaps::note(index.capture(), &options.filter, &mut report)?;
-    Ok(report.summed_up())
+    Ok(report.summed_up(index.capture()))
 }
 
 fn each_alone(session: &Session<'_>, report: &mut Report) -> Result<()> {
@@ -59,7 +63,7 @@ fn each_alone(session: &Session<'_>, report: &mut Report) -> Result<()> {
 /// The kernel runs once for each [`Options::repeat`], and once more for [`Options::strict`].
 pub fn debug(capture: &Capture, kernels: &Kernels, options: &Options) -> Result<ExitStatus> {
     let progress = Progress::default();
-    let index = Index::new(capture);
+    let index = Index::new(&kernels.naming_arguments(capture));
     let session = Session::new(&index, kernels, options, &progress, &mut Report::default())?;
     let at = match session.selection.picked[..] {
         _ if options.chains() => {

@@ -4,14 +4,17 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
+use std::path::PathBuf;
 
 use argtape_abi::{FuncId, Slot};
 use argtape_analysis::{BuildDifference, Status};
+use argtape_model::Capture;
 use argtape_render::reason::replay::Basis;
 use argtape_render::{Finding, Grouping, Site};
 use serde::Serialize;
 
 use crate::ruling::Verdict;
+use crate::supply::Supplied;
 use crate::task_report::TaskReport;
 
 /// The earliest submitted task with a finding. It has its [`Site`]'s `place`, `task`, `func` and `kernel`.
@@ -23,6 +26,9 @@ pub struct FirstBad {
     pub site: Site,
     /// Its lowest wrong output, or the slot near its bad access.
     pub slot: Option<Slot>,
+    /// That argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
 }
 
 impl Deref for FirstBad {
@@ -62,6 +68,8 @@ pub struct Report {
     pub seed: Option<u64>,
     /// How the kernels' builds differ from the recorded ones: `a` is recorded, `b` replayed.
     pub builds: Vec<BuildDifference>,
+    /// The given inputs that stood in for payloads.
+    pub inputs: Vec<Supplied>,
     /// What is worth knowing and is no fault.
     pub notes: Vec<String>,
     /// Every task that was not skipped, by run and then as submitted.
@@ -72,6 +80,12 @@ pub struct Report {
     /// Some golden, or part of one, could not be judged.
     #[serde(skip)]
     pub(crate) lacks_goldens: bool,
+    /// Some kernel that was given could not be built.
+    #[serde(skip)]
+    pub(crate) lacks_kernels: bool,
+    /// Where `inputs` come from.
+    #[serde(skip)]
+    pub(crate) inputs_path: Option<PathBuf>,
     /// A shard got no task, though other shards did.
     #[serde(skip)]
     pub(crate) idle_shard: bool,
@@ -79,8 +93,9 @@ pub struct Report {
 
 impl Report {
     /// Fills in what follows from `tasks`.
-    pub(crate) fn summed_up(mut self) -> Self {
-        for task in &self.tasks {
+    pub(crate) fn summed_up(mut self, capture: &Capture) -> Self {
+        for task in &mut self.tasks {
+            task.name_arguments(capture);
             *self.counts.entry(task.verdict).or_default() += 1;
         }
         let of_tasks = self.tasks.iter().filter(|task| task.has_fault()).map(|task| task.finding(self.basis));
@@ -91,8 +106,18 @@ impl Report {
         let first =
             self.tasks.iter().find(|task| task.verdict.is_bad() || self.is_chain && task.is_suspect());
         let first = first.filter(|task| task.verdict.is_bad());
-        self.first_bad = first.map(|task| FirstBad { site: task.site.clone(), slot: task.slot });
+        self.first_bad =
+            first.map(|task| FirstBad { site: task.site.clone(), slot: task.slot, arg: task.arg.clone() });
         self
+    }
+
+    /// Which inputs stood in for payloads, in words.
+    pub fn inputs_in_words(&self) -> Option<String> {
+        Some(format!(
+            "inputs from {}: {}",
+            self.inputs_path.as_ref()?.display(),
+            Supplied::in_words(&self.inputs)?
+        ))
     }
 
     /// How many tasks got `verdict`.
@@ -128,8 +153,10 @@ impl Report {
     /// Whether some task was judged, all that was asked for is `exact` or `close`, and the capture shows no sign of
     /// [lacking other tasks](Report::may_lack_tasks).
     pub fn passed(&self) -> bool {
-        let has_gaps =
-            self.may_lack_tasks || self.lacks_goldens || self.tasks.iter().any(TaskReport::is_unjudged);
+        let has_gaps = self.may_lack_tasks
+            || self.lacks_kernels
+            || self.lacks_goldens
+            || self.tasks.iter().any(TaskReport::is_unjudged);
         self.tasks.iter().any(|task| task.verdict.is_good()) && !self.has_fault() && !has_gaps
     }
 

@@ -16,7 +16,7 @@ use crate::kernels::Resolved;
 use crate::prepared::Prepared;
 use crate::select::{self, Selection};
 use crate::subject::Subject;
-use crate::{Error, Kernels, Options, Report, Result, TaskReport};
+use crate::{Error, Kernels, Options, Report, Result, TaskReport, foreign};
 
 const MAX_BATCH_TASKS: usize = 128;
 /// A batch is sent once its payloads pass this size.
@@ -49,18 +49,23 @@ impl<'a> Session<'a> {
             return Err(Error::Usage(format!("--repeat is at most {MAX_REPEAT}")));
         }
         let capture = index.capture();
-        let funcs = || given.0.iter().map(|(func, _)| func);
+        let funcs = || given.funcs();
         select::require_known(
             capture,
             "--kernel",
             funcs().filter(|func| matches!(func, KernelRef::Name(_))),
         )?;
-        let kernels: Vec<Resolved> = capture.runs().iter().map(|run| given.resolve(run.meta())).collect();
+        let kernels: Vec<Resolved> = capture.runs().iter().map(|run| given.resolve(run)).collect();
         let missing = |run: usize, task: &Task| {
             let funcs: Vec<FuncId> = task.funcs().filter(|&func| !kernels[run].has(func)).collect();
             Some(funcs).filter(|funcs| !funcs.is_empty())
         };
         let selection = Selection::new(capture, options, report, missing)?;
+        foreign::check_parameters(&selection, &kernels)?;
+        for (func, why) in given.unbuilt().filter(|(func, _)| report.missing_kernels.contains(func)) {
+            report.notes.push(format!("func {func} is left out: {why}"));
+            report.lacks_kernels = true;
+        }
         let unused: Vec<_> = funcs().filter(|func| func.funcs_in(capture).is_empty()).collect();
         if !unused.is_empty() && report.skipped > 0 {
             report.notes.push(format!("no task runs func {}", argtape_model::text::list(unused, 12)));
@@ -78,7 +83,7 @@ impl<'a> Session<'a> {
         Ok(Self {
             selection,
             kernels,
-            subjects: Subject::all(index, progress),
+            subjects: Subject::all(index, options, progress, report),
             options,
             progress,
             failed: Arc::default(),

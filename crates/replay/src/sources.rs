@@ -1,42 +1,158 @@
 //! A folder of kernels.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::FuncId;
+use argtape_interop::pypto::{BuildFolder, KernelConfig, ListedKernel};
 use argtape_kernel::{Kernel, Toolchain};
-use argtape_model::{Capture, Error as FileError, KernelRef, text};
+use argtape_model::{Capture, Error as FileError, KernelRef, Run, text};
 use rayon::prelude::*;
 
-use crate::{Kernels, Result};
+use crate::{Error, Kernels, Result};
+
+/// Where simpler's examples and pypto keep kernels, below their folder.
+const KERNEL_FOLDERS: [&str; 5] = ["kernels", "kernels/aic", "kernels/aiv", "aic", "aiv"];
+
+/// A kernel to build.
+struct Source<'a> {
+    func: FuncId,
+    file: Result<PathBuf, FileError>,
+    include_folders: Vec<PathBuf>,
+    /// The runs that it is for; `None` stands for all.
+    runs: Vec<Option<&'a Run>>,
+}
 
 impl Kernels {
-    /// The files in `folder` that are named by a func id or a kernel's name in `capture`, such as
-    /// `3.c`, `func_3.so` or `softmax.cpp`; and before them, the kernels of a `callable.bin` there.
+    /// The kernels that a `kernel_config.py` in `folder` lists. Without one, the files that are named by a func id or a
+    /// kernel's name in `capture`, such as `3.c`, `func_3.so` or `softmax.cpp`; and before them, the kernels of a
+    /// `callable.bin` there.
     #[doc(hidden)]
     pub fn in_folder(folder: &Path, capture: &Capture, toolchain: &Toolchain) -> Result<Self> {
+        let build = BuildFolder::new(folder);
+        let configs = build.kernel_configs();
+        if let [(None, only)] = &configs[..] {
+            return Self::of_config(only, capture, toolchain);
+        }
+        if !configs.is_empty() {
+            let mut programs = BTreeMap::<PathBuf, Vec<&Run>>::new();
+            for run in capture.runs() {
+                if let Some(config) = build.kernel_config_for(run.path()) {
+                    programs.entry(config).or_default().push(run);
+                }
+            }
+            let mut sources = Vec::new();
+            for (config, runs) in programs {
+                sources.extend(listed(&config, &runs, toolchain)?);
+            }
+            return build_most(folder, sources, toolchain);
+        }
+
         let mut kernels = Self::new();
-        let (files, callable) = (named_files(folder, capture)?, folder.join("callable.bin"));
+        let callable = folder.join("callable.bin");
+        let mut files = named_files(&[folder.into()], capture)?;
         if callable.is_file() {
             kernels.extend(Kernel::open_callable(callable, toolchain)?);
         } else if files.is_empty() {
+            let below: Vec<PathBuf> =
+                KERNEL_FOLDERS.iter().map(|name| folder.join(name)).filter(|it| it.is_dir()).collect();
+            files = named_files(&below, capture)?;
+        }
+        if files.is_empty() && kernels.funcs().next().is_none() {
             let reason =
                 "no file there is named by a func id or a kernel of the capture, as 3.c or softmax.so is";
             return Err(FileError::invalid(folder, reason).into());
         }
         let built: Vec<_> = files.par_iter().map(|(_, file)| Kernel::open_with(file, toolchain)).collect();
         for ((func, _), kernel) in files.into_iter().zip(built) {
-            kernels.0.push((func, kernel?));
+            kernels.insert_for(None, func, kernel?);
         }
         Ok(kernels)
     }
+
+    /// The kernels of `capture` that the `kernel_config.py` at `path` lists. The file is not run.
+    ///
+    /// One that does not build for a CPU is left out, which a replay then says; it is an error if none does.
+    pub fn of_config(path: &Path, capture: &Capture, toolchain: &Toolchain) -> Result<Self> {
+        let mut sources = listed(path, &Vec::from_iter(capture.runs()), toolchain)?;
+        for source in &mut sources {
+            source.runs = vec![None];
+        }
+        build_most(path, sources, toolchain)
+    }
 }
 
-fn named_files(folder: &Path, capture: &Capture) -> Result<Vec<(KernelRef, PathBuf)>> {
+/// The entries of a config that `runs` use.
+fn listed<'a>(path: &Path, runs: &[&'a Run], toolchain: &Toolchain) -> Result<Vec<Source<'a>>> {
+    let config = KernelConfig::open(path)?;
+    if let Some(why) = runs.iter().find_map(|run| config.contradiction(run.meta())) {
+        return Err(Error::ForeignKernels(format!("{} describes another program: {why}", path.display())));
+    }
+    let used: BTreeSet<FuncId> = runs.iter().flat_map(|run| run.summary().counts.funcs()).collect();
+    let source = |kernel: ListedKernel| Source {
+        func: kernel.func,
+        file: kernel.source.map(|source| prebuilt(&source, toolchain).unwrap_or(source)).ok_or_else(|| {
+            FileError::invalid(
+                path,
+                format!("the source of func {} is not a plain path, and the file is never run", kernel.func),
+            )
+        }),
+        include_folders: kernel.include_folders,
+        runs: runs.iter().copied().map(Some).collect(),
+    };
+    Ok(config.kernels.into_iter().filter(|kernel| used.contains(&kernel.func)).map(source).collect())
+}
+
+/// The library that a run on the simulator left beside a source, unless the source is newer or is to be built some way.
+fn prebuilt(source: &Path, toolchain: &Toolchain) -> Option<PathBuf> {
+    let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
+    let library = source.with_extension("so");
+    let built = modified(&library)?;
+    let is_current =
+        modified(source).is_none_or(|edited| edited <= built && *toolchain == Toolchain::default());
+    is_current.then_some(library)
+}
+
+/// A program may have kernels that only a chip can run, and they must not keep the others from replay.
+fn build_most(origin: &Path, sources: Vec<Source<'_>>, toolchain: &Toolchain) -> Result<Kernels> {
+    let build = |Source { func, file, include_folders, runs }| {
+        let mut toolchain = toolchain.clone();
+        toolchain.flags.extend(include_folders.iter().map(|folder| format!("-I{}", folder.display())));
+        let kernel = file.map_err(Error::from).and_then(|file| Ok(Kernel::open_with(file, &toolchain)?));
+        (func, runs, kernel)
+    };
+    let mut kernels = Kernels::new();
+    let mut first_error = None;
+    for (func, runs, kernel) in sources.into_par_iter().map(build).collect::<Vec<_>>() {
+        match kernel {
+            Ok(kernel) => runs.into_iter().for_each(|run| kernels.insert_for(run, func, kernel.clone())),
+            Err(error) => {
+                let message = error.to_string();
+                let mut lines = message.lines();
+                let lead = lines.next().unwrap_or_default();
+                let cause = lines.find(|line| line.contains("error")).unwrap_or_default();
+                kernels.leave_out(func, format!("{lead} {cause}").trim_end().into());
+                first_error.get_or_insert(error);
+            }
+        }
+    }
+    if kernels.funcs().next().is_some() {
+        return Ok(kernels);
+    }
+    let unrelated = || Error::ForeignKernels(format!("{} lists none that its tasks run", origin.display()));
+    Err(first_error.unwrap_or_else(unrelated))
+}
+
+fn named_files(folders: &[PathBuf], capture: &Capture) -> Result<Vec<(FuncId, PathBuf)>> {
+    let mut files = Vec::new();
+    for folder in folders {
+        for entry in fs::read_dir(folder).map_err(FileError::io(folder))? {
+            files.push((folder, entry.map_err(FileError::io(folder))?.path()));
+        }
+    }
     let mut found = BTreeMap::<FuncId, PathBuf>::new();
-    for entry in fs::read_dir(folder).map_err(FileError::io(folder))? {
-        let file = entry.map_err(FileError::io(folder))?.path();
+    for (folder, file) in files {
         let Some(stem) = file.file_stem().filter(|_| Kernel::is_kernel_file(&file)) else { continue };
         let stem = stem.to_string_lossy().into_owned();
         let bare = ["func_", "func", "kernel_", "lib"].iter().find_map(|prefix| stem.strip_prefix(prefix));
@@ -56,5 +172,5 @@ fn named_files(folder: &Path, capture: &Capture) -> Result<Vec<(KernelRef, PathB
             }
         }
     }
-    Ok(found.into_iter().map(|(func, file)| (KernelRef::Id(func), file)).collect())
+    Ok(found.into_iter().collect())
 }

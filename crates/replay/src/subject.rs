@@ -7,7 +7,9 @@ use argtape_abi::{Slot, TaskId};
 use argtape_flow::{AccessIx, Contents, Flow, Index, Uses};
 use argtape_model::{Progress, Run};
 
-use crate::Result;
+use crate::input_tensors::InputTensors;
+use crate::supply::Supply;
+use crate::{Options, Report, Result};
 
 pub(crate) struct Subject<'a> {
     pub run: &'a Run,
@@ -17,11 +19,27 @@ pub(crate) struct Subject<'a> {
     /// Held while the flow is built, so that workers do not each build their own.
     building: Mutex<()>,
     uses: OnceLock<Uses>,
+    inputs: Option<InputTensors>,
+    /// Made when a task first lacks a payload.
+    supply: Mutex<Option<Arc<Supply>>>,
 }
 
 impl<'a> Subject<'a> {
     /// One for each run of the index's capture.
-    pub fn all(index: &'a Index, progress: &'a Progress) -> Vec<Self> {
+    pub fn all(
+        index: &'a Index,
+        options: &Options,
+        progress: &'a Progress,
+        report: &mut Report,
+    ) -> Vec<Self> {
+        let inputs = options.inputs.clone().or_else(|| {
+            // The folder's inputs were not asked for, and most captures need none.
+            InputTensors::beside(index.capture()).unwrap_or_else(|error| {
+                report.notes.push(format!("{error}; going on without the folder's inputs"));
+                None
+            })
+        });
+        report.notes.extend(inputs.iter().flat_map(|inputs| inputs.warnings.clone()));
         let subject = |run| Self {
             run,
             index,
@@ -29,6 +47,8 @@ impl<'a> Subject<'a> {
             flow: OnceLock::new(),
             building: Mutex::new(()),
             uses: OnceLock::new(),
+            inputs: inputs.clone(),
+            supply: Mutex::new(None),
         };
         index.capture().runs().iter().map(subject).collect()
     }
@@ -40,6 +60,32 @@ impl<'a> Subject<'a> {
         let _turn = self.building.lock().unwrap_or_else(PoisonError::into_inner);
         let flow = self.index.flow(self.run, self.progress)?;
         Ok(self.flow.get_or_init(|| flow))
+    }
+
+    /// Which of the given inputs stand for this run's buffers; `None` if none were given.
+    pub fn supply(&self) -> Result<Option<Arc<Supply>>> {
+        let Some(inputs) = &self.inputs else { return Ok(None) };
+        let mut supply = self.supply.lock().unwrap_or_else(PoisonError::into_inner);
+        if supply.is_none() {
+            let runs = self.index.capture().runs();
+            let earlier = runs
+                .iter()
+                .filter(|run| run.rank() == self.run.rank() && run.dispatch() < self.run.dispatch());
+            let earlier: Vec<_> =
+                earlier.map(|run| self.index.flow(run, self.progress)).collect::<Result<_, _>>()?;
+            let ranks = runs.chunk_by(|a, b| a.rank() == b.rank()).count() as u64;
+            let flow = self.index.flow(self.run, self.progress)?;
+            *supply = Some(Supply::new(inputs, flow, &earlier, ranks)?.into());
+        }
+        Ok(supply.clone())
+    }
+
+    /// Says in `report` which inputs stood in for payloads.
+    pub fn note_inputs(&self, report: &mut Report) {
+        if let Some(supply) = &*self.supply.lock().unwrap_or_else(PoisonError::into_inner) {
+            report.inputs.extend(supply.used());
+            report.inputs_path = self.inputs.as_ref().map(|inputs| inputs.path.clone());
+        }
     }
 
     fn uses(&self, flow: &Flow) -> &Uses {

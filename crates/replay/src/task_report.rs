@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use argtape_abi::{Slot, TaskId};
-use argtape_model::{Run, Task};
+use argtape_model::{Capture, Run, Task};
 use argtape_render::reason::replay::{Basis, Ground, Grounds, Lack};
 use argtape_render::{Difference, Finding, Kind, Site};
 use serde::Serialize;
@@ -26,6 +26,9 @@ pub struct TaskReport {
     pub grounds: Grounds,
     /// The slot that the verdict is about: the lowest wrong output, or the one near a bad access.
     pub slot: Option<Slot>,
+    /// That argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
     /// The comparison of that slot, with its first wrong element.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub difference: Option<Box<Difference>>,
@@ -51,11 +54,12 @@ impl Deref for TaskReport {
 impl TaskReport {
     pub(crate) fn new(run: &Run, task: &Task, ruling: Ruling) -> Self {
         let mut report = Self {
-            site: Site::new(run, task),
+            site: Site::without_arguments(run, task),
             verdict: ruling.verdict,
             reason: None,
             grounds: Grounds::default(),
             slot: None,
+            arg: None,
             difference: None,
             zero_filled: Vec::new(),
             unordered_with: None,
@@ -80,6 +84,19 @@ impl TaskReport {
         );
         // A comparison is large, and a long run may have one for every task.
         self.grounds = if verdict.is_good() { Grounds::default() } else { grounds };
+    }
+
+    /// Looks its arguments' names up, if it has something to say of them.
+    pub(crate) fn name_arguments(&mut self, capture: &Capture) {
+        if self.reason.is_none() && self.slot.is_none() {
+            return;
+        }
+        let runs = capture.runs();
+        let Ok(at) = runs.binary_search_by_key(&self.place, Run::place) else { return };
+        if let Ok(Some(task)) = runs[at].task(self.task) {
+            self.site = Site::new(&runs[at], &task);
+            self.arg = self.site.arg(self.slot);
+        }
     }
 
     pub(crate) fn ruling(&self) -> Ruling {

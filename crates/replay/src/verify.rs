@@ -59,7 +59,7 @@ pub fn verify_indexed(
         (!is_covered).then(|| task.funcs().collect())
     };
     let selection = Selection::new(capture, options, &mut report, missing)?;
-    let subjects = Subject::all(index, progress);
+    let subjects = Subject::all(index, options, progress, &mut report);
     let mut runner = ReferenceRunner(reference);
     progress.expect(selection.picked.len() as u64);
     for &at in &selection.picked {
@@ -74,8 +74,9 @@ pub fn verify_indexed(
     for (run, reports) in selection.by_run(&mut report.tasks) {
         review(&subjects[run], &mut runner, options, progress, reports)?;
     }
+    subjects.iter().for_each(|subject| subject.note_inputs(&mut report));
     gaps::note(capture, &options.filter, &mut report)?;
-    Ok(report.summed_up())
+    Ok(report.summed_up(capture))
 }
 
 struct ReferenceRunner<'a>(&'a mut dyn Reference);

@@ -19,7 +19,7 @@ use super::nested::Nested;
 use super::payloads::Payloads;
 use super::row::{KernelClue, Row, RowValue};
 use super::swimlane::Swimlane;
-use super::{Files, graph, names, roles};
+use super::{Files, graph, names, program, roles};
 
 /// The one level whose number has kept its meaning.
 const PARTIAL_LEVEL: u64 = 1;
@@ -89,6 +89,8 @@ impl Dump {
             }
         });
         dump.do_without("kernel names", result);
+        let result = program::add_names(&dump.path, &dump.tasks, &mut dump.summary.meta, &mut dump.sidecars);
+        dump.do_without("its names", result);
         dump.count()?;
         if files.manifest.is_none() {
             dump.summary.meta.config = Some(Level::Off.into());

@@ -101,7 +101,8 @@ class Capture:
 
         `golden` is called once. Its torch operators are the `steps`, and the arrays that it returns are the
         goldens of the results, unless `against` is given. `kernels` is as in `replay`, and `reference` is
-        what `verify` takes, or a file of such functions.
+        what `verify` takes, or a file of such functions. In a build folder, `against`, `steps` and `inputs`
+        default to its data/out, steps.tape and data/in.
         """
         handle, native = self._handle, _native_options(options)
         native["_read_files"] = [path for path in (options.get("rules"), reference) if _is_path(path)]
@@ -174,7 +175,8 @@ class Capture:
         """Runs the tasks again with native kernels, in worker processes, and judges each.
 
         `kernels` is a scene, a callable.bin or a folder; a dict from kernel names or func ids to .c, .cpp
-        or .so files; or a list of those, in which the later wins.
+        or .so files; or a list of those, in which the later wins. `inputs` supplies weights that were not
+        captured: tensor files, or a dict of arrays.
         """
         return self._read(Replay(*self._handle.replay(_sources(kernels), _native_options(options))))
 
@@ -200,6 +202,11 @@ def _native_options(options: Mapping[str, Any]) -> dict[str, Any]:
         native["against"] = _native_form(native["against"])
     if native.get("set_arg") is not None:
         native["set_arg"] = [(slot, _replacement(value)) for slot, value in native["set_arg"].items()]
+    if isinstance(native.get("inputs"), Mapping):
+        from ._arrays import flatten
+
+        tensors = {name: value for name, value in native["inputs"].items() if hasattr(value, "shape")}
+        native["inputs"] = [(name, flatten(value)) for name, value in tensors.items()]
     return native
 
 

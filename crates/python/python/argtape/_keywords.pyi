@@ -37,6 +37,7 @@ class Debugging(Rules, total=False):
     map: Texts
     ignore_pointers: bool
     steps: Path | None
+    inputs: Path | Mapping[str, Any] | None
     cflags: Texts
     output: Path | None
     force: bool
@@ -54,6 +55,7 @@ class Tracing(TypedDict, total=False):
 
 class Verifying(Comparing, total=False):
     set_arg: Mapping[int, Any] | None
+    inputs: Path | Mapping[str, Any] | None
     shard: str | None
     slowest: int | None
 

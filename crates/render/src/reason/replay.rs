@@ -96,6 +96,8 @@ pub enum Ground {
     RacedOutput { slot: Slot, writer: TaskId },
     MayBeOverrun { slot: Slot, writer: TaskId },
     NoAddresses,
+    InputsOfAnotherRun(String),
+    UnsureInput { slot: Slot, name: String },
     RoundedScalars(Vec<(Slot, Number)>),
     DeviceAddress { slot: Slot, address: u64 },
     ReadsUnrecorded(Option<usize>),
@@ -190,6 +192,8 @@ pub enum Dependence {
 pub enum Lack {
     /// The record has no whole payload.
     Payload(PayloadState, Option<Cause>),
+    /// Nor do the inputs that were given supply one.
+    Unsupplied(PayloadState, Unsupplied),
     /// Its payload is damaged in this way.
     Damaged(String),
     /// Its payload is not as large as its view.
@@ -204,6 +208,19 @@ pub enum Lack {
     NoGolden,
     /// The chain is judged by a run that lacks this task.
     NoPartner,
+}
+
+/// Why none of the inputs that were given stands in for a payload.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Unsupplied {
+    /// The bytes may be a task's work.
+    MayBeWritten,
+    /// None has the buffer's dtype and size, and its name or shape.
+    NothingFits,
+    /// This one fits, but not what the capture holds of the buffer.
+    OtherValues(String),
+    /// One fits, but not the slot's fingerprint.
+    OtherHash,
 }
 
 /// How a result is certain not to be what a fingerprint stands for.
@@ -372,8 +389,11 @@ impl fmt::Display for Ground {
             ),
             Self::NoPayload { inputs, could_run_on_zeros } => {
                 let each = inputs.iter().map(|(slot, lack)| format!("slot {slot} ({lack})"));
-                let hint = if *could_run_on_zeros { "; --zero-fill runs it on zeros" } else { "" };
-                write!(f, "the capture lacks the payload of {}{hint}", text::list(each, 32))
+                write!(f, "the capture lacks the payload of {}", text::list(each, 32))?;
+                if inputs.iter().any(|(_, lack)| matches!(lack, Lack::Payload(PayloadState::None, _))) {
+                    f.write_str("; --inputs supplies weights")?;
+                }
+                if *could_run_on_zeros { f.write_str("; --zero-fill runs it on zeros") } else { Ok(()) }
             }
             Self::ZeroFilled { slots: zeroed, matches } => {
                 let still = if *matches { ", and the outputs match even so" } else { "" };
@@ -402,6 +422,15 @@ impl fmt::Display for Ground {
             Self::NoAddresses => {
                 f.write_str("the capture lacks addresses (deps.json), so tensors that overlapped ran apart")
             }
+            Self::InputsOfAnotherRun(name) => write!(
+                f,
+                "the inputs seem to be another run's: {name} has other values than the capture holds of it"
+            ),
+            Self::UnsureInput { slot, name } => write!(
+                f,
+                "slot {slot} was taken from the input {name}, and the capture lacks the addresses or records to show \
+                 that no task wrote it"
+            ),
             Self::RoundedScalars(scalars) => write!(
                 f,
                 "the capture lacks the exact scalar in {}: the dump rounded it to six digits, which could explain \
@@ -516,6 +545,7 @@ impl fmt::Display for Lack {
         match self {
             Self::Payload(state, None) => f.write_str(state.explain()),
             Self::Payload(state, Some(cause)) => write!(f, "{} ({cause})", state.explain()),
+            Self::Unsupplied(state, why) => write!(f, "{}, and {why}", state.explain()),
             Self::Damaged(how) => write!(f, "it is damaged ({how})"),
             Self::WrongSize => f.write_str("its size is not that of the view"),
             Self::OtherTensor => f.write_str("the record to judge it by has another dtype or size"),
@@ -525,6 +555,17 @@ impl fmt::Display for Lack {
             Self::Rule(error) => f.write_str(error),
             Self::NoGolden => f.write_str("no golden stands for it"),
             Self::NoPartner => f.write_str("the other run has no such task"),
+        }
+    }
+}
+
+impl fmt::Display for Unsupplied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::MayBeWritten => f.write_str("no input stands in for what a task may have written"),
+            Self::NothingFits => f.write_str("none of the inputs fits its buffer"),
+            Self::OtherValues(name) => write!(f, "the input {name} has other values than the run had"),
+            Self::OtherHash => f.write_str("the input that fits has another hash than its fingerprint"),
         }
     }
 }

@@ -1,12 +1,14 @@
 //! The bytes that a task's tensors held before it ran.
 
 use argtape_flow::covers;
-use argtape_render::reason::replay::{Ground, Lack};
+use argtape_model::{Digest, PIECE_BYTES, PayloadState};
+use argtape_render::reason::replay::{Ground, Lack, Unsupplied};
 
 use super::Case;
 use crate::Result;
 use crate::payloads::{merge_copies, read_into};
 use crate::ruling::Ruling;
+use crate::supply::Supply;
 
 impl Case<'_> {
     /// Fills `payload` with the tensor's bytes before the task, or says why it cannot.
@@ -17,6 +19,14 @@ impl Case<'_> {
             return Ok(Ok(()));
         }
         let read = read_into(self.run, tensor.before.first(), payload)?;
+        if let Err(Lack::Payload(state, _)) = read
+            && state != PayloadState::Damaged
+            && let Some(supply) = self.subject.supply()?
+        {
+            return Ok(self
+                .read_supplied(&supply, index, payload)?
+                .map_err(|why| Lack::Unsupplied(state, why)));
+        }
         if read.is_ok()
             && tensor.role.writes()
             && !merge_copies(self.run, &tensor.before, tensor.after.as_ref(), payload)?
@@ -26,6 +36,30 @@ impl Case<'_> {
             self.doubt = Some(Ruling::lacking(Some(tensor.slot), ground));
         }
         Ok(read)
+    }
+
+    fn read_supplied(
+        &mut self,
+        supply: &Supply,
+        index: usize,
+        payload: &mut [u8],
+    ) -> Result<Result<(), Unsupplied>> {
+        let tensor = &self.tensors[index];
+        let doubt = match supply.fill(self.task.id, tensor.slot, payload)? {
+            Ok(doubt) => doubt,
+            Err(why) => return Ok(Err(why)),
+        };
+        match tensor.before.first().and_then(|record| record.tensor()?.payload.digest()) {
+            Some(digest) if digest != Digest::of_pieces(payload.chunks(PIECE_BYTES).map(Digest::of)) => {
+                return Ok(Err(Unsupplied::OtherHash));
+            }
+            Some(_) => {}
+            None => {
+                self.doubt =
+                    doubt.map(|ground| Ruling::lacking(Some(tensor.slot), ground)).or(self.doubt.take())
+            }
+        }
+        Ok(Ok(()))
     }
 
     /// Puts in what earlier tasks show of the tensor. Returns whether that is all of it.

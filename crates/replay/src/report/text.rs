@@ -155,6 +155,6 @@ impl fmt::Display for Report {
         if let Some(more) = self.builds.len().checked_sub(MAX_LISTED).filter(|&more| more > 0) {
             write!(f, "\nnote: the builds differ in {more} more ways, which --json lists")?;
         }
-        self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
+        self.inputs_in_words().iter().chain(&self.notes).try_for_each(|note| write!(f, "\nnote: {note}"))
     }
 }

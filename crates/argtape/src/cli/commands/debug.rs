@@ -9,6 +9,7 @@ use crate::cli::comparison::ComparisonFlags;
 use crate::cli::pairs::{KERNEL, pair};
 use crate::cli::{Console, Outcome, kernels, signals};
 use crate::debug::{Options, Steps, debug};
+use crate::replay::InputTensors;
 
 /// Find out why a run is wrong: every check that what you give allows, and one answer
 ///
@@ -16,6 +17,7 @@ use crate::debug::{Options, Steps, debug};
 /// any of them can be combined.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
+  argtape debug build_output/decode
   argtape debug outputs/run --against out.pt
   argtape debug outputs/run --steps reference.tape -o answer.html
   argtape debug bug.tape --against good.tape --kernels scene.toml
@@ -25,24 +27,28 @@ there was nothing to judge the values by, or not all could be judged.")]
 pub(in crate::cli) struct Args {
     /// A tape, a simpler dump, a folder of ranks, or a folder above one of those
     capture: PathBuf,
-    /// A good run, or goldens of results: a tensor file, or a folder of them
+    /// A good run, or goldens of results: a tensor file, or a folder of them [default: the folder's data/out]
     #[arg(long, value_name = "CAPTURE|GOLDENS")]
     against: Option<PathBuf>,
     /// The slot that a golden stands for; repeatable [default: by buffer name, else shape and values]
-    #[arg(long, value_name = "NAME=TASK:SLOT", requires = "against")]
+    #[arg(long, value_name = "NAME=TASK:SLOT")]
     map: Vec<Mapping>,
     /// Take two runs' 64-bit scalars as equal if both could be addresses
     #[arg(long, requires = "against")]
     ignore_pointers: bool,
     /// A reference's intermediate values, under any names: tensor files, or a tape from argtape.record
+    /// [default: the folder's steps.tape]
     #[arg(long, value_name = "FILE|DIR|TAPE")]
     steps: Option<PathBuf>,
     /// The .so, .c or .cpp to replay a func id or a kernel's name with; repeatable, and wins over --kernels
     #[arg(long, value_name = "ID=PATH", value_parser = pair::<KernelRef, PathBuf>(KERNEL))]
     kernel: Vec<(KernelRef, PathBuf)>,
-    /// A scene, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
+    /// A scene, pypto's build folder, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
     #[arg(long, value_name = "FILE|DIR")]
     kernels: Vec<PathBuf>,
+    /// The run's inputs and weights, for tasks whose records lack them [default: the folder's data/in]
+    #[arg(long, value_name = "FILE|DIR")]
+    inputs: Option<PathBuf>,
     /// Compiler flags for those, as in replay
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     cflags: Vec<String>,
@@ -77,7 +83,8 @@ fn options(args: &Args, capture: &crate::Capture, console: &Console) -> Result<O
     }
     options.output = args.output.clone();
     options.force = args.force;
-    options.inputs.extend(args.comparison.file().into_iter().chain(&args.reference));
+    options.inputs = args.inputs.as_ref().map(InputTensors::open).transpose()?;
+    options.read_files.extend(args.comparison.file().into_iter().chain(&args.reference));
     for path in args.kernels.iter().chain(args.kernel.iter().map(|(_, path)| path)) {
         options.add_source(path);
     }
@@ -101,7 +108,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     console.print(&answer)?;
     if let Some(site) = answer.first.iter().chain(&answer.suspects).find_map(|finding| finding.site()) {
         let path = text::shell_word(args.capture.display());
-        console.next(format_args!("show {path} --task {:#x}{}", site.task.0, site.place.flags()))?;
+        console.next(format_args!("show {path} --task {}{}", site.task, site.place.flags()))?;
     }
     Ok(answer.status().into())
 }

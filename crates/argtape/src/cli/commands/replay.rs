@@ -12,7 +12,7 @@ use crate::cli::comparison::ComparisonFlags;
 use crate::cli::filters::Filters;
 use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
 use crate::cli::{Console, Exit, Outcome, kernels, signals};
-use crate::replay::{self, Options, Override, Report, Shard, Target};
+use crate::replay::{self, InputTensors, Options, Override, Report, Shard, Target};
 use crate::{Capture, Slot, steer};
 
 /// Run recorded tasks again on this CPU, and name the first that goes wrong
@@ -37,9 +37,12 @@ pub(in crate::cli) struct Args {
     /// The .so, .c or .cpp for a func id or a kernel's name; repeatable, and wins over --kernels
     #[arg(long, value_name = "ID=PATH", value_parser = pair::<KernelRef, PathBuf>(KERNEL), required_unless_present_any = ["kernels", "reference"])]
     kernel: Vec<(KernelRef, PathBuf)>,
-    /// A scene, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
+    /// A scene, pypto's build folder, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
     #[arg(long, value_name = "FILE|DIR")]
     kernels: Vec<PathBuf>,
+    /// The run's inputs and weights, for tasks whose records lack them [default: the folder's data/in]
+    #[arg(long, value_name = "FILE|DIR")]
+    inputs: Option<PathBuf>,
     /// Judge the recorded outputs by this file's numpy or torch functions; needs the Python package
     ///
     /// The file has a dict REFERENCES from kernel names or func ids to functions; or functions that are
@@ -134,9 +137,10 @@ impl Args {
         let single = self.kernel.iter().map(|(func, path)| ("kernel", format!("{func}={}", path.display())));
         let cflags = self.cflags.iter().map(|flags| ("cflags", flags.clone()));
         let steer = self.steer.iter().map(|path| ("steer", path.display().to_string()));
+        let inputs = self.inputs.iter().map(|path| ("inputs", path.display().to_string()));
         let set = self.set_arg.iter().map(|(slot, value)| ("set-arg", format!("{slot}={value}")));
         let repeat = (self.repeat > 1).then(|| ("repeat", self.repeat.to_string()));
-        let flags = lists.chain(single).chain(cflags).chain(steer).chain(set).chain(repeat);
+        let flags = lists.chain(single).chain(cflags).chain(inputs).chain(steer).chain(set).chain(repeat);
         let switches = [(self.zero_fill, " --zero-fill"), (self.strict, " --strict")];
         let flags = flags.map(|(flag, value)| format!(" --{flag} {}", text::shell_word(value)));
         flags.chain(switches.into_iter().filter(|(on, _)| *on).map(|(_, switch)| switch.into())).collect()
@@ -152,6 +156,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let (kernels, setup) =
         (kernels::load(&args.kernels, &args.kernel, &args.cflags, &capture)?, args.setup_flags());
     options.against = args.against.map(|path| console.open_against(&path)).transpose()?;
+    options.inputs = args.inputs.map(InputTensors::open).transpose()?;
     options.mappings = args.map;
     options.filter = args.filters.into();
     options.partial = args.partial;
