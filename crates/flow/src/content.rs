@@ -43,14 +43,19 @@ impl Flow {
         let digests = |accesses: &[AccessIx], stage| {
             let one = |&access: &AccessIx| {
                 progress.advance(1)?;
-                Ok(self.digest(access, stage)?.map(payloads::short))
+                let Some(record) = self.record(access, stage)? else { return Ok(None) };
+                Ok(payloads::intact(self.run.content_key(&record))?.map(payloads::short))
             };
             accesses.par_iter().map(one).collect::<Result<Vec<_>>>()
         };
         let mut by_digest: HashMap<u64, Vec<AccessIx>> = HashMap::new();
         for (&write, digest) in writes.iter().zip(digests(&writes, Stage::After)?) {
             if let Some(digest) = digest {
-                by_digest.entry(digest).or_default().push(write);
+                let equal = by_digest.entry(digest).or_default();
+                // A module only hands on what a task inside it wrote.
+                if equal.is_empty() || !self.task_of(write).is_module() {
+                    equal.push(write);
+                }
             }
         }
         let read_digests = digests(&reads, Stage::Before)?;
@@ -126,7 +131,8 @@ impl Flow {
             }
         };
         let (view, placed) = (self.view(read), self.access(read).buffer.is_some());
-        for write in candidates {
+        // Where slices go unrecorded, views are of copies and say nothing of places.
+        for write in candidates.into_iter().filter(|_| self.run.meta().facts.shows_every_move) {
             let (outer, inner) = (self.view(write).span(), view.span());
             let fits = self.view(write) != view && outer.start <= inner.start && inner.end <= outer.end;
             if fits && !(placed && self.access(write).buffer.is_some()) {

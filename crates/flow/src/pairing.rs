@@ -88,7 +88,8 @@ impl<'a> Pairing<'a> {
     pub fn of(a: &'a Flow, b: &'a Flow, progress: &Progress) -> Result<Self> {
         let runs = [a, b];
         let named = runs.iter().all(|run| run.order.tasks().any(|task| task.funcs().next().is_some()));
-        let looks = [looks(a, named, progress)?, looks(b, named, progress)?];
+        let naming = Naming::of(runs, named);
+        let looks = [looks(a, naming, progress)?, looks(b, naming, progress)?];
         if let Some(by_id) = Self::by_id(runs, &looks) {
             return Ok(by_id);
         }
@@ -318,9 +319,44 @@ fn for_each_task<T: Send>(
     (0..run.task_count()).into_par_iter().map(TaskIx::new).map(one).collect()
 }
 
-fn looks(run: &Flow, named: bool, progress: &Progress) -> Result<Vec<Looks>> {
+/// What tells one kernel from another in both runs.
+#[derive(Clone, Copy)]
+enum Naming {
+    Nothing,
+    Ids,
+    Names,
+}
+
+impl Naming {
+    /// Names outlast a renumbering, and ids a renaming.
+    fn of(runs: [&Flow; 2], have_ids: bool) -> Self {
+        if !have_ids {
+            return Self::Nothing;
+        }
+        let [ours, theirs] = runs.map(|run| {
+            let funcs = run.run.summary().counts.funcs();
+            funcs
+                .map(|func| Some((run.run.meta().kernel_name(func)?, func)))
+                .collect::<Option<HashMap<_, _>>>()
+        });
+        let Some((ours, theirs)) = ours.zip(theirs) else { return Self::Ids };
+        let is_renumbered =
+            ours.iter().any(|(name, func)| theirs.get(name).is_some_and(|other| other != func));
+        if is_renumbered { Self::Names } else { Self::Ids }
+    }
+
+    fn key(self, run: &Flow, task: &Task) -> u64 {
+        task.funcs().fold(0, |sum, func| match self {
+            Self::Nothing => sum,
+            Self::Ids => hash((sum, func)),
+            Self::Names => hash((sum, run.run.meta().kernel_name(func))),
+        })
+    }
+}
+
+fn looks(run: &Flow, naming: Naming, progress: &Progress) -> Result<Vec<Looks>> {
     for_each_task(run, progress, |task, records| {
-        let kernels = run.order.task(task).funcs().filter(|_| named).fold(0, |sum, func| hash((sum, func)));
+        let kernels = naming.key(run, run.order.task(task));
         let shapes = run.of_task(task).fold(kernels, |sum, access| {
             hash((sum, run.access(access).slot, run.view(access).dtype(), run.view(access).shape()))
         });

@@ -5,7 +5,9 @@ use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, MAX_DIMS, Role, Slot, Stage,
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use argtape_model::{Buffer, Cause, Digest, Fingerprint, Kernels, Payload, Precision, Record, Value, View};
+use argtape_model::{
+    Buffer, Cause, Digest, Fingerprint, Kernels, Payload, Precision, Record, Statistics, Value, View,
+};
 
 /// A reader that does not know a kind from this one on loses nothing that it needs. An entry whose
 /// absence could change a verdict must get a kind below it.
@@ -252,6 +254,14 @@ pub(crate) enum Content {
     },
     Evicted,
     Damaged,
+    /// Another tool's fingerprint.
+    Statistics {
+        digest: u128,
+        min: f64,
+        max: f64,
+        mean: Option<f64>,
+        norm: Option<f64>,
+    },
 }
 
 /// Codes are positions in this table.
@@ -269,6 +279,11 @@ pub(crate) fn cause_of(code: u8) -> Cause {
 impl Content {
     /// The content that says `payload`. Stored bytes are written apart, so here they count as lost.
     pub fn without_bytes(payload: &Payload) -> Self {
+        if let Payload::Fingerprint(print) = payload
+            && let Some(Statistics { min, max, mean, norm }) = print.statistics()
+        {
+            return Self::Statistics { digest: print.digest.0, min, max, mean, norm };
+        }
         match *payload {
             Payload::Fingerprint(Fingerprint { digest, range, nan, inf, .. }) => {
                 Self::Fingerprint { digest: digest.0, range, nan, inf }
@@ -287,6 +302,10 @@ impl Content {
             Self::Fingerprint { digest, range, nan, inf } => {
                 Payload::Fingerprint(Fingerprint::new(Digest(digest), range, nan, inf))
             }
+            Self::Statistics { digest, min, max, mean, norm } => Payload::Fingerprint(Fingerprint::foreign(
+                Digest(digest),
+                Some(Statistics { min, max, mean, norm }),
+            )),
             Self::Lost { cause } => Payload::Lost(cause_of(cause)),
             Self::Evicted => Payload::Evicted,
             Self::Damaged => Payload::Damaged,

@@ -22,7 +22,7 @@ const ARGUMENT_NAMES: u64 = 8;
 const OPERATORS: u64 = 1;
 
 /// Codes are positions in this table.
-const ORIGINS: [Origin; 3] = [Origin::Argtape, Origin::Simpler, Origin::Torch];
+const ORIGINS: [Origin; 4] = [Origin::Argtape, Origin::Simpler, Origin::Torch, Origin::Msprobe];
 /// Operators whose names take more than this are left out of the summary, which must fit a chunk.
 const MAX_OPERATOR_BYTES: usize = 1 << 20;
 
@@ -88,6 +88,8 @@ fn fact_fields(facts: &mut Facts) -> impl Iterator<Item = &mut bool> {
         &mut facts.is_subset,
         &mut facts.lists_last_tasks,
         &mut facts.ended_in_a_hang,
+        &mut facts.shows_every_move,
+        &mut facts.has_every_rank,
     ]
     .into_iter()
 }

@@ -3,19 +3,22 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use argtape_abi::TaskId;
-use argtape_model::{Capture, Damage, Error, Record, Result, Run, Source, Summary, TaskTable, text};
+use argtape_model::{Capture, Error, Result, Run, text};
 
+use crate::msprobe;
 use crate::names::{STEPS_TAPE, entries, is_run_tape, is_tape_name, lower_name, numbered};
 use crate::search::runs_below;
 use crate::simpler::{Dump, Files};
+use crate::unreadable::Unreadable;
 
 /// Opens a tape, a simpler dump (its manifest, its folder or the run folder above) or a folder of ranks.
 /// A folder further up opens too, if there is just one run below it.
 pub fn open(path: &Path) -> Result<Capture> {
     let found = fs::metadata(path).map_err(Error::io(path))?;
+    if let Some(capture) = msprobe::open(path)? {
+        return Ok(capture);
+    }
     if found.is_file() {
         return Ok(Capture::new(path, vec![open_file(path)?]));
     }
@@ -247,45 +250,6 @@ fn nothing_in(folder: &Path) -> Error {
     }
     Error::invalid(
         folder,
-        "it holds no tape, no simpler dump (args_dump/args_dump.json) and no rank<r> folders",
+        "it holds no tape, no simpler dump (args_dump/args_dump.json), no msprobe dump (dump.json) and no rank<r> folders",
     )
-}
-
-/// Stands in for a rank that cannot be read, so that no command takes the capture for whole.
-struct Unreadable {
-    path: PathBuf,
-    summary: Summary,
-}
-
-impl Unreadable {
-    fn new(path: PathBuf, error: &Error) -> Self {
-        let message = text::printable(&format!("nothing can be read: {error}")).into_owned();
-        let mut summary = Summary::default();
-        summary.format = "unreadable";
-        summary.damage.push(Damage::new(&message));
-        summary.warnings.push(message);
-        Self { path, summary }
-    }
-}
-
-impl Source for Unreadable {
-    fn path(&self) -> &Path {
-        &self.path
-    }
-
-    fn summary(&self) -> &Summary {
-        &self.summary
-    }
-
-    fn tasks(&self) -> Result<Arc<TaskTable>> {
-        Ok(Arc::default())
-    }
-
-    fn records(&self, _id: TaskId) -> Result<Vec<Record>> {
-        Ok(Vec::new())
-    }
-
-    fn read_at(&self, _offset: u64, _piece: &mut [u8]) -> Result<()> {
-        Err(Error::damaged(&self.path, "it holds no payloads"))
-    }
 }

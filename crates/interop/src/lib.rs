@@ -1,6 +1,6 @@
 //! Other tools' formats for argtape.
 //!
-//! - [`open`] reads a tape, a simpler dump of any age, or a folder of ranks, in place.
+//! - [`open`] reads a tape, a simpler dump of any age, an msprobe dump or a folder of ranks, in place.
 //! - [`export`] writes a capture out: as tensor files, a dump, a tape, a timeline or a workspace for
 //!   the vendor's simulator.
 //! - [`pypto`] reads what lies around a dump in a build folder.
@@ -26,11 +26,13 @@
 
 pub mod export;
 mod folder;
+mod msprobe;
 mod names;
 pub mod pypto;
 mod search;
 mod simpler;
 pub mod tensors;
+mod unreadable;
 
 pub use folder::open;
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
+use crate::msprobe;
 use crate::names::{entries, is_run_tape, lower_name, numbered};
 use crate::simpler::Files;
 
@@ -32,7 +33,7 @@ pub(crate) fn runs_below(top: &Path) -> Below {
             break;
         }
         let paths = entries(&folder).unwrap_or_default();
-        if depth > 0 && holds_a_run(&folder, &paths) {
+        if depth > 0 && (holds_a_run(&folder, &paths) || msprobe::holds_dumps(&folder)) {
             below.runs.push(folder);
         } else if depth < MAX_DEPTH {
             let inner = paths.into_iter().filter(|path| path.is_dir() && !lower_name(path).starts_with('.'));

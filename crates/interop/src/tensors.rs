@@ -136,7 +136,12 @@ pub fn from_bytes(bytes: &[u8]) -> Result<Vec<Entry>> {
 /// With a `dtype`, it is an error unless the file holds that dtype or, for a type that numpy lacks, a
 /// lossless stand-in for it: see [`Entry::read_as`].
 pub fn load(path: impl AsRef<Path>, dtype: Option<DType>) -> Result<Array> {
-    let path = path.as_ref();
+    let entry = only_entry(path.as_ref())?;
+    entry.read_as(dtype.unwrap_or(entry.dtype()))
+}
+
+/// The one tensor of a file.
+pub(crate) fn only_entry(path: &Path) -> Result<Entry> {
     let (origin, mut contents) = contents_of(path)?;
     let (name, layout) = match contents.len() {
         1 => contents.remove(0),
@@ -150,8 +155,7 @@ pub fn load(path: impl AsRef<Path>, dtype: Option<DType>) -> Result<Array> {
         }
     };
     let layout = layout.map_err(|why| Error::invalid(path, why))?;
-    let entry = Entry::new(&name, origin, layout);
-    entry.read_as(dtype.unwrap_or(entry.dtype()))
+    Ok(Entry::new(&name, origin, layout))
 }
 
 /// Reads a tensor whose dtype and shape are known, as [`load`] does; a `.bin` or `.raw` file is its

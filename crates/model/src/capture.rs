@@ -68,7 +68,8 @@ impl Capture {
 
     /// The ranks that a folder of ranks should have and does not; the first 4096 at most.
     pub fn missing_ranks(&self) -> Vec<u32> {
-        if self.runs.len() == 1 && !self.path.is_dir() {
+        let are_chosen = self.runs.iter().any(|run| !run.meta().facts.has_every_rank);
+        if are_chosen || self.runs.len() == 1 && !self.path.is_dir() {
             return Vec::new();
         }
         let present: HashSet<u32> = self.runs.iter().map(Run::rank).collect();
@@ -350,6 +351,12 @@ impl Run {
             Ok::<_, Error>(())
         })?;
         Ok(Digest::of_pieces(pieces))
+    }
+
+    /// A key that is equal for two of this run's records with the same bytes. It is their digest, unless the
+    /// source has one that takes less reading.
+    pub fn content_key(&self, record: &Record) -> Result<Digest> {
+        self.source.content_key(record)?.map_or_else(|| self.digest(record), Ok)
     }
 
     /// Damage that reading has come across since the run was opened. Tasks and records that it took

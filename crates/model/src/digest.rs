@@ -11,7 +11,36 @@ pub const PIECE_BYTES: usize = 1 << 20;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub u128);
 
+/// How a [`Digest`] was made. Only two of one scheme can be held against each other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scheme {
+    /// argtape's own hash.
+    Xxh3,
+    /// zlib's CRC-32 of the bytes.
+    Crc32,
+    /// The XOR of the bytes as little-endian 64-bit words.
+    Xor,
+    /// A hash of a tensor's [`Statistics`](crate::Statistics), which other bytes can share.
+    Statistics,
+}
+
+/// The upper half of a digest that another tool's scheme made. The lower half is its value.
+const TAGS: [(Scheme, [u8; 8]); 3] =
+    [(Scheme::Crc32, *b"<crc-32>"), (Scheme::Xor, *b"<xor-64>"), (Scheme::Statistics, *b"<statis>")];
+
 impl Digest {
+    /// The digest that stands for `value` of another tool's scheme.
+    pub fn foreign(scheme: Scheme, value: u64) -> Self {
+        let tag = TAGS.iter().find(|(tagged, _)| *tagged == scheme).map_or([0; 8], |(_, tag)| *tag);
+        Self(u128::from(u64::from_be_bytes(tag)) << 64 | u128::from(value))
+    }
+
+    /// How it was made.
+    pub fn scheme(self) -> Scheme {
+        let upper = ((self.0 >> 64) as u64).to_be_bytes();
+        TAGS.iter().find(|(_, tag)| *tag == upper).map_or(Scheme::Xxh3, |(scheme, _)| *scheme)
+    }
+
     /// The digest of a whole payload, or of one piece.
     pub fn of(bytes: &[u8]) -> Self {
         if bytes.len() <= PIECE_BYTES {

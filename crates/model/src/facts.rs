@@ -18,6 +18,10 @@ pub struct Facts {
     pub lists_last_tasks: bool,
     /// The run was stopped because no task ended in time, so those that never finished are what held it up.
     pub ended_in_a_hang: bool,
+    /// Values pass from task to task unchanged. If not, the program slices, casts and adds them unrecorded.
+    pub shows_every_move: bool,
+    /// Every rank of the job was recorded, so one that is absent is missing.
+    pub has_every_rank: bool,
 }
 
 impl Facts {
@@ -30,6 +34,8 @@ impl Facts {
         is_subset: false,
         lists_last_tasks: true,
         ended_in_a_hang: false,
+        shows_every_move: true,
+        has_every_rank: true,
     };
 
     /// What simpler's args dump guarantees.
@@ -41,7 +47,13 @@ impl Facts {
         is_subset: false,
         lists_last_tasks: false,
         ended_in_a_hang: false,
+        shows_every_move: true,
+        has_every_rank: true,
     };
+
+    /// What a dump of a framework's calls guarantees, such as msprobe's.
+    pub const HOOKED: Self =
+        Self { roles_are_reliable: true, shows_every_move: false, has_every_rank: false, ..Self::DUMPED };
 }
 
 impl Default for Facts {

@@ -44,7 +44,7 @@ mod view;
 
 pub use capture::{Capture, Place, Run};
 pub use coverage::Coverage;
-pub use digest::{Digest, PIECE_BYTES};
+pub use digest::{Digest, PIECE_BYTES, Scheme};
 pub use error::{Error, Result};
 pub use facts::Facts;
 pub use filter::{Filter, KernelRef};
@@ -54,7 +54,7 @@ pub use memory::MemorySource;
 pub use meta::{BufferInfo, Build, KernelInfo, Meta, Origin};
 pub use names::{Names, SourceLine};
 pub use output::{Output, is_being_written};
-pub use payload::{Cause, Fingerprint, Payload, PayloadState, Stored};
+pub use payload::{Cause, Fingerprint, Payload, PayloadState, Statistics, Stored};
 pub use position::{Parameter, Position};
 pub use progress::Progress;
 pub use record::{Buffer, Precision, Record, Tensor, Value};

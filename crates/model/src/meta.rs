@@ -48,6 +48,15 @@ impl Meta {
         self.kernels.get(&func)?.name.as_deref()
     }
 
+    /// The id here of the kernel that is `func` in another run: by its name if both runs have that, else the same.
+    pub fn same_kernel(&self, other: &Self, func: FuncId) -> FuncId {
+        let name = other.kernel_name(func);
+        if name.is_none() || self.kernel_name(func) == name {
+            return func;
+        }
+        self.kernels.keys().copied().find(|&own| self.kernel_name(own) == name).unwrap_or(func)
+    }
+
     /// A task's kernels in words: `SF (func 1)`, `func 0+1+1` or `unknown kernel`.
     pub fn describe(&self, kernels: Kernels) -> String {
         let ids: Vec<String> = kernels.funcs().map(|func| func.to_string()).collect();
@@ -115,6 +124,8 @@ pub enum Origin {
     Simpler,
     /// The Python package's recorder of torch operators.
     Torch,
+    /// Huawei's msprobe.
+    Msprobe,
 }
 
 /// What is known of one kernel.

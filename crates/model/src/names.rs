@@ -28,7 +28,8 @@ use crate::Position;
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
 pub struct Names {
-    /// What it runs, where that has a name and no func id: `aten.mm.default`.
+    /// What it runs, where that has a name and no func id: `aten.mm.default`, `Functional.softmax`,
+    /// `Functional.softmax.backward`. The call of a whole module is `Module.` and its class.
     pub operator: Option<Arc<str>>,
     /// The source's own name for this task: `Functional.softmax.1.forward`.
     pub label: Option<Arc<str>>,

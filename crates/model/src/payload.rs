@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Digest, PIECE_BYTES};
+use crate::{Digest, PIECE_BYTES, Scheme};
 
 /// A tensor's bytes, gathered in logical order, or the reason that they are not there.
 #[derive(Debug, Clone, PartialEq)]
@@ -153,19 +153,80 @@ impl fmt::Display for Cause {
 pub struct Fingerprint {
     /// The payload's hash.
     pub digest: Digest,
-    /// The smallest and the largest finite value; `None` when there is none.
+    /// The smallest and the largest finite value; `None` when there is none. Unless it
+    /// [is counted](Fingerprint::is_counted), infinities are not left out.
     pub range: Option<(f64, f64)>,
-    /// The number of NaNs.
+    /// The number of NaNs. Unless it [is counted](Fingerprint::is_counted), at least this many, as for `inf`.
     pub nan: u64,
     /// The number of infinities, of either sign.
     pub inf: u64,
+    /// The bits of the mean and the norm in [`Fingerprint::statistics`], as `f32` so that a record does not grow.
+    moments: [u32; 2],
+}
+
+/// What a tool that counts nothing notes of a tensor. One NaN makes all of them NaN.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Statistics {
+    /// The smallest value, infinite or not.
+    pub min: f64,
+    /// The largest.
+    pub max: f64,
+    /// The mean.
+    pub mean: Option<f64>,
+    /// The root of the sum of squares.
+    pub norm: Option<f64>,
+}
+
+impl Statistics {
+    /// The digest that stands for them.
+    pub fn digest(&self) -> Digest {
+        let values = [Some(self.min), Some(self.max), self.mean, self.norm].into_iter().flatten();
+        let bytes: Vec<u8> = values.flat_map(f64::to_le_bytes).collect();
+        Digest::foreign(Scheme::Statistics, Digest::of(&bytes).0 as u64)
+    }
 }
 
 impl Fingerprint {
     /// A fingerprint from its parts.
     #[doc(hidden)]
     pub fn new(digest: Digest, range: Option<(f64, f64)>, nan: u64, inf: u64) -> Self {
-        Self { digest, range, nan, inf }
+        Self { digest, range, nan, inf, moments: [f32::NAN.to_bits(); 2] }
+    }
+
+    /// The fingerprint that another tool's digest and statistics make.
+    pub fn foreign(digest: Digest, statistics: Option<Statistics>) -> Self {
+        let Some(Statistics { min, max, mean, norm }) = statistics else {
+            return Self::new(digest, None, 0, 0);
+        };
+        let has_nan = min.is_nan() || max.is_nan();
+        let has_inf = min.is_infinite() || max.is_infinite();
+        let moments = [mean, norm].map(|moment| moment.map_or(f32::NAN, |moment| moment as f32).to_bits());
+        Self {
+            digest,
+            range: (!has_nan).then_some((min, max)),
+            nan: has_nan.into(),
+            inf: has_inf.into(),
+            moments,
+        }
+    }
+
+    /// What another tool noted of the values, if it made this fingerprint.
+    pub fn statistics(&self) -> Option<Statistics> {
+        let range = self.range.or((self.nan > 0).then_some((f64::NAN, f64::NAN)));
+        let (min, max) = range.filter(|_| !self.is_counted())?;
+        let [mean, norm] =
+            self.moments.map(|bits| Some(f64::from(f32::from_bits(bits))).filter(|it| !it.is_nan()));
+        Some(Statistics { min, max, mean, norm })
+    }
+
+    /// Whether `nan` and `inf` are exact.
+    pub fn is_counted(&self) -> bool {
+        self.digest.scheme() == Scheme::Xxh3
+    }
+
+    /// Whether a NaN among the values would show.
+    pub fn shows_nans(&self) -> bool {
+        self.is_counted() || self.statistics().is_some()
     }
 }
 

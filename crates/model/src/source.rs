@@ -6,7 +6,7 @@ use std::sync::Arc;
 use argtape_abi::comm::Event;
 use argtape_abi::{Slot, Stage, TaskId};
 
-use crate::{Progress, Record, Result, Stored, Summary, Task, TaskTable};
+use crate::{Digest, Progress, Record, Result, Stored, Summary, Task, TaskTable};
 
 /// One run on one chip, in some format. Read it through a [`Run`](crate::Run).
 #[doc(hidden)]
@@ -40,6 +40,11 @@ pub trait Source: Send + Sync + 'static {
 
     /// Fills `piece` with the stored bytes at `offset`. The caller checks any checksum.
     fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()>;
+
+    /// What stands for a record's bytes in [`Run::content_key`](crate::Run::content_key), if not their digest.
+    fn content_key(&self, _record: &Record) -> Result<Option<Digest>> {
+        Ok(None)
+    }
 
     /// Damage to the file's own structure that opening it did not show. Payloads are not read.
     fn verify_structure(&self, _progress: &Progress) -> Result<Vec<Damage>> {
@@ -82,7 +87,7 @@ pub(crate) fn read_piece(source: &dyn Source, stored: &Stored, index: u64, piece
     let (offset, digest) =
         stored.piece(index).ok_or_else(|| damaged(format!("a payload has no piece {index}")))?;
     source.read_at(offset, piece)?;
-    if digest.is_some_and(|digest| digest != crate::Digest::of(piece)) {
+    if digest.is_some_and(|digest| digest != Digest::of(piece)) {
         return Err(damaged(format!(
             "the {} payload bytes at byte {offset} fail their checksum",
             piece.len()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use argtape_abi::{DeviceAddr, FuncId, Lanes, Slot, TaskId};
 
-use crate::{Names, SourceLine};
+use crate::{Names, Position, SourceLine};
 
 /// One dispatch. `None` means that the source does not tell.
 #[derive(Debug, Clone, PartialEq)]
@@ -78,6 +78,16 @@ impl Task {
         self.names.as_ref()?.operator.as_deref()
     }
 
+    /// Whether it is the call of a whole module. It comes after the tasks inside it, and repeats their tensors.
+    pub fn is_module(&self) -> bool {
+        self.operator().is_some_and(|operator| operator.starts_with("Module."))
+    }
+
+    /// Whether it computes gradients, partly from tensors that its forward call saved and that have no slot.
+    pub fn is_backward(&self) -> bool {
+        self.operator().is_some_and(|name| name.ends_with(".backward") || name.ends_with(".parameters_grad"))
+    }
+
     /// See [`Names::label`].
     pub fn label(&self) -> Option<&str> {
         self.names.as_ref()?.label.as_deref()
@@ -91,6 +101,11 @@ impl Task {
     /// See [`Names::source`].
     pub fn source(&self) -> Option<&SourceLine> {
         self.names.as_ref()?.source.as_ref()
+    }
+
+    /// See [`Names::positions`].
+    pub fn position(&self, slot: Slot) -> Option<&Position> {
+        self.names.as_ref()?.positions.get(&slot)
     }
 
     /// See [`Names::arguments`].

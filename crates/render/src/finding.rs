@@ -7,7 +7,7 @@ use argtape_model::text::count;
 use argtape_model::{Kernels, Place};
 use serde::Serialize;
 
-use crate::{Detail, Kind, Reason, Site};
+use crate::{Call, Detail, Kind, Reason, Site};
 
 /// One fault, in one task or in many, or one thing that is worth knowing.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -25,6 +25,9 @@ pub struct Finding {
     /// Their name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
+    /// For an operator, where the program called it.
+    #[serde(flatten)]
+    pub call: Option<Box<Call>>,
     /// The slot, if it is about one.
     pub slot: Option<Slot>,
     /// The stage of the record that shows it.
@@ -60,6 +63,7 @@ impl Finding {
             task: None,
             func: Kernels::default(),
             kernel: None,
+            call: None,
             slot: None,
             stage: None,
             message: reason.to_string(),
@@ -78,6 +82,7 @@ impl Finding {
         (self.place, self.task, self.func) = (site.place, Some(site.task), site.func);
         (self.slot, self.stage) = (slot, stage);
         self.kernel = Some(site.name().into());
+        self.call = site.call.clone();
         self.site = Some(site);
         self.reword();
         self
@@ -125,7 +130,12 @@ impl Finding {
     pub(crate) fn reword(&mut self) {
         self.message = match (&self.site, &self.reason) {
             (None, reason) | (_, reason @ Reason::Said(_)) => reason.to_string(),
-            (Some(site), reason @ Reason::Parting(_)) => format!("{}: {reason}", site.in_its_run()),
+            (Some(site), reason @ Reason::Parting(_)) => {
+                format!("{}{}: {reason}", site.in_its_run(), site.whereabouts())
+            }
+            (Some(site), reason @ Reason::Nan(_)) => {
+                format!("{}{}, {reason}", site.in_its_run(), site.whereabouts())
+            }
             (Some(site), reason) => format!("{}, {reason}", site.in_its_run()),
         };
         if self.count > 1 {

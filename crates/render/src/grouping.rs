@@ -12,14 +12,18 @@ use crate::{Finding, Kind};
 #[derive(Debug, Default)]
 pub struct Grouping {
     findings: Vec<Finding>,
-    known: HashMap<(Kind, Place, Kernels, Option<Slot>, Fault), usize>,
+    known: HashMap<Key, usize>,
 }
+
+/// Operators have no func ids, and are told apart by name.
+type Key = (Kind, Place, Kernels, Option<String>, Option<Slot>, Fault);
 
 impl Grouping {
     /// Adds a finding. Returns whether it is a new one.
     pub fn add(&mut self, finding: Finding) -> bool {
         if let Some(fault) = finding.reason.fault().filter(|_| finding.task.is_some()) {
-            let key = (finding.kind, finding.place, finding.func, finding.slot, fault);
+            let key =
+                (finding.kind, finding.place, finding.func, finding.kernel.clone(), finding.slot, fault);
             let at = *self.known.entry(key).or_insert(self.findings.len());
             if let Some(first) = self.findings.get_mut(at) {
                 first.absorb(&finding);

@@ -11,6 +11,7 @@
 //! assert_eq!(note.to_string(), "unchecked: no tensor is recorded, so NaNs and races were not checked");
 //! ```
 
+mod call;
 mod detail;
 mod difference;
 mod finding;
@@ -19,6 +20,7 @@ mod kind;
 pub mod reason;
 mod site;
 
+pub use call::Call;
 pub use detail::Detail;
 pub use difference::{Difference, Heat, Pattern, Side, Window, window_of};
 pub use finding::Finding;

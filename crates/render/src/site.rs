@@ -7,6 +7,8 @@ use argtape_abi::{Slot, TaskId};
 use argtape_model::{Kernels, Place, Run, Task};
 use serde::{Serialize, Serializer};
 
+use crate::Call;
+
 /// A task of some run. It flattens into the JSON keys `rank`, `dispatch`, `task`, `func` and `kernel`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -18,6 +20,9 @@ pub struct Site {
     pub task: TaskId,
     /// Its kernels.
     pub func: Kernels,
+    /// For an operator, where the program called it.
+    #[serde(flatten)]
+    pub call: Option<Box<Call>>,
     /// The same in words: `silu (func 33)`. JSON has the [name](Site::name) alone.
     #[serde(serialize_with = "name_alone")]
     pub kernel: String,
@@ -42,7 +47,14 @@ impl Site {
     /// The same without its arguments' names, which cost a reading of its records.
     pub fn without_arguments(run: &Run, task: &Task) -> Self {
         let kernel = run.meta().describe_task(task);
-        Self { place: run.place(), task: task.id, func: task.kernels, kernel, arguments: BTreeMap::new() }
+        Self {
+            place: run.place(),
+            task: task.id,
+            func: task.kernels,
+            call: Call::of(task),
+            kernel,
+            arguments: BTreeMap::new(),
+        }
     }
 
     /// The name of the argument in `slot`, as JSON's `arg` has it.
@@ -65,7 +77,13 @@ impl Site {
 
     /// It prints without its run: `task 0x…, silu (func 33)`.
     pub fn in_its_run(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| write!(f, "task {}, {}", self.task, self.kernel))
+        let label = self.call.as_ref().and_then(|call| call.label.as_ref());
+        fmt::from_fn(move |f| write!(f, "task {}, {}", self.task, label.unwrap_or(&self.kernel)))
+    }
+
+    /// What follows its name to say where the program called it; nothing for a kernel.
+    pub fn whereabouts(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| self.call.iter().try_for_each(|call| write!(f, "{call}")))
     }
 }
 

@@ -126,6 +126,17 @@ pub(super) fn origins(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Res
 }
 
 impl Tracer<'_> {
+    /// Whether a NaN with no producer can be one that has an origin already, and came by an unrecorded slice or cast.
+    fn may_have_moved_unseen(&self) -> bool {
+        !self.subject.run.meta().facts.shows_every_move && !self.origins.is_empty()
+    }
+
+    /// A module has the NaNs of the tasks inside it, and a backward call uses tensors that its forward call saved.
+    fn repeats_others(&self, task: TaskIx) -> bool {
+        let task = self.subject.flow.order.task(task);
+        task.is_module() || task.is_backward()
+    }
+
     fn inputs(&mut self, task: TaskIx) -> Inputs {
         let Subject { flow, scan, .. } = self.subject;
         let mut inputs = Inputs { infs: scan.scalars[task], ..Inputs::default() };
@@ -143,6 +154,8 @@ impl Tracer<'_> {
                 0
             } else if upstream & TRACED != 0 || holds_own {
                 upstream & !UNSEEN
+            } else if self.may_have_moved_unseen() {
+                TRACED
             } else {
                 if access.role.reads() {
                     inputs.given.push(Given { read, from_unseen: upstream & UNSEEN != 0 });
@@ -176,7 +189,10 @@ impl Tracer<'_> {
                 passed_on | UNSEEN
             } else if !image.has(NAN) || in_group && !shared.writers.contains_key(&write) {
                 if in_group { old & JUNK } else { 0 }
-            } else if passed_on != 0 && old & !UNSEEN == 0 || self.origins.len() > origins {
+            } else if passed_on != 0 && old & !UNSEEN == 0
+                || self.origins.len() > origins
+                || self.may_have_moved_unseen() && self.repeats_others(task)
+            {
                 TRACED
             } else {
                 self.trace(write, old, inputs, shared)?

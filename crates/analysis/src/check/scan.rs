@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use argtape_abi::{DType, Stage};
-use argtape_model::{Damage, Digest, Error, Payload, Progress, Record, Run, Stored};
+use argtape_model::{Damage, Digest, Error, Payload, Progress, Record, Run, Statistics, Stored};
 use argtape_numeric::{Number, Stats};
 use rayon::prelude::*;
 
@@ -120,9 +120,12 @@ fn image(run: &Run, record: &Record, remembered: &Remembered) -> Result<Option<I
     let Some(tensor) = record.tensor() else { return Ok(None) };
     Ok(match &tensor.payload {
         Payload::Damaged => return Err(Error::damaged(run.path(), "the payload is missing from the file")),
-        Payload::Fingerprint(print) => {
+        Payload::Fingerprint(print) if print.is_counted() => {
             Some(Image::new(print.digest, bits(print.nan > 0, print.inf > 0, false)))
         }
+        Payload::Fingerprint(print) => print.statistics().map(|Statistics { min, max, .. }| {
+            Image::new(print.digest, bits(print.nan > 0, max == f64::INFINITY, min == f64::NEG_INFINITY))
+        }),
         Payload::Full(stored) => Some(read(run, stored, record.dtype(), remembered)?),
         // The first bytes can show a NaN, but cannot show that there is none.
         Payload::Truncated(stored, _) => {

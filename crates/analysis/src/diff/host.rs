@@ -57,10 +57,12 @@ impl<'a> Host<'a> {
         let [a, b] = pair.halves.each_ref().map(|half| half.task);
         let are_known = a.funcs().next().is_some() && b.funcs().next().is_some();
         // An old dump lists a mixed task's kernels only in part.
-        let is_within = |one: &argtape_model::Task, other: &argtape_model::Task| {
-            one.funcs().all(|func| other.funcs().any(|its| its == func))
+        let is_within = |side: usize| {
+            let [one, other] = [side, 1 - side].map(|side| &pair.halves[side]);
+            let same = |func| other.flow.run.meta().same_kernel(one.flow.run.meta(), func);
+            one.task.funcs().all(|func| other.task.funcs().any(|its| its == same(func)))
         };
-        let differs = are_known && !is_within(a, b) && !is_within(b, a);
+        let differs = are_known && !is_within(0) && !is_within(1);
         differs.then(|| Parting::Kernel(Site::new(&self.flows[1].run, b)))
     }
 

@@ -331,14 +331,18 @@ fn expected_in_slot(assembly: &Assembly, part: &GoldenPart) -> Option<Vec<u8>> {
 /// Whether a tensor whose hash is not that of `expected` is wrong. Rounding changes a hash too.
 fn contradicts(print: &Fingerprint, rule: &Rule, assembly: &Assembly, expected: &[u8]) -> bool {
     let [own, golden] = assembly.dtypes;
-    if !own.is_float() || (!rule.is_auto() && own == golden) {
+    if print.is_counted() && (!own.is_float() || (!rule.is_auto() && own == golden)) {
         return true;
     }
     let stats = Stats::of(own, expected);
-    if (stats.nan(), stats.inf()) != (print.nan, print.inf) {
+    if print.is_counted() && (stats.nan(), stats.inf()) != (print.nan, print.inf) {
         return true;
     }
-    let Some((ours, theirs)) = print.range.zip(stats.range()) else { return false };
+    if print.shows_nans() && (stats.nan() > 0) != (print.nan > 0) {
+        return true;
+    }
+    let range = print.range.filter(|(min, max)| min.is_finite() && max.is_finite());
+    let Some((ours, theirs)) = range.zip(stats.range()) else { return false };
     // Each end of the range is held against the range's size, as a value is against its neighbours.
     let size = theirs.0.abs().max(theirs.1.abs());
     let ends = |(min, max): (f64, f64)| Array::from_f64(own, &[2], [min - size, max + size]).ok();

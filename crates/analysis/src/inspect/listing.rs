@@ -19,6 +19,8 @@ pub enum Kind {
     Tensor,
     /// A scalar.
     Scalar,
+    /// Any other argument of an operator: `None`, a list of numbers, a string, a dtype.
+    Other,
 }
 
 /// A record as `argtape ls` lists it. Making one reads no payload.
@@ -37,6 +39,9 @@ pub struct Listed {
     /// The source's own name for the task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// The module that ran the task, by its path in the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
     /// The line of the user's code that ran the task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceLine>,
@@ -47,9 +52,12 @@ pub struct Listed {
     /// The argument's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arg: Option<String>,
+    /// Where it stood in an operator's call: `args[1]`, `dim`, `result[0]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub position: Option<String>,
     /// What the task does with it.
     pub role: Role,
-    /// Tensor or scalar.
+    /// Tensor, scalar or other.
     pub kind: Kind,
     /// The type of its elements.
     pub dtype: DType,
@@ -74,6 +82,9 @@ pub struct Listed {
     /// A scalar's value, unless its dtype is unknown.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_typed")]
     pub value: Option<Number>,
+    /// Any other value as Python prints it; `?` if the source does not describe it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub literal: Option<String>,
     /// A scalar's word, in hex.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bits: Option<String>,
@@ -125,12 +136,19 @@ impl Listed {
             func: task.kernels,
             kernel: run.meta().describe_task(task),
             label: task.label().map(str::to_owned),
+            module: task.module().map(str::to_owned),
             source: task.source().cloned(),
             stage: record.stage,
             slot: record.slot,
             arg: task.argument_name(record.slot).map(str::to_owned),
             role: record.role,
-            kind: if tensor.is_some() { Kind::Tensor } else { Kind::Scalar },
+            position: task.position(record.slot).map(ToString::to_string),
+            kind: match record.value {
+                Value::Tensor(_) => Kind::Tensor,
+                Value::Scalar(..) => Kind::Scalar,
+                Value::Other(_) => Kind::Other,
+            },
+            literal: record.literal().map(ToString::to_string),
             dtype: record.dtype(),
             shape: view.map(|view| view.shape().into()).unwrap_or_default(),
             strides: view.map(|view| view.strides().into()).unwrap_or_default(),
@@ -164,11 +182,19 @@ impl Listed {
     pub(super) fn task_in_words(&self) -> String {
         let label = self.label.as_ref().map(|label| format!(" ({label})")).unwrap_or_default();
         let source = self.source.as_ref().map(|source| format!(" at {source}")).unwrap_or_default();
-        format!("{}{label}{source}", self.kernel)
+        let module = self.module.as_ref().map(|module| format!(" in {module}")).unwrap_or_default();
+        format!("{}{label}{module}{source}", self.kernel)
+    }
+
+    pub(super) fn name_or_position(&self) -> Option<&String> {
+        self.arg.as_ref().or(self.position.as_ref())
     }
 
     /// The shape and any strides that do not follow from it, or the value.
     pub(super) fn form(&self) -> String {
+        if let Some(literal) = &self.literal {
+            return format!("= {}", text::printable(literal));
+        }
         match (self.value, &self.bits) {
             (Some(value), _) => format!("= {value}"),
             (None, Some(bits)) => format!("= bits {bits}"),
@@ -186,13 +212,15 @@ impl fmt::Display for Listed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let payload = match (self.payload, self.bytes) {
             (PayloadState::Full, Some(bytes)) => format!("full, {}", text::size(bytes)),
+            _ if self.kind == Kind::Other => "value".into(),
             (_, None) => "scalar".into(),
             (state, _) => state.to_string(),
         };
         let (task, form) = (self.task.to_string(), self.form());
-        let line = columns([&task, &self.stage, &self.slot, &self.role, &self.dtype, &form, &payload]);
+        let dtype = if self.kind == Kind::Other { "" } else { self.dtype.name() };
+        let line = columns([&task, &self.stage, &self.slot, &self.role, &dtype, &form, &payload]);
         write!(f, "{}{line}  {}", self.place, self.task_in_words())?;
-        if let Some(arg) = &self.arg {
+        if let Some(arg) = self.name_or_position() {
             write!(f, ", `{arg}`")?;
         }
         let flags =

@@ -135,7 +135,10 @@ impl Inspected {
             ),
             (listed.partial, "partial: taken while the task was still running, so this is not its result"),
             (listed.ambiguous, "the source is not sure of this slot: one variable was passed twice"),
-            (listed.dtype == DType::Unknown, "the dtype is unknown, so only bytes can be shown"),
+            (
+                listed.dtype == DType::Unknown && listed.kind != Kind::Other,
+                "the dtype is unknown, so only bytes can be shown",
+            ),
             (
                 listed.dtype == DType::Fp4E2M1,
                 "each element packs two values, so the last dimension is doubled",
@@ -192,7 +195,14 @@ impl Inspected {
                 self.min = print.range.and_then(|(least, _)| number(least));
                 self.max = print.range.and_then(|(_, greatest)| number(greatest));
                 self.count = Some(tensor.view.numel() * dtype.values_per_element() as u64);
-                (self.nan, self.inf) = (Some(print.nan), Some(print.inf));
+                if print.is_counted() || print.shows_nans() && print.nan + print.inf == 0 {
+                    (self.nan, self.inf) = (Some(print.nan), Some(print.inf));
+                } else if print.shows_nans() {
+                    let what = if print.nan > 0 { "NaN" } else { "infinity" };
+                    self.notes.push(format!("it holds at least one {what}; the source does not count them"));
+                }
+                self.mean =
+                    print.statistics().and_then(|statistics| statistics.mean).filter(|it| it.is_finite());
             }
             _ => self.notes.push(format!("no values: {}{cause}", state.explain())),
         }
@@ -233,7 +243,10 @@ impl Inspected {
         let Listed { slot, stage, role, dtype, .. } = self.record;
         let copy = if self.record.copy > 0 { format!(", copy {}", self.record.copy) } else { String::new() };
         let slice = self.slice_shape.as_ref().map(|shape| format!(", slice {slice} of shape {shape:?}"));
-        let arg = self.record.arg.as_ref().map(|arg| format!(" `{arg}`")).unwrap_or_default();
+        let arg = self.record.name_or_position().map(|arg| format!(" `{arg}`")).unwrap_or_default();
+        if self.record.kind == Kind::Other {
+            return format!("slot {slot}{arg} ({role}, {stage}{copy}) {}", self.record.form());
+        }
         format!(
             "slot {slot}{arg} ({role}, {stage}{copy}): {dtype} {}{}",
             self.record.form(),

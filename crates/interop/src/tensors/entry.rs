@@ -167,6 +167,11 @@ impl Entry {
         self.layout.odd_strides().is_none() && !self.layout.big_endian
     }
 
+    /// Where in its file the row-major bytes start, if they lie there as they are.
+    pub(crate) fn plain_offset(&self) -> Option<u64> {
+        (self.is_read_in_parts() && matches!(self.origin, Origin::File(_))).then_some(self.layout.offset)
+    }
+
     /// The row-major bytes in `range`, as far as the tensor goes.
     pub fn read_part(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let end = range.end.min(self.bytes());

@@ -202,7 +202,9 @@ impl Sweep<'_> {
     pub(super) fn is_rebuilt(&self, task: TaskIx) -> Option<bool> {
         let mut differs = None;
         for func in self.flows[0].order.task(task).funcs() {
-            let [a, b] = self.flows.map(|flow| flow.run.meta().kernels.get(&func)?.build.hash.as_ref());
+            let metas = self.flows.map(|flow| flow.run.meta());
+            let [a, b] =
+                metas.map(|meta| meta.kernels.get(&meta.same_kernel(metas[0], func))?.build.hash.as_ref());
             differs = Some(differs.unwrap_or(false) || a? != b?);
         }
         differs
