@@ -1,6 +1,6 @@
 //! `cargo xtask capi [--write]`: all of the project's C and C++, and the collectors as those use them.
 //!
-//! It needs cbindgen 0.29, CMake, a C++ compiler, clang-format and cppcheck. `--write` regenerates the
+//! It needs cbindgen 0.29, CMake, a C++ compiler, gdb, clang-format and cppcheck. `--write` regenerates the
 //! headers and formats the sources, instead of checking that nobody needs to.
 
 use std::fs::{self, File};
@@ -32,7 +32,7 @@ pub fn run(args: &[String]) -> Result {
     Example::native()?.check()?;
     halves_link_into_one_shared_library()?;
     // `--workspace` keeps the features, and so the build, of `cargo xtask test`.
-    shell::run(&mut cargo("test --locked --workspace --tests -- --ignored cpp"))
+    shell::run(&mut cargo("test --locked --workspace --tests -- --ignored cpp gdb"))
 }
 
 fn header(half: &str, write: bool) -> Result {

@@ -113,6 +113,13 @@ impl BlockContext {
     pub const fn new(index: u32, count: u32) -> Self {
         Self { block_index: index as i32, block_count: count as i32, deferred_completion: [0; 5] }
     }
+
+    /// The same, with room at `slab` for the conditions on which the kernel defers its task's completion. That is a
+    /// 32-bit count, a 32-bit error code, and `capacity` entries of 32 bytes.
+    pub const fn with_completions(self, slab: u64, capacity: u32) -> Self {
+        // The last word is the task's token, of which any but all ones is valid.
+        Self { deferred_completion: [slab, slab + 4, slab + 8, capacity as u64, 0], ..self }
+    }
 }
 
 /// Which core of its cluster a kernel runs on.

@@ -42,8 +42,8 @@ use std::path::{Path, PathBuf};
 
 pub use argtape_replay::{
     Argument, Basis, Error, FirstBad, InputTensors, Inputs, Kernels, Matched, Options, Outputs, Override,
-    PackOptions, Packed, Reference, Report, Shard, Supplied, Target, TaskReport, Verdict, debug, pack,
-    replay, replay_indexed, verify, verify_indexed,
+    PackOptions, Packed, Reference, Report, Shard, Supplied, Target, TaskReport, Verdict, debug, open_kernel,
+    pack, replay, replay_indexed, verify, verify_indexed,
 };
 
 use crate::Capture;

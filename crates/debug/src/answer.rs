@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use argtape_abi::Slot;
 use argtape_analysis::Status;
-use argtape_render::{Finding, Kind, Site};
+use argtape_render::{Finding, KernelLine, Kind, Site};
 use serde::Serialize;
 
 use crate::outcome::{Pass, PassReport};
@@ -70,6 +70,9 @@ pub struct Cause {
     pub message: String,
     /// The passes that show it.
     pub passes: Vec<Pass>,
+    /// Where the fault shows in the kernel's code. Of the tasks with one fault, the first has this.
+    #[serde(flatten)]
+    pub line: Option<Box<KernelLine>>,
 }
 
 impl Answer {

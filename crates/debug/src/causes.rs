@@ -148,6 +148,7 @@ pub(crate) fn by_task(faults: &[Fault], flows: &Flows) -> Vec<Cause> {
                 None => finding.message.clone(),
             };
             causes.push(Cause {
+                line: finding.line.clone().filter(|_| finding.task == Some(site.task)),
                 site,
                 slot: finding.slot,
                 kind: finding.kind,

@@ -27,6 +27,7 @@ mod causes;
 mod condition;
 mod flows;
 mod given;
+mod lines;
 mod options;
 mod outcome;
 mod overflow;

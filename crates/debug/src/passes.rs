@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
-use argtape_abi::Stage;
+use argtape_abi::{Slot, Stage};
 use argtape_analysis::{Check, Diff, Status};
 use argtape_model::text::count;
 use argtape_render::reason::{Golden, Parting, Race};
 
-use argtape_render::{Difference, Finding, Kind, Reason};
+use argtape_render::{Difference, Finding, Kind, Reason, Site};
+use argtape_replay::Element;
 use argtape_steps::WriteState;
 
 use crate::flows::Key;
@@ -30,6 +31,8 @@ pub(crate) struct Evidence {
     pub agreeing: HashSet<Key>,
     /// Wrong tensors, each with its title.
     pub differences: Vec<(String, Difference)>,
+    /// The first wrong element of each of those that is a task's output.
+    pub wrong_elements: Vec<(Key, Element)>,
 }
 
 impl Evidence {
@@ -42,11 +45,17 @@ impl Evidence {
             right: HashSet::new(),
             agreeing: HashSet::new(),
             differences: Vec::new(),
+            wrong_elements: Vec::new(),
         }
     }
 
     pub fn pass(&self) -> Pass {
         self.report.name
+    }
+
+    fn add_wrong_output(&mut self, site: &Site, slot: Slot, difference: &Difference) {
+        let element = Element::first_wrong(slot, &difference.comparison);
+        self.wrong_elements.extend(element.map(|element| ((site.place, site.task), element)));
     }
 
     fn add_findings(&mut self, findings: Vec<Finding>) {
@@ -105,6 +114,9 @@ impl Evidence {
         let mut evidence = Self::new(PassReport::ran(Pass::Diff, outcome(diff.status()), message));
         for root in diff.inputs.iter().chain(&diff.causes).take(MAX_DIFFERENCES) {
             for slot in &root.slots {
+                if let Some(difference) = slot.difference.as_ref().filter(|_| slot.stage == Stage::After) {
+                    evidence.add_wrong_output(&root.site, slot.slot, difference);
+                }
                 let title = format!("{}, slot {}, against what is expected", root.site, slot.slot);
                 evidence.differences.extend(slot.difference.clone().map(|difference| (title, difference)));
             }
@@ -158,6 +170,7 @@ impl Evidence {
         for cause in report.causes {
             if let Some((tensors, site)) = cause.tensors.zip(cause.finding.site()) {
                 let title = format!("{site}, slot {}, against {}", tensors.slot, tensors.step);
+                evidence.add_wrong_output(site, tensors.slot, &tensors.difference);
                 evidence.differences.push((title, tensors.difference));
             }
             evidence.add_findings(vec![cause.finding]);
@@ -189,6 +202,7 @@ impl Evidence {
                 && task.verdict.is_bad()
                 && evidence.differences.len() < MAX_DIFFERENCES
             {
+                evidence.add_wrong_output(&task.site, slot, difference);
                 evidence
                     .differences
                     .push((format!("{}, slot {slot}, against {other}", task.site), (**difference).clone()));

@@ -9,6 +9,7 @@ use argtape_steps::Steps;
 use crate::answer::Answer;
 use crate::flows::Flows;
 use crate::given::Found;
+use crate::lines::Lines;
 use crate::outcome::{Outcome, Pass, PassReport};
 use crate::passes::Evidence;
 use crate::weigh::weigh;
@@ -47,7 +48,8 @@ pub fn debug(
     for cause in evidence.iter_mut().flat_map(|one| &mut one.causes) {
         overflow::trace(cause, &flows)?;
     }
-    let mut answer = weigh(&evidence, &flows)?;
+    let lines = Lines { index: &index, options, progress };
+    let mut answer = weigh(&evidence, &flows, &lines)?;
     if let Some((output, path)) = output.zip(options.output.as_ref()) {
         let paths: Vec<_> = [Some(capture.path()), against.map(Against::path), steps.map(Steps::path)]
             .into_iter()

@@ -6,12 +6,14 @@ use argtape_render::{Finding, Kind};
 
 use crate::answer::{Answer, Verdict};
 use crate::flows::{Flows, keys};
+use crate::lines::Lines;
 use crate::outcome::{Outcome, Pass, PassReport};
 use crate::passes::Evidence;
 use crate::{Result, causes, suspects};
 
-pub(crate) fn weigh(evidence: &[Evidence], flows: &Flows) -> Result<Answer> {
-    let faults = causes::merge(evidence, flows)?;
+pub(crate) fn weigh(evidence: &[Evidence], flows: &Flows, lines: &Lines<'_>) -> Result<Answer> {
+    let mut faults = causes::merge(evidence, flows)?;
+    lines.add(&mut faults, evidence, flows)?;
     let causes = causes::by_task(&faults, flows);
     let at_fault: HashSet<_> = faults.iter().flat_map(|fault| keys(&fault.finding)).collect();
     let (suspects, trusts_references) = suspects::merge(evidence, &at_fault);

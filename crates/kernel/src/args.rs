@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use argtape_abi::{DType, Lane, TensorDescriptor, View};
+use argtape_abi::{CoreKind, DType, Lane, TensorDescriptor, View};
 use half::{bf16, f16};
 
 use crate::Launch;
@@ -137,8 +137,13 @@ impl<'a> Args<'a> {
 
     /// Waits until every kernel of every block of the task has called this too, or has returned.
     pub fn barrier(&self) {
+        self.barrier_among(None);
+    }
+
+    /// The same among the kernels on one kind of core, if one is given.
+    pub(crate) fn barrier_among(&self, cores: Option<CoreKind>) {
         crate::port::current(|port| port.barrier());
-        self.launch.barrier();
+        self.launch.barrier(cores);
     }
 }
 

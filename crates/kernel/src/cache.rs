@@ -12,6 +12,9 @@ use twox_hash::XxHash3_128;
 
 use crate::{Error, HEADER, Result};
 
+/// Takes the place of a header of pto-isa's, and includes it.
+pub(crate) const BARRIER_HEADER: &str = include_str!("../include/first/pto/common/cpu_stub.hpp");
+
 #[derive(Debug)]
 pub(crate) struct Cache(PathBuf);
 
@@ -36,8 +39,7 @@ impl Cache {
     }
 
     fn temporary() -> Result<Self> {
-        // SAFETY: geteuid has no precondition.
-        let user = unsafe { libc::geteuid() };
+        let user = rustix::process::geteuid().as_raw();
         let root = env::temp_dir().join(format!("argtape-{user}"));
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&root).map_err(Error::io(&root))?;
         let found = fs::symlink_metadata(&root).map_err(Error::io(&root))?;
@@ -68,11 +70,13 @@ impl Cache {
         file.persist(path).map(drop).map_err(|failed| Error::io(path)(failed.error))
     }
 
-    /// The folder that holds this release's `argtape.h`.
+    /// The folder that holds this release's `argtape.h`, and in `first`, the headers that go before the user's.
     pub fn include_folder(&self) -> Result<PathBuf> {
-        let folder = self.path(XxHash3_128::oneshot(HEADER.as_bytes()), "include");
-        fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
+        let folder = self.path(XxHash3_128::oneshot([HEADER, BARRIER_HEADER].concat().as_bytes()), "include");
+        let deepest = folder.join("first/pto/common");
+        fs::create_dir_all(&deepest).map_err(Error::io(&deepest))?;
         self.put(&folder.join("argtape.h"), HEADER.as_bytes())?;
+        self.put(&deepest.join("cpu_stub.hpp"), BARRIER_HEADER.as_bytes())?;
         Ok(folder)
     }
 }

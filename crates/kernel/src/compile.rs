@@ -11,9 +11,9 @@ use std::{env, fs};
 use parking_lot::Mutex;
 use twox_hash::XxHash3_128;
 
-use crate::cache::Cache;
+use crate::cache::{BARRIER_HEADER, Cache};
 use crate::library::Library;
-use crate::{Error, HEADER, Result};
+use crate::{Error, HEADER, Result, Target, simpler};
 
 /// Each operation rounds on its own, so results do not depend on the machine. The user's flags follow.
 const DEFAULT_FLAGS: [&str; 3] = ["-O2", "-g", "-ffp-contract=off"];
@@ -30,6 +30,11 @@ pub struct Toolchain {
     pub flags: Vec<String>,
     /// The cache's folder.
     pub cache: Option<PathBuf>,
+    /// A checkout of simpler, or its installed `simpler_setup` package. C++ sources are then built as simpler builds
+    /// them for its simulator: by `g++-15`, with its headers and pto-isa's.
+    pub simpler: Option<PathBuf>,
+    /// What they are then built for.
+    pub target: Target,
 }
 
 /// What built a kernel, as far as is known.
@@ -72,15 +77,25 @@ impl Toolchain {
     pub(crate) fn build(&self, source: &Path, language: Language) -> Result<(Library, Build)> {
         let text = fs::read(source).map_err(Error::io(source))?;
         let absolute = std::path::absolute(source).map_err(Error::io(source))?;
+        let of_simpler = match self.simpler.as_ref().filter(|_| language == Language::Cpp) {
+            Some(folder) => {
+                simpler::flags(folder, &self.target, &absolute, &String::from_utf8_lossy(&text), &self.flags)?
+            }
+            None => Vec::new(),
+        };
         let compiler = self.compiler(language)?;
-        let flags: Vec<&str> =
-            DEFAULT_FLAGS.into_iter().chain(self.flags.iter().map(String::as_str)).collect();
+        let flags: Vec<&str> = DEFAULT_FLAGS
+            .into_iter()
+            .chain(of_simpler.iter().chain(&self.flags).map(String::as_str))
+            .collect();
         let cache = Cache::open(self.cache.as_deref())?;
 
         let mut key = XxHash3_128::new();
         let mut add = |bytes: &[u8]| key.write(&XxHash3_128::oneshot(bytes).to_le_bytes());
         [absolute.as_os_str().as_bytes(), &text].into_iter().for_each(&mut add);
-        [HEADER, env!("CARGO_PKG_VERSION"), &compiler.version].iter().for_each(|part| add(part.as_bytes()));
+        [HEADER, BARRIER_HEADER, env!("CARGO_PKG_VERSION"), &compiler.version]
+            .iter()
+            .for_each(|part| add(part.as_bytes()));
         for word in compiler.words.iter().map(String::as_str).chain(flags.iter().copied()) {
             add(word.as_bytes());
             // A wrapper script, or a further source or archive to link.
@@ -107,7 +122,7 @@ impl Toolchain {
         };
         let words = compiler.words.iter().chain(&self.flags).map(PathBuf::from);
         files.extend(words.filter(|word| word.is_file()));
-        library.ingredients = files;
+        library.made_from(absolute, files);
         let build = Build {
             hash: None,
             compiler: Some(compiler.words.join(" ")),
@@ -123,7 +138,9 @@ impl Toolchain {
             Language::C => (&self.cc, "CC", "cc"),
             Language::Cpp => (&self.cxx, "CXX", "c++"),
         };
-        let command = chosen.clone().or_else(|| env::var(variable).ok());
+        let is_for_simpler = self.simpler.is_some() && language == Language::Cpp;
+        let of_simpler = || simpler::compiler().filter(|_| is_for_simpler);
+        let command = chosen.clone().or_else(of_simpler).or_else(|| env::var(variable).ok());
         let command = command.filter(|command| !command.trim().is_empty()).unwrap_or_else(|| usual.into());
         let words = if Path::new(&command).is_file() { vec![command.clone()] } else { words(&command)? };
         let mut compiler = Compiler { words, variable, language, version: String::new() };
@@ -185,6 +202,7 @@ impl Compiler {
             command.args(
                 (cpp && self.version.contains("Free Software Foundation")).then_some("-fno-gnu-unique"),
             );
+            command.arg("-I").arg(include.join("first"));
             command.args(flags).arg("-I").arg(&include).args(["-MD", "-MT", "kernel", "-MF"]).arg(&rule);
             command.args(["-x", if cpp { "c++" } else { "c" }]).arg(source).args(["-x", "none"]);
             command.args(libraries).args(["-lm", "-pthread", "-o"]).arg(&built)

@@ -7,17 +7,19 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{FromRawFd, IntoRawFd};
+use std::os::fd::IntoRawFd;
 use std::ptr;
 use std::sync::LazyLock;
 
+use argtape_abi::CoreKind;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use object::elf;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::{Args, library};
 
-/// The symbol whose import shows that a kernel needs all its blocks at once.
-pub(crate) const BARRIER: &str = "argtape_barrier";
+/// The symbols whose import shows that a kernel needs all its blocks at once.
+pub(crate) const BARRIERS: [&str; 2] = ["argtape_barrier", "argtape_barrier_of"];
 
 thread_local! {
     static CALL: Cell<*const Args<'static>> = const { Cell::new(ptr::null()) };
@@ -47,22 +49,56 @@ extern "C" fn barrier() {
     current(|args| args.barrier());
 }
 
+/// pto-isa's `SYNCALL`, among the cores that a `pto::SyncCoreType` names.
+extern "C" fn barrier_of(cores: i32) {
+    let among = match cores {
+        0 => Some(CoreKind::Aiv),
+        1 => Some(CoreKind::Aic),
+        _ => None,
+    };
+    // A source for both kinds of core may have the other kind's barrier in code that they share.
+    current(|args| {
+        if among.is_none_or(|kind| kind == args.lane.kind()) {
+            args.barrier_among(among);
+        }
+    });
+}
+
 /// Makes the hooks visible to every library that is loaded afterwards.
 pub(crate) fn publish() -> Result<(), String> {
     static PUBLISHED: LazyLock<Result<(), String>> = LazyLock::new(|| {
-        let image = symbol_library(&[
+        let hooks = [
             ("pto_sim_get_subblock_id", lane as *const ()),
             ("pto_sim_get_pipe_shared_state", cluster_memory as *const ()),
             ("argtape_cluster_memory", cluster_memory as *const ()),
             ("argtape_comm", crate::window::comm as *const ()),
-            (BARRIER, barrier as *const ()),
-        ]);
+            (BARRIERS[0], barrier as *const ()),
+            (BARRIERS[1], barrier_of as *const ()),
+        ];
+        let image = symbol_library(&hooks);
         let path = in_memory(&image).map_err(|error| format!("cannot publish the kernel hooks: {error}"))?;
         // SAFETY: the library has no code to run.
         let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) };
-        library.map(std::mem::forget).map_err(|error| error.to_string())
+        let library = library.map_err(|error| error.to_string())?;
+        verify(&library, &hooks)?;
+        std::mem::forget(library);
+        Ok(())
     });
     PUBLISHED.clone()
+}
+
+/// Some loaders add a library's base to its absolute symbols. A kernel would then call into nothing.
+fn verify(library: &Library, hooks: &[(&str, *const ())]) -> Result<(), String> {
+    for &(name, address) in hooks {
+        // SAFETY: the symbol is only compared, as an address.
+        let found = unsafe { library.get::<*const ()>(name.as_bytes()) }.map(|symbol| *symbol);
+        if found.ok() != Some(address) {
+            return Err(format!(
+                "the system's loader does not keep the address of the hook {name}; it takes glibc 2.28 or later"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// A path at which the loader finds `image`. It stays valid, since the loader knows a library by it.
@@ -74,12 +110,7 @@ pub(crate) fn in_memory(image: &[u8]) -> io::Result<String> {
 
 /// An empty file that lives in memory.
 pub(crate) fn memory_file() -> io::Result<File> {
-    // SAFETY: the name is a C string.
-    match unsafe { libc::memfd_create(c"argtape".as_ptr(), libc::MFD_CLOEXEC) } {
-        -1 => Err(io::Error::last_os_error()),
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        fd => Ok(unsafe { File::from_raw_fd(fd) }),
-    }
+    Ok(memfd_create(c"argtape", MemfdFlags::CLOEXEC)?.into())
 }
 
 /// A 64-bit ELF shared object that defines each name at its address.
@@ -128,4 +159,19 @@ fn symbol_library(symbols: &[(&str, *const ())]) -> Vec<u8> {
     image.push(0);
     symbols.iter().for_each(|(name, _)| image.extend(name.bytes().chain([0])));
     image
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hook_that_the_loader_puts_elsewhere_is_refused() {
+        let hooks = [("first_hook", lane as *const ()), ("second_hook", barrier as *const ())];
+        let path = in_memory(&symbol_library(&hooks)).unwrap();
+        // SAFETY: the library has no code to run.
+        let library = unsafe { Library::new(path) }.unwrap();
+        assert_eq!(verify(&library, &hooks), Ok(()));
+        assert!(verify(&library, &[("second_hook", lane as *const ())]).unwrap_err().contains("second_hook"));
+    }
 }

@@ -1,8 +1,9 @@
 //! A kernel of any kind, and one call of it.
 
+use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, fs, ptr};
 
 use argtape_abi::{
@@ -13,12 +14,29 @@ use twox_hash::XxHash3_128;
 
 use crate::cache::Cache;
 use crate::compile::Language;
+use crate::layout::Layout;
 use crate::library::Library;
 use crate::{Args, Build, Error, Launch, Result, Toolchain, hooks};
 
 /// A Rust closure, or a library that exports `kernel_entry`. Clones share it.
 #[derive(Clone)]
-pub struct Kernel(Arc<(Code, Build)>);
+pub struct Kernel(Arc<(Code, Build, Option<Recipe>)>);
+
+/// How a source was built.
+struct Recipe {
+    toolchain: Toolchain,
+    for_lines: OnceLock<Option<Kernel>>,
+}
+
+/// The most conditions on which simpler lets a task defer its completion.
+const MAX_COMPLETIONS: usize = 64;
+
+/// Where a kernel lists those conditions. Nothing waits for them here: a task ends when its kernels return.
+#[repr(C, align(64))]
+struct Completions {
+    count_and_error: [u32; 2],
+    entries: [MaybeUninit<[u64; 4]>; MAX_COMPLETIONS],
+}
 
 enum Code {
     Closure(Box<dyn Fn(&Args<'_>) + Send + Sync>),
@@ -34,7 +52,7 @@ impl fmt::Debug for Kernel {
 impl Kernel {
     /// A kernel written in Rust.
     pub fn from_fn(kernel: impl Fn(&Args<'_>) + Send + Sync + 'static) -> Self {
-        Self(Arc::new((Code::Closure(Box::new(kernel)), Build::default())))
+        Self(Arc::new((Code::Closure(Box::new(kernel)), Build::default(), None)))
     }
 
     /// The kernel in a `.so`, `.c` or `.cpp` file, built with the default [`Toolchain`] if need be.
@@ -48,11 +66,12 @@ impl Kernel {
         if !fs::metadata(path).map_err(Error::io(path))?.is_file() {
             return Err(Error::invalid(path, "not a file; a kernel is a .so, .c or .cpp"));
         }
-        let (library, build) = match Language::of(path) {
-            Some(language) => toolchain.build(path, language)?,
-            None => (Library::inspect(path, path)?, Build::default()),
+        let Some(language) = Language::of(path) else {
+            return Ok(Self::native(Library::inspect(path, path)?));
         };
-        Ok(Self::native(library, build))
+        let (library, build) = toolchain.build(path, language)?;
+        let recipe = Recipe { toolchain: toolchain.clone(), for_lines: OnceLock::new() };
+        Ok(Self::built(library, build, Some(recipe)))
     }
 
     /// The kernel whose shared library is `image`. Messages call it `name`.
@@ -60,7 +79,7 @@ impl Kernel {
         let cache = Cache::open(toolchain.cache.as_deref())?;
         let path = cache.path(XxHash3_128::oneshot(image), "so");
         cache.put(&path, image)?;
-        Ok(Self::native(Library::inspect(name.as_ref(), &path)?, Build::default()))
+        Ok(Self::native(Library::inspect(name.as_ref(), &path)?))
     }
 
     /// Whether `path` is named as a kernel's source or library is.
@@ -69,9 +88,24 @@ impl Kernel {
         Language::of(path).is_some() || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("so"))
     }
 
-    pub(crate) fn native(library: Library, build: Build) -> Self {
+    pub(crate) fn native(library: Library) -> Self {
+        Self::built(library, Build::default(), None)
+    }
+
+    fn built(library: Library, build: Build, recipe: Option<Recipe>) -> Self {
         let build = Build { hash: Some(format!("{:032x}", library.hash)), ..build };
-        Self(Arc::new((Code::Native(library), build)))
+        Self(Arc::new((Code::Native(library), build, recipe)))
+    }
+
+    /// The same source, built so that each instruction has its own line. An optimiser makes one store of two
+    /// branches' stores, and drops a caller's frame from the stack. `None` unless it was built here.
+    pub(crate) fn for_lines(&self) -> Option<Self> {
+        let recipe = self.0.2.as_ref()?;
+        let build = || {
+            let toolchain = recipe.toolchain.clone().with_flags("-Og -g1").ok()?;
+            Self::open_with(self.path()?, &toolchain).ok()
+        };
+        recipe.for_lines.get_or_init(build).clone()
     }
 
     pub(crate) fn library(&self) -> Option<&Library> {
@@ -146,6 +180,12 @@ impl Kernel {
         block: u32,
         lane: Lane,
     ) -> Result<()> {
+        let compact: Vec<TensorDescriptor>;
+        let mut tensors = tensors;
+        if self.library().is_some_and(|library| library.layout.get() == Some(&Layout::Compact)) {
+            compact = tensors.iter().map(|&tensor| Layout::Compact.apply(tensor)).collect();
+            tensors = &compact;
+        }
         // SAFETY: the caller's promise is the same.
         unsafe {
             self.enter(&Args { launch, tensors, scalars, block, lane, asked_for_more: false.into() }, |_| 0)
@@ -162,7 +202,12 @@ impl Kernel {
                 Error::Panicked(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message").into())
             }),
             Code::Native(library) => library.entry().map(|entry| {
-                let mut block = BlockContext::new(block, launch.blocks());
+                let mut completions = Completions {
+                    count_and_error: [0; 2],
+                    entries: [MaybeUninit::uninit(); MAX_COMPLETIONS],
+                };
+                let mut block = BlockContext::new(block, launch.blocks())
+                    .with_completions(&raw mut completions as u64, MAX_COMPLETIONS as u32);
                 let mut core = CoreContext::new(lane.sub_block());
                 let mut words: [u64; ARG_WORDS] = std::array::from_fn(spare);
                 let slots =
@@ -174,7 +219,7 @@ impl Kernel {
                 hooks::during(args, || unsafe { entry(words.as_mut_ptr()) });
             }),
         };
-        launch.leave();
+        launch.leave(lane);
         result
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use argtape_abi::{CoreKind, Lane};
 use parking_lot::{Condvar, Mutex};
 
 /// One run of one task: its barrier, and each block's pipe memory. Making one allocates nothing.
@@ -15,12 +16,22 @@ pub struct Launch {
     cluster_memory: Mutex<BTreeMap<(u32, u64, usize), Vec<Line>>>,
 }
 
-#[derive(Debug)]
+/// Each array is by [`party`].
+#[derive(Debug, Default)]
 struct Barrier {
     /// Calls that have not returned, started or not.
-    unfinished: u64,
-    waiting: u64,
-    generation: u64,
+    unfinished: [u64; 3],
+    waiting: [u64; 3],
+    generation: [u64; 3],
+}
+
+/// Who meets: all the kernels, or those on one kind of core.
+fn party(cores: Option<CoreKind>) -> usize {
+    match cores {
+        None => 0,
+        Some(CoreKind::Aic) => 1,
+        Some(_) => 2,
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -28,9 +39,17 @@ struct Barrier {
 struct Line([u8; 64]);
 
 impl Launch {
-    /// The state for a task of `blocks` blocks, each of which calls `lanes` kernels.
+    /// The state for a task of `blocks` blocks, each of which calls `lanes` kernels, all on vector cores.
     pub fn new(blocks: u32, lanes: usize) -> Self {
-        let barrier = Barrier { unfinished: u64::from(blocks) * lanes as u64, waiting: 0, generation: 0 };
+        Self::on(blocks, std::iter::repeat_n(Lane::Aiv0, lanes))
+    }
+
+    /// The state for a task of `blocks` blocks, each of which calls a kernel on each of `lanes`.
+    pub fn on(blocks: u32, lanes: impl Iterator<Item = Lane>) -> Self {
+        let mut barrier = Barrier::default();
+        for party in lanes.flat_map(|lane| [None, Some(lane.kind())]).map(party) {
+            barrier.unfinished[party] += u64::from(blocks);
+        }
         Self { blocks, barrier: barrier.into(), released: Condvar::new(), cluster_memory: Mutex::default() }
     }
 
@@ -41,33 +60,36 @@ impl Launch {
 
     /// Whether a kernel waits at the barrier, and so for blocks that may not have started.
     pub fn is_at_barrier(&self) -> bool {
-        self.barrier.lock().waiting > 0
+        self.waiting() > 0
     }
 
     /// How many kernels wait at the barrier.
     pub fn waiting(&self) -> u64 {
-        self.barrier.lock().waiting
+        self.barrier.lock().waiting.iter().sum()
     }
 
-    pub(crate) fn barrier(&self) {
+    pub(crate) fn barrier(&self, cores: Option<CoreKind>) {
+        let party = party(cores);
         let mut barrier = self.barrier.lock();
-        let generation = barrier.generation;
-        barrier.waiting += 1;
-        self.release_if_all_wait(&mut barrier);
-        self.released.wait_while(&mut barrier, |barrier| barrier.generation == generation);
+        let generation = barrier.generation[party];
+        barrier.waiting[party] += 1;
+        self.release_if_all_wait(&mut barrier, party);
+        self.released.wait_while(&mut barrier, |barrier| barrier.generation[party] == generation);
     }
 
     /// A kernel that has returned is not waited for.
-    pub(crate) fn leave(&self) {
+    pub(crate) fn leave(&self, lane: Lane) {
         let mut barrier = self.barrier.lock();
-        barrier.unfinished = barrier.unfinished.saturating_sub(1);
-        self.release_if_all_wait(&mut barrier);
+        for party in [None, Some(lane.kind())].map(party) {
+            barrier.unfinished[party] = barrier.unfinished[party].saturating_sub(1);
+            self.release_if_all_wait(&mut barrier, party);
+        }
     }
 
-    fn release_if_all_wait(&self, barrier: &mut Barrier) {
-        if barrier.waiting > 0 && barrier.waiting >= barrier.unfinished {
-            barrier.waiting = 0;
-            barrier.generation += 1;
+    fn release_if_all_wait(&self, barrier: &mut Barrier, party: usize) {
+        if barrier.waiting[party] > 0 && barrier.waiting[party] >= barrier.unfinished[party] {
+            barrier.waiting[party] = 0;
+            barrier.generation[party] += 1;
             self.released.notify_all();
         }
     }

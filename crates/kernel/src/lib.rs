@@ -25,12 +25,15 @@ mod cache;
 mod callable;
 mod compile;
 mod error;
+mod frames;
 mod hooks;
 mod kernel;
 mod launch;
+mod layout;
 mod library;
 #[doc(hidden)]
 pub mod port;
+mod simpler;
 mod window;
 #[doc(hidden)]
 pub mod worker;
@@ -42,6 +45,7 @@ pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use kernel::Kernel;
 pub use launch::Launch;
+pub use simpler::Target;
 pub use window::Window;
 
 /// The text of `argtape.h`, which is on the include path of every kernel that is built here.

@@ -11,6 +11,7 @@ use object::{LittleEndian, Object, ObjectSymbol, elf};
 use parking_lot::Mutex;
 use twox_hash::XxHash3_128;
 
+use crate::layout::Layout;
 use crate::{Error, Result, hooks};
 
 pub(crate) const MACHINE: u16 = if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 };
@@ -35,6 +36,13 @@ pub(crate) struct Library {
     pub runtimes: Vec<PathBuf>,
     /// The other files that its compiler read: headers, archives, further sources.
     pub ingredients: Vec<PathBuf>,
+    /// The file that it was built from here, by its absolute path.
+    pub source: Option<PathBuf>,
+    /// Set once its headers, or a run, have shown it.
+    pub layout: OnceLock<Layout>,
+    pub has_lines: bool,
+    /// It holds code of pto-isa's.
+    pub uses_pto: bool,
     entry: OnceLock<Entry>,
 }
 
@@ -76,12 +84,27 @@ impl Library {
             name: name.to_owned(),
             path,
             hash: if opaque { XxHash3_128::oneshot(&image) } else { hasher.finish_128() },
-            uses_barrier: has(hooks::BARRIER, false),
+            uses_barrier: hooks::BARRIERS.iter().any(|barrier| has(barrier, false)),
             needs_own_process: cpp || opaque || !runtimes.is_empty(),
             runtimes,
             ingredients: Vec::new(),
+            source: None,
+            layout: OnceLock::new(),
+            has_lines: file.section_by_name(".debug_line").is_some(),
+            uses_pto: file
+                .dynamic_symbols()
+                .any(|symbol| symbol.name().is_ok_and(|name| name.contains("N3pto"))),
             entry: OnceLock::new(),
         })
+    }
+
+    /// Notes that it was built here, from `source` and the other `files`.
+    pub fn made_from(&mut self, source: PathBuf, files: Vec<PathBuf>) {
+        if let Some(layout) = Layout::declared_in(&source, &files) {
+            self.layout = layout.into();
+        }
+        self.source = Some(source);
+        self.ingredients = files;
     }
 
     /// Loads it into this process, for good: unloading would pull code from under a hung kernel.

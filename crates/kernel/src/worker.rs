@@ -10,9 +10,12 @@ mod entry;
 mod fault;
 mod job;
 mod memory;
+mod processor;
 mod server;
 mod shared;
+mod trail;
 mod trial;
+mod watch;
 mod wire;
 
 use std::io::{self, Read, Write};
@@ -23,11 +26,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-pub use job::{Argument, Fault, Fill, Job, Outcome, Region, Spot, Trial, spare_slot, spare_word};
-use parking_lot::Mutex;
+pub use job::{
+    Argument, DroppedBarrier, Fault, Fill, Job, Outcome, Region, Spot, Trial, Watch, spare_slot, spare_word,
+};
+pub use processor::CAN_STEP;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 pub use shared::Shared;
 
+use self::server::Link;
 use self::wire::{Batch, Event, Source};
+pub use crate::frames::Frame;
+pub use crate::layout::Layout;
 use crate::{Error, Kernel, Result};
 
 /// The most idle servers that one worker keeps.
@@ -58,8 +67,7 @@ struct Server {
     company: Company,
     socket: UnixStream,
     process: Option<(Child, entry::Program)>,
-    /// The kernels that it has been told of; a closure server reads them from here.
-    kernels: Arc<Mutex<Vec<Kernel>>>,
+    link: Arc<Link>,
 }
 
 fn broken(what: &str) -> impl FnOnce(io::Error) -> Error {
@@ -104,6 +112,16 @@ impl Worker {
         Ok(outcomes)
     }
 
+    /// Of a job with a [`Watch`] that has just run: the kernel that was caught, and its stack, the innermost call first.
+    pub fn stack(&self, job: &Job) -> Option<(Kernel, Vec<Frame>)> {
+        self.shared.header().trail.frames(job)
+    }
+
+    /// Whether the store that such a job looked for slipped by on another thread. Another run may catch it.
+    pub fn missed_a_store(&self) -> bool {
+        self.shared.header().trail.missed.load(SeqCst) != 0
+    }
+
     /// Runs `job` under `gdb`, stopped at the kernel, on this process's terminal.
     pub fn debug(&mut self, job: &Job) -> Result<ExitStatus> {
         if Company::of(job) == Company::Closures {
@@ -114,13 +132,17 @@ impl Worker {
 
     /// The outcomes of the first jobs: of all, unless the server was lost on one.
     fn run_batch(&mut self, company: Company, jobs: &[&Job]) -> Result<Vec<Outcome>> {
-        let mut server = match self.servers.iter().position(|server| server.company == company) {
+        // Watching changes a process for good, so such a job has one to itself.
+        let is_watched = jobs[0].watch.is_some();
+        let jobs = if is_watched { &jobs[..1] } else { jobs };
+        let mut server = match self.servers.iter().position(|server| server.company == company && !is_watched)
+        {
             Some(index) => self.servers.remove(index),
             None => Server::start(company, jobs[0], &self.shared)?,
         };
         let header = self.shared.header();
         header.reset();
-        let batch = Batch::new(jobs, &mut server.kernels.lock(), &self.shared);
+        let batch = Batch::new(jobs, &mut server.link.kernels.lock(), &self.shared);
         // If the server is gone, reading says how it went.
         let _ = server.socket.write_all(&wire::encode(&batch));
 
@@ -129,6 +151,7 @@ impl Worker {
         let mut seen = (header.beat.load(SeqCst), Instant::now());
         let lost = loop {
             match wire::take(&mut received).map_err(broken("sent nonsense"))? {
+                Some(Event::Done) if is_watched => return Ok(outcomes),
                 Some(Event::Done) => {
                     self.servers.push(server);
                     self.servers.drain(..self.servers.len().saturating_sub(MAX_SERVERS));
@@ -136,15 +159,13 @@ impl Worker {
                 }
                 Some(Event::Ended(index, outcome)) => outcomes.get_mut(index).map_or((), |at| *at = outcome),
                 Some(Event::Refused(index, message)) => return Err(load_error(&batch.load, index, message)),
+                None if (self.cancelled)() => return Err(Error::Worker("was interrupted".into())),
                 None => {
                     let mut chunk = [0; 4096];
                     match server.socket.read(&mut chunk) {
                         Ok(len @ 1..) => received.extend_from_slice(&chunk[..len]),
                         Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                            if (self.cancelled)() {
-                                return Err(Error::Worker("was interrupted".into()));
-                            }
                             if server.has_died() {
                                 break server.cause_of_death(header);
                             }
@@ -195,11 +216,11 @@ fn load_error(sources: &[Source], index: usize, message: String) -> Error {
 
 impl Server {
     fn start(company: Company, job: &Job, shared: &Shared) -> Result<Self> {
-        let kernels = Arc::<Mutex<Vec<Kernel>>>::default();
+        let link = Arc::<Link>::default();
         let start = || {
             let (socket, theirs) = UnixStream::pair()?;
             socket.set_read_timeout(Some(TICK))?;
-            let (memory, closures) = (shared.file().try_clone()?, kernels.clone());
+            let (memory, closures) = (shared.file().try_clone()?, link.clone());
             let process = match company {
                 Company::Native(_) => {
                     let program = entry::Program::for_job(job)?;
@@ -210,25 +231,24 @@ impl Server {
                     blocks::thread().spawn(serve).map(|_| None)?
                 }
             };
-            Ok(Self { company, socket, process, kernels: kernels.clone() })
+            Ok(Self { company, socket, process, link: link.clone() })
         };
         start().map_err(broken("could not be started"))
     }
 
     fn end(&mut self) -> Option<ExitStatus> {
+        self.link.stopped.store(true, SeqCst);
         let (mut process, _) = self.process.take()?;
-        // SAFETY: the child leads its own group, and its id is not reused before it is waited for.
-        unsafe { libc::kill(-(process.id() as i32), libc::SIGKILL) };
+        // The child leads its own group, and its id is not reused before it is waited for.
+        let _ = kill_process_group(Pid::from_child(&process), Signal::KILL);
         process.wait().ok()
     }
 
     /// Its socket does not tell, if a kernel has forked a child that holds it open.
     fn has_died(&self) -> bool {
-        // SAFETY: waitid fills the zeroed structure, and with these flags leaves the child as it is.
-        self.process.as_ref().is_some_and(|(process, _)| unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-            libc::waitid(libc::P_PID, process.id(), &mut info, flags) == 0 && info.si_pid() != 0
+        let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        self.process.as_ref().is_some_and(|(process, _)| {
+            matches!(waitid(WaitId::Pid(Pid::from_child(process)), without_reaping), Ok(Some(_)))
         })
     }
 

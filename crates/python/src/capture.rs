@@ -21,7 +21,7 @@ use crate::inputs::GivenInputs;
 use crate::keywords::{Keywords, parse};
 use crate::listing::{self, Record, Task};
 use crate::references::References;
-use crate::sources::KernelSources;
+use crate::sources::{Building, KernelSources};
 use crate::waiting::interruptible;
 
 /// A result's text and its JSON.
@@ -202,14 +202,14 @@ impl Handle {
         keywords: &Bound<'_, PyDict>,
     ) -> PyResult<(Views, String)> {
         let sources = KernelSources::parse(kernels)?;
-        let (mut options, cflags, against, steer) = Keywords::read(keywords, |keywords| {
+        let (mut options, building, against, steer) = Keywords::read(keywords, |keywords| {
             let mut options = judging(keywords)?;
             running(keywords, &mut options)?;
             let (against, steer) = (keywords.get::<Other>("against")?, keywords.get::<PathBuf>("steer")?);
-            Ok((options, keywords.many::<String>("cflags")?, against, steer))
+            Ok((options, Building::read(keywords)?, against, steer))
         })?;
         self.with(keywords.py(), move |capture, progress| {
-            let kernels = sources.open(&cflags, capture, progress)?;
+            let kernels = sources.open(&building, capture, progress)?;
             let (against, warnings) = against.map(Other::open).transpose()?.unzip();
             options.against = against;
             let rules = steer.map(argtape::steer::open).transpose()?.map(Arc::new);

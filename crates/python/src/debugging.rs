@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use crate::arrays::{self, Flat};
 use crate::inputs::GivenInputs;
 use crate::keywords::Keywords;
-use crate::sources::KernelSources;
+use crate::sources::{Building, KernelSources};
 
 /// One call, with no file opened yet.
 pub struct Request {
@@ -19,7 +19,7 @@ pub struct Request {
     steps: Option<PathBuf>,
     inputs: Option<GivenInputs>,
     kernels: Option<KernelSources>,
-    cflags: Vec<String>,
+    building: Building,
 }
 
 impl Request {
@@ -42,7 +42,7 @@ impl Request {
             steps: keywords.get("steps")?,
             inputs: GivenInputs::read(keywords)?,
             kernels,
-            cflags: keywords.many("cflags")?,
+            building: Building::read(keywords)?,
         })
     }
 
@@ -62,7 +62,7 @@ impl Request {
         options.steps = self.steps.map(Steps::open).transpose()?;
         warnings.extend(options.steps.iter().flat_map(Steps::warnings).cloned());
         if let Some(sources) = &self.kernels {
-            options.kernels = Some(sources.open(&self.cflags, capture, progress)?);
+            options.kernels = Some(sources.open(&self.building, capture, progress)?);
             sources.paths().for_each(|path| options.add_source(path));
         }
         Ok((debug(capture, &options, references, progress)?, warnings))

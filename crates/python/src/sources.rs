@@ -2,13 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use argtape::kernel::{Kernel, Toolchain};
-use argtape::replay::{Kernels, open_kernels};
+use argtape::kernel::Toolchain;
+use argtape::replay::{Kernels, open_kernel, open_kernels};
 use argtape::{Capture, Progress};
 use argtape_model::KernelRef;
 use pyo3::prelude::*;
 
-use crate::keywords::parse;
+use crate::keywords::{Keywords, parse};
+
+/// The keywords that say how sources are built.
+pub struct Building {
+    cflags: Vec<String>,
+    simpler: Option<PathBuf>,
+}
+
+impl Building {
+    pub fn read(keywords: &Keywords<'_>) -> PyResult<Self> {
+        Ok(Self { cflags: keywords.many("cflags")?, simpler: keywords.get("simpler")? })
+    }
+}
 
 /// Each is one kernel's file with its id or name, or a source of several with `None`. The later wins.
 pub struct KernelSources(Vec<(Option<KernelRef>, PathBuf)>);
@@ -27,15 +39,17 @@ impl KernelSources {
 
     pub fn open(
         &self,
-        cflags: &[String],
+        building: &Building,
         capture: &Capture,
         progress: &Progress,
     ) -> argtape::Result<Kernels> {
-        let toolchain = cflags.iter().try_fold(Toolchain::default(), |all, flags| all.with_flags(flags))?;
+        let mut toolchain =
+            building.cflags.iter().try_fold(Toolchain::default(), |all, flags| all.with_flags(flags))?;
+        toolchain.simpler = building.simpler.clone();
         let mut kernels = Kernels::new();
         for (func, path) in &self.0 {
             match func {
-                Some(func) => kernels.insert(func, Kernel::open_with(path, &toolchain)?),
+                Some(func) => kernels.insert(func, open_kernel(path, func, capture, &toolchain)?),
                 None => kernels.append(open_kernels(path, capture, &toolchain)?),
             }
             progress.advance(0)?;

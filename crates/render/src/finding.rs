@@ -7,7 +7,7 @@ use argtape_model::text::count;
 use argtape_model::{Kernels, Place};
 use serde::Serialize;
 
-use crate::{Call, Detail, Kind, Reason, Site};
+use crate::{Call, Detail, KernelLine, Kind, Reason, Site};
 
 /// One fault, in one task or in many, or one thing that is worth knowing.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -46,6 +46,9 @@ pub struct Finding {
     /// What its kind adds.
     #[serde(flatten)]
     pub detail: Option<Detail>,
+    /// Where it shows in the kernel's code, if the kernel was given.
+    #[serde(flatten)]
+    pub line: Option<Box<KernelLine>>,
     /// Why, as a value.
     #[serde(skip)]
     pub reason: Reason,
@@ -71,6 +74,7 @@ impl Finding {
             count: 1,
             tasks: Vec::new(),
             detail: None,
+            line: None,
             reason,
             site: None,
         }
@@ -105,6 +109,12 @@ impl Finding {
     pub fn because(mut self, evidence: impl fmt::Display) -> Self {
         self.evidence.extend(evidence.to_string().lines().map(str::to_owned));
         self
+    }
+
+    /// Says where it shows in the kernel's code. That leads the evidence.
+    pub fn place_at(&mut self, line: Box<KernelLine>) {
+        self.evidence.splice(..0, line.to_string().lines().map(str::to_owned));
+        self.line = Some(line);
     }
 
     /// Its task, if it is about one.

@@ -22,6 +22,7 @@ use crate::against::Judge;
 use crate::bench::Source;
 use crate::case::{Case, Operand};
 use crate::elements::different;
+use crate::lines::{Question, Ration};
 use crate::prepared::{Judged, Prepared};
 use crate::review::excuse_idle_tasks;
 use crate::session::Session;
@@ -115,6 +116,7 @@ struct Chain<'a> {
     gaps: BTreeSet<TaskIx>,
     /// Outputs whose buffer is not known.
     unplaced: u64,
+    lines: Ration,
 }
 
 impl<'a> Chain<'a> {
@@ -147,6 +149,7 @@ impl<'a> Chain<'a> {
             reports: BTreeMap::new(),
             gaps: BTreeSet::new(),
             unplaced: 0,
+            lines: Ration::default(),
         })
     }
 
@@ -247,6 +250,12 @@ impl<'a> Chain<'a> {
         let sources = sources.filter(|_| ruling.verdict != Verdict::NotReplayable);
         let mut report = TaskReport::new(&flow.run, entry, ruling);
         report.zero_filled = prepared.case.zeroed.iter().collect();
+        if let Some(question) = Question::of(&report.ruling())
+            && self.judged.contains(&task)
+            && self.lines.wants(&report)
+        {
+            report.line = prepared.line(question, worker)?;
+        }
 
         let ran = Ran { task, prepared: &prepared, worker };
         self.compare_inputs(&ran, sources.is_some(), incoming, &mut report);

@@ -28,6 +28,7 @@
 //! ```
 
 mod against;
+mod barrier;
 mod bench;
 mod cancellation;
 mod case;
@@ -43,6 +44,7 @@ mod input_tensors;
 mod judge;
 mod kernels;
 mod leeway;
+mod lines;
 mod narrowing;
 mod options;
 mod pack;
@@ -63,6 +65,7 @@ mod shuffle;
 mod sources;
 mod subject;
 mod supply;
+mod target;
 mod task_report;
 mod unwritten;
 mod verify;
@@ -70,13 +73,15 @@ mod verify;
 pub use argtape_render::reason::replay::Basis;
 pub use input_tensors::InputTensors;
 pub use kernels::Kernels;
+pub use lines::Element;
 pub use options::{Options, Override, Shard, Target};
 pub use pack::{PackOptions, Packed, pack};
 pub use reference::{Argument, Inputs, Outputs, Reference};
-pub use replay::{debug, replay, replay_indexed};
+pub use replay::{debug, line_of_store, replay, replay_indexed};
 pub use report::{FirstBad, Report};
 pub use ruling::Verdict;
 pub use supply::{Matched, Supplied};
+pub use target::open_kernel;
 pub use task_report::TaskReport;
 pub use verify::{verify, verify_indexed};
 

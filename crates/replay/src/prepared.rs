@@ -2,15 +2,17 @@
 
 use argtape_abi::Lanes;
 use argtape_flow::covers;
-use argtape_kernel::worker::{Fill, Job, Outcome, Shared, Trial, Worker};
+use argtape_kernel::worker::{Fill, Job, Layout, Outcome, Shared, Trial, Worker};
 use argtape_model::TaskState;
 use argtape_numeric::Deviation;
+use argtape_render::KernelLine;
 use argtape_render::reason::replay::{Ground, Refusal};
 use rangemap::RangeSet;
 
-use crate::bench::{Bench, Overlay, Source, Standard};
+use crate::bench::{Bench, NO_OVERLAY, Overlay, Source, Standard};
 use crate::case::{Case, Operand, Stop};
 use crate::kernels::{self, Resolved};
+use crate::lines::Question;
 use crate::ruling::{Ruling, Verdict};
 use crate::{Result, placement};
 
@@ -93,7 +95,7 @@ impl<'a> Prepared<'a> {
         // The other fill comes last: a kernel that may leave gaps always varies there.
         trials.push(Trial { fill: Fill::OTHER, ..Trial::default() });
         let scalars = case.scalars.iter().map(|(scalar, _)| scalar.bits()).collect();
-        let job = Job {
+        let mut job = Job {
             kernels: on_lanes,
             blocks: case.blocks,
             place: (case.run.rank(), case.run.meta().ranks.unwrap_or(case.run.rank().saturating_add(1))),
@@ -102,7 +104,10 @@ impl<'a> Prepared<'a> {
             scalars,
             trap_spare_slots: false,
             trials,
+            layout: None,
+            watch: None,
         };
+        job.layout = job.known_layout();
         Ok(Self { case, job, kernels, other_lanes, steered })
     }
 
@@ -117,6 +122,7 @@ impl<'a> Prepared<'a> {
         let rule = |job: &Job, outcome: &Outcome, worker: &mut Worker| -> Result<Judged> {
             let mut bench = Bench::new(&self.case, job, worker, standard, overlay);
             let ruling = bench.rule(outcome)?;
+            let ruling = bench.excuse_dropped_barrier(ruling)?;
             Ok(Judged { ruling, sources: bench.sources, deviations: bench.deviations })
         };
         let mut judged = rule(&self.job, outcome, worker)?;
@@ -127,7 +133,45 @@ impl<'a> Prepared<'a> {
             judged =
                 if other.ruling.verdict.is_bad() { Judged { ruling: judged.ruling, ..other } } else { other };
         }
+        if self.may_be_compact(&judged.ruling, outcome, worker)? {
+            let job = Job { layout: Some(Layout::Compact), ..self.job.clone() };
+            let outcome = worker.run(&[&job])?.remove(0);
+            let other = rule(&job, &outcome, worker)?;
+            if other.ruling.verdict.is_good() {
+                self.job.learn_layout(Layout::Compact);
+                judged = other;
+            } else {
+                // A chain reads the results of the run that stands.
+                worker.run(&[&self.job])?;
+            }
+        }
         Ok(Judged { ruling: self.qualified(judged.ruling), ..judged })
+    }
+
+    /// A library does not tell which of simpler's two descriptors it reads. Does the other one change its results?
+    fn may_be_compact(&self, ruling: &Ruling, outcome: &Outcome, worker: &mut Worker) -> Result<bool> {
+        if !matches!(ruling.verdict, Verdict::Differs | Verdict::Crashed | Verdict::Unchecked) {
+            return Ok(false);
+        }
+        // What another task has shown since this one was sent changes nothing here.
+        if self.job.layout.is_some() {
+            return Ok(false);
+        }
+        let mut bench = Bench::new(&self.case, &self.job, worker, &Standard::Recorded, NO_OVERLAY);
+        let (compact, results) = bench.rerun(|job| job.layout = Some(Layout::Compact))?;
+        let has_returned = matches!(outcome, Outcome::Returned | Outcome::Varied { .. });
+        if compact != Outcome::Returned {
+            if has_returned {
+                self.job.learn_layout(Layout::Usual);
+            }
+            return Ok(false);
+        }
+        Ok(!has_returned || results != bench.results(&self.job)?)
+    }
+
+    /// Runs the task again for the line of its kernel that answers `question`.
+    pub fn line(&self, question: Question, worker: &mut Worker) -> Result<Option<Box<KernelLine>>> {
+        Bench::new(&self.case, &self.job, worker, &Standard::Recorded, NO_OVERLAY).line(question)
     }
 
     /// Weighs a ruling by how sure its inputs were.

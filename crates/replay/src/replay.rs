@@ -2,11 +2,15 @@
 
 use std::process::ExitStatus;
 
+use argtape_abi::TaskId;
 use argtape_flow::Index;
-use argtape_model::{Capture, Progress};
+use argtape_kernel::worker::Worker;
+use argtape_model::{Capture, Progress, Task};
+use argtape_render::{KernelLine, Site};
 
 use crate::bench::NO_OVERLAY;
-use crate::case::Case;
+use crate::case::{Case, Stop};
+use crate::lines::{Element, Question, Ration};
 use crate::prepared::Prepared;
 use crate::rerun::Rerun;
 use crate::review::{follows_early_dispatch, review};
@@ -55,7 +59,70 @@ fn each_alone(session: &Session<'_>, report: &mut Report) -> Result<()> {
         let mut runner = KernelRunner { kernels: &session.kernels[run], worker: &mut worker };
         review(&session.subjects[run], &mut runner, session.options, session.progress, reports)?;
     }
+    let mut ration = Ration::default();
+    for (run, reports) in session.selection.by_run(&mut report.tasks) {
+        for report in reports.iter_mut().filter(|report| report.verdict.is_bad()) {
+            if let Some(question) = Question::of(&report.ruling()).filter(|_| ration.wants(report)) {
+                report.line = line(session, run, report.task, question, &mut worker)?;
+            }
+        }
+    }
     Ok(())
+}
+
+/// Sets up one task, on its producers' outputs where its own records may be too old.
+fn prepare<'a>(
+    session: &'a Session<'_>,
+    run: usize,
+    task: &'a Task,
+    worker: &mut Worker,
+) -> Result<Prepared<'a>, Stop> {
+    let Session { options, progress, .. } = *session;
+    let (subject, kernels) = (&session.subjects[run], &session.kernels[run]);
+    let mut settled = None;
+    if follows_early_dispatch(subject.run, task)? {
+        let flow = subject.flow()?;
+        let rerun = Rerun { subject, flow, options, progress, runner: &mut KernelRunner { kernels, worker } };
+        settled = flow.order.position(task.id).map(|task| rerun.settled(task)).transpose()?.flatten();
+    }
+    let case = settled.map_or_else(|| Case::new(subject, task, options, true), |settled| Ok(settled.case))?;
+    worker.shared.release(0);
+    Prepared::new(case, kernels, &mut worker.shared, NO_OVERLAY)
+}
+
+fn line(
+    session: &Session<'_>,
+    run: usize,
+    task: TaskId,
+    question: Question,
+    worker: &mut Worker,
+) -> Result<Option<Box<KernelLine>>> {
+    let Some(task) = session.subjects[run].run.task(task)? else { return Ok(None) };
+    if !task.funcs().all(|func| session.kernels[run].has(func)) {
+        return Ok(None);
+    }
+    match prepare(session, run, &task, worker) {
+        Ok(prepared) => prepared.line(question, worker),
+        Err(stop) => stop.ruling().map(|_| None),
+    }
+}
+
+/// The line of its kernel with which the task at `site` last stores `element`.
+///
+/// `None` if the task cannot run or does not store it, or if its kernel has no line tables.
+pub fn line_of_store(
+    index: &Index,
+    kernels: &Kernels,
+    site: &Site,
+    element: Element,
+    options: &Options,
+    progress: &Progress,
+) -> Result<Option<Box<KernelLine>>> {
+    let session = Session::new(index, kernels, options, progress, &mut Report::default())?;
+    let Some(run) = index.capture().runs().iter().position(|run| run.place() == site.place) else {
+        return Ok(None);
+    };
+    line(&session, run, site.task, Question::Store(element), &mut session.worker()?)
 }
 
 /// Starts the one task that `options` pick under `gdb`, stopped at its kernel, and waits for that to end.
@@ -80,18 +147,9 @@ pub fn debug(capture: &Capture, kernels: &Kernels, options: &Options) -> Result<
             )));
         }
     };
-    let (subject, kernels) = (&session.subjects[at.0], &session.kernels[at.0]);
     let task = session.selection.get(at).1;
     let mut worker = session.worker()?;
-    let mut runner = KernelRunner { kernels, worker: &mut worker };
-    let mut settled = None;
-    if follows_early_dispatch(subject.run, task)? {
-        let flow = subject.flow()?;
-        let rerun = Rerun { subject, flow, options, progress: &progress, runner: &mut runner };
-        settled = flow.order.position(task.id).map(|task| rerun.settled(task)).transpose()?.flatten();
-    }
-    let case = settled.map_or_else(|| Case::new(subject, task, options, true), |settled| Ok(settled.case));
-    match case.and_then(|case| Prepared::new(case, kernels, &mut worker.shared, NO_OVERLAY)) {
+    match prepare(&session, at.0, task, &mut worker) {
         Ok(Prepared { mut job, .. }) => {
             // The last trial, with the other fill, is the one that no option asks for.
             job.trials.pop();

@@ -10,7 +10,7 @@ use argtape_abi::{FuncId, Slot};
 use argtape_analysis::{BuildDifference, Status};
 use argtape_model::Capture;
 use argtape_render::reason::replay::Basis;
-use argtape_render::{Finding, Grouping, Site};
+use argtape_render::{Finding, Grouping, KernelLine, Site};
 use serde::Serialize;
 
 use crate::ruling::Verdict;
@@ -29,6 +29,9 @@ pub struct FirstBad {
     /// That argument's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arg: Option<String>,
+    /// Where the fault shows in the kernel's code.
+    #[serde(flatten)]
+    pub line: Option<Box<KernelLine>>,
 }
 
 impl Deref for FirstBad {
@@ -106,8 +109,12 @@ impl Report {
         let first =
             self.tasks.iter().find(|task| task.verdict.is_bad() || self.is_chain && task.is_suspect());
         let first = first.filter(|task| task.verdict.is_bad());
-        self.first_bad =
-            first.map(|task| FirstBad { site: task.site.clone(), slot: task.slot, arg: task.arg.clone() });
+        self.first_bad = first.map(|task| FirstBad {
+            site: task.site.clone(),
+            slot: task.slot,
+            arg: task.arg.clone(),
+            line: task.line.clone(),
+        });
         self
     }
 

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use argtape_abi::FuncId;
 use argtape_interop::pypto::{BuildFolder, KernelConfig, ListedKernel};
-use argtape_kernel::{Kernel, Toolchain};
+use argtape_kernel::{Kernel, Target, Toolchain};
 use argtape_model::{Capture, Error as FileError, KernelRef, Run, text};
 use rayon::prelude::*;
 
-use crate::{Error, Kernels, Result};
+use crate::{Error, Kernels, Result, open_kernel};
 
 /// Where simpler's examples and pypto keep kernels, below their folder.
 const KERNEL_FOLDERS: [&str; 5] = ["kernels", "kernels/aic", "kernels/aiv", "aic", "aiv"];
@@ -20,6 +20,7 @@ struct Source<'a> {
     func: FuncId,
     file: Result<PathBuf, FileError>,
     include_folders: Vec<PathBuf>,
+    target: Target,
     /// The runs that it is for; `None` stands for all.
     runs: Vec<Option<&'a Run>>,
 }
@@ -64,7 +65,10 @@ impl Kernels {
                 "no file there is named by a func id or a kernel of the capture, as 3.c or softmax.so is";
             return Err(FileError::invalid(folder, reason).into());
         }
-        let built: Vec<_> = files.par_iter().map(|(_, file)| Kernel::open_with(file, toolchain)).collect();
+        let built: Vec<_> = files
+            .par_iter()
+            .map(|(func, file)| open_kernel(file, &KernelRef::Id(*func), capture, toolchain))
+            .collect();
         for ((func, _), kernel) in files.into_iter().zip(built) {
             kernels.insert_for(None, func, kernel?);
         }
@@ -90,7 +94,15 @@ fn listed<'a>(path: &Path, runs: &[&'a Run], toolchain: &Toolchain) -> Result<Ve
         return Err(Error::ForeignKernels(format!("{} describes another program: {why}", path.display())));
     }
     let used: BTreeSet<FuncId> = runs.iter().flat_map(|run| run.summary().counts.funcs()).collect();
+    let target = |kernel: &ListedKernel| {
+        let mut target = toolchain.target.clone();
+        target.core = kernel.core.or(target.core);
+        target.runtime = target.runtime.or_else(|| config.runtime.clone());
+        target.platform = target.platform.or_else(|| runs.first()?.meta().platform.as_ref()?.parse().ok());
+        target
+    };
     let source = |kernel: ListedKernel| Source {
+        target: target(&kernel),
         func: kernel.func,
         file: kernel.source.map(|source| prebuilt(&source, toolchain).unwrap_or(source)).ok_or_else(|| {
             FileError::invalid(
@@ -116,8 +128,9 @@ fn prebuilt(source: &Path, toolchain: &Toolchain) -> Option<PathBuf> {
 
 /// A program may have kernels that only a chip can run, and they must not keep the others from replay.
 fn build_most(origin: &Path, sources: Vec<Source<'_>>, toolchain: &Toolchain) -> Result<Kernels> {
-    let build = |Source { func, file, include_folders, runs }| {
+    let build = |Source { func, file, include_folders, target, runs }| {
         let mut toolchain = toolchain.clone();
+        toolchain.target = target;
         toolchain.flags.extend(include_folders.iter().map(|folder| format!("-I{}", folder.display())));
         let kernel = file.map_err(Error::from).and_then(|file| Ok(Kernel::open_with(file, &toolchain)?));
         (func, runs, kernel)

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use argtape_abi::{Slot, TaskId};
 use argtape_model::{Capture, Run, Task};
 use argtape_render::reason::replay::{Basis, Ground, Grounds, Lack};
-use argtape_render::{Difference, Finding, Kind, Site};
+use argtape_render::{Difference, Finding, KernelLine, Kind, Site};
 use serde::Serialize;
 
 use crate::ruling::{Ruling, Verdict};
@@ -32,6 +32,9 @@ pub struct TaskReport {
     /// The comparison of that slot, with its first wrong element.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub difference: Option<Box<Difference>>,
+    /// Where the fault shows in the kernel's code. Of a kernel's tasks with one fault, the first has this.
+    #[serde(flatten)]
+    pub line: Option<Box<KernelLine>>,
     /// The inputs that were not captured, and ran as zeros.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub zero_filled: Vec<Slot>,
@@ -61,6 +64,7 @@ impl TaskReport {
             slot: None,
             arg: None,
             difference: None,
+            line: None,
             zero_filled: Vec::new(),
             unordered_with: None,
             reference_failed: false,
@@ -70,6 +74,9 @@ impl TaskReport {
     }
 
     pub(crate) fn set(&mut self, Ruling { verdict, slot, grounds, difference, .. }: Ruling) {
+        if grounds.first() != self.grounds.first() {
+            self.line = None;
+        }
         self.verdict = verdict;
         self.slot = slot;
         self.difference = difference;
@@ -152,7 +159,10 @@ impl TaskReport {
 
     pub(crate) fn finding(&self, basis: Basis) -> Finding {
         let kind = if self.unordered_with.is_some() { Kind::Race } else { Kind::Kernel };
-        let finding = Finding::new(kind, self.grounds.clone()).at(self.site.clone(), self.slot, None);
+        let mut finding = Finding::new(kind, self.grounds.clone()).at(self.site.clone(), self.slot, None);
+        if let Some(line) = &self.line {
+            finding.place_at(line.clone());
+        }
         let comparison = self
             .difference
             .as_ref()

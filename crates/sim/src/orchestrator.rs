@@ -167,7 +167,7 @@ impl<'a> Orchestrator<'a> {
         Ok(Job {
             payload: TaskPayload::new(id, lanes, arg),
             kernels,
-            launch: Launch::new(arg.blocks, funcs.len()),
+            launch: Launch::on(arg.blocks, lanes.iter().map(|(lane, _)| lane)),
             communicates: false.into(),
         })
     }

@@ -101,7 +101,9 @@ impl Scene {
     /// Builds the scene's kernels, or takes them from the cache, without loading them.
     pub fn build_kernels(&self, toolchain: &Toolchain) -> Result<Vec<(FuncId, Kernel)>> {
         let build = |kernel: &SceneKernel| {
-            Kernel::open_with(&kernel.source, &toolchain.clone().with_flags(&kernel.cflags)?)
+            let mut toolchain = toolchain.clone().with_flags(&kernel.cflags)?;
+            toolchain.target.core = Some(kernel.core);
+            Kernel::open_with(&kernel.source, &toolchain)
         };
         self.kernels
             .iter()

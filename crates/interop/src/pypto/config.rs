@@ -20,6 +20,8 @@ pub struct KernelConfig {
     pub path: PathBuf,
     /// Its kernels, each func id once.
     pub kernels: Vec<ListedKernel>,
+    /// The runtime of simpler's that `RUNTIME_CONFIG` names.
+    pub runtime: Option<String>,
 }
 
 /// One entry of `KERNELS`. What only running the file would tell is `None`.
@@ -67,7 +69,9 @@ impl KernelConfig {
             }
             kernels.push(kernel);
         }
-        Ok(Self { path: path.into(), kernels })
+        let runtime =
+            scope.get("RUNTIME_CONFIG").and_then(|config| Some(config.get("runtime")?.text()?.to_owned()));
+        Ok(Self { path: path.into(), kernels, runtime })
     }
 
     /// Where it calls a kernel otherwise than a run does.

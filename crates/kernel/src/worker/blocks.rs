@@ -3,7 +3,7 @@
 //! The lanes of a block always run at once. Blocks run one after another, which is repeatable,
 //! until one waits for the others: at the barrier, or by not returning for a while.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, Builder};
 use std::time::{Duration, Instant};
@@ -32,6 +32,8 @@ pub(super) struct Task<'a> {
     /// Called at once with the first failure: the other kernels may wait for ever for the failed one.
     pub on_failure: &'a (dyn Fn(Outcome) + Sync),
     pub failed: Mutex<bool>,
+    /// Once it is set, no further kernel starts.
+    pub stopped: &'a AtomicBool,
 }
 
 impl Task<'_> {
@@ -57,6 +59,9 @@ impl Task<'_> {
     }
 
     fn call(&self, block: u32, (lane, kernel): &(Lane, Kernel)) {
+        if self.stopped.load(SeqCst) {
+            return self.launch.leave(*lane);
+        }
         let args = Args {
             launch: &self.launch,
             tensors: self.tensors,

@@ -1,6 +1,6 @@
 //! How a server process starts, and how it is made to end with its parent.
 //!
-//! It is the current executable, started again with a variable set, and taken over before `main` by
+//! It is the current executable, started again with an argument and a variable, and taken over before `main` by
 //! an initialiser. Where this crate is in a shared library, such as a Python module, that library is
 //! preloaded so that the initialiser runs. `ARGTAPE_WORKER` names another executable to use.
 
@@ -16,10 +16,17 @@ use std::process::{Child, Command, ExitStatus};
 use std::sync::LazyLock;
 use std::{env, mem, ptr, thread};
 
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process_group, setrlimit};
+use rustix::stdio;
+
 use super::wire::{self, Batch};
 use super::{Job, Shared, broken, fault, server};
 use crate::{Kernel, Result};
 
+/// The last argument of a server. A variable alone may be inherited, or set by someone else. Should the initialiser
+/// not take over, this flag, which no program knows, keeps `main` from working.
+const ARGUMENT: &str = "--argtape-worker";
 /// Set to [`VERSION`] in a server.
 const SERVE: &str = "ARGTAPE_SERVE";
 /// Set under a debugger, to the folder that holds the batch and a link to its memory.
@@ -36,6 +43,13 @@ unsafe extern "C" {
 
 extern "C" fn before_main() {
     let Some(version) = env::var_os(SERVE) else { return };
+    // Before `main`, the standard library may not have the arguments yet.
+    let arguments = fs::read("/proc/self/cmdline").unwrap_or_default();
+    if !arguments.ends_with(format!("\0{ARGUMENT}\0").as_bytes()) {
+        return;
+    }
+    // SAFETY: getauxval has no precondition.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     let debugged = env::var_os(DEBUG);
     // SAFETY: no other thread exists yet. A program that a kernel starts must not become a server.
     unsafe {
@@ -43,6 +57,9 @@ extern "C" fn before_main() {
         libc::setvbuf(stdout, ptr::null_mut(), libc::_IONBF, 0);
     }
     let served = match debugged {
+        _ if is_privileged => {
+            Err(io::Error::other("it has more rights than its caller, and so loads no kernel"))
+        }
         _ if version != VERSION => {
             Err(io::Error::other(format!("it is argtape {VERSION}, not {}", version.display())))
         }
@@ -62,11 +79,11 @@ fn serve_parent() -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let memory = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let nothing = File::open("/dev/null")?;
-    // SAFETY: these calls take no pointer but to the limit, which outlives its call.
+    stdio::dup2_stdin(&nothing)?;
+    stdio::dup2_stdout(io::stderr())?;
+    setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+    // SAFETY: ignoring a signal installs no code.
     unsafe {
-        libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO);
-        libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
-        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         // A kernel's print must not kill it when the reader has gone, nor stop it in the background.
         libc::signal(libc::SIGPIPE, libc::SIG_IGN);
         libc::signal(libc::SIGTTOU, libc::SIG_IGN);
@@ -78,13 +95,9 @@ fn serve_parent() -> io::Result<()> {
 
 /// However the parent dies, its end of the socket closes.
 fn end_with(parent: &UnixStream) {
-    let mut hangup = libc::pollfd { fd: parent.as_raw_fd(), events: libc::POLLRDHUP, revents: 0 };
-    // SAFETY: `hangup` is one valid entry. The group is this process's own, with whatever a kernel
-    // has started.
-    unsafe {
-        while libc::poll(&mut hangup, 1, -1) < 1 {}
-        libc::kill(-libc::getpid(), libc::SIGKILL);
-    }
+    while !matches!(poll(&mut [PollFd::new(parent, PollFlags::RDHUP)], None), Ok(1..)) {}
+    // The group is this process's own, with whatever a kernel has started.
+    let _ = kill_process_group(getpid(), Signal::KILL);
 }
 
 fn serve_debugger(folder: &Path) -> io::Result<()> {
@@ -150,8 +163,7 @@ pub(super) fn spawn(
 ) -> io::Result<Child> {
     let mut command = Command::new(program);
     command.env("LD_PRELOAD", preload);
-    // Should the initialiser not take over, a flag that no program knows keeps `main` from working.
-    command.arg("--argtape-worker").env(SERVE, VERSION).env_remove(DEBUG);
+    command.arg(ARGUMENT).env(SERVE, VERSION).env_remove(DEBUG);
     let child = command.stdin(OwnedFd::from(socket)).stdout(memory).process_group(0).spawn();
     child.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))
 }
@@ -170,7 +182,8 @@ pub(super) fn debug(job: &Job, shared: &Shared) -> Result<ExitStatus> {
         script.extend(["set breakpoint pending on", "break kernel_entry", "run"].map(String::from));
         let mut gdb = Command::new(env::var_os("ARGTAPE_GDB").unwrap_or_else(|| "gdb".into()));
         gdb.arg("-q").args(script.iter().flat_map(|line| ["-ex", line])).env(DEBUG, folder.path());
-        let mut gdb = gdb.arg(fs::canonicalize(&program).unwrap_or(program)).spawn()?;
+        let mut gdb =
+            gdb.arg("--args").arg(fs::canonicalize(&program).unwrap_or(program)).arg(ARGUMENT).spawn()?;
         // Ctrl-C is the debugger's while it runs.
         // SAFETY: the action that was there is put back as it was.
         unsafe {

@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{mem, ptr, slice};
 
 use super::memory::{self, Placed};
+use super::processor::kind_of_access;
 use super::shared::Header;
 use super::{Fault, Fill, Spot};
 
@@ -41,15 +42,29 @@ pub(super) fn install(header: &Header) {
     let mut watch = watch();
     watch.header = ptr::from_ref(header) as usize;
     watch.opened.reserve(MAX_OPENED_PAGES);
+    handle(&[libc::SIGSEGV, libc::SIGBUS], on_fault);
+}
+
+pub(super) fn handle(
+    signals: &[i32],
+    handler: extern "C" fn(i32, *mut libc::siginfo_t, *mut libc::ucontext_t),
+) {
     // SAFETY: the action is zeros but for a handler of the type that SA_SIGINFO asks for.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = on_fault as *const () as usize;
+        action.sa_sigaction = handler as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-        for signal in [libc::SIGSEGV, libc::SIGBUS] {
+        for &signal in signals {
             libc::sigaction(signal, &action, ptr::null_mut());
         }
     }
+}
+
+/// Opens the page at `addr` as an access to it would. Returns whether it is a page of a region.
+pub(super) fn open_page(addr: u64) -> bool {
+    let mut watch = watch();
+    let region = watch.regions.iter().position(|it| it.reserved.contains(&addr));
+    region.and_then(|region| watch.open(region, addr)).is_some()
 }
 
 /// Runs `work` with a stack for the handler, which it needs when a kernel has used up the thread's.
@@ -116,19 +131,7 @@ impl Watch {
     }
 }
 
-/// Whether the access was a write, and whether it was the fetch of an instruction.
-#[cfg(target_arch = "x86_64")]
-fn kind_of_access(context: &libc::ucontext_t) -> (Option<bool>, bool) {
-    let error = context.uc_mcontext.gregs[libc::REG_ERR as usize];
-    (Some(error & 2 != 0), error & 16 != 0)
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn kind_of_access(_: &libc::ucontext_t) -> (Option<bool>, bool) {
-    (None, false)
-}
-
-extern "C" fn on_fault(signal: i32, info: *mut libc::siginfo_t, context: *mut libc::ucontext_t) {
+pub(super) extern "C" fn on_fault(signal: i32, info: *mut libc::siginfo_t, context: *mut libc::ucontext_t) {
     // SAFETY: the system passes both, and a fault's information has an address.
     let (code, addr, (write, fetch)) =
         unsafe { ((*info).si_code, (*info).si_addr() as u64, kind_of_access(&*context)) };

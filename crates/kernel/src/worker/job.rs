@@ -3,11 +3,14 @@
 use std::ffi::CStr;
 use std::fmt;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use argtape_abi::{MAX_SLOTS, View};
 use serde::{Deserialize, Serialize};
 
 use crate::Kernel;
+use crate::layout::Layout;
+use crate::library::Library;
 
 /// One task, to be run once for each trial.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -29,6 +32,103 @@ pub struct Job {
     pub trap_spare_slots: bool,
     /// The first gives the results; the others are compared with it.
     pub trials: Vec<Trial>,
+    /// Of the descriptors; where it is not known, the usual one is used.
+    pub layout: Option<Layout>,
+    /// What to take the kernel's stack at, for [`Worker::stack`](super::Worker::stack).
+    pub watch: Option<Watch>,
+}
+
+/// Whether a job's kernels have a barrier across blocks that does not wait.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DroppedBarrier {
+    /// They have none.
+    No,
+    /// One was built elsewhere with pto-isa, whose `SYNCALL` leaves no trace in a library for the CPU.
+    Perhaps,
+    /// A source calls `SYNCALL`, and its library does not wait.
+    Yes,
+}
+
+impl Job {
+    fn libraries(&self) -> impl Iterator<Item = &Library> {
+        self.kernels.iter().flatten().filter_map(Kernel::library)
+    }
+
+    /// The layout that its kernels are built for; `None` if nothing has shown it.
+    pub fn known_layout(&self) -> Option<Layout> {
+        let is_closure = self.libraries().next().is_none();
+        if is_closure {
+            Some(Layout::Usual)
+        } else {
+            self.libraries().find_map(|library| library.layout.get().copied())
+        }
+    }
+
+    /// Notes that a run has shown the layout that its kernels are built for.
+    pub fn learn_layout(&self, layout: Layout) {
+        self.libraries().for_each(|library| _ = library.layout.set(layout));
+    }
+
+    /// See [`DroppedBarrier`].
+    pub fn dropped_barrier(&self) -> DroppedBarrier {
+        let calls_it = |source: &PathBuf| {
+            let text = std::fs::read(source).unwrap_or_default();
+            let is_call = |line: &str| line.split("//").next().is_some_and(|code| code.contains("SYNCALL"));
+            String::from_utf8_lossy(&text).lines().any(is_call)
+        };
+        let dropped = |library: &Library| match &library.source {
+            _ if library.uses_barrier => DroppedBarrier::No,
+            // With pto-isa's own header, a call would have been given a barrier.
+            Some(_) if library.ingredients.iter().any(|it| it.ends_with("first/pto/common/cpu_stub.hpp")) => {
+                DroppedBarrier::No
+            }
+            Some(source) if calls_it(source) => DroppedBarrier::Yes,
+            None if library.uses_pto => DroppedBarrier::Perhaps,
+            _ => DroppedBarrier::No,
+        };
+        self.libraries().map(dropped).max().unwrap_or(DroppedBarrier::No)
+    }
+
+    /// Whether one of its kernels is a library with line tables.
+    pub fn has_lines(&self) -> bool {
+        self.libraries().any(|library| library.has_lines)
+    }
+
+    /// The same with its sources built again for exact lines; `None` if it has no source.
+    pub fn for_lines(&self) -> Option<Self> {
+        let rebuilt = self.kernels.each_ref().map(|kernel| kernel.as_ref()?.for_lines());
+        let kernels =
+            std::array::from_fn(|lane| rebuilt[lane].clone().or_else(|| self.kernels[lane].clone()));
+        rebuilt.iter().any(Option::is_some).then(|| Self { kernels, ..self.clone() })
+    }
+}
+
+/// A moment at which to take a kernel's stack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Watch {
+    /// The signal that ends it.
+    Crash,
+    /// The last store to some bytes.
+    Store {
+        /// The first.
+        spot: Spot,
+        /// How many, up to 8.
+        bytes: u64,
+    },
+    /// A read that comes near bytes of a region that are in no view. Reads from that stack find `0xff` there.
+    ReadOutside {
+        /// The region.
+        region: usize,
+        /// Which of the different stacks that make such reads.
+        nth: usize,
+    },
+    /// The same for the elements of a pure output that still hold their poison.
+    ReadOfOutput {
+        /// The output.
+        slot: usize,
+        /// As above.
+        nth: usize,
+    },
 }
 
 /// A buffer, or several that overlap, between guards.

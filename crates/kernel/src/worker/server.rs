@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use argtape_abi::Lane;
 use parking_lot::Mutex;
@@ -13,10 +15,11 @@ use parking_lot::Mutex;
 use super::blocks::Task;
 use super::memory::Pool;
 use super::trial::Memory;
+use super::watch::{self, Watcher};
 use super::wire::{self, Batch, Event};
 use super::{Job, Outcome, Shared, fault};
 use crate::library::Library;
-use crate::{Build, Error, Kernel, Launch};
+use crate::{Error, Kernel, Launch};
 
 struct Server<'a> {
     shared: Shared,
@@ -27,20 +30,30 @@ struct Server<'a> {
     /// Whether faults are handled: only in a process of our own.
     watched: bool,
     tell: &'a (dyn Fn(&Event) + Sync),
+    stopped: &'a AtomicBool,
 }
 
+/// What a worker shares with a server that is a thread.
+#[derive(Default)]
+pub(super) struct Link {
+    /// The kernels that the server has been told of.
+    pub kernels: Mutex<Vec<Kernel>>,
+    /// The worker has given the server up. A thread cannot be killed, so it looks here before each kernel.
+    pub stopped: AtomicBool,
+}
+
+/// A process is killed instead.
+static NEVER_STOPPED: AtomicBool = AtomicBool::new(false);
+
 /// Serves batches until the worker goes. With `closures`, it runs those; else it loads libraries.
-pub(super) fn serve(
-    socket: UnixStream,
-    memory: File,
-    closures: Option<&Mutex<Vec<Kernel>>>,
-) -> io::Result<()> {
+pub(super) fn serve(socket: UnixStream, memory: File, closures: Option<&Link>) -> io::Result<()> {
     let tell = |event: &Event| drop((&socket).write_all(&wire::encode(event)));
     let mut server = Server::new(memory, closures.is_none(), &tell)?;
+    server.stopped = closures.map_or(&NEVER_STOPPED, |link| &link.stopped);
     loop {
         let batch = wire::read(&socket)?;
         if let Some(closures) = closures {
-            server.kernels.clone_from(&closures.lock());
+            server.kernels.clone_from(&closures.kernels.lock());
         }
         if !server.run_batch(batch)? {
             return socket.shutdown(Shutdown::Both);
@@ -73,6 +86,7 @@ impl<'a> Server<'a> {
             together: BTreeSet::new(),
             watched,
             tell,
+            stopped: &NEVER_STOPPED,
         })
     }
 
@@ -82,7 +96,7 @@ impl<'a> Server<'a> {
         for (index, source) in batch.load.iter().enumerate() {
             self.shared.header().set_loading(index);
             let library = Library::inspect(&source.name(), Path::new(&source.path));
-            let kernel = library.map(|library| Kernel::native(library, Build::default()));
+            let kernel = library.map(Kernel::native);
             match kernel.and_then(|kernel| kernel.load().map(|()| kernel)) {
                 Ok(kernel) => self.kernels.push(kernel),
                 Err(error) => {
@@ -94,6 +108,9 @@ impl<'a> Server<'a> {
             }
         }
         for (index, (lanes, job)) in batch.jobs.iter().enumerate() {
+            if self.stopped.load(SeqCst) {
+                return Ok(false);
+            }
             self.shared.header().set_job(index);
             if !self.run_job(index, *lanes, job) {
                 return Ok(false);
@@ -112,6 +129,11 @@ impl<'a> Server<'a> {
         let tell = self.tell;
         let end = |outcome| tell(&Event::Ended(index, outcome));
         let (header, pager, data) = self.shared.parts();
+        for (lane, kernel) in kernels.iter().filter(|_| job.watch.is_some()) {
+            let entry = kernel.library().and_then(|library| library.entry().ok());
+            header.trail.entries[*lane as usize]
+                .store(entry.map_or(0, |entry| entry as usize as u64), SeqCst);
+        }
         for (number, &trial) in job.trials.iter().enumerate() {
             header.set_trial(number);
             let mut memory = match Memory::new(job, trial, &mut self.pool, &pager, data) {
@@ -122,16 +144,30 @@ impl<'a> Server<'a> {
                 }
             };
             let tensors = &memory.descriptors();
-            let launch = Launch::new(job.blocks, kernels.len());
+            let launch = Launch::on(job.blocks, kernels.iter().map(|(lane, _)| *lane));
             let (kernels, order) = (&kernels, trial.order);
-            let task = Task { job, kernels, tensors, order, launch, on_failure: &end, failed: false.into() };
+            let task = Task {
+                job,
+                kernels,
+                tensors,
+                order,
+                launch,
+                on_failure: &end,
+                failed: false.into(),
+                stopped: self.stopped,
+            };
             let mut together = self.together.contains(&lanes);
             let beat = header.begin_call();
             let returned = match self.watched {
+                true if job.watch.is_some() => {
+                    let watcher = Watcher::new(job, &memory.regions, trial.fill);
+                    let run = || watch::watching(watcher, header, || task.run(&mut together));
+                    fault::watching(&mut memory.regions, trial.fill, run)
+                }
                 true => fault::watching(&mut memory.regions, trial.fill, || task.run(&mut together)),
                 false => task.run(&mut together),
             };
-            if !header.end_call(beat) {
+            if !header.end_call(beat) || self.stopped.load(SeqCst) {
                 return false;
             }
             self.together.extend(together.then_some(lanes));

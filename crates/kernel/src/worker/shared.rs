@@ -15,6 +15,7 @@ use std::{io, slice};
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
+use super::trail::Trail;
 use super::{Fault, Spot};
 use crate::hooks;
 
@@ -38,6 +39,7 @@ pub(super) struct Header {
     trial: AtomicU64,
     /// Whether there is one; address; write; region; offset.
     fault: [AtomicU64; 5],
+    pub trail: Trail,
 }
 
 fn put(word: &AtomicU64, value: Option<u64>) {
@@ -52,6 +54,8 @@ impl Header {
     pub fn reset(&self) {
         self.end_call(self.beat.load(SeqCst) | 1);
         [&self.loading, &self.job, &self.fault[0]].into_iter().for_each(|word| put(word, None));
+        self.trail.stack.clear();
+        self.trail.missed.store(0, SeqCst);
     }
 
     pub fn begin_call(&self) -> u64 {

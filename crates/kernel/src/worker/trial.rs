@@ -131,7 +131,8 @@ impl<'a> Memory<'a> {
     pub fn descriptors(&self) -> Vec<TensorDescriptor> {
         let describe =
             |it: &Argument| TensorDescriptor::new(DeviceAddr(self.base(it)), it.buffer_bytes, &it.view);
-        self.job.tensors.iter().map(describe).collect()
+        let layout = self.job.layout.unwrap_or_default();
+        self.job.tensors.iter().map(|tensor| layout.apply(describe(tensor))).collect()
     }
 
     fn outputs(&self) -> impl Iterator<Item = (usize, &'a Argument, usize)> + use<'a> {

@@ -39,6 +39,7 @@ class Debugging(Rules, total=False):
     steps: Path | None
     inputs: Path | Mapping[str, Any] | None
     cflags: Texts
+    simpler: Path | None
     output: Path | None
     force: bool
 
@@ -61,6 +62,7 @@ class Verifying(Comparing, total=False):
 
 class Replaying(Verifying, total=False):
     cflags: Texts
+    simpler: Path | None
     partial: Texts
     zero_fill: bool
     strict: bool

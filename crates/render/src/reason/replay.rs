@@ -107,6 +107,7 @@ pub enum Ground {
 
     // What this machine or the reference cannot do.
     MixesClosures,
+    DroppedBarrier { is_certain: bool },
     NoMemory { slot: Slot, cause: Refusal },
     Refused(String),
     TooLarge { most: u64 },
@@ -455,6 +456,13 @@ impl fmt::Display for Ground {
             Self::GuessedShape(guessed) => write!(f, "the shape of {} is a guess", slots(*guessed)),
             Self::PastItsBuffer(slot) => write!(f, "slot {slot} reaches past its buffer"),
 
+            Self::DroppedBarrier { is_certain: true } => {
+                f.write_str("it cannot be judged: its source calls SYNCALL, which this build drops")
+            }
+            Self::DroppedBarrier { is_certain: false } => f.write_str(
+                "it cannot be judged: its blocks need each other, and pto-isa's own build for the CPU drops SYNCALL \
+                 (give the kernel's source, with --simpler)"
+            ),
             Self::MixesClosures => {
                 f.write_str("it mixes a closure, which runs in this process, with a native kernel, which cannot")
             }

@@ -45,6 +45,9 @@ impl Alike<'_> {
         for line in self.first.reason.iter().chain(&self.first.patterns(basis)) {
             writeln!(f, "  {line}")?;
         }
+        for line in self.first.line.iter().map(ToString::to_string).collect::<String>().lines() {
+            writeln!(f, "  {line}")?;
+        }
         if !self.others.is_empty() {
             let others = if self.first.is_suspect() { "also suspect are" } else { "and so for" };
             let ids = self.others.iter().map(|task| format!("{}{:#x}", task.place, task.task.0));
@@ -64,7 +67,12 @@ impl Alike<'_> {
         if self.others.iter().any(|other| other.reason != first.reason) {
             f.write_str("; the first")?;
         }
-        write!(f, ": {}", first.reason.as_deref().unwrap_or(""))
+        write!(f, ": {}", first.reason.as_deref().unwrap_or(""))?;
+        first
+            .line
+            .iter()
+            .filter_map(|line| line.source.as_ref())
+            .try_for_each(|source| write!(f, " (at {source})"))
     }
 }
 

@@ -120,6 +120,22 @@ fn each_cpp_kernel_sees_the_recorded_bytes_on_its_own_lane() {
 }
 
 #[test]
+#[ignore = "needs a C++ compiler"]
+fn a_cpp_kernel_that_redefines_get_subblockid_still_runs_on_its_own_lane() {
+    let sandbox = prepared();
+    let bridge = "[[block_local]] static int own_lane;\n#define get_subblockid() own_lane\n";
+    let kernel = bridge.to_owned() + &KERNEL.replace("show(args, 0);", "own_lane = argtape_lane(args);");
+    let kernel = kernel.replace("argtape_block_count(args), argtape_lane(args)", "4, get_subblockid()");
+    sandbox.write("src/k.cpp", &kernel);
+    sandbox.write("src/other.cpp", kernel.replace("LABEL", "\"other\""));
+    sandbox.run(&format!("{EXPORT} --task 0 --block 3"), 0);
+    let printed = build_and_run(&sandbox);
+    let lanes: Vec<_> = printed.iter().map(|line| line.rsplit_once(", ").unwrap().1).collect();
+    assert_eq!(lanes, ["as block 3/4 lane 0", "as block 3/4 lane 0", "other block 3/4 lane 1"]);
+    assert!(fs::read_to_string(sandbox.path("case/run_collect.sh")).unwrap().contains(" src/common "));
+}
+
+#[test]
 fn a_lost_input_needs_zero_fill() {
     let sandbox = prepared();
     let error = sandbox.run(&format!("{EXPORT} --task 1"), 2).stderr;

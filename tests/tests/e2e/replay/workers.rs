@@ -65,6 +65,39 @@ fn no_process_outlives_a_killed_replay() {
 }
 
 #[test]
+fn a_variable_alone_does_not_make_a_worker() {
+    let sandbox = sandbox!();
+    let mut help = sandbox.command("--help");
+    help.env("ARGTAPE_SERVE", env!("CARGO_PKG_VERSION")).env("ARGTAPE_SERVE_ONCE", sandbox.path(""));
+    assert!(argtape_tests::Printed::expect(&mut help, 0).stdout.contains("Usage:"));
+}
+
+#[test]
+fn a_cancelled_replay_starts_no_further_closure() {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use argtape::replay::{Kernels, Options, replay};
+
+    let sandbox = recorded(&[DOUBLE], &[&format!("blocks = 50\n{X_TO_Y}")]);
+    let (progress, calls) = (argtape::Progress::default(), Arc::new(AtomicUsize::new(0)));
+    let (returned, gate) = std::sync::mpsc::channel::<()>();
+    let (cancelling, counted, gate) = (progress.clone(), calls.clone(), std::sync::Mutex::new(gate));
+    let kernel = argtape::kernel::Kernel::from_fn(move |_| {
+        counted.fetch_add(1, SeqCst);
+        cancelling.cancel();
+        let _ = gate.lock().unwrap().recv();
+    });
+    let capture = argtape::open(sandbox.path("run.tape")).unwrap();
+    assert!(replay(&capture, &Kernels::new().with(0, kernel), &Options::default(), &progress).is_err());
+    drop(returned);
+    // The server's thread holds the closure until it ends.
+    eventually(|| (Arc::strong_count(&calls) == 1).then_some(()));
+    // On a slow machine the other blocks are started, since the first seems to wait for them. No second trial is.
+    assert!((1..=50).contains(&calls.load(SeqCst)));
+}
+
+#[test]
 fn a_recorded_crash_repeats_and_its_fix_is_unchecked() {
     let tasks = numbered(3);
     let body = format!("if (a[2] == 2) *(volatile int *)8 = 1; {DOUBLE}");
@@ -122,10 +155,8 @@ fn two_builds_of_one_cpp_kernel_keep_their_own_statics() {
 }
 
 #[test]
+#[ignore = "needs gdb"]
 fn gdb_stops_at_the_kernel_with_the_recorded_arguments() {
-    if std::process::Command::new("gdb").arg("--version").output().is_err() {
-        return eprintln!("skipped: no gdb");
-    }
     let tasks = numbered(3);
     let sandbox = recorded(&[DOUBLE], &tasks.iter().map(String::as_str).collect::<Vec<_>>());
     assert!(sandbox.run("replay run.tape --kernels scene.toml --gdb", 2).stderr.contains("--task"));
@@ -143,6 +174,7 @@ fn gdb_stops_at_the_kernel_with_the_recorded_arguments() {
 }
 
 #[test]
+#[ignore = "needs gdb"]
 fn the_suggested_gdb_command_repeats_a_crash_that_needs_strict_and_an_override() {
     let task = r#"args = [{ in = "x" }, { out = "y" }, { scalar = 0, dtype = "int64" }]"#;
     let sandbox = recorded(&[&format!("X[a[2]]; {DOUBLE}")], &[task]);
@@ -151,9 +183,6 @@ fn the_suggested_gdb_command_repeats_a_crash_that_needs_strict_and_an_override()
     let text = sandbox.run(&format!("{flags} --strict"), 1).stdout;
     let next = text.rsplit_once("Next: argtape ").unwrap().1.replace('\'', "");
     assert_eq!(next.trim(), format!("{flags} --strict --task 0x0 --gdb"));
-    if std::process::Command::new("gdb").arg("--version").output().is_err() {
-        return eprintln!("skipped: no gdb");
-    }
     let script = fs::File::open(sandbox.write("script", "continue\ncontinue\n")).unwrap();
     let output = sandbox.command(&next).stdin(script).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("SIGSEGV"), "{output:?}");

@@ -6,6 +6,7 @@ use argtape_model::{KernelRef, text};
 
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
+use crate::cli::kernels::Building;
 use crate::cli::pairs::{KERNEL, pair};
 use crate::cli::{Console, Outcome, kernels, signals};
 use crate::debug::{Options, Steps, debug};
@@ -49,9 +50,8 @@ pub(in crate::cli) struct Args {
     /// The run's inputs and weights, for tasks whose records lack them [default: the folder's data/in]
     #[arg(long, value_name = "FILE|DIR")]
     inputs: Option<PathBuf>,
-    /// Compiler flags for those, as in replay
-    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
-    cflags: Vec<String>,
+    #[command(flatten)]
+    building: Building,
     /// Each kernel's maths as numpy or torch functions, as in replay; needs the Python package
     #[arg(long, value_name = "FILE.py")]
     reference: Option<PathBuf>,
@@ -79,7 +79,7 @@ fn options(args: &Args, capture: &crate::Capture, console: &Console) -> Result<O
         console.warn(warning);
     }
     if !args.kernel.is_empty() || !args.kernels.is_empty() {
-        options.kernels = Some(kernels::load(&args.kernels, &args.kernel, &args.cflags, capture)?);
+        options.kernels = Some(kernels::load(&args.kernels, &args.kernel, &args.building, capture)?);
     }
     options.output = args.output.clone();
     options.force = args.force;

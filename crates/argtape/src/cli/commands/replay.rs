@@ -10,6 +10,7 @@ use argtape_sim::parse_seconds;
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::filters::Filters;
+use crate::cli::kernels::Building;
 use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
 use crate::cli::{Console, Exit, Outcome, kernels, signals};
 use crate::replay::{self, InputTensors, Options, Override, Report, Shard, Target};
@@ -53,9 +54,8 @@ pub(in crate::cli) struct Args {
     /// Whose arrays the references get [default: the file's FRAMEWORK, else numpy]
     #[arg(long, value_name = "NAME", value_parser = ["numpy", "torch"], conflicts_with_all = KERNELS_ONLY)]
     framework: Option<String>,
-    /// Compiler flags, after -O2 -g -ffp-contract=off; CC and CXX name the compilers
-    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
-    cflags: Vec<String>,
+    #[command(flatten)]
+    building: Building,
     /// This output may rightly be left partly unwritten; repeatable
     #[arg(long, value_name = "FUNC:SLOT", value_delimiter = ',')]
     partial: Vec<Target>,
@@ -108,10 +108,11 @@ pub(in crate::cli) struct Args {
 }
 
 /// The flags that mean nothing when no kernel runs.
-const KERNELS_ONLY: [&str; 15] = [
+const KERNELS_ONLY: [&str; 16] = [
     "kernel",
     "kernels",
     "cflags",
+    "simpler",
     "partial",
     "zero_fill",
     "strict",
@@ -135,12 +136,20 @@ impl Args {
     fn setup_flags(&self) -> String {
         let lists = self.kernels.iter().map(|path| ("kernels", path.display().to_string()));
         let single = self.kernel.iter().map(|(func, path)| ("kernel", format!("{func}={}", path.display())));
-        let cflags = self.cflags.iter().map(|flags| ("cflags", flags.clone()));
+        let cflags = self.building.cflags.iter().map(|flags| ("cflags", flags.clone()));
+        let simpler = self.building.simpler.iter().map(|path| ("simpler", path.display().to_string()));
         let steer = self.steer.iter().map(|path| ("steer", path.display().to_string()));
         let inputs = self.inputs.iter().map(|path| ("inputs", path.display().to_string()));
         let set = self.set_arg.iter().map(|(slot, value)| ("set-arg", format!("{slot}={value}")));
         let repeat = (self.repeat > 1).then(|| ("repeat", self.repeat.to_string()));
-        let flags = lists.chain(single).chain(cflags).chain(inputs).chain(steer).chain(set).chain(repeat);
+        let flags = lists
+            .chain(single)
+            .chain(cflags)
+            .chain(simpler)
+            .chain(inputs)
+            .chain(steer)
+            .chain(set)
+            .chain(repeat);
         let switches = [(self.zero_fill, " --zero-fill"), (self.strict, " --strict")];
         let flags = flags.map(|(flag, value)| format!(" --{flag} {}", text::shell_word(value)));
         flags.chain(switches.into_iter().filter(|(on, _)| *on).map(|(_, switch)| switch.into())).collect()
@@ -154,7 +163,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let rules = args.steer.as_ref().map(steer::open).transpose()?.map(Arc::new);
     options.steer = rules.clone().map(|rules| rules as _);
     let (kernels, setup) =
-        (kernels::load(&args.kernels, &args.kernel, &args.cflags, &capture)?, args.setup_flags());
+        (kernels::load(&args.kernels, &args.kernel, &args.building, &capture)?, args.setup_flags());
     options.against = args.against.map(|path| console.open_against(&path)).transpose()?;
     options.inputs = args.inputs.map(InputTensors::open).transpose()?;
     options.mappings = args.map;

@@ -10,9 +10,9 @@ use argtape_sim::parse_seconds;
 use clap::builder::BoolishValueParser;
 
 use crate::cli::console::Exit;
+use crate::cli::kernels::Building;
 use crate::cli::pairs::pair;
 use crate::cli::{Console, Outcome, signals};
-use crate::kernel::Toolchain;
 use crate::sim::{self, Level, Platform, RunOptions, Scene, TaskRange};
 use crate::{FuncId, Slot};
 
@@ -65,9 +65,8 @@ pub(in crate::cli) struct Args {
     /// Steer the collector's space and the device's allocator by this rules file
     #[arg(long, value_name = "RULES")]
     steer: Option<PathBuf>,
-    /// More flags for the compiler of .c and .cpp kernels
-    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
-    cflags: Vec<String>,
+    #[command(flatten)]
+    building: Building,
 
     /// Tasks that run this kernel; repeatable
     #[arg(long, value_name = "ID", value_delimiter = ',', help_heading = LEVEL_3)]
@@ -145,7 +144,7 @@ impl Args {
 pub(super) fn run(mut args: Args, console: &mut Console) -> Outcome {
     let scene = Scene::open(&args.scene)?;
     let rules = args.steer.as_ref().map(crate::steer::open).transpose()?.map(Arc::new);
-    let toolchain = Toolchain::default().with_flags(&args.cflags.join(" "))?;
+    let toolchain = args.building.toolchain()?;
     let save = args.save.take();
     let steering = args.steer.take();
     let (mut config, warnings) = args.into_options().resolve(&scene)?;

@@ -48,7 +48,10 @@ pub(super) fn write(
             names.insert("kernel_entry");
             includes += &format!("#ifdef {guard}\n");
             includes.extend(names.iter().map(|name| format!("#define {name} {name}_{func}\n")));
+            // A generated mixed kernel makes this name a variable of its own, and leaves it so.
+            includes += "#pragma push_macro(\"get_subblockid\")\n";
             includes += &format!("#include \"kernels/func_{func}/replay_source.cpp\"\n");
+            includes += "#pragma pop_macro(\"get_subblockid\")\n";
             includes.extend(names.iter().map(|name| format!("#undef {name}\n")));
             includes += "#endif\n";
             copy(&folder.join(format!("kernels/func_{func}")), source, options, job)?;
@@ -133,7 +136,8 @@ fn guess_lanes(run: &Run, sources: &[Source], job: &mut Job<'_>) -> Lanes {
 /// The functions, constants and types that a source declares at the start of a line.
 fn top_level_names(source: &str) -> BTreeSet<&str> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let declarations = source.lines().filter(|line| {
+    let lines = source.lines().map(|line| line.strip_prefix("[[block_local]] ").unwrap_or(line));
+    let declarations = lines.filter(|line| {
         let first = line.split(|c| !is_word(c)).next().unwrap_or_default();
         let starters = [
             "static",
