@@ -8,7 +8,8 @@ use crate::shell;
 const LAYERS: &[(&str, &[&str])] = &[
     ("abi", &[]),
     ("aicpu", &["abi"]),
-    ("numeric", &["abi"]),
+    ("spelling", &[]),
+    ("numeric", &["abi", "spelling"]),
     ("model", &["abi"]),
     ("format", &["model"]),
     ("host", &["format", "numeric"]),
@@ -18,7 +19,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("analysis", &["flow", "render"]),
     ("steps", &["flow", "interop", "render"]),
     ("kernel", &["abi"]),
-    ("steer", &["abi"]),
+    ("steer", &["abi", "spelling"]),
     ("sim", &["aicpu", "host", "interop", "kernel", "steer"]),
     ("sim-a2a3", &["sim"]),
     ("sim-a5", &["sim"]),

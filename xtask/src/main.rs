@@ -13,7 +13,6 @@ mod fuzz;
 mod layers;
 mod package;
 mod python;
-mod semver;
 mod shell;
 mod stack;
 mod test;
@@ -34,7 +33,6 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("trials", "diff, check and replay on random task graphs with planted faults", trials::run),
     ("layers", "each crate depends only on the layers below it", layers::run),
     ("package", "the crates as a user gets them: from git, from .crate files, installed", package::run),
-    ("semver", "no public API of a git revision is broken", semver::run),
     ("deny", "licences, duplicate versions and sources of dependencies", deny::run),
     ("bench", "speed and memory, each beside a reference", bench::run),
     ("capi", "all C and C++: lints, the headers, the link with no C library, the example runtime", capi::run),

@@ -27,8 +27,6 @@ mod platform;
 mod selection;
 #[doc(hidden)]
 pub mod shared;
-#[doc(hidden)]
-pub mod spelling;
 pub mod steer;
 mod view;
 mod walk;

@@ -1,25 +1,25 @@
 //! One offline HTML page. It has no script, and everything from a capture is escaped.
 
 mod chart;
-mod escape;
 mod graph;
 mod heat_map;
 mod markup;
 mod page;
 mod privacy;
 
-use argtape_flow::{Flow, TaskIx};
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use argtape_abi::{Slot, Stage};
+use argtape_flow::{Flow, TaskIx};
 use argtape_model::text::count;
 use argtape_model::{Capture, Output, Progress, Record, Run};
+use maud::{Markup, Render, html};
 use serde::Serialize;
 
 use self::graph::Graph;
 pub(crate) use self::heat_map::HeatMap;
-use self::markup::{Escaped, MAX_MAPS, document, figures, items, section};
+use self::markup::{MAX_MAPS, document, figures, header, items, section, shown};
 pub use self::page::{Page, PageEntry};
 use crate::diff::Mark;
 use crate::{Against, Check, Detail, Diff, DiffOptions, Divergence, Kind, Mapping, Result, Site, Status};
@@ -117,27 +117,25 @@ impl Report {
         } else {
             "unsure"
         };
-        let mut captures = format!("A: <code>{}</code>", Escaped(path.display()));
-        captures
-            .extend(diff.map(|diff| format!(" &nbsp; B: <code>{}</code>", Escaped(diff.paths[1].display()))));
-        let mut body = format!(
-            "<header class=\"{tone}\"><h1 id=\"verdict\">{}</h1><p>{captures}</p></header>\n",
-            Escaped(&verdict)
-        );
+        let captures = html! {
+            "A: " code { (shown(path.display())) }
+            @if let Some(diff) = diff { " \u{a0} B: " code { (shown(diff.paths[1].display())) } }
+        };
+        let mut parts = vec![header(tone, &verdict, captures)];
 
         let mut maps: Vec<HeatMap> =
             diff.iter().flat_map(|diff| &diff.goldens).filter_map(|golden| golden.heat_map.clone()).collect();
         if let Some(focus) = Focus::of(check, diff.filter(|_| differs || check.findings.is_empty())) {
             let graph = Graph::new(focus.flow, &focus.marks, focus.start);
-            body += &section("graph", "Task graph", &graph.to_string());
+            parts.push(section("graph", "Task graph", graph.render()));
             if let Some(trace) = focus.trace {
-                body += &section("growth", "Error along the path", &chart::growth(trace, graph.path()));
+                parts.push(section("growth", "Error along the path", chart::growth(trace, graph.path())));
             }
             maps.extend(focus.heat_maps(graph.path(), diff, progress)?);
         }
-        body += &section("tensors", "Bad tensors", &figures(&maps));
-        body += &lists(check, diff);
-        let html = document(path, &body);
+        parts.push(section("tensors", "Bad tensors", figures(&maps)));
+        parts.push(lists(check, diff));
+        let html = document(path, &parts);
         Ok(Self { verdict, found, checked, is_partial, path: None, html })
     }
 
@@ -162,43 +160,34 @@ impl Display for Report {
     }
 }
 
-fn lists(check: &Check, diff: Option<&Diff>) -> String {
-    let plain = |entry: &dyn Display| Escaped(entry).to_string();
-    let divergence = |found: &Divergence| {
-        let slots = found
-            .slots
-            .iter()
-            .take(8)
-            .map(|slot| format!("slot {}, {} {:?}: {}", slot.slot, slot.dtype, slot.shape, slot.message));
-        let reasons =
-            found.possible_reasons.iter().take(4).map(|reason| format!("possible reason: {reason}"));
-        let lines: String =
-            slots.chain(reasons).map(|line| format!("<pre>{}</pre>", Escaped(line))).collect();
-        format!("<b>{}</b>: {}{lines}", Escaped(&found.site), Escaped(&found.message))
-    };
-    let (mut html, mut notes) = (String::new(), Vec::new());
-    if let Some(diff) = diff {
-        html += &section("inputs", "Differing inputs", &items(diff.inputs.iter().map(divergence)));
-        html += &section("causes", "Causes", &items(diff.causes.iter().map(divergence)));
-        html += &section("goldens", "Goldens", &items(diff.goldens.iter().map(|golden| plain(golden))));
-        let suspects =
-            diff.suspects.iter().map(|suspect| plain(&format_args!("{}{}", suspect.place, suspect.message)));
-        html += &section("suspects", "Suspects, likeliest first", &items(suspects));
-        for (id, title, sites) in [
-            ("follows", "What follows from them", &diff.follows),
-            ("only-in-a", "Tasks only in A", &diff.only_in_a),
-            ("only-in-b", "Tasks only in B", &diff.only_in_b),
-        ] {
-            html += &section(id, title, &items(sites.iter().map(|site| plain(site))));
+fn divergence(found: &Divergence) -> Markup {
+    html! {
+        b { (shown(&found.site)) } ": " (shown(&found.message))
+        @for slot in found.slots.iter().take(8) {
+            pre { (shown(format_args!("slot {}, {} {:?}: {}", slot.slot, slot.dtype, slot.shape, slot.message))) }
         }
-        html +=
-            &section("builds", "Builds", &items(diff.builds.iter().map(|build| plain(&build.for_others()))));
-        notes.extend(diff.notes.iter().map(|note| plain(note)));
+        @for reason in found.possible_reasons.iter().take(4) { pre { "possible reason: " (shown(reason)) } }
     }
-    notes.extend(check.notes.iter().map(|note| plain(note)));
-    html +=
-        &section("findings", "Findings in A", &items(check.findings.iter().map(|finding| plain(finding))));
-    html + &section("notes", &count(notes.len() as u64, "note"), &items(notes.into_iter()))
+}
+
+fn lists(check: &Check, diff: Option<&Diff>) -> Markup {
+    let mut notes: Vec<String> = diff.iter().flat_map(|diff| &diff.notes).map(shown).collect();
+    notes.extend(check.notes.iter().map(shown));
+    html! {
+        @if let Some(diff) = diff {
+            @let suspects = diff.suspects.iter().map(|it| shown(format_args!("{}{}", it.place, it.message)));
+            (section("inputs", "Differing inputs", items(diff.inputs.iter().map(divergence))))
+            (section("causes", "Causes", items(diff.causes.iter().map(divergence))))
+            (section("goldens", "Goldens", items(diff.goldens.iter().map(shown))))
+            (section("suspects", "Suspects, likeliest first", items(suspects)))
+            (section("follows", "What follows from them", items(diff.follows.iter().map(shown))))
+            (section("only-in-a", "Tasks only in A", items(diff.only_in_a.iter().map(shown))))
+            (section("only-in-b", "Tasks only in B", items(diff.only_in_b.iter().map(shown))))
+            (section("builds", "Builds", items(diff.builds.iter().map(|build| shown(build.for_others())))))
+        }
+        (section("findings", "Findings in A", items(check.findings.iter().map(shown))))
+        (section("notes", &count(notes.len() as u64, "note"), items(notes.iter())))
+    }
 }
 
 impl<'a> Focus<'a> {

@@ -9,7 +9,6 @@ use std::io::Read;
 use std::path::Path;
 
 use argtape_abi::DeviceAddr;
-pub use argtape_abi::spelling::parse_size;
 
 use crate::Error;
 
@@ -36,11 +35,8 @@ pub fn name(text: &str) -> String {
 /// `word` as one word of a shell command.
 pub fn shell_word(word: impl Display) -> String {
     let word = word.to_string();
-    let plain = |c: char| c.is_alphanumeric() || "_-+=.,:/@%".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        return word;
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
+    // Only a zero byte is refused, and no argument can hold one.
+    shlex::try_quote(&word).unwrap_or_default().into_owned()
 }
 
 /// `text` with each absolute path cut down to its last part, for what is sent to others.
@@ -76,11 +72,7 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> Stri
 
 /// `512 B`, `1.5 MiB`.
 pub fn size(bytes: u64) -> String {
-    let power = (bytes.max(1).ilog2() / 10).min(4);
-    match ["B", "KiB", "MiB", "GiB", "TiB"][power as usize] {
-        "B" => format!("{bytes} B"),
-        unit => format!("{:.1} {unit}", bytes as f64 / (1u64 << (10 * power)) as f64),
-    }
+    bytesize::ByteSize(bytes).to_string()
 }
 
 /// The text of a file that a person saved: UTF-8, with or without a byte-order mark, or UTF-16
@@ -153,7 +145,11 @@ mod tests {
     #[test]
     fn a_shell_word_stays_one_word() {
         assert_eq!(shell_word("runs/a.tape"), "runs/a.tape");
-        assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
+        let printed = std::process::Command::new("sh")
+            .arg("-c")
+            .arg(format!("printf %s {}", shell_word("it's $(x)")))
+            .output();
+        assert_eq!(printed.unwrap().stdout, b"it's $(x)");
     }
 
     #[test]

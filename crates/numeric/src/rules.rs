@@ -104,7 +104,7 @@ impl Rules {
 
     /// Reads the text of a rules file. An error gives the line.
     pub fn from_toml(text: &str) -> Result<Self> {
-        file::read(text)
+        file::read(text).map_err(|fault| Error::Rule(fault.to_string()))
     }
 
     /// The rule for `slot` of a task that runs these kernels, each an id and perhaps a name.

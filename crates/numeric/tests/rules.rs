@@ -290,7 +290,7 @@ fn a_mistake_is_named_with_the_nearest_word() {
         ("ratio_allclose(max_error_ratio=2)", "from 0 to 1"),
         ("ratio_reldiff(diff_thd=0)", "above 0"),
         ("topk_pair_compare", "needs scores=SLOT"),
-        ("1:48=exact", "a slot from 0 to 47"),
+        ("1:65536=exact", "a slot from 0 to 65535"),
     ] {
         let error = Rules::default().add(text).unwrap_err().to_string();
         assert!(error.contains(says), "{text}: {error}");
@@ -299,7 +299,7 @@ fn a_mistake_is_named_with_the_nearest_word() {
         ("\nrtoll = 1", "line 2: unknown key \"rtoll\"; did you mean \"rtol\"?"),
         ("\n\n[[rule]]\nslto = 1", "line 3: allclose has no parameter \"slto\"; did you mean \"slot\"?"),
         ("atol = 1\natol = ", "line 2: "),
-        ("atol = [1, 2]", "line 1: atol must be a number"),
+        ("atol = [1, 2]", "line 1: atol: expected one value"),
     ] {
         let error = Rules::from_toml(text).unwrap_err().to_string();
         assert!(error.starts_with(says), "{text}: {error}");

@@ -51,8 +51,6 @@ pub struct RunOptions {
     pub dump_round: Option<u32>,
     /// `--runtime-profiling`.
     pub runtime_profiling: Option<bool>,
-    /// `--enable-profiling`, the former name of `runtime_profiling`.
-    pub enable_profiling: Option<bool>,
     /// `--timeout`.
     pub timeout: Option<Duration>,
     /// `--deadline`.
@@ -105,17 +103,7 @@ impl RunOptions {
     /// The config for running `scene` with these flags over its own `[run]` table, and what to warn of.
     pub fn resolve(self, scene: &Scene) -> Result<(RunConfig, Vec<String>)> {
         let mut warnings = Vec::new();
-        if self.enable_profiling.or(scene.options.enable_profiling).is_some() {
-            warnings.push(
-                "enable_profiling (--enable-profiling) is now called runtime_profiling (--runtime-profiling)"
-                    .into(),
-            );
-        }
-        let in_scene = scene
-            .options
-            .profiling()
-            .map_err(|why| Error::Invalid(format!("{}: [run]: {why}", scene.path().display())))?;
-        let runtime_profiling = self.profiling().map_err(Error::Invalid)?.or(in_scene).unwrap_or(false);
+        let runtime_profiling = self.runtime_profiling.or(scene.options.runtime_profiling).unwrap_or(false);
         let options = self.over(&scene.options);
 
         let defaults = RunConfig::default();
@@ -163,15 +151,6 @@ impl RunOptions {
             if simulated.is_some() { output } else { tape_path(&output, config.rank, config.ranks) }
         });
         Ok((config, warnings))
-    }
-
-    fn profiling(&self) -> Result<Option<bool>, String> {
-        match (self.runtime_profiling, self.enable_profiling) {
-            (Some(new), Some(old)) if new != old => Err(format!(
-                "runtime_profiling is {new} and its former name, enable_profiling, is {old}; keep only runtime_profiling"
-            )),
-            (new, old) => Ok(new.or(old)),
-        }
     }
 
     fn over(self, scene: &Self) -> Self {
@@ -233,6 +212,11 @@ impl RunOptions {
             }
             _ if level.number() != 3 => return Ok(level),
             _ => {}
+        }
+        if let Some(slot) = self.payload_slots.iter().find(|slot| slot.index() >= argtape_abi::MAX_SLOTS) {
+            return Err(Error::Invalid(format!(
+                "--dump-args-payload-slot is {slot}; expected a slot from 0 to 47"
+            )));
         }
         let mut selector = Selector::default();
         selector.funcs = self.payload_funcs.iter().copied().collect();

@@ -1,13 +1,11 @@
 //! Scene files: a workload for the simulator, in TOML or JSON.
 
 mod contents;
-mod document;
 mod formula;
-mod node;
 mod outputs;
 mod parse;
 mod play;
-mod settings;
+mod tables;
 
 use std::path::{Path, PathBuf};
 

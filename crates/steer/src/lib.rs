@@ -17,6 +17,7 @@
 
 mod file;
 mod hooks;
+mod rule;
 mod rules;
 
 use std::path::PathBuf;

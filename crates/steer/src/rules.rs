@@ -1,11 +1,10 @@
 //! Steering by rules.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use argtape_abi::{FuncId, Slot, TaskId};
-
-use crate::{Error, Outcome, Point, Request, Site, Steer, file};
+use crate::rule::Rule;
+use crate::{Error, Outcome, Request, Site, Steer, file};
 
 /// The rules of a steering file. Applying them takes no lock and allocates nothing.
 #[derive(Debug)]
@@ -14,65 +13,19 @@ pub struct Rules {
     rules: Vec<Rule>,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Rule {
-    /// Its keys, as the file has them.
-    pub text: String,
-    pub at: Option<Point>,
-    pub task: Option<TaskId>,
-    pub func: Option<FuncId>,
-    pub slot: Option<Slot>,
-    pub buffer: Option<String>,
-    pub min_bytes: u64,
-    /// Counts from 1, among the decisions that match the other keys.
-    pub nth: Option<u64>,
-    pub bytes: Option<u64>,
-    pub align: Option<u64>,
-    pub offset: Option<u64>,
-    pub alias: Option<Slot>,
-    pub fail: bool,
-    requests: AtomicU64,
-    outcomes: AtomicU64,
-    fired: AtomicBool,
-}
-
-impl Rule {
-    pub fn changes_request(&self) -> bool {
-        self.bytes.or(self.align).or(self.offset).is_some() || self.alias.is_some()
-    }
-
-    fn matches(&self, site: &Site<'_>) -> bool {
-        self.at == Some(site.point)
-            && self.task.is_none_or(|task| site.task == Some(task))
-            && self.func.is_none_or(|func| site.lanes.funcs().any(|runs| runs == func))
-            && self.slot.is_none_or(|slot| site.slot == Some(slot))
-            && self.buffer.as_deref().is_none_or(|name| site.buffer == Some(name))
-    }
-
-    fn fires(&self, site: &Site<'_>, request: &Request, seen: &AtomicU64) -> bool {
-        let fires = self.matches(site)
-            && request.bytes >= self.min_bytes
-            && self.nth.is_none_or(|nth| seen.fetch_add(1, Relaxed) + 1 == nth);
-        if fires {
-            self.fired.store(true, Relaxed);
-        }
-        fires
-    }
-}
-
 impl Rules {
     /// Reads the text of a steering file, TOML or JSON. Messages call it `path`.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref().to_owned();
         match file::parse(text, &path) {
             Ok(rules) => Ok(Self { path, rules }),
-            Err(reason) => Err(Error::Invalid { path, reason }),
+            Err(fault) => Err(Error::Invalid { path, reason: fault.to_string() }),
         }
     }
 
     /// A sentence for each rule that has not fired so far.
     pub fn unfired(&self) -> Vec<String> {
-        let unfired = self.rules.iter().zip(1..).filter(|(rule, _)| !rule.fired.load(Relaxed));
+        let unfired = self.rules.iter().zip(1..).filter(|(rule, _)| !rule.seen.fired.load(Relaxed));
         unfired
             .map(|(rule, n)| format!("{}: rule {n} never fired ({})", self.path.display(), rule.text))
             .collect()
@@ -83,7 +36,7 @@ impl Steer for Rules {
     fn request(&self, site: &Site<'_>, request: &mut Request) {
         let asked = *request;
         for rule in &self.rules {
-            if rule.changes_request() && rule.fires(site, &asked, &rule.requests) {
+            if rule.changes_request() && rule.fires(site, &asked, &rule.seen.requests) {
                 request.bytes = rule.bytes.unwrap_or(request.bytes);
                 request.align = rule.align.unwrap_or(request.align);
                 request.offset = rule.offset.unwrap_or(request.offset);
@@ -94,7 +47,7 @@ impl Steer for Rules {
 
     fn outcome(&self, site: &Site<'_>, request: &Request, outcome: &mut Outcome) {
         for rule in &self.rules {
-            if rule.fail && rule.fires(site, request, &rule.outcomes) {
+            if rule.fail && rule.fires(site, request, &rule.seen.outcomes) {
                 *outcome = Outcome::Refused;
             }
         }
@@ -103,9 +56,10 @@ impl Steer for Rules {
 
 #[cfg(test)]
 mod tests {
-    use argtape_abi::Lanes;
+    use argtape_abi::{Lanes, Slot, TaskId};
 
     use super::*;
+    use crate::Point;
 
     fn site(point: Point, task: u64, slot: u64) -> Site<'static> {
         Site::argument(point, TaskId(task), Lanes::from_codes([3, 0xffff, 4]), Slot::new(slot).unwrap())
@@ -146,10 +100,10 @@ mod tests {
             ("at='placement'\nofset=4", "rule 1: unknown key \"ofset\"; did you mean \"offset\"?"),
             ("at='arena'\nremarks=1", "expected one of at, task"),
             ("at='arena'\nslot=1\nSlot=2\nfail=true", "given twice"),
-            ("at='alloc'\nbuffer=['a', 'b']\nfail=true", "a rule for each"),
+            ("at='alloc'\nbuffer=['a', 'b']\nfail=true", "buffer: expected one value"),
             ("at='placement'\nalign=3", "power of two"),
             ("at='arena'\nalias=1", "alias applies only"),
-            ("at='arena'\nnth=0\nfail=true", "counts from 1"),
+            ("at='arena'\nnth=0\nfail=true", "nth: expected a number above 0"),
             ("at='arena'\ntask=7", "changes nothing"),
             ("fail=true", "needs at"),
             ("at=", "line 2"),

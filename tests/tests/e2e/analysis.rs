@@ -207,7 +207,7 @@ fn a_report_keeps_names_as_text_and_replaces_nothing_unasked() {
     let sandbox = good_and_bad("");
     sandbox.run("report bad.tape good.tape -o page.html", 1);
     let page = || std::fs::read_to_string(sandbox.path("page.html")).unwrap();
-    assert!(page().contains("&#60;b&#62;divide") && !page().contains("<b>divide"));
+    assert!(page().contains("&lt;b&gt;divide") && !page().contains("<b>divide"));
     assert_eq!(page().matches("<figure>").count(), 2);
     assert!(sandbox.run("report good.tape -o page.html", 2).stderr.contains("--force"));
     sandbox.run("report good.tape -o page.html --force", 0);

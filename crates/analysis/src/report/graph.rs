@@ -1,10 +1,11 @@
 //! The task graph as SVG: whole when it is small, else the path and what lies next to it.
 
-use argtape_flow::{Flow, TaskIx};
 use std::collections::{BTreeSet, HashMap};
-use std::fmt;
 
-use super::markup::Escaped;
+use argtape_flow::{Flow, TaskIx};
+use maud::{Markup, Render, html};
+
+use super::markup::shown;
 use crate::Site;
 use crate::diff::Mark;
 
@@ -127,31 +128,22 @@ impl<'a> Graph<'a> {
         places
     }
 
-    fn strip(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn strip(&self) -> Markup {
         let sequence = self.flow.order.sequence();
         let cells = sequence.chunks(sequence.len().div_ceil(MAX_CELLS));
-        write!(f, "<p>All {} tasks, in order:</p>", sequence.len())?;
-        write!(
-            f,
-            r#"<svg width="100%" height="18" viewBox="0 0 {} 1" preserveAspectRatio="none" shape-rendering="crispEdges">"#,
-            cells.len()
-        )?;
-        for (x, cell) in cells.enumerate() {
-            let worst = cell.iter().map(|&task| self.marks[task]).max().unwrap_or(Mark::Fine);
-            write!(f, r#"<rect class="{}" x="{x}" width="1" height="1"/>"#, worst.class())?;
+        html! {
+            p { "All " (sequence.len()) " tasks, in order:" }
+            svg width="100%" height="18" viewBox={ "0 0 " (cells.len()) " 1" } preserveAspectRatio="none"
+                shape-rendering="crispEdges" {
+                @for (x, cell) in cells.enumerate() {
+                    @let worst = cell.iter().map(|&task| self.marks[task]).max().unwrap_or(Mark::Fine);
+                    rect class=(worst.class()) x=(x) width="1" height="1" {}
+                }
+            }
         }
-        f.write_str("</svg>")
     }
-}
 
-impl fmt::Display for Graph<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (order, run, path) = (&self.flow.order, &self.flow.run, self.drawn_path());
-        let nodes = self.nodes(&path);
-        if nodes.is_empty() {
-            return Ok(());
-        }
-        write!(f, "<p>{}", run.place())?;
+    fn legend(&self) -> Markup {
         let keys = [
             (Mark::Root, "cause"),
             (Mark::Follows, "follows"),
@@ -159,23 +151,25 @@ impl fmt::Display for Graph<'_> {
             (Mark::Unchecked, "not compared"),
             (Mark::Fine, "nothing found"),
         ];
-        for (mark, words) in keys.into_iter().filter(|(mark, _)| self.marks.contains(mark)) {
-            write!(f, r#"<span class="key {}"></span>{words}"#, mark.class())?;
+        html! {
+            p {
+                (self.flow.run.place())
+                @for (mark, words) in keys.into_iter().filter(|(mark, _)| self.marks.contains(mark)) {
+                    span class={ "key " (mark.class()) } {} (words)
+                }
+                @if self.path.len() > 1 { " \u{a0} The red line leads from the cause to an output." }
+            }
         }
-        f.write_str(if path.len() > 1 {
-            " &nbsp; The red line leads from the cause to an output.</p>"
-        } else {
-            "</p>"
-        })?;
-        if nodes.len() < self.marks.len() {
-            self.strip(f)?;
-            let left_out = self.path.len() - path.len();
-            let middle = if left_out > 0 {
-                format!("; {left_out} in the middle of the path are left out")
-            } else {
-                String::new()
-            };
-            write!(f, "<p>{} of them are drawn{middle}:</p>", nodes.len())?;
+    }
+}
+
+impl Render for Graph<'_> {
+    fn render(&self) -> Markup {
+        let order = &self.flow.order;
+        let path = self.drawn_path();
+        let nodes = self.nodes(&path);
+        if nodes.is_empty() {
+            return Markup::default();
         }
         let on_path: Vec<(TaskIx, TaskIx)> = path.windows(2).map(|pair| (pair[0], pair[1])).collect();
         let mut edges = Vec::new();
@@ -188,35 +182,38 @@ impl fmt::Display for Graph<'_> {
         let (width, height) = places
             .values()
             .fold((0, 0), |size, &(x, y)| (size.0.max(x + BOX.0 + 2), size.1.max(y + BOX.1 + 2)));
-        write!(
-            f,
-            r#"<div class="scroll"><svg width="{width}" height="{height}" role="img" aria-label="task graph">"#
-        )?;
-        for (class, edges) in [("edge", &edges), ("path", &on_path)] {
-            write!(f, r#"<path class="{class}" d=""#)?;
-            for ((x, y), (to_x, to_y)) in edges.iter().map(|(from, to)| (places[from], places[to])) {
-                let (x, y, to_y) = (x + BOX.0, y + BOX.1 / 2, to_y + BOX.1 / 2);
-                write!(f, "M{x} {y}C{middle} {y} {middle} {to_y} {to_x} {to_y}", middle = x.midpoint(to_x))?;
+        let curve = |(from, to): &(TaskIx, TaskIx)| {
+            let (x, y) = (places[from].0 + BOX.0, places[from].1 + BOX.1 / 2);
+            let (to_x, to_y) = (places[to].0, places[to].1 + BOX.1 / 2);
+            format!("M{x} {y}C{middle} {y} {middle} {to_y} {to_x} {to_y}", middle = x.midpoint(to_x))
+        };
+        let left_out = self.path.len() - path.len();
+        html! {
+            (self.legend())
+            @if nodes.len() < self.marks.len() {
+                (self.strip())
+                p {
+                    (nodes.len()) " of them are drawn"
+                    @if left_out > 0 { "; " (left_out) " in the middle of the path are left out" }
+                    ":"
+                }
             }
-            f.write_str("\"/>")?;
+            div.scroll {
+                svg width=(width) height=(height) role="img" aria-label="task graph" {
+                    path.edge d=(edges.iter().map(curve).collect::<String>()) {}
+                    path.path d=(on_path.iter().map(curve).collect::<String>()) {}
+                    @for task in nodes {
+                        @let (x, y) = places[&task];
+                        g {
+                            title { (shown(Site::new(&self.flow.run, order.task(task)))) }
+                            rect class={ "node " (self.marks[task].class()) } x=(x) y=(y) width=(BOX.0) height=(BOX.1) rx="3" {}
+                            text x=(x + 4) y=(y + 12) { (shown(label(self.flow, task))) }
+                        }
+                        "\n"
+                    }
+                }
+            }
         }
-        for task in nodes {
-            let ((x, y), class) = (places[&task], self.marks[task].class());
-            write!(f, "<g><title>{}</title>", Escaped(Site::new(run, order.task(task))))?;
-            write!(
-                f,
-                r#"<rect class="node {class}" x="{x}" y="{y}" width="{}" height="{}" rx="3"/>"#,
-                BOX.0, BOX.1
-            )?;
-            writeln!(
-                f,
-                r#"<text x="{}" y="{}">{}</text></g>"#,
-                x + 4,
-                y + 12,
-                Escaped(label(self.flow, task))
-            )?;
-        }
-        f.write_str("</svg></div>")
     }
 }
 

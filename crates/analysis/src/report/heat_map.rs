@@ -1,15 +1,14 @@
 //! Draws where in a tensor the errors are.
 
-use std::fmt;
-
 use argtape_abi::DType;
+use argtape_flow::payloads::{Scratch, intact};
 use argtape_model::{PIECE_BYTES, Record, Run};
 use argtape_numeric::Number;
 use argtape_render::Heat;
+use maud::{Markup, Render, html};
 
-use super::markup::Escaped;
+use super::markup::shown;
 use crate::Result;
-use argtape_flow::payloads::{Scratch, intact};
 
 const MAX_SIDE: u64 = 64;
 /// From a small error to the largest, then NaN or Inf.
@@ -53,8 +52,8 @@ impl HeatMap {
     }
 }
 
-impl fmt::Display for HeatMap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Render for HeatMap {
+    fn render(&self) -> Markup {
         let (high, wide) = self.heat.size;
         let largest = self.heat.cells.iter().copied().filter(|error| error.is_finite()).fold(0.0, f32::max);
         // Each colour is a factor of four below the next.
@@ -64,29 +63,26 @@ impl fmt::Display for HeatMap {
             _ => Some(5usize.saturating_sub(((largest / error).log2() / 2.0) as usize)),
         };
         let height = (198 * high / wide).clamp(16, 198);
-        write!(
-            f,
-            r#"<figure><svg width="198" height="{height}" viewBox="0 0 {wide} {high}" preserveAspectRatio="none" role="img" aria-label="heat map">"#
-        )?;
-        for (level, fill) in COLOURS.iter().enumerate() {
+        let squares = |level| -> String {
             let cells = (0..).zip(&self.heat.cells).filter(|&(_, &error)| colour(error) == Some(level));
-            let squares: String =
-                cells.map(|(at, _)| format!("M{} {}h1v1h-1z", at % wide, at / wide)).collect();
-            if !squares.is_empty() {
-                write!(f, r#"<path fill="{fill}" d="{squares}"/>"#)?;
+            cells.map(|(at, _)| format!("M{} {}h1v1h-1z", at % wide, at / wide)).collect()
+        };
+        html! {
+            figure {
+                svg width="198" height=(height) viewBox={ "0 0 " (wide) " " (high) } preserveAspectRatio="none"
+                    role="img" aria-label="heat map" {
+                    @for (level, fill) in COLOURS.iter().enumerate() {
+                        @let squares = squares(level);
+                        @if !squares.is_empty() { path fill=(fill) d=(squares) {} }
+                    }
+                }
+                figcaption {
+                    b { (shown(&self.title)) } br;
+                    (format!("{} {:?}", self.heat.dtype, self.heat.shape))
+                    @if largest > 0.0 { "; darkest: " (format!("{:.3}", Number::from(f64::from(largest)))) }
+                    @if self.heat.cells.contains(&f32::INFINITY) { "; violet: NaN or Inf" }
+                }
             }
         }
-        write!(
-            f,
-            "</svg><figcaption><b>{}</b><br>{} {:?}",
-            Escaped(&self.title),
-            self.heat.dtype,
-            self.heat.shape
-        )?;
-        if largest > 0.0 {
-            write!(f, "; darkest: {:.3}", Number::from(f64::from(largest)))?;
-        }
-        f.write_str(if self.heat.cells.contains(&f32::INFINITY) { "; violet: NaN or Inf" } else { "" })?;
-        f.write_str("</figcaption></figure>\n")
     }
 }

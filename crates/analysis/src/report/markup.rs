@@ -1,58 +1,73 @@
 //! The parts that every page is made of.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::path::Path;
 
-use super::escape::escape;
+use argtape_model::text::printable;
+use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
 /// The most heat maps on a page.
 pub(super) const MAX_MAPS: usize = 48;
 /// The most entries in each list.
 const MAX_ENTRIES: usize = 100;
+/// The most characters of one text, which bounds the page's size.
+const MAX_CHARS: usize = 600;
 
-/// Text that stays text in HTML. A long one is cut, which bounds the page's size.
-pub(super) struct Escaped<T>(pub T);
+/// Text from a capture, cut if it is long, with its control characters spelled out.
+pub(super) fn shown(text: impl Display) -> String {
+    let text = text.to_string();
+    let start: String = text.chars().take(MAX_CHARS).collect();
+    let end = if start.len() < text.len() { "…" } else { "" };
+    start.lines().map(printable).collect::<Vec<_>>().join("\n") + end
+}
 
-impl<T: Display> Display for Escaped<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST: usize = 600;
-        let text = self.0.to_string();
-        f.write_str(&escape(&text.chars().take(MOST).collect::<String>()))?;
-        f.write_str(if text.chars().nth(MOST).is_some() { "…" } else { "" })
+pub(super) fn header(tone: &str, verdict: &str, sources: Markup) -> Markup {
+    html! { header class=(tone) { h1 #verdict { (shown(verdict)) } p { (sources) } } }
+}
+
+/// Nothing, if `content` is empty.
+pub(super) fn section(id: &str, title: &str, content: Markup) -> Markup {
+    html! {
+        @if !content.0.is_empty() {
+            section id=(id) { h2 { (title) } (content) } "\n"
+        }
     }
 }
 
-pub(super) fn section(id: &str, title: &str, html: &str) -> String {
-    if html.is_empty() {
-        String::new()
-    } else {
-        format!("<section id=\"{id}\"><h2>{title}</h2>\n{html}\n</section>\n")
+pub(super) fn items(entries: impl ExactSizeIterator<Item = impl Render>) -> Markup {
+    let count = entries.len();
+    html! {
+        @if count > 0 {
+            ul {
+                @for entry in entries.take(MAX_ENTRIES) { li { (entry) } "\n" }
+                @if count > MAX_ENTRIES { li { "and " (count - MAX_ENTRIES) " more" } }
+            }
+        }
     }
 }
 
-pub(super) fn items(entries: impl ExactSizeIterator<Item = String>) -> String {
-    let more = entries.len().saturating_sub(MAX_ENTRIES);
-    let mut html: String = entries.take(MAX_ENTRIES).map(|entry| format!("<li>{entry}</li>\n")).collect();
-    html.extend((more > 0).then(|| format!("<li>and {more} more</li>")));
-    if html.is_empty() { html } else { format!("<ul>{html}</ul>") }
-}
-
-pub(super) fn figures(maps: &[impl Display]) -> String {
-    let mut figures: String = maps.iter().take(MAX_MAPS).map(ToString::to_string).collect();
-    if maps.len() >= MAX_MAPS {
-        figures += &format!("<p>A page draws the first {MAX_MAPS} tensors.</p>");
+pub(super) fn figures(maps: &[impl Render]) -> Markup {
+    html! {
+        @for map in maps.iter().take(MAX_MAPS) { (map) "\n" }
+        @if maps.len() >= MAX_MAPS { p { "A page draws the first " (MAX_MAPS) " tensors." } }
     }
-    figures
 }
 
 /// The whole page about the capture at `path`.
-pub(super) fn document(path: &Path, body: &str) -> String {
-    format!(
-        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>argtape: {}</title>\n<style>\n{}</style></head>\n<body><main>\n{body}</main></body></html>\n",
-        Escaped(path.display()),
-        include_str!("page.css"),
-    )
+pub(super) fn document(path: &Path, parts: &[Markup]) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "argtape: " (shown(path.display())) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body { main { @for part in parts { (part) } } }
+        }
+        "\n"
+    };
+    page.into_string()
 }

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use argtape_abi::TaskId;
 use argtape_flow::{Flow, TaskIx};
+use maud::{Markup, Render, html};
 
 use super::graph::Graph;
 use super::heat_map::HeatMap;
-use super::markup::{Escaped, document, figures, items, section};
+use super::markup::{document, figures, header, items, section, shown};
 use super::privacy::without_paths;
 use crate::diff::Mark;
 use crate::{Difference, Status};
@@ -16,7 +17,7 @@ use crate::{Difference, Status};
 #[derive(Debug)]
 pub struct Page<'a> {
     paths: &'a [&'a Path],
-    body: String,
+    parts: Vec<Markup>,
 }
 
 /// One entry of a list.
@@ -36,15 +37,8 @@ impl<'a> Page<'a> {
             Status::NothingFound => "good",
             _ => "unsure",
         };
-        let names: Vec<String> =
-            paths.iter().map(|path| format!("<code>{}</code>", Escaped(path.display()))).collect();
-        let (verdict, names) = (Escaped(verdict), names.join(" &nbsp; "));
-        Self {
-            paths,
-            body: format!(
-                "<header class=\"{tone}\"><h1 id=\"verdict\">{verdict}</h1><p>{names}</p></header>\n"
-            ),
-        }
+        let names = html! { @for path in paths { code { (shown(path.display())) } " \u{a0} " } };
+        Self { paths, parts: vec![header(tone, verdict, names)] }
     }
 
     /// Adds a section, unless there is no entry.
@@ -55,11 +49,9 @@ impl<'a> Page<'a> {
         entries: impl ExactSizeIterator<Item = PageEntry>,
     ) {
         let entries = entries.map(|entry| {
-            let lines: String =
-                entry.lines.iter().take(16).map(|line| format!("<pre>{}</pre>", Escaped(line))).collect();
-            format!("{}{lines}", Escaped(entry.head))
+            html! { (shown(entry.head)) @for line in entry.lines.iter().take(16) { pre { (shown(line)) } } }
         });
-        self.body += &section(id, title, &items(entries));
+        self.parts.push(section(id, title, items(entries)));
     }
 
     /// Draws where each of these differences lies, under its title.
@@ -68,8 +60,8 @@ impl<'a> Page<'a> {
             let scope = if difference.sampled { " (the part that was examined)" } else { "" };
             Some(HeatMap { title: format!("{title}{scope}"), heat: difference.heat.as_deref()?.clone() })
         };
-        self.body +=
-            &section("tensors", "Bad tensors", &figures(&differences.filter_map(map).collect::<Vec<_>>()));
+        let maps: Vec<HeatMap> = differences.filter_map(map).collect();
+        self.parts.push(section("tensors", "Bad tensors", figures(&maps)));
     }
 
     /// Draws the tasks around the way from the first of `causes` to a result.
@@ -90,13 +82,13 @@ impl<'a> Page<'a> {
         for &cause in &causes {
             marks[cause] = Mark::Root;
         }
-        self.body +=
-            &section("graph", "Task graph", &Graph::new(flow, &marks, causes.first().copied()).to_string());
+        let graph = Graph::new(flow, &marks, causes.first().copied());
+        self.parts.push(section("graph", "Task graph", graph.render()));
     }
 
     /// The page.
     pub fn html(&self) -> String {
         let path = self.paths.first().copied().unwrap_or(Path::new(""));
-        without_paths(&document(path, &self.body), self.paths)
+        without_paths(&document(path, &self.parts), self.paths)
     }
 }

@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use argtape_model::text::without_folders;
+use maud::Render;
 
-use super::escape::escape;
+use super::markup::shown;
 
 /// `html` with only the last part of each of `paths`, and of any absolute path, in its text.
 pub(super) fn without_paths(html: &str, paths: &[&Path]) -> String {
+    let escape = |text: &str| shown(text).render().into_string();
     let mut names: Vec<(String, String)> = Vec::new();
     for path in paths.iter().filter(|path| path.components().count() > 1) {
         let name = path.file_name().map_or("capture".into(), |name| name.to_string_lossy());

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use anstyle::AnsiColor;
 use argtape_model::{Progress, text};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -114,12 +115,12 @@ impl Console {
     }
 
     pub(super) fn warn(&self, warning: impl Display) {
-        report("warning", "33", warning);
+        report("warning", AnsiColor::Yellow, warning);
     }
 
     /// For an error that does not end the command.
     pub(super) fn error(&self, error: impl Display) {
-        report("error", "31", error);
+        report("error", AnsiColor::Red, error);
     }
 
     /// Opens a capture, and passes on its warnings.
@@ -187,11 +188,10 @@ impl Console {
     }
 }
 
-fn report(label: &str, colour: &str, message: impl Display) {
-    let coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let label = if coloured { format!("\x1b[1;{colour}m{label}:\x1b[0m") } else { format!("{label}:") };
+fn report(label: &str, colour: AnsiColor, message: impl Display) {
+    let style = colour.on_default().bold();
     // Standard error may be closed too, and `eprintln!` would panic.
-    let _ = writeln!(io::stderr(), "{label} {}", harmless(message));
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", harmless(message));
 }
 
 fn draw_bar(label: &'static str, progress: &Progress, finished: &mpsc::Receiver<()>) {

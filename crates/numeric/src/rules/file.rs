@@ -1,86 +1,62 @@
 //! The rules file.
 
-use argtape_abi::spelling::suggestion;
-use toml::de::{DeTable, DeValue};
+use argtape_spelling::{Fault, Node, folded};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::{Rule, Rules, syntax};
-use crate::{Error, Result};
+use crate::Result;
 
-pub(super) fn read(text: &str) -> Result<Rules> {
-    let text = text.trim_start_matches('\u{feff}');
-    let at = |offset: usize, why: &dyn std::fmt::Display| {
-        let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-        Error::Rule(format!("line {line}: {why}"))
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct File {
+    rtol: Option<String>,
+    atol: Option<String>,
+    compare: Vec<String>,
+    ignore: Vec<String>,
+    /// A table's keys are the parameters of the rule that it names.
+    #[serde(rename = "rule")]
+    _rule: IgnoredAny,
+}
+
+pub(super) fn read(text: &str) -> Result<Rules, Fault> {
+    let top = argtape_spelling::parse(text, "rules.toml".as_ref())?;
+    let file: File = top.read()?;
+    let number = |key: &str, text: Option<String>| {
+        text.map(|text| syntax::number(&text).ok_or_else(|| top.fault_at(key, "expected a number")))
+            .transpose()
     };
-    let table = DeTable::parse(text)
-        .map_err(|error| at(error.span().map_or(0, |span| span.start), &error.message()))?;
-    let mut entries: Vec<_> = table.get_ref().iter().collect();
-    entries.sort_by_key(|(key, _)| key.span().start);
-
     let mut rules = Rules::default();
-    for (key, value) in entries {
-        let is_tolerance = ["rtol", "atol"].contains(&syntax::normal(key.get_ref()).as_str());
-        let list = value.get_ref().as_array().filter(|_| !is_tolerance);
-        let items = list.map_or(std::slice::from_ref(value), |array| array);
-        for item in items {
-            add(&mut rules, key.get_ref(), item.get_ref()).map_err(|error| at(item.span().start, &error))?;
-        }
+    rules.set_tolerance(number("rtol", file.rtol)?, None).map_err(|why| top.fault_at("rtol", why))?;
+    rules.set_tolerance(None, number("atol", file.atol)?).map_err(|why| top.fault_at("atol", why))?;
+    for (text, node) in file.compare.iter().zip(top.items_at("compare")) {
+        rules.add(text).map_err(|why| node.fault(why))?;
+    }
+    for (target, node) in file.ignore.iter().zip(top.items_at("ignore")) {
+        rules.ignore(target).map_err(|why| node.fault(why))?;
+    }
+    for table in top.items_at("rule") {
+        add_table(&mut rules, pairs(table)?).map_err(|why| table.fault(why))?;
     }
     Ok(rules)
 }
 
-fn add(rules: &mut Rules, key: &str, value: &DeValue<'_>) -> Result<()> {
-    let number = || {
-        let number = syntax::number(&spell(key, value)?);
-        number.map(Some).ok_or_else(|| Error::Rule(format!("{key} must be a number")))
+/// A table's keys, and its values as a rule's text would spell them.
+fn pairs(table: &Node) -> Result<Vec<(String, String)>, Fault> {
+    let entries = table
+        .entries()
+        .map_err(|_| table.fault("rule must be a [[rule]] table; a rule in one line goes under compare"))?;
+    let as_list = |node: &Node| node.read::<Vec<&str>>().map(|items| format!("[{}]", items.join(", ")));
+    entries.map(|(key, node)| Ok((folded(key), node.read().or_else(|_| as_list(node))?))).collect()
+}
+
+fn add_table(rules: &mut Rules, mut pairs: Vec<(String, String)>) -> Result<()> {
+    let mut take = |keys: &[&str], default: &str| {
+        let given = pairs.extract_if(.., |(key, _)| keys.contains(&key.as_str())).last();
+        given.map_or(default.to_owned(), |(_, value)| value)
     };
-    match (syntax::normal(key).as_str(), value) {
-        ("rtol", _) => rules.set_tolerance(number()?, None),
-        ("atol", _) => rules.set_tolerance(None, number()?),
-        ("ignore", _) => rules.ignore(&spell(key, value)?),
-        ("compare", _) => rules.add(&spell(key, value)?),
-        ("rule", DeValue::Table(table)) => add_table(rules, table),
-        ("rule", _) => {
-            Err(Error::Rule("rule must be a [[rule]] table; a rule in one line goes under compare".into()))
-        }
-        _ => {
-            let known = ["rtol", "atol", "compare", "ignore", "rule"];
-            Err(Error::Rule(format!("unknown key {key:?}; {}", suggestion(key, known))))
-        }
-    }
-}
-
-fn add_table(rules: &mut Rules, table: &DeTable<'_>) -> Result<()> {
-    let (mut func, mut slot, mut compare) = ("*".to_owned(), "*".to_owned(), "allclose".to_owned());
-    let mut pairs = Vec::new();
-    for (key, value) in table {
-        let text = spell(key.get_ref(), value.get_ref())?;
-        match syntax::normal(key.get_ref()).as_str() {
-            "func" | "kernel" => func = text,
-            "slot" => slot = text,
-            "compare" => compare = text,
-            key => pairs.push((key.to_owned(), text)),
-        }
-    }
+    let target = format!("{}:{}", take(&["func", "kernel"], "*"), take(&["slot"], "*"));
+    let compare = take(&["compare"], "allclose");
     let (name, inline) = syntax::split_rule(&compare)?;
-    let rule = Rule::build(name, [inline, pairs].concat(), &["func", "slot", "compare"])?;
-    rules.insert(&format!("{func}:{slot}"), rule)
-}
-
-/// A value as it would be written in a rule's text.
-fn spell(key: &str, value: &DeValue<'_>) -> Result<String> {
-    let wrong = || Error::Rule(format!("{key:?} must be a number, a string or a boolean"));
-    match value {
-        DeValue::String(text) => Ok(text.to_string()),
-        DeValue::Boolean(value) => Ok(value.to_string()),
-        DeValue::Float(value) => Ok(value.as_str().into()),
-        DeValue::Integer(value) => i128::from_str_radix(value.as_str(), value.radix())
-            .map(|value| value.to_string())
-            .map_err(|_| wrong()),
-        DeValue::Array(items) => {
-            let items: Result<Vec<String>> = items.iter().map(|item| spell(key, item.get_ref())).collect();
-            Ok(format!("[{}]", items?.join(", ")))
-        }
-        _ => Err(wrong()),
-    }
+    rules.insert(&target, Rule::build(name, [inline, pairs].concat(), &["func", "slot", "compare"])?)
 }

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use argtape_abi::spelling::suggestion;
 use argtape_abi::{DType, Slot};
+use argtape_spelling::{folded, suggestion};
 
 use super::syntax::{self, Parameters};
 use crate::{Error, Result, Rounding};
@@ -270,15 +270,16 @@ impl Rule {
                 Kind::Distribution { always_pass: given.boolean("always_pass")?.unwrap_or(true) }
             }
             _ => {
-                let nan = given.read("nan", "same_bits, equal, fail or ignore_expected", |text| {
-                    match syntax::normal(text).as_str() {
-                        "same_bits" => Some(NanPolicy::SameBits),
-                        "equal" => Some(NanPolicy::Equal),
-                        "fail" => Some(NanPolicy::Fail),
-                        "ignore_expected" => Some(NanPolicy::IgnoreExpected),
-                        _ => None,
-                    }
-                })?;
+                let nan =
+                    given.read("nan", "same_bits, equal, fail or ignore_expected", |text| {
+                        match folded(text).as_str() {
+                            "same_bits" => Some(NanPolicy::SameBits),
+                            "equal" => Some(NanPolicy::Equal),
+                            "fail" => Some(NanPolicy::Fail),
+                            "ignore_expected" => Some(NanPolicy::IgnoreExpected),
+                            _ => None,
+                        }
+                    })?;
                 let integers = given.boolean("integers")?.unwrap_or(false);
                 Kind::Allclose { nan: nan.unwrap_or(NanPolicy::SameBits), integers }
             }

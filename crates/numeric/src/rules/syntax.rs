@@ -1,17 +1,13 @@
 //! The text of a rule: `[FUNC[:SLOT]=]name[(key=value, ...)]`.
 
 use argtape_abi::Slot;
-use argtape_abi::spelling::suggestion;
+use argtape_spelling::{folded, suggestion};
 
 use super::rule::NAMES;
 use crate::{Error, Result};
 
-pub(super) fn normal(word: &str) -> String {
-    word.trim().to_ascii_lowercase().replace('-', "_")
-}
-
 pub(super) fn rule_name(word: &str) -> Option<&'static str> {
-    let word = normal(word);
+    let word = folded(word);
     NAMES
         .iter()
         .find(|(name, others)| *name == word || others.contains(&word.as_str()))
@@ -72,7 +68,7 @@ pub(super) struct Parameters {
 
 impl Parameters {
     pub(super) fn new(rule: &'static str, pairs: Vec<(String, String)>) -> Result<Self> {
-        let pairs: Vec<_> = pairs.into_iter().map(|(key, value)| (normal(&key), value)).collect();
+        let pairs: Vec<_> = pairs.into_iter().map(|(key, value)| (folded(&key), value)).collect();
         let mut seen = std::collections::HashSet::new();
         match pairs.iter().find(|(key, _)| !seen.insert(key.clone())) {
             Some((key, _)) => Err(Error::Rule(format!("{rule} is given {key:?} twice"))),
@@ -120,11 +116,11 @@ impl Parameters {
     }
 
     pub(super) fn boolean(&mut self, key: &'static str) -> Result<Option<bool>> {
-        self.read(key, "true or false", |text| normal(text).parse().ok())
+        self.read(key, "true or false", |text| folded(text).parse().ok())
     }
 
     pub(super) fn slot(&mut self, key: &'static str) -> Result<Slot> {
-        let slot = self.read(key, "a slot from 0 to 47", |text| text.parse().ok())?;
+        let slot = self.read(key, "the number of a slot", |text| text.parse().ok())?;
         slot.ok_or_else(|| {
             Error::Rule(format!("{} needs {key}=SLOT, the slot that holds the {key}", self.rule))
         })

@@ -3,13 +3,29 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+use argtape_spelling::{Fault, Node};
+
 const MAX_DEPTH: u32 = 32;
 
 /// A rank, and the number of ranks.
 pub(super) type Place = (u32, u32);
 
+/// Works out the formulas in all of `node`, and returns whether there were any.
+pub(super) fn fill_all(node: &mut Node, place: Place) -> Result<bool, Fault> {
+    let mut has_formulas = false;
+    node.edit_texts(&mut |text| {
+        if text.contains('{') {
+            let filled = fill(text, place)?;
+            has_formulas |= filled != *text;
+            *text = filled;
+        }
+        Ok(())
+    })?;
+    Ok(has_formulas)
+}
+
 /// `text` with the value of each formula in its place. Braces that do not hold the word `rank` stay.
-pub(super) fn fill(text: &str, place: Place) -> Result<String, String> {
+fn fill(text: &str, place: Place) -> Result<String, String> {
     let (mut filled, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('{')
         && let Some((formula, after)) = after.split_once('}')

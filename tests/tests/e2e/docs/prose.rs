@@ -15,8 +15,6 @@ const UNLISTED_FLAGS: &[&str] = &[
     "--build-only",
     "--release",
     "--reference",
-    // A former name.
-    "--enable-profiling",
 ];
 
 fn anchors(page: &Page) -> Vec<String> {

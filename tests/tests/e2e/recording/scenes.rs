@@ -133,20 +133,19 @@ fn what_a_kernel_prints_stays_out_of_the_json() {
 }
 
 #[test]
-fn profiling_gives_times_with_dumping_off_and_its_former_name_a_warning() {
+fn profiling_gives_times_with_dumping_off() {
     let sandbox = sandbox!();
     chain(&sandbox, 6, 8, healthy);
-    let warned =
-        sandbox.run("run scene.toml -o t.tape --dump-args off --enable-profiling --pin ptoas=0.52", 0).stderr;
-    assert!(warned.contains("runtime_profiling"));
+    sandbox.run("run scene.toml -o t.tape --dump-args off --runtime-profiling --pin ptoas=0.52", 0);
     let info = sandbox.json("info t.tape", 0);
     let run = &info["runs"][0];
     assert_eq!((&info["records"], &run["pins"]["ptoas"]), (&json!(0), &json!("0.52")));
     assert_eq!(run["critical_path"]["tasks"].as_array().unwrap().len(), 6);
     assert!(run["builds"]["1"]["hash"].is_string() && run["builds"]["1"]["version"].is_string());
 
-    sandbox.write("s.toml", format!("[run]\nruntime_profiling = false\nenable_profiling = true\n{HEAD}"));
-    assert!(sandbox.run("run s.toml", 2).stderr.contains("keep only runtime_profiling"));
+    sandbox.write("s.toml", format!("[run]\nenable_profiling = true\n{HEAD}"));
+    assert!(sandbox.run("run s.toml", 2).stderr.contains("did you mean \"runtime_profiling\"?"));
+    assert!(sandbox.run("run scene.toml --enable-profiling", 2).stderr.contains("'--runtime-profiling'"));
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn a_budget_caps_stored_bytes_and_fingerprints_the_rest() {
     for (width, budget, kept) in [(256, "3KB", 5), (300_000, "2.5MiB", 2)] {
         chain(&sandbox, 5, width, healthy);
         let report = sandbox.json(&format!("run scene.toml -o t --force --budget {budget}"), 0);
-        assert!(report["stored_bytes"].as_u64().unwrap() <= argtape_model::text::parse_size(budget).unwrap());
+        assert!(report["stored_bytes"].as_u64().unwrap() <= argtape_spelling::parse_size(budget).unwrap());
         // Rings are drained in no fixed order, so which payloads fit is not fixed.
         let whole = right_payloads(&sandbox.path("t"));
         assert!((kept / 2..=kept + 1).contains(&whole));

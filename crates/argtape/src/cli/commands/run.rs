@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use argtape_model::text::{parse_size, shell_word};
+use argtape_model::text::shell_word;
 use argtape_sim::parse_seconds;
+use argtape_spelling::parse_size;
 use clap::builder::BoolishValueParser;
 
 use crate::cli::console::Exit;
@@ -60,8 +61,6 @@ pub(in crate::cli) struct Args {
     /// Also record each task's times and cores
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     runtime_profiling: Option<bool>,
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
-    enable_profiling: Option<bool>,
     /// Steer the collector's space and the device's allocator by this rules file
     #[arg(long, value_name = "RULES")]
     steer: Option<PathBuf>,
@@ -132,8 +131,7 @@ impl Args {
         (options.fingerprint, options.budget, options.keep_last) =
             (self.fingerprint, self.budget, self.keep_last);
         (options.rounds, options.dump_round) = (self.rounds, self.dump_round);
-        (options.runtime_profiling, options.enable_profiling) =
-            (self.runtime_profiling, self.enable_profiling);
+        options.runtime_profiling = self.runtime_profiling;
         (options.timeout, options.deadline, options.ring_size) =
             (self.timeout, self.deadline, self.ring_size);
         (options.rank, options.ranks, options.pins) = (self.rank, self.ranks, self.pin);

@@ -1,7 +1,4 @@
-//! The text of a scene, TOML or JSON, as [`Node`]s.
-//!
-//! A tree takes ten times its text, and the TOML parser sixty, so a long list of tasks is never
-//! held whole: it is parsed a part at a time, when it is asked for.
+//! A TOML or JSON text as [`Node`]s.
 
 use std::fmt;
 use std::ops::Range;
@@ -12,61 +9,90 @@ use serde_json::value::RawValue;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::node::{Fault, Node, Parsed, Value, is_key};
+use crate::Fault;
+use crate::node::{Node, Value};
+use crate::words::folded;
 
-const TASK_HEADER: &str = "[[task]]";
-const TASKS_A_PART: usize = 256;
+const TABLES_A_PART: usize = 256;
 const MAX_JSON_DEPTH: usize = 128;
 
+type Parsed<T> = Result<T, Fault>;
 type Entries = Vec<(String, Node)>;
 
-pub(super) struct Document<'a> {
-    /// Everything but the tasks that [`Document::later_tasks`] gives.
+/// Reads a whole file. It is JSON if `path` or its first character says so, and else TOML.
+pub fn parse(text: &str, path: &Path) -> Result<Node, Fault> {
+    let source = Source::new(text);
+    let entries =
+        if source.is_json(path) { source.json_top(None)?.0 } else { source.toml(0..source.text.len())? };
+    Ok(Node { line: None, value: Value::Table(entries) })
+}
+
+/// A file with one list of tables that may be very long.
+///
+/// A tree takes ten times its text, and the TOML parser sixty, so that list is never held whole: it is parsed a
+/// part at a time, when it is asked for.
+#[derive(Debug)]
+pub struct Document<'a> {
+    /// Everything but the tables that [`Document::later_parts`] gives.
     pub top: Node,
+    key: &'a str,
     source: Source<'a>,
     later: Vec<Part<'a>>,
 }
 
+#[derive(Debug)]
 enum Part<'a> {
-    /// Whole tables, the first of them a task.
+    /// Whole tables, the first of them of the list.
     Toml(Range<usize>),
-    /// One task.
+    /// One table of the list.
     Json(&'a RawValue),
 }
 
 impl<'a> Document<'a> {
-    pub fn parse(text: &'a str, path: &Path) -> Parsed<Self> {
-        let source = Source { text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() };
-        let named_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
-        // No TOML document starts with a brace.
-        let (entries, later) = if named_json || text.trim_start().starts_with('{') {
-            source.json_top()?
-        } else if let Some(in_parts) = source.toml_in_parts() {
+    /// As [`parse`], where the long list is under `key`.
+    pub fn parse(text: &'a str, path: &Path, key: &'a str) -> Result<Self, Fault> {
+        let source = Source::new(text);
+        let (entries, later) = if source.is_json(path) {
+            source.json_top(Some(key))?
+        } else if let Some(in_parts) = source.toml_in_parts(key) {
             in_parts
         } else {
-            (source.toml(0..text.len())?, Vec::new())
+            (source.toml(0..source.text.len())?, Vec::new())
         };
-        Ok(Self { top: Node { line: None, value: Value::Table(entries) }, source, later })
+        Ok(Self { top: Node { line: None, value: Value::Table(entries) }, key, source, later })
     }
 
-    /// The tasks that follow those in `top`, a list at a time.
-    pub fn later_tasks(&self) -> impl Iterator<Item = Parsed<Node>> {
+    /// The tables that follow those in `top`, a list at a time.
+    pub fn later_parts(&self) -> impl Iterator<Item = Result<Node, Fault>> {
         self.later.iter().map(|part| match part {
             Part::Toml(range) => {
-                let tasks = self.source.toml(range.clone())?.into_iter().find(|(key, _)| key == "task");
-                Ok(tasks.map_or(Node { line: None, value: Value::List(Vec::new()) }, |(_, tasks)| tasks))
+                let list = self.source.toml(range.clone())?.into_iter().find(|(key, _)| key == self.key);
+                Ok(list.map_or(Node { line: None, value: Value::List(Vec::new()) }, |(_, list)| list))
             }
-            Part::Json(task) => Ok(Node { line: None, value: Value::List(vec![self.source.json(task, 2)?]) }),
+            Part::Json(table) => {
+                Ok(Node { line: None, value: Value::List(vec![self.source.json(table, 2)?]) })
+            }
         })
     }
 }
 
+#[derive(Debug)]
 struct Source<'a> {
     text: &'a str,
     line_ends: Vec<usize>,
 }
 
 impl<'a> Source<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() }
+    }
+
+    fn is_json(&self, path: &Path) -> bool {
+        // No TOML document starts with a brace.
+        path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
+            || self.text.trim_start().starts_with('{')
+    }
+
     fn line(&self, offset: usize) -> usize {
         self.line_ends.partition_point(|&end| end < offset) + 1
     }
@@ -88,21 +114,22 @@ impl<'a> Source<'a> {
     }
 
     /// `None` if the parts may not mean what the whole does, or one that is parsed now is not valid.
-    fn toml_in_parts(&self) -> Option<(Entries, Vec<Part<'a>>)> {
+    fn toml_in_parts(&self, long_key: &str) -> Option<(Entries, Vec<Part<'a>>)> {
         // Only in a string of several lines could a header be something else.
         if ["\"\"\"", "'''"].iter().any(|quotes| self.text.contains(quotes)) {
             return None;
         }
-        let headers = self.text.lines().filter(|line| line.trim_start().starts_with(TASK_HEADER));
-        let cuts = headers.step_by(TASKS_A_PART).skip(1).map(|line| self.offset(line));
+        let header = format!("[[{long_key}]]");
+        let headers = self.text.lines().filter(|line| line.trim_start().starts_with(&header));
+        let cuts = headers.step_by(TABLES_A_PART).skip(1).map(|line| self.offset(line));
         let ends: Vec<usize> = cuts.chain([self.text.len()]).collect();
         let later = || ends.windows(2).map(|ends| ends[0]..ends[1]);
-        let other_header = |line: &str| line.starts_with('[') && !line.starts_with(TASK_HEADER);
+        let other_header = |line: &str| line.starts_with('[') && !line.starts_with(&header);
 
         let mut entries = (ends.len() > 1).then(|| self.toml(0..ends[0]).ok())??;
         for part in later().filter(|part| self.text[part.clone()].lines().map(str::trim).any(other_header)) {
-            for (key, node) in self.toml(part).ok()?.into_iter().filter(|(key, _)| key != "task") {
-                // No scene has more keys; this keeps the search below short.
+            for (key, node) in self.toml(part).ok()?.into_iter().filter(|(key, _)| key != long_key) {
+                // No file of ours has more keys; this keeps the search below short.
                 if entries.len() > 8 {
                     return None;
                 }
@@ -117,10 +144,10 @@ impl<'a> Source<'a> {
         Some((entries, later().map(Part::Toml).collect()))
     }
 
-    fn json_top(&self) -> Parsed<(Entries, Vec<Part<'a>>)> {
+    fn json_top(&self, long_key: Option<&str>) -> Parsed<(Entries, Vec<Part<'a>>)> {
         let (mut entries, mut later) = (Vec::new(), Vec::new());
         for (key, value) in self.decode::<Members<'a>>(self.text)?.0 {
-            let node = if is_key(&key, "task") && value.get().starts_with('[') {
+            let node = if long_key == Some(&folded(&key)) && value.get().starts_with('[') {
                 later.extend(self.decode::<Vec<_>>(value.get())?.into_iter().map(Part::Json));
                 Node { line: Some(self.line(self.offset(value.get()))), value: Value::List(Vec::new()) }
             } else {
@@ -203,50 +230,5 @@ impl<'de> Visitor<'de> for Members<'de> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self, A::Error> {
         std::iter::from_fn(|| members.next_entry().transpose()).collect::<Result<_, _>>().map(Self)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::Scene;
-
-    const HEAD: &str = "[[kernel]]\nid = 0\nsource = 'k.c'\n";
-    const BUFFER: &str = "[[buffer]]\nname = 'x'\ndtype = 'int8'\nshape = [1]\n";
-
-    fn tasks(count: usize) -> String {
-        "[[task]] # one\nkernel = 0\nargs = [{ in = 'x' }]\n".repeat(count)
-    }
-
-    #[test]
-    fn a_long_scene_means_the_same_wherever_its_other_tables_stand() {
-        let many = tasks(300);
-        let in_a_string = format!("{HEAD}cflags = '''\n{}'''\n", "[[task]]\n".repeat(600));
-        for text in [
-            format!("{HEAD}{BUFFER}{many}{many}"),
-            format!("{many}{BUFFER}{many}{HEAD}"),
-            format!("[run]\nrounds = 1\n{HEAD}{many}{BUFFER}{many}[run.pins]\na = 'b'\n"),
-            format!("{in_a_string}{BUFFER}{many}{many}"),
-        ] {
-            assert_eq!(Scene::parse(&text, "s.toml").unwrap().task_count(), 600);
-        }
-        let last = format!("[run]\nranks = 3\n{HEAD}{BUFFER}{many}repeat = '{{ranks}}'\n");
-        let scene = Scene::parse(&last, "s.toml").unwrap();
-        assert_eq!((scene.task_count(), scene.on_rank(0, 5).unwrap().unwrap().task_count()), (302, 304));
-    }
-
-    #[test]
-    fn a_fault_in_a_late_task_has_its_line_in_toml_and_in_json() {
-        let refusal = |text: String, name| Scene::parse(&text, name).unwrap_err().to_string();
-        let toml = |last| refusal(format!("{HEAD}{BUFFER}{}{last}", tasks(300)), "s.toml");
-        assert!(toml("blocks = ").starts_with("s.toml:908: not valid TOML"));
-        assert!(toml("blocks = -1").starts_with("s.toml:908: task 299: blocks"));
-
-        let head = r#"{"kernel": [{"id": 0, "source": "k.c"}], "task": ["#;
-        let json = |last: &str| refusal(format!("{head}\n{{\"kernel\": 0}},\n{last}]}}"), "s.json");
-        assert!(json("{\"kernel\": 0,\n\"blocks\": -1}").starts_with("s.json:4: task 1: blocks"));
-        assert!(json("{\"kernel\": 0, \"kernel\": 0}").ends_with("is given twice"));
-        assert!(json("{,}").starts_with("s.json:3: not valid JSON"));
-        assert!(json(&format!("{}{}", "[".repeat(9999), "]".repeat(9999))).ends_with("128 deep"));
-        assert!(refusal("// A scene\n{}".into(), "s.json").starts_with("s.json:1: not valid JSON"));
     }
 }
