@@ -16,6 +16,7 @@ mod python;
 mod shell;
 mod stack;
 mod test;
+mod torch;
 mod trials;
 
 use std::process::ExitCode;
@@ -35,6 +36,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("package", "the crates as a user gets them: from git, from .crate files, installed", package::run),
     ("deny", "licences, duplicate versions and sources of dependencies", deny::run),
     ("bench", "speed and memory, each beside a reference", bench::run),
+    ("torch", "real torch models: a trial with planted faults, and a benchmark beside msprobe", torch::run),
     ("capi", "all C and C++: lints, the headers, the link with no C library, the example runtime", capi::run),
     ("cross", "the device half on aarch64 under qemu, with its code size and stack use", cross::run),
     ("python", "the wheel: lint it, build it (--release), install it and test it", python::run),

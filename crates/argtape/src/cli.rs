@@ -15,7 +15,7 @@ use clap::Parser;
 
 use self::commands::Command;
 use self::console::{Console, Exit, Failure};
-use crate::replay::Reference;
+use crate::replay::{OperatorJudge, Reference};
 use crate::{Capture, Progress};
 
 /// Records every task of an NPU run, replays any of them on a CPU, and names the first that went wrong.
@@ -47,8 +47,20 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
 /// Loads the file of `replay --reference`, for a `--framework`. It may cancel the progress.
 pub type LoadReference = fn(&Path, Option<&str>, &Capture, &Progress) -> crate::Result<Box<dyn Reference>>;
 
+/// Makes the judge of a capture's operators, with the references of a `--reference`. There is none without torch.
+pub type LoadJudge = fn(Option<&Path>, &Capture, &Progress) -> crate::Result<Option<Box<dyn OperatorJudge>>>;
+
+/// What a program that can run Python adds to the command line.
+#[derive(Debug, Clone, Copy)]
+pub struct Python {
+    /// For kernels.
+    pub load_reference: LoadReference,
+    /// For operators.
+    pub load_judge: LoadJudge,
+}
+
 /// As [`main`], in a program that can run Python.
-pub fn main_with(args: impl IntoIterator<Item = OsString>, load_reference: Option<LoadReference>) -> u8 {
+pub fn main_with(args: impl IntoIterator<Item = OsString>, python: Option<Python>) -> u8 {
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(error) => {
@@ -59,7 +71,7 @@ pub fn main_with(args: impl IntoIterator<Item = OsString>, load_reference: Optio
     };
     signals::survive_failed_writes();
     let mut console = Console::new(cli.json, cli.verbose);
-    console.load_reference = load_reference;
+    console.python = python;
     let result = cli.command.run(&mut console);
     console.finish(result) as u8
 }

@@ -14,5 +14,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub use argtape_debug::{Answer, Cause, Error, Options, Outcome, Pass, PassReport, Verdict, debug};
+pub use argtape_debug::{
+    Answer, Cause, Error, Options, Outcome, Pass, PassReport, Verdict, debug, debug_operators,
+};
 pub use argtape_steps::Steps;

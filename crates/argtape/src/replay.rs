@@ -41,9 +41,7 @@
 use std::path::{Path, PathBuf};
 
 pub use argtape_replay::{
-    Argument, Basis, Error, FirstBad, InputTensors, Inputs, Kernels, Matched, Options, Outputs, Override,
-    PackOptions, Packed, Reference, Report, Shard, Supplied, Target, TaskReport, Verdict, debug, open_kernel,
-    pack, replay, replay_indexed, verify, verify_indexed,
+    Argument, Basis, Error, FirstBad, InputTensors, Inputs, Kernels, Matched, Options, Outputs, Override, PackOptions, Packed, Reference, Report, Shard, Supplied, Target, TaskReport, Verdict, debug, open_kernel, pack, replay, replay_indexed, verify, verify_indexed, Call, Judgement, Measured, OperatorJudge, Region, Unjudged, has_operators, judge_operators,
 };
 
 use crate::Capture;

@@ -31,7 +31,8 @@ pub(crate) fn merge(evidence: &[Evidence], flows: &Flows) -> Result<Vec<Fault>> 
         .flat_map(keys)
         .collect();
     let agreeing = |pass| evidence.iter().filter(move |one| one.pass() == pass).flat_map(|one| &one.agreeing);
-    let right_kernels: HashSet<Key> = agreeing(Pass::Reference).copied().collect();
+    let right_kernels: HashSet<Key> =
+        agreeing(Pass::Reference).chain(agreeing(Pass::Operators)).copied().collect();
 
     let mut named: Vec<(Pass, &Finding)> = Vec::new();
     for one in evidence {
@@ -79,7 +80,7 @@ pub(crate) fn merge(evidence: &[Evidence], flows: &Flows) -> Result<Vec<Fault>> 
     }
 
     let healthy: HashSet<Key> =
-        evidence.iter().flat_map(|one| one.right.iter()).chain(agreeing(Pass::Reference)).copied().collect();
+        evidence.iter().flat_map(|one| one.right.iter()).chain(&right_kernels).copied().collect();
     for (number, fault) in faults.iter_mut().enumerate() {
         let finding = &mut fault.finding;
         let place = finding.place;

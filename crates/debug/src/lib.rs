@@ -42,7 +42,7 @@ pub use answer::{Answer, Cause, Verdict};
 pub use given::open_goldens;
 pub use options::Options;
 pub use outcome::{Outcome, Pass, PassReport};
-pub use run::debug;
+pub use run::{debug, debug_operators};
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

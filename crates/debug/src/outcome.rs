@@ -12,6 +12,8 @@ use serde::Serialize;
 pub enum Pass {
     /// NaNs, races, unfinished tasks and damage.
     Check,
+    /// Each operator of a framework, run again at high precision.
+    Operators,
     /// A reference for each kernel.
     Reference,
     /// The intermediate values of a reference for the whole run.
@@ -23,6 +25,11 @@ pub enum Pass {
 }
 
 impl Pass {
+    /// Whether it holds each task against its maths.
+    pub(crate) fn knows_the_maths(self) -> bool {
+        matches!(self, Self::Reference | Self::Operators)
+    }
+
     /// What it must be given.
     pub(crate) fn needs(self) -> &'static str {
         match self {
@@ -30,6 +37,7 @@ impl Pass {
             Self::Diff => "--against, with a good run or goldens of the results",
             Self::Steps => "--steps, with the intermediate values of a reference",
             Self::Replay => "--kernel or --kernels, with kernels that you trust",
+            Self::Operators => "the argtape command of the Python package, torch, and the tensors' values",
             Self::Reference => "--reference, with each kernel's maths in Python",
         }
     }

@@ -1,10 +1,11 @@
 //! Puts the result of each pass into one form.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use argtape_abi::{Slot, Stage};
 use argtape_analysis::{Check, Diff, Status};
-use argtape_model::text::count;
+use argtape_model::text::{count, list};
+use argtape_render::reason::replay::Ground;
 use argtape_render::reason::{Golden, Parting, Race};
 
 use argtape_render::{Difference, Finding, Kind, Reason, Site};
@@ -184,6 +185,20 @@ impl Evidence {
         evidence.explained(Kind::Suspect, || "the run's results are not the reference's".into())
     }
 
+    pub fn of_operators(report: argtape_replay::Report) -> Self {
+        let mut unjudged: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+        for task in &report.tasks {
+            if let Some(Ground::NotJudged(why)) = task.grounds.first() {
+                unjudged.entry(why.to_string()).or_default().insert(task.name());
+            }
+        }
+        let list = |(why, operators)| format!("not judged, as {why}: {}", list(operators, 8));
+        let lists: Vec<String> = unjudged.into_iter().map(list).collect();
+        let mut evidence = Self::of_replay(Pass::Operators, report);
+        evidence.report.notes.splice(..0, lists);
+        evidence
+    }
+
     pub fn of_replay(pass: Pass, report: argtape_replay::Report) -> Self {
         let counts = report.counts.iter().map(|(verdict, tasks)| format!("{tasks} {verdict}"));
         let mut counts: Vec<String> = counts.collect();
@@ -210,6 +225,7 @@ impl Evidence {
         }
         let unjudged = report.tasks.iter().filter(|task| !task.verdict.is_good() && !task.verdict.is_bad());
         let example = unjudged
+            .filter(|task| !matches!(task.grounds.first(), Some(Ground::NotJudged(_))))
             .min_by_key(|task| !task.reference_failed)
             .and_then(|task| Some((task, task.reason.as_ref()?)));
         evidence

@@ -3,7 +3,10 @@
 use argtape_analysis::{Against, DiffOptions, Mapping, check_indexed, diff_against_indexed};
 use argtape_flow::Index;
 use argtape_model::{Capture, Filter, Output, Progress, text};
-use argtape_replay::{InputTensors, Reference, Report, replay_indexed, verify_indexed};
+use argtape_replay::{
+    InputTensors, OperatorJudge, Reference, Report, has_operators, judge_operators, replay_indexed,
+    verify_indexed,
+};
 use argtape_steps::Steps;
 
 use crate::answer::Answer;
@@ -20,6 +23,31 @@ pub fn debug(
     capture: &Capture,
     options: &Options,
     reference: Option<&mut dyn Reference>,
+    progress: &Progress,
+) -> Result<Answer> {
+    answer(capture, options, reference.map(Maths::Reference), progress)
+}
+
+/// As [`debug`], for a capture that [has operators](has_operators). `judge` is called on this thread.
+pub fn debug_operators(
+    capture: &Capture,
+    options: &Options,
+    judge: Option<&mut dyn OperatorJudge>,
+    progress: &Progress,
+) -> Result<Answer> {
+    answer(capture, options, judge.map(Maths::Operators), progress)
+}
+
+/// What knows each task's maths.
+enum Maths<'a, 'b> {
+    Reference(&'a mut (dyn Reference + 'b)),
+    Operators(&'a mut (dyn OperatorJudge + 'b)),
+}
+
+fn answer(
+    capture: &Capture,
+    options: &Options,
+    maths: Option<Maths<'_, '_>>,
     progress: &Progress,
 ) -> Result<Answer> {
     let found = Found::beside(capture, options)?;
@@ -43,7 +71,7 @@ pub fn debug(
 
     let named = options.kernels.as_ref().map(|kernels| kernels.naming_arguments(capture));
     let index = Index::new(named.as_ref().unwrap_or(capture));
-    let mut evidence = gather(&index, options, &found, reference, progress)?;
+    let mut evidence = gather(&index, options, &found, maths, progress)?;
     let flows = Flows(capture.runs().iter().map(|run| index.flow(run, progress)).collect::<Result<_, _>>()?);
     for cause in evidence.iter_mut().flat_map(|one| &mut one.causes) {
         overflow::trace(cause, &flows)?;
@@ -67,7 +95,7 @@ fn gather(
     index: &Index,
     options: &Options,
     found: &Found,
-    reference: Option<&mut dyn Reference>,
+    maths: Option<Maths<'_, '_>>,
     progress: &Progress,
 ) -> Result<Vec<Evidence>> {
     let not_run = |pass| Evidence::new(PassReport::not_run(pass));
@@ -110,13 +138,22 @@ fn gather(
         let folder = text::shell_word(folder.display());
         replay.report.needs = Some(format!("--kernels {folder}; the folder's kernels run only when you ask"));
     }
-    let reference = match reference {
-        Some(reference) => {
+    let capture = index.capture();
+    let has_values = capture.runs().iter().any(|run| run.summary().counts.payload_bytes > 0);
+    let maths = match maths {
+        Some(Maths::Reference(reference)) => {
             replayed(Pass::Reference, verify_indexed(index, reference, &running, progress), options)?
         }
-        None => not_run(Pass::Reference),
+        Some(Maths::Operators(judge)) if has_values => {
+            Evidence::of_operators(judge_operators(capture, judge, &running, progress)?)
+        }
+        _ if has_operators(capture) => not_run(Pass::Operators),
+        _ => not_run(Pass::Reference),
     };
-    Ok(vec![check, steps, diff, replay, reference])
+    if maths.pass() == Pass::Operators && options.kernels.is_none() {
+        return Ok(vec![check, maths, steps, diff]);
+    }
+    Ok(vec![check, steps, diff, replay, maths])
 }
 
 /// Kernels or a folder's inputs that do not suit the run should not keep the other passes from answering.

@@ -72,9 +72,16 @@ fn is_clean(passes: &[PassReport]) -> bool {
 
 fn advice(verdict: Verdict, evidence: &[Evidence], trusts_references: bool) -> Vec<String> {
     let outcome = |name| evidence.iter().find(|one| one.pass() == name).map(|one| one.report.outcome);
-    let ran = |name| outcome(name) != Some(Outcome::NotRun);
+    let ran = |name| outcome(name).is_some_and(|outcome| outcome != Outcome::NotRun);
+    let has_operators = outcome(Pass::Operators).is_some();
     let mut advice = Vec::new();
     match verdict {
+        Verdict::Unchecked if has_operators && !ran(Pass::Operators) && !ran(Pass::Diff) => {
+            advice.push("The argtape command of the Python package judges each operator by torch, if the capture has the tensors' values. A good run (--against) would also tell.");
+        }
+        Verdict::Clean if ran(Pass::Operators) && !ran(Pass::Steps) && !ran(Pass::Diff) => {
+            advice.push("Each operator is right for its own arguments. If the model is still off, the code around them is at fault: a good run (--against) would show where.");
+        }
         Verdict::Suspects => {
             let mut goldens =
                 evidence.iter().filter(|one| one.pass() == Pass::Diff).flat_map(|one| &one.differences);
@@ -88,7 +95,7 @@ fn advice(verdict: Verdict, evidence: &[Evidence], trusts_references: bool) -> V
             } else {
                 "The reference's intermediate values would name the task: pass them as --steps."
             });
-            if !ran(Pass::Reference) {
+            if !ran(Pass::Reference) && !has_operators {
                 advice
                     .push("So would the suspects' maths in Python (--reference), or a good run (--against).");
             }

@@ -90,6 +90,7 @@ fn fact_fields(facts: &mut Facts) -> impl Iterator<Item = &mut bool> {
         &mut facts.ended_in_a_hang,
         &mut facts.shows_every_move,
         &mut facts.has_every_rank,
+        &mut facts.only_tasks_write,
     ]
     .into_iter()
 }

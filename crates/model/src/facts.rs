@@ -22,6 +22,8 @@ pub struct Facts {
     pub shows_every_move: bool,
     /// Every rank of the job was recorded, so one that is absent is missing.
     pub has_every_rank: bool,
+    /// Nothing but the tasks may change a buffer that they use, so any other change is a fault.
+    pub only_tasks_write: bool,
 }
 
 impl Facts {
@@ -36,6 +38,7 @@ impl Facts {
         ended_in_a_hang: false,
         shows_every_move: true,
         has_every_rank: true,
+        only_tasks_write: true,
     };
 
     /// What simpler's args dump guarantees.
@@ -49,6 +52,7 @@ impl Facts {
         ended_in_a_hang: false,
         shows_every_move: true,
         has_every_rank: true,
+        only_tasks_write: true,
     };
 
     /// What a dump of a framework's calls guarantees, such as msprobe's.

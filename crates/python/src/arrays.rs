@@ -1,7 +1,7 @@
 //! Tensors and scalars as they cross the boundary.
 
 use argtape::numeric::{Array, Number};
-use argtape::{DType, Scalar};
+use argtape::{DType, Record, Run, Scalar};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -25,6 +25,20 @@ pub fn to_flat<'py>(py: Python<'py>, array: &Array) -> PyResult<Bound<'py, PyAny
         Ok(())
     })?;
     (array.dtype().name(), array.shape(), bytes).into_bound_py_any(py)
+}
+
+/// A tensor's whole payload, as bytes that Python owns and may write to.
+pub fn payload<'py>(py: Python<'py>, run: &Run, record: &Record) -> PyResult<Bound<'py, PyByteArray>> {
+    let stored = Run::whole(record).map_err(raise)?;
+    PyByteArray::new_with(py, stored.bytes() as usize, |bytes| {
+        let mut piece = Vec::new();
+        for (index, part) in (0..).zip(bytes.chunks_mut(argtape_model::PIECE_BYTES)) {
+            py.detach(|| run.read_piece(stored, index, &mut piece)).map_err(raise)?;
+            part.copy_from_slice(&piece);
+            py.check_signals()?;
+        }
+        Ok(())
+    })
 }
 
 /// A `bool`, an `int` or a `float`; the bits, if the dtype is unknown.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use argtape::analysis::{self, Against, DiffOptions, Question};
-use argtape::replay::{self, Options, Override, Reference, Report};
+use argtape::replay::{self, Options, Override, Report};
 use argtape::{Capture, Error, Progress, Slot};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -15,11 +15,12 @@ use pyo3::types::PyDict;
 use serde::Serialize;
 
 use crate::arrays::{self, Flat};
-use crate::debugging::Request;
+use crate::debugging::{Maths, Request};
 use crate::errors::raise;
 use crate::inputs::GivenInputs;
 use crate::keywords::{Keywords, parse};
 use crate::listing::{self, Record, Task};
+use crate::operators::{self, Torch};
 use crate::references::References;
 use crate::sources::{Building, KernelSources};
 use crate::waiting::interruptible;
@@ -136,7 +137,11 @@ impl Handle {
     }
 
     fn kernel_names(&self) -> Vec<&str> {
-        self.0.kernels().filter_map(|(_, name)| name).collect()
+        self.0.kernels().filter_map(|(_, name)| name).chain(operators::names(&self.0)).collect()
+    }
+
+    fn has_operators(&self) -> bool {
+        replay::has_operators(&self.0)
     }
 
     fn tasks(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Vec<Task>> {
@@ -221,7 +226,7 @@ impl Handle {
         })
     }
 
-    /// Also gives the warnings of what it had to open. With `references`, it runs on the calling thread.
+    /// Also gives the warnings of what it had to open. With `references` or operators, it runs on the calling thread.
     #[pyo3(signature = (kernels, references, keywords))]
     fn debug(
         &self,
@@ -233,18 +238,47 @@ impl Handle {
         let (request, against) = Keywords::read(keywords, |keywords| {
             Ok((Request::read(keywords, kernels)?, keywords.get::<Other>("against")?))
         })?;
-        let answer = move |capture: &Capture, references: Option<&mut dyn Reference>, progress: &Progress| {
+        let answer = move |capture: &Capture, maths: Maths<'_>, progress: &Progress| {
             let (answer, warnings) =
-                request.answer(against.map(Other::open).transpose()?, capture, references, progress)?;
+                request.answer(against.map(Other::open).transpose()?, capture, maths, progress)?;
             Ok((views(&answer)?, warnings))
         };
-        let Some(references) = references else {
-            return self.with(keywords.py(), move |capture, progress| answer(capture, None, progress));
-        };
         let progress = Progress::default();
+        if self.has_operators()
+            && let Some(mut torch) =
+                Torch::new(keywords.py(), references.as_ref(), &self.0, progress.clone())?
+        {
+            let answer = keywords.py().detach(|| answer(&self.0, Maths::Operators(&mut torch), &progress));
+            return torch.interruption.map_or_else(|| answer.map_err(raise), Err);
+        }
+        let Some(references) = references else {
+            return self
+                .with(keywords.py(), move |capture, progress| answer(capture, Maths::Nothing, progress));
+        };
         let mut references = References::new(references, &self.0, progress.clone())?;
-        let answer = keywords.py().detach(|| answer(&self.0, Some(&mut references), &progress));
+        let answer = keywords.py().detach(|| answer(&self.0, Maths::References(&mut references), &progress));
         references.interruption.map_or_else(|| answer.map_err(raise), Err)
+    }
+
+    /// Judges operators by torch and by `references`, or with `only_references` by those alone, on the calling thread.
+    fn judge(
+        &self,
+        references: Option<Bound<'_, PyAny>>,
+        only_references: bool,
+        keywords: &Bound<'_, PyDict>,
+    ) -> PyResult<(Views, String)> {
+        let py = keywords.py();
+        let options = Keywords::read(keywords, judging)?;
+        let progress = Progress::default();
+        let missing = || raise(Error::Usage("operators are judged by torch, which is not installed".into()));
+        let mut torch =
+            Torch::new(py, references.as_ref(), &self.0, progress.clone())?.ok_or_else(missing)?;
+        if only_references {
+            torch = torch.only_references();
+        }
+        let report =
+            py.detach(|| report_views(&replay::judge_operators(&self.0, &mut torch, &options, &progress)?));
+        torch.interruption.map_or_else(|| report.map_err(raise), Err)
     }
 
     /// The references run on the calling thread, where its debugger, its warning filters and torch's

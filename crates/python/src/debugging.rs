@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use argtape::analysis::{Against, Golden};
-use argtape::debug::{Answer, Options, Steps, debug};
-use argtape::replay::Reference;
+use argtape::debug::{Answer, Options, Steps, debug, debug_operators};
+use argtape::replay::{OperatorJudge, Reference};
 use argtape::{Capture, Progress};
 use pyo3::prelude::*;
 
@@ -12,6 +12,13 @@ use crate::arrays::{self, Flat};
 use crate::inputs::GivenInputs;
 use crate::keywords::Keywords;
 use crate::sources::{Building, KernelSources};
+
+/// What knows each task's maths.
+pub enum Maths<'a> {
+    Nothing,
+    References(&'a mut dyn Reference),
+    Operators(&'a mut dyn OperatorJudge),
+}
 
 /// One call, with no file opened yet.
 pub struct Request {
@@ -51,7 +58,7 @@ impl Request {
         self,
         against: Option<(Against, Vec<String>)>,
         capture: &Capture,
-        references: Option<&mut dyn Reference>,
+        maths: Maths<'_>,
         progress: &Progress,
     ) -> argtape::Result<(Answer, Vec<String>)> {
         let mut options = self.options;
@@ -65,6 +72,11 @@ impl Request {
             options.kernels = Some(sources.open(&self.building, capture, progress)?);
             sources.paths().for_each(|path| options.add_source(path));
         }
-        Ok((debug(capture, &options, references, progress)?, warnings))
+        let answer = match maths {
+            Maths::Nothing => debug(capture, &options, None, progress)?,
+            Maths::References(references) => debug(capture, &options, Some(references), progress)?,
+            Maths::Operators(judge) => debug_operators(capture, &options, Some(judge), progress)?,
+        };
+        Ok((answer, warnings))
     }
 }

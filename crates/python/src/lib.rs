@@ -18,6 +18,7 @@ mod errors;
 mod inputs;
 mod keywords;
 mod listing;
+mod operators;
 mod references;
 mod sources;
 mod waiting;
@@ -34,6 +35,8 @@ mod _native {
     #[pymodule_export]
     use crate::listing::{Record, Task};
     #[pymodule_export]
+    use crate::operators::Call;
+    #[pymodule_export]
     use crate::writing::TapeWriter;
 
     #[pymodule_export]
@@ -42,6 +45,10 @@ mod _native {
     /// Runs the command line, and returns its exit code.
     #[pyfunction]
     fn main(py: Python<'_>, args: Vec<OsString>) -> u8 {
-        py.detach(|| argtape::cli::main_with(args, Some(crate::references::load)))
+        let python = argtape::cli::Python {
+            load_reference: crate::references::load,
+            load_judge: crate::operators::load,
+        };
+        py.detach(|| argtape::cli::main_with(args, Some(python)))
     }
 }

@@ -1,11 +1,13 @@
 //! Tasks and records. Each keeps its run's files open, and reads nothing until it is asked.
 
+use argtape::capture::Value;
 use argtape::inspect::{self, Listed};
 use argtape::{Capture, Filter, Progress, Run};
 use argtape_model::Error;
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyTuple};
+use pyo3::types::PyTuple;
 
 use crate::arrays;
 use crate::errors::raise;
@@ -55,6 +57,12 @@ impl Task {
     #[getter]
     fn label(&self) -> Option<&str> {
         self.task.label()
+    }
+
+    /// The path of the module that ran it, if the capture tells.
+    #[getter]
+    fn module(&self) -> Option<&str> {
+        self.task.module()
     }
 
     /// The file and line of the user's code that ran it, if the capture tells.
@@ -140,20 +148,11 @@ impl Record {
     /// The payload as `argtape._arrays.<maker>` shapes it.
     fn read<'py>(&self, py: Python<'py>, maker: &str) -> PyResult<Bound<'py, PyAny>> {
         let record = self.recorded()?;
-        if record.scalar().is_some() {
+        if record.tensor().is_none() {
             let (task, slot) = (record.task, record.slot);
             return Err(PyTypeError::new_err(format!("task {task} slot {slot} is a scalar; use its value")));
         }
-        let stored = Run::whole(&record).map_err(raise)?;
-        let bytes = PyByteArray::new_with(py, stored.bytes() as usize, |bytes| {
-            let mut piece = Vec::new();
-            for (index, part) in (0..).zip(bytes.chunks_mut(argtape_model::PIECE_BYTES)) {
-                py.detach(|| self.run.read_piece(stored, index, &mut piece)).map_err(raise)?;
-                part.copy_from_slice(&piece);
-                py.check_signals()?;
-            }
-            Ok(())
-        })?;
+        let bytes = arrays::payload(py, &self.run, &record)?;
         py.import("argtape._arrays")?.getattr(maker)?.call1((self.dtype(), &self.listed.shape, bytes))
     }
 }
@@ -226,10 +225,14 @@ impl Record {
         self.listed.role.to_string()
     }
 
-    /// "tensor" or "scalar".
+    /// "tensor", "scalar", or "other" for an operator's lists, strings and the like.
     #[getter]
     fn kind(&self) -> &'static str {
-        if self.listed.kind == inspect::Kind::Scalar { "scalar" } else { "tensor" }
+        match self.listed.kind {
+            inspect::Kind::Tensor => "tensor",
+            inspect::Kind::Scalar => "scalar",
+            _ => "other",
+        }
     }
 
     /// The name of its dtype.
@@ -256,10 +259,14 @@ impl Record {
         self.listed.payload.to_string()
     }
 
-    /// A scalar's number, or a tensor's payload as a numpy array.
+    /// A scalar's number, a tensor's payload as a numpy array, or the spelling of any other value.
     #[getter]
     fn value<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.recorded()?.scalar().map_or_else(|| self.numpy(py), |scalar| arrays::plain(py, scalar))
+        match self.recorded()?.value {
+            Value::Tensor(_) => self.numpy(py),
+            Value::Scalar(scalar, _) => arrays::plain(py, scalar),
+            Value::Other(literal) => literal.text().into_bound_py_any(py),
+        }
     }
 
     /// Reads the payload into a new numpy array.

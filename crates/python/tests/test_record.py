@@ -175,7 +175,7 @@ def test_memory_that_nothing_wrote_is_not_kept(tape: Path) -> None:
     assert [(record.stage, record.payload) for record in tensors] == [("after", "none"), ("after", "full")]
 
 
-def test_more_dimensions_are_folded_and_complex_numbers_are_pairs(tape: Path) -> None:
+def test_every_dimension_is_kept_and_complex_numbers_are_pairs(tape: Path) -> None:
     deep = torch.randn(2, 3, 2, 1, 2, 3, 2)
     swapped, waves = deep.transpose(0, 2), torch.randn(3, dtype=torch.complex64)
     with argtape.record(tape):
@@ -183,18 +183,85 @@ def test_more_dimensions_are_folded_and_complex_numbers_are_pairs(tape: Path) ->
         swapped.neg()
         waves.conj().exp()
     first, second = outputs(tape, func="neg")
-    assert torch.equal(first.torch(), -deep.reshape(12, 1, 2, 3, 2))
-    assert torch.equal(second.torch(), -swapped.reshape(12, 1, 2, 3, 2))
+    assert torch.equal(first.torch(), -deep)
+    assert torch.equal(second.torch(), -swapped)
     assert torch.equal(outputs(tape, func="exp")[0].torch(), torch.view_as_real(waves.conj().exp()))
 
 
-def test_an_operator_with_too_many_tensors_keeps_its_output(tape: Path) -> None:
+def test_an_operator_keeps_any_number_of_tensors(tape: Path) -> None:
     rows = [torch.full((2,), float(row)) for row in range(100)]
     with argtape.record(tape):
         stacked = torch.stack(rows)
         assert len(stacked.unbind()) == 100
     assert_names_hold(tape, {"stacked": stacked})
-    assert notes(tape) == ["operators of which only 32 tensors were recorded: 2"]
+    assert len(argtape.open(tape).records(func="stack", stage="before")) == 100
+    assert notes(tape) == []
+
+
+def test_lists_keywords_and_other_values_are_kept(tape: Path) -> None:
+    x = torch.ones(2, 3)
+    with argtape.record(tape):
+        x.sum([0, 1], dtype=torch.float64)
+        torch.div(x, 2, rounding_mode="floor")
+    plain = {record.arg: record.value for record in argtape.open(tape).records() if record.kind != "tensor"}
+    assert plain == {"dim": "[0, 1]", "dtype": "torch.float64", "other": 2, "rounding_mode": "'floor'"}
+
+
+def layered() -> torch.nn.Module:
+    return torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Sequential(torch.nn.Tanh(), torch.nn.ReLU()))
+
+
+def test_an_operator_and_its_gradient_have_their_module(tape: Path) -> None:
+    model, x = layered(), torch.ones(2, 3)
+    with argtape.record(tape):
+        model(x).sum().backward()
+    modules = {task.kernel.split(".")[1]: task.module for task in argtape.open(tape).tasks()}
+    expected = {"addmm": "0", "mm": "0", "tanh": "1.0", "tanh_backward": "1.0", "threshold_backward": "1.1"}
+    assert {name: modules[name] for name in expected} == expected
+    assert modules["ones_like"] is None
+
+
+def test_filters_keep_some_modules_and_operators(tape: Path) -> None:
+    model, x = layered(), torch.ones(2, 3)
+    with argtape.record(tape, modules="1", operators=["tan*", "addmm"]):
+        model(x)
+    assert [task.kernel for task in argtape.open(tape).tasks()] == ["aten.tanh.default"]
+    with pytest.warns(argtape.CaptureWarning, match="'atn'"), argtape.record(tape, modules="atn", force=True):
+        model(x)
+
+
+def test_fingerprints_are_small_and_tell_runs_apart(tape: Path) -> None:
+    x = torch.randn(1 << 16)
+    for name, factor in [("a", 2), ("b", 2), ("c", 3)]:
+        with argtape.record(tape.with_name(name), fingerprint=True):
+            x.abs() * factor
+    capture = argtape.open(tape.with_name("a"))
+    assert {record.payload for record in capture.records(stage="after")} == {"fingerprint"}
+    assert capture.path.stat().st_size < 4096
+    assert [capture.diff(tape.with_name(name)).equal for name in "bc"] == [True, False]
+
+
+def test_a_weight_is_stored_once_and_never_stale(tape: Path) -> None:
+    weight, x = torch.nn.Parameter(torch.randn(600, 1024)), torch.ones(1, 1024)
+    shared, seen = weight.detach().numpy(), []
+    with argtape.record(tape), torch.no_grad():
+        for turn in range(6):
+            if turn == 3:
+                shared[5, 7] = 9
+            seen.append(torch.from_numpy(shared.copy()))
+            torch.nn.functional.linear(x, weight)
+    kept = argtape.open(tape).records(func="mm", slot=1)
+    assert [torch.equal(record.torch(), value.T) for record, value in zip(kept, seen)] == [True] * 6
+    assert tape.stat().st_size < 1.6 * weight.nbytes
+
+
+def test_each_rank_of_a_job_writes_into_one_folder(tape: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in range(2):
+        monkeypatch.setenv("RANK", str(rank))
+        with argtape.record(tape):
+            torch.full((1,), rank)
+    assert [(record.rank, record.numpy()[0]) for record in outputs(tape)] == [(0, 0), (1, 1)]
 
 
 def freed() -> Any:
@@ -363,9 +430,9 @@ def test_a_process_that_dies_leaves_what_was_written(tmp_path: Path) -> None:
     source = """import os, time, argtape, torch
 with argtape.record("dead.tape"):
     first = torch.arange(3)
-    while os.path.getsize("dead.tape") < 500:
+    first.neg()
+    while b"aten.neg" not in open("dead.tape", "rb").read():
         time.sleep(0.01)
-        first.neg()
     os._exit(9)
 """
     assert script(tmp_path, source).returncode == 9

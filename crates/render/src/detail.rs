@@ -48,6 +48,15 @@ pub enum Detail {
         /// In a deadlock, the ranks that owe some task a signal and have finished.
         finished: Vec<u32>,
     },
+    /// For an operator whose error is more than rounding explains.
+    Operator {
+        /// The RMS error over that of rounding, where it is worst.
+        ratio: f64,
+        /// The same over the whole output.
+        overall_ratio: f64,
+        /// The start and the end in each dimension of that worst part, unless it is the whole.
+        region: Option<Vec<[u64; 2]>>,
+    },
     /// For a crash.
     Crash {
         /// The signal; 0 for a Rust kernel's panic.

@@ -143,7 +143,7 @@ impl Finding {
             (Some(site), reason @ Reason::Parting(_)) => {
                 format!("{}{}: {reason}", site.in_its_run(), site.whereabouts())
             }
-            (Some(site), reason @ Reason::Nan(_)) => {
+            (Some(site), reason @ (Reason::Nan(_) | Reason::Grounds(_))) => {
                 format!("{}{}, {reason}", site.in_its_run(), site.whereabouts())
             }
             (Some(site), reason) => format!("{}, {reason}", site.in_its_run()),

@@ -5,6 +5,7 @@ mod gap;
 mod golden;
 mod integrity;
 mod nan;
+pub mod operator;
 mod parting;
 mod race;
 pub mod replay;

@@ -4,7 +4,7 @@
 //! pages, runs its kernels, and gives a [`Verdict`]. A native kernel runs in a worker process, so
 //! that a crash or a hang costs one task. A kernel is not blamed for what a capture lacks,
 //! nor for the work of other tasks that share its slot.
-//! [`verify`] judges a capture by a [`Reference`] instead, and [`pack`] cuts a task out of one.
+//! [`verify`] judges a capture by a [`Reference`] instead, [`judge_operators`] by a framework, and [`pack`] cuts a task out of one.
 //!
 //! ```
 //! use argtape_abi::{DType, FuncId, Role, Slot, Stage, TaskId, View};
@@ -46,6 +46,7 @@ mod kernels;
 mod leeway;
 mod lines;
 mod narrowing;
+mod operators;
 mod options;
 mod pack;
 mod payloads;
@@ -70,10 +71,12 @@ mod task_report;
 mod unwritten;
 mod verify;
 
+pub use argtape_render::reason::operator::{Region, Unjudged};
 pub use argtape_render::reason::replay::Basis;
 pub use input_tensors::InputTensors;
 pub use kernels::Kernels;
 pub use lines::Element;
+pub use operators::{Call, Judgement, Measured, OperatorJudge, has_operators, judge_operators};
 pub use options::{Options, Override, Shard, Target};
 pub use pack::{PackOptions, Packed, pack};
 pub use reference::{Argument, Inputs, Outputs, Reference};

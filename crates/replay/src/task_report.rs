@@ -4,8 +4,9 @@ use std::ops::Deref;
 
 use argtape_abi::{Slot, TaskId};
 use argtape_model::{Capture, Run, Task};
+use argtape_render::reason::operator::Unjudged;
 use argtape_render::reason::replay::{Basis, Ground, Grounds, Lack};
-use argtape_render::{Difference, Finding, KernelLine, Kind, Site};
+use argtape_render::{Detail, Difference, Finding, KernelLine, Kind, Site};
 use serde::Serialize;
 
 use crate::ruling::{Ruling, Verdict};
@@ -35,6 +36,9 @@ pub struct TaskReport {
     /// Where the fault shows in the kernel's code. Of a kernel's tasks with one fault, the first has this.
     #[serde(flatten)]
     pub line: Option<Box<KernelLine>>,
+    /// For an operator, its RMS error over that of rounding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ratio: Option<f64>,
     /// The inputs that were not captured, and ran as zeros.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub zero_filled: Vec<Slot>,
@@ -65,6 +69,7 @@ impl TaskReport {
             arg: None,
             difference: None,
             line: None,
+            ratio: None,
             zero_filled: Vec::new(),
             unordered_with: None,
             reference_failed: false,
@@ -148,6 +153,7 @@ impl TaskReport {
     /// Whether something that was asked of it could not be judged.
     pub(crate) fn is_unjudged(&self) -> bool {
         let is_unasked = self.has_no_golden()
+            || self.grounds.first() == Some(&Ground::NotJudged(Unjudged::Uninitialised))
             || self.zero_filled.is_empty() && self.grounds.first() == Some(&Ground::NoOutput);
         !(self.verdict.is_good() || self.verdict.is_bad() || is_unasked)
     }
@@ -162,6 +168,17 @@ impl TaskReport {
         let mut finding = Finding::new(kind, self.grounds.clone()).at(self.site.clone(), self.slot, None);
         if let Some(line) = &self.line {
             finding.place_at(line.clone());
+        }
+        if let Some(Ground::BeyondRounding(excess)) = self.grounds.first() {
+            let region = excess
+                .region
+                .as_ref()
+                .map(|region| region.ranges.iter().map(|it| [it.start, it.end]).collect());
+            finding = finding.with(Detail::Operator {
+                ratio: excess.ratio(),
+                overall_ratio: excess.overall,
+                region,
+            });
         }
         let comparison = self
             .difference

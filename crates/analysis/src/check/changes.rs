@@ -25,6 +25,9 @@ fn likeness(subject: &Subject<'_>, read: AccessIx) -> Option<(Set, u32, u64)> {
 
 /// The changes, in the order of their readers.
 pub(super) fn find(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<Vec<Change>> {
+    if !subject.run.meta().facts.only_tasks_write {
+        return Ok(Vec::new());
+    }
     let skipped = AtomicU64::new(0);
     let mut reads: Vec<AccessIx> =
         subject.flow.in_order().filter(|&read| likeness(subject, read).is_some()).collect();

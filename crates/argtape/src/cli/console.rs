@@ -62,7 +62,7 @@ pub(super) struct Console {
     json: bool,
     /// The captures opened, which may come across damage as they are read.
     opened: std::cell::RefCell<Vec<crate::Capture>>,
-    pub(super) load_reference: Option<super::LoadReference>,
+    pub(super) python: Option<super::Python>,
 }
 
 /// Keeps line breaks and tabs, and spells out anything else that a terminal would obey.
@@ -76,7 +76,7 @@ impl Console {
         let level = [Level::ERROR, Level::INFO].get(usize::from(verbose)).copied().unwrap_or(Level::DEBUG);
         // A program that embeds the command line may have a subscriber already.
         let _ = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).try_init();
-        Self { out: BufWriter::new(io::stdout()), json, opened: Default::default(), load_reference: None }
+        Self { out: BufWriter::new(io::stdout()), json, opened: Default::default(), python: None }
     }
 
     pub(super) fn is_json(&self) -> bool {
@@ -143,7 +143,7 @@ impl Console {
 
     /// What loads the file of `--reference`, in a program that has Python.
     pub(super) fn reference_loader(&self) -> crate::Result<super::LoadReference> {
-        self.load_reference.ok_or_else(|| {
+        self.python.map(|python| python.load_reference).ok_or_else(|| {
             let how = "install argtape's Python wheel, and use the argtape command that it brings";
             crate::Error::Usage(format!("--reference runs Python, and this program has none; {how}"))
         })

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 from collections.abc import Sequence
 from functools import cache
@@ -40,6 +41,10 @@ def to_numpy(dtype: str, shape: Sequence[int], data: bytearray) -> NDArray[Any]:
     return np.ndarray(shape, _numpy_dtype(dtype), data)
 
 
+def has_torch() -> bool:
+    return importlib.util.find_spec("torch") is not None
+
+
 @cache
 def import_torch() -> Any:
     try:
@@ -50,7 +55,7 @@ def import_torch() -> Any:
 
 
 @cache
-def _torch_dtype(dtype: str) -> Any:
+def torch_dtype(dtype: str) -> Any:
     torch = import_torch()
     name = "float4_e2m1fn_x2" if dtype == "fp4e2m1" else _spelled(dtype)
     if not hasattr(torch, name):
@@ -61,8 +66,8 @@ def _torch_dtype(dtype: str) -> Any:
 def to_torch(dtype: str, shape: Sequence[int], data: bytearray) -> Any:
     torch = import_torch()
     if not data:
-        return torch.empty(shape, dtype=_torch_dtype(dtype))
-    flat = torch.frombuffer(data, dtype=_torch_dtype(dtype))
+        return torch.empty(shape, dtype=torch_dtype(dtype))
+    flat = torch.frombuffer(data, dtype=torch_dtype(dtype))
     return flat if len(shape) == 1 else flat.view(shape)
 
 

@@ -102,7 +102,8 @@ class Capture:
         `golden` is called once. Its torch operators are the `steps`, and the arrays that it returns are the
         goldens of the results, unless `against` is given. `kernels` is as in `replay`, and `reference` is
         what `verify` takes, or a file of such functions. In a build folder, `against`, `steps` and `inputs`
-        default to its data/out, steps.tape and data/in.
+        default to its data/out, steps.tape and data/in. Where torch is installed, it judges each operator
+        of a torch tape or an msprobe dump.
         """
         handle, native = self._handle, _native_options(options)
         native["_read_files"] = [path for path in (options.get("rules"), reference) if _is_path(path)]
@@ -164,12 +165,17 @@ class Capture:
         from ._references import References
 
         functions = References(references, framework)
-        views, brief = self._handle.verify(functions, _native_options(options))
+        if self._handle.has_operators():
+            views, brief = self._handle.judge(functions, True, _native_options(options))
+        else:
+            views, brief = self._handle.verify(functions, _native_options(options))
         return self._read(Replay(views, brief, functions.first_error))
 
     def replay(
         self,
-        kernels: kw.Kernels,
+        kernels: kw.Kernels | None = None,
+        *,
+        reference: Mapping[Any, Callable[..., Any]] | kw.Path | None = None,
         **options: Unpack[kw.Replaying],
     ) -> Replay:
         """Runs the tasks again with native kernels, in worker processes, and judges each.
@@ -177,7 +183,18 @@ class Capture:
         `kernels` is a scene, a callable.bin or a folder; a dict from kernel names or func ids to .c, .cpp
         or .so files; or a list of those, in which the later wins. `inputs` supplies weights that were not
         captured: tensor files, or a dict of arrays.
+
+        A torch tape or an msprobe dump needs none: torch judges each operator, and `reference` covers
+        custom ones.
         """
+        if kernels is None:
+            if not self._handle.has_operators():
+                raise TypeError(f"{self.path} holds no torch operators, so replay needs kernels")
+            functions = None if reference is None else self._references(reference, "torch")
+            views, brief = self._handle.judge(functions, False, _native_options(options))
+            return self._read(Replay(views, brief, functions.first_error if functions else None))
+        if reference is not None:
+            raise TypeError("reference cannot be used with kernels; verify judges a run by references")
         return self._read(Replay(*self._handle.replay(_sources(kernels), _native_options(options))))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -12,6 +11,9 @@ from typing import Any, Callable, NamedTuple
 from ._errors import NotCheckedError
 from ._native import Handle
 from ._record import record
+
+#: A larger tensor is a weight, or a widened copy of one, and no step.
+_MAX_STEP_BYTES = 32 << 20
 
 
 class Traced(NamedTuple):
@@ -26,19 +28,18 @@ def traced(golden: Callable[[], Any]) -> Iterator[Traced]:
     """Calls `golden`. Its tape lasts as long as the `with` block."""
     if not callable(golden):
         raise TypeError(f"golden is a function that takes no arguments, not {type(golden).__name__}")
-    from ._arrays import flatten
+    from ._arrays import flatten, has_torch
 
-    has_torch = importlib.util.find_spec("torch") is not None
     with tempfile.TemporaryDirectory(prefix="argtape-") as folder:
         tape = Path(folder, "golden.tape")
-        with record(tape) if has_torch else nullcontext():
+        with record(tape, max_bytes=_MAX_STEP_BYTES, per_rank=False) if has_torch() else nullcontext():
             try:
                 returned = golden()
             except Exception as error:
                 message = f"the golden raised {type(error).__name__}: {error}; no task was judged"
                 raise NotCheckedError(message) from error
         results: list[tuple[str, object]] = [(name, flatten(it)) for name, it in _arrays("result", returned)]
-        has_steps = has_torch and bool(Handle(tape).tasks({}))
+        has_steps = has_torch() and bool(Handle(tape).tasks({}))
         if not has_steps and not results:
             raise NotCheckedError(
                 "the golden ran no torch operator and returned no array; no task was judged"

@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, final
+from typing import Any, Literal, final
 
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import Self, TypeAlias
@@ -8,11 +8,11 @@ from ._keywords import Ids, Path, Texts
 from ._references import References
 from ._results import Listing, TaskId
 
-__all__ = ["VERSION", "Handle", "Record", "TapeWriter", "Task", "main"]
+__all__ = ["VERSION", "Call", "Handle", "Record", "TapeWriter", "Task", "main"]
 
 _Views: TypeAlias = tuple[str, str]
 _Keywords: TypeAlias = Mapping[str, object]
-_Names: TypeAlias = tuple[str, tuple[str, int] | None, dict[int, str]]
+_Place: TypeAlias = tuple[str | None, int | str, Sequence[int]]
 
 VERSION: str
 
@@ -23,6 +23,10 @@ class Handle:
     def __new__(cls, path: Path) -> Self: ...
     def warnings(self) -> list[str]: ...
     def kernel_names(self) -> list[str]: ...
+    def has_operators(self) -> bool: ...
+    def judge(
+        self, references: References | None, only_references: bool, keywords: _Keywords
+    ) -> tuple[_Views, str]: ...
     def debug(
         self,
         kernels: Sequence[tuple[int | str | None, Path]] | None,
@@ -41,24 +45,52 @@ class Handle:
     def verify(self, references: References, keywords: _Keywords) -> tuple[_Views, str]: ...
 
 @final
+class Call:
+    @property
+    def operator(self) -> str: ...
+    @property
+    def label(self) -> str: ...
+    def pin(self, name: str) -> str | None: ...
+    def entries(self) -> list[tuple[Any, ...]]: ...
+    def read(self, index: int) -> bytearray: ...
+
+@final
 class TapeWriter:
-    PIECE_BYTES: ClassVar[int]
-    def __new__(cls, path: Path, force: bool, torch_version: str) -> Self: ...
+    def __new__(
+        cls,
+        path: Path,
+        *,
+        force: bool,
+        pins: dict[str, str],
+        per_rank: bool,
+        ranks: tuple[int, int] | None,
+        is_subset: bool,
+        only_fingerprints: bool,
+    ) -> Self: ...
     def tensor(
         self,
         task: int,
         slot: int,
+        place: _Place,
         stage: Literal["before", "after"],
         role: Literal["input", "output", "inout"],
         layout: tuple[str, Sequence[int], Sequence[int], int],
         buffer: tuple[int, int, int] | None,
-        pieces: Sequence[bytes],
+        address: int | None,
         only_if_held: bool,
     ) -> None: ...
-    def scalar(self, task: int, slot: int, value: float) -> None: ...
-    def started(self, task: int, names: _Names, deps: Sequence[int]) -> None: ...
+    def values(self, task: int, first_slot: int, values: Sequence[tuple[_Place, float | str]]) -> None: ...
+    def started(
+        self,
+        task: int,
+        operator: str,
+        label: str | None,
+        module: str | None,
+        source: tuple[str, int] | None,
+        deps: Sequence[int],
+    ) -> None: ...
     def finished(self, task: int) -> None: ...
-    def rename(self, task: int, names: _Names) -> None: ...
+    def name_outputs(self, task: int, variables: dict[int, str]) -> None: ...
     def close(self, notes: Sequence[str], stopped: str | None) -> None: ...
 
 @final
@@ -71,6 +103,8 @@ class Task:
     def kernel(self) -> str: ...
     @property
     def label(self) -> str | None: ...
+    @property
+    def module(self) -> str | None: ...
     @property
     def source(self) -> tuple[str, int] | None: ...
     @property
@@ -108,7 +142,7 @@ class Record:
     @property
     def role(self) -> Literal["input", "output", "inout"]: ...
     @property
-    def kind(self) -> Literal["tensor", "scalar"]: ...
+    def kind(self) -> Literal["tensor", "scalar", "other"]: ...
     @property
     def dtype(self) -> str: ...
     @property

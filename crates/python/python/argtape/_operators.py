@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Optional, Union
 
 import torch
+
+from ._literals import spell
 
 Role = Literal["input", "output", "inout"]
 
 #: Their results are memory that nothing has written, which may hold anything that the process read before.
-_UNINITIALISED = {
+UNINITIALISED = {
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"),
     *("resize_", "resize_as_"),
 }
@@ -28,12 +30,28 @@ _FALSE_VIEWS = {"to", "contiguous"}
 _ADOPTING = "lift_fresh"
 #: They take only the shape, dtype or device of their first argument.
 _SHAPE_ONLY = ("new_", "empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like")
+#: They change these arguments, although their schemas do not say so.
+_RUNNING = {"native_batch_norm", "cudnn_batch_norm", "batch_norm", "_batch_norm_impl_index"}
+#: Collectives that read the tensors that they write.
+_COLLECTIVE_INOUTS = {"allreduce_", "allreduce_coalesced_", "broadcast_", "reduce_"}
+
+#: The keyword of one more argument, which lists the slots whose pairs of floats are complex numbers.
+COMPLEX_SLOTS = "(complex slots)"
+
+#: A name; a position or a keyword; and the index in each list around it. Results have positions from -1 down.
+Place = tuple[Optional[str], Union[int, str], tuple[int, ...]]
+#: A number, or the spelling of any other value that is no tensor.
+Plain = Union[int, float, str]
 
 
 class Argument(NamedTuple):
-    name: str
+    place: Place
     role: Role
-    value: Any
+    tensor: torch.Tensor
+
+
+def is_collective(namespace: str) -> bool:
+    return namespace in ("c10d", "c10d_functional", "_c10d_functional", "_c10d_functional_autograd")
 
 
 class Operator:
@@ -46,32 +64,58 @@ class Operator:
         namespace, _, short = schema.name.partition("::") if schema else ("", "", "")
         aten = short if namespace == "aten" else ""
         self.name = str(func)
-        self.is_uninitialised = aten in _UNINITIALISED
+        self.is_uninitialised = aten in UNINITIALISED
+        #: When a collective returns, other ranks may still be filling its results.
+        self.has_results = not self.is_uninitialised and not is_collective(namespace)
         self.adopts = aten == _ADOPTING
         #: It gives other shapes or strides to the same memory, and computes nothing.
         self.is_view = not self.is_uninitialised and _is_view(func, aten, returns)
         self.reads_values = not self.is_view and not aten.startswith(_SHAPE_ONLY)
         self.result_count = len(returns)
-        self._positional = [argument.name for argument in declared]
-        self._roles: dict[str, Role] = {}
+        self._places: list[Place] = [(it.name, position, ()) for position, it in enumerate(declared)]
+        self._roles: dict[str | None, Role] = {}
         for position, argument in enumerate(declared):
             if argument.alias_info and argument.alias_info.is_write and not self.is_view:
                 overwritten = argument.is_out or (position == 0 and aten in _OVERWRITING)
                 self._roles[argument.name] = "output" if overwritten else "inout"
+        if aten in _RUNNING:
+            self._roles.update(running_mean="inout", running_var="inout")
+        if namespace == "c10d" and short.endswith("_"):
+            self._roles[declared[0].name] = "inout" if short in _COLLECTIVE_INOUTS else "output"
+        self.writes = bool(self._roles)
 
-    def arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Argument]:
-        """The tensors, those in lists too, and the numbers."""
-        found = []
-        names = self._positional or [f"args[{position}]" for position in range(len(args))]
-        for name, value in (*zip(names, args), *kwargs.items()):
-            role = self._roles.get(name, "input")
-            if isinstance(value, (torch.Tensor, int, float)):
-                found.append(Argument(name, role, value))
-            elif isinstance(value, (list, tuple)):
-                for position, item in enumerate(value):
-                    if isinstance(item, torch.Tensor):
-                        found.append(Argument(f"{name}[{position}]", role, item))
-        return found
+    def arguments(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[Argument], list[tuple[Place, Plain]]]:
+        """The tensors, those in lists too, and all the other values."""
+        tensors: list[Argument] = []
+        values: list[tuple[Place, Plain]] = []
+
+        def add(place: Place, role: Role, value: Any) -> None:
+            kind = type(value)
+            if isinstance(value, torch.Tensor):
+                tensors.append(Argument(place, role, value))
+            elif kind is float or kind is bool or (kind is int and -(1 << 63) <= value < 1 << 63):
+                values.append((place, value))
+            elif _holds_tensor(value):
+                name, key, items = place
+                for index, item in enumerate(value):
+                    add((f"{name}[{index}]", key, (*items, index)), role, item)
+            else:
+                values.append((place, spell(value)))
+
+        places = self._places or [(f"args[{position}]", position, ()) for position in range(len(args))]
+        for place, value in zip(places, args):
+            add(place, self._roles.get(place[0], "input"), value)
+        for name, value in kwargs.items():
+            add((name, name, ()), self._roles.get(name, "input"), value)
+        return tensors, values
+
+
+def _holds_tensor(value: Any) -> bool:
+    if not isinstance(value, (list, tuple)):
+        return False
+    return any(type(item) is not int and (torch.is_tensor(item) or _holds_tensor(item)) for item in value)
 
 
 def _is_view(func: Any, aten: str, returns: Sequence[Any]) -> bool:
@@ -87,11 +131,21 @@ def operator(func: Any) -> Operator:
     return Operator(func)
 
 
-def results(returned: Any) -> Iterator[tuple[int | None, torch.Tensor]]:
-    """The tensors in what an operator returned, each with its position unless it is all of it."""
+@cache
+def is_pointwise(name: str) -> bool:
+    """Whether the operator of this name, or the one behind a symbol such as `__radd__`, sums nothing."""
+    if name.startswith("__"):
+        return "matmul" not in name
+    packet = getattr(torch.ops.aten, name.removeprefix("_foreach_"), None) if name.isidentifier() else None
+    if not isinstance(packet, torch._ops.OpOverloadPacket):
+        return False
+    return any(torch.Tag.pointwise in getattr(packet, overload).tags for overload in packet.overloads())
+
+
+def results(returned: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], torch.Tensor]]:
+    """The tensors in what an operator returned, each with its index in every list around it."""
     if isinstance(returned, torch.Tensor):
-        yield None, returned
+        yield path, returned
     elif isinstance(returned, (list, tuple)):
         for position, item in enumerate(returned):
-            for _, tensor in results(item):
-                yield position, tensor
+            yield from results(item, (*path, position))

@@ -5,27 +5,35 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import _dispatch, _tensors
+from . import _dispatch
 from ._callers import Assignment, Callers, stack
+from ._literals import UNKNOWN
+from ._modules import Modules, Origin, Origins, inside_backward
 from ._native import TapeWriter
-from ._operators import Argument, Operator, Role, operator, results
-from ._storages import Storage, Storages
+from ._operators import COMPLEX_SLOTS, Argument, Operator, Place, Plain, operator, results
+from ._selection import Patterns
+from ._slots import Keep, Slots
+from ._storages import Storage
 
-MAX_TENSORS = 32
-MAX_SCALARS = 16
+#: Of a task's tensors, of its results and of its other values, so many have a slot.
+_MAX_OF_A_KIND = 21_000
 
-#: Which bytes of a tensor to keep: all, those that the tape holds anyway, or none.
-Keep = Literal["all", "held", "none"]
+
+class Options(NamedTuple):
+    modules: Patterns
+    operators: Patterns
+    fingerprint: bool
+    max_bytes: int | None
+    per_rank: bool
+    force: bool
 
 
 class _Output(NamedTuple):
@@ -39,25 +47,33 @@ class _Output(NamedTuple):
 class _Task:
     id: int
     operator: Operator
-    source: tuple[str, int] | None
-    #: The tensor arguments that have a slot, in its order.
+    #: The tensor arguments in the order of their slots, and the storage of each.
     tensors: list[Argument]
-    scalars: list[Argument]
+    storages: list[Storage | None]
+    values: list[tuple[Place, Plain]]
     assignment: Assignment | None
-    lacks_tensors: bool
-    names: dict[int, str] = field(default_factory=dict)
     outputs: list[_Output] = field(default_factory=list)
     returned_list: bool = False
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, path: str, max_bytes: int | None, force: bool) -> None:
+    def __init__(self, path: str, options: Options) -> None:
         super().__init__()
         _dispatch.admit_higher_order_operators(type(self))
-        self._tape = TapeWriter(path, force, str(torch.__version__))
-        self._max_bytes = max_bytes
+        self._options = options
+        self._tape = TapeWriter(
+            path,
+            force=options.force,
+            pins={"torch": str(torch.__version__), "tf32": _tf32()},
+            per_rank=options.per_rank,
+            ranks=_ranks(),
+            is_subset=bool(options.modules.given or options.operators.given),
+            only_fingerprints=options.fingerprint,
+        )
+        self._slots = Slots(self._tape, options.max_bytes)
         self._callers = Callers(os.path.dirname(torch.__file__))
-        self._storages = Storages()
+        self._modules = Modules()
+        self._origins = Origins()
         self._process = os.getpid()
         self._thread = threading.get_ident()
         # Autograd runs a device's backward pass on threads of its own, which inherit the mode.
@@ -68,7 +84,6 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._unnamed: _Task | None = None
         #: The task whose operator raised, until the program is seen to go on.
         self._raised: int | None = None
-        self._gaps: Counter[str] = Counter()
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -77,14 +92,17 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         # A forked child, such as a data loader's worker, inherits the mode but not the tape's thread.
         if self._closed or os.getpid() != self._process:
             return _dispatch.call(func, args, kwargs)
-        with self._unobserved():
+        # The recorder's own use of tensors is hidden from other modes and from subclasses.
+        with self._lock, torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
             task = self._start(operator(func), args, kwargs)
+        if task is None:
+            return _dispatch.call(func, args, kwargs)
         try:
             returned = _dispatch.call(func, args, kwargs)
         except BaseException:
             self._raised = task.id
             raise
-        with self._unobserved():
+        with self._lock, torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
             self._finish(task, returned)
         return returned
 
@@ -95,18 +113,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         with self._lock:
             self._closed = True
             self._name_outputs()
-            notes = [f"{gap}: {count}" for gap, count in self._gaps.items()]
+            notes = [f"{gap}: {count}" for gap, count in self._slots.gaps.items()]
             if raised is None:
                 self._forgive()
                 self._tape.close(notes, None)
             else:
                 self._tape.close(notes, f"the recorded code raised {type(raised).__name__}")
-
-    @contextmanager
-    def _unobserved(self) -> Iterator[None]:
-        """Hides the recorder's own use of tensors from other modes and from subclasses."""
-        with self._lock, torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-            yield
 
     def _forgive(self) -> None:
         """An operator whose exception the program handled is not a task that hangs."""
@@ -114,140 +126,138 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._tape.finished(self._raised)
             self._raised = None
 
-    def _start(self, called: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Task:
+    def _start(self, called: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Task | None:
+        """`None` if the operator is not to be recorded."""
         self._forgive()
-        arguments = called.arguments(args, kwargs)
-        tensors = [argument for argument in arguments if isinstance(argument.value, torch.Tensor)]
-        scalars = [argument for argument in arguments if _is_scalar(argument.value)][:MAX_SCALARS]
-        source, assignment = self._locate(called, tensors)
-        kept = _choose(tensors, MAX_TENSORS - min(called.result_count, MAX_TENSORS // 2))
-        task = _Task(self._task_count, called, source, kept, scalars, assignment, len(kept) < len(tensors))
+        frames = list(stack(sys._getframe(1)))
+        origin, node = self._origin(frames)
+        tensors, values = called.arguments(args, kwargs)
+        # Both are asked, so that each learns which of its names have run.
+        if not all(
+            [self._options.operators.allows(called.name), self._options.modules.allows(origin.module)]
+        ):
+            self._skip(called, tensors, frames)
+            return None
+        if max(len(tensors), len(values)) > _MAX_OF_A_KIND:
+            tensors, values = tensors[:_MAX_OF_A_KIND], [*values[:_MAX_OF_A_KIND], self._omitted()]
+        storages = [self._slots.storage(argument.tensor) for argument in tensors]
+        assignment = self._assignment(frames, called, storages)
+        task = _Task(self._task_count, called, tensors, storages, values, assignment)
         self._task_count += 1
 
-        for slot, (name, role, tensor) in enumerate(kept):
-            if role != "output":
-                self._write(task, slot, "before", role, tensor, "all" if called.reads_values else "none")
-            if role == "input":
-                task.names[slot] = name
-        deps = set()
-        for _, role, tensor in tensors:
-            storage = self._storage(tensor)
+        deps: set[int] = set()
+        for argument, storage in zip(tensors, storages):
             if storage is not None:
-                deps.update(storage.use(task.id, writes=role != "input"))
-        self._tape.started(task.id, (called.name, source, task.names), sorted(deps))
+                deps.update(storage.use(task.id, writes=argument.role != "input"))
+        if not called.is_view or called.result_count != 1:
+            self._write_inputs(task, "all" if called.reads_values else "none")
+        label = None if node is None else f"{called.name} of {node}"
+        self._tape.started(task.id, called.name, label, origin.module, origin.source, sorted(deps))
         return task
 
-    def _locate(
-        self, called: Operator, tensors: list[Argument]
-    ) -> tuple[tuple[str, int] | None, Assignment | None]:
-        """The user's line and variable. It also settles the names of the task before."""
+    def _skip(self, called: Operator, tensors: list[Argument], frames: list[FrameType]) -> None:
+        self._assignment(frames, called, [])
+        for argument in tensors:
+            if argument.role != "input":
+                self._slots.forget(argument.tensor)
+
+    def _omitted(self) -> tuple[Place, Plain]:
+        """An argument that keeps anyone from running what is left of the call."""
+        self._slots.gaps[f"operators with more than {_MAX_OF_A_KIND} arguments or results, cut short"] += 1
+        return ("(omitted)", "(omitted)", ()), UNKNOWN
+
+    def _origin(self, frames: list[FrameType]) -> tuple[Origin, str | None]:
+        """The module and the user's line, and in a backward pass the name of the gradient's node."""
+        node = torch._C._current_autograd_node()
+        if node is None:
+            origin = Origin(self._modules.path(frames), self._callers.source(frames))
+            if threading.get_ident() == self._thread:
+                self._origins.note(origin)
+            return origin, None
+        inner = inside_backward(frames)
+        forward = self._origins.of(node)
+        source = self._callers.source(inner) or forward.source
+        source = source or self._callers.source(stack(sys._current_frames().get(self._thread)))
+        return Origin(self._modules.path(inner) or forward.module, source), node.name()
+
+    def _assignment(
+        self, frames: list[FrameType], called: Operator, storages: list[Storage | None]
+    ) -> Assignment | None:
+        """The user's variable. It also settles the names of the task before."""
         if threading.get_ident() != self._thread:
-            own = self._callers.source(stack(sys._getframe(1)))
-            return own or self._callers.source(stack(sys._current_frames().get(self._thread))), None
-        frames = list(stack(sys._getframe(1)))
-        if self._is_part_of_last_call(frames, called, tensors):
+            return None
+        if self._is_part_of_last_call(frames, called, storages):
             self._unnamed = None
         self._name_outputs()
-        return self._callers.source(frames), self._callers.assignment(frames)
+        return self._callers.assignment(frames)
 
     def _is_part_of_last_call(
-        self, frames: list[FrameType], called: Operator, tensors: list[Argument]
+        self, frames: list[FrameType], called: Operator, storages: list[Storage | None]
     ) -> bool:
         """One call, such as `a @ b`, may run several operators. Only the last one's result is assigned."""
         last = self._unnamed
         if last is None or last.assignment is None:
             return False
-        made = [output.storage for output in last.outputs if output.storage is not None]
         repeats = called is last.operator and not called.is_view
-        repeats = repeats and any(self._storage(argument.value) in made for argument in tensors)
+        repeats = repeats and any(it.storage is not None and it.storage in storages for it in last.outputs)
         return self._callers.is_still_running(last.assignment, frames, repeats)
+
+    def _write_inputs(self, task: _Task, keep: Keep) -> None:
+        for slot, (argument, storage) in enumerate(zip(task.tensors, task.storages)):
+            if argument.role != "output":
+                self._slots.write(task.id, slot, "before", argument, storage, keep)
 
     def _finish(self, task: _Task, returned: Any) -> None:
         called = task.operator
+        made = [(path, tensor, self._slots.storage(tensor)) for path, tensor in results(returned)]
+        if called.is_view and called.result_count == 1:
+            # Under `inference_mode`, `reshape` arrives whole, and only its result tells whether it copied.
+            copied = any(storage is not None and storage not in task.storages for _, _, storage in made)
+            self._write_inputs(task, "all" if copied else "none")
+        if len(made) > _MAX_OF_A_KIND:
+            made = made[:_MAX_OF_A_KIND]
+            task.values.append(self._omitted())
+        keep: Keep = "all" if called.has_results else "none"
         written = {}
-        for slot, (_, role, tensor) in enumerate(task.tensors):
+        for slot, (place, role, tensor) in enumerate(task.tensors):
             if role != "input":
                 written[id(tensor)] = slot
-                self._write(task, slot, "after", role, tensor, "none" if called.is_uninitialised else "all")
-        slots = len(task.tensors)
-        for part, tensor in results(returned):
-            storage = self._storage(tensor)
-            if id(tensor) in written:
-                task.outputs.append(_Output(written[id(tensor)], part, storage))
-            elif slots < MAX_TENSORS:
-                self._write_result(task, slots, tensor, storage)
-                task.outputs.append(_Output(slots, part, storage))
-                slots += 1
-            else:
-                task.lacks_tensors = True
-        for slot, (name, _, value) in enumerate(task.scalars, slots):
-            self._tape.scalar(task.id, slot, value)
-            task.names[slot] = name
-        if task.scalars:
-            self._tape.rename(task.id, (called.name, task.source, task.names))
-        if task.lacks_tensors:
-            self._gaps[f"operators of which only {MAX_TENSORS} tensors were recorded"] += 1
+                # The name of an output is that of the variable that gets it.
+                argument = Argument((None, *place[1:]), role, tensor)
+                self._slots.write(task.id, slot, "after", argument, self._slots.storage(tensor), keep)
+        tensors = [argument.tensor for argument in task.tensors]
+        for path, tensor, storage in made:
+            slot = written.get(id(tensor), len(tensors))
+            if slot == len(tensors):
+                tensors.append(tensor)
+                place = (None, -1 - (path[0] if path else 0), path[1:])
+                self._write_result(task, slot, Argument(place, "output", tensor), storage, keep)
+            task.outputs.append(_Output(slot, path[0] if path else None, storage))
+        pairs = [slot for slot, tensor in enumerate(tensors) if tensor.is_complex()]
+        if pairs:
+            task.values.append(((COMPLEX_SLOTS, COMPLEX_SLOTS, ()), str(pairs)))
+        self._tape.values(task.id, len(tensors), task.values)
         self._tape.finished(task.id)
         if task.assignment is not None:
             task.tensors = []
             task.returned_list = isinstance(returned, list)
             self._unnamed = task
 
-    def _write_result(self, task: _Task, slot: int, tensor: torch.Tensor, storage: Storage | None) -> None:
-        # Not by the schema: under `inference_mode`, `to` may copy and `dropout` may return its input.
-        shared = any(self._storage(argument.value) is storage for argument in task.tensors)
-        if storage is not None and shared and not task.operator.adopts:
-            # A view writes no memory, so its record names none: lineage leads to what computed the values.
-            whole = tensor.numel() * tensor.element_size() == storage.buffer[2]
-            keep: Keep = "held" if whole and tensor.is_contiguous() else "none"
-            self._write(task, slot, "after", "output", tensor, keep, in_buffer=False)
-            return
-        if storage is not None:
-            storage.use(task.id, writes=True)
-        self._write(
-            task, slot, "after", "output", tensor, "none" if task.operator.is_uninitialised else "all"
-        )
-
-    def _write(
-        self,
-        task: _Task,
-        slot: int,
-        stage: Literal["before", "after"],
-        role: Role,
-        tensor: torch.Tensor,
-        keep: Keep,
-        in_buffer: bool = True,
+    def _write_result(
+        self, task: _Task, slot: int, result: Argument, storage: Storage | None, keep: Keep
     ) -> None:
-        layout, buffer = _tensors.OPAQUE, None
-        pieces: list[bytes] = []
-        # Whatever a tensor of an unforeseen kind or a device raises, the program must go on.
-        try:
-            layout, is_placed, size = _tensors.describe(tensor)
-            if is_placed and in_buffer:
-                buffer = self._storages.of(tensor).buffer
-            if keep != "none":
-                pieces = self._read(tensor, size, count_gaps=keep == "all" and stage == "after")
-        except Exception as error:
-            self._gaps[f"tensors without values, since reading them raised {type(error).__name__}"] += 1
-        self._tape.tensor(task.id, slot, stage, role, layout, buffer, pieces, keep == "held")
-
-    def _read(self, tensor: torch.Tensor, size: int | None, count_gaps: bool) -> list[bytes]:
-        if size is None or not _tensors.can_read_now(tensor):
-            gap = "outputs without values, since they are sparse, meta or otherwise not in plain memory"
-        elif self._max_bytes is not None and size > self._max_bytes:
-            gap = f"outputs without values, since they are larger than max_bytes={self._max_bytes}"
-        else:
-            return _tensors.pieces(tensor)
-        if count_gaps:
-            self._gaps[gap] += 1
-        return []
-
-    def _storage(self, tensor: torch.Tensor) -> Storage | None:
-        try:
-            return self._storages.of(tensor) if _tensors.has_storage(tensor) else None
-        except Exception:
-            # `_write` meets the same failure, and notes it.
-            return None
+        # Not by the schema: under `inference_mode`, `to` may copy and `dropout` may return its input.
+        if storage is None or storage not in task.storages or task.operator.adopts:
+            if storage is not None:
+                storage.use(task.id, writes=True)
+            self._slots.write(task.id, slot, "after", result, storage, keep)
+            return
+        if task.operator.is_view:
+            tensor = result.tensor
+            is_whole = tensor.numel() * tensor.element_size() == storage.buffer[2] and tensor.is_contiguous()
+            keep = "held" if is_whole else "none"
+        # A view writes no memory, so its record names none: lineage leads to what computed the values.
+        self._slots.write(task.id, slot, "after", result, storage, keep, in_buffer=False)
 
     def _name_outputs(self) -> None:
         task, self._unnamed = self._unnamed, None
@@ -255,19 +265,27 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return
         variables = _variables(task, task.assignment.destination.names)
         if variables:
-            self._tape.rename(task.id, (task.operator.name, task.source, {**task.names, **variables}))
+            self._tape.name_outputs(task.id, variables)
 
 
-def _is_scalar(value: object) -> bool:
-    return isinstance(value, float) or (isinstance(value, int) and -(1 << 63) <= value < 1 << 63)
+def _ranks() -> tuple[int, int] | None:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return None
 
 
-def _choose(tensors: list[Argument], room: int) -> list[Argument]:
-    """As many as there is room for, in their order. Those that the operator writes come first."""
-    if len(tensors) <= room:
-        return tensors
-    ranked = sorted(range(len(tensors)), key=lambda position: tensors[position].role == "input")
-    return [tensors[position] for position in sorted(ranked[:room])]
+def _tf32() -> str:
+    """The kinds of operator that may round their float32 inputs to 11 bits, as TF32 and HF32 do."""
+    npu = getattr(torch, "npu", None)
+    has_device = torch.cuda.is_available() or npu is not None
+    has_hf32 = getattr(getattr(npu, "matmul", None), "allow_hf32", False)
+    try:
+        has_tf32 = torch.get_float32_matmul_precision() != "highest"
+    except RuntimeError:
+        # Later releases raise this once the precision has been set for one backend.
+        has_tf32 = True
+    kinds = {"convolution": has_device, "matmul": has_hf32 or has_tf32}
+    return ",".join(kind for kind, is_allowed in kinds.items() if is_allowed) or "none"
 
 
 def _variables(task: _Task, names: Mapping[int | None, str]) -> dict[int, str]:

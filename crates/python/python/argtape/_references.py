@@ -30,19 +30,19 @@ class References:
             import_torch()
         self.kernels = list(functions)
         self.first_error: Exception | None = None
-        self._functions = list(functions.values())
+        self.functions = list(functions.values())
         self._array = to_torch if framework == "torch" else to_numpy
 
     def call(self, chosen: list[int], given: list[Any], outputs: list[int]) -> list[tuple[int, Flat]] | str:
         """What the chosen functions say that the slots in `outputs` hold, or why they could not."""
         answers: dict[int, Flat] = {}
-        functions = {id(self._functions[at]): self._functions[at] for at in chosen}.values()
+        functions = {id(self.functions[at]): self.functions[at] for at in chosen}.values()
         for function in functions:
             try:
                 # The kernels of a mixed task share their arguments, and each reference may write to its own.
                 own = given if len(functions) == 1 else [_copied(argument) for argument in given]
                 result = function(*[self._array(*it) if type(it) is tuple else it for it in own])
-                for slot, value in _by_slot(result, outputs):
+                for slot, value in by_slot(result, outputs):
                     if value is None:
                         continue
                     if slot in answers:
@@ -50,7 +50,7 @@ class References:
                     answers[slot] = flatten(value)
             except Exception as error:
                 self.first_error = self.first_error or error
-                return _explained(error, function)
+                return explained(error, function)
         return list(answers.items())
 
 
@@ -58,7 +58,7 @@ def _copied(argument: Any) -> Any:
     return (*argument[:2], argument[2].copy()) if type(argument) is tuple else argument
 
 
-def _by_slot(result: Any, outputs: list[int]) -> Iterable[tuple[int, Any]]:
+def by_slot(result: Any, outputs: list[int]) -> Iterable[tuple[int, Any]]:
     if isinstance(result, dict):
         stray = [slot for slot in result if slot not in outputs]
         if stray:
@@ -75,7 +75,7 @@ def _by_slot(result: Any, outputs: list[int]) -> Iterable[tuple[int, Any]]:
     return zip(outputs, values)
 
 
-def _explained(error: Exception, function: Callable[..., Any]) -> str:
+def explained(error: Exception, function: Callable[..., Any]) -> str:
     """The exception on one line, with the last place that it passed in the function's own file."""
     message = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")[:_MAX_MESSAGE_CHARS]
     own = getattr(getattr(function, "__code__", None), "co_filename", "")

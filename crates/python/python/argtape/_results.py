@@ -84,17 +84,22 @@ class TaskVerdict:
     dispatch: int | None
     reference_failed: bool
     difference: dict[str, Any] | None = field(repr=False, compare=False)
+    #: The kernel's or the operator's name.
+    kernel: str = ""
+    #: For an operator, its RMS error over that of rounding.
+    ratio: float | None = None
 
     def __repr__(self) -> str:
         place = "" if self.rank is None else f"rank {self.rank} dispatch {self.dispatch}: "
         reason = f": {self.reason}" if self.reason else ""
-        return f"{place}task {self.task}, func {'+'.join(map(str, self.func))}: {self.verdict}{reason}"
+        runs = f"func {'+'.join(map(str, self.func))}" if self.func else self.kernel
+        return f"{place}task {self.task}, {runs}: {self.verdict}{reason}"
 
 
 def _verdict(entry: dict[str, Any]) -> TaskVerdict:
-    named = {key: entry.get(key) for key in ("slot", "reason", "rank", "dispatch", "difference")}
+    named = {key: entry.get(key) for key in ("slot", "reason", "rank", "dispatch", "difference", "ratio")}
     task, func, failed = TaskId(entry["task"], 16), tuple(entry["func"]), "reference_failed" in entry
-    return TaskVerdict(task, func, entry["verdict"], reference_failed=failed, **named)
+    return TaskVerdict(task, func, entry["verdict"], reference_failed=failed, kernel=entry["kernel"], **named)
 
 
 class _Result:

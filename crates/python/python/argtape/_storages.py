@@ -37,6 +37,10 @@ class Storages:
         self._generations = 0
         self._sweep_at = 1024
 
+    def forget(self, tensor: torch.Tensor) -> None:
+        """Something that is not recorded writes it, so its next use starts a new life."""
+        self._known.pop(tensor.untyped_storage()._cdata, None)
+
     def of(self, tensor: torch.Tensor) -> Storage:
         storage = tensor.untyped_storage()
         known = self._known.get(storage._cdata)

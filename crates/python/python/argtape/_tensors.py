@@ -1,17 +1,14 @@
-"""A torch tensor as a tape holds it: a layout of at most five dimensions, and row-major bytes."""
+"""A torch tensor as a tape holds it: a layout, and row-major bytes."""
 
 from __future__ import annotations
 
-import ctypes
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import torch
 
-from ._native import TapeWriter
-
-MAX_DIMS = 5
 _MAX_LENGTH = (1 << 32) - 1
 _MAX_BYTES = 1 << 56
 #: The dtype, of one byte, that a tape gives to those that it does not have.
@@ -36,9 +33,7 @@ OPAQUE = Layout(_UNKNOWN, (), (), 0)
 
 class Described(NamedTuple):
     layout: Layout
-    #: Whether the strides and the offset say where the elements lie in the tensor's storage.
-    is_placed: bool
-    #: The size of its values; `None` if they cannot be kept.
+    #: The size of its values; `None` if they cannot be kept, and its layout says nothing of its storage.
     size: int | None
 
 
@@ -52,31 +47,29 @@ def has_storage(tensor: torch.Tensor) -> bool:
     return not is_lazy and torch._C._has_storage(tensor)
 
 
-def describe(tensor: torch.Tensor) -> Described:
-    if tensor.is_nested or not all(type(length) is int for length in tensor.shape):
-        return Described(OPAQUE, False, None)
-    dtype = str(tensor.dtype)[len("torch.") :]
-    shape = list(tensor.shape)
-    readable = has_storage(tensor) and _fits_storage(tensor)
-    strides = list(tensor.stride()) if readable else _row_major(shape)
-    offset = int(tensor.storage_offset()) if readable else 0
-    if dtype in _COMPLEX_PARTS:
-        dtype, offset = _COMPLEX_PARTS[dtype], 2 * offset
-        shape, strides = [*shape, 2], [*(2 * stride for stride in strides), 1]
-    elif dtype not in _DTYPES:
-        dtype, readable = _UNKNOWN, readable and tensor.element_size() == 1
-    is_placed = readable
-    if len(shape) > MAX_DIMS:
-        leading = len(shape) - MAX_DIMS + 1
-        stride = _one_stride(shape[:leading], strides[:leading])
-        shape, strides = [math.prod(shape[:leading]), *shape[leading:]], [stride or 0, *strides[leading:]]
-        is_placed = is_placed and stride is not None
-    if not is_placed:
-        strides, offset = _row_major(shape), 0
+def describe(tensor: torch.Tensor, in_storage: bool) -> Described:
+    """`in_storage` is what `has_storage` says of it."""
+    if not in_storage and (tensor.is_nested or not all(type(length) is int for length in tensor.shape)):
+        return Described(OPAQUE, None)
+    dtype, is_complex = _spelled(tensor.dtype)
+    shape = tuple(tensor.shape)
+    readable = in_storage and _fits_storage(tensor) and (dtype != _UNKNOWN or tensor.element_size() == 1)
+    strides = tensor.stride() if readable else _row_major(shape)
+    offset = tensor.storage_offset() if readable else 0
+    if is_complex:
+        offset = 2 * offset
+        shape, strides = (*shape, 2), (*(2 * stride for stride in strides), 1)
     size = tensor.numel() * tensor.element_size()
     if max(0, 0, *shape, *strides) > _MAX_LENGTH or size > _MAX_BYTES:
-        return Described(OPAQUE, False, None)
-    return Described(Layout(dtype, shape, strides, offset), is_placed, size if readable else None)
+        return Described(OPAQUE, None)
+    return Described(Layout(dtype, shape, strides, offset), size if readable else None)
+
+
+@cache
+def _spelled(dtype: torch.dtype) -> tuple[str, bool]:
+    """The name of the tape's dtype, and whether two of its elements make one of the tensor's."""
+    name = str(dtype).removeprefix("torch.")
+    return _COMPLEX_PARTS.get(name, name if name in _DTYPES else _UNKNOWN), name in _COMPLEX_PARTS
 
 
 def _fits_storage(tensor: torch.Tensor) -> bool:
@@ -95,14 +88,6 @@ def _row_major(shape: Sequence[int]) -> list[int]:
     return [math.prod(max(length, 1) for length in shape[dim + 1 :]) for dim in range(len(shape))]
 
 
-def _one_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
-    """The stride that walks these dimensions as one, if there is any."""
-    dims = [(length, stride) for length, stride in zip(shape, strides) if length > 1]
-    if any(outer != length * inner for (_, outer), (length, inner) in zip(dims, dims[1:])):
-        return None
-    return dims[-1][1] if dims else shape[0] * strides[0]
-
-
 def can_read_now(tensor: torch.Tensor) -> bool:
     """While a device graph is captured, nothing runs, and a copy to the host would end the capture."""
     if tensor.is_cpu:
@@ -111,14 +96,12 @@ def can_read_now(tensor: torch.Tensor) -> bool:
     return capturing is None or not capturing()
 
 
-def pieces(tensor: torch.Tensor) -> list[bytes]:
-    """The values of a tensor that `describe` gave a size.
+def row_major(tensor: torch.Tensor) -> torch.Tensor:
+    """A tensor that `describe` gave a size, with its values in a row at its address on the CPU.
 
     They are read by address, since `numpy()` would forbid the program to resize the tensor ever after.
     """
-    if not (tensor.is_cpu and tensor.is_contiguous()) or tensor.is_conj() or tensor.is_neg():
-        with torch.no_grad():
-            tensor = tensor.detach().resolve_conj().resolve_neg().contiguous().cpu()
-    address, size = tensor.data_ptr(), tensor.numel() * tensor.element_size()
-    step = TapeWriter.PIECE_BYTES
-    return [ctypes.string_at(address + start, min(step, size - start)) for start in range(0, size, step)]
+    if tensor.is_cpu and tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg():
+        return tensor
+    with torch.no_grad():
+        return tensor.detach().resolve_conj().resolve_neg().contiguous().cpu()

@@ -9,6 +9,7 @@ use argtape_numeric::{Comparison, Number};
 use serde::Serialize;
 
 use super::Fault;
+use super::operator::{Excess, Unjudged};
 
 /// The grounds of one verdict, the deciding one first.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -47,6 +48,7 @@ pub enum Ground {
     // What the outputs hold.
     Compared { slot: Slot, comparison: Box<Comparison>, basis: Basis },
     BreaksFingerprint { slot: Slot, how: Misfit },
+    BeyondRounding(Box<Excess>),
     OnlyTiesDiffer,
     NotCompared { slot: Slot, lack: Lack },
     NoOutput,
@@ -115,6 +117,7 @@ pub enum Ground {
     ReferenceGaveNoOutput(usize),
     ReferenceGaveShape { slot: usize, given: Vec<u64>, wanted: Vec<u64> },
     ReferenceGaveNothing,
+    NotJudged(Unjudged),
 
     // Chains.
     InputDiffers(Slot),
@@ -312,6 +315,8 @@ impl fmt::Display for Ground {
         match self {
             Self::Compared { slot, comparison, basis } => write!(f, "slot {slot}: {}", comparison.text_with(basis.word())),
             Self::BreaksFingerprint { slot, how } => write!(f, "slot {slot} does not fit its fingerprint: {how}"),
+            Self::BeyondRounding(excess) => excess.fmt(f),
+            Self::NotJudged(why) => why.fmt(f),
             Self::OnlyTiesDiffer => f.write_str("only the bits of a NaN differ, or the way that a tie was rounded"),
             Self::NotCompared { slot, lack } => write!(f, "slot {slot} could not be compared: {lack}"),
             Self::NoOutput => f.write_str("it has no output to compare"),

@@ -25,7 +25,7 @@ fn gather<'a>(tasks: impl Iterator<Item = &'a TaskReport>) -> Vec<Alike<'a>> {
     let mut known = HashMap::new();
     for task in tasks {
         let slot = task.slot.filter(|_| !task.verdict.is_good());
-        let key = (task.func, task.verdict, slot, task.grounds.first().map(discriminant));
+        let key = (task.func, task.name(), task.verdict, slot, task.grounds.first().map(discriminant));
         let at = *known.entry(key).or_insert(groups.len());
         match groups.get_mut(at) {
             Some(group) => group.others.push(task),
@@ -36,7 +36,7 @@ fn gather<'a>(tasks: impl Iterator<Item = &'a TaskReport>) -> Vec<Alike<'a>> {
 }
 
 fn name(task: &TaskReport) -> String {
-    format!("{}{}", task.place, task.in_its_run())
+    format!("{}{}{}", task.place, task.in_its_run(), task.whereabouts())
 }
 
 impl Alike<'_> {
@@ -140,8 +140,10 @@ impl fmt::Display for Report {
             )?;
         }
         if self.skipped > 0 {
-            let funcs = text::list(&self.missing_kernels, 12);
-            write!(f, "; {} more skipped, with nothing given for func {funcs}", self.skipped)?;
+            write!(f, "; {} more skipped", self.skipped)?;
+        }
+        if !self.missing_kernels.is_empty() && self.skipped > 0 {
+            write!(f, ", with nothing given for func {}", text::list(&self.missing_kernels, 12))?;
         }
         for finding in self.findings.iter().filter(|finding| finding.task.is_none()) {
             write!(f, "\n  {}{}", finding.place, finding.message)?;

@@ -21,6 +21,7 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
     ("docs/msprof.md", "CANN_HOME=", "nothing: it needs the vendor's toolkit"),
     ("docs/python.md", "pip install ", "`cargo xtask python` builds and installs the wheel"),
     ("docs/python.md", "argtape replay outputs/run --reference", "`cargo xtask python`, in test_command.py"),
+    ("docs/torch.md", "argtape debug run.tape", "`cargo xtask python`, in test_operators.py"),
     ("examples/cpp-runtime/README.md", "cmake ", "`cargo xtask capi` builds the example"),
     ("examples/cpp-runtime/README.md", "build/tiny-host ", "`cargo xtask capi` runs it in both modes"),
     ("examples/cpp-runtime/README.md", "argtape replay ", "`cargo xtask capi` replays its tapes"),
@@ -141,7 +142,7 @@ fn each_block_is_of_a_kind_that_is_tested() {
             (_, "sh" | "console" | "rust" | "text") => true,
             // `cargo xtask capi`, `python` and `package` run whole programs that make the same calls.
             ("docs/embedding.md", "c" | "cmake")
-            | ("docs/python.md", "python")
+            | ("docs/python.md" | "docs/torch.md", "python")
             | ("docs/library.md", "toml") => true,
             _ => block.file().is_some_and(|name| uses.contains(name)),
         };

@@ -9,13 +9,14 @@ use crate::cli::comparison::ComparisonFlags;
 use crate::cli::kernels::Building;
 use crate::cli::pairs::{KERNEL, pair};
 use crate::cli::{Console, Outcome, kernels, signals};
-use crate::debug::{Options, Steps, debug};
-use crate::replay::InputTensors;
+use crate::debug::{Options, Steps, debug, debug_operators};
+use crate::replay::{InputTensors, has_operators};
 
 /// Find out why a run is wrong: every check that what you give allows, and one answer
 ///
 /// It always looks for NaNs, races and damage. Each flag gives it something to judge the values by, and
-/// any of them can be combined.
+/// any of them can be combined. On a torch tape or an msprobe dump, the argtape command of the Python
+/// package also judges each operator by torch itself.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   argtape debug build_output/decode
@@ -98,12 +99,17 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         None => None,
     };
     let options = options(&args, &capture, console)?;
-    let answer = console.with_progress("debugging", |progress| match reference {
-        Some((file, load)) => signals::diverting_stdout(|| {
+    let python = console.python.filter(|_| has_operators(&capture));
+    let answer = console.with_progress("debugging", |progress| match (python, reference) {
+        (Some(python), _) => signals::diverting_stdout(|| {
+            let mut judge = (python.load_judge)(args.reference.as_deref(), &capture, progress)?;
+            Ok(debug_operators(&capture, &options, judge.as_mut().map(|judge| &mut **judge as _), progress)?)
+        }),
+        (None, Some((file, load))) => signals::diverting_stdout(|| {
             let mut reference = load(file, args.framework.as_deref(), &capture, progress)?;
             Ok::<_, crate::Error>(debug(&capture, &options, Some(&mut *reference), progress)?)
         }),
-        None => Ok(debug(&capture, &options, None, progress)?),
+        (None, None) => Ok(debug(&capture, &options, None, progress)?),
     })?;
     console.print(&answer)?;
     if let Some(site) = answer.first.iter().chain(&answer.suspects).find_map(|finding| finding.site()) {

@@ -21,6 +21,9 @@ use crate::{Capture, Slot, steer};
 /// Each task gets its recorded inputs, at their real strides and offsets and between guard pages, and
 /// a verdict: exact, close, differs, crashed, timeout, unchecked (nothing to compare to) or
 /// not-replayable (the capture lacks something). What a kernel prints goes to standard error.
+///
+/// A torch tape or an msprobe dump needs no kernels: the argtape command of the Python package judges each
+/// operator by torch itself.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   argtape replay run.tape --kernels scene.toml
@@ -36,7 +39,7 @@ pub(in crate::cli) struct Args {
     /// A tape, a simpler dump, or a folder of ranks
     capture: PathBuf,
     /// The .so, .c or .cpp for a func id or a kernel's name; repeatable, and wins over --kernels
-    #[arg(long, value_name = "ID=PATH", value_parser = pair::<KernelRef, PathBuf>(KERNEL), required_unless_present_any = ["kernels", "reference"])]
+    #[arg(long, value_name = "ID=PATH", value_parser = pair::<KernelRef, PathBuf>(KERNEL))]
     kernel: Vec<(KernelRef, PathBuf)>,
     /// A scene, pypto's build folder, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
     #[arg(long, value_name = "FILE|DIR")]
@@ -158,6 +161,12 @@ impl Args {
 
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let capture = console.open(&args.capture)?;
+    let has_kernels = !args.kernel.is_empty() || !args.kernels.is_empty();
+    let by_torch = !has_kernels && replay::has_operators(&capture);
+    if !has_kernels && !by_torch && args.reference.is_none() {
+        let usage = "there is nothing to run the tasks with; give --kernel, --kernels or --reference";
+        return Err(crate::Error::Usage(usage.into()).into());
+    }
     let mut options = Options::default();
     options.rules = args.comparison.rules()?;
     let rules = args.steer.as_ref().map(steer::open).transpose()?.map(Arc::new);
@@ -179,6 +188,9 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.slowest = args.slowest.map(|count| count as usize);
     options.timeout = args.timeout;
     options.jobs = args.jobs.map(usize::from);
+    if by_torch {
+        return judge_operators(&capture, args.reference.as_deref(), &options, console);
+    }
     if let Some(file) = &args.reference {
         return verify(&capture, file, args.framework.as_deref(), &options, console);
     }
@@ -214,12 +226,39 @@ fn verify(
             Ok::<_, crate::Error>(replay::verify(capture, &mut *reference, options, progress)?)
         })
     })?;
-    console.print(&report)?;
+    print_judged(capture, &report, console)
+}
+
+fn judge_operators(
+    capture: &Capture,
+    file: Option<&Path>,
+    options: &Options,
+    console: &mut Console,
+) -> Outcome {
+    let lacks = |what: &str| {
+        crate::Error::Usage(format!(
+            "{} holds operators, which only torch can run; {what}",
+            capture.path().display()
+        ))
+    };
+    let python = console.python.ok_or_else(|| lacks("use the argtape command of the Python package"))?;
+    let report = console.with_progress("judging", |progress| {
+        signals::diverting_stdout(|| {
+            let mut judge =
+                (python.load_judge)(file, capture, progress)?.ok_or_else(|| lacks("install torch"))?;
+            Ok::<_, crate::Error>(replay::judge_operators(capture, &mut *judge, options, progress)?)
+        })
+    })?;
+    print_judged(capture, &report, console)
+}
+
+fn print_judged(capture: &Capture, report: &Report, console: &mut Console) -> Outcome {
+    console.print(report)?;
     let path = text::shell_word(capture.path().display());
     let failed = report.tasks.iter().find(|task| task.reference_failed);
     console.next(match report.bad().next().or(failed) {
         Some(task) => format!("show {path} --task {}{}", task.task, task.place.flags()),
-        None => next(&report, &path, "", false),
+        None => next(report, &path, "", false),
     })?;
     Ok(report.status().into())
 }

@@ -1,0 +1,251 @@
+//! torch as an [`OperatorJudge`]. All that knows torch is in `argtape._judge`.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use argtape::capture::{KernelRef, Parameter, Place, Value};
+use argtape::replay::{self, Judgement, Measured, OperatorJudge, Region, Unjudged, Verdict};
+use argtape::{Capture, Filter, Progress, Record, Run, Task, TaskId};
+use pyo3::exceptions::{PyException, PyIndexError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
+use pyo3::{IntoPyObjectExt, intern};
+
+use crate::arrays::{self, Flat};
+use crate::errors::raise;
+use crate::keywords::parse;
+
+/// One recorded call of an operator. Its payloads are read when they are asked for.
+#[pyclass(frozen, module = "argtape._native")]
+pub struct Call {
+    run: Run,
+    task: Task,
+    records: Vec<Record>,
+}
+
+#[pymethods]
+impl Call {
+    #[getter]
+    fn operator(&self) -> &str {
+        self.task.operator().unwrap_or_default()
+    }
+
+    #[getter]
+    fn label(&self) -> &str {
+        self.task.label().unwrap_or_default()
+    }
+
+    fn pin(&self, name: &str) -> Option<&str> {
+        self.run.meta().pins.get(name).map(String::as_str)
+    }
+
+    /// The fields of an `argtape._calls.Entry` for each record.
+    fn entries<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let entry = |record: &Record| {
+            let position = self.task.names.as_ref().and_then(|names| names.positions.get(&record.slot));
+            let (place, key) = match position.map(|position| &position.parameter) {
+                Some(Parameter::Positional(index)) => ("positional", index.into_bound_py_any(py)?),
+                Some(Parameter::Keyword(name)) => ("keyword", (**name).into_bound_py_any(py)?),
+                Some(Parameter::Result(index)) => ("result", index.into_bound_py_any(py)?),
+                Some(Parameter::Weight(_)) | None => ("other", 0.into_bound_py_any(py)?),
+            };
+            let items = position.map_or(&[][..], |position| &position.items);
+            let (kind, value) = match &record.value {
+                Value::Tensor(tensor) => {
+                    let described = (record.dtype().name(), tensor.view.shape(), Run::whole(record).is_ok());
+                    ("tensor", described.into_bound_py_any(py)?)
+                }
+                Value::Scalar(scalar, _) => ("number", arrays::plain(py, *scalar)?),
+                Value::Other(literal) => ("literal", literal.text().into_bound_py_any(py)?),
+            };
+            (record.slot.index(), record.stage.to_string(), place, key, items, kind, value)
+                .into_bound_py_any(py)
+        };
+        self.records.iter().map(entry).collect()
+    }
+
+    /// The payload of the record with this index.
+    fn read<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyByteArray>> {
+        let record = self.records.get(index).ok_or_else(|| PyIndexError::new_err(index))?;
+        arrays::payload(py, &self.run, record)
+    }
+}
+
+/// The fields of an `argtape._measure.Measured`, after the index of the record.
+type PlainMeasured = (usize, String, Option<f64>, Option<(Vec<(u64, u64)>, f64)>, Option<Flat>);
+
+#[derive(FromPyObject)]
+enum PlainJudgement {
+    Measured(Vec<PlainMeasured>),
+    Lacks(usize),
+    /// A reason's code, and its detail.
+    Unjudged(String, String),
+}
+
+fn measured((record, verdict, ratio, region, expected): PlainMeasured) -> PyResult<Measured> {
+    let verdict = match verdict.as_str() {
+        "exact" => Verdict::Exact,
+        "close" => Verdict::Close,
+        _ => Verdict::Differs,
+    };
+    let region = region.map(|(ranges, ratio)| Region {
+        ranges: ranges.into_iter().map(|(start, end)| start..end).collect(),
+        ratio,
+    });
+    Ok(Measured { record, verdict, ratio, region, expected: expected.map(arrays::from_flat).transpose()? })
+}
+
+fn unjudged(code: &str, detail: String) -> PyResult<Judgement> {
+    Ok(Judgement::Unjudged(match code {
+        "computes-nothing" => return Ok(Judgement::ComputesNothing),
+        "reference-failed" => return Ok(Judgement::ReferenceFailed(detail)),
+        "random" => Unjudged::Random,
+        "uninitialised" => Unjudged::Uninitialised,
+        "unknown" => Unjudged::Unknown,
+        "collective" => Unjudged::Collective,
+        "not-unique" => Unjudged::NotUnique,
+        "argument" => Unjudged::Argument,
+        "no-forward" => Unjudged::NoForward,
+        "too-large" => Unjudged::TooLarge,
+        "other-outputs" => Unjudged::OtherOutputs,
+        "raised" => Unjudged::Raised(detail),
+        _ => return Err(PyValueError::new_err(format!("no reason is called {code}"))),
+    }))
+}
+
+pub struct Torch {
+    /// An `argtape._judge.Judge`, which knows the user's references by their place in `kernels`.
+    judge: Py<PyAny>,
+    kernels: Vec<KernelRef>,
+    /// Operators without a reference are skipped.
+    only_references: bool,
+    /// The tasks of the run that was last asked for one, by label.
+    labels: Option<(Place, HashMap<String, TaskId>)>,
+    progress: Progress,
+    /// What ended the whole call, such as a `KeyboardInterrupt`.
+    pub interruption: Option<PyErr>,
+}
+
+impl Torch {
+    /// `references` is an `argtape._references.References`. Without any, there is no judge if torch is missing.
+    pub fn new(
+        py: Python<'_>,
+        references: Option<&Bound<'_, PyAny>>,
+        capture: &Capture,
+        progress: Progress,
+    ) -> PyResult<Option<Self>> {
+        let mut named = Filter::default();
+        match references {
+            Some(references) => {
+                for key in references.getattr("kernels")?.try_iter()? {
+                    named.funcs.push(parse("references", &key?)?);
+                }
+                named.require_match(capture).map_err(raise)?;
+            }
+            None if !py.import("argtape._arrays")?.call_method0("has_torch")?.is_truthy()? => {
+                return Ok(None);
+            }
+            None => {}
+        }
+        py.import("argtape._arrays")?.call_method0("import_torch")?;
+        let judge = py.import("argtape._judge")?.getattr("Judge")?.call1((references,))?.unbind();
+        Ok(Some(Self {
+            judge,
+            kernels: named.funcs,
+            only_references: false,
+            labels: None,
+            progress,
+            interruption: None,
+        }))
+    }
+
+    pub fn only_references(self) -> Self {
+        Self { only_references: true, ..self }
+    }
+
+    /// Of two references for one operator, the later counts.
+    fn reference(&self, task: &Task) -> Option<usize> {
+        self.kernels
+            .iter()
+            .rposition(|kernel| task.operator().is_some_and(|name| kernel.names_operator(name)))
+    }
+
+    /// For a call whose label says that it is the backward pass of another, that other.
+    fn forward(&mut self, call: &replay::Call<'_>) -> Result<Option<Call>, argtape::capture::Error> {
+        let Some(stem) = call.task.label().and_then(|label| label.strip_suffix(".backward")) else {
+            return Ok(None);
+        };
+        let run = call.run;
+        if self.labels.as_ref().is_none_or(|(place, _)| *place != run.place()) {
+            let tasks = run.tasks()?;
+            let labels = tasks.iter().filter_map(|task| Some((task.label()?.to_owned(), task.id)));
+            self.labels = Some((run.place(), labels.collect()));
+        }
+        let id = self.labels.as_ref().and_then(|(_, labels)| labels.get(&format!("{stem}.forward")));
+        let Some(task) = id.map(|&id| run.task(id)).transpose()?.flatten() else { return Ok(None) };
+        Ok(Some(Call { run: run.clone(), records: run.records(task.id)?, task }))
+    }
+
+    fn ask(&mut self, py: Python<'_>, call: &replay::Call<'_>) -> PyResult<Judgement> {
+        let own = Call { run: call.run.clone(), task: call.task.clone(), records: call.records.to_vec() };
+        let arguments =
+            (own, self.forward(call).map_err(raise)?, self.reference(call.task), call.wants_values);
+        Ok(match self.judge.bind(py).call_method1(intern!(py, "judge"), arguments)?.extract()? {
+            PlainJudgement::Measured(all) => {
+                Judgement::Measured(all.into_iter().map(measured).collect::<PyResult<_>>()?)
+            }
+            PlainJudgement::Lacks(index) => Judgement::Lacks(index),
+            PlainJudgement::Unjudged(code, detail) => unjudged(&code, detail)?,
+        })
+    }
+}
+
+impl OperatorJudge for Torch {
+    fn covers(&self, task: &Task) -> bool {
+        !self.only_references || self.reference(task).is_some()
+    }
+
+    fn judge(&mut self, call: &replay::Call<'_>) -> Judgement {
+        Python::attach(|py| {
+            self.ask(py, call).unwrap_or_else(|error| {
+                let message = error.to_string();
+                if !error.is_instance_of::<PyException>(py) {
+                    self.progress.cancel();
+                    self.interruption = Some(error);
+                }
+                Judgement::Unjudged(Unjudged::Raised(message))
+            })
+        })
+    }
+}
+
+/// The command line's judge, with the references in the file that `--reference` names.
+pub fn load(
+    file: Option<&Path>,
+    capture: &Capture,
+    progress: &Progress,
+) -> argtape::Result<Option<Box<dyn OperatorJudge>>> {
+    let source =
+        file.map(|path| argtape_model::text::read(path, argtape_model::text::MAX_FILE_BYTES)).transpose()?;
+    Python::attach(|py| {
+        let load = || {
+            let loader = py.import("argtape._command")?.getattr("load")?;
+            let references =
+                source.map(|source| loader.call1((file, source, "torch", names(capture)))).transpose()?;
+            Torch::new(py, references.as_ref(), capture, progress.clone())
+        };
+        match load() {
+            Ok(judge) => Ok(judge.map(|judge| Box::new(judge) as _)),
+            Err(error) => {
+                let path = file.unwrap_or(capture.path()).display();
+                Err(argtape::Error::Usage(format!("{path}: {}", error.value(py))))
+            }
+        }
+    })
+}
+
+/// What a file's functions may be named after: the part of each operator's name that follows its namespace.
+pub fn names(capture: &Capture) -> Vec<&str> {
+    let operators = capture.runs().iter().flat_map(|run| run.summary().counts.operators.keys());
+    operators.filter_map(|operator| operator.split('.').nth(1)).collect()
+}
