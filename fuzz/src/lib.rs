@@ -36,6 +36,23 @@ pub fn put(name: &str, bytes: &[u8]) -> PathBuf {
     path
 }
 
+/// Writes an msprobe dump whose three JSON files are `input`, with [`SEPARATOR`] between them. Its one tensor
+/// file, `x.pt`, holds `float32` of shape 3 x 4.
+pub fn put_msprobe(input: &[u8]) -> PathBuf {
+    const PICKLE: &[u8] = b"\x80\x02ctorch._utils\n_rebuild_tensor_v2\n((X\x07\0\0\0storagectorch\nFloatStorage\n\
+        X\x01\0\0\x000X\x03\0\0\0cpuK\x0ctQK\0K\x03K\x04\x86K\x04K\x01\x86\x89ccollections\nOrderedDict\n)RtR.";
+    let folder = scratch().join("step0");
+    if !folder.exists() {
+        std::fs::create_dir_all(folder.join("dump_tensor_data")).unwrap();
+        put("step0/dump_tensor_data/x.pt", &zipped_pt(PICKLE));
+    }
+    let mut parts = input.splitn(3, |&byte| byte == SEPARATOR);
+    for name in ["dump", "stack", "construct"] {
+        put(&format!("step0/{name}.json"), parts.next().unwrap_or(b"{}"));
+    }
+    folder
+}
+
 /// Opens a capture and reads all of it. An error is fine; a panic or a payload of the wrong size is not.
 pub fn read_capture(path: &Path) {
     let Ok(capture) = argtape::open(path) else { return };
@@ -50,6 +67,7 @@ pub fn read_capture(path: &Path) {
                 else {
                     continue;
                 };
+                let _ = run.content_key(&record);
                 if let Ok(bytes) = run.read(&record) {
                     assert_eq!(bytes.len() as u64, tensor.view.bytes());
                 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use argtape::export::{Format, Options, export};
-use argtape_fuzz::{DUMP_FILES, SEPARATOR, legacy_pt, put, reseal, scratch, zipped_pt};
+use argtape_fuzz::{DUMP_FILES, SEPARATOR, legacy_pt, put, put_msprobe, reseal, scratch, zipped_pt};
 
 const MANIFEST: &str = r#"{"bin_format": {"type": "logical_contiguous"}, "dump_args_level": 2, "total_args": 8,
 "dropped_records": 0, "bin_file": "args.bin", "args": [
@@ -31,6 +31,19 @@ const SWIMLANE: &str = r#"{"metadata": {"clock_freq_hz": 50000000, "core_types":
 "aicore_tasks": [[0, 0, 1, 10, 20, 0], [1, 2, 1, 30, 40]], "aicpu_tasks": [[0, 1, 5, 25]], "phases": [[{"kind": "x"}]]}"#;
 
 const NAMES: &str = r#"{"level": 2, "callable_id_to_name": {"0": "QK", "1": null}}"#;
+
+const MSPROBE: [&str; 3] = [
+    r#"{"task": "statistics", "level": "mix", "dump_data_dir": null, "data": {
+"Torch.cat.0.forward": {"input_args": [[{"dtype": "torch.float32", "shape": [3, 4], "Max": 0.7, "Min": 0.7, "data_name": "x.pt"}, null],
+  {"type": "slice", "value": [0, 5, null]}, [{"type": "float", "value": -Infinity}, {"type": "str", "value": "a'\n"}], {}],
+  "input_kwargs": {"dim": {"type": "int", "value": -1}, "device": {"type": "torch.device", "value": "npu:0"}},
+  "output": [{"dtype": "torch.bfloat16", "shape": [2], "Max": NaN, "Min": NaN, "Mean": NaN, "Norm": NaN, "md5": "6081b09f"}]},
+"Module.a.0.Net.forward.0": {"parameters": {"w": {"dtype": "torch.int64", "shape": [], "md5": -3}}, "output": [{"logits": {"dtype": "torch.complex64", "shape": [0]}}]},
+"Torch.cat.0.backward": {"input": [{"dtype": "torch.float16", "shape": [1, 1, 1, 1, 1, 2], "md5": 7}], "output": [null]},
+"Module.a.0.Net.parameters_grad.0": {"w": [{"dtype": "torch.bool", "shape": [2], "Max": true, "Min": false}]}}}"#,
+    r#"{"0": [["Torch.cat.0.forward"], ["File site-packages/torch/a.py, line 1, in f, \n x", "File net.py, line 3, in g, \n y"]]}"#,
+    r#"{"Torch.cat.0.forward": "Module.a.0.Net.forward.0", "Module.a.0.Net.forward.0": null}"#,
+];
 
 const SCENE: &str = r#"[run]
 platform = "a5"
@@ -151,4 +164,11 @@ fn main() {
         tensor_file(name, &if legacy { legacy_pt(&pickle) } else { zipped_pt(&pickle) });
         seed("pickle", name, &pickle);
     }
+
+    let dump = MSPROBE.map(str::as_bytes).join(&SEPARATOR);
+    let capture = argtape::open(put_msprobe(&dump)).unwrap();
+    assert_eq!(capture.warnings(), Vec::<String>::new());
+    assert_eq!(capture.runs()[0].verify(&Default::default()).unwrap(), []);
+    seed("msprobe", "sidecars", &dump);
+    seed("msprobe", "alone", MSPROBE[0].as_bytes());
 }

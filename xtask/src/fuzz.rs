@@ -8,7 +8,7 @@ use std::fs;
 
 use crate::shell::{self, cargo, root};
 
-const TARGETS: &[&str] = &["tape", "manifest", "pickle", "npy", "scene", "kernel_config"];
+const TARGETS: &[&str] = &["tape", "manifest", "msprobe", "pickle", "npy", "scene", "kernel_config"];
 const DEFAULT_SECONDS: u64 = 300;
 
 /// The coverage that guides libFuzzer. There is no sanitizer: the parsers are safe code, built here

@@ -6,6 +6,7 @@ mod effects;
 mod golden;
 mod golden_text;
 mod host;
+mod operators;
 mod settle;
 mod shared;
 mod slots;
@@ -163,7 +164,12 @@ pub fn diff_indexed(indices: [&Index; 2], options: &DiffOptions, progress: &Prog
             }
         }
         let flows = rayon::join(|| indices[0].flow(ours, progress), || indices[1].flow(theirs, progress));
-        roots.push(causes::compare(&mut diff, [flows.0?, flows.1?], options, several, progress)?);
+        let flows = [flows.0?, flows.1?];
+        roots.push(if operators::runs_operators(ours) && operators::runs_operators(theirs) {
+            operators::compare(&mut diff, flows, options, progress)?
+        } else {
+            causes::compare(&mut diff, flows, options, several, progress)?
+        });
         for run in [ours, theirs] {
             diff.damaged |= !run.verify_structure(progress)?.is_empty();
         }
@@ -171,6 +177,7 @@ pub fn diff_indexed(indices: [&Index; 2], options: &DiffOptions, progress: &Prog
     diff.mind_gaps(a, &options.filter);
     diff.mind_gaps(b, &options.filter);
     windows::demote(&mut diff, &mut roots, [a, b], progress)?;
+    operators::demote(&mut diff, &mut roots);
     diff.settle(roots);
     Ok(diff.finish())
 }

@@ -22,6 +22,7 @@
 
 mod array;
 mod compare;
+mod distance;
 mod element;
 mod number;
 mod parse;
@@ -34,6 +35,7 @@ pub use array::Array;
 #[doc(hidden)]
 pub use array::{convert, decode, position, value_shape};
 pub use compare::{Comparator, Comparison, Mismatch, Tally, compare};
+pub use distance::{Distance, Meter, Spread};
 pub use number::Number;
 #[doc(hidden)]
 pub use parse::natural_dtype;

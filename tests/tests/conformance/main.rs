@@ -3,6 +3,7 @@
 mod analysis;
 mod goldens;
 mod import;
+mod msprobe;
 mod orchestration;
 mod qwen;
 mod replay;

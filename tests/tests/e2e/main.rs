@@ -6,6 +6,7 @@ mod docs;
 mod inspect;
 mod interop;
 mod layer;
+mod msprobe;
 mod names;
 mod ranks;
 mod recording;

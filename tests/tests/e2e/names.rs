@@ -66,3 +66,26 @@ fn an_operator_is_picked_by_whole_parts_of_its_name() {
     }
     assert!(sandbox.run("ls a.tape --func ex", 2).stderr.contains("aten.exp.default, aten.expand.default"));
 }
+
+#[test]
+fn a_renumbered_kernel_is_paired_by_its_name() {
+    use argtape::{DType, FuncId, Record, Role, Slot, Stage, Task, TaskId, View};
+    use argtape_model::{Capture, Kernels, MemorySource, Tensor};
+
+    let capture = |kernels: [(u64, &str, u8); 2]| {
+        let mut source = MemorySource::new("run");
+        for (id, (func, name, value)) in (0..).map(TaskId).zip(kernels) {
+            let func = FuncId::new(func).unwrap();
+            source.meta_mut().kernels.entry(func).or_default().name = Some(name.into());
+            let tensor = Tensor::new(View::contiguous(DType::Uint8, &[1]).unwrap(), source.store(&[value]));
+            let mut task = Task::new(id);
+            task.kernels = Kernels::Listed([Some(func), None, None]);
+            source.push(task, vec![Record::new(id, Slot::default(), Stage::After, Role::Output, tensor)]);
+        }
+        Capture::from(source)
+    };
+    let good = capture([(0, "scale", 1), (1, "shift", 2)]);
+    let diff = |other| argtape::analysis::diff(&good, &capture(other), &Default::default(), &Default::default()).unwrap();
+    assert!(diff([(0, "shift", 2), (7, "scale", 1)]).equal);
+    assert_eq!(diff([(5, "scale", 1), (6, "shift", 3)]).first.unwrap().site.name(), "shift");
+}

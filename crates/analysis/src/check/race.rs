@@ -13,6 +13,10 @@ use crate::{Detail, Finding, Kind, Result};
 
 /// `race`, of both sorts. A slot is reported once.
 pub(super) fn races(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
+    // A framework's calls run one after the other, and only copies of their tensors were kept.
+    if !subject.run.meta().facts.shows_every_move {
+        return Ok(());
+    }
     let mut changes = changes::find(subject, findings)?;
     let raced = unordered(subject, findings, &changes)?;
     changes.retain(|change| !raced.contains(&change.read));

@@ -34,6 +34,7 @@ pub(super) fn of(capture: &Capture, progress: &Progress) -> Result<(ByRun, Optio
         .iter()
         .all(|run| run.rank() == 0 && run.meta().ranks <= Some(1) && run.meta().windows.is_empty());
     let note = match recorded {
+        0 if runs.iter().all(|run| !run.meta().facts.shows_every_move) => None,
         0 => Some(Finding::new(if alone { Kind::Info } else { Kind::Unchecked }, Comm::NoEvents)),
         _ if whole => None,
         _ => Some(Finding::new(Kind::Unchecked, Comm::CallsMissing { checked, recorded })),

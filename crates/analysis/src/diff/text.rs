@@ -32,11 +32,11 @@ impl Diff {
         }
         match (&self.first, self.verdict) {
             (Some(Divergence { site, slot, stage: Stage::After, .. }), _) => {
-                format!("The runs part at {site}, output slot {slot}.")
+                format!("The runs part at {site}{}, output slot {slot}.", site.whereabouts())
             }
             (Some(Divergence { site, slot, message, .. }), _) => {
                 let slot = if message.contains("slot") { String::new() } else { format!(", slot {slot}") };
-                format!("The runs part before {site}{slot}: {message}.")
+                format!("The runs part before {site}{}{slot}: {message}.", site.whereabouts())
             }
             (None, Verdict::Differs) if !self.lone_runs.is_empty() => {
                 format!("The captures differ: {}.", list(&self.lone_runs, 3))

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use argtape_abi::Slot;
-use argtape_model::text::count;
-use argtape_model::{Literal, View};
+use argtape_model::text::{count, list};
+use argtape_model::{Literal, Position, View};
 use argtape_numeric::Number;
 
 use super::Fault;
@@ -111,6 +111,18 @@ pub enum Parting {
     Overwritten(Slot),
     /// Only this run has the task.
     OnlyIn(Side),
+    /// An operator's input differs by more than rounding, and no recorded operator made it so.
+    Input(Option<Position>),
+    /// An operator's argument that is no tensor differs.
+    Argument(Option<Position>, Unlike),
+    /// Its inputs differ by rounding, and this run's output is off by so many times what its own inputs allow.
+    Misfit(Side, f32),
+    /// A module's own code makes the difference, which first shows in this call inside it or else in its output.
+    InModule(Option<Site>),
+    /// It draws other random numbers.
+    Drawn,
+    /// Notes: the operators of which this run has calls that the other has not, and how many.
+    LoneCalls(Side, Vec<(String, u64)>),
 }
 
 /// How two arguments differ where there are no elements to compare.
@@ -133,6 +145,8 @@ pub enum Unlike {
     Fingerprints,
     /// The task crashed or hung in one run.
     Unfinished(Side),
+    /// Only their statistics were kept.
+    Statistics,
 }
 
 impl Parting {
@@ -143,8 +157,9 @@ impl Parting {
             Self::AmongMembers(_) | Self::Uncompared(_) | Self::InputsUnknown | Self::Grows(_) => {
                 Kind::Kernel
             }
+            Self::Misfit(..) | Self::InModule(_) => Kind::Kernel,
             Self::Unfinished(_) => Kind::Unfinished,
-            Self::BlownUp { .. } | Self::Stepped(..) => Kind::Info,
+            Self::BlownUp { .. } | Self::Stepped(..) | Self::LoneCalls(..) => Kind::Info,
             Self::Dependency { .. } | Self::Race(_) | Self::Overwritten(_) => Kind::Race,
             _ => Kind::Argument,
         }
@@ -197,6 +212,9 @@ impl fmt::Display for Unlike {
             }
             Self::Fingerprints => {
                 f.write_str("the fingerprints differ; no tolerance applies without the bytes")
+            }
+            Self::Statistics => {
+                f.write_str("the least value, the greatest or the norm differs by more than rounding")
             }
             Self::Unfinished(side) => write!(f, "the task never finished in {side}"),
         }
@@ -316,6 +334,30 @@ impl fmt::Display for Parting {
                 )
             }
             Self::OnlyIn(side) => write!(f, "only {side} has this task"),
+            Self::Input(position) => write!(
+                f,
+                "{} is wrong, and no recorded operator made it so: look at the code that prepares it",
+                position.as_ref().map_or("an input".into(), |position| format!("its input {position}"))
+            ),
+            Self::Argument(Some(position), how) => write!(f, "its argument {position} is {how}"),
+            Self::Argument(None, how) => write!(f, "an argument is {how}"),
+            Self::Misfit(side, excess) => write!(
+                f,
+                "its inputs differ only by rounding, and its output in {side} is off by {excess:.1} times what rounding allows"
+            ),
+            Self::InModule(None) => f.write_str(
+                "its output differs, and no recorded call inside it does: look at the module's own code",
+            ),
+            Self::InModule(Some(inner)) => write!(
+                f,
+                "its inputs agree, and its own code makes a difference that first shows in the input of {}",
+                inner.in_its_run()
+            ),
+            Self::Drawn => f.write_str("it draws other random numbers; seed both runs alike, or turn it off"),
+            Self::LoneCalls(side, operators) => {
+                let calls = operators.iter().map(|(name, calls)| format!("{name} ({calls})"));
+                write!(f, "calls that only {side} makes were not compared: {}", list(calls, 6))
+            }
         }
     }
 }

@@ -57,6 +57,8 @@ pub enum Remark {
     ResultsUnknown,
     /// Tasks that differ after rounding changed a choice.
     AfterChoice(u64),
+    /// Tasks whose outputs were compared by their statistics alone.
+    ByStatistics(u64),
     /// Further tasks that read inputs of the run which differ.
     MoreRunInputs(u64),
     /// What else could explain a cause: an input was ignored.
@@ -82,6 +84,7 @@ impl Remark {
             Self::Addresses(each) => Self::Addresses(each * times),
             Self::ResultsUnjudged(each) => Self::ResultsUnjudged(each * times),
             Self::AfterChoice(each) => Self::AfterChoice(each * times),
+            Self::ByStatistics(each) => Self::ByStatistics(each * times),
             other => other,
         }
     }
@@ -114,6 +117,13 @@ impl fmt::Display for Remark {
                 write!(
                     f,
                     "{} could not be judged: rounding changed a choice that comes before",
+                    count(tasks, "task")
+                )
+            }
+            Self::ByStatistics(tasks) => {
+                write!(
+                    f,
+                    "{} compared by statistics alone, which a fault need not change",
                     count(tasks, "task")
                 )
             }

@@ -1,0 +1,99 @@
+//! The arguments of a pair of calls, matched by their place in the call.
+
+use std::collections::HashMap;
+
+use argtape_abi::{Slot, Stage};
+use argtape_model::{Literal, Position, Record, Run, Task, Value};
+use argtape_numeric::Number;
+use argtape_render::reason::Unlike;
+
+use crate::Result;
+
+/// One call as one run has it.
+pub(super) struct Half<'a> {
+    pub run: &'a Run,
+    pub task: &'a Task,
+    pub records: Vec<Record>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Place<'a> {
+    InCall(&'a Position),
+    Slot(Slot),
+}
+
+impl<'a> Half<'a> {
+    pub fn new(run: &'a Run, task: &'a Task) -> Result<Self> {
+        Ok(Self { run, task, records: run.records(task.id)? })
+    }
+
+    pub fn at(&self, stage: Stage) -> impl Iterator<Item = &Record> {
+        self.records.iter().filter(move |record| record.stage == stage)
+    }
+
+    /// What is passed under this keyword, or else at this place.
+    pub fn argument(&self, index: usize, name: &str) -> Option<&Record> {
+        let named = self.at(Stage::Before).find(|record| self.task.argument_name(record.slot) == Some(name));
+        let place = Position::new(argtape_model::Parameter::Positional(index as u32), []);
+        let placed = || self.at(Stage::Before).find(|record| self.task.position(record.slot) == Some(&place));
+        named.or_else(placed).filter(|record| record.literal().is_none_or(|literal| literal.text() != "None"))
+    }
+
+    pub fn number(&self, index: usize, name: &str) -> Option<f64> {
+        Number::from_scalar(self.argument(index, name)?.scalar()?).map(Number::to_f64)
+    }
+
+    fn place(&self, record: &Record) -> Place<'a> {
+        self.task.position(record.slot).map_or(Place::Slot(record.slot), Place::InCall)
+    }
+}
+
+/// Each of A's records of a stage, with B's if it has one.
+pub(super) fn matched<'a>([a, b]: &'a [Half<'_>; 2], stage: Stage) -> Vec<(&'a Record, Option<&'a Record>)> {
+    let theirs: HashMap<_, _> = b.at(stage).map(|record| (b.place(record), record)).collect();
+    a.at(stage).map(|record| (record, theirs.get(&a.place(record)).copied())).collect()
+}
+
+/// How two arguments differ that are not both tensors. Floats within `tolerance` of each other do not.
+pub(super) fn unlike(records: [&Record; 2], tolerance: f64) -> Option<Unlike> {
+    match records.map(|record| &record.value) {
+        [Value::Scalar(a, _), Value::Scalar(b, _)] => {
+            let numbers = [Number::from_scalar(*a)?, Number::from_scalar(*b)?];
+            let [a, b] = numbers.map(Number::to_f64);
+            let is_float = numbers.iter().any(|number| number.dtype().is_float());
+            // The least value of one dtype or another fills a mask, and the greatest bounds a clamp.
+            let are_extremes = a * b > 0.0 && a.abs().min(b.abs()) >= 65504.0 && a.abs().max(b.abs()) > 1e38;
+            let are_close = (a - b).abs() <= tolerance * a.abs().min(b.abs()) || a.is_nan() && b.is_nan();
+            (a != b && !(is_float && (are_close || are_extremes))).then_some(Unlike::Values(numbers))
+        }
+        [Value::Other(a), _] | [_, Value::Other(a)] if is_configuration(a) => None,
+        [Value::Other(a), Value::Other(b)] => {
+            (a != b && !is_configuration(b)).then(|| Unlike::Literals([a.clone(), b.clone()]))
+        }
+        values => Some(Unlike::Literals(values.map(spelling))),
+    }
+}
+
+/// How an argument differs that only A passes, or with `side` 1 only B.
+pub(super) fn lone(record: &Record, side: usize) -> Option<Unlike> {
+    if record.literal().is_some_and(|literal| is_configuration(literal) || literal.text() == "None") {
+        return None;
+    }
+    let mut both = [spelling(&record.value), Literal::new("not given")];
+    both.rotate_left(side);
+    Some(Unlike::Literals(both))
+}
+
+/// A dtype, a layout or a device, in which two configurations differ by design; or what is not known.
+fn is_configuration(literal: &Literal) -> bool {
+    !literal.is_known() || literal.text().starts_with("torch.") || literal.text().starts_with("device(")
+}
+
+fn spelling(value: &Value) -> Literal {
+    match value {
+        Value::Other(literal) => literal.clone(),
+        Value::Tensor(_) => Literal::new("a tensor"),
+        Value::Scalar(scalar, _) => Number::from_scalar(*scalar)
+            .map_or_else(Literal::unknown, |number| Literal::new(&number.to_string())),
+    }
+}

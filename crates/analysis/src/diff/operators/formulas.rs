@@ -1,0 +1,212 @@
+//! Single values of the common operators' outputs, from their inputs. How much these multiply a difference depends
+//! on the values, so no fixed limit would do: a softmax shrinks one, or blows it up a hundred times.
+
+use argtape_abi::Stage;
+use argtape_model::Record;
+
+use super::arguments::Half;
+use super::kinds::stem;
+
+/// A value, and the size of the terms whose rounding stays in it.
+pub(super) type Estimate = (f64, f64);
+
+pub(super) struct Formula<'a> {
+    /// Tensors and scalars. One that is not given is a factor of 1 or a term of 0.
+    pub operands: Vec<Option<&'a Record>>,
+    form: Form,
+    /// The output's.
+    shape: &'a [u32],
+}
+
+enum Form {
+    /// Of up to two operands, which broadcast.
+    Pointwise(fn(f64, f64) -> Estimate),
+    /// Along a dimension of this length and stride.
+    Softmax { len: u64, stride: u64, is_log: bool },
+    /// Over this many last values; then a weight and a bias.
+    Norm { len: u64, eps: f64, is_centred: bool },
+    /// Two matrices and a bias. The second may be stored with its rows as columns.
+    Product { is_transposed: bool },
+}
+
+fn shape_of(record: Option<&Record>) -> &[u32] {
+    record.and_then(Record::tensor).map_or(&[], |tensor| tensor.view.shape())
+}
+
+fn count(shape: &[u32]) -> u64 {
+    shape.iter().map(|&len| u64::from(len)).product()
+}
+
+/// The flat index in a tensor of `shape` that is broadcast to index `at` of one of `wide`.
+fn broadcast(shape: &[u32], wide: &[u32], mut at: u64) -> u64 {
+    let (mut index, mut stride) = (0, 1);
+    for (&len, &wide) in shape.iter().rev().zip(wide.iter().rev()) {
+        index += at % u64::from(wide) % u64::from(len) * stride;
+        at /= u64::from(wide);
+        stride *= u64::from(len);
+    }
+    index
+}
+
+fn pointwise(stem: &str) -> Option<fn(f64, f64) -> Estimate> {
+    fn plain(value: f64) -> Estimate {
+        (value, value.abs())
+    }
+    fn sigmoid(x: f64) -> f64 {
+        1.0 / (1.0 + (-x).exp())
+    }
+    Some(match stem {
+        "add" | "iadd" | "radd" => |x, y| (x + y, x.abs().max(y.abs())),
+        "sub" | "isub" => |x, y| (x - y, x.abs().max(y.abs())),
+        "rsub" => |x, y| (y - x, x.abs().max(y.abs())),
+        "mul" | "imul" | "rmul" => |x, y| plain(x * y),
+        "div" | "truediv" | "itruediv" => |x, y| plain(x / y),
+        "pow" => |x, y| plain(x.powf(y)),
+        "exp" => |x, _| plain(x.exp()),
+        "log" => |x, _| plain(x.ln()),
+        "sqrt" => |x, _| plain(x.sqrt()),
+        "rsqrt" => |x, _| plain(1.0 / x.sqrt()),
+        "sin" => |x, _| (x.sin(), 1.0),
+        "cos" => |x, _| (x.cos(), 1.0),
+        "tanh" => |x, _| plain(x.tanh()),
+        "relu" => |x, _| plain(x.max(0.0)),
+        "sigmoid" => |x, _| plain(sigmoid(x)),
+        "silu" => |x, _| plain(x * sigmoid(x)),
+        // The form with `tanh`, which in a narrow type also stands for the exact one.
+        "gelu" => |x, _| (x * sigmoid(1.595_769_121_605_730_8 * (x + 0.044715 * x.powi(3))), x.abs()),
+        _ => return None,
+    })
+}
+
+impl<'a> Formula<'a> {
+    /// For a call's first output. An argument that changes the maths and is not known here makes the formula miss
+    /// in both runs, and then it is not used.
+    pub fn of(half: &'a Half<'_>, output: &'a Record) -> Option<Self> {
+        let first = half.at(Stage::After).next()?;
+        let shape = shape_of(Some(output));
+        if first.slot != output.slot || half.task.is_backward() || count(shape) == 0 {
+            return None;
+        }
+        let input = half.argument(0, "input");
+        let stem = stem(half.task);
+        let last = shape.last().map_or(1, |&len| len.into());
+        let (form, operands) = match stem.as_str() {
+            "softmax" | "safe_softmax" | "log_softmax" => {
+                let dim = (half.number(1, "dim")? as i64).checked_rem_euclid(shape.len() as i64)? as usize;
+                let is_log = stem == "log_softmax";
+                (
+                    Form::Softmax { len: shape[dim].into(), stride: count(&shape[dim + 1..]), is_log },
+                    vec![input],
+                )
+            }
+            "layer_norm" | "native_layer_norm" | "layernorm" | "rms_norm" => {
+                let is_centred = stem != "rms_norm";
+                let weight = half.argument(2, "weight");
+                let bias = half.argument(3, "bias").filter(|_| is_centred);
+                let eps = half.number(3 + usize::from(is_centred), "eps").unwrap_or(1e-5);
+                let len = weight.map_or(last, |_| count(shape_of(weight)));
+                (Form::Norm { len, eps, is_centred }, vec![input, weight, bias])
+            }
+            "linear" => {
+                let operands = vec![input, half.argument(1, "weight"), half.argument(2, "bias")];
+                (Form::Product { is_transposed: true }, operands)
+            }
+            "conv1d" if half.task.is_module() => {
+                let operands = vec![input, half.argument(1, "weight"), half.argument(2, "bias")];
+                (Form::Product { is_transposed: false }, operands)
+            }
+            "matmul" | "mm" | "bmm" => {
+                (Form::Product { is_transposed: false }, vec![input, half.argument(1, "other"), None])
+            }
+            "addmm" | "baddbmm" => {
+                let operands = vec![half.argument(1, "mat1"), half.argument(2, "mat2"), input];
+                (Form::Product { is_transposed: false }, operands)
+            }
+            other => (Form::Pointwise(pointwise(other)?), vec![input, half.argument(1, "other")]),
+        };
+        let formula = Self { operands, form, shape };
+        formula.fits().then_some(formula)
+    }
+
+    fn operand_shape(&self, operand: usize) -> &[u32] {
+        shape_of(self.operands[operand])
+    }
+
+    fn fits(&self) -> bool {
+        let are_filled = (0..self.operands.len()).all(|operand| count(self.operand_shape(operand)) > 0);
+        let first = self.operand_shape(0);
+        are_filled
+            && self.terms() <= 1 << 22
+            && self.operands[0].is_some()
+            && match self.form {
+                Form::Pointwise(_) => true,
+                Form::Softmax { .. } | Form::Norm { .. } => first == self.shape,
+                Form::Product { .. } => {
+                    first.len() >= 2 && self.operand_shape(1).len() >= 2 && self.shape.len() >= 2
+                }
+            }
+    }
+
+    /// Whether its output can be wrong and still differ less than its input does.
+    pub fn can_shrink(&self) -> bool {
+        matches!(self.form, Form::Softmax { .. })
+    }
+
+    /// How many values of an operand go into one of the output.
+    pub fn terms(&self) -> u64 {
+        match self.form {
+            Form::Pointwise(_) => 1,
+            Form::Softmax { len, .. } | Form::Norm { len, .. } => len,
+            Form::Product { .. } => self.operand_shape(0).last().map_or(1, |&len| len.into()),
+        }
+    }
+
+    /// The flat indices of the values of `operand` that go into value `at` of the output: a start, a stride, a count.
+    pub fn needs(&self, operand: usize, at: u64) -> (u64, u64, u64) {
+        let shape = self.operand_shape(operand);
+        match (&self.form, operand) {
+            (&Form::Softmax { len, stride, .. }, _) => (at - at / stride % len * stride, stride, len),
+            (&Form::Norm { len, .. }, 0) => (at - at % len, 1, len),
+            (&Form::Product { is_transposed }, 0 | 1) => {
+                let (batch, matrix) = self.shape.split_at(self.shape.len() - 2);
+                let (own_batch, own_matrix) = shape.split_at(shape.len() - 2);
+                let start = broadcast(own_batch, batch, at / count(matrix)) * count(own_matrix);
+                let (terms, columns) = (self.terms(), u64::from(matrix[1]));
+                match (operand, is_transposed) {
+                    (0, _) => (start + at % count(matrix) / columns * terms, 1, terms),
+                    (_, true) => (start + at % columns * terms, 1, terms),
+                    (_, false) => (start + at % columns, columns, terms),
+                }
+            }
+            _ => (broadcast(shape, self.shape, at), 1, 1),
+        }
+    }
+
+    /// Value `at` of the output, from what it [needs](Self::needs) of each operand.
+    pub fn value(&self, at: u64, values: &[&[f64]]) -> Estimate {
+        let single = |operand: usize, default: f64| values[operand].first().copied().unwrap_or(default);
+        let row = values[0];
+        let own = |index: u64| row.get(index as usize).copied().unwrap_or(f64::NAN);
+        match self.form {
+            Form::Pointwise(function) => function(single(0, 0.0), single(1, 0.0)),
+            Form::Softmax { len, stride, is_log } => {
+                let top = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+                let sum: f64 = row.iter().map(|value| (value - top).exp()).sum();
+                let log = own(at / stride % len) - top - sum.ln();
+                if is_log { (log, log.abs() + 1.0) } else { (log.exp(), log.exp() + 0.01 / len as f64) }
+            }
+            Form::Norm { len, eps, is_centred } => {
+                let mean = if is_centred { row.iter().sum::<f64>() / len as f64 } else { 0.0 };
+                let variance = row.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / len as f64;
+                let factor = single(1, 1.0) / (variance + eps).sqrt();
+                let (value, bias) = (own(at % len), single(2, 0.0));
+                ((value - mean) * factor + bias, (value.abs() + mean.abs()) * factor.abs() + bias.abs())
+            }
+            Form::Product { .. } => {
+                let terms = || row.iter().zip(values[1]).map(|(x, y)| x * y);
+                let (sum, bias) = (terms().sum::<f64>(), single(2, 0.0));
+                (sum + bias, terms().map(|term| term * term).sum::<f64>().sqrt().max(sum.abs()) + bias.abs())
+            }
+        }
+    }
+}

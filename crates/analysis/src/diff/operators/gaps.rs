@@ -1,0 +1,192 @@
+//! Measures how far two runs' tensors are apart, by their bytes or by what was kept of them.
+
+use argtape_abi::DType;
+use argtape_flow::payloads::{Pieces, intact};
+use argtape_model::{
+    Digest, Error, Payload, PayloadState, Record, Run, Scheme, Statistics, Stored, Tensor, View,
+};
+use argtape_numeric::{Distance, Meter, Spread, Stats};
+use argtape_render::reason::{Skip, Unlike};
+
+use crate::{Result, Side};
+
+/// How two tensors differ.
+#[derive(Debug, Clone)]
+pub(super) enum Gap {
+    Same,
+    Measured(Distance),
+    /// As far as their statistics show.
+    Estimated(Distance),
+    /// It differs, and nothing tells by how much.
+    Unlike(Unlike),
+    Unknown(Skip),
+    Damaged,
+}
+
+impl Gap {
+    pub fn distance(&self) -> Option<&Distance> {
+        match self {
+            Self::Measured(distance) | Self::Estimated(distance) => Some(distance),
+            _ => None,
+        }
+    }
+
+    pub fn spread(&self) -> Spread {
+        self.distance().map(|distance| distance.spread).unwrap_or_default()
+    }
+}
+
+/// Dimensions of length 1 do not count.
+pub(super) fn have_one_shape(views: [&View; 2]) -> bool {
+    let [a, b] = views.map(|view| view.shape().iter().filter(|&&len| len != 1));
+    a.eq(b)
+}
+
+fn is_readable(dtype: DType) -> bool {
+    dtype != DType::Unknown && dtype.values_per_element() == 1
+}
+
+/// The tensors have one shape. `keys` are their [content keys](Run::content_key), if they have any.
+pub(super) fn measure(
+    runs: [&Run; 2],
+    records: [&Record; 2],
+    tensors: [&Tensor; 2],
+    keys: Option<[Digest; 2]>,
+) -> Result<Gap> {
+    let dtypes = tensors.map(|tensor| tensor.view.dtype());
+    let payloads = tensors.map(|tensor| &tensor.payload);
+    let one_dtype = dtypes[0] == dtypes[1];
+    let gap = match payloads {
+        _ if one_dtype && keys.is_some_and(|[a, b]| a == b && a.scheme() != Scheme::Statistics) => {
+            Ok(Gap::Same)
+        }
+        [Payload::Full(a), Payload::Full(b)] if dtypes.into_iter().all(is_readable) => {
+            by_bytes(runs, [a, b], tensors.map(|tensor| &tensor.view))
+        }
+        [Payload::Full(_) | Payload::Fingerprint(_), Payload::Full(_) | Payload::Fingerprint(_)] => {
+            by_fingerprints(runs, records, tensors)
+        }
+        [Payload::Damaged, _] | [_, Payload::Damaged] => Ok(Gap::Damaged),
+        _ => Ok(Gap::Unknown(match payloads.map(Payload::state) {
+            [ours, theirs] if ours == theirs => Skip::Payload(None, ours),
+            [PayloadState::Full | PayloadState::Fingerprint, theirs] => Skip::Payload(Some(Side::B), theirs),
+            [ours, _] => Skip::Payload(Some(Side::A), ours),
+        })),
+    };
+    Ok(intact(gap)?.unwrap_or(Gap::Damaged))
+}
+
+fn by_bytes(runs: [&Run; 2], stored: [&Stored; 2], views: [&View; 2]) -> Result<Gap, Error> {
+    let dtypes = views.map(View::dtype);
+    let mut meter = Meter::new(dtypes, views[0].shape().last().map_or(1, |&len| len.into()));
+    let mut pieces = [Pieces::default(), Pieces::default()];
+    let mut are_equal = dtypes[0] == dtypes[1];
+    let mut done = 0;
+    while done < views[0].numel() {
+        let mut rest =
+            |side: usize| pieces[side].at(runs[side], stored[side], done * dtypes[side].size() as u64);
+        let Some((a, b)) = rest(0)?.zip(rest(1)?) else { return Ok(Gap::Damaged) };
+        are_equal = are_equal && *a == *b;
+        done += meter.update([&a, &b]).max(1) as u64;
+    }
+    let mut distance = meter.finish();
+    if !are_equal && dtypes[0] == dtypes[1] && !dtypes[0].is_float() {
+        // Large integers can differ by less than a float shows.
+        distance.unlike = distance.unlike.max(1);
+    }
+    Ok(if are_equal || distance.unlike == 0 && distance.largest == 0.0 {
+        Gap::Same
+    } else {
+        Gap::Measured(distance)
+    })
+}
+
+fn by_fingerprints(runs: [&Run; 2], records: [&Record; 2], tensors: [&Tensor; 2]) -> Result<Gap, Error> {
+    let prints = tensors.map(|tensor| match &tensor.payload {
+        Payload::Fingerprint(print) => Some(print.digest),
+        _ => None,
+    });
+    let scheme = prints[0].or(prints[1]).map_or(Scheme::Xxh3, Digest::scheme);
+    if tensors[0].view.dtype() == tensors[1].view.dtype()
+        && scheme != Scheme::Statistics
+        && prints.iter().flatten().all(|print| print.scheme() == scheme)
+    {
+        let digest =
+            |side: usize| prints[side].map_or_else(|| digest_by(runs[side], records[side], scheme), Ok);
+        return Ok(if digest(0)? == digest(1)? { Gap::Same } else { Gap::Unlike(Unlike::Fingerprints) });
+    }
+    let both = statistics(runs[0], tensors[0])?.zip(statistics(runs[1], tensors[1])?);
+    Ok(both.map_or(Gap::Unknown(Skip::Fingerprints), |(a, b)| {
+        Gap::Estimated(estimate([a, b], &tensors[0].view))
+    }))
+}
+
+fn digest_by(run: &Run, record: &Record, scheme: Scheme) -> Result<Digest, Error> {
+    if scheme == Scheme::Xxh3 {
+        return run.digest(record);
+    }
+    let key = run.content_key(record)?;
+    if key.scheme() == scheme {
+        return Ok(key);
+    }
+    let (mut crc, mut xor) = (crc32fast::Hasher::new(), [0u8; 8]);
+    run.for_each_piece(Run::whole(record)?, |_, piece| {
+        if scheme == Scheme::Crc32 {
+            crc.update(piece);
+        } else {
+            piece.chunks(8).for_each(|word| xor.iter_mut().zip(word).for_each(|(sum, byte)| *sum ^= byte));
+        }
+        Ok::<_, Error>(())
+    })?;
+    Ok(Digest::foreign(
+        scheme,
+        if scheme == Scheme::Crc32 { crc.finalize().into() } else { u64::from_le_bytes(xor) },
+    ))
+}
+
+fn statistics(run: &Run, tensor: &Tensor) -> Result<Option<Statistics>, Error> {
+    let of_range = |range: Option<(f64, f64)>, has_nan: bool| {
+        let (min, max) = if has_nan { (f64::NAN, f64::NAN) } else { range? };
+        Some(Statistics { min, max, mean: None, norm: None })
+    };
+    match &tensor.payload {
+        Payload::Fingerprint(print) => Ok(print.statistics().or(of_range(print.range, print.nan > 0))),
+        Payload::Full(stored) if tensor.view.dtype() != DType::Unknown => {
+            let mut stats = Stats::without_mean(tensor.view.dtype());
+            run.for_each_piece(stored, |_, piece| {
+                stats.update(piece);
+                Ok::<_, Error>(())
+            })?;
+            let range = stats.range().map(|(min, max)| {
+                let min = if stats.negative_inf() > 0 { f64::NEG_INFINITY } else { min };
+                (min, if stats.positive_inf() > 0 { f64::INFINITY } else { max })
+            });
+            Ok(of_range(range, stats.nan() > 0))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn estimate([a, b]: [Statistics; 2], view: &View) -> Distance {
+    let mut distance = Distance::default();
+    distance.values = view.numel();
+    if a.max.is_nan() || b.max.is_nan() {
+        distance.unlike = u64::from(a.max.is_nan() != b.max.is_nan());
+        return distance;
+    }
+    let is_masked = view.dtype().is_float() && a.min < -6e4 && b.min < -6e4;
+    let ends = [[a.min, b.min], [a.max, b.max]].into_iter().filter(|[a, b]| !(is_masked && a.max(*b) < -6e4));
+    for [a, b] in ends {
+        if a.is_finite() && b.is_finite() {
+            distance.size = distance.size.max(a.abs()).max(b.abs());
+            distance.largest = distance.largest.max((a - b).abs());
+        }
+        distance.unlike += u64::from(a != b && !(view.dtype().is_float() && a.is_finite() && b.is_finite()));
+    }
+    let by_ends = if distance.largest > 0.0 { distance.largest / distance.size } else { 0.0 };
+    // A norm is taken in the tensor's own dtype, where it can overflow.
+    let norms =
+        a.norm.zip(b.norm).filter(|(a, b)| !is_masked && a.is_finite() && b.is_finite() && a.min(*b) > 0.0);
+    distance.spread = Spread::even(norms.map_or(0.0, |(a, b)| (a - b).abs() / a.max(b)).max(by_ends));
+    distance
+}

@@ -1,0 +1,6 @@
+//! msprobe's dumps, which these tests write themselves.
+
+mod comparing;
+mod model;
+mod reading;
+mod writer;
