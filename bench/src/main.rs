@@ -2,6 +2,7 @@
 //!
 //! Every figure is a median, measured beside its reference with the two sides alternating.
 
+mod decode;
 mod device;
 mod measure;
 mod reading;
@@ -23,6 +24,8 @@ const ONCE: &[(&str, Group)] = &[
     ("device", device::cost),
     ("fingerprint", device::fingerprints),
     ("steps", steps::search),
+    ("decode", decode::decode),
+    ("tasks", reading::many_tasks),
 ];
 
 const ON_EACH_PLATFORM: &[(&str, Group)] = &[

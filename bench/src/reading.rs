@@ -76,6 +76,29 @@ open('seconds', 'w').write(str(time.perf_counter() - start))";
     Ok(())
 }
 
+/// The targets are a third of the CPU time that the commands once took on the machine of `docs/performance.md`.
+pub fn many_tasks(workspace: &Workspace) -> Result {
+    const COMMANDS: [(&str, &str, f64); 3] = [
+        ("diff", "diff many many", 21.0 / 3.0),
+        ("check", "check many", 11.0 / 3.0),
+        ("replay", "replay many --kernel 0=add.c", 14.0 / 3.0),
+    ];
+    let recorded = workspace.record(&small_scene(650_000), "many", "")?;
+    let costs: [Cost; 3] = medians(3, |side| workspace.argtape(COMMANDS[side].1, 0))?;
+    for ((name, _, most), cost) in COMMANDS.into_iter().zip(costs) {
+        workspace.row(
+            format!("650,000 small tasks: CPU time of `{name}`"),
+            time(cost.cpu),
+            format!("{} `run`", time(recorded.cpu)),
+            format!("{:.2}×", cost.cpu / recorded.cpu),
+            &format!("≤ {most:.1} s"),
+            cost.cpu <= most,
+        );
+    }
+    workspace.memory("650,000 small tasks: memory of `diff`, `check`, `replay`", &costs, 256.0);
+    Ok(())
+}
+
 pub fn large_captures(workspace: &Workspace) -> Result {
     let record = |tasks, tape, salt| {
         workspace.warm_page_cache(tasks << 20)?;

@@ -12,9 +12,11 @@ use tempfile::TempDir;
 use crate::Result;
 use crate::measure::{self, Cost};
 
-const KERNELS: [(&str, &str); 3] = [
+const KERNELS: &[(&str, &str)] = &[
     ("add.c", include_str!("kernels/add.c")),
     ("ramp.c", include_str!("kernels/ramp.c")),
+    ("put.c", include_str!("kernels/put.c")),
+    ("attend.c", include_str!("kernels/attend.c")),
     ("nap.c", include_str!("kernels/nap.c")),
 ];
 

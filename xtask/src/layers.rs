@@ -13,7 +13,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("model", &["abi"]),
     ("format", &["model"]),
     ("host", &["format", "numeric"]),
-    ("interop", &["format", "numeric"]),
+    ("interop", &["flow", "format"]),
     ("flow", &["model", "numeric"]),
     ("render", &["model", "numeric"]),
     ("analysis", &["flow", "render"]),

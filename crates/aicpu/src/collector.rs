@@ -38,6 +38,15 @@ impl<'a, P: Platform> Collector<'a, P> {
         }
     }
 
+    /// Join `number` stands for `tasks` and for those of `joins`, whose numbers are lower. Call it once a join,
+    /// before `task`, the first to wait for it, is submitted.
+    pub fn join(&mut self, task: TaskId, number: u64, tasks: &[TaskId], joins: &[u64]) {
+        if let Some(recorder) = &mut self.0 {
+            recorder.ids(&frame::Join { task: task.0, number, of_joins: 0 }, tasks.as_bytes());
+            recorder.ids(&frame::Join { task: task.0, number, of_joins: 1 }, joins.as_bytes());
+        }
+    }
+
     /// Records inputs, in-outs and scalars. Call it once a task, before its first block starts.
     ///
     /// # Safety
@@ -144,8 +153,8 @@ impl<P: Platform> Recorder<'_, P> {
         let marks_lost =
             plan != device.default_plan() && !device.marks.insert(device.platform.marks(), id, plan);
 
-        let mut deps =
-            submission.deps.unwrap_or_default().as_bytes().chunks((self.ring.max_tail() & !7).max(8));
+        let deps = submission.deps.unwrap_or_default().as_bytes();
+        let (first, more) = deps.split_at_checked(self.id_bytes()).unwrap_or((deps, &[]));
         let event = frame::Submit {
             task: id.0,
             seq: device.next_seq(),
@@ -160,9 +169,23 @@ impl<P: Platform> Recorder<'_, P> {
             has_deps: submission.deps.is_some().into(),
             early_dispatch: submission.early_dispatch.into(),
         };
-        self.ring.event(&event, deps.next().unwrap_or_default());
-        deps.for_each(|more| self.ring.event(&frame::Deps { task: id.0 }, more));
+        self.ring.event(&event, first);
+        self.ids(&frame::Deps { task: id.0 }, more);
+        self.ids(&frame::Joins { task: id.0 }, submission.joins.as_bytes());
         self.ring.publish();
+    }
+
+    /// How many bytes of ids one frame carries.
+    fn id_bytes(&self) -> usize {
+        (self.ring.max_tail() & !7).max(8)
+    }
+
+    /// Sends `ids` after `body`, in as many frames as that takes.
+    #[inline]
+    fn ids(&mut self, body: &impl frame::Body, ids: &[u8]) {
+        for part in ids.chunks(self.id_bytes()) {
+            self.ring.event(body, part);
+        }
     }
 
     /// # Safety

@@ -48,6 +48,8 @@ impl<'a> TensorArg<'a> {
 pub struct Submission<'a> {
     /// Every task that it depends on, finished or not; `None` if the runtime cannot tell.
     pub deps: Option<&'a [TaskId]>,
+    /// The numbers of the [joins](crate::Collector::join) whose tasks it depends on too.
+    pub joins: &'a [u64],
     /// The arguments that the program marked.
     pub marks: SlotSet,
     /// The tensors that it reads and that no earlier task wholly produced.

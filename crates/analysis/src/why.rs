@@ -14,7 +14,7 @@ use argtape_flow::{AccessIx, Flow, TaskIx};
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use argtape_abi::{Role, Stage, TaskId};
-use argtape_model::{Capture, Digest, Progress, Run};
+use argtape_model::{Capture, Deps, Digest, Progress, Run};
 use argtape_numeric::Number;
 
 pub use self::answer::{Producer, RunInput, Why};
@@ -207,7 +207,8 @@ impl Tracer<'_> {
             let buffer = named.map(|named| named.name.clone());
             let hides_tensors =
                 |&dep: &TaskId| flow.order.position(dep).is_none_or(|at| flow.hides_tensors(at));
-            let unrecorded = flow.task_of(read).deps().iter().copied().filter(hides_tensors).collect();
+            let deps = flow.task_of(read).deps.as_ref().map(Deps::to_list).unwrap_or_default();
+            let unrecorded = deps.into_iter().filter(hides_tensors).collect();
             self.why.inputs.push(RunInput { site, slot: access.slot, buffer, unrecorded });
         }
         Ok(())

@@ -1,10 +1,12 @@
 //! Builds a run's flow from its records.
 
-use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hasher};
 
 use argtape_abi::{DeviceAddr, Role};
 use argtape_model::{Coverage, Progress, Record, Run, Task, View};
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::flow::{Access, Evidence, Flow, Seen};
 use crate::groups::{self, Waiting, Waits};
@@ -15,8 +17,8 @@ use crate::{AccessIx, Result, TaskIx, sweep};
 /// The numbers that views and buffers have been given.
 #[derive(Default)]
 struct Numbers {
-    views: HashMap<View, u32>,
-    buffers: HashMap<(DeviceAddr, u32), u32>,
+    views: FxHashMap<View, u32>,
+    buffers: FxHashMap<(DeviceAddr, u32), u32>,
 }
 
 impl Flow {
@@ -46,6 +48,7 @@ impl Flow {
             group_of: Vec::new(),
             lasting: Vec::new(),
             hides_tensors: Vec::new(),
+            scalars: Vec::with_capacity(tasks.len()),
             untracked_buffers: 0,
             chained: Default::default(),
         };
@@ -53,7 +56,7 @@ impl Flow {
         for batch in tasks.chunks(1024) {
             let records: Vec<_> = batch.par_iter().map(|task| run.records(task.id)).collect::<Result<_>>()?;
             for (task, records) in batch.iter().zip(records) {
-                flow.push(task, records, &mut numbers);
+                flow.push(task, &records, &mut numbers);
             }
             progress.advance(batch.len() as u64)?;
         }
@@ -61,16 +64,22 @@ impl Flow {
         Ok(flow)
     }
 
-    fn push(&mut self, task: &Task, mut records: Vec<Record>, numbers: &mut Numbers) {
+    fn push(&mut self, task: &Task, records: &[Record], numbers: &mut Numbers) {
         let position = TaskIx::new(self.hides_tensors.len());
         let first = self.accesses.len();
         let first_scalar =
             records.iter().find(|record| record.scalar().is_some()).map(|record| record.slot.index());
         let tensors = task.tensors.map(usize::from).or(first_scalar).unwrap_or(usize::MAX);
-        let missing = Coverage::of(&records).missing_arguments(task);
+        let missing = Coverage::of(records).missing_arguments(task);
         self.hides_tensors.push(missing.iter().any(|slot| slot.index() < tensors));
-        records.sort_by_key(|record| record.slot);
-        for record in &records {
+        let mut scalars = DefaultHasher::new();
+        for scalar in records.iter().filter(|record| record.copy == 0).filter_map(Record::scalar) {
+            scalars.write_u64(scalar.bits());
+        }
+        self.scalars.push(scalars.finish());
+        let mut by_slot: SmallVec<[&Record; 16]> = records.iter().collect();
+        by_slot.sort_by_key(|record| record.slot);
+        for record in by_slot {
             let Some(tensor) = record.tensor() else { continue };
             if let Some(same) = self.accesses[first..].last_mut().filter(|last| last.slot == record.slot) {
                 same.role = if same.role == record.role { same.role } else { Role::Inout };
@@ -121,6 +130,7 @@ impl Flow {
         }
         self.groups = found;
         self.follow_addresses();
+        self.sets.mark_members(|write| self.group_of[write].is_some());
     }
 
     /// An in-out that was traced by its bytes replaces its producer's, if it is no smaller.

@@ -100,8 +100,9 @@ impl Flow {
             writer.buffer.is_none() || reader.buffer.is_none()
         });
         if self.task_of(read).deps.is_some() {
-            let deps = self.order.deps(reader.task);
-            let direct = nearest.clone().find(|&write| deps.binary_search(&self.access(write).task).is_ok());
+            let direct = nearest
+                .clone()
+                .find(|&write| self.order.waits_directly(reader.task, self.access(write).task));
             let reaches =
                 |write: &AccessIx| self.order.reaches(self.access(*write).task, reader.task, &mut 256);
             return direct.or_else(|| nearest.find(|write| reaches(write) == Some(true)));
@@ -121,8 +122,11 @@ impl Flow {
     ) -> Result<Option<AccessIx>> {
         let candidates: Vec<AccessIx> = match self.task_of(read).deps {
             Some(_) => {
-                let deps = self.order.deps(self.access(read).task).iter().rev().take(CANDIDATES);
-                deps.flat_map(|&dep| self.of_task(dep))
+                let deps = self.order.deps(self.access(read).task);
+                deps.iter()
+                    .rev()
+                    .take(CANDIDATES)
+                    .flat_map(|&dep| self.of_task(dep))
                     .filter(|&own| self.access(own).role.writes())
                     .collect()
             }

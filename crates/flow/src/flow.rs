@@ -99,6 +99,8 @@ pub struct Flow {
     /// For each access, whether it is a write of which some byte is never overwritten.
     pub(crate) lasting: Vec<bool>,
     pub(crate) hides_tensors: Vec<bool>,
+    /// For each task, a hash of its scalars.
+    pub(crate) scalars: Vec<u64>,
     pub(crate) untracked_buffers: u64,
     pub(crate) chained: OnceLock<HashSet<(Kernels, Slot)>>,
 }

@@ -126,6 +126,9 @@ impl Finder<'_> {
 /// The groups that have members in `set`.
 pub(crate) fn among(flow: &Flow, set: Set) -> Vec<GroupIx> {
     let mut groups = Vec::new();
+    if flow.groups.is_empty() {
+        return groups;
+    }
     let mut pending = vec![set];
     while let Some(set) = pending.pop() {
         match flow.sets.part(set) {
@@ -133,7 +136,7 @@ pub(crate) fn among(flow: &Flow, set: Set) -> Vec<GroupIx> {
             Part::Write(write) => groups.extend(flow.group_of(write)),
             Part::Union(left, right) => match flow.sets.group(set) {
                 Some(group) => groups.push(group),
-                None if flow.groups.is_empty() => {}
+                None if !flow.sets.has_members(set) => {}
                 None => pending.extend([left, right]),
             },
         }
@@ -167,7 +170,7 @@ impl<'a> Waiting<'a> {
     /// Where the order is unknown, the task is taken to wait.
     pub fn of(&mut self, task: TaskIx, group: GroupIx) -> Waits {
         let flow = self.flow;
-        let key = (group, flow.order.deps(task));
+        let key = (group, flow.order.graph.of(task));
         if let Some(&known) = self.known.get(&key).filter(|_| flow.order.is_known(task)) {
             return known;
         }
@@ -179,7 +182,7 @@ impl<'a> Waiting<'a> {
         };
         let found = if members.iter().rev().all(&mut waits) {
             Waits::ForAll
-        } else if key.1.iter().any(is_member) || members.iter().any(waits) {
+        } else if flow.order.graph.parts(task).0.iter().any(is_member) || members.iter().any(waits) {
             Waits::ForSome
         } else {
             Waits::ForNone
@@ -195,17 +198,33 @@ impl Flow {
     /// Whether some task of these kernels waits directly for another that writes the same view through `slot`.
     pub fn is_chained(&self, kernels: Kernels, slot: Slot) -> bool {
         let chained = self.chained.get_or_init(|| {
-            let follows_its_like = |&write: &AccessIx| {
-                let own = self.access(write);
-                let is_alike = |other: &Access| (other.buffer, other.view) == (own.buffer, own.view);
-                self.order.deps(own.task).iter().any(|&dep| {
-                    self.order.task(dep).kernels == self.task_of(write).kernels
-                        && self.at(dep, own.slot).is_some_and(|other| is_alike(self.access(other)))
-                })
+            let inouts = || {
+                let inouts = self.in_order().filter(|&access| self.access(access).role == Role::Inout);
+                inouts.filter(|&access| self.access(access).buffer.is_some())
             };
-            let inouts = self.in_order().filter(|&access| self.access(access).role == Role::Inout);
-            let links =
-                inouts.filter(|&access| self.access(access).buffer.is_some()).filter(follows_its_like);
+            let likeness = |access: AccessIx| {
+                let Access { slot, buffer, view, .. } = *self.access(access);
+                (self.task_of(access).kernels, slot, buffer, view)
+            };
+            let mut alike: HashMap<_, Vec<TaskIx>> = inouts().map(|it| (likeness(it), Vec::new())).collect();
+            for access in self.in_order() {
+                if let Some(tasks) = alike.get_mut(&likeness(access)) {
+                    tasks.push(self.access(access).task);
+                }
+            }
+            let follows_its_like = |&write: &AccessIx| {
+                let (task, others) = (self.access(write).task, &alike[&likeness(write)]);
+                let earlier =
+                    &others[..others.partition_point(|&it| self.order.step(it) < self.step_of(write))];
+                // Either list can be as long as the run. A chain's last link is the likeliest.
+                if earlier.last().is_some_and(|&last| self.order.waits_directly(task, last)) {
+                    return true;
+                }
+                let is_alike =
+                    |dep| self.at(dep, self.access(write).slot).map(likeness) == Some(likeness(write));
+                earlier.len() > 1 && self.order.deps(task).iter().copied().any(is_alike)
+            };
+            let links = inouts().filter(follows_its_like);
             links.map(|link| (self.task_of(link).kernels, self.access(link).slot)).collect()
         });
         chained.contains(&(kernels, slot))
@@ -213,6 +232,6 @@ impl Flow {
 
     /// Steps of search for questions of order. Real graphs need about one for each task, edge and slot.
     pub fn search_budget(&self) -> u64 {
-        128 * (self.task_count() + self.order.edge_count() + self.access_count()) as u64 + (1 << 22)
+        128 * (self.task_count() + self.order.graph.edge_count() + self.access_count()) as u64 + (1 << 22)
     }
 }

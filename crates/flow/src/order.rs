@@ -1,33 +1,62 @@
 //! The order that dependencies put on a run's tasks.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use argtape_abi::TaskId;
-use argtape_model::{Facts, Run, Task, TaskTable};
+use argtape_model::{Deps, Facts, JoinId, Joins, Run, Task, TaskTable};
 
 use crate::TaskIx;
-
-/// How many long paths through the graph serve as landmarks.
-const PATHS: usize = 4;
-
-/// For each landmark path, a place along it.
-pub(crate) type Marks = [u32; PATHS];
+use crate::graph::Graph;
+use crate::labels::{Labels, Marks};
 
 /// A run's dependency graph.
 #[derive(Debug)]
 pub struct Order {
     tasks: Arc<TaskTable>,
-    /// Task `t` waits for `edges[starts[t]..starts[t + 1]]`, which ascend.
-    starts: Vec<usize>,
-    edges: Vec<TaskIx>,
+    /// From each task and join to what it waits for.
+    pub(crate) graph: Graph,
     sequence: Vec<TaskIx>,
-    /// The inverse of `sequence`.
+    /// The inverse of `sequence`, and then for each join the step of its last task.
     steps: Vec<u32>,
-    /// Whether all that a task waits for, directly or not, is in the graph.
+    /// For each join, the step of its first task.
+    first_steps: Vec<u32>,
+    /// Whether all that a task or join waits for, directly or not, is in the graph.
     known: Vec<bool>,
     labels: OnceLock<Labels>,
+    followers: OnceLock<Graph>,
+}
+
+/// The graph of `tasks`, with `pairs` as more edges, and for each node whether it lacks none of its own.
+fn graph(tasks: &TaskTable, facts: Facts, mut pairs: Vec<(TaskIx, TaskIx)>) -> (Graph, Vec<bool>) {
+    // A source that leaves out unmarked tasks has led their dependencies around them. In any other, a task that is
+    // missing took its own dependencies with it.
+    let is_bridged = !facts.lists_every_task && !facts.is_subset;
+    let mut add = |node: usize, deps: &[TaskId], joins: &[JoinId]| {
+        let before = pairs.len();
+        let found = deps.iter().filter_map(|&dep| tasks.position(dep));
+        pairs.extend(found.map(|dep| (TaskIx::new(node), TaskIx::new(dep))));
+        let has_all = pairs.len() - before == deps.len();
+        pairs.extend(joins.iter().map(|it| (TaskIx::new(node), TaskIx::new(tasks.len() + it.position()))));
+        has_all || is_bridged
+    };
+    let mut table: Option<&Arc<Joins>> = None;
+    let mut is_whole = Vec::with_capacity(tasks.len());
+    for (node, task) in tasks.iter().enumerate() {
+        let joins = task.deps.as_ref().and_then(Deps::joins);
+        let joins = joins.filter(|&(_, own)| Arc::ptr_eq(own, table.get_or_insert(own)));
+        is_whole.push(match (&task.deps, joins) {
+            (None, _) => false,
+            (Some(deps), Some((joins, _))) => add(node, deps.listed(), joins),
+            (Some(deps), None) => add(node, deps, &[]),
+        });
+    }
+    for join in table.into_iter().flat_map(|table| table.all()) {
+        is_whole.push(add(is_whole.len(), &join.tasks, &join.joins) && !join.is_lost);
+    }
+    pairs.retain(|(node, dep)| node != dep);
+    (Graph::new(tasks.len(), is_whole.len(), pairs), is_whole)
 }
 
 impl Order {
@@ -38,36 +67,42 @@ impl Order {
     }
 
     /// As [`Order::of`], with more edges, each a task and one that it waits for.
-    pub(crate) fn with_edges(tasks: Arc<TaskTable>, facts: Facts, mut pairs: Vec<(TaskIx, TaskIx)>) -> Self {
-        for (task, at) in tasks.iter().zip(TaskIx::range(0..tasks.len())) {
-            pairs.extend(task.deps().iter().filter_map(|&dep| Some((at, TaskIx::new(tasks.position(dep)?)))));
-        }
-        pairs.retain(|(task, dep)| task != dep);
-        pairs.sort_unstable();
-        pairs.dedup();
-        let sequence = sequence(tasks.len(), &mut pairs);
+    pub(crate) fn with_edges(tasks: Arc<TaskTable>, facts: Facts, pairs: Vec<(TaskIx, TaskIx)>) -> Self {
+        let (mut graph, mut known) = graph(&tasks, facts, pairs);
+        let sequence = graph.sequence();
         let mut steps = vec![0; tasks.len()];
         sequence.iter().zip(0..).for_each(|(&task, step)| steps[task] = step);
-        pairs.retain(|&(task, dep)| steps[dep] < steps[task]);
-        let starts = starts(tasks.len(), pairs.iter().map(|&(task, _)| task));
-        let edges = pairs.iter().map(|&(_, dep)| dep).collect();
-        let mut order =
-            Self { tasks, starts, edges, sequence, steps, known: Vec::new(), labels: OnceLock::new() };
-        order.known = order.find_known(facts);
+        let bounds = graph.bounds(|task| steps[task]);
+        let first_steps = bounds.iter().map(|bounds| bounds.map_or(u32::MAX, |it| it.0)).collect();
+        steps.extend(bounds.iter().map(|bounds| bounds.map_or(0, |it| it.1)));
+
+        let is_empty = |join: TaskIx| bounds[join.position() - tasks.len()].is_none();
+        // What a join lacks must reach those who wait for it before it is dropped: for being empty, or for a cycle.
+        for node in graph.joins().chain(sequence.iter().copied()) {
+            let is_in_time = |join| graph.is_join(node) || is_empty(join) || steps[join] < steps[node];
+            known[node] =
+                known[node] && graph.parts(node).1.iter().all(|&join| known[join] && is_in_time(join));
+        }
+        graph.retain(|node, dep| {
+            let is_join = |node: TaskIx| node.position() >= tasks.len();
+            (is_join(node) || steps[dep] < steps[node]) && !(is_join(dep) && is_empty(dep))
+        });
+        let (labels, followers) = Default::default();
+        let mut order = Self { tasks, graph, sequence, steps, first_steps, known, labels, followers };
+        for node in order.nodes().into_owned() {
+            order.known[node] = order.known[node] && order.graph.of(node).iter().all(|&dep| order.known[dep]);
+        }
         order
     }
 
-    /// A source that leaves out unmarked tasks has led their dependencies around them. In any other, a task that is
-    /// missing took its own dependencies with it.
-    fn find_known(&self, facts: Facts) -> Vec<bool> {
-        let is_bridged = !facts.lists_every_task && !facts.is_subset;
-        let mut known = vec![false; self.sequence.len()];
-        for &task in &self.sequence {
-            let Some(deps) = &self.task(task).deps else { continue };
-            let all_listed = is_bridged || deps.iter().all(|&dep| self.tasks.position(dep).is_some());
-            known[task] = all_listed && self.deps(task).iter().all(|&dep| known[dep]);
+    /// Every task and join, each after what it waits for.
+    fn nodes(&self) -> Cow<'_, [TaskIx]> {
+        let mut nodes = Cow::Borrowed(&self.sequence[..]);
+        if self.has_joins() {
+            nodes.to_mut().extend(self.graph.joins());
+            nodes.to_mut().sort_by_key(|&node| self.steps[node]);
         }
-        known
+        nodes
     }
 
     /// Every task, each after all that it depends on; otherwise the earliest submitted first.
@@ -120,13 +155,54 @@ impl Order {
         self.steps[task]
     }
 
-    /// The tasks that it waits for directly, ascending.
-    pub fn deps(&self, task: TaskIx) -> &[TaskIx] {
-        &self.edges[self.starts[task]..self.starts[task.position() + 1]]
+    /// The tasks that it waits for directly, ascending. Through joins they can be most of the run, so a pass over all
+    /// tasks uses a [`DepFold`](crate::DepFold).
+    pub fn deps(&self, task: TaskIx) -> Cow<'_, [TaskIx]> {
+        match self.graph.parts(task) {
+            (listed, []) => listed.into(),
+            _ => self.graph.tasks_of(task, |_| true).into(),
+        }
     }
 
-    pub(crate) fn edge_count(&self) -> usize {
-        self.edges.len()
+    /// Whether `earlier` is among the [`Order::deps`] of `later`.
+    pub fn waits_directly(&self, later: TaskIx, earlier: TaskIx) -> bool {
+        let may_hold = |join: TaskIx| {
+            (self.first_steps[self.graph.join_position(join)]..=self.steps[join])
+                .contains(&self.step(earlier))
+        };
+        let mut seen = HashSet::new();
+        let mut pending = Vec::new();
+        let mut next = Some(later);
+        while let Some(node) = next {
+            let (tasks, joins) = self.graph.parts(node);
+            if tasks.binary_search(&earlier).is_ok() {
+                return true;
+            }
+            pending.extend(joins.iter().filter(|&&join| may_hold(join) && seen.insert(join)));
+            next = pending.pop();
+        }
+        false
+    }
+
+    /// For each task, whether another waits for it.
+    pub fn awaited(&self) -> Vec<bool> {
+        let mut is_awaited = vec![false; self.graph.node_count()];
+        for &node in self.nodes().iter().rev() {
+            if is_awaited[node] || !self.graph.is_join(node) {
+                self.graph.of(node).iter().for_each(|&dep| is_awaited[dep] = true);
+            }
+        }
+        is_awaited.truncate(self.sequence.len());
+        is_awaited
+    }
+
+    pub(crate) fn has_joins(&self) -> bool {
+        self.graph.joins().len() > 0
+    }
+
+    /// From each task and join to what waits for it.
+    pub(crate) fn followers(&self) -> &Graph {
+        self.followers.get_or_init(|| self.graph.reversed())
     }
 
     /// The first place on each landmark path that waits for `task`, and the last that it waits for.
@@ -141,19 +217,25 @@ impl Order {
         if self.step(earlier) >= self.step(later) {
             return Some(false);
         }
-        if self.deps(later).binary_search(&earlier).is_ok() {
+        let (listed, joins) = self.graph.parts(later);
+        if listed.binary_search(&earlier).is_ok() {
             return Some(true);
         }
         let labels = &self.labels().0;
         let from = &labels[earlier];
+        // A direct dependency costs nothing, also where a join holds it.
+        if !joins.is_empty() && from.reaches(&labels[later]).is_none() && self.waits_directly(later, earlier)
+        {
+            return Some(true);
+        }
         let (mut stack, mut seen) = (vec![later], HashSet::new());
         while let Some(task) = stack.pop() {
             match from.reaches(&labels[task]) {
                 Some(true) => return Some(true),
                 Some(false) => {}
                 None => {
-                    *budget = budget.checked_sub(self.deps(task).len() as u64)?;
-                    let deps = self.deps(task).iter().rev().copied();
+                    *budget = budget.checked_sub(self.graph.of(task).len() as u64)?;
+                    let deps = self.graph.of(task).iter().rev().copied();
                     stack
                         .extend(deps.filter(|&dep| self.step(dep) >= self.step(earlier) && seen.insert(dep)));
                 }
@@ -163,141 +245,7 @@ impl Order {
     }
 
     fn labels(&self) -> &Labels {
-        self.labels.get_or_init(|| Labels::of(self))
-    }
-}
-
-/// Where each key's entries start in a list that is sorted by key, and where the last ends.
-fn starts(keys: usize, entries: impl Iterator<Item = TaskIx>) -> Vec<usize> {
-    let mut starts = vec![0; keys + 1];
-    entries.for_each(|key| starts[key.position() + 1] += 1);
-    (0..keys).for_each(|key| starts[key + 1] += starts[key]);
-    starts
-}
-
-/// Kahn's algorithm, lowest position first. `pairs` is sorted, and is left so.
-fn sequence(count: usize, pairs: &mut [(TaskIx, TaskIx)]) -> Vec<TaskIx> {
-    if pairs.iter().all(|(task, dep)| dep < task) {
-        return TaskIx::range(0..count).collect();
-    }
-    let mut waiting = vec![0u32; count];
-    pairs.iter().for_each(|&(task, _)| waiting[task] += 1);
-    pairs.sort_unstable_by_key(|&(_, dep)| dep);
-    let starts = starts(count, pairs.iter().map(|&(_, dep)| dep));
-    let mut ready: BinaryHeap<_> = (0..count).filter(|&task| waiting[task] == 0).map(Reverse).collect();
-    let (mut placed, mut sequence) = (vec![false; count], Vec::with_capacity(count));
-    let mut in_cycles = 0..count;
-    while let Some(task) = ready.pop().map(|task| task.0).or_else(|| in_cycles.find(|&task| !placed[task])) {
-        placed[task] = true;
-        sequence.push(TaskIx::new(task));
-        for &(next, _) in &pairs[starts[task]..starts[task + 1]] {
-            let next = next.position();
-            waiting[next] -= 1;
-            if waiting[next] == 0 && !placed[next] {
-                ready.push(Reverse(next));
-            }
-        }
-    }
-    pairs.sort_unstable();
-    sequence
-}
-
-/// A few numbers a task that answer most questions of order without a search.
-#[derive(Debug)]
-struct Labels(Vec<Label>);
-
-#[derive(Debug, Clone, Copy)]
-struct Label {
-    /// Edges on the longest path that ends here.
-    depth: u32,
-    /// In a spanning forest, this task and those below it are numbered `number..number + size`.
-    number: u32,
-    size: u32,
-    /// Places count from 1: `u32::MAX` and 0 mean none.
-    first_below: Marks,
-    last_above: Marks,
-}
-
-impl Label {
-    fn reaches(&self, later: &Self) -> Option<bool> {
-        let on_some_path = |test: &dyn Fn(usize) -> bool| (0..PATHS).any(test);
-        if (self.number..self.number + self.size).contains(&later.number)
-            || on_some_path(&|path| self.first_below[path] <= later.last_above[path])
-        {
-            return Some(true);
-        }
-        let impossible = self.depth >= later.depth
-            || on_some_path(&|path| self.first_below[path] > later.first_below[path])
-            || on_some_path(&|path| self.last_above[path] > later.last_above[path]);
-        impossible.then_some(false)
-    }
-}
-
-impl Labels {
-    fn of(order: &Order) -> Self {
-        let blank =
-            Label { depth: 0, number: 0, size: 1, first_below: [u32::MAX; PATHS], last_above: [0; PATHS] };
-        let mut labels = Self(vec![blank; order.sequence.len()]);
-        labels.number_forest(order);
-        labels.mark_paths(order);
-        labels
-    }
-
-    fn number_forest(&mut self, order: &Order) {
-        let labels = &mut self.0;
-        let mut parents = vec![None; labels.len()];
-        for &task in &order.sequence {
-            let deepest =
-                order.deps(task).iter().map(|&dep| dep.position()).max_by_key(|&dep| labels[dep].depth);
-            labels[task].depth = deepest.map_or(0, |dep| labels[dep].depth + 1);
-            parents[task] = deepest;
-        }
-        for &task in order.sequence.iter().rev() {
-            if let Some(parent) = parents[task] {
-                labels[parent].size += labels[task].size;
-            }
-        }
-        let (mut free, mut free_root) = (vec![0; labels.len()], 0);
-        for task in order.sequence.iter().map(|&task| task.position()) {
-            let next = parents[task].map_or(&mut free_root, |parent| &mut free[parent]);
-            labels[task].number = *next;
-            *next += labels[task].size;
-            free[task] = labels[task].number + 1;
-        }
-    }
-
-    /// Each path is the one with the most tasks that no earlier path has. The first passes through
-    /// every barrier.
-    fn mark_paths(&mut self, order: &Order) {
-        let labels = &mut self.0;
-        let (mut taken, mut gain) = (vec![false; labels.len()], vec![0u32; labels.len()]);
-        for path in 0..PATHS {
-            let best = |tasks: &[TaskIx], gain: &[u32]| tasks.iter().copied().max_by_key(|&task| gain[task]);
-            for &task in &order.sequence {
-                let above = best(order.deps(task), &gain).map_or(0, |dep| gain[dep]);
-                gain[task] = above + u32::from(!taken[task]);
-            }
-            let last = best(&order.sequence, &gain);
-            for task in std::iter::successors(last, |&task| best(order.deps(task), &gain)) {
-                let label = &mut labels[task];
-                (label.first_below[path], label.last_above[path]) = (label.depth + 1, label.depth + 1);
-                taken[task] = true;
-            }
-        }
-        for &task in &order.sequence {
-            for &dep in order.deps(task) {
-                let above = labels[dep].last_above;
-                let own = &mut labels[task].last_above;
-                *own = std::array::from_fn(|path| own[path].max(above[path]));
-            }
-        }
-        for &task in order.sequence.iter().rev() {
-            let below = labels[task].first_below;
-            for &dep in order.deps(task) {
-                let own = &mut labels[dep].first_below;
-                *own = std::array::from_fn(|path| own[path].min(below[path]));
-            }
-        }
+        self.labels.get_or_init(|| Labels::of(&self.graph, &self.nodes()))
     }
 }
 

@@ -355,16 +355,18 @@ impl Naming {
 }
 
 fn looks(run: &Flow, naming: Naming, progress: &Progress) -> Result<Vec<Looks>> {
-    for_each_task(run, progress, |task, records| {
+    let of_views: Vec<[u64; 2]> =
+        run.views.iter().map(|it| [hash((it.dtype(), it.shape())), hash(it)]).collect();
+    let one = |task| {
         let kernels = naming.key(run, run.order.task(task));
-        let shapes = run.of_task(task).fold(kernels, |sum, access| {
-            hash((sum, run.access(access).slot, run.view(access).dtype(), run.view(access).shape()))
-        });
-        let views = run.of_task(task).fold(shapes, |sum, access| hash((sum, run.view(access))));
-        let scalars = records.iter().filter(|record| record.copy == 0).filter_map(Record::scalar);
-        let values = scalars.fold(0, |sum, scalar| hash((sum, scalar.bits())));
-        Ok(Looks { kernels, shapes, views, scalars: hash((views, values)), values })
-    })
+        let accesses = || run.of_task(task).map(|access| run.access(access));
+        let shapes = accesses().fold(kernels, |sum, it| hash((sum, it.slot, of_views[it.view as usize][0])));
+        let views = accesses().fold(shapes, |sum, it| hash((sum, of_views[it.view as usize][1])));
+        let values = run.scalars[task];
+        Looks { kernels, shapes, views, scalars: hash((views, values)), values }
+    };
+    progress.advance(0)?;
+    Ok((0..run.task_count()).into_par_iter().map(TaskIx::new).map(one).collect())
 }
 
 /// Two keys a task: its looks with its buffers' names and the run's own inputs that it reads, which

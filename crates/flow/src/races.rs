@@ -7,8 +7,9 @@ use argtape_model::Kernels;
 
 use crate::flow::{Evidence, Flow, Seen};
 use crate::groups::{self, Waiting, Waits};
-use crate::order::Marks;
+use crate::labels::Marks;
 use crate::sets::{Fold, Part, Set, Sets};
+use crate::tally::Tally;
 use crate::{AccessIx, GroupIx, Result, TaskIx, sweep};
 
 /// The most pairs of a reader and a member that are searched for a share that is only partly waited for.
@@ -71,6 +72,35 @@ impl<'a> Search<'a> {
         Self { flow, sets, ahead, marks, budget: flow.search_budget(), gave_up: false }
     }
 
+    /// Whether a landmark lies between `task` and all of `writes`.
+    fn is_marked(&mut self, task: TaskIx, writes: Set) -> bool {
+        let (flow, ahead) = (self.flow, self.ahead);
+        let all = self.marks.sum(writes, &|write| {
+            let (first_below, last_above) = flow.order.marks(flow.access(write).task);
+            if ahead { last_above } else { first_below }
+        });
+        let (first_below, last_above) = flow.order.marks(task);
+        let (earlier, later) = if ahead { (first_below, all) } else { (all, last_above) };
+        earlier.iter().zip(later).any(|(&first, last)| first <= last)
+    }
+
+    /// The accesses whose `writes` are all ordered with them by joins, which a search would open again for each.
+    fn joined(&mut self, writes: impl Fn(AccessIx) -> Set) -> HashSet<AccessIx> {
+        let flow = self.flow;
+        if !flow.order.has_joins() {
+            return HashSet::new();
+        }
+        let is_open = |&own: &AccessIx| {
+            writes(own).union_index().is_some() && !self.is_marked(flow.access(own).task, writes(own))
+        };
+        let mut open: Vec<AccessIx> = flow.in_order().filter(is_open).collect();
+        // Views that start at the same place have most of their writers in common.
+        open.sort_by_key(|&own| (flow.access(own).buffer, flow.view(own).start_offset()));
+        let graph = if self.ahead { flow.order.followers() } else { &flow.order.graph };
+        let mut tally = Tally::new(flow, graph, self.sets);
+        open.into_iter().filter(|&own| tally.reaches_all(flow.access(own).task, writes(own))).collect()
+    }
+
     /// Looking back, it leaves out the members of groups, which have a rule of their own.
     fn unordered(&mut self, task: TaskIx, writes: Set) -> Option<AccessIx> {
         let (flow, ahead) = (self.flow, self.ahead);
@@ -86,13 +116,7 @@ impl<'a> Search<'a> {
                 (waits == Some(false)).then_some(write)
             }
             Part::Union(left, right) => {
-                let all = self.marks.sum(writes, &|write| {
-                    let (first_below, last_above) = flow.order.marks(flow.access(write).task);
-                    if ahead { last_above } else { first_below }
-                });
-                let (first_below, last_above) = flow.order.marks(task);
-                let (earlier, later) = if ahead { (first_below, all) } else { (all, last_above) };
-                if earlier.iter().zip(later).any(|(&first, last)| first <= last) {
+                if self.is_marked(task, writes) {
                     return None;
                 }
                 self.gave_up |= self.budget == 0;
@@ -109,6 +133,8 @@ impl Flow {
         let future = sweep::backward(self);
         let mut behind = Search::new(self, &self.sets, false);
         let mut ahead = Search::new(self, &future.sets, true);
+        let joined_behind = behind.joined(|own| self.access(own).past);
+        let joined_ahead = ahead.joined(|own| future.found[own]);
         let mut waiting = Waiting::new(self);
         let mut races = Races::default();
         let mut readers: BTreeMap<GroupIx, Vec<AccessIx>> = BTreeMap::new();
@@ -120,7 +146,8 @@ impl Flow {
                 continue;
             }
             if access.by == Evidence::Address {
-                let mut found = behind.unordered(access.task, access.past);
+                let is_joined = joined_behind.contains(&own);
+                let mut found = if is_joined { None } else { behind.unordered(access.task, access.past) };
                 for group in groups::among(self, access.past) {
                     match waiting.of(access.task, group) {
                         Waits::ForAll => {}
@@ -131,6 +158,7 @@ impl Flow {
                 races.add(found.map(|write| [write, own]), Conflict::AfterWrite);
             }
             if access.role == Role::Input
+                && !joined_ahead.contains(&own)
                 && let Some(write) = ahead.unordered(access.task, future.found[own])
             {
                 let group = self.group_of(write);

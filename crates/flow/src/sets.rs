@@ -31,7 +31,7 @@ impl Set {
         Self(access.0)
     }
 
-    fn union_index(self) -> Option<usize> {
+    pub(crate) fn union_index(self) -> Option<usize> {
         (self != Self::UNWRITTEN && self.0 >= Self::UNION).then(|| (self.0 - Self::UNION) as usize)
     }
 }
@@ -43,6 +43,8 @@ pub struct Sets {
     has_unwritten: Vec<bool>,
     /// The unions that hold members of one group and nothing else.
     groups: HashMap<Set, GroupIx>,
+    /// For each union, whether it holds a member of a group; empty in a run with none.
+    has_members: Vec<bool>,
 }
 
 impl Sets {
@@ -82,6 +84,26 @@ impl Sets {
         let union = self.union(left, right);
         self.groups.insert(union, group);
         union
+    }
+
+    pub(crate) fn union_count(&self) -> usize {
+        self.unions.len()
+    }
+
+    pub(crate) fn mark_members(&mut self, is_member: impl Fn(AccessIx) -> bool) {
+        for at in 0..self.unions.len() {
+            let holds_one = |set| match self.part(set) {
+                Part::Write(write) => is_member(write),
+                _ => self.has_members(set),
+            };
+            let (left, right) = self.unions[at];
+            self.has_members.push(holds_one(left) || holds_one(right));
+        }
+    }
+
+    /// Whether this is a union that holds a member of some group.
+    pub(crate) fn has_members(&self, set: Set) -> bool {
+        set.union_index().is_some_and(|at| self.has_members.get(at) == Some(&true))
     }
 
     /// The group, if this union holds only its members.

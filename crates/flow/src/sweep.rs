@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use argtape_model::View;
+use rustc_hash::FxHashMap;
 
 use crate::atoms::Atoms;
 use crate::flow::Flow;
@@ -120,7 +121,7 @@ impl Swept {
         let mut latest = Latest::new(atoms);
         let mut groups: HashMap<GroupIx, SoFar> = HashMap::new();
         // A view that is read again with no write in between gets the very same set.
-        let mut known: HashMap<u32, (u32, Set)> = HashMap::new();
+        let mut known: FxHashMap<u32, (u32, Set)> = FxHashMap::default();
         let mut version = 0;
         for own in accesses.chunk_by(|&a, &b| flow.access(a).task == flow.access(b).task) {
             for &access in own {

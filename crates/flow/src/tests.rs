@@ -1,4 +1,5 @@
 mod groups;
+mod joins;
 
 use proptest::prelude::*;
 

@@ -11,6 +11,9 @@ use argtape_model::{
     Value,
 };
 
+/// Room for this many saves most tasks from moving their records.
+const USUAL_RECORDS: usize = 8;
+
 /// A task as its events arrive. Dependencies gather apart, since they come in parts.
 pub(crate) struct TaskParts {
     pub task: Task,
@@ -98,7 +101,7 @@ impl RecordParts {
     pub fn new(task: TaskId, file_len: u64) -> Self {
         Self {
             task,
-            records: Vec::new(),
+            records: Vec::with_capacity(USUAL_RECORDS),
             streams: Vec::new(),
             last_streams: BTreeMap::new(),
             evicted: false,

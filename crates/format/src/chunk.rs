@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use twox_hash::XxHash3_64;
+
+use crate::blocks::Blocks;
 
 /// The format version that this release writes.
 pub const VERSION: u32 = 2;
@@ -111,15 +112,20 @@ impl Header {
 pub(crate) struct ChunkFile {
     pub file: File,
     pub len: u64,
+    blocks: Blocks,
 }
 
 impl ChunkFile {
+    pub fn new(file: File, len: u64) -> Self {
+        Self { file, len, blocks: Blocks::default() }
+    }
+
     /// Fills `bytes`; false if they lie past the end.
     pub fn fill(&self, offset: u64, bytes: &mut [u8]) -> io::Result<bool> {
         if offset.saturating_add(bytes.len() as u64) > self.len {
             return Ok(false);
         }
-        match self.file.read_exact_at(bytes, offset) {
+        match self.blocks.read(&self.file, bytes, offset) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
             other => other.map(|()| true),
         }

@@ -93,6 +93,16 @@ pub(crate) enum Entry {
         head: Head,
         text: String,
     },
+    /// Members of a join, which add up. The task is the first that waits for it.
+    Join {
+        number: u64,
+        /// As in [`Entry::Deps`].
+        tasks: Vec<u64>,
+        /// Each is `number` minus that of an earlier join.
+        joins: Vec<u64>,
+    },
+    /// The numbers of joins that the task waits for.
+    Joins(Vec<u64>),
 }
 
 /// [`Names`](argtape_model::Names), with each string as the number of an [`Entry::Text`].

@@ -5,6 +5,7 @@
 
 mod assemble;
 mod batch;
+mod blocks;
 mod chunk;
 mod codec;
 mod copy;
@@ -13,6 +14,7 @@ mod disk;
 mod entry;
 mod framing;
 mod index;
+mod joins;
 mod names;
 mod reader;
 mod retention;

@@ -1,6 +1,6 @@
 //! A tape as a [`Source`].
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use argtape_abi::TaskId;
 use argtape_abi::comm::Event;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use crate::assemble::{RecordParts, TaskParts};
 use crate::chunk::{ChunkFile, HEADER_BYTES, Start, VERSION, kind, recognize};
@@ -57,7 +58,7 @@ struct Tape {
 /// Checked batches; the oldest goes first.
 #[derive(Default)]
 struct Cache {
-    batches: HashMap<u64, Arc<Batch>>,
+    batches: FxHashMap<u64, Arc<Batch>>,
     order: VecDeque<u64>,
     bytes: usize,
 }
@@ -101,7 +102,7 @@ impl Tape {
         let len = file.metadata().map_err(Error::io(path))?.len();
         let mut tape = Self {
             path: path.to_owned(),
-            file: ChunkFile { file, len },
+            file: ChunkFile::new(file, len),
             summary,
             batches: Batches::Scanned(Vec::new()),
             missing: Missing::None,
@@ -326,6 +327,7 @@ impl Tape {
 
     fn search_task(&self, id: TaskId) -> Result<Option<Task>> {
         let mut parts = None;
+        let mut has_joins = false;
         let mut names = NameReader::default();
         self.search(id, |_, entries| {
             let mut ours = false;
@@ -337,10 +339,15 @@ impl Tape {
                 if let Entry::Text { number, text } = &entry {
                     names.define(*number, text);
                 } else if ours {
+                    has_joins |= matches!(entry, Entry::Joins(_));
                     parts.get_or_insert_with(|| TaskParts::new(id)).apply(&entry, &mut names);
                 }
             }
         })?;
+        // Their members lie with other tasks.
+        if has_joins {
+            return Ok(self.table()?.tasks.find(id).cloned());
+        }
         Ok(parts.map(TaskParts::finish))
     }
 }

@@ -9,13 +9,15 @@ use argtape_abi::TaskId;
 use crate::assemble::TaskParts;
 use crate::entry::Entry;
 use crate::framing::Batch;
+use crate::joins::JoinParts;
 use crate::names::NameReader;
 use argtape_model::{Damage, TaskState, TaskTable, text};
 
 /// Entries of one task that start `start` bytes into the body of the batch at `batch`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Group {
-    task: TaskId,
+    /// Its position: while the table is built, among the tasks as they were met.
+    task: u32,
     pub batch: u64,
     pub start: u32,
 }
@@ -24,6 +26,8 @@ pub(crate) struct Table {
     pub tasks: Arc<TaskTable>,
     /// Sorted.
     groups: Vec<Group>,
+    /// The task at position `t` has `groups[starts[t]..starts[t + 1]]`.
+    starts: Vec<u32>,
     pub totals: Totals,
 }
 
@@ -37,19 +41,21 @@ pub(crate) struct Totals {
 }
 
 impl Table {
-    pub fn groups(&self, task: TaskId) -> impl Iterator<Item = &Group> {
-        let first = self.groups.partition_point(|group| group.task < task);
-        self.groups[first..].iter().take_while(move |group| group.task == task)
+    pub fn groups(&self, task: TaskId) -> &[Group] {
+        let Some(position) = self.tasks.position(task) else { return &[] };
+        &self.groups[self.starts[position] as usize..self.starts[position + 1] as usize]
     }
 }
 
 #[derive(Default)]
 pub(crate) struct TableBuilder {
     tasks: Vec<TaskParts>,
+    /// Of the tasks whose id is not their position.
     positions: HashMap<TaskId, u32>,
     groups: Vec<Group>,
     totals: Totals,
     names: NameReader,
+    joins: JoinParts,
     /// Tasks that the recorder itself gave up on.
     abandoned: HashSet<TaskId>,
 }
@@ -66,11 +72,12 @@ pub(crate) enum Missing {
 
 /// Keeps a missing event from making a healthy task look stuck.
 fn doubt(tasks: &mut TaskTable, missing: Missing, abandoned: &HashSet<TaskId>) {
+    let mut entered = HashSet::new();
     for position in (0..tasks.len()).rev() {
         let task = &tasks[position];
         let began = !matches!(task.state, TaskState::Unknown | TaskState::Submitted);
-        let waited_for: Vec<usize> =
-            task.deps().iter().filter(|_| began).filter_map(|&dep| tasks.position(dep)).collect();
+        let deps = task.deps.iter().filter(|_| began).flat_map(|deps| deps.not_entered(&mut entered));
+        let waited_for: Vec<usize> = deps.filter_map(|dep| tasks.position(dep)).collect();
         let open = matches!(task.state, TaskState::Submitted | TaskState::Dispatched);
         if open && missing == Missing::Any && !abandoned.contains(&task.id) {
             *tasks.state_mut(position) = TaskState::Unknown;
@@ -93,11 +100,8 @@ impl TableBuilder {
         while let Some(entry) = entries.next() {
             match entry {
                 Entry::Task(id) => {
-                    let task = TaskId(id);
-                    current = Some(*self.positions.entry(task).or_insert_with(|| {
-                        self.tasks.push(TaskParts::new(task));
-                        self.tasks.len() as u32 - 1
-                    }));
+                    let task = self.position(TaskId(id));
+                    current = Some(task);
                     unlisted = Some(Group { task, batch: batch.offset, start: entries.position() as u32 });
                 }
                 Entry::Losses { records, events, waited_ns } => {
@@ -118,6 +122,16 @@ impl TableBuilder {
                 | Entry::Evict => {
                     self.groups.extend(unlisted.take());
                 }
+                Entry::Join { number, tasks, joins } => {
+                    if let Some(position) = current {
+                        self.joins.add_members(self.tasks[position as usize].task.id, number, &tasks, &joins);
+                    }
+                }
+                Entry::Joins(numbers) => {
+                    if let Some(position) = current {
+                        self.joins.add_waits(position as usize, numbers);
+                    }
+                }
                 Entry::Comm(_) => {
                     self.groups.extend(unlisted.take());
                     self.apply(current, &entry);
@@ -128,6 +142,22 @@ impl TableBuilder {
         !entries.skipped_needed()
     }
 
+    /// Adds the task if it is new.
+    fn position(&mut self, id: TaskId) -> u32 {
+        if self.tasks.get(id.0 as usize).is_some_and(|parts| parts.task.id == id) {
+            return id.0 as u32;
+        }
+        if let Some(&position) = self.positions.get(&id) {
+            return position;
+        }
+        let position = self.tasks.len() as u32;
+        self.tasks.push(TaskParts::new(id));
+        if id.0 != u64::from(position) {
+            self.positions.insert(id, position);
+        }
+        position
+    }
+
     fn apply(&mut self, task: Option<u32>, entry: &Entry) {
         if let Some(position) = task {
             self.tasks[position as usize].apply(entry, &mut self.names);
@@ -135,15 +165,25 @@ impl TableBuilder {
     }
 
     pub fn finish(self, missing: Missing) -> Table {
-        let Self { tasks, positions, mut groups, totals, abandoned, .. } = self;
+        let Self { tasks, positions, mut groups, totals, abandoned, joins, .. } = self;
         drop(positions);
+        let mut tasks: Vec<_> = tasks.into_iter().map(TaskParts::finish).collect();
+        joins.finish(&mut tasks);
+        let ids: Vec<TaskId> = tasks.iter().map(|task| task.id).collect();
+        let mut tasks = TaskTable::new(tasks);
+        let mut starts = vec![0; tasks.len() + 1];
+        for group in &mut groups {
+            let position = tasks.position(ids[group.task as usize]).unwrap_or_default();
+            group.task = position as u32;
+            starts[position + 1] += 1;
+        }
+        (0..tasks.len()).for_each(|position| starts[position + 1] += starts[position]);
         groups.sort_unstable();
         groups.shrink_to_fit();
-        let mut tasks = TaskTable::new(tasks.into_iter().map(TaskParts::finish).collect());
         match if totals.lost_events > 0 { Missing::Any } else { missing } {
             Missing::None => {}
             missing => doubt(&mut tasks, missing, &abandoned),
         }
-        Table { tasks: tasks.into(), groups, totals }
+        Table { tasks: tasks.into(), groups, starts, totals }
     }
 }

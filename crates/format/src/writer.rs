@@ -11,6 +11,7 @@ use crate::batch::{Batcher, PieceBytes};
 use crate::chunk::{FILE_HEADER_BYTES, Header, file_header, kind};
 use crate::entry::{Content, Entry, PieceRef, cause_code};
 use crate::index::{BATCHES_PER_PAGE, PageRef};
+use crate::joins::CopiedJoins;
 use crate::retention::{Piece, Retention};
 use crate::sharing::Sharing;
 use crate::sink::Sink;
@@ -18,8 +19,8 @@ use crate::tally::Tally;
 use crate::wire::{MetaChunk, SummaryChunk};
 use crate::{codec, create};
 use argtape_model::{
-    Cause, Damage, Digest, Error, Meta, Names, PIECE_BYTES, Payload, PayloadState, Record, Result, Span,
-    Summary, Task, TaskState, text,
+    Cause, Damage, Deps, Digest, Error, JoinId, Meta, Names, PIECE_BYTES, Payload, PayloadState, Record,
+    Result, Span, Summary, Task, TaskState, text,
 };
 
 const DEPS_PER_ENTRY: usize = 4096;
@@ -57,6 +58,7 @@ pub struct Writer {
     path: PathBuf,
     batcher: Batcher,
     sharing: Sharing,
+    joins: CopiedJoins,
     retention: Option<Retention>,
     tally: Tally,
     summary: Summary,
@@ -98,6 +100,7 @@ impl Writer {
         Ok(Self {
             path: path.to_owned(),
             batcher,
+            joins: CopiedJoins::default(),
             sharing: Sharing::default(),
             retention: None,
             tally: Tally::default(),
@@ -147,7 +150,7 @@ impl Writer {
             },
         );
         if let Some(deps) = &task.deps {
-            self.dependencies(id, deps);
+            self.copy_deps(id, deps);
         }
         if let Some(names) = &task.names {
             self.named(id, names);
@@ -172,6 +175,36 @@ impl Writer {
             self.batcher
                 .push(Some(task), &Entry::Deps(part.iter().map(|dep| task.0.wrapping_sub(dep.0)).collect()));
         }
+    }
+
+    /// Adds `tasks` and the earlier `joins` to join `number`, for which `task` is the first to wait. A tape takes its
+    /// joins either from here or from the tasks that are copied into it.
+    pub fn join(&mut self, task: TaskId, number: u64, tasks: &[TaskId], joins: &[u64]) {
+        let mut tasks = tasks.chunks(DEPS_PER_ENTRY);
+        let mut joins = joins.chunks(DEPS_PER_ENTRY);
+        for _ in 0..tasks.len().max(joins.len()).max(1) {
+            let tasks = tasks.next().unwrap_or_default().iter().map(|it| task.0.wrapping_sub(it.0)).collect();
+            let joins = joins.next().unwrap_or_default().iter().map(|&it| number.wrapping_sub(it)).collect();
+            self.batcher.push(Some(task), &Entry::Join { number, tasks, joins });
+        }
+    }
+
+    /// Adds the tasks of these joins to a task's dependencies.
+    pub fn waits_for_joins(&mut self, task: TaskId, joins: &[u64]) {
+        for part in joins.chunks(DEPS_PER_ENTRY) {
+            self.batcher.push(Some(task), &Entry::Joins(part.to_vec()));
+        }
+    }
+
+    fn copy_deps(&mut self, task: TaskId, deps: &Deps) {
+        let Some((joins, table)) = deps.joins() else { return self.dependencies(task, deps) };
+        let Some(missing) = self.joins.missing(joins, table) else { return self.dependencies(task, deps) };
+        let numbers = |joins: &[JoinId]| Vec::from_iter(joins.iter().map(|join| join.position() as u64));
+        for join in missing.into_iter().filter(|&join| !table[join].is_lost) {
+            self.join(task, join.position() as u64, &table[join].tasks, &numbers(&table[join].joins));
+        }
+        self.dependencies(task, deps.listed());
+        self.waits_for_joins(task, &numbers(joins));
     }
 
     /// The task was dispatched, as event number `seq`. Its records before dispatch come first.

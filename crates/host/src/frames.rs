@@ -4,7 +4,7 @@ use argtape_abi::comm::Event;
 use argtape_abi::shared::frame::{self, Body};
 use argtape_abi::{DType, DeviceAddr, Lanes, Level, Role, Slot, Stage, TaskId, View};
 use argtape_format::Writer;
-use argtape_model::{Buffer, Cause, Kernels, Payload, Record, Span, Task, TaskState, Tensor};
+use argtape_model::{Buffer, Cause, Deps, Kernels, Payload, Record, Span, Task, TaskState, Tensor};
 use zerocopy::FromBytes;
 
 use crate::drain::Receiver;
@@ -39,8 +39,12 @@ fn split<B: Body>(carried: &[u8]) -> Option<(B, &[u8])> {
     B::read_from_prefix(carried).ok()
 }
 
-fn task_ids(bytes: &[u8]) -> Box<[TaskId]> {
-    bytes.as_chunks().0.iter().map(|&id| TaskId(u64::from_le_bytes(id))).collect()
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word))
+}
+
+fn task_ids(bytes: &[u8]) -> Deps {
+    words(bytes).map(TaskId).collect()
 }
 
 impl Receiver for Frames<'_> {
@@ -91,6 +95,19 @@ impl Frames<'_> {
             frame::Submit::KIND => split(carried).map(|(submit, deps)| self.submit(&submit, deps)),
             frame::Deps::KIND => split(carried)
                 .map(|(frame::Deps { task }, deps)| writer.dependencies(TaskId(task), &task_ids(deps))),
+            frame::Join::KIND => {
+                let (frame::Join { task, number, of_joins }, members) = split(carried)?;
+                match of_joins {
+                    0 => writer.join(TaskId(task), number, &task_ids(members), &[]),
+                    _ => writer.join(TaskId(task), number, &[], &Vec::from_iter(words(members))),
+                }
+                Some(())
+            }
+            frame::Joins::KIND => {
+                let (frame::Joins { task }, numbers) = split(carried)?;
+                writer.waits_for_joins(TaskId(task), &Vec::from_iter(words(numbers)));
+                Some(())
+            }
             frame::Dispatch::KIND => split(carried)
                 .map(|(frame::Dispatch { task, seq }, _)| writer.dispatched(TaskId(task), Some(seq))),
             frame::Complete::KIND => split(carried)

@@ -3,6 +3,7 @@
 //! An output appears whole or not at all. Its files are named by numbers alone, never by text from
 //! the capture, and payloads pass through one piece at a time.
 
+mod deps;
 mod msprof;
 mod out;
 mod outcome;

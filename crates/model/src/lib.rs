@@ -22,6 +22,7 @@
 mod argument_names;
 mod capture;
 mod coverage;
+mod deps;
 mod digest;
 mod error;
 mod facts;
@@ -44,6 +45,7 @@ mod view;
 
 pub use capture::{Capture, Place, Run};
 pub use coverage::Coverage;
+pub use deps::{Deps, Join, JoinId, Joins};
 pub use digest::{Digest, PIECE_BYTES, Scheme};
 pub use error::{Error, Result};
 pub use facts::Facts;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use argtape_abi::{DeviceAddr, FuncId, Lanes, Slot, TaskId};
 
-use crate::{Names, Position, SourceLine};
+use crate::{Deps, Names, Position, SourceLine};
 
 /// One dispatch. `None` means that the source does not tell.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,7 +23,7 @@ pub struct Task {
     /// How many scalars and other values it takes, recorded or not.
     pub scalars: Option<u16>,
     /// The tasks that it waited for, each once. Some may have no entry in the capture.
-    pub deps: Option<Box<[TaskId]>>,
+    pub deps: Option<Deps>,
     /// When it was submitted: a number in the one order of all the run's events.
     pub submitted: Option<u64>,
     /// When it was dispatched, in the same order.
@@ -236,6 +236,7 @@ impl Span {
 #[derive(Debug, Default)]
 pub struct TaskTable {
     tasks: Vec<Task>,
+    /// Of the tasks whose id is not their position.
     positions: HashMap<TaskId, u32>,
 }
 
@@ -245,12 +246,16 @@ impl TaskTable {
     pub fn new(mut tasks: Vec<Task>) -> Self {
         tasks.sort_unstable_by_key(|task| (task.submitted.or(task.dispatched).unwrap_or(u64::MAX), task.id));
         tasks.shrink_to_fit();
-        let positions = tasks.iter().map(|task| task.id).zip(0..).collect();
+        let positions =
+            tasks.iter().map(|task| task.id).zip(0..).filter(|&(id, at)| id.0 != u64::from(at)).collect();
         Self { tasks, positions }
     }
 
     /// Where the task is in the table.
     pub fn position(&self, id: TaskId) -> Option<usize> {
+        if self.tasks.get(id.0 as usize).is_some_and(|task| task.id == id) {
+            return Some(id.0 as usize);
+        }
         self.positions.get(&id).map(|&position| position as usize)
     }
 

@@ -92,7 +92,11 @@ impl Task {
     /// The tasks that it waited for, if the capture tells.
     #[getter]
     fn deps<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
-        self.task.deps.as_ref().map(|deps| deps.iter().map(|&id| task_id(py, id)).collect()).transpose()
+        self.task
+            .deps
+            .as_ref()
+            .map(|deps| deps.to_list().into_iter().map(|id| task_id(py, id)).collect())
+            .transpose()
     }
 
     /// Its records: all, or those of some slots, stages or roles.

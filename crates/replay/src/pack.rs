@@ -239,12 +239,16 @@ fn pick<'a>(
     if options.producers {
         let (lineage, table) = (Flow::of(run, progress)?, run.tasks()?);
         let mut pending: Vec<&Task> = tasks.keys().filter_map(|&id| table.find(id)).collect();
+        let mut unions = HashSet::new();
+        let mut joins = HashSet::new();
         while let Some(task) = pending.pop() {
-            let reads =
-                run.records(task.id)?.into_iter().filter(|record| record.role.reads() && record.copy == 0);
-            let writers =
-                reads.flat_map(|record| lineage.writers(task.id, record.slot)).map(|writer| writer.task);
-            for producer in writers.chain(task.deps().iter().copied()).filter_map(|id| table.find(id)) {
+            let mut producers =
+                task.deps.as_ref().map(|deps| deps.not_entered(&mut joins)).unwrap_or_default();
+            for read in lineage.order.position(task.id).into_iter().flat_map(|task| lineage.reads_of(task)) {
+                let mut add = |write| producers.push(lineage.task_of(write).id);
+                lineage.sets.walk(lineage.access(read).past, &mut |set| unions.insert(set), &mut add);
+            }
+            for producer in producers.into_iter().filter_map(|id| table.find(id)) {
                 pending.extend(tasks.insert(producer.id, producer.clone()).is_none().then_some(producer));
             }
         }

@@ -141,8 +141,8 @@ fn has_untraced_early_writer(flow: &Flow, read: AccessIx) -> bool {
         Some((ours, theirs)) => ours.addr == theirs.addr && ours.generation != theirs.generation,
         None => flow.access(read).seen != Seen::Early && flow.view(read).dtype() == flow.view(write).dtype(),
     };
-    let deps = flow.order.deps(flow.access(read).task).iter();
-    deps.filter(|&&dep| flow.order.task(dep).early_dispatch).any(|&dep| {
+    let deps = flow.order.deps(flow.access(read).task);
+    deps.iter().filter(|&&dep| flow.order.task(dep).early_dispatch).any(|&dep| {
         flow.hides_tensors(dep) || flow.has_blind_spots() || flow.writes_of(dep).any(may_be_untraced)
     })
 }

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{Role, Slot, SlotSet, Stage, TaskId};
 use argtape_flow::{AccessIx, GroupIx, TaskIx};
-use argtape_model::{Kernels, Progress, Run, Task};
+use argtape_model::{Deps, Kernels, Progress, Run, Task};
 use argtape_render::reason::replay::{Ground, Unwritten, Variation};
 
 use crate::case::Operand;
@@ -132,7 +132,7 @@ fn needs_the_flow(subject: &Subject<'_>, options: &Options, report: &TaskReport)
 
 /// Whether the task's inputs may have been recorded while a producer ran.
 pub(crate) fn follows_early_dispatch(run: &Run, task: &Task) -> Result<bool> {
-    for &dep in task.deps() {
+    for dep in task.deps.iter().flat_map(Deps::to_list) {
         if run.task(dep)?.is_some_and(|dep| dep.early_dispatch) {
             return Ok(true);
         }

@@ -17,7 +17,7 @@ pub(crate) fn order(flow: &Flow, seed: u64) -> Result<Vec<TaskIx>> {
     let waits: Vec<usize> = tasks().map(|task| flow.order.deps(task).len()).collect();
     let mut followers = vec![Vec::new(); waits.len()];
     for task in tasks() {
-        for &earlier in flow.order.deps(task) {
+        for &earlier in flow.order.deps(task).iter() {
             followers[earlier].push(task);
         }
     }

@@ -1,102 +1,108 @@
 //! Dependencies from overlap: who last wrote each byte of a buffer, and who has read it since.
 
-mod plane;
+mod set;
+mod shape;
+mod tree;
 
 use argtape_abi::{TaskId, View};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use self::plane::Plane;
+pub(crate) use self::set::{Joiner, Set, Waits};
+use self::shape::{ONE_ROW, Rect, Shape, rects};
+use self::tree::{Node, Writer};
 
-/// A position in [`History::links`].
-type Link = u32;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Writer {
-    task: TaskId,
-    /// Whether it surely wrote these bytes.
-    sure: bool,
-}
-
-/// An entry of a list. Lists share their tails, so that splitting a range with a million readers copies none.
-#[derive(Clone, Copy)]
-enum Entry {
-    Reader(TaskId, Option<Link>),
-    Both(Link, Link),
-}
-
-#[derive(Default)]
 pub(crate) struct History {
-    writers: Plane<Writer>,
-    readers: Plane<Link>,
-    /// The reads since the last write. Only a write needs them in `readers`, and a weight never has one.
-    unplaced: FxHashMap<View, Link>,
-    links: Vec<Entry>,
-}
-
-fn link(links: &mut Vec<Entry>, entry: Entry) -> Link {
-    links.push(entry);
-    links.len() as Link - 1
+    /// The buffer's size.
+    bytes: u64,
+    /// The bytes in a row.
+    pitch: u64,
+    root: Node,
+    /// The reads since the last write. Only a write needs them in the tree, and a weight never has one.
+    unplaced: FxHashMap<View, Vec<TaskId>>,
 }
 
 impl History {
-    /// Notes that `task` reads `view`, and adds the writers of those bytes to `deps`. Returns whether
-    /// every byte has one.
-    pub fn read(&mut self, task: TaskId, view: &View, deps: &mut Vec<TaskId>) -> bool {
-        let (shape, mut sure) = (self.writers.shape(view), true);
-        let covered = self.writers.visit(&shape, |writer| {
-            sure &= writer.sure;
-            push_new(deps, writer.task);
-        });
-        let earlier = self.unplaced.get(view).copied();
-        self.unplaced.insert(*view, link(&mut self.links, Entry::Reader(task, earlier)));
-        covered && sure
+    pub fn new(bytes: u64) -> Self {
+        Self { bytes, pitch: ONE_ROW, root: Node::default(), unplaced: FxHashMap::default() }
     }
 
-    /// Notes that `task` writes `view`, and adds the writers and readers of those bytes to `deps`.
-    pub fn write(&mut self, task: TaskId, view: &View, deps: &mut Vec<TaskId>) {
-        self.place_reads();
-        let shape = self.writers.shape(view);
-        self.writers.visit(&shape, |writer| push_new(deps, writer.task));
-        self.writers.set(&shape, Writer { task, sure: shape.is_exact() });
+    /// Adds the last writers of the view's bytes to `sets`. Returns whether every byte has one.
+    pub fn writers(&mut self, view: &View, sets: &mut Vec<Set>) -> bool {
+        let mut is_whole = true;
+        for rect in self.shape(view).rects() {
+            let written = self.root.writers(self.extent(), rect);
+            sets.extend(written.by);
+            is_whole &= written.is_whole;
+        }
+        is_whole
+    }
 
-        let (shape, mut lists, mut visited) = (self.readers.shape(view), Vec::new(), FxHashSet::default());
-        self.readers.visit(&shape, |list| lists.push(list));
-        while let Some(at) = lists.pop() {
-            match self.links[at as usize] {
-                _ if !visited.insert(at) => {}
-                Entry::Reader(reader, earlier) => {
-                    deps.push(reader);
-                    lists.extend(earlier);
-                }
-                Entry::Both(one, other) => lists.extend([one, other]),
-            }
+    /// Adds those who have read the view's bytes since their last write to `sets`.
+    pub fn readers(&mut self, view: &View, sets: &mut Vec<Set>) {
+        self.place_reads();
+        for rect in self.shape(view).rects() {
+            self.root.readers(self.extent(), rect, &mut |_, readers| sets.push(readers.clone()));
         }
-        if !visited.is_empty() && shape.is_exact() {
-            self.readers.clear(&shape);
+    }
+
+    /// Notes that `task` reads `view`.
+    pub fn read(&mut self, task: TaskId, view: &View) {
+        self.unplaced.entry(*view).or_default().push(task);
+    }
+
+    /// Notes that `task` writes `view`.
+    pub fn write(&mut self, task: TaskId, view: &View) {
+        self.place_reads();
+        let shape = self.shape(view);
+        let writer = Writer { task, is_sure: shape.is_exact() };
+        let extent = self.extent();
+        for rect in shape.rects() {
+            // A write that may have missed a byte leaves it its readers.
+            let kept = if writer.is_sure { Vec::new() } else { self.reads_within(rect) };
+            self.root.write(extent, rect, writer);
+            kept.iter().for_each(|(read, readers)| self.root.read(extent, *read, readers));
         }
-        if self.readers.is_empty() {
-            self.links.clear();
+    }
+
+    fn extent(&self) -> Rect {
+        Rect { start: [0, 0], end: [self.bytes.div_ceil(self.pitch), self.bytes.min(self.pitch)] }
+    }
+
+    fn reads_within(&mut self, rect: Rect) -> Vec<(Rect, Set)> {
+        let mut reads = Vec::new();
+        self.root.readers(self.extent(), rect, &mut |read, readers| reads.push((read, readers.clone())));
+        reads
+    }
+
+    /// How `view` lies in the buffer's rows. The first strided view sets their length.
+    fn shape(&mut self, view: &View) -> Shape {
+        let shape = Shape::of(view, self.pitch);
+        if shape.pitch == self.pitch {
+            return shape;
         }
+        let row = self.extent();
+        let reads = self.reads_within(row);
+        let mut old = std::mem::take(&mut self.root);
+        self.pitch = shape.pitch;
+        let extent = self.extent();
+        let in_rows = |run: Rect| rects(run.start[1]..run.end[1], 1, shape.pitch);
+        old.for_each_write(row, &mut |run, writer| {
+            in_rows(run).for_each(|rect| self.root.write(extent, rect, writer));
+        });
+        for (run, readers) in reads {
+            in_rows(run).for_each(|rect| self.root.read(extent, rect, &readers));
+        }
+        shape
     }
 
     fn place_reads(&mut self) {
-        // In the order of their reads, so that the same program always gives the same rows.
-        let mut reads = Vec::from_iter(std::mem::take(&mut self.unplaced));
-        reads.sort_unstable_by_key(|&(_, list)| list);
-        for (view, list) in reads {
-            let (shape, mut joined) = (self.readers.shape(&view), FxHashMap::default());
-            self.readers.update(&shape, |earlier| match earlier {
-                Some(earlier) => *joined
-                    .entry(earlier)
-                    .or_insert_with(|| link(&mut self.links, Entry::Both(list, earlier))),
-                None => list,
-            });
+        for (view, tasks) in std::mem::take(&mut self.unplaced) {
+            let Some(readers) = Set::union(tasks.into_iter().map(Set::Task).collect()) else { continue };
+            for rect in self.shape(&view).rects() {
+                self.root.read(self.extent(), rect, &readers);
+            }
         }
     }
-}
-
-fn push_new(deps: &mut Vec<TaskId>, task: TaskId) {
-    deps.extend((deps.last() != Some(&task)).then_some(task));
 }
 
 #[cfg(test)]
@@ -109,21 +115,77 @@ mod tests {
 
     use super::*;
 
-    /// The task's dependencies, and for a read whether every byte was written.
-    fn step(history: &mut History, task: u64, view: &View, writes: bool) -> (BTreeSet<u64>, bool) {
-        let mut deps = Vec::new();
-        if writes {
-            history.write(TaskId(task), view, &mut deps);
+    /// One buffer, and the joins that its tasks have needed.
+    struct Program {
+        history: History,
+        joiner: Joiner,
+        joins: Vec<Waits>,
+    }
+
+    impl Program {
+        fn new(bytes: u64) -> Self {
+            Self { history: History::new(bytes), joiner: Joiner::default(), joins: Vec::new() }
         }
-        let produced = writes || history.read(TaskId(task), view, &mut deps);
-        (deps.iter().map(|dep| dep.0).collect(), produced)
+
+        /// What the task waits for, and whether every byte was written.
+        fn submit(&mut self, task: u64, view: &View, writes: bool) -> (Waits, bool) {
+            let mut sets = Vec::new();
+            let produced = self.history.writers(view, &mut sets);
+            if writes {
+                self.history.readers(view, &mut sets);
+                self.history.write(TaskId(task), view);
+            } else {
+                self.history.read(TaskId(task), view);
+            }
+            let mut waits = Waits::default();
+            self.joiner.write_out(&sets, &mut waits);
+            self.joins.extend(self.joiner.new.drain(..).map(|(_, members)| members));
+            (waits, produced)
+        }
+
+        fn tasks_of(&self, waits: &Waits) -> BTreeSet<u64> {
+            let joined = waits.joins.iter().flat_map(|&join| self.tasks_of(&self.joins[join as usize]));
+            waits.tasks.iter().map(|task| task.0).chain(joined).collect()
+        }
+    }
+
+    /// The task's dependencies, and for a read whether every byte was written.
+    fn step(program: &mut Program, task: u64, view: &View, writes: bool) -> (BTreeSet<u64>, bool) {
+        let (waits, produced) = program.submit(task, view, writes);
+        (program.tasks_of(&waits), writes || produced)
+    }
+
+    #[test]
+    fn a_cache_that_is_filled_twice_costs_a_few_ids_a_step_in_any_layout() {
+        const STEPS: u32 = 2000;
+        let view = |shape: &[u32], strides: &[u32], at: u32| {
+            View::new(DType::Float32, shape, strides, at.into()).unwrap()
+        };
+        let row = |at| view(&[6], &[1], 6 * at);
+        let layouts: [&dyn Fn(u32) -> [View; 2]; 4] = [
+            &|at| [row(at), view(&[at + 1, 6], &[6, 1], 0)],
+            &|at| [view(&[6], &[STEPS], at), view(&[6, at + 1], &[STEPS, 1], 0)],
+            &|at| [row(at / 16 * 37 % (STEPS / 16) * 16 + at % 16), view(&[6 * STEPS], &[1], 0)],
+            &|at| [row(at), view(&[at + 1, 2], &[6, 1], at % 3 * 2)],
+        ];
+        for (number, layout) in layouts.into_iter().enumerate() {
+            let mut program = Program::new(24 * u64::from(STEPS));
+            let mut all = Vec::new();
+            for at in 0..2 * STEPS {
+                let [written, read] = layout(at % STEPS);
+                all.push(program.submit(2 * u64::from(at), &written, true).0);
+                all.push(program.submit(2 * u64::from(at) + 1, &read, false).0);
+            }
+            let ids: usize = all.iter().chain(&program.joins).map(|it| it.tasks.len() + it.joins.len()).sum();
+            assert!(ids < 80 * 2 * STEPS as usize, "layout {number} takes {ids} ids");
+        }
     }
 
     #[test]
     fn interleaved_columns_are_independent_and_a_writer_waits_for_earlier_readers() {
         let column = |at| View::new(DType::Float32, &[1 << 30], &[2], at).unwrap();
         let whole = View::contiguous(DType::Float32, &[1 << 31]).unwrap();
-        let history = &mut History::default();
+        let history = &mut Program::new(1 << 35);
         assert!(step(history, 0, &column(0), true).0.is_empty());
         assert_eq!(step(history, 1, &whole, false), ([0].into(), false));
         assert_eq!(step(history, 2, &column(1), true).0, [1].into());
@@ -134,7 +196,7 @@ mod tests {
     #[test]
     fn a_view_of_very_many_pieces_is_ordered_by_its_span_and_vouches_for_no_byte() {
         let grid = |at| View::new(DType::Float32, &[1 << 15, 1 << 15], &[1 << 17, 2], at).unwrap();
-        let history = &mut History::default();
+        let history = &mut Program::new(1 << 35);
         step(history, 0, &grid(0), true);
         assert_eq!(step(history, 1, &grid(1), false), ([0].into(), false));
         assert!(!step(history, 2, &grid(0), false).1);
@@ -143,7 +205,7 @@ mod tests {
     #[test]
     fn a_write_that_counts_as_its_span_does_not_hide_the_readers_between_its_bytes() {
         let every = |step, at| View::new(DType::Uint8, &[1 << 15], &[step], at).unwrap();
-        let history = &mut History::default();
+        let history = &mut Program::new(1 << 35);
         step(history, 0, &every(4, 0), true);
         step(history, 1, &every(6, 1), false);
         step(history, 2, &every(4, 0), true);
@@ -174,7 +236,7 @@ mod tests {
         fn dependencies_are_those_of_a_table_with_an_entry_for_each_byte(
             steps in proptest::collection::vec((view(), any::<bool>()), 1..40),
         ) {
-            let (mut history, mut bytes) = (History::default(), vec![(None, Vec::new()); 2000]);
+            let (mut history, mut bytes) = (Program::new(2000), vec![(None, Vec::new()); 2000]);
             for (task, (view, writes)) in (0..).zip(steps) {
                 let size = view.dtype().size() as u64;
                 let touched: BTreeSet<u64> =

@@ -152,7 +152,14 @@ impl Heap {
         let lives = state.lives.entry(addr).or_default();
         let buffer = Buffer::new(DeviceAddr(addr), *lives, Some(bytes));
         *lives = lives.wrapping_add(1);
-        Ok(Allocation { heap: self.clone(), segment, block, buffer, bytes, history: Mutex::default() })
+        Ok(Allocation {
+            heap: self.clone(),
+            segment,
+            block,
+            buffer,
+            bytes,
+            history: Mutex::new(History::new(bytes)),
+        })
     }
 }
 

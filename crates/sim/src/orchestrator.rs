@@ -11,6 +11,7 @@ use argtape_kernel::Launch;
 use argtape_model::BufferInfo;
 use argtape_numeric::Array;
 
+use crate::hazards::{Joiner, Set, Waits};
 use crate::payload::{Job, TaskPayload};
 use crate::platform::Collector;
 use crate::round::Round;
@@ -37,7 +38,9 @@ pub struct Orchestrator<'a> {
     pub(crate) collector: Collector<'a>,
     pub(crate) watchdog: Watchdog<'a>,
     pub(crate) submitted: u64,
-    deps: Vec<TaskId>,
+    /// Of the task that is being submitted.
+    waits: Waits,
+    joiner: Joiner,
     windows: HashSet<DeviceAddr>,
 }
 
@@ -50,7 +53,15 @@ impl fmt::Debug for Orchestrator<'_> {
 impl<'a> Orchestrator<'a> {
     pub(crate) fn new(round: &'a Round<'a>, collector: Collector<'a>, watchdog: Watchdog<'a>) -> Self {
         SELECTIVE.set(false);
-        Self { round, collector, watchdog, submitted: 0, deps: Vec::new(), windows: HashSet::new() }
+        Self {
+            round,
+            collector,
+            watchdog,
+            submitted: 0,
+            waits: Waits::default(),
+            joiner: Joiner::default(),
+            windows: HashSet::new(),
+        }
     }
 
     /// Which round this is, from 0.
@@ -132,13 +143,17 @@ impl<'a> Orchestrator<'a> {
 
         let mut submission = Submission::default();
         (submission.marks, submission.run_inputs) = (arg.marks, self.find_deps(id, arg));
-        submission.deps = Some(&self.deps);
+        submission.deps = Some(&self.waits.tasks);
+        submission.joins = &self.waits.joins;
+        for (number, members) in &self.joiner.new {
+            self.collector.join(id, *number, &members.tasks, &members.joins);
+        }
         if let Some(device) = self.round.device().filter(|_| SELECTIVE.get()) {
             device.enable_selective();
         }
         self.collector.submit(&job.payload, &submission);
         self.submitted += 1;
-        if self.round.runtime.submit(job, &self.deps) >= WINDOW {
+        if self.round.runtime.submit(job, &self.waits, &self.joiner.new) >= WINDOW {
             self.watchdog.wait_until(WINDOW / 2)?;
         }
         Ok(id)
@@ -172,25 +187,31 @@ impl<'a> Orchestrator<'a> {
         })
     }
 
-    /// Fills `self.deps`, and returns the slots that are read and that no earlier task wholly produced.
+    /// Fills `self.waits`, and returns the slots that are read and that no earlier task wholly produced.
     fn find_deps(&mut self, id: TaskId, arg: &Arg) -> SlotSet {
-        self.deps.clear();
+        let mut sets = Vec::new();
         let mut run_inputs = SlotSet::EMPTY;
-        for (slot, (tensor, _)) in (0..).zip(&arg.tensors).filter(|(_, (_, role))| role.reads()) {
-            let produced = tensor.allocation.history.lock().read(id, &tensor.view, &mut self.deps);
-            if !produced || self.windows.contains(&tensor.addr()) {
+        for (slot, (tensor, role)) in (0..).zip(&arg.tensors) {
+            let mut history = tensor.allocation.history.lock();
+            let produced = history.writers(&tensor.view, &mut sets);
+            if role.reads() && (!produced || self.windows.contains(&tensor.addr())) {
                 run_inputs = run_inputs.union(Slot::new(slot).into_iter().collect());
             }
+            if role.writes() {
+                history.readers(&tensor.view, &mut sets);
+            }
+        }
+        // Only now, so that no set holds the task itself.
+        for (tensor, _) in arg.tensors.iter().filter(|(_, role)| role.reads()) {
+            tensor.allocation.history.lock().read(id, &tensor.view);
         }
         for (tensor, _) in arg.tensors.iter().filter(|(_, role)| role.writes()) {
-            tensor.allocation.history.lock().write(id, &tensor.view, &mut self.deps);
+            tensor.allocation.history.lock().write(id, &tensor.view);
         }
         if let Some(after) = &arg.after {
-            self.deps.clone_from(after);
+            sets = after.iter().copied().map(Set::Task).collect();
         }
-        self.deps.retain(|&dep| dep != id);
-        self.deps.sort_unstable();
-        self.deps.dedup();
+        self.joiner.write_out(&sets, &mut self.waits);
         run_inputs
     }
 }

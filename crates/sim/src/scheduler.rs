@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use crate::comm::{CorePort, Link};
 use crate::cores::{CoreId, FreeCores};
 use crate::fault::{self, FaultFlag};
+use crate::hazards::Waits;
 use crate::payload::Job;
 use crate::platform::Collector;
 
@@ -64,6 +65,8 @@ pub(crate) struct Core {
 
 pub(crate) struct State {
     pub tasks: BTreeMap<TaskId, InFlight>,
+    /// The joins that hold a task in flight, by number.
+    joins: BTreeMap<u64, OpenJoin>,
     ready: VecDeque<TaskId>,
     /// Tasks whose every block has returned.
     ended: VecDeque<TaskId>,
@@ -91,7 +94,7 @@ pub(crate) struct State {
 pub(crate) struct InFlight {
     pub job: Arc<Job>,
     waiting_for: usize,
-    successors: Vec<TaskId>,
+    successors: Vec<Waiter>,
     /// Its inputs are recorded, and its blocks may run.
     pub dispatched: bool,
     placed_blocks: u32,
@@ -101,6 +104,17 @@ pub(crate) struct InFlight {
     reserved: Vec<CoreId>,
     /// Core, start and end of each call.
     spans: Vec<(CoreId, u64, u64)>,
+}
+
+struct OpenJoin {
+    waiting_for: usize,
+    successors: Vec<Waiter>,
+}
+
+#[derive(Clone, Copy)]
+enum Waiter {
+    Task(TaskId),
+    Join(u64),
 }
 
 /// One block of one kernel, on a core.
@@ -127,6 +141,41 @@ impl State {
         self.recording == 0 && self.ended.is_empty() && !self.can_dispatch()
     }
 
+    /// Makes `waiter` a successor of what is not done of `waits`, and counts those.
+    fn enlist(&mut self, waiter: Waiter, waits: &Waits) -> usize {
+        let tasks =
+            waits.tasks.iter().filter_map(|id| self.tasks.get_mut(id).map(|it| it.successors.push(waiter)));
+        let joins =
+            waits.joins.iter().filter_map(|id| self.joins.get_mut(id).map(|it| it.successors.push(waiter)));
+        tasks.count() + joins.count()
+    }
+
+    /// One thing that `waiters` wait for is done. The tasks that this makes ready go in the order submitted.
+    fn release(&mut self, mut waiters: Vec<Waiter>) {
+        let mut ready = Vec::new();
+        while let Some(waiter) = waiters.pop() {
+            match waiter {
+                Waiter::Task(id) => {
+                    let Some(task) = self.tasks.get_mut(&id) else { continue };
+                    task.waiting_for -= 1;
+                    if task.waiting_for == 0 {
+                        ready.push(id);
+                    }
+                }
+                Waiter::Join(number) => {
+                    let Some(join) = self.joins.get_mut(&number) else { continue };
+                    join.waiting_for -= 1;
+                    if join.waiting_for == 0 {
+                        waiters.append(&mut join.successors);
+                        self.joins.remove(&number);
+                    }
+                }
+            }
+        }
+        ready.sort_unstable();
+        self.ready.extend(ready);
+    }
+
     fn can_dispatch(&self) -> bool {
         let has_room = |task| {
             self.tasks.get(task).is_some_and(|task: &InFlight| self.free.has_room(task.job.payload.lanes))
@@ -140,6 +189,7 @@ impl Runtime {
         let cores = 0..3 * clusters;
         let state = State {
             tasks: BTreeMap::new(),
+            joins: BTreeMap::new(),
             ready: VecDeque::new(),
             ended: VecDeque::new(),
             placing: None,
@@ -180,12 +230,16 @@ impl Runtime {
         self.fail(&mut self.state.lock(), task, why);
     }
 
-    /// Adds a task, and returns how many are now in flight.
-    pub fn submit(&self, job: Job, deps: &[TaskId]) -> usize {
+    /// Adds a task and the joins that it is the first to need, and returns how many tasks are now in flight.
+    pub fn submit(&self, job: Job, waits: &Waits, joins: &[(u64, Waits)]) -> usize {
         let (id, job) = (job.payload.id, Arc::new(job));
         let state = &mut *self.state.lock();
-        let waiting_for =
-            deps.iter().filter_map(|dep| state.tasks.get_mut(dep).map(|dep| dep.successors.push(id))).count();
+        for (number, members) in joins {
+            if let waiting_for @ 1.. = state.enlist(Waiter::Join(*number), members) {
+                state.joins.insert(*number, OpenJoin { waiting_for, successors: Vec::new() });
+            }
+        }
+        let waiting_for = state.enlist(Waiter::Task(id), waits);
         let task = InFlight {
             job,
             waiting_for,
@@ -274,13 +328,8 @@ impl Runtime {
             // SAFETY: as in `dispatch`.
             unsafe { collector.after_completion(&job.payload) };
         });
-        for successor in state.tasks.remove(&id).map(|task| task.successors).unwrap_or_default() {
-            let Some(task) = state.tasks.get_mut(&successor) else { continue };
-            task.waiting_for -= 1;
-            if task.waiting_for == 0 {
-                state.ready.push_back(successor);
-            }
-        }
+        let successors = state.tasks.remove(&id).map(|task| task.successors).unwrap_or_default();
+        state.release(successors);
         state.completed += 1;
         if Some(state.tasks.len()) == state.wanted || state.stopping {
             self.progress.notify_one();

@@ -2,6 +2,7 @@
 
 mod demo;
 mod faults;
+mod joins;
 mod old_tapes;
 mod old_tapes_v2;
 mod orchestration;

@@ -237,6 +237,20 @@ bodies! {
         /// The task.
         task: u64,
     }
+    /// Members of a join follow. The frames of one join add up.
+    Join = 12, 24 {
+        /// The first task to wait for it.
+        task: u64,
+        /// The join's number.
+        number: u64,
+        /// Non-zero when they are the numbers of earlier joins, and not the ids of tasks.
+        of_joins: u64,
+    }
+    /// The numbers of joins that a task waits for follow.
+    Joins = 13, 8 {
+        /// The task.
+        task: u64,
+    }
 }
 
 /// One scalar of a [`Scalars`] frame.

@@ -293,7 +293,9 @@ impl<'a> Judge<'a> {
         let calls = self.calls;
         let depended_on: HashSet<_> = (calls.tables.iter())
             .flat_map(|(&run, tasks)| {
-                tasks.iter().flat_map(move |task| task.deps().iter().map(move |&dep| (run, dep)))
+                let mut entered = HashSet::new();
+                let deps = tasks.iter().filter_map(|task| task.deps.as_ref());
+                deps.flat_map(move |deps| deps.not_entered(&mut entered)).map(move |dep| (run, dep))
             })
             .collect();
         for (write, call) in calls.list.iter().enumerate().filter(|(_, call)| call.landed > call.event.seq) {

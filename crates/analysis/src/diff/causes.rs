@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use argtape_abi::{Slot, Stage, TaskId};
-use argtape_flow::{AccessIx, Flow, Pairing, TaskIx, Unordered};
+use argtape_flow::{AccessIx, DepFold, Flow, Pairing, TaskIx, Unordered};
 use argtape_model::{Kernels, Progress, Run, text};
 use argtape_render::reason::{Parting, Remark};
 use rayon::prelude::*;
@@ -72,7 +72,7 @@ pub(super) fn compare(
         };
         let compared = batch.par_iter().map(compare).collect::<Result<Vec<_>>>()?;
         for (&task, compared) in batch.iter().zip(compared) {
-            sweep.below[task] = a.order.deps(task).iter().any(|&dep| sweep.is_tainted(dep));
+            sweep.find_below(task);
             if let Some((slots, pair)) = compared {
                 sweep.judge(&pair, slots)?;
             }
@@ -110,6 +110,9 @@ struct Sweep<'a> {
     errors: Vec<Option<(Slot, f64)>>,
     /// Whether a task depends on one that differs.
     below: Vec<bool>,
+    /// These sum up `marks` and `below`, which therefore change only through `mark` and `set_below`.
+    tainted_deps: DepFold<'a, bool>,
+    open_deps: DepFold<'a, bool>,
     /// Whether all of a task's inputs are shown to be equal.
     has_equal_inputs: Vec<bool>,
     seen_wrong_output: bool,
@@ -155,6 +158,8 @@ impl<'a> Sweep<'a> {
             wrong: vec![BTreeSet::new(); tasks],
             errors: vec![None; tasks],
             below: vec![false; tasks],
+            tainted_deps: DepFold::any(&flows[0].order),
+            open_deps: DepFold::any(&flows[0].order),
             has_equal_inputs: vec![false; tasks],
             seen_wrong_output: false,
             moved: HashMap::new(),
@@ -165,8 +170,29 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    fn is_tainted(&self, task: TaskIx) -> bool {
-        self.below[task] || self.marks[task] >= Mark::Follows
+    fn mark(&mut self, task: TaskIx, mark: Mark) {
+        if std::mem::replace(&mut self.marks[task], mark) != mark {
+            self.tainted_deps.forget(task);
+            self.open_deps.forget(task);
+        }
+    }
+
+    fn set_below(&mut self, task: TaskIx, is_below: bool) {
+        if std::mem::replace(&mut self.below[task], is_below) != is_below {
+            self.tainted_deps.forget(task);
+        }
+    }
+
+    fn find_below(&mut self, task: TaskIx) {
+        let is_tainted = |dep| self.below[dep] || self.marks[dep] >= Mark::Follows;
+        let is_below = self.tainted_deps.sum(task, is_tainted);
+        self.set_below(task, is_below);
+    }
+
+    /// Whether the task waits for one whose outputs were not all compared.
+    fn has_open_deps(&mut self, task: TaskIx) -> bool {
+        let is_open = |dep| self.flows[0].hides_tensors(dep) || self.marks[dep] == Mark::Unchecked;
+        self.open_deps.sum(task, is_open)
     }
 
     fn site(&self, task: TaskIx) -> Site {
@@ -192,11 +218,12 @@ impl<'a> Sweep<'a> {
 
         self.wrong[task] = slots.iter().filter(|slot| slot.after.differs()).map(|slot| slot.slot).collect();
         let has_unknown = slots.iter().any(|slot| slot.after.is_unknown());
-        self.marks[task] = match self.errors[task] {
+        let mark = match self.errors[task] {
             _ if has_unknown => Mark::Unchecked,
             Some(_) => Mark::Close,
             None => Mark::Fine,
         };
+        self.mark(task, mark);
         self.join_groups(pair, &slots, &inputs)?;
         self.blame(pair, &slots, inputs)?;
         self.seen_wrong_output |= !self.wrong[task].is_empty();
@@ -322,12 +349,7 @@ impl<'a> Sweep<'a> {
             unjudged += self.unjudged.iter().filter(|write| results.contains(write)).count();
         }
         // A last task of which no output has a record made a result all the same.
-        let mut is_awaited = vec![false; flow.task_count()];
-        flow.order
-            .sequence()
-            .iter()
-            .flat_map(|&task| flow.order.deps(task))
-            .for_each(|&dep| is_awaited[dep] = true);
+        let is_awaited = flow.order.awaited();
         let is_unseen_end = |&[a, b]: &[TaskIx; 2]| {
             let is_blank =
                 |flow: &Flow, task| flow.hides_tensors(task) && flow.writes_of(task).next().is_none();

@@ -1,9 +1,9 @@
 //! Compares what the host chose for a pair of tasks: the kernel, blocks, dependencies, views and wiring.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use argtape_abi::{Slot, Stage};
-use argtape_flow::{AccessIx, Flow, Pairing, Sources, TaskIx};
+use argtape_flow::{AccessIx, Flow, Pairing, Sources, TaskIx, Unshared};
 use argtape_model::View;
 use argtape_render::reason::{Parting, Whence};
 
@@ -15,6 +15,7 @@ pub(super) struct Host<'a> {
     flows: [&'a Flow; 2],
     pairing: &'a Pairing<'a>,
     sources: Sources<'a>,
+    unshared: Unshared<'a>,
     /// For each run and buffer, the other run's buffer that most paired slots have in its place.
     twins: [HashMap<u32, u32>; 2],
     budget: u64,
@@ -30,27 +31,28 @@ fn same_place([a, b]: [&View; 2]) -> bool {
 
 impl<'a> Host<'a> {
     pub fn new(flows: [&'a Flow; 2], pairing: &'a Pairing<'a>) -> Self {
-        let mut pairs: Vec<[u32; 2]> = Vec::new();
+        let mut pairs: BTreeMap<[u32; 2], usize> = BTreeMap::new();
         for [a, b] in pairing.pairs() {
             for ours in flows[0].of_task(a) {
                 let theirs =
                     flows[1].at(b, flows[0].access(ours).slot).and_then(|it| flows[1].access(it).buffer);
-                let both = flows[0].access(ours).buffer.zip(theirs).map(<[u32; 2]>::from);
+                let Some(both) = flows[0].access(ours).buffer.zip(theirs) else { continue };
                 // A write counts twice: where a buffer's one writer and one reader disagree, the reader has strayed.
-                pairs.extend(both.iter().chain(both.iter().filter(|_| flows[0].access(ours).role.writes())));
+                *pairs.entry(both.into()).or_default() +=
+                    1 + usize::from(flows[0].access(ours).role.writes());
             }
         }
-        pairs.sort_unstable();
         let twins = [0, 1].map(|side| {
             let mut best: HashMap<u32, (usize, u32)> = HashMap::new();
-            for alike in pairs.chunk_by(|a, b| a == b) {
-                let known = best.entry(alike[0][side]).or_default();
-                *known = (*known).max((alike.len(), alike[0][1 - side]));
+            for (pair, &count) in &pairs {
+                let known = best.entry(pair[side]).or_default();
+                *known = (*known).max((count, pair[1 - side]));
             }
             best.into_iter().map(|(buffer, (_, twin))| (buffer, twin)).collect()
         });
         let budget = flows[0].search_budget() + flows[1].search_budget();
-        Self { flows, pairing, sources: Sources::new(pairing), twins, budget }
+        let unshared = Unshared::new(flows.map(|flow| &flow.order), &pairing.partners);
+        Self { flows, pairing, sources: Sources::new(pairing), unshared, twins, budget }
     }
 
     pub fn kernel(&self, pair: &TaskPair<'_>) -> Option<Parting> {
@@ -76,13 +78,12 @@ impl<'a> Host<'a> {
         if self.flows.iter().any(|flow| flow.has_losses()) {
             return None;
         }
+        let deps = self.unshared.of(tasks);
         for (has, lacks) in [(1, 0), (0, 1)] {
             let (order, task) = (&self.flows[lacks].order, tasks[lacks]);
-            for &dep in self.flows[has].order.deps(tasks[has]) {
+            for &dep in deps[has].iter() {
                 let Some(other) = self.pairing.partners[has][dep] else { continue };
-                if order.deps(task).binary_search(&other).is_ok()
-                    || !order.are_unordered(task, other, &mut self.budget)
-                {
+                if !order.are_unordered(task, other, &mut self.budget) {
                     continue;
                 }
                 if let Some(slot) = self.conflict(self.flows[lacks], task, other) {

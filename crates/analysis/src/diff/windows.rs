@@ -1,6 +1,6 @@
 //! Tells the tasks that were sent other bytes through a window from those where a difference starts.
 
-use argtape_flow::{Flow, TaskIx};
+use argtape_flow::{DepFold, Flow, TaskIx};
 use std::collections::{BTreeSet, HashMap};
 
 use argtape_abi::comm::{Event, Op};
@@ -54,10 +54,10 @@ impl Parting {
     /// For each task, the last call of its own or of a task that it waits for.
     fn reach(&self, flow: &Flow) -> Vec<u64> {
         let mut reach = vec![0; flow.task_count()];
+        let mut latest = DepFold::new(&flow.order, 0, u64::max);
         for &task in flow.order.sequence() {
             let own = self.last.get(&(flow.run.rank(), flow.order.task(task).id)).copied();
-            let deps = flow.order.deps(task).iter().map(|&dep| reach[dep]);
-            reach[task] = deps.chain(own).max().unwrap_or(0);
+            reach[task] = latest.sum(task, |dep| reach[dep]).max(own.unwrap_or(0));
         }
         reach
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use argtape_flow::{AccessIx, Flow, Set, TaskIx};
+use argtape_flow::{AccessIx, DepSpread, Flow, Set, TaskIx};
 
 /// The wrong and the right parts that a task feeds, a bit each. Past 64 parts, neighbours share a bit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -34,6 +34,7 @@ impl Feeds {
 /// Carries `feeds`, which is by task, back to all producers. No wrong part is traced into a write that `is_right`.
 pub(crate) fn trace_back(flow: &Flow, feeds: &mut [Feeds], is_right: impl Fn(AccessIx) -> bool) {
     let mut unions: HashMap<Set, Feeds> = HashMap::new();
+    let mut joins = DepSpread::<Feeds>::new(&flow.order);
     let has_blind_spots = flow.has_blind_spots();
     for &task in flow.order.sequence().iter().rev() {
         let own = feeds[task];
@@ -51,8 +52,9 @@ pub(crate) fn trace_back(flow: &Flow, feeds: &mut [Feeds], is_right: impl Fn(Acc
             });
         }
         if has_blind_spots || may_have_unseen_producers(flow, task) {
-            for &dep in flow.order.deps(task) {
-                feeds[dep].add(Feeds { right: 0, ..own });
+            let wrong = Feeds { right: 0, ..own };
+            for dep in joins.deps(task, |passed| passed.add(wrong)) {
+                feeds[dep].add(wrong);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The critical path.
 
 use argtape_abi::TaskId;
-use argtape_model::{Task, TaskTable};
+use argtape_model::{JoinId, Task, TaskTable};
 use serde::Serialize;
 
 /// The chain of dependent tasks with the most kernel time. No number of cores runs the program faster.
@@ -22,10 +22,23 @@ pub(super) fn critical_path(tasks: &TaskTable) -> Option<CriticalPath> {
     // For each task: the longest chain that ends in it, and the task before it there. A dependency
     // is submitted first, so one pass in the table's order will do.
     let mut chains: Vec<(u64, Option<usize>)> = Vec::with_capacity(tasks.len());
+    // For each join so far, the longest of its tasks' chains. They come in the order in which tasks need them.
+    let mut joined: Vec<Option<(u64, usize)>> = Vec::new();
     for task in tasks.iter() {
-        let earlier =
-            task.deps().iter().filter_map(|&dep| tasks.position(dep)).filter(|&at| at < chains.len());
-        let before = earlier.max_by_key(|&at| chains[at].0);
+        let longest = |deps: &[TaskId], joins: &[JoinId], joined: &[Option<(u64, usize)>]| {
+            let listed = deps.iter().filter_map(|&dep| tasks.position(dep));
+            let listed = listed.filter_map(|at| Some((chains.get(at)?.0, at)));
+            listed.chain(joins.iter().filter_map(|join| *joined.get(join.position())?)).max()
+        };
+        let before = task.deps.as_ref().and_then(|deps| {
+            let Some((joins, table)) = deps.joins() else { return longest(deps, &[], &[]) };
+            let needed = joins.iter().max().map_or(0, |last| last.position() + 1);
+            for join in table.all().get(joined.len()..needed).unwrap_or_default() {
+                joined.push(longest(&join.tasks, &join.joins, &joined));
+            }
+            longest(deps.listed(), joins, &joined)
+        });
+        let before = before.map(|(_, at)| at);
         let own = task.timing.as_ref().map_or(0, |timing| timing.duration());
         chains.push((own.saturating_add(before.map_or(0, |at| chains[at].0)), before));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use argtape_flow::{Flow, TaskIx};
+use argtape_flow::{DepFold, Flow, TaskIx};
 use maud::{Markup, Render, html};
 
 use super::markup::shown;
@@ -43,8 +43,9 @@ impl<'a> Graph<'a> {
         // For each task below `start`: the differing tasks on the best path to it, and the step before.
         let mut best: Vec<Option<(u32, Option<TaskIx>)>> = vec![None; marks.len()];
         let mut end = None;
+        let mut best_above = DepFold::new(order, None, Ord::max);
         for &task in order.sequence() {
-            let above = order.deps(task).iter().filter_map(|&dep| Some((best[dep]?.0, Some(dep)))).max();
+            let above = best_above.sum(task, |dep| Some((best[dep]?.0, Some(dep))));
             let gain = u32::from(marks[task] >= Mark::Close);
             best[task] =
                 if Some(task) == start { Some((1, None)) } else { above.map(|(sum, dep)| (sum + gain, dep)) };
@@ -76,8 +77,9 @@ impl<'a> Graph<'a> {
     /// The number of tasks on the longest path.
     fn depth(&self) -> usize {
         let (order, mut depths) = (&self.flow.order, vec![0; self.marks.len()]);
+        let mut deepest = DepFold::new(order, 0, usize::max);
         for &task in order.sequence() {
-            depths[task] = order.deps(task).iter().map(|&dep| depths[dep]).max().unwrap_or(0) + 1;
+            depths[task] = deepest.sum(task, |dep| depths[dep]) + 1;
         }
         depths.into_iter().max().unwrap_or(0)
     }
@@ -88,10 +90,11 @@ impl<'a> Graph<'a> {
         if path.is_empty() || (self.marks.len() <= MAX_NODES && self.depth() <= MAX_COLUMNS) {
             return order.sequence().iter().copied().take(MAX_NODES).collect();
         }
-        let near = path.iter().flat_map(|&task| order.deps(task).iter().rev().take(3).copied().chain([task]));
+        let with_last_deps =
+            |task, most| order.deps(task).into_owned().into_iter().rev().take(most).chain([task]);
+        let near = path.iter().flat_map(|&task| with_last_deps(task, 3));
         let bad = order.sequence().iter().copied().filter(|&task| self.marks[task] >= Mark::Follows);
-        let others =
-            bad.take(12).flat_map(|task| order.deps(task).iter().rev().take(2).copied().chain([task]));
+        let others = bad.take(12).flat_map(|task| with_last_deps(task, 2));
         let steps: BTreeSet<u32> = near.chain(others).map(|task| order.step(task)).collect();
         steps.into_iter().map(|step| order.sequence()[step as usize]).collect()
     }
@@ -174,7 +177,7 @@ impl Render for Graph<'_> {
         let on_path: Vec<(TaskIx, TaskIx)> = path.windows(2).map(|pair| (pair[0], pair[1])).collect();
         let mut edges = Vec::new();
         for (at, &to) in nodes.iter().enumerate() {
-            let waits = |&&from: &&TaskIx| order.deps(to).binary_search(&from).is_ok();
+            let waits = |&&from: &&TaskIx| order.waits_directly(to, from);
             edges.extend(nodes[..at].iter().rev().filter(waits).take(12).map(|&from| (from, to)));
             edges.extend(on_path.iter().filter(|edge| edge.1 == to));
         }

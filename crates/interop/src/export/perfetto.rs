@@ -123,11 +123,13 @@ impl Trace {
         let name = format!("rank {} dispatch {}", run.rank(), run.dispatch());
         self.event(json!({"ph": "M", "name": "process_name", "args": {"name": name}}))?;
 
+        let deps = super::deps::lists(run, tasks)?;
         let mut tracks = BTreeSet::new();
-        for (task, timing) in timed() {
+        for (task, deps) in tasks.iter().zip(&deps) {
+            let Some(timing) = &task.timing else { continue };
             let mut records = run.records(task.id)?;
             records.retain(|record| job.filter.allows_record(record));
-            self.slices(run, task, timing, &records)?;
+            self.slices(run, task, deps, timing, &records)?;
             tracks.extend(timing.spans.iter().map(|span| Track::Core(span.core)));
             tracks.extend(timing.dispatch.map(|_| Track::Scheduler(timing.scheduler)));
             job.exported.tasks += 1;
@@ -141,19 +143,26 @@ impl Trace {
                 json!({"ph": "M", "name": "thread_sort_index", "tid": tid, "args": {"sort_index": index}}),
             )?;
         }
-        self.arrows(tasks)?;
+        self.arrows(tasks, &deps)?;
         self.recording_time(timed().map(|(_, timing)| timing))
     }
 
-    fn slices(&mut self, run: &Run, task: &Task, timing: &Timing, records: &[Record]) -> Result<()> {
+    fn slices(
+        &mut self,
+        run: &Run,
+        task: &Task,
+        deps: &[TaskId],
+        timing: &Timing,
+        records: &[Record],
+    ) -> Result<()> {
         let name = run.meta().describe_task(task);
         let mut args = Map::new();
         args.insert("task".into(), json!(task.id));
         args.insert("func".into(), json!(task.kernels));
         args.extend(task.blocks.map(|blocks| ("blocks".into(), blocks.into())));
         args.extend(
-            (!task.deps().is_empty())
-                .then(|| ("after".into(), text::list(task.deps().iter().map(|id| id.in_full()), 16).into())),
+            (!deps.is_empty())
+                .then(|| ("after".into(), text::list(deps.iter().map(|id| id.in_full()), 16).into())),
         );
         args.extend(
             (timing.recording > 0).then(|| ("recording_us".into(), microseconds(timing.recording).into())),
@@ -176,15 +185,15 @@ impl Trace {
     }
 
     /// From the call that ended each dependency to the call that began its consumer.
-    fn arrows(&mut self, tasks: &TaskTable) -> Result<()> {
+    fn arrows(&mut self, tasks: &TaskTable, deps: &[Vec<TaskId>]) -> Result<()> {
         fn spans(task: &Task) -> impl Iterator<Item = &Span> {
             task.timing.iter().flat_map(|timing| &timing.spans)
         }
         let last = |task: &Task| Some((task.id, *spans(task).max_by_key(|span| span.end)?));
         let last_calls: HashMap<TaskId, Span> = tasks.iter().filter_map(last).collect();
-        for task in tasks.iter() {
+        for (task, deps) in tasks.iter().zip(deps) {
             let Some(to) = spans(task).min_by_key(|span| span.start) else { continue };
-            for from in task.deps().iter().filter_map(|pred| last_calls.get(pred)) {
+            for from in deps.iter().filter_map(|pred| last_calls.get(pred)) {
                 // An end of an arrow belongs to the slice that is open at its time.
                 let id = self.events;
                 let start = json!({"ph": "s", "cat": "dependency", "name": "dependency", "id": id});

@@ -39,7 +39,7 @@ pub(super) fn describe(deps: &Deps, nested: &Nested, tasks: &mut [Task]) -> Opti
         if node > 0 {
             task.deps = Some([nested.inside(listed)[node - 1]].into());
         } else if within_limit {
-            task.deps = bridge.dependencies(listed);
+            task.deps = bridge.dependencies(listed).map(Into::into);
             within_limit = task.deps.is_some();
         }
     }

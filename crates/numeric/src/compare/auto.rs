@@ -131,10 +131,19 @@ impl Region {
             && (error.is_infinite() || !allowance.grid.are_neighbours(self.actual[at], self.expected[at]))
     }
 
-    /// The noise that most of the region has: the median error, as a standard deviation.
-    fn own_noise(&self) -> f64 {
+    /// The noise that most of the region has: the median error, as a standard deviation. It is `most` at most.
+    fn own_noise(&self, most: f64) -> f64 {
         let used =
             self.errors.iter().zip(&self.expected).filter(|&(&error, &value)| error != 0.0 || value != 0.0);
+        // Where a fault has hit most values, counting shows that, and is quicker than finding the median.
+        let (mut count, mut quiet) = (0, 0);
+        for (error, _) in used.clone() {
+            count += 1;
+            quiet += usize::from(1.5 * error.abs() < most);
+        }
+        if count > 0 && quiet <= (count - 1) / 2 {
+            return most;
+        }
         let mut errors: Vec<f64> = used.map(|(error, _)| error.abs()).collect();
         if errors.is_empty() {
             return 0.0;
@@ -150,7 +159,7 @@ impl Region {
         let cancelling = if len < BLOCK.start / 2 { 16.0 * allowance.wide_sums } else { 0.0 };
         let mut limit = (allowance.single + cancelling).min(MOST);
         if (0..len).any(|at| self.exceeds(allowance, at, limit)) {
-            limit = (limit + OUTLIER * self.own_noise().min(allowance.noise)).min(MOST);
+            limit = (limit + OUTLIER * self.own_noise(allowance.noise)).min(MOST);
         }
         let mut wrong = std::mem::take(&mut self.wrong);
         wrong.clear();

@@ -93,8 +93,8 @@ impl<'a> Inputs<'a> {
         if outputs.of_read(run, read).is_some_and(|input| self.matches.has_input(input)) {
             return true;
         }
-        let mut waited_for =
-            flow.order.deps(flow.access(read).task).iter().flat_map(|&dep| outputs.of_task(run, dep));
+        let deps = flow.order.deps(flow.access(read).task);
+        let mut waited_for = deps.iter().flat_map(|&dep| outputs.of_task(run, dep));
         let is_sibling = |other: usize| outputs.list[other].class == outputs.list[output].class;
         if waited_for.any(|it| !is_sibling(it) && self.trace.is_result[it] && self.trace.is_wrong(it)) {
             return false;
@@ -114,7 +114,7 @@ fn shows_every_producer(flow: &Flow, task: TaskIx) -> bool {
     let Some(deps) = &flow.order.task(task).deps else { return false };
     let writes = flow.of_task(task).flat_map(|access| flow.sets.list(flow.access(access).past));
     let writers: FxHashSet<_> = writes.map(|write| flow.task_of(write).id).collect();
-    deps.iter().all(|dep| writers.contains(dep))
+    deps.to_list().iter().all(|dep| writers.contains(dep))
 }
 
 fn was_changed_on_the_way(flow: &Flow, read: AccessIx) -> Result<bool> {

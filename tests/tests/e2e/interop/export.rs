@@ -188,7 +188,7 @@ fn a_tape_comes_back_from_a_dump_with_the_same_records() {
         );
         let mut task = task(id, [-1, -1, 7], 4);
         (task.submitted, task.blocks) = (Some(99 - id), Some(4));
-        task.deps = Some(Box::from_iter((id < 99).then_some(TaskId(id + 1))));
+        task.deps = Some((id < 99).then_some(TaskId(id + 1)).into_iter().collect());
         source.push(task, records);
     }
     write_tape(&sandbox.path("a.tape"), source);

@@ -206,17 +206,19 @@ impl<'a> Sweep<'a> {
             flags => flags,
         };
         let task = self.flows[0].access(writes[0]).task;
-        if let Some(deviation) = settled.state.rounding().or(stepped.map(|(_, deviation)| deviation)) {
+        let rounding = settled.state.rounding().or(stepped.map(|(_, deviation)| deviation));
+        let is_unknown = settled.state.is_unknown();
+        let error = settled.state.error();
+        if let Some(deviation) = rounding {
             self.written.round(writes[0], deviation, inputs.birth);
-            self.marks[task] = self.marks[task].max(Mark::Close);
+            self.mark(task, self.marks[task].max(Mark::Close));
         }
-        if settled.state.is_unknown() {
+        if is_unknown {
             self.unjudged.push(writes[0]);
-            self.marks[task] = Mark::Unchecked;
+            self.mark(task, Mark::Unchecked);
         }
         // What depends on a member may differ for that reason, whichever member is at fault.
-        self.below[task] |= flags & WRONG != 0;
-        let error = settled.state.error();
+        self.set_below(task, self.below[task] || flags & WRONG != 0);
         if error > 0.0 && writes[0] == self.groups.judged[at].first && flags & WRONG == 0 {
             self.note_error(task, self.flows[0].access(writes[0]).slot, [inputs.error, error]);
         }
@@ -351,8 +353,7 @@ impl<'a> Sweep<'a> {
                 for member in culprits.into_iter().map(|at| *flow.access(members[at])) {
                     let slots =
                         if self.roots.is_describing() { vec![described(member.slot)] } else { Vec::new() };
-                    self.below[member.task] =
-                        flow.order.deps(member.task).iter().any(|&dep| self.is_tainted(dep));
+                    self.find_below(member.task);
                     self.wrong[member.task].insert(member.slot);
                     self.note_error(member.task, member.slot, [inputs.error, judged.settled.state.error()]);
                     if self.add_root(member.task, (member.slot, Stage::After), Parting::Outputs(how), slots) {

@@ -99,11 +99,9 @@ impl Sweep<'_> {
             inputs.if_it_matters.extend(self.host.blocks(pair).map(|blocks| (first_slot, blocks)));
         }
         if pair.halves.iter().any(|half| half.flow.hides_tensors(half.at)) {
-            let (flow, is_blind) = (self.flows[0], self.flows.iter().any(|flow| flow.has_blind_spots()));
-            let is_open = |&dep: &_| flow.hides_tensors(dep) || self.marks[dep] == super::Mark::Unchecked;
+            let is_blind = self.flows.iter().any(|flow| flow.has_blind_spots());
             inputs.is_wrong = is_blind && self.below[tasks[0]];
-            inputs.hides_inputs =
-                flow.order.deps(tasks[0]).iter().any(is_open) || self.flows.iter().any(|it| it.has_losses());
+            inputs.hides_inputs = self.has_open_deps(tasks[0]) || self.flows.iter().any(|it| it.has_losses());
             inputs.remarks.push(Remark::ArgumentsHidden);
         }
         for slot in slots.iter_mut() {

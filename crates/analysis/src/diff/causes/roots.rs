@@ -106,7 +106,7 @@ impl Sweep<'_> {
 
     pub(super) fn follow(&mut self, task: TaskIx) {
         if self.marks[task] < Mark::Follows {
-            self.marks[task] = Mark::Follows;
+            self.mark(task, Mark::Follows);
             self.diff.follows.push(self.site(task));
         }
     }
@@ -134,7 +134,7 @@ impl Sweep<'_> {
         if self.marks[task] == Mark::Follows {
             self.diff.follows.retain(|other| *other != site);
         }
-        self.marks[task] = Mark::Root;
+        self.mark(task, Mark::Root);
         let class = match &why {
             Parting::RunInputs(_) | Parting::FirstContents(_) => Class::RunInputs,
             Parting::View(_, views) if views[0].strides() == views[1].strides() => Class::Offset,
@@ -280,7 +280,7 @@ impl Sweep<'_> {
             && self.marks[task] != Mark::Root
         {
             self.add_outside_root(pair, slots, given)?;
-            self.marks[task] = self.marks[task].min(Mark::Follows);
+            self.mark(task, self.marks[task].min(Mark::Follows));
         }
         Ok(())
     }
@@ -316,7 +316,7 @@ impl Sweep<'_> {
             self.roots.races.iter().filter(|(_, other)| is_root(other)).map(|it| it.0).collect();
         self.roots.retain(|root, _| !victims.contains(&root.task));
         for &victim in order.sequence().iter().filter(|task| victims.contains(task)) {
-            self.marks[victim] = Mark::Fine;
+            self.mark(victim, Mark::Fine);
             self.follow(victim);
         }
 
