@@ -12,7 +12,7 @@ pub const MAX_SCALARS: usize = 16;
 /// The most arguments that a task takes.
 pub const MAX_SLOTS: usize = MAX_TENSORS + MAX_SCALARS;
 /// Func ids are below this.
-pub const MAX_FUNCS: usize = 1024;
+pub const MAX_FUNCS: usize = 2048;
 
 /// Text that does not spell a value of the type asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -108,8 +108,8 @@ macro_rules! bounded {
 }
 
 bounded! {
-    /// A kernel's number, 0 to 1023.
-    FuncId(u16) < MAX_FUNCS, "a func id from 0 to 1023"
+    /// A kernel's number, 0 to 2047.
+    FuncId(u16) < MAX_FUNCS, "a func id from 0 to 2047"
 }
 
 bounded! {
@@ -307,7 +307,7 @@ mod tests {
 
     #[test]
     fn func_ids_and_slots_stop_at_their_limits() {
-        assert!("1023".parse::<FuncId>().is_ok() && "1024".parse::<FuncId>().is_err());
+        assert!("2047".parse::<FuncId>().is_ok() && "2048".parse::<FuncId>().is_err());
         assert!("65535".parse::<Slot>().is_ok() && "65536".parse::<Slot>().is_err());
         assert!(Slot::on_device(47).is_some() && Slot::on_device(48).is_none());
     }

@@ -73,6 +73,7 @@ impl Selector {
 /// How much a run records. Events are kept at every level.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "the device has no allocator to box a selector with")]
 pub enum Level {
     /// Level 0: no argument.
     #[default]

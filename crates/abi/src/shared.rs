@@ -22,7 +22,7 @@ mod header;
 pub use header::{Header, Layout, LayoutError, Settings};
 
 /// Changes whenever anything in this module does. Both halves must have the same.
-pub const ABI_VERSION: u32 = 2;
+pub const ABI_VERSION: u32 = 3;
 
 /// Offsets of the 64-bit words in a ring's control block. Each side has its own cache lines.
 pub mod control {

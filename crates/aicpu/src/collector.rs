@@ -76,6 +76,11 @@ impl<'a, P: Platform> Collector<'a, P> {
 
     /// Records the outputs so far, flagged as partial, of a task that is given up on.
     ///
+    /// A kernel that hangs may still be writing them, and nothing can stop it. The copy then races with it:
+    /// the bytes are of no one moment, and an element may be half old and half new. On a chip that is all.
+    /// Where the kernel is a thread of this process, it is a data race by Rust's rules, which is accepted
+    /// here: the bytes are read once, through raw pointers, and only the copy is checksummed and used.
+    ///
     /// # Safety
     ///
     /// As for [`Collector::before_dispatch`].

@@ -15,6 +15,12 @@ pub(crate) trait RingMemory {
     /// Makes the stores so far visible where caches are not coherent.
     fn flush_words(&self) {}
 
+    /// The same for `len` bytes of the ring's data at `offset`.
+    fn flush_data(&self, _offset: usize, _len: usize) {}
+
+    /// Waits until the stores so far have left the chip. A release orders them only for its own cores.
+    fn complete_stores(&self) {}
+
     /// Lets `fill` write `len` bytes of the ring's data at `offset`, which the host has released.
     fn write(&mut self, offset: usize, len: usize, fill: impl FnOnce(&mut [u8]));
 }
@@ -62,6 +68,22 @@ impl<P: Platform> RingMemory for SharedRing<'_, P> {
         self.platform.flush(self.control.as_ptr(), 64);
     }
 
+    #[inline]
+    fn flush_data(&self, offset: usize, len: usize) {
+        if len > 0 {
+            self.platform.flush(self.data.as_ptr().wrapping_add(offset), len);
+        }
+    }
+
+    #[inline]
+    fn complete_stores(&self) {
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: a barrier changes no register and no memory.
+        unsafe {
+            core::arch::asm!("dsb st", options(nostack, preserves_flags));
+        }
+    }
+
     #[inline(always)]
     fn write(&mut self, offset: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
         if offset > self.len || len > self.len - offset {
@@ -71,6 +93,5 @@ impl<P: Platform> RingMemory for SharedRing<'_, P> {
         // passes it, and there is no other producer.
         let bytes = unsafe { core::slice::from_raw_parts_mut(self.data.add(offset).as_ptr(), len) };
         fill(bytes);
-        self.platform.flush(bytes.as_ptr(), len);
     }
 }

@@ -20,6 +20,7 @@ pub trait Platform {
     fn wake_host(&self) {}
 
     /// Makes this thread's writes to the range visible to the host, where caches are not coherent.
+    /// It is called for each publication, with all its frames, and not for each frame.
     fn flush(&self, _start: *const u8, _len: usize) {}
 
     /// Makes the host's and the cores' writes to the range visible to this thread.

@@ -27,6 +27,8 @@ pub(crate) struct Ring<'a, M, P> {
     head: u64,
     /// The host has read at least this far; `head - tail <= capacity`.
     tail: u64,
+    /// The head that was last published.
+    published: u64,
     /// The head when the host was last woken.
     woken_at: u64,
     /// The tail at which a wait ran out. No wait is paid for again until the host moves.
@@ -53,6 +55,7 @@ impl<'a, M: RingMemory, P: Platform> Ring<'a, M, P> {
             deadline_ns,
             head: 0,
             tail: 0,
+            published: 0,
             woken_at: 0,
             stalled_at: None,
             offered_records: 0,
@@ -136,11 +139,19 @@ impl<'a, M: RingMemory, P: Platform> Ring<'a, M, P> {
     /// Lets the host see every frame written so far.
     #[inline]
     pub fn publish(&mut self) {
+        let start = self.published & self.capacity.wrapping_sub(1);
+        let len = self.head - self.published;
+        let before_wrap = len.min(self.capacity - start);
+        self.memory.flush_data(start as usize, before_wrap as usize);
+        self.memory.flush_data(0, (len - before_wrap) as usize);
+        self.published = self.head;
+
         let words = [self.head, self.offered_records, self.offered_events, self.waited_ns];
         self.memory.store(control::OFFERED_RECORDS, self.offered_records, Relaxed);
         self.memory.store(control::OFFERED_EVENTS, self.offered_events, Relaxed);
         self.memory.store(control::WAITED, self.waited_ns, Relaxed);
         self.memory.store(control::HEAD_CHECK, control::head_check(words), Relaxed);
+        self.memory.complete_stores();
         self.memory.store(control::HEAD, self.head, Release);
         self.memory.flush_words();
         if self.head - self.woken_at >= self.capacity / 4 {
@@ -191,6 +202,3 @@ pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
         to.copy_from_slice(from);
     }
 }
-
-#[cfg(test)]
-mod model;

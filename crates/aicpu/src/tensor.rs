@@ -7,7 +7,7 @@ use argtape_abi::steer::{Impossible, Outcome, Point, Request, Site, Steer};
 use argtape_abi::{Slot, SlotSet, Stage, TensorDescriptor};
 
 use crate::collector::{Recorder, counts};
-use crate::gather::gather;
+use crate::gather::{await_earlier_loads, each_stretch, gather};
 use crate::marks::Plan;
 use crate::ring::Cargo;
 use crate::{Platform, Task, TensorArg};
@@ -20,6 +20,9 @@ impl<P: Platform> Recorder<'_, P> {
     /// As for [`Collector::before_dispatch`](crate::Collector::before_dispatch).
     #[inline]
     pub unsafe fn tensors(&mut self, task: &impl Task, plan: Plan, stage: Stage, partial: bool) {
+        if stage == Stage::After {
+            await_earlier_loads();
+        }
         let config = &self.device.settings.config;
         let all = SlotSet::first(counts(task).0);
         let slots = if plan.selective { all.intersection(plan.kept) } else { all };
@@ -100,7 +103,9 @@ impl<P: Platform> Recorder<'_, P> {
             }
         };
         if record.promised > 0 {
-            platform.invalidate(base.wrapping_add(span.start as usize), (span.end - span.start) as usize);
+            each_stretch(view, |start, len| {
+                platform.invalidate(base.wrapping_add(start as usize), len as usize)
+            });
         }
 
         let most = self.ring.max_tail() as u64;

@@ -21,6 +21,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use argtape_abi::{DType, Slot, Stage, TaskId};
+use argtape_flow::Flow;
 use argtape_model::text;
 use argtape_numeric::Array;
 
@@ -71,6 +72,20 @@ impl Golden {
 
     fn elements(&self) -> u64 {
         self.shape.iter().fold(1, |product, &len| product.saturating_mul(len))
+    }
+
+    /// The golden as FP4, if it is untyped, holds one FP4 code a byte, and cannot be an FP8 tensor of this run.
+    pub(crate) fn packed_for(&self, flow: &Flow) -> Option<Self> {
+        let views = || flow.in_order().map(|access| flow.view(access));
+        let is_fp8 = |dtype: DType| dtype.is_float() && dtype.size() == 1 && dtype != DType::Fp4E2M1;
+        if self.dtype != DType::Unknown
+            || !views().any(|view| view.dtype() == DType::Fp4E2M1)
+            || views().any(|view| is_fp8(view.dtype()) && view.numel() == self.elements())
+        {
+            return None;
+        }
+        let packed = self.read().ok()?.packed_as_fp4()?;
+        Some(Self { stage: self.stage, ..Self::new(&self.name, packed) })
     }
 
     /// Entry `index` of the first axis.

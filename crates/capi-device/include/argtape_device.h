@@ -108,7 +108,7 @@ typedef struct argtape_task {
     uint32_t blocks;
     // Unique within the recording.
     uint64_t id;
-    // The func ids, 0 to 1023, on the cube core and the two vector cores; negative for none.
+    // The func ids, 0 to 2047, on the cube core and the two vector cores; negative for none.
     int32_t funcs[3];
     // At most 32.
     uint16_t tensor_count;

@@ -75,7 +75,7 @@ pub extern "C" fn argtape_device_explain(status: Status) -> *const c_char {
         ARGTAPE_DEVICE_NO_SUCH_RING => c"the host made fewer rings; it needs one for each thread that records",
         ARGTAPE_DEVICE_BUSY => c"another call is under way on this ring; give each thread its own",
         ARGTAPE_DEVICE_BAD_TASK => {
-            c"the task has over 32 tensors or 16 scalars, a null array, an unknown role or a func id over 1023"
+            c"the task has over 32 tensors or 16 scalars, a null array, an unknown role or a func id over 2047"
         }
         ARGTAPE_DEVICE_ALREADY_USED => {
             c"a device has already recorded into this shared memory; attach once for each argtape_host_start"

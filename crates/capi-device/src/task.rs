@@ -34,7 +34,7 @@ pub struct Task {
     pub blocks: u32,
     /// Unique within the recording.
     pub id: u64,
-    /// The func ids, 0 to 1023, on the cube core and the two vector cores; negative for none.
+    /// The func ids, 0 to 2047, on the cube core and the two vector cores; negative for none.
     pub funcs: [i32; 3],
     /// At most 32.
     pub tensor_count: u16,

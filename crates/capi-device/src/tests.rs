@@ -229,7 +229,7 @@ fn a_bad_task_is_refused_and_its_arguments_are_counted_as_lost() {
         Task { roles: null(), ..arguments.task(1) },
         Task { roles: const { &[0, 3] }.as_ptr(), ..arguments.task(2) },
         Task { scalars: null(), ..arguments.task(3) },
-        Task { funcs: [1024, -1, -1], ..arguments.task(4) },
+        Task { funcs: [2048, -1, -1], ..arguments.task(4) },
         Task { tensor_count: 33, ..arguments.task(5) },
     ];
     for task in &bad {

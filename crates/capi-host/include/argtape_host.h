@@ -162,7 +162,7 @@ typedef struct argtape_result {
 typedef struct argtape_kernel {
     // The struct's size.
     uint32_t size;
-    // Its func id, 0 to 1023.
+    // Its func id, 0 to 2047.
     uint32_t func;
     // `ARGTAPE_CORE_AIC`, `ARGTAPE_CORE_AIV`, or 0 for unknown.
     uint8_t core;

@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::os::unix::ffi::OsStringExt;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use argtape_host::{Collector, Launched, Waker};
 use argtape_model::Meta;
@@ -12,16 +12,12 @@ use crate::memory::{Allocation, Memory};
 use crate::options::Options;
 use crate::report::{Ended, Report};
 
-type Edit = Box<dyn FnOnce(&mut Meta) + Send>;
-
 /// One recording. Any thread may use it, until `argtape_host_destroy`.
 pub struct Host {
     /// Declared, and so dropped, before the memory that it drains.
     collector: Mutex<Option<Collector>>,
     allocation: Allocation,
     waker: Waker,
-    /// Names wait here, since the collector's own queue drops them when it is full.
-    edits: Arc<Mutex<Vec<Edit>>>,
     path: CString,
     ended: OnceLock<Ended>,
 }
@@ -44,14 +40,7 @@ impl Host {
     }
 
     pub(crate) fn edit(&self, edit: impl FnOnce(&mut Meta) + Send + 'static) -> Outcome {
-        let collector = lock(&self.collector);
-        let collector = collector.as_ref().ok_or_else(finished)?;
-        let mut waiting = lock(&self.edits);
-        waiting.push(Box::new(edit));
-        if waiting.len() == 1 {
-            let edits = Arc::clone(&self.edits);
-            collector.edit_meta(move |meta| lock(&edits).drain(..).for_each(|edit| edit(meta)));
-        }
+        lock(&self.collector).as_ref().ok_or_else(finished)?.edit_meta(edit);
         Ok(())
     }
 }
@@ -80,7 +69,6 @@ pub unsafe extern "C" fn argtape_host_start(
             waker: collector.waker(),
             collector: Mutex::new(Some(collector)),
             allocation,
-            edits: Arc::default(),
             path: CString::new(path.into_os_string().into_vec()).unwrap_or_default(),
             ended: OnceLock::new(),
         }));

@@ -41,7 +41,7 @@ unsafe fn required(what: &str, start: *const c_char) -> Outcome<String> {
 pub struct Kernel {
     /// The struct's size.
     pub size: u32,
-    /// Its func id, 0 to 1023.
+    /// Its func id, 0 to 2047.
     pub func: u32,
     /// `ARGTAPE_CORE_AIC`, `ARGTAPE_CORE_AIV`, or 0 for unknown.
     pub core: u8,

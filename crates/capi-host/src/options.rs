@@ -97,7 +97,7 @@ unsafe impl Growable for Options {
 }
 
 pub(crate) fn func_id(func: u32) -> Outcome<FuncId> {
-    FuncId::new(func.into()).ok_or_else(|| Failure::invalid(format!("func id {func} is not from 0 to 1023")))
+    FuncId::new(func.into()).ok_or_else(|| Failure::invalid(format!("func id {func} is not from 0 to 2047")))
 }
 
 impl Options {
@@ -156,7 +156,11 @@ impl Options {
             }
         };
         let path = Path::new(OsStr::from_bytes(path.to_bytes()));
-        Ok((argtape_host::tape_path(path, meta.rank, meta.ranks), options))
+        let path = match launched {
+            Some(launched) if self.rank < 0 => launched.tape_path(path, meta.ranks),
+            _ => argtape_host::tape_path(path, meta.rank, meta.ranks),
+        };
+        Ok((path, options))
     }
 
     /// # Safety

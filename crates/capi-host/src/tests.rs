@@ -292,9 +292,9 @@ fn bad_options_are_refused_with_the_reason() {
         (Options { select_every: 2, ..good }, ARGTAPE_HOST_INVALID, "only at ARGTAPE_LEVEL_HYBRID"),
         (Options { select_func_count: 1, ..hybrid }, ARGTAPE_HOST_NULL_POINTER, "select_funcs is null"),
         (
-            Options { select_funcs: &1024, select_func_count: 1, ..hybrid },
+            Options { select_funcs: &2048, select_func_count: 1, ..hybrid },
             ARGTAPE_HOST_INVALID,
-            "func id 1024",
+            "func id 2048",
         ),
         (Options { select_slots: 1 << 48, ..hybrid }, ARGTAPE_HOST_INVALID, "past the last"),
         (Options { select_first_task: 2, select_last_task: 1, ..hybrid }, ARGTAPE_HOST_INVALID, "is after"),

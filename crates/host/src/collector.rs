@@ -9,10 +9,10 @@ use argtape_abi::DumpConfig;
 use argtape_abi::shared::{Header, Layout, LayoutError, Settings};
 use argtape_format::Writer;
 use argtape_model::{Cause, Meta, PayloadState, Summary, text};
-use crossbeam_channel::{Receiver, Sender, bounded, select};
+use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
 use zerocopy::IntoBytes;
 
-use crate::drain::{Drain, Offered, WINDOW_BYTES};
+use crate::drain::{Drain, Offered, REREADS, WINDOW_BYTES};
 use crate::frames::{Frames, RingState, Tape};
 use crate::payload::Budget;
 use crate::selection::Selection;
@@ -135,7 +135,8 @@ impl Collector {
             lost_marks: 0,
         };
         let host = Host { path: path.to_owned(), config, memory, rings, tape, window: vec![0; WINDOW_BYTES] };
-        let ((edits, edited), (wake, woken)) = (bounded(1024), bounded(1));
+        let (edits, edited) = unbounded();
+        let (wake, woken) = bounded(1);
         let thread =
             std::thread::Builder::new().name("argtape-drain".into()).spawn(move || host.run(&edited, &woken));
         Ok(Self {
@@ -150,27 +151,22 @@ impl Collector {
         self.waker.clone()
     }
 
-    /// Changes the run's names in the tape, such as by adding a buffer's.
+    /// Changes the run's names in the tape, such as by adding a buffer's. It never waits for a stalled
+    /// host: edits queue up, and all are made in order.
     pub fn edit_meta(&self, edit: impl FnOnce(&mut Meta) + Send + 'static) {
-        // Waiting for a stalled host would hold up the run, and a name is not worth that.
         if let Some(edits) = &self.edits {
-            let _ = edits.send_timeout(Box::new(edit), LONGEST_NAP);
+            let _ = edits.send(Box::new(edit));
         }
     }
 
     /// Has the tape say that the tasks which never finished are what stopped the run.
     pub fn mark_hung(&self) {
-        if let Some(edits) = &self.edits {
-            let _ = edits.send(Box::new(|meta| meta.facts.ended_in_a_hang = true));
-        }
+        self.edit_meta(|meta| meta.facts.ended_in_a_hang = true);
     }
 
     /// Has the tape say that the run ended before its program did, and why.
     pub fn mark_stopped(&self, why: String) {
-        // Unlike a name, this is worth waiting for: without it the run could pass for a whole one.
-        if let Some(edits) = &self.edits {
-            let _ = edits.send(Box::new(|meta| meta.stopped = Some(why)));
-        }
+        self.edit_meta(|meta| meta.stopped = Some(why));
     }
 
     /// Drains what is left and closes the tape. Call it once the device has stopped publishing.
@@ -211,7 +207,8 @@ struct Host {
 
 impl Host {
     fn run(mut self, edits: &Receiver<Edit>, woken: &Receiver<()>) -> Recording {
-        let drained = self.drain_until_finished(edits, woken).and_then(|()| self.pass(true));
+        let drained = self.drain_until_finished(edits, woken).and_then(|()| self.last_passes());
+        self.make_edits(edits);
         for (index, ring) in (0..).zip(&mut self.rings) {
             Frames { tape: &mut self.tape, ring: &mut ring.state, index }.interrupt(Cause::CutShort);
         }
@@ -228,7 +225,7 @@ impl Host {
             // Poll quickly only while rings fill quickly: each wake-up takes a core from the run.
             let busy = self.pass(false)? >= WINDOW_BYTES as u64;
             nap = if busy { (nap / 4).max(SHORTEST_NAP) } else { (nap * 2).min(LONGEST_NAP) };
-            edits.try_iter().for_each(|edit| edit(self.tape.writer.meta_mut()));
+            self.make_edits(edits);
             if flushed.elapsed() >= FLUSH_INTERVAL {
                 self.tape.writer.flush();
                 flushed = Instant::now();
@@ -242,6 +239,22 @@ impl Host {
                 default(nap) => {}
             }
         }
+    }
+
+    /// Only those that wait now, so that a stream of edits cannot keep the rings from being drained.
+    fn make_edits(&mut self, edits: &Receiver<Edit>) {
+        edits.try_iter().take(edits.len()).for_each(|edit| edit(self.tape.writer.meta_mut()));
+    }
+
+    fn last_passes(&mut self) -> io::Result<u64> {
+        self.pass(false)?;
+        for _ in 0..REREADS {
+            if self.rings.iter().any(|ring| ring.drain.is_waiting()) {
+                std::thread::sleep(LONGEST_NAP);
+                self.pass(false)?;
+            }
+        }
+        self.pass(true)
     }
 
     /// Drains each ring once, and returns the most bytes that one had.

@@ -11,6 +11,10 @@ use crate::DeviceMemory;
 /// so it is a little more than a whole number of the largest.
 pub(crate) const WINDOW_BYTES: usize = 4 * frame::MAX_TAIL_BYTES + 2048;
 
+/// How many more passes read a published frame that is not sound, before it counts as overwritten. Its bytes
+/// may reach the host later than the head did.
+pub(crate) const REREADS: u32 = 4;
+
 /// What takes a ring's frames.
 pub(crate) trait Receiver {
     fn frame(&mut self, kind: u32, carried: &[u8]);
@@ -33,13 +37,22 @@ pub(crate) struct Drain {
     tail: u64,
     /// Where the bytes that are being skipped began.
     gap_from: Option<u64>,
+    /// The head of the pass that first stopped at a bad frame, and the passes since.
+    waiting: Option<(u64, u32)>,
+    /// Bytes before this have had their time to arrive.
+    arrived: u64,
     /// Set when the last pass read exactly as far as these counts go.
     pub offered: Option<Offered>,
 }
 
 impl Drain {
     pub fn new(ring: u32, layout: Layout) -> Self {
-        Self { ring, layout, tail: 0, gap_from: None, offered: None }
+        Self { ring, layout, tail: 0, gap_from: None, waiting: None, arrived: 0, offered: None }
+    }
+
+    /// Whether the last pass stopped at a published frame that may not have arrived yet.
+    pub fn is_waiting(&self) -> bool {
+        self.waiting.is_some()
     }
 
     /// Writes a control block that says that nothing has been published.
@@ -60,6 +73,7 @@ impl Drain {
     fn publication(&self, memory: &mut dyn DeviceMemory) -> io::Result<(u64, Option<Offered>)> {
         let at = self.layout.control(self.ring);
         let head = memory.load(at + control::HEAD)?;
+        // The device may be storing these: `DeviceMemory::read` moves each word of so short a range whole.
         let mut words = [0u64; 4];
         memory.read(at + control::OFFERED_RECORDS, zerocopy::IntoBytes::as_mut_bytes(&mut words))?;
         let [records, events, waited_ns, check] = words;
@@ -89,21 +103,35 @@ impl Drain {
             self.gap_from.get_or_insert(start);
             self.tail = end - capacity;
         }
+        let skip_before = match self.waiting {
+            _ if last => end,
+            _ if offered.is_none() => 0,
+            Some((head, REREADS..)) => {
+                self.arrived = head;
+                head
+            }
+            _ => self.arrived,
+        };
         while self.tail < end {
             let offset = self.tail % capacity;
             let available = (end - self.tail).min(capacity - offset);
             let bytes = &mut window[..available.min(WINDOW_BYTES as u64) as usize];
             memory.read(self.layout.data(self.ring) + offset, bytes)?;
             let more_follows = (bytes.len() as u64) < available;
-            if !self.take(bytes, more_follows, offered.is_some() || last, end, receiver) {
+            if !self.take(bytes, more_follows, skip_before, end, receiver) {
                 break;
             }
             self.release(memory)?;
         }
         // Also repairs a tail that was overwritten.
         self.release(memory)?;
-        self.offered = offered;
-        if offered.is_some() {
+        self.waiting = match self.waiting {
+            _ if self.tail >= end => None,
+            Some((head, passes)) if self.tail < head => Some((head, passes.saturating_add(1))),
+            _ => offered.map(|_| (end, 1)),
+        };
+        self.offered = offered.filter(|_| self.waiting.is_none());
+        if self.offered.is_some() {
             self.close_gap(receiver);
         } else if last {
             receiver.gap(format!(
@@ -114,12 +142,13 @@ impl Drain {
         Ok(self.tail - start)
     }
 
-    /// Takes the frames in `bytes`, which start at the tail. False if it stopped at a bad one.
+    /// Takes the frames in `bytes`, which start at the tail. False if it stopped at a bad one, which it
+    /// does from the position `skip_before` on.
     fn take(
         &mut self,
         bytes: &[u8],
         more_follows: bool,
-        skip_bad: bool,
+        skip_before: u64,
         end: u64,
         receiver: &mut impl Receiver,
     ) -> bool {
@@ -136,7 +165,7 @@ impl Drain {
                     }
                 }
                 Opened::Short if more_follows => break,
-                _ if !skip_bad => return false,
+                _ if self.tail >= skip_before => return false,
                 _ => {
                     self.gap_from.get_or_insert(self.tail);
                     self.tail = end.min(self.tail + frame::ALIGN as u64);

@@ -1,10 +1,16 @@
 //! The one way in which the host reaches the device.
 
 use std::io;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
+/// The longest copy that moves each of its words whole.
+const ATOMIC_BYTES: usize = 64;
+
 /// A range of the device's memory, as the host can reach it: mapped, or by explicit copies.
+///
+/// The device uses a ring's control words while the host copies them, so a copy of up to 64 bytes of aligned
+/// words should move each word whole. Longer copies are of bytes that the device leaves alone meanwhile.
 pub trait DeviceMemory: Send {
     /// The range's size.
     fn bytes(&self) -> u64;
@@ -69,6 +75,16 @@ impl Mapped {
         // SAFETY: the word is in range and aligned, as checked, and `new`'s caller keeps it valid.
         Ok(unsafe { AtomicU64::from_ptr(word) })
     }
+
+    /// The range as words, if it could be control words.
+    fn few_words(&self, offset: u64, len: usize) -> io::Result<Option<&[AtomicU64]>> {
+        let start = self.at(offset, len)?.cast::<AtomicU64>();
+        if !(1..=ATOMIC_BYTES).contains(&len) || !len.is_multiple_of(8) || !start.is_aligned() {
+            return Ok(None);
+        }
+        // SAFETY: as in `word`.
+        Ok(Some(unsafe { std::slice::from_raw_parts(start, len / 8) }))
+    }
 }
 
 impl DeviceMemory for Mapped {
@@ -77,13 +93,26 @@ impl DeviceMemory for Mapped {
     }
 
     fn read(&mut self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        // SAFETY: `at` checks the range, and `into` is a reference, so it is not part of the mapping.
+        if let Some(words) = self.few_words(offset, into.len())? {
+            for (place, word) in into.as_chunks_mut().0.iter_mut().zip(words) {
+                *place = word.load(Relaxed).to_ne_bytes();
+            }
+            return Ok(());
+        }
+        // SAFETY: `at` checks the range, and `into` is a reference, so it is not part of the mapping. The
+        // device has published these bytes, and leaves them alone until the host releases them.
         unsafe { self.at(offset, into.len())?.copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) };
         Ok(())
     }
 
     fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        // SAFETY: as in `read`.
+        if let Some(words) = self.few_words(offset, bytes.len())? {
+            for (word, value) in words.iter().zip(bytes.as_chunks().0) {
+                word.store(u64::from_ne_bytes(*value), Relaxed);
+            }
+            return Ok(());
+        }
+        // SAFETY: the range is checked and apart from `bytes`, as in `read`, and the device is not using it yet.
         unsafe { self.at(offset, bytes.len())?.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         Ok(())
     }

@@ -169,3 +169,123 @@ fn overwritten_shared_memory_is_reported_and_the_sound_frames_are_kept() {
         assert!(sound_payloads(&run, 300) >= 18, "at {at}");
     }
 }
+
+/// One ring of 4 KiB, and the host's way into it.
+fn small_memory(shared: &mut Vec<u64>) -> (Options, NonNull<u8>, impl Fn() -> Mapped + use<>) {
+    let mut options = Options::new(Level::Full.into(), 1);
+    options.ring_bytes = 4096;
+    let size = options.shared_bytes().unwrap() as usize;
+    shared.resize(size / 8, 0);
+    let base = NonNull::new(shared.as_mut_ptr().cast::<u8>()).unwrap();
+    // SAFETY: each caller keeps `shared` for longer than its collectors, and reaches it only through `base`.
+    (options, base, move || unsafe { Mapped::new(base.as_ptr(), size) })
+}
+
+#[test]
+fn every_edit_reaches_the_tape_in_order_although_the_host_is_stalled() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut shared = Vec::new();
+    let (options, _, mapped) = small_memory(&mut shared);
+    let gate = Arc::new(Mutex::new(()));
+    let closed = gate.lock().unwrap();
+    let host =
+        Collector::start(Box::new(Gated(mapped(), gate.clone())), &dir.path().join("t"), options).unwrap();
+    for number in 0..1100 {
+        host.edit_meta(move |meta| {
+            meta.dispatch =
+                Some(meta.dispatch.unwrap_or(0)).filter(|&made| made == number).map(|made| made + 1)
+        });
+    }
+    drop(closed);
+    host.finish();
+    assert_eq!(argtape_format::open(&dir.path().join("t")).unwrap().meta().dispatch, Some(1100));
+}
+
+/// Memory whose frames reach the host after their head: the first two reads of them give zeros.
+struct Lagging(Mapped, u32);
+
+impl DeviceMemory for Lagging {
+    fn bytes(&self) -> u64 {
+        self.0.bytes()
+    }
+
+    fn read(&mut self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.0.read(offset, into)?;
+        if offset >= Layout::new(1, 4096).unwrap().data(0) && self.1 < 2 {
+            self.1 += 1;
+            into.fill(0);
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.0.write(offset, bytes)
+    }
+}
+
+/// A device whose writes reach the host's copy of the memory only when they are flushed.
+struct Cached {
+    own: usize,
+    host: Mutex<Mapped>,
+    flushes: AtomicU64,
+}
+
+impl Platform for Cached {
+    fn now_ns(&self) -> u64 {
+        0
+    }
+
+    fn wait(&self, _waited_ns: u64) {
+        std::thread::yield_now();
+    }
+
+    fn marks(&self) -> &[MarkEntry] {
+        &[]
+    }
+
+    fn flush(&self, start: *const u8, len: usize) {
+        self.flushes.fetch_add(1, Relaxed);
+        // SAFETY: the collector flushes bytes that it has written.
+        let bytes = unsafe { std::slice::from_raw_parts(start, len) };
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
+        self.host.lock().unwrap().write((start.addr() - self.own) as u64, bytes).unwrap();
+    }
+
+    fn invalidate(&self, start: *const u8, len: usize) {
+        let mut host = self.host.lock().unwrap();
+        let offset = start.addr().wrapping_sub(self.own) as u64;
+        if offset < host.bytes() {
+            // SAFETY: the range is in the device's own copy, which only this thread uses.
+            host.read(offset, unsafe { std::slice::from_raw_parts_mut(start.cast_mut(), len) }).unwrap();
+        }
+    }
+}
+
+#[test]
+fn frames_are_flushed_a_publication_at_a_time_and_read_again_if_they_lag_their_head() {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut shared, mut cache) = (Vec::new(), Vec::new());
+    let (options, _, mapped) = small_memory(&mut shared);
+    let (_, own, _) = small_memory(&mut cache);
+    let host = Collector::start(Box::new(Lagging(mapped(), 0)), &dir.path().join("t"), options).unwrap();
+    let platform = Cached { own: own.addr().get(), host: mapped().into(), flushes: 0.into() };
+    // SAFETY: `cache` outlives the device, and is reached only through `own`.
+    let device = unsafe { Device::attach(own, mapped().bytes() as usize, platform) }.unwrap();
+    let mut collector = device.collector(0).unwrap();
+    for id in 0..30 {
+        let bytes = contents(id, 100);
+        let view = View::contiguous(DType::Uint8, &[100]).unwrap();
+        let task = Step(id, TensorDescriptor::new(DeviceAddr(bytes.as_ptr() as u64), 100, &view));
+        collector.submit(&task, &Submission::default());
+        // SAFETY: the descriptor describes `bytes`.
+        unsafe {
+            collector.before_dispatch(&task);
+            collector.after_completion(&task);
+        }
+        // Six frames in three publications, each of its data and then its control words.
+        assert!(id > 0 || device.platform().flushes.load(Relaxed) == 6);
+    }
+    let summary = host.finish().summary;
+    assert_eq!((summary.counts.records, summary.lost.any(), summary.damage.len()), (90, false, 0));
+    assert_eq!(sound_payloads(&argtape_format::open(&dir.path().join("t")).unwrap(), 100), 60);
+}

@@ -20,7 +20,7 @@ pub fn open(path: &Path) -> Result<Capture> {
         return Ok(capture);
     }
     if found.is_file() {
-        return Ok(Capture::new(path, vec![open_file(path)?]));
+        return Ok(Capture::new(path, open_file(path)?));
     }
     if !found.is_dir() {
         return Err(Error::invalid(path, "not a regular file or a folder"));
@@ -38,12 +38,16 @@ pub fn open(path: &Path) -> Result<Capture> {
     ranks.into_capture(path)
 }
 
-fn open_file(path: &Path) -> Result<Run> {
+fn open_file(path: &Path) -> Result<Vec<Run>> {
     // A damaged first byte must not turn a tape into a bad manifest.
     if argtape_format::is_tape(path) || is_tape_name(path) {
-        return argtape_format::open(path);
+        return Ok(vec![argtape_format::open(path)?]);
     }
-    Ok(Run::new(Dump::open(&Files::of_file(path)?)?))
+    let executions = Dump::open(&Files::of_file(path)?)?;
+    if executions.len() == 1 {
+        return Ok(executions);
+    }
+    Ok((0..).zip(executions).map(|(dispatch, run)| run.placed(0, dispatch)).collect())
 }
 
 /// The manifests, sidecars and ranks' tapes that [`open`] would find in `folder`.
@@ -84,6 +88,8 @@ enum Rank {
 struct Ranks {
     found: Vec<Found>,
     warnings: Vec<String>,
+    /// How far dumps of several executions have moved the later dispatches of the folder in hand.
+    shift: u32,
 }
 
 impl Ranks {
@@ -105,7 +111,7 @@ impl Ranks {
         }
         local.into_iter().for_each(|local| self.search_dispatches(local, Rank::Unpinned));
         if let Some(files) = Files::in_folder(folder).ok().filter(|files| files.manifest.is_some()) {
-            self.add(folder, Rank::Unpinned, None, Dump::open(&files).map(Run::new));
+            self.add(folder, Rank::Unpinned, None, Dump::open(&files));
         }
         Ok(())
     }
@@ -124,6 +130,7 @@ impl Ranks {
         let mut dispatches: Vec<_> =
             paths.iter().filter_map(|path| Some((numbered(path, "d")?, path))).collect();
         dispatches.sort();
+        self.shift = 0;
         let (mut spare_deps, mut expected) = (None, 0);
         for (dispatch, path) in dispatches {
             if dispatch > expected {
@@ -154,7 +161,7 @@ impl Ranks {
         match files {
             Ok(mut files) if files.manifest.is_some() || (files.holds_a_run() && tapes.is_empty()) => {
                 files.deps = files.deps.or(spare_deps);
-                self.add(folder, rank, dispatch, Dump::open(&files).map(Run::new));
+                self.add(folder, rank, dispatch, Dump::open(&files));
             }
             Ok(files) if tapes.is_empty() => return files.deps,
             Err(error) if tapes.is_empty() => self.add(folder, rank, dispatch, Err(error)),
@@ -167,8 +174,14 @@ impl Ranks {
         self.add(path, rank, dispatch, open_file(path));
     }
 
-    fn add(&mut self, path: &Path, rank: Rank, dispatch: Option<u32>, run: Result<Run>) {
-        self.found.push(Found { path: path.to_owned(), rank, dispatch, run });
+    /// Each execution of a dump is a dispatch.
+    fn add(&mut self, path: &Path, rank: Rank, dispatch: Option<u32>, runs: Result<Vec<Run>>) {
+        let runs = runs.map_or_else(|error| vec![Err(error)], |runs| runs.into_iter().map(Ok).collect());
+        for (execution, run) in runs.into_iter().enumerate() {
+            self.shift += u32::from(execution > 0);
+            let dispatch = dispatch.map(|dispatch| dispatch.saturating_add(self.shift));
+            self.found.push(Found { path: path.to_owned(), rank, dispatch, run });
+        }
     }
 
     fn into_capture(mut self, path: &Path) -> Result<Capture> {

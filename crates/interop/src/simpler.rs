@@ -3,10 +3,12 @@
 mod buffers;
 mod deps;
 mod dump;
+mod executions;
 mod fields;
 mod files;
 mod graph;
 mod json;
+mod losses;
 mod manifest;
 mod names;
 mod nested;
@@ -14,6 +16,7 @@ mod payloads;
 mod program;
 mod roles;
 mod row;
+mod sidecars;
 mod swimlane;
 
 pub(crate) use dump::Dump;

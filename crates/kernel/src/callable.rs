@@ -6,18 +6,55 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use argtape_abi::{FuncId, MAX_FUNCS};
+use argtape_abi::FuncId;
 
 use crate::{Error, Kernel, Result, Toolchain};
 
-const FUNC_IDS: usize = 1100;
-const OFFSETS: usize = 5196;
-const COUNT: usize = 9292;
-const ORCHESTRATION_BYTES: usize = 1028;
-/// Where the orchestration library starts; kernel offsets count from here.
-const BODY: usize = 9376;
+/// Where one release of simpler keeps the fields.
+struct Layout {
+    orchestration_bytes: usize,
+    func_ids: usize,
+    offsets: usize,
+    count: usize,
+    /// The offset and the size of modules that follow the kernels.
+    modules: Option<usize>,
+    /// Where the orchestration library starts; kernel offsets count from here.
+    body: usize,
+    /// Within a kernel's record.
+    image_bytes: usize,
+}
+
+/// With room for 1,024 kernels; for 2,048; and for 2,048 after a prefix of 16 bytes.
+const LAYOUTS: [Layout; 3] = [
+    Layout {
+        orchestration_bytes: 1028,
+        func_ids: 1100,
+        offsets: 5196,
+        count: 9292,
+        modules: None,
+        body: 9376,
+        image_bytes: 132,
+    },
+    Layout {
+        orchestration_bytes: 1028,
+        func_ids: 1100,
+        offsets: 9292,
+        count: 17484,
+        modules: Some(17560),
+        body: 17568,
+        image_bytes: 132,
+    },
+    Layout {
+        orchestration_bytes: 1044,
+        func_ids: 1116,
+        offsets: 9308,
+        count: 17500,
+        modules: None,
+        body: 17584,
+        image_bytes: 164,
+    },
+];
 /// Within a kernel's record.
-const IMAGE_BYTES: usize = 132;
 const IMAGE: usize = 192;
 const ELF: &[u8] = b"\x7fELF";
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -54,23 +91,27 @@ fn images(file: &[u8]) -> Result<Vec<(FuncId, &[u8])>, String> {
         let bytes = file.get(at..).and_then(<[u8]>::first_chunk).ok_or_else(short)?;
         Ok::<_, String>(u32::from_le_bytes(*bytes) as usize)
     };
-    let count = word(COUNT)?;
-    if count > MAX_FUNCS || !file.get(BODY..).is_some_and(|body| body.starts_with(ELF)) {
-        return Err(wrong(format!("no ELF library starts at byte {BODY}")));
+    let has_body = |layout: &&Layout| file.get(layout.body..).is_some_and(|body| body.starts_with(ELF));
+    let layout = LAYOUTS.iter().find(has_body);
+    let layout = layout.ok_or_else(|| wrong("no ELF library starts where any release puts it".into()))?;
+    let body = layout.body;
+    let count = word(layout.count)?;
+    if count > (layout.offsets - layout.func_ids) / 4 {
+        return Err(wrong(format!("it has no room for the {count} kernels that it counts")));
     }
-    let mut end = word(ORCHESTRATION_BYTES)?;
+    let mut end = word(layout.orchestration_bytes)?;
     let mut kernels: Vec<(FuncId, &[u8])> = Vec::new();
     for index in 0..count {
-        let func = FuncId::new(word(FUNC_IDS + 4 * index)? as u64);
+        let func = FuncId::new(word(layout.func_ids + 4 * index)? as u64);
         let func = func.filter(|func| kernels.iter().all(|(seen, _)| seen != func));
         let func =
             func.ok_or_else(|| wrong(format!("kernel {index} has a repeated or impossible func id")))?;
-        let offset = word(OFFSETS + 4 * index)?;
+        let offset = word(layout.offsets + 4 * index)?;
         if offset != end.next_multiple_of(64) {
             return Err(wrong(format!("func {func} does not follow the item before it")));
         }
-        end = offset + IMAGE + word(BODY + offset + IMAGE_BYTES)?;
-        let image = file.get(BODY + offset + IMAGE..BODY + end).ok_or_else(short)?;
+        end = offset + IMAGE + word(body + offset + layout.image_bytes)?;
+        let image = file.get(body + offset + IMAGE..body + end).ok_or_else(short)?;
         if !image.starts_with(ELF) {
             return Err(format!(
                 "func {func} is device code, which a CPU cannot run; build the program for a2a3sim or a5sim"
@@ -78,7 +119,12 @@ fn images(file: &[u8]) -> Result<Vec<(FuncId, &[u8])>, String> {
         }
         kernels.push((func, image));
     }
-    if BODY + end == file.len() { Ok(kernels) } else { Err(wrong("bytes follow its last kernel".into())) }
+    if let Some(modules) = layout.modules
+        && let bytes @ 1.. = word(modules + 4)?
+    {
+        end = end.max(word(modules)?) + bytes;
+    }
+    if body + end == file.len() { Ok(kernels) } else { Err(wrong("bytes follow its last kernel".into())) }
 }
 
 #[cfg(test)]
@@ -100,6 +146,24 @@ mod tests {
     #[test]
     fn kernels_are_cut_out_with_their_ids() {
         assert_eq!(images(&callable(b"\x7fELF!")), Ok(vec![(FuncId::new(7).unwrap(), &b"\x7fELF!"[..])]));
+    }
+
+    #[test]
+    fn the_layouts_for_2048_kernels_are_read_too() {
+        let plain = [(1028, 100), (1100, 2047), (9292, 128), (17484, 1), (17568 + 128 + 132, 5)];
+        let with_modules = [&plain[..], &[(17560, 328), (17564, 4)]].concat();
+        let prefixed = [(1044, 100), (1116, 2047), (9308, 128), (17500, 1), (17584 + 128 + 164, 5)];
+        for (body, words, rest) in [(17568, &plain[..], 0), (17568, &with_modules, 7), (17584, &prefixed, 0)]
+        {
+            let mut file = vec![0; body + 128 + 192];
+            for &(at, value) in words {
+                file[at..at + 4].copy_from_slice(&u32::to_le_bytes(value));
+            }
+            file[body..body + 4].copy_from_slice(ELF);
+            file.extend(b"\x7fELF!");
+            file.resize(file.len() + rest, 0);
+            assert_eq!(images(&file), Ok(vec![(FuncId::new(2047).unwrap(), &b"\x7fELF!"[..])]));
+        }
     }
 
     #[test]

@@ -38,6 +38,7 @@ mod position;
 mod progress;
 mod record;
 mod source;
+mod staging;
 mod summary;
 mod task;
 pub mod text;

@@ -3,19 +3,19 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
-
+use crate::staging::Staging;
 use crate::{Error, InputFiles, Result};
 
 /// A file or folder that is written beside its destination and moved there by [`Output::commit`].
-/// Dropped before that, it leaves nothing behind.
+/// Dropped before that, it leaves nothing behind. What a killed process leaves is removed by the next one
+/// that writes an output into the same folder.
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct Output {
     destination: PathBuf,
     force: bool,
     inputs: InputFiles,
-    staging: TempDir,
+    staging: Staging,
 }
 
 impl Output {
@@ -25,8 +25,7 @@ impl Output {
         let parent = destination.parent().filter(|parent| !parent.as_os_str().is_empty());
         let parent = parent.unwrap_or(Path::new("."));
         fs::create_dir_all(parent).map_err(Error::io(parent))?;
-        let staging = tempfile::Builder::new().prefix(".argtape-").tempdir_in(parent);
-        let staging = staging.map_err(|error| Error::io(destination)(error.kind().into()))?;
+        let staging = Staging::new(parent).map_err(|error| Error::io(destination)(error.kind().into()))?;
         Ok(Self { destination: destination.to_owned(), force, inputs: InputFiles::default(), staging })
     }
 
@@ -55,7 +54,7 @@ impl Output {
 
     /// Where to create the file or the folder. Nothing is there yet.
     pub fn path(&self) -> PathBuf {
-        self.staging.path().join("output")
+        self.staging.output()
     }
 
     /// Moves what was written into place.

@@ -5,10 +5,11 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use argtape_abi::DeviceAddr;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::Error;
 
@@ -75,28 +76,15 @@ pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).to_string()
 }
 
-/// The text of a file that a person saved: UTF-8, with or without a byte-order mark, or UTF-16
-/// with one. Line ends become `\n`.
-pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| "the file is not valid UTF-16; save it as UTF-8".to_owned())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => {
-            let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-            let text = str::from_utf8(bytes).map_err(|error| {
-                if bytes.contains(&0) {
-                    return "this is not a text file".into();
-                }
-                let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-                format!("line {line} is not UTF-8 text; save the file as UTF-8")
-            });
-            text?.to_owned()
-        }
-    };
+/// The text of a file that a person saved, as UTF-8. The file is UTF-8, or UTF-16 with a byte-order mark.
+/// The mark is left out, and a byte that is no character becomes U+FFFD.
+pub fn decoder(file: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(file)
+}
+
+/// All that [`decoder`] makes of `bytes`. Line ends become `\n`.
+pub fn decode(bytes: &[u8]) -> io::Result<String> {
+    let text = io::read_to_string(decoder(bytes))?;
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
@@ -116,7 +104,11 @@ pub fn read(path: &Path, limit: u64) -> crate::Result<String> {
     if file.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(Error::io(path))? as u64 > limit {
         return Err(too_large());
     }
-    decode(&bytes).map_err(|reason| Error::invalid(path, reason))
+    let text = decode(&bytes).map_err(Error::io(path))?;
+    if text.contains('\0') {
+        return Err(Error::invalid(path, "this is not a text file"));
+    }
+    Ok(text)
 }
 
 /// A crash in words: `SIGSEGV at address 0x10`, `SIGABRT`. Signal 0 is a Rust kernel's panic.
@@ -164,9 +156,9 @@ mod tests {
 
     #[test]
     fn saved_text_reads_the_same_in_each_encoding() {
-        for bytes in [&b"a\nb"[..], b"\xef\xbb\xbfa\r\nb", b"\xff\xfea\0\r\0\n\0b\0"] {
-            assert_eq!(decode(bytes).as_deref(), Ok("a\nb"));
+        for bytes in [&b"a\nb"[..], b"\xef\xbb\xbfa\r\nb", b"\xff\xfea\0\r\0\n\0b\0", b"\xfe\xff\0a\0\r\0b"] {
+            assert_eq!(decode(bytes).unwrap(), "a\nb");
         }
-        assert!(decode(b"a\n\xe9").unwrap_err().contains("line 2"));
+        assert_eq!(decode(b"# caf\xe9\n\xe9").unwrap(), "# caf\u{fffd}\n\u{fffd}");
     }
 }

@@ -92,6 +92,19 @@ impl Array {
         }
         Self::new(dtype, &shape, convert(self.dtype, &self.bytes, dtype)?)
     }
+
+    /// The FP4 array that this is, if it is untyped and has one FP4 code in each byte, as `ml_dtypes` saves one.
+    pub fn packed_as_fp4(&self) -> Option<Self> {
+        let (&last, outer) = self.shape.split_last()?;
+        if self.dtype != DType::Unknown
+            || !last.is_multiple_of(2)
+            || self.bytes.iter().any(|&code| code > 0xf)
+        {
+            return None;
+        }
+        let bytes = self.bytes.chunks_exact(2).map(|pair| pair[0] | pair[1] << 4).collect();
+        Self::new(DType::Fp4E2M1, &[outer, &[last / 2]].concat(), bytes).ok()
+    }
 }
 
 fn encode(dtype: DType, values: impl Iterator<Item = Number>) -> Result<Vec<u8>> {

@@ -129,9 +129,10 @@ impl RunOptions {
 
         let launched = Launched::from_env();
         let size = launched.and_then(|launched| launched.ranks);
+        let has_peers = launched.is_some_and(|launched| launched.has_peers);
         // The scene's own number gives way to a launcher that has started several processes.
         let simulated =
-            options.ranks.or(scene.options.ranks.filter(|_| options.rank.is_none() && size <= Some(1)));
+            options.ranks.or(scene.options.ranks.filter(|_| options.rank.is_none() && !has_peers));
         if let Some(ranks) = simulated {
             crate::ranks::check_count(ranks)?;
             if options.rank.is_some() {
@@ -147,8 +148,10 @@ impl RunOptions {
         let records = config.dump.level != Level::Off || runtime_profiling;
         let beside_scene =
             || Path::new(scene.path().file_stem().unwrap_or("run".as_ref())).with_added_extension("tape");
-        config.tape = options.output.or_else(|| records.then(beside_scene)).map(|output| {
-            if simulated.is_some() { output } else { tape_path(&output, config.rank, config.ranks) }
+        config.tape = options.output.or_else(|| records.then(beside_scene)).map(|output| match launched {
+            _ if simulated.is_some() => output,
+            Some(launched) if options.rank.is_none() => launched.tape_path(&output, config.ranks),
+            _ => tape_path(&output, config.rank, config.ranks),
         });
         Ok((config, warnings))
     }
@@ -205,9 +208,9 @@ impl RunOptions {
         match self.any_selector() {
             Some(_) if unused => return Ok(Level::Hybrid(Selector::default())),
             Some(flag) if level.number() != 3 => {
-                let (number, name) = (level.number(), level.name());
+                let name = level.name();
                 return Err(Error::Invalid(format!(
-                    "{flag} selects payloads at level 3, but the level is {number} ({name}); add --dump-args 3"
+                    "{flag} selects payloads at the hybrid level, but the level is {name}; add --dump-args hybrid"
                 )));
             }
             _ if level.number() != 3 => return Ok(level),

@@ -168,7 +168,8 @@ impl<'a> Round<'a> {
         let crashes = watchdog.crashes(&state);
         let running: Vec<_> =
             state.tasks.values().filter(|task| task.dispatched).map(|task| &task.job.payload).collect();
-        // SAFETY: each payload holds its buffers, and every view was checked against its own.
+        // SAFETY: each payload holds its buffers, and every view was checked against its own. A hung kernel
+        // may still be writing them: `Collector::abandon` says what that race means.
         running.iter().for_each(|&task| unsafe { collector.abandon(task) });
         crashes.iter().for_each(|crash| collector.fault(crash.task, crash.signal, crash.addr));
 

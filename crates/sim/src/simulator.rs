@@ -54,7 +54,7 @@ impl Simulator {
     /// Loads `kernel` as func `id`, for cores of this kind. `name` may be empty.
     pub fn add_kernel(&mut self, id: u16, name: &str, core: CoreKind, kernel: Kernel) -> Result<()> {
         let func = FuncId::new(id.into())
-            .ok_or_else(|| Error::Invalid(format!("func id {id} is not from 0 to 1023")))?;
+            .ok_or_else(|| Error::Invalid(format!("func id {id} is not from 0 to 2047")))?;
         if self.kernels.contains_key(&id) {
             return Err(Error::Invalid(format!("func id {id} is taken")));
         }

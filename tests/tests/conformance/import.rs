@@ -166,6 +166,7 @@ fn every_older_layout_gives_its_records() {
                     assert_eq!(tensor.payload.state() == PayloadState::Lost, want["overwritten"], "{name}");
                     run.read(&record).ok()
                 }
+                Value::Other(other) => panic!("{name}: a dump has only tensors and scalars, not {other:?}"),
             };
             let values =
                 bytes.map(|bytes| bytes.chunks(size).map(|one| spelled(record.dtype(), one)).collect());

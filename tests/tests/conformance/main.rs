@@ -4,6 +4,7 @@ mod analysis;
 mod goldens;
 mod import;
 mod msprobe;
+mod later;
 mod orchestration;
 mod qwen;
 mod replay;

@@ -2,6 +2,8 @@
 
 mod dumps;
 mod export;
+mod killed;
+mod later;
 mod msprof;
 mod ranks;
 mod samples;

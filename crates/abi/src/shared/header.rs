@@ -113,7 +113,7 @@ pub struct Header {
     funcs: [u64; MAX_FUNCS / 64],
 }
 
-const _: () = assert!(size_of::<Header>() == 256 && core::mem::offset_of!(Header, version) == 8);
+const _: () = assert!(size_of::<Header>() == 384 && core::mem::offset_of!(Header, version) == 8);
 
 impl Header {
     /// The header that says `settings`.
@@ -171,7 +171,7 @@ mod tests {
 
     #[test]
     fn settings_survive_the_header_and_another_version_is_named() {
-        let funcs = FuncId::new(1023).into_iter().collect();
+        let funcs = FuncId::new(2047).into_iter().collect();
         let selector = Selector {
             funcs,
             tasks: Some(TaskId(3)..=TaskId(9)),

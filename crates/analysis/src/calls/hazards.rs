@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-use argtape_abi::comm::{MAX_RANKS, Op};
+use argtape_abi::comm::{MAX_RANKS, Op, Update};
 use argtape_model::TaskState;
 use argtape_render::reason::Missing;
 use rangemap::RangeMap;
@@ -172,6 +172,9 @@ impl<'a> Judge<'a> {
                 states.push((event.seq, heard.clone()));
             }
         }
+        if matches!(event.op, Op::PUT | Op::NOTIFY) && !event.range().is_empty() {
+            self.lines_of_signals(at, call);
+        }
         match event.op {
             _ if event.range().is_empty() => {}
             Op::LOAD | Op::GET => self.read(at, call),
@@ -191,6 +194,47 @@ impl<'a> Judge<'a> {
             }
             _ => {}
         }
+    }
+
+    /// A notify that sets is a store and a write-back of its whole line. It can undo any write to the line's other
+    /// bytes that is not ordered with it, whichever of the two came first in this run.
+    fn lines_of_signals(&mut self, at: usize, call: &Call) {
+        let calls = self.calls;
+        let own = call.event.range();
+        let [first, last] = [own.start, own.end - 1].map(|byte| calls.line_of(call.copy(), byte).0);
+        let lines = calls.bytes_of(call.copy(), first).start..calls.bytes_of(call.copy(), last).end;
+        let sets = |call: &Call| call.event.op == Op::NOTIFY && call.event.mode == Update::Set as u8;
+        for beside in [lines.start..own.start, own.end..lines.end].iter().filter(|bytes| !bytes.is_empty()) {
+            for (bytes, earlier) in self.writes_in(call.copy(), beside) {
+                let write = &calls.list[earlier];
+                // A store's own line is judged when it is written back.
+                if write.event.op == Op::STORE
+                    || calls.precedes(write, call)
+                    || self.had_heard_of(call, write)
+                {
+                    continue;
+                }
+                let (store, undone, bytes) = if sets(call) {
+                    (at, earlier, bytes)
+                } else if sets(write) {
+                    let line = calls.bytes_of(call.copy(), calls.line_of(call.copy(), bytes.start).0);
+                    (earlier, at, own.start.max(line.start)..own.end.min(line.end))
+                } else {
+                    continue;
+                };
+                self.report(
+                    Fault::SharedLine { store, write: Some(undone) },
+                    Missing::Nothing,
+                    call.copy(),
+                    bytes,
+                );
+            }
+        }
+    }
+
+    /// Whether the rank of `call` has had word of a signal that is `write`, or that followed it.
+    fn had_heard_of(&self, call: &Call, write: &Call) -> bool {
+        self.heard.get(&call.run).and_then(|heard| heard.get(self.rank(write))) > Some(&write.event.seq)
     }
 
     /// Each write is looked at by the first signal that follows it.

@@ -94,6 +94,8 @@ pub fn diff_goldens(
 }
 
 fn share_of_rank(flow: &Flow, golden: &Golden, ranks: u64, options: &DiffOptions) -> Golden {
+    let packed = golden.packed_for(flow);
+    let golden = packed.as_ref().unwrap_or(golden);
     if ranks < 2 || golden.shape.first() != Some(&ranks) {
         return golden.clone();
     }

@@ -45,7 +45,7 @@ pub(super) fn the_rest(summary: &Summary, counts: &Counts) -> Option<String> {
     let mut advice = Vec::new();
     if config.level != Level::Full && !funcs.is_empty() {
         let funcs = funcs.iter().map(|func| format!(" --dump-args-payload-func-id {func}"));
-        advice.push(format!("with --dump-args 3{}", funcs.collect::<String>()));
+        advice.push(format!("with --dump-args hybrid{}", funcs.collect::<String>()));
     }
     if config.budget.is_some() && counts.payloads(PayloadState::Fingerprint) > 0 {
         advice.push("with a larger --budget".into());

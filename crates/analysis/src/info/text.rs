@@ -59,8 +59,8 @@ impl Display for RunInfo {
         let platform = self.platform.as_ref().map(|platform| format!(" from {platform}")).unwrap_or_default();
         let rank = self.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
         row(f, "format", format_args!("{}{platform}{rank}", self.format))?;
-        if let Some((level, flags)) = self.level.zip(self.selection.as_ref()) {
-            row(f, "selection", format_args!("level {level}: {flags}"))?;
+        if let Some(flags) = &self.selection {
+            row(f, "selection", format_args!("{flags}"))?;
         }
         if !totals.payloads.is_empty() {
             let states =

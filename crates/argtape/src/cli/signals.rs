@@ -1,4 +1,7 @@
 //! What the command line, as the owner of its process, does about signals and standard output.
+//!
+//! Handlers are set with `sigaction` itself, since they must be taken out again: the command also runs inside
+//! Python. `signal-hook` leaves its handler in for good, and calls Python's from it.
 
 use std::ffi::c_int;
 use std::os::fd::{AsFd, AsRawFd};

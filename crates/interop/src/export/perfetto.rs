@@ -93,8 +93,10 @@ fn with_every_timed_task(run: &Run) -> Result<Run> {
     if run.summary().format != Dump::FORMAT || (!partial && run.summary().lost.records == 0) {
         return Ok(run.clone());
     }
-    let dump = Dump::open_timeline(&Files::of_file(run.path())?)?;
-    Ok(Run::new(dump).placed(run.rank(), run.dispatch()))
+    Ok(match &Dump::open_timeline(&Files::of_file(run.path())?)?[..] {
+        [only] => only.clone().placed(run.rank(), run.dispatch()),
+        _ => run.clone(),
+    })
 }
 
 fn microseconds(nanoseconds: u64) -> f64 {

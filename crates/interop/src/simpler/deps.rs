@@ -223,7 +223,7 @@ impl Deps {
             id,
             manual: entry.scope.0 == Word::Manual,
             early_dispatch: entry.early_dispatch,
-            lanes: entry.kernel_ids.map(|ids| ids.checked().map(Lanes)).transpose()?,
+            lanes: entry.kernel_ids.map(|ids| ids.checked()).transpose()?.flatten().map(Lanes),
             blocks: entry.block_num.filter(|&blocks| blocks > 0),
             args: entry.args.as_ref().map(|args| args.iter().map(ArgEntry::arg).collect()).transpose()?,
         });

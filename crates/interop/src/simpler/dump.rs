@@ -1,4 +1,6 @@
-//! A dump and its sidecars as a [`Source`].
+//! One execution of a dump, with its sidecars, as a [`Source`].
+
+mod summary;
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
@@ -6,10 +8,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use argtape_abi::{DType, FuncId, Lanes, Level, Role, Scalar, Selector, Slot, Stage, TaskId, View};
+use argtape_abi::{DType, FuncId, Lanes, Level, Role, Scalar, Slot, Stage, TaskId, View};
 use argtape_model::{
-    Buffer, Damage, Error, Facts, Kernels, Origin, Payload, PayloadState, Precision, Record, Result, Source,
-    Summary, Task, TaskTable, Tensor, Timing, Value, text,
+    Buffer, Error, Facts, Kernels, Origin, Precision, Record, Result, Run, Source, Summary, Task, TaskTable,
+    Tensor, Timing, Value, text,
 };
 
 use super::buffers::Buffers;
@@ -18,8 +20,9 @@ use super::manifest::Manifest;
 use super::nested::Nested;
 use super::payloads::Payloads;
 use super::row::{KernelClue, Row, RowValue};
+use super::sidecars::{self, Sidecars};
 use super::swimlane::Swimlane;
-use super::{Files, graph, names, program, roles};
+use super::{Files, graph, program, roles};
 
 /// The one level whose number has kept its meaning.
 const PARTIAL_LEVEL: u64 = 1;
@@ -28,8 +31,10 @@ pub(crate) struct Dump {
     path: PathBuf,
     sidecars: Vec<PathBuf>,
     summary: Summary,
-    manifest: Manifest,
-    payloads: Payloads,
+    manifest: Arc<Manifest>,
+    payloads: Arc<Payloads>,
+    /// By task, stage and slot.
+    rows: Vec<Row>,
     buffers: Vec<Buffer>,
     /// By id.
     tasks: Vec<Task>,
@@ -45,87 +50,107 @@ fn file_name(path: &Path) -> String {
 impl Dump {
     pub(crate) const FORMAT: &str = "simpler dump";
 
-    /// The tasks that have records; without a manifest, those that have times.
-    pub(crate) fn open(files: &Files) -> Result<Self> {
+    /// A run for each execution, with the tasks that have records; without a manifest, those that have times.
+    pub(crate) fn open(files: &Files) -> Result<Vec<Run>> {
         Self::load(files, files.manifest.is_none())
     }
 
     /// Also the tasks that have only times.
-    pub(crate) fn open_timeline(files: &Files) -> Result<Self> {
+    pub(crate) fn open_timeline(files: &Files) -> Result<Vec<Run>> {
         Self::load(files, true)
     }
 
-    fn load(files: &Files, every_timed_task: bool) -> Result<Self> {
-        let mut dump = Self {
-            path: files.manifest.as_ref().or(files.swimlane.as_ref()).cloned().unwrap_or_default(),
+    fn load(files: &Files, every_timed_task: bool) -> Result<Vec<Run>> {
+        let sidecars = Sidecars::read(files);
+        let Some(path) = &files.manifest else {
+            let timed = files.swimlane.iter().chain(files.epoch_swimlanes.iter().map(|(_, path)| path));
+            return timed.map(|path| Self::of_times(path, files, &sidecars).map(Run::new)).collect();
+        };
+        let (manifest, executions) = Manifest::read(path)?;
+        let has_records = executions.iter().any(|execution| !execution.rows.is_empty());
+        let payloads = Arc::new(open_payloads(path, &manifest, has_records)?);
+        let manifest = Arc::new(manifest);
+        let count = executions.len();
+        let is_repeated = manifest.is_window && count > 1;
+        let mut runs = Vec::new();
+        for execution in executions {
+            let is_first = runs.is_empty();
+            let mut dump = Self::new(path, files, manifest.clone(), payloads.clone());
+            dump.rows = execution.rows;
+            dump.list_tasks(&execution.kernels);
+            match sidecars::swimlane_of(files, execution.epoch, is_repeated) {
+                Ok(Some(path)) => {
+                    let result = dump.add_times(path, every_timed_task);
+                    dump.do_without("times", result);
+                }
+                result if is_first || !is_repeated => dump.do_without("times", result.map(drop)),
+                _ => {}
+            }
+            dump.add_sidecars(&sidecars, is_first);
+            dump.count()?;
+            dump.add_uneven(&execution.uneven_tasks, execution.uneven_records);
+            if is_first {
+                dump.add_remarks(count);
+            }
+            runs.push(Run::new(dump));
+        }
+        Ok(runs)
+    }
+
+    fn new(path: &Path, files: &Files, manifest: Arc<Manifest>, payloads: Arc<Payloads>) -> Self {
+        let mut summary = Summary::default();
+        summary.format = Self::FORMAT;
+        summary.meta.origin = Origin::Simpler;
+        summary.meta.facts = Facts::DUMPED;
+        Self {
+            path: path.to_owned(),
             sidecars: files.deps.iter().chain(&files.swimlane).chain(&files.name_maps).cloned().collect(),
-            summary: Summary::default(),
-            manifest: files.manifest.as_deref().map(Manifest::read).transpose()?.unwrap_or_default(),
-            payloads: Payloads::default(),
+            summary,
+            manifest,
+            payloads,
+            rows: Vec::new(),
             buffers: Vec::new(),
             tasks: Vec::new(),
             other_times: HashMap::new(),
             table: OnceLock::new(),
-        };
-        dump.summary.format = Self::FORMAT;
-        dump.summary.meta.origin = Origin::Simpler;
-        dump.summary.meta.facts = Facts::DUMPED;
-        dump.open_payloads()?;
-        dump.list_tasks();
-        if let Some(path) = &files.swimlane {
-            match Swimlane::read(path).and_then(|swimlane| dump.add_times(path, swimlane, every_timed_task)) {
-                Err(error) if files.manifest.is_none() => return Err(error),
-                result => dump.do_without("times", result),
-            }
         }
-        if let Some(path) = &files.deps {
-            let result = Deps::read(path).and_then(|deps| dump.add_deps(path, &deps));
-            dump.do_without("dependencies and buffers", result);
-        }
-        dump.other_times = HashMap::new();
-        let result = names::read(&files.name_maps).map(|names| {
-            for (func, name) in names {
-                dump.summary.meta.kernels.entry(func).or_default().name = Some(name);
-            }
-        });
-        dump.do_without("kernel names", result);
-        let result = program::add_names(&dump.path, &dump.tasks, &mut dump.summary.meta, &mut dump.sidecars);
-        dump.do_without("its names", result);
+    }
+
+    fn of_times(path: &Path, files: &Files, sidecars: &Sidecars) -> Result<Self> {
+        let mut dump = Self::new(path, files, Arc::default(), Arc::default());
+        dump.add_times(path, true)?;
+        dump.add_sidecars(sidecars, true);
         dump.count()?;
-        if files.manifest.is_none() {
-            dump.summary.meta.config = Some(Level::Off.into());
-            dump.summary.warnings.push("there is no args dump here, only times".into());
-        }
+        dump.summary.meta.config = Some(Level::Off.into());
+        dump.summary.warnings.push("there is no args dump here, only times".into());
         Ok(dump)
     }
 
-    /// A sidecar that cannot be used costs only what it would have added.
+    fn add_sidecars(&mut self, sidecars: &Sidecars, with_warnings: bool) {
+        if with_warnings {
+            self.summary.warnings.extend_from_slice(&sidecars.warnings);
+        }
+        if let Some((path, deps)) = &sidecars.deps {
+            let result = self.add_deps(path, deps);
+            self.do_without(Sidecars::DEPS_GIVE, result);
+        }
+        self.other_times = HashMap::new();
+        for (&func, name) in &sidecars.names {
+            self.summary.meta.kernels.entry(func).or_default().name = Some(name.clone());
+        }
+        let result = program::add_names(&self.path, &self.tasks, &mut self.summary.meta, &mut self.sidecars);
+        if with_warnings {
+            self.do_without("its names", result);
+        }
+    }
+
     fn do_without(&mut self, what: &str, result: Result<()>) {
-        if let Err(error) = result {
-            self.summary.warnings.push(text::printable(&format!("{error}; going on without {what}")).into());
-        }
+        self.summary.warnings.extend(result.err().map(|error| sidecars::going_without(what, &error)));
     }
 
-    fn open_payloads(&mut self) -> Result<()> {
-        let name = match &self.manifest.bin_file {
-            Some(name) => name.clone(),
-            None if self.manifest.rows.is_empty() => None,
-            // The key came after the cut, or was never there.
-            None if self.path.with_extension("bin").exists() => {
-                Some(file_name(&self.path.with_extension("bin")))
-            }
-            None => Some("args.bin".into()),
-        };
-        if let Some(name) = name {
-            self.payloads = Payloads::open(&self.path, &name)?;
-        }
-        Ok(())
-    }
-
-    fn list_tasks(&mut self) {
-        let clues = std::mem::take(&mut self.manifest.kernels);
+    fn list_tasks(&mut self, clues: &[(TaskId, KernelClue)]) {
         let repeats_are_blocks = self.manifest.repeats_are_blocks();
-        let rows = self.manifest.rows.chunk_by(|a, b| a.task == b.task);
+        let rows = self.rows.chunk_by(|a, b| a.task == b.task);
         self.tasks.reserve_exact(rows.clone().count());
         for (rows, clues) in rows.zip(clues.chunk_by(|a, b| a.0 == b.0)) {
             let mut task = Task::new(rows[0].task);
@@ -137,7 +162,11 @@ impl Dump {
         }
     }
 
-    fn add_times(&mut self, path: &Path, mut swimlane: Swimlane, every_timed_task: bool) -> Result<()> {
+    fn add_times(&mut self, path: &Path, every_timed_task: bool) -> Result<()> {
+        if !self.sidecars.iter().any(|known| known == path) {
+            self.sidecars.push(path.to_owned());
+        }
+        let mut swimlane = Swimlane::read(path)?;
         let timed = |task: &Task| swimlane.timings.contains_key(&task.id);
         if !self.tasks.is_empty() && !self.tasks.iter().any(timed) {
             return Err(Error::invalid(path, "it times none of this dump's tasks"));
@@ -164,7 +193,7 @@ impl Dump {
         if let Some(difference) = self.disagreement(deps, &nested) {
             return Err(Error::invalid(path, format_args!("it describes another run: {difference}")));
         }
-        self.summary.warnings.extend(roles::correct(&mut self.manifest.rows, deps, &self.payloads)?);
+        self.summary.warnings.extend(roles::correct(&mut self.rows, deps, &self.payloads)?);
         self.add_unrecorded(deps);
         self.summary.warnings.extend(graph::describe(deps, &nested, &mut self.tasks));
         self.summary.meta.facts.lists_last_tasks = graph::has_last_tasks(deps, &self.tasks);
@@ -178,7 +207,7 @@ impl Dump {
         self.buffers = Buffers::find(deps, &nested, view, |task| self.reads(task), assign).list;
         for (task, slot, buffer) in found {
             let rows = self.rows_of(task);
-            for row in self.manifest.rows[rows].iter_mut().filter(|row| row.slot == slot) {
+            for row in self.rows[rows].iter_mut().filter(|row| row.slot == slot) {
                 if let RowValue::Tensor(tensor) = &mut row.value {
                     tensor.buffer = buffer;
                 }
@@ -208,7 +237,7 @@ impl Dump {
             }
         }
         self.tasks.sort_unstable_by_key(|task| task.id);
-        let cause = if self.manifest.cut || self.manifest.dropped > 0 || self.manifest.unread() > 0 {
+        let cause = if self.manifest.may_lack_records() {
             "the dump has lost records"
         } else {
             "a kernel with an empty signature leaves none, nor does a task that a predicate skips"
@@ -233,7 +262,7 @@ impl Dump {
             if !task.funcs().all(listed) {
                 return Some(format!("task {} runs other kernels there", task.id));
             }
-            self.manifest.rows[self.rows_of(task.id)].iter().find_map(|row| {
+            self.rows[self.rows_of(task.id)].iter().find_map(|row| {
                 let used = submit.args().iter().find(|arg| arg.slot == row.slot)?.used?;
                 let view = self.manifest.layouts.view(row.tensor()?);
                 let same = view.numel() == used.numel && [used.dtype, DType::Unknown].contains(&view.dtype());
@@ -242,88 +271,19 @@ impl Dump {
         })
     }
 
-    /// Fills in the summary.
-    fn count(&mut self) -> Result<()> {
-        let mut summary = std::mem::take(&mut self.summary);
-        let (mut past_end, mut wrong_size, mut unknown, mut end) = (Tally::default(), Tally::default(), 0, 0);
-        let mut records = Vec::new();
-        let mut rest = &self.manifest.rows[..];
-        for task in &self.tasks {
-            let rows;
-            (rows, rest) = rest.split_at(rest.iter().take_while(|row| row.task == task.id).count());
-            self.expand(rows, &mut records);
-            summary.counts.add(task, &records);
-            for (row, record) in rows.iter().zip(&records) {
-                unknown += u64::from(record.dtype() == DType::Unknown);
-                let Some((held, tensor)) = row.tensor().zip(record.tensor()) else { continue };
-                match &tensor.payload {
-                    Payload::Damaged if self.payloads.holds(held) => wrong_size.add(row),
-                    Payload::Damaged => past_end.add(row),
-                    payload if payload.stored().is_some_and(|stored| stored.bytes() > 0) => {
-                        end = end.max(held.bin_offset + held.bin_size);
-                    }
-                    _ => {}
-                }
-            }
-        }
-        for kernels in summary.counts.kernels.keys() {
-            let Kernels::Placed(lanes) = kernels else { continue };
-            for (lane, func) in lanes.iter() {
-                summary.meta.kernels.entry(func).or_default().core = Some(lane.kind());
-            }
-        }
-
-        let counts = &summary.counts;
-        summary.complete = !self.manifest.cut;
-        summary.stored_bytes = counts.payload_bytes.min(self.payloads.len);
-        summary.lost.records = self.manifest.dropped.saturating_add(self.manifest.unread());
-        summary.lost.payloads =
-            counts.payloads(PayloadState::Truncated) + counts.payloads(PayloadState::Lost);
-        // Levels 2 and 3 have swapped meanings, so only the records tell them apart.
-        let level = match self.manifest.level {
-            Some(PARTIAL_LEVEL) => Some(Level::Partial),
-            _ if counts.payloads(PayloadState::None) > unknown => Some(Level::Hybrid(Selector::default())),
-            level => level.map(|_| Level::Full),
-        };
-        summary.meta.config = level.map(Into::into);
-
-        let name = file_name(&self.path);
-        let mut damage = self.manifest.damage(&name);
-        damage.extend(past_end.describe(&self.shortfall()));
-        damage.extend(wrong_size.describe(&format!("{name} gives sizes that do not fit their shapes")));
-        summary.damage = damage.iter().map(Damage::new).collect();
-        summary.warnings.extend(damage.into_iter().chain(self.manifest.miscount(&name)));
-        if unknown > 0 {
-            let records = text::count(unknown, "record");
-            summary.warnings.push(format!("the values of {records} cannot be read: their dtype is unknown"));
-        }
-        summary.warnings.extend(self.payloads.all_zero(end)?);
-        self.summary = summary;
-        Ok(())
-    }
-
-    fn shortfall(&self) -> String {
-        let name = file_name(&self.payloads.path);
-        match &self.manifest.bin_file {
-            Some(None) => "the manifest names no payload file".into(),
-            _ if self.payloads.exists() => format!("{name} ends at byte {}, too early", self.payloads.len),
-            _ => format!("{name} is missing"),
-        }
-    }
-
     fn rows_of(&self, id: TaskId) -> Range<usize> {
-        let rows = &self.manifest.rows;
+        let rows = &self.rows;
         let start = rows.partition_point(|row| row.task < id);
         start..start + rows[start..].iter().take_while(|row| row.task == id).count()
     }
 
     fn view(&self, task: TaskId, slot: Slot) -> Option<View> {
-        let row = self.manifest.rows[self.rows_of(task)].iter().find(|row| row.slot == slot)?;
+        let row = self.rows[self.rows_of(task)].iter().find(|row| row.slot == slot)?;
         Some(self.manifest.layouts.view(row.tensor()?))
     }
 
     fn reads(&self, task: TaskId) -> Vec<(Slot, View)> {
-        let rows = self.manifest.rows[self.rows_of(task)].iter().filter(|row| row.role != Role::Output);
+        let rows = self.rows[self.rows_of(task)].iter().filter(|row| row.role != Role::Output);
         rows.filter_map(|row| Some((row.slot, self.manifest.layouts.view(row.tensor()?)))).collect()
     }
 
@@ -352,24 +312,15 @@ impl Dump {
     }
 }
 
-/// The payloads that one fault costs.
-#[derive(Default)]
-struct Tally {
-    count: u64,
-    first: Option<(TaskId, Slot)>,
-}
-
-impl Tally {
-    fn add(&mut self, row: &Row) {
-        self.count += 1;
-        self.first.get_or_insert((row.task, row.slot));
-    }
-
-    fn describe(&self, fault: &str) -> Option<String> {
-        let (task, slot) = self.first?;
-        let payloads = text::count(self.count, "payload");
-        Some(format!("{fault}: {payloads} cannot be read, the first at task {task} slot {slot}"))
-    }
+fn open_payloads(path: &Path, manifest: &Manifest, has_records: bool) -> Result<Payloads> {
+    let name = match &manifest.bin_file {
+        Some(name) => name.clone(),
+        None if !has_records => None,
+        // The key came after the cut, or was never there.
+        None if path.with_extension("bin").exists() => Some(file_name(&path.with_extension("bin"))),
+        None => Some("args.bin".into()),
+    };
+    name.map_or_else(|| Ok(Payloads::default()), |name| Payloads::open(path, &name))
 }
 
 fn kernels(clues: impl Iterator<Item = KernelClue>) -> Kernels {
@@ -426,7 +377,7 @@ impl Source for Dump {
     }
 
     fn records(&self, id: TaskId) -> Result<Vec<Record>> {
-        let rows = &self.manifest.rows[self.rows_of(id)];
+        let rows = &self.rows[self.rows_of(id)];
         let mut records = Vec::with_capacity(rows.len());
         self.expand(rows, &mut records);
         Ok(records)

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::str::FromStr;
 
-use argtape_abi::{DType, FuncId, MAX_DIMS, MAX_FUNCS, TaskId};
+use argtape_abi::{DType, FuncId, MAX_DIMS, TaskId};
 use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, SeqAccess, Unexpected, Visitor};
 
 use super::json::Fault;
@@ -202,16 +202,19 @@ impl FuncIds {
         Self { ids: Short { items: [id; 3], len: 1 }, is_array: false }
     }
 
-    pub(super) fn checked(&self) -> Result<[Option<FuncId>; 3], Fault> {
+    /// `None` if an id is past the limit.
+    pub(super) fn checked(&self) -> Result<Option<[Option<FuncId>; 3]>, Fault> {
         if self.ids.len > 3 {
             return Err(Fault::Refused(format!("a task has {} kernels; the limit is 3", self.ids.len)));
         }
         let mut funcs = [None; 3];
         for (func, &Signed(id)) in funcs.iter_mut().zip(self.ids.kept()).filter(|(_, id)| id.0 >= 0) {
-            let too_large = || Fault::Refused(format!("func id {id} is past the limit of {}", MAX_FUNCS - 1));
-            *func = Some(FuncId::new(id.unsigned_abs()).ok_or_else(too_large)?);
+            *func = FuncId::new(id.unsigned_abs());
+            if func.is_none() {
+                return Ok(None);
+            }
         }
-        Ok(funcs)
+        Ok(Some(funcs))
     }
 }
 

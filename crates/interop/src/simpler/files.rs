@@ -17,6 +17,8 @@ pub(crate) struct Files {
     pub(crate) manifest: Option<PathBuf>,
     pub(crate) deps: Option<PathBuf>,
     pub(crate) swimlane: Option<PathBuf>,
+    /// Swimlane files that are named after the `run_epoch` that they time, in its order.
+    pub(super) epoch_swimlanes: Vec<(u64, PathBuf)>,
     pub(super) name_maps: Vec<PathBuf>,
 }
 
@@ -31,7 +33,28 @@ fn is_file_of(path: &Path, extension: &str) -> bool {
 }
 
 fn is_payload_file(path: &Path) -> bool {
-    (lower_name(path) == "args.bin" || is_dump_name(path)) && is_file_of(path, "bin")
+    let is_named = lower_name(path) == "args.bin" || epoch_in_name(path, "args.e", ".bin").is_some();
+    (is_named || is_dump_name(path)) && is_file_of(path, "bin")
+}
+
+fn epoch_in_name(path: &Path, before: &str, after: &str) -> Option<u64> {
+    lower_name(path).strip_prefix(before)?.strip_suffix(after)?.parse().ok()
+}
+
+fn is_swimlane_folder(path: &Path) -> bool {
+    lower_name(path).starts_with("swimlane-")
+}
+
+/// The files `records_e<N>.json` among `paths` and in their `swimlane-*` folders.
+fn epoch_swimlanes(paths: &[PathBuf]) -> Vec<(u64, PathBuf)> {
+    let folders = paths.iter().filter(|path| is_swimlane_folder(path));
+    let all = folders.flat_map(|folder| entries(folder).unwrap_or_default()).chain(paths.iter().cloned());
+    let mut found: Vec<(u64, PathBuf)> = all
+        .filter_map(|path| Some((epoch_in_name(&path, "records_e", ".json")?, path)))
+        .filter(|(_, path)| path.is_file())
+        .collect();
+    found.sort();
+    found
 }
 
 /// The folder that holds `path`, however `path` is spelled.
@@ -47,6 +70,9 @@ impl Files {
     /// The run that the file at `path` belongs to: a manifest, a payload file or a sidecar.
     pub(crate) fn of_file(path: &Path) -> Result<Self> {
         let name = lower_name(path);
+        if epoch_in_name(path, "records_e", ".json").is_some() {
+            return Ok(Self { swimlane: Some(path.to_owned()), ..Self::default() });
+        }
         if is_payload_file(path) || name == "deps.json" || SWIMLANES.contains(&name.as_str()) {
             let files = Self::in_folder(&folder_of(path))?;
             if files.holds_a_run() {
@@ -105,6 +131,7 @@ impl Files {
             manifest: None,
             deps: named("deps.json"),
             swimlane: SWIMLANES.into_iter().find_map(named),
+            epoch_swimlanes: epoch_swimlanes(paths),
             name_maps: files().filter(|path| lower_name(path).starts_with("name_map")).cloned().collect(),
         }
     }
@@ -117,7 +144,7 @@ impl Files {
 
     /// Whether there are arguments or times to read.
     pub(crate) fn holds_a_run(&self) -> bool {
-        self.manifest.is_some() || self.swimlane.is_some()
+        self.manifest.is_some() || self.swimlane.is_some() || !self.epoch_swimlanes.is_empty()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Walks a JSON file of any size through a small window, and hands its small values to serde.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use argtape_model::{Error, text};
@@ -30,19 +30,11 @@ pub(super) enum Fault {
     Refused(String),
 }
 
-#[derive(Debug, Clone, Copy)]
-enum Encoding {
-    Utf8,
-    Utf16(fn([u8; 2]) -> u16),
-}
-
 /// A position in a JSON file.
 pub(super) struct Json {
-    file: File,
-    /// Known after the first read.
-    encoding: Option<Encoding>,
-    /// Bytes read and not yet decoded: the start of a character.
-    undecoded: Vec<u8>,
+    text: Box<dyn Read>,
+    /// Text that is read and not yet in the window: the start of a character.
+    pending: Vec<u8>,
     window: String,
     at: usize,
     /// Text dropped from the front of the window.
@@ -52,10 +44,10 @@ pub(super) struct Json {
 
 impl Json {
     pub(super) fn open(path: &Path) -> Result<Self, Error> {
+        let file = File::open(path).map_err(Error::io(path))?;
         Ok(Self {
-            file: File::open(path).map_err(Error::io(path))?,
-            encoding: None,
-            undecoded: Vec::new(),
+            text: Box::new(text::decoder(BufReader::with_capacity(READ_BYTES, file))),
+            pending: Vec::with_capacity(READ_BYTES),
             window: String::new(),
             at: 0,
             dropped: 0,
@@ -84,48 +76,13 @@ impl Json {
         self.dropped += self.at as u64;
         self.window.drain(..self.at);
         self.at = 0;
-        self.undecoded.reserve(READ_BYTES);
-        self.ended = (&self.file).take(READ_BYTES as u64).read_to_end(&mut self.undecoded)? < READ_BYTES;
-        let encoding = *self.encoding.get_or_insert_with(|| {
-            let (encoding, mark) = match self.undecoded[..] {
-                [0xff, 0xfe, ..] => (Encoding::Utf16(u16::from_le_bytes), 2),
-                [0xfe, 0xff, ..] => (Encoding::Utf16(u16::from_be_bytes), 2),
-                [0xef, 0xbb, 0xbf, ..] => (Encoding::Utf8, 3),
-                _ => (Encoding::Utf8, 0),
-            };
-            self.undecoded.drain(..mark);
-            encoding
-        });
-        let used = match encoding {
-            Encoding::Utf8 => self.decode_utf8(),
-            Encoding::Utf16(unit) => self.decode_utf16(unit),
-        };
-        self.undecoded.drain(..used);
+        self.ended = self.text.by_ref().take(READ_BYTES as u64).read_to_end(&mut self.pending)? < READ_BYTES;
+        let whole = str::from_utf8(&self.pending)
+            .or_else(|split| str::from_utf8(&self.pending[..split.valid_up_to()]))
+            .unwrap_or_default();
+        self.window.push_str(whole);
+        self.pending.drain(..whole.len());
         Ok(())
-    }
-
-    fn decode_utf8(&mut self) -> usize {
-        let bytes = &self.undecoded[..];
-        if let Ok(text) = str::from_utf8(bytes) {
-            self.window.push_str(text);
-            return bytes.len();
-        }
-        let unfinished = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
-        let used = bytes.len() - if self.ended { 0 } else { unfinished };
-        self.window.push_str(&String::from_utf8_lossy(&bytes[..used]));
-        used
-    }
-
-    fn decode_utf16(&mut self, unit: fn([u8; 2]) -> u16) -> usize {
-        let mut pairs = self.undecoded.as_chunks().0;
-        if let Some((&last, before)) = pairs.split_last()
-            && (0xd800..0xdc00).contains(&unit(last))
-        {
-            pairs = before;
-        }
-        let chars = char::decode_utf16(pairs.iter().copied().map(unit));
-        self.window.extend(chars.map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER)));
-        pairs.len() * 2
     }
 
     /// Moves to the next byte for which `wanted` holds, which must be the first of a character.

@@ -1,28 +1,36 @@
 //! Reading a manifest, as far as it can be read.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use argtape_abi::TaskId;
 use argtape_model::{Error, Result, text};
 
+use super::executions::{Execution, MAX_EXECUTIONS};
 use super::fields::Number;
 use super::json::{Fault, Json};
-use super::row::{Entry, KernelClue, Layouts, Row};
+use super::losses::Losses;
+use super::row::{Entry, KernelClue, Layouts};
 
 /// A file that has this many unreadable records, and more of them than readable ones, is refused.
 const MAX_UNREADABLE: u64 = 1000;
 
 #[derive(Debug, Default)]
 pub(super) struct Manifest {
-    /// By task, stage and slot; repeats stay in the file's order.
-    pub(super) rows: Vec<Row>,
+    /// By `run_epoch`, until they are taken.
+    epochs: BTreeMap<Option<u64>, Execution>,
+    /// How many records were read, and the last one's task.
+    kept: u64,
+    last_task: Option<TaskId>,
     pub(super) layouts: Layouts,
-    /// By task.
-    pub(super) kernels: Vec<(TaskId, KernelClue)>,
     /// `None` without the key, `Some(None)` for a dump that has no payload file.
     pub(super) bin_file: Option<Option<String>>,
     pub(super) level: Option<u64>,
-    pub(super) dropped: u64,
+    pub(super) losses: Losses,
+    /// It holds every execution of a recorded graph.
+    pub(super) is_window: bool,
+    /// The tasks with a func id past the limit.
+    pub(super) nameless: BTreeSet<TaskId>,
     /// How many records the writer meant to list.
     total: Option<u64>,
     has_records: bool,
@@ -35,7 +43,8 @@ pub(super) struct Manifest {
 }
 
 impl Manifest {
-    pub(super) fn read(path: &Path) -> Result<Self> {
+    /// The manifest, and its records for each execution; there is at least one.
+    pub(super) fn read(path: &Path) -> Result<(Self, Vec<Execution>)> {
         let mut json = Json::open(path)?;
         match json.peek() {
             Ok(b'{') => {}
@@ -48,23 +57,34 @@ impl Manifest {
             Ok(()) => {}
             Err(Fault::Cut) if manifest.has_records => manifest.cut = true,
             // What follows a damaged record can be out of step to the end; the records before it stand.
-            Err(Fault::Malformed(_)) if !manifest.rows.is_empty() => manifest.cut = true,
+            Err(Fault::Malformed(_)) if manifest.kept > 0 => manifest.cut = true,
             Err(fault) => return Err(json.error(path, fault)),
         }
         if !manifest.has_records {
             return Err(Error::invalid(path, "not the manifest of a simpler dump: it has no `args` array"));
         }
-        if let Some(first) = manifest.first_unreadable.as_ref().filter(|_| manifest.rows.is_empty()) {
+        if let Some(first) = manifest.first_unreadable.as_ref().filter(|_| manifest.kept == 0) {
             return Err(Error::invalid(path, format_args!("no record can be read; {first}")));
         }
-        let order = |row: &Row| (row.task, row.stage, row.slot);
-        if !manifest.rows.is_sorted_by_key(order) {
-            manifest.rows.sort_by_key(order);
-            manifest.kernels.sort_by_key(|&(task, _)| task);
-        }
-        manifest.rows.shrink_to_fit();
         manifest.layouts.finish();
-        Ok(manifest)
+        if manifest.is_window {
+            manifest.losses.expect_no_counts();
+        }
+        let mut executions = Vec::new();
+        for mut epoch in std::mem::take(&mut manifest.epochs).into_values() {
+            epoch.sort();
+            match if manifest.is_window { epoch.count_in_window() } else { 1 } {
+                count if executions.len() + count > MAX_EXECUTIONS => {
+                    return Err(Error::invalid(path, too_many()));
+                }
+                count if manifest.is_window => executions.extend(epoch.split_window(count)),
+                _ => executions.push(epoch),
+            }
+        }
+        if executions.is_empty() {
+            executions.push(Execution::default());
+        }
+        Ok((manifest, executions))
     }
 
     fn member(&mut self, json: &mut Json, key: &str) -> Result<(), Fault> {
@@ -81,15 +101,15 @@ impl Manifest {
             "bin_format" => json.object(check_format)?,
             "dump_args_level" => self.level = number(json)?,
             "repeats_are_blocks" => self.repeats_mislead = !json.value::<bool>()?,
-            "dropped_records" => self.dropped = number(json)?.unwrap_or(0),
+            "recorded_window" => self.is_window = json.value::<Option<bool>>()? == Some(true),
             "total_args" | "total_tensors" => self.total = number(json)?,
-            _ => json.skip()?,
+            _ => self.losses.member(json, key)?,
         }
         Ok(())
     }
 
     fn record(&mut self, json: &mut Json) -> Result<(), Fault> {
-        let (number, start) = (self.rows.len() as u64 + self.unreadable, json.position());
+        let (number, start) = (self.kept + self.unreadable, json.position());
         let entry = json.record::<Entry>();
         let parsed = entry.is_ok();
         let reason = match entry.and_then(|entry| self.keep(&entry)) {
@@ -101,17 +121,30 @@ impl Manifest {
         let first = self
             .first_unreadable
             .get_or_insert_with(|| format!("record {number}, at byte {start}: {reason}"));
-        if self.unreadable >= MAX_UNREADABLE.max(self.rows.len() as u64) {
+        if self.unreadable >= MAX_UNREADABLE.max(self.kept) {
             return Err(Fault::Refused(format!("most records cannot be read; {first}")));
         }
         if parsed { Ok(()) } else { json.abandon_record() }
     }
 
     fn keep(&mut self, entry: &Entry) -> Result<(), Fault> {
-        let kernels = (entry.task(), entry.kernels()?);
-        self.rows.push(entry.row(&mut self.layouts)?);
-        if self.kernels.last() != Some(&kernels) {
-            self.kernels.push(kernels);
+        let clue = entry.kernels()?;
+        let row = entry.row(&mut self.layouts)?;
+        if clue.is_none() {
+            self.nameless.insert(row.task);
+        }
+        let lacks_bytes = row.tensor().is_some_and(|tensor| tensor.bin_size == 0);
+        for (key, value) in &entry.unknown {
+            self.losses.unknown_key(key, value, lacks_bytes);
+        }
+        let epoch = entry.run_epoch.map(|number| number.0);
+        let execution = self.epochs.entry(epoch).or_default();
+        execution.epoch = epoch;
+        execution.push(row, clue.unwrap_or(KernelClue::Nothing));
+        self.kept += 1;
+        self.last_task = Some(row.task);
+        if self.epochs.len() > MAX_EXECUTIONS {
+            return Err(Fault::Refused(too_many()));
         }
         Ok(())
     }
@@ -121,21 +154,25 @@ impl Manifest {
         if !self.cut {
             return self.unreadable;
         }
-        self.total.unwrap_or(0).saturating_sub(self.rows.len() as u64).max(self.unreadable)
+        self.total.unwrap_or(0).saturating_sub(self.kept).max(self.unreadable)
     }
 
     /// Whether counting a record's repeats gives its task's block count: not if any could be missing.
     pub(super) fn repeats_are_blocks(&self) -> bool {
-        !self.repeats_mislead && !self.cut && self.dropped == 0 && self.unreadable == 0
+        !self.repeats_mislead && !self.may_lack_records()
+    }
+
+    pub(super) fn may_lack_records(&self) -> bool {
+        self.cut || self.unreadable > 0 || self.losses.may_lack_records()
     }
 
     /// What is wrong with the file, whose name is `name`.
     pub(super) fn damage(&self, name: &str) -> Vec<String> {
         let mut damage = Vec::new();
         if self.cut {
-            let read = self.rows.len();
+            let read = self.kept;
             let total = self.total.map(|total| format!(" of its {total}")).unwrap_or_default();
-            let last = self.rows.last().map(|row| format!(", and task {} may lack some", row.task));
+            let last = self.last_task.map(|task| format!(", and task {task} may lack some"));
             damage.push(format!(
                 "{name} is cut short: {read}{total} records are whole; any after them are lost{}",
                 last.unwrap_or_default()
@@ -145,15 +182,20 @@ impl Manifest {
             let records = text::count(self.unreadable, "record");
             damage.push(format!("{records} of {name} cannot be read; the first is {first}"));
         }
+        damage.extend(self.losses.doubt_in(name));
         damage
     }
 
     /// A remark if the file is whole and its own count is not what it lists.
     pub(super) fn miscount(&self, name: &str) -> Option<String> {
-        let listed = self.rows.len() as u64 + self.unreadable;
+        let listed = self.kept + self.unreadable;
         let total = self.total.filter(|&total| !self.cut && self.unreadable == 0 && total != listed)?;
         Some(format!("{name} counts {total} records and lists {listed}: it was changed after it was written"))
     }
+}
+
+fn too_many() -> String {
+    format!("it holds more executions than the limit of {MAX_EXECUTIONS}")
 }
 
 fn check_format(json: &mut Json, key: &str) -> Result<(), Fault> {

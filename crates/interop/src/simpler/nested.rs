@@ -10,6 +10,8 @@ use super::deps::Deps;
 /// An inner task is in this ring. Its local id is the outer task's, then its node's number.
 const INNER_RING: u64 = 1;
 const NODE_BITS: u32 = 10;
+/// Later releases put this in the top two bits, the outer task in the rest of the high half, and the node in the low.
+const INNER_SPACE: u64 = 1;
 
 /// The recorded tasks of each Graph.
 #[derive(Debug, Default)]
@@ -22,8 +24,8 @@ impl Nested {
     /// `tasks` are sorted by id.
     pub(super) fn find(deps: &Deps, tasks: &[Task]) -> Self {
         let mut nested = Self::default();
-        for task in tasks.iter().filter(|task| task.id.0 >> 32 == INNER_RING) {
-            let outer = outer_id(task.id);
+        for task in tasks {
+            let Some((outer, _)) = outer_and_node(task.id) else { continue };
             let runs_no_kernel =
                 deps.task(outer).is_some_and(|submit| submit.lanes == Some(Lanes::default()));
             if runs_no_kernel && deps.position(task.id).is_none() {
@@ -40,16 +42,20 @@ impl Nested {
 
     /// The outer task of `id`, and how many recorded tasks come before `id` in it.
     pub(super) fn place(&self, id: TaskId) -> Option<(TaskId, usize)> {
-        let outer = outer_id(id);
+        let (outer, _) = outer_and_node(id)?;
         Some((outer, self.inside(outer).binary_search(&id).ok()?))
     }
 
     /// The Graph's first node, if it is recorded. It can read nothing but the outer task's tensors.
     pub(super) fn first_node(&self, outer: TaskId) -> Option<TaskId> {
-        self.inside(outer).first().copied().filter(|id| id.0 % (1 << NODE_BITS) == 0)
+        self.inside(outer).first().copied().filter(|&id| matches!(outer_and_node(id), Some((_, 0))))
     }
 }
 
-fn outer_id(inner: TaskId) -> TaskId {
-    TaskId(u64::from(inner.0 as u32 >> NODE_BITS))
+fn outer_and_node(TaskId(id): TaskId) -> Option<(TaskId, u32)> {
+    let low = id as u32;
+    if id >> 62 == INNER_SPACE {
+        return Some((TaskId(id << 2 >> 34), low));
+    }
+    (id >> 32 == INNER_RING).then(|| (TaskId((low >> NODE_BITS).into()), low % (1 << NODE_BITS)))
 }

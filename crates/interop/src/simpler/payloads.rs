@@ -72,6 +72,7 @@ impl Payloads {
         match row.bin_size {
             _ if view.bytes() == 0 => Payload::Full(Stored::at(0, 0)),
             _ if row.overwritten => Payload::Lost(Cause::Overwritten),
+            _ if row.discarded => Payload::Lost(Cause::NoSpace),
             0 if row.truncated => Payload::Lost(Cause::NoSpace),
             0 => Payload::None,
             _ if !self.holds(row) => Payload::Damaged,

@@ -1,10 +1,11 @@
 //! One record of a manifest: as it is spelled in any of the layouts, and as it is kept.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use argtape_abi::{DType, FuncId, MAX_DIMS, MAX_SLOTS, Role, Slot, Stage, TaskId, View, ViewError};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -14,6 +15,7 @@ use super::json::Fault;
 /// A record as the file spells it. No layout has a version, so each is told by its keys.
 #[derive(Debug, Deserialize)]
 pub(super) struct Entry {
+    pub(super) run_epoch: Option<Number>,
     task_id: Number,
     #[serde(default)]
     func_id: FuncIds,
@@ -44,6 +46,15 @@ pub(super) struct Entry {
     truncated: bool,
     #[serde(default)]
     overwritten: bool,
+    #[serde(default)]
+    host_discarded: bool,
+    // The shape and the strides say these too.
+    #[serde(default, rename = "is_contiguous")]
+    _is_contiguous: IgnoredAny,
+    #[serde(default, rename = "numel")]
+    _numel: IgnoredAny,
+    #[serde(flatten)]
+    pub(super) unknown: BTreeMap<String, serde_json::Value>,
 }
 
 /// `null` is a NaN, not an absent value.
@@ -98,6 +109,7 @@ pub(super) struct TensorRow {
     pub(super) bin_size: u64,
     pub(super) truncated: bool,
     pub(super) overwritten: bool,
+    pub(super) discarded: bool,
 }
 
 const _: () = assert!(size_of::<Row>() <= 56);
@@ -183,7 +195,7 @@ fn refused(error: ViewError) -> Fault {
 }
 
 impl Entry {
-    pub(super) fn task(&self) -> TaskId {
+    fn task(&self) -> TaskId {
         TaskId(self.task_id.0)
     }
 
@@ -191,14 +203,16 @@ impl Entry {
         self.kind.map_or(self.value.is_some(), |Named(kind)| kind == Kind::Scalar)
     }
 
-    pub(super) fn kernels(&self) -> Result<KernelClue, Fault> {
-        Ok(match (self.func_id.checked()?, self.subtask_id) {
+    /// `None` if a func id is past the limit.
+    pub(super) fn kernels(&self) -> Result<Option<KernelClue>, Fault> {
+        let Some(funcs) = self.func_id.checked()? else { return Ok(None) };
+        Ok(Some(match (funcs, self.subtask_id) {
             (funcs, _) if self.func_id.is_array => KernelClue::All(funcs),
             ([Some(func), ..], Some(Number(lane @ 0..3))) => KernelClue::OnLane(lane as usize, func),
             ([Some(func), ..], _) if self.is_scalar() => KernelClue::First(func),
             ([Some(func), ..], _) => KernelClue::One(func),
             _ => KernelClue::Nothing,
-        })
+        }))
     }
 
     pub(super) fn row(&self, layouts: &mut Layouts) -> Result<Row, Fault> {
@@ -251,6 +265,7 @@ impl Entry {
             bin_size: self.bin_size.ok_or_else(|| missing("bin_size"))?.0,
             truncated: self.truncated,
             overwritten: self.overwritten,
+            discarded: self.host_discarded,
         }))
     }
 

@@ -33,6 +33,15 @@ fn columns<const N: usize>(json: &mut Json) -> Result<[u64; N], Fault> {
     Ok(numbers.map(|number| number.0))
 }
 
+/// When a scheduler dispatched a call and when it saw it finish, by core and register value.
+fn read_handovers(json: &mut Json, handovers: &mut HashMap<(u64, u64), (u64, u64)>) -> Result<(), Fault> {
+    json.array(|json| {
+        let [core, register, dispatch, finish] = columns(json)?;
+        handovers.insert((core, register), (dispatch, finish));
+        Ok(())
+    })
+}
+
 impl Swimlane {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let mut json = Json::open(path)?;
@@ -42,10 +51,10 @@ impl Swimlane {
         let read = json.object(|json, key| match key {
             "metadata" => json.record().map(|read| metadata = read),
             "aicore_tasks" => json.array(|json| columns::<5>(json).map(|row| calls.push(row))),
-            "aicpu_tasks" => json.array(|json| {
-                let [core, register, dispatch, finish] = columns(json)?;
-                handovers.insert((core, register), (dispatch, finish));
-                Ok(())
+            "aicpu_tasks" => read_handovers(json, &mut handovers),
+            "scheduler_tasks" if json.peek()? == b'{' => json.object(|json, key| match key {
+                "records" => read_handovers(json, &mut handovers),
+                _ => json.skip(),
             }),
             _ => json.skip(),
         });

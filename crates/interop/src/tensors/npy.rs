@@ -140,6 +140,11 @@ impl<W: Write> NpyWriter<W> {
 
 /// Undoes the ways in which a type that numpy lacks is saved.
 pub(super) fn restore(array: Array, dtype: DType) -> Parsed<Array> {
+    if dtype == DType::Fp4E2M1
+        && let Some(packed) = array.packed_as_fp4()
+    {
+        return Ok(packed);
+    }
     let (found, mut shape) = (array.dtype(), array.shape().to_vec());
     let bits = matches!(found, DType::Uint8 | DType::Uint16 | DType::Unknown) && found.size() == dtype.size();
     let bytes = match found {

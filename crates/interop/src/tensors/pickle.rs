@@ -189,7 +189,8 @@ impl<R: Read> Machine<R> {
             b'R' | 0x81 => {
                 let (arguments, callable) = (self.pop()?, self.pop()?);
                 match &self.objects[callable] {
-                    // Their items follow, as a dict's do.
+                    // Their items follow, as a list's or a dict's do.
+                    Object::Global(name) if name == "collections.deque" => Object::Sequence(Vec::new()),
                     Object::Global(name) if name.starts_with("collections.") => Object::Dict(Vec::new()),
                     _ => Object::Call(callable, arguments),
                 }

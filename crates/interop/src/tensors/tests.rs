@@ -183,3 +183,20 @@ fn an_npz_is_read_whether_compressed_or_not_and_its_objects_are_left_out() {
         assert!(goldens.warnings()[0].starts_with("inputs is left out"));
     }
 }
+
+#[test]
+fn tensors_of_an_npu_and_in_torch_and_python_containers_are_found() {
+    let plain = tensor(TRANSPOSED, false);
+    let of_npu = [b"ctorch_npu.utils.storage\n_rebuild_npu_tensor\n", &plain[33..]].concat();
+    let pickle = [
+        &b"ccollections\ndefaultdict\nc__builtin__\nlist\n\x85R(U\x03npu"[..],
+        &of_npu,
+        b"U\x03topctorch.return_types\ntopk\n",
+        &plain,
+        &plain,
+        b"\x86}\x86RU\x04losscnumpy._core.multiarray\nscalar\ncnumpy\ndtype\n)RNbC\x01x\x86Ru",
+    ];
+    let entries = from_bytes(&zipped(&pickle.concat())).unwrap();
+    assert_eq!(Vec::from_iter(entries.iter().map(Entry::name)), ["npu", "top.values", "top.indices"]);
+    assert!(entries.iter().all(|entry| values(entry) == [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]));
+}

@@ -39,6 +39,10 @@ const STORAGES: &[(&str, Option<DType>, u64)] = &[
     ("QInt32Storage", None, 4),
 ];
 
+/// The functions whose result is a pair of `values` and `indices`.
+const VALUES_AND_INDICES: &[&str] =
+    &["cummax", "cummin", "kthvalue", "max", "median", "min", "mode", "nanmedian", "sort", "topk"];
+
 /// What tensors and plain containers are made of. Nothing is called either way; refusing the rest
 /// keeps a file from seeming complete when an unknown class holds some of its tensors.
 fn allowed(global: &str) -> bool {
@@ -47,11 +51,30 @@ fn allowed(global: &str) -> bool {
         "torch" | "torch.cuda" | "torch.storage" => {
             !name.starts_with('_') && !matches!(name, "load" | "save")
         }
-        "torch._utils" | "torch._tensor" => name.starts_with("_rebuild_"),
+        "torch.npu" | "torch_npu.npu" => name.ends_with("Storage"),
+        "torch.return_types" => true,
+        "torch._utils" | "torch._tensor" | "torch_npu.utils.storage" => name.starts_with("_rebuild_"),
         "torch.nn.parameter" => name == "Parameter",
         "torch.serialization" => name == "_get_layout",
-        "collections" => matches!(name, "OrderedDict" | "Counter"),
-        "builtins" | "__builtin__" => matches!(name, "set" | "frozenset" | "bytearray" | "complex"),
+        "collections" => matches!(name, "OrderedDict" | "Counter" | "defaultdict" | "deque"),
+        "builtins" | "__builtin__" => matches!(
+            name,
+            "set"
+                | "frozenset"
+                | "bytearray"
+                | "complex"
+                | "list"
+                | "dict"
+                | "tuple"
+                | "int"
+                | "long"
+                | "float"
+                | "bool"
+                | "str"
+                | "unicode"
+        ),
+        "numpy" => matches!(name, "dtype" | "ndarray"),
+        "numpy.core.multiarray" | "numpy._core.multiarray" => matches!(name, "scalar" | "_reconstruct"),
         _ => global == "_codecs.encode",
     }
 }
@@ -192,8 +215,15 @@ impl<'a> Walk<'a> {
     }
 
     fn call(&mut self, callable: Id, arguments: Id, depth: usize) -> Parsed<()> {
-        let function = self.pickle.global(callable).and_then(|name| Some(name.split_once("._rebuild_")?.1));
+        let global = self.pickle.global(callable).unwrap_or_default();
+        if let Some(function) = global.strip_prefix("torch.return_types.") {
+            return self.named_tuple(function, arguments, depth);
+        }
+        let function = global.split_once("._rebuild_").map(|(_, function)| function);
         let layout = match (function, self.pickle.sequence(arguments).unwrap_or_default()) {
+            (None, _) if global.ends_with("._reconstruct") => {
+                Err("it is a numpy array; save torch.from_numpy of it".into())
+            }
             (None, _) => return Ok(()),
             // Wrappers. A device without storages, such as an NPU, saves a copy made on the CPU.
             (Some("parameter" | "parameter_with_state" | "device_tensor_from_cpu_tensor"), [tensor, ..]) => {
@@ -202,7 +232,7 @@ impl<'a> Walk<'a> {
             (Some("from_type" | "from_type_v2"), [callable, _, arguments, ..]) if depth < MAX_DEPTH => {
                 return self.call(*callable, *arguments, depth + 1);
             }
-            (Some(version @ ("tensor" | "tensor_v2" | "tensor_v3")), arguments) => self
+            (Some(version @ ("tensor" | "tensor_v2" | "tensor_v3" | "npu_tensor")), arguments) => self
                 .tensor(arguments, version == "tensor_v3")
                 .ok_or("the pickle describes a tensor wrongly")?,
             (Some(kind), _) => Err(format!("a {kind} is not supported; save a dense tensor")),
@@ -215,6 +245,22 @@ impl<'a> Walk<'a> {
         self.name_bytes += name.len();
         self.found.push((name, layout));
         Ok(())
+    }
+
+    /// The result of a torch `function`, whose fields are the first of its `arguments`.
+    fn named_tuple(&mut self, function: &str, arguments: Id, depth: usize) -> Parsed<()> {
+        let Some(&[fields, ..]) = self.pickle.sequence(arguments) else { return Ok(()) };
+        match self.pickle.sequence(fields) {
+            Some(&[values, indices]) if VALUES_AND_INDICES.contains(&function) => {
+                for (name, field) in [("values", values), ("indices", indices)] {
+                    self.path.push(Key::Text(name));
+                    self.visit(field, depth + 1)?;
+                    self.path.pop();
+                }
+                Ok(())
+            }
+            _ => self.visit(fields, depth + 1),
+        }
     }
 
     /// Reads `(storage, offset, shape, strides, requires_grad, hooks[, dtype][, flags])`. `None` is a

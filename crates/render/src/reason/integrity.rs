@@ -126,7 +126,7 @@ impl fmt::Display for Integrity {
             ),
             Self::Stopped(why) => write!(f, "the run stopped before its end: {why}"),
             Self::NotClosed => f.write_str(
-                "the run did not close its capture: it is still going, was killed, or the file was cut short",
+                "the run did not close its capture whole: it is still going, was killed or lost count, or the file was cut short",
             ),
             Self::MissingRanks { folder, ranks } => {
                 write!(

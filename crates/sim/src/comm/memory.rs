@@ -45,6 +45,10 @@ impl Spot {
         self.read(&mut cell);
         i32::from_le_bytes(cell)
     }
+
+    pub fn set_signal(self, value: i32) {
+        self.write(&value.to_le_bytes());
+    }
 }
 
 /// Bytes that have left a core and not reached memory.

@@ -1,9 +1,12 @@
 //! The clerk: when no kernel can go on, it lets the least land that wakes one.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use argtape_abi::comm::Update;
+
 use super::fabric::{Caller, Fabric, Halt, Sleep, State};
-use super::memory::Transfer;
+use super::memory::{Spot, Transfer};
 
 /// Only in case a nudge comes a moment before the kernel that gave it sleeps.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
@@ -91,9 +94,23 @@ impl State {
         }
     }
 
+    /// A signal that sets is a store, whose line was fetched before any signal of another rank here had landed.
+    /// Its write-back undoes those.
     pub(super) fn deliver_signals(&mut self) {
+        // By line: each cell that was signalled, by which rank, and what it held before that rank's first signal.
+        let mut landed = HashMap::<u64, Vec<(Spot, u16, i32)>>::new();
         for (caller, signals) in std::mem::take(&mut self.signals) {
             for (at, signal) in signals {
+                let line = landed.entry(at.line().addr).or_default();
+                if matches!(signal, Transfer::Put(.., Update::Set)) {
+                    for &(cell, _, held) in line.iter().rev().filter(|&&(_, rank, _)| rank != caller.rank) {
+                        cell.set_signal(held);
+                    }
+                    line.retain(|&(_, rank, _)| rank == caller.rank);
+                }
+                if !line.iter().any(|&(cell, rank, _)| (cell.addr, rank) == (at.addr, caller.rank)) {
+                    line.push((at, caller.rank, at.signal()));
+                }
                 self.signallers.add(caller.rank, at);
                 signal.land();
                 self.end_waits();

@@ -135,7 +135,6 @@ fn what_is_past_a_limit_or_outside_the_folder_is_refused() {
         (shaped("[4294967296]", "\"strides\":[1]"), "overflows"),
         (shaped("[1,1,1,1,1,2]", "\"strides\":[2,2,2,2,2,1]"), "6 dimensions"),
         (clean.replace("\"arg_index\":1", "\"arg_index\":48"), "limit of 47"),
-        (clean.replace("[0]", "[1024]"), "limit of 1023"),
         (clean.replace("args.bin", "../../outside.bin"), "plain file name"),
         (clean.replace("args.bin", outside.to_str().unwrap()), "plain file name"),
         (clean.replace("args.bin", "link.bin"), "outside the dump's folder"),

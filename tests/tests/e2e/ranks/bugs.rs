@@ -275,3 +275,31 @@ fn views_in_one_cache_line_get_one_note_unless_they_are_ordered_or_the_same() {
         assert_eq!(found.count(), notes, "{step}{more}");
     }
 }
+
+#[test]
+fn a_signal_that_sets_undoes_the_signal_of_another_rank_in_its_line() {
+    let program = Program::new(
+        "const argtape_tensor root = argtape_peer(data, 0); int apart = fixed ? 16 : 1;
+         if (rank > 0) argtape_notify(&root, (rank - 1) * apart, 1, ARGTAPE_SET);
+         else { argtape_wait(data, apart, 1, ARGTAPE_EQ); argtape_get(data, 0, out, 1); }",
+        &[1],
+    );
+    let found = program.run(3, false);
+    assert_eq!((found.len(), &found[0]["kind"]), (1, &json!("false-sharing")));
+    assert_eq!(program.saved(0, "out")[0], 0);
+    program.run(3, true);
+    assert_eq!(program.saved(0, "out")[0], 1);
+}
+
+#[test]
+fn signals_in_one_line_are_safe_if_they_add_or_take_turns() {
+    for (update, turn) in [("ARGTAPE_ADD", ""), ("ARGTAPE_SET", "if (rank == 2) AWAIT(1);")] {
+        let body = format!(
+            "const argtape_tensor root = argtape_peer(data, 0); {turn}
+             if (rank > 0) argtape_notify(&root, rank, 1, {update});
+             if (rank == 1) SIGNAL;
+             if (rank == 0) {{ argtape_wait(data, 2, 1, ARGTAPE_EQ); argtape_wait(data, 1, 1, ARGTAPE_EQ); }}"
+        );
+        assert!(Program::new(&body, &[1]).run(3, true).is_empty());
+    }
+}

@@ -65,7 +65,7 @@ fn a_misplaced_selector_is_an_error_and_one_that_matches_nothing_a_warning() {
         "--dump-args-payload-func-id 0",
         "--dump-args 1 --dump-inputs",
         "--dump-args 3 --dump-args-payload-slot 48",
-        "--dump-args 3 --dump-args-payload-func-id 1024",
+        "--dump-args 3 --dump-args-payload-func-id 2048",
         "--dump-args 4",
         "--rounds 2 --dump-round 2",
     ] {

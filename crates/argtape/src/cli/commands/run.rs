@@ -17,7 +17,7 @@ use crate::cli::{Console, Outcome, signals};
 use crate::sim::{self, Level, Platform, RunOptions, Scene, TaskRange};
 use crate::{FuncId, Slot};
 
-const LEVEL_3: &str = "Payloads at level 3 (beside the marked ones; all that are given must match)";
+const HYBRID: &str = "Payloads at the hybrid level (beside the marked ones; all that are given must match)";
 const KEPT: &str = "What is kept";
 const RECORDER: &str = "The recorder";
 
@@ -25,7 +25,7 @@ const RECORDER: &str = "The recorder";
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   argtape run scene.toml -o run.tape
-  argtape run scene.toml -o run.tape --dump-args 3 --dump-args-payload-kernel softmax
+  argtape run scene.toml -o run.tape --dump-args hybrid --dump-args-payload-kernel softmax
   argtape run scene.toml -o run.tape --keep-last 100 --timeout 10
   argtape run scene.toml -o job --ranks 4")]
 pub(in crate::cli) struct Args {
@@ -68,25 +68,25 @@ pub(in crate::cli) struct Args {
     building: Building,
 
     /// Tasks that run this kernel; repeatable
-    #[arg(long, value_name = "ID", value_delimiter = ',', help_heading = LEVEL_3)]
+    #[arg(long, value_name = "ID", value_delimiter = ',', help_heading = HYBRID)]
     dump_args_payload_func_id: Vec<FuncId>,
     /// The same, by the kernel's name
-    #[arg(long, value_name = "NAME", help_heading = LEVEL_3)]
+    #[arg(long, value_name = "NAME", help_heading = HYBRID)]
     dump_args_payload_kernel: Vec<String>,
     /// This slot; repeatable
-    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = Slot::parse_on_device, help_heading = LEVEL_3)]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = Slot::parse_on_device, help_heading = HYBRID)]
     dump_args_payload_slot: Vec<Slot>,
     /// Tasks with these ids, both ends included
-    #[arg(long, value_name = "FIRST..LAST", help_heading = LEVEL_3)]
+    #[arg(long, value_name = "FIRST..LAST", help_heading = HYBRID)]
     dump_args_payload_tasks: Option<TaskRange>,
     /// Every Nth task, starting with the first
-    #[arg(long, value_name = "N", help_heading = LEVEL_3)]
+    #[arg(long, value_name = "N", help_heading = HYBRID)]
     dump_args_payload_every: Option<NonZeroU64>,
     /// The first N tasks of each kernel
-    #[arg(long, value_name = "N", help_heading = LEVEL_3)]
+    #[arg(long, value_name = "N", help_heading = HYBRID)]
     dump_args_payload_first: Option<NonZeroU64>,
 
-    /// At level 3, also every read that no earlier task wholly produced: enough for replay --chain
+    /// At the hybrid level, also every read that no earlier task wholly produced: enough for replay --chain
     #[arg(long, help_heading = KEPT)]
     dump_inputs: bool,
     /// Also record pure outputs before dispatch

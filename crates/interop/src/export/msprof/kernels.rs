@@ -104,8 +104,7 @@ fn read_source(path: &Path) -> Result<String> {
         .into());
     }
     let bytes = fs::read(path).map_err(Error::io(path))?;
-    // A compiler takes comments in any 8-bit encoding.
-    let source = text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+    let source = text::decode(&bytes).map_err(Error::io(path))?;
     if source.contains('\0') {
         return Err(Error::invalid(path, "a built kernel, but the vendor's compiler needs its source").into());
     }

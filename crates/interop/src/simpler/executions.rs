@@ -1,0 +1,91 @@
+//! The executions that one manifest holds.
+//!
+//! Records with another `run_epoch` are of another run. A recorded window has one epoch for all the executions of
+//! its graph, and just repeats each task's records.
+
+use std::collections::BTreeMap;
+
+use argtape_abi::{Stage, TaskId};
+
+use super::row::{KernelClue, Row};
+
+pub(super) const MAX_EXECUTIONS: usize = 1 << 16;
+
+/// The records of one execution.
+#[derive(Debug, Default)]
+pub(super) struct Execution {
+    pub(super) epoch: Option<u64>,
+    /// By task, stage and slot, once sorted; repeats stay in the file's order.
+    pub(super) rows: Vec<Row>,
+    /// By task.
+    pub(super) kernels: Vec<(TaskId, KernelClue)>,
+    /// The tasks whose records are left out, since they do not divide among the executions.
+    pub(super) uneven_tasks: Vec<TaskId>,
+    pub(super) uneven_records: u64,
+}
+
+fn is_repeat(a: &Row, b: &Row) -> bool {
+    (a.task, a.stage, a.slot) == (b.task, b.stage, b.slot)
+}
+
+impl Execution {
+    pub(super) fn push(&mut self, row: Row, clue: KernelClue) {
+        self.rows.push(row);
+        if self.kernels.last() != Some(&(row.task, clue)) {
+            self.kernels.push((row.task, clue));
+        }
+    }
+
+    pub(super) fn sort(&mut self) {
+        let order = |row: &Row| (row.task, row.stage, row.slot);
+        if !self.rows.is_sorted_by_key(order) {
+            self.rows.sort_by_key(order);
+            self.kernels.sort_by_key(|&(task, _)| task);
+        }
+        self.rows.shrink_to_fit();
+    }
+
+    /// How many executions a window holds: as many as most outputs have records. Inputs have one for each block too.
+    pub(super) fn count_in_window(&self) -> usize {
+        let repeats = || self.rows.chunk_by(is_repeat);
+        let mut outputs = BTreeMap::<usize, usize>::new();
+        for output in repeats().filter(|rows| rows[0].stage == Stage::After) {
+            *outputs.entry(output.len()).or_default() += 1;
+        }
+        let commonest = outputs.into_iter().max_by_key(|&(_, outputs)| outputs).map(|(len, _)| len);
+        commonest.or(repeats().map(<[Row]>::len).min()).unwrap_or(1)
+    }
+
+    /// Deals a window's records out to its `count` executions, in the order in which the host stored them.
+    pub(super) fn split_window(mut self, count: usize) -> Vec<Self> {
+        let mut executions: Vec<Self> =
+            (0..count).map(|_| Self { epoch: self.epoch, ..Self::default() }).collect();
+        let tasks = self.rows.chunk_by_mut(|a, b| a.task == b.task);
+        for (rows, clues) in tasks.zip(self.kernels.chunk_by(|a, b| a.0 == b.0)) {
+            let divides = |repeats: &[Row]| match repeats[0].stage {
+                Stage::Before => repeats.len().is_multiple_of(count),
+                Stage::After => repeats.len() == count,
+            };
+            if !rows.chunk_by(is_repeat).all(divides) {
+                executions[0].uneven_tasks.push(rows[0].task);
+                executions[0].uneven_records += rows.len() as u64;
+                continue;
+            }
+            for repeats in rows.chunk_by_mut(is_repeat) {
+                let stored_at = |row: &Row| row.tensor().filter(|it| it.bin_size > 0).map(|it| it.bin_offset);
+                if repeats.iter().all(|row| stored_at(row).is_some()) {
+                    repeats.sort_by_key(stored_at);
+                }
+                for (execution, own) in executions.iter_mut().zip(repeats.chunks(repeats.len() / count)) {
+                    execution.rows.extend(own);
+                }
+            }
+            let share = &clues[..clues.len().min(MAX_CLUES)];
+            executions.iter_mut().for_each(|execution| execution.kernels.extend(share));
+        }
+        executions
+    }
+}
+
+/// A task has three kernels at most.
+const MAX_CLUES: usize = 3;

@@ -1,0 +1,38 @@
+//! An export that a signal ends leaves nothing behind, or nothing that the next one does not remove.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use argtape_tests::sandbox;
+
+use super::samples::*;
+
+#[test]
+fn no_signal_leaves_a_hidden_folder_for_good() {
+    let sandbox = sandbox!();
+    write_dump(&sandbox, "small", manifest(&chain(1)));
+    // Far more than can be written before the signal comes. The file is a hole.
+    let mut record = tensor(0, 0, "input", 0);
+    record["shape"] = [1u64 << 30].into();
+    record["bin_size"] = (4u64 << 30).into();
+    write_dump(&sandbox, "large", manifest(&[record]));
+    let payloads = std::fs::File::options().write(true).open(sandbox.path("large/args_dump/args.bin"));
+    payloads.unwrap().set_len(4 << 30).unwrap();
+    std::fs::create_dir(sandbox.path("out")).unwrap();
+
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
+        let mut export =
+            sandbox.command("export large --format raw -o out/large").stderr(Stdio::null()).spawn().unwrap();
+        let is_writing = |name: &String| sandbox.path("out").join(name).join("output").exists();
+        while !names(sandbox.path("out")).iter().any(is_writing) {
+            assert_eq!(export.try_wait().unwrap(), None);
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        // SAFETY: the call takes only integers, and the child is not yet waited for.
+        assert_eq!(unsafe { libc::kill(export.id() as i32, signal) }, 0);
+        assert!(!export.wait().unwrap().success());
+        assert_eq!(names(sandbox.path("out")).len(), usize::from(signal == libc::SIGKILL));
+    }
+    sandbox.run("export small --format raw -o out/small", 0);
+    assert_eq!(names(sandbox.path("out")), ["small"]);
+}
