@@ -4,6 +4,7 @@
 
 mod decode;
 mod device;
+mod layer;
 mod measure;
 mod reading;
 mod recording;
@@ -33,6 +34,7 @@ const ON_EACH_PLATFORM: &[(&str, Group)] = &[
     ("disk", recording::payload_to_disk),
     ("strided", recording::strided),
     ("shared", recording::shared_weight),
+    ("layer", layer::costs),
     ("idle", recording::idle),
     ("million", reading::million_records),
     ("large", reading::large_captures),

@@ -16,7 +16,7 @@ use crate::workspace::Workspace;
 const MIB: u64 = 1 << 20;
 
 /// Floats in [1, 2) of which no two pieces are alike.
-fn noise(shape: &[u64]) -> Result<Array> {
+pub fn noise(shape: &[u64]) -> Result<Array> {
     let words = (0..shape.iter().product::<u64>())
         .map(|i| (i.wrapping_mul(i).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 41) as u32 | 0x3f80_0000);
     Ok(Array::new(DType::Float32, shape, words.flat_map(u32::to_le_bytes).collect())?)

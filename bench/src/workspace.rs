@@ -17,6 +17,7 @@ const KERNELS: &[(&str, &str)] = &[
     ("ramp.c", include_str!("kernels/ramp.c")),
     ("put.c", include_str!("kernels/put.c")),
     ("attend.c", include_str!("kernels/attend.c")),
+    ("layer.c", include_str!("kernels/layer.c")),
     ("nap.c", include_str!("kernels/nap.c")),
 ];
 

@@ -10,6 +10,7 @@
 //! | ring data | the ring's one thread | host | before `HEAD`; reused only after `TAIL` |
 //! | `OFFERED_*`, `WAITED`, `HEAD_CHECK` | the ring's one thread | host | before `HEAD` |
 //! | `HEAD` | the ring's one thread | host | release, acquire |
+//! | `KEPT` | host | the ring's one thread | before `TAIL` |
 //! | `TAIL`, `TAIL_CHECK` | host | the ring's one thread | release, acquire |
 //!
 //! Positions count bytes since the run began and never wrap. Neither side trusts a word that the
@@ -40,6 +41,8 @@ pub mod control {
     pub const TAIL: u64 = 128;
     /// The complement of `TAIL`.
     pub const TAIL_CHECK: u64 = 136;
+    /// The number of the last [`Buffer`](super::frame::Buffer) of this ring that the host has kept whole.
+    pub const KEPT: u64 = 144;
     /// The size of the block.
     pub const BYTES: u64 = 256;
 

@@ -12,7 +12,7 @@ use crate::ring::{self, Cargo, Ring};
 use crate::{Device, Platform, Submission, Task};
 
 /// One thread's hooks. Each is a single test when the collector is [`Collector::off`].
-pub struct Collector<'a, P>(Option<Recorder<'a, P>>);
+pub struct Collector<'a, P>(pub(crate) Option<Recorder<'a, P>>);
 
 pub(crate) struct Recorder<'a, P> {
     pub device: &'a Device<P>,
@@ -200,6 +200,9 @@ impl<P: Platform> Recorder<'_, P> {
         let (device, id) = (self.device, task.id());
         let start = device.settings.profiling.then(|| device.platform.now_ns());
         let plan = device.plan(id, stage == Stage::After);
+        if stage == Stage::Before && !device.originals.is_unused() {
+            self.check_written_again(task);
+        }
         // SAFETY: passed on from the caller.
         unsafe { self.tensors(task, plan, stage, false) };
         if stage == Stage::Before {

@@ -9,6 +9,7 @@ use argtape_abi::{Level, SlotSet, TaskId};
 
 use crate::marks::{Marks, Plan};
 use crate::memory::SharedRing;
+use crate::originals::Originals;
 use crate::ring::Ring;
 use crate::select::Counters;
 use crate::{Collector, Platform};
@@ -20,6 +21,7 @@ pub struct Device<P> {
     pub(crate) settings: Settings,
     pub(crate) platform: P,
     pub(crate) marks: Marks,
+    pub(crate) originals: Originals,
     pub(crate) counters: Counters,
     /// One bit for each ring that has its collector.
     claimed: AtomicU64,
@@ -55,6 +57,7 @@ impl<P: Platform> Device<P> {
             settings,
             platform,
             marks: Marks::default(),
+            originals: Originals::default(),
             counters: Counters::new(),
             claimed: AtomicU64::new(0),
             waited_ns: AtomicU64::new(0),

@@ -48,8 +48,9 @@ pub(crate) struct Marks {
     probes: AtomicUsize,
 }
 
-fn probe(table: &[MarkEntry], task: TaskId) -> impl Iterator<Item = &MarkEntry> {
-    let hash = task.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+/// All entries, in the order in which `key` tries them.
+pub(crate) fn probe<T>(table: &[T], key: u64) -> impl Iterator<Item = &T> {
+    let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let home = ((u128::from(hash) * table.len() as u128) >> 64) as usize;
     let (before, after) = table.split_at_checked(home).unwrap_or((table, &[]));
     after.iter().chain(before)
@@ -59,7 +60,7 @@ impl Marks {
     /// False when the table is full.
     pub fn insert(&self, table: &[MarkEntry], task: TaskId, plan: Plan) -> bool {
         let claim = |entry: &MarkEntry| entry.state.compare_exchange(FREE, CLAIMED, Acquire, Relaxed).is_ok();
-        let Some((tried, entry)) = probe(table, task).enumerate().find(|(_, entry)| claim(entry)) else {
+        let Some((tried, entry)) = probe(table, task.0).enumerate().find(|(_, entry)| claim(entry)) else {
             return false;
         };
         self.probes.fetch_max(tried + 1, Relaxed);
@@ -76,7 +77,7 @@ impl Marks {
         if probes == 0 {
             return None;
         }
-        probe(table, task).take(probes).find_map(|entry| {
+        probe(table, task.0).take(probes).find_map(|entry| {
             let state = entry.state.load(Acquire);
             if state & LIVE == 0 || entry.task.load(Relaxed) != task.0 {
                 return None;

@@ -2,7 +2,7 @@
 
 use argtape_abi::steer::Steer;
 
-use crate::MarkEntry;
+use crate::{MarkEntry, OnceEntry};
 
 /// A clock, a way to wait, cache maintenance, and memory for the table of marks.
 pub trait Platform {
@@ -15,6 +15,12 @@ pub trait Platform {
     /// The table of marks. It needs an entry for each marked or selected task that is submitted and
     /// not yet completed, and is quickest at twice that size.
     fn marks(&self) -> &[MarkEntry];
+
+    /// The table of buffers that are [taken once](crate::Collector::take_once). It needs an entry for each until it
+    /// is checked again, and is quickest at twice that size.
+    fn once(&self) -> &[OnceEntry] {
+        &[]
+    }
 
     /// Tells the host that a ring is filling up. Without it the host finds out by polling.
     fn wake_host(&self) {}

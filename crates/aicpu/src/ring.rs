@@ -160,6 +160,11 @@ impl<'a, M: RingMemory, P: Platform> Ring<'a, M, P> {
         }
     }
 
+    /// Waits until the host has read every frame, and tells whether it kept the buffer with this number.
+    pub fn host_kept(&mut self, number: u64) -> bool {
+        self.wait_for(self.capacity) && self.memory.load(control::KEPT, Relaxed) == number
+    }
+
     /// Takes the host's position, unless it is torn or cannot be true.
     fn refresh_tail(&mut self) {
         let tail = self.memory.load(control::TAIL, Acquire);

@@ -42,6 +42,9 @@ impl<P: Platform> Recorder<'_, P> {
                 false => frame::DESCRIBE,
             };
             let record = Record { slot, stage, partial, intent };
+            if !self.device.originals.is_unused() && self.by_reference(task, &arg, record) {
+                continue;
+            }
             // SAFETY: passed on from the caller.
             unsafe {
                 if !self.in_one_frame(task, &arg, record) {
@@ -49,6 +52,24 @@ impl<P: Platform> Recorder<'_, P> {
                 }
             }
         }
+    }
+
+    /// False unless the tensor is an input within a buffer that was taken once.
+    #[inline(never)]
+    fn by_reference(&mut self, task: &impl Task, arg: &TensorArg<'_>, record: Record) -> bool {
+        let Some(original) = self.original_of(arg).filter(|_| !arg.role.writes()) else { return false };
+        if !arg
+            .descriptor
+            .view()
+            .is_ok_and(|view| view.bytes() > 0 && view.span().end <= original.buffer.bytes)
+        {
+            return false;
+        }
+        let body =
+            frame::Tensor { promised: original.number, intent: frame::REFER, ..record.describe(task, arg) };
+        self.ring.push(Cargo::Metadata, &body, 0, |_| {});
+        self.ring.offered_records += 1;
+        true
     }
 
     /// The common cases: no payload, or a small and dense one. False if this is another, or does not fit.

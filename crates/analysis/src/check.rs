@@ -4,6 +4,7 @@ mod changes;
 mod integrity;
 mod lines;
 mod nan;
+mod once;
 mod race;
 mod ranks;
 mod scan;
@@ -31,7 +32,8 @@ const MAX_LISTED: u64 = 1000;
 type Pass = fn(&Subject<'_>, &mut Findings<'_>) -> Result<()>;
 
 /// Each pass looks for its own kinds of finding. They run in this order, which is the order printed.
-const PASSES: &[Pass] = &[integrity::unfinished, integrity::file, nan::origins, race::races, lines::shared];
+const PASSES: &[Pass] =
+    &[integrity::unfinished, integrity::file, once::changes, nan::origins, race::races, lines::shared];
 
 /// The result of [`check`].
 #[derive(Debug, Default, Serialize)]
@@ -165,6 +167,7 @@ pub fn check_indexed(index: &Index, filter: &Filter, progress: &Progress) -> Res
         check.traces.push(Trace { flow, carriers });
     }
     integrity::stops(capture.runs().iter().filter(|run| filter.allows_run(run)), &mut check.findings);
+    crate::doubt_unconfirmed(capture, &mut check.findings, &mut check.suspects)?;
     check.notes.extend(unchecked);
     Ok(check)
 }

@@ -7,6 +7,7 @@ mod golden;
 mod golden_text;
 mod host;
 mod operators;
+mod once;
 mod settle;
 mod shared;
 mod slots;
@@ -165,11 +166,13 @@ pub fn diff_indexed(indices: [&Index; 2], options: &DiffOptions, progress: &Prog
         }
         let flows = rayon::join(|| indices[0].flow(ours, progress), || indices[1].flow(theirs, progress));
         let flows = [flows.0?, flows.1?];
-        roots.push(if operators::runs_operators(ours) && operators::runs_operators(theirs) {
+        let mut found = if operators::runs_operators(ours) && operators::runs_operators(theirs) {
             operators::compare(&mut diff, flows, options, progress)?
         } else {
             causes::compare(&mut diff, flows, options, several, progress)?
-        });
+        };
+        once::demote(&mut diff, &mut found, [ours, theirs])?;
+        roots.push(found);
         for run in [ours, theirs] {
             diff.damaged |= !run.verify_structure(progress)?.is_empty();
         }
@@ -211,6 +214,13 @@ impl Diff {
             if let Some(why) = &summary.meta.stopped {
                 self.notes.push(format!("the run of {path} stopped before its end: {why}"));
             }
+            let has_changed = summary.meta.unconfirmed.iter().any(|buffer| buffer.changed.is_some());
+            if has_changed {
+                self.notes.push(format!(
+                    "a buffer that {path} took once changed during its run; argtape check says how"
+                ));
+            }
+            self.is_partial |= has_changed;
             self.damaged |= damaged || summary.is_stopped();
         }
     }

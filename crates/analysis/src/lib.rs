@@ -39,6 +39,7 @@ mod properties;
 mod report;
 mod status;
 mod strays;
+mod unconfirmed;
 mod why;
 
 pub use against::{Against, diff_against};
@@ -53,6 +54,7 @@ pub use diff::{
 pub use goldens::{Golden, Mapping};
 pub use report::{Report, ReportOptions, report};
 pub use status::Status;
+pub use unconfirmed::doubt_unconfirmed;
 pub use why::{Producer, Question, RunInput, Why, why};
 // For `argtape-replay`, and no part of the stable interface.
 #[doc(hidden)]

@@ -15,6 +15,9 @@ struct argtape_tensor;
     (ARGTAPE_DEVICE_FIXED_BYTES + (size_t)(rings)*ARGTAPE_DEVICE_RING_BYTES +                                \
      (size_t)(marks)*ARGTAPE_DEVICE_MARK_BYTES)
 
+// Storage for a table of `buffers` that are taken once at a time.
+#define ARGTAPE_DEVICE_ONCE_STORAGE_BYTES(buffers) ((size_t)(buffers)*ARGTAPE_DEVICE_ONCE_BYTES)
+
 // Storage that does not depend on the rings or the marks.
 #define ARGTAPE_DEVICE_FIXED_BYTES 8192
 
@@ -23,6 +26,9 @@ struct argtape_tensor;
 
 // Storage for each entry of the table of marks.
 #define ARGTAPE_DEVICE_MARK_BYTES 32
+
+// Storage for each entry of the table of buffers that are taken once.
+#define ARGTAPE_DEVICE_ONCE_BYTES 48
 
 // The version of this header. It changes only when a program built with an older one cannot work.
 #define ARGTAPE_DEVICE_API_VERSION 1
@@ -77,6 +83,10 @@ typedef struct argtape_device_options {
     void (*flush)(void *context, const void *start, size_t bytes);
     // Makes the host's and the cores' writes to the range visible to this thread.
     void (*invalidate)(void *context, const void *start, size_t bytes);
+    // Memory for the table of `argtape_device_take_once`, or null. It may have any alignment.
+    void *once_storage;
+    // Its size: see `ARGTAPE_DEVICE_ONCE_STORAGE_BYTES`.
+    size_t once_storage_bytes;
 } argtape_device_options;
 
 // What the host asked for, and how the recording goes. Start from `argtape_new_device_state()`.
@@ -178,6 +188,9 @@ typedef struct argtape_submission {
 // A device has already recorded into the shared memory. What it wrote is left as it is.
 #define ARGTAPE_DEVICE_ALREADY_USED 11
 
+// The buffer was not taken once, and is recorded as any other. Nothing is lost.
+#define ARGTAPE_DEVICE_NOT_TAKEN 12
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -274,6 +287,36 @@ argtape_device_status argtape_device_fault(struct argtape_device *device, uint32
 // `device` is null or came from `argtape_device_attach`.
 argtape_device_status argtape_device_ran(struct argtape_device *device, uint32_t ring, uint64_t id,
                                          uint16_t core, uint64_t start_ns, uint64_t end_ns);
+
+// Copies a read-only buffer, such as a weight, and waits until the host has it. From then on, an input with
+// this `buffer_addr` and generation refers to that copy: its record has its payload at any level, and moves
+// no bytes.
+//
+// Call it once the buffer has its contents. It needs `once_storage` in the options.
+//
+// # Safety
+//
+// `device` is null or came from `argtape_device_attach`. The buffer stays readable until it is checked again.
+argtape_device_status argtape_device_take_once(struct argtape_device *device, uint32_t ring,
+                                               uint64_t buffer_addr, uint64_t buffer_bytes,
+                                               uint32_t generation);
+
+// Has the host hold a buffer that was taken once against its copy, and ends the references to it. For any
+// other buffer it does nothing. Call it before the buffer is freed, or written by anything but a task's
+// output or in-out.
+//
+// # Safety
+//
+// `device` is null or came from `argtape_device_attach`.
+argtape_device_status argtape_device_check_again(struct argtape_device *device, uint32_t ring,
+                                                 uint64_t buffer_addr);
+
+// The same for all buffers that were taken once. Call it at the run's end, also of one that failed.
+//
+// # Safety
+//
+// `device` is null or came from `argtape_device_attach`.
+argtape_device_status argtape_device_check_all_again(struct argtape_device *device, uint32_t ring);
 
 // A sentence that says what `status` means. It is never null, and never freed.
 const char *argtape_device_explain(argtape_device_status status);

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use argtape_abi::shared::{Header, Settings, control};
-use argtape_aicpu::{Collector, Device, MarkEntry, Platform};
+use argtape_aicpu::{Collector, Device, MarkEntry, OnceEntry, Platform};
 
 use crate::platform::{Options, Runtime};
 use crate::status::*;
@@ -19,12 +19,15 @@ pub const ARGTAPE_DEVICE_FIXED_BYTES: usize = 8192;
 pub const ARGTAPE_DEVICE_RING_BYTES: usize = 4608;
 /// Storage for each entry of the table of marks.
 pub const ARGTAPE_DEVICE_MARK_BYTES: usize = 32;
+/// Storage for each entry of the table of buffers that are taken once.
+pub const ARGTAPE_DEVICE_ONCE_BYTES: usize = 48;
 
 // The header's sizes leave room, so that a later library fits a program's static storage.
 const _: () = {
     assert!(align_of::<Attached>() + size_of::<Attached>() <= ARGTAPE_DEVICE_FIXED_BYTES);
     assert!(size_of::<Ring>() <= ARGTAPE_DEVICE_RING_BYTES && align_of::<Ring>() == align_of::<Attached>());
     assert!(size_of::<MarkEntry>() <= ARGTAPE_DEVICE_MARK_BYTES);
+    assert!(align_of::<OnceEntry>() + size_of::<OnceEntry>() <= ARGTAPE_DEVICE_ONCE_BYTES);
 };
 
 const LIVE: u64 = u64::from_le_bytes(*b"attached");
@@ -91,7 +94,7 @@ unsafe fn settings(options: Options) -> Outcome<Settings> {
     if options.shared_bytes < size_of::<Header>() as u64 || !header.is_aligned() {
         return Err(ARGTAPE_DEVICE_BAD_SHARED_MEMORY);
     }
-    let runtime = Runtime { options, marks: &[] };
+    let runtime = Runtime { options, marks: &[], once: &[] };
     runtime.invalidate(header.cast(), size_of::<Header>());
     // SAFETY: the header is in range and aligned, as checked, and any bytes are a `Header`.
     let settings = unsafe { header.read() }.settings().map_err(of_layout)?;
@@ -109,6 +112,23 @@ unsafe fn settings(options: Options) -> Outcome<Settings> {
         }
     }
     Ok(settings)
+}
+
+/// # Safety
+///
+/// As for `argtape_device_attach`.
+unsafe fn once_table(options: &Options) -> &'static [OnceEntry] {
+    let skipped = options.once_storage.addr().wrapping_neg() % align_of::<OnceEntry>();
+    let count = options.once_storage_bytes.saturating_sub(skipped) / size_of::<OnceEntry>();
+    if options.once_storage.is_null() || count == 0 {
+        return &[];
+    }
+    // SAFETY: the entries are aligned and inside the storage, which the caller keeps. All zeros is a free entry.
+    unsafe {
+        let table = options.once_storage.byte_add(skipped).cast::<OnceEntry>();
+        table.write_bytes(0, count);
+        core::slice::from_raw_parts(table, count)
+    }
 }
 
 /// # Safety
@@ -143,7 +163,8 @@ unsafe fn attach(mut options: Options) -> Outcome<*mut Attached> {
         (&raw mut (*attached).live).write(AtomicU64::new(0));
         marks.write_bytes(0, mark_count);
 
-        let runtime = Runtime { options, marks: core::slice::from_raw_parts(marks, mark_count) };
+        let marks = core::slice::from_raw_parts(marks, mark_count);
+        let runtime = Runtime { options, marks, once: once_table(&options) };
         let len = usize::try_from(options.shared_bytes).unwrap_or(usize::MAX);
         (&raw mut (*attached).device).write(Device::attach(shared, len, runtime).map_err(of_layout)?);
         for index in 0..layout.rings() {

@@ -111,7 +111,7 @@ pub unsafe extern "C" fn argtape_device_abandon(
 ///
 /// `device` is null or came from `argtape_device_attach`.
 #[inline]
-unsafe fn event(
+pub(crate) unsafe fn event(
     device: *mut Attached,
     ring: u32,
     hook: impl FnOnce(&mut Collector<'static, Runtime>),

@@ -19,12 +19,14 @@
 
 mod attached;
 mod hooks;
+mod once;
 mod platform;
 mod status;
 mod task;
 
 pub use attached::*;
 pub use hooks::*;
+pub use once::*;
 pub use platform::Options;
 pub use status::*;
 pub use task::*;

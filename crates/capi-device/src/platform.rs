@@ -3,7 +3,7 @@
 use core::ffi::c_void;
 use core::mem::offset_of;
 
-use argtape_aicpu::{MarkEntry, Platform};
+use argtape_aicpu::{MarkEntry, OnceEntry, Platform};
 
 use crate::status::Growable;
 
@@ -37,6 +37,10 @@ pub struct Options {
     pub flush: Option<unsafe extern "C" fn(context: *mut c_void, start: *const c_void, bytes: usize)>,
     /// Makes the host's and the cores' writes to the range visible to this thread.
     pub invalidate: Option<unsafe extern "C" fn(context: *mut c_void, start: *const c_void, bytes: usize)>,
+    /// Memory for the table of `argtape_device_take_once`, or null. It may have any alignment.
+    pub once_storage: *mut c_void,
+    /// Its size: see `ARGTAPE_DEVICE_ONCE_STORAGE_BYTES`.
+    pub once_storage_bytes: usize,
 }
 
 // SAFETY: integers, raw pointers and optional functions.
@@ -48,6 +52,7 @@ unsafe impl Growable for Options {
 pub(crate) struct Runtime {
     pub options: Options,
     pub marks: &'static [MarkEntry],
+    pub once: &'static [OnceEntry],
 }
 
 impl Platform for Runtime {
@@ -66,6 +71,10 @@ impl Platform for Runtime {
 
     fn marks(&self) -> &[MarkEntry] {
         self.marks
+    }
+
+    fn once(&self) -> &[OnceEntry] {
+        self.once
     }
 
     fn wake_host(&self) {

@@ -35,6 +35,8 @@ pub const ARGTAPE_DEVICE_BUSY: Status = 9;
 pub const ARGTAPE_DEVICE_BAD_TASK: Status = 10;
 /// A device has already recorded into the shared memory. What it wrote is left as it is.
 pub const ARGTAPE_DEVICE_ALREADY_USED: Status = 11;
+/// The buffer was not taken once, and is recorded as any other. Nothing is lost.
+pub const ARGTAPE_DEVICE_NOT_TAKEN: Status = 12;
 
 pub(crate) type Outcome<T = ()> = Result<T, Status>;
 
@@ -79,6 +81,9 @@ pub extern "C" fn argtape_device_explain(status: Status) -> *const c_char {
         }
         ARGTAPE_DEVICE_ALREADY_USED => {
             c"a device has already recorded into this shared memory; attach once for each argtape_host_start"
+        }
+        ARGTAPE_DEVICE_NOT_TAKEN => {
+            c"the buffer is recorded as any other: once_storage or the host's budget is full, or its copy was lost"
         }
         _ => c"not a status of the device collector",
     };

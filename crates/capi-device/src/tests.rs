@@ -59,6 +59,8 @@ impl Bench {
             wake_host: None,
             flush: None,
             invalidate: None,
+            once_storage: null_mut(),
+            once_storage_bytes: 0,
         };
         let memory = c!(Mapped::new(options.shared.cast(), shared_bytes as usize));
         let host = Collector::start(Box::new(memory), &dir.path().join("run.tape"), asked).unwrap();
@@ -325,4 +327,25 @@ fn a_call_on_a_ring_that_is_in_use_is_refused() {
     DEVICE.store(bench.attach(), Relaxed);
     assert_eq!(c!(argtape_device_fault(DEVICE.load(Relaxed), 0, 1, 11, 0)), ARGTAPE_DEVICE_OK);
     assert_eq!(STATUS.load(Relaxed), ARGTAPE_DEVICE_BUSY);
+}
+
+#[test]
+fn a_buffer_that_is_taken_once_gives_payloads_at_a_level_that_keeps_none() {
+    let (mut bench, arguments) = (Bench::new(Level::Hybrid(Selector::default()), |_| {}), Arguments::new());
+    let mut table = [0xffu8; 1 + ARGTAPE_DEVICE_ONCE_BYTES];
+    bench.options.once_storage = table[1..].as_mut_ptr().cast();
+    bench.options.once_storage_bytes = ARGTAPE_DEVICE_ONCE_BYTES;
+    let (device, task) = (bench.attach(), arguments.task(0));
+    let input = c!(task.tensors.read_unaligned()).buffer_addr;
+    assert_eq!(c!(argtape_device_take_once(device, 1, 0, 6, 5)), ARGTAPE_DEVICE_NULL_POINTER);
+    assert_eq!(c!(argtape_device_take_once(device, 1, input, 6, 5)), ARGTAPE_DEVICE_OK);
+    assert_eq!(c!(argtape_device_take_once(device, 1, input + 1, 1, 5)), ARGTAPE_DEVICE_NOT_TAKEN);
+    play(device, &task, null());
+    assert_eq!(c!(argtape_device_check_again(device, 1, input)), ARGTAPE_DEVICE_OK);
+    play(device, &arguments.task(1), null());
+    assert_eq!(c!(argtape_device_check_all_again(device, 1)), ARGTAPE_DEVICE_OK);
+
+    let run = bench.finish();
+    assert_eq!(run.read(&run.records(TaskId(0)).unwrap()[0]).unwrap(), [1, 4, 2, 5, 3, 6]);
+    assert_eq!((slots_with_payloads(&run, 1), &run.meta().unconfirmed), (vec![], &vec![]));
 }

@@ -73,6 +73,10 @@ fn answer(
     let index = Index::new(named.as_ref().unwrap_or(capture));
     let mut evidence = gather(&index, options, &found, maths, progress)?;
     let flows = Flows(capture.runs().iter().map(|run| index.flow(run, progress)).collect::<Result<_, _>>()?);
+    // Replay minds such buffers itself, and still sees a kernel that writes one.
+    for one in evidence.iter_mut().filter(|one| matches!(one.pass(), Pass::Steps | Pass::Diff)) {
+        argtape_analysis::doubt_unconfirmed(capture, &mut one.causes, &mut one.suspects)?;
+    }
     for cause in evidence.iter_mut().flat_map(|one| &mut one.causes) {
         overflow::trace(cause, &flows)?;
     }

@@ -63,6 +63,16 @@ impl Flow {
         nearest
     }
 
+    /// The writes next to the byte at `address`, whenever they ran, nearest first.
+    pub fn writes_next_to(&self, address: u64) -> Vec<Neighbour> {
+        let writes = self.in_order().filter(|&write| self.access(write).role.writes());
+        let mut found: Vec<Neighbour> =
+            writes.filter_map(|write| self.lies_next_to(write, address)).collect();
+        found.sort_by_key(|it| (it.gap, !it.is_past_end));
+        found.truncate(MOST);
+        found
+    }
+
     /// The first wrong byte of an output, if what is wrong lies where a neighbour's overrun would: at its start, or at
     /// the starts of its rows. `listed` are the first of the `wrong` elements.
     pub fn overrun_start(

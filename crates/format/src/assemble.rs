@@ -6,6 +6,7 @@ use argtape_abi::{DType, DeviceAddr, Scalar, TaskId};
 
 use crate::entry::{Content, Entry, PieceRef, Position, cause_of};
 use crate::names::NameReader;
+use crate::recipe;
 use argtape_model::{
     Cause, Digest, Literal, PIECE_BYTES, Payload, Precision, Record, Span, Stored, Task, TaskState, Tensor,
     Value,
@@ -78,10 +79,13 @@ impl TaskParts {
     }
 }
 
+/// A piece's offset, and its digest unless it is gathered.
+type Located = (u64, Option<Digest>);
+
 /// A payload with pieces, which is judged once all entries are in.
 struct Pending {
     record: usize,
-    pieces: Vec<(u64, Digest)>,
+    pieces: Vec<Located>,
     /// A batch with some of its pieces is missing.
     gap: bool,
     content: Content,
@@ -111,9 +115,9 @@ impl RecordParts {
 
     /// `pieces_at` is where the pieces of the entry's batch start.
     pub fn apply(&mut self, entry: &Entry, pieces_at: u64) {
-        let locate = |piece: PieceRef| match piece.at {
-            Position::Here(offset) => (pieces_at + u64::from(offset), Digest(piece.digest)),
-            Position::Earlier(offset) => (offset, Digest(piece.digest)),
+        let locate = |piece: PieceRef| {
+            let is_gathered = matches!(piece.at, Position::GatheredHere(_) | Position::GatheredEarlier(_));
+            (recipe::offset_of(piece.at, pieces_at), (!is_gathered).then_some(Digest(piece.digest)))
         };
         match *entry {
             Entry::Scalar { head, dtype, bits, six_digits } => {
@@ -171,10 +175,10 @@ impl RecordParts {
     }
 
     /// `bytes` bytes in `pieces`, if there are as many as that takes and all lie within the file.
-    fn stored(&self, bytes: u64, pieces: &[(u64, Digest)]) -> Option<Stored> {
+    fn stored(&self, bytes: u64, pieces: &[Located]) -> Option<Stored> {
         let stored = Stored::in_pieces(bytes, pieces);
-        let inside = |(index, &(offset, _)): (u64, &(u64, Digest))| {
-            offset.saturating_add(stored.piece_len(index) as u64) <= self.file_len
+        let inside = |(index, &(offset, _)): (u64, &Located)| {
+            recipe::end_of(offset, stored.piece_len(index)) <= self.file_len
         };
         (stored.piece_count() == pieces.len() as u64 && (0..).zip(pieces).all(inside)).then_some(stored)
     }

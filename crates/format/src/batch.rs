@@ -9,9 +9,9 @@ use rangemap::RangeSet;
 use crate::chunk::{HEADER_BYTES, Header, kind};
 use crate::entry::{Entry, Position};
 use crate::framing;
+use crate::home::{Form, Home};
 use crate::index::{BatchRef, Stretches};
 use crate::names::NameWriter;
-use crate::sharing::Home;
 use crate::sink::{Block, Sink};
 use argtape_model::Names;
 
@@ -102,11 +102,16 @@ impl Batcher {
     }
 
     #[inline]
-    fn add(&mut self, task: Option<TaskId>, entry: &Entry) {
+    fn open(&mut self) {
         if self.block.head.is_empty() {
             self.block.head.resize(HEADER, 0);
             self.block.head.push(framing::FRAMED);
         }
+    }
+
+    #[inline]
+    fn add(&mut self, task: Option<TaskId>, entry: &Entry) {
+        self.open();
         if let Some(id) = task.filter(|_| task != self.task) {
             framing::append(&Entry::Task(id.0), &mut self.block.head);
             self.task = task;
@@ -122,18 +127,42 @@ impl Batcher {
         }
     }
 
-    /// Adds a piece to this batch. The entry that refers to it must be pushed next.
+    /// Adds bytes to this batch. The entry that refers to their piece must be pushed next.
     pub fn store(&mut self, piece: impl PieceBytes) -> Home {
-        let home = Home { batch: self.piece_areas.len() as u32, offset: self.block.pieces.len() as u32 };
+        let home = self.next_home();
         piece.append_to(&mut self.block.pieces);
         home
     }
 
+    /// Takes the place of that entry, for a piece to which only later ones will refer.
+    pub fn end_unlisted_piece(&mut self) {
+        self.open();
+        self.flush_if_full();
+    }
+
+    /// Where the next bytes will be stored.
+    pub fn next_home(&self) -> Home {
+        Home {
+            batch: self.piece_areas.len() as u32,
+            offset: self.block.pieces.len() as u32,
+            form: Form::Plain,
+        }
+    }
+
+    /// From the start of the file; `None` in this batch.
+    pub fn offset(&self, home: Home) -> Option<u64> {
+        self.piece_areas.get(home.batch as usize).map(|area| area.start + u64::from(home.offset))
+    }
+
     /// How the next entry refers to a piece.
     pub fn position(&self, home: Home) -> Position {
-        match self.piece_areas.get(home.batch as usize) {
-            Some(area) => Position::Earlier(area.start + u64::from(home.offset)),
-            None => Position::Here(home.offset),
+        match (home.form, self.offset(home)) {
+            (Form::Plain, None) => Position::Here(home.offset),
+            (Form::Plain, Some(offset)) => Position::Earlier(offset),
+            (Form::Patched, None) => Position::PatchedHere(home.offset),
+            (Form::Patched, Some(offset)) => Position::PatchedEarlier(offset),
+            (Form::Gathered, None) => Position::GatheredHere(home.offset),
+            (Form::Gathered, Some(offset)) => Position::GatheredEarlier(offset),
         }
     }
 
@@ -197,6 +226,12 @@ impl Batcher {
     pub fn append(&mut self, head: Vec<u8>) {
         self.end += head.len() as u64;
         self.sink.send(Block { head, ..Block::default() });
+    }
+
+    /// Returns once all so far can be read from the file, unless a write has failed.
+    pub fn wait_for_the_file(&mut self) {
+        self.flush();
+        self.sink.wait();
     }
 
     pub fn take_index(&mut self) -> Vec<BatchRef> {

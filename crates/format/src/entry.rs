@@ -336,6 +336,12 @@ pub(crate) enum Position {
     Here(u32),
     /// From the start of the file.
     Earlier(u64),
+    /// The same two, for the trailer of a recipe that lists stretches.
+    PatchedHere(u32),
+    PatchedEarlier(u64),
+    /// And of one that gathers a view. Such a piece has no digest.
+    GatheredHere(u32),
+    GatheredEarlier(u64),
 }
 
 impl Entry {

@@ -13,21 +13,26 @@ mod create;
 mod disk;
 mod entry;
 mod framing;
+mod home;
 mod index;
 mod joins;
 mod names;
+mod original;
 mod reader;
+mod recent;
+mod recipe;
 mod retention;
 mod scan;
 mod sections;
-mod sharing;
 mod sink;
+mod store;
 mod table;
 mod tally;
 mod wire;
 mod writer;
 
 pub use chunk::{VERSION, is_tape};
+pub use original::Original;
 pub use reader::open;
 pub use writer::Writer;
 #[doc(hidden)]

@@ -19,6 +19,7 @@ use crate::entry::Entry;
 use crate::framing::{Batch, Entries};
 use crate::index::{BatchRef, PageRef};
 use crate::names::NameReader;
+use crate::recipe::{self, PieceReader};
 use crate::scan::scan;
 use crate::table::{Missing, Table, TableBuilder};
 use crate::wire::{MetaChunk, SummaryChunk};
@@ -52,6 +53,7 @@ struct Tape {
     loading: Mutex<()>,
     lookups: AtomicU32,
     cache: Mutex<Cache>,
+    pieces: PieceReader,
     damage_seen: Mutex<Vec<Damage>>,
 }
 
@@ -110,6 +112,7 @@ impl Tape {
             loading: Mutex::new(()),
             lookups: AtomicU32::new(0),
             cache: Mutex::default(),
+            pieces: PieceReader::default(),
             damage_seen: Mutex::default(),
         };
         if tape.read_summary().map_err(Error::io(path))?.is_none() {
@@ -391,10 +394,19 @@ impl Source for Tape {
     }
 
     fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()> {
-        if self.file.fill(offset, piece).map_err(Error::io(&self.path))? {
+        if self.pieces.read(&self.file, offset, piece).map_err(Error::io(&self.path))? {
             return Ok(());
         }
-        Err(Error::damaged(&self.path, format!("the payload at byte {offset} lies past the end of the file")))
+        let (place, end) = (self.place_of(offset), recipe::end_of(offset, piece.len()));
+        let why = if end > self.file.len { "lies past the end of the file" } else { "is damaged" };
+        Err(Error::damaged(&self.path, format!("the payload {place} {why}")))
+    }
+
+    fn place_of(&self, offset: u64) -> String {
+        match recipe::trailer_of(offset) {
+            Some(trailer) => format!("listed at byte {trailer}"),
+            None => format!("at byte {offset}"),
+        }
     }
 
     fn verify_structure(&self, _progress: &Progress) -> Result<Vec<Damage>> {

@@ -1,38 +1,85 @@
-//! The flight recorder: which tasks keep their payloads, and which pieces they still use.
+//! The flight recorder: which tasks keep their payloads, and which bytes they still use.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::collections::hash_map::Entry;
 use std::num::NonZeroU64;
 
 use argtape_abi::TaskId;
+use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use crate::sharing::Home;
-use argtape_model::Digest;
+use crate::home::{Home, Stretch};
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Piece {
-    pub home: Home,
-    pub len: usize,
-    pub digest: Digest,
+/// Whoever keeps pieces in the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Owner {
+    Task(TaskId),
+    /// The buffer that was taken once under this number.
+    Original(u64),
+}
+
+struct Piece {
+    users: u64,
+    /// All that reading it needs.
+    stretches: SmallVec<[Stretch; 1]>,
 }
 
 pub(crate) struct Retention {
     keep: NonZeroU64,
     /// By completion number: rings reach the host in no common order.
     finished: BinaryHeap<Reverse<(u64, TaskId)>>,
-    pieces: FxHashMap<TaskId, Vec<Piece>>,
-    users: FxHashMap<Home, u64>,
+    held: FxHashMap<Owner, Vec<Home>>,
+    pieces: FxHashMap<Home, Piece>,
+    /// How many of those pieces' stretches cover each byte. A byte that leaves it never comes back.
+    covers: RangeMap<u64, u64>,
 }
 
 impl Retention {
     pub fn new(keep: NonZeroU64) -> Self {
-        Self { keep, finished: BinaryHeap::new(), pieces: FxHashMap::default(), users: FxHashMap::default() }
+        Self {
+            keep,
+            finished: BinaryHeap::new(),
+            held: FxHashMap::default(),
+            pieces: FxHashMap::default(),
+            covers: RangeMap::new(),
+        }
     }
 
-    pub fn hold(&mut self, task: TaskId, piece: Piece) {
-        self.pieces.entry(task).or_default().push(piece);
-        *self.users.entry(piece.home).or_default() += 1;
+    /// What a piece is made of; nothing if it has been given up.
+    pub fn stretches(&self, home: Home) -> &[Stretch] {
+        self.pieces.get(&home).map_or(&[], |piece| &piece.stretches)
+    }
+
+    pub fn keeps(&self, stretch: &Stretch) -> bool {
+        self.covers.gaps(stretch).next().is_none()
+    }
+
+    /// Notes a new piece, which [`Retention::hold`] must be told of next.
+    pub fn add(&mut self, home: Home, stretches: &[Stretch]) {
+        for stretch in stretches {
+            let covered = self.counts(stretch);
+            self.covers.insert(stretch.clone(), 1);
+            for (part, count) in covered {
+                self.covers.insert(part, count + 1);
+            }
+        }
+        self.pieces.insert(home, Piece { users: 0, stretches: stretches.into() });
+    }
+
+    fn counts(&self, stretch: &Stretch) -> Vec<(Stretch, u64)> {
+        let within = |(part, &count): (&Stretch, &u64)| {
+            (part.start.max(stretch.start)..part.end.min(stretch.end), count)
+        };
+        self.covers.overlapping(stretch).map(within).collect()
+    }
+
+    pub fn hold(&mut self, owner: Owner, home: Home) {
+        if let Some(piece) = self.pieces.get_mut(&home) {
+            piece.users += 1;
+            self.held.entry(owner).or_default().push(home);
+        }
     }
 
     /// Notes that all of `task` is recorded, and returns the task that thereby loses its payloads.
@@ -44,14 +91,28 @@ impl Retention {
         self.finished.pop().map(|Reverse((_, oldest))| oldest)
     }
 
-    /// Drops `task`'s claims, and returns the pieces that nobody uses now; `None` if it had no piece.
-    pub fn release(&mut self, task: TaskId) -> Option<Vec<Piece>> {
-        let mut pieces = self.pieces.remove(&task)?;
-        pieces.retain(|piece| {
-            let users = self.users.entry(piece.home).or_insert(1);
-            *users -= 1;
-            *users == 0 && self.users.remove(&piece.home).is_some()
-        });
-        Some(pieces)
+    /// Drops `owner`'s claims, and returns the bytes that nobody uses now; `None` if it had no piece.
+    pub fn release(&mut self, owner: Owner) -> Option<Vec<Stretch>> {
+        let mut unused = Vec::new();
+        for home in self.held.remove(&owner)? {
+            let Entry::Occupied(mut piece) = self.pieces.entry(home) else { continue };
+            piece.get_mut().users -= 1;
+            if piece.get().users == 0 {
+                let stretches = piece.remove().stretches;
+                stretches.iter().for_each(|stretch| self.uncover(stretch, &mut unused));
+            }
+        }
+        Some(unused)
+    }
+
+    fn uncover(&mut self, stretch: &Stretch, unused: &mut Vec<Stretch>) {
+        for (part, count) in self.counts(stretch) {
+            if count > 1 {
+                self.covers.insert(part, count - 1);
+            } else {
+                self.covers.remove(part.clone());
+                unused.push(part);
+            }
+        }
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Block {
     pub head: Vec<u8>,
     pub pieces: Vec<u8>,
     pub holes: Vec<Range<u64>>,
+    /// Dropped once the block is written, or never will be.
+    pub waiter: Option<Sender<()>>,
 }
 
 pub(crate) struct Sink {
@@ -44,6 +46,7 @@ impl Sink {
                 for hole in block.holes.drain(..) {
                     punched = punched.and_then(|()| disk::punch(&file, hole));
                 }
+                block.waiter = None;
                 block.head.clear();
                 block.pieces.clear();
                 let _ = used.try_send(block);
@@ -65,6 +68,13 @@ impl Sink {
     /// Waits while the queue is full. After a failure, drops the block: [`Sink::finish`] tells why.
     pub fn send(&self, block: Block) {
         let _ = self.blocks.send(block);
+    }
+
+    /// Waits for the blocks sent so far.
+    pub fn wait(&self) {
+        let (waiter, written) = bounded(0);
+        self.send(Block { waiter: Some(waiter), ..Block::default() });
+        let _ = written.recv();
     }
 
     /// Waits until everything is written.

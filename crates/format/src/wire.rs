@@ -10,13 +10,15 @@ use crate::entry::{BufferCodes, KernelCodes, ViewCodes};
 use crate::index::PageRef;
 use crate::sections::Sections;
 use argtape_model::{
-    BufferInfo, Build, Counts, Damage, Facts, KernelCounts, KernelInfo, Meta, Origin, Summary, text,
+    BufferInfo, Build, Counts, Damage, Facts, KernelCounts, KernelInfo, Meta, Origin, Summary, Unconfirmed,
+    text,
 };
 
 /// The tags of a meta chunk's sections.
 const FACTS: u64 = 1;
 const ORIGIN: u64 = 2;
 const STOPPED: u64 = 3;
+const UNCONFIRMED: u64 = 4;
 const ARGUMENT_NAMES: u64 = 8;
 /// The tag of a summary's section.
 const OPERATORS: u64 = 1;
@@ -28,6 +30,9 @@ const MAX_OPERATOR_BYTES: usize = 1 << 20;
 
 /// Each operator's name, tasks, replayable tasks and nanoseconds; `None` if there are too many.
 type OperatorTotals = Option<Vec<(String, [u64; 3])>>;
+
+/// A buffer, and the start and end of the bytes that changed in it.
+type UnconfirmedCodes = (BufferCodes, Option<(u64, u64)>);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct MetaChunk {
@@ -159,6 +164,12 @@ impl MetaChunk {
         if !names.is_empty() {
             sections.add(ARGUMENT_NAMES, &names);
         }
+        if !meta.unconfirmed.is_empty() {
+            let codes = |it: &Unconfirmed| {
+                (it.buffer.into(), it.changed.clone().map(|bytes| (bytes.start, bytes.end)))
+            };
+            sections.add(UNCONFIRMED, &meta.unconfirmed.iter().map(codes).collect::<Vec<UnconfirmedCodes>>());
+        }
         Self {
             sections,
             from_simpler: meta.origin == Origin::Simpler,
@@ -234,6 +245,10 @@ impl MetaChunk {
         meta.pins = self.pins.into_iter().collect();
         meta.notes = notes;
         meta.stopped = stopped;
+        let unconfirmed = self.sections.get::<Vec<UnconfirmedCodes>>(UNCONFIRMED).into_iter().flatten();
+        meta.unconfirmed = unconfirmed
+            .map(|(buffer, changed)| Unconfirmed::new(buffer.into(), changed.map(|(start, end)| start..end)))
+            .collect();
     }
 }
 

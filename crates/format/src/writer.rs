@@ -8,13 +8,14 @@ use argtape_abi::comm::Event;
 use argtape_abi::{DeviceAddr, Slot, Stage, TaskId};
 
 use crate::batch::{Batcher, PieceBytes};
+use crate::blocks::Repeat;
 use crate::chunk::{FILE_HEADER_BYTES, Header, file_header, kind};
 use crate::entry::{Content, Entry, PieceRef, cause_code};
 use crate::index::{BATCHES_PER_PAGE, PageRef};
 use crate::joins::CopiedJoins;
-use crate::retention::{Piece, Retention};
-use crate::sharing::Sharing;
+use crate::retention::{Owner, Retention};
 use crate::sink::Sink;
+use crate::store::Store;
 use crate::tally::Tally;
 use crate::wire::{MetaChunk, SummaryChunk};
 use crate::{codec, create};
@@ -55,12 +56,11 @@ const MAX_REMARKS: usize = 100;
 /// ```
 // The hidden methods are the host collector's, which calls them as things happen, in any order between tasks.
 pub struct Writer {
-    path: PathBuf,
-    batcher: Batcher,
-    sharing: Sharing,
+    pub(crate) path: PathBuf,
+    pub(crate) batcher: Batcher,
+    pub(crate) store: Store,
+    pub(crate) tally: Tally,
     joins: CopiedJoins,
-    retention: Option<Retention>,
-    tally: Tally,
     summary: Summary,
     /// How many buffers the file has named, if the meta has changed since.
     meta_changed: Option<usize>,
@@ -75,6 +75,7 @@ pub struct Stream {
     stage: Stage,
     expected: u64,
     bytes: u64,
+    repeat: Option<Repeat>,
 }
 
 impl Writer {
@@ -100,9 +101,8 @@ impl Writer {
         Ok(Self {
             path: path.to_owned(),
             batcher,
+            store: Store::default(),
             joins: CopiedJoins::default(),
-            sharing: Sharing::default(),
-            retention: None,
             tally: Tally::default(),
             summary,
             meta_changed: None,
@@ -113,7 +113,7 @@ impl Writer {
     #[must_use]
     #[doc(hidden)]
     pub fn keeping_last(mut self, tasks: NonZeroU64) -> Self {
-        self.retention = Some(Retention::new(tasks));
+        self.store.retention = Some(Retention::new(tasks));
         self
     }
 
@@ -129,7 +129,7 @@ impl Writer {
     /// Payload bytes in the file, after sharing and eviction.
     #[doc(hidden)]
     pub fn stored_bytes(&self) -> u64 {
-        self.summary.stored_bytes
+        self.store.bytes
     }
 
     /// Writes what is known of `task` when it is submitted: kernels, counts, dependencies and names.
@@ -274,16 +274,12 @@ impl Writer {
         if !open.is_whole() {
             return;
         }
-        let Some(retention) = &mut self.retention else { return self.tally.close(task) };
+        let Some(retention) = &mut self.store.retention else { return self.tally.close(task) };
         let Some(oldest) = retention.finish(task, open.task.completed.unwrap_or(0)) else { return };
-        if let Some(unused) = retention.release(oldest) {
+        if let Some(unused) = retention.release(Owner::Task(oldest)) {
             self.batcher.push(Some(oldest), &Entry::Evict);
             self.tally.evict(oldest);
-            for Piece { home, len, digest } in unused {
-                self.sharing.forget(digest, len);
-                self.batcher.free(home, len);
-                self.summary.stored_bytes -= len as u64;
-            }
+            self.store.free(&mut self.batcher, unused);
         }
         self.tally.close(oldest);
     }
@@ -317,7 +313,9 @@ impl Writer {
             return self.record(record);
         }
         let (content, state, bytes) = if bytes == piece.bytes().len() as u64 && bytes <= PIECE_BYTES as u64 {
-            (Content::Piece(self.store(record.task, piece, digest)), PayloadState::Full, bytes)
+            let mut repeat = self.store.blocks.repeat(record);
+            let piece = self.put(record.task, piece, digest, repeat.as_mut().map(|repeat| (repeat, 0)));
+            (Content::Piece(piece), PayloadState::Full, bytes)
         } else {
             (Content::Damaged, PayloadState::Damaged, 0)
         };
@@ -329,20 +327,17 @@ impl Writer {
     /// Whether a piece of `len` bytes with this digest would be shared, and so cost nothing.
     #[doc(hidden)]
     pub fn holds(&mut self, digest: Digest, len: usize) -> bool {
-        self.sharing.find(digest, len).is_some()
+        self.store.find(digest, len).is_some()
     }
 
-    fn store(&mut self, task: TaskId, piece: impl PieceBytes, digest: Digest) -> PieceRef {
-        let len = piece.bytes().len();
-        let home = self.sharing.find(digest, len).unwrap_or_else(|| {
-            let home = self.batcher.store(piece);
-            self.sharing.insert(digest, len, home);
-            self.summary.stored_bytes += len as u64;
-            home
-        });
-        if let Some(retention) = &mut self.retention {
-            retention.hold(task, Piece { home, len, digest });
-        }
+    fn put(
+        &mut self,
+        task: TaskId,
+        piece: impl PieceBytes,
+        digest: Digest,
+        repeat: Option<(&mut Repeat, u64)>,
+    ) -> PieceRef {
+        let home = self.store.put(&mut self.batcher, Owner::Task(task), piece, digest, repeat);
         PieceRef { at: self.batcher.position(home), digest: digest.0 }
     }
 
@@ -352,7 +347,8 @@ impl Writer {
         self.tally.record(record);
         self.batcher.push(Some(record.task), &Entry::of(record, Content::Streamed));
         let expected = record.tensor().map_or(0, |tensor| tensor.view.bytes());
-        Stream { task: record.task, slot: record.slot, stage: record.stage, expected, bytes: 0 }
+        let repeat = self.store.blocks.repeat(record);
+        Stream { task: record.task, slot: record.slot, stage: record.stage, expected, bytes: 0, repeat }
     }
 
     /// Adds the next piece. All but the last have [`PIECE_BYTES`] bytes, and none has more.
@@ -362,7 +358,9 @@ impl Writer {
         if !(1..=PIECE_BYTES).contains(&len) {
             return;
         }
-        let (index, piece) = (stream.bytes / PIECE_BYTES as u64, self.store(stream.task, piece, digest));
+        let index = stream.bytes / PIECE_BYTES as u64;
+        let repeat = stream.repeat.as_mut().map(|repeat| (repeat, stream.bytes));
+        let piece = self.put(stream.task, piece, digest, repeat);
         let entry = Entry::Piece { slot: stream.slot.get(), stage: stream.stage as u8, index, piece };
         self.batcher.push(Some(stream.task), &entry);
         stream.bytes += len as u64;
@@ -372,7 +370,7 @@ impl Writer {
     /// [`Payload::Lost`] with some pieces written becomes a truncated one.
     #[doc(hidden)]
     pub fn end(&mut self, stream: Stream, otherwise: &Payload) {
-        let Stream { task, slot, stage, expected, bytes } = stream;
+        let Stream { task, slot, stage, expected, bytes, .. } = stream;
         if bytes == expected {
             return self.tally.payload(task, slot, stage, PayloadState::Full, bytes);
         }
@@ -431,7 +429,8 @@ impl Writer {
 
     /// Writes the index, waits for the disk, and returns what the tape holds.
     pub fn close(self) -> Result<Summary> {
-        let Self { path, mut batcher, tally, mut summary, .. } = self;
+        let Self { path, mut batcher, store, tally, mut summary, .. } = self;
+        summary.stored_bytes = store.bytes;
         summary.counts = tally.finish();
         summary.lost.payloads = summary.counts.lost_payloads();
         let index = batcher.take_index();

@@ -14,6 +14,7 @@ use zerocopy::IntoBytes;
 
 use crate::drain::{Drain, Offered, REREADS, WINDOW_BYTES};
 use crate::frames::{Frames, RingState, Tape};
+use crate::once::Originals;
 use crate::payload::Budget;
 use crate::selection::Selection;
 use crate::{DeviceMemory, Error};
@@ -131,6 +132,7 @@ impl Collector {
         let tape = Tape {
             writer,
             budget: Budget::new(config.budget),
+            originals: Originals::default(),
             selection: Selection::default(),
             lost_marks: 0,
         };
@@ -274,6 +276,7 @@ impl Host {
             total.events = total.events.saturating_add(lost.events);
             total.waited_ns = total.waited_ns.saturating_add(lost.waited_ns);
         }
+        self.tape.originals.age(&mut self.tape.writer);
         self.tape.writer.set_losses(total.records, total.events, Duration::from_nanos(total.waited_ns));
         Ok(most)
     }

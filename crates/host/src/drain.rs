@@ -21,6 +21,9 @@ pub(crate) trait Receiver {
 
     /// Bytes that held no sound frame were skipped.
     fn gap(&mut self, what: String);
+
+    /// The number of a buffer that has arrived whole since the last call.
+    fn kept(&mut self) -> Option<u64>;
 }
 
 /// The device's own counts, up to the position that the host has read.
@@ -67,6 +70,13 @@ impl Drain {
         let at = self.layout.control(self.ring);
         memory.store(at + control::TAIL_CHECK, !self.tail)?;
         memory.store(at + control::TAIL, self.tail)
+    }
+
+    /// Tells the device of a buffer that was kept. It looks once the tail has passed that buffer.
+    fn acknowledge(&self, memory: &mut dyn DeviceMemory, receiver: &mut impl Receiver) -> io::Result<()> {
+        receiver
+            .kept()
+            .map_or(Ok(()), |number| memory.store(self.layout.control(self.ring) + control::KEPT, number))
     }
 
     /// The head, and the counts if the check word vouches for all of them.
@@ -121,8 +131,10 @@ impl Drain {
             if !self.take(bytes, more_follows, skip_before, end, receiver) {
                 break;
             }
+            self.acknowledge(memory, receiver)?;
             self.release(memory)?;
         }
+        self.acknowledge(memory, receiver)?;
         // Also repairs a tail that was overwritten.
         self.release(memory)?;
         self.waiting = match self.waiting {

@@ -8,6 +8,7 @@ use argtape_model::{Buffer, Cause, Deps, Kernels, Payload, Record, Span, Task, T
 use zerocopy::FromBytes;
 
 use crate::drain::Receiver;
+use crate::once::{Originals, Transfer};
 use crate::payload::{self, Arriving, Budget};
 use crate::selection::Selection;
 
@@ -15,6 +16,7 @@ use crate::selection::Selection;
 pub(crate) struct Tape {
     pub writer: Writer,
     pub budget: Budget,
+    pub originals: Originals,
     pub selection: Selection,
     /// Marked arguments that the device's table had no room for.
     pub lost_marks: u64,
@@ -26,6 +28,9 @@ pub(crate) struct RingState {
     pub records: u64,
     pub events: u64,
     arriving: Option<Arriving>,
+    transfer: Option<Transfer>,
+    /// The number of a transfer that was kept, until the device is told.
+    kept: Option<u64>,
     piece: Vec<u8>,
 }
 
@@ -61,6 +66,10 @@ impl Receiver for Frames<'_> {
                         split(carried).and_then(|(scalars, bytes)| self.scalars(scalars, bytes))
                     }
                     frame::Comm::KIND => split(carried).and_then(|(comm, bytes)| self.comm(comm, bytes)),
+                    frame::Buffer::KIND => split(carried).map(|(buffer, _)| {
+                        let Tape { writer, budget, originals, .. } = &mut *self.tape;
+                        self.ring.transfer = originals.begin(writer, budget, &buffer);
+                    }),
                     _ => self.event(kind, carried).map(|()| self.ring.events += 1),
                 }
             }
@@ -79,6 +88,10 @@ impl Receiver for Frames<'_> {
         tracing::warn!("{what}");
         self.tape.writer.damage(&what);
     }
+
+    fn kept(&mut self) -> Option<u64> {
+        self.ring.kept.take()
+    }
 }
 
 impl Frames<'_> {
@@ -86,6 +99,10 @@ impl Frames<'_> {
     pub fn interrupt(&mut self, cause: Cause) {
         if let Some(arriving) = self.ring.arriving.take() {
             arriving.end(&mut self.tape.writer, &mut self.tape.budget, &mut self.ring.piece, cause);
+        }
+        if let Some(transfer) = self.ring.transfer.take() {
+            let Tape { writer, budget, originals, .. } = &mut *self.tape;
+            self.ring.kept = originals.end(transfer, writer, budget, &mut self.ring.piece);
         }
     }
 
@@ -187,7 +204,8 @@ impl Frames<'_> {
             sent.start_offset,
         )
         .ok()?;
-        if sent.promised > view.bytes() || bytes.len() as u64 > sent.promised {
+        let refers = sent.intent == frame::REFER;
+        if !refers && (sent.promised > view.bytes() || bytes.len() as u64 > sent.promised) {
             return None;
         }
         let mut tensor = Tensor::new(view, Payload::None);
@@ -199,7 +217,7 @@ impl Frames<'_> {
         record.partial = sent.partial != 0;
         self.ring.records += 1;
 
-        let Tape { writer, budget, .. } = &mut *self.tape;
+        let Tape { writer, budget, originals, .. } = &mut *self.tape;
         let keep = sent.intent == frame::KEEP;
         let shortfall = match sent.shortfall {
             frame::INJECTED => Cause::Injected,
@@ -208,6 +226,8 @@ impl Frames<'_> {
         };
         if sent.intent == frame::DESCRIBE || view.bytes() == 0 {
             writer.record(&record);
+        } else if refers {
+            originals.refer(writer, record, sent.promised);
         } else if bytes.len() as u64 == view.bytes() {
             payload::write_whole(writer, budget, record, bytes, keep);
         } else if sent.promised == 0 {
@@ -227,6 +247,15 @@ impl Frames<'_> {
         {
             arriving.extend(&mut self.tape.writer, &mut self.tape.budget, &mut self.ring.piece, bytes);
             if !arriving.is_complete() {
+                return;
+            }
+        }
+        if let Some(transfer) = &mut self.ring.transfer
+            && transfer.continues_with(data.task, data.offset, bytes.len())
+        {
+            let Tape { writer, budget, originals, .. } = &mut *self.tape;
+            originals.extend(transfer, writer, budget, &mut self.ring.piece, bytes);
+            if !transfer.is_complete() {
                 return;
             }
         }

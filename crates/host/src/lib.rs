@@ -67,6 +67,7 @@ mod drain;
 mod frames;
 mod launcher;
 mod memory;
+mod once;
 mod payload;
 mod selection;
 

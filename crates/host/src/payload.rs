@@ -19,7 +19,21 @@ impl Budget {
     }
 
     fn fits(&self, writer: &Writer, bytes: u64) -> bool {
-        self.cap.is_none_or(|cap| writer.stored_bytes() + self.reserved + bytes <= cap)
+        self.cap.is_none_or(|cap| {
+            writer.stored_bytes().saturating_add(self.reserved).saturating_add(bytes) <= cap
+        })
+    }
+
+    /// Promises room to bytes that are on their way, if there is any.
+    pub fn reserve(&mut self, writer: &Writer, bytes: u64) -> bool {
+        let reserved = self.reserved.checked_add(bytes).filter(|_| self.fits(writer, bytes));
+        self.reserved = reserved.unwrap_or(self.reserved);
+        reserved.is_some()
+    }
+
+    /// Takes back a promise, for bytes that are stored now or will not come.
+    pub fn release(&mut self, bytes: u64) {
+        self.reserved -= bytes;
     }
 }
 

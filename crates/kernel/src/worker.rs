@@ -9,6 +9,8 @@ mod blocks;
 mod entry;
 mod fault;
 mod job;
+mod kept;
+mod mapping;
 mod memory;
 mod processor;
 mod server;
@@ -30,6 +32,7 @@ pub use job::{
     Argument, DroppedBarrier, Fault, Fill, Job, Outcome, Region, Spot, Trial, Watch, spare_slot, spare_word,
 };
 pub use processor::CAN_STEP;
+pub use kept::{Kept, Unfinished};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 pub use shared::Shared;
 

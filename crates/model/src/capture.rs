@@ -15,7 +15,7 @@ use crate::argument_names::ArgumentNames;
 use crate::source::read_piece;
 use crate::{
     Buffer, Damage, Digest, Error, InputFiles, Meta, PIECE_BYTES, Payload, PayloadState, Progress, Record,
-    Result, Source, Stored, Summary, Task, TaskTable, text,
+    Result, Source, Stored, Summary, Task, TaskTable, Unconfirmed, text,
 };
 
 /// A tape, a dump or a folder of ranks, opened. Clones share the open files.
@@ -282,6 +282,29 @@ impl Run {
     #[doc(hidden)]
     pub fn comm_events(&self, id: TaskId) -> Result<Vec<Event>> {
         self.source.comm_events(id)
+    }
+
+    /// A slot in which the task may have read other bytes than its record has, and the reason. A buffer that did
+    /// change goes before one that was not checked.
+    pub fn unconfirmed_input(&self, task: TaskId) -> Result<Option<(Slot, &Unconfirmed)>> {
+        let buffers = &self.meta().unconfirmed;
+        if buffers.is_empty() {
+            return Ok(None);
+        }
+        let mut found = Vec::new();
+        for record in self.records(task)?.iter().filter(|record| record.role.reads()) {
+            let Some(tensor) = record.tensor() else { continue };
+            let span = tensor.view.span();
+            let is_read = |it: &&Unconfirmed| {
+                tensor.buffer.is_some_and(|buffer| buffer.identity() == it.buffer.identity())
+                    && it
+                        .changed
+                        .as_ref()
+                        .is_none_or(|bytes| bytes.start < span.end && span.start < bytes.end)
+            };
+            found.extend(buffers.iter().filter(is_read).map(|buffer| (record.slot, buffer)));
+        }
+        Ok(found.into_iter().min_by_key(|(_, buffer)| buffer.changed.is_none()))
     }
 
     /// The whole payload of `record`, or the reason that it has none. Nothing is read.

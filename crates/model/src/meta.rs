@@ -6,7 +6,7 @@ use argtape_abi::comm::{Event, Until};
 use argtape_abi::{CoreKind, DumpConfig, FuncId, Slot};
 use serde::Serialize;
 
-use crate::{Buffer, Facts, Kernels, Task, View, text};
+use crate::{Buffer, Facts, Kernels, Task, Unconfirmed, View, text};
 
 /// Where and how a run was recorded. `None`, or empty, means that the source does not tell.
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -32,6 +32,8 @@ pub struct Meta {
     pub buffers: Vec<BufferInfo>,
     /// This rank's copy of each buffer that other ranks can reach, by the window's number.
     pub windows: Vec<BufferInfo>,
+    /// The buffers that were taken once, and that changed or were not checked again.
+    pub unconfirmed: Vec<Unconfirmed>,
     /// The kind of each core, by number.
     pub cores: Vec<CoreKind>,
     /// Toolchain versions that the user pinned, by name.

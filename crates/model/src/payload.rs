@@ -230,6 +230,9 @@ impl Fingerprint {
     }
 }
 
+/// A piece's offset, and its digest if the source keeps one.
+type Piece = (u64, Option<Digest>);
+
 /// Where a source keeps a payload's bytes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stored {
@@ -237,7 +240,7 @@ pub struct Stored {
     offset: u64,
     digest: Option<Digest>,
     /// Each piece's offset and digest, when they do not simply follow `offset`.
-    pieces: Option<Arc<[(u64, Digest)]>>,
+    pieces: Option<Arc<[Piece]>>,
 }
 
 impl Stored {
@@ -247,14 +250,14 @@ impl Stored {
         Self { bytes, offset, digest: None, pieces: None }
     }
 
-    /// `bytes` bytes in these pieces, each an offset and a digest.
+    /// `bytes` bytes in these pieces, each an offset and perhaps a digest.
     #[doc(hidden)]
-    pub fn in_pieces(bytes: u64, pieces: &[(u64, Digest)]) -> Self {
+    pub fn in_pieces(bytes: u64, pieces: &[Piece]) -> Self {
         match *pieces {
-            [(offset, digest)] => Self { bytes, offset, digest: Some(digest), pieces: None },
+            [(offset, digest)] => Self { bytes, offset, digest, pieces: None },
             _ => {
-                let digest = Digest::of_pieces(pieces.iter().map(|&(_, digest)| digest));
-                Self { bytes, offset: 0, digest: Some(digest), pieces: Some(pieces.into()) }
+                let digests: Option<Vec<Digest>> = pieces.iter().map(|&(_, digest)| digest).collect();
+                Self { bytes, offset: 0, digest: digests.map(Digest::of_pieces), pieces: Some(pieces.into()) }
             }
         }
     }
@@ -280,7 +283,7 @@ impl Stored {
     pub fn piece(&self, index: u64) -> Option<(u64, Option<Digest>)> {
         match &self.pieces {
             _ if index >= self.piece_count() => None,
-            Some(pieces) => pieces.get(index as usize).map(|&(offset, digest)| (offset, Some(digest))),
+            Some(pieces) => pieces.get(index as usize).copied(),
             None => Some((self.offset.checked_add(index * PIECE_BYTES as u64)?, self.digest)),
         }
     }

@@ -46,6 +46,11 @@ pub trait Source: Send + Sync + 'static {
         Ok(None)
     }
 
+    /// Where the piece at `offset` is, for messages.
+    fn place_of(&self, offset: u64) -> String {
+        format!("at byte {offset}")
+    }
+
     /// Damage to the file's own structure that opening it did not show. Payloads are not read.
     fn verify_structure(&self, _progress: &Progress) -> Result<Vec<Damage>> {
         Ok(Vec::new())
@@ -89,8 +94,9 @@ pub(crate) fn read_piece(source: &dyn Source, stored: &Stored, index: u64, piece
     source.read_at(offset, piece)?;
     if digest.is_some_and(|digest| digest != Digest::of(piece)) {
         return Err(damaged(format!(
-            "the {} payload bytes at byte {offset} fail their checksum",
-            piece.len()
+            "the {} payload bytes {} fail their checksum",
+            piece.len(),
+            source.place_of(offset)
         )));
     }
     Ok(())

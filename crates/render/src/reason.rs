@@ -6,6 +6,7 @@ mod golden;
 mod integrity;
 mod nan;
 pub mod operator;
+mod once;
 mod parting;
 mod race;
 pub mod replay;
@@ -21,6 +22,7 @@ pub use self::gap::Gap;
 pub use self::golden::{Golden, Trail};
 pub use self::integrity::{Integrity, Loss};
 pub use self::nan::{Fate, Nan, Older};
+pub use self::once::Once;
 pub use self::parting::{Inputs, Jump, Parting, Unlike, Whence};
 pub use self::race::{Doubt, Harm, Race, Use};
 use self::replay::Grounds;
@@ -89,6 +91,8 @@ reasons! {
     Golden,
     /// A NaN or an infinity.
     Nan,
+    /// A buffer was taken once.
+    Once,
     /// Two runs part.
     Parting,
     /// Two tasks touch the same bytes.

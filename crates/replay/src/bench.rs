@@ -1,7 +1,7 @@
 //! The means to question one task: its job, which can be run again with a change, and what it is judged by.
 
 use argtape_abi::{Slot, Stage};
-use argtape_kernel::worker::{Job, Outcome, Trial, Worker};
+use argtape_kernel::worker::{Job, Kept, Outcome, Trial, Worker};
 use argtape_model::{Record, Run};
 use argtape_numeric::{Array, Deviation};
 use argtape_render::reason::replay::Lack;
@@ -114,7 +114,8 @@ impl<'a> Bench<'a> {
 
     /// What the first trial was given in a tensor.
     pub fn input(&self, tensor: &Operand) -> Option<&[u8]> {
-        self.bytes(self.job.tensors[tensor.slot.index()].input, tensor)
+        let argument = &self.job.tensors[tensor.slot.index()];
+        argument.kept().map(Kept::bytes).or_else(|| self.bytes(argument.input, tensor))
     }
 
     /// What the first trial left in it.

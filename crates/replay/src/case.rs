@@ -92,6 +92,8 @@ pub(crate) struct Case<'a> {
     pub blocks: u32,
     /// Outputs of a task that never completed, which have no record: their shapes are guesses.
     pub guessed: SlotSet,
+    /// In a chain, the inputs in which earlier tasks may have left bytes.
+    pub fed: SlotSet,
     /// Inputs that run as zeros.
     pub zeroed: SlotSet,
     /// In-outs that were recorded only after the task, and run as outputs.
@@ -152,6 +154,7 @@ impl<'a> Case<'a> {
             scalars: Vec::new(),
             blocks,
             guessed: SlotSet::EMPTY,
+            fed: SlotSet::EMPTY,
             zeroed: SlotSet::EMPTY,
             unrecorded_inouts: SlotSet::EMPTY,
             shared: SlotSet::EMPTY,

@@ -234,8 +234,12 @@ impl<'a> Chain<'a> {
         };
         let case =
             Case::new(&session.subjects[self.index], entry, session.options, self.judged.contains(&task));
-        let prepared = case
-            .and_then(|case| Prepared::new(case, &session.kernels[self.index], &mut worker.shared, &overlay));
+        let fed =
+            flow.of_task(task).filter(|access| unwritten.contains_key(access) || self.memory.has(*access));
+        let prepared = case.and_then(|mut case| {
+            case.fed = fed.map(|access| flow.access(access).slot).collect();
+            Prepared::new(case, &session.kernels[self.index], &mut worker.shared, &overlay)
+        });
         let mut prepared = match prepared {
             Ok(prepared) => prepared,
             Err(stop) => {
@@ -503,8 +507,9 @@ impl<'a> Ran<'a> {
     }
 
     fn input(&self, tensor: &Operand) -> Option<&'a [u8]> {
-        let at = self.prepared.job.tensors[tensor.slot.index()].input?;
-        Some(self.worker.shared.get(at, tensor.view.bytes()))
+        let argument = &self.prepared.job.tensors[tensor.slot.index()];
+        let copied = || Some(self.worker.shared.get(argument.input?, tensor.view.bytes()));
+        argument.kept().map(|kept| kept.bytes()).or_else(copied)
     }
 
     fn result(&self, tensor: &Operand) -> Option<&'a [u8]> {

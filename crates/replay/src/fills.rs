@@ -236,7 +236,7 @@ impl Bench<'_> {
                 |at: usize| sources[at] == Source::Fill && !same(moved.bytes(), result.bytes(), size, at);
             Ok::<_, crate::Error>((0..sources.len()).any(is_moved))
         };
-        for read in case.tensors.iter().filter(|tensor| job.tensors[tensor.slot.index()].input.is_none()) {
+        for read in case.tensors.iter().filter(|tensor| !job.tensors[tensor.slot.index()].is_filled()) {
             if !matters(Fill { outputs: 1 << read.slot.index(), ..Fill::default() })? {
                 continue;
             }

@@ -42,6 +42,7 @@ mod gaps;
 mod group;
 mod input_tensors;
 mod judge;
+mod kept;
 mod kernels;
 mod leeway;
 mod lines;
@@ -68,6 +69,7 @@ mod subject;
 mod supply;
 mod target;
 mod task_report;
+mod unconfirmed;
 mod unwritten;
 mod verify;
 

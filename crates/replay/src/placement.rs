@@ -110,6 +110,7 @@ pub(crate) fn place(case: &Case<'_>, lanes: Lanes) -> Result<(Vec<Region>, Vec<A
             region,
             first,
             input: None,
+            kept: None,
             rank: 0,
             result: None,
         });

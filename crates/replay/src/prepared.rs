@@ -59,6 +59,15 @@ impl<'a> Prepared<'a> {
             let Operand { slot, role, .. } = case.tensors[index];
             let bytes = argument.view.bytes();
             let given = case.tensors[index].given.is_some();
+            if !case.fed.contains(slot) {
+                let page_offset = argument.page_offset(regions[argument.region]);
+                argument.kept =
+                    case.subject.kept.get(case.run, &case.tensors[index], &case.tensors, page_offset)?;
+            }
+            if argument.kept.is_some() {
+                argument.rank = 1;
+                continue;
+            }
             let mut allocate = || {
                 shared.allocate(bytes).map_err(|error| {
                     let cause = Refusal::System(bytes, error.to_string());

@@ -16,7 +16,7 @@ use crate::rerun::Rerun;
 use crate::review::{follows_early_dispatch, review};
 use crate::runner::KernelRunner;
 use crate::session::Session;
-use crate::{Error, Kernels, Options, Report, Result, chain, foreign, gaps};
+use crate::{Error, Kernels, Options, Report, Result, chain, foreign, gaps, unconfirmed};
 
 /// Runs the capture's tasks again with `kernels`, and judges each.
 ///
@@ -44,6 +44,7 @@ pub fn replay_indexed(
         if options.chains() { chain::run(&session, &mut report) } else { each_alone(&session, &mut report) };
     progress.advance(0)?;
     done?;
+    unconfirmed::excuse(index.capture(), &mut report)?;
     if !options.chains() {
         foreign::check_verdicts(index.capture(), &session.selection, &report)?;
     }

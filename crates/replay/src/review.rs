@@ -92,7 +92,7 @@ pub(crate) fn excuse_idle_tasks(reports: &mut [TaskReport]) {
 }
 
 /// Whether the ruling rests on the values in the task's records, and not on what its kernel is seen to do.
-fn rests_on_records(first: Option<&Ground>) -> bool {
+pub(crate) fn rests_on_records(first: Option<&Ground>) -> bool {
     matches!(
         first,
         Some(

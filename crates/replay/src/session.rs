@@ -149,6 +149,14 @@ impl<'a> Session<'a> {
                     Prepared::new(case, &self.kernels[at.0], &mut worker.shared, NO_OVERLAY)
                 });
                 match prepared {
+                    // A batch holds its tasks' kept inputs, so such a task ends it. Those do not make it large.
+                    Ok(prepared) if prepared.job.tensors.iter().any(|tensor| tensor.kept.is_some()) => {
+                        if (worker.shared.used() - used) as u64 <= LARGE_TASK_BYTES {
+                            drop(turn.take());
+                        }
+                        batch.push((at, prepared));
+                        break;
+                    }
                     Ok(prepared) => batch.push((at, prepared)),
                     Err(stop) => {
                         worker.shared.release(used);

@@ -8,11 +8,14 @@ use argtape_flow::{AccessIx, Contents, Flow, Index, Uses};
 use argtape_model::{Progress, Run};
 
 use crate::input_tensors::InputTensors;
+use crate::kept::KeptInputs;
 use crate::supply::Supply;
 use crate::{Options, Report, Result};
 
 pub(crate) struct Subject<'a> {
     pub run: &'a Run,
+    /// Shared by all runs, whose ranks may well have the same weights.
+    pub kept: Arc<KeptInputs>,
     index: &'a Index,
     progress: &'a Progress,
     flow: OnceLock<Arc<Flow>>,
@@ -40,8 +43,10 @@ impl<'a> Subject<'a> {
             })
         });
         report.notes.extend(inputs.iter().flat_map(|inputs| inputs.warnings.clone()));
+        let kept = Arc::<KeptInputs>::default();
         let subject = |run| Self {
             run,
+            kept: kept.clone(),
             index,
             progress,
             flow: OnceLock::new(),

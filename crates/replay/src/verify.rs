@@ -18,7 +18,7 @@ use crate::ruling::{Ruling, Verdict};
 use crate::runner::Runner;
 use crate::select::Selection;
 use crate::subject::Subject;
-use crate::{Error, Options, Report, Result, TaskReport, cancellation, gaps, narrowing};
+use crate::{Error, Options, Report, Result, TaskReport, cancellation, gaps, narrowing, unconfirmed};
 
 /// The most bytes that one task's tensors may take; the reference gets them all in memory.
 const MAX_TASK_BYTES: u64 = 16 << 30;
@@ -75,6 +75,7 @@ pub fn verify_indexed(
         review(&subjects[run], &mut runner, options, progress, reports)?;
     }
     subjects.iter().for_each(|subject| subject.note_inputs(&mut report));
+    unconfirmed::excuse(capture, &mut report)?;
     gaps::note(capture, &options.filter, &mut report)?;
     Ok(report.summed_up(capture))
 }

@@ -13,6 +13,9 @@ use argtape_host::Options;
 
 use crate::Platform;
 
+/// In [`RunConfig::dump_once`], it stands for all buffers that tasks read and none writes.
+pub(crate) const EVERY_READ_ONLY_BUFFER: &str = "*";
+
 /// How a run is made and recorded. The default records nothing.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -27,6 +30,9 @@ pub struct RunConfig {
     pub inputs: argtape_model::InputFiles,
     /// Which arguments to record.
     pub dump: DumpConfig,
+    /// The buffers of a [`Scene`](crate::Scene) to take once, by name; `*` for all that tasks only read. An
+    /// orchestration calls [`Orchestrator::dump_once`](crate::Orchestrator::dump_once) instead.
+    pub dump_once: Vec<String>,
     /// Also record each task's times and cores. It works with dumping off.
     pub runtime_profiling: bool,
     /// How many times to run the orchestration. Above 1, dumping is off unless `dump_round` is set.
@@ -60,6 +66,7 @@ impl Default for RunConfig {
             force: false,
             inputs: Default::default(),
             dump: DumpConfig::default(),
+            dump_once: Vec::new(),
             runtime_profiling: false,
             rounds: NonZeroU32::MIN,
             dump_round: None,

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use argtape_abi::DeviceAddr;
 use argtape_abi::steer::{Impossible, Outcome, Request, Site, Steer};
@@ -54,6 +55,8 @@ pub(crate) struct Allocation {
     pub buffer: Buffer,
     pub bytes: u64,
     pub history: Mutex<History>,
+    /// Whether a task that writes it has been submitted.
+    pub has_writer: AtomicBool,
 }
 
 impl State {
@@ -159,6 +162,7 @@ impl Heap {
             buffer,
             bytes,
             history: Mutex::new(History::new(bytes)),
+            has_writer: false.into(),
         })
     }
 }

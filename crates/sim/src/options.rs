@@ -39,6 +39,8 @@ pub struct RunOptions {
     pub dump_inputs: bool,
     /// `--dump-outputs-before`.
     pub dump_outputs_before: bool,
+    /// `--dump-once`.
+    pub dump_once: Vec<String>,
     /// `--fingerprint`.
     pub fingerprint: bool,
     /// `--budget`.
@@ -110,6 +112,7 @@ impl RunOptions {
         let mut config = RunConfig {
             platform: options.platform.unwrap_or_default(),
             force: options.force,
+            dump_once: options.dump_once.clone(),
             runtime_profiling,
             rounds: options.rounds.unwrap_or(defaults.rounds),
             dump_round: options.dump_round,
@@ -125,6 +128,9 @@ impl RunOptions {
         (config.dump.budget, config.dump.keep_last) = (options.budget, options.keep_last);
         if config.dump.level == Level::Off && config.dump != Level::Off.into() {
             warnings.push("dumping is off, so --fingerprint, --budget, --keep-last and --dump-outputs-before do nothing; add -o TAPE".into());
+        }
+        if config.dump.level == Level::Off && !config.dump_once.is_empty() {
+            warnings.push("dumping is off, so --dump-once does nothing; add -o TAPE".into());
         }
 
         let launched = Launched::from_env();
@@ -174,6 +180,7 @@ impl RunOptions {
             payload_first: self.payload_first.or(selectors.payload_first),
             dump_inputs: self.dump_inputs || selectors.dump_inputs,
             dump_outputs_before: self.dump_outputs_before || scene.dump_outputs_before,
+            dump_once: either(self.dump_once, &scene.dump_once),
             fingerprint: self.fingerprint || scene.fingerprint,
             budget: self.budget.or(scene.budget),
             keep_last: self.keep_last.or(scene.keep_last),

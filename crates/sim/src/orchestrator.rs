@@ -4,14 +4,16 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use argtape_abi::{DType, DeviceAddr, Slot, SlotSet, TaskId, View};
-use argtape_aicpu::Submission;
+use argtape_aicpu::{ReadOnly, Submission};
 use argtape_kernel::Launch;
 use argtape_model::BufferInfo;
 use argtape_numeric::Array;
 
 use crate::hazards::{Joiner, Set, Waits};
+use crate::heap::Allocation;
 use crate::payload::{Job, TaskPayload};
 use crate::platform::Collector;
 use crate::round::Round;
@@ -42,6 +44,8 @@ pub struct Orchestrator<'a> {
     waits: Waits,
     joiner: Joiner,
     windows: HashSet<DeviceAddr>,
+    /// Held until they are checked again.
+    taken_once: Vec<Arc<Allocation>>,
 }
 
 impl fmt::Debug for Orchestrator<'_> {
@@ -61,6 +65,7 @@ impl<'a> Orchestrator<'a> {
             waits: Waits::default(),
             joiner: Joiner::default(),
             windows: HashSet::new(),
+            taken_once: Vec::new(),
         }
     }
 
@@ -103,6 +108,7 @@ impl<'a> Orchestrator<'a> {
     pub fn zeros(&mut self, name: &str, dtype: DType, shape: &[u32]) -> Result<Tensor> {
         let view = View::contiguous(dtype, shape)
             .map_err(|error| Error::Invalid(format!("buffer {name:?}: {error}")))?;
+        self.free_taken_buffers();
         let named = Some(name).filter(|name| !name.is_empty());
         let allocated = self.round.heap.allocate(named, view.bytes(), self.round.config.steer.as_deref());
         match &allocated {
@@ -132,6 +138,43 @@ impl<'a> Orchestrator<'a> {
         Ok(tensor)
     }
 
+    /// Records the whole buffer of `tensor` now, as read-only. Later records of inputs in it refer to that copy: they
+    /// have their payloads at any level, and move no bytes. If a task has written the buffer, this waits for all tasks.
+    ///
+    /// The buffer is held against the copy at the run's end, when it is freed, or before a task writes it, and a
+    /// change is a finding of `check`. It is harmless when nothing is being recorded.
+    pub fn dump_once(&mut self, tensor: &Tensor) -> Result<()> {
+        let allocation = &tensor.allocation;
+        if !allocation.belongs_to(&self.round.heap) {
+            return Err(Error::Invalid(format!("{tensor:?} belongs to another run or round")));
+        }
+        if self.windows.contains(&tensor.addr()) {
+            return Err(Error::Invalid(format!("{tensor:?} is a window, which other ranks can write")));
+        }
+        if allocation.has_writer.load(Relaxed) {
+            self.wait()?;
+        }
+        let buffer = ReadOnly::new(tensor.addr(), allocation.buffer.generation, allocation.bytes);
+        // SAFETY: `taken_once` holds the buffer until it is checked again.
+        if !unsafe { self.collector.take_once(buffer) } {
+            self.round.note(format!(
+                "the buffer at {} is recorded as any other: the budget or the device's table had no room to take it \
+                 once, or its copy was lost",
+                buffer.addr
+            ));
+        } else if !self.taken_once.iter().any(|held| Arc::ptr_eq(held, allocation)) {
+            self.taken_once.push(allocation.clone());
+        }
+        Ok(())
+    }
+
+    /// Checks and frees the buffers that were taken once and that nothing else holds.
+    fn free_taken_buffers(&mut self) {
+        for unused in self.taken_once.extract_if(.., |held| Arc::strong_count(held) == 1) {
+            self.collector.check_again(unused.buffer.addr);
+        }
+    }
+
     /// Submits a task that runs these kernels: one, or up to three for a mixed task.
     ///
     /// Tasks get ids from 0. It waits while too many are in flight, and fails once the run has stopped.
@@ -141,6 +184,9 @@ impl<'a> Orchestrator<'a> {
             self.job(id, kernels, arg).map_err(|why| Error::Invalid(format!("task {}: {why}", id.0)))?;
         self.watchdog.check()?;
 
+        for (tensor, _) in arg.tensors.iter().filter(|(_, role)| role.writes()) {
+            tensor.allocation.has_writer.store(true, Relaxed);
+        }
         let mut submission = Submission::default();
         (submission.marks, submission.run_inputs) = (arg.marks, self.find_deps(id, arg));
         submission.deps = Some(&self.waits.tasks);

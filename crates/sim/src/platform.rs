@@ -4,10 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use argtape_abi::steer::Steer;
-use argtape_aicpu::MarkEntry;
+use argtape_aicpu::{MarkEntry, OnceEntry};
 use argtape_host::Waker;
 
 use crate::scheduler::WINDOW;
+
+/// Entries in the table of buffers that are taken once.
+const ONCE_ENTRIES: usize = 8192;
 
 pub(crate) type Device = argtape_aicpu::Device<Aicpu>;
 pub(crate) type Collector<'a> = argtape_aicpu::Collector<'a, Aicpu>;
@@ -17,6 +20,7 @@ pub(crate) struct Aicpu {
     /// About how long the host takes to drain an eighth of a ring. To look sooner only takes its core.
     shortest_wait_ns: u64,
     marks: Box<[MarkEntry]>,
+    once: Box<[OnceEntry]>,
     host: Waker,
     steer: Option<Arc<dyn Steer>>,
 }
@@ -28,6 +32,7 @@ impl Aicpu {
             epoch,
             shortest_wait_ns,
             marks: (0..2 * WINDOW).map(|_| MarkEntry::new()).collect(),
+            once: (0..ONCE_ENTRIES).map(|_| OnceEntry::new()).collect(),
             host,
             steer,
         }
@@ -50,6 +55,10 @@ impl argtape_aicpu::Platform for Aicpu {
 
     fn marks(&self) -> &[MarkEntry] {
         &self.marks
+    }
+
+    fn once(&self) -> &[OnceEntry] {
+        &self.once
     }
 
     fn wake_host(&self) {

@@ -149,6 +149,7 @@ impl<'a> Round<'a> {
 
             (report.tasks, report.completed) = (orchestrator.submitted, runtime.state.lock().completed);
             report.stop = self.abandon(&mut orchestrator);
+            orchestrator.collector.check_all_again();
             match (impossible.first(), value.and_then(|value| finished.map(|()| value))) {
                 (Some(&impossible), _) => Err(impossible.into()),
                 (None, Err(Error::Stopped)) if report.stop.is_some() => Ok(None),

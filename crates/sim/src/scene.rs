@@ -2,6 +2,7 @@
 
 mod contents;
 mod formula;
+mod once;
 mod outputs;
 mod parse;
 mod play;

@@ -5,6 +5,7 @@ mod faults;
 mod joins;
 mod old_tapes;
 mod old_tapes_v2;
+mod once;
 mod orchestration;
 mod round_trip;
 mod scenes;

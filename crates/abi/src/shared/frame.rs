@@ -97,6 +97,8 @@ pub const DESCRIBE: u8 = 0;
 pub const KEEP: u8 = 1;
 /// [`Tensor::intent`]: store the payload's fingerprint.
 pub const FINGERPRINT: u8 = 2;
+/// [`Tensor::intent`]: the payload lies in a [`Buffer`], whose number is in [`Tensor::promised`].
+pub const REFER: u8 = 3;
 
 /// [`Tensor::shortfall`]: the ring had no room in time.
 pub const NO_SPACE: u8 = 0;
@@ -209,6 +211,19 @@ bodies! {
         task: u64,
         /// Payload bytes before these.
         offset: u64,
+    }
+    /// A whole buffer that is taken once. Its bytes follow in [`Data`] frames, with `number` for their task.
+    Buffer = 16, 32 {
+        /// Names the copy, from 1.
+        number: u64,
+        /// The buffer's base.
+        addr: u64,
+        /// Its size.
+        bytes: u64,
+        /// Its generation.
+        generation: u32,
+        /// Non-zero when the bytes are to be held against that copy.
+        again: u32,
     }
     /// A scheduler's work on a task, in nanoseconds on the platform's clock.
     Timing = 9, 32 {

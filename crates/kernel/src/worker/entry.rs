@@ -20,6 +20,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process_group, setrlimit};
 use rustix::stdio;
 
+use super::kept::path_of;
 use super::wire::{self, Batch};
 use super::{Job, Shared, broken, fault, server};
 use crate::{Kernel, Result};
@@ -103,10 +104,6 @@ fn end_with(parent: &UnixStream) {
 fn serve_debugger(folder: &Path) -> io::Result<()> {
     let memory = File::options().read(true).write(true).open(folder.join("memory"))?;
     server::serve_once(wire::read(File::open(folder.join("batch"))?)?, memory)
-}
-
-fn path_of(file: &File) -> io::Result<PathBuf> {
-    Ok(Path::new("/proc").join(fs::read_link("/proc/self")?).join(format!("fd/{}", file.as_raw_fd())))
 }
 
 /// The shared library that holds this code; `None` when the executable does.

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use argtape_abi::{MAX_SLOTS, View};
 use serde::{Deserialize, Serialize};
 
+use super::Kept;
 use crate::Kernel;
 use crate::layout::Layout;
 use crate::library::Library;
@@ -154,8 +155,10 @@ pub struct Argument {
     pub region: usize,
     /// Where the view's first element is in its region.
     pub first: u64,
-    /// Where its bytes before the task are in shared memory. Without any, it is poisoned.
+    /// Where its bytes before the task are in shared memory. Without any, here or kept, it is poisoned.
     pub input: Option<usize>,
+    /// Those bytes, if it has no `input` and no `result`.
+    pub kept: Option<Kept>,
     /// Where inputs overlap, the bytes of the one with the highest rank count.
     pub rank: u8,
     /// Where to put its bytes afterwards. Without a place, it must not be written.
@@ -163,6 +166,16 @@ pub struct Argument {
 }
 
 impl Argument {
+    /// Whether it has bytes from before the task.
+    pub fn is_filled(&self) -> bool {
+        self.input.is_some() || self.kept.is_some()
+    }
+
+    /// Its kept bytes, unless `input` takes their place.
+    pub fn kept(&self) -> Option<&Kept> {
+        self.kept.as_ref().filter(|_| self.input.is_none())
+    }
+
     /// The bytes of its region from its first element to the end of its last.
     pub fn span(&self) -> Range<u64> {
         let span = self.view.span();

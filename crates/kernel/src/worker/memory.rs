@@ -4,11 +4,13 @@
 //! are open. The region is slid so that its first open page is at the reservation's middle: tasks
 //! that use equal views of a buffer, wherever in it, then reuse a reservation as it is.
 
+use std::cell::Cell;
 use std::io;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::{Argument, Region};
+use super::mapping::{Mapping, around};
+use super::{Argument, Kept, Region};
 
 /// Inaccessible bytes on each side of a region; the second is for a small address space.
 const GUARD_BYTES: [u64; 2] = [1 << 30, 1 << 16];
@@ -16,6 +18,8 @@ const GUARD_BYTES: [u64; 2] = [1 << 30, 1 << 16];
 const MAX_RUNS: usize = 4096;
 const MAX_IDLE_RESERVATIONS: usize = 64;
 const MAX_IDLE_BYTES: u64 = 8 << 20;
+/// Idle reservations keep this much of kept inputs mapped, beside those of the last job.
+const MAX_IDLE_MAPPED_BYTES: u64 = 64 << 20;
 
 fn system_number(name: libc::c_int) -> u64 {
     // SAFETY: sysconf has no precondition.
@@ -61,6 +65,10 @@ struct Reservation {
     reach: u64,
     /// Sorted, by address.
     open: Vec<Range<u64>>,
+    /// Sorted, and apart from `open`.
+    mappings: Vec<Mapping>,
+    /// Used since the pool was last trimmed.
+    is_of_last_job: bool,
 }
 
 impl Reservation {
@@ -73,6 +81,8 @@ impl Reservation {
             all: reserve(GUARD_BYTES[0]).or_else(|_| reserve(GUARD_BYTES[1]))?,
             reach,
             open: Vec::new(),
+            mappings: Vec::new(),
+            is_of_last_job: false,
         })
     }
 
@@ -83,6 +93,7 @@ impl Reservation {
 
     fn close(&mut self) -> io::Result<()> {
         self.open.clear();
+        self.mappings.clear();
         map(self.all.start, self.all.end - self.all.start, libc::PROT_NONE).map(drop)
     }
 }
@@ -99,6 +110,8 @@ impl Drop for Reservation {
 pub(super) struct Placed {
     pub bytes: Range<u64>,
     reservation: Reservation,
+    /// Whether its mappings were seen to hold their inputs' bytes after the kernel ran.
+    pub is_intact: Cell<bool>,
 }
 
 impl Placed {
@@ -107,7 +120,12 @@ impl Placed {
         self.reservation.all.clone()
     }
 
-    /// The accessible pages.
+    /// The pages that hold kept inputs.
+    pub fn mappings(&self) -> &[Mapping] {
+        &self.reservation.mappings
+    }
+
+    /// The other accessible pages.
     pub fn open(&self) -> &[Range<u64>] {
         &self.reservation.open
     }
@@ -131,14 +149,12 @@ impl Pool {
         &mut self,
         region: Region,
         front: bool,
-        tensors: impl Iterator<Item = &'a Argument>,
+        tensors: impl Iterator<Item = &'a Argument> + Clone,
     ) -> io::Result<Placed> {
         let grain = region.align.max(page());
-        let start =
-            match (region.bytes + region.offset).next_multiple_of(grain) - region.bytes - region.offset {
-                _ if front => region.offset,
-                room => (room & !(region.align - 1)) + region.offset,
-            };
+        let start = start_of(region, front);
+        let (mappings, kept): (Vec<Mapping>, Vec<&Kept>) =
+            mappings(start, tensors.clone()).into_iter().unzip();
         let runs = match self.eager && region.bytes < 1 << 28 {
             true => vec![pages_of(&(start..start + region.bytes.max(1)))],
             false => touched_pages(start, tensors),
@@ -147,14 +163,20 @@ impl Pool {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
         let reach = (region.bytes + 3 * grain).next_power_of_two();
-        let addresses = |origin: u64| runs.iter().map(move |run| origin + run.start..origin + run.end);
+        let open =
+            || runs.iter().flat_map(|run| around(run.clone(), &mappings)).filter(|run| !run.is_empty());
+        let addresses = |origin: u64| open().map(move |run| origin + run.start..origin + run.end);
+        let moved = |origin: u64| mappings.iter().map(move |mapping| mapping.moved(origin));
         let ready = |idle: &Reservation| {
-            idle.reach >= reach && addresses(idle.origin(&runs, grain)).eq(idle.open.iter().cloned())
+            let origin = idle.origin(&runs, grain);
+            idle.reach >= reach
+                && addresses(origin).eq(idle.open.iter().cloned())
+                && moved(origin).eq(idle.mappings.iter().cloned())
         };
         let reservation = match self.idle.iter().rposition(ready) {
             Some(index) => self.idle.remove(index),
             None => {
-                if total(&runs) > MAX_IDLE_BYTES {
+                if open().map(|run| run.end - run.start).sum::<u64>() > MAX_IDLE_BYTES {
                     self.trim();
                 }
                 let mut fresh = Reservation::new(reach)?;
@@ -163,27 +185,81 @@ impl Pool {
                         .inspect_err(|_| drop(fresh.close()))?;
                     fresh.open.push(run);
                 }
+                for (mapping, kept) in moved(fresh.origin(&runs, grain)).zip(kept) {
+                    // SAFETY: the pages lie within the region, in a reservation that nothing uses yet.
+                    unsafe { mapping.map(kept) }?;
+                    fresh.mappings.push(mapping);
+                }
                 fresh
             }
         };
         let start = reservation.origin(&runs, grain) + start;
-        Ok(Placed { bytes: start..start + region.bytes, reservation })
+        Ok(Placed { bytes: start..start + region.bytes, reservation, is_intact: false.into() })
     }
 
     pub fn give_back(&mut self, placed: Placed) {
-        self.idle.push(placed.reservation);
+        if placed.is_intact.get() || placed.mappings().is_empty() {
+            let mut reservation = placed.reservation;
+            reservation.is_of_last_job = true;
+            self.idle.push(reservation);
+        }
     }
 
     /// Frees the oldest reservations, down to what is worth keeping between jobs.
     pub fn trim(&mut self) {
         let mut bytes = 0;
-        let fits = |idle: &&Reservation| {
-            bytes += total(&idle.open);
-            bytes <= MAX_IDLE_BYTES
-        };
-        let kept = self.idle.iter().rev().take(MAX_IDLE_RESERVATIONS).take_while(fits).count();
-        self.idle.drain(..self.idle.len() - kept);
+        let mut mapped = 0;
+        // The most recently used come first here. One that does not fit must not cost a mapping its place.
+        self.idle.reverse();
+        self.idle.retain(|idle| {
+            let more = total(&idle.open);
+            if !idle.is_of_last_job {
+                mapped += idle.mappings.iter().map(|it| it.pages.end - it.pages.start).sum::<u64>();
+            }
+            let fits = bytes + more <= MAX_IDLE_BYTES
+                && (idle.is_of_last_job || idle.mappings.is_empty() || mapped <= MAX_IDLE_MAPPED_BYTES);
+            bytes += if fits { more } else { 0 };
+            fits
+        });
+        self.idle.truncate(MAX_IDLE_RESERVATIONS);
+        self.idle.reverse();
+        self.idle.iter_mut().for_each(|idle| idle.is_of_last_job = false);
     }
+}
+
+/// How far past an aligned address a region starts. Unless it is to lie against its `front` guard, it ends near a page's end.
+fn start_of(region: Region, front: bool) -> u64 {
+    let end = region.bytes + region.offset;
+    let room = if front { 0 } else { end.next_multiple_of(region.align.max(page())) - end };
+    (room & !(region.align - 1)) + region.offset
+}
+
+impl Argument {
+    /// How far into a page its first element lies, in its `region`.
+    pub fn page_offset(&self, region: Region) -> u64 {
+        (start_of(region, false) + self.first) % page()
+    }
+}
+
+/// The kept inputs whose whole pages can be mapped when their region starts at `start`, ascending.
+fn mappings<'a>(start: u64, tensors: impl Iterator<Item = &'a Argument> + Clone) -> Vec<(Mapping, &'a Kept)> {
+    let mut found = Vec::new();
+    for (tensor, kept) in tensors.clone().filter_map(|tensor| Some((tensor, tensor.kept()?))) {
+        let span = tensor.span();
+        let meets = |other: &&Argument| other.span().start < span.end && span.start < other.span().end;
+        let first = start + span.start;
+        let pages = first.next_multiple_of(page())..(start + span.end) & !(page() - 1);
+        let is_dense = tensor.view.runs().nth(1).is_none();
+        if is_dense
+            && first % page() == kept.start
+            && !pages.is_empty()
+            && tensors.clone().filter(meets).count() == 1
+        {
+            found.push((Mapping { kept: kept.id, from: pages.start - first, pages }, kept));
+        }
+    }
+    found.sort_unstable_by_key(|(mapping, _)| mapping.pages.start);
+    found
 }
 
 /// The pages that the tensors touch, when their region starts at `start`. Near runs are joined.

@@ -5,9 +5,11 @@ use std::ops::Range;
 use std::{io, slice};
 
 use argtape_abi::{DeviceAddr, TensorDescriptor};
+use memmap2::Mmap;
 
 use super::fault::canaries;
-use super::memory::{Placed, Pool};
+use super::mapping::around;
+use super::memory::{Placed, Pool, page};
 use super::shared::{Pager, WINDOW_BYTES};
 use super::{Argument, Fill, Job, Outcome, Spot, Trial};
 
@@ -21,6 +23,8 @@ pub(super) struct Memory<'a> {
     /// By slot, for an input that shares bytes with another tensor: what it holds with the outputs
     /// wiped, since their part of it may change.
     overlapped: Vec<(usize, Vec<u8>)>,
+    /// The bytes of the kept inputs, by id.
+    kept: Vec<(u64, Mmap)>,
 }
 
 /// # Safety
@@ -46,7 +50,11 @@ impl<'a> Memory<'a> {
             visited: Cell::new(0),
             regions: Vec::new(),
             overlapped: Vec::new(),
+            kept: Vec::new(),
         };
+        for kept in job.tensors.iter().filter_map(Argument::kept) {
+            memory.kept.push((kept.id, kept.map(&kept.open()?)?));
+        }
         for (index, &region) in job.regions.iter().enumerate() {
             let placed =
                 pool.place(region, trial.front, job.tensors.iter().filter(|it| it.region == index))?;
@@ -90,33 +98,54 @@ impl<'a> Memory<'a> {
         (self.regions[tensor.region].bytes.start + tensor.first).wrapping_sub(tensor.view.span().start)
     }
 
-    /// Visits the tensor's memory in logical order, each run with its place in the payload.
+    /// The tensor's bytes before the task, and whatever follows them.
+    fn input<'d>(&'d self, tensor: &Argument, data: &'d [u8]) -> Option<&'d [u8]> {
+        match tensor.kept() {
+            Some(kept) => self.kept.iter().find(|(id, _)| *id == kept.id).map(|(_, bytes)| &bytes[..]),
+            None => tensor.input.map(|at| &data[at..]),
+        }
+    }
+
+    /// Visits the tensor's memory in logical order, each run with its place in the payload. Mapped pages are left out.
     fn each_run(&self, tensor: &Argument, mut visit: impl FnMut(&mut [u8], Range<usize>)) {
         let (base, mut at) = (self.base(tensor), 0);
+        let mappings = self.regions[tensor.region].mappings();
         for run in tensor.view.runs() {
-            // SAFETY: a view's pages are open, and only this run is borrowed.
-            let run = unsafe { bytes_at(base.wrapping_add(run.start)..base.wrapping_add(run.end)) };
-            for part in run.chunks_mut(WINDOW_BYTES) {
-                let (end, visited) = (at + part.len(), self.visited.get() + part.len());
-                visit(part, at..end);
-                at = end;
-                if visited >= WINDOW_BYTES {
-                    self.pager.let_go();
+            let run = base.wrapping_add(run.start)..base.wrapping_add(run.end);
+            if mappings.is_empty() {
+                self.in_windows(run.clone(), at, &mut visit);
+            } else {
+                for part in around(run.clone(), mappings) {
+                    self.in_windows(part.clone(), at + (part.start - run.start) as usize, &mut visit);
                 }
-                self.visited.set(visited % WINDOW_BYTES);
             }
+            at += (run.end - run.start) as usize;
+        }
+    }
+
+    #[inline]
+    fn in_windows(&self, run: Range<u64>, mut at: usize, visit: &mut impl FnMut(&mut [u8], Range<usize>)) {
+        // SAFETY: a view's pages are open, and only this run is borrowed.
+        for part in unsafe { bytes_at(run) }.chunks_mut(WINDOW_BYTES) {
+            let (end, visited) = (at + part.len(), self.visited.get() + part.len());
+            visit(part, at..end);
+            at = end;
+            if visited >= WINDOW_BYTES {
+                self.pager.let_go();
+            }
+            self.visited.set(visited % WINDOW_BYTES);
         }
     }
 
     /// Inputs come last: an output that lies on one starts with its bytes.
     fn restore(&self, data: &[u8]) {
-        for (slot, output) in self.job.tensors.iter().enumerate().filter(|(_, it)| it.input.is_none()) {
+        for (slot, output) in self.job.tensors.iter().enumerate().filter(|(_, it)| !it.is_filled()) {
             self.each_run(output, |run, _| run.fill(self.fill.poison(slot)));
         }
         for rank in 0..=self.job.tensors.iter().map(|tensor| tensor.rank).max().unwrap_or(0) {
             for tensor in self.job.tensors.iter().filter(|tensor| tensor.rank == rank) {
-                if let Some(input) = tensor.input {
-                    self.each_run(tensor, |run, at| run.copy_from_slice(&data[input..][at]));
+                if let Some(input) = self.input(tensor, data) {
+                    self.each_run(tensor, |run, at| run.copy_from_slice(&input[at]));
                 }
             }
         }
@@ -158,6 +187,23 @@ impl<'a> Memory<'a> {
         change
     }
 
+    /// The address of the first byte in the mapped pages of `tensor` that is not as in `payload`.
+    fn first_mapped_change(&self, tensor: &Argument, payload: &[u8]) -> Option<u64> {
+        let region = &self.regions[tensor.region];
+        let first = region.bytes.start + tensor.first;
+        let mapping = region
+            .mappings()
+            .iter()
+            .find(|it| tensor.kept().is_some() && it.pages.start == first + it.from)?;
+        mapping.written_pages(page()).into_iter().find_map(|start| {
+            // SAFETY: the page is mapped, and the slice is dropped at once.
+            let now = unsafe { bytes_at(start..start + page()) };
+            let was = &payload[(start - first) as usize..][..now.len()];
+            (now != was)
+                .then(|| start + now.iter().zip(was).take_while(|(now, was)| now == was).count() as u64)
+        })
+    }
+
     /// Where the outputs first differ from the saved results.
     pub fn variation(&self, trial: usize, data: &[u8]) -> Option<Outcome> {
         self.outputs().find_map(|(slot, output, result)| {
@@ -174,13 +220,16 @@ impl<'a> Memory<'a> {
         self.wipe(|tensor| tensor.result.is_some());
         for (slot, input) in self.inputs() {
             let held = self.overlapped.iter().find(|(overlapped, _)| *overlapped == slot);
-            let Some(held) = held.map(|(_, held)| &held[..]).or(input.input.map(|at| &data[at..])) else {
+            let Some(held) = held.map(|(_, held)| &held[..]).or(self.input(input, data)) else {
                 continue;
             };
-            if let Some((_, addr)) = self.first_change(input, held) {
+            let changes =
+                [self.first_change(input, held).map(|(_, addr)| addr), self.first_mapped_change(input, held)];
+            if let Some(addr) = changes.into_iter().flatten().min() {
                 return strayed(input.region, addr, Some(slot));
             }
         }
+        self.regions.iter().for_each(|region| region.is_intact.set(true));
         self.wipe(|tensor| tensor.result.is_none());
         for (index, region) in self.regions.iter().enumerate() {
             let parts = region

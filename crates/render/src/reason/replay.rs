@@ -94,6 +94,7 @@ pub enum Ground {
     ZeroFilled { slots: SlotSet, matches: bool },
     UnsettledCopies { slot: Slot, copies: usize },
     RecordedEarly { slot: Slot },
+    TakenOnce(super::Once),
     RacedInput { slot: Slot, writer: TaskId },
     RacedOutput { slot: Slot, writer: TaskId },
     MayBeOverrun { slot: Slot, writer: TaskId },
@@ -413,6 +414,7 @@ impl fmt::Display for Ground {
                 f,
                 "slot {slot} may have been recorded before its producer had ended, and the capture lacks what that left"
             ),
+            Self::TakenOnce(once) => once.fmt(f),
             Self::RacedInput { slot, writer } => write!(
                 f,
                 "it does not wait for task {writer}, which writes slot {slot}, so the capture lacks what it read there"

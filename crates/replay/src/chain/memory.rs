@@ -25,6 +25,11 @@ impl<'a> Memory<'a> {
         !self.last_use.is_empty()
     }
 
+    /// Whether a task has left anything in the slot's buffer.
+    pub fn has(&self, access: AccessIx) -> bool {
+        self.flow.access(access).buffer.is_some_and(|buffer| self.stores.contains_key(&buffer))
+    }
+
     /// Copies what is known of the slot's bytes into `payload`, and adds those to `filled`.
     pub fn read(&self, access: AccessIx, payload: &mut [u8], filled: &mut RangeSet<usize>) {
         if let Some(store) = self.flow.access(access).buffer.and_then(|buffer| self.stores.get(&buffer)) {

@@ -30,6 +30,10 @@ impl Scene {
             (0..chips).map(|chip| self.on_rank(first + chip, count)).collect::<Result<Vec<_>>>()?;
         let scenes: Vec<&Self> = variants.iter().map(|variant| variant.as_ref().unwrap_or(self)).collect();
         self.check_windows(&scenes, count)?;
+        let taken_once = scenes
+            .iter()
+            .map(|scene| scene.taken_once(&simulator.config.dump_once))
+            .collect::<Result<Vec<_>>>()?;
         simulator
             .config
             .tape
@@ -60,7 +64,8 @@ impl Scene {
             simulator.progress.expect(scene.task_count().saturating_mul(rounds.get().into()));
         }
         let play = |orchestrator: &mut Orchestrator<'_>| {
-            scenes[(orchestrator.rank() - first) as usize].orchestrate(orchestrator)
+            let chip = (orchestrator.rank() - first) as usize;
+            scenes[chip].orchestrate(orchestrator, &taken_once[chip])
         };
         let (mut report, buffers) = match simulated {
             Some(ranks) => simulator.run_ranks(ranks, play)?,
@@ -137,15 +142,18 @@ impl Scene {
         })
     }
 
-    fn orchestrate(&self, orchestrator: &mut Orchestrator<'_>) -> Result<Vec<Tensor>> {
+    fn orchestrate(&self, orchestrator: &mut Orchestrator<'_>, taken_once: &[bool]) -> Result<Vec<Tensor>> {
         if self.selective {
             enable_dump_tensor_selective();
         }
         let mut buffers = Vec::new();
-        for buffer in &self.buffers {
+        for (buffer, &is_taken_once) in self.buffers.iter().zip(taken_once) {
             orchestrator.watchdog.check()?;
             let tensor = orchestrator.zeros(&buffer.name, buffer.view.dtype(), buffer.view.shape())?;
             buffer.contents.upload(&tensor)?;
+            if is_taken_once {
+                orchestrator.dump_once(&tensor)?;
+            }
             buffers.push(if buffer.window { orchestrator.share(&buffer.name, tensor)? } else { tensor });
         }
         for task in &self.tasks {

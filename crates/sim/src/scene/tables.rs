@@ -10,6 +10,7 @@ use argtape_spelling::{Parsed, Size, folded};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::config::EVERY_READ_ONLY_BUFFER;
 use crate::{RunOptions, TaskRange, parse_seconds};
 
 /// The tables are read one at a time, since formulas depend on `[run]`, and tasks may be very many.
@@ -35,6 +36,7 @@ pub(super) struct RunTable {
     dump_args_payload_first: Option<NonZeroU64>,
     dump_inputs: bool,
     dump_outputs_before: bool,
+    dump_once: Vec<String>,
     pub dump_selective: bool,
     fingerprint: bool,
     budget: Option<Size>,
@@ -62,6 +64,7 @@ impl From<RunTable> for RunOptions {
             payload_first: table.dump_args_payload_first,
             dump_inputs: table.dump_inputs,
             dump_outputs_before: table.dump_outputs_before,
+            dump_once: table.dump_once.into_iter().filter_map(buffer_taken_once).collect(),
             fingerprint: table.fingerprint,
             budget: table.budget.map(Size::bytes),
             keep_last: table.keep_last,
@@ -75,6 +78,15 @@ impl From<RunTable> for RunOptions {
             pins: table.pins.into_iter().collect(),
             ..Self::default()
         }
+    }
+}
+
+/// An item of `dump_once` is a buffer's name. As on the command line, the bare flag is every read-only buffer.
+fn buffer_taken_once(item: String) -> Option<String> {
+    match folded(&item).as_str() {
+        "true" => Some(EVERY_READ_ONLY_BUFFER.to_owned()),
+        "false" => None,
+        _ => Some(item),
     }
 }
 

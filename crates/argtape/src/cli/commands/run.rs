@@ -92,6 +92,9 @@ pub(in crate::cli) struct Args {
     /// Also record pure outputs before dispatch
     #[arg(long, help_heading = KEPT)]
     dump_outputs_before: bool,
+    /// Copy this read-only buffer once, let its records refer to that copy, and check it again at the end; repeatable. The bare flag takes every buffer that tasks only read
+    #[arg(long, value_name = "BUFFER", num_args = 0..=1, default_missing_value = "*", help_heading = KEPT)]
+    dump_once: Vec<String>,
     /// Where a payload is not kept, keep its hash and statistics
     #[arg(long, help_heading = KEPT)]
     fingerprint: bool,
@@ -121,6 +124,7 @@ impl Args {
         let mut options = RunOptions::default();
         (options.platform, options.output, options.force) = (self.platform, self.output, self.force);
         options.dump_args = self.dump_args;
+        options.dump_once = self.dump_once;
         options.payload_funcs = self.dump_args_payload_func_id;
         options.payload_kernels = self.dump_args_payload_kernel;
         options.payload_slots = self.dump_args_payload_slot;

@@ -1,0 +1,136 @@
+//! A read-only buffer that is stored once, and the records that refer to it.
+
+use std::fs::File;
+use std::ops::Range;
+
+use argtape_model::{Buffer, Digest, PIECE_BYTES, PayloadState, Record, View};
+
+use crate::Writer;
+use crate::batch::PieceBytes;
+use crate::chunk::ChunkFile;
+use crate::entry::{Content, Entry, PieceRef, ViewCodes};
+use crate::home::Home;
+use crate::recipe::{self, Recipe};
+use crate::retention::Owner;
+
+const PIECE: u64 = PIECE_BYTES as u64;
+
+/// The bytes of a whole buffer, as a tape holds them. Give it to [`Writer::drop_original`] in the end.
+#[derive(Debug)]
+pub struct Original {
+    number: u64,
+    buffer: Buffer,
+    pieces: Vec<(Home, Digest)>,
+    bytes: u64,
+}
+
+impl Original {
+    /// One with no bytes yet. No other of the same tape has its `number`.
+    pub fn new(number: u64, buffer: Buffer) -> Self {
+        Self { number, buffer, pieces: Vec::new(), bytes: 0 }
+    }
+
+    /// The buffer.
+    pub fn buffer(&self) -> Buffer {
+        self.buffer
+    }
+
+    /// Whether `record` is a view of these bytes, and not an empty one.
+    pub fn holds(&self, record: &Record) -> bool {
+        record.tensor().is_some_and(|tensor| {
+            tensor.buffer.is_some_and(|buffer| buffer.identity() == self.buffer.identity())
+                && tensor.view.bytes() > 0
+                && tensor.view.span().end <= self.bytes
+        })
+    }
+}
+
+impl Writer {
+    /// Adds the buffer's next piece. All but the last have [`PIECE_BYTES`] bytes.
+    pub fn extend_original(&mut self, original: &mut Original, piece: impl PieceBytes) {
+        let digest = Digest::of(piece.bytes());
+        original.bytes += piece.bytes().len() as u64;
+        let home = self.store.put(&mut self.batcher, Owner::Original(original.number), piece, digest, None);
+        original.pieces.push((home, digest));
+        self.batcher.end_unlisted_piece();
+    }
+
+    /// Writes a tensor whose bytes are those of `original`, which [holds](Original::holds) it.
+    pub fn record_within(&mut self, record: &Record, original: &Original) {
+        let Some(view) = record.tensor().map(|tensor| &tensor.view).filter(|_| original.holds(record)) else {
+            return self.record(record);
+        };
+        self.tally.record(record);
+        self.tally.payload(record.task, record.slot, record.stage, PayloadState::Full, view.bytes());
+        let owner = Owner::Task(record.task);
+        if view.bytes() <= PIECE {
+            let piece = self.piece_within(owner, original, view, 0);
+            return self.batcher.push(Some(record.task), &Entry::of(record, Content::Piece(piece)));
+        }
+        self.batcher.push(Some(record.task), &Entry::of(record, Content::Streamed));
+        for index in 0..view.bytes().div_ceil(PIECE) {
+            let piece = self.piece_within(owner, original, view, index * PIECE);
+            let entry = Entry::Piece { slot: record.slot.get(), stage: record.stage as u8, index, piece };
+            self.batcher.push(Some(record.task), &entry);
+        }
+    }
+
+    fn piece_within(&mut self, owner: Owner, original: &Original, view: &View, from: u64) -> PieceRef {
+        let len = (view.bytes() - from).min(PIECE);
+        let run = view.runs_of(from, len).next().filter(|run| run.end - run.start == len);
+        if let Some(run) = &run
+            && run.start.is_multiple_of(PIECE)
+            && (len == PIECE || run.end == original.bytes)
+        {
+            let piece = original.pieces[(run.start / PIECE) as usize];
+            self.store.hold(owner, piece.0);
+            return self.reference(piece);
+        }
+        let reach = run.unwrap_or_else(|| view.span());
+        let first = reach.start / PIECE;
+        let sources = &original.pieces[first as usize..reach.end.div_ceil(PIECE) as usize];
+        if sources.iter().any(|&(home, _)| self.batcher.offset(home).is_none()) {
+            self.batcher.flush();
+        }
+        let recipe = Recipe::Gather {
+            view: ViewCodes::of(view),
+            from,
+            buffer_bytes: original.bytes,
+            first,
+            sources: sources.iter().map(|&source| self.reference(source)).collect(),
+        };
+        let home = self.store.put_gathered(&mut self.batcher, owner, &recipe, sources.iter().map(|it| it.0));
+        self.reference((home, Digest(0)))
+    }
+
+    fn reference(&self, (home, digest): (Home, Digest)) -> PieceRef {
+        PieceRef { at: self.batcher.position(home), digest: digest.0 }
+    }
+
+    /// The bytes of the buffer, from the first to the last, in which `now` differs from piece `index`.
+    /// If the tape cannot be read back, as a pipe cannot, that is all of a piece that differs.
+    pub fn changed_bytes(&mut self, original: &Original, index: u64, now: &[u8]) -> Option<Range<u64>> {
+        let &piece = original.pieces.get(index as usize).filter(|(_, digest)| *digest != Digest::of(now))?;
+        let exact = self.read_back(piece, now.len()).and_then(|before| {
+            let pairs = || before.iter().zip(now);
+            Some(pairs().position(|(a, b)| a != b)?..pairs().rposition(|(a, b)| a != b)? + 1)
+        });
+        let changed = exact.unwrap_or(0..now.len());
+        Some(index * PIECE + changed.start as u64..index * PIECE + changed.end as u64)
+    }
+
+    fn read_back(&mut self, piece: (Home, Digest), len: usize) -> Option<Vec<u8>> {
+        self.batcher.wait_for_the_file();
+        let file = File::open(Some(&self.path).filter(|path| path.is_file())?).ok()?;
+        let mut bytes = vec![0; len];
+        let file = ChunkFile { len: file.metadata().ok()?.len(), file };
+        recipe::read_checked(&file, self.reference(piece), &mut bytes).ok()?.then_some(bytes)
+    }
+
+    /// No more records will refer to `original`, so `--keep-last` may free it.
+    pub fn drop_original(&mut self, original: Original) {
+        let unused =
+            self.store.retention.as_mut().and_then(|it| it.release(Owner::Original(original.number)));
+        self.store.free(&mut self.batcher, unused.unwrap_or_default());
+    }
+}

@@ -1,0 +1,176 @@
+//! Putting pieces in the file so that no bytes go there twice, as far as bounded tables remember them.
+
+use argtape_model::Digest;
+
+use crate::batch::{Batcher, PieceBytes};
+use crate::blocks::{Block, Blocks, Repeat};
+use crate::home::{Form, Home, Stretch};
+use crate::recent::Recent;
+use crate::recipe::{Recipe, Start, TRAILER_BYTES};
+use crate::retention::{Owner, Retention};
+
+/// Pieces from this size on have their own table, so that many small ones cannot push out a weight.
+const LARGE_BYTES: usize = 16 << 10;
+/// The small table stays in a core's cache; the large one remembers at least 3.5 GiB.
+const GENERATION: [usize; 2] = [7 << 10, 224 << 10];
+/// No stretch takes more of a recipe, and nor does the recipe's own start.
+const STRETCH_BYTES: usize = 16;
+
+pub(crate) struct Store {
+    pieces: [Recent<Digest, Home>; 2],
+    pub blocks: Blocks,
+    pub retention: Option<Retention>,
+    /// In the file, after sharing and eviction.
+    pub bytes: u64,
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self { pieces: GENERATION.map(Recent::new), blocks: Blocks::default(), retention: None, bytes: 0 }
+    }
+}
+
+impl Store {
+    fn table(&mut self, len: usize) -> &mut Recent<Digest, Home> {
+        &mut self.pieces[usize::from(len >= LARGE_BYTES)]
+    }
+
+    pub fn find(&mut self, digest: Digest, len: usize) -> Option<Home> {
+        let home = self.table(len).find(digest)?;
+        self.retention.as_ref().is_none_or(|retention| !retention.stretches(home).is_empty()).then_some(home)
+    }
+
+    /// Stores a piece, for no more than its length. `repeat` comes with the piece's offset in its payload.
+    #[inline]
+    pub fn put(
+        &mut self,
+        batcher: &mut Batcher,
+        owner: Owner,
+        piece: impl PieceBytes,
+        digest: Digest,
+        repeat: Option<(&mut Repeat, u64)>,
+    ) -> Home {
+        let len = piece.bytes().len();
+        if let Some(home) = self.find(digest, len) {
+            if let Some((repeat, from)) =
+                repeat.filter(|(repeat, _)| repeat.is_first && home.form == Form::Plain)
+            {
+                self.blocks.insert_all(&repeat.cut(from, piece.bytes()), home);
+            }
+            self.hold(owner, home);
+            return home;
+        }
+        let mut blocks = Vec::new();
+        if let Some((repeat, from)) = repeat
+            && self.blocks.is_promising(repeat)
+        {
+            blocks = repeat.cut(from, piece.bytes());
+            let retention = self.retention.as_ref();
+            self.blocks.find(repeat, &mut blocks, |stretch| retention.is_none_or(|it| it.keeps(stretch)));
+        }
+        let home = if gains_by_patch(&blocks, len) {
+            self.put_patched(batcher, piece.bytes(), &blocks)
+        } else {
+            let home = batcher.store(piece);
+            self.bytes += len as u64;
+            self.blocks.insert_all(&blocks, home);
+            if let Some(retention) = &mut self.retention {
+                retention.add(home, &[home.stretch(len)]);
+            }
+            home
+        };
+        self.table(len).insert(digest, home);
+        self.hold(owner, home);
+        home
+    }
+
+    fn put_patched(&mut self, batcher: &mut Batcher, piece: &[u8], blocks: &[Block]) -> Home {
+        let mut stretches: Vec<Stretch> = Vec::new();
+        for block in blocks {
+            let stretch = block.found.clone().unwrap_or_else(|| {
+                let home = batcher.store(&piece[block.bytes.clone()]);
+                self.bytes += block.bytes.len() as u64;
+                self.blocks.insert(block, home);
+                home.stretch(block.bytes.len())
+            });
+            match stretches.last_mut() {
+                Some(last) if last.end == stretch.start => last.end = stretch.end,
+                _ => stretches.push(stretch),
+            }
+        }
+        let listed = |stretch: &Stretch| {
+            let home = Home::of(stretch);
+            let start = match batcher.offset(home) {
+                Some(offset) => Start::At(offset),
+                None => Start::Back(batcher.next_home().offset - home.offset),
+            };
+            (start, (stretch.end - stretch.start) as u32)
+        };
+        let recipe = Recipe::Patch(stretches.iter().map(listed).collect()).encode();
+        self.put_recipe(batcher, &recipe, Form::Patched, stretches)
+    }
+
+    /// Stores a piece that `recipe` gathers from `sources`, which are kept.
+    pub fn put_gathered(
+        &mut self,
+        batcher: &mut Batcher,
+        owner: Owner,
+        recipe: &Recipe,
+        sources: impl Iterator<Item = Home>,
+    ) -> Home {
+        let recipe = recipe.encode();
+        // A payload may hold the very bytes of a recipe, and must not be taken for it.
+        let key = Digest(!Digest::of(&recipe).0);
+        let home = self.find(key, LARGE_BYTES).unwrap_or_else(|| {
+            let mut used = Vec::new();
+            if let Some(retention) = &self.retention {
+                used.extend(sources.flat_map(|source| retention.stretches(source)).cloned());
+            }
+            let home = self.put_recipe(batcher, &recipe, Form::Gathered, used);
+            self.table(LARGE_BYTES).insert(key, home);
+            home
+        });
+        self.hold(owner, home);
+        home
+    }
+
+    fn put_recipe(
+        &mut self,
+        batcher: &mut Batcher,
+        recipe: &[u8],
+        form: Form,
+        mut used: Vec<Stretch>,
+    ) -> Home {
+        let start = batcher.store(recipe);
+        self.bytes += recipe.len() as u64;
+        let home = Home { offset: start.offset + (recipe.len() - TRAILER_BYTES) as u32, form, ..start };
+        if let Some(retention) = &mut self.retention {
+            used.push(start.stretch(recipe.len()));
+            retention.add(home, &used);
+        }
+        home
+    }
+
+    #[inline]
+    pub fn hold(&mut self, owner: Owner, home: Home) {
+        if let Some(retention) = &mut self.retention {
+            retention.hold(owner, home);
+        }
+    }
+
+    /// Gives bytes back, once the entries pushed so far are in the file.
+    pub fn free(&mut self, batcher: &mut Batcher, unused: Vec<Stretch>) {
+        for stretch in unused {
+            self.bytes -= stretch.end - stretch.start;
+            batcher.free(Home::of(&stretch), (stretch.end - stretch.start) as usize);
+        }
+    }
+}
+
+/// A patch is slower to read than plain bytes, so it has to save an eighth.
+fn gains_by_patch(blocks: &[Block], len: usize) -> bool {
+    let found: usize =
+        blocks.iter().filter(|block| block.found.is_some()).map(|block| block.bytes.len()).sum();
+    let recipe = (blocks.chunk_by(Block::runs_into).count() + 1) * STRETCH_BYTES + TRAILER_BYTES;
+    found >= recipe + len / 8
+}

@@ -1,0 +1,180 @@
+//! Buffers that the device takes once: their copies, the records that refer to them, and the second look.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use argtape_abi::DeviceAddr;
+use argtape_abi::shared::frame;
+use argtape_format::{Original, Writer};
+use argtape_model::{Buffer, Cause, PIECE_BYTES, Payload, Record, Unconfirmed};
+
+use crate::payload::{self, Budget};
+
+/// A reference can lie in another ring than the check that came after it, and be drained this many passes later.
+const PASSES_KEPT: u32 = 16;
+
+struct Kept {
+    original: Original,
+    /// The tape says that it has yet to be checked.
+    is_listed: bool,
+    is_checked: bool,
+}
+
+/// The copies that records may refer to, by number.
+#[derive(Default)]
+pub(crate) struct Originals {
+    kept: HashMap<u64, Kept>,
+    /// Those that the device is done with, and for how many passes it has been.
+    ended: Vec<(u64, u32)>,
+}
+
+enum Purpose {
+    First(Original),
+    Again { changed: Option<Range<u64>> },
+}
+
+/// A buffer's bytes on their way.
+pub(crate) struct Transfer {
+    purpose: Purpose,
+    number: u64,
+    size: u64,
+    received: u64,
+}
+
+impl Originals {
+    /// `None` if the bytes that follow are of no use: the budget has no room, or there is no first copy.
+    pub fn begin(&self, writer: &Writer, budget: &mut Budget, sent: &frame::Buffer) -> Option<Transfer> {
+        let buffer = Buffer::new(DeviceAddr(sent.addr), sent.generation, Some(sent.bytes));
+        let purpose = match self.kept.get(&sent.number) {
+            Some(kept) if sent.again != 0 && kept.original.buffer() == buffer => {
+                Purpose::Again { changed: None }
+            }
+            None if sent.again == 0 && budget.reserve(writer, sent.bytes) => {
+                Purpose::First(Original::new(sent.number, buffer))
+            }
+            _ => return None,
+        };
+        Some(Transfer { purpose, number: sent.number, size: sent.bytes, received: 0 })
+    }
+
+    /// `piece` holds the bytes of the piece under way.
+    pub fn extend(
+        &self,
+        transfer: &mut Transfer,
+        writer: &mut Writer,
+        budget: &mut Budget,
+        piece: &mut Vec<u8>,
+        mut bytes: &[u8],
+    ) {
+        while !bytes.is_empty() {
+            let (now, later) = bytes.split_at(bytes.len().min(PIECE_BYTES - piece.len()));
+            piece.extend_from_slice(now);
+            bytes = later;
+            transfer.received += now.len() as u64;
+            if piece.len() < PIECE_BYTES && !transfer.is_complete() {
+                continue;
+            }
+            match &mut transfer.purpose {
+                Purpose::First(original) => {
+                    budget.release(piece.len() as u64);
+                    writer.extend_original(original, &mut *piece);
+                }
+                Purpose::Again { changed } => {
+                    let index = (transfer.received - 1) / PIECE_BYTES as u64;
+                    let kept = self.kept.get(&transfer.number);
+                    if let Some(more) =
+                        kept.and_then(|kept| writer.changed_bytes(&kept.original, index, piece))
+                    {
+                        changed.get_or_insert(more.clone()).end = more.end;
+                    }
+                }
+            }
+            piece.clear();
+        }
+    }
+
+    /// Ends a transfer, whole or not. Returns its number if records may now refer to it.
+    pub fn end(
+        &mut self,
+        transfer: Transfer,
+        writer: &mut Writer,
+        budget: &mut Budget,
+        piece: &mut Vec<u8>,
+    ) -> Option<u64> {
+        let is_whole = transfer.is_complete();
+        let unstored = transfer.size - transfer.received + piece.len() as u64;
+        piece.clear();
+        match transfer.purpose {
+            Purpose::First(original) if is_whole => {
+                self.kept.insert(transfer.number, Kept { original, is_listed: false, is_checked: false });
+                return Some(transfer.number);
+            }
+            Purpose::First(original) => {
+                budget.release(unstored);
+                writer.drop_original(original);
+            }
+            Purpose::Again { changed } => {
+                self.ended.push((transfer.number, 0));
+                let kept = self.kept.get_mut(&transfer.number)?;
+                // Where the rest did not come, it may have changed too.
+                let changed = changed.map(|bytes| if is_whole { bytes } else { bytes.start..transfer.size });
+                if is_whole || changed.is_some() {
+                    kept.settle(writer, changed);
+                }
+            }
+        }
+        None
+    }
+
+    /// Writes a record that refers to copy `number`.
+    pub fn refer(&mut self, writer: &mut Writer, record: Record, number: u64) {
+        let Some(kept) = self.kept.get_mut(&number).filter(|kept| kept.original.holds(&record)) else {
+            return payload::write_without_bytes(writer, record, Payload::Lost(Cause::Overwritten));
+        };
+        if !kept.is_listed && !kept.is_checked {
+            writer.meta_mut().unconfirmed.push(Unconfirmed::new(kept.original.buffer(), None));
+            kept.is_listed = true;
+        }
+        writer.record_within(&record, &kept.original);
+    }
+
+    /// Call it after each pass over all rings.
+    pub fn age(&mut self, writer: &mut Writer) {
+        self.ended.retain_mut(|(number, passes)| {
+            *passes += 1;
+            if *passes > PASSES_KEPT
+                && let Some(kept) = self.kept.remove(number)
+            {
+                writer.drop_original(kept.original);
+            }
+            *passes <= PASSES_KEPT
+        });
+    }
+}
+
+impl Kept {
+    fn settle(&mut self, writer: &mut Writer, changed: Option<Range<u64>>) {
+        let buffer = self.original.buffer();
+        self.is_checked = true;
+        if std::mem::take(&mut self.is_listed) {
+            let listed = &mut writer.meta_mut().unconfirmed;
+            if let Some(at) = listed.iter().position(|it| *it == Unconfirmed::new(buffer, None)) {
+                listed.remove(at);
+            }
+        }
+        if changed.is_some() {
+            writer.meta_mut().unconfirmed.push(Unconfirmed::new(buffer, changed));
+        }
+    }
+}
+
+impl Transfer {
+    /// Whether `len` bytes of copy `number` at `offset` are what comes next.
+    pub fn continues_with(&self, number: u64, offset: u64, len: usize) -> bool {
+        (number, offset) == (self.number, self.received) && len as u64 <= self.size - offset
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.received == self.size
+    }
+}
