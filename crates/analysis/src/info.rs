@@ -4,10 +4,12 @@ mod selection;
 mod text;
 mod timeline;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use argtape_abi::TaskId;
-use argtape_model::{Capture, Counts, Filter, KernelInfo, Kernels, Lost, PayloadState, Place, Result, Run};
+use argtape_model::{
+    Capture, Counts, Coverage, Filter, KernelInfo, Kernels, Lost, PayloadState, Place, Result, Run,
+};
 use serde::Serialize;
 
 pub use self::timeline::CriticalPath;
@@ -104,7 +106,7 @@ pub struct KernelUse {
     pub func: Kernels,
     /// The kernels in words, or the operator.
     pub name: String,
-    /// The same, under the key that other results have.
+    /// The name alone, as other results have it.
     pub kernel: String,
     /// Tasks.
     pub tasks: u64,
@@ -117,19 +119,32 @@ pub struct KernelUse {
 /// Sums up `capture`. Unless `filter` picks tasks or records, or times were recorded, this reads only
 /// each run's summary.
 pub fn info(capture: &Capture, filter: &Filter) -> Result<Info> {
+    info_counting(capture, filter, &HashSet::new())
+}
+
+/// The same, where the tasks in `also_replayable` can be replayed whatever their records lack.
+pub fn info_counting(
+    capture: &Capture,
+    filter: &Filter,
+    also_replayable: &HashSet<(Place, TaskId)>,
+) -> Result<Info> {
     filter.require_match(capture)?;
     let mut whole_runs = Filter::default();
     (whole_runs.ranks, whole_runs.dispatches) = (filter.ranks.clone(), filter.dispatches.clone());
     let mut narrowed: BTreeMap<Place, Counts> = BTreeMap::new();
-    if *filter != whole_runs {
+    let is_summed_up = *filter == whole_runs && also_replayable.is_empty();
+    if !is_summed_up {
         filter.for_each(capture, |run, task, records| -> Result<()> {
-            narrowed.entry(run.place()).or_default().add_part(task, &run.records(task.id)?, &records);
+            let is_replayable = also_replayable.contains(&(run.place(), task.id))
+                || Coverage::of(&run.records(task.id)?).is_replayable(task);
+            let counts = narrowed.entry(run.place()).or_default();
+            counts.add_records(&records);
+            counts.add_task(task, is_replayable);
             Ok(())
         })?;
     }
     let describe = |run: &Run| {
-        let counts =
-            if *filter == whole_runs { &run.summary().counts } else { narrowed.get(&run.place())? };
+        let counts = if is_summed_up { &run.summary().counts } else { narrowed.get(&run.place())? };
         filter.allows_run(run).then(|| RunInfo::of(run, counts))
     };
     let runs: Vec<RunInfo> = capture.runs().iter().filter_map(describe).collect::<Result<_>>()?;
@@ -169,7 +184,7 @@ impl RunInfo {
         let kernels = counts.kernels.iter().map(|(&func, n)| KernelUse {
             func,
             name: meta.describe(func),
-            kernel: meta.describe(func),
+            kernel: argtape_render::without_ids(&meta.describe(func)).into(),
             tasks: n.tasks,
             replayable: n.replayable,
             nanoseconds: n.nanoseconds,
@@ -205,7 +220,7 @@ impl RunInfo {
             level: meta.config.as_ref().map(|config| config.level.number()),
             selection: meta.config.as_ref().map(selection::flags),
             replayable_tasks: counts.replayable_ids().collect(),
-            capture_the_rest: selection::the_rest(summary, counts),
+            capture_the_rest: selection::the_rest(run, counts)?,
             kernels,
             builds: meta.kernels.iter().map(|(func, info)| (func.get(), info.clone())).collect(),
             pins: meta.pins.clone(),

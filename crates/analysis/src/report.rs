@@ -269,7 +269,8 @@ impl<'a> Focus<'a> {
             let theirs = other
                 .map(|(run, id)| Ok::<_, crate::Error>(record(run, id)?.map(|record| (run, record))))
                 .transpose()?;
-            let title = format!("{}, slot {slot} ({stage})", Site::new(&flow.run, order.task(task)));
+            let site = Site::new(&flow.run, order.task(task));
+            let title = format!("{site}, {} ({stage})", site.slot(slot));
             maps.extend(HeatMap::of(
                 title,
                 (&flow.run, &ours),

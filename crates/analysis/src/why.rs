@@ -67,8 +67,10 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
     let stage = question.stage.unwrap_or(if role == Role::Output { Stage::After } else { Stage::Before });
     let view = flow.view(access);
     let element = question.element.as_ref().map(|index| flat_index(view.shape(), index)).transpose()?;
+    let site = Site::new(&flow.run, flow.task_of(access));
     let why = Why {
-        site: Site::new(&flow.run, flow.task_of(access)),
+        arg: site.arg(slot),
+        site,
         slot,
         stage,
         element: element.map(|flat| view.unravel(flat)),
@@ -209,7 +211,13 @@ impl Tracer<'_> {
                 |&dep: &TaskId| flow.order.position(dep).is_none_or(|at| flow.hides_tensors(at));
             let deps = flow.task_of(read).deps.as_ref().map(Deps::to_list).unwrap_or_default();
             let unrecorded = deps.into_iter().filter(hides_tensors).collect();
-            self.why.inputs.push(RunInput { site, slot: access.slot, buffer, unrecorded });
+            self.why.inputs.push(RunInput {
+                arg: site.arg(access.slot),
+                site,
+                slot: access.slot,
+                buffer,
+                unrecorded,
+            });
         }
         Ok(())
     }
@@ -256,8 +264,10 @@ impl Tracer<'_> {
             unchanged = old.transpose()?.flatten().map(Number::bits)
                 == value(flow, write.1, Stage::After, flat)?.map(Number::bits);
         }
+        let site = Site::new(&flow.run, flow.task_of(write.1));
         let producer = Producer {
-            site: Site::new(&flow.run, flow.task_of(write.1)),
+            arg: site.arg(access.slot),
+            site,
             slot: access.slot,
             depth,
             by,

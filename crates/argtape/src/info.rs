@@ -8,4 +8,22 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub use argtape_analysis::info::{CriticalPath, Info, KernelUse, RunInfo, Totals, info};
+pub use argtape_analysis::info::{CriticalPath, Info, KernelUse, RunInfo, Totals};
+
+use crate::replay::InputTensors;
+use crate::{Capture, Filter, Result};
+
+/// Sums up `capture`. A task whose weights lie in its folder's `data/in` counts as replayable.
+pub fn info(capture: &Capture, filter: &Filter) -> Result<Info, argtape_model::Error> {
+    match argtape_replay::also_replayable(capture, None) {
+        Ok(also) => argtape_analysis::info::info_counting(capture, filter, &also),
+        // A replay would get no further with the folder's inputs.
+        Err(_) => argtape_analysis::info::info(capture, filter),
+    }
+}
+
+/// The same for a replay that is given `inputs`.
+pub fn info_with(capture: &Capture, filter: &Filter, inputs: InputTensors) -> Result<Info> {
+    let also = argtape_replay::also_replayable(capture, Some(inputs))?;
+    Ok(argtape_analysis::info::info_counting(capture, filter, &also)?)
+}

@@ -284,6 +284,15 @@ argtape_host_status argtape_host_destroy(struct argtape_host *host);
 // As for `argtape_host_shared`.
 argtape_host_status argtape_host_name_kernel(struct argtape_host *host, const struct argtape_kernel *kernel);
 
+// Names a kernel's arguments in slot order, tensors and then scalars, in place of any earlier names.
+// A null or empty name leaves its slot without one.
+//
+// # Safety
+//
+// As for `argtape_host_shared`.
+argtape_host_status argtape_host_name_arguments(struct argtape_host *host, uint32_t func,
+                                                const char *const *names, size_t count);
+
 // Names a buffer.
 //
 // # Safety

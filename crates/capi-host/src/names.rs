@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::mem::offset_of;
 
-use argtape_abi::{CoreKind, DType, DeviceAddr, MAX_DIMS, View};
+use argtape_abi::{CoreKind, DType, DeviceAddr, MAX_DIMS, MAX_SLOTS, SlotSet, View};
 use argtape_model::{BufferInfo, KernelInfo};
 
 use crate::boundary::*;
@@ -78,7 +78,34 @@ pub unsafe extern "C" fn argtape_host_name_kernel(host: *mut Host, kernel: *cons
         (info.name, info.build.hash) = (name(kernel.name), name(kernel.hash));
         (info.build.compiler, info.build.version) = (name(kernel.compiler), name(kernel.compiler_version));
         info.build.flags = name(kernel.flags);
-        host.edit(move |meta| drop(meta.kernels.insert(func, info)))
+        host.edit(move |meta| {
+            let described = meta.kernels.entry(func).or_default();
+            info.arguments = std::mem::take(&mut described.arguments);
+            *described = info;
+        })
+    })
+}
+
+/// Names a kernel's arguments in slot order, tensors and then scalars, in place of any earlier names.
+/// A null or empty name leaves its slot without one.
+///
+/// # Safety
+///
+/// As for `argtape_host_shared`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn argtape_host_name_arguments(
+    host: *mut Host,
+    func: u32,
+    names: *const *const c_char,
+    count: usize,
+) -> Status {
+    // SAFETY: passed on from the caller.
+    guard(|| unsafe {
+        let host = Host::get(host)?;
+        let func = func_id(func)?;
+        let names = SlotSet::ALL.iter().zip(array("the list of names", names, count, MAX_SLOTS)?);
+        let names = names.filter_map(|(slot, start)| Some((slot, name(start)?))).collect();
+        host.edit(move |meta| meta.kernels.entry(func).or_default().arguments = names)
     })
 }
 

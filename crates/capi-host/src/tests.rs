@@ -379,13 +379,15 @@ fn names_builds_and_pins_reach_the_tape_however_many_there_are() {
     let kernel = Kernel { func: 2, core: ARGTAPE_CORE_AIV, name, hash, flags, ..sized() };
     let buffer = |ndim| Buffer { name, addr: 64, bytes: 24, ndim, shape: [2, 3, 2, 0, 0], ..sized() };
     let statuses = c!([
+        argtape_host_name_arguments(host, 2, [null(), c"scores".as_ptr()].as_ptr(), 2),
         argtape_host_name_kernel(host, &kernel),
         argtape_host_name_cores(host, [ARGTAPE_CORE_AIC, ARGTAPE_CORE_AIV].as_ptr(), 2),
         argtape_host_pin(host, c"cann".as_ptr(), c"8.1".as_ptr()),
         argtape_host_note(host, c"warm".as_ptr()),
         argtape_host_name_buffer(host, &buffer(0)),
     ]);
-    assert_eq!(statuses, [ARGTAPE_HOST_OK; 5]);
+    assert_eq!(statuses, [ARGTAPE_HOST_OK; 6]);
+    assert_eq!(c!(argtape_host_name_arguments(host, 2, [name; 49].as_ptr(), 49)), ARGTAPE_HOST_INVALID);
     assert!((0..3000).all(|_| c!(argtape_host_name_buffer(host, &buffer(2))) == ARGTAPE_HOST_OK));
     assert_eq!(c!(argtape_host_name_buffer(host, &buffer(3))), ARGTAPE_HOST_INVALID);
     let late = c!([argtape_host_finish(host, null_mut()), argtape_host_note(host, name)]);
@@ -395,6 +397,7 @@ fn names_builds_and_pins_reach_the_tape_however_many_there_are() {
     let (meta, kernel) = (run.meta(), &run.meta().kernels[&FuncId::new(2).unwrap()]);
     let said = [&kernel.name, &kernel.build.hash, &kernel.build.flags, &meta.platform].map(Option::as_deref);
     assert_eq!(said, ["softmax", "c0de", "-O3", "a5"].map(Some));
+    assert!(kernel.arguments.iter().map(|(slot, name)| (slot.get(), &**name)).eq([(1, "scores")]));
     assert_eq!((kernel.core, &meta.cores[..]), (Some(CoreKind::Aiv), &[CoreKind::Aic, CoreKind::Aiv][..]));
     assert_eq!((&*meta.pins["cann"], &*meta.notes[0], meta.buffers.len()), ("8.1", "warm", 3001));
     assert_eq!([0, 1].map(|index| meta.buffers[index].view.shape()), [&[6][..], &[2, 3]]);

@@ -64,6 +64,9 @@ pub struct Cause {
     pub site: Site,
     /// The slot in which its fault shows.
     pub slot: Option<Slot>,
+    /// That argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
     /// The kind of fault.
     pub kind: Kind,
     /// What is wrong with it.

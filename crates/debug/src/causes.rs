@@ -150,6 +150,7 @@ pub(crate) fn by_task(faults: &[Fault], flows: &Flows) -> Vec<Cause> {
             };
             causes.push(Cause {
                 line: finding.line.clone().filter(|_| finding.task == Some(site.task)),
+                arg: site.arg(finding.slot),
                 site,
                 slot: finding.slot,
                 kind: finding.kind,

@@ -118,7 +118,7 @@ impl Evidence {
                 if let Some(difference) = slot.difference.as_ref().filter(|_| slot.stage == Stage::After) {
                     evidence.add_wrong_output(&root.site, slot.slot, difference);
                 }
-                let title = format!("{}, slot {}, against what is expected", root.site, slot.slot);
+                let title = format!("{}, {}, against what is expected", root.site, root.site.slot(slot.slot));
                 evidence.differences.extend(slot.difference.clone().map(|difference| (title, difference)));
             }
         }
@@ -170,7 +170,7 @@ impl Evidence {
             report.notes.iter().map(|note| format!("{}{}", note.place, note.message)).collect();
         for cause in report.causes {
             if let Some((tensors, site)) = cause.tensors.zip(cause.finding.site()) {
-                let title = format!("{site}, slot {}, against {}", tensors.slot, tensors.step);
+                let title = format!("{site}, {}, against {}", site.slot(tensors.slot), tensors.step);
                 evidence.add_wrong_output(site, tensors.slot, &tensors.difference);
                 evidence.differences.push((title, tensors.difference));
             }
@@ -218,9 +218,10 @@ impl Evidence {
                 && evidence.differences.len() < MAX_DIFFERENCES
             {
                 evidence.add_wrong_output(&task.site, slot, difference);
-                evidence
-                    .differences
-                    .push((format!("{}, slot {slot}, against {other}", task.site), (**difference).clone()));
+                evidence.differences.push((
+                    format!("{}, {}, against {other}", task.site, task.site.slot(slot)),
+                    (**difference).clone(),
+                ));
             }
         }
         let unjudged = report.tasks.iter().filter(|task| !task.verdict.is_good() && !task.verdict.is_bad());
@@ -228,10 +229,11 @@ impl Evidence {
             .filter(|task| !matches!(task.grounds.first(), Some(Ground::NotJudged(_))))
             .min_by_key(|task| !task.reference_failed)
             .and_then(|task| Some((task, task.reason.as_ref()?)));
-        evidence
-            .report
-            .notes
-            .extend(example.map(|(task, reason)| format!("{}, was not judged: {reason}", task.site)));
+        evidence.report.notes.extend(
+            example.map(|(task, reason)| {
+                format!("{}, was not judged: {}", task.site, task.naming_slots(reason))
+            }),
+        );
         evidence.report.notes.extend(report.notes);
         evidence.add_findings(report.findings);
         evidence.suspects = report.suspects;

@@ -22,7 +22,7 @@ impl Answer {
         match (self.verdict, &self.first) {
             (Verdict::Found, Some(first)) => match first.site() {
                 Some(site) => {
-                    let slot = first.slot.map(|slot| format!(", slot {slot}")).unwrap_or_default();
+                    let slot = first.slot.map(|slot| format!(", {}", site.slot(slot))).unwrap_or_default();
                     format!("Found: {site}{slot}: {}.", fault(first.kind))
                 }
                 None => format!("Found: {}{}.", first.place, first.message),
@@ -69,7 +69,7 @@ impl fmt::Display for Answer {
         f.write_str(&self.headline())?;
         if let Some(first) = &self.first {
             if first.site().is_some() {
-                write!(f, "\n  {}", first.reason)?;
+                write!(f, "\n  {}", first.reason_in_words())?;
             }
             evidence(f, first)?;
         }

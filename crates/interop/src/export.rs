@@ -235,5 +235,5 @@ fn picks_tasks(filter: &Filter) -> bool {
 }
 
 fn picks_records(filter: &Filter) -> bool {
-    !(filter.slots.is_empty() && filter.stages.is_empty() && filter.roles.is_empty())
+    filter.picks_records()
 }

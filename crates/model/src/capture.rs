@@ -244,6 +244,12 @@ impl Run {
         self.names.of_parameter(self.meta(), task, slot).or_else(|| self.buffer_name(buffer?))
     }
 
+    /// Whether `name` is that of a slot, or of the `buffer` that it holds.
+    pub fn is_named(&self, task: &Task, slot: Slot, buffer: Option<&Buffer>, name: &str) -> bool {
+        self.argument_name(task, slot, None) == Some(name)
+            || buffer.and_then(|buffer| self.buffer_name(buffer)) == Some(name)
+    }
+
     /// The name that the program gave a buffer.
     pub fn buffer_name(&self, buffer: &Buffer) -> Option<&str> {
         self.names.of_buffer(self.meta(), buffer)

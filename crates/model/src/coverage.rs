@@ -1,8 +1,11 @@
 //! Whether a capture holds enough of a task to run it again.
 
-use argtape_abi::{Slot, SlotSet, Stage};
+use argtape_abi::{DType, Slot, SlotSet, Stage};
 
 use crate::{PayloadState, Record, Task};
+
+/// Where the addresses of a chip and of a simulator's heap lie, and few counts or offsets do.
+const ADDRESSES: std::ops::Range<u64> = 1 << 40..1 << 48;
 
 /// Which slots of one task are recorded, and which have their bytes.
 #[derive(Debug, Clone, Copy, Default)]
@@ -12,6 +15,7 @@ pub struct Coverage {
     read: SlotSet,
     restorable: SlotSet,
     is_beyond_device: bool,
+    takes_address: bool,
 }
 
 impl Coverage {
@@ -31,7 +35,18 @@ impl Coverage {
         if record.role.reads() {
             self.read.insert(record.slot);
         }
-        self.is_beyond_device |= !record.fits_device();
+        self.is_beyond_device |=
+            !record.fits_device() || record.tensor().is_some() && record.dtype() == DType::Unknown;
+        self.takes_address |= record.scalar().is_some_and(|scalar| {
+            matches!(scalar.dtype(), DType::Uint64 | DType::Int64)
+                && ADDRESSES.contains(&scalar.bits())
+                && scalar.bits().is_multiple_of(4)
+        });
+    }
+
+    /// Whether a scalar looks like a pointer. No capture has the memory behind one.
+    pub fn takes_address(&self) -> bool {
+        self.takes_address
     }
 
     /// `payload` is `None` for a scalar.
@@ -54,13 +69,18 @@ impl Coverage {
         self.read.without(self.restorable)
     }
 
-    /// Whether the task's kernels are known and talk to no other rank, and every argument is there, in a form
-    /// that a kernel takes.
-    pub fn is_replayable(&self, task: &Task) -> bool {
+    /// Whether the task's kernels are known and talk to no other rank, and every argument is described, in a form
+    /// that a kernel takes, and is no pointer.
+    pub fn has_arguments(&self, task: &Task) -> bool {
         task.funcs().next().is_some()
             && !self.is_beyond_device
+            && !self.takes_address
             && !task.communicates
             && self.missing_arguments(task).is_empty()
-            && self.missing_inputs().is_empty()
+    }
+
+    /// Whether it also has the bytes of every input.
+    pub fn is_replayable(&self, task: &Task) -> bool {
+        self.has_arguments(task) && self.missing_inputs().is_empty()
     }
 }

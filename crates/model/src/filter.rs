@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use argtape_abi::{FuncId, Role, Slot, Stage, TaskId};
 
-use crate::{Capture, Error, Meta, Record, Result, Run, Task, text};
+use crate::{Buffer, Capture, Error, Meta, Record, Result, Run, SlotRef, Task, text};
 
 /// A kernel as a user names it: by func id, or by name in any letter case.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -82,6 +82,8 @@ pub struct Filter {
     pub funcs: Vec<KernelRef>,
     /// Slots.
     pub slots: Vec<Slot>,
+    /// More slots, by their arguments' names or their buffers'.
+    pub args: Vec<String>,
     /// Stages.
     pub stages: Vec<Stage>,
     /// Roles.
@@ -113,15 +115,78 @@ impl Filter {
             && (self.funcs.is_empty() || self.funcs.iter().any(|func| func.matches(task, meta)))
     }
 
-    /// Whether the record's slot, stage and role pass.
+    /// Whether the record's slot, stage and role pass. Only [`Filter::allows_argument`] can go by names.
     pub fn allows_record(&self, record: &Record) -> bool {
         allows(&self.slots, record.slot)
             && allows(&self.stages, record.stage)
             && allows(&self.roles, record.role)
     }
 
-    fn picks_records(&self) -> bool {
-        !(self.slots.is_empty() && self.stages.is_empty() && self.roles.is_empty())
+    /// Whether a slot of `task` that holds `buffer` passes, by its number or by a name.
+    pub fn allows_slot(&self, run: &Run, task: &Task, slot: Slot, buffer: Option<&Buffer>) -> bool {
+        if self.args.is_empty() {
+            return allows(&self.slots, slot);
+        }
+        self.slots.contains(&slot) || self.args.iter().any(|name| run.is_named(task, slot, buffer, name))
+    }
+
+    /// Whether the slot or name, the stage and the role of one of `task`'s records pass.
+    pub fn allows_argument(&self, run: &Run, task: &Task, record: &Record) -> bool {
+        let buffer = record.tensor().and_then(|tensor| tensor.buffer.as_ref());
+        self.allows_slot(run, task, record.slot, buffer)
+            && allows(&self.stages, record.stage)
+            && allows(&self.roles, record.role)
+    }
+
+    /// Also lets these arguments pass.
+    pub fn add_slots(&mut self, slots: impl IntoIterator<Item = SlotRef>) {
+        for slot in slots {
+            match slot {
+                SlotRef::Number(slot) => self.slots.push(slot),
+                SlotRef::Name(name) => self.args.push(name),
+            }
+        }
+    }
+
+    /// The slot that `wanted` is in every task that passes. It is an error if there is no such one slot.
+    pub fn slot_of(&self, capture: &Capture, wanted: &SlotRef) -> Result<Slot> {
+        let name = match wanted {
+            SlotRef::Number(slot) => return Ok(*slot),
+            SlotRef::Name(name) => name,
+        };
+        let tasks = Self {
+            slots: Vec::new(),
+            args: Vec::new(),
+            stages: Vec::new(),
+            roles: Vec::new(),
+            ..self.clone()
+        };
+        let named = Self { args: vec![name.clone()], ..tasks.clone() };
+        named.require_match(capture)?;
+        let mut slots = BTreeSet::new();
+        tasks.for_each(capture, |run, task, mut records| {
+            records.retain(|record| named.allows_argument(run, task, record));
+            slots.extend(records.iter().map(|record| record.slot));
+            if !records.is_empty() {
+                return Ok(());
+            }
+            let kernel = run.meta().describe_task(task);
+            Err(Error::NoMatch(format!(
+                "task {}, {kernel}, has no argument {wanted}; pick tasks with --task or --func",
+                task.id
+            )))
+        })?;
+        match slots.first().filter(|_| slots.len() == 1) {
+            Some(&only) => Ok(only),
+            None => {
+                Err(Error::NoMatch(format!("{wanted} is in slots {}; give the number", text::list(slots, 8))))
+            }
+        }
+    }
+
+    /// Whether it leaves out some records of a task that passes.
+    pub fn picks_records(&self) -> bool {
+        !(self.slots.is_empty() && self.args.is_empty() && self.stages.is_empty() && self.roles.is_empty())
     }
 
     /// Calls `visit` with each task that passes, in order, and those of its records that do.
@@ -137,7 +202,7 @@ impl Filter {
         for run in capture.runs().iter().filter(|run| self.allows_run(run)) {
             for task in self.candidates(run)?.iter().filter(|task| self.allows_task(task, run.meta())) {
                 let mut records = run.records(task.id)?;
-                records.retain(|record| self.allows_record(record));
+                records.retain(|record| self.allows_argument(run, task, record));
                 if !records.is_empty() || !self.picks_records() {
                     visit(run, task, records)?;
                 }
@@ -183,14 +248,22 @@ impl Filter {
                     return Ok(());
                 }
                 for record in run.records(task.id)? {
-                    if self.allows_record(&record) {
+                    if self.allows_argument(run, task, &record) {
                         return Ok(());
                     }
-                    seen.insert((record.slot, record.stage, record.role));
+                    let buffer = record.tensor().and_then(|tensor| tensor.buffer.as_ref());
+                    let name = run.argument_name(task, record.slot, buffer).filter(|_| !self.args.is_empty());
+                    seen.insert((
+                        record.slot,
+                        name.map(|name| format!(" `{name}`")).unwrap_or_default(),
+                        record.stage,
+                        record.role,
+                    ));
                 }
             }
         }
-        let seen = seen.into_iter().map(|(slot, stage, role)| format!("slot {slot} ({role}, {stage})"));
+        let seen =
+            seen.into_iter().map(|(slot, name, stage, role)| format!("slot {slot}{name} ({role}, {stage})"));
         Err(Error::NoMatch(match text::list(seen, 24) {
             _ if !any_task => {
                 format!("no task of {path} passes all the filters; its kernels are {}", kernels_of(&runs))

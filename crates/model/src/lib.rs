@@ -38,6 +38,7 @@ mod payload;
 mod position;
 mod progress;
 mod record;
+mod slot_ref;
 mod source;
 mod staging;
 mod summary;
@@ -63,6 +64,7 @@ pub use payload::{Cause, Fingerprint, Payload, PayloadState, Statistics, Stored}
 pub use position::{Parameter, Position};
 pub use progress::Progress;
 pub use record::{Buffer, Precision, Record, Tensor, Value};
+pub use slot_ref::SlotRef;
 pub use source::{Damage, Source};
 pub use summary::{Counts, KernelCounts, Lost, Summary};
 pub use task::{Kernels, Span, Task, TaskState, TaskTable, Timing};

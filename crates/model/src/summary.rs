@@ -144,19 +144,18 @@ impl Counts {
     /// Counts one task, with all its records.
     #[doc(hidden)]
     pub fn add(&mut self, task: &Task, records: &[Record]) {
-        self.add_part(task, records, records);
+        self.add_records(records);
+        self.add_task(task, Coverage::of(records).is_replayable(task));
     }
 
-    /// Counts one task, and those of its `records` that are `chosen`.
-    #[doc(hidden)]
-    pub fn add_part(&mut self, task: &Task, records: &[Record], chosen: &[Record]) {
+    /// Counts records, and not their task.
+    pub fn add_records(&mut self, chosen: &[Record]) {
         self.records += chosen.len() as u64;
         for tensor in chosen.iter().filter_map(Record::tensor) {
             self.payloads[tensor.payload.state() as usize] += 1;
             let bytes = tensor.payload.stored().map_or(0, |stored| stored.bytes());
             self.payload_bytes = self.payload_bytes.saturating_add(bytes);
         }
-        self.add_task(task, Coverage::of(records).is_replayable(task));
     }
 
     /// Counts one task, and none of its records.

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use argtape::analysis::{self, Against, DiffOptions, Question};
 use argtape::replay::{self, Options, Override, Report};
-use argtape::{Capture, Error, Progress, Slot};
+use argtape::{Capture, Error, Filter, Progress, Slot};
+use argtape_model::SlotRef;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -74,7 +75,7 @@ enum Replacement {
 }
 
 /// The options that `verify` and `replay` share.
-fn judging(keywords: &Keywords<'_>) -> PyResult<Options> {
+fn judging(keywords: &Keywords<'_>, capture: &Capture) -> PyResult<Options> {
     let mut options = Options::default();
     (options.filter, options.rules) = (keywords.filter()?, keywords.rules()?);
     options.shard = keywords.one("shard")?;
@@ -87,7 +88,8 @@ fn judging(keywords: &Keywords<'_>) -> PyResult<Options> {
             Replacement::Scalar(text) => Override::scalar(text),
             Replacement::File(path) => replay::tensor_file(path),
         };
-        options.overrides.insert(parse::<Slot>("set_arg", &slot)?, replacement);
+        let slot = options.filter.slot_of(capture, &parse("set_arg", &slot)?).map_err(raise)?;
+        options.overrides.insert(slot, replacement);
     }
     Ok(options)
 }
@@ -187,7 +189,8 @@ impl Handle {
         slot: &Bound<'_, PyAny>,
         keywords: &Bound<'_, PyDict>,
     ) -> PyResult<Views> {
-        let mut question = Question::new(parse("task", task)?, parse("slot", slot)?);
+        let slot: SlotRef = parse("slot", slot)?;
+        let mut question = Question::new(parse("task", task)?, Slot::default());
         Keywords::read(keywords, |keywords| {
             question.stage = keywords.one("stage")?;
             question.element = Some(keywords.many("element")?).filter(|indices| !indices.is_empty());
@@ -196,6 +199,10 @@ impl Handle {
             Ok(())
         })?;
         self.with(keywords.py(), move |capture, progress| {
+            let mut task = Filter::task(question.task);
+            task.ranks.extend(question.rank);
+            task.dispatches.extend(question.dispatch);
+            question.slot = task.slot_of(capture, &slot)?;
             views(&analysis::why(capture, &question, progress)?)
         })
     }
@@ -208,7 +215,7 @@ impl Handle {
     ) -> PyResult<(Views, String)> {
         let sources = KernelSources::parse(kernels)?;
         let (mut options, building, against, steer) = Keywords::read(keywords, |keywords| {
-            let mut options = judging(keywords)?;
+            let mut options = judging(keywords, &self.0)?;
             running(keywords, &mut options)?;
             let (against, steer) = (keywords.get::<Other>("against")?, keywords.get::<PathBuf>("steer")?);
             Ok((options, Building::read(keywords)?, against, steer))
@@ -288,7 +295,8 @@ impl Handle {
         references: Bound<'_, PyAny>,
         keywords: &Bound<'_, PyDict>,
     ) -> PyResult<(Views, String)> {
-        let (options, progress) = (Keywords::read(keywords, judging)?, Progress::default());
+        let (options, progress) =
+            (Keywords::read(keywords, |keywords| judging(keywords, &self.0))?, Progress::default());
         let mut references = References::new(references, &self.0, progress.clone())?;
         let report = keywords
             .py()

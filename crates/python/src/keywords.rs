@@ -83,7 +83,7 @@ impl<'py> Keywords<'py> {
         let mut filter = Filter::default();
         filter.tasks = self.choice("task")?;
         filter.funcs = self.choice("func")?;
-        filter.slots = self.choice("slot")?;
+        filter.add_slots(self.choice("slot")?);
         filter.stages = self.choice("stage")?;
         filter.roles = self.choice("role")?;
         filter.ranks = self.choice("rank")?;

@@ -7,6 +7,7 @@ import argtape
 import numpy as np
 import pytest
 import torch
+from conftest import must_run
 
 
 def axpy(x: Any, y: Any, scale: float, *_: Any) -> Any:
@@ -160,3 +161,15 @@ def test_wrong_usage_is_refused(
 ) -> None:
     with pytest.raises(error, match=words):
         capture.verify(references, **options)
+
+
+def test_inputs_supply_what_was_not_recorded_and_no_task_wrote(small: Path, tmp_path: Path) -> None:
+    run = ["run", small / "scene.toml", "-o", "some.tape", "--dump-args=3", "--dump-args-payload-slot=1"]
+    must_run(*run, cwd=tmp_path)
+    capture = argtape.open(tmp_path / "some.tape")
+    assert capture.verify({"axpy": axpy}, slot="y").counts == {"not-replayable": 2}
+
+    x = torch.arange(1.0, 7.0).reshape(3, 2)
+    torch.save(x, tmp_path / "other_name.pt")
+    for inputs in ({"x": x, "length": 3}, tmp_path / "other_name.pt"):
+        assert capture.verify({"axpy": axpy}, slot="y", inputs=inputs).counts == {"exact": 2}

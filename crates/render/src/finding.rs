@@ -30,6 +30,9 @@ pub struct Finding {
     pub call: Option<Box<Call>>,
     /// The slot, if it is about one.
     pub slot: Option<Slot>,
+    /// That argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
     /// The stage of the record that shows it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<Stage>,
@@ -68,6 +71,7 @@ impl Finding {
             kernel: None,
             call: None,
             slot: None,
+            arg: None,
             stage: None,
             message: reason.to_string(),
             evidence: Vec::new(),
@@ -87,6 +91,7 @@ impl Finding {
         (self.slot, self.stage) = (slot, stage);
         self.kernel = Some(site.name().into());
         self.call = site.call.clone();
+        self.arg = site.arg(slot);
         self.site = Some(site);
         self.reword();
         self
@@ -137,16 +142,23 @@ impl Finding {
         self.count = self.tasks.len() as u64;
     }
 
+    /// Its reason in words, with the names of its task's arguments.
+    pub fn reason_in_words(&self) -> String {
+        let words = self.reason.to_string();
+        self.site.as_ref().map(|site| site.naming_slots(&words)).unwrap_or(words)
+    }
+
     pub(crate) fn reword(&mut self) {
+        let words = self.reason_in_words();
         self.message = match (&self.site, &self.reason) {
             (None, reason) | (_, reason @ Reason::Said(_)) => reason.to_string(),
-            (Some(site), reason @ Reason::Parting(_)) => {
-                format!("{}{}: {reason}", site.in_its_run(), site.whereabouts())
+            (Some(site), Reason::Parting(_)) => {
+                format!("{}{}: {words}", site.in_its_run(), site.whereabouts())
             }
             (Some(site), reason @ (Reason::Nan(_) | Reason::Grounds(_))) => {
                 format!("{}{}, {reason}", site.in_its_run(), site.whereabouts())
             }
-            (Some(site), reason) => format!("{}, {reason}", site.in_its_run()),
+            (Some(site), _) => format!("{}, {words}", site.in_its_run()),
         };
         if self.count > 1 {
             self.message += &format!(" (and so for {} of this kernel)", count(self.count - 1, "more task"));

@@ -29,4 +29,4 @@ pub use grouping::Grouping;
 pub use kernel_line::{Act, Frame, KernelLine};
 pub use kind::Kind;
 pub use reason::Reason;
-pub use site::{Argument, Site};
+pub use site::{Argument, Site, name_alone, without_ids};

@@ -30,11 +30,13 @@ pub struct Site {
     arguments: BTreeMap<Slot, String>,
 }
 
-fn without_ids(kernel: &str) -> &str {
+/// `silu` of `silu (func 33)`.
+pub fn without_ids(kernel: &str) -> &str {
     kernel.rsplit_once(" (func ").map_or(kernel, |(name, _)| name)
 }
 
-fn name_alone<S: Serializer>(kernel: &str, serializer: S) -> Result<S::Ok, S::Error> {
+/// Serializes a kernel in words as its name.
+pub fn name_alone<S: Serializer>(kernel: &str, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(without_ids(kernel))
 }
 
@@ -70,6 +72,27 @@ impl Site {
         })
     }
 
+    /// A sentence about this task, with each argument's name after the first mention of its slot. A `slot 2 of`
+    /// something, and any slot after another task has come up, may be that one's, and is left as it is.
+    pub fn naming_slots(&self, sentence: &str) -> String {
+        let (own, rest) = sentence.split_at(sentence.find("task 0x").unwrap_or(sentence.len()));
+        let mut unmentioned = self.arguments.clone();
+        let mut named = String::new();
+        for (nth, part) in own.split("slot ").enumerate() {
+            let (number, after) = part.split_at(part.bytes().take_while(u8::is_ascii_digit).count());
+            let slot = number.parse().ok().filter(|_| nth > 0 && !after.starts_with(" of "));
+            named += if nth > 0 { "slot " } else { "" };
+            named += number;
+            if let Some(name) = slot.and_then(|slot: Slot| unmentioned.remove(&slot))
+                && !after.starts_with(&format!(" ({name})"))
+            {
+                named += &format!(" `{name}`");
+            }
+            named += after;
+        }
+        named + rest
+    }
+
     /// The kernel's or the operator's name: `silu`, or `func 33` where it has none.
     pub fn name(&self) -> &str {
         without_ids(&self.kernel)
@@ -103,4 +126,27 @@ pub struct Argument {
     pub site: Site,
     /// The slot.
     pub slot: Slot,
+}
+
+#[cfg(test)]
+mod tests {
+    use argtape_model::{Capture, MemorySource, Names};
+
+    use super::*;
+
+    #[test]
+    fn only_a_tasks_own_slots_get_its_arguments_names() {
+        let mut names = Names::default();
+        names.arguments.insert(Slot::new(1).unwrap(), "y".into());
+        let mut task = Task::new(TaskId(0));
+        task.names = Some(names.into());
+        let site = Site::new(&Capture::from(MemorySource::new("run")).runs()[0], &task);
+        for (sentence, named) in [
+            ("slot 12 and slot 1: slot 1", "slot 12 and slot 1 `y`: slot 1"),
+            ("slot 1 is slot 1 of task 0x2", "slot 1 `y` is slot 1 of task 0x2"),
+            ("differs where task 0x2 reads it in slot 1", "differs where task 0x2 reads it in slot 1"),
+        ] {
+            assert_eq!(site.naming_slots(sentence), named);
+        }
+    }
 }

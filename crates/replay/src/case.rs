@@ -286,7 +286,7 @@ impl<'a> Case<'a> {
     pub fn is_asked(&self, output: &Operand) -> bool {
         let filter = &self.options.filter;
         output.role.writes()
-            && (filter.slots.is_empty() || filter.slots.contains(&output.slot))
+            && filter.allows_slot(self.run, self.task, output.slot, output.buffer.as_ref())
             && (filter.roles.is_empty() || filter.roles.contains(&output.role))
             && !self.users_rule(output).is_ignore()
     }
@@ -298,7 +298,10 @@ impl<'a> Case<'a> {
 
     /// Whether the user lets the kernel leave part of this output unwritten.
     pub fn may_leave(&self, output: &Operand) -> bool {
-        self.options.partial.iter().any(|target| target.names(self.task, output.slot, self.run.meta()))
+        self.options
+            .partial
+            .iter()
+            .any(|target| target.names(self.run, self.task, output.slot, output.buffer.as_ref()))
     }
 
     /// What rounding can do to an output, with the error that came in.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use argtape_abi::steer::Steer;
 use argtape_abi::{DType, Slot};
 use argtape_analysis::{Against, Mapping};
-use argtape_model::{Filter, KernelRef, Meta, Task};
+use argtape_model::{Buffer, Filter, KernelRef, Run, SlotRef, Task};
 use argtape_numeric::{Array, Rules};
 use argtape_render::reason::replay::Basis;
 
@@ -140,21 +140,25 @@ impl fmt::Debug for Override {
     }
 }
 
-/// `FUNC:SLOT`: one slot of a kernel, which is an id, a name or `*`.
+/// `FUNC:SLOT`: one slot, by number or name, of a kernel, which is an id, a name or `*`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Target {
     pub(crate) func: Option<KernelRef>,
-    pub(crate) slot: Slot,
+    pub(crate) slot: SlotRef,
 }
 
 impl Target {
     /// `slot` of the kernel `func`, or of every kernel.
     pub fn new(func: Option<KernelRef>, slot: Slot) -> Self {
-        Self { func, slot }
+        Self { func, slot: SlotRef::Number(slot) }
     }
 
-    pub(crate) fn names(&self, task: &Task, slot: Slot, meta: &Meta) -> bool {
-        self.slot == slot && self.func.as_ref().is_none_or(|func| func.matches(task, meta))
+    pub(crate) fn names(&self, run: &Run, task: &Task, slot: Slot, buffer: Option<&Buffer>) -> bool {
+        let is_slot = match &self.slot {
+            SlotRef::Number(number) => *number == slot,
+            SlotRef::Name(name) => run.is_named(task, slot, buffer, name),
+        };
+        is_slot && self.func.as_ref().is_none_or(|func| func.matches(task, run.meta()))
     }
 }
 
@@ -165,7 +169,7 @@ impl FromStr for Target {
         let parts = text.rsplit_once(':').filter(|(func, _)| !func.trim().is_empty());
         let (func, slot) =
             parts.ok_or_else(|| Error::Usage("expected FUNC:SLOT, such as 3:1 or softmax:1".into()))?;
-        let slot = slot.parse::<Slot>().map_err(|error| Error::Usage(error.to_string()))?;
+        let slot = slot.parse::<SlotRef>().map_err(|error| Error::Usage(error.to_string()))?;
         Ok(Self { func: func.parse().ok().filter(|_| func.trim() != "*"), slot })
     }
 }

@@ -123,7 +123,8 @@ pub fn pack(
         let mut records = run.records(task.id)?;
         for record in &mut records {
             let slot = record.slot;
-            let names = |target: &Target| target.names(task, slot, run.meta());
+            let buffer = record.tensor().and_then(|tensor| tensor.buffer);
+            let names = |target: &Target| target.names(run, task, slot, buffer.as_ref());
             let digest = if options.blank.is_empty() { None } else { run.digest(record).ok() };
             let Value::Tensor(tensor) = &mut record.value else { continue };
             unmatched.retain(|target| !names(target));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use argtape_abi::FuncId;
 use argtape_analysis::Mapping;
-use argtape_model::{Capture, Filter, KernelRef, Run, Task, TaskTable};
+use argtape_model::{Capture, Filter, KernelRef, Run, SlotRef, Task, TaskTable};
 
 use crate::{Error, Options, Report, Result, TaskReport};
 
@@ -93,6 +93,13 @@ fn check(capture: &Capture, options: &Options) -> Result<()> {
     options.filter.require_match(capture)?;
     options.rules.require_known(capture.kernels())?;
     Mapping::require_goldens(&options.mappings, options.against.as_ref())?;
+    for target in options.partial.iter().filter(|target| matches!(target.slot, SlotRef::Name(_))) {
+        let mut filter = Filter::default();
+        filter.add_slots([target.slot.clone()]);
+        filter
+            .require_match(capture)
+            .map_err(|error| Error::Usage(format!("--partial {target}: {error}")))?;
+    }
     require_known(capture, "--partial", options.partial.iter().filter_map(|target| target.func.as_ref()))
 }
 

@@ -67,6 +67,10 @@ impl<'a> Subject<'a> {
         Ok(self.flow.get_or_init(|| flow))
     }
 
+    pub fn has_inputs(&self) -> bool {
+        self.inputs.is_some()
+    }
+
     /// Which of the given inputs stand for this run's buffers; `None` if none were given.
     pub fn supply(&self) -> Result<Option<Arc<Supply>>> {
         let Some(inputs) = &self.inputs else { return Ok(None) };

@@ -226,6 +226,12 @@ impl Supply {
         format!("{} ({} {:?}) of {site}", site.slot(slot), need.dtype, need.views[0].shape())
     }
 
+    /// Whether a tensor is chosen for this slot.
+    pub fn has(&self, task: TaskId, slot: Slot) -> bool {
+        let at = self.flow.find(task, slot).and_then(|read| self.need_of.get(&read));
+        at.is_some_and(|&at| matches!(self.choices[at].0, Choice::Tensor(..)))
+    }
+
     /// Fills `payload` with the slot's bytes. Returns why a difference may then not be the kernel's, if there is a reason.
     pub fn fill(
         &self,

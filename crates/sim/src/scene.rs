@@ -38,6 +38,8 @@ struct SceneKernel {
     core: CoreKind,
     source: PathBuf,
     cflags: String,
+    /// The names of its arguments, in slot order.
+    args: Vec<String>,
 }
 
 #[derive(Debug)]

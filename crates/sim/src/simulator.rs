@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use argtape_abi::{CoreKind, FuncId, Lane, Lanes, Level};
+use argtape_abi::{CoreKind, FuncId, Lane, Lanes, Level, MAX_SLOTS, Slot, SlotSet};
 use argtape_kernel::Kernel;
-use argtape_model::{KernelInfo, Meta, Progress};
+use argtape_model::{KernelInfo, Meta, Progress, text};
 
 use crate::comm::{Fabric, Link};
 use crate::round::Round;
@@ -24,6 +24,7 @@ pub struct Simulator {
 struct Loaded {
     func: FuncId,
     name: String,
+    arguments: BTreeMap<Slot, String>,
     core: CoreKind,
     kernel: Kernel,
 }
@@ -59,7 +60,19 @@ impl Simulator {
             return Err(Error::Invalid(format!("func id {id} is taken")));
         }
         kernel.load()?;
-        self.kernels.insert(id, Loaded { func, name: name.into(), core, kernel });
+        self.kernels.insert(id, Loaded { func, name: name.into(), arguments: BTreeMap::new(), core, kernel });
+        Ok(())
+    }
+
+    /// Names the arguments of func `id`, in slot order. An empty name leaves a slot without one.
+    pub fn name_arguments(&mut self, id: u16, names: &[impl AsRef<str>]) -> Result<()> {
+        let kernel =
+            self.kernels.get_mut(&id).ok_or_else(|| Error::Invalid(format!("no kernel has the id {id}")))?;
+        if names.len() > MAX_SLOTS {
+            return Err(Error::Invalid(format!("{} names, for at most {MAX_SLOTS} arguments", names.len())));
+        }
+        let names = SlotSet::ALL.iter().zip(names.iter().map(|name| text::name(name.as_ref().trim())));
+        kernel.arguments = names.filter(|(_, name)| !name.is_empty()).collect();
         Ok(())
     }
 
@@ -153,11 +166,12 @@ impl Simulator {
         (meta.rank, meta.ranks) = (self.config.rank, self.config.ranks);
         meta.cores = cores::kinds(self.chip.clusters());
         meta.pins.clone_from(&self.config.pins);
-        for Loaded { func, name, core, kernel } in self.kernels.values() {
+        for Loaded { func, name, arguments, core, kernel } in self.kernels.values() {
             let (mut info, build) = (KernelInfo::default(), kernel.build().clone());
             (info.name, info.core) = (Some(name.clone()).filter(|name| !name.is_empty()), Some(*core));
             (info.build.hash, info.build.compiler) = (build.hash, build.compiler);
             (info.build.version, info.build.flags) = (build.version, build.flags);
+            info.arguments.clone_from(arguments);
             meta.kernels.insert(*func, info);
         }
         meta

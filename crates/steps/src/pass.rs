@@ -42,7 +42,12 @@ pub fn compare(index: &Index, steps: &Steps, options: &Options, progress: &Progr
     let trace = Trace::of(&outputs, &graph, &matches.outputs);
     let allows = |output: usize, write: AccessIx| {
         let (flow, filter) = (outputs.flow(output), &options.filter);
-        let has_slot = filter.slots.is_empty() || filter.slots.contains(&flow.access(write).slot);
+        let has_slot = filter.allows_slot(
+            &flow.run,
+            flow.task_of(write),
+            flow.access(write).slot,
+            flow.buffer_of(write),
+        );
         has_slot && filter.allows_task(flow.task_of(write), flow.run.meta())
     };
 

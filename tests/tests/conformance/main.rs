@@ -8,5 +8,6 @@ mod later;
 mod orchestration;
 mod qwen;
 mod replay;
+mod replayable;
 mod steps;
 mod tensors;

@@ -3,6 +3,7 @@
 mod analysis;
 mod debug;
 mod docs;
+mod folders;
 mod inspect;
 mod interop;
 mod layer;

@@ -19,6 +19,9 @@ pub struct Divergence {
     pub site: Site,
     /// The lowest slot that is at fault.
     pub slot: Slot,
+    /// That argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
     /// `After` for an output, `Before` for an input.
     pub stage: Stage,
     /// The same task in B.
@@ -102,6 +105,7 @@ impl Divergence {
         let reason = Box::new(reason.into());
         let message = reason.to_string().into();
         Self {
+            arg: site.arg(slot),
             site,
             slot,
             stage,
@@ -118,8 +122,12 @@ impl Divergence {
     pub fn finding(&self) -> Finding {
         let finding = Finding::new(self.kind, (*self.reason).clone());
         let finding = finding.at(self.site.clone(), Some(self.slot), Some(self.stage));
-        let finding =
-            self.slots.iter().filter(|slot| !slot.message.is_empty()).fold(finding, Finding::because);
+        let finding = self
+            .slots
+            .iter()
+            .filter(|slot| !slot.message.is_empty())
+            .map(|slot| self.site.naming_slots(&slot.to_string()))
+            .fold(finding, Finding::because);
         let reasons = self.possible_reasons.iter().map(|reason| format!("possible reason: {reason}"));
         reasons.fold(finding, Finding::because)
     }
@@ -144,8 +152,11 @@ impl fmt::Display for Growth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{}, slot {}: from {:.3} to {:.3}",
-            self.site, self.slot, self.input_error, self.output_error
+            "{}, {}: from {:.3} to {:.3}",
+            self.site,
+            self.site.slot(self.slot),
+            self.input_error,
+            self.output_error
         )
     }
 }
@@ -153,6 +164,7 @@ impl fmt::Display for Growth {
 impl fmt::Display for Outliers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { site, slot, elements, wrong, allowed } = self;
-        write!(f, "{site}, slot {slot}: {wrong} of {elements} elements are outliers ({allowed} allowed)")
+        let slot = site.slot(*slot);
+        write!(f, "{site}, {slot}: {wrong} of {elements} elements are outliers ({allowed} allowed)")
     }
 }

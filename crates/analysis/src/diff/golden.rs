@@ -31,6 +31,9 @@ pub struct GoldenResult {
     pub site: Option<Site>,
     /// That task's slot.
     pub slot: Option<Slot>,
+    /// That argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
     /// Whether all of it was compared, and is right.
     pub passed: bool,
     /// The number of elements that no task wrote, though the golden has other values there than they had.
@@ -215,6 +218,7 @@ impl RunDiff<'_> {
             name: golden.name.clone(),
             site: access.map(|access| self.site(access.task)),
             slot: access.map(|access| access.slot),
+            arg: access.and_then(|access| self.site(access.task).arg(access.slot)),
             passed: judgement.passed(),
             unwritten: judgement.unwritten,
             unseen: judgement.unseen,

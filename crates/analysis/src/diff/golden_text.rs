@@ -39,13 +39,14 @@ impl fmt::Display for GoldenResult {
             (Some((site, slot)), Some(difference)) => {
                 write!(
                     f,
-                    "{name} differs from {site}, slot {slot}\n  {}",
+                    "{name} differs from {site}, {}\n  {}",
+                    site.slot(slot),
                     difference.message.replace('\n', "\n  ")
                 )?;
             }
             (Some((site, slot)), None) => {
                 let extent = if self.passed { "" } else { " in part" };
-                write!(f, "{name} matches {site}, slot {slot}{extent}")?;
+                write!(f, "{name} matches {site}, {}{extent}", site.slot(slot))?;
             }
             (None, _) => write!(f, "{name} is written by no task")?,
         }

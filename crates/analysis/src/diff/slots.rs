@@ -188,7 +188,13 @@ impl<'a> TaskPair<'a> {
             record.stage = stage;
             if is_ignored {
                 Some(State::Ignored)
-            } else if !self.is_asked_for() || !self.options.filter.allows_record(&record) {
+            } else if !self.is_asked_for()
+                || !self.options.filter.allows_argument(
+                    &self.halves[0].flow.run,
+                    self.halves[0].task,
+                    &record,
+                )
+            {
                 Some(State::Unasked)
             } else {
                 is_shared.then_some(State::Elsewhere)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use argtape_abi::{DumpConfig, FuncId, Level};
-use argtape_model::{Counts, Origin, PayloadState, Summary};
+use argtape_model::{Counts, Coverage, Origin, PayloadState, Record, Result, Run, Summary, text};
 
 pub(super) fn flags(config: &DumpConfig) -> String {
     let mut flags = vec![format!("--dump-args {}", config.level.name())];
@@ -27,19 +27,62 @@ pub(super) fn flags(config: &DumpConfig) -> String {
     flags.join(" ")
 }
 
-pub(super) fn the_rest(summary: &Summary, counts: &Counts) -> Option<String> {
+pub(super) fn the_rest(run: &Run, counts: &Counts) -> Result<Option<String>> {
     if counts.replayable() >= counts.tasks {
-        return None;
+        return Ok(None);
     }
+    if run.meta().origin == Origin::Simpler {
+        return rest_of_a_dump(run).map(Some);
+    }
+    Ok(rest_of_a_tape(run.summary(), counts))
+}
+
+/// A full dump of a model holds each weight once for every task that reads it, so it is never advised without its size.
+fn rest_of_a_dump(run: &Run) -> Result<String> {
+    let mut full_bytes = 0u64;
+    let mut with_addresses = 0;
+    let mut lacks_arguments = false;
+    let mut lacks_bytes = false;
+    for task in run.tasks()?.iter() {
+        let records = run.records(task.id)?;
+        let sizes = records.iter().filter_map(Record::tensor).map(|tensor| tensor.view.bytes());
+        full_bytes = sizes.fold(full_bytes, u64::saturating_add);
+        let coverage = Coverage::of(&records);
+        if coverage.takes_address() {
+            with_addresses += 1;
+        } else if !coverage.is_replayable(task) {
+            let has_arguments = coverage.has_arguments(task);
+            lacks_arguments |= !has_arguments;
+            lacks_bytes |= has_arguments;
+        }
+    }
+    let summary = run.summary();
+    let full = format!("simpler's --dump-args full, which writes {}", text::size(full_bytes));
+    let mut advice = Vec::new();
+    match summary.meta.config.as_ref().map(|config| &config.level) {
+        _ if !lacks_arguments && !lacks_bytes => {}
+        Some(Level::Off | Level::Partial) => advice.push(
+            "dump again at simpler's level 3, which describes every argument, and give replay the weights with --inputs".into(),
+        ),
+        _ if summary.lost.any() || !summary.damage.is_empty() => {
+            advice.push(format!("dump again: this dump has lost parts; all of it takes {} or more", text::size(full_bytes)));
+        }
+        Some(Level::Hybrid(_)) if lacks_bytes => {
+            advice.push(format!("give replay the weights with --inputs, or dump again with {full}"));
+        }
+        _ => advice.push("declare every argument in the kernels' signatures, and dump again".into()),
+    }
+    if with_addresses > 0 {
+        let tasks = text::count(with_addresses, "task");
+        advice.push(format!(
+            "a scalar of {tasks} looks like a device address, and no dump has the memory behind one"
+        ));
+    }
+    Ok(advice.join("; "))
+}
+
+fn rest_of_a_tape(summary: &Summary, counts: &Counts) -> Option<String> {
     let config = summary.meta.config.clone().unwrap_or_default();
-    if summary.meta.origin == Origin::Simpler {
-        return Some(match config.level {
-            Level::Full if !summary.lost.any() && summary.damage.is_empty() => {
-                "declare every argument in the kernels' signatures, and dump again".into()
-            }
-            _ => "dump again with simpler's --dump-args full".into(),
-        });
-    }
     let lacking = counts.kernels.iter().filter(|(_, n)| n.replayable < n.tasks);
     let funcs: BTreeSet<FuncId> = lacking.filter_map(|(kernels, _)| kernels.funcs().next()).collect();
     let mut advice = Vec::new();

@@ -35,6 +35,7 @@ pub struct Listed {
     /// The task's kernels.
     pub func: Kernels,
     /// The same in words, with names where they are known; or the task's operator.
+    #[serde(serialize_with = "argtape_render::name_alone")]
     pub kernel: String,
     /// The source's own name for the task.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -140,7 +141,9 @@ impl Listed {
             source: task.source().cloned(),
             stage: record.stage,
             slot: record.slot,
-            arg: task.argument_name(record.slot).map(str::to_owned),
+            arg: run
+                .argument_name(task, record.slot, tensor.and_then(|tensor| tensor.buffer.as_ref()))
+                .map(str::to_owned),
             role: record.role,
             position: task.position(record.slot).map(ToString::to_string),
             kind: match record.value {

@@ -15,6 +15,9 @@ pub struct Why {
     pub site: Site,
     /// Its slot.
     pub slot: Slot,
+    /// That argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
     /// The stage.
     pub stage: Stage,
     /// The element's coordinates, if one was asked about.
@@ -47,6 +50,9 @@ pub struct Producer {
     pub site: Site,
     /// The slot through which it wrote.
     pub slot: Slot,
+    /// That argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
     /// 1 if it wrote the very bytes, 2 if it wrote an input of such a task, and so on.
     pub depth: u32,
     /// How it was found.
@@ -81,6 +87,9 @@ pub struct RunInput {
     pub site: Site,
     /// The slot.
     pub slot: Slot,
+    /// That argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
     /// The buffer's name, if it has one.
     pub buffer: Option<String>,
     /// Tasks that the reader waited for and whose tensors are not all recorded. One may be the writer.

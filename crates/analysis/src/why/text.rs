@@ -19,7 +19,8 @@ impl fmt::Display for Why {
             )?,
             None => f.write_str("Slot")?,
         }
-        write!(f, " {} of {} ({}) ", self.slot, self.site, self.stage)?;
+        let arg = self.arg.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
+        write!(f, " {}{arg} of {} ({}) ", self.slot, self.site, self.stage)?;
         let nearest =
             self.producers.iter().find(|producer| !producer.unchanged).map(|producer| producer.depth);
         let writers =
@@ -61,7 +62,7 @@ impl fmt::Display for Why {
         for producer in self.producers.iter().take(SHOWN) {
             let Producer { site, slot, depth, by, read_by, read_as, read_on_rank, via, element, .. } =
                 producer;
-            write!(f, "\n{depth:>4}  {site}, slot {slot}")?;
+            write!(f, "\n{depth:>4}  {site}, {}", site.slot(*slot))?;
             element.iter().try_for_each(|element| write!(f, " at {element:?}"))?;
             read_by
                 .zip(*read_as)
@@ -108,7 +109,7 @@ fn write_reads(f: &mut fmt::Formatter<'_>, heading: &str, reads: &[&RunInput]) -
     let mut seen = HashSet::new();
     let names = reads.iter().map(|RunInput { site, slot, buffer, .. }| match buffer {
         Some(name) => format!("{}{name}", site.place),
-        None => format!("{}slot {slot} of {}", site.place, site.task),
+        None => format!("{}{} of {}", site.place, site.slot(*slot), site.task),
     });
     write!(f, "\n\n{heading}: {}", list(names.filter(|name| seen.insert(name.clone())), 6))
 }

@@ -216,9 +216,11 @@ impl Tracer<'_> {
         let flow = self.flow(run);
         let (run, name) = (&flow.run, flow.run.meta().window_name(window));
         let buffer = if run.rank() == u32::from(rank) { name } else { format!("{name} of rank {rank}") };
+        let site = Site::new(run, flow.task_of(slot));
         RunInput {
             unrecorded: Vec::new(),
-            site: Site::new(run, flow.task_of(slot)),
+            arg: site.arg(flow.access(slot).slot),
+            site,
             slot: flow.access(slot).slot,
             buffer: Some(buffer),
         }

@@ -1,7 +1,7 @@
 //! The filter flags that commands share.
 
-use argtape_abi::{Role, Slot, Stage, TaskId};
-use argtape_model::{Filter, KernelRef};
+use argtape_abi::{Role, Stage, TaskId};
+use argtape_model::{Filter, KernelRef, SlotRef};
 
 // Not a doc comment: clap would take it as the summary of each command that flattens this.
 #[derive(Debug, clap::Args)]
@@ -13,9 +13,9 @@ pub(super) struct Filters {
     /// Only tasks that run this kernel
     #[arg(long, value_name = "ID|NAME")]
     func: Vec<KernelRef>,
-    /// Only this argument position: tensors first, then scalars
-    #[arg(long, value_name = "N", value_delimiter = ',')]
-    slot: Vec<Slot>,
+    /// Only this argument: its name, or its position, tensors first
+    #[arg(long, value_name = "N|NAME", value_delimiter = ',')]
+    slot: Vec<SlotRef>,
     /// Only records taken before dispatch, or after completion
     #[arg(long, value_name = "before|after")]
     stage: Vec<Stage>,
@@ -35,7 +35,7 @@ impl From<Filters> for Filter {
         let mut filter = Self::default();
         filter.tasks = flags.task;
         filter.funcs = flags.func;
-        filter.slots = flags.slot;
+        filter.add_slots(flags.slot);
         filter.stages = flags.stage;
         filter.roles = flags.role;
         filter.ranks = flags.rank;

@@ -130,7 +130,7 @@ impl Trace {
         for (task, deps) in tasks.iter().zip(&deps) {
             let Some(timing) = &task.timing else { continue };
             let mut records = run.records(task.id)?;
-            records.retain(|record| job.filter.allows_record(record));
+            records.retain(|record| job.filter.allows_argument(run, task, record));
             self.slices(run, task, deps, timing, &records)?;
             tracks.extend(timing.spans.iter().map(|span| Track::Core(span.core)));
             tracks.extend(timing.dispatch.map(|_| Track::Scheduler(timing.scheduler)));

@@ -77,7 +77,7 @@ impl Sink for Simpler {
         by_id.sort_unstable_by_key(|task| task.id);
         for task in by_id {
             let mut records = run.records(task.id)?;
-            records.retain(|record| job.filter.allows_record(record));
+            records.retain(|record| job.filter.allows_argument(run, task, record));
             beyond_device += records.extract_if(.., |record| !record.fits_device()).count() as u64;
             left_out += u64::from(records.is_empty());
             let repeats = records.iter().map(|record| record.copy + 1).max();

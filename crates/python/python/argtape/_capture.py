@@ -145,7 +145,7 @@ class Capture:
         views, more = self._handle.diff(_native_form(other), options)
         return self._read(Diff(views), more)
 
-    def why(self, task: int | str, slot: int, **options: Unpack[kw.Tracing]) -> Why:
+    def why(self, task: int | str, slot: int | str, **options: Unpack[kw.Tracing]) -> Why:
         """Traces a slot, or one `element` of it, back through the tasks that wrote it."""
         return self._read(Why(self._handle.why(task, slot, options)))
 

@@ -55,7 +55,7 @@ class Tracing(TypedDict, total=False):
     dispatch: int | None
 
 class Verifying(Comparing, total=False):
-    set_arg: Mapping[int, Any] | None
+    set_arg: Mapping[Any, Any] | None
     inputs: Path | Mapping[str, Any] | None
     shard: str | None
     slowest: int | None

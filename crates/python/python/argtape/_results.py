@@ -49,6 +49,7 @@ class Site:
     task: TaskId | None
     func: tuple[int, ...]
     slot: int | None
+    arg: str | None
     stage: str | None
     rank: int | None
     dispatch: int | None
@@ -67,7 +68,7 @@ class Site:
 
 def _site(entry: dict[str, Any]) -> Site:
     task = entry.get("task")
-    named = {key: entry.get(key) for key in ("slot", "stage", "rank", "dispatch", "kind", "message")}
+    named = {key: entry.get(key) for key in ("slot", "arg", "stage", "rank", "dispatch", "kind", "message")}
     return Site(task and TaskId(task, 16), tuple(entry.get("func", ())), details=entry, **named)
 
 

@@ -43,14 +43,14 @@ impl Alike<'_> {
     /// The reason, the patterns and the other tasks, a line each.
     fn explain(&self, f: &mut fmt::Formatter<'_>, basis: Basis) -> fmt::Result {
         for line in self.first.reason.iter().chain(&self.first.patterns(basis)) {
-            writeln!(f, "  {line}")?;
+            writeln!(f, "  {}", self.first.naming_slots(line))?;
         }
         for line in self.first.line.iter().map(ToString::to_string).collect::<String>().lines() {
             writeln!(f, "  {line}")?;
         }
         if !self.others.is_empty() {
             let others = if self.first.is_suspect() { "also suspect are" } else { "and so for" };
-            let ids = self.others.iter().map(|task| format!("{}{:#x}", task.place, task.task.0));
+            let ids = self.others.iter().map(|task| format!("{}{}", task.place, task.task));
             let count = text::count(self.others.len() as u64, "more task");
             writeln!(f, "  {others} {count} of this kernel: {}", text::list(ids, 4))?;
         }
@@ -67,7 +67,7 @@ impl Alike<'_> {
         if self.others.iter().any(|other| other.reason != first.reason) {
             f.write_str("; the first")?;
         }
-        write!(f, ": {}", first.reason.as_deref().unwrap_or(""))?;
+        write!(f, ": {}", first.naming_slots(first.reason.as_deref().unwrap_or("")))?;
         first
             .line
             .iter()
@@ -87,7 +87,7 @@ impl Report {
             return self.headline(f);
         };
         let first = alike.first;
-        let slot = first.slot.map(|slot| format!(", slot {slot}")).unwrap_or_default();
+        let slot = first.slot.map(|slot| format!(", {}", first.site.slot(slot))).unwrap_or_default();
         if first.verdict.is_bad() {
             writeln!(f, "First bad: {}{slot}: {}", name(first), first.verdict)?;
         } else if first.is_suspect() {

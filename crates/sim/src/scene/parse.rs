@@ -131,6 +131,7 @@ impl Reader<'_> {
             id: table.id.value(),
             name: table.name.trim().to_owned(),
             core: table.core.into(),
+            args: table.args,
             source: self.folder.join(table.source),
             cflags: table.cflags.join(" "),
         };

@@ -121,6 +121,7 @@ impl Scene {
             simulator.config.inputs.extend(built.files());
             simulator
                 .add_kernel(kernel.id.get(), &kernel.name, kernel.core, built)
+                .and_then(|()| simulator.name_arguments(kernel.id.get(), &kernel.args))
                 .map_err(|error| self.kernel_error(kernel, error))?;
         }
         Ok(())

@@ -125,6 +125,8 @@ pub(super) struct KernelTable<'a> {
     pub source: &'a str,
     #[serde(default)]
     pub cflags: Vec<String>,
+    #[serde(default)]
+    pub args: Vec<String>,
 }
 
 #[derive(Deserialize)]

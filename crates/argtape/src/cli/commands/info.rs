@@ -7,6 +7,8 @@ use argtape_model::text::shell_word;
 use crate::cli::console::Exit;
 use crate::cli::filters::Filters;
 use crate::cli::{Console, Outcome};
+use crate::info::{info, info_with};
+use crate::replay::InputTensors;
 
 /// Say what a capture holds and what it lacks
 #[derive(Debug, clap::Args)]
@@ -14,13 +16,20 @@ use crate::cli::{Console, Outcome};
 pub(in crate::cli) struct Args {
     /// A tape, a simpler dump or a folder of ranks
     capture: PathBuf,
+    /// Count the tasks that a replay with these inputs could run [default: the folder's data/in]
+    #[arg(long, value_name = "FILE|DIR")]
+    inputs: Option<PathBuf>,
     #[command(flatten)]
     filters: Filters,
 }
 
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let capture = console.open(&args.capture)?;
-    console.print(&crate::info::info(&capture, &args.filters.into())?)?;
+    let filter = args.filters.into();
+    console.print(&match args.inputs {
+        Some(path) => info_with(&capture, &filter, InputTensors::open(path)?)?,
+        None => info(&capture, &filter)?,
+    })?;
     console.next(format_args!("check {}", shell_word(args.capture.display())))?;
     Ok(Exit::Clean)
 }

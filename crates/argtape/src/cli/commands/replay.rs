@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use argtape_model::{KernelRef, text};
+use argtape_model::{KernelRef, SlotRef, text};
 use argtape_sim::parse_seconds;
 
 use crate::analysis::Mapping;
@@ -14,7 +14,7 @@ use crate::cli::kernels::Building;
 use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
 use crate::cli::{Console, Exit, Outcome, kernels, signals};
 use crate::replay::{self, InputTensors, Options, Override, Report, Shard, Target};
-use crate::{Capture, Slot, steer};
+use crate::{Capture, steer};
 
 /// Run recorded tasks again on this CPU, and name the first that goes wrong
 ///
@@ -62,9 +62,9 @@ pub(in crate::cli) struct Args {
     /// This output may rightly be left partly unwritten; repeatable
     #[arg(long, value_name = "FUNC:SLOT", value_delimiter = ',')]
     partial: Vec<Target>,
-    /// Override a scalar, or a tensor with SLOT=@file.npy; repeatable
-    #[arg(long, value_name = "SLOT=VALUE", value_parser = pair::<Slot, String>(ARGUMENT))]
-    set_arg: Vec<(Slot, String)>,
+    /// Override a scalar, or a tensor with SLOT=@file.npy; SLOT may be a name; repeatable
+    #[arg(long, value_name = "SLOT=VALUE", value_parser = pair::<SlotRef, String>(ARGUMENT))]
+    set_arg: Vec<(SlotRef, String)>,
     /// Run with zeros for inputs that were not captured; the verdict is then unchecked at best
     #[arg(long)]
     zero_fill: bool,
@@ -178,7 +178,10 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.mappings = args.map;
     options.filter = args.filters.into();
     options.partial = args.partial;
-    options.overrides = args.set_arg.iter().map(|(slot, value)| (*slot, argument(value))).collect();
+    for (slot, value) in &args.set_arg {
+        let slot = options.filter.slot_of(&kernels.naming_arguments(&capture), slot)?;
+        options.overrides.insert(slot, argument(value));
+    }
     options.zero_fill = args.zero_fill;
     options.strict = args.strict;
     options.repeat = args.repeat;

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use argtape_model::SlotRef;
 use argtape_model::text::shell_word;
 
 use crate::analysis::{Question, why};
 use crate::cli::{Console, Exit, Outcome};
-use crate::{Slot, Stage, TaskId};
+use crate::{Filter, Stage, TaskId};
 
 /// Trace a slot, or one element of it, back through the tasks that wrote it
 ///
@@ -22,9 +23,9 @@ pub(in crate::cli) struct Args {
     /// The task, in decimal or 0x hex
     #[arg(long, value_name = "ID")]
     task: TaskId,
-    /// Its tensor argument
-    #[arg(long, value_name = "N")]
-    slot: Slot,
+    /// Its tensor argument, by position or name
+    #[arg(long, value_name = "N|NAME")]
+    slot: SlotRef,
     /// The bytes before the task or after it [default: after for an output, else before]
     #[arg(long, value_name = "before|after")]
     stage: Option<Stage>,
@@ -52,7 +53,10 @@ fn indices(text: &str) -> Result<Indices, &'static str> {
 
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let capture = console.open(&args.capture)?;
-    let mut question = Question::new(args.task, args.slot);
+    let mut task = Filter::task(args.task);
+    task.ranks.extend(args.rank);
+    task.dispatches.extend(args.dispatch);
+    let mut question = Question::new(args.task, task.slot_of(&capture, &args.slot)?);
     (question.stage, question.element, question.depth) = (args.stage, args.element, args.depth);
     (question.rank, question.dispatch) = (args.rank, args.dispatch);
     let why = console.with_progress("tracing", |progress| why(&capture, &question, progress))?;

@@ -1,0 +1,57 @@
+//! Which tasks a replay would run, found without a kernel.
+
+use std::collections::HashSet;
+
+use argtape_abi::TaskId;
+use argtape_flow::Index;
+use argtape_model::{Capture, Coverage, PayloadState, Place, Progress, Record, Task};
+
+use crate::case::{Case, Operand, Stop};
+use crate::subject::Subject;
+use crate::{InputTensors, Options, Report, Result};
+
+/// The tasks that can be replayed though their records lack something: `inputs` supply it, by default those in the
+/// capture's folder, or it is the first contents of what was declared as an output.
+pub fn also_replayable(capture: &Capture, inputs: Option<InputTensors>) -> Result<HashSet<(Place, TaskId)>> {
+    let options = Options { inputs, ..Options::default() };
+    let index = Index::new(capture);
+    let progress = Progress::default();
+    let mut found = HashSet::new();
+    for subject in Subject::all(&index, &options, &progress, &mut Report::default()) {
+        let run = subject.run;
+        let counts = &run.summary().counts;
+        if counts.replayable() >= counts.tasks || run.meta().facts.roles_are_reliable && !subject.has_inputs()
+        {
+            continue;
+        }
+        for task in run.tasks()?.iter() {
+            let coverage = Coverage::of(&run.records(task.id)?);
+            if !coverage.is_replayable(task)
+                && coverage.has_arguments(task)
+                && has_inputs(&subject, task, &options)?
+            {
+                found.insert((run.place(), task.id));
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn has_inputs(subject: &Subject<'_>, task: &Task, options: &Options) -> Result<bool> {
+    let case = match Case::new(subject, task, options, false) {
+        Ok(case) => case,
+        Err(Stop::Ruled(_)) => return Ok(false),
+        Err(Stop::Failed(error)) => return Err(error),
+    };
+    for Operand { slot, before, .. } in case.tensors.iter().filter(|tensor| tensor.role.reads()) {
+        let is_there = match before.first().and_then(Record::tensor).map(|tensor| tensor.payload.state()) {
+            Some(PayloadState::Full) => true,
+            Some(PayloadState::Damaged) => false,
+            _ => subject.supply()?.is_some_and(|supply| supply.has(task.id, *slot)),
+        };
+        if !is_there {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
