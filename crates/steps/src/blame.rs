@@ -6,6 +6,7 @@ mod evidence;
 mod inputs;
 mod members;
 mod product;
+mod scalar;
 mod suspects;
 mod trace;
 

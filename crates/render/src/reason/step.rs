@@ -105,6 +105,15 @@ pub enum Step {
     },
     /// It was handed an argument that is unlike its siblings'.
     OddArgument(Oddity),
+    /// It applied a scalar to an input correctly, and another value would have given the step.
+    WrongScalar {
+        /// The scalar.
+        slot: Slot,
+        /// Its value.
+        own: f32,
+        /// The value that gives the step.
+        right: f32,
+    },
     /// It computed correctly on what it was handed, so an input that no step confirms is the wrong one.
     WrongInput(Option<Slot>),
     /// Its output has the values that belong elsewhere in the buffer.
@@ -169,6 +178,11 @@ impl fmt::Display for Step {
                 write!(f, "has the right inputs, but {}", mismatch(*slot, step.as_ref()))
             }
             Self::OddArgument(oddity) => write!(f, "was handed a wrong argument: {oddity}"),
+            Self::WrongScalar { slot, own, right } => {
+                // The right one is worked out from rounded values.
+                let right: f32 = format!("{right:.4e}").parse().unwrap_or(*right);
+                write!(f, "was handed a wrong scalar: slot {slot} is {own:?}, and {right:?} would give the step")
+            }
             Self::WrongInput(Some(slot)) => write!(f, "was handed the wrong values in slot {slot}"),
             Self::WrongInput(None) => f.write_str("was handed the wrong values in one of its inputs"),
             Self::Misplaced { slot, step } => {

@@ -12,6 +12,7 @@ use super::evidence::{self, Evidence, Tally};
 use super::inputs::Inputs;
 use super::members::{self, Members};
 use super::product::{self, Product};
+use super::scalar::{self, WrongScalar};
 use super::trace::Trace;
 use crate::Result;
 use crate::matching::{Found, Judge, Matches, Pair};
@@ -144,6 +145,10 @@ impl Blamer<'_, '_> {
             Some((pair, _)) => adds_to_old_contents(flow, entry.writes[0], pair)?,
             None => false,
         };
+        let wrong_scalar = match &compared {
+            Some((pair, _)) if !is_group => scalar::of(flow, entry.writes[0], pair)?,
+            _ => None,
+        };
         let is_certain = matches!(members, Members::All(_))
             && doubted.is_empty()
             && !self.inputs.has_doubtful_match(output, self.tallies[entry.class].open)
@@ -161,22 +166,25 @@ impl Blamer<'_, '_> {
             let odd = self.arguments.of(entry.run, task)?;
             let wrong_argument = odd.as_ref().filter(|odd| odd.is_wrong);
 
-            let (kind, at, reason) = match (wrong_argument, product, step.clone()) {
-                (_, _, step) if !is_certain && tasks > 1 => {
+            let (kind, at, reason) = match (wrong_scalar, wrong_argument, product, step.clone()) {
+                (.., step) if !is_certain && tasks > 1 => {
                     (Kind::Kernel, Some(slot), Step::SharesWrongElements { slot, step, tasks })
                 }
-                (_, _, step) if !is_certain => (Kind::Kernel, Some(slot), Step::Mismatch { slot, step }),
-                (Some(odd), ..) => {
+                (.., step) if !is_certain => (Kind::Kernel, Some(slot), Step::Mismatch { slot, step }),
+                (Some(WrongScalar { slot, own, right }), ..) => {
+                    (Kind::Argument, Some(slot), Step::WrongScalar { slot, own, right })
+                }
+                (_, Some(odd), ..) => {
                     (Kind::Argument, Some(odd.oddity.slot), Step::OddArgument(odd.oddity.clone()))
                 }
-                (_, _, Some(step)) if self.trace.found[output].is_misplaced => {
+                (.., Some(step)) if self.trace.found[output].is_misplaced => {
                     (Kind::Argument, Some(slot), Step::Misplaced { slot, step })
                 }
-                (_, Some(product), _) => {
+                (.., Some(product), _) => {
                     (Kind::Argument, product.unconfirmed, Step::WrongInput(product.unconfirmed))
                 }
                 _ if has_old_contents => (Kind::Argument, Some(slot), Step::NotCleared(slot)),
-                (_, _, step) => (Kind::Kernel, Some(slot), Step::Differs { slot, step }),
+                (.., step) => (Kind::Kernel, Some(slot), Step::Differs { slot, step }),
             };
             let mut finding = finding_at(flow, write, at, kind, reason);
             if kind == Kind::Argument {
@@ -189,7 +197,7 @@ impl Blamer<'_, '_> {
             support
                 .extend(product.map(|Product { operands: [left, right], .. }| Support::Product(left, right)));
             support
-                .extend(odd.filter(|odd| !odd.is_wrong || !is_certain).map(|odd| Support::Odd(odd.oddity)));
+                .extend(odd.filter(|odd| wrong_scalar.is_none() && !odd.is_wrong || !is_certain).map(|odd| Support::Odd(odd.oddity)));
             let finding = support.into_iter().fold(finding, Finding::because);
             let blamed = Blamed { output, write, finding, tensors: tensors.take() };
             if is_certain { self.causes.certain.push(blamed) } else { self.causes.likely.push(blamed) }

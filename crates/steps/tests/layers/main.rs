@@ -1,5 +1,6 @@
 //! The pass on programs whose faults are known.
 
+mod arguments;
 mod faults;
 mod groups;
 mod layouts;

@@ -85,6 +85,7 @@ pub struct Program {
     /// Whether a task waits for those of its own kernel.
     pub in_turn: bool,
     pub scalars: Vec<u64>,
+    pub scalar_dtype: DType,
 }
 
 impl Program {
@@ -92,7 +93,7 @@ impl Program {
     pub fn new(given: &[&[f32]]) -> Self {
         let memory = (0..).zip(given.iter().map(|values| values.to_vec())).collect();
         let source = MemorySource::new("program");
-        Self { source, memory, writers: HashMap::new(), tasks: 0, in_turn: true, scalars: Vec::new() }
+        Self { source, memory, writers: HashMap::new(), tasks: 0, in_turn: true, scalars: Vec::new(), scalar_dtype: DType::Int64 }
     }
 
     fn buffer(&mut self, arg: &Arg) -> &mut Vec<f32> {
@@ -121,7 +122,7 @@ impl Program {
             records.push(self.record(id, slot, Stage::Before, arg));
         }
         for (slot, &value) in (args.len() as u64..).zip(&self.scalars) {
-            let scalar = Scalar::from_bits(DType::Int64, value);
+            let scalar = Scalar::from_bits(self.scalar_dtype, value);
             records.push(Record::new(id, Slot::new(slot).unwrap(), Stage::Before, Role::Input, scalar));
         }
         let values: Vec<Vec<f32>> = args.iter().map(|arg| self.read(arg)).collect();

@@ -1,0 +1,145 @@
+"""The plug-in in the user's own pytest run. It changes no test, and no test's outcome."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+from collections.abc import Generator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import SETTINGS, goldens, randomness, scenes
+from .explain import Explanation, Settings, explain
+from .job import Failure, RandomState
+from .script_tests import ScriptFile, ScriptTest, is_golden_script
+
+#: The attribute of a report that has its `Failure`. xdist carries it from a worker to the controller.
+_FAILURE = "argtape_failure"
+
+
+class FirstRun:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._settings = _read_settings(config)
+        self._harness = goldens.Harness()
+        self._start: RandomState = {}
+        self._scene: scenes.Watcher | None = None
+        self._golden = goldens.Watcher()
+        self._failed: list[pytest.TestReport] = []
+        self._explained: list[tuple[pytest.TestReport, Explanation]] = []
+        self._is_interrupted = False
+        environment = pytest.MonkeyPatch()
+        environment.setenv(SETTINGS, json.dumps([str(self._settings.root), self._settings.seconds]))
+        config.add_cleanup(environment.undo)
+        config.add_cleanup(self._harness.close)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> ScriptFile | None:
+        if parent.session.isinitpath(module_path) and is_golden_script(module_path):
+            return ScriptFile.from_parent(parent, path=module_path)
+        return None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        self._start = randomness.state()
+        self._scene = None
+        self._golden = goldens.Watcher()
+        self._harness.listener = self._golden
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        if isinstance(item, pytest.Function) and scenes.is_scene(item.cls):
+            self._scene = scenes.Watcher(item.instance)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if not report.failed or call.excinfo is None or call.when == "teardown":
+            return
+        if isinstance(item, ScriptTest):
+            failure = item.failure
+        else:
+            failure = self._scene.failure(call.excinfo.tb) if self._scene else self._golden.failure
+            if failure is not None:
+                failure.state_at_start = self._start
+        if failure is not None:
+            failure.path = str(item.path)
+            setattr(report, _FAILURE, json.dumps(asdict(failure)))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self._failed.append(report)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # xdist stops for `-x` with a subclass.
+        self._is_interrupted = excinfo.type is KeyboardInterrupt
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        """By now the fixtures have given their devices back, and the failures are not printed yet."""
+        if self._is_interrupted or hasattr(self._config, "workerinput"):
+            return
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        for report in self._failed:
+            if not hasattr(report, _FAILURE):
+                continue
+            if terminal is not None:
+                terminal.write("" if self._explained else "\n")
+                terminal.write(f"argtape: running {report.nodeid} again\n", flush=True)
+            failure = Failure(**json.loads(getattr(report, _FAILURE)))
+            try:
+                explanation = explain(report.nodeid, failure, report.duration, self._settings)
+            except OSError as error:
+                message = f"It could not be run again: {error}"
+                explanation = Explanation(message, message)
+            except KeyboardInterrupt:
+                return
+            self._explained.append((report, explanation))
+            if self._has_room(report):
+                traceback: Any = report.longrepr
+                traceback.addsection("argtape", explanation.text)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if not self._failed or self._is_interrupted:
+            return
+        terminalreporter.section("argtape")
+        for report, explanation in self._explained:
+            terminalreporter.line(report.nodeid, bold=True)
+            text = explanation.headline if self._has_room(report) else explanation.text
+            for line in text.splitlines():
+                terminalreporter.line(f"  {line}".rstrip())
+        others = sum(not hasattr(report, _FAILURE) for report in self._failed)
+        if others:
+            terminalreporter.line(
+                f"Not run again: {others} of the failures, which came from no case of a simpler scene "
+                "and no run of pypto-lib's harness."
+            )
+
+    def _has_room(self, report: pytest.TestReport) -> bool:
+        """Whether pytest prints a traceback that the answer can follow."""
+        return hasattr(report.longrepr, "addsection") and self._config.option.tbstyle not in ("no", "line")
+
+
+def _read_settings(config: pytest.Config) -> Settings:
+    options = config.known_args_namespace
+    cwd = config.invocation_params.dir
+    args = [str(arg) for arg in config.invocation_params.args]
+    if config.pluginmanager.has_plugin("capture"):
+        # What a second run prints must reach its log before a crash.
+        args.insert(args.index("--") if "--" in args else len(args), "--capture=no")
+    if not options.argtape:
+        root, seconds = json.loads(os.environ[SETTINGS])
+        return Settings(Path(root), seconds, cwd, args)
+    if options.argtape_timeout is not None and not options.argtape_timeout > 0:
+        raise pytest.UsageError(f"--argtape-timeout must be above 0, but is {options.argtape_timeout:g}")
+    try:
+        shlex.split(options.argtape_args)
+    except ValueError as error:
+        raise pytest.UsageError(f"--argtape-args={options.argtape_args}: {error}") from error
+    return Settings((cwd / options.argtape_dir).resolve(), options.argtape_timeout, cwd, args)

@@ -1,0 +1,3 @@
+from .runner import Spec, run, run_jit
+
+__all__ = ["Spec", "run", "run_jit"]

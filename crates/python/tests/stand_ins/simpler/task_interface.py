@@ -1,0 +1,3 @@
+import enum
+
+ArgDirection = enum.Enum("ArgDirection", "IN OUT INOUT")

@@ -1,0 +1,123 @@
+//! Tells a wrong scalar from a kernel that misuses it.
+//!
+//! If an output is exactly an input plus or times the task's scalar, and its step is that input plus or times another
+//! number, the kernel did as it was told.
+
+use argtape_abi::{DType, Scalar, Slot, Stage};
+use argtape_flow::{AccessIx, Flow};
+
+use crate::Result;
+use crate::matching::Pair;
+use crate::reference::widen;
+use crate::search::resolution;
+
+/// Fewer values could fit by accident.
+const FEWEST: usize = 8;
+/// What a scalar of six digits and a few roundings in `float32` can be off by.
+const PRECISION: f32 = 1e-5;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct WrongScalar {
+    pub slot: Slot,
+    pub own: f32,
+    /// The value that gives the step.
+    pub right: f32,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Operation {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+}
+
+impl Operation {
+    const ALL: [Self; 4] = [Self::Add, Self::Subtract, Self::Multiply, Self::Divide];
+
+    fn apply(self, value: f32, scalar: f32) -> f32 {
+        match self {
+            Self::Add => value + scalar,
+            Self::Subtract => value - scalar,
+            Self::Multiply => value * scalar,
+            Self::Divide => value / scalar,
+        }
+    }
+
+    /// The scalar that turns `value` into `result`.
+    fn solve(self, value: f32, result: f32) -> f32 {
+        match self {
+            Self::Add => result - value,
+            Self::Subtract => value - result,
+            Self::Multiply => result / value,
+            Self::Divide => value / result,
+        }
+    }
+
+    /// The scalar that has the opposite effect.
+    fn inverse(self, scalar: f32) -> f32 {
+        match self {
+            Self::Add | Self::Subtract => -scalar,
+            Self::Multiply | Self::Divide => 1.0 / scalar,
+        }
+    }
+}
+
+/// Floats are often handed over as the bits of an integer.
+fn as_float(scalar: Scalar) -> Option<f32> {
+    let bits = u32::try_from(scalar.bits()).ok()?;
+    let may_be_float = scalar.dtype() == DType::Float32 || scalar.dtype() == DType::Uint64 && bits >> 24 != 0;
+    may_be_float.then(|| f32::from_bits(bits))
+}
+
+/// The scalar that explains all of the difference in `pair`, which is the output of `write` beside its step.
+pub(super) fn of(flow: &Flow, write: AccessIx, pair: &Pair) -> Result<Option<WrongScalar>> {
+    let task = flow.access(write).task;
+    let mut scalars = Vec::new();
+    for record in flow.run.records(flow.order.task(task).id)? {
+        if record.copy == 0 && record.stage == Stage::Before {
+            scalars.extend(record.scalar().and_then(as_float).map(|value| (record.slot, value)));
+        }
+    }
+    if scalars.is_empty() {
+        return Ok(None);
+    }
+    for read in flow.reads_of(task).filter(|&read| flow.view(read).numel() == pair.actual.len() as u64) {
+        let Some(bytes) = flow.before(read)?.into_whole() else { continue };
+        let input = widen(flow.view(read).dtype(), &bytes);
+        for &(slot, own) in &scalars {
+            let right = Operation::ALL.into_iter().find_map(|operation| right_value(operation, own, &input, pair));
+            if let Some(right) = right {
+                return Ok(Some(WrongScalar { slot, own, right }));
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn right_value(operation: Operation, own: f32, input: &[f32], pair: &Pair) -> Option<f32> {
+    let precision = PRECISION + resolution(pair.dtype);
+    let is_compared = |at: &usize| pair.actual[*at] != 0.0 || pair.expected[*at] != 0.0;
+    let compared = || (0..input.len().min(pair.actual.len())).filter(is_compared);
+    let gives = |scalar: f32, results: &[f32]| {
+        compared().all(|at| {
+            let ours = operation.apply(input[at], scalar);
+            let size = match operation {
+                Operation::Add | Operation::Subtract => input[at].abs().max(scalar.abs()),
+                Operation::Multiply | Operation::Divide => ours.abs(),
+            };
+            (ours - results[at]).abs() <= precision * size
+        })
+    };
+    // A kernel that ignores its scalar looks like one that was handed 0 or 1.
+    let has_effect = compared().any(|at| input[at] != pair.actual[at]);
+    if compared().count() < FEWEST || !has_effect || !gives(own, &pair.actual) {
+        return None;
+    }
+    let mut solutions: Vec<f32> = compared().map(|at| operation.solve(input[at], pair.expected[at])).collect();
+    let middle = solutions.len() / 2;
+    let right = *solutions.select_nth_unstable_by(middle, f32::total_cmp).1;
+    // Subtracting where it should add is the kernel's own mistake.
+    let is_inverse = (right - operation.inverse(own)).abs() <= precision * right.abs();
+    (gives(right, &pair.expected) && !is_inverse).then_some(right)
+}
