@@ -34,5 +34,8 @@
 
 pub use argtape_abi::{DeviceAddr, Lane, Lanes};
 pub use argtape_model::{
-    Buffer, BufferInfo, Build, Cause, Counts, Damage, Deps, Digest, Error, Facts, Fingerprint, Join, JoinId, Joins, KernelCounts, KernelInfo, KernelRef, Kernels, Literal, Lost, MemorySource, Meta, Names, Origin, Parameter, Payload, PayloadState, Place, Position, Precision, Runs, Scheme, SourceLine, Span, Statistics, Stored, Summary, TaskState, TaskTable, Tensor, Timing, Value, View, Unconfirmed,
+    Buffer, BufferInfo, Build, Cause, Counts, Damage, Deps, Digest, Error, Facts, Fingerprint, Join, JoinId,
+    Joins, KernelCounts, KernelInfo, KernelRef, Kernels, Literal, Lost, MemorySource, Meta, Names, Origin,
+    Parameter, Payload, PayloadState, Place, Position, Precision, Runs, Scheme, SourceLine, Span, Statistics,
+    Stored, Summary, TaskState, TaskTable, Tensor, Timing, Unconfirmed, Value, View,
 };

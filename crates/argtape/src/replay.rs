@@ -41,7 +41,10 @@
 use std::path::{Path, PathBuf};
 
 pub use argtape_replay::{
-    Argument, Basis, Error, FirstBad, InputTensors, Inputs, Kernels, Matched, Options, Outputs, Override, PackOptions, Packed, Reference, Report, Shard, Supplied, Target, TaskReport, Verdict, debug, open_kernel, pack, replay, replay_indexed, verify, verify_indexed, Call, Judgement, Measured, OperatorJudge, Region, Unjudged, has_operators, judge_operators,
+    Argument, Basis, Call, Error, FirstBad, InputTensors, Inputs, Judgement, Kernels, Matched, Measured,
+    OperatorJudge, Options, Outputs, Override, PackOptions, Packed, Reference, Region, Report, Shard,
+    Supplied, Target, TaskReport, Unjudged, Verdict, debug, has_operators, judge_operators, open_kernel,
+    pack, replay, replay_indexed, verify, verify_indexed,
 };
 
 use crate::Capture;

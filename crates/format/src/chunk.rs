@@ -6,7 +6,7 @@ use std::path::Path;
 
 use twox_hash::XxHash3_64;
 
-use crate::blocks::Blocks;
+use crate::read_cache::ReadCache;
 
 /// The format version that this release writes.
 pub const VERSION: u32 = 2;
@@ -112,12 +112,12 @@ impl Header {
 pub(crate) struct ChunkFile {
     pub file: File,
     pub len: u64,
-    blocks: Blocks,
+    cache: ReadCache,
 }
 
 impl ChunkFile {
     pub fn new(file: File, len: u64) -> Self {
-        Self { file, len, blocks: Blocks::default() }
+        Self { file, len, cache: ReadCache::default() }
     }
 
     /// Fills `bytes`; false if they lie past the end.
@@ -125,7 +125,7 @@ impl ChunkFile {
         if offset.saturating_add(bytes.len() as u64) > self.len {
             return Ok(false);
         }
-        match self.blocks.read(&self.file, bytes, offset) {
+        match self.cache.read(&self.file, bytes, offset) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
             other => other.map(|()| true),
         }

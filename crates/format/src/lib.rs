@@ -18,6 +18,7 @@ mod index;
 mod joins;
 mod names;
 mod original;
+mod read_cache;
 mod reader;
 mod recent;
 mod recipe;

@@ -123,7 +123,8 @@ impl Writer {
         self.batcher.wait_for_the_file();
         let file = File::open(Some(&self.path).filter(|path| path.is_file())?).ok()?;
         let mut bytes = vec![0; len];
-        let file = ChunkFile { len: file.metadata().ok()?.len(), file };
+        let file_bytes = file.metadata().ok()?.len();
+        let file = ChunkFile::new(file, file_bytes);
         recipe::read_checked(&file, self.reference(piece), &mut bytes).ok()?.then_some(bytes)
     }
 

@@ -147,6 +147,10 @@ impl Receiver for Tasks {
     fn gap(&mut self, what: String) {
         panic!("{what}");
     }
+
+    fn kept(&mut self) -> Option<u64> {
+        None
+    }
 }
 
 /// Publishes a record of task `blocks`, in a frame of that many blocks.

@@ -31,8 +31,8 @@ use std::time::{Duration, Instant};
 pub use job::{
     Argument, DroppedBarrier, Fault, Fill, Job, Outcome, Region, Spot, Trial, Watch, spare_slot, spare_word,
 };
-pub use processor::CAN_STEP;
 pub use kept::{Kept, Unfinished};
+pub use processor::CAN_STEP;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 pub use shared::Shared;
 

@@ -3,8 +3,8 @@
 mod analysis;
 mod goldens;
 mod import;
-mod msprobe;
 mod later;
+mod msprobe;
 mod orchestration;
 mod qwen;
 mod replay;

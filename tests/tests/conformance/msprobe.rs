@@ -16,9 +16,13 @@ fn labels(findings: &Value) -> Vec<&Value> {
 #[test]
 fn healthy_dumps_are_equal_and_have_no_findings() {
     let sandbox = dumps();
-    assert!(sandbox.run("diff m/healthy-bf16 m/healthy-fp32", 0).stdout.starts_with("Equal but for rounding"));
+    assert!(
+        sandbox.run("diff m/healthy-bf16 m/healthy-fp32", 0).stdout.starts_with("Equal but for rounding")
+    );
     sandbox.run("diff m/healthy-fp32 m/healthy-bf16", 0);
-    assert!(sandbox.run("diff m/healthy-bf16 m/stats-healthy", 0).stdout.starts_with("Equal: compared 50 tasks"));
+    assert!(
+        sandbox.run("diff m/healthy-bf16 m/stats-healthy", 0).stdout.starts_with("Equal: compared 50 tasks")
+    );
     for dump in ["healthy-bf16", "healthy-fp32", "stats-healthy"] {
         assert_eq!(sandbox.json(&format!("check m/{dump}"), 0)["findings"], json!([]));
     }
@@ -28,7 +32,9 @@ fn healthy_dumps_are_equal_and_have_no_findings() {
 fn diff_names_each_fault_and_nothing_else() {
     let sandbox = dumps();
     let tensors = ["bug-softmax-scale", "bug-matmul-tail", "bug-nan", "bug-mask-slice"];
-    let pairs = tensors.iter().flat_map(|&bad| ["healthy-bf16", "healthy-fp32", "stats-healthy"].map(|good| (bad, good)));
+    let pairs = tensors
+        .iter()
+        .flat_map(|&bad| ["healthy-bf16", "healthy-fp32", "stats-healthy"].map(|good| (bad, good)));
     for (bad, good) in pairs.chain([("stats-bug", "stats-healthy"), ("stats-bug", "healthy-bf16")]) {
         let expected = std::fs::read(shared(&format!("msprobe/{bad}/expected.json"))).unwrap();
         let expected: Value = serde_json::from_slice(&expected).unwrap();

@@ -85,7 +85,9 @@ fn a_renumbered_kernel_is_paired_by_its_name() {
         Capture::from(source)
     };
     let good = capture([(0, "scale", 1), (1, "shift", 2)]);
-    let diff = |other| argtape::analysis::diff(&good, &capture(other), &Default::default(), &Default::default()).unwrap();
+    let diff = |other| {
+        argtape::analysis::diff(&good, &capture(other), &Default::default(), &Default::default()).unwrap()
+    };
     assert!(diff([(0, "shift", 2), (7, "scale", 1)]).equal);
     assert_eq!(diff([(5, "scale", 1), (6, "shift", 3)]).first.unwrap().site.name(), "shift");
 }

@@ -32,12 +32,16 @@ impl Diff {
         }
         match (&self.first, self.verdict) {
             (Some(Divergence { site, slot, stage: Stage::After, .. }), _) => {
-format!("The runs part at {site}{}, output {}.", site.whereabouts(), site.slot(*slot))
+                format!("The runs part at {site}{}, output {}.", site.whereabouts(), site.slot(*slot))
             }
             (Some(Divergence { site, slot, message, .. }), _) => {
                 let slot =
                     if message.contains("slot") { String::new() } else { format!(", {}", site.slot(*slot)) };
-                format!("The runs part before {site}{}{slot}: {}.", site.whereabouts(), site.naming_slots(message))
+                format!(
+                    "The runs part before {site}{}{slot}: {}.",
+                    site.whereabouts(),
+                    site.naming_slots(message)
+                )
             }
             (None, Verdict::Differs) if !self.lone_runs.is_empty() => {
                 format!("The captures differ: {}.", list(&self.lone_runs, 3))

@@ -181,7 +181,10 @@ impl fmt::Display for Step {
             Self::WrongScalar { slot, own, right } => {
                 // The right one is worked out from rounded values.
                 let right: f32 = format!("{right:.4e}").parse().unwrap_or(*right);
-                write!(f, "was handed a wrong scalar: slot {slot} is {own:?}, and {right:?} would give the step")
+                write!(
+                    f,
+                    "was handed a wrong scalar: slot {slot} is {own:?}, and {right:?} would give the step"
+                )
             }
             Self::WrongInput(Some(slot)) => write!(f, "was handed the wrong values in slot {slot}"),
             Self::WrongInput(None) => f.write_str("was handed the wrong values in one of its inputs"),

@@ -196,8 +196,10 @@ impl Blamer<'_, '_> {
             let mut support = if is_detailed { self.support(output, write, reader) } else { Vec::new() };
             support
                 .extend(product.map(|Product { operands: [left, right], .. }| Support::Product(left, right)));
-            support
-                .extend(odd.filter(|odd| wrong_scalar.is_none() && !odd.is_wrong || !is_certain).map(|odd| Support::Odd(odd.oddity)));
+            support.extend(
+                odd.filter(|odd| wrong_scalar.is_none() && !odd.is_wrong || !is_certain)
+                    .map(|odd| Support::Odd(odd.oddity)),
+            );
             let finding = support.into_iter().fold(finding, Finding::because);
             let blamed = Blamed { output, write, finding, tensors: tensors.take() };
             if is_certain { self.causes.certain.push(blamed) } else { self.causes.likely.push(blamed) }

@@ -86,7 +86,8 @@ pub(super) fn of(flow: &Flow, write: AccessIx, pair: &Pair) -> Result<Option<Wro
         let Some(bytes) = flow.before(read)?.into_whole() else { continue };
         let input = widen(flow.view(read).dtype(), &bytes);
         for &(slot, own) in &scalars {
-            let right = Operation::ALL.into_iter().find_map(|operation| right_value(operation, own, &input, pair));
+            let right =
+                Operation::ALL.into_iter().find_map(|operation| right_value(operation, own, &input, pair));
             if let Some(right) = right {
                 return Ok(Some(WrongScalar { slot, own, right }));
             }
@@ -114,7 +115,8 @@ fn right_value(operation: Operation, own: f32, input: &[f32], pair: &Pair) -> Op
     if compared().count() < FEWEST || !has_effect || !gives(own, &pair.actual) {
         return None;
     }
-    let mut solutions: Vec<f32> = compared().map(|at| operation.solve(input[at], pair.expected[at])).collect();
+    let mut solutions: Vec<f32> =
+        compared().map(|at| operation.solve(input[at], pair.expected[at])).collect();
     let middle = solutions.len() / 2;
     let right = *solutions.select_nth_unstable_by(middle, f32::total_cmp).1;
     // Subtracting where it should add is the kernel's own mistake.

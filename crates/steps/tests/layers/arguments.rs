@@ -28,7 +28,10 @@ fn a_scalar_that_is_applied_correctly_is_the_fault_and_its_right_value_is_given(
     let kernels: [Kernel; 2] = [|value, scalar| value + scalar, |value, scalar| value * scalar];
     for kernel in kernels {
         let finding = cause(kernel, kernel, 2.125);
-        assert_eq!((finding.kind, finding.slot.map(|slot| slot.to_string())), (Kind::Argument, Some("2".into())));
+        assert_eq!(
+            (finding.kind, finding.slot.map(|slot| slot.to_string())),
+            (Kind::Argument, Some("2".into()))
+        );
         assert!(finding.reason.to_string().contains("is 2.125, and 2.0 would give"), "{finding:?}");
     }
 }

@@ -93,7 +93,15 @@ impl Program {
     pub fn new(given: &[&[f32]]) -> Self {
         let memory = (0..).zip(given.iter().map(|values| values.to_vec())).collect();
         let source = MemorySource::new("program");
-        Self { source, memory, writers: HashMap::new(), tasks: 0, in_turn: true, scalars: Vec::new(), scalar_dtype: DType::Int64 }
+        Self {
+            source,
+            memory,
+            writers: HashMap::new(),
+            tasks: 0,
+            in_turn: true,
+            scalars: Vec::new(),
+            scalar_dtype: DType::Int64,
+        }
     }
 
     fn buffer(&mut self, arg: &Arg) -> &mut Vec<f32> {

@@ -47,7 +47,10 @@ fn each_fault_is_named_with_its_module_and_line_against_either_dtype() {
 #[test]
 fn another_constant_is_named_although_its_effect_is_small() {
     let found = only_finding(&sandbox!(), Model { fault: Fault::Constant, ..BF16 }, BF16);
-    assert!(found["message"].as_str().unwrap().ends_with("its argument args[1] is 1.501 in A, 1.5 in B"), "{found}");
+    assert!(
+        found["message"].as_str().unwrap().ends_with("its argument args[1] is 1.501 in A, 1.5 in B"),
+        "{found}"
+    );
 }
 
 #[test]
@@ -89,9 +92,10 @@ fn a_fault_on_one_rank_is_not_blamed_on_the_collective_that_spreads_it() {
     for (run, halves) in [("bad", [2.0, 7.0]), ("good", [2.0, 3.0])] {
         for (rank, half) in halves.into_iter().enumerate() {
             let mut dump = Writer::new(&sandbox, &format!("{run}/step0/rank{rank}"), Mode::Tensor);
-            for (name, input, output) in
-                [("NPU.custom.0.forward", 1.0, half), ("Distributed.all_reduce.0.forward", half, halves[0] + halves[1])]
-            {
+            for (name, input, output) in [
+                ("NPU.custom.0.forward", 1.0, half),
+                ("Distributed.all_reduce.0.forward", half, halves[0] + halves[1]),
+            ] {
                 let entry = json!({"input_args": [dump.tensor(&filled(input))], "output": [dump.tensor(&filled(output))]});
                 dump.entry(name, None, 1, entry);
             }

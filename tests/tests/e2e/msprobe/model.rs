@@ -30,7 +30,8 @@ pub struct Model {
     pub is_level_0: bool,
 }
 
-pub const BF16: Model = Model { dtype: DType::Bfloat16, mode: Mode::Tensor, fault: Fault::None, is_level_0: false };
+pub const BF16: Model =
+    Model { dtype: DType::Bfloat16, mode: Mode::Tensor, fault: Fault::None, is_level_0: false };
 pub const FP32: Model = Model { dtype: DType::Float32, ..BF16 };
 
 fn at(array: &Array, row: usize, column: usize) -> f64 {
@@ -60,8 +61,11 @@ impl Model {
         let lowest = usize::from(has(Fault::MaskSlice));
         let mask = self.matrix(|row, column| if column > row + lowest { f64::NEG_INFINITY } else { 0.0 });
         let masked = self.matrix(|row, column| at(&scaled, row, column) + at(&mask, row, column));
-        let power = |row, column| (at(&masked, row, column) * if has(Fault::SoftmaxScale) { 1.05 } else { 1.0 }).exp();
-        let weights = self.matrix(|row, column| power(row, column) / (0..N).map(|other| power(row, other)).sum::<f64>());
+        let power = |row, column| {
+            (at(&masked, row, column) * if has(Fault::SoftmaxScale) { 1.05 } else { 1.0 }).exp()
+        };
+        let weights = self
+            .matrix(|row, column| power(row, column) / (0..N).map(|other| power(row, other)).sum::<f64>());
         let turned = self.matrix(|row, column| at(&weights, column, N - 1 - row));
         let terms = |row| if has(Fault::ProductTail) && row == N - 1 { N - 4 } else { N };
         let y = self.matrix(|row, column| product(&turned, &second, row, column, terms(row)));
@@ -74,9 +78,21 @@ impl Model {
             ("Tensor.to.0.forward", ATTENTION, vec![&x], vec![json!({})], &x),
             (&linear(0), qk, vec![&x, &first], vec![json!(null)], &scores),
             (qk, ATTENTION, vec![&x], vec![], &scores),
-            ("Tensor.__mul__.0.forward", ATTENTION, vec![&scores], vec![json!({"type": "float", "value": factor})], &scaled),
+            (
+                "Tensor.__mul__.0.forward",
+                ATTENTION,
+                vec![&scores],
+                vec![json!({"type": "float", "value": factor})],
+                &scaled,
+            ),
             ("Tensor.__add__.0.forward", ATTENTION, vec![&scaled, &mask], vec![], &masked),
-            ("Functional.softmax.0.forward", ATTENTION, vec![&masked], vec![json!({"type": "int", "value": -1})], &weights),
+            (
+                "Functional.softmax.0.forward",
+                ATTENTION,
+                vec![&masked],
+                vec![json!({"type": "int", "value": -1})],
+                &weights,
+            ),
             (&linear(1), out, vec![&turned, &second], vec![json!(null)], &y),
             (out, ATTENTION, vec![&turned], vec![], &y),
             (ATTENTION, "", vec![&x], vec![], &y),

@@ -38,7 +38,8 @@ fn a_mask_is_no_finding_and_a_nan_is_one_with_or_without_tensors() {
         assert_eq!(sandbox.json("check good", 0)["findings"], json!([]));
         Model { mode, fault: Fault::Nan, ..BF16 }.write(&sandbox, "bad");
         let findings = sandbox.json("check bad", 1)["findings"].clone();
-        let labels: Vec<&Value> = findings.as_array().unwrap().iter().map(|finding| &finding["label"]).collect();
+        let labels: Vec<&Value> =
+            findings.as_array().unwrap().iter().map(|finding| &finding["label"]).collect();
         assert_eq!(labels, ["Functional.linear.1.forward"]);
     }
 }
@@ -48,7 +49,9 @@ fn every_command_takes_a_call_of_many_slots_and_dimensions() {
     let sandbox = sandbox!();
     for (folder, last) in [("a", 1.0), ("b", 2.0)] {
         let mut dump = Writer::new(&sandbox, folder, Mode::Tensor);
-        let mut tensor = |value: f64| dump.tensor(&Array::from_f64(DType::Float32, &[1, 2, 1, 2, 1, 1, 2], [value; 8]).unwrap());
+        let mut tensor = |value: f64| {
+            dump.tensor(&Array::from_f64(DType::Float32, &[1, 2, 1, 2, 1, 1, 2], [value; 8]).unwrap())
+        };
         let parts: Vec<Value> = (0..60).map(|part| tensor(part.into())).collect();
         let keywords = json!({"dtype": {"type": "torch.dtype", "value": "torch.float32"}});
         let entry = json!({"input_args": [parts], "input_kwargs": keywords, "output": [tensor(last + 0.5)]});
@@ -61,11 +64,16 @@ fn every_command_takes_a_call_of_many_slots_and_dimensions() {
     let fields = |at: usize, keys: &[&str]| Value::from_iter(keys.iter().map(|&key| listed[at][key].clone()));
     assert_eq!(fields(59, &["position", "module", "kernel"]), json!(["args[0][59]", "head", "Torch.fold"]));
     assert_eq!(fields(60, &["kind", "arg", "literal"]), json!(["other", "dtype", "torch.float32"]));
-    assert_eq!(fields(62, &["kernel", "source"]), json!(["Torch.fold.backward", {"file": "net.py", "line": 7}]));
+    assert_eq!(
+        fields(62, &["kernel", "source"]),
+        json!(["Torch.fold.backward", {"file": "net.py", "line": 7}])
+    );
 
     assert!(sandbox.run("show a --task 0 --slot 59", 0).stdout.contains("[[[[[[[59. 59.]]]"));
     assert_eq!(sandbox.json("diff a b", 1)["first"]["slot"], 61);
-    for (command, code) in [("info a", 0), ("check a", 0), ("why a --task 0 --slot 61", 0), ("debug a --against b", 1)] {
+    for (command, code) in
+        [("info a", 0), ("check a", 0), ("why a --task 0 --slot 61", 0), ("debug a --against b", 1)]
+    {
         sandbox.run(command, code);
     }
     sandbox.run("report a --against b -o report.html", 1);
@@ -90,7 +98,8 @@ fn a_tape_keeps_the_checksums_and_statistics() {
 fn a_missing_cut_or_changed_tensor_file_is_damage_and_names_no_operator() {
     let sandbox = sandbox!();
     BF16.write(&sandbox, "good");
-    let harms: [fn(&mut Vec<u8>); 4] = [Vec::clear, |bytes| bytes.truncate(100), |bytes| bytes.truncate(700), |bytes| bytes[400] ^= 1];
+    let harms: [fn(&mut Vec<u8>); 4] =
+        [Vec::clear, |bytes| bytes.truncate(100), |bytes| bytes.truncate(700), |bytes| bytes[400] ^= 1];
     for harm in harms {
         BF16.write(&sandbox, "bad");
         let file = sandbox.path("bad/dump_tensor_data/4.pt");
@@ -98,7 +107,10 @@ fn a_missing_cut_or_changed_tensor_file_is_damage_and_names_no_operator() {
         harm(&mut bytes);
         if bytes.is_empty() { fs::remove_file(file) } else { fs::write(file, &bytes) }.unwrap();
         let findings = sandbox.json("check bad", 1)["findings"].clone();
-        assert!(findings.as_array().unwrap().iter().all(|finding| finding["kind"] == "damaged"), "{findings}");
+        assert!(
+            findings.as_array().unwrap().iter().all(|finding| finding["kind"] == "damaged"),
+            "{findings}"
+        );
         if bytes.len() <= 700 {
             assert_eq!(sandbox.json("diff bad good", 1)["verdict"], "damaged");
         }
@@ -111,7 +123,10 @@ fn a_cut_dump_keeps_its_whole_entries() {
     BF16.write(&sandbox, "good");
     BF16.write(&sandbox, "cut");
     let text = fs::read_to_string(sandbox.path("cut/dump.json")).unwrap();
-    sandbox.write("cut/dump.json", format!("\u{feff}{}", &text[..text.find("Functional.softmax").unwrap() + 60]));
+    sandbox.write(
+        "cut/dump.json",
+        format!("\u{feff}{}", &text[..text.find("Functional.softmax").unwrap() + 60]),
+    );
     assert!(sandbox.run("ls cut", 0).stderr.contains("dump.json is read up to entry 5: it is cut short"));
     assert_eq!(sandbox.json("diff cut good", 1)["verdict"], "damaged");
     sandbox.write("cut/dump.json", "");

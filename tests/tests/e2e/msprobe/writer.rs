@@ -29,7 +29,9 @@ pub struct Writer<'a> {
 fn saved(array: &Array) -> Vec<u8> {
     let class = if array.dtype() == DType::Bfloat16 { "BFloat16Storage" } else { "FloatStorage" };
     let int = |value: u64| [&b"J"[..], &(value as u32).to_le_bytes()].concat();
-    let tuple = |values: &[u64]| [b"(".to_vec(), values.iter().flat_map(|&it| int(it)).collect(), b"t".to_vec()].concat();
+    let tuple = |values: &[u64]| {
+        [b"(".to_vec(), values.iter().flat_map(|&it| int(it)).collect(), b"t".to_vec()].concat()
+    };
     let shape = array.shape();
     let strides: Vec<u64> = (1..=shape.len()).map(|dim| shape[dim..].iter().product()).collect();
     let pickle = [
@@ -64,7 +66,15 @@ fn number(value: f64) -> Value {
 
 impl<'a> Writer<'a> {
     pub fn new(sandbox: &'a Sandbox, folder: &str, mode: Mode) -> Self {
-        Self { sandbox, folder: folder.into(), mode, files: 0, entries: Vec::new(), construct: json!({}), stack: json!({}) }
+        Self {
+            sandbox,
+            folder: folder.into(),
+            mode,
+            files: 0,
+            entries: Vec::new(),
+            construct: json!({}),
+            stack: json!({}),
+        }
     }
 
     /// Describes a tensor. Its file is `<n>.pt`, counted from 0.
@@ -77,7 +87,8 @@ impl<'a> Writer<'a> {
         }
         let values = || array.values().map(|value| value.to_f64());
         let norm = values().map(|value| value * value).sum::<f64>().sqrt();
-        let end = |pick: fn(f64, f64) -> f64| if norm.is_nan() { norm } else { values().reduce(pick).unwrap() };
+        let end =
+            |pick: fn(f64, f64) -> f64| if norm.is_nan() { norm } else { values().reduce(pick).unwrap() };
         tensor["Max"] = number(end(f64::max));
         tensor["Min"] = number(end(f64::min));
         tensor["Norm"] = number(norm);
@@ -106,8 +117,11 @@ impl<'a> Writer<'a> {
     pub fn finish(self) {
         let task = if self.mode == Mode::Tensor { "tensor" } else { "statistics" };
         let entries = self.entries.join(",\n");
-        let dump = format!(r#"{{"task": "{task}", "level": "mix", "dump_data_dir": null, "data": {{{entries}}}}}"#);
-        for (name, text) in [("dump", dump), ("construct", self.construct.to_string()), ("stack", self.stack.to_string())] {
+        let dump =
+            format!(r#"{{"task": "{task}", "level": "mix", "dump_data_dir": null, "data": {{{entries}}}}}"#);
+        for (name, text) in
+            [("dump", dump), ("construct", self.construct.to_string()), ("stack", self.stack.to_string())]
+        {
             self.sandbox.write(&format!("{}/{name}.json", self.folder), text);
         }
     }

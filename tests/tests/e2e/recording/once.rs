@@ -1,6 +1,6 @@
 //! Weights that are taken once, and replayed from one mapping.
 
-use argtape_tests::Sandbox;
+use argtape_tests::{Sandbox, sandbox};
 
 use super::{PLATFORMS, with_payload};
 

@@ -310,8 +310,7 @@ impl<'a> Blame<'a> {
 
     /// Calls that only one run has are no difference while later calls agree.
     fn list_lone_calls(&mut self) {
-        for side in 0..2 {
-            let calls = &self.sweep.alignment.calls[side];
+        for (side, calls) in self.sweep.alignment.calls.iter().enumerate() {
             let is_other_cut = {
                 let other = self.sweep.flows[1 - side].run.summary();
                 other.is_cut() || other.is_stopped() || other.meta.facts.is_subset
