@@ -275,7 +275,7 @@ impl Handle {
         keywords: &Bound<'_, PyDict>,
     ) -> PyResult<(Views, String)> {
         let py = keywords.py();
-        let options = Keywords::read(keywords, judging)?;
+        let options = Keywords::read(keywords, |keywords| judging(keywords, &self.0))?;
         let progress = Progress::default();
         let missing = || raise(Error::Usage("operators are judged by torch, which is not installed".into()));
         let mut torch =
