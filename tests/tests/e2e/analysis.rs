@@ -151,7 +151,7 @@ fn check_finds_a_nan_a_missing_dependency_and_a_crash() {
     let crash = finding(&[("x", "a", 2.0, ""), ("a", "b", -1.0, "")], 1);
     assert_eq!(
         [&crash["kind"], &crash["task"], &crash["signal"]],
-        [&json!("unfinished"), &id(1), &json!(libc::SIGSEGV)]
+        [&json!("unfinished"), &id(1), &json!(rustix::process::Signal::SEGV.as_raw())]
     );
 }
 

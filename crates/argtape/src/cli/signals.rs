@@ -4,12 +4,13 @@
 //! Python. `signal-hook` leaves its handler in for good, and calls Python's from it.
 
 use std::ffi::c_int;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{io, ptr};
 
 use argtape_model::Progress;
+use rustix::stdio::dup2_stdout;
 
 static WORK: AtomicPtr<Progress> = AtomicPtr::new(ptr::null_mut());
 
@@ -57,14 +58,12 @@ pub(super) fn survive_failed_writes() {
 /// Sends what kernels print during `work` to standard error, so that standard output holds only results.
 pub(super) fn diverting_stdout<T>(work: impl FnOnce() -> T) -> T {
     let Ok(saved) = io::stdout().as_fd().try_clone_to_owned() else { return work() };
-    // SAFETY: both descriptors are open, and descriptor 1 stays open.
-    unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
+    let _ = dup2_stdout(io::stderr());
     // A kernel that crashes inside `printf` keeps the lock of C's stream, so that cannot be flushed
     // afterwards. It must hold nothing back.
     unbuffer_c_stdout();
     let result = work();
-    // SAFETY: as above.
-    unsafe { libc::dup2(saved.as_raw_fd(), libc::STDOUT_FILENO) };
+    let _ = dup2_stdout(saved);
     result
 }
 

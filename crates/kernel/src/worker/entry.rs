@@ -57,22 +57,26 @@ extern "C" fn before_main() {
         [SERVE, DEBUG].into_iter().for_each(|name| env::remove_var(name));
         libc::setvbuf(stdout, ptr::null_mut(), libc::_IONBF, 0);
     }
-    let served = match debugged {
-        _ if is_privileged => {
-            Err(io::Error::other("it has more rights than its caller, and so loads no kernel"))
-        }
-        _ if version != VERSION => {
-            Err(io::Error::other(format!("it is argtape {VERSION}, not {}", version.display())))
-        }
+    let served = may_serve(&version, is_privileged).and_then(|()| match debugged {
         Some(folder) => serve_debugger(Path::new(&folder)),
         None => serve_parent(),
-    };
+    });
     let failed = served.err().filter(|error| {
         !matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset)
     });
     let code = failed.inspect(|error| eprintln!("argtape's worker: {error}")).is_some();
     // SAFETY: `main` and the exit handlers belong to a program that never started.
     unsafe { libc::_exit(code.into()) }
+}
+
+fn may_serve(version: &OsStr, is_privileged: bool) -> io::Result<()> {
+    if is_privileged {
+        return Err(io::Error::other("it has more rights than its caller, and so loads no kernel"));
+    }
+    if version != VERSION {
+        return Err(io::Error::other(format!("it is argtape {VERSION}, not {}", version.display())));
+    }
+    Ok(())
 }
 
 /// The socket comes as standard input and the shared memory as standard output.
@@ -193,4 +197,17 @@ pub(super) fn debug(job: &Job, shared: &Shared) -> Result<ExitStatus> {
         }
     };
     run().map_err(broken("could not be started under gdb (install it, or name it in ARGTAPE_GDB)"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_id_program_and_another_release_do_not_serve() {
+        let refusal = |version: &str, is_privileged| may_serve(version.as_ref(), is_privileged).err();
+        assert!(refusal(VERSION, false).is_none());
+        assert!(refusal(VERSION, true).unwrap().to_string().contains("more rights"));
+        assert!(refusal("1", false).unwrap().to_string().ends_with("not 1"));
+    }
 }

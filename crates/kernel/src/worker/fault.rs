@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{mem, ptr, slice};
 
+use rustix::mm::{MremapFlags, mremap_fixed};
+
 use super::memory::{self, Placed};
 use super::processor::kind_of_access;
 use super::shared::Header;
@@ -45,6 +47,7 @@ pub(super) fn install(header: &Header) {
     handle(&[libc::SIGSEGV, libc::SIGBUS], on_fault);
 }
 
+/// `signal-hook` refuses these signals, and gives a handler neither the registers nor a stack of its own.
 pub(super) fn handle(
     signals: &[i32],
     handler: extern "C" fn(i32, *mut libc::siginfo_t, *mut libc::ucontext_t),
@@ -117,17 +120,17 @@ impl Watch {
         }
         // Filled aside and then moved in, so that no thread sees it half made.
         let size = memory::page() as usize;
-        let aside = memory::map(0, size as u64, libc::PROT_READ | libc::PROT_WRITE).ok()?;
+        let aside = memory::map(0, size as u64, memory::READ_WRITE).ok()?;
         // SAFETY: the page was just mapped, and nothing else knows of it.
         let contents = unsafe { slice::from_raw_parts_mut(aside as *mut u8, size) };
         for (part, byte) in canaries(&page, bytes, self.fill?.canaries(region)) {
             contents[(part.start - page.start) as usize..(part.end - page.start) as usize].fill(byte);
         }
-        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
         // SAFETY: the target is an inaccessible page of a reservation.
-        let moved =
-            unsafe { libc::mremap(aside as *mut _, size, size, flags, page.start as *mut libc::c_void) };
-        (moved != libc::MAP_FAILED).then(|| self.opened.push((region, page.start)))
+        unsafe { mremap_fixed(aside as *mut _, size, size, MremapFlags::MAYMOVE, page.start as *mut _) }
+            .ok()?;
+        self.opened.push((region, page.start));
+        Some(())
     }
 }
 

@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
+
+use rustix::mm::{MapFlags, ProtFlags, mmap};
 
 use super::Kept;
 
@@ -34,15 +35,11 @@ impl Mapping {
     pub unsafe fn map(&self, kept: &Kept) -> io::Result<()> {
         let file = kept.open()?;
         let (at, len) = (self.pages.start as *mut _, (self.pages.end - self.pages.start) as usize);
-        let protection = libc::PROT_READ | libc::PROT_WRITE;
-        let flags = libc::MAP_PRIVATE | libc::MAP_FIXED | libc::MAP_NORESERVE;
-        // SAFETY: the caller's promise; the descriptor is open.
-        match unsafe {
-            libc::mmap(at, len, protection, flags, file.as_raw_fd(), (kept.start + self.from) as _)
-        } {
-            libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            _ => Ok(()),
-        }
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
+        let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+        // SAFETY: the caller's promise.
+        unsafe { mmap(at, len, protection, flags, &file, kept.start + self.from) }?;
+        Ok(())
     }
 
     /// The pages that are no longer the file's, ascending; all of them if the system does not tell.

@@ -9,6 +9,8 @@ use std::io;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+
 use super::mapping::{Mapping, around};
 use super::{Argument, Kept, Region};
 
@@ -21,20 +23,19 @@ const MAX_IDLE_BYTES: u64 = 8 << 20;
 /// Idle reservations keep this much of kept inputs mapped, beside those of the last job.
 const MAX_IDLE_MAPPED_BYTES: u64 = 64 << 20;
 
-fn system_number(name: libc::c_int) -> u64 {
-    // SAFETY: sysconf has no precondition.
-    unsafe { libc::sysconf(name) as u64 }
-}
+pub(super) const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 pub(super) fn page() -> u64 {
-    static PAGE: LazyLock<u64> = LazyLock::new(|| system_number(libc::_SC_PAGESIZE));
-    *PAGE
+    rustix::param::page_size() as u64
 }
 
 /// The most that one task's payloads, or one region's open pages, may take: half the machine's memory.
 pub(super) fn limit() -> u64 {
-    static LIMIT: LazyLock<u64> =
-        LazyLock::new(|| system_number(libc::_SC_PHYS_PAGES).saturating_mul(page()) / 2);
+    static LIMIT: LazyLock<u64> = LazyLock::new(|| {
+        // SAFETY: sysconf has no precondition.
+        let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64;
+        pages.saturating_mul(page()) / 2
+    });
     *LIMIT
 }
 
@@ -48,14 +49,11 @@ fn total(runs: &[Range<u64>]) -> u64 {
 }
 
 /// Maps private zeros: anywhere if `at` is 0, else in place of what is there.
-pub(super) fn map(at: u64, bytes: u64, protection: i32) -> io::Result<u64> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    let flags = if at == 0 { flags } else { flags | libc::MAP_FIXED };
+pub(super) fn map(at: u64, bytes: u64, protection: ProtFlags) -> io::Result<u64> {
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+    let flags = if at == 0 { flags } else { flags | MapFlags::FIXED };
     // SAFETY: a fixed address is only ever inside a reservation, to which no reference exists.
-    match unsafe { libc::mmap(at as *mut _, bytes as usize, protection, flags, -1, 0) } {
-        libc::MAP_FAILED => Err(io::Error::last_os_error()),
-        addr => Ok(addr as u64),
-    }
+    Ok(unsafe { mmap_anonymous(at as *mut _, bytes as usize, protection, flags) }? as u64)
 }
 
 #[derive(Debug)]
@@ -75,7 +73,7 @@ impl Reservation {
     fn new(reach: u64) -> io::Result<Self> {
         let reserve = |guard: u64| {
             let bytes = 2 * (reach + guard);
-            map(0, bytes, libc::PROT_NONE).map(|start| start..start + bytes)
+            map(0, bytes, ProtFlags::empty()).map(|start| start..start + bytes)
         };
         Ok(Self {
             all: reserve(GUARD_BYTES[0]).or_else(|_| reserve(GUARD_BYTES[1]))?,
@@ -94,14 +92,14 @@ impl Reservation {
     fn close(&mut self) -> io::Result<()> {
         self.open.clear();
         self.mappings.clear();
-        map(self.all.start, self.all.end - self.all.start, libc::PROT_NONE).map(drop)
+        map(self.all.start, self.all.end - self.all.start, ProtFlags::empty()).map(drop)
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
         // SAFETY: the mapping is this value's own, and no kernel runs on it any more.
-        unsafe { libc::munmap(self.all.start as *mut _, (self.all.end - self.all.start) as usize) };
+        let _ = unsafe { munmap(self.all.start as *mut _, (self.all.end - self.all.start) as usize) };
     }
 }
 
@@ -181,8 +179,7 @@ impl Pool {
                 }
                 let mut fresh = Reservation::new(reach)?;
                 for run in addresses(fresh.origin(&runs, grain)) {
-                    map(run.start, run.end - run.start, libc::PROT_READ | libc::PROT_WRITE)
-                        .inspect_err(|_| drop(fresh.close()))?;
+                    map(run.start, run.end - run.start, READ_WRITE).inspect_err(|_| drop(fresh.close()))?;
                     fresh.open.push(run);
                 }
                 for (mapping, kept) in moved(fresh.origin(&runs, grain)).zip(kept) {

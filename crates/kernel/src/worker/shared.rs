@@ -137,6 +137,7 @@ impl Pager<'_> {
 
 /// Claims the space now: a full disk would otherwise be a signal, on a write to the mapping.
 fn claim(file: &File, data_bytes: usize) -> io::Result<()> {
+    // The C library writes the blocks where a file system cannot reserve them; `rustix` would fail there.
     // SAFETY: the descriptor is open.
     match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, (HEADER_BYTES + data_bytes) as libc::off_t) } {
         0 => Ok(()),

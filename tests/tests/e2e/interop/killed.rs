@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use argtape_tests::sandbox;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::samples::*;
 
@@ -20,7 +21,7 @@ fn no_signal_leaves_a_hidden_folder_for_good() {
     payloads.unwrap().set_len(4 << 30).unwrap();
     std::fs::create_dir(sandbox.path("out")).unwrap();
 
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
+    for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
         let mut export =
             sandbox.command("export large --format raw -o out/large").stderr(Stdio::null()).spawn().unwrap();
         let is_writing = |name: &String| sandbox.path("out").join(name).join("output").exists();
@@ -28,10 +29,9 @@ fn no_signal_leaves_a_hidden_folder_for_good() {
             assert_eq!(export.try_wait().unwrap(), None);
             std::thread::sleep(Duration::from_millis(1));
         }
-        // SAFETY: the call takes only integers, and the child is not yet waited for.
-        assert_eq!(unsafe { libc::kill(export.id() as i32, signal) }, 0);
+        kill_process(Pid::from_child(&export), signal).unwrap();
         assert!(!export.wait().unwrap().success());
-        assert_eq!(names(sandbox.path("out")).len(), usize::from(signal == libc::SIGKILL));
+        assert_eq!(names(sandbox.path("out")).len(), usize::from(signal == Signal::KILL));
     }
     sandbox.run("export small --format raw -o out/small", 0);
     assert_eq!(names(sandbox.path("out")), ["small"]);

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use argtape::{Stage, TaskId};
 use argtape_tests::{Printed, Sandbox, sandbox};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit, test_kill_process_group};
 use serde_json::Value;
 
 use super::{PLATFORMS, chain, healthy, ints, right_payloads, task_number};
@@ -25,11 +26,6 @@ fn findings(sandbox: &Sandbox, tape: &str) -> Vec<(String, Option<u64>)> {
 
 fn spawn(sandbox: &Sandbox, args: &str) -> Child {
     sandbox.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn().unwrap()
-}
-
-fn signal(child: &Child, signal: i32) {
-    // SAFETY: the call takes only integers, and the child has not been waited for, so the id is its own.
-    assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
 }
 
 #[track_caller]
@@ -122,7 +118,7 @@ fn a_stuck_run_can_be_read_keeps_its_path_and_closes_its_tape_at_ctrl_c() {
         assert!(findings(&sandbox, "t").contains(&("unfinished".into(), Some(5))));
         assert!(sandbox.run("run scene.toml -o t --force", 2).stderr.contains("another run"));
 
-        signal(&child, libc::SIGINT);
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
         let output = child.wait_with_output().unwrap();
         assert!(output.status.code() == Some(1) && Printed::from(&output).stdout.contains("interrupted"));
         assert_eq!(findings(&sandbox, "t"), [("unfinished".into(), Some(5))]);
@@ -171,11 +167,10 @@ fn a_run_killed_at_any_moment_leaves_a_tape_that_opens_and_no_process() {
         eventually(|| sandbox.path("t").exists());
         std::thread::sleep(Duration::from_micros(kill * kill * 104_729 % 400_000));
         let killed_at = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis();
-        let group = child.id() as i32;
+        let group = Pid::from_child(&child);
         child.kill().unwrap();
         let ticks = Printed::from(&child.wait_with_output().unwrap()).stderr;
-        // SAFETY: signal 0 only asks whether the group has a process.
-        assert_eq!(unsafe { libc::kill(-group, 0) }, -1);
+        assert!(test_kill_process_group(group).is_err());
 
         let capture = argtape::open(sandbox.path("t")).unwrap();
         let run = &capture.runs()[0];
@@ -209,9 +204,9 @@ fn a_failing_disk_spoils_neither_the_results_nor_what_was_written() {
         assert!(full.contains("/dev/full: No space left on device"), "{full}");
 
         let mut command = sandbox.command(&format!("run s.toml -p {platform} -o t --save saved --json"));
-        let limit = libc::rlimit { rlim_cur: 1 << 20, rlim_max: 1 << 20 };
+        let limit = Rlimit { current: Some(1 << 20), maximum: Some(1 << 20) };
         // SAFETY: `setrlimit` may be called between fork and exec.
-        unsafe { command.pre_exec(move || Ok(_ = libc::setrlimit(libc::RLIMIT_FSIZE, &limit))) };
+        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Fsize, limit)?)) };
         let printed = Printed::expect(&mut command, 1);
         assert!(printed.stderr.contains("File too large"), "{}", printed.stderr);
         assert_eq!(
