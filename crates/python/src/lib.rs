@@ -27,7 +27,9 @@ mod writing;
 #[pyo3::pymodule]
 mod _native {
     use std::ffi::OsString;
+    use std::path::PathBuf;
 
+    use argtape_model::text;
     use pyo3::prelude::*;
 
     #[pymodule_export]
@@ -41,6 +43,12 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// The text of a file that a person saved, read as the command line reads it.
+    #[pyfunction]
+    fn read_text(path: PathBuf) -> PyResult<String> {
+        text::read(&path, text::MAX_FILE_BYTES).map_err(crate::errors::raise)
+    }
 
     /// Runs the command line, and returns its exit code.
     #[pyfunction]

@@ -28,13 +28,10 @@ pub(super) struct Document {
 /// Whether the file starts as a dump does.
 pub(super) fn recognises(path: &Path) -> bool {
     let mut head = Vec::new();
-    if File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head)).is_err() {
+    if File::open(path).and_then(|file| text::decoder(file).take(4096).read_to_end(&mut head)).is_err() {
         return false;
     }
-    // The keys are ASCII, so UTF-16 differs only by its zeros.
-    head.retain(|&byte| byte != 0);
-    let head = String::from_utf8_lossy(&head);
-    let has = |key| head.contains(key);
+    let has = |key: &str| head.windows(key.len()).any(|bytes| bytes == key.as_bytes());
     has("\"dump_data_dir\"")
         || has("\"input_args\"")
         || has("\"task\"") && has("\"level\"") && has("\"data\"")

@@ -23,10 +23,10 @@ impl Parameters {
     pub fn of_file(kernel: &Path) -> Self {
         let is_library = kernel.extension().is_some_and(|end| end.eq_ignore_ascii_case("so"));
         let source = if is_library { kernel.with_extension("cpp") } else { kernel.to_owned() };
-        if !source.metadata().is_ok_and(|found| found.is_file() && found.len() <= text::MAX_FILE_BYTES) {
+        if !source.is_file() {
             return Self::default();
         }
-        Self::parse(&String::from_utf8_lossy(&std::fs::read(source).unwrap_or_default()))
+        Self::parse(&text::read(&source, text::MAX_FILE_BYTES).unwrap_or_default())
     }
 
     /// Those of a source's text.

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, Literal, TypeVar
 
 from ._errors import CaptureWarning, Error
-from ._native import Handle, Record, Task
+from ._native import Handle, Record, Task, read_text
 from ._results import Answer, Check, Diff, Info, Listing, Replay, Why
 
 if TYPE_CHECKING:
@@ -131,9 +131,10 @@ class Capture:
 
         if isinstance(given, Mapping):
             return References(given, framework or "numpy")
+        source = read_text(given)
         try:
-            return load(given, Path(given).read_text("utf-8"), framework, self._handle.kernel_names())
-        except (Error, OSError, UnicodeError) as error:
+            return load(given, source, framework, self._handle.kernel_names())
+        except Error as error:
             raise Error(f"{os.fspath(given)}: {error}") from error
 
     def check(self, **filters: Unpack[kw.Filters]) -> Check:

@@ -8,7 +8,7 @@ from ._keywords import Ids, Path, Texts
 from ._references import References
 from ._results import Listing, TaskId
 
-__all__ = ["VERSION", "Call", "Handle", "Record", "TapeWriter", "Task", "main"]
+__all__ = ["VERSION", "Call", "Handle", "Record", "TapeWriter", "Task", "main", "read_text"]
 
 _Views: TypeAlias = tuple[str, str]
 _Keywords: TypeAlias = Mapping[str, object]
@@ -17,6 +17,7 @@ _Place: TypeAlias = tuple[str | None, int | str, Sequence[int]]
 VERSION: str
 
 def main(args: Sequence[str]) -> int: ...
+def read_text(path: Path) -> str: ...
 
 @final
 class Handle:

@@ -1,7 +1,7 @@
 //! Picks the user's own line out of a kernel's stack.
 
+use std::env;
 use std::path::{self, Path};
-use std::{env, fs};
 
 use argtape_kernel::{Kernel, worker};
 use argtape_model::{SourceLine, text};
@@ -46,9 +46,8 @@ pub(super) fn line(kernel: &Kernel, frames: Vec<worker::Frame>, act: Act) -> Ker
     };
     // The source of a library that was built elsewhere may have changed since.
     if let Some((file, line)) = own.filter(|(file, _)| *file == absolute)
-        && let Ok(bytes) = fs::read(file)
+        && let Ok(code) = text::read(file, text::MAX_FILE_BYTES)
     {
-        let code = String::from_utf8_lossy(&bytes);
         found.text = code.lines().nth(*line as usize - 1).map(excerpt);
         found.python_source = pto::python_line(file, &code, *line as usize - 1);
     }

@@ -9,17 +9,13 @@ use std::path::Path;
 
 use argtape_model::{SourceLine, text};
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
-
 /// `code` is the text of `source`, which lies in a build folder's `kernels/aic` or `kernels/aiv`. `line` is from 0.
 pub(super) fn python_line(source: &Path, code: &str, line: usize) -> Option<SourceLine> {
     let folder = source.ancestors().nth(3)?.join("ptoas");
     let mut modules = Vec::new();
     for file in fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path()) {
-        let is_small =
-            fs::metadata(&file).is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES);
-        if file.extension().is_some_and(|ending| ending == "pto") && is_small {
-            modules.extend(fs::read_to_string(file));
+        if file.extension().is_some_and(|ending| ending == "pto") && file.is_file() {
+            modules.extend(text::read(&file, text::MAX_FILE_BYTES));
         }
     }
     matching(code, line, &modules)
