@@ -10,13 +10,15 @@
 
 pub use argtape_analysis::info::{CriticalPath, Info, KernelUse, RunInfo, Totals};
 
+use argtape_replay::AlsoReplayable;
+
 use crate::replay::InputTensors;
 use crate::{Capture, Filter, Result};
 
 /// Sums up `capture`. A task whose weights lie in its folder's `data/in` counts as replayable.
 pub fn info(capture: &Capture, filter: &Filter) -> Result<Info, argtape_model::Error> {
     match argtape_replay::also_replayable(capture, None) {
-        Ok(also) => argtape_analysis::info::info_counting(capture, filter, &also),
+        Ok(also) => counting(capture, filter, also),
         // A replay would get no further with the folder's inputs.
         Err(_) => argtape_analysis::info::info(capture, filter),
     }
@@ -25,5 +27,13 @@ pub fn info(capture: &Capture, filter: &Filter) -> Result<Info, argtape_model::E
 /// The same for a replay that is given `inputs`.
 pub fn info_with(capture: &Capture, filter: &Filter, inputs: InputTensors) -> Result<Info> {
     let also = argtape_replay::also_replayable(capture, Some(inputs))?;
-    Ok(argtape_analysis::info::info_counting(capture, filter, &also)?)
+    Ok(counting(capture, filter, also)?)
+}
+
+fn counting(capture: &Capture, filter: &Filter, also: AlsoReplayable) -> Result<Info, argtape_model::Error> {
+    let mut info = argtape_analysis::info::info_counting(capture, filter, &also.tasks)?;
+    if let Some(first) = info.runs.first_mut() {
+        first.notes.extend(also.notes);
+    }
+    Ok(info)
 }

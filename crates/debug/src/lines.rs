@@ -36,6 +36,8 @@ impl Lines<'_> {
         for finding in in_kernels.take(MAX_FAULTS).filter(|finding| finding.line.is_none()) {
             if let Some(line) = self.line(finding, evidence, flows)? {
                 finding.place_at(line);
+            } else if let Some((kernels, flow)) = self.options.kernels.as_ref().zip(flows.at(finding.place)) {
+                finding.evidence.extend(kernels.advice_on_lines(&flow.run, finding.func));
             }
         }
         Ok(())

@@ -28,7 +28,7 @@ impl Selection {
         if (self.selective || config.level == Level::Partial) && !self.marked {
             warnings.push(
                 "the dump is partial and no argument was marked, so nothing was recorded of them; mark some with \
-                 `dump = true` or Arg::dump, or describe every argument, with no bytes, by --dump-args 3"
+                 `dump = true` or Arg::dump, or describe every argument, with no bytes, by --dump-args hybrid"
                     .into(),
             );
         }

@@ -116,7 +116,8 @@ impl Toolchain {
         let (mut library, mut files) = match cached {
             Some(cached) => cached,
             None => {
-                let (path, files) = compiler.compile(source, &absolute, &flags, &cache, key)?;
+                let compiled = compiler.compile(source, &absolute, &flags, &cache, key);
+                let (path, files) = compiled.map_err(|error| self.explain(error))?;
                 (Library::inspect(source, &path)?, files)
             }
         };
@@ -130,6 +131,17 @@ impl Toolchain {
             flags: Some(flags.join(" ")),
         };
         Ok((library, build))
+    }
+
+    /// Says what to do about a header of pto-isa's or simpler's that the compiler did not find.
+    fn explain(&self, error: Error) -> Error {
+        match error {
+            Error::Compile { path, message } if self.simpler.is_none() && simpler::is_missed_in(&message) => {
+                let advice = "error: it needs simpler's headers; say where simpler lies with --simpler DIR";
+                Error::Compile { path, message: format!("{advice}\n{message}") }
+            }
+            other => other,
+        }
     }
 
     fn compiler(&self, language: Language) -> Result<Compiler> {

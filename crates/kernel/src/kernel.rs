@@ -126,6 +126,11 @@ impl Kernel {
         self.path().into_iter().chain(ingredients.map(|file| file.as_path()))
     }
 
+    /// Whether it is a library that was built without line tables.
+    pub fn lacks_lines(&self) -> bool {
+        self.library().is_some_and(|library| !library.has_lines)
+    }
+
     /// Its hash, compiler, version and flags.
     pub fn build(&self) -> &Build {
         &self.0.1

@@ -43,6 +43,13 @@ pub(crate) fn compiler() -> Option<String> {
     (is_installed || !has_other).then(|| COMPILER.into())
 }
 
+/// Whether a compiler's `message` says that it stopped at one of the headers that simpler's kernels start with.
+pub(crate) fn is_missed_in(message: &str) -> bool {
+    let names_one =
+        |line: &str| ["pto/", "tensor.h", "intrinsic.h"].iter().any(|header| line.contains(header));
+    message.lines().filter_map(|line| line.split_once("fatal error:")).any(|(_, cause)| names_one(cause))
+}
+
 /// The flags for `source`, which holds `text`. `given` are the user's own.
 pub(crate) fn flags(
     simpler: &Path,

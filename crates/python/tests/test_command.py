@@ -29,6 +29,8 @@ def test_a_file_gives_references_by_dict_or_by_name(small: Path, tmp_path: Path,
     expected = argtape.open(small / "full.tape").verify({0: lambda x, y, scale, *_: y + scale * x})
     assert (done.returncode, done.stderr) == (0, "hello\n" * 2)
     assert json.loads(done.stdout) == expected.to_dict()
+    answer = argtape.open(small / "full.tape").debug(reference=tmp_path / "ref.py").to_dict()
+    assert answer["causes"] == []
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,16 @@ impl Kernels {
         })
     }
 
+    /// What to do for a line in one of these `funcs` of `run`, if its library cannot give one.
+    pub fn advice_on_lines(&self, run: &Run, funcs: format::Kernels) -> Option<String> {
+        let kernels = self.resolve(run);
+        let library = funcs.funcs().filter_map(|func| kernels.0.get(&func)).find(|it| it.lacks_lines())?;
+        Some(format!(
+            "{} has no line tables; for the line, build it with -g, or have its source built (pto-isa's by --simpler DIR)",
+            library.path()?.display()
+        ))
+    }
+
     pub(crate) fn insert_for(&mut self, run: Option<&Run>, func: FuncId, kernel: Kernel) {
         self.given.push(Given { func: KernelRef::Id(func), kernel, run: run.map(|run| run.path().into()) });
     }

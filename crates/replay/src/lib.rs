@@ -84,7 +84,7 @@ pub use options::{Options, Override, Shard, Target};
 pub use pack::{PackOptions, Packed, pack};
 pub use reference::{Argument, Inputs, Outputs, Reference};
 pub use replay::{debug, line_of_store, replay, replay_indexed};
-pub use replayable::also_replayable;
+pub use replayable::{AlsoReplayable, also_replayable};
 pub use report::{FirstBad, Report};
 pub use ruling::Verdict;
 pub use supply::{Matched, Supplied};

@@ -48,6 +48,13 @@ pub fn replay_indexed(
     if !options.chains() {
         foreign::check_verdicts(index.capture(), &session.selection, &report)?;
     }
+    let without_line =
+        report.bad().next().filter(|task| task.line.as_ref().is_none_or(|it| it.source.is_none()));
+    let advice = without_line.and_then(|task| {
+        let run = index.capture().runs().iter().find(|run| run.place() == task.place)?;
+        kernels.advice_on_lines(run, task.func)
+    });
+    report.notes.extend(advice);
     session.subjects.iter().for_each(|subject| subject.note_inputs(&mut report));
     gaps::note(index.capture(), &options.filter, &mut report)?;
     Ok(report.summed_up(index.capture()))

@@ -10,14 +10,24 @@ use crate::case::{Case, Operand, Stop};
 use crate::subject::Subject;
 use crate::{InputTensors, Options, Report, Result};
 
-/// The tasks that can be replayed though their records lack something: `inputs` supply it, by default those in the
-/// capture's folder, or it is the first contents of what was declared as an output.
-pub fn also_replayable(capture: &Capture, inputs: Option<InputTensors>) -> Result<HashSet<(Place, TaskId)>> {
+/// The tasks that can be replayed though their records lack something.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct AlsoReplayable {
+    /// Inputs supply what they lack, or it is the first contents of what was declared as an output.
+    pub tasks: HashSet<(Place, TaskId)>,
+    /// Which inputs a replay would use, and which it would refuse.
+    pub notes: Vec<String>,
+}
+
+/// Finds them for a replay that is given `inputs`, by default those in the capture's folder.
+pub fn also_replayable(capture: &Capture, inputs: Option<InputTensors>) -> Result<AlsoReplayable> {
     let options = Options { inputs, ..Options::default() };
     let index = Index::new(capture);
     let progress = Progress::default();
-    let mut found = HashSet::new();
-    for subject in Subject::all(&index, &options, &progress, &mut Report::default()) {
+    let mut tasks = HashSet::new();
+    let mut report = Report::default();
+    for subject in Subject::all(&index, &options, &progress, &mut report) {
         let run = subject.run;
         let counts = &run.summary().counts;
         if counts.replayable() >= counts.tasks || run.meta().facts.roles_are_reliable && !subject.has_inputs()
@@ -30,11 +40,16 @@ pub fn also_replayable(capture: &Capture, inputs: Option<InputTensors>) -> Resul
                 && coverage.has_arguments(task)
                 && has_inputs(&subject, task, &options)?
             {
-                found.insert((run.place(), task.id));
+                tasks.insert((run.place(), task.id));
             }
         }
+        subject.note_inputs(&mut report);
+        if let Some(why) = subject.supply()?.and_then(|supply| supply.ambiguity()) {
+            report.notes.push(format!("a replay stops at {why}"));
+        }
     }
-    Ok(found)
+    let notes = report.inputs_in_words().into_iter().chain(report.notes).collect();
+    Ok(AlsoReplayable { tasks, notes })
 }
 
 fn has_inputs(subject: &Subject<'_>, task: &Task, options: &Options) -> Result<bool> {
@@ -47,7 +62,7 @@ fn has_inputs(subject: &Subject<'_>, task: &Task, options: &Options) -> Result<b
         let is_there = match before.first().and_then(Record::tensor).map(|tensor| tensor.payload.state()) {
             Some(PayloadState::Full) => true,
             Some(PayloadState::Damaged) => false,
-            _ => subject.supply()?.is_some_and(|supply| supply.has(task.id, *slot)),
+            _ => subject.supply()?.is_some_and(|supply| supply.reserve(task.id, *slot)),
         };
         if !is_there {
             return Ok(false);

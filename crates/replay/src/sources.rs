@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use argtape_abi::FuncId;
+use argtape_abi::{CoreKind, FuncId};
 use argtape_interop::pypto::{BuildFolder, KernelConfig, ListedKernel};
 use argtape_kernel::{Kernel, Target, Toolchain};
 use argtape_model::{Capture, Error as FileError, KernelRef, Run, text};
@@ -104,7 +104,7 @@ fn listed<'a>(path: &Path, runs: &[&'a Run], toolchain: &Toolchain) -> Result<Ve
     let source = |kernel: ListedKernel| Source {
         target: target(&kernel),
         func: kernel.func,
-        file: kernel.source.map(|source| prebuilt(&source, toolchain).unwrap_or(source)).ok_or_else(|| {
+        file: prebuilt(&config.path, &kernel, toolchain).or(kernel.source).ok_or_else(|| {
             FileError::invalid(
                 path,
                 format!("the source of func {} is not a plain path, and the file is never run", kernel.func),
@@ -113,17 +113,27 @@ fn listed<'a>(path: &Path, runs: &[&'a Run], toolchain: &Toolchain) -> Result<Ve
         include_folders: kernel.include_folders,
         runs: runs.iter().copied().map(Some).collect(),
     };
-    Ok(config.kernels.into_iter().filter(|kernel| used.contains(&kernel.func)).map(source).collect())
+    Ok(config.kernels.iter().filter(|kernel| used.contains(&kernel.func)).cloned().map(source).collect())
 }
 
-/// The library that a run on the simulator left beside a source, unless the source is newer or is to be built some way.
-fn prebuilt(source: &Path, toolchain: &Toolchain) -> Option<PathBuf> {
+/// The library that a run on the simulator left, unless the source is newer or is to be built some way.
+fn prebuilt(config: &Path, kernel: &ListedKernel, toolchain: &Toolchain) -> Option<PathBuf> {
     let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
-    let library = source.with_extension("so");
+    let source = kernel.source.as_deref()?;
+    let beside = Some(source.with_extension("so")).filter(|library| library.is_file());
+    let library = beside.or_else(|| cached(config, kernel))?;
     let built = modified(&library)?;
     let is_current =
         modified(source).is_none_or(|edited| edited <= built && *toolchain == Toolchain::default());
     is_current.then_some(library)
+}
+
+/// pypto's copy in `cache`. A run on a chip leaves device code under the same name.
+fn cached(config: &Path, kernel: &ListedKernel) -> Option<PathBuf> {
+    let stem = kernel.source.as_deref()?.file_stem()?.to_str()?;
+    let core = if kernel.core? == CoreKind::Aic { "aic" } else { "aiv" };
+    let name = format!("incore_{}_{core}_{stem}.bin", kernel.func);
+    Some(config.with_file_name("cache").join(name)).filter(|library| Kernel::open(library).is_ok())
 }
 
 /// A program may have kernels that only a chip can run, and they must not keep the others from replay.

@@ -226,10 +226,20 @@ impl Supply {
         format!("{} ({} {:?}) of {site}", site.slot(slot), need.dtype, need.views[0].shape())
     }
 
-    /// Whether a tensor is chosen for this slot.
-    pub fn has(&self, task: TaskId, slot: Slot) -> bool {
+    /// Counts the tensor that is chosen for this slot as used, without reading it. False if there is none.
+    pub fn reserve(&self, task: TaskId, slot: Slot) -> bool {
         let at = self.flow.find(task, slot).and_then(|read| self.need_of.get(&read));
-        at.is_some_and(|&at| matches!(self.choices[at].0, Choice::Tensor(..)))
+        let Some((Choice::Tensor(..), is_used)) = at.map(|&at| &self.choices[at]) else { return false };
+        is_used.store(true, Relaxed);
+        true
+    }
+
+    /// The error for the first buffer that has no one tensor.
+    pub fn ambiguity(&self) -> Option<String> {
+        self.choices.iter().find_map(|(choice, _)| match choice {
+            Choice::Several(why) => Some(format!("{}: {why}", self.given.path.display())),
+            _ => None,
+        })
     }
 
     /// Fills `payload` with the slot's bytes. Returns why a difference may then not be the kernel's, if there is a reason.
@@ -286,6 +296,7 @@ fn by_shape<'a>(mut fits: Vec<Fit<'a>>, need: &Need) -> Vec<Fit<'a>> {
 fn advice(need: &Need) -> String {
     match need.names.first() {
         Some(name) => format!("give only the right one the name {name}"),
-        None => "the argument has no name to go by, so give --inputs only the right one, and pick its tasks with --func".into(),
+        None => "the argument has no name to go by, so give a kernel's source that names it, or give --inputs only the \
+                 right one and pick its tasks with --func".into(),
     }
 }

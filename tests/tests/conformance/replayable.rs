@@ -57,8 +57,5 @@ fn a_kernel_that_follows_its_context_is_refused_where_info_says_so() {
     assert_eq!([&info["tasks"], &info["replayable"]], [4, 2]);
 
     let advice = sandbox.run("info qwen/healthy", 0).stdout;
-    assert!(
-        advice.contains("--inputs, or dump again with simpler's --dump-args full, which writes 4"),
-        "{advice}"
-    );
+    assert!(advice.contains("--inputs, or dump again at simpler's level `full`, which writes 4"), "{advice}");
 }

@@ -134,6 +134,7 @@ fn weights_are_supplied_by_name_also_for_views_and_info_agrees() {
     let report = sandbox.json("replay build --kernels build", 0);
     assert_eq!(report["counts"], json!({"exact": 2}));
     assert_eq!(sandbox.json("info build", 0)["replayable"], 2);
+    assert!(sandbox.run("info build", 0).stdout.contains("build/data/in: w_up, w_down by name"));
     let text = sandbox.run("replay run.tape --kernels scene.toml --inputs build/data --chain", 0).stdout;
     assert!(text.contains("inputs from build/data: w_up, w_down by name"), "{text}");
 
@@ -141,7 +142,7 @@ fn weights_are_supplied_by_name_also_for_views_and_info_agrees() {
     assert_eq!(sandbox.json("replay build --kernels build", 3)["counts"], json!({"not-replayable": 2}));
     let info = sandbox.json("info build", 0);
     assert_eq!(info["replayable"], 0);
-    assert!(info["runs"][0]["capture_the_rest"].as_str().unwrap().ends_with("full, which writes 96 B"));
+    assert!(info["runs"][0]["capture_the_rest"].as_str().unwrap().ends_with("`full`, which writes 96 B"));
 }
 
 #[test]
@@ -157,6 +158,8 @@ fn a_weight_is_supplied_by_shape_only_where_one_tensor_fits_one_buffer() {
     save(&sandbox, "given/b", &[2, 4], &W_DOWN);
     let error = sandbox.run(replay, 2).stderr;
     assert!(error.contains("2 tensors fit slot 1 `w_up`") && error.contains(": a, b;"), "{error}");
+    let info = sandbox.run("info build --inputs given", 0).stdout;
+    assert!(info.contains("a replay stops at given: 2 tensors fit slot 1 `w_up`"), "{info}");
 }
 
 #[test]
@@ -188,6 +191,30 @@ fn a_kernel_that_does_not_build_costs_only_its_own_tasks() {
     let report = sandbox.json("replay build --kernels build/kernel_config.py", 3);
     assert_eq!(report["counts"], json!({"exact": 1}));
     assert!(report["notes"][0].as_str().unwrap().contains("only_on_a_chip.h"), "{report}");
+}
+
+#[test]
+fn a_simulator_build_stands_for_its_source_and_device_code_does_not() {
+    let sandbox = without_weights();
+    sandbox.write("build/kernel_config.py", CONFIG.replace("\"name\"", "\"core_type\": \"aiv\", \"name\""));
+    sandbox.write("argtape.h", argtape::kernel::HEADER);
+    sandbox.write("wrong.c", kernel(&["a", "b", "c"], "7"));
+    sandbox.write("build/cache/incore_0_aiv_up.bin", "device code");
+    let verdicts = |code| {
+        let report = sandbox.json("replay build --kernels build", code);
+        json!([report["tasks"][0]["verdict"], report["tasks"][1]["verdict"]])
+    };
+    assert_eq!(verdicts(0), json!(["exact", "exact"]));
+    for (library, expected) in [("cache/incore_1_aiv_down.bin", "exact"), ("kernels/aiv/up.so", "differs")] {
+        let mut compiler = std::process::Command::new("cc");
+        compiler.args(["-shared", "-fPIC", "-I.", "wrong.c", "-o", &format!("build/{library}")]);
+        argtape_tests::Printed::expect(compiler.current_dir(sandbox.path("")), 0);
+        assert_eq!(verdicts(1), json!([expected, "differs"]));
+    }
+    let text = sandbox.run("replay build --kernels build", 1).stdout;
+    assert!(text.contains("up.so has no line tables"), "{text}");
+    let built_here = sandbox.json("replay build --kernels build --cflags -O1", 0);
+    assert_eq!(built_here["counts"], json!({"exact": 2}));
 }
 
 #[test]

@@ -38,6 +38,7 @@ pub(super) fn the_rest(run: &Run, counts: &Counts) -> Result<Option<String>> {
 }
 
 /// A full dump of a model holds each weight once for every task that reads it, so it is never advised without its size.
+/// simpler's flag takes a number, whose meaning differs between its releases, so levels go by their names.
 fn rest_of_a_dump(run: &Run) -> Result<String> {
     let mut full_bytes = 0u64;
     let mut with_addresses = 0;
@@ -57,18 +58,18 @@ fn rest_of_a_dump(run: &Run) -> Result<String> {
         }
     }
     let summary = run.summary();
-    let full = format!("simpler's --dump-args full, which writes {}", text::size(full_bytes));
+    let full = format!("simpler's level `full`, which writes {}", text::size(full_bytes));
     let mut advice = Vec::new();
     match summary.meta.config.as_ref().map(|config| &config.level) {
         _ if !lacks_arguments && !lacks_bytes => {}
         Some(Level::Off | Level::Partial) => advice.push(
-            "dump again at simpler's level 3, which describes every argument, and give replay the weights with --inputs".into(),
+            "dump again at simpler's level `hybrid`, which describes every argument, and give replay the weights with --inputs".into(),
         ),
         _ if summary.lost.any() || !summary.damage.is_empty() => {
             advice.push(format!("dump again: this dump has lost parts; all of it takes {} or more", text::size(full_bytes)));
         }
         Some(Level::Hybrid(_)) if lacks_bytes => {
-            advice.push(format!("give replay the weights with --inputs, or dump again with {full}"));
+            advice.push(format!("give replay the weights with --inputs, or dump again at {full}"));
         }
         _ => advice.push("declare every argument in the kernels' signatures, and dump again".into()),
     }

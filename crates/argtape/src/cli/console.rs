@@ -134,9 +134,15 @@ impl Console {
     /// As [`Console::open`], for a capture or goldens.
     pub(super) fn open_against(&self, path: &std::path::Path) -> Result<Against, Failure> {
         let against = open_against(path)?;
-        against.warnings().iter().for_each(|warning| self.warn(warning));
         if let Against::Capture(capture) = &against {
+            // Two dumps have files of the same names.
+            capture
+                .warnings()
+                .iter()
+                .for_each(|warning| self.warn(format_args!("{}: {warning}", path.display())));
             self.opened.borrow_mut().push(capture.clone());
+        } else {
+            against.warnings().iter().for_each(|warning| self.warn(warning));
         }
         Ok(against)
     }

@@ -31,9 +31,11 @@ pub(super) fn recognises(path: &Path) -> bool {
     if File::open(path).and_then(|file| text::decoder(file).take(4096).read_to_end(&mut head)).is_err() {
         return false;
     }
+    head.retain(|byte| !byte.is_ascii_whitespace());
     let has = |key: &str| head.windows(key.len()).any(|bytes| bytes == key.as_bytes());
     has("\"dump_data_dir\"")
-        || has("\"input_args\"")
+        // In simpler's manifest this key is a count.
+        || has("\"input_args\":[")
         || has("\"task\"") && has("\"level\"") && has("\"data\"")
 }
 

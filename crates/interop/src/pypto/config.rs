@@ -9,7 +9,7 @@ use argtape_model::{Error, Meta, Result, text};
 use super::tokens;
 use super::values::{Scope, Value};
 
-/// Ample for 1,024 kernels.
+/// Ample for 2,048 kernels.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// The `KERNELS` of one program.
@@ -62,7 +62,10 @@ impl KernelConfig {
         let mut seen = BTreeSet::new();
         for (nth, entry) in (1..).zip(entries) {
             let kernel = ListedKernel::of(entry, folder).ok_or_else(|| {
-                invalid(format!("entry {nth} of KERNELS has no plain func_id from 0 to 1023"))
+                invalid(format!(
+                    "entry {nth} of KERNELS has no plain func_id from 0 to {}",
+                    argtape_abi::MAX_FUNCS - 1
+                ))
             })?;
             if !seen.insert(kernel.func) {
                 return Err(invalid(format!("KERNELS lists func {} twice", kernel.func)));
@@ -161,7 +164,7 @@ mod tests {
         for (source, why) in [
             ("KERNELS = []\nfor k in all:\n    KERNELS.append({'func_id': 1})", "not a plain list"),
             ("KERNELS = [{'func_id': i} for i in range(3)]", "entry 1 of KERNELS"),
-            ("KERNELS = [{'func_id': 1024}]", "entry 1 of KERNELS"),
+            ("KERNELS = [{'func_id': 2048}]", "entry 1 of KERNELS"),
             ("KERNELS = [{'func_id': 1}, {'func_id': 1}]", "func 1 twice"),
             ("\nKERNELS = [{'func_id': 1},", "line 2: a bracket"),
             ("x = 'a\n'", "line 1: a string"),

@@ -124,4 +124,6 @@ fn debug_gives_the_line_for_a_kernel_that_replays_to_its_own_wrong_values() {
     let marked = write_marked(&sandbox, &format!("{DOUBLE}\nY[60] = NAN; // HERE"));
     sandbox.run("run bad.toml -o nan.tape", 0);
     assert_eq!(sandbox.json("debug nan.tape --kernels bad.toml", 1)["first"]["source"], marked);
+    let text = sandbox.run("debug nan.tape --kernels bad.toml --cflags -g0 --cflags -s", 1).stdout;
+    assert!(text.contains("other.c has no line tables"), "{text}");
 }

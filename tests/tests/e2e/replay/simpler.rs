@@ -81,6 +81,16 @@ fn a_cpp_kernel_is_built_for_its_core_and_runtime_given_only_where_simpler_lies(
 }
 
 #[test]
+fn a_kernel_that_lacks_pto_isa_is_told_of_the_flag() {
+    let sandbox = recorded(&[DOUBLE], &[X_TO_Y]);
+    for (header, is_told) in [("pto/pto-inst.hpp", true), ("mine.h", false)] {
+        sandbox.write("k.c", format!("#include <{header}>\n"));
+        let error = sandbox.run("replay run.tape --kernel 0=k.c", 2).stderr;
+        assert!(error.contains(header) && error.contains("--simpler DIR") == is_told, "{error}");
+    }
+}
+
+#[test]
 fn a_folder_that_is_not_simpler_is_refused() {
     let sandbox = recorded(&[DOUBLE], &[X_TO_Y]);
     sandbox.write("k.cpp", "");
