@@ -155,8 +155,8 @@ impl Finding {
             (Some(site), Reason::Parting(_)) => {
                 format!("{}{}: {words}", site.in_its_run(), site.whereabouts())
             }
-            (Some(site), reason @ (Reason::Nan(_) | Reason::Grounds(_))) => {
-                format!("{}{}, {reason}", site.in_its_run(), site.whereabouts())
+            (Some(site), Reason::Nan(_) | Reason::Grounds(_)) => {
+                format!("{}{}, {words}", site.in_its_run(), site.whereabouts())
             }
             (Some(site), _) => format!("{}, {words}", site.in_its_run()),
         };

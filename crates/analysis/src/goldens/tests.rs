@@ -62,7 +62,7 @@ fn of_two_results_with_its_shape_a_golden_stands_for_the_one_with_its_values() {
     let found = against_out(&mut two(Keep::Bytes), &values);
     assert_eq!((found.verdict, found.goldens[0].site.as_ref().unwrap().task.0), (Verdict::Equal, 0));
     let refusal = against(&mut two(Keep::Nothing), &[golden("out", &values)], &[]).unwrap_err().to_string();
-    assert!(refusal.contains("--map out=0x1:2, --map out=0x0:1"), "{refusal}");
+    assert!(refusal.contains("--map 'out=0x1:2', --map 'out=0x0:1'"), "{refusal}");
     assert_eq!(
         causes(&against(&mut two(Keep::Bytes), &[golden("out", &values)], &["out=1:2"]).unwrap()),
         [1]
