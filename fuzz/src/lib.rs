@@ -87,17 +87,29 @@ pub fn read_tensors(file: &[u8]) {
     }
 }
 
-/// Makes the checksums of every chunk right again, so that changed bytes reach the decoders behind them.
+/// Makes the checksums right again, of every chunk and of a recipe that ends one, so that changed bytes reach the
+/// decoders behind them.
 pub fn reseal(tape: &mut [u8]) {
     const PIECES: u32 = 3;
     let starts: Vec<usize> = (0..tape.len()).filter(|&at| tape[at..].starts_with(b"\xa7chunk\r\n")).collect();
     for at in starts.into_iter().rev() {
         let Some((header, rest)) = tape[at..].split_first_chunk_mut::<32>() else { continue };
         let [kind, len] = [2, 3].map(|word| u32::from_le_bytes(header.as_chunks().0[word]));
+        if let Some(pieces) = rest.get_mut(..len as usize).filter(|_| kind == PIECES) {
+            reseal_recipe(pieces);
+        }
         let body = rest.get(..len as usize).filter(|_| kind != PIECES);
         header[16..24].copy_from_slice(&body.map_or(0, XxHash3_64::oneshot).to_le_bytes());
         let own = XxHash3_64::oneshot_with_seed(at as u64, &header[..24]);
         header[24..].copy_from_slice(&own.to_le_bytes());
+    }
+}
+
+fn reseal_recipe(pieces: &mut [u8]) {
+    let Some((before, trailer)) = pieces.split_last_chunk_mut::<12>() else { return };
+    let len = u32::from_le_bytes(trailer.as_chunks().0[0]) as usize;
+    if (1..=before.len()).contains(&len) {
+        trailer[4..].copy_from_slice(&XxHash3_64::oneshot(&before[before.len() - len..]).to_le_bytes());
     }
 }
 

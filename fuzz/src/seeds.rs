@@ -4,7 +4,10 @@
 use std::fs;
 use std::path::PathBuf;
 
+use argtape::capture::{Buffer, DeviceAddr, Digest, Meta, Payload, Tensor, View};
 use argtape::export::{Format, Options, export};
+use argtape::{DType, Record, Role, Slot, Stage, TaskId};
+use argtape_format::{Original, Writer};
 use argtape_fuzz::{DUMP_FILES, SEPARATOR, legacy_pt, put, put_msprobe, reseal, scratch, zipped_pt};
 
 const MANIFEST: &str = r#"{"bin_format": {"type": "logical_contiguous"}, "dump_args_level": 2, "total_args": 8,
@@ -96,6 +99,34 @@ fn pickled_tensor(legacy: bool) -> Vec<u8> {
     [&call[..], storage, if legacy { b"N" } else { b"" }, view].concat()
 }
 
+/// A tape with a join, a patch, and a gather from a buffer that was taken once and changed. Each recipe ends a chunk.
+fn tape_with_recipes() -> Vec<u8> {
+    let path = scratch().join("recipes.tape");
+    let mut writer = Writer::create(&path, Meta::default(), false).unwrap();
+    let buffer = |addr, bytes| Buffer::new(DeviceAddr(addr), 0, Some(bytes));
+    let record = |task, role, buffer, shape: &[u32], strides: &[u32]| {
+        let mut tensor = Tensor::new(View::new(DType::Uint8, shape, strides, 0).unwrap(), Payload::None);
+        tensor.buffer = Some(buffer);
+        Record::new(TaskId(task), Slot::default(), Stage::Before, role, tensor)
+    };
+    let mut bytes = vec![0; 8200];
+    for task in 0..2 {
+        bytes[8199] = task as u8;
+        let record = record(task, Role::Inout, buffer(4096, 8200), &[8200], &[1]);
+        writer.record_whole(&record, &bytes[..], Digest::of(&bytes));
+        writer.flush();
+    }
+    let mut original = Original::new(1, buffer(64, 64));
+    writer.extend_original(&mut original, &[7; 64][..]);
+    writer.join(TaskId(2), 0, &[TaskId(0), TaskId(1)], &[]);
+    writer.waits_for_joins(TaskId(2), &[0]);
+    writer.record_within(&record(2, Role::Input, buffer(64, 64), &[4, 2], &[16, 1]), &mut original);
+    writer.checked_again(&mut original, Some(3..5));
+    assert!(writer.close().unwrap().stored_bytes < 9000);
+    assert_eq!(argtape_format::open(&path).unwrap().verify(&Default::default()).unwrap(), []);
+    fs::read(path).unwrap()
+}
+
 fn main() {
     let corpus = PathBuf::from(std::env::args_os().nth(1).expect("usage: seeds CORPUS"));
     let seed = |target: &str, name: &str, bytes: &[u8]| {
@@ -134,12 +165,15 @@ fn main() {
         path
     };
 
-    let tape = fs::read(exported(Format::Tape)).unwrap();
-    let mut sealed = tape.clone();
-    reseal(&mut sealed);
-    assert!(sealed == tape, "`reseal` no longer matches the tape format");
-    seed("tape", "closed", &tape);
-    seed("tape", "cut", &tape[..tape.len() - 1]);
+    for (name, tape) in
+        [("plain", fs::read(exported(Format::Tape)).unwrap()), ("recipes", tape_with_recipes())]
+    {
+        let mut sealed = tape.clone();
+        reseal(&mut sealed);
+        assert!(sealed == tape, "`reseal` no longer matches the tape format");
+        seed("tape", &format!("{name}-closed"), &tape);
+        seed("tape", &format!("{name}-cut"), &tape[..tape.len() - 1]);
+    }
     seed("tape", "version-1", include_bytes!("../../tests/fixtures/tapes/v1/ranks/rank0.tape"));
     seed("tape", "named", include_bytes!("../../tests/fixtures/tapes/v2/named.tape"));
 

@@ -214,7 +214,7 @@ impl Diff {
             if let Some(why) = &summary.meta.stopped {
                 self.notes.push(format!("the run of {path} stopped before its end: {why}"));
             }
-            let has_changed = summary.meta.unconfirmed.iter().any(|buffer| buffer.changed.is_some());
+            let has_changed = summary.meta.has_changed_buffer();
             if has_changed {
                 self.notes.push(format!(
                     "a buffer that {path} took once changed during its run; argtape check says how"

@@ -48,6 +48,7 @@ enum { MAGIC, VERSION_AND_RINGS, RING_BYTES, DEADLINE, LEVEL, HEAD = 32, OFFERED
 /* 0, or the line that failed. */
 static int check(void) {
     static char storage[ARGTAPE_DEVICE_STORAGE_BYTES(1, 1)];
+    static char once_storage[ARGTAPE_DEVICE_ONCE_STORAGE_BYTES(1)];
     static uint64_t clock;
     argtape_device *device = NULL;
     argtape_device_options options = argtape_new_device_options();
@@ -55,6 +56,8 @@ static int check(void) {
     options.shared_bytes = sizeof shared;
     options.storage = storage;
     options.storage_bytes = sizeof storage;
+    options.once_storage = once_storage;
+    options.once_storage_bytes = sizeof once_storage;
     options.context = &clock;
     options.now_ns = now_ns;
     CHECK(argtape_device_attach(&options, &device) == ARGTAPE_DEVICE_NOT_PREPARED);
@@ -80,6 +83,13 @@ static int check(void) {
     CHECK(argtape_device_abandon(device, 0, &task) == ARGTAPE_DEVICE_OK);
     CHECK(argtape_device_after_completion(device, 0, &task) == ARGTAPE_DEVICE_OK);
     CHECK(shared[HEAD] > 0 && shared[OFFERED_RECORDS] == 2);
+
+    /* No host is there to keep the copy. */
+    const uint64_t head = shared[HEAD], addr = (uintptr_t)scalars;
+    CHECK(argtape_device_take_once(device, 0, addr, sizeof scalars, 0) == ARGTAPE_DEVICE_NOT_TAKEN);
+    CHECK(shared[HEAD] > head);
+    CHECK(argtape_device_check_again(device, 0, addr) == ARGTAPE_DEVICE_OK);
+    CHECK(argtape_device_check_all_again(device, 0) == ARGTAPE_DEVICE_OK);
 
     argtape_device_state state = argtape_new_device_state();
     CHECK(argtape_device_enable_selective(device) == ARGTAPE_DEVICE_OK);

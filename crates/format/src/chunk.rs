@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use twox_hash::XxHash3_64;
@@ -122,10 +123,19 @@ impl ChunkFile {
 
     /// Fills `bytes`; false if they lie past the end.
     pub fn fill(&self, offset: u64, bytes: &mut [u8]) -> io::Result<bool> {
-        if offset.saturating_add(bytes.len() as u64) > self.len {
+        self.fill_by(offset, bytes.len(), || self.cache.read(&self.file, bytes, offset))
+    }
+
+    /// The same for bytes whose neighbours will not be read next.
+    pub fn fill_uncached(&self, offset: u64, bytes: &mut [u8]) -> io::Result<bool> {
+        self.fill_by(offset, bytes.len(), || self.file.read_exact_at(bytes, offset))
+    }
+
+    fn fill_by(&self, offset: u64, len: usize, read: impl FnOnce() -> io::Result<()>) -> io::Result<bool> {
+        if offset.saturating_add(len as u64) > self.len {
             return Ok(false);
         }
-        match self.cache.read(&self.file, bytes, offset) {
+        match read() {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
             other => other.map(|()| true),
         }

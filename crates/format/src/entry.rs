@@ -103,6 +103,21 @@ pub(crate) enum Entry {
     },
     /// The numbers of joins that the task waits for.
     Joins(Vec<u64>),
+    /// News of the buffer that was taken once under this number, for the whole run.
+    TakenOnce {
+        number: u64,
+        buffer: BufferCodes,
+        news: OnceNews,
+    },
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum OnceNews {
+    /// Records refer to it from here on.
+    InUse,
+    Unchanged,
+    /// The start and end of the bytes that did.
+    Changed(u64, u64),
 }
 
 /// [`Names`](argtape_model::Names), with each string as the number of an [`Entry::Text`].
@@ -324,13 +339,13 @@ impl Content {
     }
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct PieceRef {
     pub at: Position,
     pub digest: u128,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Position {
     /// From the start of the body of the pieces chunk that follows this batch.
     Here(u32),

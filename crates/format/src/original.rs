@@ -8,9 +8,9 @@ use argtape_model::{Buffer, Digest, PIECE_BYTES, PayloadState, Record, View};
 use crate::Writer;
 use crate::batch::PieceBytes;
 use crate::chunk::ChunkFile;
-use crate::entry::{Content, Entry, PieceRef, ViewCodes};
+use crate::entry::{Content, Entry, OnceNews, PieceRef, ViewCodes};
 use crate::home::Home;
-use crate::recipe::{self, Recipe};
+use crate::recipe::{self, Gather, Recipe, Source};
 use crate::retention::Owner;
 
 const PIECE: u64 = PIECE_BYTES as u64;
@@ -20,14 +20,23 @@ const PIECE: u64 = PIECE_BYTES as u64;
 pub struct Original {
     number: u64,
     buffer: Buffer,
-    pieces: Vec<(Home, Digest)>,
+    pieces: Vec<Piece>,
     bytes: u64,
+    /// An entry has told of it.
+    is_announced: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Piece {
+    home: Home,
+    digest: Digest,
+    crc: u32,
 }
 
 impl Original {
     /// One with no bytes yet. No other of the same tape has its `number`.
     pub fn new(number: u64, buffer: Buffer) -> Self {
-        Self { number, buffer, pieces: Vec::new(), bytes: 0 }
+        Self { number, buffer, pieces: Vec::new(), bytes: 0, is_announced: false }
     }
 
     /// The buffer.
@@ -49,17 +58,21 @@ impl Writer {
     /// Adds the buffer's next piece. All but the last have [`PIECE_BYTES`] bytes.
     pub fn extend_original(&mut self, original: &mut Original, piece: impl PieceBytes) {
         let digest = Digest::of(piece.bytes());
+        let crc = crc32fast::hash(piece.bytes());
         original.bytes += piece.bytes().len() as u64;
         let home = self.store.put(&mut self.batcher, Owner::Original(original.number), piece, digest, None);
-        original.pieces.push((home, digest));
+        original.pieces.push(Piece { home, digest, crc });
         self.batcher.end_unlisted_piece();
     }
 
     /// Writes a tensor whose bytes are those of `original`, which [holds](Original::holds) it.
-    pub fn record_within(&mut self, record: &Record, original: &Original) {
+    pub fn record_within(&mut self, record: &Record, original: &mut Original) {
         let Some(view) = record.tensor().map(|tensor| &tensor.view).filter(|_| original.holds(record)) else {
             return self.record(record);
         };
+        if !original.is_announced {
+            self.announce(original, OnceNews::InUse);
+        }
         self.tally.record(record);
         self.tally.payload(record.task, record.slot, record.stage, PayloadState::Full, view.bytes());
         let owner = Owner::Task(record.task);
@@ -83,34 +96,44 @@ impl Writer {
             && (len == PIECE || run.end == original.bytes)
         {
             let piece = original.pieces[(run.start / PIECE) as usize];
-            self.store.hold(owner, piece.0);
+            self.store.hold(owner, piece.home);
             return self.reference(piece);
         }
-        let reach = run.unwrap_or_else(|| view.span());
+        let reach = run.unwrap_or_else(|| reach(view, from..from + len));
         let first = reach.start / PIECE;
-        let sources = &original.pieces[first as usize..reach.end.div_ceil(PIECE) as usize];
-        if sources.iter().any(|&(home, _)| self.batcher.offset(home).is_none()) {
+        let pieces = &original.pieces[first as usize..reach.end.div_ceil(PIECE) as usize];
+        if pieces.iter().any(|piece| self.batcher.offset(piece.home).is_none()) {
             self.batcher.flush();
         }
-        let recipe = Recipe::Gather {
-            view: ViewCodes::of(view),
-            from,
-            buffer_bytes: original.bytes,
-            first,
-            sources: sources.iter().map(|&source| self.reference(source)).collect(),
-        };
-        let home = self.store.put_gathered(&mut self.batcher, owner, &recipe, sources.iter().map(|it| it.0));
-        self.reference((home, Digest(0)))
+        let sources = pieces.iter().map(|&it| Source { piece: self.reference(it), crc: it.crc }).collect();
+        let gather = Gather { view: ViewCodes::of(view), from, buffer_bytes: original.bytes, first, sources };
+        let homes = pieces.iter().map(|piece| piece.home);
+        let home = self.store.put_gathered(&mut self.batcher, owner, &Recipe::Gather(gather), homes);
+        PieceRef { at: self.batcher.position(home), digest: 0 }
     }
 
-    fn reference(&self, (home, digest): (Home, Digest)) -> PieceRef {
-        PieceRef { at: self.batcher.position(home), digest: digest.0 }
+    fn reference(&self, piece: Piece) -> PieceRef {
+        PieceRef { at: self.batcher.position(piece.home), digest: piece.digest.0 }
+    }
+
+    /// The buffer was held against `original`, and these bytes of it have changed, if any.
+    pub fn checked_again(&mut self, original: &mut Original, changed: Option<Range<u64>>) {
+        let news = changed.map_or(OnceNews::Unchanged, |bytes| OnceNews::Changed(bytes.start, bytes.end));
+        self.announce(original, news);
+    }
+
+    /// It goes among the records, so that a tape which is cut has none of them without it.
+    fn announce(&mut self, original: &mut Original, news: OnceNews) {
+        let Original { number, buffer, .. } = *original;
+        original.is_announced = true;
+        self.unconfirmed.apply(number, buffer, news);
+        self.batcher.push(None, &Entry::TakenOnce { number, buffer: buffer.into(), news });
     }
 
     /// The bytes of the buffer, from the first to the last, in which `now` differs from piece `index`.
     /// If the tape cannot be read back, as a pipe cannot, that is all of a piece that differs.
     pub fn changed_bytes(&mut self, original: &Original, index: u64, now: &[u8]) -> Option<Range<u64>> {
-        let &piece = original.pieces.get(index as usize).filter(|(_, digest)| *digest != Digest::of(now))?;
+        let &piece = original.pieces.get(index as usize).filter(|piece| piece.digest != Digest::of(now))?;
         let exact = self.read_back(piece, now.len()).and_then(|before| {
             let pairs = || before.iter().zip(now);
             Some(pairs().position(|(a, b)| a != b)?..pairs().rposition(|(a, b)| a != b)? + 1)
@@ -119,13 +142,14 @@ impl Writer {
         Some(index * PIECE + changed.start as u64..index * PIECE + changed.end as u64)
     }
 
-    fn read_back(&mut self, piece: (Home, Digest), len: usize) -> Option<Vec<u8>> {
+    fn read_back(&mut self, piece: Piece, len: usize) -> Option<Vec<u8>> {
         self.batcher.wait_for_the_file();
         let file = File::open(Some(&self.path).filter(|path| path.is_file())?).ok()?;
         let mut bytes = vec![0; len];
         let file_bytes = file.metadata().ok()?.len();
         let file = ChunkFile::new(file, file_bytes);
-        recipe::read_checked(&file, self.reference(piece), &mut bytes).ok()?.then_some(bytes)
+        let is_read = recipe::read_earlier(&file, self.reference(piece).at, &mut bytes).ok()?;
+        (is_read && Digest::of(&bytes) == piece.digest).then_some(bytes)
     }
 
     /// No more records will refer to `original`, so `--keep-last` may free it.
@@ -134,4 +158,16 @@ impl Writer {
             self.store.retention.as_mut().and_then(|it| it.release(Owner::Original(original.number)));
         self.store.free(&mut self.batcher, unused.unwrap_or_default());
     }
+}
+
+/// Bytes of the buffer that hold these of the view's payload: those of the outermost rows in which they lie.
+fn reach(view: &View, payload: Range<u64>) -> Range<u64> {
+    let span = view.span();
+    let Some((&rows, &stride)) = view.shape().iter().zip(view.strides()).find(|&(&len, _)| len > 1) else {
+        return span;
+    };
+    let row_bytes = view.bytes() / u64::from(rows);
+    let step = u64::from(stride) * view.dtype().size() as u64;
+    let rows_after = u64::from(rows) - payload.end.div_ceil(row_bytes);
+    span.start + payload.start / row_bytes * step..span.end - rows_after * step
 }

@@ -17,12 +17,13 @@ use crate::chunk::{ChunkFile, HEADER_BYTES, Start, VERSION, kind, recognize};
 use crate::codec;
 use crate::entry::Entry;
 use crate::framing::{Batch, Entries};
+use crate::gather::Gatherer;
 use crate::index::{BatchRef, PageRef};
 use crate::names::NameReader;
-use crate::recipe::{self, PieceReader};
 use crate::scan::scan;
 use crate::table::{Missing, Table, TableBuilder};
 use crate::wire::{MetaChunk, SummaryChunk};
+use crate::{piece, recipe};
 use argtape_model::{Counts, Damage, Error, Progress, Record, Result, Run, Source, Summary, Task, TaskTable};
 
 const CACHE_BYTES: usize = 16 << 20;
@@ -53,7 +54,7 @@ struct Tape {
     loading: Mutex<()>,
     lookups: AtomicU32,
     cache: Mutex<Cache>,
-    pieces: PieceReader,
+    gatherer: Gatherer,
     damage_seen: Mutex<Vec<Damage>>,
 }
 
@@ -112,7 +113,7 @@ impl Tape {
             loading: Mutex::new(()),
             lookups: AtomicU32::new(0),
             cache: Mutex::default(),
-            pieces: PieceReader::default(),
+            gatherer: Gatherer::new(live),
             damage_seen: Mutex::default(),
         };
         if tape.read_summary().map_err(Error::io(path))?.is_none() {
@@ -182,6 +183,10 @@ impl Tape {
         summary.complete = found.closed && found.summary.is_none_or(|summary| summary.complete);
         summary.stored_bytes = found.piece_bytes.min(counts.payload_bytes);
         summary.meta = found.meta;
+        // A recorder puts them in its last meta only.
+        if summary.meta.unconfirmed.is_empty() {
+            summary.meta.unconfirmed = table.totals.unconfirmed.list();
+        }
         summary.counts = counts;
         self.summary = summary;
         self.damage_seen.get_mut().clear();
@@ -199,6 +204,11 @@ impl Tape {
                 "is incomplete: its run did not close it"
             };
             summary.warnings.push(format!("{path} {why}"));
+        }
+        if summary.meta.has_changed_buffer() {
+            summary.warnings.push(format!(
+                "{path} took a buffer once that then changed, so its records may not be what tasks read"
+            ));
         }
         if let Some(first) = summary.damage.first() {
             summary.warnings.push(format!("{path} is damaged: {}", first.message));
@@ -394,7 +404,7 @@ impl Source for Tape {
     }
 
     fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()> {
-        if self.pieces.read(&self.file, offset, piece).map_err(Error::io(&self.path))? {
+        if piece::read(&self.file, &self.gatherer, offset, piece).map_err(Error::io(&self.path))? {
             return Ok(());
         }
         let (place, end) = (self.place_of(offset), recipe::end_of(offset, piece.len()));

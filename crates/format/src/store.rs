@@ -18,6 +18,8 @@ const STRETCH_BYTES: usize = 16;
 
 pub(crate) struct Store {
     pieces: [Recent<Digest, Home>; 2],
+    /// By the digest of the recipe.
+    gathers: Recent<Digest, Home>,
     pub blocks: Blocks,
     pub retention: Option<Retention>,
     /// In the file, after sharing and eviction.
@@ -26,7 +28,13 @@ pub(crate) struct Store {
 
 impl Default for Store {
     fn default() -> Self {
-        Self { pieces: GENERATION.map(Recent::new), blocks: Blocks::default(), retention: None, bytes: 0 }
+        Self {
+            pieces: GENERATION.map(Recent::new),
+            gathers: Recent::new(GENERATION[1]),
+            blocks: Blocks::default(),
+            retention: None,
+            bytes: 0,
+        }
     }
 }
 
@@ -107,10 +115,18 @@ impl Store {
             (start, (stretch.end - stretch.start) as u32)
         };
         let recipe = Recipe::Patch(stretches.iter().map(listed).collect()).encode();
-        self.put_recipe(batcher, &recipe, Form::Patched, stretches)
+        let start = batcher.store(&recipe[..]);
+        self.bytes += recipe.len() as u64;
+        let home = trailer(start, &recipe, Form::Patched);
+        if let Some(retention) = &mut self.retention {
+            stretches.push(start.stretch(recipe.len()));
+            retention.add(home, &stretches);
+        }
+        home
     }
 
-    /// Stores a piece that `recipe` gathers from `sources`, which are kept.
+    /// Stores a piece that `recipe` gathers from `sources`, which are kept. Like an entry, such a recipe is no payload:
+    /// it does not count as stored, and is never freed.
     pub fn put_gathered(
         &mut self,
         batcher: &mut Batcher,
@@ -119,35 +135,18 @@ impl Store {
         sources: impl Iterator<Item = Home>,
     ) -> Home {
         let recipe = recipe.encode();
-        // A payload may hold the very bytes of a recipe, and must not be taken for it.
-        let key = Digest(!Digest::of(&recipe).0);
-        let home = self.find(key, LARGE_BYTES).unwrap_or_else(|| {
-            let mut used = Vec::new();
-            if let Some(retention) = &self.retention {
-                used.extend(sources.flat_map(|source| retention.stretches(source)).cloned());
-            }
-            let home = self.put_recipe(batcher, &recipe, Form::Gathered, used);
-            self.table(LARGE_BYTES).insert(key, home);
+        let key = Digest::of(&recipe);
+        let home = self.gathers.find(key).unwrap_or_else(|| {
+            let home = trailer(batcher.store(&recipe[..]), &recipe, Form::Gathered);
+            self.gathers.insert(key, home);
             home
         });
-        self.hold(owner, home);
-        home
-    }
-
-    fn put_recipe(
-        &mut self,
-        batcher: &mut Batcher,
-        recipe: &[u8],
-        form: Form,
-        mut used: Vec<Stretch>,
-    ) -> Home {
-        let start = batcher.store(recipe);
-        self.bytes += recipe.len() as u64;
-        let home = Home { offset: start.offset + (recipe.len() - TRAILER_BYTES) as u32, form, ..start };
-        if let Some(retention) = &mut self.retention {
-            used.push(start.stretch(recipe.len()));
+        if let Some(retention) = self.retention.as_mut().filter(|it| it.stretches(home).is_empty()) {
+            let used: Vec<Stretch> =
+                sources.flat_map(|source| retention.stretches(source)).cloned().collect();
             retention.add(home, &used);
         }
+        self.hold(owner, home);
         home
     }
 
@@ -165,6 +164,11 @@ impl Store {
             batcher.free(Home::of(&stretch), (stretch.end - stretch.start) as usize);
         }
     }
+}
+
+/// The home of the piece whose recipe is stored at `start`.
+fn trailer(start: Home, recipe: &[u8], form: Form) -> Home {
+    Home { offset: start.offset + (recipe.len() - TRAILER_BYTES) as u32, form, ..start }
 }
 
 /// A patch is slower to read than plain bytes, so it has to save an eighth.

@@ -11,6 +11,7 @@ use crate::entry::Entry;
 use crate::framing::Batch;
 use crate::joins::JoinParts;
 use crate::names::NameReader;
+use crate::unconfirmed::UnconfirmedParts;
 use argtape_model::{Damage, TaskState, TaskTable, text};
 
 /// Entries of one task that start `start` bytes into the body of the batch at `batch`.
@@ -38,6 +39,7 @@ pub(crate) struct Totals {
     pub lost_events: u64,
     pub waited: Duration,
     pub damage: Vec<Damage>,
+    pub unconfirmed: UnconfirmedParts,
 }
 
 impl Table {
@@ -109,6 +111,9 @@ impl TableBuilder {
                     self.totals.waited = Duration::from_nanos(waited_ns);
                 }
                 Entry::Damage(message) => self.totals.damage.push(Damage::new(text::name(&message))),
+                Entry::TakenOnce { number, buffer, news } => {
+                    self.totals.unconfirmed.apply(number, buffer.into(), news);
+                }
                 Entry::Text { number, text } => self.names.define(number, &text),
                 Entry::Tensor { head, .. } if head.is_partial() => {
                     self.groups.extend(unlisted.take());

@@ -17,6 +17,7 @@ use crate::retention::{Owner, Retention};
 use crate::sink::Sink;
 use crate::store::Store;
 use crate::tally::Tally;
+use crate::unconfirmed::UnconfirmedParts;
 use crate::wire::{MetaChunk, SummaryChunk};
 use crate::{codec, create};
 use argtape_model::{
@@ -60,6 +61,7 @@ pub struct Writer {
     pub(crate) batcher: Batcher,
     pub(crate) store: Store,
     pub(crate) tally: Tally,
+    pub(crate) unconfirmed: UnconfirmedParts,
     joins: CopiedJoins,
     summary: Summary,
     /// How many buffers the file has named, if the meta has changed since.
@@ -102,6 +104,7 @@ impl Writer {
             path: path.to_owned(),
             batcher,
             store: Store::default(),
+            unconfirmed: UnconfirmedParts::default(),
             joins: CopiedJoins::default(),
             tally: Tally::default(),
             summary,
@@ -429,7 +432,8 @@ impl Writer {
 
     /// Writes the index, waits for the disk, and returns what the tape holds.
     pub fn close(self) -> Result<Summary> {
-        let Self { path, mut batcher, store, tally, mut summary, .. } = self;
+        let Self { path, mut batcher, store, tally, unconfirmed, mut summary, .. } = self;
+        summary.meta.unconfirmed.extend(unconfirmed.list());
         summary.stored_bytes = store.bytes;
         summary.counts = tally.finish();
         summary.lost.payloads = summary.counts.lost_payloads();

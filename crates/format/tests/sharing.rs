@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::path::Path;
 
 use argtape_abi::{DType, DeviceAddr, Role, Slot, Stage, TaskId};
 use argtape_format::{Original, Writer};
 use argtape_model::{Buffer, Digest, Meta, PIECE_BYTES, Payload, Record, Run, Task, TaskState, Tensor, View};
+use twox_hash::XxHash3_64;
 
 fn noise(seed: u64, len: usize) -> Vec<u8> {
     let word = |at: u64| (at + (seed << 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_mul(2 * at + 1);
@@ -36,7 +38,7 @@ impl Tape {
         Self { writer, expected: Vec::new() }
     }
 
-    fn add(&mut self, memory: &[u8], view: View, role: Role, original: Option<&Original>) {
+    fn add(&mut self, memory: &[u8], view: View, role: Role, original: Option<&mut Original>) {
         let mut task = Task::new(TaskId(self.expected.len() as u64));
         task.state = TaskState::Submitted;
         let mut payload = vec![0; view.bytes() as usize];
@@ -173,28 +175,152 @@ fn views_of_a_matrix() -> [View; 6] {
     ]
 }
 
+/// Each of those views twice.
+fn matrix(path: &Path, memory: &[u8], keep_last: u64) -> (u64, Vec<Vec<u8>>) {
+    let mut tape = Tape::new(path, keep_last);
+    let mut original = tape.take_once(memory);
+    for view in views_of_a_matrix().into_iter().cycle().take(12) {
+        tape.add(memory, view, Role::Input, Some(&mut original));
+    }
+    tape.writer.drop_original(original);
+    tape.close()
+}
+
 #[test]
 fn views_of_a_buffer_that_is_taken_once_store_none_of_its_bytes_again() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("t");
     let memory = noise(3, 2100 * 1024);
-    for keep_last in [4, 0] {
-        let mut tape = Tape::new(&path, keep_last);
-        let original = tape.take_once(&memory);
-        for view in views_of_a_matrix().into_iter().cycle().take(12) {
-            tape.add(&memory, view, Role::Input, Some(&original));
-        }
-        tape.writer.drop_original(original);
-        let (stored, expected) = tape.close();
-        assert_eq!(readable(&path, &expected).len(), if keep_last == 0 { 12 } else { 4 });
-        assert!(stored < memory.len() as u64 + 1000);
+    // The last view lies in the third piece alone.
+    for (keep_last, kept, bytes) in [(0, 12, memory.len()), (4, 4, memory.len()), (1, 1, 52 * 1024)] {
+        let (stored, expected) = matrix(&path, &memory, keep_last);
+        assert_eq!(readable(&path, &expected), Vec::from_iter(12 - kept..12));
+        assert_eq!(stored, bytes as u64);
+        assert!(fs::metadata(&path).unwrap().len() < memory.len() as u64 + 4096);
+    }
+}
 
-        if keep_last == 0 {
-            let mut bytes = fs::read(&path).unwrap();
-            bytes[5000] ^= 1;
-            fs::write(&path, bytes).unwrap();
-            assert_eq!(readable(&path, &expected), [1, 5, 7, 11]);
+#[test]
+fn a_flipped_byte_of_such_a_buffer_costs_only_the_views_that_hold_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("t");
+    let memory = noise(3, 2100 * 1024);
+    let (_, expected) = matrix(&path, &memory, 0);
+    let whole = fs::read(&path).unwrap();
+    let start = whole.windows(64).position(|bytes| *bytes == memory[..64]).unwrap();
+    let flipped = |bytes: &[usize]| {
+        let mut file = whole.clone();
+        bytes.iter().for_each(|at| file[start + at] ^= 0xa4);
+        fs::write(&path, file).unwrap();
+        readable(&path, &expected)
+    };
+    // Row 1000, in a column that no narrow view has, and then in one that both have.
+    assert_eq!(flipped(&[1000 * 1024 + 500]), [1, 3, 4, 5, 7, 9, 10, 11]);
+    assert_eq!(flipped(&[1000 * 1024 + 9]), [1, 5, 7, 11]);
+    // Wider damage costs all that reads the piece.
+    assert_eq!(flipped(&[1000 * 1024 + 500, 1000 * 1024 + 600]), [1, 5, 7, 11]);
+}
+
+/// An in-out that changes in one block, and two views of a buffer that is taken once. Each piece ends a batch.
+fn small(path: &Path) -> Vec<Vec<u8>> {
+    let mut tape = Tape::new(path, 0);
+    let mut memory = noise(5, 8192);
+    for _ in 0..2 {
+        memory[0] ^= 1;
+        tape.add(&memory, view(&[8192], &[1], 0), Role::Inout, None);
+        tape.writer.flush();
+    }
+    let weights = noise(6, 64);
+    let mut original = tape.take_once(&weights);
+    for view in [view(&[8, 2], &[8, 1], 3), view(&[5], &[1], 9)] {
+        tape.add(&weights, view, Role::Input, Some(&mut original));
+        tape.writer.flush();
+    }
+    tape.writer.checked_again(&mut original, None);
+    tape.close().1
+}
+
+/// The kind and the body of each chunk.
+fn chunks(file: &[u8]) -> Vec<(u8, Range<usize>)> {
+    let mut chunks = Vec::new();
+    let mut at = 16;
+    while at < file.len() {
+        let len = u32::from_le_bytes(*file[at + 12..].first_chunk().unwrap()) as usize;
+        chunks.push((file[at + 8], at + 32..at + 32 + len));
+        at += 32 + len;
+    }
+    chunks
+}
+
+#[test]
+fn a_tape_that_is_cut_before_the_second_look_says_so_wherever_a_record_refers_to_the_buffer() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("t");
+    let expected = small(&path);
+    let whole = fs::read(&path).unwrap();
+    let mut states = Vec::new();
+    for (_, body) in chunks(&whole) {
+        fs::write(&path, &whole[..body.end]).unwrap();
+        let unconfirmed = argtape_format::open(&path).unwrap().meta().unconfirmed.len();
+        states.push((readable(&path, &expected).len(), unconfirmed));
+    }
+    states.dedup();
+    assert_eq!(states, [(0, 0), (1, 0), (2, 0), (2, 1), (3, 1), (4, 1), (4, 0)]);
+}
+
+#[test]
+fn no_recipe_makes_a_reader_panic_or_spoils_another_payload() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("t");
+    let expected = small(&path);
+    let whole = fs::read(&path).unwrap();
+    let pieces: Vec<_> = chunks(&whole).into_iter().filter(|(kind, _)| *kind == 3).collect();
+    for (task, chunk) in [(1, 1), (2, 3), (3, 4)] {
+        let trailer = pieces[chunk].1.end - 12;
+        let recipe = trailer - usize::from(whole[trailer])..trailer;
+        for (at, byte) in recipe.clone().flat_map(|at| [0, 1, 250, 252, 253].map(|byte| (at, byte))) {
+            let mut file = whole.clone();
+            file[at] = byte;
+            let checksum = XxHash3_64::oneshot(&file[recipe.clone()]);
+            file[trailer + 4..][..8].copy_from_slice(&checksum.to_le_bytes());
+            fs::remove_file(&path).and_then(|()| fs::write(&path, file)).unwrap();
+            let run = argtape_format::open(&path).unwrap();
+            for (id, expected) in expected.iter().enumerate() {
+                match run.read(&run.records(TaskId(id as u64)).unwrap()[0]) {
+                    Ok(bytes) => assert!(bytes == *expected || id == task && task > 1),
+                    Err(_) => assert_eq!(id, task),
+                }
+            }
         }
+    }
+}
+
+#[test]
+fn whatever_changes_and_is_freed_each_kept_payload_reads_back() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("t");
+    for seed in 0..24 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let keep_last = seed % 4 * 2;
+        let mut tape = Tape::new(&path, keep_last);
+        let mut memory = noise(seed, 40 * 5000);
+        for _ in 0..60 {
+            // Few values, so that earlier contents come back, also after they were freed.
+            let at = random.usize(..8) * 24_000;
+            memory[at..][..random.usize(..3) * 3000].fill(random.u8(..2));
+            let view = match random.u8(..4) {
+                0 => view(&[random.u32(2..30), 4500], &[5000, 1], random.u64(..3) * 5000),
+                1 => view(&[random.u32(9000..90_000)], &[1], random.u64(..100_000)),
+                _ => view(&[40, 5000], &[5000, 1], 0),
+            };
+            tape.add(&memory, view, Role::Inout, None);
+            if random.bool() {
+                tape.writer.flush();
+            }
+        }
+        let (_, expected) = tape.close();
+        let first = if keep_last == 0 { 0 } else { 60 - keep_last as usize };
+        assert_eq!(readable(&path, &expected), Vec::from_iter(first..60), "seed {seed}");
     }
 }
 

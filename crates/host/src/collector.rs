@@ -317,6 +317,10 @@ impl Host {
                 (summary, Some(error.into()))
             }
         };
+        if summary.meta.has_changed_buffer() {
+            warnings
+                .push("a buffer that was taken once changed during the run; argtape check says how".into());
+        }
         summary.warnings = warnings;
         Recording { summary, failure }
     }

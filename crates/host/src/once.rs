@@ -6,24 +6,17 @@ use std::ops::Range;
 use argtape_abi::DeviceAddr;
 use argtape_abi::shared::frame;
 use argtape_format::{Original, Writer};
-use argtape_model::{Buffer, Cause, PIECE_BYTES, Payload, Record, Unconfirmed};
+use argtape_model::{Buffer, Cause, PIECE_BYTES, Payload, Record};
 
 use crate::payload::{self, Budget};
 
 /// A reference can lie in another ring than the check that came after it, and be drained this many passes later.
 const PASSES_KEPT: u32 = 16;
 
-struct Kept {
-    original: Original,
-    /// The tape says that it has yet to be checked.
-    is_listed: bool,
-    is_checked: bool,
-}
-
 /// The copies that records may refer to, by number.
 #[derive(Default)]
 pub(crate) struct Originals {
-    kept: HashMap<u64, Kept>,
+    kept: HashMap<u64, Original>,
     /// Those that the device is done with, and for how many passes it has been.
     ended: Vec<(u64, u32)>,
 }
@@ -46,9 +39,7 @@ impl Originals {
     pub fn begin(&self, writer: &Writer, budget: &mut Budget, sent: &frame::Buffer) -> Option<Transfer> {
         let buffer = Buffer::new(DeviceAddr(sent.addr), sent.generation, Some(sent.bytes));
         let purpose = match self.kept.get(&sent.number) {
-            Some(kept) if sent.again != 0 && kept.original.buffer() == buffer => {
-                Purpose::Again { changed: None }
-            }
+            Some(kept) if sent.again != 0 && kept.buffer() == buffer => Purpose::Again { changed: None },
             None if sent.again == 0 && budget.reserve(writer, sent.bytes) => {
                 Purpose::First(Original::new(sent.number, buffer))
             }
@@ -82,9 +73,7 @@ impl Originals {
                 Purpose::Again { changed } => {
                     let index = (transfer.received - 1) / PIECE_BYTES as u64;
                     let kept = self.kept.get(&transfer.number);
-                    if let Some(more) =
-                        kept.and_then(|kept| writer.changed_bytes(&kept.original, index, piece))
-                    {
+                    if let Some(more) = kept.and_then(|kept| writer.changed_bytes(kept, index, piece)) {
                         changed.get_or_insert(more.clone()).end = more.end;
                     }
                 }
@@ -106,7 +95,7 @@ impl Originals {
         piece.clear();
         match transfer.purpose {
             Purpose::First(original) if is_whole => {
-                self.kept.insert(transfer.number, Kept { original, is_listed: false, is_checked: false });
+                self.kept.insert(transfer.number, original);
                 return Some(transfer.number);
             }
             Purpose::First(original) => {
@@ -119,7 +108,7 @@ impl Originals {
                 // Where the rest did not come, it may have changed too.
                 let changed = changed.map(|bytes| if is_whole { bytes } else { bytes.start..transfer.size });
                 if is_whole || changed.is_some() {
-                    kept.settle(writer, changed);
+                    writer.checked_again(kept, changed);
                 }
             }
         }
@@ -128,14 +117,10 @@ impl Originals {
 
     /// Writes a record that refers to copy `number`.
     pub fn refer(&mut self, writer: &mut Writer, record: Record, number: u64) {
-        let Some(kept) = self.kept.get_mut(&number).filter(|kept| kept.original.holds(&record)) else {
-            return payload::write_without_bytes(writer, record, Payload::Lost(Cause::Overwritten));
-        };
-        if !kept.is_listed && !kept.is_checked {
-            writer.meta_mut().unconfirmed.push(Unconfirmed::new(kept.original.buffer(), None));
-            kept.is_listed = true;
+        match self.kept.get_mut(&number).filter(|original| original.holds(&record)) {
+            Some(original) => writer.record_within(&record, original),
+            None => payload::write_without_bytes(writer, record, Payload::Lost(Cause::Overwritten)),
         }
-        writer.record_within(&record, &kept.original);
     }
 
     /// Call it after each pass over all rings.
@@ -145,26 +130,10 @@ impl Originals {
             if *passes > PASSES_KEPT
                 && let Some(kept) = self.kept.remove(number)
             {
-                writer.drop_original(kept.original);
+                writer.drop_original(kept);
             }
             *passes <= PASSES_KEPT
         });
-    }
-}
-
-impl Kept {
-    fn settle(&mut self, writer: &mut Writer, changed: Option<Range<u64>>) {
-        let buffer = self.original.buffer();
-        self.is_checked = true;
-        if std::mem::take(&mut self.is_listed) {
-            let listed = &mut writer.meta_mut().unconfirmed;
-            if let Some(at) = listed.iter().position(|it| *it == Unconfirmed::new(buffer, None)) {
-                listed.remove(at);
-            }
-        }
-        if changed.is_some() {
-            writer.meta_mut().unconfirmed.push(Unconfirmed::new(buffer, changed));
-        }
     }
 }
 

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use crate::argument_names::ArgumentNames;
+use crate::digests::Digests;
 use crate::source::read_piece;
 use crate::{
     Buffer, Damage, Digest, Error, InputFiles, Meta, PIECE_BYTES, Payload, PayloadState, Progress, Record,
@@ -170,6 +171,7 @@ pub struct Run {
     one_of_several: bool,
     read_damaged_payload: Arc<AtomicBool>,
     names: Arc<ArgumentNames>,
+    digests: Arc<Digests>,
 }
 
 impl fmt::Debug for Run {
@@ -191,6 +193,7 @@ impl Run {
             one_of_several: false,
             read_damaged_payload: Arc::default(),
             names: Arc::default(),
+            digests: Arc::default(),
         }
     }
 
@@ -374,12 +377,20 @@ impl Run {
         if let Some(digest) = record.tensor().and_then(|tensor| tensor.payload.digest()) {
             return Ok(digest);
         }
-        let mut pieces = Vec::new();
-        self.for_each_piece(Self::whole(record)?, |_, piece| {
-            pieces.push(Digest::of(piece));
-            Ok::<_, Error>(())
-        })?;
-        Ok(Digest::of_pieces(pieces))
+        let stored = Self::whole(record)?;
+        let mut piece = Vec::new();
+        let digest = |index| {
+            let mut hash = || self.read_piece(stored, index, &mut piece).map(|()| Digest::of(&piece));
+            match stored.piece(index) {
+                Some((_, Some(digest))) => Ok(digest),
+                // Only a source with checksums shares pieces.
+                Some((offset, None)) if self.summary().checksums => {
+                    self.digests.get_or_hash(offset, stored.piece_len(index), hash)
+                }
+                _ => hash(),
+            }
+        };
+        Ok(Digest::of_pieces((0..stored.piece_count()).map(digest).collect::<Result<Vec<_>>>()?))
     }
 
     /// A key that is equal for two of this run's records with the same bytes. It is their digest, unless the

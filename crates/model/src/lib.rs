@@ -24,6 +24,7 @@ mod capture;
 mod coverage;
 mod deps;
 mod digest;
+mod digests;
 mod error;
 mod facts;
 mod filter;

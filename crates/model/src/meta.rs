@@ -45,6 +45,11 @@ pub struct Meta {
 }
 
 impl Meta {
+    /// Whether a buffer that was taken once is known to have changed.
+    pub fn has_changed_buffer(&self) -> bool {
+        self.unconfirmed.iter().any(|buffer| buffer.changed.is_some())
+    }
+
     /// The kernel's name.
     pub fn kernel_name(&self, func: FuncId) -> Option<&str> {
         self.kernels.get(&func)?.name.as_deref()

@@ -94,6 +94,7 @@ pub fn pack(
     (meta.rank, meta.dispatch) = (run.place().rank.or(meta.rank), run.place().dispatch.or(meta.dispatch));
     meta.kernels.retain(|func, _| funcs.contains(func));
     meta.buffers.retain(|named| used.contains(&named.buffer.identity()));
+    meta.unconfirmed.retain(|taken| used.contains(&taken.buffer.identity()));
     // A pack lacks the run's other tasks in any case.
     meta.notes.extend(meta.stopped.take().map(|why| format!("it comes from a run that stopped: {why}")));
     meta.facts.is_subset = true;

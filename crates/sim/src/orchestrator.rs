@@ -46,6 +46,7 @@ pub struct Orchestrator<'a> {
     windows: HashSet<DeviceAddr>,
     /// Held until they are checked again.
     taken_once: Vec<Arc<Allocation>>,
+    pub(crate) not_taken_once: u64,
 }
 
 impl fmt::Debug for Orchestrator<'_> {
@@ -66,6 +67,7 @@ impl<'a> Orchestrator<'a> {
             joiner: Joiner::default(),
             windows: HashSet::new(),
             taken_once: Vec::new(),
+            not_taken_once: 0,
         }
     }
 
@@ -154,14 +156,13 @@ impl<'a> Orchestrator<'a> {
         if allocation.has_writer.load(Relaxed) {
             self.wait()?;
         }
+        if self.round.host().is_none() {
+            return Ok(());
+        }
         let buffer = ReadOnly::new(tensor.addr(), allocation.buffer.generation, allocation.bytes);
         // SAFETY: `taken_once` holds the buffer until it is checked again.
         if !unsafe { self.collector.take_once(buffer) } {
-            self.round.note(format!(
-                "the buffer at {} is recorded as any other: the budget or the device's table had no room to take it \
-                 once, or its copy was lost",
-                buffer.addr
-            ));
+            self.not_taken_once += 1;
         } else if !self.taken_once.iter().any(|held| Arc::ptr_eq(held, allocation)) {
             self.taken_once.push(allocation.clone());
         }

@@ -150,6 +150,15 @@ impl<'a> Round<'a> {
             (report.tasks, report.completed) = (orchestrator.submitted, runtime.state.lock().completed);
             report.stop = self.abandon(&mut orchestrator);
             orchestrator.collector.check_all_again();
+            if orchestrator.not_taken_once > 0 {
+                let warning = format!(
+                    "{} could not be taken once, and got records as any other does: the budget or the device's table \
+                     was full, or a copy was lost",
+                    text::count(orchestrator.not_taken_once, "buffer")
+                );
+                self.note(warning.clone());
+                report.warnings.push(warning);
+            }
             match (impossible.first(), value.and_then(|value| finished.map(|()| value))) {
                 (Some(&impossible), _) => Err(impossible.into()),
                 (None, Err(Error::Stopped)) if report.stop.is_some() => Ok(None),

@@ -57,7 +57,7 @@ pub(super) struct Scan {
     pub(super) seen: u64,
 }
 
-type Remembered = Mutex<HashMap<(u64, usize, DType), u8>>;
+type Remembered = Mutex<HashMap<(u64, usize, DType), (Digest, u8)>>;
 
 impl Scan {
     pub(super) fn of(flow: &Flow, progress: &Progress) -> Result<Self> {
@@ -140,9 +140,9 @@ fn read(run: &Run, stored: &Stored, dtype: DType, remembered: &Remembered) -> Re
     let piece = |index| {
         let (offset, digest) = stored.piece(index).unwrap_or_default();
         let key = (offset, stored.piece_len(index), dtype);
-        // Only a source with digests shares pieces, and a small one is quicker read than looked up.
-        let shared = digest.filter(|_| key.1 >= 4096);
-        if let Some(known) = shared.and_then(|digest| Some((digest, *remembered.lock().ok()?.get(&key)?))) {
+        // Only a source with checksums shares pieces, and a small one is quicker read than looked up.
+        let shared = Some(remembered).filter(|_| run.summary().checksums && key.1 >= 4096);
+        if let Some(known) = shared.and_then(|shared| shared.lock().ok()?.get(&key).copied()) {
             return Ok(known);
         }
         let bytes = Scratch::read(run, stored, index)?;
@@ -151,13 +151,14 @@ fn read(run: &Run, stored: &Stored, dtype: DType, remembered: &Remembered) -> Re
             stats.update(&bytes);
         }
         let found = bits(stats.nan() > 0, stats.positive_inf() > 0, stats.negative_inf() > 0);
-        if let Some(mut remembered) = shared.and_then(|_| remembered.lock().ok()) {
+        let found = (digest.unwrap_or_else(|| Digest::of(&bytes)), found);
+        if let Some(mut remembered) = shared.and_then(|shared| shared.lock().ok()) {
             if remembered.len() == REMEMBERED {
                 remembered.clear();
             }
             remembered.insert(key, found);
         }
-        Ok((digest.unwrap_or_else(|| Digest::of(&bytes)), found))
+        Ok(found)
     };
     if stored.piece_count() == 1 {
         return piece(0).map(|(digest, bits)| Image::new(digest, bits));

@@ -322,7 +322,13 @@ impl<'a> TaskPair<'a> {
             [Payload::Full(ours), Payload::Full(theirs)] if one_dtype => {
                 let streams = Streams { runs, view: &a.view, stored: [ours, theirs], starts };
                 if records[0].stage == Stage::Before || rule.passes_equal_bytes() {
-                    match a.payload.digest().zip(b.payload.digest()) {
+                    let mut digests = a.payload.digest().zip(b.payload.digest());
+                    // Views of a buffer that was taken once come again and again, and are hashed once.
+                    if digests.is_none() && runs.iter().all(|run| run.summary().checksums) {
+                        digests = payloads::digest(runs[0], records[0])?
+                            .zip(payloads::digest(runs[1], records[1])?);
+                    }
+                    match digests {
                         Some((one, other)) if one == other => {
                             let intact = self.verifier.is_intact(0, runs[0], ours)?
                                 & self.verifier.is_intact(1, runs[1], theirs)?;

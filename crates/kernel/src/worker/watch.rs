@@ -248,6 +248,7 @@ impl Watcher {
             }
         };
         let mut mapped = region.open().to_vec();
+        mapped.extend(region.mappings().iter().map(|mapping| mapping.pages.clone()));
         mapped.sort_unstable_by_key(|pages| pages.start);
         Some(Self {
             search,

@@ -1,19 +1,24 @@
 //! Weights that are taken once, and replayed from one mapping.
 
+use std::fs;
+use std::time::{Duration, Instant};
+
 use argtape_tests::{Sandbox, sandbox};
 
 use super::{PLATFORMS, with_payload};
 
-/// `y[i] = w[4096 i] + 1`. Its scalar has it write past `y`, or into the middle of `w`.
+/// `y[i] = w[4096 i] + 1`. Its scalar has it write past `y`, or into the middle of `w`, or hang.
 const PICK: &str = r#"
 #include <argtape.h>
+#include <unistd.h>
 
 ARGTAPE_KERNEL(args) {
     int32_t *w = ARGTAPE_DATA(int32_t, argtape_tensor_arg(args, 0));
     int32_t *y = ARGTAPE_DATA(int32_t, argtape_tensor_arg(args, 1));
     for (int i = 0; i < 16; i++) y[i] = w[4096 * i] + 1;
     if (argtape_i32(args, 2) == 1) y[16] = 1000;
-    if (argtape_i32(args, 2) == 2) w[40960] = 1000;
+    if (argtape_i32(args, 2) == 2) w[40960] = w[40961] + 1;
+    while (argtape_i32(args, 2) == 4) pause();
 }
 "#;
 
@@ -66,7 +71,12 @@ fn a_change_to_them_is_a_finding_and_no_reader_is_blamed() {
     layer(&sandbox, 0);
     sandbox.run("run scene.toml -o good --dump-once w", 0);
     layer(&sandbox, 1);
-    sandbox.run("run scene.toml -o bad --dump-once w", 0);
+    let changed =
+        |printed: argtape_tests::Printed| assert!(printed.stderr.contains("changed"), "{printed:?}");
+    changed(sandbox.run("run scene.toml -o bad --dump-once w", 0));
+    changed(sandbox.run("export bad --format npy -o npy", 0));
+    sandbox.run("pack bad --task 4 -o packed", 0);
+    assert_eq!(verdicts(&sandbox, "packed", 3), ["not-replayable"]);
 
     let check = sandbox.json("check bad", 1);
     let message = check["findings"][0]["message"].as_str().unwrap();
@@ -92,5 +102,124 @@ fn a_kernel_that_writes_into_mapped_weights_is_caught_and_spoils_no_later_task()
         [true, true, true, false, true, true]
     );
     let said = sandbox.run("replay t --kernels scene.toml", 1).stdout;
-    assert!(said.contains("[40, 960]"), "{said}");
+    assert!(said.contains("163840 bytes from its first element") && said.contains("pick.c:10"), "{said}");
+}
+
+#[test]
+fn a_killed_run_keeps_the_weights_and_says_that_they_were_not_checked_again() {
+    let sandbox = sandbox!();
+    layer(&sandbox, 4);
+    let mut child = sandbox.command("run scene.toml -o t --dump-once").spawn().unwrap();
+    let records = || argtape::open(sandbox.path("t")).map_or(0, |it| it.runs()[0].summary().counts.records);
+    let start = Instant::now();
+    // Three tasks, and the input and the scalar of the one that hangs.
+    while records() < 11 && start.elapsed() < Duration::from_secs(120) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    child.kill().and_then(|()| child.wait()).unwrap();
+
+    let check = sandbox.json("check t", 1);
+    assert!(check["notes"].to_string().contains("checked again"), "{check}");
+    assert_eq!(verdicts(&sandbox, "t --task 0 --task 2", 1), ["exact"; 2]);
+}
+
+/// Sets the 1,024 values of `y` that its scalar names, from the first of `w`.
+const PART: &str = r#"
+#include <argtape.h>
+
+ARGTAPE_KERNEL(args) {
+    const int32_t part = argtape_i32(args, 2);
+    for (int i = 0; i < 1024; i++)
+        ARGTAPE_AT(int32_t, argtape_tensor_arg(args, 1), 1024 * part + i) =
+            ARGTAPE_AT(int32_t, argtape_tensor_arg(args, 0), i) ^ 0x5eed0000 + part;
+}
+"#;
+const WEIGHT_BYTES: u64 = 64 * 512 * 4;
+
+/// A chain of 16 tasks. Each reads its own columns of `w`, and sets a sixteenth of the in-out `y`.
+fn tiles(sandbox: &Sandbox) {
+    let mut scene = "kernel = [{ id = 0, source = 'part.c' }]\nbuffer = [\
+        { name = 'w', dtype = 'int32', shape = [64, 512], seed = 1 }, \
+        { name = 'y', dtype = 'int32', shape = [16, 1024], seed = 2 }]\n"
+        .to_owned();
+    for task in 0..16 {
+        scene += &format!(
+            "[[task]]\nkernel = 0\nargs = [{{ in = 'w', offset = {}, shape = [64, 32], strides = [512, 1] }}, \
+             {{ inout = 'y' }}, {{ scalar = {task}, dtype = 'int32' }}]\n",
+            32 * task
+        );
+    }
+    sandbox.write("part.c", PART);
+    sandbox.write("scene.toml", scene);
+}
+
+fn stored_bytes(sandbox: &Sandbox, tape: &str) -> u64 {
+    argtape::open(sandbox.path(tape)).unwrap().runs()[0].summary().stored_bytes
+}
+
+#[test]
+fn tiles_of_weights_and_a_patched_in_out_are_exported_and_packed_as_they_were() {
+    let sandbox = sandbox!();
+    tiles(&sandbox);
+    sandbox.run("run scene.toml -o full", 0);
+    sandbox.run("run scene.toml -o once --dump-once", 0);
+    assert!(stored_bytes(&sandbox, "once") < WEIGHT_BYTES + 3 * 65_536);
+    sandbox.run("check once", 0);
+    sandbox.run("diff once full --exact", 0);
+    for format in ["tape", "simpler"] {
+        sandbox.run(&format!("export once --format {format} -o {format}"), 0);
+        sandbox.run(&format!("diff {format} full --exact"), 0);
+        assert_eq!(verdicts(&sandbox, format, 0), ["exact"; 16]);
+    }
+    // A pack has the task's tile, and no other weight.
+    sandbox.run("pack once --task 9 -o packed", 0);
+    assert!(stored_bytes(&sandbox, "packed") <= WEIGHT_BYTES / 16 + 65_536 + 4200);
+    assert_eq!(verdicts(&sandbox, "packed", 0), ["exact"]);
+}
+
+#[test]
+fn keep_last_and_a_budget_hold_with_shared_bytes() {
+    let sandbox = sandbox!();
+    tiles(&sandbox);
+    sandbox.run("run scene.toml -o last --dump-once --keep-last 2", 0);
+    assert_eq!(
+        with_payload(&sandbox, "last", "full"),
+        [(14, 0), (14, 1), (14, 1), (15, 0), (15, 1), (15, 1)]
+    );
+    assert_eq!(verdicts(&sandbox, "last --task 14 --task 15", 0), ["exact"; 2]);
+    assert!(stored_bytes(&sandbox, "last") < WEIGHT_BYTES + 65_536 + 3 * 4096);
+
+    sandbox.run(&format!("run scene.toml -o fits --dump-once --budget {WEIGHT_BYTES}"), 0);
+    assert_eq!(with_payload(&sandbox, "fits", "full"), (0..16).map(|task| (task, 0)).collect::<Vec<_>>());
+    assert_eq!(stored_bytes(&sandbox, "fits"), WEIGHT_BYTES);
+    let said = sandbox.run("run scene.toml -o small --dump-once --budget 100KiB", 0).stderr;
+    assert!(said.contains("1 buffer could not be taken once"), "{said}");
+    assert!(stored_bytes(&sandbox, "small") <= 100 << 10);
+}
+
+#[test]
+fn a_flipped_byte_is_damage_to_the_payloads_that_hold_it_and_blames_no_task() {
+    let sandbox = sandbox!();
+    tiles(&sandbox);
+    sandbox.run("run scene.toml -o t --dump-once", 0);
+    let capture = argtape::open(sandbox.path("t")).unwrap();
+    let run = &capture.runs()[0];
+    let payload = |task, nth: usize| run.read(&run.records(argtape::TaskId(task)).unwrap()[nth]).unwrap();
+    let whole = fs::read(sandbox.path("t")).unwrap();
+    // A row of task 5's tile; what task 14 wrote, which task 15 got too.
+    for (bytes, lost) in [(&payload(5, 0)[..128], &[5][..]), (&payload(15, 1)[14 * 4096..][..128], &[14, 15])]
+    {
+        let mut file = whole.clone();
+        file[whole.windows(128).position(|it| it == bytes).unwrap() + 7] ^= 0x10;
+        sandbox.write("flipped", file);
+        let damage =
+            argtape::open(sandbox.path("flipped")).unwrap().runs()[0].verify(&Default::default()).unwrap();
+        let mut tasks: Vec<u64> = damage.iter().map(|it| it.record.unwrap().0.0).collect();
+        tasks.dedup();
+        assert_eq!(tasks, lost);
+        sandbox.run("check flipped", 1);
+        let diff = sandbox.json("diff flipped t", 1);
+        assert!(diff["verdict"] == "damaged" && diff["first"].is_null(), "{diff}");
+        assert!(!verdicts(&sandbox, "flipped", 1).contains(&"differs".to_owned()));
+    }
 }
