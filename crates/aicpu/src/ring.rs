@@ -68,7 +68,7 @@ impl<'a, M: RingMemory, P: Platform> Ring<'a, M, P> {
     /// The most bytes that may follow a frame's body.
     #[inline]
     pub fn max_tail(&self) -> usize {
-        frame::MAX_TAIL_BYTES.min(self.capacity as usize / 8)
+        frame::max_tail(self.capacity)
     }
 
     /// Writes a frame of `body` and `tail` more bytes from `fill`. False if there was no room in time.

@@ -130,10 +130,11 @@ impl<P: Platform> Recorder<'_, P> {
         }
 
         let most = self.ring.max_tail() as u64;
-        let mut sent = record.promised.min(most);
+        // The host reads `Data` frames straight to their place, so a long payload has all its bytes in those.
+        let mut sent = if record.promised <= most { record.promised } else { 0 };
         // SAFETY: bytes are promised only of a view within its buffer, which the caller vouches for.
         let fill = |from: u64| move |tail: &mut [u8]| unsafe { gather(view, base, from, tail) };
-        let cargo = if sent == 0 { Cargo::Metadata } else { Cargo::Payload };
+        let cargo = if record.promised == 0 { Cargo::Metadata } else { Cargo::Payload };
         if !self.ring.push(cargo, record, sent as usize, fill(0)) {
             (record.promised, record.shortfall) = (0, frame::NO_SPACE);
             self.ring.push(Cargo::Metadata, record, 0, |_| {});

@@ -12,6 +12,7 @@ use crate::framing;
 use crate::home::{Form, Home};
 use crate::index::{BatchRef, Stretches};
 use crate::names::NameWriter;
+use crate::piece_buffer::PieceBytes;
 use crate::sink::{Block, Sink};
 use argtape_model::Names;
 
@@ -21,38 +22,6 @@ const BATCH_PIECE_BYTES: usize = 1 << 20;
 const HEADER: usize = HEADER_BYTES as usize;
 /// File systems free only whole blocks, and none has larger ones than this.
 const LARGEST_BLOCK: u64 = 64 << 10;
-
-/// A piece on its way into a batch.
-pub trait PieceBytes: Sized {
-    /// Its bytes.
-    fn bytes(&self) -> &[u8];
-
-    /// Adds its bytes to `pieces`.
-    fn append_to(self, pieces: &mut Vec<u8>) {
-        pieces.extend_from_slice(self.bytes());
-    }
-}
-
-impl PieceBytes for &[u8] {
-    fn bytes(&self) -> &[u8] {
-        self
-    }
-}
-
-/// A buffer that fills a batch by itself is exchanged for an empty one, and not copied.
-impl PieceBytes for &mut Vec<u8> {
-    fn bytes(&self) -> &[u8] {
-        self
-    }
-
-    fn append_to(self, pieces: &mut Vec<u8>) {
-        if pieces.is_empty() && self.len() >= BATCH_PIECE_BYTES {
-            std::mem::swap(self, pieces);
-        } else {
-            pieces.extend_from_slice(self);
-        }
-    }
-}
 
 pub(crate) struct Batcher {
     sink: Sink,
@@ -73,9 +42,9 @@ pub(crate) struct Batcher {
 impl Batcher {
     pub fn new(sink: Sink, end: u64) -> Self {
         Self {
+            block: sink.spare(),
             sink,
             end,
-            block: Block::default(),
             task: None,
             tasks: Vec::new(),
             names: NameWriter::default(),

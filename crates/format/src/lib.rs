@@ -20,6 +20,7 @@ mod joins;
 mod names;
 mod original;
 mod piece;
+mod piece_buffer;
 mod read_cache;
 mod reader;
 mod recent;
@@ -37,7 +38,8 @@ mod writer;
 
 pub use chunk::{VERSION, is_tape};
 pub use original::Original;
+pub use piece_buffer::{PieceBuffer, PieceBytes};
 pub use reader::open;
-pub use writer::Writer;
 #[doc(hidden)]
-pub use {batch::PieceBytes, writer::Stream};
+pub use writer::Stream;
+pub use writer::Writer;

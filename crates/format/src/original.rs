@@ -6,10 +6,10 @@ use std::ops::Range;
 use argtape_model::{Buffer, Digest, PIECE_BYTES, PayloadState, Record, View};
 
 use crate::Writer;
-use crate::batch::PieceBytes;
 use crate::chunk::ChunkFile;
 use crate::entry::{Content, Entry, OnceNews, PieceRef, ViewCodes};
 use crate::home::Home;
+use crate::piece_buffer::PieceBytes;
 use crate::recipe::{self, Gather, Recipe, Source};
 use crate::retention::Owner;
 
@@ -57,7 +57,7 @@ impl Original {
 impl Writer {
     /// Adds the buffer's next piece. All but the last have [`PIECE_BYTES`] bytes.
     pub fn extend_original(&mut self, original: &mut Original, piece: impl PieceBytes) {
-        let digest = Digest::of(piece.bytes());
+        let digest = piece.digest();
         let crc = crc32fast::hash(piece.bytes());
         original.bytes += piece.bytes().len() as u64;
         let home = self.store.put(&mut self.batcher, Owner::Original(original.number), piece, digest, None);
@@ -132,8 +132,14 @@ impl Writer {
 
     /// The bytes of the buffer, from the first to the last, in which `now` differs from piece `index`.
     /// If the tape cannot be read back, as a pipe cannot, that is all of a piece that differs.
-    pub fn changed_bytes(&mut self, original: &Original, index: u64, now: &[u8]) -> Option<Range<u64>> {
-        let &piece = original.pieces.get(index as usize).filter(|piece| piece.digest != Digest::of(now))?;
+    pub fn changed_bytes(
+        &mut self,
+        original: &Original,
+        index: u64,
+        now: impl PieceBytes,
+    ) -> Option<Range<u64>> {
+        let &piece = original.pieces.get(index as usize).filter(|piece| piece.digest != now.digest())?;
+        let now = now.bytes();
         let exact = self.read_back(piece, now.len()).and_then(|before| {
             let pairs = || before.iter().zip(now);
             Some(pairs().position(|(a, b)| a != b)?..pairs().rposition(|(a, b)| a != b)? + 1)

@@ -3,11 +3,14 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Sender, bounded};
+use parking_lot::Mutex;
 
 use crate::disk;
+use crate::piece_buffer::PieceBuffer;
 
 /// Bounds memory, and how long a batch can wait for the disk.
 const QUEUED_BLOCKS: usize = 4;
@@ -18,22 +21,26 @@ const RESERVED_BYTES: usize = 512 << 10;
 #[derive(Default)]
 pub(crate) struct Block {
     pub head: Vec<u8>,
-    pub pieces: Vec<u8>,
+    pub pieces: PieceBuffer,
     pub holes: Vec<Range<u64>>,
     /// Dropped once the block is written, or never will be.
-    pub waiter: Option<Sender<()>>,
+    pub _waiter: Option<Sender<()>>,
+    /// It is from [`Sink::spare`], and goes back there.
+    pub is_reused: bool,
 }
 
 pub(crate) struct Sink {
     blocks: Sender<Block>,
-    spare: Receiver<Block>,
+    /// Written blocks. The last is the likeliest to be in a cache still.
+    spare: Arc<Mutex<Vec<Block>>>,
     thread: JoinHandle<io::Result<()>>,
 }
 
 impl Sink {
     pub fn start(mut file: File) -> io::Result<Self> {
         let (blocks, queued) = bounded::<Block>(QUEUED_BLOCKS);
-        let (used, spare) = bounded(QUEUED_BLOCKS + 2);
+        let spare = Arc::<Mutex<Vec<Block>>>::default();
+        let used = spare.clone();
         let thread = std::thread::Builder::new().name("argtape-write".into()).spawn(move || {
             let mut punched = Ok(());
             let reserves = disk::gains_by_reserving(&file);
@@ -46,10 +53,11 @@ impl Sink {
                 for hole in block.holes.drain(..) {
                     punched = punched.and_then(|()| disk::punch(&file, hole));
                 }
-                block.waiter = None;
-                block.head.clear();
-                block.pieces.clear();
-                let _ = used.try_send(block);
+                if block.is_reused {
+                    block.head.clear();
+                    block.pieces.clear();
+                    used.lock().push(block);
+                }
             }
             punched.map_err(|error| {
                 io::Error::other(format!(
@@ -62,7 +70,7 @@ impl Sink {
 
     /// An empty block, with the memory of a written one if there is any.
     pub fn spare(&self) -> Block {
-        self.spare.try_recv().unwrap_or_default()
+        self.spare.lock().pop().unwrap_or(Block { is_reused: true, ..Block::default() })
     }
 
     /// Waits while the queue is full. After a failure, drops the block: [`Sink::finish`] tells why.
@@ -73,7 +81,7 @@ impl Sink {
     /// Waits for the blocks sent so far.
     pub fn wait(&self) {
         let (waiter, written) = bounded(0);
-        self.send(Block { waiter: Some(waiter), ..Block::default() });
+        self.send(Block { _waiter: Some(waiter), ..Block::default() });
         let _ = written.recv();
     }
 

@@ -2,9 +2,10 @@
 
 use argtape_model::Digest;
 
-use crate::batch::{Batcher, PieceBytes};
+use crate::batch::Batcher;
 use crate::blocks::{Block, Blocks, Repeat};
 use crate::home::{Form, Home, Stretch};
+use crate::piece_buffer::PieceBytes;
 use crate::recent::Recent;
 use crate::recipe::{Recipe, Start, TRAILER_BYTES};
 use crate::retention::{Owner, Retention};

@@ -7,12 +7,13 @@ use std::time::Duration;
 use argtape_abi::comm::Event;
 use argtape_abi::{DeviceAddr, Slot, Stage, TaskId};
 
-use crate::batch::{Batcher, PieceBytes};
+use crate::batch::Batcher;
 use crate::blocks::Repeat;
 use crate::chunk::{FILE_HEADER_BYTES, Header, file_header, kind};
 use crate::entry::{Content, Entry, PieceRef, cause_code};
 use crate::index::{BATCHES_PER_PAGE, PageRef};
 use crate::joins::CopiedJoins;
+use crate::piece_buffer::PieceBytes;
 use crate::retention::{Owner, Retention};
 use crate::sink::Sink;
 use crate::store::Store;
@@ -357,7 +358,7 @@ impl Writer {
     /// Adds the next piece. All but the last have [`PIECE_BYTES`] bytes, and none has more.
     #[doc(hidden)]
     pub fn piece(&mut self, stream: &mut Stream, piece: impl PieceBytes) {
-        let (len, digest) = (piece.bytes().len(), Digest::of(piece.bytes()));
+        let (len, digest) = (piece.bytes().len(), piece.digest());
         if !(1..=PIECE_BYTES).contains(&len) {
             return;
         }

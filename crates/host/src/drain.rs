@@ -4,12 +4,16 @@ use std::io;
 
 use argtape_abi::shared::frame::{self, Body, Opened};
 use argtape_abi::shared::{Layout, control};
+use zerocopy::IntoBytes;
 
 use crate::DeviceMemory;
 
 /// How much is copied at a time. It stays in a core's cache. A frame that its end cuts is copied again,
 /// so it is a little more than a whole number of the largest.
 pub(crate) const WINDOW_BYTES: usize = 4 * frame::MAX_TAIL_BYTES + 2048;
+
+/// The same after a long payload. Another is likely to follow, and its bytes are read straight to their place.
+const SHORT_WINDOW_BYTES: usize = 2048;
 
 /// How many more passes read a published frame that is not sound, before it counts as overwritten. Its bytes
 /// may reach the host later than the head did.
@@ -24,6 +28,16 @@ pub(crate) trait Receiver {
 
     /// The number of a buffer that has arrived whole since the last call.
     fn kept(&mut self) -> Option<u64>;
+
+    /// The frame that would continue a payload, and the most bytes that [`Receiver::read_awaited`] can take of it.
+    fn awaited(&self) -> Option<(frame::Data, usize)>;
+
+    /// Has `read` copy a frame so that its `len` bytes land in their place, and takes it if that returns true.
+    fn read_awaited(
+        &mut self,
+        len: usize,
+        read: impl FnOnce(&mut [u8]) -> io::Result<bool>,
+    ) -> io::Result<bool>;
 }
 
 /// The device's own counts, up to the position that the host has read.
@@ -44,13 +58,24 @@ pub(crate) struct Drain {
     waiting: Option<(u64, u32)>,
     /// Bytes before this have had their time to arrive.
     arrived: u64,
+    /// The last step took a part of a long payload.
+    is_streaming: bool,
     /// Set when the last pass read exactly as far as these counts go.
     pub offered: Option<Offered>,
 }
 
 impl Drain {
     pub fn new(ring: u32, layout: Layout) -> Self {
-        Self { ring, layout, tail: 0, gap_from: None, waiting: None, arrived: 0, offered: None }
+        Self {
+            ring,
+            layout,
+            tail: 0,
+            gap_from: None,
+            waiting: None,
+            arrived: 0,
+            is_streaming: false,
+            offered: None,
+        }
     }
 
     /// Whether the last pass stopped at a published frame that may not have arrived yet.
@@ -85,7 +110,7 @@ impl Drain {
         let head = memory.load(at + control::HEAD)?;
         // The device may be storing these: `DeviceMemory::read` moves each word of so short a range whole.
         let mut words = [0u64; 4];
-        memory.read(at + control::OFFERED_RECORDS, zerocopy::IntoBytes::as_mut_bytes(&mut words))?;
+        memory.read(at + control::OFFERED_RECORDS, words.as_mut_bytes())?;
         let [records, events, waited_ns, check] = words;
         let sound = check == control::head_check([head, records, events, waited_ns]) && head >= self.tail;
         Ok((head, sound.then_some(Offered { records, events, waited_ns })))
@@ -122,17 +147,24 @@ impl Drain {
             }
             _ => self.arrived,
         };
+        let mut released = self.tail;
         while self.tail < end {
-            let offset = self.tail % capacity;
-            let available = (end - self.tail).min(capacity - offset);
-            let bytes = &mut window[..available.min(WINDOW_BYTES as u64) as usize];
-            memory.read(self.layout.data(self.ring) + offset, bytes)?;
-            let more_follows = (bytes.len() as u64) < available;
-            if !self.take(bytes, more_follows, skip_before, end, receiver) {
-                break;
+            let available = (end - self.tail).min(capacity - self.tail % capacity);
+            if !self.take_awaited(memory, available, receiver)? {
+                let most =
+                    if std::mem::take(&mut self.is_streaming) { SHORT_WINDOW_BYTES } else { WINDOW_BYTES };
+                let bytes = &mut window[..available.min(most as u64) as usize];
+                memory.read(self.address(), bytes)?;
+                let more_follows = (bytes.len() as u64) < available;
+                if !self.take(bytes, more_follows, skip_before, end, receiver) {
+                    break;
+                }
             }
-            self.acknowledge(memory, receiver)?;
-            self.release(memory)?;
+            if self.tail - released >= 4 * frame::max_tail(capacity) as u64 {
+                self.acknowledge(memory, receiver)?;
+                self.release(memory)?;
+                released = self.tail;
+            }
         }
         self.acknowledge(memory, receiver)?;
         // Also repairs a tail that was overwritten.
@@ -154,6 +186,41 @@ impl Drain {
         Ok(self.tail - start)
     }
 
+    /// Takes the frame at the tail with one copy, if it is the next part of a payload. `available` bytes lie there.
+    fn take_awaited(
+        &mut self,
+        memory: &mut dyn DeviceMemory,
+        available: u64,
+        receiver: &mut impl Receiver,
+    ) -> io::Result<bool> {
+        let Some((data, most)) = receiver.awaited().filter(|_| self.gap_from.is_none()) else {
+            return Ok(false);
+        };
+        let len = most.min(frame::max_tail(self.layout.ring_bytes()));
+        let carried_len = size_of::<frame::Data>() + len;
+        let size = frame::size(carried_len) as u64;
+        if len == 0 || size > available {
+            return Ok(false);
+        }
+        let is_taken = receiver.read_awaited(len, |bytes| {
+            memory.read(self.address(), bytes)?;
+            let Opened::Frame(frame::Data::KIND, carried) = frame::open(bytes, self.tail) else {
+                return Ok(false);
+            };
+            Ok(carried.len() == carried_len && carried.starts_with(data.as_bytes()))
+        })?;
+        if is_taken {
+            self.tail += size;
+            self.is_streaming = true;
+        }
+        Ok(is_taken)
+    }
+
+    /// Where the tail is in device memory.
+    fn address(&self) -> u64 {
+        self.layout.data(self.ring) + self.tail % self.layout.ring_bytes()
+    }
+
     /// Takes the frames in `bytes`, which start at the tail. False if it stopped at a bad one, which it
     /// does from the position `skip_before` on.
     fn take(
@@ -172,6 +239,7 @@ impl Drain {
                     if kind == frame::Pad::KIND {
                         self.tail = (self.tail + 1).next_multiple_of(self.layout.ring_bytes());
                     } else {
+                        self.is_streaming = kind == frame::Data::KIND;
                         receiver.frame(kind, carried);
                         self.tail += frame::size(carried.len()) as u64;
                     }

@@ -1,5 +1,7 @@
 //! From one ring's frames to the tape's entries. Nothing in a frame is trusted.
 
+use std::io;
+
 use argtape_abi::comm::Event;
 use argtape_abi::shared::frame::{self, Body};
 use argtape_abi::{DType, DeviceAddr, Lanes, Level, Role, Slot, Stage, TaskId, View};
@@ -10,6 +12,7 @@ use zerocopy::FromBytes;
 use crate::drain::Receiver;
 use crate::once::{Originals, Transfer};
 use crate::payload::{self, Arriving, Budget};
+use crate::piece::Piece;
 use crate::selection::Selection;
 
 /// What all rings feed.
@@ -31,7 +34,14 @@ pub(crate) struct RingState {
     transfer: Option<Transfer>,
     /// The number of a transfer that was kept, until the device is told.
     kept: Option<u64>,
-    piece: Vec<u8>,
+    piece: Piece,
+}
+
+impl RingState {
+    /// The frame that continues what is under way, and how many bytes of that are still to come.
+    fn awaited(&self) -> Option<(frame::Data, u64)> {
+        self.arriving.as_ref().map(Arriving::awaited).or(self.transfer.as_ref().map(Transfer::awaited))
+    }
 }
 
 pub(crate) struct Frames<'a> {
@@ -91,6 +101,22 @@ impl Receiver for Frames<'_> {
 
     fn kept(&mut self) -> Option<u64> {
         self.ring.kept.take()
+    }
+
+    fn awaited(&self) -> Option<(frame::Data, usize)> {
+        self.ring.awaited().map(|(data, rest)| (data, rest.min(self.ring.piece.room() as u64) as usize))
+    }
+
+    fn read_awaited(
+        &mut self,
+        len: usize,
+        read: impl FnOnce(&mut [u8]) -> io::Result<bool>,
+    ) -> io::Result<bool> {
+        let is_taken = self.ring.piece.read_frame(len, read)?;
+        if is_taken {
+            self.advance(len);
+        }
+        Ok(is_taken)
     }
 }
 
@@ -241,24 +267,32 @@ impl Frames<'_> {
     }
 
     /// Bytes that continue no payload belong to one whose start was overwritten, and are dropped.
-    fn data(&mut self, data: frame::Data, bytes: &[u8]) {
-        if let Some(arriving) = &mut self.ring.arriving
-            && arriving.continues_with(data.task, data.offset, bytes.len())
-        {
-            arriving.extend(&mut self.tape.writer, &mut self.tape.budget, &mut self.ring.piece, bytes);
-            if !arriving.is_complete() {
-                return;
-            }
+    fn data(&mut self, data: frame::Data, mut bytes: &[u8]) {
+        let continues = |(next, rest): (frame::Data, u64)| {
+            (next.task, next.offset) == (data.task, data.offset) && bytes.len() as u64 <= rest
+        };
+        if !self.ring.awaited().is_some_and(continues) {
+            return self.interrupt(Cause::Overwritten);
         }
-        if let Some(transfer) = &mut self.ring.transfer
-            && transfer.continues_with(data.task, data.offset, bytes.len())
-        {
-            let Tape { writer, budget, originals, .. } = &mut *self.tape;
-            originals.extend(transfer, writer, budget, &mut self.ring.piece, bytes);
-            if !transfer.is_complete() {
-                return;
-            }
+        while !bytes.is_empty() {
+            let (now, later) = bytes.split_at(bytes.len().min(self.ring.piece.room()));
+            self.ring.piece.extend(now);
+            self.advance(now.len());
+            bytes = later;
         }
-        self.interrupt(Cause::Overwritten);
+    }
+
+    /// The piece under way has grown by `len` bytes.
+    fn advance(&mut self, len: usize) {
+        let Tape { writer, budget, originals, .. } = &mut *self.tape;
+        if let Some(arriving) = &mut self.ring.arriving {
+            arriving.advance(writer, budget, &mut self.ring.piece, len);
+        }
+        if let Some(transfer) = &mut self.ring.transfer {
+            originals.advance(transfer, writer, budget, &mut self.ring.piece, len);
+        }
+        if matches!(self.ring.awaited(), Some((_, 0))) {
+            self.interrupt(Cause::Overwritten);
+        }
     }
 }

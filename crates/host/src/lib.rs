@@ -69,6 +69,7 @@ mod launcher;
 mod memory;
 mod once;
 mod payload;
+mod piece;
 mod selection;
 
 pub use collector::{Collector, Options, Recording, Waker};

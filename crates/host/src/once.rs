@@ -9,6 +9,7 @@ use argtape_format::{Original, Writer};
 use argtape_model::{Buffer, Cause, PIECE_BYTES, Payload, Record};
 
 use crate::payload::{self, Budget};
+use crate::piece::Piece;
 
 /// A reference can lie in another ring than the check that came after it, and be drained this many passes later.
 const PASSES_KEPT: u32 = 16;
@@ -48,38 +49,33 @@ impl Originals {
         Some(Transfer { purpose, number: sent.number, size: sent.bytes, received: 0 })
     }
 
-    /// `piece` holds the bytes of the piece under way.
-    pub fn extend(
+    /// `piece` has grown by `len` bytes.
+    pub fn advance(
         &self,
         transfer: &mut Transfer,
         writer: &mut Writer,
         budget: &mut Budget,
-        piece: &mut Vec<u8>,
-        mut bytes: &[u8],
+        piece: &mut Piece,
+        len: usize,
     ) {
-        while !bytes.is_empty() {
-            let (now, later) = bytes.split_at(bytes.len().min(PIECE_BYTES - piece.len()));
-            piece.extend_from_slice(now);
-            bytes = later;
-            transfer.received += now.len() as u64;
-            if piece.len() < PIECE_BYTES && !transfer.is_complete() {
-                continue;
-            }
-            match &mut transfer.purpose {
-                Purpose::First(original) => {
-                    budget.release(piece.len() as u64);
-                    writer.extend_original(original, &mut *piece);
-                }
-                Purpose::Again { changed } => {
-                    let index = (transfer.received - 1) / PIECE_BYTES as u64;
-                    let kept = self.kept.get(&transfer.number);
-                    if let Some(more) = kept.and_then(|kept| writer.changed_bytes(kept, index, piece)) {
-                        changed.get_or_insert(more.clone()).end = more.end;
-                    }
-                }
-            }
-            piece.clear();
+        transfer.received += len as u64;
+        if piece.room() > 0 && !transfer.is_complete() {
+            return;
         }
+        match &mut transfer.purpose {
+            Purpose::First(original) => {
+                budget.release(piece.bytes().len() as u64);
+                writer.extend_original(original, &mut *piece);
+            }
+            Purpose::Again { changed } => {
+                let index = (transfer.received - 1) / PIECE_BYTES as u64;
+                let kept = self.kept.get(&transfer.number);
+                if let Some(more) = kept.and_then(|kept| writer.changed_bytes(kept, index, &mut *piece)) {
+                    changed.get_or_insert(more.clone()).end = more.end;
+                }
+            }
+        }
+        piece.clear();
     }
 
     /// Ends a transfer, whole or not. Returns its number if records may now refer to it.
@@ -88,10 +84,10 @@ impl Originals {
         transfer: Transfer,
         writer: &mut Writer,
         budget: &mut Budget,
-        piece: &mut Vec<u8>,
+        piece: &mut Piece,
     ) -> Option<u64> {
         let is_whole = transfer.is_complete();
-        let unstored = transfer.size - transfer.received + piece.len() as u64;
+        let unstored = transfer.size - transfer.received + piece.bytes().len() as u64;
         piece.clear();
         match transfer.purpose {
             Purpose::First(original) if is_whole => {
@@ -138,12 +134,12 @@ impl Originals {
 }
 
 impl Transfer {
-    /// Whether `len` bytes of copy `number` at `offset` are what comes next.
-    pub fn continues_with(&self, number: u64, offset: u64, len: usize) -> bool {
-        (number, offset) == (self.number, self.received) && len as u64 <= self.size - offset
+    /// The frame that comes next, and how many bytes are still to come.
+    pub fn awaited(&self) -> (frame::Data, u64) {
+        (frame::Data { task: self.number, offset: self.received }, self.size - self.received)
     }
 
-    pub fn is_complete(&self) -> bool {
+    fn is_complete(&self) -> bool {
         self.received == self.size
     }
 }

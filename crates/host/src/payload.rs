@@ -1,8 +1,11 @@
 //! Turning a tensor's bytes, as they arrive, into pieces or a fingerprint.
 
+use argtape_abi::shared::frame;
 use argtape_format::{PieceBytes, Stream, Writer};
 use argtape_model::{Cause, Digest, Fingerprint, PIECE_BYTES, Payload, Record, Value};
 use argtape_numeric::Stats;
+
+use crate::piece::Piece;
 
 /// The cap on stored bytes.
 pub(crate) struct Budget {
@@ -57,7 +60,7 @@ pub(crate) fn write_whole(
     piece: impl PieceBytes,
     keep: bool,
 ) {
-    let (digest, len) = (Digest::of(piece.bytes()), piece.bytes().len());
+    let (digest, len) = (piece.digest(), piece.bytes().len());
     if keep && (budget.fits(writer, len as u64) || writer.holds(digest, len)) {
         return writer.record_whole(&record, piece, digest);
     }
@@ -113,59 +116,48 @@ impl Arriving {
         Self { record, fate, size, promised, shortfall, received: 0, reserved }
     }
 
-    /// Whether `len` bytes of `task` at `offset` are what comes next.
-    pub fn continues_with(&self, task: u64, offset: u64, len: usize) -> bool {
-        (task, offset) == (self.record.task.0, self.received) && offset + len as u64 <= self.promised
+    /// The frame that comes next, and how many bytes are still to come.
+    pub fn awaited(&self) -> (frame::Data, u64) {
+        (frame::Data { task: self.record.task.0, offset: self.received }, self.promised - self.received)
     }
 
-    pub fn is_complete(&self) -> bool {
+    fn is_complete(&self) -> bool {
         self.received == self.promised
     }
 
-    /// `piece` holds the bytes of the piece under way.
-    pub fn extend(
-        &mut self,
-        writer: &mut Writer,
-        budget: &mut Budget,
-        piece: &mut Vec<u8>,
-        mut bytes: &[u8],
-    ) {
-        self.received += bytes.len() as u64;
-        while !bytes.is_empty() {
-            if piece.len() == PIECE_BYTES {
-                self.pass_on(writer, budget, piece);
-            }
-            let (now, later) = bytes.split_at(bytes.len().min(PIECE_BYTES - piece.len()));
-            piece.extend_from_slice(now);
-            bytes = later;
+    /// `piece` has grown by `len` bytes.
+    pub fn advance(&mut self, writer: &mut Writer, budget: &mut Budget, piece: &mut Piece, len: usize) {
+        self.received += len as u64;
+        if piece.room() == 0 && !self.is_complete() {
+            self.pass_on(writer, budget, piece);
         }
     }
 
-    fn pass_on(&mut self, writer: &mut Writer, budget: &mut Budget, piece: &mut Vec<u8>) {
+    fn pass_on(&mut self, writer: &mut Writer, budget: &mut Budget, piece: &mut Piece) {
         match &mut self.fate {
             Fate::Undecided { .. } => return,
             Fate::Stored(stream) => {
-                self.reserved -= piece.len() as u64;
-                budget.reserved -= piece.len() as u64;
+                self.reserved -= piece.bytes().len() as u64;
+                budget.reserved -= piece.bytes().len() as u64;
                 writer.piece(stream, &mut *piece);
             }
             Fate::Fingerprinted { pieces, stats } => {
-                pieces.push(Digest::of(piece));
-                stats.update(piece);
+                pieces.push(piece.digest());
+                stats.update(piece.bytes());
             }
         }
         piece.clear();
     }
 
     /// Ends the payload. `interruption` is the cause if fewer bytes came than were promised.
-    pub fn end(mut self, writer: &mut Writer, budget: &mut Budget, piece: &mut Vec<u8>, interruption: Cause) {
+    pub fn end(mut self, writer: &mut Writer, budget: &mut Budget, piece: &mut Piece, interruption: Cause) {
         self.pass_on(writer, budget, piece);
         budget.reserved -= self.reserved;
         let whole = self.received == self.size;
         let lost = Payload::Lost(if self.is_complete() { self.shortfall } else { interruption });
         match self.fate {
             Fate::Undecided { keep } if whole => write_whole(writer, budget, self.record, &mut *piece, keep),
-            Fate::Undecided { keep: true } if budget.fits(writer, piece.len() as u64) => {
+            Fate::Undecided { keep: true } if budget.fits(writer, piece.bytes().len() as u64) => {
                 let mut stream = writer.begin(&self.record);
                 writer.piece(&mut stream, &mut *piece);
                 writer.end(stream, &lost);

@@ -151,6 +151,14 @@ impl Receiver for Tasks {
     fn kept(&mut self) -> Option<u64> {
         None
     }
+
+    fn awaited(&self) -> Option<(Data, usize)> {
+        None
+    }
+
+    fn read_awaited(&mut self, _: usize, _: impl FnOnce(&mut [u8]) -> io::Result<bool>) -> io::Result<bool> {
+        unreachable!("no frame is awaited")
+    }
 }
 
 /// Publishes a record of task `blocks`, in a frame of that many blocks.

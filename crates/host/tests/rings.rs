@@ -158,6 +158,18 @@ fn a_stalled_host_costs_one_deadline_and_every_record_is_stored_or_counted() {
 }
 
 #[test]
+fn a_long_payload_that_is_overwritten_in_the_ring_costs_no_other_and_keeps_no_wrong_byte() {
+    // Each of the two payloads takes two frames and a part of a third.
+    let layout = Layout::new(1, 64 << 10).unwrap();
+    for at in (300..33_000).step_by(2711).map(|at| layout.data(0) + at) {
+        let overwrite = |memory: &mut Mapped| memory.write(at, &[0xa5; 8]).unwrap();
+        let (summary, run) = record(layout.ring_bytes(), 1, 17_001, Some(&overwrite));
+        assert!(run.summary().damage[0].message.contains("overwritten"), "at {at}");
+        assert_eq!((summary.counts.records, sound_payloads(&run, 17_001)), (3, 1), "at {at}");
+    }
+}
+
+#[test]
 fn overwritten_shared_memory_is_reported_and_the_sound_frames_are_kept() {
     let layout = Layout::new(1, 32 << 10).unwrap();
     let in_frames = (0..6000).step_by(197).map(|at| layout.data(0) + at);

@@ -59,6 +59,23 @@ impl Digest {
     }
 }
 
+/// Gives the digest of one piece from its parts, each hashed while it is in a cache.
+#[derive(Default)]
+pub struct PieceHasher(XxHash3_128);
+
+impl PieceHasher {
+    /// Adds the piece's next bytes.
+    #[inline]
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.write(bytes);
+    }
+
+    /// [`Digest::of`] the bytes so far.
+    pub fn digest(&self) -> Digest {
+        Digest(self.0.finish_128())
+    }
+}
+
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}", self.0)
@@ -87,6 +104,9 @@ mod tests {
         for len in (0..2200).chain([PIECE_BYTES - 1, PIECE_BYTES]) {
             let piece = &bytes[len % 67..][..len];
             assert_eq!(Digest::of(piece).0, plain(piece), "{len} bytes");
+            let mut hasher = PieceHasher::default();
+            piece.chunks(len / 3 + 1).for_each(|part| hasher.update(part));
+            assert_eq!(hasher.digest(), Digest::of(piece), "{len} bytes in parts");
         }
         for len in [PIECE_BYTES + 1, 3 * PIECE_BYTES + 77] {
             let pieces = bytes[..len].chunks(PIECE_BYTES).flat_map(|piece| plain(piece).to_le_bytes());

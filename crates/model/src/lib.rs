@@ -50,7 +50,7 @@ mod view;
 pub use capture::{Capture, Place, Run};
 pub use coverage::Coverage;
 pub use deps::{Deps, Join, JoinId, Joins};
-pub use digest::{Digest, PIECE_BYTES, Scheme};
+pub use digest::{Digest, PIECE_BYTES, PieceHasher, Scheme};
 pub use error::{Error, Result};
 pub use facts::Facts;
 pub use filter::{Filter, KernelRef};

@@ -15,6 +15,12 @@ pub const HEAD_BYTES: usize = 16;
 /// The most bytes that follow a frame's body.
 pub const MAX_TAIL_BYTES: usize = 64 << 10;
 
+/// The most bytes that follow a frame's body in a ring of this size.
+#[inline]
+pub fn max_tail(ring_bytes: u64) -> usize {
+    (ring_bytes / 8).min(MAX_TAIL_BYTES as u64) as usize
+}
+
 /// The size of a frame that carries `len` bytes.
 #[inline]
 pub const fn size(len: usize) -> usize {
