@@ -2,14 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::time::Instant;
 
 use argtape::kernel::Kernel;
 use argtape::numeric::Array;
 use argtape::sim::{self, Arg, CoreKind, Level, RunConfig};
 
 use crate::Result;
-use crate::measure::{Cost, medians, time};
+use crate::measure::{Cost, Stopwatch, medians, time};
 use crate::recording::noise;
 use crate::workspace::Workspace;
 
@@ -37,7 +36,7 @@ struct Layer<'a> {
 
 impl Layer<'_> {
     /// From after the uploads until the tape is closed.
-    fn run(&self, level: Level, way: Way) -> Result<Cost> {
+    fn run(&self, level: Level, way: Way, tasks: u64) -> Result<Cost> {
         let mut config = RunConfig::default();
         config.tape = (level != Level::Off).then(|| self.workspace.path("layer.tape"));
         (config.platform, config.dump) = (self.workspace.platform(), level.into());
@@ -49,11 +48,11 @@ impl Layer<'_> {
             let weights = run.upload("weights", &self.weights)?;
             let out = run.upload("out", &self.start)?;
             warmed = self.workspace.warm_page_cache(2 * DISTINCT_BYTES);
-            let start = Instant::now();
+            let start = Stopwatch::start();
             if way != Way::Copied {
                 run.dump_once(&weights)?;
             }
-            for task in 0..TASKS as i32 {
+            for task in 0..tasks as i32 {
                 let arg = Arg::new().input(&weights).after([]);
                 let arg = match way {
                     Way::OwnPart => arg.inout(&out.at(task as u32)?).scalar(0i32),
@@ -64,64 +63,77 @@ impl Layer<'_> {
             // Handing the buffers back keeps their unmapping out of the time.
             Ok((start, weights, out))
         })?;
-        let cost =
-            Cost::since(started.as_ref().filter(|_| report.is_clean()).ok_or_else(|| report.to_string())?.0);
+        let cost = started.as_ref().filter(|_| report.is_clean()).ok_or_else(|| report.to_string())?.0.read();
         warmed.map(|()| cost)
     }
 
     fn write_distinct_bytes(&self) -> Result<Cost> {
         let _ = fs::remove_file(self.workspace.path("distinct"));
         self.workspace.warm_page_cache(2 * DISTINCT_BYTES)?;
-        let start = Instant::now();
+        let start = Stopwatch::start();
         let mut file = File::create(self.workspace.path("distinct"))?;
         for array in [&self.weights, &self.start, &self.start] {
             array.bytes().chunks(1 << 20).try_for_each(|piece| file.write_all(piece))?;
         }
-        Ok(Cost::since(start))
+        Ok(start.read())
+    }
+
+    fn recording(&self, way: Way, work: &str) -> Result {
+        let [once, off, write] = medians(11, |side| match side {
+            0 => self.run(Level::Full, way, TASKS),
+            1 => self.run(Level::Off, way, TASKS),
+            _ => self.write_distinct_bytes(),
+        })?;
+        let added = once.seconds - off.seconds;
+        let ratio = added / write.seconds;
+        self.workspace.row(
+            work,
+            format!("{} to {} off", time(added), off.time()),
+            format!("{} `write` of the distinct bytes", write.time()),
+            format!("{ratio:.2}×, {:.2}× in CPU time", (once.cpu - off.cpu) / write.cpu),
+            "≤ 2×",
+            ratio <= 2.0,
+        );
+        Ok(())
+    }
+
+    /// Of a run in which every task copies the weights.
+    fn tape_and_replay(&self) -> Result {
+        let workspace = self.workspace;
+        // In the layer's own tape, one task may need its whole group to be judged.
+        self.run(Level::Full, Way::Copied, 1)?;
+        fs::rename(workspace.path("layer.tape"), workspace.path("one.tape"))?;
+        let [copied] = medians(3, |_| {
+            let cost = self.run(Level::Full, Way::Copied, TASKS)?;
+            Ok(Cost { megabytes: fs::metadata(workspace.path("layer.tape"))?.len() as f64 / 1e6, ..cost })
+        })?;
+        let distinct = DISTINCT_BYTES as f64 / 1e6;
+        let ratio = copied.megabytes / distinct;
+        workspace.row(
+            "Layer: the tape",
+            format!("{:.1} MB", copied.megabytes),
+            format!("{distinct:.1} MB distinct"),
+            format!("{ratio:.2}×"),
+            "≤ 1.5×",
+            ratio <= 1.5,
+        );
+
+        let replay = |side| {
+            workspace.argtape(&format!("replay {}.tape --kernel 0=layer.c", ["layer", "one"][side]), 0)
+        };
+        let [all, one] = medians(5, replay)?;
+        workspace.at_most("Layer: `replay`", all, one, "for one task", 20.0);
+        let reference = format!("{} for one task", time(one.cpu));
+        workspace.figure("Its CPU time", time(all.cpu), reference, format!("{:.2}×", all.cpu / one.cpu));
+        workspace.figure("Layer: recording, where every task copies the weights", copied.time(), "", "");
+        Ok(())
     }
 }
 
 pub fn costs(workspace: &Workspace) -> Result {
     let kernel = Kernel::open(workspace.path("layer.c"))?;
     let layer = Layer { workspace, kernel, weights: noise(&[WEIGHTS])?, start: noise(&[TASKS, PART])? };
-
-    for (way, how) in [(Way::TakenOnce, ""), (Way::OwnPart, ", and each task's view only its part")] {
-        let [once, off, write] = medians(11, |side| match side {
-            0 => layer.run(Level::Full, way),
-            1 => layer.run(Level::Off, way),
-            _ => layer.write_distinct_bytes(),
-        })?;
-        let added = once.seconds - off.seconds;
-        let ratio = added / write.seconds;
-        workspace.row(
-            format!("Layer: what recording adds, with the weights taken once{how}"),
-            format!("{} to {} off", time(added), off.time()),
-            format!("{} `write` of the distinct bytes", write.time()),
-            format!("{ratio:.2}×"),
-            "≤ 2×",
-            ratio <= 2.0,
-        );
-    }
-
-    let mut sizes = Vec::new();
-    for _ in 0..3 {
-        layer.run(Level::Full, Way::Copied)?;
-        sizes.push(fs::metadata(workspace.path("layer.tape"))?.len());
-    }
-    sizes.sort_unstable();
-    let ratio = sizes[1] as f64 / DISTINCT_BYTES as f64;
-    workspace.row(
-        "Layer: the tape",
-        format!("{:.1} MB", sizes[1] as f64 / 1e6),
-        format!("{:.1} MB distinct", DISTINCT_BYTES as f64 / 1e6),
-        format!("{ratio:.2}×"),
-        "≤ 1.5×",
-        ratio <= 1.5,
-    );
-
-    let [all, one] = medians(7, |side| {
-        workspace.argtape(&format!("replay layer.tape --kernel 0=layer.c {}", ["", "--task 0"][side]), 0)
-    })?;
-    workspace.at_most("Layer: `replay`", all, one, "for one task", 20.0);
-    Ok(())
+    layer.tape_and_replay()?;
+    layer.recording(Way::TakenOnce, "Layer: what recording adds, with the weights taken once")?;
+    layer.recording(Way::OwnPart, "The same, where each task's view is only its part of the in-out")
 }

@@ -59,6 +59,30 @@ impl From<Duration> for Cost {
     }
 }
 
+/// Measures a part of this process's own work, on all its threads.
+#[derive(Clone, Copy)]
+pub struct Stopwatch {
+    start: Instant,
+    cpu: f64,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { start: Instant::now(), cpu: own_cpu_seconds() }
+    }
+
+    pub fn read(self) -> Cost {
+        Cost { cpu: own_cpu_seconds() - self.cpu, ..Cost::since(self.start) }
+    }
+}
+
+fn own_cpu_seconds() -> f64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a local.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut now) };
+    now.tv_sec as f64 + now.tv_nsec as f64 / 1e9
+}
+
 pub fn time(seconds: f64) -> String {
     let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
     let (scale, unit) = units.into_iter().find(|&(scale, _)| seconds.abs() >= scale).unwrap_or((1e-9, "ns"));

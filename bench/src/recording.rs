@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::time::Instant;
 
 use argtape::DType;
 use argtape::kernel::Kernel;
@@ -10,7 +9,7 @@ use argtape::numeric::Array;
 use argtape::sim::{self, Arg, CoreKind, Error, Level, RunConfig, RunReport, Tensor};
 
 use crate::Result;
-use crate::measure::{Cost, medians, time};
+use crate::measure::{Cost, Stopwatch, medians, time};
 use crate::workspace::Workspace;
 
 const MIB: u64 = 1 << 20;
@@ -42,13 +41,12 @@ fn run(
         let bytes = data.bytes().len() as u64;
         let data = run.upload("data", data)?;
         warmed = workspace.warm_page_cache(bytes);
-        let start = Instant::now();
+        let start = Stopwatch::start();
         (0..tasks).try_for_each(|task| run.submit(&[0], &arg(&data, task)?).map(drop))?;
         // Handing the buffer back keeps its unmapping out of the time.
         Ok((start, data))
     })?;
-    let cost =
-        Cost::since(started.as_ref().filter(|_| report.is_clean()).ok_or_else(|| report.to_string())?.0);
+    let cost = started.as_ref().filter(|_| report.is_clean()).ok_or_else(|| report.to_string())?.0.read();
     warmed.map(|()| (cost, report))
 }
 
@@ -108,11 +106,14 @@ pub fn payload_to_disk(workspace: &Workspace) -> Result {
         }
         let _ = fs::remove_file(workspace.path("run.tape"));
         workspace.warm_page_cache(3000 * MIB)?;
-        let (start, mut file) = (Instant::now(), File::create(workspace.path("run.tape"))?);
+        let (start, mut file) = (Stopwatch::start(), File::create(workspace.path("run.tape"))?);
         data.bytes().chunks(MIB as usize).try_for_each(|piece| file.write_all(piece))?;
-        Ok(Cost::since(start))
+        Ok(start.read())
     })?;
     workspace.at_rate("1,000 tasks of three 1 MiB tensors: to disk", 3000 * MIB, costs, "`write`", 0.8);
+    let [ours, write] = costs.map(|cost| cost.cpu);
+    let reference = format!("{} `write`", time(write));
+    workspace.figure("Its CPU time, on all threads", time(ours), reference, format!("{:.2}×", ours / write));
     Ok(())
 }
 

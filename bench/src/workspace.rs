@@ -84,11 +84,26 @@ impl Workspace {
         target: &str,
         met: bool,
     ) {
-        let platform = self.platform.map_or("both".into(), |platform| platform.to_string());
+        let platform = self.platforms();
         println!(
             "| {work} | {platform} | {ours} | {reference} | {result} | {target} | {} |",
             if met { "yes" } else { "**no**" }
         );
+    }
+
+    /// A row that has no target, and explains another.
+    pub fn figure(
+        &self,
+        work: impl Display,
+        ours: impl Display,
+        reference: impl Display,
+        result: impl Display,
+    ) {
+        println!("| {work} | {} | {ours} | {reference} | {result} | | |", self.platforms());
+    }
+
+    fn platforms(&self) -> String {
+        self.platform.map_or("both".into(), |platform| platform.to_string())
     }
 
     /// A row for work that may take at most `most` times as long as its reference.
