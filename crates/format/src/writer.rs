@@ -431,6 +431,12 @@ impl Writer {
         self.batcher.flush();
     }
 
+    /// Returns once everything so far would outlive the process, unless a write has failed.
+    pub fn save(&mut self) {
+        self.flush();
+        self.batcher.wait_for_the_file();
+    }
+
     /// Writes the index, waits for the disk, and returns what the tape holds.
     pub fn close(self) -> Result<Summary> {
         let Self { path, mut batcher, store, tally, unconfirmed, mut summary, .. } = self;
