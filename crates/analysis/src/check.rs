@@ -101,7 +101,11 @@ impl Findings<'_> {
         let Filter { tasks, funcs, slots, .. } = self.filter;
         let runs = |func: &argtape_model::KernelRef| {
             finding.func.funcs().any(|own| func.names(own, self.run.meta()))
-                || finding.site().is_some_and(|site| site.call.is_some() && func.names_operator(site.name()))
+                || finding.site().is_some_and(|site| {
+                    site.call.as_ref().is_some_and(|call| {
+                        func.names_operator(site.name()) || func.is_label(call.label.as_deref())
+                    })
+                })
         };
         let selected = finding.task.is_none_or(|task| {
             (tasks.is_empty() || tasks.contains(&task)) && (funcs.is_empty() || funcs.iter().any(runs))

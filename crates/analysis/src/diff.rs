@@ -31,6 +31,7 @@ use serde::Serialize;
 pub(crate) use self::causes::{Mark, Trace};
 pub use self::divergence::{Divergence, Growth, Outliers, SlotDifference};
 pub use self::golden::{GoldenResult, diff_goldens};
+pub(crate) use self::operators::runs_operators;
 use crate::{BuildDifference, Finding, Mapping, Result, Site};
 
 /// The most tasks whose slots are described.
@@ -166,7 +167,7 @@ pub fn diff_indexed(indices: [&Index; 2], options: &DiffOptions, progress: &Prog
         }
         let flows = rayon::join(|| indices[0].flow(ours, progress), || indices[1].flow(theirs, progress));
         let flows = [flows.0?, flows.1?];
-        let mut found = if operators::runs_operators(ours) && operators::runs_operators(theirs) {
+        let mut found = if runs_operators(ours) && runs_operators(theirs) {
             operators::compare(&mut diff, flows, options, progress)?
         } else {
             causes::compare(&mut diff, flows, options, several, progress)?
@@ -194,7 +195,7 @@ pub(crate) fn missing_ranks(capture: &Capture) -> Option<String> {
 impl Diff {
     fn start(a: &Capture, b: PathBuf, options: &DiffOptions) -> Result<Self> {
         options.filter.require_match(a)?;
-        options.rules.require_known(a.kernels())?;
+        crate::require_known_rules(&options.rules, a)?;
         Ok(Self {
             paths: [a.path().to_owned(), b],
             notes: missing_ranks(a).into_iter().collect(),

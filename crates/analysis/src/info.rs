@@ -96,6 +96,9 @@ pub struct RunInfo {
     pub notes: Vec<String>,
     #[serde(skip)]
     place: Place,
+    /// Its tasks are all operators, which no kernel replays.
+    #[serde(skip)]
+    runs_operators: bool,
 }
 
 /// The tasks that run the same kernels.
@@ -229,6 +232,7 @@ impl RunInfo {
             damage: summary.damage.iter().map(|damage| damage.message.clone()).collect(),
             notes: summary.notes(),
             place: run.place(),
+            runs_operators: crate::diff::runs_operators(run),
         })
     }
 }

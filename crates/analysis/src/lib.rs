@@ -37,6 +37,7 @@ pub mod info;
 pub mod inspect;
 mod properties;
 mod report;
+mod rules;
 mod status;
 mod strays;
 mod unconfirmed;
@@ -53,6 +54,7 @@ pub use diff::{
 };
 pub use goldens::{Golden, Mapping};
 pub use report::{Report, ReportOptions, report};
+pub use rules::{require_known_rules, rule_for_operator};
 pub use status::Status;
 pub use unconfirmed::doubt_unconfirmed;
 pub use why::{Producer, Question, RunInput, Why, why};

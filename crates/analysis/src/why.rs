@@ -87,6 +87,7 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
         changes: Vec::new(),
         suspects: Vec::new(),
         overwritten: None,
+        lacks_views: !flow.run.meta().facts.shows_every_move,
         notes: crate::diff::missing_ranks(capture).into_iter().collect(),
     };
     let mut flows: Vec<_> = capture.runs().iter().map(|_| None).collect();
@@ -114,7 +115,8 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
     // A member of a group need not have written the element that its record shows.
     let is_own_work = stage == Stage::After && role.writes() && !(is_shared && element.is_some());
     if is_own_work && windows::window_of(tracer.flow(at), access).is_none() {
-        tracer.wrote((at, access), None, tracer.why.by, element, 1)?;
+        let write = written_inside(tracer.flow(at), access)?.unwrap_or(access);
+        tracer.wrote((at, write), None, tracer.why.by, element, 1)?;
     } else {
         tracer.queue.push_back(Step { read: (at, access), element, depth: 1 });
     }
@@ -133,6 +135,25 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
             .push("not every argument was recorded or could be followed, so writers may be missing".into());
     }
     Ok(tracer.why)
+}
+
+/// If `result` is a module's, the output of the call inside it that it hands on.
+fn written_inside(flow: &Flow, result: AccessIx) -> Result<Option<AccessIx>> {
+    if !flow.task_of(result).is_module() {
+        return Ok(None);
+    }
+    let key = |access| match flow.record(access, Stage::After)? {
+        Some(record) => argtape_flow::payloads::intact(flow.run.content_key(&record)),
+        None => Ok(None),
+    };
+    let Some(wanted) = key(result)? else { return Ok(None) };
+    for write in flow.in_order().rev().filter(|&other| flow.step_of(other) < flow.step_of(result)) {
+        let fits = flow.view(write).numel() == flow.view(result).numel() && !flow.task_of(write).is_module();
+        if fits && key(write)? == Some(wanted) {
+            return Ok(Some(write));
+        }
+    }
+    Ok(None)
 }
 
 impl Tracer<'_> {

@@ -20,8 +20,8 @@ use crate::{Capture, Progress};
 
 /// Records every task of an NPU run, replays any of them on a CPU, and names the first that went wrong.
 ///
-/// A CAPTURE is a tape, a simpler dump (its manifest, its folder or the run folder above), or a folder
-/// of ranks.
+/// A CAPTURE is a tape, a simpler dump (its manifest, its folder or the run folder above), an msprobe
+/// dump, or a folder of ranks.
 #[derive(Debug, Parser)]
 #[command(name = "argtape", bin_name = "argtape", version, max_term_width = 100)]
 #[command(

@@ -54,7 +54,7 @@ fn answer(
     let against = options.against.as_ref().or(found.against.as_ref());
     let steps = options.steps.as_ref().or(found.steps.as_ref());
     Mapping::require_goldens(&options.mappings, against)?;
-    options.rules.require_known(capture.kernels()).map_err(argtape_analysis::Error::from)?;
+    argtape_analysis::require_known_rules(&options.rules, capture)?;
     let mut inputs = capture.files();
     inputs.merge(&options.read_files);
     for tensors in options.inputs.iter().chain(&InputTensors::beside(capture).unwrap_or_default()) {

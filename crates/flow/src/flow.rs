@@ -227,6 +227,11 @@ impl Flow {
         &self.groups
     }
 
+    /// A hash of the task's scalars.
+    pub fn scalars_of(&self, task: TaskIx) -> u64 {
+        self.scalars[task]
+    }
+
     /// Whether the task has a tensor of which there is no record.
     pub fn hides_tensors(&self, task: TaskIx) -> bool {
         self.hides_tensors[task]

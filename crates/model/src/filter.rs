@@ -47,10 +47,19 @@ impl KernelRef {
         parts.windows(wanted.len()).any(|run| run.iter().zip(&wanted).all(|(a, b)| a.eq_ignore_ascii_case(b)))
     }
 
-    /// Whether this names any kernel of `task`, or its operator.
+    /// Whether this is the whole of a call's label, such as `Functional.softmax.1.forward`.
+    pub fn is_label(&self, label: Option<&str>) -> bool {
+        matches!(self, Self::Name(name) if label.is_some_and(|label| label.eq_ignore_ascii_case(name)))
+    }
+
+    /// Whether this names the operator of `task`, or is its label.
+    pub fn names_call(&self, task: &Task) -> bool {
+        task.operator().is_some_and(|operator| self.names_operator(operator) || self.is_label(task.label()))
+    }
+
+    /// Whether this names any kernel of `task`, or its call.
     pub fn matches(&self, task: &Task, meta: &Meta) -> bool {
-        task.funcs().any(|func| self.names(func, meta))
-            || task.operator().is_some_and(|operator| self.names_operator(operator))
+        task.funcs().any(|func| self.names(func, meta)) || self.names_call(task)
     }
 }
 
@@ -282,6 +291,10 @@ impl Filter {
                 let counts = &run.summary().counts;
                 counts.funcs().any(|func| wanted.names(func, run.meta()))
                     || counts.operators.keys().any(|operator| wanted.names_operator(operator))
+                    || !counts.operators.is_empty()
+                        && run
+                            .tasks()
+                            .is_ok_and(|tasks| tasks.iter().any(|task| wanted.is_label(task.label())))
             };
             if !runs.iter().any(has) {
                 return Err(Error::NoMatch(format!(

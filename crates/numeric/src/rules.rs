@@ -54,12 +54,13 @@ impl Target {
             kernel => Ok(Self { kernel: (kernel != "*").then(|| kernel.into()), slot }),
         }
     }
+}
 
-    fn names(&self, (id, name): (FuncId, Option<&str>)) -> bool {
-        self.kernel.as_ref().is_none_or(|kernel| match kernel.parse::<FuncId>() {
-            Ok(wanted) => wanted == id,
-            Err(_) => name.is_some_and(|name| name.eq_ignore_ascii_case(kernel)),
-        })
+/// Whether `wanted` is this kernel's id or name.
+fn names(wanted: &str, (id, name): (FuncId, Option<&str>)) -> bool {
+    match wanted.parse::<FuncId>() {
+        Ok(wanted) => wanted == id,
+        Err(_) => name.is_some_and(|name| name.eq_ignore_ascii_case(wanted)),
     }
 }
 
@@ -115,9 +116,18 @@ impl Rules {
     ) -> Rule {
         let kernels: Vec<_> =
             if self.entries.is_empty() { Vec::new() } else { kernels.into_iter().collect() };
+        self.rule_where(|wanted| kernels.iter().any(|&kernel| names(wanted, kernel)), slot)
+    }
+
+    /// The kernels that entries name, as they were written.
+    pub fn kernels(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().filter_map(|(target, _)| target.kernel.as_deref())
+    }
+
+    /// The rule for `slot` of a task, of which `runs` tells whether it runs one of [`Rules::kernels`].
+    pub fn rule_where(&self, runs: impl Fn(&str) -> bool, slot: Slot) -> Rule {
         let holds = |target: &Target| {
-            target.slot.is_none_or(|wanted| wanted == slot)
-                && (target.kernel.is_none() || kernels.iter().any(|&kernel| target.names(kernel)))
+            target.slot.is_none_or(|wanted| wanted == slot) && target.kernel.as_deref().is_none_or(&runs)
         };
         let entries = self.entries.iter().filter(|(target, _)| holds(target));
         let best = entries.max_by_key(|(target, rule)| {
@@ -140,9 +150,8 @@ impl Rules {
         kernels: impl IntoIterator<Item = (FuncId, Option<&'a str>)>,
     ) -> Result<()> {
         let kernels: std::collections::BTreeSet<_> = kernels.into_iter().collect();
-        let unknown =
-            self.entries.iter().filter(|(target, _)| !kernels.iter().any(|&kernel| target.names(kernel)));
-        let Some(wanted) = unknown.filter_map(|(target, _)| target.kernel.as_ref()).next() else {
+        let Some(wanted) = self.kernels().find(|wanted| !kernels.iter().any(|&kernel| names(wanted, kernel)))
+        else {
             return Ok(());
         };
         let known = kernels.iter().take(24).map(|(id, name)| match name {

@@ -1,6 +1,6 @@
 //! Judging a capture of operators by a framework that can run each again, from its recorded inputs.
 
-use argtape_abi::{FuncId, Slot, Stage};
+use argtape_abi::Stage;
 use argtape_model::{Capture, Progress, Record, Run, Task, text};
 use argtape_numeric::{Array, Rule, compare};
 use argtape_render::Difference;
@@ -124,7 +124,7 @@ fn judge_task(
     options: &Options,
 ) -> Result<Option<(Ruling, Option<f64>)>> {
     let records = run.records(task.id)?;
-    let rule = |slot| users_rule(task, slot, options);
+    let rule = |slot| argtape_analysis::rule_for_operator(&options.rules, task, slot);
     let is_asked = |record: &Record| {
         record.stage == Stage::After
             && record.tensor().is_some()
@@ -159,10 +159,6 @@ fn judge_task(
         }
     }
     Ok(worst)
-}
-
-fn users_rule(task: &Task, slot: Slot, options: &Options) -> Rule {
-    options.rules.rule_for(FuncId::new(0).map(|func| (func, task.operator())), slot)
 }
 
 fn lacking(record: &Record) -> Ruling {

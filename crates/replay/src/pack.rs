@@ -138,7 +138,9 @@ pub fn pack(
             }
         }
         packed.records += records.len() as u64;
-        packed.replayable += u64::from(Coverage::of(&records).is_replayable(task));
+        let coverage = Coverage::of(&records);
+        let is_whole_call = task.operator().is_some() && coverage.missing_inputs().is_empty();
+        packed.replayable += u64::from(is_whole_call || coverage.is_replayable(task));
         let mut task = task.clone();
         if !options.keep_all {
             remove_source_folder(&mut task);

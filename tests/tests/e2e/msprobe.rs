@@ -2,5 +2,6 @@
 
 mod comparing;
 mod model;
+mod programs;
 mod reading;
 mod writer;

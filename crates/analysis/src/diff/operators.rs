@@ -6,10 +6,12 @@
 
 mod alignment;
 mod arguments;
+mod attention;
 mod formulas;
 mod gaps;
 mod kinds;
 mod limits;
+mod origins;
 mod roots;
 mod sampling;
 mod sweep;
@@ -27,7 +29,7 @@ use super::{Diff, DiffOptions, Mark};
 use crate::Result;
 
 /// Whether all of a run's tasks are operators.
-pub(super) fn runs_operators(run: &Run) -> bool {
+pub(crate) fn runs_operators(run: &Run) -> bool {
     let counts = &run.summary().counts;
     !counts.operators.is_empty() && counts.funcs().next().is_none()
 }
@@ -41,8 +43,8 @@ pub(super) fn compare(
 ) -> Result<Roots> {
     let both = [&*flows[0], &*flows[1]];
     let mut blame = Blame::new(diff, both, options)?;
-    progress.expect(both[0].task_count() as u64);
-    for step in 0..both[0].task_count() {
+    progress.expect(blame.steps() as u64);
+    for step in 0..blame.steps() {
         progress.advance(1)?;
         blame.judge(step)?;
     }

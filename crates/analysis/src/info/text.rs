@@ -79,6 +79,9 @@ impl Display for RunInfo {
             if first == last { format!("{first}") } else { format!("{first}..{last}") }
         };
         match totals.replayable {
+            0 if self.runs_operators && totals.payload_bytes > 0 => {
+                row(f, "replayable", "by torch, with the argtape command of the Python package")
+            }
             0 => row(f, "replayable", "no task"),
             all if all == totals.tasks => row(f, "replayable", "every task"),
             some => row(
@@ -133,12 +136,18 @@ impl RunInfo {
             return Ok(());
         };
         let timed = self.critical_path.is_some();
-        write!(f, "\n\n  {:<width$}  {:>8}  {:>10}", "kernel", "tasks", "replayable")?;
+        write!(f, "\n\n  {:<width$}  {:>8}", "kernel", "tasks")?;
+        if !self.runs_operators {
+            write!(f, "  {:>10}", "replayable")?;
+        }
         if timed {
             write!(f, "  {:>10}  {:>10}", "time", "mean")?;
         }
         for kernel in &self.kernels {
-            write!(f, "\n  {:<width$}  {:>8}  {:>10}", kernel.name, kernel.tasks, kernel.replayable)?;
+            write!(f, "\n  {:<width$}  {:>8}", kernel.name, kernel.tasks)?;
+            if !self.runs_operators {
+                write!(f, "  {:>10}", kernel.replayable)?;
+            }
             if timed {
                 write!(
                     f,

@@ -39,6 +39,9 @@ pub struct Why {
     /// The element's last recorded writer, if its value is no longer what that task left.
     #[serde(skip)]
     pub(super) overwritten: Option<Site>,
+    /// The capture omits slices and other views, so what has no writer need not be an input of the run.
+    #[serde(skip)]
+    pub(super) lacks_views: bool,
 }
 
 /// A write that the traced bytes depend on.

@@ -45,6 +45,9 @@ impl fmt::Display for Why {
                     "has no recorded writer. It may come from {}, whose tensors are not all recorded.",
                     list(&input.unrecorded, 3)
                 )?,
+                None if self.lacks_views => f.write_str(
+                    "has no recorded writer: it is an input of the run, or a slice or other view, which the dump omits.",
+                )?,
                 None => f.write_str("has no recorded writer: it is an input of the run.")?,
             },
         }
@@ -80,7 +83,12 @@ impl fmt::Display for Why {
         if !self.producers.is_empty() {
             let (inputs, open): (Vec<_>, Vec<_>) =
                 self.inputs.iter().partition(|input| input.unrecorded.is_empty());
-            write_reads(f, "Inputs of the run", &inputs)?;
+            let heading = if self.lacks_views {
+                "Inputs of the run, or views that the dump omits"
+            } else {
+                "Inputs of the run"
+            };
+            write_reads(f, heading, &inputs)?;
             write_reads(f, "Inputs of the run, or outputs that were not recorded", &open)?;
         }
         self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))

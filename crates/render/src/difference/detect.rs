@@ -123,7 +123,10 @@ impl Values {
     fn overflow(&self) -> Option<Pattern> {
         [(Side::A, Side::B), (Side::B, Side::A)].into_iter().find_map(|(side, other)| {
             let (ours, theirs) = (self.side(side), self.side(other));
-            let overflows = |&&at: &&u32| ours[at as usize].is_infinite() && theirs[at as usize].is_finite();
+            // -Inf in place of 0 is a mask that hides something else.
+            let is_overflow =
+                |x: f64, y: f64| x.is_infinite() && y.is_finite() && (x, y) != (f64::NEG_INFINITY, 0.0);
+            let overflows = |&&at: &&u32| is_overflow(ours[at as usize], theirs[at as usize]);
             let count = self.wrong.iter().filter(overflows).count() as u64;
             (count > 0).then_some(Pattern::Overflow { side, count })
         })

@@ -113,6 +113,10 @@ pub enum Parting {
     OnlyIn(Side),
     /// An operator's input differs by more than rounding, and no recorded operator made it so.
     Input(Option<Position>),
+    /// An operator's input differs, and in one run or both it comes from a call that the other does not make.
+    MadeOtherwise(Option<Position>, Box<[Option<Site>; 2]>),
+    /// An operator's input is the output of one call in A, and of another in B.
+    OtherTensor(Option<Position>, Box<[Site; 2]>),
     /// An operator's argument that is no tensor differs.
     Argument(Option<Position>, Unlike),
     /// Its inputs differ by rounding, and this run's output is off by so many times what its own inputs allow.
@@ -123,6 +127,8 @@ pub enum Parting {
     Drawn,
     /// Notes: the operators of which this run has calls that the other has not, and how many.
     LoneCalls(Side, Vec<(String, u64)>),
+    /// Notes: only this run records calls of modules or, if the flag is false, of operators.
+    LoneLevel(Side, bool),
 }
 
 /// How two arguments differ where there are no elements to compare.
@@ -159,7 +165,9 @@ impl Parting {
             }
             Self::Misfit(..) | Self::InModule(_) => Kind::Kernel,
             Self::Unfinished(_) => Kind::Unfinished,
-            Self::BlownUp { .. } | Self::Stepped(..) | Self::LoneCalls(..) => Kind::Info,
+            Self::BlownUp { .. } | Self::Stepped(..) | Self::LoneCalls(..) | Self::LoneLevel(..) => {
+                Kind::Info
+            }
             Self::Dependency { .. } | Self::Race(_) | Self::Overwritten(_) => Kind::Race,
             _ => Kind::Argument,
         }
@@ -182,6 +190,14 @@ impl fmt::Display for Side {
 
 fn size(relative: f32) -> String {
     format!("{relative:.1e}")
+}
+
+fn input(position: Option<&Position>) -> String {
+    position.map_or("an input".into(), |position| format!("its input {position}"))
+}
+
+fn call(site: &Site) -> String {
+    format!("{} (task {}){}", site.name(), site.task, site.whereabouts())
 }
 
 impl fmt::Display for Whence {
@@ -337,8 +353,23 @@ impl fmt::Display for Parting {
             Self::Input(position) => write!(
                 f,
                 "{} is wrong, and no recorded operator made it so: look at the code that prepares it",
-                position.as_ref().map_or("an input".into(), |position| format!("its input {position}"))
+                input(position.as_ref())
             ),
+            Self::MadeOtherwise(position, makers) => {
+                let makers = [Side::A, Side::B].into_iter().zip(&**makers);
+                let makers = makers
+                    .filter_map(|(side, maker)| Some(format!("only {side} calls {}", call(maker.as_ref()?))));
+                let makers = makers.collect::<Vec<_>>().join(", and ");
+                write!(f, "{} differs, and the runs make it differently: {makers}", input(position.as_ref()))
+            }
+            Self::OtherTensor(position, makers) => {
+                let [ours, theirs] = makers.each_ref().map(call);
+                write!(
+                    f,
+                    "{} is another tensor: it comes from {ours} in A, and from {theirs} in B",
+                    input(position.as_ref())
+                )
+            }
             Self::Argument(Some(position), how) => write!(f, "its argument {position} is {how}"),
             Self::Argument(None, how) => write!(f, "an argument is {how}"),
             Self::Misfit(side, excess) => write!(
@@ -354,6 +385,10 @@ impl fmt::Display for Parting {
                 inner.in_its_run()
             ),
             Self::Drawn => f.write_str("it draws other random numbers; seed both runs alike, or turn it off"),
+            Self::LoneLevel(side, are_modules) => {
+                let what = if *are_modules { "modules" } else { "operators" };
+                write!(f, "only {side} records calls of {what}, so those were not compared")
+            }
             Self::LoneCalls(side, operators) => {
                 let calls = operators.iter().map(|(name, calls)| format!("{name} ({calls})"));
                 write!(f, "calls that only {side} makes were not compared: {}", list(calls, 6))

@@ -57,6 +57,8 @@ pub enum Remark {
     ResultsUnknown,
     /// Tasks that differ after rounding changed a choice.
     AfterChoice(u64),
+    /// Tasks that differ after two kinds of attention filled wholly masked rows differently.
+    AfterPadding(u64),
     /// Tasks whose outputs were compared by their statistics alone.
     ByStatistics(u64),
     /// Further tasks that read inputs of the run which differ.
@@ -84,6 +86,7 @@ impl Remark {
             Self::Addresses(each) => Self::Addresses(each * times),
             Self::ResultsUnjudged(each) => Self::ResultsUnjudged(each * times),
             Self::AfterChoice(each) => Self::AfterChoice(each * times),
+            Self::AfterPadding(each) => Self::AfterPadding(each * times),
             Self::ByStatistics(each) => Self::ByStatistics(each * times),
             other => other,
         }
@@ -120,6 +123,12 @@ impl fmt::Display for Remark {
                     count(tasks, "task")
                 )
             }
+            Self::AfterPadding(tasks) => write!(
+                f,
+                "{} could not be judged: a mask hides whole rows, as left padding does, and the runs' attentions fill \
+                 those differently; compare runs without padding",
+                count(tasks, "task")
+            ),
             Self::ByStatistics(tasks) => {
                 write!(
                     f,

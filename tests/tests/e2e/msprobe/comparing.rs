@@ -86,6 +86,33 @@ fn statistics_can_show_a_fault_and_never_earn_a_pass() {
 }
 
 #[test]
+fn dumps_of_two_levels_are_compared_in_what_both_record() {
+    let sandbox = sandbox!();
+    let modules = Model { is_level_0: true, ..FP32 };
+    let found = only_finding(
+        &sandbox,
+        Model { fault: Fault::SoftmaxScale, ..BF16 },
+        Model { is_level_0: true, ..BF16 },
+    );
+    assert_eq!(found["label"], "Module.attn.Attention.forward.0");
+    BF16.write(&sandbox, "mix");
+    modules.write(&sandbox, "modules");
+    assert!(sandbox.run("diff mix modules", 0).stdout.contains("only A records calls of operators"));
+}
+
+#[test]
+fn rules_and_filters_name_an_operator_or_one_call() {
+    let sandbox = sandbox!();
+    Model { fault: Fault::ProductTail, ..BF16 }.write(&sandbox, "a");
+    BF16.write(&sandbox, "b");
+    sandbox.run("diff a b --func Functional.linear.1.forward", 0);
+    sandbox.run("diff a b --func Functional.linear.2.forward", 1);
+    sandbox.run("diff a b --ignore linear:3 --ignore Attention:1 --ignore Module.Linear:1", 0);
+    sandbox.run("diff a b --ignore softmax:2", 1);
+    assert!(sandbox.run("diff a b --ignore gelu:1", 2).stderr.contains("Functional.softmax"));
+}
+
+#[test]
 fn a_fault_on_one_rank_is_not_blamed_on_the_collective_that_spreads_it() {
     let sandbox = sandbox!();
     let filled = |value: f64| Array::from_f64(DType::Float32, &[4], [value; 4]).unwrap();

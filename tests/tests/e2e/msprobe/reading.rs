@@ -76,13 +76,22 @@ fn every_command_takes_a_call_of_many_slots_and_dimensions() {
     {
         sandbox.run(command, code);
     }
-    sandbox.run("report a --against b -o report.html", 1);
+    sandbox.run("report a b -o report.html", 1);
     for format in ["npy", "safetensors", "tape"] {
         sandbox.run(&format!("export a --format {format} -o a.{format}"), 0);
     }
     sandbox.run("pack a --task 0 -o packed.tape", 0);
     assert_eq!(sandbox.run("ls a.tape --json", 0).json_lines(), listed);
     assert_eq!(sandbox.json("diff packed.tape b", 1)["first"]["slot"], 61);
+}
+
+#[test]
+fn why_goes_into_a_module_and_does_not_take_a_view_for_an_input_of_the_run() {
+    let sandbox = sandbox!();
+    BF16.write(&sandbox, "dump");
+    let why = sandbox.json("why dump --task 8 --slot 1", 0);
+    assert_eq!(why["producers"][0]["label"], "Functional.linear.2.forward");
+    assert!(sandbox.run("why dump --task 6 --slot 0", 0).stdout.contains("which the dump omits"));
 }
 
 #[test]
@@ -111,9 +120,7 @@ fn a_missing_cut_or_changed_tensor_file_is_damage_and_names_no_operator() {
             findings.as_array().unwrap().iter().all(|finding| finding["kind"] == "damaged"),
             "{findings}"
         );
-        if bytes.len() <= 700 {
-            assert_eq!(sandbox.json("diff bad good", 1)["verdict"], "damaged");
-        }
+        assert_eq!(sandbox.json("diff bad good", 1)["verdict"], "damaged");
     }
 }
 
@@ -127,7 +134,7 @@ fn a_cut_dump_keeps_its_whole_entries() {
         "cut/dump.json",
         format!("\u{feff}{}", &text[..text.find("Functional.softmax").unwrap() + 60]),
     );
-    assert!(sandbox.run("ls cut", 0).stderr.contains("dump.json is read up to entry 5: it is cut short"));
+    assert!(sandbox.run("ls cut", 1).stderr.contains("dump.json is read up to entry 5: it is cut short"));
     assert_eq!(sandbox.json("diff cut good", 1)["verdict"], "damaged");
     sandbox.write("cut/dump.json", "");
     assert!(sandbox.run("ls cut", 2).stderr.contains("cut short, before its first entry"));

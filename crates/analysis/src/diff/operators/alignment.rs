@@ -23,6 +23,8 @@ pub(super) struct Call<'a> {
     pub partner: Option<usize>,
     /// A hash of its tensors' shapes.
     shapes: u64,
+    /// A hash of its scalars.
+    scalars: u64,
 }
 
 /// Both runs' calls in order. A *step* is a place in these lists.
@@ -38,13 +40,14 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-fn calls(flow: &Flow) -> Vec<Call<'_>> {
+/// `is_kept` is asked whether a call is a module's.
+fn calls(flow: &Flow, is_kept: impl Fn(bool) -> bool) -> Vec<Call<'_>> {
     let call = |&at: &TaskIx| {
         let task = flow.order.task(at);
         let shapes = flow.of_task(at).fold(0, |sum, access| hash((sum, flow.view(access).shape())));
-        Call { at, task, nature: Nature::of(task), partner: None, shapes }
+        Call { at, task, nature: Nature::of(task), partner: None, shapes, scalars: flow.scalars_of(at) }
     };
-    flow.order.sequence().iter().map(call).collect()
+    flow.order.sequence().iter().filter(|&&at| is_kept(flow.order.task(at).is_module())).map(call).collect()
 }
 
 impl Call<'_> {
@@ -55,10 +58,20 @@ impl Call<'_> {
 
 impl<'a> Alignment<'a> {
     pub fn of(flows: [&'a Flow; 2]) -> Self {
-        let mut alignment = Self { calls: flows.map(calls), rewritten: HashSet::new() };
+        // Dumps of two levels are compared in what both record: modules, or the operators inside them.
+        let both_have =
+            |is_module| flows.iter().all(|flow| flow.order.tasks().any(|task| task.is_module() == is_module));
+        let shared = [false, true].map(both_have);
+        let is_kept = |is_module: bool| shared[usize::from(is_module)] || shared == [false; 2];
+        let mut alignment = Self { calls: flows.map(|flow| calls(flow, is_kept)), rewritten: HashSet::new() };
         let deadline = Instant::now() + PATIENCE;
+        // The calls of a pack have lost the neighbours that would tell them from their like.
+        if flows.iter().any(|flow| flow.run.meta().facts.is_subset) {
+            alignment.pass(|call| Some(hash((call.whole_key(), call.task.label(), call.task.id))), deadline);
+        }
         // Each pass works in the stretches that the passes before it left open.
-        let passes: [fn(&Call<'_>) -> u64; 3] = [
+        let passes: [fn(&Call<'_>) -> u64; 4] = [
+            |call| hash((call.whole_key(), call.scalars)),
             |call| call.whole_key(),
             |call| hash((call.task.operator(), call.shapes)),
             |call| hash((call.task.operator(), call.task.module())),
@@ -77,6 +90,13 @@ impl<'a> Alignment<'a> {
     /// The calls that matter and that the other run has not.
     pub fn lone(&self, side: usize) -> impl Iterator<Item = &Call<'a>> {
         self.calls[side].iter().filter(|call| call.partner.is_none() && call.nature.matters())
+    }
+
+    /// The first of A's steps before which either run has made a call that the other has not.
+    pub fn first_after_lone_call(&self) -> Option<usize> {
+        let is_lone = |call: &Call<'_>| call.partner.is_none() && call.nature.matters();
+        let theirs = self.calls[1].iter().position(is_lone).unwrap_or(usize::MAX);
+        self.calls[0].iter().position(|call| is_lone(call) || call.partner.is_some_and(|step| step > theirs))
     }
 
     /// Whether two calls may only look alike, as two products do in two ways of writing attention.

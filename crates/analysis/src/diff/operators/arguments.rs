@@ -34,7 +34,8 @@ impl<'a> Half<'a> {
     /// What is passed under this keyword, or else at this place.
     pub fn argument(&self, index: usize, name: &str) -> Option<&Record> {
         let named = self.at(Stage::Before).find(|record| self.task.argument_name(record.slot) == Some(name));
-        let place = Position::new(argtape_model::Parameter::Positional(index as u32), []);
+        let place =
+            Position::new(argtape_model::Parameter::Positional(index.try_into().unwrap_or(u32::MAX)), []);
         let placed = || self.at(Stage::Before).find(|record| self.task.position(record.slot) == Some(&place));
         named.or_else(placed).filter(|record| record.literal().is_none_or(|literal| literal.text() != "None"))
     }

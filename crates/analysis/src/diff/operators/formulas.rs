@@ -5,6 +5,7 @@ use argtape_abi::Stage;
 use argtape_model::Record;
 
 use super::arguments::Half;
+use super::attention::{Attention, HIDDEN};
 use super::kinds::stem;
 
 /// A value, and the size of the terms whose rounding stays in it.
@@ -27,6 +28,8 @@ enum Form {
     Norm { len: u64, eps: f64, is_centred: bool },
     /// Two matrices and a bias. The second may be stored with its rows as columns.
     Product { is_transposed: bool },
+    /// A query, keys, values and a mask. Several heads may share their keys and values.
+    Attention { scale: f64, is_causal: bool },
 }
 
 fn shape_of(record: Option<&Record>) -> &[u32] {
@@ -78,6 +81,29 @@ fn pointwise(stem: &str) -> Option<fn(f64, f64) -> Estimate> {
     })
 }
 
+/// One value of attention, for which a kernel may round its scores and its weights. NaN if every key is hidden.
+fn attend(query: &[f64], keys: &[f64], values: &[f64], scale: f64, bias: impl Fn(usize) -> f64) -> Estimate {
+    let score = |key: &[f64]| {
+        let terms = || query.iter().zip(key).map(|(x, y)| x * y * scale);
+        let sum: f64 = terms().sum();
+        (sum, terms().map(|term| term * term).sum::<f64>().sqrt().max(sum.abs()))
+    };
+    let mut scores: Vec<Estimate> = keys.chunks(query.len()).map(score).collect();
+    scores.iter_mut().enumerate().for_each(|(key, (score, _))| *score += bias(key));
+    let top = scores.iter().map(|&(score, _)| score).fold(f64::NEG_INFINITY, f64::max);
+    if top <= HIDDEN {
+        return (f64::NAN, 0.0);
+    }
+    let total: f64 = scores.iter().map(|(score, _)| (score - top).exp()).sum();
+    let terms = || {
+        scores.iter().zip(values).map(|(&(score, size), &value)| ((score - top).exp() / total, size, value))
+    };
+    let mixed: f64 = terms().map(|(weight, _, value)| weight * value).sum();
+    let squares = terms()
+        .map(|(weight, size, value)| weight.powi(2) * (value.powi(2) + (size * (value - mixed)).powi(2)));
+    (mixed, squares.sum::<f64>().sqrt().max(mixed.abs()))
+}
+
 impl<'a> Formula<'a> {
     /// For a call's first output. An argument that changes the maths and is not known here makes the formula miss
     /// in both runs, and then it is not used.
@@ -122,6 +148,13 @@ impl<'a> Formula<'a> {
                 let operands = vec![half.argument(1, "mat1"), half.argument(2, "mat2"), input];
                 (Form::Product { is_transposed: false }, operands)
             }
+            _ if stem.starts_with("scaled_dot_product_") => {
+                let Attention { mask, is_causal, scale } = Attention::of(half)?;
+                let query = half.argument(0, "query");
+                let scale = scale.unwrap_or(f64::from(*shape_of(query).last()?).sqrt().recip());
+                let operands = vec![query, half.argument(1, "key"), half.argument(2, "value"), mask];
+                (Form::Attention { scale, is_causal }, operands)
+            }
             other => (Form::Pointwise(pointwise(other)?), vec![input, half.argument(1, "other")]),
         };
         let formula = Self { operands, form, shape };
@@ -141,6 +174,20 @@ impl<'a> Formula<'a> {
             && match self.form {
                 Form::Pointwise(_) => true,
                 Form::Softmax { .. } | Form::Norm { .. } => first == self.shape,
+                Form::Attention { .. } => {
+                    let mask = self.operand_shape(3);
+                    self.terms() <= 1 << 18
+                        && matches!(
+                            (first, self.operand_shape(1), self.operand_shape(2), self.shape),
+                            (&[batch, heads, queries, width], &[key_batch, shared, keys, key_width], value, output)
+                                if (key_batch, key_width) == (batch, width)
+                                    && heads % shared == 0
+                                    && output.len() == 4
+                                    && output[..3] == [batch, heads, queries]
+                                    && value == [batch, shared, keys, output[3]]
+                                    && mask.last().is_none_or(|&len| len == keys)
+                        )
+                }
                 Form::Product { .. } => {
                     first.len() >= 2 && self.operand_shape(1).len() >= 2 && self.shape.len() >= 2
                 }
@@ -149,7 +196,7 @@ impl<'a> Formula<'a> {
 
     /// Whether its output can be wrong and still differ less than its input does.
     pub fn can_shrink(&self) -> bool {
-        matches!(self.form, Form::Softmax { .. })
+        matches!(self.form, Form::Softmax { .. } | Form::Attention { .. })
     }
 
     /// How many values of an operand go into one of the output.
@@ -157,6 +204,7 @@ impl<'a> Formula<'a> {
         match self.form {
             Form::Pointwise(_) => 1,
             Form::Softmax { len, .. } | Form::Norm { len, .. } => len,
+            Form::Attention { .. } => count(self.operand_shape(1).get(2..).unwrap_or_default()),
             Form::Product { .. } => self.operand_shape(0).last().map_or(1, |&len| len.into()),
         }
     }
@@ -176,6 +224,21 @@ impl<'a> Formula<'a> {
                     (0, _) => (start + at % count(matrix) / columns * terms, 1, terms),
                     (_, true) => (start + at % columns * terms, 1, terms),
                     (_, false) => (start + at % columns, columns, terms),
+                }
+            }
+            (Form::Attention { .. }, _) => {
+                let [_, heads, queries, columns] = [0, 1, 2, 3].map(|dim| u64::from(self.shape[dim]));
+                let [_, shared, keys, width] = [0, 1, 2, 3].map(|dim| u64::from(self.operand_shape(1)[dim]));
+                let row = at / columns;
+                let matrix = row / queries / (heads / shared);
+                match operand {
+                    0 => (row * width, 1, width),
+                    1 => (matrix * keys * width, 1, keys * width),
+                    2 => (matrix * keys * columns + at % columns, columns, keys),
+                    _ => {
+                        let rows = shape.split_last().map_or(&[][..], |(_, rows)| rows);
+                        (broadcast(rows, &self.shape[..3], row) * keys, 1, keys)
+                    }
                 }
             }
             _ => (broadcast(shape, self.shape, at), 1, 1),
@@ -201,6 +264,17 @@ impl<'a> Formula<'a> {
                 let factor = single(1, 1.0) / (variance + eps).sqrt();
                 let (value, bias) = (own(at % len), single(2, 0.0));
                 ((value - mean) * factor + bias, (value.abs() + mean.abs()) * factor.abs() + bias.abs())
+            }
+            Form::Attention { scale, is_causal } => {
+                let query = (at / u64::from(self.shape[3]) % u64::from(self.shape[2])) as usize;
+                let is_boolean = self.operands[3].is_some_and(|mask| !mask.dtype().is_float());
+                let bias = |key: usize| match values[3].get(key) {
+                    _ if is_causal && key > query => f64::NEG_INFINITY,
+                    Some(0.0) if is_boolean => f64::NEG_INFINITY,
+                    Some(&bias) if !is_boolean => bias,
+                    _ => 0.0,
+                };
+                attend(row, values[1], values[2], scale, bias)
             }
             Form::Product { .. } => {
                 let terms = || row.iter().zip(values[1]).map(|(x, y)| x * y);

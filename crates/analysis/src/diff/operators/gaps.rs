@@ -1,7 +1,7 @@
 //! Measures how far two runs' tensors are apart, by their bytes or by what was kept of them.
 
 use argtape_abi::DType;
-use argtape_flow::payloads::{Pieces, intact};
+use argtape_flow::payloads::{Pieces, Scratch, intact};
 use argtape_model::{
     Digest, Error, Payload, PayloadState, Record, Run, Scheme, Statistics, Stored, Tensor, View,
 };
@@ -46,25 +46,27 @@ fn is_readable(dtype: DType) -> bool {
     dtype != DType::Unknown && dtype.values_per_element() == 1
 }
 
-/// The tensors have one shape. `keys` are their [content keys](Run::content_key), if they have any.
+/// The tensors have one shape. `keys` are their [content keys](Run::content_key), if they have any. Unless the runs
+/// are expected to agree bit for bit, checksums that differ tell nothing.
 pub(super) fn measure(
     runs: [&Run; 2],
     records: [&Record; 2],
     tensors: [&Tensor; 2],
     keys: Option<[Digest; 2]>,
+    expects_same_bits: bool,
 ) -> Result<Gap> {
     let dtypes = tensors.map(|tensor| tensor.view.dtype());
     let payloads = tensors.map(|tensor| &tensor.payload);
     let one_dtype = dtypes[0] == dtypes[1];
     let gap = match payloads {
         _ if one_dtype && keys.is_some_and(|[a, b]| a == b && a.scheme() != Scheme::Statistics) => {
-            Ok(Gap::Same)
+            read_through(runs, payloads).map(|()| Gap::Same)
         }
         [Payload::Full(a), Payload::Full(b)] if dtypes.into_iter().all(is_readable) => {
             by_bytes(runs, [a, b], tensors.map(|tensor| &tensor.view))
         }
         [Payload::Full(_) | Payload::Fingerprint(_), Payload::Full(_) | Payload::Fingerprint(_)] => {
-            by_fingerprints(runs, records, tensors)
+            by_fingerprints(runs, records, tensors, expects_same_bits)
         }
         [Payload::Damaged, _] | [_, Payload::Damaged] => Ok(Gap::Damaged),
         _ => Ok(Gap::Unknown(match payloads.map(Payload::state) {
@@ -74,6 +76,16 @@ pub(super) fn measure(
         })),
     };
     Ok(intact(gap)?.unwrap_or(Gap::Damaged))
+}
+
+/// A checksum that is equal says nothing of a byte that has changed since.
+fn read_through(runs: [&Run; 2], payloads: [&Payload; 2]) -> Result<(), Error> {
+    for (run, payload) in runs.into_iter().zip(payloads) {
+        if let Payload::Full(stored) = payload {
+            (0..stored.piece_count()).try_for_each(|index| Scratch::read(run, stored, index).map(drop))?;
+        }
+    }
+    Ok(())
 }
 
 fn by_bytes(runs: [&Run; 2], stored: [&Stored; 2], views: [&View; 2]) -> Result<Gap, Error> {
@@ -101,7 +113,12 @@ fn by_bytes(runs: [&Run; 2], stored: [&Stored; 2], views: [&View; 2]) -> Result<
     })
 }
 
-fn by_fingerprints(runs: [&Run; 2], records: [&Record; 2], tensors: [&Tensor; 2]) -> Result<Gap, Error> {
+fn by_fingerprints(
+    runs: [&Run; 2],
+    records: [&Record; 2],
+    tensors: [&Tensor; 2],
+    expects_same_bits: bool,
+) -> Result<Gap, Error> {
     let prints = tensors.map(|tensor| match &tensor.payload {
         Payload::Fingerprint(print) => Some(print.digest),
         _ => None,
@@ -113,7 +130,12 @@ fn by_fingerprints(runs: [&Run; 2], records: [&Record; 2], tensors: [&Tensor; 2]
     {
         let digest =
             |side: usize| prints[side].map_or_else(|| digest_by(runs[side], records[side], scheme), Ok);
-        return Ok(if digest(0)? == digest(1)? { Gap::Same } else { Gap::Unlike(Unlike::Fingerprints) });
+        if digest(0)? == digest(1)? {
+            return Ok(Gap::Same);
+        }
+        if expects_same_bits || !tensors[0].view.dtype().is_float() {
+            return Ok(Gap::Unlike(Unlike::Fingerprints));
+        }
     }
     let both = statistics(runs[0], tensors[0])?.zip(statistics(runs[1], tensors[1])?);
     Ok(both.map_or(Gap::Unknown(Skip::Fingerprints), |(a, b)| {

@@ -54,6 +54,11 @@ impl Nature {
     }
 }
 
+/// Whether the call's outputs follow from its recorded arguments alone.
+pub(super) fn is_closed(task: &Task) -> bool {
+    !(task.is_module() || task.is_backward() || Nature::of(task) == Nature::Collective)
+}
+
 /// Whether `inner`, which comes before the module's call, ran inside it.
 pub(super) fn encloses(module: &Task, inner: &Task) -> bool {
     if !module.is_module() || module.is_backward() {

@@ -27,15 +27,30 @@ pub(super) fn unit(dtype: DType) -> f64 {
 pub(super) struct Limit {
     pub incoming: Spread,
     pub unit: f64,
-    pub gain: f64,
+    gain: f64,
+    /// For [`FEW`] values.
+    gain_of_few: f64,
 }
 
 impl Limit {
+    /// For what an operator computes, where a few values may be all that is left of a cancellation.
+    pub fn of_output(incoming: Spread, unit: f64, gain: f64) -> Self {
+        Self { incoming, unit, gain, gain_of_few: 4.0 * gain }
+    }
+
+    /// For this many values that are only handed on. It takes very few for all to be unusual.
+    pub fn of_input(incoming: Spread, unit: f64, gain: f64, values: u64) -> Self {
+        Self { incoming, unit, gain, gain_of_few: gain * (16.0 / values as f64).clamp(1.0, 4.0) }
+    }
+
     /// The difference over what is allowed, in the measure where that is largest.
     pub fn excess(self, distance: &Distance) -> f64 {
         let Spread { whole, row, peak } = distance.spread;
+        if distance.spread == Spread::default() {
+            return 0.0;
+        }
         let is_few = distance.values < FEW;
-        let gain = if is_few { 4.0 * self.gain } else { self.gain };
+        let gain = if is_few { self.gain_of_few } else { self.gain };
         let allowed = |incoming: f64| gain * (incoming + self.unit);
         // Unrelated tensors are about 1.4 apart, so a limit must stay below that for as long as it can.
         let most = if is_few { f64::INFINITY } else { (3.0 * (self.incoming.whole + self.unit)).max(0.5) };

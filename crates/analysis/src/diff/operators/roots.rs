@@ -11,7 +11,7 @@ use argtape_render::reason::{Inputs, Jump, Parting, Remark, Unlike};
 
 use super::arguments::Half;
 use super::gaps::Gap;
-use super::kinds::{Nature, encloses};
+use super::kinds::{Nature, encloses, is_closed};
 use super::sweep::{Given, Judged, Standing, Sweep};
 use crate::diff::causes::{Class, Root, Roots};
 use crate::diff::slots::{SIDES, shape_of};
@@ -41,17 +41,23 @@ pub(super) struct Blame<'a> {
 impl<'a> Blame<'a> {
     pub fn new(diff: &'a mut Diff, flows: [&'a Flow; 2], options: &'a DiffOptions) -> Result<Self> {
         let tasks = flows[0].task_count();
+        let sweep = Sweep::new(flows, options)?;
         Ok(Self {
             diff,
-            sweep: Sweep::new(flows, options)?,
+            has_modules_only: sweep.alignment.calls[0].iter().all(|call| call.task.is_module()),
+            sweep,
             options,
             roots: Roots::default(),
             marks: vec![Mark::Unchecked; tasks],
             wrong: vec![BTreeSet::new(); tasks],
             errors: vec![None; tasks],
-            has_modules_only: flows[0].order.tasks().all(|task| task.is_module()),
             has_compared_last: true,
         })
+    }
+
+    /// How many calls of A there are to judge.
+    pub fn steps(&self) -> usize {
+        self.sweep.alignment.calls[0].len()
     }
 
     fn site(&self, side: usize, step: usize) -> Site {
@@ -66,6 +72,7 @@ impl<'a> Blame<'a> {
 
     /// Judges A's call at `step`.
     pub fn judge(&mut self, step: usize) -> Result<()> {
+        self.sweep.enter(step);
         let Some(halves) = self.sweep.halves(step)? else { return Ok(()) };
         let call = &self.sweep.alignment.calls[0][step];
         let (at, nature) = (call.at, call.nature);
@@ -75,8 +82,11 @@ impl<'a> Blame<'a> {
         let may_be_another = nature == Nature::Moves
             || call.partner.is_some_and(|partner| self.sweep.alignment.is_doubtful([step, partner]));
         // The calls inside a module have shown what its inputs do.
-        let given =
-            if self.sweep.is_container(step) { Given::default() } else { self.sweep.inputs(&halves)? };
+        let given = if self.sweep.is_container(step) {
+            Given::default()
+        } else {
+            self.sweep.inputs(step, &halves)?
+        };
         if may_be_another && (given.standing() != Standing::Fine || !given.others.is_empty()) {
             return Ok(());
         }
@@ -177,7 +187,9 @@ impl<'a> Blame<'a> {
             return Ok(());
         }
         if let Some(output) = with(Standing::Chosen).next() {
-            if self.sweep.past != Standing::Chosen || !output.records[0].dtype().is_float() {
+            if self.sweep.has_padding {
+                self.diff.leave_unjudged(Remark::AfterPadding(1));
+            } else if self.sweep.past != Standing::Chosen || !output.records[0].dtype().is_float() {
                 let why = Parting::Stepped(Jump::Choice, output.gap.distance().map_or(0, |it| it.unlike));
                 let finding = Finding::new(why.kind(), why);
                 self.diff.amplifiers.push(finding.at(self.site(0, step), Some(output.records[0].slot), None));
@@ -189,9 +201,8 @@ impl<'a> Blame<'a> {
         let wrong: Vec<&Judged> = with(Standing::Wrong).collect();
         let Some(output) = wrong.first() else { return Ok(()) };
         let nature = Nature::of(task);
-        let sees_more = task.is_module() || task.is_backward() || nature == Nature::Collective;
         let is_proven =
-            output.misfit.is_some() || !sees_more && given.are_same() && !given.tensors.is_empty();
+            output.misfit.is_some() || is_closed(task) && given.are_same() && !given.tensors.is_empty();
         if !is_first && !is_proven {
             return Ok(());
         }
@@ -228,7 +239,7 @@ impl<'a> Blame<'a> {
             let outer = (step + 1..calls.len()).find(|&later| encloses(calls[later].task, inner));
             let Some(outer) = outer.filter(|_| !is_weight && !inner.is_backward()) else { break };
             let Some(halves) = self.sweep.halves(outer)? else { break };
-            let given = self.sweep.inputs(&halves)?;
+            let given = self.sweep.inputs(outer, &halves)?;
             if let Some(earlier) = given.tensors.into_iter().find(|input| input.standing == Standing::Wrong) {
                 (step, input) = (outer, earlier);
             } else if step == first_step {
@@ -241,27 +252,26 @@ impl<'a> Blame<'a> {
             }
         }
         let slot = input.records[0].slot;
-        let position = self.sweep.alignment.calls[0][step].task.position(slot).cloned();
+        let Some(origins) = self.sweep.origins(step, &input.records) else { return Ok(()) };
+        let (why, reasons) = (origins.reason(&input.records[0]), origins.possible_reasons()?);
         let described = self.describe(&input, Spread::default())?;
-        self.add(step, slot, Stage::Before, Parting::Input(position), vec![described]);
+        self.add(step, slot, Stage::Before, why, vec![described]).possible_reasons = reasons;
         Ok(())
     }
 
-    fn add(&mut self, step: usize, slot: Slot, stage: Stage, why: Parting, slots: Vec<SlotDifference>) {
+    fn add(
+        &mut self,
+        step: usize,
+        slot: Slot,
+        stage: Stage,
+        why: Parting,
+        slots: Vec<SlotDifference>,
+    ) -> &mut Divergence {
         let alignment = &self.sweep.alignment;
         let call = &alignment.calls[0][step];
         let mut found = Divergence::new(self.site(0, step), slot, stage, why.kind(), why);
         found.task_in_b = call.partner.map(|partner| alignment.calls[1][partner].task.id);
         found.slots = slots;
-        for (side, step) in
-            [Some(step), call.partner].into_iter().enumerate().filter(|_| stage == Stage::Before)
-        {
-            for lone in step.into_iter().flat_map(|step| alignment.lone_before(side, step)).take(2) {
-                let why = Parting::OnlyIn(SIDES[side]);
-                let site = Site::new(&self.sweep.flows[side].run, lone.task);
-                found.possible_reasons.push(Finding::new(why.kind(), why).at(site, None, None).message);
-            }
-        }
         let below_another = !self.roots.roots.is_empty();
         self.roots.roots.push(Root {
             task: call.at,
@@ -269,8 +279,10 @@ impl<'a> Blame<'a> {
             below_another,
             received: Box::default(),
         });
-        self.roots.found.push(found);
         self.marks[call.at] = Mark::Root;
+        let at = self.roots.found.len();
+        self.roots.found.push(found);
+        &mut self.roots.found[at]
     }
 
     /// The values that stand out of what `incoming` explains, or else those that differ by more than one rounding.
@@ -320,6 +332,10 @@ impl<'a> Blame<'a> {
                 .rposition(|call| call.partner.is_some() && call.nature.matters())
                 .map_or(0, |last| last + 1);
             let mut operators: BTreeMap<&str, u64> = BTreeMap::new();
+            if calls.len() < self.sweep.flows[side].task_count() {
+                let are_modules = calls.iter().all(|call| !call.task.is_module());
+                self.diff.notes.push(Parting::LoneLevel(SIDES[side], are_modules).to_string());
+            }
             for (step, call) in calls.iter().enumerate() {
                 if call.partner.is_some() || !call.nature.matters() || !self.is_asked_for(side, step) {
                     continue;
@@ -344,7 +360,7 @@ impl<'a> Blame<'a> {
             self.diff.leave_unjudged(Remark::ResultsUnjudged(1));
         }
         let [ours, theirs] = &self.sweep.alignment.calls;
-        let mut partners = vec![None; ours.len()];
+        let mut partners = vec![None; self.marks.len()];
         for call in ours {
             partners[call.at] = call.partner.map(|step| theirs[step].task.id);
         }

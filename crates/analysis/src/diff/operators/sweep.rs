@@ -5,27 +5,29 @@ use std::collections::{HashMap, HashSet};
 use argtape_abi::{DType, Role, Stage};
 use argtape_flow::Flow;
 use argtape_flow::payloads::intact;
-use argtape_model::{Buffer, Digest, Parameter, Record, Run};
+use argtape_model::{Buffer, Digest, Parameter, Record, Run, Task};
 use argtape_numeric::{Distance, Rounding, Rule, Spread};
 use argtape_render::reason::{Skip, Unlike};
 
 use super::alignment::Alignment;
 use super::arguments::{self, Half, matched};
+use super::attention::hides_whole_rows;
 use super::formulas::Formula;
 use super::gaps::{self, Gap, have_one_shape};
-use super::kinds::{Nature, encloses, stem};
+use super::kinds::{Nature, encloses, is_closed, stem};
 use super::limits::{FEW, GAIN, GAIN_BETWEEN, Limit, unit};
+use super::origins::Origins;
 use super::sampling::{self, Ruling};
 use crate::diff::DiffOptions;
 use crate::diff::tensors::{Both, Streams};
-use crate::{Result, Side};
+use crate::{Result, Side, rule_for_operator};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Standing {
     /// Equal, or apart by rounding.
     Fine,
     Unknown,
-    /// Rounding changed a choice, here or before.
+    /// Rounding changed a choice, here or before; or the runs fill padding differently.
     Chosen,
     Wrong,
 }
@@ -62,10 +64,24 @@ impl Given {
         self.tensors.iter().map(|input| input.gap.spread()).fold(Spread::default(), Spread::max)
     }
 
+    /// The difference that goes into `output`. Where short rows are broadcast to long ones, one value makes a row.
+    fn spread_into(&self, output: &Record) -> Spread {
+        let row =
+            |record: &Record| record.tensor().and_then(|it| it.view.shape().last().copied()).unwrap_or(1);
+        let mut spread = self.spread();
+        for input in self.tensors.iter().filter(|input| row(&input.records[0]) < row(output).min(SHORT_ROW)) {
+            spread.row = spread.row.max(input.gap.spread().peak);
+        }
+        spread
+    }
+
     pub fn are_same(&self) -> bool {
         self.tensors.iter().all(|input| matches!(input.gap, Gap::Same))
     }
 }
+
+/// Rows shorter than this are measured several at a time.
+const SHORT_ROW: u32 = 16;
 
 /// The content keys, dtypes and length of a pair of tensors.
 type Key = ([Digest; 2], [DType; 2], u64);
@@ -88,6 +104,14 @@ pub(super) struct Sweep<'a> {
     gradients: HashMap<Option<&'a str>, Distance>,
     /// The worst that any call so far has left.
     pub past: Standing,
+    /// What makes `past` [`Standing::Chosen`] is padding.
+    pub has_padding: bool,
+    /// From this step on, the runs have computed in two ways.
+    parting_of_ways: Option<usize>,
+    /// One rounding of the coarsest type in either run.
+    coarsest: f64,
+    /// Nothing so far would make two healthy runs differ in a bit.
+    expects_same_bits: bool,
 }
 
 /// The rounding of the coarsest type that a run computes in. Quantised values are stored, not computed in.
@@ -103,9 +127,16 @@ fn content_key(run: &Run, record: &Record) -> Result<Option<Digest>> {
 impl<'a> Sweep<'a> {
     pub fn new(flows: [&'a Flow; 2], options: &'a DiffOptions) -> Result<Self> {
         let [ours, theirs] = flows.map(coarsest);
+        let alignment = Alignment::of(flows);
         let mut sweep = Self {
             flows,
-            alignment: Alignment::of(flows),
+            // The weights of later steps may have been rounded differently.
+            parting_of_ways: if flows[0].run.dispatch() > 0 {
+                Some(0)
+            } else {
+                alignment.first_after_lone_call()
+            },
+            alignment,
             options,
             known: HashMap::new(),
             noise: Spread::default(),
@@ -114,12 +145,11 @@ impl<'a> Sweep<'a> {
             uninitialised: HashSet::new(),
             gradients: HashMap::new(),
             past: Standing::Fine,
+            has_padding: false,
+            coarsest: ours.max(theirs),
+            expects_same_bits: ours == theirs,
         };
         let run = &flows[0].run;
-        // Two ways of writing one thing round differently, and so do the weights of later steps.
-        if run.dispatch() > 0 || (0..2).any(|side| sweep.alignment.lone(side).next().is_some()) {
-            sweep.noise = Spread::even(ours.max(theirs));
-        }
         for call in &sweep.alignment.calls[0] {
             if !call.task.is_module() && call.nature != Nature::Allocates {
                 continue;
@@ -138,6 +168,31 @@ impl<'a> Sweep<'a> {
         Ok(sweep)
     }
 
+    /// Goes on to A's call at `step`. Two ways of writing one thing round differently.
+    pub fn enter(&mut self, step: usize) {
+        if self.parting_of_ways == Some(step) {
+            self.noise = self.noise.max(Spread::even(self.coarsest));
+            self.expects_same_bits &= self.alignment.first_after_lone_call().is_none();
+        }
+    }
+
+    /// Where the inputs `records` of A's call at `step` and of its partner come from.
+    pub fn origins(&self, step: usize, records: &[Record; 2]) -> Option<Origins<'_>> {
+        let partner = self.alignment.calls[0][step].partner?;
+        Some(Origins::of(self.flows, &self.alignment, [step, partner], records))
+    }
+
+    /// Whether an input comes from an attention with padding, which the other run computes in another way.
+    fn holds_padding(&self, step: usize, input: &Judged) -> Result<bool> {
+        let Some(origins) = self.origins(step, &input.records) else { return Ok(false) };
+        for (side, maker) in (0..2).filter_map(|side| Some((side, origins.lone_maker(side)?))) {
+            if hides_whole_rows(&Half::new(&self.flows[side].run, maker.task)?)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// A's call at `step` and its partner.
     pub fn halves(&self, step: usize) -> Result<Option<[Half<'a>; 2]>> {
         let call = &self.alignment.calls[0][step];
@@ -152,8 +207,11 @@ impl<'a> Sweep<'a> {
         step > 0 && encloses(calls[step].task, calls[step - 1].task)
     }
 
+    /// The rule for one of A's records.
     pub fn rule(&self, record: &Record) -> Rule {
-        self.options.rules.rule_for([], record.slot)
+        let order = &self.flows[0].order;
+        let task: Option<&Task> = order.position(record.task).map(|at| order.task(at));
+        task.map_or_else(Rule::default, |task| rule_for_operator(&self.options.rules, task, record.slot))
     }
 
     /// Whether an argument is left out: by the user, or since it holds what was in memory before.
@@ -166,11 +224,15 @@ impl<'a> Sweep<'a> {
         is_filled_in
             || is_destination
             || self.rule(record).is_ignore()
-            || !self.options.filter.allows_record(record)
+            || !self.options.filter.allows_argument(half.run, half.task, record)
     }
 
     /// Measures a pair of tensors, unless it is known. What differs stands as wrong until it is explained.
-    fn measure(&self, records: [&Record; 2]) -> Result<Option<(Judged, Option<Key>)>> {
+    fn measure(
+        &self,
+        records: [&Record; 2],
+        expects_same_bits: bool,
+    ) -> Result<Option<(Judged, Option<Key>)>> {
         let [Some(a), Some(b)] = records.map(Record::tensor) else { return Ok(None) };
         let runs = self.flows.map(|flow| &flow.run);
         let judged = |gap, standing, is_known| Judged {
@@ -190,7 +252,7 @@ impl<'a> Sweep<'a> {
         if let Some((gap, standing)) = key.and_then(|key| self.known.get(&key)) {
             return Ok(Some((judged(gap.clone(), *standing, true), None)));
         }
-        let gap = gaps::measure(runs, records, [a, b], keys)?;
+        let gap = gaps::measure(runs, records, [a, b], keys, expects_same_bits)?;
         let standing = match gap {
             Gap::Same => Standing::Fine,
             Gap::Unknown(_) | Gap::Damaged => Standing::Unknown,
@@ -203,6 +265,7 @@ impl<'a> Sweep<'a> {
     fn settle(&mut self, judged: &mut Judged, key: Option<Key>, is_rounding: bool) {
         if is_rounding {
             judged.standing = Standing::Fine;
+            self.expects_same_bits &= judged.gap.spread() == Spread::default();
             let usual = judged.gap.distance().filter(|it| it.values >= FEW && it.spread.whole < 0.25);
             self.noise = self.noise.max(usual.map(|distance| distance.spread).unwrap_or_default());
         } else if judged.standing == Standing::Wrong
@@ -214,7 +277,8 @@ impl<'a> Sweep<'a> {
         self.known.extend(key.map(|key| (key, (judged.gap.clone(), judged.standing))));
     }
 
-    pub fn inputs(&mut self, halves: &[Half<'a>; 2]) -> Result<Given> {
+    /// `halves` are A's call at `step` and its partner.
+    pub fn inputs(&mut self, step: usize, halves: &[Half<'a>; 2]) -> Result<Given> {
         let mut given = Given::default();
         // A scalar may be a value that was read from a tensor.
         let tolerance = (2.0 * self.conversion).max(self.noise.whole.min(0.01));
@@ -230,7 +294,7 @@ impl<'a> Sweep<'a> {
                 given.others.extend(arguments::lone(ours, 0).map(|unlike| (Some(ours.clone()), unlike)));
                 continue;
             };
-            let Some((mut input, key)) = self.measure([ours, theirs])? else {
+            let Some((mut input, key)) = self.measure([ours, theirs], self.expects_same_bits)? else {
                 given.scalars += 1;
                 given
                     .others
@@ -239,12 +303,17 @@ impl<'a> Sweep<'a> {
             };
             if !input.is_known {
                 let is_weight = key.is_some_and(|(keys, ..)| self.weights.contains(&keys[0]));
-                let limit = match is_weight {
-                    true => Limit { incoming: Spread::default(), unit: self.unit(&input), gain: 2.0 },
-                    false => Limit { incoming: self.noise, unit: self.unit(&input), gain: GAIN_BETWEEN },
-                };
+                let (incoming, gain) =
+                    if is_weight { (Spread::default(), 2.0) } else { (self.noise, GAIN_BETWEEN) };
+                let values = input.gap.distance().map_or(0, |distance| distance.values);
+                let limit = Limit::of_input(incoming, self.unit(&input), gain, values);
                 let is_rounding = input.standing == Standing::Wrong
                     && self.is_within(&input, limit, Rounding::default())?;
+                let is_first =
+                    !is_rounding && input.standing == Standing::Wrong && self.past == Standing::Fine;
+                if is_first && self.holds_padding(step, &input)? {
+                    (self.past, self.has_padding) = (Standing::Chosen, true);
+                }
                 self.settle(&mut input, key, is_rounding);
             }
             given.tensors.push(input);
@@ -299,13 +368,21 @@ impl<'a> Sweep<'a> {
         {
             self.gradients.insert(task.module(), gradient.clone());
         }
+        let expects_same_bits =
+            self.expects_same_bits || is_closed(task) && given.are_same() && !given.tensors.is_empty();
         let mut outputs = Vec::new();
         for (ours, theirs) in matched(halves, Stage::After) {
             let Some(theirs) = theirs.filter(|_| !self.is_left_out(&halves[0], ours)) else { continue };
-            let Some((mut output, key)) = self.measure([ours, theirs])? else { continue };
+            let Some((mut output, key)) = self.measure([ours, theirs], expects_same_bits)? else { continue };
             if output.standing == Standing::Wrong && !output.is_known {
                 let is_rounding =
                     given.standing() <= Standing::Unknown && self.explain(halves, given, &mut output)?;
+                // Whatever was chosen before, each output must fit its own inputs.
+                if given.standing() == Standing::Chosen
+                    && let Some(Ruling::Wrong(side, excess)) = self.recompute(halves, given, &output)?
+                {
+                    output.misfit = Some((side, excess));
+                }
                 self.settle(&mut output, key, is_rounding);
             } else if !output.is_known {
                 self.settle(&mut output, key, false);
@@ -313,6 +390,24 @@ impl<'a> Sweep<'a> {
             outputs.push(output);
         }
         Ok(outputs)
+    }
+
+    fn unit_of_call(&self, given: &Given, output: &Judged) -> f64 {
+        given.tensors.iter().map(|input| self.unit(input)).fold(self.unit(output), f64::max)
+    }
+
+    /// What the operator's formula says of a difference, if it has one that applies.
+    fn recompute(&self, halves: &[Half<'a>; 2], given: &Given, output: &Judged) -> Result<Option<Ruling>> {
+        let records = output.records.each_ref();
+        let formulas = [0, 1].map(|side| Formula::of(&halves[side], records[side]));
+        match (&output.gap, formulas) {
+            (Gap::Measured(distance), [Some(a), Some(b)])
+                if given.others.is_empty() && self.rule(records[0]).is_auto() =>
+            {
+                sampling::rule(halves, &[a, b], records, distance, self.unit_of_call(given, output))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Whether rounding explains an output that differs, of a call whose inputs are fine.
@@ -325,15 +420,17 @@ impl<'a> Sweep<'a> {
         };
         let task = halves[0].task;
         let is_measured = matches!(output.gap, Gap::Measured(_));
-        // These use more than their arguments, and statistics show less than is there.
-        let sees_more = task.is_module() || task.is_backward() || Nature::of(task) == Nature::Collective;
+        let sees_more = !is_closed(task);
         let is_unseen = given.standing() == Standing::Unknown || given.tensors.is_empty() || !is_measured;
-        let own = given.spread();
+        let own = given.spread_into(&output.records[0]);
         let incoming = if sees_more || is_unseen { own.max(self.noise) } else { own };
-        let unit = given.tensors.iter().map(|input| self.unit(input)).fold(self.unit(output), f64::max);
-        let limit = Limit { incoming, unit, gain: GAIN };
+        let unit = self.unit_of_call(given, output);
+        let limit = Limit::of_output(incoming, unit, GAIN);
         let is_auto = self.rule(&output.records[0]).is_auto();
 
+        if distance.unlike == 0 && distance.largest == 0.0 && distance.spread == Spread::default() {
+            return Ok(true);
+        }
         if is_auto && !output.records[0].dtype().is_float() && incoming != Spread::default() {
             let share = distance.unlike.saturating_sub(2) as f64 / distance.values as f64;
             if share <= 4.0 * GAIN * (incoming.whole + unit)
@@ -344,13 +441,12 @@ impl<'a> Sweep<'a> {
             return Ok(false);
         }
         if is_auto && is_measured && distance.unlike == 0 && given.others.is_empty() {
-            let records = output.records.each_ref();
-            if let [Some(a), Some(b)] = [0, 1].map(|side| Formula::of(&halves[side], records[side])) {
-                let has_grown = Limit { incoming: own, unit, gain: 1.0 }.excess(&distance) > 1.0;
-                if !has_grown && !a.can_shrink() && incoming != Spread::default() {
+            if let Some(formula) = Formula::of(&halves[0], &output.records[0]) {
+                let has_grown = Limit::of_output(own, unit, 1.0).excess(&distance) > 1.0;
+                if !has_grown && !formula.can_shrink() && incoming != Spread::default() {
                     return Ok(true);
                 }
-                match sampling::rule(halves, &[a, b], records, &distance, unit)? {
+                match self.recompute(halves, given, output)? {
                     Some(Ruling::Explained) if incoming != Spread::default() => return Ok(true),
                     Some(Ruling::Wrong(side, excess)) => {
                         output.misfit = Some((side, excess));

@@ -20,7 +20,7 @@ use crate::cli::{Console, Outcome};
 Exit codes: 0 no finding; 1 a finding; 2 wrong usage, unreadable input, or a capture with no task.
 What the capture cannot show is a note, and never exit code 3.")]
 pub(in crate::cli) struct Args {
-    /// A tape, a simpler dump or a folder of ranks
+    /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
     #[command(flatten)]
     filters: Filters,

@@ -27,7 +27,7 @@ use crate::replay::{InputTensors, has_operators};
 Exit codes: 0 clean; 1 a fault, or suspects; 2 wrong usage or unreadable input; 3 nothing was found, but
 there was nothing to judge the values by, or not all could be judged.")]
 pub(in crate::cli) struct Args {
-    /// A tape, a simpler dump, a folder of ranks, or a folder above one of those
+    /// A tape, a dump of simpler or msprobe, a folder of ranks, or a folder above one of those
     capture: PathBuf,
     /// A good run, or goldens of results: a tensor file, or a folder of them [default: the folder's data/out]
     #[arg(long, value_name = "CAPTURE|GOLDENS")]

@@ -20,7 +20,7 @@ use crate::export::{Format, Msprof, Options, export};
   argtape export run.tape --format perfetto -o trace.json
   argtape export run.tape --format msprof --task 2 --kernel 0=qk.cpp -o case")]
 pub(in crate::cli) struct Args {
-    /// A tape, a simpler dump or a folder of ranks
+    /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
     /// What to write
     #[arg(long, ignore_case = true)]

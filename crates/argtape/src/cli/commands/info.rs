@@ -14,7 +14,7 @@ use crate::replay::InputTensors;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  argtape info run.tape\n  argtape info outputs/run --func QK --json")]
 pub(in crate::cli) struct Args {
-    /// A tape, a simpler dump or a folder of ranks
+    /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
     /// Count the tasks that a replay with these inputs could run [default: the folder's data/in]
     #[arg(long, value_name = "FILE|DIR")]

@@ -15,7 +15,7 @@ use crate::cli::{Console, Exit, Outcome};
 #[command(after_help = "Examples:\n  argtape ls run.tape --task 7\n  \
                         argtape ls run.tape --func softmax --stage after --json")]
 pub(in crate::cli) struct Args {
-    /// A tape, a simpler dump or a folder of ranks
+    /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
     #[command(flatten)]
     filters: Filters,

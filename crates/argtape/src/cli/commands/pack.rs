@@ -17,7 +17,7 @@ use crate::replay::{self, PackOptions, Target};
   argtape pack run.tape --task 0x19 -o softmax.tape
   argtape pack outputs/run --task 0x19 --producers --blank 3:6 -o softmax.tape")]
 pub(in crate::cli) struct Args {
-    /// A tape, a simpler dump, or a folder of ranks
+    /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
     /// The task, in decimal or 0x hex; repeatable
     #[arg(long, value_name = "ID", value_delimiter = ',', required = true)]

@@ -36,7 +36,7 @@ use crate::{Capture, steer};
 Exit codes: 0 every task that was asked for passed; 1 a fault was found, or the capture is damaged or
 cut; 2 no task was given a kernel; 3 nothing was found, but a task could not be run or compared.")]
 pub(in crate::cli) struct Args {
-    /// A tape, a simpler dump, or a folder of ranks
+    /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
     /// The .so, .c or .cpp for a func id or a kernel's name; repeatable, and wins over --kernels
     #[arg(long, value_name = "ID=PATH", value_parser = pair::<KernelRef, PathBuf>(KERNEL))]

@@ -20,7 +20,7 @@ The page is written whatever the verdict. Exit codes: 0 nothing found; 1 a findi
 2 wrong usage, unreadable input, or no task to work on; 3 with OTHER, nothing was found, but a
 result could not be judged.")]
 pub(in crate::cli) struct Args {
-    /// A tape, a simpler dump or a folder of ranks
+    /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
     /// Another capture, or goldens, to compare it with
     other: Option<PathBuf>,

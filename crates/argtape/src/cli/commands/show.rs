@@ -19,7 +19,7 @@ use crate::inspect::{Kind, ShowOptions, Shown, Slice, show};
                         argtape show run.tape --task 7 --slot 2 --stage after --slice '0:4, -8:'\n  \
                         argtape show run.tape --task 7 --slot 2 --all --json")]
 pub(in crate::cli) struct Args {
-    /// A tape, a simpler dump or a folder of ranks
+    /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
     /// Print and sum up only this part of each tensor, as in numpy: 3 or 0:4,-1 or ...,::2
     #[arg(long, allow_hyphen_values = true)]

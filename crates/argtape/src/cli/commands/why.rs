@@ -18,7 +18,7 @@ use crate::{Filter, Stage, TaskId};
   argtape why run.tape --task 0x1b --slot 2
   argtape why run.tape --task 0x1b --slot 2 --element 5,7 --depth 2")]
 pub(in crate::cli) struct Args {
-    /// A tape, a simpler dump or a folder of ranks
+    /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
     /// The task, in decimal or 0x hex
     #[arg(long, value_name = "ID")]

@@ -1,0 +1,152 @@
+//! `diff` of two programs that make different calls, and of calls that it must not blame.
+
+use argtape::DType::{self, Bfloat16, Float32};
+use argtape::numeric::Array;
+use argtape_tests::{Sandbox, sandbox};
+use serde_json::{Value, json};
+
+use super::writer::{Mode, Writer};
+
+const N: usize = 16;
+
+/// A dump whose calls are on lines 1, 2 and so on.
+struct Program<'a> {
+    dump: Writer<'a>,
+    dtype: DType,
+    line: u32,
+}
+
+impl<'a> Program<'a> {
+    fn new(sandbox: &'a Sandbox, folder: &str, mode: Mode, dtype: DType) -> Self {
+        Self { dump: Writer::new(sandbox, folder, mode), dtype, line: 0 }
+    }
+
+    fn matrix(&self, mut value: impl FnMut(usize, usize) -> f64) -> Array {
+        let values: Vec<f64> = (0..N * N).map(|at| value(at / N, at % N)).collect();
+        Array::from_f64(self.dtype, &[1, 1, N as u64, N as u64], values).unwrap()
+    }
+
+    fn random(&self, seed: u64) -> Array {
+        let mut random = fastrand::Rng::with_seed(seed);
+        self.matrix(|_, _| 4.0 * random.f64() - 2.0)
+    }
+
+    fn call(&mut self, operator: &str, inputs: &[&Array], output: Array) -> Array {
+        self.line += 1;
+        let args: Vec<Value> = inputs.iter().map(|input| self.dump.tensor(input)).collect();
+        let entry = json!({"input_args": args, "output": [self.dump.tensor(&output)]});
+        let name = format!("{operator}.{}.forward", self.line);
+        self.dump.entry(&name, Some("Module.block.Block.forward.0"), self.line, entry);
+        output
+    }
+
+    fn map(&mut self, operator: &str, input: &Array, function: fn(f64) -> f64) -> Array {
+        self.call(operator, &[input], self.matrix(|row, column| function(at(input, row, column))))
+    }
+
+    /// With a causal mask that also hides the first `padding` keys. A query that sees no key gets `unseen`.
+    fn attention(&mut self, operator: &str, scale: f64, padding: usize, unseen: f64) {
+        let [query, key, value] = [1, 2, 3].map(|seed| self.random(seed));
+        let mask = self
+            .matrix(|row, column| if (padding..=row).contains(&column) { 0.0 } else { f64::NEG_INFINITY });
+        let power = |row, other| {
+            let score: f64 = (0..N).map(|term| at(&query, row, term) * at(&key, other, term)).sum();
+            (score * scale + at(&mask, row, other)).exp()
+        };
+        let mixed = self.matrix(|row, column| {
+            let total: f64 = (0..N).map(|other| power(row, other)).sum();
+            let sum: f64 = (0..N).map(|other| power(row, other) * at(&value, other, column)).sum();
+            if row < padding { unseen } else { sum / total }
+        });
+        let mixed = self.call(operator, &[&query, &key, &value, &mask], mixed);
+        self.map("Torch.tanh", &mixed, f64::tanh);
+    }
+}
+
+fn at(array: &Array, row: usize, column: usize) -> f64 {
+    array.get(row * N + column).unwrap().to_f64()
+}
+
+/// Writes `a` in bf16 and `b` in fp32. `body` is told whether it writes `a`.
+fn write_both(sandbox: &Sandbox, mode: Mode, body: impl Fn(&mut Program<'_>, bool)) {
+    for (folder, dtype) in [("a", Bfloat16), ("b", Float32)] {
+        let mut program = Program::new(sandbox, folder, mode, dtype);
+        body(&mut program, folder == "a");
+        program.dump.finish();
+    }
+}
+
+fn first_message(body: impl Fn(&mut Program<'_>, bool)) -> String {
+    let sandbox = sandbox!();
+    write_both(&sandbox, Mode::Tensor, body);
+    let findings = sandbox.json("diff a b", 1)["findings"].clone();
+    assert_eq!(findings.as_array().unwrap().len(), 1);
+    findings[0]["message"].as_str().unwrap().into()
+}
+
+#[test]
+fn a_call_that_only_one_run_makes_is_named_with_its_line() {
+    let message = first_message(|program, is_a| {
+        let mut x = program.map("Torch.sin", &program.random(1), f64::sin);
+        if is_a {
+            x = program.map("Torch.abs", &x, f64::abs);
+        }
+        program.map("Torch.tanh", &x, f64::tanh);
+    });
+    assert!(message.ends_with("only A calls Torch.abs (task 0x1) in block at net.py:2"), "{message}");
+}
+
+#[test]
+fn the_wrong_variable_is_named_with_the_lines_that_made_both() {
+    let message = first_message(|program, is_a| {
+        let sine = program.map("Torch.sin", &program.random(1), f64::sin);
+        let cosine = program.map("Torch.cos", &program.random(1), f64::cos);
+        program.map("Torch.tanh", if is_a { &sine } else { &cosine }, f64::tanh);
+    });
+    let both = "Torch.sin (task 0x0) in block at net.py:1 in A, and from Torch.cos (task 0x1) in block at net.py:2 in B";
+    assert!(message.ends_with(both), "{message}");
+}
+
+const FUSED: &str = "Functional.scaled_dot_product_attention";
+
+#[test]
+fn a_fused_attention_is_held_against_its_own_inputs() {
+    let message =
+        first_message(|program, is_a| program.attention(FUSED, if is_a { 0.2625 } else { 0.25 }, 0, 0.0));
+    assert!(message.contains(FUSED) && message.contains("its output in A is off"), "{message}");
+    let sandbox = sandbox!();
+    write_both(&sandbox, Mode::Tensor, |program, _| program.attention(FUSED, 0.25, 0, 0.0));
+    sandbox.run("diff a b", 0);
+}
+
+#[test]
+fn what_two_attentions_make_of_padding_is_no_fault_and_no_pass() {
+    let sandbox = sandbox!();
+    write_both(&sandbox, Mode::Tensor, |program, is_a| match is_a {
+        true => program.attention(FUSED, 0.25, 3, 0.0),
+        false => program.attention("NPU.attention", 0.25, 3, 1.0),
+    });
+    assert!(sandbox.run("diff a b", 3).stdout.contains("as left padding does"));
+}
+
+#[test]
+fn checksums_of_float32_are_no_evidence_after_a_narrower_type() {
+    let sandbox = sandbox!();
+    write_both(&sandbox, Mode::Md5, |program, _| {
+        let narrow = program.map("Torch.sin", &program.random(1), f64::sin);
+        program.dtype = Float32;
+        program.map("Torch.tanh", &narrow.cast(Float32).unwrap(), f64::tanh);
+    });
+    sandbox.run("diff a b", 3);
+}
+
+#[test]
+fn equal_statistics_of_integers_are_no_difference() {
+    let sandbox = sandbox!();
+    write_both(&sandbox, Mode::Statistics, |program, _| {
+        program.dtype = DType::Int64;
+        program.map("Torch.neg", &program.matrix(|row, _| row as f64), |value| -value);
+    });
+    let diff = sandbox.json("diff a b", 3);
+    assert_eq!((&diff["findings"], &diff["amplifiers"]), (&json!([]), &json!([])));
+}
