@@ -55,6 +55,8 @@ pub struct Distance {
     pub largest: f64,
     /// Pairs with a NaN or an infinity that the other side has not. Of integers, all pairs that differ.
     pub unlike: u64,
+    /// Each row holds one value, as after a broadcast. A row's difference is then that of a single value.
+    pub has_flat_rows: bool,
     /// The flat indices of the worst row, and of the row with the worst value.
     pub worst: [std::ops::Range<u64>; 2],
 }
@@ -92,7 +94,8 @@ impl Meter {
     pub fn new(dtypes: [DType; 2], row_len: u64) -> Self {
         let row_len = row_len.clamp(1, ROW.1 as u64) as usize;
         let row_len = ROW.0.next_multiple_of(row_len);
-        let (values, rows, found) = Default::default();
+        let (values, rows) = Default::default();
+        let found = Distance { has_flat_rows: true, ..Distance::default() };
         Self { dtypes, row_len, values, rows, found, level: Level::best() }
     }
 
@@ -131,6 +134,8 @@ impl Meter {
         if !self.dtypes.iter().any(|dtype| dtype.is_float()) {
             self.found.unlike += a.iter().zip(&*b).filter(|(a, b)| a != b).count() as u64;
         }
+        self.found.has_flat_rows =
+            self.found.has_flat_rows && [&*a, &*b].iter().all(|row| row.iter().all(|value| *value == row[0]));
         let masked = if self.dtypes.contains(&DType::Float16) { MASKED_HALF } else { MASKED };
         let (mut apart, mut size) = vectorised!(self.level, sums(a, b));
         if size.is_nan() || size >= -masked / 2.0 {

@@ -150,3 +150,30 @@ fn equal_statistics_of_integers_are_no_difference() {
     let diff = sandbox.json("diff a b", 3);
     assert_eq!((&diff["findings"], &diff["amplifiers"]), (&json!([]), &json!([])));
 }
+
+#[test]
+fn the_terms_of_a_sum_may_come_in_another_order() {
+    let sandbox = sandbox!();
+    for (order, code) in [([1, 0, 2], 0), ([2, 0, 1], 0), ([0, 2, 1], 0), ([0, 2, 2], 1)] {
+        write_both(&sandbox, Mode::Tensor, |program, is_a| {
+            let terms = if is_a { order } else { [0, 1, 2] }.map(|seed| program.random(seed));
+            let sum = terms.into_iter().reduce(|x, y| {
+                let sum = program.matrix(|row, column| at(&x, row, column) + at(&y, row, column));
+                program.call("Torch.add", &[&x, &y], sum)
+            });
+            program.map("Torch.tanh", &sum.unwrap(), f64::tanh);
+        });
+        sandbox.run("diff a b", code);
+    }
+}
+
+#[test]
+fn a_small_value_that_is_broadcast_is_no_wrong_row() {
+    let sandbox = sandbox!();
+    write_both(&sandbox, Mode::Tensor, |program, is_a| {
+        let left_of_a_cancellation = if is_a { 0.03 } else { 0.02 };
+        let rows = program.matrix(|row, _| if row == 5 { left_of_a_cancellation } else { 1.0 });
+        program.map("Torch.tanh", &rows, f64::tanh);
+    });
+    sandbox.run("diff a b", 0);
+}

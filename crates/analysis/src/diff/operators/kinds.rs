@@ -59,6 +59,17 @@ pub(super) fn is_closed(task: &Task) -> bool {
     !(task.is_module() || task.is_backward() || Nature::of(task) == Nature::Collective)
 }
 
+/// Whether it takes its two operands in either order.
+pub(super) fn commutes(task: &Task) -> bool {
+    !task.is_backward() && ["add", "iadd", "mul", "imul", "maximum", "minimum"].contains(&&*stem(task))
+}
+
+/// Whether autograd adds up gradients with it, in an order that a cast is enough to change. A tape labels such a call
+/// with the node that it is `of`.
+pub(super) fn sums_gradients(task: &Task) -> bool {
+    stem(task) == "add" && task.label().is_some_and(|label| label.contains(" of "))
+}
+
 /// Whether `inner`, which comes before the module's call, ran inside it.
 pub(super) fn encloses(module: &Task, inner: &Task) -> bool {
     if !module.is_module() || module.is_backward() {

@@ -45,7 +45,11 @@ impl Limit {
 
     /// The difference over what is allowed, in the measure where that is largest.
     pub fn excess(self, distance: &Distance) -> f64 {
-        let Spread { whole, row, peak } = distance.spread;
+        let Spread { whole, mut row, mut peak } = distance.spread;
+        if distance.has_flat_rows {
+            // A small row is measured against an eighth of the mean, and a small value against all of it.
+            (row, peak) = (whole, peak / 4.0);
+        }
         if distance.spread == Spread::default() {
             return 0.0;
         }

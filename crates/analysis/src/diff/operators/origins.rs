@@ -62,9 +62,16 @@ impl<'a> Origins<'a> {
         Site::new(&self.flows[side].run, call.task)
     }
 
-    /// The call that made one run's input, if the other run has no such call.
+    /// The call that made one run's input, if the other run has no such call, or one that only looks like it.
     pub fn lone_maker(&self, side: usize) -> Option<&'a Call<'a>> {
-        self.ways[side].maker.filter(|call| call.partner.is_none())
+        let is_lone = |call: &&Call<'_>| {
+            let Some(theirs) = call.partner else { return true };
+            let ours = self.alignment.calls[1 - side][theirs].partner;
+            ours.is_some_and(|ours| {
+                self.alignment.is_doubtful(if side == 0 { [ours, theirs] } else { [theirs, ours] })
+            })
+        };
+        self.ways[side].maker.filter(is_lone)
     }
 
     /// Why the input differs. `input` is A's record.

@@ -90,6 +90,13 @@ impl<'a> Blame<'a> {
         if may_be_another && (given.standing() != Standing::Fine || !given.others.is_empty()) {
             return Ok(());
         }
+        if given.standing() == Standing::Wrong
+            && self.sweep.past != Standing::Wrong
+            && self.sweep.is_reordered(step)?
+        {
+            self.sweep.part_ways();
+            return Ok(());
+        }
         let mut outputs = self.sweep.outputs(&halves, &given)?;
         // A view's values need not be recorded.
         outputs.retain(|output| nature != Nature::Moves || !matches!(output.gap, Gap::Unknown(_)));

@@ -14,7 +14,7 @@ use super::arguments::{self, Half, matched};
 use super::attention::hides_whole_rows;
 use super::formulas::Formula;
 use super::gaps::{self, Gap, have_one_shape};
-use super::kinds::{Nature, encloses, is_closed, stem};
+use super::kinds::{Nature, commutes, encloses, is_closed, stem, sums_gradients};
 use super::limits::{FEW, GAIN, GAIN_BETWEEN, Limit, unit};
 use super::origins::Origins;
 use super::sampling::{self, Ruling};
@@ -82,6 +82,9 @@ impl Given {
 
 /// Rows shorter than this are measured several at a time.
 const SHORT_ROW: u32 = 16;
+
+/// The most calls over which a sum in another order is followed.
+const TERMS: usize = 4;
 
 /// The content keys, dtypes and length of a pair of tensors.
 type Key = ([Digest; 2], [DType; 2], u64);
@@ -191,6 +194,45 @@ impl<'a> Sweep<'a> {
             }
         }
         Ok(false)
+    }
+
+    /// Whether the call at `step` has other inputs only since the runs take the terms of a sum or a product in two
+    /// orders. Then a last call has both operands differ, and its results agree.
+    pub fn is_reordered(&self, step: usize) -> Result<bool> {
+        let calls = &self.alignment.calls[0];
+        if sums_gradients(calls[step].task) {
+            return Ok(true);
+        }
+        let later = (step..calls.len()).filter(|&later| calls[later].nature.matters());
+        for later in later.take(TERMS).take_while(|&later| commutes(calls[later].task)) {
+            let Some(halves) = self.halves(later)? else { continue };
+            if self.agreements(&halves, Stage::Before)? == [false; 2]
+                && self.agreements(&halves, Stage::After)? == [true]
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// For each pair of tensors at a stage, whether it differs by no more than what came before.
+    fn agreements(&self, halves: &[Half<'a>; 2], stage: Stage) -> Result<Vec<bool>> {
+        let mut agreements = Vec::new();
+        for (ours, theirs) in matched(halves, stage) {
+            let Some(theirs) = theirs else { continue };
+            let Some((pair, _)) = self.measure([ours, theirs], false)? else { continue };
+            let values = pair.gap.distance().map_or(0, |distance| distance.values);
+            let limit = Limit::of_input(self.noise, self.unit(&pair), GAIN_BETWEEN, values);
+            agreements
+                .push(pair.standing == Standing::Fine || self.is_within(&pair, limit, Rounding::default())?);
+        }
+        Ok(agreements)
+    }
+
+    /// From here on the runs round differently.
+    pub fn part_ways(&mut self) {
+        self.noise = self.noise.max(Spread::even(self.coarsest));
+        self.expects_same_bits = false;
     }
 
     /// A's call at `step` and its partner.
