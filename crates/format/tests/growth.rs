@@ -160,7 +160,7 @@ fn a_batch_spells_each_name_once() {
 #[test]
 fn a_name_cannot_steer_a_terminal() {
     let dir = tempfile::tempdir().unwrap();
-    let batch = [&[0xff, 2, 0, 7][..], &[5, 16, 0, 2, 0x1b, b'c'], &[6, 17, 1, 0, 0, 0, 0]].concat();
+    let batch = [&[0xff, 2, 0, 7][..], &[5, 16, 0, 2, 0x1b, b'c'], &[8, 17, 1, 0, 0, 0, 0, 0, 0]].concat();
     let run = by_hand(&dir.path().join("t"), &[(BATCH, batch)]);
     assert_eq!(run.task(TaskId(7)).unwrap().unwrap().operator(), Some(r"\u{1b}c"));
 }
