@@ -31,8 +31,9 @@ pub fn run(args: &[String]) -> Result {
     example::count_integration(&sources)?;
     Example::native()?.check()?;
     halves_link_into_one_shared_library()?;
+    // The tests that need a C++ compiler or gdb.
     // `--workspace` keeps the features, and so the build, of `cargo xtask test`.
-    shell::run(&mut cargo("test --locked --workspace --tests -- --ignored cpp gdb"))
+    shell::run(&mut cargo("test --locked --workspace --tests -- --ignored"))
 }
 
 fn header(half: &str, write: bool) -> Result {
