@@ -116,8 +116,7 @@ impl Toolchain {
         let (mut library, mut files) = match cached {
             Some(cached) => cached,
             None => {
-                let compiled = compiler.compile(source, &absolute, &flags, &cache, key);
-                let (path, files) = compiled.map_err(|error| self.explain(error))?;
+                let (path, files) = compiler.compile(source, &absolute, &flags, &cache, key)?;
                 (Library::inspect(source, &path)?, files)
             }
         };
@@ -133,17 +132,6 @@ impl Toolchain {
         Ok((library, build))
     }
 
-    /// Says what to do about a header of pto-isa's or simpler's that the compiler did not find.
-    fn explain(&self, error: Error) -> Error {
-        match error {
-            Error::Compile { path, message } if self.simpler.is_none() && simpler::is_missed_in(&message) => {
-                let advice = "error: it needs simpler's headers; say where simpler lies with --simpler DIR";
-                Error::Compile { path, message: format!("{advice}\n{message}") }
-            }
-            other => other,
-        }
-    }
-
     fn compiler(&self, language: Language) -> Result<Compiler> {
         static VERSIONS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
         let (chosen, variable, usual) = match language {
@@ -155,7 +143,7 @@ impl Toolchain {
         let command = chosen.clone().or_else(of_simpler).or_else(|| env::var(variable).ok());
         let command = command.filter(|command| !command.trim().is_empty()).unwrap_or_else(|| usual.into());
         let words = if Path::new(&command).is_file() { vec![command.clone()] } else { words(&command)? };
-        let mut compiler = Compiler { words, variable, language, version: String::new() };
+        let mut compiler = Compiler { words, variable, language, is_for_simpler, version: String::new() };
         let mut versions = VERSIONS.lock();
         if !versions.contains_key(&command) {
             let printed = compiler.run(|command| command.arg("--version").env("LC_ALL", "C"))?.stdout;
@@ -174,6 +162,7 @@ struct Compiler {
     words: Vec<String>,
     variable: &'static str,
     language: Language,
+    is_for_simpler: bool,
     version: String,
 }
 
@@ -226,7 +215,8 @@ impl Compiler {
             } else {
                 message
             };
-            return Err(Error::Compile { path: name.to_owned(), message });
+            let needs_simpler = !self.is_for_simpler && simpler::is_missed_in(&message);
+            return Err(Error::Compile { path: name.to_owned(), message, needs_simpler });
         }
         if !message.is_empty() {
             tracing::warn!("the compiler says of {}:\n{message}", name.display());

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+const WITHOUT_SIMPLER: &str = " without simpler's headers, which --simpler DIR gives";
+
 /// The result of building, loading or calling a kernel.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -39,13 +41,15 @@ pub enum Error {
     #[error("{0}")]
     Toolchain(String),
     /// The compiler refused the source.
-    #[error("{} does not compile:\n{message}", path.display())]
+    #[error("{} does not compile{}:\n{message}", path.display(), if *needs_simpler { WITHOUT_SIMPLER } else { "" })]
     #[non_exhaustive]
     Compile {
         /// The source.
         path: PathBuf,
         /// What the compiler printed.
         message: String,
+        /// It includes headers of simpler's or pto-isa's, and the toolchain does not say where they lie.
+        needs_simpler: bool,
     },
     /// The dynamic loader refused the library.
     #[error("{} does not load: {message}", path.display())]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use argtape_abi::{CoreKind, FuncId};
 use argtape_interop::pypto::{BuildFolder, KernelConfig, ListedKernel};
-use argtape_kernel::{Kernel, Target, Toolchain};
+use argtape_kernel::{Error as KernelError, Kernel, Target, Toolchain};
 use argtape_model::{Capture, Error as FileError, KernelRef, Run, text};
 use rayon::prelude::*;
 
@@ -146,7 +146,7 @@ fn build_most(origin: &Path, sources: Vec<Source<'_>>, toolchain: &Toolchain) ->
         (func, runs, kernel)
     };
     let mut kernels = Kernels::new();
-    let mut first_error = None;
+    let mut errors = Vec::new();
     for (func, runs, kernel) in sources.into_par_iter().map(build).collect::<Vec<_>>() {
         match kernel {
             Ok(kernel) => runs.into_iter().for_each(|run| kernels.insert_for(run, func, kernel.clone())),
@@ -156,7 +156,7 @@ fn build_most(origin: &Path, sources: Vec<Source<'_>>, toolchain: &Toolchain) ->
                 let lead = lines.next().unwrap_or_default();
                 let cause = lines.find(|line| line.contains("error")).unwrap_or_default();
                 kernels.leave_out(func, format!("{lead} {cause}").trim_end().into());
-                first_error.get_or_insert(error);
+                errors.push(error);
             }
         }
     }
@@ -164,7 +164,10 @@ fn build_most(origin: &Path, sources: Vec<Source<'_>>, toolchain: &Toolchain) ->
         return Ok(kernels);
     }
     let unrelated = || Error::ForeignKernels(format!("{} lists none that its tasks run", origin.display()));
-    Err(first_error.unwrap_or_else(unrelated))
+    // The first kernel may be one that only a chip can run, where one flag would build the others.
+    let needs_simpler =
+        |error: &Error| matches!(error, Error::Kernel(KernelError::Compile { needs_simpler: true, .. }));
+    Err(errors.into_iter().min_by_key(|error| !needs_simpler(error)).unwrap_or_else(unrelated))
 }
 
 fn named_files(folders: &[PathBuf], capture: &Capture) -> Result<Vec<(FuncId, PathBuf)>> {

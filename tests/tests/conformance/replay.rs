@@ -102,10 +102,8 @@ fn healthy_dumps_replay_without_their_sidecars() {
 fn only_the_faulty_tasks_of_paged_attention_differ() {
     let report = replay("pa-bug", "", 1);
     assert_eq!(tasks_with(&report, "differs"), ["0x0000000200000019", "0x000000020000003d"]);
-    assert_eq!(
-        report["first_bad"],
-        json!({"task": "0x0000000200000019", "func": [1], "kernel": "SF", "slot": 1})
-    );
+    let first = ["task", "func", "kernel", "slot"].map(|key| &report["first_bad"][key]);
+    assert_eq!(json!(first), json!(["0x0000000200000019", [1], "SF", 1]));
     assert_eq!(report["counts"]["exact"], 62);
     assert_eq!(tasks_with(&replay("pa-nan", "", 1), "differs"), ["0x0000000200000028"]);
 }

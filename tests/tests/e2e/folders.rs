@@ -191,6 +191,10 @@ fn a_kernel_that_does_not_build_costs_only_its_own_tasks() {
     let report = sandbox.json("replay build --kernels build/kernel_config.py", 3);
     assert_eq!(report["counts"], json!({"exact": 1}));
     assert!(report["notes"][0].as_str().unwrap().contains("only_on_a_chip.h"), "{report}");
+
+    sandbox.write("build/kernels/aiv/up.c", "#include <only_on_a_chip.h>\n");
+    sandbox.write("build/kernels/aiv/down.c", "#include <pto/pto-inst.hpp>\n");
+    assert!(sandbox.run("replay build --kernels build", 2).stderr.contains("--simpler DIR"));
 }
 
 #[test]
