@@ -20,7 +20,7 @@ fn a_control_tensor_alone_sends_the_kernel_down_the_recorded_path() {
         "payload of slot 0",
     );
     for (tape, turns, zeros) in
-        [("control", "turns=37.", "slot 0 ran"), ("bare", "turns=0.", "slots 0, 2 ran")]
+        [("control", "turns=37.", "slot 0 `x` ran"), ("bare", "turns=0.", "slots 0, 2 ran")]
     {
         let printed = sandbox.run(&format!("replay {tape}.tape --kernels scene.toml --zero-fill"), 3);
         assert!(printed.stderr.contains(turns) && printed.stdout.contains(zeros), "{printed:?}");
