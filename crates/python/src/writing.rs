@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Duration;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use argtape::capture::{
     Buffer, DeviceAddr, Digest, Fingerprint, Literal, Meta, Names, Origin, Parameter, Payload, Position,
@@ -20,9 +19,6 @@ use pyo3::types::{PyBool, PyFloat, PyInt};
 
 use crate::errors::raise;
 
-/// How much of the run's end a process that dies may take with it.
-const FLUSH_EVERY: Duration = Duration::from_millis(20);
-
 /// `argtape._tensors.Layout`.
 #[derive(FromPyObject)]
 struct Layout(String, Vec<u32>, Vec<u32>, u64);
@@ -32,13 +28,11 @@ struct Layout(String, Vec<u32>, Vec<u32>, u64);
 #[derive(FromPyObject)]
 struct Place<'py>(Option<String>, Bound<'py, PyAny>, Vec<u32>);
 
-/// The tape, until it is closed. The thread that flushes it shares it.
-type Shared = Mutex<Option<Writer>>;
-
 /// A tape that is being written, one task after another.
 #[pyclass(module = "argtape._native")]
 pub struct TapeWriter {
-    writer: Arc<Shared>,
+    /// `None` once it is closed.
+    writer: Mutex<Option<Writer>>,
     events: u64,
     /// The names of the tasks that have not finished.
     open: HashMap<u64, Names>,
@@ -53,20 +47,6 @@ fn invalid(reason: impl ToString) -> PyErr {
 
 fn slot_of(slot: u64) -> PyResult<Slot> {
     Slot::new(slot).ok_or_else(|| invalid(format!("a task has no slot {slot}")))
-}
-
-fn lock(writer: &Shared) -> MutexGuard<'_, Option<Writer>> {
-    writer.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Also while an operator hangs, which is when a process gets killed.
-fn keep_flushing(writer: &Weak<Shared>) {
-    loop {
-        std::thread::sleep(FLUSH_EVERY);
-        let Some(shared) = writer.upgrade() else { return };
-        let Some(writer) = &mut *lock(&shared) else { return };
-        writer.flush();
-    }
 }
 
 /// The `len` bytes at `address`.
@@ -100,8 +80,12 @@ fn fingerprint(dtype: DType, bytes: &[u8]) -> Payload {
 }
 
 impl TapeWriter {
+    fn lock(&self) -> MutexGuard<'_, Option<Writer>> {
+        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn write<T>(&self, work: impl FnOnce(&mut Writer) -> T) -> PyResult<T> {
-        lock(&self.writer).as_mut().map(work).ok_or_else(|| invalid("the tape is closed"))
+        self.lock().as_mut().map(work).ok_or_else(|| invalid("the tape is closed"))
     }
 
     fn next_event(&mut self) -> Option<u64> {
@@ -156,9 +140,7 @@ impl TapeWriter {
             }
             other => raise(other),
         })?;
-        let writer = Arc::new(Mutex::new(Some(writer)));
-        let flushed = Arc::downgrade(&writer);
-        std::thread::Builder::new().name("argtape-flush".into()).spawn(move || keep_flushing(&flushed))?;
+        let writer = Mutex::new(Some(writer));
         Ok(Self { writer, events: 0, open: HashMap::new(), last: None, only_fingerprints })
     }
 
@@ -279,9 +261,14 @@ impl TapeWriter {
         self.write(|writer| writer.named(TaskId(task), &names))
     }
 
+    /// Returns once everything so far would outlive the process.
+    fn save(&mut self, py: Python<'_>) -> PyResult<()> {
+        py.detach(|| self.write(Writer::save))
+    }
+
     /// Waits for the disk, and raises if any write has failed. `stopped` is why the program ended early.
     fn close(&mut self, py: Python<'_>, notes: Vec<String>, stopped: Option<String>) -> PyResult<()> {
-        let Some(mut writer) = lock(&self.writer).take() else { return Ok(()) };
+        let Some(mut writer) = self.lock().take() else { return Ok(()) };
         writer.meta_mut().notes.extend(notes.iter().map(|note| text::name(note)));
         writer.meta_mut().stopped = stopped.as_deref().map(text::name);
         py.detach(|| writer.close()).map_err(raise)?;

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import subprocess
 import sys
@@ -248,10 +247,10 @@ def test_a_weight_is_stored_once_and_never_stale(tape: Path) -> None:
         for turn in range(6):
             if turn == 3:
                 shared[5, 7] = 9
-            seen.append(torch.from_numpy(shared.copy()))
+            seen.append(shared.copy())
             torch.nn.functional.linear(x, weight)
     kept = argtape.open(tape).records(func="mm", slot=1)
-    assert [torch.equal(record.torch(), value.T) for record, value in zip(kept, seen)] == [True] * 6
+    assert [(record.numpy() == value.T).all() for record, value in zip(kept, seen)] == [True] * 6
     assert tape.stat().st_size < 1.6 * weight.nbytes
 
 
@@ -426,18 +425,24 @@ def test_other_threads_and_forked_children_are_not_recorded(tape: Path) -> None:
     assert [task.kernel for task in argtape.open(tape).tasks()] == ["aten.ones.default"]
 
 
-def test_a_process_that_dies_leaves_what_was_written(tmp_path: Path) -> None:
-    source = """import os, time, argtape, torch
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_a_process_that_dies_leaves_all_up_to_its_last_operator(tmp_path: Path, is_inside: bool) -> None:
+    source = f"""import os, argtape, torch
+die = lambda *_: os.kill(os.getpid(), 9)
+library = torch.library.Library("mine", "DEF")
+library.define("die(Tensor x) -> Tensor")
+library.impl("die", die, "CPU")
 with argtape.record("dead.tape"):
     first = torch.arange(3)
-    first.neg()
-    while b"aten.neg" not in open("dead.tape", "rb").read():
-        time.sleep(0.01)
-    os._exit(9)
+    (torch.ops.mine.die if {is_inside} else die)(first.neg())
 """
-    assert script(tmp_path, source).returncode == 9
-    listed = json.loads(run("ls", tmp_path / "dead.tape", "--task=0", "--stage=after", "--json").stdout)
-    assert (listed["arg"], listed["source"]["line"], listed["payload"]) == ("first", 3, "full")
+    assert script(tmp_path, source).returncode == -9
+    with pytest.warns(argtape.CaptureWarning):
+        capture = argtape.open(tmp_path / "dead.tape")
+    first, negated = capture.records(stage="after")
+    assert (first.arg, negated.numpy().tolist()) == ("first", [0, -1, -2])
+    blamed = [finding.details["kernel"] for finding in capture.check().findings if finding.task is not None]
+    assert blamed == ["mine.die.default"] * is_inside
 
 
 def test_recording_without_torch_says_so(tmp_path: Path) -> None:

@@ -88,28 +88,38 @@ class Operator:
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[Argument], list[tuple[Place, Plain]]]:
         """The tensors, those in lists too, and all the other values."""
+        places = self._places or [(f"args[{position}]", position, ()) for position in range(len(args))]
+        given = [*zip(places, args), *(((name, name, ()), value) for name, value in kwargs.items())]
         tensors: list[Argument] = []
         values: list[tuple[Place, Plain]] = []
-
-        def add(place: Place, role: Role, value: Any) -> None:
-            kind = type(value)
-            if isinstance(value, torch.Tensor):
-                tensors.append(Argument(place, role, value))
-            elif kind is float or kind is bool or (kind is int and -(1 << 63) <= value < 1 << 63):
-                values.append((place, value))
-            elif _holds_tensor(value):
-                name, key, items = place
-                for index, item in enumerate(value):
-                    add((f"{name}[{index}]", key, (*items, index)), role, item)
-            else:
-                values.append((place, spell(value)))
-
-        places = self._places or [(f"args[{position}]", position, ()) for position in range(len(args))]
-        for place, value in zip(places, args):
-            add(place, self._roles.get(place[0], "input"), value)
-        for name, value in kwargs.items():
-            add((name, name, ()), self._roles.get(name, "input"), value)
+        for outer, whole in given:
+            role = self._roles.get(outer[0], "input")
+            for place, value in _spread(outer, whole):
+                if not isinstance(value, torch.Tensor):
+                    values.append((place, _plain(value)))
+                elif role == "input":
+                    tensors.append(Argument(place, role, value))
+                else:
+                    # An output is named by the variable that gets it.
+                    tensors.append(Argument((None, *place[1:]), role, value))
         return tensors, values
+
+
+def _spread(place: Place, value: Any) -> Iterator[tuple[Place, Any]]:
+    """A list that holds a tensor has a place for each item."""
+    if not _holds_tensor(value):
+        yield place, value
+        return
+    name, key, items = place
+    for index, item in enumerate(value):
+        yield from _spread((f"{name}[{index}]", key, (*items, index)), item)
+
+
+def _plain(value: Any) -> Plain:
+    kind = type(value)
+    is_number = kind is float or kind is bool or (kind is int and -(1 << 63) <= value < 1 << 63)
+    number: float = value
+    return number if is_number else spell(value)
 
 
 def _holds_tensor(value: Any) -> bool:

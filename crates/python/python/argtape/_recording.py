@@ -153,6 +153,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._write_inputs(task, "all" if called.reads_values else "none")
         label = None if node is None else f"{called.name} of {node}"
         self._tape.started(task.id, called.name, label, origin.module, origin.source, sorted(deps))
+        # So the tape of a process that dies tells in which operator, or that it was in none.
+        if not called.is_view:
+            self._tape.save()
         return task
 
     def _skip(self, called: Operator, tensors: list[Argument], frames: list[FrameType]) -> None:
@@ -219,12 +222,14 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             task.values.append(self._omitted())
         keep: Keep = "all" if called.has_results else "none"
         written = {}
-        for slot, (place, role, tensor) in enumerate(task.tensors):
-            if role != "input":
-                written[id(tensor)] = slot
-                # The name of an output is that of the variable that gets it.
-                argument = Argument((None, *place[1:]), role, tensor)
-                self._slots.write(task.id, slot, "after", argument, self._slots.storage(tensor), keep)
+        for slot, argument in enumerate(task.tensors):
+            if argument.role != "input":
+                written[id(argument.tensor)] = slot
+                # The operator may have moved it, to make room.
+                storage = self._slots.storage(argument.tensor)
+                if storage is not None:
+                    storage.use(task.id, writes=True)
+                self._slots.write(task.id, slot, "after", argument, storage, keep)
         tensors = [argument.tensor for argument in task.tensors]
         for path, tensor, storage in made:
             slot = written.get(id(tensor), len(tensors))
@@ -238,6 +243,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             task.values.append(((COMPLEX_SLOTS, COMPLEX_SLOTS, ()), str(pairs)))
         self._tape.values(task.id, len(tensors), task.values)
         self._tape.finished(task.id)
+        if not called.is_view:
+            self._tape.save()
         if task.assignment is not None:
             task.tensors = []
             task.returned_list = isinstance(returned, list)
