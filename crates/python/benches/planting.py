@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, Callable, NamedTuple
 
 import torch
@@ -116,7 +117,7 @@ FAULTS = [
 def _product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     """Sums blocks of 16 products in float32, one after another."""
     blocks = zip(left.float().split(16, -1), right.float().split(16, -2))
-    return sum(one @ other for one, other in blocks).to(left.dtype)
+    return reduce(torch.add, (one @ other for one, other in blocks)).to(left.dtype)
 
 
 def _softmax(scores: torch.Tensor, dim: int, _: bool) -> torch.Tensor:

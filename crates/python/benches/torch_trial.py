@@ -16,7 +16,7 @@ from typing import Any
 import argtape
 import torch
 from planting import FAULTS, OtherDevice, Planted
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, logging
 
 MODELS = ("distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 TOKENS = 24
@@ -77,6 +77,8 @@ def main() -> int:
         "--quick", action="store_true", help="in a faulty run, judge only the struck operator"
     )
     options = parser.parse_args()
+    # It would list every weight of the layers that are left out.
+    logging.set_verbosity_error()
     failures = 0
     with tempfile.TemporaryDirectory() as folder:
         for name, dtype, attention in itertools.product(MODELS, ("bfloat16", "float32"), ("eager", "sdpa")):

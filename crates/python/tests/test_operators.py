@@ -130,6 +130,14 @@ def changed_by_numpy() -> None:
     x.exp()
 
 
+def filled_in_part() -> None:
+    cache = torch.empty(4, 8)
+    cache.numpy().fill(float("nan"))
+    cache.index_copy_(0, torch.tensor([0]), RAMP[None, :8])
+    cache[1] = RAMP[:8]
+    cache[:2].softmax(-1)
+
+
 RAMP = torch.linspace(-6, 6, 1000)
 HEALTHY: dict[str, Callable[[], Any]] = {
     "uninitialised": lambda: torch.empty(5).fill_(2).add_(torch.empty_like(RAMP[:5]).copy_(RAMP[:5])),
@@ -139,8 +147,10 @@ HEALTHY: dict[str, Callable[[], Any]] = {
     "a scalar that is rounded": lambda: torch.tensor([0.1]).bfloat16() > 0.1,
     "complex": lambda: torch.fft.fft(torch.polar(RAMP.abs(), RAMP) * 2j).abs(),
     "indices": lambda: RAMP.view(10, 100)[:, torch.tensor([3, 1])].topk(2).indices.cumsum(0) // 2,
-    "an argument for the result": lambda: torch.cat([RAMP, RAMP], out=torch.empty(0)).double().log1p(),
+    "an argument for the result": lambda: torch.cat([RAMP, RAMP], out=torch.empty(0)).double().sin(),
     "eight bits": lambda: RAMP.to(torch.float8_e4m3fn).float().to(torch.int8),
+    "a factorisation on the way": lambda: torch.linalg.solve(RAMP[:9].view(3, 3).cos().T, RAMP[:3]),
+    "memory that is filled in part": filled_in_part,
     "convolutions": convolutions,
     "inference": inference,
     "changed by numpy": changed_by_numpy,
@@ -156,7 +166,7 @@ def test_a_healthy_program_raises_no_alarm(tape: Path, kind: str) -> None:
     assert {task.kernel for task in result.tasks if task.reason and "uninitialised" not in task.reason} <= {
         "aten.uniform_.default"
     }, result
-    assert not [finding for finding in capture.check().findings if finding.kind == "race"]
+    assert not capture.check().findings
 
 
 @pytest.mark.parametrize(("index", "passes"), [(3, True), (2, False), (9, False)])
@@ -177,7 +187,7 @@ def test_the_top_values_are_each_taken_once(tape: Path, indices: list[int], pass
 def test_an_infinity_is_a_fault_only_where_the_value_fits(tape: Path) -> None:
     x = torch.tensor([300.0, 200.0]).half()
     (bad,) = recorded(tape, lambda: x * x, instead("mul", lambda *_: x * torch.inf)).replay().bad
-    assert "1 of 2 elements wrong; first: [1] is inf" in str(bad.reason)
+    assert "1 of 2 elements wrong; first: [1] is Inf" in str(bad.reason)
 
 
 def test_attention_without_a_kernel_for_the_cpu_is_judged_by_its_maths(tape: Path) -> None:
@@ -199,6 +209,13 @@ def test_a_random_operator_is_listed_and_the_random_state_is_kept(tape: Path) ->
     assert answer.verdict == "unchecked"
     assert "it draws random numbers: aten.bernoulli_.float" in str(answer)
     assert capture.replay(func="mul").passed
+
+
+def test_the_callers_modes_do_not_reach_the_judge(tape: Path) -> None:
+    capture = recorded(tape, lambda: torch.ones(4, 64).cumsum(1).sin() @ torch.ones(64, 4))
+    with torch.device("meta"), torch.autocast("cpu"), instead("sin", lambda _, x: x):
+        assert capture.replay().passed
+        assert torch.ones(1).is_meta
 
 
 CALLS: list[torch.Tensor] = []

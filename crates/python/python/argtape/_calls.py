@@ -46,17 +46,18 @@ class Arguments(NamedTuple):
 
     def map(self, convert: Callable[[Any], Any]) -> Arguments:
         """With every value converted, also those in lists."""
-
-        def nested(value: Any) -> Any:
-            return [nested(item) for item in value] if isinstance(value, list) else convert(value)
-
-        return Arguments(nested(self.args), {name: nested(value) for name, value in self.kwargs.items()})
+        kwargs = {name: _converted(value, convert) for name, value in self.kwargs.items()}
+        return Arguments(_converted(self.args, convert), kwargs)
 
     def get(self, position: int, name: str, default: Any = None) -> Any:
         return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)
 
+    def values(self) -> Iterator[Any]:
+        """Also those in lists."""
+        return _leaves([self.args, list(self.kwargs.values())])
+
     def tensors(self) -> list[torch.Tensor]:
-        return list(tensors_in([self.args, list(self.kwargs.values())]))
+        return [value for value in self.values() if isinstance(value, torch.Tensor)]
 
     def find(self, entry: Entry, returned: Any) -> Any:
         """What stands in the entry's place after a call with these arguments; `None` if nothing does."""
@@ -70,12 +71,20 @@ class Arguments(NamedTuple):
         return found
 
 
-def tensors_in(value: Any) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, (list, tuple)):
+def _converted(value: Any, convert: Callable[[Any], Any]) -> Any:
+    return [_converted(item, convert) for item in value] if isinstance(value, list) else convert(value)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, (list, tuple)):
         for item in value:
-            yield from tensors_in(item)
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    return (leaf for leaf in _leaves(value) if isinstance(leaf, torch.Tensor))
 
 
 class Recorded:

@@ -14,6 +14,8 @@ _RESULTS = (
     (re.compile(r"backward"), None),
     (re.compile(r"scaled_dot_product|batch_norm$|^_batch_norm|batch_norm_legit|embedding_bag|ctc_loss"), 1),
     (re.compile(r"^(nll_loss|nll_loss2d|log_sigmoid|multilabel_margin_loss)_forward$|^native_dropout$"), 1),
+    (re.compile(r"^_linalg_(det|solve_ex)$"), 1),
+    (re.compile(r"^_linalg_slogdet$"), 2),
     (re.compile(r"rnn_layer"), 3),
 )
 _NOT_UNIQUE = re.compile(r"(^|_)(svd|eig|eigh|eigvals|qr|geqrf|lu|ldl|lstsq|mode)(_|$)")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Callable
 
@@ -14,7 +14,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from . import _batches, _choices, _gradients, _registry
 from ._arrays import flatten
-from ._calls import Arguments, Output, Recorded
+from ._calls import Arguments, Output, Recorded, tensors_in
+from ._limits import require_safe
 from ._measure import Measured, measure
 from ._native import Call
 from ._references import References, by_slot, explained
@@ -23,8 +24,6 @@ from ._reruns import Compute, Reruns, as_real
 from ._unjudged import NoValuesError, UnjudgedError
 
 _MAX_MESSAGE_CHARS = 200
-#: A list of sizes may ask for this many elements, or a few times as many as were recorded.
-_MAX_UNRECORDED = 1 << 28
 
 
 class Judge:
@@ -45,7 +44,7 @@ class Judge:
                 elif call.label.endswith(".backward"):
                     judged = _backward(call, forward)
                 else:
-                    judged = _forward(call)
+                    judged = _best([partial(_forward, call, it) for it in _registry.functions(call.operator)])
                 return [_plain(*one, wants_values) for one in judged]
         except NoValuesError as lack:
             return lack.record
@@ -69,18 +68,40 @@ def _plain(output: Output, right: torch.Tensor, measured: Measured, wants_values
 @contextmanager
 def _undisturbed() -> Iterator[None]:
     """The caller's modes do not reach the judge, and its random state stays as it is."""
-    state = torch.get_rng_state()
-    try:
-        with _disable_current_modes(), torch._C.DisableTorchFunction(), torch._C._DisableAutocast():  # noqa: SIM117
-            with torch.inference_mode(False), torch.no_grad(), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                yield
-    finally:
-        torch.set_rng_state(state)
+    with ExitStack() as stack:
+        # Not by `DisableTorchFunction`, under which torch cannot finish the imports that it has put off.
+        for _ in torch.overrides._get_current_function_mode_stack():
+            stack.enter_context(torch.overrides._pop_mode_temporarily())
+        stack.enter_context(_disable_current_modes())
+        stack.enter_context(torch._C._DisableAutocast())
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore")
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        yield
 
 
-def _forward(call: Call) -> _Judged:
-    function = _registry.function(call.operator)
+def _best(readings: list[Callable[[], _Judged]]) -> _Judged:
+    """Of the ways to read an ambiguous record, the first in which it is right, or else the least wrong."""
+    wrong: list[_Judged] = []
+    failures: list[Exception] = []
+    for reading in readings:
+        try:
+            judged = reading()
+        except Exception as failure:
+            failures.append(failure)
+            continue
+        if not _is_wrong(judged):
+            return judged
+        wrong.append(judged)
+    excuses = [it for it in failures if isinstance(it, UnjudgedError) and it.reason != "other-outputs"]
+    if excuses or not wrong:
+        raise (excuses or failures)[0]
+    return min(wrong, key=_error)
+
+
+def _forward(call: Call, function: Function) -> _Judged:
     recorded = Recorded(call)
     if function.is_view and not recorded.has_input_values():
         raise UnjudgedError("computes-nothing")
@@ -101,34 +122,34 @@ def _forward(call: Call) -> _Judged:
 
 
 def _backward(call: Call, forward: Call | None) -> _Judged:
-    function = _registry.function(call.operator if forward is None else forward.operator)
+    functions = _registry.functions(call.operator if forward is None else forward.operator)
     if forward is None:
         raise UnjudgedError("no-forward")
-    try:
-        arguments = _arguments(function, Recorded(forward))
-    except NoValuesError as lack:
-        raise UnjudgedError("no-forward") from lack
     recorded = Recorded(call)
     recorded.require_room(8)
-    outputs = recorded.outputs()
-    both = Arguments([recorded.arguments().args, *arguments.args], arguments.kwargs)
+    incoming, outputs = recorded.arguments().args, recorded.outputs()
     count = 1 + max(entry.key for entry in recorded.entries if entry.place == "result")
-    derivative = function._replace(name=f"{function.name}_backward", only_moves=False)
-    wrong: _Judged = []
-    for reading in _gradients.READINGS:
-        compute = partial(_gradients.compute, function, reading, outputs, count)
+
+    def read(function: Function, reading: _gradients.Reading) -> _Judged:
         try:
-            judged = _judged(call, derivative, compute, both, outputs)
-        except UnjudgedError as unjudged:
-            if unjudged.reason != "other-outputs":
-                raise
-            continue
-        if not _is_wrong(judged):
-            return judged
-        wrong = min(wrong or judged, judged, key=_error)
-    if not wrong:
-        raise UnjudgedError("other-outputs")
-    return wrong
+            arguments = _arguments(function, Recorded(forward))
+        except NoValuesError as lack:
+            raise UnjudgedError("no-forward") from lack
+        derivative = function._replace(name=f"{function.name}_backward", only_moves=False)
+        compute = partial(_gradients.compute, function, reading, outputs, count)
+        both = Arguments([incoming, *arguments.args], arguments.kwargs)
+        return _judged(call, derivative, compute, both, outputs)
+
+    # With other dtypes or strides than the judge's, a call may end in one more cast or view.
+    is_cast = any(it.dtype != outputs[0].values.dtype for it in tensors_in(incoming))
+    if is_cast and count == 1 and _gradients.passes_on(incoming, outputs):
+        raise UnjudgedError("computes-nothing")
+    try:
+        return _best([partial(read, it, reading) for it in functions for reading in _gradients.READINGS])
+    except UnjudgedError as unjudged:
+        if unjudged.reason == "other-outputs" and _gradients.passes_on(incoming, outputs):
+            raise UnjudgedError("computes-nothing") from None
+        raise
 
 
 def _by_reference(call: Call, references: References, chosen: int) -> _Judged:
@@ -164,23 +185,8 @@ def _arguments(function: Function, recorded: Recorded) -> Arguments:
     recorded.require_room(2 if function.only_moves else 8)
     arguments = recorded.arguments(function.reads_values, guesses_dtype=function.is_api)
     largest = max((math.prod(it.value[1]) for it in recorded.entries if it.kind == "tensor"), default=0)
-    # These take long lists of lengths that are no shapes.
-    has_shapes = not any(word in function.name for word in ("split", "pad", "ctc"))
-    for value in (*arguments.args, *arguments.kwargs.values()):
-        is_shape = isinstance(value, list) and all(type(length) is int for length in value)
-        if has_shapes and is_shape and math.prod(value) > max(_MAX_UNRECORDED, 4 * largest):
-            raise UnjudgedError("too-large")
-    if "max_pool" in function.name and "backward" in function.name:
-        _require_inside(arguments.tensors(), 3 if "3d" in function.name else 2)
+    require_safe(function, arguments, largest)
     return arguments
-
-
-def _require_inside(tensors: list[torch.Tensor], dims: int) -> None:
-    """torch writes where the indices of a pooling say, and does not check them."""
-    size = math.prod(tensors[1].shape[-dims:])
-    for indices in tensors:
-        if indices.dtype == torch.int64 and ((indices < 0) | (indices >= size)).any():
-            raise IndexError("an index lies outside the input")
 
 
 def _judged(

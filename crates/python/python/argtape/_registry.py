@@ -33,6 +33,7 @@ _CASTS = {
 _FUNCTIONAL = {
     *("cross_entropy", "interpolate", "upsample", "normalize", "softmin", "softsign", "logsigmoid"),
     *("tanhshrink", "dropout1d", "dropout2d", "dropout3d", "gumbel_softmax", "local_response_norm", "fold"),
+    *("upsample_nearest", "upsample_bilinear"),
     *("grid_sample", "affine_grid", "lp_pool1d", "lp_pool2d", "lp_pool3d", "max_unpool1d"),
     *("gaussian_nll_loss", "multilabel_soft_margin_loss", "multi_head_attention_forward"),
 }
@@ -65,11 +66,18 @@ def _registered() -> frozenset[str]:
 
 
 @lru_cache(maxsize=4096)
-def function(recorded: str) -> Function:
-    """Raises `UnjudgedError` for an operator that is not to be run."""
+def functions(recorded: str) -> list[Function]:
+    """What the name may stand for. Raises `UnjudgedError` for an operator that is not to be run."""
     family, _, rest = recorded.partition(".")
-    if family == "Torch":
-        rest = rest.replace("linalg.", "linalg_", 1)
+    # msprobe calls both `torch.norm` and `torch.linalg.norm` `Torch.norm`.
+    name = rest.removeprefix("linalg.").partition(".")[0]
+    if family != "Torch" or f"linalg_{name}" not in _registered():
+        return [_function(family, rest)]
+    spellings = [name, f"linalg_{name}"] if callable(_api(family, name)) else [f"linalg_{name}"]
+    return [_function(family, spelling) for spelling in spellings]
+
+
+def _function(family: str, rest: str) -> Function:
     name = rest.partition(".")[0]
     plain = name if name.endswith("__") else name.removesuffix("_")
     if family == "Module" or name == "_efficientzerotensor":
