@@ -135,7 +135,7 @@ impl Comparator {
         }
         scan::add(self.level, &check, region == Region::Judged, span, tally);
         if let (Some(allowance), Region::Judged) = (&self.allowance, region) {
-            auto::add(allowance, self.shape.last().map_or(1, |&len| len), span, tally);
+            auto::add(self.level, allowance, self.shape.last().map_or(1, |&len| len), span, tally);
         }
         match (&self.rule.kind, region) {
             (Kind::Cosine { min_cosine, max_rel_l2, .. }, Region::Judged) => {

@@ -126,7 +126,7 @@ impl Grid {
     }
 
     /// Whether two finite values are the same, or neighbours.
-    #[inline]
+    #[inline(always)]
     pub fn are_neighbours(self, one: f64, other: f64) -> bool {
         const EXPONENT: u64 = 0x7ff << 52;
         let binade = f64::from_bits(one.abs().min(other.abs()).to_bits() & EXPONENT);
