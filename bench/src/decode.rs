@@ -10,7 +10,7 @@ use crate::measure::{Cost, medians};
 use crate::workspace::Workspace;
 
 /// The values of one entry.
-const WIDTH: u64 = 8;
+const WIDTH: u64 = 32;
 /// The entries of one page.
 const PAGE: u64 = 20;
 /// Records the bytes of the state and of each new entry, and not those of the cache that is read.

@@ -79,11 +79,12 @@ open('seconds', 'w').write(str(time.perf_counter() - start))";
 /// The targets are a third of the CPU time that the commands once took on the machine of `docs/performance.md`.
 pub fn many_tasks(workspace: &Workspace) -> Result {
     const COMMANDS: [(&str, &str, f64); 3] = [
-        ("diff", "diff many many", 21.0 / 3.0),
+        ("diff", "diff many again", 21.0 / 3.0),
         ("check", "check many", 11.0 / 3.0),
         ("replay", "replay many --kernel 0=add.c", 14.0 / 3.0),
     ];
     let recorded = workspace.record(&small_scene(650_000), "many", "")?;
+    workspace.record(&small_scene(650_000), "again", "")?;
     let costs: [Cost; 3] = medians(3, |side| workspace.argtape(COMMANDS[side].1, 0))?;
     for ((name, _, most), cost) in COMMANDS.into_iter().zip(costs) {
         workspace.row(

@@ -42,8 +42,9 @@ impl<'a, P: Platform> Collector<'a, P> {
     /// before `task`, the first to wait for it, is submitted.
     pub fn join(&mut self, task: TaskId, number: u64, tasks: &[TaskId], joins: &[u64]) {
         if let Some(recorder) = &mut self.0 {
-            recorder.ids(&frame::Join { task: task.0, number, of_joins: 0 }, tasks.as_bytes());
-            recorder.ids(&frame::Join { task: task.0, number, of_joins: 1 }, joins.as_bytes());
+            let members = (tasks.len() + joins.len()) as u64;
+            recorder.ids(&frame::Join { task: task.0, number, members, of_joins: 0 }, tasks.as_bytes());
+            recorder.ids(&frame::Join { task: task.0, number, members, of_joins: 1 }, joins.as_bytes());
         }
     }
 
@@ -158,7 +159,9 @@ impl<P: Platform> Recorder<'_, P> {
         let marks_lost =
             plan != device.default_plan() && !device.marks.insert(device.platform.marks(), id, plan);
 
-        let deps = submission.deps.unwrap_or_default().as_bytes();
+        // A list that lacked its joins, were their frame lost, would pass for a whole one.
+        let plain = submission.deps.filter(|_| submission.joins.is_empty());
+        let deps = plain.unwrap_or_default().as_bytes();
         let (first, more) = deps.split_at_checked(self.id_bytes()).unwrap_or((deps, &[]));
         let event = frame::Submit {
             task: id.0,
@@ -171,12 +174,16 @@ impl<P: Platform> Recorder<'_, P> {
             scalars: scalars as u8,
             selective: device.is_selective().into(),
             marks_lost: marks_lost.into(),
-            has_deps: submission.deps.is_some().into(),
+            has_deps: plain.is_some().into(),
             early_dispatch: submission.early_dispatch.into(),
         };
         self.ring.event(&event, first);
         self.ids(&frame::Deps { task: id.0 }, more);
-        self.ids(&frame::Joins { task: id.0 }, submission.joins.as_bytes());
+        if let (Some(tasks), None) = (submission.deps, plain) {
+            let members = (tasks.len() + submission.joins.len()) as u64;
+            self.ids(&frame::Waits { task: id.0, members, of_joins: 0 }, tasks.as_bytes());
+            self.ids(&frame::Waits { task: id.0, members, of_joins: 1 }, submission.joins.as_bytes());
+        }
         self.ring.publish();
     }
 

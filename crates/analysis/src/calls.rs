@@ -93,7 +93,7 @@ impl<'a> Calls<'a> {
         let job = || (0..).zip(runs).filter(|(_, run)| run.dispatch() == dispatch);
         for (at, run) in job() {
             let (tasks, summary) = (run.tasks()?, run.summary());
-            for (position, task) in (0..).zip(tasks.iter()).filter(|(_, task)| task.communicates) {
+            for (position, task) in (0..).zip(tasks.peek_all()).filter(|(_, task)| task.communicates) {
                 let call = |event| Call { run: at, task: position, event, sent: NEVER, landed: NEVER };
                 calls.list.extend(run.comm_events(task.id)?.into_iter().map(call));
                 progress.advance(0)?;

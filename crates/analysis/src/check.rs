@@ -5,6 +5,7 @@ mod integrity;
 mod lines;
 mod nan;
 mod once;
+mod parts;
 mod race;
 mod ranks;
 mod scan;

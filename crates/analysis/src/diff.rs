@@ -1,5 +1,6 @@
 //! Finds where two runs part.
 
+mod by_task;
 mod causes;
 mod divergence;
 mod effects;

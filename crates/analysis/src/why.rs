@@ -174,7 +174,7 @@ impl Tracer<'_> {
         }
         let mut entered = std::mem::take(&mut self.entered);
         let flow = self.flow(run);
-        let access = *flow.access(read);
+        let access = flow.access(read);
         let mut writes: Vec<(AccessIx, Option<u64>)> = Vec::new();
         let mut origin = None;
         match step.element {
@@ -257,7 +257,7 @@ impl Tracer<'_> {
         }
         self.listed.insert(write, self.why.producers.len());
         let flow = self.flow(write.0);
-        let (access, view) = (*flow.access(write.1), flow.view(write.1));
+        let (access, view) = (flow.access(write.1), flow.view(write.1));
         let values = |flat| {
             Ok::<_, Error>(value(flow, write.1, Stage::Before, flat)?.zip(value(
                 flow,

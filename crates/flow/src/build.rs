@@ -8,17 +8,21 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::flow::{Access, Evidence, Flow, Seen};
+use crate::accesses::{Accesses, Evidence, Form, Seen};
+use crate::flow::Flow;
 use crate::groups::{self, Waiting, Waits};
 use crate::order::Order;
-use crate::sets::{Fold, Part, Set, Sets};
+use crate::sets::{Fold, Part, Sets};
 use crate::{AccessIx, Result, TaskIx, sweep};
 
-/// The numbers that views and buffers have been given.
+const BATCH_TASKS: usize = 1024;
+
+/// The numbers that views, buffers and forms have been given.
 #[derive(Default)]
 struct Numbers {
     views: FxHashMap<View, u32>,
     buffers: FxHashMap<(DeviceAddr, u32), u32>,
+    forms: FxHashMap<Form, u32>,
 }
 
 impl Flow {
@@ -40,33 +44,36 @@ impl Flow {
             run: run.clone(),
             order: Order::of(run)?,
             sets: Sets::default(),
-            accesses: Vec::new(),
-            starts: vec![0],
+            accesses: Accesses::with_capacity(
+                run.summary().counts.records.min(8 * tasks.len() as u64) as usize
+            ),
+            starts: Vec::with_capacity(tasks.len() + 1),
             views: Vec::new(),
             buffers: Vec::new(),
             groups: Vec::new(),
             group_of: Vec::new(),
             lasting: Vec::new(),
-            hides_tensors: Vec::new(),
+            hides_tensors: Vec::with_capacity(tasks.len()),
             scalars: Vec::with_capacity(tasks.len()),
             untracked_buffers: 0,
             chained: Default::default(),
         };
         let mut numbers = Numbers::default();
-        for batch in tasks.chunks(1024) {
-            let records: Vec<_> = batch.par_iter().map(|task| run.records(task.id)).collect::<Result<_>>()?;
+        flow.starts.push(0);
+        for first in (0..tasks.len()).step_by(BATCH_TASKS) {
+            let batch = TaskIx::range(first..tasks.len().min(first + BATCH_TASKS)).collect::<Vec<_>>();
+            let read = |&task: &TaskIx| run.records(flow.order.id(task));
+            let records: Vec<_> = batch.par_iter().map(read).collect::<Result<_>>()?;
             for (task, records) in batch.iter().zip(records) {
-                flow.push(task, &records, &mut numbers);
+                flow.push(&tasks.peek(task.position()), &records, &mut numbers);
             }
             progress.advance(batch.len() as u64)?;
         }
-        flow.accesses.shrink_to_fit();
         Ok(flow)
     }
 
     fn push(&mut self, task: &Task, records: &[Record], numbers: &mut Numbers) {
         let position = TaskIx::new(self.hides_tensors.len());
-        let first = self.accesses.len();
         let first_scalar =
             records.iter().find(|record| record.scalar().is_some()).map(|record| record.slot.index());
         let tensors = task.tensors.map(usize::from).or(first_scalar).unwrap_or(usize::MAX);
@@ -77,14 +84,13 @@ impl Flow {
             scalars.write_u64(scalar.bits());
         }
         self.scalars.push(scalars.finish());
-        let mut by_slot: SmallVec<[&Record; 16]> = records.iter().collect();
+        let mut by_slot: SmallVec<[&Record; 16]> =
+            records.iter().filter(|it| it.tensor().is_some()).collect();
         by_slot.sort_by_key(|record| record.slot);
-        for record in by_slot {
-            let Some(tensor) = record.tensor() else { continue };
-            if let Some(same) = self.accesses[first..].last_mut().filter(|last| last.slot == record.slot) {
-                same.role = if same.role == record.role { same.role } else { Role::Inout };
-                continue;
-            }
+        for records in by_slot.chunk_by(|a, b| a.slot == b.slot) {
+            let Record { slot, role, .. } = *records[0];
+            let Some(tensor) = records[0].tensor() else { continue };
+            let role = if records.iter().all(|record| record.role == role) { role } else { Role::Inout };
             let view = *numbers.views.entry(tensor.view.clone()).or_insert_with(|| {
                 self.views.push(tensor.view.clone());
                 self.views.len() as u32 - 1
@@ -95,24 +101,17 @@ impl Flow {
                     self.buffers.len() as u32 - 1
                 })
             });
-            self.accesses.push(Access {
-                task: position,
-                slot: record.slot,
-                role: record.role,
-                by: Evidence::Address,
-                seen: Seen::AsRecorded,
-                view,
-                buffer,
-                past: Set::UNWRITTEN,
-            });
+            let form = Form { slot, role, view, buffer };
+            let form = *numbers.forms.entry(form).or_insert_with(|| self.accesses.add_form(form));
+            self.accesses.push(position, form);
         }
         self.starts.push(self.accesses.len() as u32);
     }
 
     fn follow_addresses(&mut self) {
         let swept = sweep::forward(self);
-        for (access, past) in self.accesses.iter_mut().zip(swept.found) {
-            access.past = past;
+        for (access, past) in AccessIx::range(0..self.accesses.len()).zip(swept.found) {
+            self.accesses.set_past(access, past, Evidence::Address);
         }
         self.sets = swept.sets;
         self.lasting = swept.lasting;
@@ -136,7 +135,7 @@ impl Flow {
     /// An in-out that was traced by its bytes replaces its producer's, if it is no smaller.
     fn overwrite_by_content(&mut self) {
         for write in AccessIx::range(0..self.accesses.len()) {
-            let access = self.accesses[write];
+            let access = self.access(write);
             if access.by == Evidence::Content
                 && access.role.writes()
                 && let Part::Write(earlier) = self.sets.part(access.past)
@@ -147,7 +146,7 @@ impl Flow {
     }
 
     fn note_what_was_seen(&mut self) {
-        if self.groups.is_empty() && !self.order.tasks().any(|task| task.early_dispatch) {
+        if self.groups.is_empty() && !self.order.peek_all().any(|task| task.early_dispatch) {
             return;
         }
         let mut early = Fold::new(&self.sets, false, |a, b| a | b);
@@ -168,8 +167,8 @@ impl Flow {
             }
         };
         let seen: Vec<Seen> = AccessIx::range(0..self.accesses.len()).map(&mut seen).collect();
-        for (access, seen) in self.accesses.iter_mut().zip(seen) {
-            access.seen = seen;
+        for (access, seen) in AccessIx::range(0..self.accesses.len()).zip(seen) {
+            self.accesses.set_seen(access, seen);
         }
     }
 }

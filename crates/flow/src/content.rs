@@ -6,8 +6,9 @@ use argtape_abi::Stage;
 use argtape_model::{Digest, Progress};
 use rayon::prelude::*;
 
+use crate::accesses::Evidence;
 use crate::bytes::Held;
-use crate::flow::{Evidence, Flow};
+use crate::flow::Flow;
 use crate::order::Order;
 use crate::payloads::{self, Pieces};
 use crate::sets::Set;
@@ -26,11 +27,12 @@ impl Flow {
         let some_write_unplaced = writes.iter().any(|&write| unplaced(write));
         let open = |&read: &AccessIx| {
             let access = self.access(read);
-            let may_have_producer = self.task_of(read).deps.as_ref().is_none_or(|deps| !deps.is_empty());
+            let may_have_producer =
+                || self.order.peek(access.task).deps.as_ref().is_none_or(|deps| !deps.is_empty());
             access.role.reads()
                 && access.past == Set::UNWRITTEN
-                && may_have_producer
                 && (some_write_unplaced || unplaced(read))
+                && may_have_producer()
         };
         let reads: Vec<AccessIx> = self.in_order().filter(filled).filter(open).collect();
         if reads.is_empty() {
@@ -160,8 +162,7 @@ impl Flow {
         }
         for (read, write) in links {
             if self.order.step(self.access(write).task) < self.order.step(self.access(read).task) {
-                let access = &mut self.accesses[read];
-                (access.past, access.by) = (Set::write(write), Evidence::Content);
+                self.accesses.set_past(read, Set::write(write), Evidence::Content);
             }
         }
         Ok(())

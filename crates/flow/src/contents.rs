@@ -3,8 +3,9 @@
 use argtape_abi::Stage;
 use rangemap::RangeSet;
 
+use crate::accesses::{Evidence, Seen};
 use crate::bytes::locate;
-use crate::flow::{Evidence, Flow, Seen};
+use crate::flow::Flow;
 use crate::payloads::intact;
 use crate::settled::distance;
 use crate::store::{Store, covers};

@@ -5,22 +5,12 @@ use std::sync::OnceLock;
 
 use argtape_abi::{Level, Role, Slot, Stage, TaskId};
 use argtape_model::{Buffer, Kernels, Record, Run, Stored, Task, View};
-use serde::Serialize;
 
+use crate::accesses::{Access, Accesses, Evidence};
 use crate::order::Order;
 use crate::payloads::readable;
 use crate::sets::{Set, Sets};
 use crate::{AccessIx, GroupIx, Result, TaskIx};
-
-/// How a writer was found.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Evidence {
-    /// The views overlap in one life of a buffer. This is exact.
-    Address,
-    /// The bytes are equal. Another task could have written the same ones.
-    Content,
-}
 
 /// A slot through which a task wrote.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,41 +22,6 @@ pub struct Writer {
     pub slot: Slot,
     /// How it was found.
     pub by: Evidence,
-}
-
-/// How a slot's record from before its task relates to what the kernel used.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Seen {
-    /// The record is what the kernel saw.
-    AsRecorded,
-    /// The slot is shared with a group, so its records, before and after, hold the others' work so far.
-    Shared,
-    /// The task waits for some members of a group, and its record holds the unfinished work of the rest.
-    BesideGroup,
-    /// A writer let its consumers be dispatched early, so the record may be older than what the kernel read.
-    Early,
-}
-
-/// One tensor slot of one task.
-#[derive(Debug, Clone, Copy)]
-pub struct Access {
-    /// The task.
-    pub task: TaskIx,
-    /// The slot.
-    pub slot: Slot,
-    /// What the task may do with it.
-    pub role: Role,
-    /// How `past` was found.
-    pub by: Evidence,
-    /// Whether its record is what the kernel saw.
-    pub seen: Seen,
-    /// Equal views of one run have equal numbers.
-    pub view: u32,
-    /// The buffer's number; `None` if the source does not tell, or the view is empty.
-    pub buffer: Option<u32>,
-    /// The last writes to these bytes before the task. A group counts with all members that come earlier, and a
-    /// member has the writes from before its group.
-    pub past: Set,
 }
 
 /// Writes to the same bytes that no dependency orders: each has its own part of them, or adds atomically.
@@ -88,7 +43,7 @@ pub struct Flow {
     pub order: Order,
     /// The sets of writes that [`Access::past`] names.
     pub sets: Sets,
-    pub(crate) accesses: Vec<Access>,
+    pub(crate) accesses: Accesses,
     /// Task `t` has `accesses[starts[t]..starts[t + 1]]`, by slot.
     pub(crate) starts: Vec<u32>,
     pub(crate) views: Vec<View>,
@@ -147,6 +102,20 @@ impl Flow {
         self.order.sequence().iter().flat_map(|&task| self.of_task(task))
     }
 
+    /// Those of `accesses` whose buffers are known, by buffer and otherwise in the same order.
+    pub fn by_buffer<I: Iterator<Item = AccessIx>>(&self, accesses: impl Fn() -> I) -> Vec<AccessIx> {
+        let placed = || accesses().filter_map(|access| Some((access, self.access(access).buffer? as usize)));
+        let mut starts = vec![0u32; self.buffers.len() + 1];
+        placed().for_each(|(_, buffer)| starts[buffer + 1] += 1);
+        (0..self.buffers.len()).for_each(|buffer| starts[buffer + 1] += starts[buffer]);
+        let mut sorted = vec![AccessIx::new(0); starts[self.buffers.len()] as usize];
+        for (access, buffer) in placed() {
+            sorted[starts[buffer] as usize] = access;
+            starts[buffer] += 1;
+        }
+        sorted
+    }
+
     /// The number of tasks.
     pub fn task_count(&self) -> usize {
         self.hides_tensors.len()
@@ -186,11 +155,13 @@ impl Flow {
     }
 
     /// What is known of an access.
-    pub fn access(&self, access: AccessIx) -> &Access {
-        &self.accesses[access]
+    #[inline]
+    pub fn access(&self, access: AccessIx) -> Access {
+        self.accesses.get(access)
     }
 
     /// Its view.
+    #[inline]
     pub fn view(&self, access: AccessIx) -> &View {
         &self.views[self.access(access).view as usize]
     }
@@ -280,7 +251,7 @@ impl Flow {
     /// Every such record: a dump repeats those from before dispatch once for each block.
     pub fn copies(&self, access: AccessIx, stage: Stage) -> Result<impl Iterator<Item = Record> + use<>> {
         let slot = self.access(access).slot;
-        let records = self.run.records(self.task_of(access).id)?;
+        let records = self.run.records(self.order.id(self.access(access).task))?;
         Ok(records
             .into_iter()
             .filter(move |record| (record.slot, record.stage) == (slot, stage) && readable(record)))
@@ -288,7 +259,7 @@ impl Flow {
 
     /// The task's integer scalars, by slot. They often say which part of a shared tensor is its own.
     pub fn integers(&self, task: TaskIx) -> Result<Vec<(Slot, u64)>> {
-        let records = self.run.records(self.order.task(task).id)?;
+        let records = self.run.records(self.order.id(task))?;
         let integer = |record: &Record| {
             let scalar = record.scalar().filter(|scalar| record.copy == 0 && !scalar.dtype().is_float())?;
             Some((record.slot, scalar.bits()))

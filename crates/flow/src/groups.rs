@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 use argtape_abi::{Role, Slot};
 use argtape_model::Kernels;
 
-use crate::flow::{Access, Flow, Group};
+use crate::accesses::Access;
+use crate::flow::{Flow, Group};
 use crate::sets::{Part, Set};
 use crate::{AccessIx, GroupIx, Result, TaskIx};
 
@@ -203,7 +204,7 @@ impl Flow {
                 inouts.filter(|&access| self.access(access).buffer.is_some())
             };
             let likeness = |access: AccessIx| {
-                let Access { slot, buffer, view, .. } = *self.access(access);
+                let Access { slot, buffer, view, .. } = self.access(access);
                 (self.task_of(access).kernels, slot, buffer, view)
             };
             let mut alike: HashMap<_, Vec<TaskIx>> = inouts().map(|it| (likeness(it), Vec::new())).collect();

@@ -22,6 +22,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod accesses;
 mod atoms;
 mod bands;
 mod build;
@@ -55,10 +56,11 @@ mod tests;
 mod unshared;
 mod uses;
 
+pub use accesses::{Access, Evidence, Seen};
 pub use argtape_model::Result;
 pub use bytes::{Held, locate};
 pub use contents::Contents;
-pub use flow::{Access, Evidence, Flow, Group, Seen, Writer};
+pub use flow::{Flow, Group, Writer};
 pub use footprints::{Footprints, spread};
 pub use index::Index;
 pub use indices::{AccessIx, GroupIx, TaskIx};

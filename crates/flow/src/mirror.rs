@@ -3,15 +3,20 @@
 use std::ops::Range;
 
 use argtape_abi::Stage;
-use argtape_model::{Digest, View};
-use rangemap::RangeSet;
+use argtape_model::{Digest, PIECE_BYTES, View};
+use rangemap::{RangeMap, RangeSet};
 
 use crate::bytes::locate;
 use crate::flow::Flow;
 use crate::payloads::short;
 use crate::{AccessIx, Result};
 
-/// Gives the answers of [`Flow::compare`] for the price of one pass over each read's bytes.
+/// A view with shorter runs, or fewer bytes, is quicker hashed than followed part by part.
+const MIN_RUN_BYTES: u64 = 1 << 10;
+const MIN_BYTES: u64 = 8 << 10;
+
+/// Gives the answers of [`Flow::compare`] for the price of one pass over each read's bytes, or of those that it does not
+/// share with earlier reads.
 pub struct Mirror<'a> {
     flow: &'a Flow,
     /// The buffer's offset of `bytes`.
@@ -20,6 +25,8 @@ pub struct Mirror<'a> {
     bytes: Vec<u8>,
     /// The bytes that a write's record shows.
     known: RangeSet<usize>,
+    /// The bytes that, since their last write, were seen to agree with the source's that lie this much further on.
+    agreed: RangeMap<usize, u64>,
     writes: Vec<AccessIx>,
     gathered: Vec<u8>,
     /// The last byte that was found changed, and its writer then.
@@ -34,6 +41,7 @@ impl<'a> Mirror<'a> {
             start: span.start,
             bytes: vec![0; (span.end - span.start) as usize],
             known: RangeSet::new(),
+            agreed: RangeMap::new(),
             writes: Vec::new(),
             gathered: Vec::new(),
             last_change: None,
@@ -63,6 +71,7 @@ impl<'a> Mirror<'a> {
                 None => self.known.remove(run.clone()),
             }
             at += run.len();
+            self.agreed.remove(run);
         }
         self.writes.push(write);
         self.last_change.take_if(|&mut (byte, _)| locate(view, byte).is_some());
@@ -73,7 +82,7 @@ impl<'a> Mirror<'a> {
     /// [`short`] one of the payload, which is read only if that does not settle it.
     pub fn change(&mut self, read: AccessIx, digest: u64) -> Result<Option<(AccessIx, u64)>> {
         let view = self.flow.view(read);
-        if self.known.is_empty() || short(self.digest(view)) == digest {
+        if self.known.is_empty() || self.agrees_by_parts(read)? || short(self.digest(view)) == digest {
             return Ok(None);
         }
         let Some(payload) = self.flow.recorded(read, Stage::Before)? else { return Ok(None) };
@@ -95,6 +104,76 @@ impl<'a> Mirror<'a> {
             at += run.len();
         }
         Ok(None)
+    }
+
+    /// Whether the read's payload, which is known to be intact, shares parts with others and has no change.
+    fn agrees_by_parts(&mut self, read: AccessIx) -> Result<bool> {
+        let (run, view) = (&self.flow.run, self.flow.view(read));
+        if view.bytes() < MIN_BYTES
+            || view.runs().next().is_none_or(|run| run.end - run.start < MIN_RUN_BYTES)
+        {
+            return Ok(false);
+        }
+        let Some(stored) = self.flow.stored(read, Stage::Before)?.filter(|it| it.bytes() == view.bytes())
+        else {
+            return Ok(false);
+        };
+        let mut parts = Vec::new();
+        for index in 0..stored.piece_count() {
+            let Some(more) = run.parts(&stored, index)? else { return Ok(false) };
+            parts.extend(more);
+        }
+        if parts.len() as u64 == stored.piece_count() && view.bytes() <= PIECE_BYTES as u64 {
+            return Ok(false);
+        }
+
+        let open = self.not_agreed(view, parts);
+        let places = Vec::from_iter(open.iter().map(|(bytes, shift)| {
+            let start = shift.wrapping_add(bytes.start as u64);
+            start..start + bytes.len() as u64
+        }));
+        let mut agrees = true;
+        let is_read = run.read_parts(&places, |nth, found| {
+            let (bytes, shift) = &open[nth];
+            agrees &= self.known.overlapping(bytes).all(|known| {
+                let part = known.start.max(bytes.start)..known.end.min(bytes.end);
+                found[part.start - bytes.start..part.end - bytes.start] == self.bytes[part]
+            });
+            if agrees {
+                self.agreed.insert(bytes.clone(), *shift);
+            }
+        })?;
+        Ok(is_read && agrees)
+    }
+
+    /// The bytes of `view` that are not yet seen to agree with `parts`, its payload. Each comes as in `agreed`.
+    fn not_agreed(&self, view: &View, parts: Vec<Range<u64>>) -> Vec<(Range<usize>, u64)> {
+        let mut open = Vec::new();
+        let mut runs = self.runs(view);
+        let mut run = 0..0;
+        for mut part in parts {
+            while !part.is_empty() {
+                if run.is_empty() {
+                    let Some(next) = runs.next() else { return open };
+                    run = next;
+                }
+                let len = run.len().min((part.end - part.start) as usize);
+                let shift = part.start.wrapping_sub(run.start as u64);
+                let mut rest = run.start..run.start + len;
+                for (agreed, _) in self.agreed.overlapping(rest.clone()).filter(|(_, its)| **its == shift) {
+                    if rest.start < agreed.start {
+                        open.push((rest.start..agreed.start, shift));
+                    }
+                    rest.start = agreed.end;
+                }
+                if !rest.is_empty() {
+                    open.push((rest, shift));
+                }
+                run.start += len;
+                part.start += len as u64;
+            }
+        }
+        open
     }
 
     fn digest(&mut self, view: &View) -> Digest {

@@ -41,18 +41,18 @@ fn graph(tasks: &TaskTable, facts: Facts, mut pairs: Vec<(TaskIx, TaskIx)>) -> (
         pairs.extend(joins.iter().map(|it| (TaskIx::new(node), TaskIx::new(tasks.len() + it.position()))));
         has_all || is_bridged
     };
-    let mut table: Option<&Arc<Joins>> = None;
+    let mut table: Option<Arc<Joins>> = None;
     let mut is_whole = Vec::with_capacity(tasks.len());
-    for (node, task) in tasks.iter().enumerate() {
+    for (node, task) in tasks.peek_all().enumerate() {
         let joins = task.deps.as_ref().and_then(Deps::joins);
-        let joins = joins.filter(|&(_, own)| Arc::ptr_eq(own, table.get_or_insert(own)));
+        let joins = joins.filter(|&(_, own)| Arc::ptr_eq(own, table.get_or_insert_with(|| own.clone())));
         is_whole.push(match (&task.deps, joins) {
             (None, _) => false,
             (Some(deps), Some((joins, _))) => add(node, deps.listed(), joins),
             (Some(deps), None) => add(node, deps, &[]),
         });
     }
-    for join in table.into_iter().flat_map(|table| table.all()) {
+    for join in table.iter().flat_map(|table| table.all()) {
         is_whole.push(add(is_whole.len(), &join.tasks, &join.joins) && !join.is_lost);
     }
     pairs.retain(|(node, dep)| node != dep);
@@ -120,8 +120,8 @@ impl Order {
     /// The same by position. It is `None` where dependencies are unknown, or once the search has used up `budget`.
     pub fn waits_for(&self, later: TaskIx, earlier: TaskIx, budget: &mut u64) -> Option<bool> {
         let found = self.reaches(earlier, later, budget)?;
-        let is_certain = self.is_known(later) && self.task(earlier).deps.is_some();
-        (found || is_certain).then_some(found)
+        let is_certain = || self.is_known(later) && self.peek(earlier).deps.is_some();
+        (found || is_certain()).then_some(found)
     }
 
     /// Whether it is certain that neither of two tasks waits for the other.
@@ -137,7 +137,24 @@ impl Order {
 
     /// The task at a position.
     pub fn task(&self, task: TaskIx) -> &Task {
-        &self.tasks[task.position()]
+        self.tasks.at(task.position())
+    }
+
+    /// The same, for a pass over the whole run: see [`TaskTable::peek`].
+    #[inline]
+    pub fn peek(&self, task: TaskIx) -> Cow<'_, Task> {
+        self.tasks.peek(task.position())
+    }
+
+    /// As [`Order::tasks`], through [`Order::peek`].
+    pub fn peek_all(&self) -> impl Iterator<Item = Cow<'_, Task>> {
+        self.sequence.iter().map(|&task| self.peek(task))
+    }
+
+    /// The id of the task at a position.
+    #[inline]
+    pub fn id(&self, task: TaskIx) -> TaskId {
+        self.tasks.id(task.position()).expect("a task of this run")
     }
 
     /// The position of a task.
@@ -151,6 +168,7 @@ impl Order {
     }
 
     /// Where the task is in [`Order::sequence`].
+    #[inline]
     pub fn step(&self, task: TaskIx) -> u32 {
         self.steps[task]
     }

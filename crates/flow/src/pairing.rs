@@ -58,7 +58,7 @@ impl<'a> Sources<'a> {
         let [ours, theirs] = [0, 1].map(|side| {
             let (run, read) = (runs[side], runs[side].access(reads[side]));
             let key = |write| {
-                let Access { task, slot, buffer, .. } = *run.access(write);
+                let Access { task, slot, buffer, .. } = run.access(write);
                 // Which members of a group come before a reader is chance.
                 let key = match (run.group_of(write), side) {
                     (Some(_), _) => hash(run.view(write).shape()),
@@ -87,9 +87,13 @@ impl<'a> Pairing<'a> {
     /// order of submission leaves fewer differences than that, it is taken.
     pub fn of(a: &'a Flow, b: &'a Flow, progress: &Progress) -> Result<Self> {
         let runs = [a, b];
-        let named = runs.iter().all(|run| run.order.tasks().any(|task| task.funcs().next().is_some()));
+        let named = runs.iter().all(|run| run.order.peek_all().any(|task| task.funcs().next().is_some()));
         let naming = Naming::of(runs, named);
-        let looks = [looks(a, naming, progress)?, looks(b, naming, progress)?];
+        progress.advance(0)?;
+        if let Some(in_step) = Self::in_step(runs, naming) {
+            return Ok(in_step);
+        }
+        let looks = runs.map(|run| looks(run, naming, |looks| looks));
         if let Some(by_id) = Self::by_id(runs, &looks) {
             return Ok(by_id);
         }
@@ -97,8 +101,7 @@ impl<'a> Pairing<'a> {
         if a.task_count() != b.task_count() {
             return Ok(by_flow);
         }
-        let mut in_order = Self::empty(runs);
-        a.order.sequence().iter().zip(b.order.sequence()).for_each(|(&a, &b)| in_order.join(a, b));
+        let in_order = Self::in_order(runs);
         let alike = in_order.pairs().filter(|&[a, b]| looks[0][a].kernels == looks[1][b].kernels);
         if in_order.partners == by_flow.partners || 2 * alike.count() < a.task_count() {
             return Ok(by_flow);
@@ -110,6 +113,31 @@ impl<'a> Pairing<'a> {
 
     fn empty(runs: [&'a Flow; 2]) -> Self {
         Self { runs, partners: runs.map(|run| vec![None; run.task_count()]) }
+    }
+
+    fn in_order(runs: [&'a Flow; 2]) -> Self {
+        let mut pairing = Self::empty(runs);
+        runs[0].order.sequence().iter().zip(runs[1].order.sequence()).for_each(|(&a, &b)| pairing.join(a, b));
+        pairing
+    }
+
+    /// The usual case, in little memory: two whole runs have the same tasks in the same order, and each task has a
+    /// place of its own in the flow of data.
+    fn in_step(runs: [&'a Flow; 2], naming: Naming) -> Option<Self> {
+        let is_whole =
+            |run: &&Flow| !run.has_losses() && run.run.summary().complete && !run.run.meta().facts.is_subset;
+        if !runs.iter().all(is_whole) || runs[0].task_count() != runs[1].task_count() {
+            return None;
+        }
+        let [mut ours, theirs] = runs.map(|run| ancestry(run, looks(run, naming, |looks| looks.scalars)));
+        let mut pairs = runs[0].order.sequence().iter().zip(runs[1].order.sequence());
+        if !pairs.all(|(&a, &b)| ours[a] == theirs[b]) {
+            return None;
+        }
+        ours.sort_unstable();
+        let are_distinct = ours.windows(2).all(|pair| pair[0] != pair[1]);
+        drop((ours, theirs));
+        are_distinct.then(|| Self::in_order(runs))
     }
 
     /// Where records were lost, what is left of a task's place in the flow would mislead. So ids are trusted there,
@@ -165,7 +193,7 @@ impl<'a> Pairing<'a> {
         let by = |part: fn(&Looks) -> u64| {
             looks.each_ref().map(|looks| looks.iter().map(part).collect::<Vec<_>>())
         };
-        let flow = |keys: [Vec<u64>; 2]| [0, 1].map(|side| ancestry(runs[side], &keys[side]));
+        let flow = |[ours, theirs]: [Vec<u64>; 2]| [ancestry(a, ours), ancestry(b, theirs)];
 
         // A pack's tasks have lost their producers, and a cut tape's may have, so their place in the
         // flow would mislead.
@@ -314,7 +342,7 @@ fn for_each_task<T: Send>(
     progress.expect(run.task_count() as u64);
     let one = |task| {
         progress.advance(1)?;
-        key(task, &run.run.records(run.order.task(task).id)?)
+        key(task, &run.run.records(run.order.id(task))?)
     };
     (0..run.task_count()).into_par_iter().map(TaskIx::new).map(one).collect()
 }
@@ -354,19 +382,19 @@ impl Naming {
     }
 }
 
-fn looks(run: &Flow, naming: Naming, progress: &Progress) -> Result<Vec<Looks>> {
+/// The `part` of each task's looks.
+fn looks<T: Send>(run: &Flow, naming: Naming, part: fn(Looks) -> T) -> Vec<T> {
     let of_views: Vec<[u64; 2]> =
         run.views.iter().map(|it| [hash((it.dtype(), it.shape())), hash(it)]).collect();
     let one = |task| {
-        let kernels = naming.key(run, run.order.task(task));
+        let kernels = naming.key(run, &run.order.peek(task));
         let accesses = || run.of_task(task).map(|access| run.access(access));
         let shapes = accesses().fold(kernels, |sum, it| hash((sum, it.slot, of_views[it.view as usize][0])));
         let views = accesses().fold(shapes, |sum, it| hash((sum, of_views[it.view as usize][1])));
         let values = run.scalars[task];
         Looks { kernels, shapes, views, scalars: hash((views, values)), values }
     };
-    progress.advance(0)?;
-    Ok((0..run.task_count()).into_par_iter().map(TaskIx::new).map(one).collect())
+    (0..run.task_count()).into_par_iter().map(TaskIx::new).map(one).map(part).collect()
 }
 
 /// Two keys a task: its looks with its buffers' names and the run's own inputs that it reads, which
@@ -397,8 +425,8 @@ fn inputs(run: &Flow, looks: &[Looks], inouts: bool, progress: &Progress) -> Res
 }
 
 /// Each task's key, mixed with the keys of all the tasks that its inputs came from.
-fn ancestry(run: &Flow, keys: &[u64]) -> Vec<u64> {
-    let mut mixed = keys.to_vec();
+fn ancestry(run: &Flow, keys: Vec<u64>) -> Vec<u64> {
+    let mut mixed = keys;
     // The least and greatest hash stand for a set of writers, however it was put together.
     let mut fold = Fold::new(&run.sets, (u64::MAX, 0), |a, b| (a.0.min(b.0), a.1.max(b.1)));
     for access in run.in_order().map(|access| run.access(access)).filter(|access| access.role.reads()) {

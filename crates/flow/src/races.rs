@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use argtape_abi::{Role, Slot};
 use argtape_model::Kernels;
 
-use crate::flow::{Evidence, Flow, Seen};
+use crate::accesses::{Evidence, Seen};
+use crate::flow::Flow;
 use crate::groups::{self, Waiting, Waits};
 use crate::labels::Marks;
 use crate::sets::{Fold, Part, Set, Sets};
@@ -140,9 +141,10 @@ impl Flow {
         let mut readers: BTreeMap<GroupIx, Vec<AccessIx>> = BTreeMap::new();
         for own in self.in_order().filter(|&own| self.view(own).numel() > 0) {
             let access = self.access(own);
-            if access.buffer.is_none() || self.task_of(own).deps.is_none() {
+            let lacks_deps = !self.order.is_known(access.task) && self.task_of(own).deps.is_none();
+            if access.buffer.is_none() || lacks_deps {
                 // An output that no task is known to touch again has no address in a dump, and no race.
-                races.unplaced += u64::from(access.role.reads() || self.task_of(own).deps.is_none());
+                races.unplaced += u64::from(access.role.reads() || lacks_deps);
                 continue;
             }
             if access.by == Evidence::Address {

@@ -42,19 +42,19 @@ fn sweep(flow: &Flow, backward: bool) -> Swept {
         lasting: AccessIx::range(0..flow.access_count()).map(writes).collect(),
         untracked_buffers: 0,
     };
-    let mut placed: Vec<AccessIx> = flow.in_order().filter(|&at| flow.access(at).buffer.is_some()).collect();
-    if backward {
-        placed.reverse();
-    }
-    placed.sort_by_key(|&access| flow.access(access).buffer);
+    let placed =
+        if backward { flow.by_buffer(|| flow.in_order().rev()) } else { flow.by_buffer(|| flow.in_order()) };
     let mut budget = MAX_WALKED_RUNS;
+    let mut is_listed = vec![false; flow.views.len()];
     for accesses in placed.chunk_by(|&a, &b| flow.access(a).buffer == flow.access(b).buffer) {
         if !accesses.iter().any(|&access| writes(access)) {
             continue;
         }
-        let mut numbers: Vec<u32> = accesses.iter().map(|&access| flow.access(access).view).collect();
+        let is_new = |&view: &u32| !std::mem::replace(&mut is_listed[view as usize], true);
+        let mut numbers: Vec<u32> =
+            accesses.iter().map(|&access| flow.access(access).view).filter(is_new).collect();
+        numbers.iter().for_each(|&view| is_listed[view as usize] = false);
         numbers.sort_unstable();
-        numbers.dedup();
         let views: Vec<View> = numbers.iter().map(|&number| flow.views[number as usize].clone()).collect();
         let Some(atoms) = Atoms::of(&views, &mut budget) else {
             swept.untracked_buffers += 1;

@@ -3,8 +3,9 @@
 use argtape_abi::{Role, Stage};
 use rangemap::RangeSet;
 
+use crate::accesses::Seen;
 use crate::contents::Contents;
-use crate::flow::{Flow, Seen};
+use crate::flow::Flow;
 use crate::sets::{Set, Sets};
 use crate::store::{Store, covers, overlap};
 use crate::{AccessIx, Result, sweep};
@@ -21,9 +22,7 @@ pub struct Uses(Vec<AccessIx>);
 impl Uses {
     /// Lists them. Every method takes the same flow.
     pub fn of(flow: &Flow) -> Self {
-        let mut all: Vec<AccessIx> = flow.in_order().filter(|&at| flow.access(at).buffer.is_some()).collect();
-        all.sort_by_key(|&at| flow.access(at).buffer);
-        Self(all)
+        Self(flow.by_buffer(|| flow.in_order()))
     }
 
     /// The uses of the access's buffer by earlier tasks, and by later ones.

@@ -15,67 +15,48 @@ use argtape_model::{
 /// Room for this many saves most tasks from moving their records.
 const USUAL_RECORDS: usize = 8;
 
-/// A task as its events arrive. Dependencies gather apart, since they come in parts.
-pub(crate) struct TaskParts {
-    pub task: Task,
-    more_deps: Vec<TaskId>,
+/// Adds what `entry` says to `task`. Dependencies come in parts, and all but the first gather in `more_deps`.
+pub(crate) fn apply(task: &mut Task, entry: &Entry, names: &mut NameReader, more_deps: &mut Vec<TaskId>) {
+    match *entry {
+        Entry::Submit { seq, kernels, blocks, tensors, scalars, early_dispatch, has_events } => {
+            (task.submitted, task.kernels, task.blocks) = (seq, kernels.into(), blocks);
+            (task.tensors, task.scalars, task.early_dispatch) = (tensors, scalars, early_dispatch);
+            if has_events {
+                task.state = task.state.then(TaskState::Submitted);
+            }
+        }
+        Entry::Deps(ref distances) => {
+            let deps = distances.iter().map(|&distance| TaskId(task.id.0.wrapping_sub(distance)));
+            match task.deps {
+                None => task.deps = Some(deps.collect()),
+                Some(_) => more_deps.extend(deps),
+            }
+        }
+        Entry::Dispatch(seq) => (task.dispatched, task.state) = (seq, task.state.then(TaskState::Dispatched)),
+        Entry::Complete(seq) => (task.completed, task.state) = (seq, task.state.then(TaskState::Completed)),
+        Entry::Fault { signal, addr } => task.state = TaskState::Faulted { signal, addr: DeviceAddr(addr) },
+        Entry::Timing { scheduler, dispatch, finish, recording } => {
+            let timing = task.timing.get_or_insert_default();
+            timing.scheduler = scheduler.or(timing.scheduler);
+            (timing.dispatch, timing.finish) = (dispatch.or(timing.dispatch), finish.or(timing.finish));
+            timing.recording = timing.recording.saturating_add(recording);
+        }
+        Entry::Span { core, start, length } => {
+            task.timing.get_or_insert_default().spans.push(Span::new(
+                core,
+                start,
+                start.wrapping_add(length),
+            ));
+        }
+        Entry::Comm(_) => task.communicates = true,
+        Entry::Names(ref codes) => task.names = Some(names.names(codes)),
+        _ => {}
+    }
 }
 
-impl TaskParts {
-    pub fn new(id: TaskId) -> Self {
-        Self { task: Task::new(id), more_deps: Vec::new() }
-    }
-
-    pub fn apply(&mut self, entry: &Entry, names: &mut NameReader) {
-        let task = &mut self.task;
-        match *entry {
-            Entry::Submit { seq, kernels, blocks, tensors, scalars, early_dispatch, has_events } => {
-                (task.submitted, task.kernels, task.blocks) = (seq, kernels.into(), blocks);
-                (task.tensors, task.scalars, task.early_dispatch) = (tensors, scalars, early_dispatch);
-                if has_events {
-                    task.state = task.state.then(TaskState::Submitted);
-                }
-            }
-            Entry::Deps(ref distances) => {
-                let deps = distances.iter().map(|&distance| TaskId(task.id.0.wrapping_sub(distance)));
-                match task.deps {
-                    None => task.deps = Some(deps.collect()),
-                    Some(_) => self.more_deps.extend(deps),
-                }
-            }
-            Entry::Dispatch(seq) => {
-                (task.dispatched, task.state) = (seq, task.state.then(TaskState::Dispatched))
-            }
-            Entry::Complete(seq) => {
-                (task.completed, task.state) = (seq, task.state.then(TaskState::Completed))
-            }
-            Entry::Fault { signal, addr } => {
-                task.state = TaskState::Faulted { signal, addr: DeviceAddr(addr) }
-            }
-            Entry::Timing { scheduler, dispatch, finish, recording } => {
-                let timing = task.timing.get_or_insert_default();
-                timing.scheduler = scheduler.or(timing.scheduler);
-                (timing.dispatch, timing.finish) = (dispatch.or(timing.dispatch), finish.or(timing.finish));
-                timing.recording = timing.recording.saturating_add(recording);
-            }
-            Entry::Span { core, start, length } => {
-                task.timing.get_or_insert_default().spans.push(Span::new(
-                    core,
-                    start,
-                    start.wrapping_add(length),
-                ));
-            }
-            Entry::Comm(_) => task.communicates = true,
-            Entry::Names(ref codes) => task.names = Some(names.names(codes)),
-            _ => {}
-        }
-    }
-
-    pub fn finish(mut self) -> Task {
-        if !self.more_deps.is_empty() {
-            self.task.deps = Some([self.task.deps(), &self.more_deps].concat().into());
-        }
-        self.task
+pub(crate) fn add_deps(task: &mut Task, more_deps: &[TaskId]) {
+    if !more_deps.is_empty() {
+        task.deps = Some([task.deps(), more_deps].concat().into());
     }
 }
 

@@ -93,16 +93,14 @@ pub(crate) enum Entry {
         head: Head,
         text: String,
     },
-    /// Members of a join, which add up. The task is the first that waits for it.
+    /// Members of a join, which add up. The task is the first that waits for it. Each join is given as this one's
+    /// number minus its own.
     Join {
         number: u64,
-        /// As in [`Entry::Deps`].
-        tasks: Vec<u64>,
-        /// Each is `number` minus that of an earlier join.
-        joins: Vec<u64>,
+        members: MemberCodes,
     },
-    /// The numbers of joins that the task waits for.
-    Joins(Vec<u64>),
+    /// In place of [`Entry::Deps`], for a task that waits for joins. These add up too.
+    Waits(MemberCodes),
     /// News of the buffer that was taken once under this number, for the whole run.
     TakenOnce {
         number: u64,
@@ -118,6 +116,15 @@ pub(crate) enum OnceNews {
     Unchanged,
     /// The start and end of the bytes that did.
     Changed(u64, u64),
+}
+
+/// Some of `total` tasks and joins.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct MemberCodes {
+    pub total: u64,
+    /// As in [`Entry::Deps`].
+    pub tasks: Vec<u64>,
+    pub joins: Vec<u64>,
 }
 
 /// [`Names`](argtape_model::Names), with each string as the number of an [`Entry::Text`].

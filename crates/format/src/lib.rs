@@ -37,6 +37,7 @@ mod wire;
 mod writer;
 
 pub use chunk::{VERSION, is_tape};
+pub use joins::Members;
 pub use original::Original;
 pub use piece_buffer::{PieceBuffer, PieceBytes};
 pub use reader::open;

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -12,7 +13,7 @@ use argtape_abi::comm::Event;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::assemble::{RecordParts, TaskParts};
+use crate::assemble::{self, RecordParts};
 use crate::chunk::{ChunkFile, HEADER_BYTES, Start, VERSION, kind, recognize};
 use crate::codec;
 use crate::entry::Entry;
@@ -26,7 +27,8 @@ use crate::wire::{MetaChunk, SummaryChunk};
 use crate::{piece, recipe};
 use argtape_model::{Counts, Damage, Error, Progress, Record, Result, Run, Source, Summary, Task, TaskTable};
 
-const CACHE_BYTES: usize = 16 << 20;
+const CACHE_BYTES: usize = 8 << 20;
+const MAX_EXPECTED_TASKS: u64 = 1 << 22;
 /// After this many look-ups through the index, loading every task is the cheaper way.
 const INDEX_LOOKUPS: u32 = 256;
 
@@ -171,8 +173,8 @@ impl Tape {
         self.batches = Batches::Scanned(found.batches);
         let table = self.table()?;
         let mut counts = Counts::default();
-        for task in table.tasks.iter() {
-            counts.add(task, &self.records(task.id)?);
+        for task in table.tasks.peek_all() {
+            counts.add(&task, &self.records(task.id)?);
         }
         let mut summary = self.summary.clone();
         summary
@@ -281,7 +283,9 @@ impl Tape {
         if let Some(table) = self.table.get() {
             return Ok(table);
         }
-        let mut builder = TableBuilder::default();
+        // The summary is not trusted with more room than the file could fill.
+        let tasks = self.summary.counts.tasks.min(self.file.len / HEADER_BYTES).min(MAX_EXPECTED_TASKS);
+        let mut builder = TableBuilder::expecting(tasks as usize);
         for offset in self.batch_offsets(None).map_err(Error::io(&self.path))? {
             if let Some(batch) = self.read_batch(offset)?
                 && !builder.add(&batch)
@@ -315,9 +319,9 @@ impl Tape {
                 }
             });
         };
-        for group in table.groups(task) {
-            let Some(batch) = self.read_batch(group.batch)? else { continue };
-            let entries = batch.entries_from(group.start as usize);
+        for (offset, start) in table.groups(task) {
+            let Some(batch) = self.read_batch(offset)? else { continue };
+            let entries = batch.entries_from(start);
             for entry in entries.take_while(|entry| !matches!(entry, Entry::Task(_))) {
                 visit(&entry, batch.pieces_start());
             }
@@ -339,7 +343,8 @@ impl Tape {
     }
 
     fn search_task(&self, id: TaskId) -> Result<Option<Task>> {
-        let mut parts = None;
+        let mut task = None;
+        let mut more_deps = Vec::new();
         let mut has_joins = false;
         let mut names = NameReader::default();
         self.search(id, |_, entries| {
@@ -352,16 +357,24 @@ impl Tape {
                 if let Entry::Text { number, text } = &entry {
                     names.define(*number, text);
                 } else if ours {
-                    has_joins |= matches!(entry, Entry::Joins(_));
-                    parts.get_or_insert_with(|| TaskParts::new(id)).apply(&entry, &mut names);
+                    has_joins |= matches!(entry, Entry::Waits(_));
+                    assemble::apply(
+                        task.get_or_insert_with(|| Task::new(id)),
+                        &entry,
+                        &mut names,
+                        &mut more_deps,
+                    );
                 }
             }
         })?;
         // Their members lie with other tasks.
         if has_joins {
-            return Ok(self.table()?.tasks.find(id).cloned());
+            return Ok(self.table()?.task(id));
         }
-        Ok(parts.map(TaskParts::finish))
+        if let Some(task) = &mut task {
+            assemble::add_deps(task, &more_deps);
+        }
+        Ok(task)
     }
 }
 
@@ -380,11 +393,11 @@ impl Source for Tape {
 
     fn task(&self, id: TaskId) -> Result<Option<Task>> {
         if let Some(table) = self.table_if_worthwhile()? {
-            return Ok(table.tasks.find(id).cloned());
+            return Ok(table.task(id));
         }
         let task = self.search_task(id)?;
         let in_doubt = self.summary.lost.events > 0 || !self.damage_seen.lock().is_empty();
-        Ok(if in_doubt { self.table()?.tasks.find(id).cloned() } else { task })
+        Ok(if in_doubt { self.table()?.task(id) } else { task })
     }
 
     fn records(&self, id: TaskId) -> Result<Vec<Record>> {
@@ -410,6 +423,10 @@ impl Source for Tape {
         let (place, end) = (self.place_of(offset), recipe::end_of(offset, piece.len()));
         let why = if end > self.file.len { "lies past the end of the file" } else { "is damaged" };
         Err(Error::damaged(&self.path, format!("the payload {place} {why}")))
+    }
+
+    fn parts(&self, offset: u64, len: usize) -> Result<Option<Vec<Range<u64>>>> {
+        recipe::parts_of(&self.file, offset, len).map_err(Error::io(&self.path))
     }
 
     fn place_of(&self, offset: u64) -> String {

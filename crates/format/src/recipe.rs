@@ -1,6 +1,7 @@
 //! How a piece is made from other bytes of the file.
 
 use std::io;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -47,6 +48,16 @@ pub(crate) enum Start {
     Back(u32),
     /// From the start of the file.
     At(u64),
+}
+
+impl Start {
+    /// From the start of the file, for the recipe that starts at `recipe`.
+    fn offset(self, recipe: u64) -> u64 {
+        match self {
+            Self::Back(distance) => recipe.wrapping_sub(distance.into()),
+            Self::At(offset) => offset,
+        }
+    }
 }
 
 impl Recipe {
@@ -102,6 +113,23 @@ pub(crate) fn end_of(offset: u64, len: usize) -> u64 {
     trailer_of(offset).map_or_else(|| offset + len as u64, |trailer| trailer + TRAILER_BYTES as u64)
 }
 
+/// The stretches of the file that make up a plain or a patched piece; `None` unless it holds all `len` bytes.
+pub(crate) fn parts_of(file: &ChunkFile, offset: u64, len: usize) -> io::Result<Option<Vec<Range<u64>>>> {
+    let (stretches, recipe) =
+        match trailer_of(offset).map(|trailer| Recipe::read(file, trailer)).transpose()? {
+            None => (vec![(Start::At(offset), len as u32)], 0),
+            Some(Some((Recipe::Patch(stretches), start))) => (stretches, start),
+            Some(_) => return Ok(None),
+        };
+    let place = |&(start, len): &(Start, u32)| {
+        let start = start.offset(recipe);
+        start..start.saturating_add(len.into())
+    };
+    let parts: Vec<Range<u64>> = stretches.iter().map(place).collect();
+    let bytes: u64 = parts.iter().map(|part| part.end - part.start).sum();
+    Ok((bytes == len as u64 && parts.iter().all(|part| part.end <= file.len)).then_some(parts))
+}
+
 /// Fills `piece` with the stretches of the patch that starts at `recipe`; false unless they make it up.
 pub(crate) fn patch(
     file: &ChunkFile,
@@ -110,10 +138,7 @@ pub(crate) fn patch(
     mut piece: &mut [u8],
 ) -> io::Result<bool> {
     for &(start, len) in stretches {
-        let offset = match start {
-            Start::Back(distance) => recipe.wrapping_sub(distance.into()),
-            Start::At(offset) => offset,
-        };
+        let offset = start.offset(recipe);
         let Some(part) = piece.split_off_mut(..len as usize) else { return Ok(false) };
         if !file.fill(offset, part)? {
             return Ok(false);

@@ -6,28 +6,28 @@ use std::time::Duration;
 
 use argtape_abi::TaskId;
 
-use crate::assemble::TaskParts;
+use crate::assemble;
 use crate::entry::Entry;
 use crate::framing::Batch;
 use crate::joins::JoinParts;
 use crate::names::NameReader;
 use crate::unconfirmed::UnconfirmedParts;
-use argtape_model::{Damage, TaskState, TaskTable, text};
+use argtape_model::{Damage, Task, TaskRows, TaskState, TaskTable, text};
 
-/// Entries of one task that start `start` bytes into the body of the batch at `batch`.
+/// Entries of one task that start `start` bytes into the body of a batch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Group {
-    /// Its position: while the table is built, among the tasks as they were met.
-    task: u32,
-    pub batch: u64,
-    pub start: u32,
+struct Group {
+    /// A position among the batches.
+    batch: u32,
+    start: u32,
 }
 
 pub(crate) struct Table {
     pub tasks: Arc<TaskTable>,
-    /// Sorted.
+    /// Their offsets, ascending.
+    batches: Vec<u64>,
     groups: Vec<Group>,
-    /// The task at position `t` has `groups[starts[t]..starts[t + 1]]`.
+    /// The task at position `t` has `groups[starts[t]..starts[t + 1]]`, in the order of the file.
     starts: Vec<u32>,
     pub totals: Totals,
 }
@@ -43,18 +43,30 @@ pub(crate) struct Totals {
 }
 
 impl Table {
-    pub fn groups(&self, task: TaskId) -> &[Group] {
-        let Some(position) = self.tasks.position(task) else { return &[] };
-        &self.groups[self.starts[position] as usize..self.starts[position + 1] as usize]
+    pub fn task(&self, id: TaskId) -> Option<Task> {
+        self.tasks.position(id).map(|position| self.tasks.peek(position).into_owned())
+    }
+
+    /// Where the entries of a task's records and calls are: each a batch's offset, and a position in its body.
+    pub fn groups(&self, task: TaskId) -> impl Iterator<Item = (u64, usize)> {
+        let range = self
+            .tasks
+            .position(task)
+            .map_or(0..0, |at| self.starts[at] as usize..self.starts[at + 1] as usize);
+        self.groups[range].iter().map(|group| (self.batches[group.batch as usize], group.start as usize))
     }
 }
 
 #[derive(Default)]
 pub(crate) struct TableBuilder {
-    tasks: Vec<TaskParts>,
+    tasks: TaskRows,
+    /// By a task's position.
+    more_deps: HashMap<usize, Vec<TaskId>>,
     /// Of the tasks whose id is not their position.
     positions: HashMap<TaskId, u32>,
-    groups: Vec<Group>,
+    batches: Vec<u64>,
+    /// Each with the position of its task.
+    groups: Vec<(u32, Group)>,
     totals: Totals,
     names: NameReader,
     joins: JoinParts,
@@ -76,35 +88,47 @@ pub(crate) enum Missing {
 fn doubt(tasks: &mut TaskTable, missing: Missing, abandoned: &HashSet<TaskId>) {
     let mut entered = HashSet::new();
     for position in (0..tasks.len()).rev() {
-        let task = &tasks[position];
+        let task = tasks.peek(position);
         let began = !matches!(task.state, TaskState::Unknown | TaskState::Submitted);
         let deps = task.deps.iter().filter(|_| began).flat_map(|deps| deps.not_entered(&mut entered));
         let waited_for: Vec<usize> = deps.filter_map(|dep| tasks.position(dep)).collect();
         let open = matches!(task.state, TaskState::Submitted | TaskState::Dispatched);
         if open && missing == Missing::Any && !abandoned.contains(&task.id) {
-            *tasks.state_mut(position) = TaskState::Unknown;
+            tasks.set_state(position, TaskState::Unknown);
         }
         for dep in waited_for {
-            if !tasks[dep].early_dispatch {
-                *tasks.state_mut(dep) = tasks[dep].state.then(TaskState::Completed);
+            let Task { early_dispatch, state, .. } = *tasks.peek(dep);
+            if !early_dispatch {
+                tasks.set_state(dep, state.then(TaskState::Completed));
             }
         }
     }
 }
 
 impl TableBuilder {
+    /// Room that is not used takes no memory, and growing would.
+    pub fn expecting(tasks: usize) -> Self {
+        Self {
+            tasks: TaskRows::with_capacity(tasks),
+            groups: Vec::with_capacity(3 * tasks),
+            ..Self::default()
+        }
+    }
+
     /// Takes in a batch's entries; false if one that is needed cannot be read.
     pub fn add(&mut self, batch: &Batch) -> bool {
         let mut entries = batch.entries();
         let mut current = None;
         let mut unlisted = None;
         self.names.start_batch();
+        let number = self.batches.len() as u32;
+        self.batches.push(batch.offset);
         while let Some(entry) = entries.next() {
             match entry {
                 Entry::Task(id) => {
-                    let task = self.position(TaskId(id));
-                    current = Some(task);
-                    unlisted = Some(Group { task, batch: batch.offset, start: entries.position() as u32 });
+                    let position = self.position(TaskId(id));
+                    current = Some((TaskId(id), position as usize));
+                    unlisted = Some((position, Group { batch: number, start: entries.position() as u32 }));
                 }
                 Entry::Losses { records, events, waited_ns } => {
                     (self.totals.lost_records, self.totals.lost_events) = (records, events);
@@ -117,7 +141,7 @@ impl TableBuilder {
                 Entry::Text { number, text } => self.names.define(number, &text),
                 Entry::Tensor { head, .. } if head.is_partial() => {
                     self.groups.extend(unlisted.take());
-                    self.abandoned.extend(current.map(|position| self.tasks[position as usize].task.id));
+                    self.abandoned.extend(current.map(|(id, _)| id));
                 }
                 Entry::Scalar { .. }
                 | Entry::Other { .. }
@@ -127,14 +151,14 @@ impl TableBuilder {
                 | Entry::Evict => {
                     self.groups.extend(unlisted.take());
                 }
-                Entry::Join { number, tasks, joins } => {
-                    if let Some(position) = current {
-                        self.joins.add_members(self.tasks[position as usize].task.id, number, &tasks, &joins);
+                Entry::Join { number, members } => {
+                    if let Some((id, _)) = current {
+                        self.joins.add_members(id, number, &members);
                     }
                 }
-                Entry::Joins(numbers) => {
-                    if let Some(position) = current {
-                        self.joins.add_waits(position as usize, numbers);
+                Entry::Waits(members) => {
+                    if let Some((id, position)) = current {
+                        self.joins.add_waits(id, position, &members);
                     }
                 }
                 Entry::Comm(_) => {
@@ -149,46 +173,53 @@ impl TableBuilder {
 
     /// Adds the task if it is new.
     fn position(&mut self, id: TaskId) -> u32 {
-        if self.tasks.get(id.0 as usize).is_some_and(|parts| parts.task.id == id) {
+        if self.tasks.id(id.0 as usize) == Some(id) {
             return id.0 as u32;
         }
         if let Some(&position) = self.positions.get(&id) {
             return position;
         }
         let position = self.tasks.len() as u32;
-        self.tasks.push(TaskParts::new(id));
+        self.tasks.push(Task::new(id));
         if id.0 != u64::from(position) {
             self.positions.insert(id, position);
         }
         position
     }
 
-    fn apply(&mut self, task: Option<u32>, entry: &Entry) {
-        if let Some(position) = task {
-            self.tasks[position as usize].apply(entry, &mut self.names);
+    fn apply(&mut self, task: Option<(TaskId, usize)>, entry: &Entry) {
+        let Some((_, position)) = task else { return };
+        let mut more_deps = Vec::new();
+        self.tasks.edit(position, |task| assemble::apply(task, entry, &mut self.names, &mut more_deps));
+        if !more_deps.is_empty() {
+            self.more_deps.entry(position).or_default().append(&mut more_deps);
         }
     }
 
     pub fn finish(self, missing: Missing) -> Table {
-        let Self { tasks, positions, mut groups, totals, abandoned, joins, .. } = self;
-        drop(positions);
-        let mut tasks: Vec<_> = tasks.into_iter().map(TaskParts::finish).collect();
+        let Self { mut tasks, more_deps, positions, batches, mut groups, totals, abandoned, joins, .. } =
+            self;
+        for (position, deps) in more_deps {
+            tasks.edit(position, |task| assemble::add_deps(task, &deps));
+        }
         joins.finish(&mut tasks);
-        let ids: Vec<TaskId> = tasks.iter().map(|task| task.id).collect();
-        let mut tasks = TaskTable::new(tasks);
+        let ids: HashMap<u32, TaskId> = positions.into_iter().map(|(id, position)| (position, id)).collect();
+        let mut tasks = TaskTable::from(tasks);
         let mut starts = vec![0; tasks.len() + 1];
-        for group in &mut groups {
-            let position = tasks.position(ids[group.task as usize]).unwrap_or_default();
-            group.task = position as u32;
+        for (task, _) in &mut groups {
+            let id = ids.get(task).copied().unwrap_or(TaskId((*task).into()));
+            let position = tasks.position(id).unwrap_or_default();
+            *task = position as u32;
             starts[position + 1] += 1;
         }
         (0..tasks.len()).for_each(|position| starts[position + 1] += starts[position]);
         groups.sort_unstable();
+        let mut groups: Vec<Group> = groups.into_iter().map(|(_, group)| group).collect();
         groups.shrink_to_fit();
         match if totals.lost_events > 0 { Missing::Any } else { missing } {
             Missing::None => {}
             missing => doubt(&mut tasks, missing, &abandoned),
         }
-        Table { tasks: tasks.into(), groups, starts, totals }
+        Table { tasks: tasks.into(), batches, groups, starts, totals }
     }
 }

@@ -12,7 +12,7 @@ use crate::blocks::Repeat;
 use crate::chunk::{FILE_HEADER_BYTES, Header, file_header, kind};
 use crate::entry::{Content, Entry, PieceRef, cause_code};
 use crate::index::{BATCHES_PER_PAGE, PageRef};
-use crate::joins::CopiedJoins;
+use crate::joins::{CopiedJoins, Members};
 use crate::piece_buffer::PieceBytes;
 use crate::retention::{Owner, Retention};
 use crate::sink::Sink;
@@ -22,8 +22,8 @@ use crate::unconfirmed::UnconfirmedParts;
 use crate::wire::{MetaChunk, SummaryChunk};
 use crate::{codec, create};
 use argtape_model::{
-    Cause, Damage, Deps, Digest, Error, JoinId, Meta, Names, PIECE_BYTES, Payload, PayloadState, Record,
-    Result, Span, Summary, Task, TaskState, text,
+    Cause, Damage, Deps, Digest, Error, Meta, Names, PIECE_BYTES, Payload, PayloadState, Record, Result,
+    Span, Summary, Task, TaskState, text,
 };
 
 const DEPS_PER_ENTRY: usize = 4096;
@@ -181,34 +181,28 @@ impl Writer {
         }
     }
 
-    /// Adds `tasks` and the earlier `joins` to join `number`, for which `task` is the first to wait. A tape takes its
-    /// joins either from here or from the tasks that are copied into it.
-    pub fn join(&mut self, task: TaskId, number: u64, tasks: &[TaskId], joins: &[u64]) {
-        let mut tasks = tasks.chunks(DEPS_PER_ENTRY);
-        let mut joins = joins.chunks(DEPS_PER_ENTRY);
-        for _ in 0..tasks.len().max(joins.len()).max(1) {
-            let tasks = tasks.next().unwrap_or_default().iter().map(|it| task.0.wrapping_sub(it.0)).collect();
-            let joins = joins.next().unwrap_or_default().iter().map(|&it| number.wrapping_sub(it)).collect();
-            self.batcher.push(Some(task), &Entry::Join { number, tasks, joins });
+    /// Adds tasks and earlier joins to join `number`, for which `task` is the first to wait. A tape takes its joins
+    /// either from here or from the tasks that are copied into it.
+    pub fn join(&mut self, task: TaskId, number: u64, members: &Members) {
+        for members in members.codes(task, |inner| number.wrapping_sub(inner)) {
+            self.batcher.push(Some(task), &Entry::Join { number, members });
         }
     }
 
-    /// Adds the tasks of these joins to a task's dependencies.
-    pub fn waits_for_joins(&mut self, task: TaskId, joins: &[u64]) {
-        for part in joins.chunks(DEPS_PER_ENTRY) {
-            self.batcher.push(Some(task), &Entry::Joins(part.to_vec()));
+    /// Adds tasks and joins to the dependencies of a task that was submitted without any.
+    pub fn waits(&mut self, task: TaskId, members: &Members) {
+        for members in members.codes(task, |number| number) {
+            self.batcher.push(Some(task), &Entry::Waits(members));
         }
     }
 
     fn copy_deps(&mut self, task: TaskId, deps: &Deps) {
         let Some((joins, table)) = deps.joins() else { return self.dependencies(task, deps) };
         let Some(missing) = self.joins.missing(joins, table) else { return self.dependencies(task, deps) };
-        let numbers = |joins: &[JoinId]| Vec::from_iter(joins.iter().map(|join| join.position() as u64));
         for join in missing.into_iter().filter(|&join| !table[join].is_lost) {
-            self.join(task, join.position() as u64, &table[join].tasks, &numbers(&table[join].joins));
+            self.join(task, join.position() as u64, &Members::copied(&table[join].tasks, &table[join].joins));
         }
-        self.dependencies(task, deps.listed());
-        self.waits_for_joins(task, &numbers(joins));
+        self.waits(task, &Members::copied(deps.listed(), joins));
     }
 
     /// The task was dispatched, as event number `seq`. Its records before dispatch come first.

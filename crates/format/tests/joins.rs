@@ -1,7 +1,7 @@
-//! Joins that a tape lacks, or that hold themselves, stand for tasks that are unknown.
+//! Joins that a tape lacks in whole or in part, or that hold themselves, stand for tasks that are unknown.
 
 use argtape_abi::TaskId;
-use argtape_format::Writer;
+use argtape_format::{Members, Writer};
 use argtape_model::{Deps, Meta, Task};
 
 #[test]
@@ -10,15 +10,14 @@ fn members_add_up_and_a_number_that_names_no_earlier_join_is_lost() {
     let path = folder.path().join("joins.tape");
     let mut writer = Writer::create(&path, Meta::default(), false).unwrap();
     let many = Vec::from_iter((0..5000).map(TaskId));
-    writer.join(TaskId(9000), 3, &many, &[]);
-    writer.join(TaskId(9000), 5, &[TaskId(7000)], &[3]);
-    writer.join(TaskId(9001), 6, &[TaskId(1)], &[6, 8]);
-    writer.join(TaskId(9001), 8, &[TaskId(2)], &[]);
-    for (id, join) in [(9000, 5), (9001, 6), (9002, 4)] {
-        let mut task = Task::new(TaskId(id));
-        task.deps = Some([TaskId(8000)].into());
-        writer.submitted(&task);
-        writer.waits_for_joins(task.id, &[join]);
+    writer.join(TaskId(9000), 3, &Members::new(many, Vec::new()));
+    writer.join(TaskId(9000), 5, &Members::new(vec![TaskId(7000)], vec![3]));
+    writer.join(TaskId(9001), 6, &Members::new(vec![TaskId(1)], vec![6, 8]));
+    writer.join(TaskId(9001), 8, &Members::new(vec![TaskId(2)], Vec::new()));
+    writer.join(TaskId(9003), 9, &Members { total: 2, ..Members::new(vec![TaskId(3)], Vec::new()) });
+    for (id, join, total) in [(9000, 5, 2), (9001, 6, 2), (9002, 4, 2), (9003, 9, 2), (9004, 8, 3)] {
+        writer.submitted(&Task::new(TaskId(id)));
+        writer.waits(TaskId(id), &Members { total, tasks: vec![TaskId(8000)], joins: vec![join] });
     }
     writer.close().unwrap();
 
@@ -32,4 +31,6 @@ fn members_add_up_and_a_number_that_names_no_earlier_join_is_lost() {
     assert_eq!(read(9000), ((0..5000).chain([7000, 8000]).collect(), false));
     assert_eq!(read(9001), (vec![1, 8000], true));
     assert_eq!(read(9002), (vec![8000], true));
+    assert_eq!(read(9003), (vec![3, 8000], true));
+    assert_eq!(read(9004), (vec![2, 8000], true));
 }

@@ -5,7 +5,7 @@ use std::io;
 use argtape_abi::comm::Event;
 use argtape_abi::shared::frame::{self, Body};
 use argtape_abi::{DType, DeviceAddr, Lanes, Level, Role, Slot, Stage, TaskId, View};
-use argtape_format::Writer;
+use argtape_format::{Members, Writer};
 use argtape_model::{Buffer, Cause, Deps, Kernels, Payload, Record, Span, Task, TaskState, Tensor};
 use zerocopy::FromBytes;
 
@@ -60,6 +60,14 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
 
 fn task_ids(bytes: &[u8]) -> Deps {
     words(bytes).map(TaskId).collect()
+}
+
+/// Those of `total` members that one frame carries.
+fn part_of(total: u64, of_joins: u64, ids: &[u8]) -> Members {
+    match of_joins {
+        0 => Members { total, tasks: words(ids).map(TaskId).collect(), joins: Vec::new() },
+        _ => Members { total, tasks: Vec::new(), joins: words(ids).collect() },
+    }
 }
 
 impl Receiver for Frames<'_> {
@@ -139,16 +147,13 @@ impl Frames<'_> {
             frame::Deps::KIND => split(carried)
                 .map(|(frame::Deps { task }, deps)| writer.dependencies(TaskId(task), &task_ids(deps))),
             frame::Join::KIND => {
-                let (frame::Join { task, number, of_joins }, members) = split(carried)?;
-                match of_joins {
-                    0 => writer.join(TaskId(task), number, &task_ids(members), &[]),
-                    _ => writer.join(TaskId(task), number, &[], &Vec::from_iter(words(members))),
-                }
+                let (frame::Join { task, number, members, of_joins }, ids) = split(carried)?;
+                writer.join(TaskId(task), number, &part_of(members, of_joins, ids));
                 Some(())
             }
-            frame::Joins::KIND => {
-                let (frame::Joins { task }, numbers) = split(carried)?;
-                writer.waits_for_joins(TaskId(task), &Vec::from_iter(words(numbers)));
+            frame::Waits::KIND => {
+                let (frame::Waits { task, members, of_joins }, ids) = split(carried)?;
+                writer.waits(TaskId(task), &part_of(members, of_joins, ids));
                 Some(())
             }
             frame::Dispatch::KIND => split(carried)

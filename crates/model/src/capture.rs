@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -346,6 +347,30 @@ impl Run {
         self.fill(stored, index, piece)
     }
 
+    /// The stretches of the source that make up piece `index` of `stored`, if it can tell. Other pieces may have them too.
+    pub fn parts(&self, stored: &Stored, index: u64) -> Result<Option<Vec<Range<u64>>>> {
+        stored.piece(index).map_or(Ok(None), |(offset, _)| self.source.parts(offset, stored.piece_len(index)))
+    }
+
+    /// Calls `visit` with the position and the bytes of each of `parts`, unchecked. False if one cannot be read.
+    pub fn read_parts(&self, parts: &[Range<u64>], mut visit: impl FnMut(usize, &[u8])) -> Result<bool> {
+        let mut bytes = Vec::new();
+        let mut position = 0;
+        for adjoining in parts.chunk_by(|a, b| a.end == b.start) {
+            let start = adjoining[0].start;
+            bytes.resize((adjoining[adjoining.len() - 1].end - start) as usize, 0);
+            match self.source.read_at(start, &mut bytes) {
+                Err(Error::Damaged { .. }) => return Ok(false),
+                other => other?,
+            }
+            for part in adjoining {
+                visit(position, &bytes[(part.start - start) as usize..(part.end - start) as usize]);
+                position += 1;
+            }
+        }
+        Ok(true)
+    }
+
     fn fill(&self, stored: &Stored, index: u64, piece: &mut [u8]) -> Result<()> {
         read_piece(&*self.source, stored, index, piece).inspect_err(|error| {
             self.read_damaged_payload.fetch_or(matches!(error, Error::Damaged { .. }), Relaxed);
@@ -420,8 +445,9 @@ impl Run {
         let damage = Mutex::new(self.verify_structure(progress)?);
         let tasks = self.tasks()?;
         progress.expect(tasks.len() as u64);
-        tasks.par_iter().try_for_each_init(Vec::new, |piece, task| {
-            for record in self.records(task.id)? {
+        let ids = (0..tasks.len()).into_par_iter().filter_map(|position| tasks.id(position));
+        ids.try_for_each_init(Vec::new, |piece, id| {
+            for record in self.records(id)? {
                 if let Some(message) = self.payload_damage(&record, piece)? {
                     damage.lock().push(Damage::to_record(&record, message));
                 }

@@ -44,6 +44,8 @@ mod source;
 mod staging;
 mod summary;
 mod task;
+mod task_rows;
+mod task_table;
 pub mod text;
 mod view;
 
@@ -68,5 +70,7 @@ pub use record::{Buffer, Precision, Record, Tensor, Value};
 pub use slot_ref::SlotRef;
 pub use source::{Damage, Source};
 pub use summary::{Counts, KernelCounts, Lost, Summary};
-pub use task::{Kernels, Span, Task, TaskState, TaskTable, Timing};
+pub use task::{Kernels, Span, Task, TaskState, Timing};
+pub use task_rows::TaskRows;
+pub use task_table::TaskTable;
 pub use view::{Runs, View};

@@ -1,5 +1,6 @@
 //! What a file format provides to be read as a run.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -40,6 +41,12 @@ pub trait Source: Send + Sync + 'static {
 
     /// Fills `piece` with the stored bytes at `offset`. The caller checks any checksum.
     fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()>;
+
+    /// Where the bytes lie that make up the piece of `len` bytes at `offset`, in its order, if the source shares parts
+    /// of pieces. [`Source::read_at`] reads any stretch of them.
+    fn parts(&self, _offset: u64, _len: usize) -> Result<Option<Vec<Range<u64>>>> {
+        Ok(None)
+    }
 
     /// What stands for a record's bytes in [`Run::content_key`](crate::Run::content_key), if not their digest.
     fn content_key(&self, _record: &Record) -> Result<Option<Digest>> {

@@ -1,7 +1,5 @@
 //! What a capture knows of a task beside its arguments.
 
-use std::collections::HashMap;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use argtape_abi::{DeviceAddr, FuncId, Lanes, Slot, TaskId};
@@ -229,51 +227,5 @@ impl Span {
     /// A span from its parts.
     pub fn new(core: u16, start: u64, end: u64) -> Self {
         Self { core, start, end }
-    }
-}
-
-/// A run's tasks, earliest submitted first; by id where that is unknown.
-#[derive(Debug, Default)]
-pub struct TaskTable {
-    tasks: Vec<Task>,
-    /// Of the tasks whose id is not their position.
-    positions: HashMap<TaskId, u32>,
-}
-
-impl TaskTable {
-    /// Puts `tasks`, whose ids differ, in order.
-    #[doc(hidden)]
-    pub fn new(mut tasks: Vec<Task>) -> Self {
-        tasks.sort_unstable_by_key(|task| (task.submitted.or(task.dispatched).unwrap_or(u64::MAX), task.id));
-        tasks.shrink_to_fit();
-        let positions =
-            tasks.iter().map(|task| task.id).zip(0..).filter(|&(id, at)| id.0 != u64::from(at)).collect();
-        Self { tasks, positions }
-    }
-
-    /// Where the task is in the table.
-    pub fn position(&self, id: TaskId) -> Option<usize> {
-        if self.tasks.get(id.0 as usize).is_some_and(|task| task.id == id) {
-            return Some(id.0 as usize);
-        }
-        self.positions.get(&id).map(|&position| position as usize)
-    }
-
-    /// The state of the task at `position`, for a source that learns it from later tasks.
-    pub fn state_mut(&mut self, position: usize) -> &mut TaskState {
-        &mut self.tasks[position].state
-    }
-
-    /// The task with this id.
-    pub fn find(&self, id: TaskId) -> Option<&Task> {
-        self.position(id).map(|position| &self.tasks[position])
-    }
-}
-
-impl Deref for TaskTable {
-    type Target = [Task];
-
-    fn deref(&self) -> &[Task] {
-        &self.tasks
     }
 }

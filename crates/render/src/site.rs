@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use argtape_abi::{Slot, TaskId};
 use argtape_model::{Kernels, Place, Run, Task};
@@ -27,7 +28,7 @@ pub struct Site {
     #[serde(serialize_with = "name_alone")]
     pub kernel: String,
     #[serde(skip)]
-    arguments: BTreeMap<Slot, String>,
+    arguments: Option<Arc<BTreeMap<Slot, String>>>,
 }
 
 /// `silu` of `silu (func 33)`.
@@ -43,7 +44,8 @@ pub fn name_alone<S: Serializer>(kernel: &str, serializer: S) -> Result<S::Ok, S
 impl Site {
     /// The site of one of `run`'s tasks.
     pub fn new(run: &Run, task: &Task) -> Self {
-        Self { arguments: run.argument_names(task), ..Self::without_arguments(run, task) }
+        let names = Some(run.argument_names(task)).filter(|names| !names.is_empty());
+        Self { arguments: names.map(Arc::new), ..Self::without_arguments(run, task) }
     }
 
     /// The same without its arguments' names, which cost a reading of its records.
@@ -55,18 +57,18 @@ impl Site {
             func: task.kernels,
             call: Call::of(task),
             kernel,
-            arguments: BTreeMap::new(),
+            arguments: None,
         }
     }
 
     /// The name of the argument in `slot`, as JSON's `arg` has it.
     pub fn arg(&self, slot: impl Into<Option<Slot>>) -> Option<String> {
-        self.arguments.get(&slot.into()?).cloned()
+        self.arguments.as_ref()?.get(&slot.into()?).cloned()
     }
 
     /// It prints as ``slot 2 `weights` ``, or as `slot 2` where the argument has no name.
     pub fn slot(&self, slot: Slot) -> impl fmt::Display {
-        fmt::from_fn(move |f| match self.arguments.get(&slot) {
+        fmt::from_fn(move |f| match self.arg(slot) {
             Some(name) => write!(f, "slot {slot} `{name}`"),
             None => write!(f, "slot {slot}"),
         })
@@ -76,7 +78,7 @@ impl Site {
     /// something, and any slot after another task has come up, may be that one's, and is left as it is.
     pub fn naming_slots(&self, sentence: &str) -> String {
         let (own, rest) = sentence.split_at(sentence.find("task 0x").unwrap_or(sentence.len()));
-        let mut unmentioned = self.arguments.clone();
+        let mut unmentioned = self.arguments.as_deref().cloned().unwrap_or_default();
         let mut named = String::new();
         for (nth, part) in own.split("slot ").enumerate() {
             let (number, after) = part.split_at(part.bytes().take_while(u8::is_ascii_digit).count());

@@ -1,5 +1,6 @@
 //! Which tasks a replay judges.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
@@ -36,13 +37,14 @@ impl<'a> Selection<'a> {
             } else {
                 filter.candidates(run)?
             };
-            let allowed = table.iter().enumerate().filter(|(_, task)| filter.allows_task(task, run.meta()));
+            let allowed =
+                table.peek_all().enumerate().filter(|(_, task)| filter.allows_task(task, run.meta()));
             selection.picked.extend(allowed.map(|(position, _)| (index, position)));
             selection.runs.push((run, table));
         }
         let (mut picked, mut skipped) = (std::mem::take(&mut selection.picked), 0);
         picked.retain(|&at| {
-            let Some(funcs) = missing(at.0, selection.get(at).1) else { return true };
+            let Some(funcs) = missing(at.0, &selection.peek(at)) else { return true };
             report.missing_kernels.extend(funcs);
             skipped += 1;
             false
@@ -81,7 +83,12 @@ impl<'a> Selection<'a> {
     }
 
     pub fn get(&self, (run, position): (usize, usize)) -> (&'a Run, &Task) {
-        (self.runs[run].0, &self.runs[run].1[position])
+        (self.runs[run].0, self.runs[run].1.at(position))
+    }
+
+    /// The task alone, for a pass over all: see [`TaskTable::peek`].
+    pub fn peek(&self, (run, position): (usize, usize)) -> Cow<'_, Task> {
+        self.runs[run].1.peek(position)
     }
 }
 

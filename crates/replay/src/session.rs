@@ -137,11 +137,14 @@ impl<'a> Session<'a> {
 
     fn run_share(&self, share: &[(usize, usize)], worker: &mut Worker) -> Result<Vec<TaskReport>> {
         let mut done = Vec::with_capacity(share.len());
-        let mut rest = share.iter().copied().peekable();
+        let tasks: Vec<_> = share.iter().map(|&at| self.selection.peek(at)).collect();
+        let mut rest = share.iter().copied().zip(&tasks).peekable();
         while rest.peek().is_some() {
             let (mut batch, mut turn, before) = (Vec::new(), None, done.len());
-            while let Some(at) = rest.next_if(|_| worker.shared.used() < BATCH_BYTES && turn.is_none()) {
-                let ((run, task), used) = (self.selection.get(at), worker.shared.used());
+            while let Some((at, task)) =
+                rest.next_if(|_| worker.shared.used() < BATCH_BYTES && turn.is_none())
+            {
+                let (run, used) = (self.subjects[at.0].run, worker.shared.used());
                 let prepared = Case::new(&self.subjects[at.0], task, self.options, true).and_then(|case| {
                     let large =
                         case.tensors.iter().map(|tensor| tensor.view.bytes()).sum::<u64>() > LARGE_TASK_BYTES;

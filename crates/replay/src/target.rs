@@ -34,7 +34,7 @@ fn core_of(func: &KernelRef, run: &Run) -> Result<Option<CoreKind>> {
     if listed.is_some() {
         return Ok(listed);
     }
-    Ok(run.tasks()?.iter().find_map(|task| match task.kernels {
+    Ok(run.tasks()?.peek_all().find_map(|task| match task.kernels {
         model::Kernels::Placed(lanes) => lanes.iter().find(|&(_, id)| is_it(id)).map(|(lane, _)| lane.kind()),
         model::Kernels::Listed([Some(first), _, Some(_)]) if is_it(first) => Some(CoreKind::Aic),
         model::Kernels::Listed([_, second, third]) => {

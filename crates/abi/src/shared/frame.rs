@@ -259,18 +259,24 @@ bodies! {
         task: u64,
     }
     /// Members of a join follow. The frames of one join add up.
-    Join = 12, 24 {
+    Join = 12, 32 {
         /// The first task to wait for it.
         task: u64,
         /// The join's number.
         number: u64,
+        /// How many tasks and joins it has in all its frames.
+        members: u64,
         /// Non-zero when they are the numbers of earlier joins, and not the ids of tasks.
         of_joins: u64,
     }
-    /// The numbers of joins that a task waits for follow.
-    Joins = 13, 8 {
+    /// Dependencies of a task that waits for joins follow. Its [`Submit`] lists none.
+    Waits = 13, 24 {
         /// The task.
         task: u64,
+        /// How many tasks and joins it has in all its frames.
+        members: u64,
+        /// As in [`Join`].
+        of_joins: u64,
     }
 }
 

@@ -91,14 +91,21 @@ fn likeness(subject: &Subject<'_>, read: AccessIx) -> Option<(Set, u32, u64)> {
     Some((access.past, access.view, image.digest()?))
 }
 
+/// Whether a read can be held against its writers, and has not simply the digest of the only one.
+fn is_open(subject: &Subject<'_>, read: AccessIx) -> bool {
+    let flow = subject.flow;
+    let Some((past, view, digest)) = likeness(subject, read) else { return false };
+    let Part::Write(write) = flow.sets.part(past) else { return true };
+    flow.access(write).view != view || subject.scan.image(write, Stage::After).digest() != Some(digest)
+}
+
 /// The changes, in the order of their readers.
 pub(super) fn find(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<Vec<Change>> {
     if !subject.run.meta().facts.only_tasks_write {
         return Ok(Vec::new());
     }
     let skipped = AtomicU64::new(0);
-    let mut reads: Vec<AccessIx> =
-        subject.flow.in_order().filter(|&read| likeness(subject, read).is_some()).collect();
+    let mut reads: Vec<AccessIx> = subject.flow.in_order().filter(|&read| is_open(subject, read)).collect();
     let mirrored = mirrored(subject.flow, &reads);
     reads.retain(|&read| {
         !(has_several_writers(subject.flow, read) && mirrored.contains_key(&subject.flow.access(read).buffer))

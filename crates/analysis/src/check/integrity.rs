@@ -23,7 +23,9 @@ pub(super) fn missing_ranks(capture: &Capture) -> Option<Finding> {
 pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
     let (mut waiting, mut without_events, mut without_outputs) = (0, false, Vec::new());
     let mut stuck: Vec<&Task> = Vec::new();
-    for task in subject.flow.order.tasks() {
+    let order = &subject.flow.order;
+    for &at in order.sequence() {
+        let task = order.peek(at);
         match task.state {
             TaskState::Submitted => waiting += u64::from(task.funcs().next().is_some()),
             TaskState::Unknown => {
@@ -36,7 +38,7 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
                     without_outputs.push(task.id);
                 }
             }
-            state if state.is_unfinished() => stuck.push(task),
+            state if state.is_unfinished() => stuck.push(order.task(at)),
             _ => {}
         }
     }

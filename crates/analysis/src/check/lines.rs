@@ -43,13 +43,9 @@ fn writes(subject: &Subject<'_>) -> Vec<AccessIx> {
     let flow = subject.flow;
     let is_wanted = |&write: &AccessIx| {
         let access = flow.access(write);
-        access.role.writes()
-            && access.buffer.is_some()
-            && !(flow.task_of(write).communicates && subject.is_window(write))
+        access.role.writes() && !(subject.is_window(write) && flow.task_of(write).communicates)
     };
-    let mut writes: Vec<AccessIx> = flow.in_order().filter(is_wanted).collect();
-    writes.sort_by_key(|&write| flow.access(write).buffer);
-    writes
+    flow.by_buffer(|| flow.in_order().filter(is_wanted))
 }
 
 fn has_several_views(flow: &Flow, writes: &[AccessIx]) -> bool {
@@ -70,7 +66,8 @@ pub(super) fn shared(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Resu
             for (line, bytes) in parts(flow.view(write)) {
                 let earlier = lines.entry(line).or_default();
                 for &(other, _) in earlier.iter().filter(|&&(_, theirs)| theirs & bytes == 0) {
-                    let mut pair = [write, other].map(|access| flow.task_of(access).kernels);
+                    let mut pair =
+                        [write, other].map(|access| flow.order.peek(flow.access(access).task).kernels);
                     pair.sort_unstable();
                     let theirs = flow.access(other).task;
                     if theirs == own.task

@@ -9,6 +9,7 @@ use argtape_model::{Damage, Digest, Error, Payload, Progress, Record, Run, Stati
 use argtape_numeric::{Number, Stats};
 use rayon::prelude::*;
 
+use super::parts::Parts;
 use crate::Result;
 use argtape_flow::payloads::{Scratch, short};
 
@@ -57,7 +58,12 @@ pub(super) struct Scan {
     pub(super) seen: u64,
 }
 
-type Remembered = Mutex<HashMap<(u64, usize, DType), (Digest, u8)>>;
+/// What is known of bytes that several payloads have.
+#[derive(Default)]
+struct Remembered {
+    pieces: Mutex<HashMap<(u64, usize, DType), (Digest, u8)>>,
+    parts: Parts,
+}
 
 impl Scan {
     pub(super) fn of(flow: &Flow, progress: &Progress) -> Result<Self> {
@@ -88,7 +94,7 @@ impl Scan {
         let mut scan =
             Self { images: vec![Default::default(); accesses.len()], scalars: vec![0], ..Self::default() };
         let first = accesses.next().map_or(0, AccessIx::position);
-        for record in flow.run.records(flow.order.task(task).id)? {
+        for record in flow.run.records(flow.order.id(task))? {
             if let Some(value) = record.scalar().and_then(Number::from_scalar).map(Number::to_f64) {
                 scan.scalars[0] |= bits(value.is_nan(), value == f64::INFINITY, value == f64::NEG_INFINITY);
             }
@@ -116,6 +122,14 @@ fn bits(nan: bool, inf: bool, negative_inf: bool) -> u8 {
     (u8::from(nan) * NAN) | (u8::from(inf) * INF) | (u8::from(negative_inf) * NEGATIVE_INF)
 }
 
+fn bits_of(dtype: DType, bytes: &[u8]) -> u8 {
+    let mut stats = Stats::without_mean(dtype);
+    if dtype.is_float() {
+        stats.update(bytes);
+    }
+    bits(stats.nan() > 0, stats.positive_inf() > 0, stats.negative_inf() > 0)
+}
+
 fn image(run: &Run, record: &Record, remembered: &Remembered) -> Result<Option<Image>, Error> {
     let Some(tensor) = record.tensor() else { return Ok(None) };
     Ok(match &tensor.payload {
@@ -141,17 +155,22 @@ fn read(run: &Run, stored: &Stored, dtype: DType, remembered: &Remembered) -> Re
         let (offset, digest) = stored.piece(index).unwrap_or_default();
         let key = (offset, stored.piece_len(index), dtype);
         // Only a source with checksums shares pieces, and a small one is quicker read than looked up.
-        let shared = Some(remembered).filter(|_| run.summary().checksums && key.1 >= 4096);
+        let shared = Some(&remembered.pieces).filter(|_| run.summary().checksums && key.1 >= 4096);
         if let Some(known) = shared.and_then(|shared| shared.lock().ok()?.get(&key).copied()) {
             return Ok(known);
         }
-        let bytes = Scratch::read(run, stored, index)?;
-        let mut stats = Stats::without_mean(dtype);
-        if dtype.is_float() {
-            stats.update(&bytes);
+        let mut by_parts = None;
+        if let Some(digest) = shared.and(digest)
+            && let Some(parts) = run.parts(stored, index)?.filter(|parts| parts.len() > 1)
+        {
+            let found = remembered.parts.scan(run, &parts, dtype, digest, |bytes| bits_of(dtype, bytes))?;
+            by_parts = found.map(|found| (digest, found));
         }
-        let found = bits(stats.nan() > 0, stats.positive_inf() > 0, stats.negative_inf() > 0);
-        let found = (digest.unwrap_or_else(|| Digest::of(&bytes)), found);
+        let whole = || {
+            let bytes = Scratch::read(run, stored, index)?;
+            Ok((digest.unwrap_or_else(|| Digest::of(&bytes)), bits_of(dtype, &bytes)))
+        };
+        let found = by_parts.map_or_else(whole, Ok::<_, Error>)?;
         if let Some(mut remembered) = shared.and_then(|shared| shared.lock().ok()) {
             if remembered.len() == REMEMBERED {
                 remembered.clear();

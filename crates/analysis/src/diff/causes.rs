@@ -20,6 +20,7 @@ use self::groups::Groups;
 use self::inputs::Inputs;
 pub(super) use self::roots::{Class, Root, Roots};
 use self::written::{MOVED, UNSEEN, WAIVED, WRONG, Written};
+use super::by_task::ByTask;
 use super::host::Host;
 use super::slots::{SIDES, SlotPair, TaskPair};
 use super::state::State;
@@ -45,9 +46,9 @@ pub(crate) struct Trace {
     pub(crate) partners: Vec<Option<TaskId>>,
     pub(crate) marks: Vec<Mark>,
     /// The outputs that differ.
-    pub(crate) wrong: Vec<BTreeSet<Slot>>,
+    pub(crate) wrong: ByTask<BTreeSet<Slot>>,
     /// The output with the largest error, and that error.
-    pub(crate) errors: Vec<Option<(Slot, f64)>>,
+    pub(crate) errors: ByTask<Option<(Slot, f64)>>,
 }
 
 /// Adds the comparison of two runs to `diff`. With `several`, digests are kept to link the runs.
@@ -64,13 +65,19 @@ pub(super) fn compare(
     let mut sweep = Sweep::new(diff, flows, &pairing, options, &verifier, several);
     progress.expect(a.task_count() as u64);
     for batch in a.order.sequence().chunks(256) {
-        let compare = |&task: &TaskIx| {
+        let peek = |&task: &TaskIx| {
+            let partner = pairing.partners[0][task]?;
+            Some([(task, a.order.peek(task)), (partner, b.order.peek(partner))])
+        };
+        let tasks: Vec<_> = batch.iter().map(peek).collect();
+        let compare = |at: usize| {
             progress.advance(1)?;
-            let Some(partner) = pairing.partners[0][task] else { return Ok(None) };
-            let pair = TaskPair::new(flows, [task, partner], options, &verifier)?;
+            let Some(both) = &tasks[at] else { return Ok(None) };
+            let pair =
+                TaskPair::of(flows, both.each_ref().map(|(at, task)| (*at, &**task)), options, &verifier)?;
             Ok(Some((pair.compare()?, pair)))
         };
-        let compared = batch.par_iter().map(compare).collect::<Result<Vec<_>>>()?;
+        let compared = (0..batch.len()).into_par_iter().map(compare).collect::<Result<Vec<_>>>()?;
         for (&task, compared) in batch.iter().zip(compared) {
             sweep.find_below(task);
             if let Some((slots, pair)) = compared {
@@ -84,8 +91,7 @@ pub(super) fn compare(
     sweep.list_unpaired();
     sweep.list_cleared();
     let Sweep { roots, marks, wrong, errors, .. } = sweep;
-    let partners =
-        pairing.partners[0].iter().map(|partner| partner.map(|task| b.order.task(task).id)).collect();
+    let partners = pairing.partners[0].iter().map(|partner| partner.map(|task| b.order.id(task))).collect();
     diff.traces.push(Trace { flow: a.clone(), other: b.run.clone(), partners, marks, wrong, errors });
     Ok(roots)
 }
@@ -106,8 +112,8 @@ struct Sweep<'a> {
     searches: usize,
     roots: Roots,
     marks: Vec<Mark>,
-    wrong: Vec<BTreeSet<Slot>>,
-    errors: Vec<Option<(Slot, f64)>>,
+    wrong: ByTask<BTreeSet<Slot>>,
+    errors: ByTask<Option<(Slot, f64)>>,
     /// Whether a task depends on one that differs.
     below: Vec<bool>,
     /// These sum up `marks` and `below`, which therefore change only through `mark` and `set_below`.
@@ -155,8 +161,8 @@ impl<'a> Sweep<'a> {
             searches: 0,
             roots: Roots::with_room(tasks),
             marks: vec![Mark::Unchecked; tasks],
-            wrong: vec![BTreeSet::new(); tasks],
-            errors: vec![None; tasks],
+            wrong: ByTask::default(),
+            errors: ByTask::default(),
             below: vec![false; tasks],
             tainted_deps: DepFold::any(&flows[0].order),
             open_deps: DepFold::any(&flows[0].order),
@@ -196,7 +202,7 @@ impl<'a> Sweep<'a> {
     }
 
     fn site(&self, task: TaskIx) -> Site {
-        Site::new(&self.flows[0].run, self.flows[0].order.task(task))
+        Site::new(&self.flows[0].run, &self.flows[0].order.peek(task))
     }
 
     /// One of A's tasks with its partner, read again.
@@ -216,7 +222,9 @@ impl<'a> Sweep<'a> {
         self.measure(task, &slots, inputs.error);
         self.note_writes(pair, &slots, &inputs);
 
-        self.wrong[task] = slots.iter().filter(|slot| slot.after.differs()).map(|slot| slot.slot).collect();
+        for slot in slots.iter().filter(|slot| slot.after.differs()) {
+            self.wrong[task].insert(slot.slot);
+        }
         let has_unknown = slots.iter().any(|slot| slot.after.is_unknown());
         let mark = match self.errors[task] {
             _ if has_unknown => Mark::Unchecked,
@@ -353,8 +361,8 @@ impl<'a> Sweep<'a> {
         let is_unseen_end = |&[a, b]: &[TaskIx; 2]| {
             let is_blank =
                 |flow: &Flow, task| flow.hides_tensors(task) && flow.writes_of(task).next().is_none();
-            let is_asked = self.options.filter.allows_task(flow.order.task(a), flow.run.meta());
-            !is_awaited[a] && is_asked && is_blank(flow, a) && is_blank(self.flows[1], b)
+            let is_asked = || self.options.filter.allows_task(&flow.order.peek(a), flow.run.meta());
+            !is_awaited[a] && is_asked() && is_blank(flow, a) && is_blank(self.flows[1], b)
         };
         unjudged += self.pairing.pairs().filter(is_unseen_end).count();
         if unjudged > 0 {
@@ -383,7 +391,7 @@ impl<'a> Sweep<'a> {
             return;
         }
         let cleared = flow.order.sequence().iter().copied().filter(is_cleared);
-        self.diff.cleared.extend(cleared.map(|task| (place, flow.order.task(task).id)));
+        self.diff.cleared.extend(cleared.map(|task| (place, flow.order.id(task))));
     }
 
     fn list_unpaired(&mut self) {

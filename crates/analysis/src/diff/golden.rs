@@ -197,7 +197,7 @@ impl RunDiff<'_> {
         }
 
         let access = wrong.first().map(|wrong| wrong.access).or(found.parts.last().map(|part| part.access));
-        let access = access.map(|access| *self.flow.access(access));
+        let access = access.map(|access| self.flow.access(access));
         let (actual, expected) = judgement.sides();
         let difference = judgement.difference();
         let heat_map = (difference.is_some() && self.diff.goldens.len() < MAX_MAPS).then(|| {

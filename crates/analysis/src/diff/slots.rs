@@ -42,8 +42,7 @@ pub(super) struct Half<'a> {
 }
 
 impl<'a> Half<'a> {
-    fn new(flow: &'a Flow, at: TaskIx) -> Result<Self> {
-        let task = flow.order.task(at);
+    fn new(flow: &'a Flow, (at, task): (TaskIx, &'a Task)) -> Result<Self> {
         Ok(Self { flow, at, task, records: flow.run.records(task.id)? })
     }
 
@@ -114,6 +113,21 @@ impl<'a> TaskPair<'a> {
     pub fn new(
         flows: [&'a Flow; 2],
         tasks: [TaskIx; 2],
+        options: &'a DiffOptions,
+        verifier: &'a Verifier,
+    ) -> Result<Self> {
+        Self::of(
+            flows,
+            [0, 1].map(|side| (tasks[side], flows[side].order.task(tasks[side]))),
+            options,
+            verifier,
+        )
+    }
+
+    /// The same, for tasks that the caller holds.
+    pub fn of(
+        flows: [&'a Flow; 2],
+        tasks: [(TaskIx, &'a Task); 2],
         options: &'a DiffOptions,
         verifier: &'a Verifier,
     ) -> Result<Self> {

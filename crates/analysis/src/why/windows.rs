@@ -157,7 +157,7 @@ impl Tracer<'_> {
         let (run, slot) = step.read;
         let mut windows = self.index_windows(self.runs[run].dispatch())?;
         let flow = self.flow(run);
-        let (access, view) = (*flow.access(slot), flow.view(slot));
+        let (access, view) = (flow.access(slot), flow.view(slot));
         // Only the question itself is at depth 1. Any other whole slot is one that a producer read.
         let asked_after = step.depth == 1 && self.why.stage == Stage::After;
         let by_producer = step.depth > 1 && step.element.is_none();

@@ -126,3 +126,86 @@ fn commands_answer_for_joins_as_for_plain_lists() {
     assert_eq!(joined["critical_path"], plain["critical_path"]);
     assert!(!joined["critical_path"].is_null());
 }
+
+#[test]
+fn a_damaged_batch_with_joins_names_no_task() {
+    let sandbox = decode();
+    let good = std::fs::read(sandbox.path("joined/good.tape")).unwrap();
+    let is_batch = |&at: &usize| good[at..].starts_with(b"\xa7chunk\r\n\x02\0\0\0");
+    let batches: Vec<usize> = (0..good.len()).filter(is_batch).collect();
+    assert!(batches.len() > 1);
+    for at in batches.into_iter().take(4) {
+        let mut bytes = good.clone();
+        bytes[at + 33] ^= 1;
+        std::fs::write(sandbox.path("hit.tape"), bytes).unwrap();
+        let check = sandbox.json("check hit.tape", 1);
+        assert!(check["findings"].as_array().unwrap().iter().all(|it| it["kind"] == "damaged"), "{check}");
+        assert_eq!(check["suspects"], json!([]));
+        for tapes in ["hit.tape joined/good.tape", "joined/good.tape hit.tape"] {
+            let diff = sandbox.json(&format!("diff {tapes}"), 1);
+            assert_eq!((&diff["verdict"], &diff["suspects"]), (&json!("damaged"), &json!([])), "{diff}");
+        }
+    }
+}
+
+/// Fills its output with the scalar. Step 20 makes a NaN with `MAKES_NAN`, and with `STRAYS` changes step 3's entry.
+const PUT: &str = r#"
+#include <argtape.h>
+ARGTAPE_KERNEL(args) {
+    const argtape_tensor *out = argtape_tensor_arg(args, 1);
+    const float step = argtape_f32(args, 2);
+    for (uint64_t i = 0; i < argtape_numel(out); i++) ARGTAPE_AT(float, out, i) = step + i / 1024.f;
+#ifdef MAKES_NAN
+    if (step == 20) ARGTAPE_AT(float, out, 5) = __builtin_nanf("");
+#endif
+#ifdef STRAYS
+    if (step == 20) (&ARGTAPE_AT(float, out, 5))[-17 * 512] = -1;
+#endif
+}
+"#;
+
+#[test]
+fn check_sees_a_nan_a_change_and_a_flipped_byte_in_the_parts_that_a_caches_records_share() {
+    for is_by_columns in [false, true] {
+        let mut tasks = Vec::new();
+        for step in 0..30 {
+            let view = |role: &str, offset, entries: u64| match is_by_columns {
+                false => json!({role: "cache", "offset": offset, "shape": [entries * 512]}),
+                true => {
+                    json!({role: "cache", "offset": offset, "shape": [2, entries * 512], "strides": [30 * 512, 1]})
+                }
+            };
+            tasks.push(json!({"kernel": 0, "args": [{"in": "x"}, view("out", step * 512, 1), {"scalar": step as f32}]}));
+            tasks
+                .push(json!({"kernel": 1, "args": [view("in", 0, step + 1), {"out": "x"}, {"scalar": 0.5}]}));
+        }
+        let scene = json!({
+            "kernel": [{"id": 0, "source": "put.c"}, {"id": 1, "source": "sum.c"}],
+            "buffer": [{"name": "x", "dtype": "float32", "shape": [1]}, {"name": "cache", "dtype": "float32", "shape": [2, 30 * 512]}],
+            "task": tasks,
+        });
+        let sandbox = sandbox!();
+        sandbox.write("put.c", PUT);
+        sandbox.write("sum.c", SUM);
+        sandbox.write("decode.json", scene.to_string());
+        let first_finding = |tape: &str| {
+            let finding = &sandbox.json(&format!("check {tape}"), 1)["findings"][0];
+            (finding["kind"].as_str().unwrap().to_owned(), finding["task"].clone())
+        };
+        sandbox.run("run decode.json -o good.tape", 0);
+        assert_eq!(sandbox.json("check good.tape", 0)["findings"], json!([]));
+        sandbox.run("run decode.json -o nan.tape --cflags=-DMAKES_NAN", 0);
+        assert_eq!(first_finding("nan.tape"), ("nan-origin".into(), json!(TaskId(40))));
+        sandbox.run("run decode.json -o stray.tape --cflags=-DSTRAYS", 0);
+        assert_eq!(first_finding("stray.tape"), ("race".into(), json!(TaskId(41))));
+
+        let run = open(&sandbox, "good.tape");
+        let records = run.records(TaskId(59)).unwrap();
+        let parts = run.parts(Run::whole(&records[0]).unwrap(), 0).unwrap().unwrap();
+        assert!(parts.len() > 1);
+        let mut bytes = std::fs::read(sandbox.path("good.tape")).unwrap();
+        bytes[parts[0].start as usize] ^= 1;
+        std::fs::write(sandbox.path("hit.tape"), bytes).unwrap();
+        assert_eq!(first_finding("hit.tape").0, "damaged");
+    }
+}

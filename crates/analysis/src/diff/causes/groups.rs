@@ -298,7 +298,7 @@ impl<'a> Sweep<'a> {
         else {
             return Ok(());
         };
-        let (flow, first) = (self.flows[0], *self.flows[0].access(judged.first));
+        let (flow, first) = (self.flows[0], self.flows[0].access(judged.first));
         if starts.as_ref().is_some_and(|starts| uses_first_contents(starts, both.clone(), comparison)) {
             if !is_first_view {
                 self.follow(first.task);
@@ -350,7 +350,7 @@ impl<'a> Sweep<'a> {
                 if !each_is {
                     remarks.push(Remark::SharesElements);
                 }
-                for member in culprits.into_iter().map(|at| *flow.access(members[at])) {
+                for member in culprits.into_iter().map(|at| flow.access(members[at])) {
                     let slots =
                         if self.roots.is_describing() { vec![described(member.slot)] } else { Vec::new() };
                     self.find_below(member.task);
@@ -362,7 +362,7 @@ impl<'a> Sweep<'a> {
                 }
             }
             Culprits::Among(culprits) => {
-                let mut culprits: Vec<_> = culprits.into_iter().map(|at| *flow.access(members[at])).collect();
+                let mut culprits: Vec<_> = culprits.into_iter().map(|at| flow.access(members[at])).collect();
                 culprits.sort_by_key(|member| self.is_rebuilt(member.task) != Some(true));
                 for member in &culprits {
                     let why = Parting::AmongMembers(culprits.len() as u64);

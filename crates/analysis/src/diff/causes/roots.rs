@@ -199,7 +199,7 @@ impl Sweep<'_> {
 
     /// Makes a cause of an earlier task's output, which had passed.
     pub(super) fn add_earlier_cause(&mut self, write: AccessIx, why: Parting) -> Result<()> {
-        let access = *self.flows[0].access(write);
+        let access = self.flows[0].access(write);
         let Some(pair) = self.pair_of(access.task)?.filter(|_| self.marks[access.task] != Mark::Root) else {
             return Ok(());
         };
@@ -287,7 +287,7 @@ impl Sweep<'_> {
 
     pub(super) fn add_moved_root(&mut self, write: AccessIx) -> Result<()> {
         let Some(why) = self.moved.remove(&write) else { return Ok(()) };
-        let access = *self.flows[0].access(write);
+        let access = self.flows[0].access(write);
         let swapped = match self.pair_of(access.task)? {
             Some(pair) => self.host.swapped(&pair, access.slot, Stage::After)?,
             None => None,

@@ -373,7 +373,7 @@ impl<'a> Blame<'a> {
         }
         let other = self.sweep.flows[1].run.clone();
         let Self { diff, roots, marks, wrong, errors, .. } = self;
-        diff.traces.push(Trace { flow, other, partners, marks, wrong, errors });
+        diff.traces.push(Trace { flow, other, partners, marks, wrong: wrong.into(), errors: errors.into() });
         roots
     }
 }
