@@ -123,8 +123,8 @@ fn commands_answer_for_joins_as_for_plain_lists() {
     both("debug {}/bad.tape --against {}/good.tape", 1);
     let [joined, plain] =
         ["joined", "plain"].map(|folder| sandbox.json(&format!("info {folder}/good.tape"), 0));
-    assert_eq!(joined["critical_path"], plain["critical_path"]);
-    assert!(!joined["critical_path"].is_null());
+    assert_eq!(joined["runs"][0]["critical_path"], plain["runs"][0]["critical_path"]);
+    assert!(!joined["runs"][0]["critical_path"].is_null());
 }
 
 #[test]
