@@ -58,10 +58,13 @@ pub(super) struct Scan {
     pub(super) seen: u64,
 }
 
+/// A piece's offset and length, and what it is read as.
+type PieceKey = (u64, usize, DType);
+
 /// What is known of bytes that several payloads have.
 #[derive(Default)]
 struct Remembered {
-    pieces: Mutex<HashMap<(u64, usize, DType), (Digest, u8)>>,
+    pieces: Mutex<HashMap<PieceKey, (Digest, u8)>>,
     parts: Parts,
 }
 
