@@ -1,7 +1,7 @@
 //! Payloads, element by element.
 
 use argtape_abi::DType;
-use argtape_numeric::Number;
+use argtape_numeric::{Number, decode};
 
 /// Payloads are searched in blocks of this many elements, since most blocks are equal.
 const BLOCK: usize = 64;
@@ -34,11 +34,24 @@ pub(crate) fn different(one: &[u8], other: &[u8], size: usize) -> Vec<usize> {
     let mut found = Vec::new();
     for (block, (ours, theirs)) in one.chunks(BLOCK * size).zip(other.chunks(BLOCK * size)).enumerate() {
         if ours != theirs {
-            let inside = (0..ours.len() / size).filter(|&at| !same(ours, theirs, size, at));
-            found.extend(inside.map(|at| block * BLOCK + at));
+            each_difference(ours, theirs, size, |at| found.push(block * BLOCK + at));
         }
     }
     found
+}
+
+/// With the size known when compiling, comparing two elements takes no call.
+fn each_difference(one: &[u8], other: &[u8], size: usize, visit: impl FnMut(usize)) {
+    fn of_size<const SIZE: usize>(one: &[u8], other: &[u8], visit: impl FnMut(usize)) {
+        let pairs = one.as_chunks::<SIZE>().0.iter().zip(other.as_chunks::<SIZE>().0);
+        pairs.enumerate().filter(|(_, (ours, theirs))| ours != theirs).map(|(at, _)| at).for_each(visit);
+    }
+    match size {
+        1 => of_size::<1>(one, other, visit),
+        2 => of_size::<2>(one, other, visit),
+        4 => of_size::<4>(one, other, visit),
+        _ => (0..one.len() / size).filter(|&at| !same(one, other, size, at)).for_each(visit),
+    }
 }
 
 /// The value of element `at`; of packed values, the first.
@@ -48,7 +61,21 @@ pub(crate) fn value(dtype: DType, bytes: &[u8], at: usize) -> f64 {
 
 /// How far two payloads are apart: the sum of the squares of the finite differences, then how many there are.
 pub(crate) fn distance(dtype: DType, one: &[u8], other: &[u8]) -> (f64, usize) {
-    let changed = different(one, other, dtype.size());
-    let squares = changed.iter().map(|&at| (value(dtype, one, at) - value(dtype, other, at)).powi(2));
-    (squares.filter(|square| square.is_finite()).sum(), changed.len())
+    let (size, packed) = (dtype.size(), dtype.values_per_element());
+    let (mut sum, mut count) = (0.0, 0);
+    let mut values = [Vec::new(), Vec::new()];
+    for (ours, theirs) in one.chunks(BLOCK * size).zip(other.chunks(BLOCK * size)).filter(|(a, b)| a != b) {
+        for (bytes, values) in [ours, theirs].into_iter().zip(&mut values) {
+            values.clear();
+            decode(dtype, bytes, values);
+        }
+        each_difference(ours, theirs, size, |at| {
+            let [ours, theirs] =
+                values.each_ref().map(|values| values.get(at * packed).copied().unwrap_or(0.0));
+            let square = (ours - theirs).powi(2);
+            sum += if square.is_finite() { square } else { 0.0 };
+            count += 1;
+        });
+    }
+    (sum, count)
 }

@@ -79,6 +79,10 @@ impl<'a> Parts<'a> {
         self.touched.get(&member).is_some_and(|cells| cells.contains(&cell))
     }
 
+    pub fn touches_any(&self, member: AccessIx, cells: &RangeSet<usize>) -> bool {
+        self.touched.get(&member).is_some_and(|own| own.intersection(cells).next().is_some())
+    }
+
     pub fn touchers(&self, cell: usize) -> u32 {
         self.touchers[cell]
     }
@@ -97,8 +101,7 @@ impl<'a> Parts<'a> {
 
     /// Whether two members change a cell in common.
     pub fn meet(&self, one: AccessIx, other: AccessIx) -> bool {
-        let both = self.touched.get(&one).zip(self.touched.get(&other));
-        both.is_some_and(|(ours, theirs)| ours.intersection(theirs).next().is_some())
+        self.touched.get(&other).is_some_and(|theirs| self.touches_any(one, theirs))
     }
 
     /// Whether some cell is changed by several members, so that their order can show in it.

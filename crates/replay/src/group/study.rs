@@ -4,7 +4,7 @@
 //! member is wrong where its own records can only hold its own work. Elsewhere the work of all is held against the
 //! settled state, and a difference is its fault only if no other member can be behind it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use argtape_abi::TaskId;
@@ -49,6 +49,8 @@ pub(crate) struct Study<'a> {
     may_hide_members: bool,
     /// For each replayed member: the cells in which its work does not lead from one of its records to the other.
     unexplained: HashMap<AccessIx, RangeSet<usize>>,
+    /// The members whose records show a change in each of those cells, as a sibling at work would make.
+    saw_only_changes: HashSet<AccessIx>,
     has_own_part: HashMap<AccessIx, bool>,
     /// By view, once it is asked for: see [`Study::total_and_settled`].
     ends: HashMap<u32, Option<Rc<[Vec<u8>; 2]>>>,
@@ -115,6 +117,7 @@ impl<'a> Study<'a> {
             racing_writer: None,
             may_hide_members,
             unexplained: HashMap::new(),
+            saw_only_changes: HashSet::new(),
             has_own_part: HashMap::new(),
             ends: HashMap::new(),
             sampled: 0,
@@ -191,8 +194,11 @@ impl<'a> Study<'a> {
             let made = if before == so_far { Some(next) } else { rerun.work(member, &before)? };
             if let Some(made) = made {
                 changed.extend(different(&before, &made, size));
-                self.unexplained
-                    .insert(member, cells_of(self.parts.place(member), &different(&made, &after, size)));
+                let unexplained = different(&made, &after, size);
+                if unexplained.iter().all(|&at| !same(&before, &after, size, at)) {
+                    self.saw_only_changes.insert(member);
+                }
+                self.unexplained.insert(member, cells_of(self.parts.place(member), &unexplained));
             }
         }
         self.parts.add(member, &changed);
@@ -201,8 +207,25 @@ impl<'a> Study<'a> {
 
     /// Whether a member only looked on while another changed the cell.
     fn is_bystander(&self, member: AccessIx, cell: usize) -> bool {
-        let is_anothers = self.is_open[cell] || self.parts.touchers(cell) > 0 && self.has_own_part[&member];
-        self.unexplained.contains_key(&member) && !self.parts.touches(member, cell) && is_anothers
+        self.unexplained.contains_key(&member)
+            && !self.parts.touches(member, cell)
+            && self.is_anothers(cell, self.has_own_part[&member])
+    }
+
+    /// Whether a cell that a member does not change is another's work.
+    fn is_anothers(&self, cell: usize, has_own_part: bool) -> bool {
+        self.is_open[cell] || self.parts.touchers(cell) > 0 && has_own_part
+    }
+
+    /// The usual case, which needs no further run: all that a member's own work does not explain is its siblings'.
+    fn only_looked_on(&self, member: AccessIx) -> bool {
+        let Some(cells) = self.unexplained.get(&member).filter(|_| self.saw_only_changes.contains(&member))
+        else {
+            return false;
+        };
+        let has_own_part = self.has_own_part[&member];
+        !self.parts.touches_any(member, cells)
+            && cells.iter().cloned().flatten().all(|cell| self.is_anothers(cell, has_own_part))
     }
 
     /// Rules on a member's shared slot.
@@ -213,6 +236,9 @@ impl<'a> Study<'a> {
         (users_rule, rounding): (Rule, Rounding),
         rerun: &mut Rerun<'_, '_>,
     ) -> Result<Ruling> {
+        if self.only_looked_on(access) {
+            return Ok(Ruling::EXACT);
+        }
         let not_settled = Ruling::unchecked(output.slot, Ground::NotSettled { slot: output.slot });
         let Some(window) = self.window(access)? else { return Ok(not_settled) };
         let Some(made) = rerun.work(access, &window.before)? else { return Ok(not_settled) };
