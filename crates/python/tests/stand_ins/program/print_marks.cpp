@@ -3,7 +3,8 @@
 #include "pto_orchestration_api.h"
 
 static TaskOutputTensors print(PTO2Runtime *, const MixedKernels &, const CoreTaskArgs &args) {
-    for (const Slot &slot : args.slots) std::putchar(slot.is_marked ? 'x' : '-');
+    for (const Slot &slot : args.slots)
+        std::putchar(slot.is_marked ? 'x' : '-');
     std::putchar(' ');
     return {};
 }
