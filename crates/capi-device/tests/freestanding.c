@@ -38,8 +38,8 @@ static uint64_t now_ns(void *context) {
 }
 
 /* As a host leaves it for a full dump with one ring of 4 KiB: a header, a control block, the ring. */
-static uint64_t shared[(256 + 256 + 4096) / 8];
-enum { MAGIC, VERSION_AND_RINGS, RING_BYTES, DEADLINE, LEVEL, HEAD = 32, OFFERED_RECORDS };
+static uint64_t shared[(384 + 256 + 4096) / 8];
+enum { MAGIC, VERSION_AND_RINGS, RING_BYTES, DEADLINE, LEVEL, HEAD = 384 / 8, OFFERED_RECORDS };
 
 #define CHECK(holds)                                                                                         \
     if (!(holds))                                                                                            \
