@@ -36,8 +36,11 @@ impl Rows<'_> {
         let mut sizes: Vec<usize> = small.flat_map(|size| [size, columns / size]).chain(of_rows).collect();
         sizes.retain(|size| (LEAST..len).contains(size));
         sizes.sort_unstable();
+        // Most sizes fail where the first difference is, so the equal values before it need no look for each.
+        let first = (0..len).find(|&at| !self.is_near(self.a[at], self.b[at]))?;
         let by_blocks = |&size: &usize| {
-            self.all_fit((0..len).step_by(size).map(|at| (at..len.min(at + size)).step_by(1)))
+            let starts = (first - first % size..len).step_by(size);
+            self.all_fit(starts.map(|at| at..len.min(at + size)))
         };
         if let Some(size) = sizes.into_iter().rev().find(by_blocks) {
             return Some(Pattern::BlockFactor { size: size as u64 });
@@ -59,9 +62,13 @@ impl Rows<'_> {
         scaled
     }
 
+    fn is_near(&self, x: f64, y: f64) -> bool {
+        x == y || (x - y).abs() <= self.tolerance * x.abs().max(y.abs())
+    }
+
     fn fit(&self, mut group: impl Iterator<Item = usize> + Clone) -> Fit {
         let (a, b) = (self.a, self.b);
-        let is_near = |x: f64, y: f64| x == y || (x - y).abs() <= self.tolerance * x.abs().max(y.abs());
+        let is_near = |x, y| self.is_near(x, y);
         if group.clone().all(|at| is_near(a[at], b[at])) {
             return Fit::Trivial;
         }
