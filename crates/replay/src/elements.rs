@@ -63,16 +63,16 @@ pub(crate) fn value(dtype: DType, bytes: &[u8], at: usize) -> f64 {
 pub(crate) fn distance(dtype: DType, one: &[u8], other: &[u8]) -> (f64, usize) {
     let (size, packed) = (dtype.size(), dtype.values_per_element());
     let (mut sum, mut count) = (0.0, 0);
-    let mut values = [Vec::new(), Vec::new()];
+    let mut our_values = Vec::new();
+    let mut their_values = Vec::new();
     for (ours, theirs) in one.chunks(BLOCK * size).zip(other.chunks(BLOCK * size)).filter(|(a, b)| a != b) {
-        for (bytes, values) in [ours, theirs].into_iter().zip(&mut values) {
-            values.clear();
-            decode(dtype, bytes, values);
-        }
+        our_values.clear();
+        their_values.clear();
+        decode(dtype, ours, &mut our_values);
+        decode(dtype, theirs, &mut their_values);
         each_difference(ours, theirs, size, |at| {
-            let [ours, theirs] =
-                values.each_ref().map(|values| values.get(at * packed).copied().unwrap_or(0.0));
-            let square = (ours - theirs).powi(2);
+            let both = our_values.get(at * packed).zip(their_values.get(at * packed));
+            let square = both.map_or(0.0, |(ours, theirs)| (ours - theirs).powi(2));
             sum += if square.is_finite() { square } else { 0.0 };
             count += 1;
         });

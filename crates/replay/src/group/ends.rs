@@ -72,14 +72,20 @@ impl Start {
     }
 }
 
-/// Each member's work takes the bytes further from where they started, so the first record is the furthest from the
-/// settled state. Few elements do not show that, and then the order of dispatch decides.
+/// A dispatch is numbered after its records are taken, so those of the first hold no member's work. Without numbers:
+/// each member's work takes the bytes further from where they started, so the first record is the furthest from the
+/// settled state.
 fn first_record(flow: &Flow, members: &[AccessIx]) -> Result<Option<(Vec<u8>, bool)>> {
     let dtype = flow.view(members[0]).dtype();
     let dispatched: Option<Vec<u64>> =
         members.iter().map(|&member| flow.task_of(member).dispatched).collect();
     let earliest =
         dispatched.and_then(|times| times.into_iter().zip(members).min()).map(|(_, &member)| member);
+    if let Some(earliest) = earliest
+        && let Some(found) = recorded_before(flow, earliest)?
+    {
+        return Ok(Some(found));
+    }
     let settled = flow.settled(members[0])?;
 
     let mut furthest: Option<Candidate> = None;
@@ -97,11 +103,6 @@ fn first_record(flow: &Flow, members: &[AccessIx]) -> Result<Option<(Vec<u8>, bo
     let Some(((_, changed), bytes)) = furthest else { return Ok(None) };
     if has_all && changed >= ELEMENTS_TO_TELL * members.len() {
         return Ok(Some((bytes, true)));
-    }
-    if let Some(earliest) = earliest
-        && let Some(found) = recorded_before(flow, earliest)?
-    {
-        return Ok(Some(found));
     }
     let is_zero = bytes.iter().all(|&byte| byte == 0);
     Ok(Some((bytes, is_zero)))
