@@ -1,7 +1,7 @@
 //! `diff` of two programs that make different calls, and of calls that it must not blame.
 
 use argtape::DType::{self, Bfloat16, Float32};
-use argtape::numeric::Array;
+use argtape::numeric::{Array, Number};
 use argtape_tests::{Sandbox, sandbox};
 use serde_json::{Value, json};
 
@@ -174,6 +174,20 @@ fn a_small_value_that_is_broadcast_is_no_wrong_row() {
         let left_of_a_cancellation = if is_a { 0.03 } else { 0.02 };
         let rows = program.matrix(|row, _| if row == 5 { left_of_a_cancellation } else { 1.0 });
         program.map("Torch.tanh", &rows, f64::tanh);
+    });
+    sandbox.run("diff a b", 0);
+}
+
+#[test]
+fn a_backward_call_may_show_a_cast_in_one_run_and_a_view_in_the_other() {
+    let sandbox = sandbox!();
+    write_both(&sandbox, Mode::Tensor, |program, is_a| {
+        let gradient = program.map("Torch.sin", &program.random(1), f64::sin);
+        let shape = if is_a { gradient.shape() } else { &[4, 64] };
+        let passed_on = Array::from_f64(Float32, shape, gradient.values().map(Number::to_f64)).unwrap();
+        let entry =
+            json!({"input": [program.dump.tensor(&gradient)], "output": [program.dump.tensor(&passed_on)]});
+        program.dump.entry("Torch.sin.1.backward", None, 1, entry);
     });
     sandbox.run("diff a b", 0);
 }

@@ -55,6 +55,17 @@ pub(super) fn matched<'a>([a, b]: &'a [Half<'_>; 2], stage: Stage) -> Vec<(&'a R
     a.at(stage).map(|record| (record, theirs.get(&a.place(record)).copied())).collect()
 }
 
+/// Whether a dump's two backward calls are of different steps. It has only the last one of each operator, and that may
+/// be a cast in one run and a view or a product in the other.
+pub(super) fn are_other_gradients(halves: &[Half<'_>; 2]) -> bool {
+    let step = |half: &Half<'_>| {
+        let incoming = half.at(Stage::Before).next().map(Record::dtype);
+        let outgoing = half.at(Stage::After).filter_map(Record::tensor);
+        outgoing.map(|it| (it.view.shape().to_vec(), Some(it.view.dtype()) == incoming)).collect::<Vec<_>>()
+    };
+    halves[0].task.is_backward() && !halves[0].task.is_module() && step(&halves[0]) != step(&halves[1])
+}
+
 /// How two arguments differ that are not both tensors. Floats within `tolerance` of each other do not.
 pub(super) fn unlike(records: [&Record; 2], tolerance: f64) -> Option<Unlike> {
     match records.map(|record| &record.value) {

@@ -11,6 +11,9 @@ use super::kinds::stem;
 /// A value, and the size of the terms whose rounding stays in it.
 pub(super) type Estimate = (f64, f64);
 
+/// Flat indices: a start, a stride and a count.
+pub(super) type Series = (u64, u64, u64);
+
 pub(super) struct Formula<'a> {
     /// Tensors and scalars. One that is not given is a factor of 1 or a term of 0.
     pub operands: Vec<Option<&'a Record>>,
@@ -24,6 +27,8 @@ enum Form {
     Pointwise(fn(f64, f64) -> Estimate),
     /// Along a dimension of this length and stride.
     Softmax { len: u64, stride: u64, is_log: bool },
+    /// The same backwards, from the incoming gradient and the forward result.
+    SoftmaxGradient { len: u64, stride: u64, is_log: bool },
     /// Over this many last values; then a weight and a bias.
     Norm { len: u64, eps: f64, is_centred: bool },
     /// Two matrices and a bias. The second may be stored with its rows as columns.
@@ -125,6 +130,12 @@ impl<'a> Formula<'a> {
                     vec![input],
                 )
             }
+            "softmax_backward_data" | "log_softmax_backward_data" => {
+                let dim = (half.number(2, "dim")? as i64).checked_rem_euclid(shape.len() as i64)? as usize;
+                let (len, stride) = (shape[dim].into(), count(&shape[dim + 1..]));
+                let operands = vec![half.argument(0, "grad_output"), half.argument(1, "output")];
+                (Form::SoftmaxGradient { len, stride, is_log: stem.starts_with("log") }, operands)
+            }
             "layer_norm" | "native_layer_norm" | "layernorm" | "rms_norm" => {
                 let is_centred = stem != "rms_norm";
                 let weight = half.argument(2, "weight");
@@ -174,6 +185,7 @@ impl<'a> Formula<'a> {
             && match self.form {
                 Form::Pointwise(_) => true,
                 Form::Softmax { .. } | Form::Norm { .. } => first == self.shape,
+                Form::SoftmaxGradient { .. } => first == self.shape && self.operand_shape(1) == self.shape,
                 Form::Attention { .. } => {
                     let mask = self.operand_shape(3);
                     self.terms() <= 1 << 18
@@ -203,17 +215,19 @@ impl<'a> Formula<'a> {
     pub fn terms(&self) -> u64 {
         match self.form {
             Form::Pointwise(_) => 1,
-            Form::Softmax { len, .. } | Form::Norm { len, .. } => len,
+            Form::Softmax { len, .. } | Form::SoftmaxGradient { len, .. } | Form::Norm { len, .. } => len,
             Form::Attention { .. } => count(self.operand_shape(1).get(2..).unwrap_or_default()),
             Form::Product { .. } => self.operand_shape(0).last().map_or(1, |&len| len.into()),
         }
     }
 
-    /// The flat indices of the values of `operand` that go into value `at` of the output: a start, a stride, a count.
-    pub fn needs(&self, operand: usize, at: u64) -> (u64, u64, u64) {
+    /// The flat indices of the values of `operand` that go into value `at` of the output.
+    pub fn needs(&self, operand: usize, at: u64) -> Series {
         let shape = self.operand_shape(operand);
         match (&self.form, operand) {
-            (&Form::Softmax { len, stride, .. }, _) => (at - at / stride % len * stride, stride, len),
+            (&(Form::Softmax { len, stride, .. } | Form::SoftmaxGradient { len, stride, .. }), _) => {
+                (at - at / stride % len * stride, stride, len)
+            }
             (&Form::Norm { len, .. }, 0) => (at - at % len, 1, len),
             (&Form::Product { is_transposed }, 0 | 1) => {
                 let (batch, matrix) = self.shape.split_at(self.shape.len() - 2);
@@ -257,6 +271,21 @@ impl<'a> Formula<'a> {
                 let sum: f64 = row.iter().map(|value| (value - top).exp()).sum();
                 let log = own(at / stride % len) - top - sum.ln();
                 if is_log { (log, log.abs() + 1.0) } else { (log.exp(), log.exp() + 0.01 / len as f64) }
+            }
+            Form::SoftmaxGradient { len, stride, is_log } => {
+                let index = at / stride % len;
+                let result = values[1].get(index as usize).copied().unwrap_or(f64::NAN);
+                let terms = || {
+                    row.iter()
+                        .zip(values[1])
+                        .map(|(&gradient, result)| if is_log { gradient } else { gradient * result })
+                };
+                let (first, share) =
+                    if is_log { (own(index), result.exp()) } else { (own(index) * result, result) };
+                (
+                    first - share * terms().sum::<f64>(),
+                    first.abs() + share * terms().map(f64::abs).sum::<f64>(),
+                )
             }
             Form::Norm { len, eps, is_centred } => {
                 let mean = if is_centred { row.iter().sum::<f64>() / len as f64 } else { 0.0 };

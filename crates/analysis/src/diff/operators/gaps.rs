@@ -1,9 +1,9 @@
 //! Measures how far two runs' tensors are apart, by their bytes or by what was kept of them.
 
 use argtape_abi::DType;
-use argtape_flow::payloads::{Pieces, Scratch, intact};
+use argtape_flow::payloads::{Scratch, intact};
 use argtape_model::{
-    Digest, Error, Payload, PayloadState, Record, Run, Scheme, Statistics, Stored, Tensor, View,
+    Digest, Error, PIECE_BYTES, Payload, PayloadState, Record, Run, Scheme, Statistics, Stored, Tensor, View,
 };
 use argtape_numeric::{Distance, Meter, Spread, Stats};
 use argtape_render::reason::{Skip, Unlike};
@@ -91,15 +91,27 @@ fn read_through(runs: [&Run; 2], payloads: [&Payload; 2]) -> Result<(), Error> {
 fn by_bytes(runs: [&Run; 2], stored: [&Stored; 2], views: [&View; 2]) -> Result<Gap, Error> {
     let dtypes = views.map(View::dtype);
     let mut meter = Meter::new(dtypes, views[0].shape().last().map_or(1, |&len| len.into()));
-    let mut pieces = [Pieces::default(), Pieces::default()];
+    // Each side's piece in hand, and its number. Holding no more keeps them in the cache.
+    let mut held: [Option<(Scratch, u64)>; 2] = [None, None];
     let mut are_equal = dtypes[0] == dtypes[1];
     let mut done = 0;
     while done < views[0].numel() {
-        let mut rest =
-            |side: usize| pieces[side].at(runs[side], stored[side], done * dtypes[side].size() as u64);
-        let Some((a, b)) = rest(0)?.zip(rest(1)?) else { return Ok(Gap::Damaged) };
-        are_equal = are_equal && *a == *b;
-        done += meter.update([&a, &b]).max(1) as u64;
+        for (side, held) in held.iter_mut().enumerate() {
+            let index = done * dtypes[side].size() as u64 / PIECE_BYTES as u64;
+            if held.as_ref().is_none_or(|&(_, own)| own != index) {
+                *held = None;
+                if index >= stored[side].piece_count() {
+                    return Ok(Gap::Damaged);
+                }
+                *held = Some((Scratch::read(runs[side], stored[side], index)?, index));
+            }
+        }
+        let [a, b] = [0, 1].map(|side| {
+            let from = (done * dtypes[side].size() as u64 % PIECE_BYTES as u64) as usize;
+            held[side].as_ref().and_then(|(piece, _)| piece.get(from..)).unwrap_or_default()
+        });
+        are_equal = are_equal && a == b;
+        done += meter.update([a, b]).max(1) as u64;
     }
     let mut distance = meter.finish();
     if !are_equal && dtypes[0] == dtypes[1] && !dtypes[0].is_float() {

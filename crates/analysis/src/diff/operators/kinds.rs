@@ -70,6 +70,12 @@ pub(super) fn sums_gradients(task: &Task) -> bool {
     stem(task) == "add" && task.label().is_some_and(|label| label.contains(" of "))
 }
 
+/// Whether it takes `exp` of its input, which then shows in its gradient if not in its output.
+pub(super) fn takes_logits(task: &Task) -> bool {
+    let stem = stem(task);
+    !task.is_backward() && (stem.contains("cross_entropy") || ["log_softmax", "logsumexp"].contains(&&*stem))
+}
+
 /// Whether `inner`, which comes before the module's call, ran inside it.
 pub(super) fn encloses(module: &Task, inner: &Task) -> bool {
     if !module.is_module() || module.is_backward() {

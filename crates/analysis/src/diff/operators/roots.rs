@@ -9,7 +9,7 @@ use argtape_model::{Parameter, Record};
 use argtape_numeric::{Deviation, Rounding, Spread};
 use argtape_render::reason::{Inputs, Jump, Parting, Remark, Unlike};
 
-use super::arguments::Half;
+use super::arguments::{Half, are_other_gradients};
 use super::gaps::Gap;
 use super::kinds::{Nature, encloses, is_closed};
 use super::sweep::{Given, Judged, Standing, Sweep};
@@ -95,6 +95,9 @@ impl<'a> Blame<'a> {
             && self.sweep.is_reordered(step)?
         {
             self.sweep.part_ways();
+            return Ok(());
+        }
+        if given.standing() == Standing::Fine && are_other_gradients(&halves) {
             return Ok(());
         }
         let mut outputs = self.sweep.outputs(&halves, &given)?;

@@ -5,7 +5,7 @@ use argtape_model::{Record, Run, Value};
 use argtape_numeric::{Distance, Number};
 
 use super::arguments::Half;
-use super::formulas::Formula;
+use super::formulas::{Formula, Series};
 use crate::{Result, Side};
 
 /// The most values that are taken from each of the worst rows, and from all over the tensor.
@@ -39,13 +39,14 @@ pub(super) fn rule(
         |number: u64| ((number as f64 * 0.618_033_988_749_895).fract() * distance.values as f64) as u64;
     let mut places: Vec<u64> = (1..=2 * each).map(spread).collect();
     for row in &distance.worst {
-        let row: Vec<u64> = row.clone().collect();
-        let values = |side: usize| gather(halves[side].run, outputs[side], &row);
+        let whole_row = [(row.start, 1, row.end - row.start)];
+        let values = |side: usize| gather(halves[side].run, outputs[side], &whole_row);
         let Some((a, b)) = values(0)?.zip(values(1)?) else { return Ok(None) };
         let usual =
             b.iter().map(|value| value.abs()).filter(|size| *size < 1e30).sum::<f64>() / b.len() as f64;
         let apart = a.iter().zip(&b).map(|(a, b)| (a - b).abs() / (usual + a.abs().min(b.abs())));
-        let mut apart: Vec<(f64, u64)> = apart.zip(row).filter(|(apart, _)| apart.is_finite()).collect();
+        let mut apart: Vec<(f64, u64)> =
+            apart.zip(row.clone()).filter(|(apart, _)| apart.is_finite()).collect();
         apart.sort_by(|one, other| other.0.total_cmp(&one.0));
         places.extend(apart.iter().take(each as usize / 2).map(|&(_, at)| at));
     }
@@ -70,16 +71,13 @@ fn excess(
 ) -> Result<Option<f64>> {
     let mut operands = Vec::new();
     for (number, operand) in formula.operands.iter().enumerate() {
-        let needed = places.iter().flat_map(|&at| {
-            let (start, stride, count) = formula.needs(number, at);
-            (0..count).map(move |term| start + term * stride)
-        });
-        let values =
-            operand.map_or(Ok(Some(Vec::new())), |it| gather(run, it, &needed.collect::<Vec<_>>()))?;
+        let needed: Vec<Series> = places.iter().map(|&at| formula.needs(number, at)).collect();
+        let values = operand.map_or(Ok(Some(Vec::new())), |it| gather(run, it, &needed))?;
         let Some(values) = values else { return Ok(None) };
         operands.push(values);
     }
-    let Some(recorded) = gather(run, output, places)? else { return Ok(None) };
+    let singles: Vec<Series> = places.iter().map(|&at| (at, 1, 1)).collect();
+    let Some(recorded) = gather(run, output, &singles)? else { return Ok(None) };
     // Values too small for the dtype's full precision.
     let least = if output.dtype() == argtape_abi::DType::Float16 { 6.2e-5 } else { 1e-30 };
     let mut errors = Vec::new();
@@ -99,29 +97,41 @@ fn excess(
     Ok(Some((errors.into_iter().fold(0.0, f64::max) / PEAK).max(mean / MEAN)))
 }
 
-/// The values at these flat indices, with each piece read once; `None` unless all can be had.
-fn gather(run: &Run, record: &Record, indices: &[u64]) -> Result<Option<Vec<f64>>> {
+/// The values of these series of flat indices, one series after another, with each piece read once; `None` unless
+/// all can be had.
+fn gather(run: &Run, record: &Record, series: &[Series]) -> Result<Option<Vec<f64>>> {
+    let mut total = 0;
+    // What is left of each series, and where its next value goes.
+    let mut open: Vec<(Series, usize)> = Vec::with_capacity(series.len());
+    for &(start, stride, count) in series.iter().filter(|&&(.., count)| count > 0) {
+        open.push(((start, stride, count), total));
+        total += count as usize;
+    }
     if let Value::Scalar(scalar, _) = record.value {
-        return Ok(Number::from_scalar(scalar).map(|number| vec![number.to_f64(); indices.len()]));
+        return Ok(Number::from_scalar(scalar).map(|number| vec![number.to_f64(); total]));
     }
     let dtype = record.dtype();
     let Some(stored) = Run::whole(record).ok().filter(|_| dtype.values_per_element() == 1) else {
         return Ok(None);
     };
-    let mut order: Vec<(u64, usize)> = indices.iter().copied().zip(0..).collect();
-    order.sort();
-    let mut values = vec![0.0; indices.len()];
-    let mut pieces = Pieces::default();
-    let mut rest = &order[..];
-    while let Some(&(first, _)) = rest.first() {
-        let Some(bytes) = pieces.at(run, stored, first * dtype.size() as u64)? else { return Ok(None) };
-        let held = (bytes.len() / dtype.size()).max(1) as u64;
-        let (here, later) = rest.split_at(rest.partition_point(|&(index, _)| index < first + held));
-        for &(index, place) in here {
-            let Some(number) = Number::at(dtype, &bytes, (index - first) as usize) else { return Ok(None) };
-            values[place] = number.to_f64();
+    let mut values = vec![0.0; total];
+    while let Some(first) = open.iter().map(|&((next, ..), _)| next).min() {
+        let Some(bytes) = Pieces::default().at(run, stored, first * dtype.size() as u64)? else {
+            return Ok(None);
+        };
+        let end = first + (bytes.len() / dtype.size()).max(1) as u64;
+        for ((next, stride, count), place) in &mut open {
+            while *count > 0 && *next < end {
+                let Some(number) = Number::at(dtype, &bytes, (*next - first) as usize) else {
+                    return Ok(None);
+                };
+                values[*place] = number.to_f64();
+                *next += *stride;
+                *count -= 1;
+                *place += 1;
+            }
         }
-        rest = later;
+        open.retain(|&((.., count), _)| count > 0);
     }
     Ok(Some(values))
 }

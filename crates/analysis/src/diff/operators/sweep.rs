@@ -14,7 +14,7 @@ use super::arguments::{self, Half, matched};
 use super::attention::hides_whole_rows;
 use super::formulas::Formula;
 use super::gaps::{self, Gap, have_one_shape};
-use super::kinds::{Nature, commutes, encloses, is_closed, stem, sums_gradients};
+use super::kinds::{Nature, commutes, encloses, is_closed, stem, sums_gradients, takes_logits};
 use super::limits::{FEW, GAIN, GAIN_BETWEEN, Limit, unit};
 use super::origins::Origins;
 use super::sampling::{self, Ruling};
@@ -412,6 +412,16 @@ impl<'a> Sweep<'a> {
         }
         let expects_same_bits =
             self.expects_same_bits || is_closed(task) && given.are_same() && !given.tensors.is_empty();
+        if takes_logits(task)
+            && given.standing() == Standing::Fine
+            && let Some(logits) = given.tensors.first().and_then(|input| input.gap.distance())
+        {
+            // What is absolute in the logits is relative in the probabilities.
+            let Spread { whole, row, .. } = logits.spread;
+            let [whole, row, peak] = [whole * logits.size, row * logits.size, logits.largest]
+                .map(|apart| apart.min(1.0) / GAIN_BETWEEN);
+            self.noise = self.noise.max(Spread { whole, row, peak });
+        }
         let mut outputs = Vec::new();
         for (ours, theirs) in matched(halves, Stage::After) {
             let Some(theirs) = theirs.filter(|_| !self.is_left_out(&halves[0], ours)) else { continue };
