@@ -117,7 +117,9 @@ fn reseal_recipe(pieces: &mut [u8]) {
 pub fn zipped_pt(pickle: &[u8]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in [("archive/data.pkl", pickle), ("archive/data/0", &STORAGE)] {
-        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        let stored =
+            zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+        archive.start_file(name, stored).unwrap();
         archive.write_all(bytes).unwrap();
     }
     archive.finish().unwrap().into_inner()

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use argtape::capture::{Buffer, DeviceAddr, Digest, Meta, Payload, Tensor, View};
 use argtape::export::{Format, Options, export};
 use argtape::{DType, Record, Role, Slot, Stage, TaskId};
-use argtape_format::{Original, Writer};
+use argtape_format::{Members, Original, Writer};
 use argtape_fuzz::{DUMP_FILES, SEPARATOR, legacy_pt, put, put_msprobe, reseal, scratch, zipped_pt};
 
 const MANIFEST: &str = r#"{"bin_format": {"type": "logical_contiguous"}, "dump_args_level": 2, "total_args": 8,
@@ -118,8 +118,8 @@ fn tape_with_recipes() -> Vec<u8> {
     }
     let mut original = Original::new(1, buffer(64, 64));
     writer.extend_original(&mut original, &[7; 64][..]);
-    writer.join(TaskId(2), 0, &[TaskId(0), TaskId(1)], &[]);
-    writer.waits_for_joins(TaskId(2), &[0]);
+    writer.join(TaskId(2), 0, &Members::new(vec![TaskId(0), TaskId(1)], Vec::new()));
+    writer.waits(TaskId(2), &Members::new(Vec::new(), vec![0]));
     writer.record_within(&record(2, Role::Input, buffer(64, 64), &[4, 2], &[16, 1]), &mut original);
     writer.checked_again(&mut original, Some(3..5));
     assert!(writer.close().unwrap().stored_bytes < 9000);
