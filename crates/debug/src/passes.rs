@@ -194,7 +194,12 @@ impl Evidence {
         }
         let list = |(why, operators)| format!("not judged, as {why}: {}", list(operators, 8));
         let lists: Vec<String> = unjudged.into_iter().map(list).collect();
+        let is_empty = report.tasks.is_empty();
         let mut evidence = Self::of_replay(Pass::Operators, report);
+        if is_empty {
+            let why = "no operator that computes; msprobe records them at level L1 or mix";
+            evidence.report.message = Some(why.into());
+        }
         evidence.report.notes.splice(..0, lists);
         evidence
     }

@@ -59,8 +59,9 @@ fn fault(kind: Kind) -> String {
 
 /// A finding's evidence. The last lines say which tasks have the fault and who shows it, so the middle is what goes.
 fn evidence(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
-    let lines = &finding.evidence;
-    let is_shown = |&(at, _): &(usize, &String)| at < EVIDENCE - 2 || at + 2 >= lines.len();
+    let reason = finding.reason_in_words();
+    let lines: Vec<&String> = finding.evidence.iter().filter(|line| !reason.ends_with(*line)).collect();
+    let is_shown = |&(at, _): &(usize, &&String)| at < EVIDENCE - 2 || at + 2 >= lines.len();
     lines.iter().enumerate().filter(is_shown).try_for_each(|(_, line)| write!(f, "\n  {line}"))
 }
 
