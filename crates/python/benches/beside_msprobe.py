@@ -1,13 +1,13 @@
 """Recording and comparing distilgpt2, beside msprobe: `python beside_msprobe.py ARGTAPE [--layers N]`.
 
 ARGTAPE is the native command. It needs torch, transformers and mindstudio-probe, and 6 GB of disk.
-Times are CPU seconds of the whole process. It exits 1 if a target is missed.
+Times are CPU seconds of the whole process. It exits 1 if a target is missed, or if diff does not find
+the bfloat16 run equal to the float32 one but for rounding.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -77,8 +77,8 @@ def running(command: list[str | Path], output: Path) -> Cost:
         child = subprocess.Popen(command, stdout=printed)
         _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode not in (0, 1):
-        raise subprocess.CalledProcessError(child.returncode, command)
+    if child.returncode != 0:
+        sys.exit(f"{command[0]} exited with {child.returncode}:\n{output.read_text()}")
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
@@ -106,8 +106,7 @@ def main() -> int:
         theirs = recording("msprobe", "float32", folder / "float32", options.layers)
         recording("msprobe", "bfloat16", folder / "bfloat16", options.layers)
         narrow, wide = folder / "bfloat16", folder / "float32"
-        diff = running([options.argtape, "diff", narrow, wide, "--json"], folder / "diff.json")
-        verdict = json.loads((folder / "diff.json").read_text())["verdict"]
+        diff = running([options.argtape, "diff", narrow, wide], folder / "log")
         target, golden = (next(dump.rglob("dump.json")) for dump in (narrow, wide))
         msprobe = Path(sys.executable).with_name("msprobe")
         compare = running(
@@ -122,7 +121,6 @@ def main() -> int:
         row("Time to compare two dumps, s", diff.seconds, compare.seconds, 1 / 20),
         row("Memory to compare them, MiB", diff.bytes / 2**20, compare.bytes / 2**20, 1 / 10),
     ]
-    print(f"The verdict of diff, for bfloat16 against float32: {verdict}")
     return 0 if all(met) else 1
 
 
