@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use crossbeam_channel::{Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
 
 use crate::disk;
@@ -36,34 +36,40 @@ pub(crate) struct Sink {
     thread: JoinHandle<io::Result<()>>,
 }
 
+/// Ends at the first write that fails.
+fn write_blocks(mut file: File, queued: &Receiver<Block>, used: &Mutex<Vec<Block>>) -> io::Result<()> {
+    let mut punched = Ok(());
+    let reserves = disk::gains_by_reserving(&file);
+    for mut block in queued {
+        if reserves && block.pieces.len() >= RESERVED_BYTES {
+            disk::reserve(&file, (block.head.len() + block.pieces.len()) as u64);
+        }
+        file.write_all(&block.head)?;
+        file.write_all(&block.pieces)?;
+        for hole in block.holes.drain(..) {
+            punched = punched.and_then(|()| disk::punch(&file, hole));
+        }
+        if block.is_reused {
+            block.head.clear();
+            block.pieces.clear();
+            used.lock().push(block);
+        }
+    }
+    punched.map_err(|error| {
+        io::Error::other(format!("the tape is whole, but evicted payloads could not be freed: {error}"))
+    })
+}
+
 impl Sink {
-    pub fn start(mut file: File) -> io::Result<Self> {
+    pub fn start(file: File) -> io::Result<Self> {
         let (blocks, queued) = bounded::<Block>(QUEUED_BLOCKS);
         let spare = Arc::<Mutex<Vec<Block>>>::default();
         let used = spare.clone();
         let thread = std::thread::Builder::new().name("argtape-write".into()).spawn(move || {
-            let mut punched = Ok(());
-            let reserves = disk::gains_by_reserving(&file);
-            for mut block in queued {
-                if reserves && block.pieces.len() >= RESERVED_BYTES {
-                    disk::reserve(&file, (block.head.len() + block.pieces.len()) as u64);
-                }
-                file.write_all(&block.head)?;
-                file.write_all(&block.pieces)?;
-                for hole in block.holes.drain(..) {
-                    punched = punched.and_then(|()| disk::punch(&file, hole));
-                }
-                if block.is_reused {
-                    block.head.clear();
-                    block.pieces.clear();
-                    used.lock().push(block);
-                }
-            }
-            punched.map_err(|error| {
-                io::Error::other(format!(
-                    "the tape is whole, but evicted payloads could not be freed: {error}"
-                ))
-            })
+            let written = write_blocks(file, &queued, &used);
+            // The channel would keep what is queued after a failure, and whoever waits for it would wait for ever.
+            queued.iter().for_each(drop);
+            written
         })?;
         Ok(Self { blocks, spare, thread })
     }
@@ -89,5 +95,18 @@ impl Sink {
     pub fn finish(self) -> io::Result<()> {
         drop(self.blocks);
         self.thread.join().unwrap_or_else(|_| Err(io::Error::other("the thread that writes the tape failed")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_ends_when_the_disk_is_full() {
+        let sink = Sink::start(File::create("/dev/full").unwrap()).unwrap();
+        sink.send(Block { head: vec![1], ..Block::default() });
+        sink.wait();
+        assert_eq!(sink.finish().unwrap_err().kind(), io::ErrorKind::StorageFull);
     }
 }
