@@ -13,6 +13,7 @@
 
 mod arrays;
 mod capture;
+mod crashes;
 mod debugging;
 mod errors;
 mod inputs;
@@ -34,6 +35,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::capture::Handle;
+    #[pymodule_export]
+    use crate::crashes::replace_on_crash;
     #[pymodule_export]
     use crate::listing::{Record, Task};
     #[pymodule_export]

@@ -6,6 +6,7 @@ import importlib
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -146,6 +147,28 @@ class TestCrash(Scene):
     (log,) = project.path.glob("argtape-runs/TestCrash*/second-run.log")
     assert "last words" in log.read_text()
     assert (project.path / ".pytest_cache/v/cache/lastfailed").read_text().count("::test_run") == 2
+
+
+def test_a_kernel_that_kills_pytest_gets_its_line(project: pytest.Pytester) -> None:
+    project.makepyfile(SCENES + "class TestCrash(Scene):\n    CALLABLE = program('shift_crash.cpp')")
+    result = project.runpytest_subprocess("--argtape")
+    assert result.ret == -signal.SIGSEGV
+    result.stdout.re_match_lines(
+        [
+            "argtape: pytest died of signal 11.*TestCrash::test_run again",
+            FOUND,
+            r".*shift_crash\.cpp:6.*",
+            "In the second run a kernel crashed once.*",
+        ]
+    )
+
+
+def test_a_crash_outside_a_case_is_left_alone(project: pytest.Pytester) -> None:
+    project.makepyfile("import os\ndef test_aborts():\n    os.abort()")
+    result = project.runpytest_subprocess("--argtape")
+    assert result.ret == -signal.SIGABRT
+    result.stdout.no_re_match_line("argtape:")
+    assert "test_aborts" in result.stderr.str()
 
 
 def test_constant_inputs_are_varied_where_they_hide_the_task(project: pytest.Pytester) -> None:

@@ -8,7 +8,7 @@ from ._keywords import Ids, Path, Texts
 from ._references import References
 from ._results import Listing, TaskId
 
-__all__ = ["VERSION", "Call", "Handle", "Record", "TapeWriter", "Task", "main", "read_text"]
+__all__ = ["VERSION", "Call", "Handle", "Record", "TapeWriter", "Task", "main", "read_text", "replace_on_crash"]
 
 _Views: TypeAlias = tuple[str, str]
 _Keywords: TypeAlias = Mapping[str, object]
@@ -17,6 +17,7 @@ _Place: TypeAlias = tuple[str | None, int | str, Sequence[int]]
 VERSION: str
 
 def main(args: Sequence[str]) -> int: ...
+def replace_on_crash(command: Sequence[str], note: str, output: int) -> None: ...
 def read_text(path: Path) -> str: ...
 
 @final

@@ -1,6 +1,9 @@
 """Runs the program, and writes a dump in simpler's format."""
 
+import ctypes
 import json
+import subprocess
+import tempfile
 from pathlib import Path
 
 PROGRAM = Path(__file__).parent / "program"
@@ -17,7 +20,10 @@ def kernels(shift):
 
 def run(orchestration, kernels, x, w, out, level, has_deps, folder):
     squares = x * x
-    out[:] = squares + w[:64]
+    if "shift_crash" in kernels[1]["source"] + Path(kernels[1]["source"]).read_text():
+        _call(kernels[1]["source"])
+    else:
+        out[:] = squares + w[:64]
     if "bug" in kernels[1]["source"]:
         out[60:] = squares[60:] - w[60:64]
     if level:
@@ -25,6 +31,14 @@ def run(orchestration, kernels, x, w, out, level, has_deps, folder):
         _dump(Path(folder), [[x, squares], [squares, w, out]], level, is_marked)
     if has_deps:
         _write_deps(Path(folder), [[x, squares], [squares, w, out]])
+
+
+def _call(source):
+    with tempfile.TemporaryDirectory() as scratch:
+        library = f"{scratch}/kernel.so"
+        subprocess.run(["c++", "-shared", "-fPIC", "-D__CPU_SIM", source, "-o", library], check=True)
+        kernel = ctypes.CDLL(library)
+    kernel.kernel_entry(None)
 
 
 def _dump(folder, tasks, level, is_marked):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from . import JOB, SETTINGS, folder, process
+from . import JOB, SETTINGS, folder, guards, process
 from .job import Failure, Job, Progress
 
 _CLEAN = 0
@@ -51,6 +51,14 @@ class _Attempt(NamedTuple):
 
 
 def explain(test: str, failure: Failure, first_seconds: float, settings: Settings) -> Explanation:
+    try:
+        return _explain(test, failure, first_seconds, settings)
+    except OSError as error:
+        message = f"It could not be run again: {error}"
+        return Explanation(message, message)
+
+
+def _explain(test: str, failure: Failure, first_seconds: float, settings: Settings) -> Explanation:
     seconds = settings.seconds or max(300, round(20 * first_seconds))
     attempt = _attempt(test, failure, seconds, settings, varies_constants=False)
     has_failed_again = attempt.progress.ended == "failed" and attempt.debug is not None
@@ -93,8 +101,12 @@ def _in_words(attempt: _Attempt, subject: str, shown: Path) -> Explanation:
     code = attempt.debug.returncode
     headline = attempt.debug.stdout.partition("\n")[0]
     opening = []
+    crashes = guards.count_crashes(attempt.folder / folder.LOG)
     if progress.ended is None:
         opening.append(f"{subject} died: {attempt.ending}. {log}")
+    elif crashes:
+        times = "once" if crashes == 1 else f"{crashes} times"
+        notes.append(f"In the second run a kernel crashed {times}, and the run was made to go on.")
     elif progress.ended == "passed":
         opening.append(f"{subject} passed, with the random state of the first.")
         opening.append("That often means a race or a read of unwritten memory. The answer is about the second run.")
@@ -103,7 +115,7 @@ def _in_words(attempt: _Attempt, subject: str, shown: Path) -> Explanation:
     if code not in (_CLEAN, _WRONG, _UNCHECKED):
         headline = f"argtape debug ended with {process.describe_exit(code)}."
         opening.append(headline)
-    elif progress.ended != "failed":
+    elif progress.ended is None or (progress.ended == "passed" and not crashes):
         headline = f"{subject} {progress.ended or 'died'}. {headline}"
     if progress.varied:
         names = ", ".join(progress.varied)

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import shlex
+import shutil
+import tempfile
+import time
 from collections.abc import Generator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from . import SETTINGS, goldens, randomness, scenes
+from . import SETTINGS, crashes, goldens, randomness, scenes
 from .explain import Explanation, Settings, explain
 from .job import Failure, RandomState
 from .script_tests import ScriptFile, ScriptTest, is_golden_script
 
 #: The attribute of a report that has its `Failure`. xdist carries it from a worker to the controller.
 _FAILURE = "argtape_failure"
+#: Tells a worker of xdist where to leave its notes.
+_NOTES = "argtape_notes"
 
 
 class FirstRun:
@@ -27,6 +33,7 @@ class FirstRun:
         self._settings = _read_settings(config)
         self._harness = goldens.Harness()
         self._start: RandomState = {}
+        self._start_time = 0.0
         self._scene: scenes.Watcher | None = None
         self._golden = goldens.Watcher()
         self._failed: list[pytest.TestReport] = []
@@ -38,28 +45,61 @@ class FirstRun:
         config.add_cleanup(self._harness.close)
 
     @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        """Comes before faulthandler's, which then prints its traceback and hands the signal on."""
+        if hasattr(config, "workerinput"):
+            self._notes = Path(config.workerinput[_NOTES])
+            return
+        self._notes = Path(tempfile.mkdtemp(prefix="argtape-"))
+        terminal = os.dup(1)
+        config.add_cleanup(lambda: os.close(terminal))
+        config.add_cleanup(lambda: shutil.rmtree(self._notes, ignore_errors=True))
+        crashes.outlive_crashes(crashes.own_note(self._notes), terminal)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_NOTES] = str(self._notes)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
+        if note := crashes.note_of(self._notes, crashitem):
+            setattr(report, _FAILURE, json.dumps(asdict(note.failure)))
+            report.duration = note.seconds()
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> ScriptFile | None:
         if parent.session.isinitpath(module_path) and is_golden_script(module_path):
             return ScriptFile.from_parent(parent, path=module_path)
         return None
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self) -> None:
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._start = randomness.state()
+        self._start_time = time.monotonic()
         self._scene = None
-        self._golden = goldens.Watcher()
+        self._golden = goldens.Watcher(functools.partial(self._note, item))
         self._harness.listener = self._golden
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> None:
         if isinstance(item, pytest.Function) and scenes.is_scene(item.cls):
-            self._scene = scenes.Watcher(item.instance)
+            self._scene = scenes.Watcher(item.instance, functools.partial(self._note, item))
+
+    def _note(self, item: pytest.Item, running: Failure | None) -> None:
+        """Says what has failed if the process dies now."""
+        path = crashes.own_note(self._notes)
+        if running is None:
+            path.unlink(missing_ok=True)
+        elif self._notes.is_dir():
+            failure = replace(running, state_at_start=self._start, path=str(item.path))
+            crashes.Note(item.nodeid, failure, self._settings, self._start_time).save(path)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, Any, None]:
         report = (yield).get_result()
+        self._note(item, None)
         if not report.failed or call.excinfo is None or call.when == "teardown":
             return
         if isinstance(item, ScriptTest):
@@ -95,9 +135,6 @@ class FirstRun:
             failure = Failure(**json.loads(getattr(report, _FAILURE)))
             try:
                 explanation = explain(report.nodeid, failure, report.duration, self._settings)
-            except OSError as error:
-                message = f"It could not be run again: {error}"
-                explanation = Explanation(message, message)
             except KeyboardInterrupt:
                 return
             self._explained.append((report, explanation))

@@ -66,8 +66,10 @@ def save_tensors(folder: Path, side: str, tensors: Mapping[str, Any]) -> None:
         torch.save(tensor.clone() if is_view else tensor, data / f"{stem}.pt")
 
 
-def save_kernels(folder: Path, kernels: list[dict[str, Any]]) -> None:
+def save_kernels(folder: Path, kernels: list[dict[str, Any]], runtime: str | None) -> None:
     text = f"KERNELS = {pprint.pformat(kernels, width=10_000, sort_dicts=False)}\n"
+    if runtime is not None:
+        text += f"RUNTIME_CONFIG = {{'runtime': {runtime!r}}}\n"
     (folder / "kernel_config.py").write_text(text, "utf-8")
 
 

@@ -31,6 +31,8 @@ class Failure:
     path: str = ""
     #: The command line of a script, which runs without pytest.
     script: list[str] | None = None
+    #: Whether the first run killed its process.
+    has_crashed: bool = False
 
 
 @dataclass

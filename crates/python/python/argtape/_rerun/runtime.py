@@ -76,12 +76,16 @@ extern "C" __attribute__((visibility("default"))) void $entry(const ChipTaskArgs
 """)
 
 
+def can_include(source: Path) -> bool:
+    return not re.search(r'["\\\r\n]', str(source))
+
+
 def marking_source(source: Path, entry: str, weights: list[int], shown_once: Container[int] = ()) -> str | None:
     """The orchestration with all but the weights marked, and the first use of those in `shown_once`.
 
     None if C++ cannot name its file or its entry.
     """
-    if re.search(r'["\\\r\n]', str(source)) or not entry.isidentifier():
+    if not can_include(source) or not entry.isidentifier():
         return None
     places = ", ".join(f"{{{place}, {int(place in shown_once)}}}" for place in weights)
     return _WRAPPER.substitute(source=source, entry=entry, weights=places, weight_bytes=WEIGHT_BYTES)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import collections
 import importlib
+import inspect
 import os
 import sys
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
-from types import TracebackType
-from typing import Any
+from types import FrameType, TracebackType
+from typing import Any, Callable
 
-from . import constants, folder, randomness, runtime
+from . import constants, folder, guards, randomness, runtime
 from .constants import same_bytes, tensors_of
 from .job import Failure, Job, RandomState
 
@@ -27,8 +29,9 @@ def is_scene(test_class: type | None) -> bool:
 class Watcher:
     """Notes what the case in progress was made from, and changes nothing."""
 
-    def __init__(self, scene: Any) -> None:
+    def __init__(self, scene: Any, begun: Callable[[Failure | None], None]) -> None:
         self._scene = scene
+        self._begun = begun
         self._state: RandomState | None = None
         self._weights: list[int] = []
         self._twins: list[int] = []
@@ -47,13 +50,17 @@ class Watcher:
         ]
         kinds = [(tensors[place].dtype, tensors[place].numel()) for place in self._weights]
         self._twins = [place for place, kind in zip(self._weights, kinds) if kinds.count(kind) > 1]
+        self._begun(self._case_in(traceback.walk_stack(inspect.currentframe())))
         return args
 
     def failure(self, trace: TracebackType) -> Failure | None:
         """None unless the exception came out of a case that had begun."""
+        return self._case_in(traceback.walk_tb(trace))
+
+    def _case_in(self, frames: Iterable[tuple[FrameType, int]]) -> Failure | None:
         if self._state is None:
             return None
-        running = [frame.f_locals.get("case") for frame, _ in traceback.walk_tb(trace)]
+        running = [frame.f_locals.get("case") for frame, _ in frames]
         for index, case in enumerate(self._scene.CASES):
             if any(case is it for it in running):
                 name = str(case.get("name"))
@@ -72,10 +79,12 @@ class Dumper:
         scene_class.CASES = [scene_class.CASES[job.failure.index]]
         entries = scene_class.CALLABLE.get("callables", [scene_class.CALLABLE])
         programs = [entry for entry in entries if "incores" in entry]
-        self._save_kernels(programs)
+        self._save_kernels(programs, getattr(scene_class, "_st_runtime", None))
         for program in programs:
             _widen_signatures(program)
         self._leaves_weights_out = bool(job.failure.weights) and self._mark(scene_class.CALLABLE)
+        if job.failure.has_crashed:
+            self._guard([kernel for program in programs for kernel in program["incores"]])
         if "callables" in scene_class.CALLABLE:
             self._part_dispatches()
         job.save()
@@ -89,13 +98,13 @@ class Dumper:
         scene.compute_golden = self._compute_golden
         scene._build_config = self._build_config
 
-    def _save_kernels(self, programs: list[dict[str, Any]]) -> None:
+    def _save_kernels(self, programs: list[dict[str, Any]], runtime_name: str | None) -> None:
         if len(programs) != 1:
             note = f"The scene has {len(programs)} chip programs, so no kernel is named or replayed."
             self._job.progress.notes.append(note)
             return
         kernels = programs[0]["incores"]
-        folder.save_kernels(self._job.folder, [_describe(kernel) for kernel in kernels])
+        folder.save_kernels(self._job.folder, [_describe(kernel) for kernel in kernels], runtime_name)
         self._job.progress.kernel_flags = runtime.kernel_flags()
 
     def _mark(self, program: dict[str, Any]) -> bool:
@@ -111,6 +120,11 @@ class Dumper:
         wrapper.write_text(text, "utf-8")
         program["orchestration"] = {**own, "source": str(wrapper)}
         return True
+
+    def _guard(self, kernels: list[dict[str, Any]]) -> None:
+        for number, kernel in enumerate(kernels):
+            wrapper = self._job.scratch / f"guarded_{number}.cpp"
+            kernel["source"] = str(guards.guarded(Path(kernel["source"]), wrapper))
 
     def _part_dispatches(self) -> None:
         """Gives each dispatch to a chip its own folder, since simpler writes them all to one."""

@@ -1,0 +1,7 @@
+#include <stdint.h>
+
+static float *volatile out;
+
+extern "C" void kernel_entry(int64_t *) {
+    out[0] = 1;  // The crash.
+}
