@@ -7,6 +7,7 @@ mod judge;
 mod locate;
 mod misplaced;
 mod nearest;
+mod operands;
 mod repeats;
 
 use argtape_model::Progress;
@@ -36,6 +37,7 @@ pub(crate) fn run(
     repeats::question(outputs, &graph, &mut matches);
     nearest::search(outputs, &graph, &mut matches, reader, progress)?;
     judge.all(&mut matches, reader, progress)?;
+    operands::keep_steps_with_their_makers(outputs, &graph, &mut matches, reader.steps);
     nearest::settle(outputs, &mut matches, reader)?;
     Ok((matches, graph))
 }

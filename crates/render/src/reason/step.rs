@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use argtape_abi::Slot;
+use argtape_abi::{Slot, TaskId};
 use argtape_model::SourceLine;
 use argtape_model::text::{count, printable};
 
@@ -116,6 +116,20 @@ pub enum Step {
     },
     /// It computed correctly on what it was handed, so an input that no step confirms is the wrong one.
     WrongInput(Option<Slot>),
+    /// It did what its step's operator does, but not to that operator's operand.
+    WrongOperand {
+        /// The input.
+        slot: Slot,
+        /// What the reference has in its place.
+        right: StepName,
+    },
+    /// It was handed another task's view, where its healthy siblings each have their own.
+    RepeatedView {
+        /// The input.
+        slot: Slot,
+        /// That task.
+        other: TaskId,
+    },
     /// Its output has the values that belong elsewhere in the buffer.
     Misplaced {
         /// The output.
@@ -188,6 +202,14 @@ impl fmt::Display for Step {
             }
             Self::WrongInput(Some(slot)) => write!(f, "was handed the wrong values in slot {slot}"),
             Self::WrongInput(None) => f.write_str("was handed the wrong values in one of its inputs"),
+            Self::WrongOperand { slot, right } => {
+                write!(f, "was handed the wrong values in slot {slot}, where the reference has {right}")
+            }
+            Self::RepeatedView { slot, other } => write!(
+                f,
+                "was handed a wrong view: slot {slot} is that of task {other}, though the kernel's healthy tasks \
+                 each have their own"
+            ),
             Self::Misplaced { slot, step } => {
                 write!(f, "was handed a wrong view: slot {slot} gets values of {step} that belong elsewhere")
             }

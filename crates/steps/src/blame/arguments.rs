@@ -91,7 +91,7 @@ impl<'a> Arguments<'a> {
     }
 }
 
-fn aspects(flow: &Flow, task: TaskIx) -> Result<Vec<(Slot, Aspect)>> {
+pub(super) fn aspects(flow: &Flow, task: TaskIx) -> Result<Vec<(Slot, Aspect)>> {
     let mut aspects = Vec::new();
     for record in flow.run.records(flow.order.task(task).id)? {
         if let Some(scalar) = record.scalar().filter(|_| record.copy == 0 && record.stage == Stage::Before) {

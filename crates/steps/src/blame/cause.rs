@@ -11,7 +11,9 @@ use super::arguments::Arguments;
 use super::evidence::{self, Evidence, Tally};
 use super::inputs::Inputs;
 use super::members::{self, Members};
+use super::operator::{self, WrongOperand};
 use super::product::{self, Product};
+use super::repeat::{self, RepeatedView};
 use super::scalar::{self, WrongScalar};
 use super::trace::Trace;
 use crate::Result;
@@ -50,6 +52,8 @@ struct Blamer<'a, 'b> {
     tallies: Vec<Tally>,
     /// For each class, how many outputs were looked at in detail, and the last product among them.
     details: FxHashMap<usize, (usize, Option<Product>)>,
+    /// For each class, the wrong argument of the last output that was looked at in detail.
+    last_handed: FxHashMap<usize, Option<(Slot, Step)>>,
     named: FxHashSet<(usize, TaskIx)>,
     causes: Causes,
 }
@@ -69,8 +73,9 @@ pub(crate) fn causes<'a>(
     };
     accused.sort_by_key(|&(output, evidence)| (place(output), evidence, output));
     let inputs = Inputs::new(trace, matches);
-    let (details, named, causes) = Default::default();
-    let mut blamer = Blamer { trace, matches, judge, arguments, inputs, tallies, details, named, causes };
+    let (details, last_handed, named, causes) = Default::default();
+    let mut blamer =
+        Blamer { trace, matches, judge, arguments, inputs, tallies, details, last_handed, named, causes };
     for (output, evidence) in accused {
         blamer.blame(output, evidence, reader)?;
         blamer.causes.outputs.push(output);
@@ -145,10 +150,11 @@ impl Blamer<'_, '_> {
             Some((pair, _)) => adds_to_old_contents(flow, entry.writes[0], pair)?,
             None => false,
         };
-        let wrong_scalar = match &compared {
-            Some((pair, _)) if !is_group => scalar::of(flow, entry.writes[0], pair)?,
-            _ => None,
-        };
+        let mut handed = None;
+        if !is_group {
+            let pair = compared.as_ref().map(|(pair, _)| pair);
+            handed = self.wrongly_handed(output, evidence, pair, reader)?;
+        }
         let is_certain = matches!(members, Members::All(_))
             && doubted.is_empty()
             && !self.inputs.has_doubtful_match(output, self.tallies[entry.class].open)
@@ -166,14 +172,12 @@ impl Blamer<'_, '_> {
             let odd = self.arguments.of(entry.run, task)?;
             let wrong_argument = odd.as_ref().filter(|odd| odd.is_wrong);
 
-            let (kind, at, reason) = match (wrong_scalar, wrong_argument, product, step.clone()) {
+            let (kind, at, reason) = match (handed.clone(), wrong_argument, product, step.clone()) {
                 (.., step) if !is_certain && tasks > 1 => {
                     (Kind::Kernel, Some(slot), Step::SharesWrongElements { slot, step, tasks })
                 }
                 (.., step) if !is_certain => (Kind::Kernel, Some(slot), Step::Mismatch { slot, step }),
-                (Some(WrongScalar { slot, own, right }), ..) => {
-                    (Kind::Argument, Some(slot), Step::WrongScalar { slot, own, right })
-                }
+                (Some((slot, reason)), ..) => (Kind::Argument, Some(slot), reason),
                 (_, Some(odd), ..) => {
                     (Kind::Argument, Some(odd.oddity.slot), Step::OddArgument(odd.oddity.clone()))
                 }
@@ -197,7 +201,7 @@ impl Blamer<'_, '_> {
             support
                 .extend(product.map(|Product { operands: [left, right], .. }| Support::Product(left, right)));
             support.extend(
-                odd.filter(|odd| wrong_scalar.is_none() && !odd.is_wrong || !is_certain)
+                odd.filter(|odd| handed.is_none() && !odd.is_wrong || !is_certain)
                     .map(|odd| Support::Odd(odd.oddity)),
             );
             let finding = support.into_iter().fold(finding, Finding::because);
@@ -205,6 +209,38 @@ impl Blamer<'_, '_> {
             if is_certain { self.causes.certain.push(blamed) } else { self.causes.likely.push(blamed) }
         }
         Ok(())
+    }
+
+    /// The argument that explains the whole fault of a task that shares its output with no other.
+    fn wrongly_handed(
+        &mut self,
+        output: usize,
+        evidence: Evidence,
+        pair: Option<&Pair>,
+        reader: &mut Reader<'_>,
+    ) -> Result<Option<(Slot, Step)>> {
+        let outputs = self.trace.outputs;
+        let class = outputs.list[output].class;
+        if self.details[&class].0 > DETAILED {
+            return Ok(self.last_handed.get(&class).cloned().flatten());
+        }
+        let mut handed = None;
+        if let Some(pair) = pair
+            && let Some(WrongScalar { slot, own, right }) =
+                scalar::of(outputs.flow(output), outputs.write(output), pair)?
+        {
+            handed = Some((slot, Step::WrongScalar { slot, own, right }));
+        } else if let Some(WrongOperand { slot, right }) =
+            operator::of(self.trace, self.matches, output, reader)?
+        {
+            handed = Some((slot, Step::WrongOperand { slot, right }));
+        } else if evidence != Evidence::Fits
+            && let Some(RepeatedView { slot, other }) = repeat::of(self.trace, output)?
+        {
+            handed = Some((slot, Step::RepeatedView { slot, other }));
+        }
+        self.last_handed.insert(class, handed.clone());
+        Ok(handed)
     }
 
     fn compare(&self, output: usize, reader: &mut Reader<'_>) -> Result<Option<(Pair, Tensors)>> {

@@ -1,12 +1,13 @@
 //! Whether a task really got what its writers left. Missing evidence never names a task.
 
-use argtape_abi::{Role, Stage};
+use argtape_abi::{DType, Role, Stage};
 use argtape_flow::{AccessIx, Conflict, Evidence, Flow, Seen, TaskIx};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trace::Trace;
 use crate::Result;
 use crate::matching::{Matches, Repeat, State};
+use crate::outputs::kernel_key;
 
 /// The most tasks whose inputs are read again, to see that nothing changed them on the way.
 const MOST_REREAD: usize = 256;
@@ -18,6 +19,9 @@ pub(super) struct Inputs<'a> {
     racing: Vec<Option<FxHashSet<TaskIx>>>,
     /// The first output that is unmatched, and that no task is seen to read.
     first_loose_end: Option<usize>,
+    /// For each run, dtype and size, the first output that has no address and that no task is seen to read. A task
+    /// that came too early for it has other bytes, so nothing links the two.
+    unplaced: FxHashMap<(usize, DType, u64), usize>,
     reread: usize,
 }
 
@@ -29,7 +33,23 @@ impl<'a> Inputs<'a> {
                 && trace.graph.users(output).next().is_none()
         };
         let first_loose_end = (0..trace.found.len()).find(is_loose_end);
-        Self { trace, matches, racing: vec![None; trace.outputs.flows.len()], first_loose_end, reread: 0 }
+        let outputs = trace.outputs;
+        let mut unplaced = FxHashMap::default();
+        for (output, entry) in outputs.list.iter().enumerate() {
+            let has_address = outputs.flow(output).access(outputs.write(output)).buffer.is_some();
+            if !has_address && trace.graph.users(output).next().is_none() {
+                let view = outputs.view(output);
+                unplaced.entry((entry.run, view.dtype(), view.numel())).or_insert(output);
+            }
+        }
+        Self {
+            trace,
+            matches,
+            unplaced,
+            racing: vec![None; trace.outputs.flows.len()],
+            first_loose_end,
+            reread: 0,
+        }
     }
 
     /// `write` is one of `output`'s.
@@ -92,6 +112,14 @@ impl<'a> Inputs<'a> {
         let (flow, run) = (outputs.flow(output), outputs.list[output].run);
         if outputs.of_read(run, read).is_some_and(|input| self.matches.has_input(input)) {
             return true;
+        }
+        let unplaced = self.unplaced.get(&(run, flow.view(read).dtype(), flow.view(read).numel()));
+        let may_be_unplaced = |&other: &usize| {
+            flow.step_of(outputs.write(other)) < flow.step_of(read)
+                && kernel_key(flow.task_of(outputs.write(other))) != kernel_key(flow.task_of(read))
+        };
+        if flow.access(read).buffer.is_some() && unplaced.is_some_and(may_be_unplaced) {
+            return false;
         }
         let deps = flow.order.deps(flow.access(read).task);
         let mut waited_for = deps.iter().flat_map(|&dep| outputs.of_task(run, dep));

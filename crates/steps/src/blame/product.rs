@@ -15,6 +15,8 @@ use crate::search::{Family, Tiles, Values, resolution};
 
 /// The most multiplications that are spent on one product.
 const MOST_WORK: usize = 1 << 26;
+/// The most products in one task.
+const MOST_BATCH: usize = 64;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Product {
@@ -23,21 +25,54 @@ pub(super) struct Product {
     pub unconfirmed: Option<Slot>,
 }
 
-fn multiply(left: &Values, right: &Values, dims: &[usize], transposed: bool) -> Option<Vec<f32>> {
-    let (&[rows, columns], &[left_rows, depth]) = (dims, &left.dims[..]) else { return None };
-    let (right_dims, along, across) =
-        if transposed { ([columns, depth], 1, depth) } else { ([depth, columns], columns, 1) };
-    if left_rows != rows || right.dims != right_dims || rows * columns * depth > MOST_WORK {
-        return None;
+/// Matrix products that lie one after another.
+#[derive(Debug, Clone, Copy)]
+struct Layout {
+    rows: usize,
+    depth: usize,
+    columns: usize,
+    /// The right operand is stored by columns.
+    is_transposed: bool,
+}
+
+impl Layout {
+    /// The ways in which `own` can be the product of the two. The sizes of flat buffers tell, but for the batch.
+    fn all(left: &Values, right: &Values, own: &Values) -> Vec<Self> {
+        let is_flat = [left, right, own].iter().all(|values| values.dims.len() == 1);
+        let mut layouts = Vec::new();
+        for batch in (1..=MOST_BATCH).filter(|&batch| own.len().is_multiple_of(batch)) {
+            let [a, b, c] = [left, right, own].map(|values| values.len() / batch);
+            let rows = (a * c).checked_div(b).unwrap_or(0).isqrt().max(1);
+            let (depth, columns) = (a / rows, c / rows);
+            let fits = |values: &Values, [height, width]: [usize; 2]| {
+                values.len() == batch * height * width && (is_flat || values.dims.ends_with(&[height, width]))
+            };
+            if depth < 2
+                || own.len() * depth > MOST_WORK
+                || !fits(left, [rows, depth])
+                || !fits(own, [rows, columns])
+            {
+                continue;
+            }
+            for (is_transposed, dims) in [(false, [depth, columns]), (true, [columns, depth])] {
+                if fits(right, dims) {
+                    layouts.push(Self { rows, depth, columns, is_transposed });
+                }
+            }
+        }
+        layouts
     }
-    let element = |at: usize| {
+
+    fn element(self, left: &Values, right: &Values, at: usize) -> f32 {
+        let Self { rows, depth, columns, is_transposed } = self;
+        let (along, across) = if is_transposed { (1, depth) } else { (columns, 1) };
+        let matrix = at / (rows * columns) * depth * columns;
         let term = |k: usize| {
             f64::from(left.values[at / columns * depth + k])
-                * f64::from(right.values[k * along + at % columns * across])
+                * f64::from(right.values[matrix + k * along + at % columns * across])
         };
         (0..depth).map(term).sum::<f64>() as f32
-    };
-    Some((0..rows * columns).map(element).collect())
+    }
 }
 
 pub(super) fn of(
@@ -61,24 +96,22 @@ pub(super) fn of(
     let load =
         |read| Ok(flow.before(read)?.into_whole().map(|bytes| values_of(flow.view(read), &bytes, None)));
     let loaded: [Result<_>; 2] = [load(left), load(right)];
-    let [Some(left_values), Some(right_values)] = loaded.map(|values| values.ok().flatten()) else {
+    let [Some(left_values), Some(right_values)] = &loaded.map(|values| values.ok().flatten()) else {
         return Ok(None);
     };
 
     let tolerance = 1e-3 + resolution(own.dtype);
-    let is_own = |product: &Vec<f32>| {
-        product
-            .iter()
-            .zip(&own.values)
-            .all(|(ours, theirs)| (ours - theirs).abs() <= tolerance * ours.abs().max(own.size))
+    let product =
+        |layout: Layout| (0..own.len()).map(move |at| layout.element(left_values, right_values, at));
+    let is_own = |&layout: &Layout| {
+        let mut pairs = product(layout).zip(&own.values);
+        pairs.all(|(ours, theirs)| (ours - theirs).abs() <= tolerance * ours.abs().max(own.size))
     };
-    let products =
-        [false, true].map(|transposed| multiply(&left_values, &right_values, &own.dims, transposed));
-    let (same, other): (Vec<_>, Vec<_>) = products.into_iter().flatten().partition(is_own);
-    if same.is_empty() {
-        return Ok(None);
-    }
-    for product in other {
+    let (same, other): (Vec<_>, Vec<_>) =
+        Layout::all(left_values, right_values, &own).into_iter().partition(is_own);
+    let Some(same) = same.first() else { return Ok(None) };
+    for layout in other.into_iter().filter(|other| other.rows == same.rows) {
+        let product = product(layout).collect();
         let product = Values::new(own.dtype, &outputs.shape(output), product, |_| true);
         let mut budget = 1 << 18;
         let tiles = Tiles::of(

@@ -6,6 +6,7 @@
 use argtape_abi::{DType, Scalar, Slot, Stage};
 use argtape_flow::{AccessIx, Flow};
 
+use super::operation::Operation;
 use crate::Result;
 use crate::matching::Pair;
 use crate::reference::widen;
@@ -22,45 +23,6 @@ pub(super) struct WrongScalar {
     pub own: f32,
     /// The value that gives the step.
     pub right: f32,
-}
-
-#[derive(Debug, Clone, Copy)]
-enum Operation {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-}
-
-impl Operation {
-    const ALL: [Self; 4] = [Self::Add, Self::Subtract, Self::Multiply, Self::Divide];
-
-    fn apply(self, value: f32, scalar: f32) -> f32 {
-        match self {
-            Self::Add => value + scalar,
-            Self::Subtract => value - scalar,
-            Self::Multiply => value * scalar,
-            Self::Divide => value / scalar,
-        }
-    }
-
-    /// The scalar that turns `value` into `result`.
-    fn solve(self, value: f32, result: f32) -> f32 {
-        match self {
-            Self::Add => result - value,
-            Self::Subtract => value - result,
-            Self::Multiply => result / value,
-            Self::Divide => value / result,
-        }
-    }
-
-    /// The scalar that has the opposite effect.
-    fn inverse(self, scalar: f32) -> f32 {
-        match self {
-            Self::Add | Self::Subtract => -scalar,
-            Self::Multiply | Self::Divide => 1.0 / scalar,
-        }
-    }
 }
 
 /// Floats are often handed over as the bits of an integer.
@@ -101,14 +63,7 @@ fn right_value(operation: Operation, own: f32, input: &[f32], pair: &Pair) -> Op
     let is_compared = |at: &usize| pair.actual[*at] != 0.0 || pair.expected[*at] != 0.0;
     let compared = || (0..input.len().min(pair.actual.len())).filter(is_compared);
     let gives = |scalar: f32, results: &[f32]| {
-        compared().all(|at| {
-            let ours = operation.apply(input[at], scalar);
-            let size = match operation {
-                Operation::Add | Operation::Subtract => input[at].abs().max(scalar.abs()),
-                Operation::Multiply | Operation::Divide => ours.abs(),
-            };
-            (ours - results[at]).abs() <= precision * size
-        })
+        compared().all(|at| operation.gives(input[at], scalar, results[at], precision))
     };
     // A kernel that ignores its scalar looks like one that was handed 0 or 1.
     let has_effect = compared().any(|at| input[at] != pair.actual[at]);

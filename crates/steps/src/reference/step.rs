@@ -25,6 +25,9 @@ pub struct Step {
     shape: Vec<u64>,
     /// The reference was given it, and did not compute it.
     pub(crate) is_input: bool,
+    /// The operator that computed it and the steps that this read, where a tape tells.
+    pub(crate) operator: Option<Arc<str>>,
+    pub(crate) operands: Vec<usize>,
     /// The lengths in values, without those of 1.
     pub(crate) dims: Vec<usize>,
     /// The number of values.
@@ -45,7 +48,8 @@ impl Step {
     pub(super) fn new(name: StepName, dtype: DType, shape: Vec<u64>, bytes: Bytes) -> Self {
         let lens = value_shape(dtype, &shape).into_iter().map(|len| len as usize);
         let dims: Vec<usize> = lens.filter(|&len| len != 1).collect();
-        Self { name, dtype, shape, is_input: false, len: dims.iter().product(), dims, bytes }
+        let len = dims.iter().product();
+        Self { name, dtype, shape, is_input: false, operator: None, operands: Vec::new(), len, dims, bytes }
     }
 
     /// Its name, and where the reference computed it.
@@ -61,6 +65,10 @@ impl Step {
     /// The length of each dimension.
     pub fn shape(&self) -> &[u64] {
         &self.shape
+    }
+
+    pub(super) fn has_values(&self) -> bool {
+        self.len > 0 && self.dtype != DType::Unknown
     }
 
     /// The length and the stride of each of `dims`.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use argtape_abi::{DType, Stage};
+use argtape_abi::Stage;
 use argtape_flow::payloads::{digest, readable};
 use argtape_interop::tensors::Goldens;
 use argtape_model::{Capture, Error, InputFiles, Record, Run, Task, text};
@@ -47,12 +47,20 @@ impl Steps {
         let mut known: HashMap<_, usize> = HashMap::new();
         for run in capture.runs() {
             for task in run.tasks()?.iter() {
+                let mut operands = Vec::new();
                 for record in run.records(task.id)? {
-                    let Some(step) = recorded_step(run, task, &record) else { continue };
+                    let step = recorded_step(run, task, &record).filter(Step::has_values);
+                    let Some(mut step) = step else { continue };
                     let Some(digest) = digest(run, &record)? else { continue };
                     // A view of a tensor is recorded again, and only the last may have the user's name for it.
                     let first =
                         *known.entry((digest, step.dtype(), step.dims.clone())).or_insert(steps.len());
+                    if step.is_input {
+                        operands.push(first);
+                    } else {
+                        step.operator = task.names.as_ref().and_then(|names| names.operator.clone());
+                        step.operands.clone_from(&operands);
+                    }
                     match steps.get_mut(first) {
                         None => steps.push(step),
                         Some(first) if first.name.variable.is_none() && !step.is_input => {
@@ -76,7 +84,7 @@ impl Steps {
     }
 
     fn new(path: &Path, mut steps: Vec<Step>, warnings: Vec<String>) -> Result<Self> {
-        steps.retain(|step| step.len > 0 && step.dtype() != DType::Unknown);
+        steps.retain(Step::has_values);
         if steps.iter().all(|step| step.is_input) {
             return Err(Error::invalid(
                 path,

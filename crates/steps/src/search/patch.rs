@@ -56,6 +56,11 @@ impl Patch {
         Self { their_start, ..self.clone() }
     }
 
+    /// The same box, in another step of the same shape.
+    pub fn in_step(&self, step: usize) -> Self {
+        Self { step, ..self.clone() }
+    }
+
     pub fn len(&self) -> usize {
         self.axes.iter().map(|axis| axis.len).product()
     }
