@@ -1,6 +1,6 @@
-//! What a generated kernel's comments call its arguments.
+//! What a kernel's source calls its arguments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use argtape_abi::Slot;
@@ -8,7 +8,8 @@ use argtape_model::{Task, text};
 
 const MARKER: &str = "// Unpack ";
 
-/// A kernel's arguments, from comments such as `// Unpack tensor: x__ssa_v0` and the `args[2]` after each.
+/// A kernel's arguments, from comments such as `// Unpack tensor: x__ssa_v0` and the `args[2]` after each. A
+/// source without them has only names, from lines such as `Tensor *x = (Tensor *)args[2];`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Parameters {
     /// Their names, as the user wrote them.
@@ -40,6 +41,9 @@ impl Parameters {
             }
             found.names.entry(slot).or_insert_with(|| text::name(without_suffixes(name)));
         }
+        if found.names.is_empty() {
+            found.names = variables(source);
+        }
         found
     }
 
@@ -64,6 +68,35 @@ fn unpacked(text: &str) -> Option<(&str, &str, Slot)> {
     let (_, index) = code.split_once("args[")?;
     let slot = Slot::parse_on_device(index.split_once(']')?.0).ok()?;
     ["tensor", "scalar", "CommContext"].contains(&kind).then_some((kind, name, slot))
+}
+
+/// The variable that each slot is read into, where there is just one.
+fn variables(source: &str) -> BTreeMap<Slot, String> {
+    let mut names: BTreeMap<Slot, BTreeSet<&str>> = BTreeMap::new();
+    for (slot, name) in source.lines().filter_map(declared) {
+        names.entry(slot).or_default().insert(name);
+    }
+    names.retain(|_, names| names.len() == 1);
+    names.into_iter().filter_map(|(slot, names)| Some((slot, text::name(names.first()?)))).collect()
+}
+
+/// The slot and the variable of a line that declares one and only casts the argument.
+fn declared(line: &str) -> Option<(Slot, &str)> {
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let is_type = |text: &str| text.chars().all(|c| is_word(c) || " \t*:<>()".contains(c));
+    let (declaration, value) = line.split_once(';')?.0.split_once('=')?;
+    let (kind, name) = declaration.trim().rsplit_once([' ', '*'])?;
+    let (cast, rest) = value.split_once("args[")?;
+    let (index, end) = rest.split_once(']')?;
+    let is_plain = kind.starts_with(is_word)
+        && is_type(kind)
+        && name.starts_with(is_word)
+        && name.chars().all(is_word)
+        && is_type(cast)
+        && !cast.ends_with(is_word)
+        && end.chars().all(|c| c == ')');
+    let slot = Slot::parse_on_device(index).ok()?;
+    is_plain.then_some((slot, name))
 }
 
 /// pypto's passes add `_inline<n>` for each call that they inline, and all else after `__`, which users may not write.
@@ -94,6 +127,18 @@ mod tests {
         ] {
             assert_eq!(without_suffixes(generated), written);
         }
+    }
+
+    #[test]
+    fn without_comments_a_slot_has_the_name_of_the_one_variable_that_it_is_read_into() {
+        let source = "__gm__ Tensor *x = reinterpret_cast<__gm__ Tensor *>(args[0]);\n\
+                      // Tensor *old = args[0];\n * Tensor *older = args[0];\n\
+                      Tensor *a = (Tensor *)args[1];\nTensor *b = (Tensor *)args[1];\n\
+                      bits.u = args[2];\nint end = args[3] + 1;\nint other = host_args[3];\n\
+                      uint64_t is_first = args[4]; // 0 or 1";
+        let parameters = Parameters::parse(source);
+        let names: Vec<_> = parameters.names.iter().map(|(slot, name)| (slot.get(), name.as_str())).collect();
+        assert_eq!((names, parameters.tensors()), (vec![(0, "x"), (4, "is_first")], 0));
     }
 
     #[test]
