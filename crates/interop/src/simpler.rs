@@ -7,6 +7,7 @@ mod executions;
 mod fields;
 mod files;
 mod graph;
+mod heap;
 mod json;
 mod losses;
 mod manifest;

@@ -11,9 +11,8 @@ use argtape_abi::{DeviceAddr, Role, Slot, TaskId, View};
 use argtape_model::Buffer;
 
 use super::deps::{Arg, Deps, Submit, Use};
+use super::heap::{self, OUTPUT_ALIGN, Placed};
 use super::nested::Nested;
-
-const OUTPUT_ALIGN: u64 = 1024;
 
 /// The buffers of a run.
 #[derive(Debug, Default)]
@@ -50,6 +49,7 @@ impl Buffers {
         mut assign: impl FnMut(TaskId, Slot, usize),
     ) -> Self {
         let sightings = sightings(deps);
+        let mut in_manual_scopes = heap::place(deps, &view);
         let mut buffers = Self::default();
         for submit in &deps.tasks {
             let creators = creators(deps, submit);
@@ -74,7 +74,12 @@ impl Buffers {
             let seen = &seen[..seen.iter().take_while(|seen| seen.creator == submit.id).count()];
             let outputs = submit.args().iter().filter(|arg| arg.allocated);
             let outputs: Vec<_> = outputs.map(|arg| (arg.slot, view(submit.id, arg.slot))).collect();
-            for (slot, addr, bytes) in place_outputs(deps, &outputs, seen) {
+            let placed = if seen.is_empty() {
+                in_manual_scopes.remove(&submit.id).unwrap_or_default()
+            } else {
+                place_outputs(deps, &outputs, seen)
+            };
+            for (slot, addr, bytes) in placed {
                 assign(submit.id, slot, buffers.begin_life(addr, Some(submit.id), bytes));
             }
         }
@@ -208,11 +213,7 @@ fn sightings(deps: &Deps) -> Vec<Sighting> {
 }
 
 /// The slot, address and size of each output, if exactly one placement fits what consumers saw.
-fn place_outputs(
-    deps: &Deps,
-    outputs: &[(Slot, Option<View>)],
-    seen: &[Sighting],
-) -> Vec<(Slot, u64, Option<u64>)> {
+fn place_outputs(deps: &Deps, outputs: &[(Slot, Option<View>)], seen: &[Sighting]) -> Placed {
     let Some(anchor) = seen.first().map(|seen| seen.addr) else { return Vec::new() };
     if let [(slot, view)] = outputs
         && seen.iter().all(|seen| seen.addr == anchor)

@@ -20,10 +20,11 @@ use super::deps::{Arg, Deps, Submit};
 use super::payloads::Payloads;
 use super::row::{Row, RowValue};
 
-/// Gives `rows`, which are sorted, the roles of `deps`. Returns a warning if any had another.
+/// Gives `rows`, which are sorted, the roles of `deps`. Returns a warning if another role cost a record.
 pub(super) fn correct(rows: &mut Vec<Row>, deps: &Deps, payloads: &Payloads) -> Result<Option<String>> {
     let mut stale = BTreeSet::<FuncId>::new();
     let mut first: Option<(TaskId, Slot, Role, Role)> = None;
+    let mut has_changed_any = false;
     for own in rows.chunk_by_mut(|a, b| a.task == b.task) {
         let Some(submit) = deps.task(own[0].task) else { continue };
         for arg in submit.args() {
@@ -38,8 +39,12 @@ pub(super) fn correct(rows: &mut Vec<Row>, deps: &Deps, payloads: &Payloads) -> 
             if stands {
                 continue;
             }
-            first.get_or_insert((submit.id, arg.slot, declared, submitted));
-            stale.extend(submit.lanes.iter().flat_map(|lanes| lanes.funcs()));
+            // An in-out is recorded at both stages, so nothing was lost.
+            if declared != Role::Inout {
+                first.get_or_insert((submit.id, arg.slot, declared, submitted));
+                stale.extend(submit.lanes.iter().flat_map(|lanes| lanes.funcs()));
+            }
+            has_changed_any = true;
             for row in own.iter_mut().filter(|row| row.slot == arg.slot) {
                 row.role = submitted;
                 if (declared, submitted) == (Role::Output, Role::Input) {
@@ -48,9 +53,11 @@ pub(super) fn correct(rows: &mut Vec<Row>, deps: &Deps, payloads: &Payloads) -> 
             }
         }
     }
+    if has_changed_any {
+        rows.retain(|row| (row.role, row.stage) != (Role::Input, Stage::After));
+        rows.sort_by_key(|row| (row.task, row.stage, row.slot));
+    }
     let Some((task, slot, declared, submitted)) = first else { return Ok(None) };
-    rows.retain(|row| (row.role, row.stage) != (Role::Input, Stage::After));
-    rows.sort_by_key(|row| (row.task, row.stage, row.slot));
     let kernels = if stale.is_empty() { "a kernel".into() } else { format!("func {}", text::list(stale, 8)) };
     Ok(Some(format!(
         "the signature of {kernels} is stale: slot {slot} of task {task} is an {declared} in the dump and an \

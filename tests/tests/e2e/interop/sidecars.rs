@@ -82,6 +82,27 @@ fn a_buffer_that_a_manual_scope_used_is_the_same_once_an_edge_names_its_creator(
 }
 
 #[test]
+fn outputs_in_a_manual_scope_lie_side_by_side_where_later_tasks_read() {
+    let sandbox = sandbox!();
+    write_dump(&sandbox, "run", manifest(&chain(6)));
+    let outputs = |inputs: [u64; 6], edges: &[(u64, u64, i32)]| {
+        let mut tasks = Vec::from_iter((0..).zip(inputs).map(|(task, input)| submit(task, 0, &[input, 0])));
+        tasks.iter_mut().for_each(|task| task["scope"] = "manual".into());
+        sandbox.write("run/deps.json", deps(&tasks, edges));
+        let run = open_run(sandbox.path("run"));
+        [0, 1, 2, 3, 4, 5].map(|task| buffers(&run, task)[1].map_or(0, |(tensor, _)| tensor))
+    };
+    // Task 3 does not wait for task 2.
+    let edges = [(0, 1, -1), (1, 2, -1), (3, 4, -1), (4, 5, -1)];
+    assert_eq!(outputs([1, 3, 4, 5, 6, 7], &edges), [3, 4, 5, 6, 7, 0]);
+    let race = &sandbox.json("check run", 1)["findings"][0];
+    assert_eq!((&race["kind"], &race["task"]), (&json!("race"), &json!("0x0000000000000003")));
+    // Independent tasks whose own inputs lie side by side, and a chain that reads a few scattered weights.
+    assert_eq!(outputs([2, 3, 4, 5, 6, 7], &[]), [0; 6]);
+    assert_eq!(outputs([1, 3, 4, 1, 9, 1], &edges), [0; 6]);
+}
+
+#[test]
 fn two_outputs_of_one_shape_are_placed_only_when_consumers_tell_them_apart() {
     let sandbox = sandbox!();
     let records = [(0, 0, "output"), (0, 1, "output"), (1, 0, "input"), (1, 1, "input")];
@@ -150,7 +171,7 @@ fn the_roles_of_deps_json_replace_those_of_a_stale_signature() {
         (only("output"), "UNKNOWN", &[(Output, After)], false),
         (only("input"), "OUTPUT_EXISTING", &[(Output, Before)], true),
         (only("input"), "INOUT", &[(Inout, Before)], true),
-        (inout(0), "INPUT", &[(Input, Before)], true),
+        (inout(0), "INPUT", &[(Input, Before)], false),
         (inout(8), "INPUT", &[(Inout, Before), (Inout, After)], false),
         (inout(8), "OUTPUT_EXISTING", &[(Inout, Before), (Inout, After)], false),
     ] {
