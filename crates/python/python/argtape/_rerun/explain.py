@@ -46,6 +46,9 @@ class _Attempt(NamedTuple):
     command: list[str]
     debug: subprocess.CompletedProcess[str] | None
 
+    def is_wrong(self) -> bool:
+        return self.debug is not None and self.debug.returncode == _WRONG
+
     def has_found(self) -> bool:
         return self.debug is not None and self.debug.stdout.startswith("Found")
 
@@ -64,11 +67,13 @@ def _explain(test: str, failure: Failure, first_seconds: float, settings: Settin
     has_failed_again = attempt.progress.ended == "failed" and attempt.debug is not None
     if has_failed_again and attempt.progress.constants and not attempt.has_found():
         other = _attempt(test, failure, seconds, settings, varies_constants=True)
-        if other.progress.varied and other.progress.ended == "failed" and other.has_found():
+        if other.progress.varied and other.progress.ended == "failed" and other.is_wrong():
             attempt, other = other, attempt
         shutil.rmtree(other.folder)
     subject = "The second run" + ("" if failure.case_name is None else f" of {failure.case_name}")
-    return _in_words(attempt, subject, _shown(attempt.folder, settings.cwd))
+    headline, text = _in_words(attempt, subject, _shown(attempt.folder, settings.cwd))
+    # As pytest gives its own source lines.
+    return Explanation(headline, text.replace(f" at {settings.cwd}{os.sep}", " at "))
 
 
 def _attempt(test: str, failure: Failure, seconds: float, settings: Settings, varies_constants: bool) -> _Attempt:
