@@ -16,6 +16,7 @@ use argtape_numeric::Rules;
 pub(crate) use self::compare::Pair;
 pub(crate) use self::found::{Distance, Found, Matches, Repeat, State};
 pub(crate) use self::judge::Judge;
+pub(crate) use self::operands::matched_inputs;
 use crate::Result;
 use crate::graph::Graph;
 use crate::outputs::Outputs;

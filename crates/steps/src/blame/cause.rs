@@ -11,7 +11,7 @@ use super::arguments::Arguments;
 use super::evidence::{self, Evidence, Tally};
 use super::inputs::Inputs;
 use super::members::{self, Members};
-use super::operator::{self, WrongOperand};
+use super::operator;
 use super::product::{self, Product};
 use super::repeat::{self, RepeatedView};
 use super::scalar::{self, WrongScalar};
@@ -53,7 +53,7 @@ struct Blamer<'a, 'b> {
     /// For each class, how many outputs were looked at in detail, and the last product among them.
     details: FxHashMap<usize, (usize, Option<Product>)>,
     /// For each class, the wrong argument of the last output that was looked at in detail.
-    last_handed: FxHashMap<usize, Option<(Slot, Step)>>,
+    last_handed: FxHashMap<usize, Option<(Option<Slot>, Step)>>,
     named: FxHashSet<(usize, TaskIx)>,
     causes: Causes,
 }
@@ -177,7 +177,7 @@ impl Blamer<'_, '_> {
                     (Kind::Kernel, Some(slot), Step::SharesWrongElements { slot, step, tasks })
                 }
                 (.., step) if !is_certain => (Kind::Kernel, Some(slot), Step::Mismatch { slot, step }),
-                (Some((slot, reason)), ..) => (Kind::Argument, Some(slot), reason),
+                (Some((slot, reason)), ..) => (Kind::Argument, slot, reason),
                 (_, Some(odd), ..) => {
                     (Kind::Argument, Some(odd.oddity.slot), Step::OddArgument(odd.oddity.clone()))
                 }
@@ -218,7 +218,7 @@ impl Blamer<'_, '_> {
         evidence: Evidence,
         pair: Option<&Pair>,
         reader: &mut Reader<'_>,
-    ) -> Result<Option<(Slot, Step)>> {
+    ) -> Result<Option<(Option<Slot>, Step)>> {
         let outputs = self.trace.outputs;
         let class = outputs.list[output].class;
         if self.details[&class].0 > DETAILED {
@@ -229,15 +229,13 @@ impl Blamer<'_, '_> {
             && let Some(WrongScalar { slot, own, right }) =
                 scalar::of(outputs.flow(output), outputs.write(output), pair)?
         {
-            handed = Some((slot, Step::WrongScalar { slot, own, right }));
-        } else if let Some(WrongOperand { slot, right }) =
-            operator::of(self.trace, self.matches, output, reader)?
-        {
-            handed = Some((slot, Step::WrongOperand { slot, right }));
+            handed = Some((Some(slot), Step::WrongScalar { slot, own, right }));
+        } else if let Some(operand) = operator::of(self.trace, self.matches, output, reader)? {
+            handed = Some(operand);
         } else if evidence != Evidence::Fits
             && let Some(RepeatedView { slot, other }) = repeat::of(self.trace, output)?
         {
-            handed = Some((slot, Step::RepeatedView { slot, other }));
+            handed = Some((Some(slot), Step::RepeatedView { slot, other }));
         }
         self.last_handed.insert(class, handed.clone());
         Ok(handed)

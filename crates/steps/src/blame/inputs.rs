@@ -1,7 +1,7 @@
 //! Whether a task really got what its writers left. Missing evidence never names a task.
 
 use argtape_abi::{DType, Role, Stage};
-use argtape_flow::{AccessIx, Conflict, Evidence, Flow, Seen, TaskIx};
+use argtape_flow::{AccessIx, Conflict, Evidence, Flow, Footprints, Seen, TaskIx, spread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trace::Trace;
@@ -57,7 +57,7 @@ impl<'a> Inputs<'a> {
         let run = self.trace.outputs.list[output].run;
         let flow = self.trace.outputs.flow(output);
         let task = flow.access(write).task;
-        if flow.task_of(write).communicates || self.races(run, task)? {
+        if flow.task_of(write).communicates || self.races(run, task)? || mixes_shared_slots(flow, write)? {
             return Ok(false);
         }
         if (flow.has_blind_spots() || flow.hides_tensors(task)) && !shows_every_producer(flow, task) {
@@ -135,6 +135,20 @@ impl<'a> Inputs<'a> {
         }
         outputs.flow(end).run.dispatch() >= flow.run.dispatch()
     }
+}
+
+/// Whether the task shares several in-outs with others that change the same elements. It may then compute one from
+/// another, of which it got whatever the others had left so far.
+fn mixes_shared_slots(flow: &Flow, write: AccessIx) -> Result<bool> {
+    let shared =
+        |&access: &AccessIx| flow.access(access).role == Role::Inout && flow.group_of(access).is_some();
+    let Some(group) = flow.group_of(write) else { return Ok(false) };
+    if flow.of_task(flow.access(write).task).filter(shared).count() < 2 {
+        return Ok(false);
+    }
+    let view = flow.view(write);
+    let elements: Vec<u64> = spread(view.numel(), 1024).collect();
+    Ok(!Footprints::of(&[(flow, &flow.groups()[group].members, view)], &elements)?.has_bands())
 }
 
 /// Whether each task that it waits for wrote one of its recorded arguments, so that the others are the run's own.

@@ -4,43 +4,33 @@
 //! handed something other than the reference's operand.
 
 use argtape_abi::Slot;
-use argtape_render::reason::StepName;
+use argtape_render::reason::Step;
 
 use super::operation::Operation;
 use super::trace::Trace;
 use crate::Result;
-use crate::matching::Matches;
+use crate::matching::{Matches, matched_inputs};
 use crate::outputs::values_of;
 use crate::reference::Reader;
 use crate::search::{Patch, Values, resolution};
 
 /// Fewer values could fit by accident.
 const FEWEST: usize = 16;
+/// The most steps that are tried for one output.
+const MOST_PLACES: usize = 8;
 
-#[derive(Debug, Clone)]
-pub(super) struct WrongOperand {
-    pub slot: Slot,
-    /// What the reference has in its place.
-    pub right: StepName,
-}
-
+/// The reason, with the slot if only one can be the wrong one.
 pub(super) fn of(
     trace: &Trace<'_>,
     matches: &Matches,
     output: usize,
     reader: &mut Reader<'_>,
-) -> Result<Option<WrongOperand>> {
-    let (outputs, found, steps) = (trace.outputs, &trace.found[output], reader.steps);
-    let Some(patch) = found.patch().filter(|it| it.len() == found.len && found.telling >= FEWEST) else {
-        return Ok(None);
-    };
-    let step = &steps[patch.step];
-    let operation = step.operator.as_deref().and_then(Operation::of_operator);
-    let (Some(operation), &[left, right]) = (operation, &step.operands[..]) else { return Ok(None) };
-    if steps[left].len != step.len || steps[right].len != step.len {
+) -> Result<Option<(Option<Slot>, Step)>> {
+    let (outputs, found) = (trace.outputs, &trace.found[output]);
+    let places = places(trace, matches, output, reader);
+    if places.is_empty() || found.telling < FEWEST {
         return Ok(None);
     }
-
     let flow = outputs.flow(output);
     let mut inputs = Vec::new();
     for read in flow.reads_of(outputs.task(output)).filter(|&it| flow.view(it).dtype().is_float()) {
@@ -54,28 +44,80 @@ pub(super) fn of(
         return Ok(None);
     };
 
-    let operands = [left, right].map(|operand| patch.in_step(operand));
-    for order in [[first, second], [second, first]] {
-        if !gives(operation, order.map(|(_, values)| values), &own) {
-            continue;
-        }
-        let fits = [operands[0].fit(&order[0].1, reader)?, operands[1].fit(&order[1].1, reader)?];
-        let wrong = match fits.map(|fit| fit.share() >= 0.99) {
-            [false, true] => 0,
-            [true, false] => 1,
-            _ => continue,
-        };
-        // Otherwise the kernel may have been meant to make the operand from that input.
-        let operand: &Patch = &operands[wrong];
-        let is_other_data = steps[operand.step].is_input && !fits[wrong].resembles();
-        if is_other_data || matches.claimed.has(operand) {
-            return Ok(Some(WrongOperand {
-                slot: order[wrong].0,
-                right: steps[operand.step].name().clone(),
-            }));
+    let mut wrong = Vec::new();
+    for (place, operation) in places {
+        for order in [[first, second], [second, first]] {
+            let values = order.map(|(_, values)| values);
+            if gives(operation, values, &own)
+                && let Some((side, operand)) = wrong_operand(&place, values, matches, reader)?
+            {
+                wrong.push((order[side].0, operand));
+                break;
+            }
         }
     }
-    Ok(None)
+    Ok(match wrong[..] {
+        [] => None,
+        [(slot, operand)] => {
+            Some((Some(slot), Step::WrongOperand { slot, right: reader.steps[operand].name().clone() }))
+        }
+        [(slot, _), ..] => {
+            let slot = wrong.iter().all(|&(other, _)| other == slot).then_some(slot);
+            Some((slot, Step::WrongInput(slot)))
+        }
+    })
+}
+
+/// What the output may have been meant to be: the step that it is held against, and what the reference makes of its
+/// inputs. One that is held against some other step is not this operation's.
+fn places(
+    trace: &Trace<'_>,
+    matches: &Matches,
+    output: usize,
+    reader: &Reader<'_>,
+) -> Vec<(Patch, Operation)> {
+    let (found, steps) = (&trace.found[output], reader.steps);
+    let operation = |place: &Patch| {
+        let step = &steps[place.step];
+        let is_by_element =
+            step.operands.len() == 2 && step.operands.iter().all(|&it| steps[it].len == step.len);
+        let operation = step.operator.as_deref().and_then(Operation::of_operator);
+        operation.filter(|_| is_by_element && place.len() == found.len && !matches.claimed.has(place))
+    };
+    let mut places = Vec::from_iter(found.patch().cloned());
+    if places.iter().any(|place| operation(place).is_none()) {
+        return Vec::new();
+    }
+    let inputs = matched_inputs(trace.outputs, trace.graph, matches, output);
+    for input in inputs.iter().filter_map(|input| input.patches.first()) {
+        for step in (0..steps.len()).filter(|&step| steps[step].operands.contains(&input.step)) {
+            if places.len() < MOST_PLACES && places.iter().all(|known| known.step != step) {
+                places.push(input.in_step(step));
+            }
+        }
+    }
+    places.into_iter().filter_map(|place| Some((place.clone(), operation(&place)?))).collect()
+}
+
+/// Which of the two inputs is not the reference's operand at `place`, if just one is not, and that operand's step.
+fn wrong_operand(
+    place: &Patch,
+    inputs: [&Values; 2],
+    matches: &Matches,
+    reader: &mut Reader<'_>,
+) -> Result<Option<(usize, usize)>> {
+    let steps = reader.steps;
+    let operands = [0, 1].map(|side| place.in_step(steps[place.step].operands[side]));
+    let fits = [operands[0].fit(inputs[0], reader)?, operands[1].fit(inputs[1], reader)?];
+    let side = match fits.map(|fit| fit.share() >= 0.99) {
+        [false, true] => 0,
+        [true, false] => 1,
+        _ => return Ok(None),
+    };
+    // Otherwise the kernel may have been meant to make the operand from that input.
+    let operand = &operands[side];
+    let is_other_data = steps[operand.step].is_input && !fits[side].resembles();
+    Ok((is_other_data || matches.claimed.has(operand)).then_some((side, operand.step)))
 }
 
 fn gives(operation: Operation, [left, right]: [&Values; 2], own: &Values) -> bool {

@@ -9,7 +9,7 @@ use crate::reference::Step;
 use crate::search::{Patch, Placement};
 
 /// Where the inputs of an output's task are among the steps, for those that match.
-fn matched_inputs<'a>(
+pub(crate) fn matched_inputs<'a>(
     outputs: &Outputs,
     graph: &Graph,
     matches: &'a Matches,

@@ -63,9 +63,7 @@ impl Steps {
                     }
                     match steps.get_mut(first) {
                         None => steps.push(step),
-                        Some(first) if first.name.variable.is_none() && !step.is_input => {
-                            first.name = step.name
-                        }
+                        Some(first) if has_better_name(&step, first) => first.name = step.name,
                         Some(_) => {}
                     }
                 }
@@ -113,6 +111,11 @@ impl Steps {
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
+}
+
+/// The operator that first computed some values says more than one that copies them.
+fn has_better_name(step: &Step, first: &Step) -> bool {
+    !step.is_input && first.name.variable.is_none() && (step.name.variable.is_some() || first.is_input)
 }
 
 fn recorded_step(run: &Run, task: &Task, record: &Record) -> Option<Step> {

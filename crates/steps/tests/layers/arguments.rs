@@ -111,6 +111,22 @@ fn the_right_operation_on_another_tensor_is_a_wrong_argument() {
     assert_eq!((finding.kind, finding.slot), (Kind::Argument, Slot::new(1)), "{finding:?}");
 }
 
+#[test]
+fn sums_that_swapped_their_inputs_have_wrong_arguments_though_either_may_be_the_wrong_one() {
+    let [a, b, c, d] = [1, 2, 3, 4].map(random);
+    let add: Kernel = |left, right| left + right;
+    let steps = tape(&[("add", &[&a, &b, &each(add, &a, &b)]), ("add", &[&c, &d, &each(add, &c, &d)])]);
+    let mut program = Program::new(&[&a, &b, &c, &d]);
+    for [left, right, sum] in [[0, 3, 4], [2, 1, 5]] {
+        let args =
+            [rows(Role::Input, left, ALL), rows(Role::Input, right, ALL), rows(Role::Output, sum, ALL)];
+        program.task(0, &args, |args| each(add, &args[0], &args[1]));
+    }
+    let report = against(&program.capture(), &steps);
+    assert_eq!(blamed(&report), [0, 1], "{report:?}");
+    assert_eq!((report.causes[0].finding.kind, report.causes[0].finding.slot), (Kind::Argument, None));
+}
+
 /// The cause among four tasks that each should make their rows of `tanh(x * w)`. The last two are handed the rows of
 /// `w` from `handed`, and read those from `read`.
 fn cause_in_tiles(handed: fn(usize) -> usize, read: fn(usize) -> usize) -> Finding {
