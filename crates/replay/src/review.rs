@@ -185,13 +185,21 @@ impl Review<'_, '_> {
             self.weigh_race(task, shared, awaited, race.as_ref())?
         };
         ruling = self.weigh_overwriting(task, ruling)?;
-        for (group, write, output, terms) in members {
+        for &(group, write, ref output, _) in &members {
             if ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= output.slot) {
                 break;
             }
             if !self.studies.contains_key(&group) {
                 let study = Study::of(flow, group, &mut self.rerun)?;
                 self.studies.insert(group, study);
+            }
+            if let Some(other) = self.studies[&group].as_ref().and_then(|study| study.rival_of(write)) {
+                return Ok(Ruling::differs(output.slot, Ground::DoesNotCommute { slot: output.slot, other }));
+            }
+        }
+        for (group, write, output, terms) in members {
+            if ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= output.slot) {
+                break;
             }
             let own = match self.studies.get_mut(&group) {
                 Some(Some(study)) => {

@@ -164,7 +164,8 @@ impl TaskReport {
     }
 
     pub(crate) fn finding(&self, basis: Basis) -> Finding {
-        let kind = if self.unordered_with.is_some() { Kind::Race } else { Kind::Kernel };
+        let does_not_commute = matches!(self.grounds.first(), Some(Ground::DoesNotCommute { .. }));
+        let kind = if self.unordered_with.is_some() || does_not_commute { Kind::Race } else { Kind::Kernel };
         let mut finding = Finding::new(kind, self.grounds.clone()).at(self.site.clone(), self.slot, None);
         if let Some(line) = &self.line {
             finding.place_at(line.clone());

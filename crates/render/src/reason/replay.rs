@@ -68,6 +68,7 @@ pub enum Ground {
     NotSettled { slot: Slot },
     SeemsShared { slot: Slot, with: TaskId },
     OrderOfSums { slot: Slot },
+    DoesNotCommute { slot: Slot, other: TaskId },
 
     // How the kernel ended.
     WritesInput { slot: Slot, byte: u64 },
@@ -359,6 +360,11 @@ impl fmt::Display for Ground {
             Self::OrderOfSums { slot } => write!(
                 f,
                 "tasks add to slot {slot} in an order that was not recorded, and its rule allows less than that rounding"
+            ),
+            Self::DoesNotCommute { slot, other } => write!(
+                f,
+                "no dependency orders it with task {other}; both change the same elements of slot {slot}, and not \
+                 by adding to them, so their order decides the result"
             ),
 
             Self::WritesInput { slot, byte } => {

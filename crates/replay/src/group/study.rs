@@ -7,9 +7,9 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use argtape_abi::TaskId;
+use argtape_abi::{DType, TaskId};
 use argtape_flow::{AccessIx, Flow, GroupIx, Samples, covers};
-use argtape_numeric::{Rounding, Rule};
+use argtape_numeric::{Deviation, Rounding, Rule};
 use argtape_render::reason::replay::Ground;
 use rangemap::RangeSet;
 
@@ -52,6 +52,8 @@ pub(crate) struct Study<'a> {
     /// The members whose records show a change in each of those cells, as a sibling at work would make.
     saw_only_changes: HashSet<AccessIx>,
     has_own_part: HashMap<AccessIx, bool>,
+    /// Members that are seen to do something other than store or add, each with one such cell.
+    transforming: Vec<(AccessIx, usize)>,
     /// By view, once it is asked for: see [`Study::total_and_settled`].
     ends: HashMap<u32, Option<Rc<[Vec<u8>; 2]>>>,
     sampled: usize,
@@ -119,6 +121,7 @@ impl<'a> Study<'a> {
             unexplained: HashMap::new(),
             saw_only_changes: HashSet::new(),
             has_own_part: HashMap::new(),
+            transforming: Vec::new(),
             ends: HashMap::new(),
             sampled: 0,
         };
@@ -191,8 +194,16 @@ impl<'a> Study<'a> {
         place.scatter(&next, changed.iter().copied(), &mut self.total);
         self.parts.measure(&changed, &so_far, &next);
         if let Some(Window { before, after, .. }) = window {
-            let made = if before == so_far { Some(next) } else { rerun.work(member, &before)? };
+            let made = if before == so_far { Some(next.clone()) } else { rerun.work(member, &before)? };
             if let Some(made) = made {
+                let is_transformed =
+                    |&&at: &&usize| transforms(view.dtype(), [&so_far, &next, &before, &made], at);
+                // A few may be sums whose terms cancel.
+                if let Some(&at) = changed.iter().find(is_transformed)
+                    && 8 * changed.iter().filter(is_transformed).count() >= changed.len()
+                {
+                    self.transforming.push((member, self.parts.place(member).cell(at)));
+                }
                 changed.extend(different(&before, &made, size));
                 let unexplained = different(&made, &after, size);
                 if unexplained.iter().all(|&at| !same(&before, &after, size, at)) {
@@ -203,6 +214,26 @@ impl<'a> Study<'a> {
         }
         self.parts.add(member, &changed);
         Ok(())
+    }
+
+    /// A member that changes a cell of this one's in no set order with it, where the order matters.
+    pub fn rival_of(&self, member: AccessIx) -> Option<TaskId> {
+        let flow = self.flow;
+        let mut budget = flow.search_budget();
+        let mut is_rival = |other: AccessIx, cell: usize| {
+            self.parts.touches(member, cell)
+                && self.parts.touches(other, cell)
+                && flow.order.are_unordered(flow.access(member).task, flow.access(other).task, &mut budget)
+        };
+        let mut shared = self.transforming.iter().filter(|&&(_, cell)| self.parts.touchers(cell) > 1);
+        let rival = shared.find_map(|&(transforming, cell)| {
+            if transforming == member {
+                self.parts.members.iter().copied().find(|&other| is_rival(other, cell))
+            } else {
+                is_rival(transforming, cell).then_some(transforming)
+            }
+        });
+        rival.map(|rival| flow.task_of(rival).id)
     }
 
     /// Whether a member only looked on while another changed the cell.
@@ -465,6 +496,20 @@ impl<'a> Study<'a> {
             Blame::None
         })
     }
+}
+
+/// Whether a kernel that made `new` of `old`, and `other_new` of `other_old`, neither stores an element nor adds to it.
+/// Taking a maximum does one or the other each time.
+fn transforms(dtype: DType, sides: [&[u8]; 4], at: usize) -> bool {
+    let [old, new, other_old, other_new] = sides.map(|bytes| value(dtype, bytes, at));
+    let size = old.abs().max(new.abs()).max(other_old.abs()).max(other_new.abs());
+    // A kernel may add many times, and round each time.
+    let rounding = size * (32.0 * f64::from(Deviation::of_rounding_to(dtype).peak)).max(1e-3);
+    let is_changed = old != new && other_old != other_new;
+    dtype.is_float()
+        && is_changed
+        && (new - other_new).abs() > rounding
+        && ((new - old) - (other_new - other_old)).abs() > rounding
 }
 
 fn racing_writer(flow: &Flow, members: &[AccessIx]) -> Option<TaskId> {

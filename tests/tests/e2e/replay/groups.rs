@@ -33,6 +33,8 @@ const WORKS: [Work; 4] = [Work::Sets, Work::Fills, Work::Scales, Work::Adds];
 enum Bug {
     Value,
     Tail,
+    /// It halves the sum so far before it adds.
+    Decay,
 }
 
 impl Work {
@@ -53,6 +55,7 @@ impl Work {
         let new = |at: usize| match self {
             Self::Sets | Self::Fills => term(at),
             Self::Scales => old(at) * term(at),
+            Self::Adds if bug == Some(Bug::Decay) => 0.5 * old(at) + term(at),
             Self::Adds => old(at) + term(at),
         };
         own.map(|at| (at, new(at))).collect()
@@ -266,6 +269,19 @@ fn a_wrong_member_is_found_and_no_sibling_is_blamed() {
             }
         }
     }
+}
+
+#[test]
+fn members_whose_order_decides_the_result_race_and_no_kernel_is_blamed() {
+    let bug = Some((1, Bug::Decay));
+    let mut races = 0;
+    for seed in 0..8 {
+        let report =
+            run(&Plan { bug, ..Plan::new(Work::Adds, seed) }.record(), &Work::Adds.kernels(bug), |_| {});
+        assert!(report.findings.iter().all(|finding| finding.kind.to_string() == "race"), "{report}");
+        races += report.findings.len();
+    }
+    assert!(races > 0);
 }
 
 #[test]
