@@ -1,4 +1,4 @@
-"""`pytest --argtape`, on the stand-ins for simpler and pypto-lib. Each second run costs an import of torch."""
+"""`pytest --argtape`, on stand-ins for simpler and pypto-lib. Each second run costs an import of torch."""
 
 from __future__ import annotations
 
@@ -57,7 +57,8 @@ def reference(values):
     values["out"][:] = squares + values["w"][:64]
 
 def check(shift, weights=64):
-    specs = [Spec("x", [64], torch.randn), Spec("w", [weights], torch.randn), Spec("out", [64], is_output=True)]
+    specs = [Spec("x", [64], torch.randn), Spec("w", [weights], torch.randn)]
+    specs.append(Spec("out", [64], is_output=True))
     return run_jit(shift, specs, golden_fn=reference).passed
 """
 
@@ -114,7 +115,7 @@ def test_something_else():
     (command,) = re.findall("To see this answer again: argtape (.*)", result.stdout.str())
     again = run(*shlex.split(command), cwd=project.path)
     assert again.returncode == 1
-    assert again.stdout.strip() in result.stdout.str()
+    assert again.stdout.strip().replace(f" at {project.path}/", " at ") in result.stdout.str()
     assert re.match(FOUND, run("debug", left).stdout)
 
 
@@ -221,7 +222,9 @@ def test_model(shift):
 """
     )
     result = project.runpytest_subprocess("--argtape", "--argtape-dir=kept here")
-    result.stdout.re_match_lines([FOUND, "To see this answer again: argtape debug 'kept here/test_model_a_b_c_k_"])
+    result.stdout.re_match_lines(
+        [FOUND, "To see this answer again: argtape debug 'kept here/test_model_a_b_c_k_"]
+    )
     assert len(list(project.path.glob("kept here/test_*"))) == 1
 
 
@@ -279,7 +282,9 @@ def test_the_wrapper_marks_all_but_large_views_of_weights(
     tmp_path: Path, weights: list[int], shown_once: list[int], marks: str
 ) -> None:
     program = STAND_INS / "program"
-    text = runtime.marking_source(program / "orchestration.cpp", "aicpu_orchestration_entry", weights, shown_once)
+    text = runtime.marking_source(
+        program / "orchestration.cpp", "aicpu_orchestration_entry", weights, shown_once
+    )
     assert text is not None
     (tmp_path / "marked.cpp").write_text(text)
     subprocess.run(["c++", "-std=c++17", "marked.cpp", program / "print_marks.cpp"], cwd=tmp_path, check=True)
@@ -287,7 +292,9 @@ def test_the_wrapper_marks_all_but_large_views_of_weights(
     assert runtime.marking_source(Path('a"\n#error'), "entry", [1]) is None
 
 
-def test_levels_have_the_numbers_of_the_installed_simpler(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_levels_have_the_numbers_of_the_installed_simpler(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
     header = tmp_path / "src/common/platform/args_dump.h"
     header.parent.mkdir(parents=True)
     header.write_text("enum class Level { PARTIAL = 1, HYBRID = 2, FULL = 3 };")

@@ -36,7 +36,7 @@ def run(orchestration, kernels, x, w, out, level, has_deps, folder):
 def _call(source):
     with tempfile.TemporaryDirectory() as scratch:
         library = f"{scratch}/kernel.so"
-        subprocess.run(["c++", "-shared", "-fPIC", "-D__CPU_SIM", source, "-o", library], check=True)
+        subprocess.run(["c++", "-shared", "-w", "-fPIC", "-D__CPU_SIM", source, "-o", library], check=True)
         kernel = ctypes.CDLL(library)
     kernel.kernel_entry(None)
 

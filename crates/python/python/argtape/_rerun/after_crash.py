@@ -1,4 +1,4 @@
-"""Takes the place of a pytest that has crashed: `NOTE SIGNAL`. It explains the test, and dies as pytest did."""
+"""Takes the place of a pytest that has crashed: `NOTE SIGNAL`. It explains the test, then dies alike."""
 
 from __future__ import annotations
 

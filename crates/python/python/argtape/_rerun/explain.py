@@ -76,7 +76,9 @@ def _explain(test: str, failure: Failure, first_seconds: float, settings: Settin
     return Explanation(headline, text.replace(f" at {settings.cwd}{os.sep}", " at "))
 
 
-def _attempt(test: str, failure: Failure, seconds: float, settings: Settings, varies_constants: bool) -> _Attempt:
+def _attempt(
+    test: str, failure: Failure, seconds: float, settings: Settings, varies_constants: bool
+) -> _Attempt:
     place = folder.create(settings.root, _label(test, failure))
     with tempfile.TemporaryDirectory(prefix="argtape-") as scratch:
         Job(Path(scratch), place, test, failure, varies_constants).save()
@@ -114,9 +116,13 @@ def _in_words(attempt: _Attempt, subject: str, shown: Path) -> Explanation:
         notes.append(f"In the second run a kernel crashed {times}, and the run was made to go on.")
     elif progress.ended == "passed":
         opening.append(f"{subject} passed, with the random state of the first.")
-        opening.append("That often means a race or a read of unwritten memory. The answer is about the second run.")
+        opening.append(
+            "That often means a race or a read of unwritten memory. The answer is about the second run."
+        )
     elif code == _CLEAN:
-        notes.append(f"The test failed again, by no more than rounding or for another reason: {progress.error}")
+        notes.append(
+            f"The test failed again, by no more than rounding or for another reason: {progress.error}"
+        )
     if code not in (_CLEAN, _WRONG, _UNCHECKED):
         headline = f"argtape debug ended with {process.describe_exit(code)}."
         opening.append(headline)

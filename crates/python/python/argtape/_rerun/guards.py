@@ -1,7 +1,7 @@
 """Makes a kernel's crash on the simulator end only its task.
 
-simpler writes a dump's index when the run ends, so a run that dies leaves nothing to read. With the dump, replay
-meets the crash again and gives its line.
+simpler writes a dump's index when the run ends, so a run that dies leaves nothing to read. With the dump,
+replay meets the crash again and gives its line.
 """
 
 from __future__ import annotations
@@ -54,7 +54,9 @@ extern "C" void kernel_entry(int64_t *args) {
     sigjmp_buf way_out;
     if (sigsetjmp(way_out, 1) == 0) {
         argtape_way_out = &way_out;
-        argtape_own_kernel(args);
+        // A kernel may be `always_inline`, which a function that a library exports cannot be.
+        auto *volatile kernel = argtape_own_kernel;
+        kernel(args);
     } else {
         fputs("$crashed\\n", stderr);
     }

@@ -45,10 +45,14 @@ static bool leaves_out(const CoreTaskArgs &args, int slot) {
     return false;
 }
 
-static TaskOutputTensors submit(PTO2Runtime *runtime, const MixedKernels &kernels, const CoreTaskArgs &given) {
+static TaskOutputTensors submit(
+    PTO2Runtime *runtime, const MixedKernels &kernels, const CoreTaskArgs &given
+) {
     auto &args = const_cast<CoreTaskArgs &>(given);
     uint64_t left_out = 0;
-    for (int slot = 0; slot < args.tensor_count(); slot++) left_out |= uint64_t(leaves_out(args, slot)) << slot;
+    for (int slot = 0; slot < args.tensor_count(); slot++) {
+        left_out |= uint64_t(leaves_out(args, slot)) << slot;
+    }
     // Only this form marks both slots of a tensor that is passed twice.
     if (!left_out && args.tensor_count() > 0) args.dump();
     for (int slot = 0; left_out && slot < args.tensor_count(); slot++) {
@@ -80,7 +84,9 @@ def can_include(source: Path) -> bool:
     return not re.search(r'["\\\r\n]', str(source))
 
 
-def marking_source(source: Path, entry: str, weights: list[int], shown_once: Container[int] = ()) -> str | None:
+def marking_source(
+    source: Path, entry: str, weights: list[int], shown_once: Container[int] = ()
+) -> str | None:
     """The orchestration with all but the weights marked, and the first use of those in `shown_once`.
 
     None if C++ cannot name its file or its entry.

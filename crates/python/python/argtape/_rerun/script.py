@@ -1,4 +1,4 @@
-"""Runs one of pypto-lib's scripts: `watch NOTE SCRIPT ARGS...` the first time, and `dump SCRATCH` the second."""
+"""Runs one of pypto-lib's scripts: first as `watch NOTE SCRIPT ARGS...`, then as `dump SCRATCH`."""
 
 from __future__ import annotations
 

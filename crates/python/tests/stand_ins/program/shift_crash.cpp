@@ -2,6 +2,6 @@
 
 static float *volatile out;
 
-extern "C" void kernel_entry(int64_t *) {
+extern "C" __attribute__((always_inline)) void kernel_entry(int64_t *) {
     out[0] = 1;  // The crash.
 }
