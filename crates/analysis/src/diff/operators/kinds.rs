@@ -76,6 +76,14 @@ pub(super) fn takes_logits(task: &Task) -> bool {
     !task.is_backward() && (stem.contains("cross_entropy") || ["log_softmax", "logsumexp"].contains(&&*stem))
 }
 
+/// Whether it is the backward pass of a fused attention.
+pub(super) fn is_attentions_gradient(task: &Task) -> bool {
+    let stem = stem(task);
+    stem.contains("attention")
+        && !task.is_module()
+        && (task.is_backward() || stem.ends_with("backward") || stem.ends_with("grad"))
+}
+
 /// Whether `inner`, which comes before the module's call, ran inside it.
 pub(super) fn encloses(module: &Task, inner: &Task) -> bool {
     if !module.is_module() || module.is_backward() {

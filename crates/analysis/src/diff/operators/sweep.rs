@@ -14,7 +14,9 @@ use super::arguments::{self, Half, matched};
 use super::attention::hides_whole_rows;
 use super::formulas::Formula;
 use super::gaps::{self, Gap, have_one_shape};
-use super::kinds::{Nature, commutes, encloses, is_closed, stem, sums_gradients, takes_logits};
+use super::kinds::{
+    Nature, commutes, encloses, is_attentions_gradient, is_closed, stem, sums_gradients, takes_logits,
+};
 use super::limits::{FEW, GAIN, GAIN_BETWEEN, Limit, unit};
 use super::origins::Origins;
 use super::sampling::{self, Ruling};
@@ -475,7 +477,12 @@ impl<'a> Sweep<'a> {
         let sees_more = !is_closed(task);
         let is_unseen = given.standing() == Standing::Unknown || given.tensors.is_empty() || !is_measured;
         let own = given.spread_into(&output.records[0]);
-        let incoming = if sees_more || is_unseen { own.max(self.noise) } else { own };
+        let mut incoming = if sees_more || is_unseen { own.max(self.noise) } else { own };
+        if is_attentions_gradient(task) {
+            // Where one key takes all of a query's weight, that row's gradient is what is left of a cancellation.
+            incoming = incoming.max(self.noise);
+            (incoming.row, incoming.peak) = (4.0 * incoming.row, 4.0 * incoming.peak);
+        }
         let unit = self.unit_of_call(given, output);
         let limit = Limit::of_output(incoming, unit, GAIN);
         let is_auto = self.rule(&output.records[0]).is_auto();
