@@ -85,8 +85,8 @@ fn growth(workspace: &Workspace, name: &str, layout: Layout) -> Result {
     // The first run also compiles the kernels.
     (0..STEPS.len()).try_for_each(|side| record(side, "b").map(drop))?;
     let run: [Cost; 3] = medians(3, |side| record(side, "a"))?;
-    let diff: [Cost; 3] = medians(5, |side| workspace.argtape(&format!("diff a{side} b{side}"), 0))?;
-    let check: [Cost; 3] = medians(5, |side| workspace.argtape(&format!("check a{side}"), 0))?;
+    let diff: [Cost; 3] = medians(3, |side| workspace.argtape(&format!("diff a{side} b{side}"), 0))?;
+    let check: [Cost; 3] = medians(3, |side| workspace.argtape(&format!("check a{side}"), 0))?;
     let size = |side| workspace.path(&format!("a{side}")).metadata().map(|file| file.len() as f64 / 1e6);
 
     for (full, steps) in [(1, "6,000 steps against 600"), (2, "60,000 steps against 6,000")] {
@@ -128,7 +128,13 @@ fn every_payload(workspace: &Workspace, name: &str, layout: Layout) -> Result {
     };
     let [check, hash] =
         medians(5, |side| if side == 0 { workspace.argtape("check full", 0) } else { Ok(hash()) })?;
-    let work = format!("Decode {name}, 8,000 steps with every payload: `check`");
-    workspace.at_most(work, check, hash, "to hash what its records describe", 2.0);
+    let work = format!("Decode {name}, 8,000 steps with every payload: CPU time of `check`");
+    workspace.at_most(
+        work,
+        Cost { seconds: check.cpu, ..check },
+        hash,
+        "to hash what its records describe",
+        2.0,
+    );
     Ok(())
 }

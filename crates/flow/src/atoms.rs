@@ -4,10 +4,11 @@
 //! matrix is one range however many rows it has, and overlap stays exact.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use argtape_model::{Digest, View};
+use rustc_hash::FxHashSet;
 
 /// The most runs of one view that are held in memory at once.
 pub(crate) const MAX_HELD_RUNS: u64 = if cfg!(test) { 1 << 12 } else { 1 << 21 };
@@ -59,7 +60,7 @@ impl Atoms {
             edges.push(Reverse((run.start, at)));
             walks.push(Walk { runs, end: run.end, entered: None, hash: Digest::of(&at.to_le_bytes()).0 });
         }
-        let (mut holders, mut seen) = (0, HashSet::new());
+        let (mut holders, mut seen) = (0, FxHashSet::default());
         while let Some(Reverse((byte, at))) = edges.pop() {
             let walk = &mut walks[at];
             holders ^= walk.hash;

@@ -10,11 +10,13 @@ macro_rules! indices {
 
         impl $name {
             /// The one at this position.
+            #[inline]
             pub fn new(position: usize) -> Self {
                 Self(position as u32)
             }
 
             /// The position.
+            #[inline]
             pub fn position(self) -> usize {
                 self.0 as usize
             }
@@ -34,12 +36,14 @@ macro_rules! indices {
         impl<T> Index<$name> for $list {
             type Output = T;
 
+            #[inline]
             fn index(&self, at: $name) -> &T {
                 &self[at.position()]
             }
         }
 
         impl<T> IndexMut<$name> for $list {
+            #[inline]
             fn index_mut(&mut self, at: $name) -> &mut T {
                 &mut self[at.position()]
             }

@@ -136,7 +136,9 @@ fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
     let mut unlisted = summary.lost.payloads;
     let lossy =
         [PayloadState::Lost, PayloadState::Truncated].iter().any(|&state| summary.counts.payloads(state) > 0);
-    for task in subject.flow.order.tasks().filter(|_| lossy) {
+    for task in
+        subject.flow.order.sequence().iter().filter(|_| lossy).map(|&task| subject.flow.order.task(task))
+    {
         for record in subject.run.records(task.id)? {
             let Some(payload) = record.tensor().map(|tensor| &tensor.payload) else { continue };
             let Some(cause) = payload.cause() else { continue };
