@@ -265,7 +265,9 @@ impl<'a> Focus<'a> {
                 Ok(run.records(id)?.into_iter().find(|record| (record.slot, record.stage) == (slot, stage)))
             };
             let Some(ours) = record(&flow.run, order.task(task).id)? else { continue };
-            let other = self.trace.and_then(|trace| Some((&trace.other, trace.partners[task]?)));
+            let other = self
+                .trace
+                .and_then(|trace| Some((&trace.other.run, trace.other.order.id(trace.partners[task]?))));
             let theirs = other
                 .map(|(run, id)| Ok::<_, crate::Error>(record(run, id)?.map(|record| (run, record))))
                 .transpose()?;

@@ -27,7 +27,7 @@ use crate::wire::{MetaChunk, SummaryChunk};
 use crate::{piece, recipe};
 use argtape_model::{Counts, Damage, Error, Progress, Record, Result, Run, Source, Summary, Task, TaskTable};
 
-const CACHE_BYTES: usize = 8 << 20;
+const CACHE_BYTES: usize = 6 << 20;
 const MAX_EXPECTED_TASKS: u64 = 1 << 22;
 /// After this many look-ups through the index, loading every task is the cheaper way.
 const INDEX_LOOKUPS: u32 = 256;

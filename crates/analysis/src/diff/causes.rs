@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use argtape_abi::{Slot, Stage, TaskId};
 use argtape_flow::{AccessIx, DepFold, Flow, Pairing, TaskIx, Unordered};
-use argtape_model::{Kernels, Progress, Run, text};
+use argtape_model::{Kernels, Progress, text};
 use argtape_render::reason::{Parting, Remark};
 use rayon::prelude::*;
 
@@ -42,8 +42,8 @@ pub(crate) enum Mark {
 #[derive(Debug)]
 pub(crate) struct Trace {
     pub(crate) flow: Arc<Flow>,
-    pub(crate) other: Run,
-    pub(crate) partners: Vec<Option<TaskId>>,
+    pub(crate) other: Arc<Flow>,
+    pub(crate) partners: Vec<Option<TaskIx>>,
     pub(crate) marks: Vec<Mark>,
     /// The outputs that differ.
     pub(crate) wrong: ByTask<BTreeSet<Slot>>,
@@ -91,8 +91,8 @@ pub(super) fn compare(
     sweep.list_unpaired();
     sweep.list_cleared();
     let Sweep { roots, marks, wrong, errors, .. } = sweep;
-    let partners = pairing.partners[0].iter().map(|partner| partner.map(|task| b.order.id(task))).collect();
-    diff.traces.push(Trace { flow: a.clone(), other: b.run.clone(), partners, marks, wrong, errors });
+    let [partners, _] = pairing.partners;
+    diff.traces.push(Trace { flow: a.clone(), other: b.clone(), partners, marks, wrong, errors });
     Ok(roots)
 }
 

@@ -48,7 +48,7 @@ pub(super) fn compare(
         progress.advance(1)?;
         blame.judge(step)?;
     }
-    Ok(blame.finish(flows[0].clone()))
+    Ok(blame.finish(flows.clone()))
 }
 
 /// A fault reaches later steps through the weights, and other ranks through collectives. Neither is a root there.

@@ -364,7 +364,7 @@ impl<'a> Blame<'a> {
         }
     }
 
-    pub fn finish(mut self, flow: Arc<Flow>) -> Roots {
+    pub fn finish(mut self, [flow, other]: [Arc<Flow>; 2]) -> Roots {
         self.list_lone_calls();
         if !self.has_compared_last {
             self.diff.leave_unjudged(Remark::ResultsUnjudged(1));
@@ -372,9 +372,8 @@ impl<'a> Blame<'a> {
         let [ours, theirs] = &self.sweep.alignment.calls;
         let mut partners = vec![None; self.marks.len()];
         for call in ours {
-            partners[call.at] = call.partner.map(|step| theirs[step].task.id);
+            partners[call.at] = call.partner.map(|step| theirs[step].at);
         }
-        let other = self.sweep.flows[1].run.clone();
         let Self { diff, roots, marks, wrong, errors, .. } = self;
         diff.traces.push(Trace { flow, other, partners, marks, wrong: wrong.into(), errors: errors.into() });
         roots
