@@ -8,7 +8,17 @@ from ._keywords import Ids, Path, Texts
 from ._references import References
 from ._results import Listing, TaskId
 
-__all__ = ["VERSION", "Call", "Handle", "Record", "TapeWriter", "Task", "main", "read_text", "replace_on_crash"]
+__all__ = [
+    "VERSION",
+    "Call",
+    "Handle",
+    "Record",
+    "TapeWriter",
+    "Task",
+    "main",
+    "read_text",
+    "replace_on_crash",
+]
 
 _Views: TypeAlias = tuple[str, str]
 _Keywords: TypeAlias = Mapping[str, object]
