@@ -1,8 +1,8 @@
-//! `cargo xtask layers`: dependencies point downward only.
+//! `cargo xtask layers`: dependencies point downward only, between crates and between the files of each.
 
 use serde_json::Value;
 
-use crate::shell;
+use crate::{circles, shell};
 
 /// Each crate, and the crates that it uses. It may also name anything that those use.
 const LAYERS: &[(&str, &[&str])] = &[
@@ -63,8 +63,11 @@ fn violations(metadata: &Value) -> Vec<String> {
 }
 
 pub fn run(_args: &[String]) -> crate::Result {
-    let found = violations(&shell::metadata()?);
-    if found.is_empty() { Ok(()) } else { Err(found.join("; ").into()) }
+    let mut found = violations(&shell::metadata()?);
+    for (layer, _) in LAYERS {
+        found.extend(circles::find(&shell::root().join("crates").join(layer).join("src"))?);
+    }
+    if found.is_empty() { Ok(()) } else { Err(found.join("\n").into()) }
 }
 
 #[test]

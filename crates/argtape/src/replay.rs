@@ -38,7 +38,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use argtape_replay::{
     Argument, Basis, Call, Error, FirstBad, InputTensors, Inputs, Judgement, Kernels, Matched, Measured,
@@ -62,24 +62,18 @@ pub fn open_kernels(
     toolchain: &Toolchain,
 ) -> crate::Result<Kernels> {
     let path = path.as_ref();
-    Ok(match () {
-        () if path.is_dir() => Kernels::in_folder(path, capture, toolchain)?,
-        () if path.is_file() && Kernel::is_kernel_file(path) => {
-            let path = path.display();
-            return Err(crate::Error::Usage(format!(
-                "{path} is one kernel; say which with --kernel ID=PATH"
-            )));
-        }
-        () if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("py")) => {
-            Kernels::of_config(path, capture, toolchain)?
-        }
-        () if Kernel::is_callable_file(path) => Kernel::open_callable(path, toolchain)?.into_iter().collect(),
-        () => Scene::open(path)?.build_kernels(toolchain)?.into_iter().collect(),
-    })
-}
-
-/// The tensor in a `.npy`, `.pt`, `.safetensors` or `.bin` file, in place of a recorded one.
-pub fn tensor_file(path: impl Into<PathBuf>) -> Override {
-    let path = path.into();
-    Override::loaded(move |dtype, shape| Ok(crate::tensors::load_as(&path, dtype, shape)?))
+    if path.is_dir() {
+        return Ok(Kernels::in_folder(path, capture, toolchain)?);
+    }
+    if path.is_file() && Kernel::is_kernel_file(path) {
+        let path = path.display();
+        return Err(crate::Error::Usage(format!("{path} is one kernel; say which with --kernel ID=PATH")));
+    }
+    if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("py")) {
+        return Ok(Kernels::of_config(path, capture, toolchain)?);
+    }
+    if Kernel::is_callable_file(path) {
+        return Ok(Kernel::open_callable(path, toolchain)?.into_iter().collect());
+    }
+    Ok(Scene::open(path)?.build_kernels(toolchain)?.into_iter().collect())
 }

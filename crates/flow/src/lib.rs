@@ -66,7 +66,7 @@ pub use index::Index;
 pub use indices::{AccessIx, GroupIx, TaskIx};
 pub use joins::{DepFold, DepSpread, ShortDeps};
 pub use mirror::Mirror;
-pub use neighbours::Neighbour;
+pub use neighbours::{Neighbour, is_few_enough_for_an_overrun};
 pub use order::Order;
 pub use pairing::{Pairing, Sources};
 pub use races::{Conflict, Races, Unordered};

@@ -14,6 +14,11 @@ const MOST: usize = 5;
 /// The most wrong elements of an output that are taken for an overrun into it.
 const MAX_OVERRUN: u64 = 64;
 
+/// Whether `wrong` of a tensor's `elements` are so few that a neighbour's overrun can explain them.
+pub fn is_few_enough_for_an_overrun(wrong: u64, elements: u64) -> bool {
+    wrong <= MAX_OVERRUN.min(elements / 2)
+}
+
 /// A write that lies next to some byte.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Neighbour {
@@ -89,7 +94,8 @@ impl Flow {
         let is_a_head = |at: u64| at == 0 || at.is_multiple_of(row) && !view.is_contiguous();
         let are_heads =
             is_a_head(first) && listed.windows(2).all(|it| it[1] == it[0] + 1 || is_a_head(it[1]));
-        (are_heads && wrong <= MAX_OVERRUN.min(view.numel() / 2)).then(|| first * view.dtype().size() as u64)
+        (are_heads && is_few_enough_for_an_overrun(wrong, view.numel()))
+            .then(|| first * view.dtype().size() as u64)
     }
 
     fn lies_next_to(&self, write: AccessIx, address: u64) -> Option<Neighbour> {

@@ -28,6 +28,7 @@ pub mod export;
 mod folder;
 mod msprobe;
 mod names;
+mod overrides;
 pub mod pypto;
 mod search;
 mod simpler;
@@ -35,6 +36,7 @@ pub mod tensors;
 mod unreadable;
 
 pub use folder::open;
+pub use overrides::Override;
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -86,7 +86,7 @@ fn judging(keywords: &Keywords<'_>, capture: &Capture) -> PyResult<Options> {
         let replacement = match replacement {
             Replacement::Tensor(flat) => Override::tensor(arrays::from_flat(flat)?),
             Replacement::Scalar(text) => Override::scalar(text),
-            Replacement::File(path) => replay::tensor_file(path),
+            Replacement::File(path) => Override::file(path),
         };
         let slot = options.filter.slot_of(capture, &parse("set_arg", &slot)?).map_err(raise)?;
         options.overrides.insert(slot, replacement);

@@ -74,13 +74,14 @@ mod unconfirmed;
 mod unwritten;
 mod verify;
 
+pub use argtape_interop::Override;
 pub use argtape_render::reason::operator::{Region, Unjudged};
 pub use argtape_render::reason::replay::Basis;
 pub use input_tensors::InputTensors;
 pub use kernels::Kernels;
 pub use lines::Element;
 pub use operators::{Call, Judgement, Measured, OperatorJudge, has_operators, judge_operators};
-pub use options::{Options, Override, Shard, Target};
+pub use options::{Options, Shard, Target};
 pub use pack::{PackOptions, Packed, pack};
 pub use reference::{Argument, Inputs, Outputs, Reference};
 pub use replay::{debug, line_of_store, replay, replay_indexed};

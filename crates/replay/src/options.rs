@@ -6,11 +6,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use argtape_abi::Slot;
 use argtape_abi::steer::Steer;
-use argtape_abi::{DType, Slot};
 use argtape_analysis::{Against, Mapping};
+use argtape_interop::Override;
 use argtape_model::{Buffer, Filter, KernelRef, Run, SlotRef, Task};
-use argtape_numeric::{Array, Rules};
+use argtape_numeric::Rules;
 use argtape_render::reason::replay::Basis;
 
 use crate::input_tensors::InputTensors;
@@ -99,44 +100,6 @@ impl Options {
     /// What the kernels' results are held against.
     pub(crate) fn basis(&self) -> Basis {
         if self.against.is_some() { Basis::Trusted } else { Basis::Recording }
-    }
-}
-
-type Load = dyn Fn(DType, &[u64]) -> Result<Array> + Send + Sync;
-
-/// A value for one slot, in place of the recorded one.
-#[derive(Clone)]
-pub struct Override(pub(crate) Replacement);
-
-#[derive(Clone)]
-pub(crate) enum Replacement {
-    Scalar(String),
-    Tensor(Arc<Load>),
-}
-
-impl Override {
-    /// A number, read as the slot's dtype.
-    pub fn scalar(value: impl ToString) -> Self {
-        Self(Replacement::Scalar(value.to_string()))
-    }
-
-    /// A tensor with the slot's dtype and number of elements.
-    pub fn tensor(array: Array) -> Self {
-        Self::loaded(move |_, _| Ok(array.clone()))
-    }
-
-    /// The tensor that `load` gives for the slot's dtype and shape.
-    pub fn loaded(load: impl Fn(DType, &[u64]) -> Result<Array> + Send + Sync + 'static) -> Self {
-        Self(Replacement::Tensor(Arc::new(load)))
-    }
-}
-
-impl fmt::Debug for Override {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Replacement::Scalar(text) => f.write_str(text),
-            Replacement::Tensor(_) => f.write_str("a tensor"),
-        }
     }
 }
 

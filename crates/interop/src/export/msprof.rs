@@ -3,19 +3,20 @@
 mod arguments;
 mod kernels;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::ops::RangeInclusive;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use argtape_abi::{Platform, Slot};
-use argtape_model::{Capture, KernelRef, Run, Task, text};
+use argtape_abi::Platform;
+use argtape_model::{Capture, KernelRef, Run, SlotRef, Task, text};
 
 use self::arguments::Arguments;
 use super::out::Out;
 use super::picks_records;
 use super::sink::Job;
-use crate::{Error, Result};
+use crate::{Error, Override, Result};
 
 /// What goes into a workspace beside the recorded task.
 #[derive(Debug, Clone)]
@@ -23,8 +24,8 @@ use crate::{Error, Result};
 pub struct Msprof {
     /// The source file of each kernel that the task runs.
     pub kernels: Vec<(KernelRef, PathBuf)>,
-    /// New values by slot: a number for a scalar or for every element of a tensor, or `@file.npy`.
-    pub set_args: Vec<(Slot, String)>,
+    /// New values by slot: a number for a scalar or for every element of a tensor, or a tensor.
+    pub set_args: Vec<(SlotRef, Override)>,
     /// Use zeros for inputs that were not captured whole, rather than fail.
     pub zero_fill: bool,
     /// When the vendor's simulator gives up; within [`Msprof::TIMEOUT_MINUTES`].
@@ -87,7 +88,7 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
         )));
     }
     job.inputs.extend(options.kernels.iter().map(|(_, source)| source));
-    job.inputs.extend(options.set_args.iter().filter_map(|(_, value)| value.strip_prefix('@')));
+    job.inputs.extend(options.set_args.iter().filter_map(|(_, value)| value.path()));
     let (run, task) = the_task(capture, job)?;
     let platform =
         options.platform.or_else(|| run.meta().platform.as_ref()?.parse().ok()).unwrap_or_else(|| {
@@ -116,7 +117,11 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
     }
 
     let (includes, calls) = kernels::write(folder, &run, &task, options, job)?;
-    let arguments = Arguments::restore(folder, &run, &task, options, job)?;
+    let mut overrides = BTreeMap::new();
+    for (slot, value) in &options.set_args {
+        overrides.insert(job.filter.slot_of(capture, slot)?, value);
+    }
+    let arguments = Arguments::restore(folder, &run, &task, &overrides, options.zero_fill, job)?;
     if arguments.bytes() > model.large_case_bytes {
         job.exported.warnings.push(format!(
             "this case takes {} of device memory, which may be too large for the cycle-accurate model: above \

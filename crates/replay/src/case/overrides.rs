@@ -5,7 +5,6 @@ use argtape_model::Precision;
 use argtape_numeric::parse_scalar;
 
 use super::Case;
-use crate::options::Replacement;
 use crate::{Error, Result};
 
 impl Case<'_> {
@@ -26,14 +25,14 @@ impl Case<'_> {
             let next = self.task.scalars.is_none() && slot.index() == tensor_count + scalars.len();
             let unrecorded = slot.index() >= tensor_count && (missing.contains(slot) || next);
             let tensor = self.tensors.iter_mut().find(|tensor| tensor.slot == slot);
-            match (&value.0, tensor, scalars.iter_mut().find(|(its, _)| *its == slot)) {
-                (Replacement::Scalar(text), _, Some((_, scalar))) => {
+            match (value.number(), tensor, scalars.iter_mut().find(|(its, _)| *its == slot)) {
+                (Some(text), _, Some((_, scalar))) => {
                     *scalar = (
                         parse_scalar(scalar.0.dtype(), text).map_err(|error| wrong(&error))?,
                         Precision::Exact,
                     );
                 }
-                (Replacement::Scalar(text), None, None) if unrecorded => {
+                (Some(text), None, None) if unrecorded => {
                     let whole = text.trim().parse::<i64>().map(Scalar::from);
                     let scalar = whole
                         .or_else(|_| parse_scalar(DType::Float32, text))
@@ -41,17 +40,9 @@ impl Case<'_> {
                     scalars.push((slot, (scalar, Precision::Exact)));
                     supplied.insert(slot);
                 }
-                (Replacement::Tensor(load), Some(tensor), _) => {
-                    let (dtype, shape) = (tensor.view.dtype(), tensor.shape());
-                    let array = load(dtype, &shape).map_err(|error| wrong(&error))?;
-                    if array.dtype() != dtype || array.bytes().len() as u64 != tensor.view.bytes() {
-                        return Err(wrong(&format!(
-                            "the slot is {dtype} {shape:?}, not {} {:?}",
-                            array.dtype(),
-                            array.shape()
-                        )));
-                    }
-                    tensor.given = Some(array);
+                (None, Some(tensor), _) => {
+                    let array = value.array(tensor.view.dtype(), &tensor.shape());
+                    tensor.given = Some(array.map_err(|error| wrong(&error))?);
                 }
                 (_, Some(_), _) => {
                     return Err(wrong(&format!("the slot is a tensor; give it as @file.npy, or {pick}")));

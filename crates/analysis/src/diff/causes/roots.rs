@@ -14,9 +14,6 @@ use crate::diff::state::State;
 use crate::diff::{Divergence, MAX_DESCRIBED, SlotDifference};
 use crate::{Finding, Result};
 
-/// The most elements of a run's input that are taken for a neighbour's overrun.
-const MAX_OVERRUN: u64 = 64;
-
 /// What a root says of where the runs part, once their own inputs differ. The earlier says more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::diff) enum Class {
@@ -241,7 +238,7 @@ impl Sweep<'_> {
         // A few elements right behind an earlier task's output are more likely its overrun than the host's doing.
         if let Some(State::Values(comparison)) = own.map(|slot| &slot.before)
             && let Some((first, reads)) = comparison.first.as_ref().zip(pair.accesses(outside.slot))
-            && comparison.wrong <= MAX_OVERRUN.min(comparison.elements / 2)
+            && argtape_flow::is_few_enough_for_an_overrun(comparison.wrong, comparison.elements)
             && !outside.is_partly_written
         {
             let at = first.index * first.actual.dtype().size() as u64;

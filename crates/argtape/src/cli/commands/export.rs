@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use argtape_abi::{Platform, Slot};
-use argtape_model::{KernelRef, text};
+use argtape_abi::Platform;
+use argtape_model::{KernelRef, SlotRef, text};
 
 use crate::cli::filters::Filters;
 use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
 use crate::cli::{Console, Exit, Outcome};
 use crate::export::{Format, Msprof, Options, export};
+use crate::replay::Override;
 
 /// Write a capture, or a part of it, in another format
 ///
@@ -61,9 +62,9 @@ struct MsprofFlags {
     /// The source of a kernel that the task runs; repeatable
     #[arg(long, value_name = "ID=SOURCE", value_parser = pair::<KernelRef, PathBuf>(KERNEL))]
     kernel: Vec<(KernelRef, PathBuf)>,
-    /// Override a scalar, or a tensor with @file.npy or one value for all its elements; repeatable
-    #[arg(long, value_name = "SLOT=VALUE", value_parser = pair::<Slot, String>(ARGUMENT))]
-    set_arg: Vec<(Slot, String)>,
+    /// Override a scalar, or a tensor with @file.npy or one value for all its elements; SLOT may be a name; repeatable
+    #[arg(long, value_name = "SLOT=VALUE", value_parser = pair::<SlotRef, Override>(ARGUMENT))]
+    set_arg: Vec<(SlotRef, Override)>,
     /// Use zeros for inputs that were not captured whole
     #[arg(long)]
     zero_fill: bool,
@@ -83,8 +84,9 @@ impl Kind {
         Ok(match self {
             Self::Msprof => {
                 let mut msprof = Msprof::default();
-                (msprof.kernels, msprof.set_args, msprof.zero_fill) =
-                    (flags.kernel, flags.set_arg, flags.zero_fill);
+                msprof.kernels = flags.kernel;
+                msprof.set_args = flags.set_arg;
+                msprof.zero_fill = flags.zero_fill;
                 msprof.timeout_minutes = flags.msprof_timeout.unwrap_or(msprof.timeout_minutes);
                 (msprof.platform, msprof.block) = (flags.platform, flags.block.unwrap_or(0));
                 Format::Msprof(msprof)

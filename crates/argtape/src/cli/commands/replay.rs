@@ -63,8 +63,8 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "FUNC:SLOT", value_delimiter = ',')]
     partial: Vec<Target>,
     /// Override a scalar, or a tensor with SLOT=@file.npy; SLOT may be a name; repeatable
-    #[arg(long, value_name = "SLOT=VALUE", value_parser = pair::<SlotRef, String>(ARGUMENT))]
-    set_arg: Vec<(SlotRef, String)>,
+    #[arg(long, value_name = "SLOT=VALUE", value_parser = pair::<SlotRef, Override>(ARGUMENT))]
+    set_arg: Vec<(SlotRef, Override)>,
     /// Run with zeros for inputs that were not captured; the verdict is then unchecked at best
     #[arg(long)]
     zero_fill: bool,
@@ -130,10 +130,6 @@ const KERNELS_ONLY: [&str; 16] = [
     "gdb",
 ];
 
-fn argument(value: &str) -> Override {
-    value.strip_prefix('@').map_or_else(|| Override::scalar(value), replay::tensor_file)
-}
-
 impl Args {
     /// The flags that rebuild a task as this replay did, each after a space.
     fn setup_flags(&self) -> String {
@@ -180,7 +176,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.partial = args.partial;
     for (slot, value) in &args.set_arg {
         let slot = options.filter.slot_of(&kernels.naming_arguments(&capture), slot)?;
-        options.overrides.insert(slot, argument(value));
+        options.overrides.insert(slot, value.clone());
     }
     options.zero_fill = args.zero_fill;
     options.strict = args.strict;

@@ -10,10 +10,9 @@ use argtape_model::{
 };
 use argtape_numeric::{Number, parse_scalar};
 
-use super::Msprof;
 use crate::export::out::Out;
 use crate::export::sink::{Job, shape};
-use crate::{Error, Result, tensors};
+use crate::{Error, Override, Result};
 
 /// Where a tensor's first contents come from, in the order in which they are laid down.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +48,8 @@ impl Arguments {
         folder: &Path,
         run: &Run,
         task: &Task,
-        options: &Msprof,
+        overrides: &BTreeMap<Slot, &Override>,
+        zero_fill: bool,
         job: &mut Job<'_>,
     ) -> Result<Self> {
         let records = run.records(task.id)?;
@@ -62,7 +62,7 @@ impl Arguments {
         }
         let mut by_slot = BTreeMap::<Slot, Vec<&Record>>::new();
         records.iter().for_each(|record| by_slot.entry(record.slot).or_default().push(record));
-        if let Some((slot, _)) = options.set_args.iter().find(|(slot, _)| !by_slot.contains_key(slot)) {
+        if let Some(slot) = overrides.keys().find(|slot| !by_slot.contains_key(slot)) {
             let has = text::count(by_slot.len() as u64, "argument");
             return Err(Error::Request(format!("--set-arg {slot}: task {} has only {has}", task.id)));
         }
@@ -85,7 +85,7 @@ impl Arguments {
             if record.dtype() == DType::Unknown {
                 return Err(refuse(format!("the dtype of slot {slot} is unknown")));
             }
-            let set = options.set_args.iter().rfind(|(set, _)| *set == slot).map(|(_, value)| value.as_str());
+            let set = overrides.get(&slot).copied();
             match &record.value {
                 Value::Scalar(scalar, precision) => {
                     rounded.extend((set.is_none() && *precision != Precision::Exact).then_some(slot));
@@ -118,7 +118,7 @@ impl Arguments {
             }
             job.progress.advance(1)?;
         }
-        if !lacking.is_empty() && !options.zero_fill {
+        if !lacking.is_empty() && !zero_fill {
             let reasons = text::list(lacking.iter().map(|(slot, why)| format!("slot {slot} ({why})")), 8);
             return Err(refuse(format!(
                 "it reads {reasons}; pass --zero-fill to use zeros, or --set-arg SLOT=@file.npy"
@@ -171,14 +171,19 @@ impl Arguments {
     }
 }
 
-fn number(record: &Record, value: &str) -> Result<Scalar> {
-    parse_scalar(record.dtype(), value)
-        .map_err(|error| Error::Request(format!("--set-arg {}: {error}", record.slot)))
+fn refused(record: &Record, why: impl fmt::Display) -> Error {
+    Error::Request(format!("--set-arg {}: {why}", record.slot))
 }
 
-fn set_tensor(path: &Path, record: &Record, tensor: &Tensor, value: &str) -> Result<()> {
-    if let Some(file) = value.strip_prefix('@') {
-        return Out::save(path, tensors::load_as(Path::new(file), record.dtype(), &shape(record))?.bytes());
+fn number(record: &Record, value: &Override) -> Result<Scalar> {
+    let text = value.number().ok_or_else(|| refused(record, "the slot is a scalar; give a number"))?;
+    parse_scalar(record.dtype(), text).map_err(|error| refused(record, error))
+}
+
+fn set_tensor(path: &Path, record: &Record, tensor: &Tensor, value: &Override) -> Result<()> {
+    if value.number().is_none() {
+        let array = value.array(record.dtype(), &shape(record)).map_err(|error| refused(record, error))?;
+        return Out::save(path, array.bytes());
     }
     let (size, mut bits) = (record.dtype().size(), number(record, value)?.bits());
     if record.dtype().values_per_element() == 2 {
