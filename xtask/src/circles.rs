@@ -44,7 +44,13 @@ impl Module {
 
 impl Visit<'_> for Module {
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
-        self.import(Vec::new(), &item.tree);
+        let mut brought = Self::default();
+        brought.import(Vec::new(), &item.tree);
+        // The compiler has checked that a private import is used.
+        if matches!(item.vis, syn::Visibility::Inherited) {
+            self.paths.extend(brought.imports.values().cloned());
+        }
+        self.imports.extend(brought.imports);
     }
 
     fn visit_item_mod(&mut self, item: &syn::ItemMod) {

@@ -6,22 +6,21 @@ mod console;
 mod filters;
 mod kernels;
 mod pairs;
+mod python;
 mod signals;
 
 use std::ffi::OsString;
-use std::path::Path;
 
-use clap::Parser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{CommandFactory, Parser};
 
 use self::commands::Command;
-use self::console::{Console, Exit, Failure};
-use crate::replay::{OperatorJudge, Reference};
-use crate::{Capture, Progress};
+use self::console::{Console, Exit};
+pub use self::python::{LoadJudge, LoadReference, Python};
 
 /// Records every task of an NPU run, replays any of them on a CPU, and names the first that went wrong.
 ///
-/// A CAPTURE is a tape, a simpler dump (its manifest, its folder or the run folder above), an msprobe
-/// dump, or a folder of ranks.
+/// A CAPTURE is a tape, a dump of simpler's or msprobe's, a pypto build folder, or a folder of ranks.
 #[derive(Debug, Parser)]
 #[command(name = "argtape", bin_name = "argtape", version, max_term_width = 100)]
 #[command(
@@ -44,26 +43,13 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     main_with(args, None)
 }
 
-/// Loads the file of `replay --reference`, for a `--framework`. It may cancel the progress.
-pub type LoadReference = fn(&Path, Option<&str>, &Capture, &Progress) -> crate::Result<Box<dyn Reference>>;
-
-/// Makes the judge of a capture's operators, with the references of a `--reference`. There is none without torch.
-pub type LoadJudge = fn(Option<&Path>, &Capture, &Progress) -> crate::Result<Option<Box<dyn OperatorJudge>>>;
-
-/// What a program that can run Python adds to the command line.
-#[derive(Debug, Clone, Copy)]
-pub struct Python {
-    /// For kernels.
-    pub load_reference: LoadReference,
-    /// For operators.
-    pub load_judge: LoadJudge,
-}
-
 /// As [`main`], in a program that can run Python.
 pub fn main_with(args: impl IntoIterator<Item = OsString>, python: Option<Python>) -> u8 {
-    let cli = match Cli::try_parse_from(args) {
+    let args: Vec<OsString> = args.into_iter().collect();
+    let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
-        Err(error) => {
+        Err(mut error) => {
+            suggest_a_flag(&mut error, &args);
             // Nothing is left to tell if even this cannot be printed.
             let _ = error.print();
             return if error.use_stderr() { Exit::Failed as u8 } else { Exit::Clean as u8 };
@@ -76,4 +62,18 @@ pub fn main_with(args: impl IntoIterator<Item = OsString>, python: Option<Python
     console.finish(result) as u8
 }
 
-type Outcome = Result<Exit, Failure>;
+/// Where clap knows no flag like an unknown one, offers the subcommand's flag that is fewest edits away.
+fn suggest_a_flag(error: &mut clap::Error, args: &[OsString]) {
+    if error.kind() != ErrorKind::UnknownArgument || error.get(ContextKind::SuggestedArg).is_some() {
+        return;
+    }
+    let Some(ContextValue::String(given)) = error.get(ContextKind::InvalidArg) else { return };
+    let Some(given) = given.strip_prefix("--") else { return };
+    let root = Cli::command();
+    let Some(command) = args.iter().skip(1).find_map(|arg| root.find_subcommand(arg)) else { return };
+    let flags = command.get_arguments().filter_map(clap::Arg::get_long);
+    if let Some(flag) = argtape_spelling::nearest(given, flags) {
+        error.insert(ContextKind::SuggestedArg, ContextValue::String(format!("--{flag}")));
+        error.remove(ContextKind::Suggested);
+    }
+}

@@ -28,4 +28,4 @@ pub use document::{Document, parse};
 pub use fault::Fault;
 pub use node::Node;
 pub use values::{Parsed, Size, parse_size};
-pub use words::{folded, suggestion};
+pub use words::{folded, nearest, suggestion};

@@ -15,17 +15,22 @@ pub(crate) fn shortened(word: &str) -> &str {
     &word[..word.floor_char_boundary(MAX_CHARS)]
 }
 
-/// A clause that names the one of `known` that `given` is most likely a typing error for, or else lists them.
-pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+/// The known name that `given` is most likely a slip for, if any is near.
+pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = folded(shortened(given));
-    let names: Vec<&str> = known.into_iter().filter(|name| !name.is_empty()).collect();
     let distance_if_near = |name: &'a str| {
         let known = folded(shortened(name));
         let distance = strsim::osa_distance(&given, &known);
         (distance <= known.chars().count().div_ceil(3)).then_some((distance, name))
     };
-    let nearest = names.iter().copied().filter_map(distance_if_near).min_by_key(|&(distance, _)| distance);
-    if let Some((_, name)) = nearest {
+    let (_, name) = known.into_iter().filter_map(distance_if_near).min_by_key(|&(distance, _)| distance)?;
+    Some(name)
+}
+
+/// A clause that names the one of `known` that `given` is most likely a typing error for, or else lists them.
+pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let names: Vec<&str> = known.into_iter().filter(|name| !name.is_empty()).collect();
+    if let Some(name) = nearest(given, names.iter().copied()) {
         return format!("did you mean {name:?}?");
     }
     let listed: Vec<String> =

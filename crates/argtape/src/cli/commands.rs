@@ -15,7 +15,7 @@ mod run;
 mod show;
 mod why;
 
-use super::{Console, Outcome};
+use super::console::{Console, Outcome};
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Command {

@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tracing::Level;
 
+use super::python::{LoadReference, Python};
 use crate::Status;
 use crate::analysis::{Against, open_against};
 
@@ -44,6 +45,9 @@ impl From<Status> for Exit {
     }
 }
 
+/// How a command ended.
+pub(super) type Outcome = Result<Exit, Failure>;
+
 /// Why a command stopped early.
 #[derive(Debug)]
 pub(super) enum Failure {
@@ -62,7 +66,7 @@ pub(super) struct Console {
     json: bool,
     /// The captures opened, which may come across damage as they are read.
     opened: std::cell::RefCell<Vec<crate::Capture>>,
-    pub(super) python: Option<super::Python>,
+    pub(super) python: Option<Python>,
 }
 
 /// Keeps line breaks and tabs, and spells out anything else that a terminal would obey.
@@ -148,7 +152,7 @@ impl Console {
     }
 
     /// What loads the file of `--reference`, in a program that has Python.
-    pub(super) fn reference_loader(&self) -> crate::Result<super::LoadReference> {
+    pub(super) fn reference_loader(&self) -> crate::Result<LoadReference> {
         self.python.map(|python| python.load_reference).ok_or_else(|| {
             let how = "install argtape's Python wheel, and use the argtape command that it brings";
             crate::Error::Usage(format!("--reference runs Python, and this program has none; {how}"))

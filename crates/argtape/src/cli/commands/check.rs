@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use argtape_model::text::shell_word;
 
 use crate::analysis::{Detail, Finding, Kind, check};
+use crate::cli::console::{Console, Outcome};
 use crate::cli::filters::Filters;
-use crate::cli::{Console, Outcome};
 
 /// Find what is wrong in one run: NaNs, races, unfinished tasks, lost or damaged data
 ///

@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::cli::{Cli, Console, Exit, Outcome};
+use crate::cli::console::{Cli, Console, Exit, Outcome};
 
 /// Print a script that completes argtape's commands and flags
 #[derive(Debug, clap::Args)]

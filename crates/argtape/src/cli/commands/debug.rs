@@ -6,9 +6,9 @@ use argtape_model::{KernelRef, text};
 
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
+use crate::cli::console::{Console, Failure, Outcome, kernels, signals};
 use crate::cli::kernels::Building;
 use crate::cli::pairs::{KERNEL, pair};
-use crate::cli::{Console, Outcome, kernels, signals};
 use crate::debug::{Options, Steps, debug, debug_operators};
 use crate::replay::{InputTensors, has_operators};
 
@@ -69,7 +69,7 @@ pub(in crate::cli) struct Args {
     comparison: ComparisonFlags,
 }
 
-fn options(args: &Args, capture: &crate::Capture, console: &Console) -> Result<Options, crate::cli::Failure> {
+fn options(args: &Args, capture: &crate::Capture, console: &Console) -> Result<Options, Failure> {
     let mut options = Options::default();
     options.rules = args.comparison.rules()?;
     options.against = args.against.as_ref().map(|path| console.open_against(path)).transpose()?;

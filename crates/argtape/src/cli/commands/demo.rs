@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use argtape_model::text::shell_word;
 
-use crate::cli::{Console, Exit, Outcome};
+use crate::cli::console::{Console, Exit, Outcome};
 use crate::demo;
 use crate::sim::{self, Platform};
 

@@ -6,8 +6,8 @@ use argtape_model::text::shell_word;
 
 use crate::analysis::{DiffOptions, Divergence, Mapping, Verdict, diff_against};
 use crate::cli::comparison::ComparisonFlags;
+use crate::cli::console::{Console, Outcome};
 use crate::cli::filters::Filters;
-use crate::cli::{Console, Outcome};
 
 /// Find where two runs part: the first task that computed, or was given, something else
 ///

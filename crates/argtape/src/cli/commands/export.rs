@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use argtape_abi::Platform;
 use argtape_model::{KernelRef, SlotRef, text};
 
+use crate::cli::console::{Console, Exit, Outcome};
 use crate::cli::filters::Filters;
 use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
-use crate::cli::{Console, Exit, Outcome};
 use crate::export::{Format, Msprof, Options, export};
 use crate::replay::Override;
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use argtape_model::text::shell_word;
 
 use crate::cli::console::Exit;
+use crate::cli::console::{Console, Outcome};
 use crate::cli::filters::Filters;
-use crate::cli::{Console, Outcome};
 use crate::info::{info, info_with};
 use crate::replay::InputTensors;
 

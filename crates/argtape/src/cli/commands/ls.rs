@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use argtape_model::text;
 
+use crate::cli::console::{Console, Exit, Outcome};
 use crate::cli::filters::Filters;
-use crate::cli::{Console, Exit, Outcome};
 
 /// List a capture's records, one a line
 ///

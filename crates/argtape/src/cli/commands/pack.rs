@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use argtape_model::text;
 
 use crate::TaskId;
-use crate::cli::{Console, Exit, Outcome};
+use crate::cli::console::{Console, Exit, Outcome};
 use crate::replay::{self, PackOptions, Target};
 
 /// Cut a capture down to one task, as a small tape to send to someone

@@ -6,7 +6,7 @@ use argtape_model::text::shell_word;
 
 use super::diff::DiffFlags;
 use crate::analysis::{ReportOptions, report};
-use crate::cli::{Console, Outcome};
+use crate::cli::console::{Console, Outcome};
 
 /// Write one offline HTML page: the verdict, the task graph, error growth and heat maps
 ///

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use argtape_model::text;
 
 use crate::Filter;
+use crate::cli::console::{Console, Exit, Outcome};
 use crate::cli::filters::Filters;
-use crate::cli::{Console, Exit, Outcome};
 use crate::inspect::{Kind, ShowOptions, Shown, Slice, show};
 
 /// Print a task's values, statistics and histograms

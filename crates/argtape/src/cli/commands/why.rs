@@ -6,7 +6,7 @@ use argtape_model::SlotRef;
 use argtape_model::text::shell_word;
 
 use crate::analysis::{Question, why};
-use crate::cli::{Console, Exit, Outcome};
+use crate::cli::console::{Console, Exit, Outcome};
 use crate::{Filter, Stage, TaskId};
 
 /// Trace a slot, or one element of it, back through the tasks that wrote it
