@@ -56,7 +56,7 @@ pub struct DiffOptions {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Verdict {
+pub enum Agreement {
     /// The results were compared, and all that could be is equal, or differs only by rounding.
     Equal,
     /// The runs differ.
@@ -72,10 +72,10 @@ pub enum Verdict {
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Diff {
-    /// Whether the verdict is [`Verdict::Equal`].
+    /// Whether the verdict is [`Agreement::Equal`].
     pub equal: bool,
     /// The answer.
-    pub verdict: Verdict,
+    pub verdict: Agreement,
     /// The earliest of `causes` and `inputs`, in dependency order.
     pub first: Option<Divergence>,
     /// The tasks that had the same inputs and gave different outputs.
@@ -282,15 +282,17 @@ impl Diff {
         let unpaired = !(self.only_in_a.is_empty() && self.only_in_b.is_empty() && self.lone_runs.is_empty());
         self.verdict = match () {
             () if !(self.findings.is_empty() && self.follows.is_empty() && self.suspects.is_empty()) => {
-                Verdict::Differs
+                Agreement::Differs
             }
-            () if self.first.is_some() || self.goldens.iter().any(GoldenResult::is_wrong) => Verdict::Differs,
-            () if unpaired && self.compared.tasks > 0 => Verdict::Differs,
-            () if self.damaged => Verdict::Damaged,
-            () if self.compared.tensors == 0 || self.is_partial => Verdict::Unchecked,
-            () => Verdict::Equal,
+            () if self.first.is_some() || self.goldens.iter().any(GoldenResult::is_wrong) => {
+                Agreement::Differs
+            }
+            () if unpaired && self.compared.tasks > 0 => Agreement::Differs,
+            () if self.damaged => Agreement::Damaged,
+            () if self.compared.tensors == 0 || self.is_partial => Agreement::Unchecked,
+            () => Agreement::Equal,
         };
-        self.equal = self.verdict == Verdict::Equal;
+        self.equal = self.verdict == Agreement::Equal;
         self
     }
 }

@@ -49,11 +49,11 @@ pub use argtape_render::{Detail, Difference, Finding, Kind, Pattern, Side, Site}
 pub use builds::BuildDifference;
 pub use check::{Check, check, check_indexed};
 pub use diff::{
-    Compared, Diff, DiffOptions, Divergence, GoldenResult, Growth, Outliers, SlotDifference, Verdict, diff,
+    Agreement, Compared, Diff, DiffOptions, Divergence, GoldenResult, Growth, Outliers, SlotDifference, diff,
     diff_indexed,
 };
 pub use goldens::{Golden, Mapping};
-pub use report::{Report, ReportOptions, report};
+pub use report::{HtmlReport, ReportOptions, report};
 pub use rules::{require_known_rules, rule_for_operator};
 pub use status::Status;
 pub use unconfirmed::doubt_unconfirmed;

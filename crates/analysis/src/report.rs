@@ -28,7 +28,7 @@ use crate::{Against, Check, Detail, Diff, DiffOptions, Divergence, Kind, Mapping
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct ReportOptions {
-    /// The HTML file. Without one, the page is only in [`Report::html`].
+    /// The HTML file. Without one, the page is only in [`HtmlReport::html`].
     pub output: Option<PathBuf>,
     /// Replace that file if it exists.
     pub force: bool,
@@ -41,7 +41,7 @@ pub struct ReportOptions {
 }
 
 /// Checks `capture`, compares it if there is something to compare it with, and makes the page.
-pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -> Result<Report> {
+pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -> Result<HtmlReport> {
     let (path, against) = (options.output.as_deref(), options.against.as_ref());
     Mapping::require_goldens(&options.diff.mappings, against)?;
     let mut inputs = capture.files();
@@ -51,14 +51,14 @@ pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -
     let diff =
         against.map(|against| crate::diff_against(capture, against, &options.diff, progress)).transpose()?;
     let check = crate::check(capture, &options.diff.filter, progress)?;
-    let mut report = Report::new(capture.path(), &check, diff.as_ref(), progress)?;
+    let mut report = HtmlReport::new(capture.path(), &check, diff.as_ref(), progress)?;
     let paths: Vec<&Path> = std::iter::once(capture.path()).chain(against.map(Against::path)).collect();
     report.html = privacy::without_paths(&report.html, &paths);
     if let Some((output, path)) = output.zip(path) {
         std::fs::write(output.path(), &report.html).map_err(argtape_model::Error::io(path))?;
         output.commit()?;
     }
-    Ok(Report { path: options.output.clone(), ..report })
+    Ok(HtmlReport { path: options.output.clone(), ..report })
 }
 
 /// JSON has no place for a name that is not UTF-8.
@@ -69,7 +69,7 @@ fn lossy<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<
 /// A page about one capture, or about how it differs from another.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
-pub struct Report {
+pub struct HtmlReport {
     /// The verdict, as the page begins with it.
     pub verdict: String,
     /// Whether there is a finding or a difference.
@@ -97,7 +97,7 @@ struct Focus<'a> {
     carriers: &'a [Option<Slot>],
 }
 
-impl Report {
+impl HtmlReport {
     /// The page for `check` of the capture at `path`, led by its `diff` with another if there is one.
     fn new(path: &Path, check: &Check, diff: Option<&Diff>, progress: &Progress) -> Result<Self> {
         let differs = diff.is_some_and(|diff| diff.status() == Status::Found);
@@ -150,7 +150,7 @@ impl Report {
     }
 }
 
-impl Display for Report {
+impl Display for HtmlReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.verdict)?;
         let size = argtape_model::text::size(self.html.len() as u64);

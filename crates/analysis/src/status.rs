@@ -1,6 +1,6 @@
 //! What a result amounts to.
 
-use crate::{Check, Compared, Diff, Verdict};
+use crate::{Agreement, Check, Compared, Diff};
 
 /// A result in one word. The command line exits with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,10 +39,12 @@ impl Diff {
     /// [`Status::Unchecked`] if a result could not be compared, and [`Status::Unable`] if there was nothing to pair.
     pub fn status(&self) -> Status {
         match self.verdict {
-            Verdict::Equal => Status::NothingFound,
-            Verdict::Unchecked if self.compared == Compared::default() && !self.is_partial => Status::Unable,
-            Verdict::Unchecked => Status::Unchecked,
-            Verdict::Differs | Verdict::Damaged => Status::Found,
+            Agreement::Equal => Status::NothingFound,
+            Agreement::Unchecked if self.compared == Compared::default() && !self.is_partial => {
+                Status::Unable
+            }
+            Agreement::Unchecked => Status::Unchecked,
+            Agreement::Differs | Agreement::Damaged => Status::Found,
         }
     }
 }

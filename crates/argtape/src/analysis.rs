@@ -55,9 +55,9 @@
 use std::path::Path;
 
 pub use argtape_analysis::{
-    Against, BuildDifference, Check, Compared, Detail, Diff, DiffOptions, Difference, Divergence, Error,
-    Evidence, Finding, Golden, GoldenResult, Growth, Kind, Mapping, Outliers, Pattern, Producer, Question,
-    Report, ReportOptions, RunInput, Side, Site, SlotDifference, Verdict, Why, check, diff, diff_against,
+    Against, Agreement, BuildDifference, Check, Compared, Detail, Diff, DiffOptions, Difference, Divergence,
+    Error, Evidence, Finding, Golden, GoldenResult, Growth, HtmlReport, Kind, Mapping, Outliers, Pattern,
+    Producer, Question, ReportOptions, RunInput, Side, Site, SlotDifference, Why, check, diff, diff_against,
     report, why,
 };
 

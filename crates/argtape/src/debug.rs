@@ -4,17 +4,17 @@
 //!
 //! ```
 //! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/tapes.rs"));
-//! use argtape::debug::{Options, Verdict, debug};
+//! use argtape::debug::{Options, Conclusion, debug};
 //! use argtape::{Progress, TaskId};
 //!
 //! let mut options = Options::default();
 //! options.against = Some(argtape::analysis::open_against("good.tape")?);
 //! let answer = debug(&argtape::open("bug.tape")?, &options, None, &Progress::default())?;
-//! assert_eq!((answer.verdict, answer.causes[0].site.task), (Verdict::Found, TaskId(0)));
+//! assert_eq!((answer.verdict, answer.causes[0].site.task), (Conclusion::Found, TaskId(0)));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 pub use argtape_debug::{
-    Answer, Cause, Error, Options, Outcome, Pass, PassReport, Verdict, debug, debug_operators,
+    Answer, Cause, Conclusion, Error, Options, Outcome, Pass, PassReport, debug, debug_operators,
 };
 pub use argtape_steps::Steps;

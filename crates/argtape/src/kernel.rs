@@ -27,5 +27,6 @@
 //! ```
 
 pub use argtape_kernel::{
-    Args, Build, Element, Error, HEADER, Kernel, Target, Tensor, Toolchain, Until, Update, Window, bf16, f16,
+    Args, Build, Element, Error, HEADER, Kernel, Target, TensorArg, Toolchain, Until, Update, Window, bf16,
+    f16,
 };

@@ -13,7 +13,7 @@ use crate::outcome::{Pass, PassReport};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Verdict {
+pub enum Conclusion {
     /// A fault is shown.
     Found,
     /// The run is wrong, and the evidence gives no single task.
@@ -29,8 +29,8 @@ pub enum Verdict {
 #[non_exhaustive]
 pub struct Answer {
     /// The answer in a word.
-    pub verdict: Verdict,
-    /// The first of `findings`, if the verdict is [`Verdict::Found`]. A fault that is no task's, such as damage or a
+    pub verdict: Conclusion,
+    /// The first of `findings`, if the verdict is [`Conclusion::Found`]. A fault that is no task's, such as damage or a
     /// result that nothing wrote, names none.
     pub first: Option<Finding>,
     /// Every task that is at fault by itself, earliest first.
@@ -82,10 +82,10 @@ impl Answer {
     /// The command's exit code.
     pub fn status(&self) -> Status {
         match self.verdict {
-            Verdict::Found | Verdict::Suspects => Status::Found,
-            Verdict::Clean => Status::NothingFound,
-            Verdict::Unchecked if self.tasks == 0 => Status::Unable,
-            Verdict::Unchecked => Status::Unchecked,
+            Conclusion::Found | Conclusion::Suspects => Status::Found,
+            Conclusion::Clean => Status::NothingFound,
+            Conclusion::Unchecked if self.tasks == 0 => Status::Unable,
+            Conclusion::Unchecked => Status::Unchecked,
         }
     }
 }

@@ -6,7 +6,7 @@
 //! ```
 //! use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
 //! use argtape_analysis::{Against, Golden};
-//! use argtape_debug::{Options, Verdict, debug};
+//! use argtape_debug::{Options, Conclusion, debug};
 //! use argtape_model::{Capture, MemorySource, Progress, Record, Task, Tensor};
 //! use argtape_numeric::Array;
 //!
@@ -18,7 +18,7 @@
 //! let golden = Golden::new("out", Array::new(DType::Uint8, &[3], vec![1, 2, 3])?);
 //! options.against = Some(Against::goldens("goldens", [golden]));
 //! let answer = debug(&Capture::from(source), &options, None, &Progress::default())?;
-//! assert_eq!((answer.verdict, answer.causes[0].site.task), (Verdict::Found, TaskId(7)));
+//! assert_eq!((answer.verdict, answer.causes[0].site.task), (Conclusion::Found, TaskId(7)));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -38,7 +38,7 @@ mod suspects;
 mod text;
 mod weigh;
 
-pub use answer::{Answer, Cause, Verdict};
+pub use answer::{Answer, Cause, Conclusion};
 pub use given::open_goldens;
 pub use options::Options;
 pub use outcome::{Outcome, Pass, PassReport};

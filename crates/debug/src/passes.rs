@@ -129,7 +129,7 @@ impl Evidence {
                 .extend(difference.map(|it| (format!("{}, against its golden", golden.name), it)));
         }
         let kind =
-            if diff.verdict == argtape_analysis::Verdict::Damaged { Kind::Damaged } else { Kind::Suspect };
+            if diff.verdict == argtape_analysis::Agreement::Damaged { Kind::Damaged } else { Kind::Suspect };
         evidence.report.notes = diff.notes;
         let (other_inputs, findings): (Vec<Finding>, Vec<Finding>) =
             diff.findings.into_iter().partition(is_other_input);

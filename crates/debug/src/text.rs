@@ -5,7 +5,7 @@ use std::fmt::{self, Formatter};
 use argtape_model::text::count;
 use argtape_render::{Finding, Kind};
 
-use crate::answer::{Answer, Verdict};
+use crate::answer::{Answer, Conclusion};
 use crate::outcome::{Outcome, Pass, PassReport};
 
 // How much of each list fits a screen.
@@ -20,24 +20,24 @@ impl Answer {
         let with = |outcome| self.passes.iter().filter(move |pass| pass.outcome == outcome);
         let other_inputs = with(Outcome::OtherInputs).find_map(|pass| pass.message.as_deref());
         match (self.verdict, &self.first) {
-            (Verdict::Found, Some(first)) => match first.site() {
+            (Conclusion::Found, Some(first)) => match first.site() {
                 Some(site) => {
                     let slot = first.slot.map(|slot| format!(", {}", site.slot(slot))).unwrap_or_default();
                     format!("Found: {site}{}{slot}: {}.", site.whereabouts(), fault(first.kind))
                 }
                 None => format!("Found: {}{}.", first.place, first.message),
             },
-            (Verdict::Clean, _) => {
+            (Conclusion::Clean, _) => {
                 format!("Clean: nothing is wrong in {}.", count(self.tasks, "task"))
             }
-            (Verdict::Unchecked, _) if self.tasks == 0 => "Unchecked: the capture holds no task.".into(),
-            (Verdict::Unchecked, _) if other_inputs.is_some() => {
+            (Conclusion::Unchecked, _) if self.tasks == 0 => "Unchecked: the capture holds no task.".into(),
+            (Conclusion::Unchecked, _) if other_inputs.is_some() => {
                 format!("Unchecked: {}, so no task is blamed.", other_inputs.unwrap_or_default())
             }
-            (Verdict::Unchecked, _) if with(Outcome::Unchecked).next().is_some() => {
+            (Conclusion::Unchecked, _) if with(Outcome::Unchecked).next().is_some() => {
                 "Unchecked: nothing was found, but not all that was asked for could be judged.".into()
             }
-            (Verdict::Unchecked, _) => {
+            (Conclusion::Unchecked, _) => {
                 "Unchecked: nothing was found, but there is nothing to judge the values by.".into()
             }
             _ => "Suspects: the run is wrong, and the evidence gives no single task.".into(),
@@ -104,7 +104,7 @@ impl fmt::Display for Answer {
             }
             // What `check` cannot see is mostly the same for every capture of a kind, and is left to the JSON.
             let explains = pass.name != Pass::Check
-                && (self.verdict != Verdict::Found
+                && (self.verdict != Conclusion::Found
                     || !matches!(pass.outcome, Outcome::Wrong | Outcome::Passed));
             for note in pass.notes.iter().take(if explains { NOTES } else { 0 }) {
                 write!(f, "\n{:11}{note}", "")?;

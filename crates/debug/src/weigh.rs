@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use argtape_render::{Finding, Kind};
 
-use crate::answer::{Answer, Verdict};
+use crate::answer::{Answer, Conclusion};
 use crate::flows::{Flows, keys};
 use crate::lines::Lines;
 use crate::outcome::{Outcome, Pass, PassReport};
@@ -23,17 +23,17 @@ pub(crate) fn weigh(evidence: &[Evidence], flows: &Flows, lines: &Lines<'_>) -> 
     let passes: Vec<PassReport> = evidence.iter().map(|one| one.report.clone()).collect();
     let is_unexplained = findings.first().is_some_and(|first| first.kind == Kind::Suspect);
     let verdict = if causes.is_empty() && (!suspects.is_empty() || is_unexplained) {
-        Verdict::Suspects
+        Conclusion::Suspects
     } else if !findings.is_empty() {
-        Verdict::Found
+        Conclusion::Found
     } else if is_clean(&passes) {
-        Verdict::Clean
+        Conclusion::Clean
     } else {
-        Verdict::Unchecked
+        Conclusion::Unchecked
     };
     Ok(Answer {
         verdict,
-        first: findings.first().filter(|_| verdict == Verdict::Found).cloned(),
+        first: findings.first().filter(|_| verdict == Conclusion::Found).cloned(),
         causes,
         findings,
         suspects,
@@ -70,19 +70,19 @@ fn is_clean(passes: &[PassReport]) -> bool {
     passes.iter().all(is_settled) && passes.iter().any(|pass| pass.name != Pass::Check && passed(pass.name))
 }
 
-fn advice(verdict: Verdict, evidence: &[Evidence], trusts_references: bool) -> Vec<String> {
+fn advice(verdict: Conclusion, evidence: &[Evidence], trusts_references: bool) -> Vec<String> {
     let outcome = |name| evidence.iter().find(|one| one.pass() == name).map(|one| one.report.outcome);
     let ran = |name| outcome(name).is_some_and(|outcome| outcome != Outcome::NotRun);
     let has_operators = outcome(Pass::Operators).is_some();
     let mut advice = Vec::new();
     match verdict {
-        Verdict::Unchecked if has_operators && !ran(Pass::Operators) && !ran(Pass::Diff) => {
+        Conclusion::Unchecked if has_operators && !ran(Pass::Operators) && !ran(Pass::Diff) => {
             advice.push("The argtape command of the Python package judges each operator by torch, if the capture has the tensors' values. A good run (--against) would also tell.");
         }
-        Verdict::Clean if ran(Pass::Operators) && !ran(Pass::Steps) && !ran(Pass::Diff) => {
+        Conclusion::Clean if ran(Pass::Operators) && !ran(Pass::Steps) && !ran(Pass::Diff) => {
             advice.push("Each operator is right for its own arguments. If the model is still off, the code around them is at fault: a good run (--against) would show where.");
         }
-        Verdict::Suspects => {
+        Conclusion::Suspects => {
             let mut goldens =
                 evidence.iter().filter(|one| one.pass() == Pass::Diff).flat_map(|one| &one.differences);
             let is_unrelated = goldens
@@ -103,10 +103,10 @@ fn advice(verdict: Verdict, evidence: &[Evidence], trusts_references: bool) -> V
                 advice.push("Tasks that agree with their references are left out, though one could have been handed a wrong argument.");
             }
         }
-        Verdict::Unchecked if !evidence.iter().any(|one| one.pass() != Pass::Check && ran(one.pass())) => {
+        Conclusion::Unchecked if !evidence.iter().any(|one| one.pass() != Pass::Check && ran(one.pass())) => {
             advice.push("To judge the values, pass a golden of the result (--against) or a reference's intermediate values (--steps).");
         }
-        Verdict::Clean if !ran(Pass::Steps) && !ran(Pass::Diff) => {
+        Conclusion::Clean if !ran(Pass::Steps) && !ran(Pass::Diff) => {
             advice.push("Each task was judged from its own arguments, which may be wrong; a golden of the result (--against) would tell.");
             if !ran(Pass::Reference) {
                 advice.push("A faulty kernel also reproduces its own run.");

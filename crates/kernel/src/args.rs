@@ -97,7 +97,7 @@ impl<'a> Args<'a> {
 
     /// The tensor in `slot`, whose elements are `T`.
     #[track_caller]
-    pub fn tensor<T: Element>(&self, slot: usize) -> Tensor<'a, T> {
+    pub fn tensor<T: Element>(&self, slot: usize) -> TensorArg<'a, T> {
         let view = self.view(slot);
         let (dtype, descriptor) = (view.dtype(), &self.tensors[slot]);
         let raw = matches!(T::DTYPE, DType::Uint8 | DType::Uint16 | DType::Uint32 | DType::Uint64);
@@ -105,7 +105,7 @@ impl<'a> Args<'a> {
         assert!(fits, "slot {slot} holds {dtype}, not {}", T::DTYPE);
         let inside = view.numel() == 0 || view.span().end <= descriptor.buffer_bytes;
         assert!(inside, "slot {slot} reaches past its buffer");
-        Tensor { view, base: descriptor.buffer_addr, dense: view.is_contiguous(), memory: PhantomData }
+        TensorArg { view, base: descriptor.buffer_addr, dense: view.is_contiguous(), memory: PhantomData }
     }
 
     /// The scalar in `slot`: the low bytes of its word, read as `T`.
@@ -149,14 +149,14 @@ impl<'a> Args<'a> {
 
 /// A tensor argument. Elements are counted in row-major order, whatever the strides.
 #[derive(Debug, Clone, Copy)]
-pub struct Tensor<'a, T> {
+pub struct TensorArg<'a, T> {
     view: View,
     base: u64,
     dense: bool,
     memory: PhantomData<&'a T>,
 }
 
-impl<T: Element> Tensor<'_, T> {
+impl<T: Element> TensorArg<'_, T> {
     /// The length of each dimension.
     pub fn shape(&self) -> &[u32] {
         self.view.shape()

@@ -38,7 +38,7 @@ mod window;
 #[doc(hidden)]
 pub mod worker;
 
-pub use args::{Args, Element, Tensor};
+pub use args::{Args, Element, TensorArg};
 pub use argtape_abi::comm::{Until, Update};
 pub use compile::{Build, Toolchain};
 pub use error::{Error, Result};

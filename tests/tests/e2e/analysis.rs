@@ -1,6 +1,6 @@
 //! `diff`, `check`, `why` and `report` on tapes from the simulator.
 
-use argtape::analysis::Verdict;
+use argtape::analysis::Agreement;
 use argtape_tests::{Sandbox, sandbox};
 use serde_json::{Value, json};
 
@@ -184,7 +184,7 @@ fn a_tape_that_is_cut_anywhere_never_differs_from_its_whole() {
         let cut = argtape::open(sandbox.write("cut.tape", &tape[..tape.len() * part / 24])).unwrap();
         for [a, b] in [[&whole, &cut], [&cut, &whole]] {
             let diff = argtape::analysis::diff(a, b, &Default::default(), &Default::default()).unwrap();
-            assert!(matches!(diff.verdict, Verdict::Damaged | Verdict::Unchecked), "{part}: {diff}");
+            assert!(matches!(diff.verdict, Agreement::Damaged | Agreement::Unchecked), "{part}: {diff}");
         }
     }
 }

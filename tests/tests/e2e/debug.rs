@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use argtape::debug::{Options, Verdict, debug};
+use argtape::debug::{Conclusion, Options, debug};
 use argtape::numeric::Array;
 use argtape::replay::{Inputs, Outputs};
 use argtape::{Progress, TaskId};
@@ -123,7 +123,7 @@ fn a_task_that_a_reference_shows_right_is_no_suspect() {
     let capture = argtape::open(sandbox.path("bad.tape")).unwrap();
     let answer = debug(&capture, &options, Some(&mut all_but_bend), &Progress::default()).unwrap();
     let suspects: Vec<TaskId> = answer.suspects.iter().filter_map(|suspect| suspect.task).collect();
-    assert_eq!((answer.verdict, suspects), (Verdict::Suspects, FAULTY.map(TaskId).to_vec()));
+    assert_eq!((answer.verdict, suspects), (Conclusion::Suspects, FAULTY.map(TaskId).to_vec()));
 }
 
 #[test]

@@ -191,11 +191,11 @@ fn under_a_tolerance_the_first_error_and_its_growth_are_shown() {
 #[test]
 fn what_was_not_captured_or_is_damaged_is_never_equal() {
     let run = |keep| chain(with(|program| program.keep = keep), |_| {});
-    assert_eq!(compare(&mut run(Keep::Bytes), &mut run(Keep::Nothing)).verdict, Verdict::Unchecked);
+    assert_eq!(compare(&mut run(Keep::Bytes), &mut run(Keep::Nothing)).verdict, Agreement::Unchecked);
     let mut b = run(Keep::Bytes);
     b.keep = Keep::Damage;
     let found = compare(run(Keep::Bytes).task(&[output(4)]), b.task(&[output(4)]));
-    assert_eq!((found.verdict, found.compared.tensors, found.first), (Verdict::Damaged, 6, None));
+    assert_eq!((found.verdict, found.compared.tensors, found.first), (Agreement::Damaged, 6, None));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use argtape_abi::Stage;
 use argtape_model::text::{count, list};
 use argtape_render::Grouping;
 
-use super::{Compared, Diff, Divergence, Verdict};
+use super::{Agreement, Compared, Diff, Divergence};
 use crate::{Finding, Site};
 
 /// The most findings, and the most suspects, that are printed.
@@ -43,10 +43,10 @@ impl Diff {
                     site.naming_slots(message)
                 )
             }
-            (None, Verdict::Differs) if !self.lone_runs.is_empty() => {
+            (None, Agreement::Differs) if !self.lone_runs.is_empty() => {
                 format!("The captures differ: {}.", list(&self.lone_runs, 3))
             }
-            (None, Verdict::Differs) if !(self.only_in_a.is_empty() && self.only_in_b.is_empty()) => {
+            (None, Agreement::Differs) if !(self.only_in_a.is_empty() && self.only_in_b.is_empty()) => {
                 let lone = [("A", &self.only_in_a), ("B", &self.only_in_b)].into_iter().filter_map(
                     |(side, sites)| {
                         let more = if sites.len() > 1 {
@@ -59,7 +59,7 @@ impl Diff {
                 );
                 format!("The runs have different tasks: {}.", lone.collect::<Vec<_>>().join("; "))
             }
-            (None, Verdict::Differs) if !self.suspects.is_empty() => {
+            (None, Agreement::Differs) if !self.suspects.is_empty() => {
                 let first = &self.suspects[0];
                 let of_one =
                     self.suspects.len() > 1 && self.suspects.iter().all(|suspect| suspect.func == first.func);
@@ -70,23 +70,23 @@ impl Diff {
                     kernel.unwrap_or_default()
                 )
             }
-            (None, Verdict::Differs) if !self.findings.is_empty() => {
+            (None, Agreement::Differs) if !self.findings.is_empty() => {
                 "The runs differ, and the evidence singles out no task.".into()
             }
-            (None, Verdict::Differs) => "The runs differ, and each difference follows from another.".into(),
-            (None, Verdict::Unchecked) if tasks == 0 && !self.only_in_a.is_empty() => {
+            (None, Agreement::Differs) => "The runs differ, and each difference follows from another.".into(),
+            (None, Agreement::Unchecked) if tasks == 0 && !self.only_in_a.is_empty() => {
                 "Nothing could be compared: the runs have no task in common.".into()
             }
-            (None, Verdict::Unchecked) if tensors > 0 || self.is_partial && !self.goldens.is_empty() => {
+            (None, Agreement::Unchecked) if tensors > 0 || self.is_partial && !self.goldens.is_empty() => {
                 format!("No difference in {compared}, but not all that was asked for could be compared.")
             }
-            (None, Verdict::Unchecked) => {
+            (None, Agreement::Unchecked) => {
                 "Nothing could be compared: no tensor has its bytes on both sides.".into()
             }
-            (None, Verdict::Damaged) => {
+            (None, Agreement::Damaged) => {
                 format!("No difference in {compared}, but a capture is damaged or incomplete.")
             }
-            (None, Verdict::Equal) => {
+            (None, Agreement::Equal) => {
                 let is_inexact =
                     self.first_error.is_some() || self.goldens.iter().any(|golden| !golden.is_exact);
                 let (how, compared) = match rounding {

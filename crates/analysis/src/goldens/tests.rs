@@ -5,7 +5,7 @@ use argtape_model::Progress;
 use argtape_numeric::Array;
 
 use crate::diff::diff_goldens;
-use crate::{Diff, DiffOptions, Golden, Kind, Result, Status, Verdict};
+use crate::{Agreement, Diff, DiffOptions, Golden, Kind, Result, Status};
 
 fn golden(name: &str, values: &[f32]) -> Golden {
     let values64 = values.iter().map(|&value| value.into());
@@ -60,7 +60,7 @@ fn of_two_results_with_its_shape_a_golden_stands_for_the_one_with_its_values() {
     };
     let values = two(Keep::Bytes).peek(&output(1));
     let found = against_out(&mut two(Keep::Bytes), &values);
-    assert_eq!((found.verdict, found.goldens[0].site.as_ref().unwrap().task.0), (Verdict::Equal, 0));
+    assert_eq!((found.verdict, found.goldens[0].site.as_ref().unwrap().task.0), (Agreement::Equal, 0));
     let refusal = against(&mut two(Keep::Nothing), &[golden("out", &values)], &[]).unwrap_err().to_string();
     assert!(refusal.contains("--map 'out=0x1:2', --map 'out=0x0:1'"), "{refusal}");
     assert_eq!(
@@ -148,7 +148,7 @@ fn the_last_writer_is_a_cause_only_once_a_golden_vouches_for_its_input() {
     };
     let of = |buffer: u64| golden(&format!("b{buffer}"), &chain(9).peek(&output(buffer)));
     let found = against(&mut chain(2), &[of(3)], &[]).unwrap();
-    assert_eq!((found.verdict, causes(&found), suspects(&found).len()), (Verdict::Differs, vec![], 3));
+    assert_eq!((found.verdict, causes(&found), suspects(&found).len()), (Agreement::Differs, vec![], 3));
     assert_eq!(causes(&against(&mut chain(2), &[of(2), of(3)], &[]).unwrap()), [2]);
 
     let found = against(&mut chain(1), &[of(1), of(3)], &["b1=0:1"]).unwrap();

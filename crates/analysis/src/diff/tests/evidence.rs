@@ -4,7 +4,7 @@ use argtape_abi::Role;
 use argtape_flow::testing::{Keep, Program, inout, input, output, view};
 
 use super::{compare, spoil, tasks};
-use crate::Verdict;
+use crate::Agreement;
 
 const STEPS: u64 = 5;
 
@@ -35,7 +35,7 @@ fn damage_to_any_task_of_a_healthy_run_names_none_and_is_not_equal() {
             for found in
                 [compare(&mut damaged(), &mut whole(in_place)), compare(&mut whole(in_place), &mut damaged())]
             {
-                assert_eq!((found.verdict, found.compared.tasks), (Verdict::Damaged, STEPS), "{found}");
+                assert_eq!((found.verdict, found.compared.tasks), (Agreement::Damaged, STEPS), "{found}");
                 assert!(found.first.is_none() && found.suspects.is_empty(), "{found}");
             }
         }
@@ -61,14 +61,14 @@ fn the_reader_of_a_faulty_task_with_no_bytes_is_not_blamed() {
         let found = compare(&mut row(false, (2, keep), Some(2)), &mut whole(false));
         let suspects = found.suspects.iter().map(|suspect| suspect.task.unwrap().0);
         let named: Vec<u64> = tasks(&found.causes).into_iter().chain(suspects).collect();
-        assert_eq!((found.verdict, named), (Verdict::Differs, vec![2]), "{found}");
+        assert_eq!((found.verdict, named), (Agreement::Differs, vec![2]), "{found}");
     }
 }
 
 #[test]
 fn a_result_that_was_not_captured_is_no_pass() {
     let found = compare(&mut row(false, (STEPS - 1, Keep::Nothing), None), &mut whole(false));
-    assert_eq!(found.verdict, Verdict::Unchecked, "{found}");
+    assert_eq!(found.verdict, Agreement::Unchecked, "{found}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use argtape_model::text::shell_word;
 
-use crate::analysis::{DiffOptions, Divergence, Mapping, Verdict, diff_against};
+use crate::analysis::{Agreement, DiffOptions, Divergence, Mapping, diff_against};
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::console::{Console, Outcome};
 use crate::cli::filters::Filters;
@@ -72,7 +72,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         Some(Divergence { site, slot, stage, .. }) => {
             format!("show {a} --task {} --slot {slot} --stage {stage}{}", site.task, site.place.flags())
         }
-        None if diff.verdict == Verdict::Unchecked => format!("info {a}"),
+        None if diff.verdict == Agreement::Unchecked => format!("info {a}"),
         None => format!("check {a}"),
     })?;
     Ok(diff.status().into())
