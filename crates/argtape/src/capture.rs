@@ -36,6 +36,6 @@ pub use argtape_abi::{DeviceAddr, Lane, Lanes};
 pub use argtape_model::{
     Buffer, BufferInfo, Build, Cause, Counts, Damage, Deps, Digest, Error, Facts, Fingerprint, Join, JoinId,
     Joins, KernelCounts, KernelInfo, KernelRef, Kernels, Literal, Lost, MemorySource, Meta, Names, Origin,
-    Parameter, Payload, PayloadState, Place, Position, Precision, Runs, Scheme, SourceLine, Span, Statistics,
-    Stored, Summary, TaskState, TaskTable, Tensor, Timing, Unconfirmed, Value, View,
+    Parameter, Payload, PayloadState, Place, Position, Precision, Runs, Scheme, SlotRef, SourceLine, Span,
+    Statistics, Stored, Summary, TaskState, TaskTable, Tensor, Timing, Unconfirmed, Value, View,
 };

@@ -58,7 +58,7 @@ pub fn main_with(args: impl IntoIterator<Item = OsString>, python: Option<Python
     signals::survive_failed_writes();
     let mut console = Console::new(cli.json, cli.verbose);
     console.python = python;
-    let result = cli.command.run(&mut console);
+    let result = cli.command.run(Cli::command, &mut console);
     console.finish(result) as u8
 }
 

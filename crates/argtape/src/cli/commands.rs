@@ -36,7 +36,8 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) fn run(self, console: &mut Console) -> Outcome {
+    /// `root` describes the whole command line.
+    pub(super) fn run(self, root: fn() -> clap::Command, console: &mut Console) -> Outcome {
         match self {
             Self::Demo(args) => demo::run(*args, console),
             Self::Debug(args) => debug::run(*args, console),
@@ -50,7 +51,7 @@ impl Command {
             Self::Replay(args) => replay::run(*args, console),
             Self::Pack(args) => pack::run(*args, console),
             Self::Report(args) => report::run(*args, console),
-            Self::Completions(args) => completions::run(*args, console),
+            Self::Completions(args) => completions::run(*args, root(), console),
             Self::Export(args) => export::run(*args, console),
         }
     }

@@ -1,9 +1,8 @@
 //! `argtape completions`.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::cli::console::{Cli, Console, Exit, Outcome};
+use crate::cli::console::{Console, Exit, Outcome};
 
 /// Print a script that completes argtape's commands and flags
 #[derive(Debug, clap::Args)]
@@ -27,9 +26,9 @@ impl std::fmt::Display for Script {
     }
 }
 
-pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
+pub(super) fn run(args: Args, mut root: clap::Command, console: &mut Console) -> Outcome {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "argtape", &mut script);
+    clap_complete::generate(args.shell, &mut root, "argtape", &mut script);
     console.print(&Script { script: String::from_utf8_lossy(&script).into_owned() })?;
     Ok(Exit::Clean)
 }

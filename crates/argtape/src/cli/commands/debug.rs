@@ -6,9 +6,10 @@ use argtape_model::{KernelRef, text};
 
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
-use crate::cli::console::{Console, Failure, Outcome, kernels, signals};
+use crate::cli::console::{Console, Failure, Outcome};
 use crate::cli::kernels::Building;
 use crate::cli::pairs::{KERNEL, pair};
+use crate::cli::{kernels, signals};
 use crate::debug::{Options, Steps, debug, debug_operators};
 use crate::replay::{InputTensors, has_operators};
 

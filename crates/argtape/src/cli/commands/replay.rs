@@ -9,10 +9,11 @@ use argtape_sim::parse_seconds;
 
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
-use crate::cli::console::{Console, Exit, Outcome, kernels, signals};
+use crate::cli::console::{Console, Exit, Outcome};
 use crate::cli::filters::Filters;
 use crate::cli::kernels::Building;
 use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
+use crate::cli::{kernels, signals};
 use crate::replay::{self, InputTensors, Options, Override, Report, Shard, Target};
 use crate::{Capture, steer};
 

@@ -11,9 +11,10 @@ use argtape_spelling::parse_size;
 use clap::builder::BoolishValueParser;
 
 use crate::cli::console::Exit;
-use crate::cli::console::{Console, Outcome, signals};
+use crate::cli::console::{Console, Outcome};
 use crate::cli::kernels::Building;
 use crate::cli::pairs::pair;
+use crate::cli::signals;
 use crate::sim::{self, Level, Platform, RunOptions, Scene, TaskRange};
 use crate::{FuncId, Slot};
 
