@@ -4,7 +4,8 @@ use argtape_abi::Stage;
 use argtape_flow::Index;
 use argtape_model::Progress;
 use argtape_numeric::Array;
-use argtape_render::{Finding, KernelLine, Kind};
+use argtape_render::reason::Step;
+use argtape_render::{Finding, KernelLine, Kind, Reason};
 use argtape_replay::{Element, line_of_store};
 
 use crate::causes::Fault;
@@ -67,6 +68,9 @@ impl Lines<'_> {
         if finding.kind == Kind::NanOrigin {
             elements.splice(..0, first_nan(finding, flows)?);
         }
+        if elements.is_empty() && finding.kind == Kind::Kernel {
+            elements.extend(first_of_output(finding, flows));
+        }
         elements.sort_by_key(|element| Some(element.slot) != finding.slot);
         elements.dedup();
         let mut running = argtape_replay::Options::default();
@@ -78,6 +82,15 @@ impl Lines<'_> {
         }
         Ok(None)
     }
+}
+
+/// An output that resembles no step has no first wrong element but its first.
+fn first_of_output(finding: &Finding, flows: &Flows) -> Option<Element> {
+    let (flow, slot) = (flows.at(finding.place)?, finding.slot?);
+    let view = flow.view(flow.find(finding.task?, slot)?);
+    let has_no_step = matches!(finding.reason, Reason::Step(Step::Differs { step: None, .. }));
+    let of = view.numel() * view.dtype().values_per_element() as u64;
+    has_no_step.then_some(Element { slot, index: 0, of })
 }
 
 /// In the finding's output; where it has none, its first infinity.

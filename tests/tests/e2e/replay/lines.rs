@@ -127,3 +127,27 @@ fn debug_gives_the_line_for_a_kernel_that_replays_to_its_own_wrong_values() {
     let text = sandbox.run("debug nan.tape --kernels bad.toml --cflags -g0 --cflags -s", 1).stdout;
     assert!(text.contains("other.c has no line tables"), "{text}");
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn an_output_that_resembles_no_step_has_the_line_that_stores_it() {
+    let buffers = r#"buffer = [
+      { name = "x", dtype = "float32", shape = [100], seed = 1 },
+      { name = "z", dtype = "float32", shape = [100], seed = 2 },
+      { name = "y", dtype = "float32", shape = [100] },
+      { name = "w", dtype = "float32", shape = [100] },
+    ]"#;
+    let tasks = [
+        r#"args = [{ in = "x" }, { out = "y" }, { scalar = 0 }]"#,
+        r#"args = [{ in = "z" }, { out = "w" }, { scalar = 1 }]"#,
+    ];
+    let sandbox = scene(&[DOUBLE], buffers, &tasks);
+    sandbox.run("run scene.toml -o run.tape", 0);
+    let scene = std::fs::read_to_string(sandbox.path("scene.toml")).unwrap();
+    sandbox.write("bad.toml", scene.replace("k0.c", "other.c"));
+    let body = format!("{DOUBLE}\nif (argtape_i64(a, 2)) EACH Y[i] = sinf(999 * X[i]); // HERE");
+    let marked = write_marked(&sandbox, &body);
+    sandbox.run("run bad.toml -o bad.tape", 0);
+    let first = &sandbox.json("debug bad.tape --steps run.tape --kernels bad.toml", 1)["first"];
+    assert!(first["source"] == marked && first["task"] == "0x0000000000000001", "{first:#}");
+}
