@@ -15,6 +15,10 @@ const UNLISTED_FLAGS: &[&str] = &[
     "--build-only",
     "--release",
     "--reference",
+    // Of the pytest plug-in.
+    "--argtape-dir",
+    "--argtape-timeout",
+    "--argtape-args",
 ];
 
 fn anchors(page: &Page) -> Vec<String> {
