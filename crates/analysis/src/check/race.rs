@@ -24,7 +24,7 @@ pub(super) fn races(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Resul
     Ok(())
 }
 
-/// Returns the slots that it reported.
+/// Returns the slots that its findings explain.
 fn unordered(
     subject: &Subject<'_>,
     findings: &mut Findings<'_>,
@@ -56,8 +56,11 @@ fn unordered(
         };
         if !is_shown && harm.is_none() {
             shared.push(pair);
-        } else if reported.insert((flow.access(earlier).task, flow.access(later).task)) {
-            raced.extend([earlier, later]);
+            continue;
+        }
+        // Two tasks are reported once, and that explains every slot in which they meet.
+        raced.extend([earlier, later]);
+        if reported.insert((flow.access(earlier).task, flow.access(later).task)) {
             found.push((pair, harm));
         }
     }
