@@ -1,4 +1,6 @@
 //! The command line: flags in, one library call, text or JSON out.
+//!
+//! The `argtape` binary calls [`main`], and the Python package [`main_with`].
 
 mod commands;
 mod comparison;

@@ -44,7 +44,6 @@
 pub mod analysis;
 pub mod capture;
 #[cfg(feature = "cli")]
-#[doc(hidden)]
 pub mod cli;
 pub mod debug;
 #[cfg(feature = "cli")]

@@ -41,6 +41,4 @@ pub use joins::Members;
 pub use original::Original;
 pub use piece_buffer::{PieceBuffer, PieceBytes};
 pub use reader::open;
-#[doc(hidden)]
-pub use writer::Stream;
-pub use writer::Writer;
+pub use writer::{Stream, Writer};

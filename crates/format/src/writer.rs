@@ -32,9 +32,11 @@ const MAX_REMARKS: usize = 100;
 
 /// Appends tasks and records to a new tape.
 ///
-/// To convert a capture, call [`Writer::copy_task`] for each task. Once a write has failed, the rest is
-/// dropped and [`Writer::close`] gives the cause. A writer that is dropped leaves a tape that opens
-/// and says that it is incomplete.
+/// To convert a capture, call [`Writer::copy_task`] for each task. A recorder instead calls [`Writer::submitted`],
+/// [`Writer::record`] and the others as things happen, in any order between tasks.
+///
+/// Once a write has failed, the rest is dropped and [`Writer::close`] gives the cause. A writer that is dropped
+/// leaves a tape that opens and says that it is incomplete.
 ///
 /// ```
 /// use argtape_abi::TaskId;
@@ -56,7 +58,6 @@ const MAX_REMARKS: usize = 100;
 /// assert!(argtape_format::open(&path)?.task(TaskId(7))?.is_some());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-// The hidden methods are the host collector's, which calls them as things happen, in any order between tasks.
 pub struct Writer {
     pub(crate) path: PathBuf,
     pub(crate) batcher: Batcher,
@@ -115,7 +116,6 @@ impl Writer {
 
     /// Keeps the payloads of only the last `tasks` completed tasks, and of unfinished ones.
     #[must_use]
-    #[doc(hidden)]
     pub fn keeping_last(mut self, tasks: NonZeroU64) -> Self {
         self.store.retention = Some(Retention::new(tasks));
         self
@@ -131,13 +131,11 @@ impl Writer {
     }
 
     /// Payload bytes in the file, after sharing and eviction.
-    #[doc(hidden)]
     pub fn stored_bytes(&self) -> u64 {
         self.store.bytes
     }
 
     /// Writes what is known of `task` when it is submitted: kernels, counts, dependencies and names.
-    #[doc(hidden)]
     pub fn submitted(&mut self, task: &Task) {
         let Task { id, kernels, blocks, tensors, scalars, submitted: seq, early_dispatch, .. } = *task;
         let has_events = task.state != TaskState::Unknown;
@@ -167,13 +165,11 @@ impl Writer {
     }
 
     /// Replaces the names of a task that was submitted, even a completed one. Its operator must stay the same.
-    #[doc(hidden)]
     pub fn named(&mut self, task: TaskId, names: &Names) {
         self.batcher.push_names(task, names);
     }
 
     /// Adds dependencies to a task.
-    #[doc(hidden)]
     pub fn dependencies(&mut self, task: TaskId, deps: &[TaskId]) {
         for part in deps.chunks(DEPS_PER_ENTRY).chain(deps.is_empty().then_some(deps)) {
             self.batcher
@@ -206,7 +202,6 @@ impl Writer {
     }
 
     /// The task was dispatched, as event number `seq`. Its records before dispatch come first.
-    #[doc(hidden)]
     pub fn dispatched(&mut self, task: TaskId, seq: Option<u64>) {
         self.batcher.push(Some(task), &Entry::Dispatch(seq));
         let known = &mut self.tally.task(task).task;
@@ -216,7 +211,6 @@ impl Writer {
     }
 
     /// The task completed, as event number `seq`. Its records and times come first.
-    #[doc(hidden)]
     pub fn completed(&mut self, task: TaskId, seq: Option<u64>) {
         self.batcher.push(Some(task), &Entry::Complete(seq));
         let known = &mut self.tally.task(task).task;
@@ -226,14 +220,12 @@ impl Writer {
     }
 
     /// A kernel of the task crashed.
-    #[doc(hidden)]
     pub fn faulted(&mut self, task: TaskId, signal: i32, addr: DeviceAddr) {
         self.batcher.push(Some(task), &Entry::Fault { signal, addr: addr.0 });
         self.tally.task(task).task.state = TaskState::Faulted { signal, addr };
     }
 
     /// Adds to the task's [`Timing`](argtape_model::Timing): the fields that are set, and `recording` to its sum.
-    #[doc(hidden)]
     pub fn timed(
         &mut self,
         task: TaskId,
@@ -247,7 +239,6 @@ impl Writer {
     }
 
     /// Adds one call of a kernel to the task's timing.
-    #[doc(hidden)]
     pub fn ran(&mut self, task: TaskId, span: Span) {
         let length = span.end.wrapping_sub(span.start);
         self.batcher.push(Some(task), &Entry::Span { core: span.core, start: span.start, length });
@@ -259,7 +250,6 @@ impl Writer {
     }
 
     /// Adds communication calls of the task's kernels. They come before its completion.
-    #[doc(hidden)]
     pub fn communicated(&mut self, task: TaskId, events: &[Event]) {
         for event in events {
             self.batcher.push(Some(task), &Entry::Comm(event.into()));
@@ -283,7 +273,6 @@ impl Writer {
     }
 
     /// Writes a scalar, or a tensor without bytes: its payload says why it has none.
-    #[doc(hidden)]
     pub fn record(&mut self, record: &Record) {
         self.tally.record(record);
         let mut content = Content::None;
@@ -304,7 +293,6 @@ impl Writer {
     /// Writes a tensor whose whole payload is `piece`, with `digest` its [`Digest::of`].
     ///
     /// A piece that is not the size of the record's view, or is too long, is recorded as damaged.
-    #[doc(hidden)]
     pub fn record_whole(&mut self, record: &Record, piece: impl PieceBytes, digest: Digest) {
         let bytes = record.tensor().map_or(0, |tensor| tensor.view.bytes());
         if bytes == 0 {
@@ -323,7 +311,6 @@ impl Writer {
     }
 
     /// Whether a piece of `len` bytes with this digest would be shared, and so cost nothing.
-    #[doc(hidden)]
     pub fn holds(&mut self, digest: Digest, len: usize) -> bool {
         self.store.find(digest, len).is_some()
     }
@@ -340,7 +327,6 @@ impl Writer {
     }
 
     /// Writes a tensor whose payload follows through [`Writer::piece`].
-    #[doc(hidden)]
     pub fn begin(&mut self, record: &Record) -> Stream {
         self.tally.record(record);
         self.batcher.push(Some(record.task), &Entry::of(record, Content::Streamed));
@@ -350,7 +336,6 @@ impl Writer {
     }
 
     /// Adds the next piece. All but the last have [`PIECE_BYTES`] bytes, and none has more.
-    #[doc(hidden)]
     pub fn piece(&mut self, stream: &mut Stream, piece: impl PieceBytes) {
         let (len, digest) = (piece.bytes().len(), piece.digest());
         if !(1..=PIECE_BYTES).contains(&len) {
@@ -366,7 +351,6 @@ impl Writer {
 
     /// Ends a payload. If pieces are missing, `otherwise` says what it is instead: a
     /// [`Payload::Lost`] with some pieces written becomes a truncated one.
-    #[doc(hidden)]
     pub fn end(&mut self, stream: Stream, otherwise: &Payload) {
         let Stream { task, slot, stage, expected, bytes, .. } = stream;
         if bytes == expected {
@@ -387,7 +371,6 @@ impl Writer {
     }
 
     /// Sets the totals of records and events that never reached the writer, and of time waited for it.
-    #[doc(hidden)]
     pub fn set_losses(&mut self, records: u64, events: u64, waited: Duration) {
         let summary = &mut self.summary;
         if (summary.lost.records, summary.lost.events, summary.waited) != (records, events, waited) {
@@ -397,7 +380,6 @@ impl Writer {
     }
 
     /// Records damage that was seen on the way to the tape. Only the first hundred are kept.
-    #[doc(hidden)]
     pub fn damage(&mut self, message: &str) {
         if self.summary.damage.len() < MAX_REMARKS {
             self.summary.damage.push(Damage::new(text::name(message)));
@@ -406,13 +388,11 @@ impl Writer {
     }
 
     /// Has the closed tape say that its run's record is not whole, as a copy of such a capture must.
-    #[doc(hidden)]
     pub fn mark_incomplete(&mut self) {
         self.summary.complete = false;
     }
 
     /// How many submitted tasks have not completed, if no event is lost that could say they did.
-    #[doc(hidden)]
     pub fn pending_tasks(&self) -> Option<u64> {
         (self.summary.lost.events == 0 && self.summary.damage.is_empty()).then(|| self.tally.pending())
     }

@@ -196,7 +196,7 @@ fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<'_>) -> Res
     }
     // A run with no tasks is still a run of the capture.
     for run in runs.iter().filter(|run| !started.contains(&(run.rank(), run.dispatch()))) {
-        if !picks_tasks(filter) && !picks_records(filter) {
+        if !filter.picks_tasks() && !filter.picks_records() {
             start(run)?.finish(run, job)?;
         }
     }
@@ -228,12 +228,4 @@ fn expected_tasks(run: &Run, filter: &Filter) -> Result<u64> {
         0 => run.tasks()?.iter().filter(|task| filter.allows_task(task, run.meta())).count() as u64,
         named => named as u64,
     })
-}
-
-fn picks_tasks(filter: &Filter) -> bool {
-    !(filter.tasks.is_empty() && filter.funcs.is_empty())
-}
-
-fn picks_records(filter: &Filter) -> bool {
-    filter.picks_records()
 }

@@ -18,8 +18,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod contents;
 mod entry;
 mod goldens;
+mod input;
+mod layout;
 mod npy;
 mod npz;
 mod pickle;
@@ -27,7 +30,7 @@ mod safetensors;
 mod torch;
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Cursor, Read, Seek, Write};
+use std::io::{BufWriter, Cursor, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -35,91 +38,16 @@ use argtape_abi::DType;
 use argtape_model::{Error, Output, Result, text};
 use argtape_numeric::{Array, value_shape};
 
-pub use self::entry::Entry;
-use self::entry::{Layout, Origin};
-pub use self::goldens::{Goldens, Side};
-#[doc(hidden)]
+use self::contents::{contents_of, parse};
+use self::entry::Origin;
+pub use self::entry::{Entry, Side};
+pub use self::goldens::Goldens;
+use self::input::{Parsed, has_extension, open, read_bytes};
+use self::layout::Layout;
 pub use self::npy::NpyWriter;
 pub(crate) use self::safetensors::safetensors_header;
 
-/// The most tensors in one file.
-const MAX_TENSORS: usize = 1 << 20;
-/// The most dimensions of a tensor, as in numpy.
-const MAX_DIMS: usize = 64;
-
-/// Why a file cannot be read; the caller adds its name.
-type Parsed<T> = std::result::Result<T, String>;
-
-/// A file's tensors by name, each with its layout or the reason that it cannot be read. A file that
-/// is one bare tensor gives it the empty name.
-type Contents = Vec<(String, Parsed<Layout>)>;
-
-/// The contents of `origin`, and where their bytes can be read.
-fn parse(input: &mut (impl Read + Seek), mut len: u64, mut origin: Origin) -> Parsed<(Origin, Contents)> {
-    let mut head = Vec::new();
-    input.by_ref().take(32).read_to_end(&mut head).and_then(|_| input.rewind()).map_err(read_error)?;
-    let contents = match head.as_slice() {
-        [] => return Err("the file is empty".into()),
-        head if head.starts_with(npy::MAGIC) => vec![(String::new(), Ok(npy::parse(input)?))],
-        [b'P', b'K', 5, 6, ..] => Vec::new(),
-        [b'P', b'K', 3, 4, ..] if npz::recognises(input) => {
-            let (contents, unpacked) = npz::parse(input)?;
-            if let Some(file) = unpacked {
-                len = file.metadata().map_err(read_error)?.len();
-                origin = Origin::Unpacked(origin.path().into(), Arc::new(file));
-            }
-            contents
-        }
-        [b'P', b'K', 3, 4, ..] => torch::parse_zip(input)?,
-        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => safetensors::parse(input)?,
-        [0x80, 2..=5, ..] => torch::parse_legacy(input)?,
-        head if head.starts_with(b"version https://git-lfs") => {
-            return Err("this is a Git LFS pointer, not the tensor; run git lfs pull".into());
-        }
-        _ => return Err("not a .npy, .pt or .safetensors file".into()),
-    };
-    for (name, layout) in &contents {
-        let named = |why| if name.is_empty() { why } else { format!("tensor {}: {why}", text::name(name)) };
-        layout.as_ref().map_or(Ok(()), |layout| layout.check(len)).map_err(named)?;
-    }
-    Ok((origin, contents))
-}
-
-fn read_error(error: std::io::Error) -> String {
-    match error.kind() {
-        std::io::ErrorKind::UnexpectedEof => "the file is cut short".into(),
-        _ => error.to_string(),
-    }
-}
-
-/// Exactly `len` bytes. Memory grows only with what the file really holds.
-fn read_bytes(input: &mut impl Read, len: u64) -> Parsed<Vec<u8>> {
-    let mut bytes = Vec::new();
-    input.take(len).read_to_end(&mut bytes).map_err(read_error)?;
-    if (bytes.len() as u64) < len { Err("the file is cut short".into()) } else { Ok(bytes) }
-}
-
-fn read_array<const N: usize>(input: &mut impl Read) -> Parsed<[u8; N]> {
-    let mut bytes = [0; N];
-    input.read_exact(&mut bytes).map(|()| bytes).map_err(read_error)
-}
-
-/// Opens a regular file, and gives its length. Opening a pipe could wait for ever.
-fn open(path: &Path) -> Result<(File, u64)> {
-    let found = std::fs::metadata(path).map_err(Error::io(path))?;
-    if !found.is_file() {
-        return Err(Error::invalid(path, "not a regular file"));
-    }
-    Ok((File::open(path).map_err(Error::io(path))?, found.len()))
-}
-
-fn contents_of(path: &Path) -> Result<(Origin, Contents)> {
-    let (file, len) = open(path)?;
-    parse(&mut BufReader::new(file), len, Origin::File(path.into())).map_err(|why| Error::invalid(path, why))
-}
-
-/// The tensors of a `.npy`, `.pt` or `.safetensors` file that is in memory, for the fuzzer.
-#[doc(hidden)]
+/// The tensors of a `.npy`, `.pt` or `.safetensors` file that is in memory.
 pub fn from_bytes(bytes: &[u8]) -> Result<Vec<Entry>> {
     let memory = Origin::Memory(Arc::from(bytes));
     let invalid = |why| Error::invalid(memory.path(), why);
@@ -183,10 +111,6 @@ pub fn load_as(path: impl AsRef<Path>, dtype: DType, shape: &[u64]) -> Result<Ar
         array.into_bytes()
     };
     Array::new(dtype, shape, bytes).map_err(|error| invalid(error.to_string()))
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|found| extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted)))
 }
 
 /// Writes `array` to `path`, whole or not at all, replacing any file there.

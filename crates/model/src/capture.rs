@@ -30,7 +30,6 @@ pub struct Capture {
 
 impl Capture {
     /// The capture at `path`, made of these runs. Each must have its own rank and dispatch.
-    #[doc(hidden)]
     pub fn new(path: impl Into<PathBuf>, mut runs: Vec<Run>) -> Self {
         runs.sort_by_key(|run| (run.rank(), run.dispatch()));
         let several = runs.len() > 1;
@@ -40,7 +39,6 @@ impl Capture {
 
     /// Adds a warning about the capture as a whole.
     #[must_use]
-    #[doc(hidden)]
     pub fn with_warning(mut self, warning: impl Into<String>) -> Self {
         self.warnings.push(warning.into());
         self
@@ -88,7 +86,6 @@ impl Capture {
     }
 
     /// The kernels that its tasks run, with their names. One may come several times.
-    #[doc(hidden)]
     pub fn kernels(&self) -> impl Iterator<Item = (FuncId, Option<&str>)> {
         self.runs
             .iter()
@@ -144,7 +141,6 @@ pub struct Place {
 
 impl Place {
     /// The flags that pick this run, each after a space; nothing for an empty place.
-    #[doc(hidden)]
     pub fn flags(&self) -> String {
         let flags = self
             .rank
@@ -183,7 +179,6 @@ impl fmt::Debug for Run {
 
 impl Run {
     /// The run that `source` holds, at the rank and dispatch that it gives, else 0.
-    #[doc(hidden)]
     pub fn new(source: impl Source) -> Self {
         let meta = &source.summary().meta;
         let (rank, dispatch) = (meta.rank.unwrap_or(0), meta.dispatch.unwrap_or(0));
@@ -200,7 +195,6 @@ impl Run {
 
     /// The same run at another rank and dispatch, as its folder's name gives them.
     #[must_use]
-    #[doc(hidden)]
     pub fn placed(self, rank: u32, dispatch: u32) -> Self {
         Self { rank, dispatch, ..self }
     }
@@ -289,7 +283,6 @@ impl Run {
     }
 
     /// A task's communication calls, each kernel's in the order made.
-    #[doc(hidden)]
     pub fn comm_events(&self, id: TaskId) -> Result<Vec<Event>> {
         self.source.comm_events(id)
     }
@@ -378,7 +371,6 @@ impl Run {
     }
 
     /// Whether any reading so far has come across damage, in a payload or as in [`Run::damage_seen`].
-    #[doc(hidden)]
     pub fn met_damage(&self) -> bool {
         self.read_damaged_payload.load(Relaxed) || !self.damage_seen().is_empty()
     }
@@ -432,7 +424,6 @@ impl Run {
 
     /// All damage that can be seen without reading payloads. Reading one checks it, so a caller
     /// that reads them all anyway needs no [`Run::verify`].
-    #[doc(hidden)]
     pub fn verify_structure(&self, progress: &Progress) -> Result<Vec<Damage>> {
         let mut damage = self.summary().damage.clone();
         let more = self.source.verify_structure(progress)?;

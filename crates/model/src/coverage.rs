@@ -9,7 +9,6 @@ const ADDRESSES: std::ops::Range<u64> = 1 << 40..1 << 48;
 
 /// Which slots of one task are recorded, and which have their bytes.
 #[derive(Debug, Clone, Copy, Default)]
-#[doc(hidden)]
 pub struct Coverage {
     described: SlotSet,
     read: SlotSet,

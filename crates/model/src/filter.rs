@@ -193,6 +193,11 @@ impl Filter {
         }
     }
 
+    /// Whether it names tasks or kernels, and so may leave out whole tasks.
+    pub fn picks_tasks(&self) -> bool {
+        !(self.tasks.is_empty() && self.funcs.is_empty())
+    }
+
     /// Whether it leaves out some records of a task that passes.
     pub fn picks_records(&self) -> bool {
         !(self.slots.is_empty() && self.args.is_empty() && self.stages.is_empty() && self.roles.is_empty())
@@ -221,7 +226,6 @@ impl Filter {
     }
 
     /// The run's tasks; only the named ones, if any are, since loading all can be slow.
-    #[doc(hidden)]
     pub fn candidates(&self, run: &Run) -> Result<std::sync::Arc<crate::TaskTable>> {
         if self.tasks.is_empty() {
             return run.tasks();

@@ -22,6 +22,7 @@
 mod argument_names;
 mod capture;
 mod coverage;
+mod damage;
 mod deps;
 mod digest;
 mod digests;
@@ -51,6 +52,7 @@ mod view;
 
 pub use capture::{Capture, Place, Run};
 pub use coverage::Coverage;
+pub use damage::Damage;
 pub use deps::{Deps, Join, JoinId, Joins};
 pub use digest::{Digest, PIECE_BYTES, PieceHasher, Scheme};
 pub use error::{Error, Result};
@@ -68,7 +70,7 @@ pub use position::{Parameter, Position};
 pub use progress::Progress;
 pub use record::{Buffer, Precision, Record, Tensor, Value};
 pub use slot_ref::SlotRef;
-pub use source::{Damage, Source};
+pub use source::Source;
 pub use summary::{Counts, KernelCounts, Lost, Summary};
 pub use task::{Kernels, Span, Task, TaskState, Timing};
 pub use task_rows::TaskRows;

@@ -86,14 +86,12 @@ impl Meta {
     }
 
     /// The name of the window with this number.
-    #[doc(hidden)]
     pub fn window_name(&self, window: u16) -> String {
         let named = self.windows.get(usize::from(window)).filter(|info| !info.name.is_empty());
         named.map_or_else(|| format!("window {window}"), |info| info.name.clone())
     }
 
     /// An unanswered wait in words: `waits for rank 1 to make flags[0] >= 2 (it holds 1)`.
-    #[doc(hidden)]
     pub fn describe_wait(&self, wait: &Event) -> String {
         let ranks = text::list((0..u64::BITS).filter(|rank| wait.origin >> rank & 1 == 1), 8);
         let noun = if wait.origin.count_ones() == 1 { "rank" } else { "one of ranks" };
@@ -104,7 +102,6 @@ impl Meta {
     }
 
     /// Makes every string safe to print. A source calls this on what it read from a file.
-    #[doc(hidden)]
     pub fn sanitize(&mut self) {
         let clean = |name: &mut String| *name = text::name(name);
         self.platform.iter_mut().for_each(clean);

@@ -9,7 +9,6 @@ use crate::{Error, InputFiles, Result};
 /// A file or folder that is written beside its destination and moved there by [`Output::commit`].
 /// Dropped before that, it leaves nothing behind. What a killed process leaves is removed by the next one
 /// that writes an output into the same folder.
-#[doc(hidden)]
 #[derive(Debug)]
 pub struct Output {
     destination: PathBuf,

@@ -188,7 +188,6 @@ impl Statistics {
 
 impl Fingerprint {
     /// A fingerprint from its parts.
-    #[doc(hidden)]
     pub fn new(digest: Digest, range: Option<(f64, f64)>, nan: u64, inf: u64) -> Self {
         Self { digest, range, nan, inf, moments: [f32::NAN.to_bits(); 2] }
     }
@@ -245,13 +244,11 @@ pub struct Stored {
 
 impl Stored {
     /// `bytes` bytes in a row from `offset`, with no checksum.
-    #[doc(hidden)]
     pub fn at(offset: u64, bytes: u64) -> Self {
         Self { bytes, offset, digest: None, pieces: None }
     }
 
     /// `bytes` bytes in these pieces, each an offset and perhaps a digest.
-    #[doc(hidden)]
     pub fn in_pieces(bytes: u64, pieces: &[Piece]) -> Self {
         match *pieces {
             [(offset, digest)] => Self { bytes, offset, digest, pieces: None },
@@ -279,7 +276,6 @@ impl Stored {
     }
 
     /// Where piece `index` starts in the source, and its digest if the source keeps one.
-    #[doc(hidden)]
     pub fn piece(&self, index: u64) -> Option<(u64, Option<Digest>)> {
         match &self.pieces {
             _ if index >= self.piece_count() => None,

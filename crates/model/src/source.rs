@@ -4,13 +4,12 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use argtape_abi::TaskId;
 use argtape_abi::comm::Event;
-use argtape_abi::{Slot, Stage, TaskId};
 
-use crate::{Digest, Progress, Record, Result, Stored, Summary, Task, TaskTable};
+use crate::{Damage, Digest, Progress, Record, Result, Stored, Summary, Task, TaskTable};
 
 /// One run on one chip, in some format. Read it through a [`Run`](crate::Run).
-#[doc(hidden)]
 pub trait Source: Send + Sync + 'static {
     /// The file or folder, for messages.
     fn path(&self) -> &Path;
@@ -66,30 +65,6 @@ pub trait Source: Send + Sync + 'static {
     /// Damage that reading has come across, and skipped, since the source was opened.
     fn damage_seen(&self) -> Vec<Damage> {
         Vec::new()
-    }
-}
-
-/// A part of a capture that cannot be trusted.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Damage {
-    /// The record whose payload is affected, when it is one alone.
-    pub record: Option<(TaskId, Slot, Stage)>,
-    /// What is wrong, and what it costs.
-    pub message: String,
-}
-
-impl Damage {
-    /// Damage to the file as a whole, or to an unknown part of the run.
-    #[doc(hidden)]
-    pub fn new(message: impl Into<String>) -> Self {
-        Self { record: None, message: message.into() }
-    }
-
-    /// Damage to one record's payload.
-    #[doc(hidden)]
-    pub fn to_record(record: &Record, message: impl Into<String>) -> Self {
-        Self { record: Some((record.task, record.slot, record.stage)), message: message.into() }
     }
 }
 

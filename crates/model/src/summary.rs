@@ -139,10 +139,9 @@ impl KernelCounts {
 
 impl Counts {
     /// Bounds the summary's size, however the replayable tasks are scattered.
-    pub const MAX_ID_RANGES: usize = 256;
+    const MAX_ID_RANGES: usize = 256;
 
     /// Counts one task, with all its records.
-    #[doc(hidden)]
     pub fn add(&mut self, task: &Task, records: &[Record]) {
         self.add_records(records);
         self.add_task(task, Coverage::of(records).is_replayable(task));

@@ -43,7 +43,6 @@ impl From<TaskRows> for TaskTable {
 
 impl TaskTable {
     /// Puts `tasks`, whose ids differ, in order.
-    #[doc(hidden)]
     pub fn new(mut tasks: Vec<Task>) -> Self {
         tasks.sort_unstable_by_key(place_in_order);
         Self { all: tasks.into_boxed_slice().into(), ..Self::default() }.with_positions()

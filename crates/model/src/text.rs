@@ -1,7 +1,5 @@
 //! Words and numbers as people read and type them.
 
-#![doc(hidden)]
-
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::File;

@@ -35,7 +35,6 @@ impl Array {
     }
 
     /// The bytes that such an array takes; an error if that overflows.
-    #[doc(hidden)]
     pub fn size_of(dtype: DType, shape: &[u64]) -> Result<u64> {
         let size = shape.iter().try_fold(dtype.size() as u64, |size, &len| size.checked_mul(len.max(1)));
         match size.filter(|&size| size <= i64::MAX as u64) {

@@ -7,6 +7,7 @@ mod regions;
 mod repeats;
 mod result;
 mod scan;
+mod span;
 mod spread;
 mod tally;
 
@@ -16,7 +17,7 @@ use rayon::prelude::*;
 use self::regions::{Region, Regions};
 pub use self::result::{Comparison, Mismatch};
 use self::scan::{Check, Test};
-use self::tally::Pair;
+use self::span::{Pair, Span};
 pub use self::tally::Tally;
 use crate::element::unpacked;
 use crate::rounding::Allowance;
@@ -153,7 +154,7 @@ impl Comparator {
 
     /// The verdict. It fails unless `tally` covers the whole tensor.
     pub fn finish(&self, tally: Tally) -> Comparison {
-        Comparison::new(self, tally)
+        Comparison::new(&self.rule, &self.shape, self.regions.failure.as_deref(), tally)
     }
 
     /// Compares two whole tensors, on rayon when they are large.
@@ -203,47 +204,4 @@ pub fn compare(rule: &Rule, actual: &Array, expected: &Array, other: Option<&Arr
     }
     Ok(Comparator::new(rule, actual.dtype(), actual.shape(), other)?
         .compare(actual.bytes(), expected.bytes()))
-}
-
-/// The same stretch of both tensors, [`unpacked`].
-#[derive(Clone, Copy)]
-struct Span<'a> {
-    dtype: DType,
-    /// The index of the first value.
-    start: u64,
-    actual: &'a [u8],
-    expected: &'a [u8],
-}
-
-impl Span<'_> {
-    fn len(&self) -> u64 {
-        (self.actual.len() / self.dtype.size()) as u64
-    }
-
-    /// At most `len` values, from the span's value `from` on.
-    fn part(&self, from: u64, len: u64) -> Self {
-        let size = self.dtype.size();
-        let bytes = from as usize * size..((from + len) as usize * size).min(self.actual.len());
-        Self {
-            start: self.start + from,
-            actual: &self.actual[bytes.clone()],
-            expected: &self.expected[bytes],
-            ..*self
-        }
-    }
-
-    fn parts(&self, len: u64) -> impl Iterator<Item = Self> {
-        (0..self.len()).step_by(len as usize).map(move |from| self.part(from, len))
-    }
-
-    /// Calls `visit` with each actual and expected value.
-    fn for_each(&self, visit: &mut dyn FnMut(f64, f64)) {
-        use crate::element::{Element, Real, for_element};
-        fn each<T: Element>(span: &Span<'_>, visit: &mut dyn FnMut(f64, f64)) {
-            for (actual, expected) in T::all(span.actual).zip(T::all(span.expected)) {
-                visit(actual.real().to_f64(), expected.real().to_f64());
-            }
-        }
-        for_element!(self.dtype, each(self, visit));
-    }
 }

@@ -31,15 +31,11 @@ mod rules;
 mod stats;
 mod vector;
 
-pub use array::Array;
-#[doc(hidden)]
-pub use array::{convert, decode, position, value_shape};
+pub use array::{Array, convert, decode, position, value_shape};
 pub use compare::{Comparator, Comparison, Mismatch, Tally, compare};
 pub use distance::{Distance, Meter, Spread};
 pub use number::Number;
-#[doc(hidden)]
-pub use parse::natural_dtype;
-pub use parse::parse_scalar;
+pub use parse::{natural_dtype, parse_scalar};
 pub use rounding::{Deviation, Rounding, coarser};
 pub use rules::{Rule, Rules};
 pub use stats::Stats;

@@ -79,7 +79,6 @@ impl Number {
     }
 
     /// Value `index` of `bytes`; `None` past the end, or for [`DType::Unknown`].
-    #[doc(hidden)]
     pub fn at(dtype: DType, bytes: &[u8], index: usize) -> Option<Self> {
         if dtype == DType::Fp4E2M1 {
             return Self::from_bits(dtype, u64::from(bytes.get(index / 2)? >> (index % 2 * 4)));
@@ -91,7 +90,6 @@ impl Number {
     }
 
     /// Every value of `bytes`.
-    #[doc(hidden)]
     pub fn all(dtype: DType, bytes: &[u8]) -> impl Iterator<Item = Self> + '_ {
         (0..).map_while(move |index| Self::at(dtype, bytes, index))
     }
@@ -178,7 +176,6 @@ impl Number {
     }
 
     /// The double that the printed text spells: 0.1 for the `float32` nearest to 0.1.
-    #[doc(hidden)]
     pub fn to_shortest_f64(self) -> f64 {
         let value = self.to_f64();
         let reread = |text: String| text.parse().unwrap_or(value);

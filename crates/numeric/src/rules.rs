@@ -103,11 +103,6 @@ impl Rules {
         self.insert(target, Rule::ignore())
     }
 
-    /// Reads the text of a rules file. An error gives the line.
-    pub fn from_toml(text: &str) -> Result<Self> {
-        file::read(text).map_err(|fault| Error::Rule(fault.to_string()))
-    }
-
     /// The rule for `slot` of a task that runs these kernels, each an id and perhaps a name.
     pub fn rule_for<'a>(
         &self,
@@ -144,7 +139,6 @@ impl Rules {
     }
 
     /// Fails, saying what exists, if an entry names a kernel that is not among these.
-    #[doc(hidden)]
     pub fn require_known<'a>(
         &self,
         kernels: impl IntoIterator<Item = (FuncId, Option<&'a str>)>,

@@ -2,61 +2,21 @@
 
 mod arguments;
 mod kernels;
+mod options;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::ops::RangeInclusive;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use argtape_abi::Platform;
-use argtape_model::{Capture, KernelRef, Run, SlotRef, Task, text};
+use argtape_model::{Capture, Run, Task, text};
 
 use self::arguments::Arguments;
+pub use self::options::Msprof;
 use super::out::Out;
-use super::picks_records;
 use super::sink::Job;
-use crate::{Error, Override, Result};
-
-/// What goes into a workspace beside the recorded task.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Msprof {
-    /// The source file of each kernel that the task runs.
-    pub kernels: Vec<(KernelRef, PathBuf)>,
-    /// New values by slot: a number for a scalar or for every element of a tensor, or a tensor.
-    pub set_args: Vec<(SlotRef, Override)>,
-    /// Use zeros for inputs that were not captured whole, rather than fail.
-    pub zero_fill: bool,
-    /// When the vendor's simulator gives up; within [`Msprof::TIMEOUT_MINUTES`].
-    pub timeout_minutes: u32,
-    /// The chip to simulate; by default the capture's, else a2a3.
-    pub platform: Option<Platform>,
-    /// Which of the task's blocks runs.
-    pub block: u32,
-    /// The text of `argtape.h`, for kernels that include it.
-    #[doc(hidden)]
-    pub header: Option<&'static str>,
-}
-
-impl Msprof {
-    /// The time-outs that `msprof` accepts.
-    pub const TIMEOUT_MINUTES: RangeInclusive<u32> = 1..=2880;
-}
-
-impl Default for Msprof {
-    fn default() -> Self {
-        Self {
-            kernels: Vec::new(),
-            set_args: Vec::new(),
-            zero_fill: false,
-            timeout_minutes: 120,
-            platform: None,
-            block: 0,
-            header: None,
-        }
-    }
-}
+use crate::{Error, Result};
 
 /// The vendor's model of one chip.
 struct Model {
@@ -162,7 +122,7 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
 }
 
 fn the_task(capture: &Capture, job: &Job<'_>) -> Result<(Run, Task)> {
-    if picks_records(job.filter) {
+    if job.filter.picks_records() {
         return Err(Error::Request(
             "a workspace holds every argument of its task, so --slot, --stage and --role do not apply".into(),
         ));

@@ -8,7 +8,6 @@ use argtape_model::{Buffer, Kernels, Record, Run, Task};
 use serde_json::{Value, json};
 
 use super::out::Out;
-use super::simpler::dtype_name;
 use crate::Result;
 
 pub(super) fn write(folder: &Path, run: &Run, tasks: &[Task]) -> Result<()> {
@@ -26,6 +25,11 @@ pub(super) fn write(folder: &Path, run: &Run, tasks: &[Task]) -> Result<()> {
         write_swimlane(Out::create(&folder.join("chip_swimlane_records.json"))?, run, tasks)?;
     }
     Ok(())
+}
+
+/// simpler's name for a dtype.
+pub(super) fn dtype_name(dtype: DType) -> String {
+    dtype.name().to_ascii_uppercase()
 }
 
 fn write_array(out: &mut Out, opening: &str, elements: impl Iterator<Item = Value>) -> Result<()> {

@@ -7,8 +7,8 @@ use argtape_abi::{DType, Level, Scalar, Stage};
 use argtape_model::{Build, Filter, Payload, PayloadState, Precision, Record, Run, Task, Value, text};
 
 use super::out::Out;
+use super::sidecars::{self, dtype_name};
 use super::sink::{Job, Sink};
-use super::{picks_records, sidecars};
 use crate::Result;
 
 /// The counters come before the records, so their room is kept and filled in last.
@@ -91,7 +91,7 @@ impl Sink for Simpler {
         }
         manifest.bytes(b"\n  ]\n}\n")?;
 
-        let partial = picks_records(job.filter)
+        let partial = job.filter.picks_records()
             || run.meta().config.as_ref().is_some_and(|config| config.level == Level::Partial);
         let has_payloads = payloads.len() > 0;
         manifest
@@ -182,11 +182,6 @@ fn place(run: &Run, record: &Record, payloads: &mut Out, job: &mut Job<'_>) -> R
             Placed { overwritten, ..Placed::default() }
         }
     })
-}
-
-/// simpler's name for a dtype.
-pub(super) fn dtype_name(dtype: DType) -> String {
-    dtype.name().to_ascii_uppercase()
 }
 
 fn line(task: &Task, record: &Record, placed: &Placed) -> String {

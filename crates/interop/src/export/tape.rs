@@ -7,7 +7,6 @@ use argtape_format::Writer;
 use argtape_model::{Filter, Record, Run, Task};
 
 use super::sink::{Job, Sink};
-use super::{picks_records, picks_tasks};
 use crate::Result;
 
 pub(super) struct Tape(Writer);
@@ -20,10 +19,10 @@ impl Sink for Tape {
         if let Some((rank, dispatch)) = run.place().rank.zip(run.place().dispatch) {
             (meta.rank, meta.dispatch) = (Some(rank), Some(dispatch));
         }
-        if picks_records(filter) {
+        if filter.picks_records() {
             meta.config = Some(Level::Partial.into());
         }
-        if picks_records(filter) || picks_tasks(filter) {
+        if filter.picks_records() || filter.picks_tasks() {
             meta.notes.push("it was exported with filters, and holds only a part of its run".into());
         }
         Ok(Self(Writer::create(path, meta, false)?))

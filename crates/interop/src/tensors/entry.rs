@@ -1,5 +1,6 @@
 //! One tensor of a file, read when it is asked for.
 
+use std::fmt;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -10,84 +11,12 @@ use argtape_abi::DType;
 use argtape_model::{Error, Result, text};
 use argtape_numeric::Array;
 
-use super::{MAX_DIMS, Parsed, Side, npy};
+use super::input::open;
+use super::layout::Layout;
+use super::npy;
 
 /// How much larger than its stored bytes a view with overlapping strides may be.
 const MAX_EXPANSION_BYTES: u64 = 256 << 20;
-
-/// Where a tensor's elements lie in its file.
-#[derive(Debug, Clone)]
-pub(super) struct Layout {
-    pub(super) dtype: DType,
-    pub(super) shape: Vec<u64>,
-    /// In elements; `None` is row-major.
-    pub(super) strides: Option<Vec<u64>>,
-    /// The first element's place in the file.
-    pub(super) offset: u64,
-    /// Where the bytes that the tensor may use end, if before the file does.
-    pub(super) end: Option<u64>,
-    pub(super) big_endian: bool,
-}
-
-impl Layout {
-    pub(super) fn row_major(dtype: DType, shape: Vec<u64>, offset: u64) -> Self {
-        Self { dtype, shape, strides: None, offset, end: None, big_endian: false }
-    }
-
-    /// The bytes from the first element to the end of the last.
-    fn span(&self) -> Parsed<u64> {
-        let bytes = Array::size_of(self.dtype, &self.shape).map_err(|error| error.to_string())?;
-        let Some(strides) = self.strides.as_ref().filter(|_| bytes > 0) else { return Ok(bytes) };
-        let elements = (self.shape.iter().zip(strides))
-            .try_fold(1u64, |span, (len, stride)| span.checked_add((len - 1).checked_mul(*stride)?));
-        let span = elements.and_then(|elements| elements.checked_mul(self.dtype.size() as u64));
-        span.ok_or_else(|| format!("the strides {strides:?} are too large"))
-    }
-
-    /// Everything else here relies on this having passed.
-    pub(super) fn check(&self, file_len: u64) -> Parsed<()> {
-        if self.shape.len() > MAX_DIMS {
-            return Err(format!("{} dimensions are more than the limit of {MAX_DIMS}", self.shape.len()));
-        }
-        if self.strides.as_ref().is_some_and(|strides| strides.len() != self.shape.len()) {
-            return Err("the shape and the strides differ in length".into());
-        }
-        let (span, there) =
-            (self.span()?, self.end.unwrap_or(file_len).min(file_len).saturating_sub(self.offset));
-        if span > there {
-            return Err(format!(
-                "{} {:?} needs {span} bytes, but only {there} are there",
-                self.dtype, self.shape
-            ));
-        }
-        Ok(())
-    }
-
-    /// The strides, unless they are row-major.
-    fn odd_strides(&self) -> Option<&[u64]> {
-        let strides = self.strides.as_deref().filter(|_| !self.shape.contains(&0))?;
-        let mut expected = 1;
-        let row_major = self.shape.iter().zip(strides).rev().all(|(&len, &stride)| {
-            let matches = len == 1 || stride == expected;
-            expected *= len;
-            matches
-        });
-        (!row_major).then_some(strides)
-    }
-
-    /// Appends the view's elements in row-major order. Dimensions before `dim` are fixed.
-    fn gather(&self, strides: &[u64], dim: usize, stored: &[u8], gathered: &mut Vec<u8>) {
-        let size = self.dtype.size();
-        let (len, step) = (self.shape[dim] as usize, (strides[dim] as usize).saturating_mul(size));
-        match dim + 1 == self.shape.len() {
-            true if step == size => gathered.extend_from_slice(&stored[..len * size]),
-            true => (0..len).for_each(|index| gathered.extend_from_slice(&stored[index * step..][..size])),
-            false => {
-                (0..len).for_each(|index| self.gather(strides, dim + 1, &stored[index * step..], gathered))
-            }
-        }
-    }
-}
 
 #[derive(Debug, Clone)]
 pub(super) enum Origin {
@@ -103,6 +32,29 @@ impl Origin {
             Self::File(path) | Self::Unpacked(path, _) => path,
             Self::Memory(_) => Path::new("<bytes>"),
         }
+    }
+}
+
+/// Which folder of a `data/in`, `data/out` layout a tensor lies in. An in-out is in both.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    /// A value that the program was given.
+    In,
+    /// A value that it should produce.
+    Out,
+}
+
+impl Side {
+    pub(super) fn of(folder: &Path) -> Option<Self> {
+        let name = folder.file_name()?;
+        [Self::In, Self::Out].into_iter().find(|side| name.eq_ignore_ascii_case(side.to_string()))
+    }
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::In { "in" } else { "out" })
     }
 }
 
@@ -210,7 +162,7 @@ impl Entry {
             _ if len == 0 => {}
             Origin::File(path) => {
                 bytes.resize(len as usize, 0);
-                super::open(path)?.0.read_exact_at(&mut bytes, offset).map_err(Error::io(path))?;
+                open(path)?.0.read_exact_at(&mut bytes, offset).map_err(Error::io(path))?;
             }
             Origin::Unpacked(path, file) => {
                 bytes.resize(len as usize, 0);

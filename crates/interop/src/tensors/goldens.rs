@@ -1,36 +1,14 @@
 //! Expected values: a file or a folder of named tensors.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use argtape_model::{Error, Result, text};
 
-use super::{Entry, contents_of, has_extension};
+use super::contents::contents_of;
+use super::entry::{Entry, Side};
+use super::input::has_extension;
 
 const EXTENSIONS: &[&str] = &["pt", "pth", "npy", "npz", "safetensors"];
-
-/// Which folder of a `data/in`, `data/out` layout a tensor lies in. An in-out is in both.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Side {
-    /// A value that the program was given.
-    In,
-    /// A value that it should produce.
-    Out,
-}
-
-impl Side {
-    fn of(folder: &Path) -> Option<Self> {
-        let name = folder.file_name()?;
-        [Self::In, Self::Out].into_iter().find(|side| name.eq_ignore_ascii_case(side.to_string()))
-    }
-}
-
-impl fmt::Display for Side {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::In { "in" } else { "out" })
-    }
-}
 
 /// The tensors of one file, or of a folder's files and those in its `data`, `in` and `out` folders.
 ///

@@ -7,7 +7,8 @@ use argtape_abi::DType;
 use argtape_model::text;
 use argtape_numeric::{Array, convert, position, value_shape};
 
-use super::{Layout, Parsed, read_array, read_bytes};
+use super::input::{Parsed, read_array, read_bytes};
+use super::layout::Layout;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: u64 = 1 << 20;

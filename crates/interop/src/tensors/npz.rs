@@ -8,7 +8,9 @@ use flate2 as _;
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::{Contents, Layout, MAX_TENSORS, Parsed, npy, read_array, read_error};
+use super::input::{Parsed, read_array, read_error};
+use super::layout::{Contents, Layout, MAX_TENSORS};
+use super::npy;
 
 const SUFFIX: &str = ".npy";
 

@@ -5,7 +5,7 @@ use std::io::{Read, Take};
 
 use argtape_model::text;
 
-use super::{Parsed, read_array, read_bytes};
+use super::input::{Parsed, read_array, read_bytes, read_error};
 
 const MAX_BYTES: u64 = 64 << 20;
 /// The most opcodes in one pickle; a tensor takes about thirty.
@@ -211,7 +211,7 @@ impl<R: Read> Machine<R> {
 
     fn unsigned(&mut self, width: usize) -> Parsed<u64> {
         let mut bytes = [0; 8];
-        self.input.read_exact(&mut bytes[..width]).map_err(super::read_error)?;
+        self.input.read_exact(&mut bytes[..width]).map_err(read_error)?;
         Ok(u64::from_le_bytes(bytes))
     }
 

@@ -8,7 +8,8 @@ use argtape_model::text;
 use argtape_numeric::{Array, value_shape};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
-use super::{Contents, Layout, Parsed, read_array, read_bytes};
+use super::input::{Parsed, read_array, read_bytes};
+use super::layout::{Contents, Layout};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;

@@ -8,8 +8,9 @@ use argtape_abi::DType;
 use argtape_model::text;
 use zip::{CompressionMethod, ZipArchive};
 
+use super::input::{Parsed, read_array, read_bytes, read_error};
+use super::layout::{Contents, Layout, MAX_DIMS, MAX_TENSORS};
 use super::pickle::{Id, Object, Pickle};
-use super::{Contents, Layout, MAX_DIMS, MAX_TENSORS, Parsed, read_array, read_bytes, read_error};
 
 const LEGACY_MAGIC: i128 = 0x1950_a86a_20f9_469c_fc6c;
 /// How deeply dicts and lists may nest.

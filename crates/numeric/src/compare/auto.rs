@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::Span;
+use super::span::Span;
 use super::tally::Tally;
 use crate::Deviation;
 use crate::element::{Element, Real, for_element};

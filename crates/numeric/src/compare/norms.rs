@@ -1,9 +1,17 @@
-//! Cosine and relative L2 error, row by row.
+//! Measures of error: the relative difference of a pair, and cosine and relative L2 error row by row.
 
 use std::collections::BTreeMap;
 
-use super::Span;
-use super::tally::Pair;
+use super::span::{Pair, Span};
+
+/// The relative difference of `ratio_reldiff`, which is absolute below the threshold.
+#[inline(always)]
+pub(super) fn reldiff(actual: f32, expected: f32, diff_thd: f64) -> f32 {
+    let floor = (1.0 / 16384.0 / diff_thd) as f32;
+    let distance = (actual - expected).abs();
+    let relative = distance / (actual.abs().max(expected.abs()).max(floor) + 1e-9);
+    if distance < diff_thd as f32 { distance } else { relative }
+}
 
 /// Sums over pairs of values.
 #[derive(Debug, Clone, Copy, Default)]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::tally::Pair;
+use super::span::Pair;
 
 /// The places at which an index has come more often in its row than the expected side has it, which
 /// may be several times for padding. `pairs` are all the judged values; `axis` is the rows' dimension.

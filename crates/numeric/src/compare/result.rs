@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use super::Comparator;
 use super::regions::axis_of;
 use super::repeats::repeats;
-use super::tally::{Pair, Tally};
+use super::span::Pair;
+use super::tally::Tally;
 use crate::rules::Kind;
 use crate::{Deviation, Number, Rule, position};
 
@@ -92,8 +92,9 @@ impl Mismatch {
 }
 
 impl Comparison {
-    pub(super) fn new(comparator: &Comparator, mut tally: Tally) -> Self {
-        let (rule, elements) = (&comparator.rule, comparator.values());
+    /// `failure` is why the rule fails whatever the values are.
+    pub(super) fn new(rule: &Rule, shape: &[u64], failure: Option<&str>, mut tally: Tally) -> Self {
+        let elements: u64 = shape.iter().product();
         let budget = |share: f64| (share * tally.judged as f64).round_ties_even() as u64;
         let (mut allowed, mut reason, mut metrics) = (0, None, Vec::new());
         match rule.kind {
@@ -107,9 +108,7 @@ impl Comparison {
                 reason = (f64::from(worst) >= max_diff_hd)
                     .then(|| format!("a relative difference of {worst} reaches max_diff_hd"));
             }
-            Kind::TopK { dim, .. } if tally.wrong == 0 => {
-                reason = judge_repeats(&mut tally, &comparator.shape, dim)
-            }
+            Kind::TopK { dim, .. } if tally.wrong == 0 => reason = judge_repeats(&mut tally, shape, dim),
             Kind::Cosine { .. } => (reason, metrics) = judge_rows(&mut tally),
             Kind::Distribution { always_pass } => {
                 let spread = tally.spread.take().unwrap_or_default();
@@ -132,10 +131,9 @@ impl Comparison {
             (allowed > 0 && tally.non_finite > 0).then(|| "the rule allows no NaN or Inf".to_owned());
         let short =
             (tally.seen != elements).then(|| format!("{} of {elements} elements were compared", tally.seen));
-        let reason =
-            short.or_else(|| comparator.regions.failure.clone()).or(outside).or(non_finite).or(reason);
+        let reason = short.or_else(|| failure.map(str::to_owned)).or(outside).or(non_finite).or(reason);
 
-        let describe = |pair| Mismatch::new(&comparator.shape, pair);
+        let describe = |pair| Mismatch::new(shape, pair);
         let [max_abs, max_rel, max_ulp] = tally.peaks.map(|peak| peak.map(|(_, pair)| describe(pair)));
         Self {
             passed: reason.is_none() && tally.wrong <= allowed,

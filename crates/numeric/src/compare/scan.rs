@@ -5,9 +5,9 @@
 
 use argtape_abi::DType;
 
-use super::Span;
-use super::tally::{Pair, Tally};
-use crate::Number;
+use super::norms::reldiff;
+use super::span::{Pair, Span};
+use super::tally::Tally;
 use crate::element::{Element, Real, for_element};
 use crate::rules::NanPolicy;
 use crate::vector::{Level, vectorised};
@@ -59,15 +59,6 @@ struct Found {
     score: f32,
     /// Keys of the largest absolute, relative and ULP error between finite values.
     peaks: [u64; 3],
-}
-
-/// The relative difference of `ratio_reldiff`, which is absolute below the threshold.
-#[inline(always)]
-pub(super) fn reldiff(actual: f32, expected: f32, diff_thd: f64) -> f32 {
-    let floor = (1.0 / 16384.0 / diff_thd) as f32;
-    let distance = (actual - expected).abs();
-    let relative = distance / (actual.abs().max(expected.abs()).max(floor) + 1e-9);
-    if distance < diff_thd as f32 { distance } else { relative }
 }
 
 /// `test` tells whether a pair is wrong, and its score. With `by_policy`, it decides finite pairs only.
@@ -189,24 +180,13 @@ fn locate(mut span: Span<'_>, holds: impl Fn(Span<'_>) -> bool) -> Pair {
     span.first_pair()
 }
 
-impl Span<'_> {
-    pub(super) fn first_pair(&self) -> Pair {
-        let [actual, expected] = [self.actual, self.expected].map(|bytes| {
-            let bits =
-                bytes.iter().take(self.dtype.size()).rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-            Number::masked(self.dtype, if self.dtype == DType::Fp4E2M1 { bits & 7 | bits >> 4 } else { bits })
-        });
-        Pair { index: self.start, actual, expected }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
     use crate::vector::samples;
-    use crate::{Comparator, Rule};
+    use crate::{Comparator, Number, Rule};
 
     /// The default rule with both tolerances 0.01, in the precision that the dtype is judged in.
     fn wrong(a: Number, e: Number) -> bool {

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Span;
-use super::norms::Norms;
-use super::scan::reldiff;
-use super::tally::Pair;
+use super::norms::{Norms, reldiff};
+use super::span::{Pair, Span};
 
 const THRESHOLDS: [f64; 6] = [1e-3, 3e-3, 5e-3, 1e-2, 3e-2, 5e-2];
 const PERCENTILES: [f64; 6] = [50.0, 90.0, 99.0, 99.9, 99.99, 100.0];

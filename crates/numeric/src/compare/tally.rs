@@ -1,8 +1,9 @@
 //! What has been seen of two tensors so far.
 
 use super::norms::Rows;
+use super::span::Pair;
 use super::spread::Spread;
-use crate::{Deviation, Number};
+use crate::Deviation;
 
 /// What a [`Comparator`](crate::Comparator) has seen of some pieces. Start with the default.
 #[derive(Debug, Clone, Default)]
@@ -28,13 +29,6 @@ pub struct Tally {
     pub(super) indices: Vec<Pair>,
     pub(super) rows: Rows,
     pub(super) spread: Option<Box<Spread>>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Pair {
-    pub(super) index: u64,
-    pub(super) actual: Number,
-    pub(super) expected: Number,
 }
 
 impl Tally {

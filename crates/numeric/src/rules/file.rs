@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Rule, Rules, syntax};
-use crate::Result;
+use crate::{Error, Result};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -19,7 +19,14 @@ struct File {
     _rule: IgnoredAny,
 }
 
-pub(super) fn read(text: &str) -> Result<Rules, Fault> {
+impl Rules {
+    /// Reads the text of a rules file. An error gives the line.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        read(text).map_err(|fault| Error::Rule(fault.to_string()))
+    }
+}
+
+fn read(text: &str) -> Result<Rules, Fault> {
     let top = argtape_spelling::parse(text, "rules.toml".as_ref())?;
     let file: File = top.read()?;
     let number = |key: &str, text: Option<String>| {

@@ -87,21 +87,6 @@ pub(crate) struct ValidRows {
     pub(crate) zero_tail: bool,
 }
 
-/// Each rule's name, and the other names that it answers to.
-pub(super) const NAMES: &[(&str, &[&str])] = &[
-    ("auto", &["default"]),
-    ("allclose", &["close"]),
-    ("exact", &[]),
-    ("ignore", &[]),
-    ("ratio_allclose", &[]),
-    ("ratio_reldiff", &[]),
-    ("topk_pair_compare", &["topk_pair", "topk"]),
-    ("mapped_pool_ratio_allclose", &["mapped_pool"]),
-    ("cosine", &[]),
-    ("rel_l2", &[]),
-    ("error_distribution", &[]),
-];
-
 pub(super) fn tolerance(key: &str, value: f64) -> Result<f64> {
     if value >= 0.0 && value.is_finite() {
         return Ok(value);
@@ -173,14 +158,12 @@ impl Rule {
     }
 
     /// Whether any difference of bits fails, so that unequal hashes are a verdict.
-    #[doc(hidden)]
     pub fn is_exact(&self) -> bool {
         self.kind == Kind::Exact && self.valid.is_none()
     }
 
     /// Whether a tensor always passes against itself, so that equal hashes are a verdict. Under the
     /// ratio rules, for one, a NaN fails even when both sides have it.
-    #[doc(hidden)]
     pub fn passes_equal_bytes(&self) -> bool {
         self.valid.is_none()
             && match self.kind {
@@ -214,7 +197,7 @@ impl Rule {
     /// `beside` are the keys that may stand among the parameters, for messages.
     pub(super) fn build(name: &str, pairs: Vec<(String, String)>, beside: &[&str]) -> Result<Self> {
         let Some(name) = syntax::rule_name(name) else {
-            let names = NAMES.iter().map(|&(name, _)| name);
+            let names = syntax::NAMES.iter().map(|&(name, _)| name);
             return Err(Error::Rule(format!("unknown rule {name:?}; {}", suggestion(name, names))));
         };
         let mut given = Parameters::new(name, pairs)?;

@@ -3,8 +3,22 @@
 use argtape_abi::Slot;
 use argtape_spelling::{folded, suggestion};
 
-use super::rule::NAMES;
 use crate::{Error, Result};
+
+/// Each rule's name, and the other names that it answers to.
+pub(super) const NAMES: &[(&str, &[&str])] = &[
+    ("auto", &["default"]),
+    ("allclose", &["close"]),
+    ("exact", &[]),
+    ("ignore", &[]),
+    ("ratio_allclose", &[]),
+    ("ratio_reldiff", &[]),
+    ("topk_pair_compare", &["topk_pair", "topk"]),
+    ("mapped_pool_ratio_allclose", &["mapped_pool"]),
+    ("cosine", &[]),
+    ("rel_l2", &[]),
+    ("error_distribution", &[]),
+];
 
 pub(super) fn rule_name(word: &str) -> Option<&'static str> {
     let word = folded(word);

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use argtape_abi::{CoreKind, FuncId, Lane, Lanes};
 use argtape_model::{KernelRef, Kernels, Run, Task, text};
 
-use super::Msprof;
+use super::options::Msprof;
 use crate::export::out::Out;
 use crate::export::sink::Job;
 use crate::{Error, Result};
