@@ -47,7 +47,7 @@ pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -
     let mut inputs = capture.files();
     inputs.merge(&options.inputs);
     against.into_iter().for_each(|against| inputs.merge(&against.files()));
-    let output = path.map(|path| Output::sparing(path, options.force, inputs)).transpose()?;
+    let output = path.map(|path| Output::protecting(path, options.force, inputs)).transpose()?;
     let diff =
         against.map(|against| crate::diff_against(capture, against, &options.diff, progress)).transpose()?;
     let check = crate::check(capture, &options.diff.filter, progress)?;

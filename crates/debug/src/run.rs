@@ -67,7 +67,7 @@ fn answer(
         inputs.merge(steps.files());
     }
     let output =
-        options.output.as_ref().map(|path| Output::sparing(path, options.force, inputs)).transpose()?;
+        options.output.as_ref().map(|path| Output::protecting(path, options.force, inputs)).transpose()?;
 
     let named = options.kernels.as_ref().map(|kernels| kernels.naming_arguments(capture));
     let index = Index::new(named.as_ref().unwrap_or(capture));

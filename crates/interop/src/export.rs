@@ -85,8 +85,8 @@ impl Options {
 ///
 /// A payload that is damaged, lost or truncated is no error: it is listed in [`Exported::skipped`].
 pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Progress) -> Result<Exported> {
-    spare_the_source(capture, path, &options.format)?;
-    let mut output = Output::sparing(path, options.force, capture.files())?;
+    refuse_to_write_into_source(capture, path, &options.format)?;
+    let mut output = Output::protecting(path, options.force, capture.files())?;
     let exported = Exported::new(options.format.name(), path);
     let mut job =
         Job { filter: &options.filter, progress, exported, piece: Vec::new(), inputs: Default::default() };
@@ -104,7 +104,7 @@ pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Prog
     if matches!(options.format, Format::Simpler | Format::Tape) && staged.is_dir() {
         refuse_to_mix(&staged, path)?;
     }
-    output.also_spare(&job.inputs);
+    output.protect(&job.inputs);
     output.commit()?;
     for run in capture.runs().iter().filter(|run| options.filter.allows_run(run)) {
         // Tasks that were named have been found, so damage elsewhere in the file does not touch them.
@@ -118,7 +118,7 @@ pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Prog
 }
 
 /// Refuses to write a capture into the folder that the one being read lies in, where the two would mix.
-fn spare_the_source(capture: &Capture, path: &Path, format: &Format) -> Result<()> {
+fn refuse_to_write_into_source(capture: &Capture, path: &Path, format: &Format) -> Result<()> {
     let Ok(destination) = path.canonicalize() else { return Ok(()) };
     let replaced = |run: &Run| {
         let Ok(source) = run.path().canonicalize() else { return false };

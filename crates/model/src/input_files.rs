@@ -28,7 +28,7 @@ impl InputFiles {
     }
 
     /// Fails if `output` is one of the files.
-    pub fn spare(&self, output: &Path) -> Result<()> {
+    pub fn check_output(&self, output: &Path) -> Result<()> {
         if identity(output).is_some_and(|file| self.0.contains(&file)) {
             return Err(Error::invalid(
                 output,

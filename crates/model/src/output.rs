@@ -29,13 +29,13 @@ impl Output {
     }
 
     /// As [`Output::new`], for an output that must replace none of `inputs`, even with `force`.
-    pub fn sparing(destination: &Path, force: bool, inputs: InputFiles) -> Result<Self> {
-        inputs.spare(destination)?;
+    pub fn protecting(destination: &Path, force: bool, inputs: InputFiles) -> Result<Self> {
+        inputs.check_output(destination)?;
         Ok(Self { inputs, ..Self::new(destination, force)? })
     }
 
     /// Adds to the files that it must not replace.
-    pub fn also_spare(&mut self, inputs: &InputFiles) {
+    pub fn protect(&mut self, inputs: &InputFiles) {
         self.inputs.merge(inputs);
     }
 
@@ -66,7 +66,7 @@ impl Output {
         each_move(&self.path(), &self.destination, &|from, to| match (from.is_dir(), to.is_dir()) {
             (false, true) => Err(Error::invalid(to, "a folder is in the way of this file")),
             (true, _) if to.exists() => Err(Error::invalid(to, "a file is in the way of this folder")),
-            _ => self.inputs.spare(to).and_then(|()| Self::check_free(to, true)),
+            _ => self.inputs.check_output(to).and_then(|()| Self::check_free(to, true)),
         })?;
         each_move(&self.path(), &self.destination, &|from, to| fs::rename(from, to).map_err(Error::io(to)))
     }

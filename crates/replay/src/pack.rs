@@ -84,7 +84,7 @@ pub fn pack(
 ) -> Result<Packed> {
     let path = path.as_ref();
     let (run, tasks) = pick(capture, options, progress)?;
-    let output = Output::sparing(path, options.force, capture.files())?;
+    let output = Output::protecting(path, options.force, capture.files())?;
     let stray = if options.keep_all { Stray::default() } else { Stray::find(run, &tasks, progress)? };
     let (mut meta, mut used) = (run.meta().clone(), HashSet::new());
     let funcs: HashSet<_> = tasks.iter().flat_map(Task::funcs).collect();

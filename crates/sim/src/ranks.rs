@@ -75,7 +75,7 @@ impl Simulator {
             .filter(|tape| tape.is_file() && argtape_format::open(tape).is_ok())
             .collect();
         let taken: Vec<PathBuf> = own.chain(surplus.iter().cloned()).collect();
-        taken.iter().try_for_each(|tape| self.config.inputs.spare(tape))?;
+        taken.iter().try_for_each(|tape| self.config.inputs.check_output(tape))?;
         match taken.into_iter().next() {
             Some(taken) if !self.config.force => Err(argtape_model::Error::Exists(taken).into()),
             _ => Ok(surplus),

@@ -236,7 +236,7 @@ impl Recording {
     fn start(simulator: &Simulator, dump: DumpConfig, round: u32, epoch: Instant) -> Result<Option<Self>> {
         let (config, chip) = (&simulator.config, &simulator.chip);
         let Some(path) = &config.tape else { return Ok(None) };
-        config.inputs.spare(path)?;
+        config.inputs.check_output(path)?;
         let mut options = Options::new(dump, chip.aicpu_threads());
         (options.profiling, options.force) = (config.runtime_profiling, config.force);
         (options.ring_bytes, options.deadline) = (config.ring_bytes, config.deadline);

@@ -49,7 +49,7 @@ impl Scene {
             );
         }
         let saved = || self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name)));
-        saved().try_for_each(|path| inputs.spare(&path))?;
+        saved().try_for_each(|path| inputs.check_output(&path))?;
         let taken = saved().find(|path| !force && path.exists());
         taken.map_or(Ok(()), |path| Err(argtape_model::Error::Exists(path).into()))
     }

@@ -44,7 +44,7 @@ impl Scene {
         self.load_kernels(&mut simulator, toolchain)?;
         simulator.config.inputs.extend(scenes.iter().flat_map(|scene| scene.inputs()));
         if let Some(tape) = simulator.config.tape.as_ref().filter(|_| simulated.is_none()) {
-            simulator.config.inputs.spare(tape)?;
+            simulator.config.inputs.check_output(tape)?;
         }
         variants
             .iter()
