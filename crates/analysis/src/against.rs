@@ -72,7 +72,6 @@ impl From<Capture> for Against {
 
 impl Mapping {
     /// Fails if there are mappings, and no goldens for them to place.
-    #[doc(hidden)]
     pub fn require_goldens(mappings: &[Self], against: Option<&Against>) -> Result<()> {
         let given = match against {
             _ if mappings.is_empty() => return Ok(()),

@@ -58,7 +58,6 @@ impl BuildDifference {
     }
 
     /// The differences between two builds of one kernel.
-    #[doc(hidden)]
     pub fn of_kernel(func: FuncId, name: Option<&str>, a: &Build, b: &Build) -> Vec<Self> {
         let parts = [
             ("hash", &a.hash, &b.hash, false),

@@ -1,14 +1,16 @@
 //! Finds where two runs part.
 
+mod answer;
 mod by_task;
 mod causes;
 mod divergence;
 mod effects;
 mod golden;
-mod golden_text;
+mod golden_result;
 mod host;
 mod once;
 mod operators;
+mod options;
 mod settle;
 mod shared;
 mod slots;
@@ -17,136 +19,21 @@ mod tensors;
 #[cfg(test)]
 mod tests;
 mod text;
+mod trace;
 mod windows;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
-use argtape_abi::TaskId;
 use argtape_flow::Index;
-use argtape_model::{Capture, Filter, Place, Progress, Run, text::count};
-use argtape_numeric::Rules;
-use argtape_render::reason::Remark;
-use serde::Serialize;
+use argtape_model::{Capture, Progress};
 
-pub(crate) use self::causes::{Mark, Trace};
+pub(crate) use self::answer::missing_ranks;
+pub use self::answer::{Agreement, Compared, Diff};
 pub use self::divergence::{Divergence, Growth, Outliers, SlotDifference};
-pub use self::golden::{GoldenResult, diff_goldens};
+pub(crate) use self::golden::diff_goldens;
+pub use self::golden_result::GoldenResult;
 pub(crate) use self::operators::runs_operators;
-use crate::{BuildDifference, Finding, Mapping, Result, Site};
-
-/// The most tasks whose slots are described.
-const MAX_DESCRIBED: usize = 1000;
-
-/// How two runs are compared.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct DiffOptions {
-    /// When two tensors count as equal.
-    pub rules: Rules,
-    /// What to compare, by A's ids.
-    pub filter: Filter,
-    /// Take two 64-bit scalars as equal if both could be addresses.
-    pub ignore_pointers: bool,
-    /// The slots that goldens stand for.
-    pub mappings: Vec<Mapping>,
-}
-
-/// What a diff found, in a word.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Agreement {
-    /// The results were compared, and all that could be is equal, or differs only by rounding.
-    Equal,
-    /// The runs differ.
-    Differs,
-    /// No difference was seen, but a capture is damaged or incomplete, which could hide one.
-    Damaged,
-    /// No difference was seen, but a result could not be compared.
-    #[default]
-    Unchecked,
-}
-
-/// The result of [`diff`] or [`diff_against`](crate::diff_against). Task ids are A's.
-#[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct Diff {
-    /// Whether the verdict is [`Agreement::Equal`].
-    pub equal: bool,
-    /// The answer.
-    pub verdict: Agreement,
-    /// The earliest of `causes` and `inputs`, in dependency order.
-    pub first: Option<Divergence>,
-    /// The tasks that had the same inputs and gave different outputs.
-    pub causes: Vec<Divergence>,
-    /// The tasks whose inputs or scalars differ although no compared output before them does.
-    pub inputs: Vec<Divergence>,
-    /// The causes and the differing inputs, with one entry for all tasks that have one fault.
-    pub findings: Vec<Finding>,
-    /// Tasks that may be at fault where the evidence singles out none, likeliest first.
-    pub suspects: Vec<Finding>,
-    /// Correct tasks that made a small difference large: quantisers, choices and badly conditioned sums.
-    pub amplifiers: Vec<Finding>,
-    /// Outputs that passed a rule which allows some values to be wrong, and have such values.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub outliers: Vec<Outliers>,
-    /// The tasks whose outputs are all shown to be right.
-    #[serde(skip)]
-    pub cleared: Vec<(Place, TaskId)>,
-    /// Something that was asked for could not be judged.
-    #[serde(skip)]
-    pub(crate) is_partial: bool,
-    /// The tasks whose outputs differ because their inputs do.
-    pub follows: Vec<Site>,
-    /// The tasks that only A has.
-    pub only_in_a: Vec<Site>,
-    /// The tasks that only B has, with B's ids.
-    pub only_in_b: Vec<Site>,
-    /// The first task whose outputs are not equal bit for bit.
-    pub first_error: Option<Growth>,
-    /// The task that multiplied the error of its inputs most.
-    pub largest_growth: Option<Growth>,
-    /// How each golden fared.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub goldens: Vec<GoldenResult>,
-    /// How the kernels' builds and the pins differ.
-    pub builds: Vec<BuildDifference>,
-    /// How much was compared.
-    pub compared: Compared,
-    /// What was not compared, and what else is worth knowing.
-    pub notes: Vec<String>,
-    #[serde(skip)]
-    pub(crate) paths: [PathBuf; 2],
-    #[serde(skip)]
-    pub(crate) traces: Vec<Trace>,
-    /// Runs that one capture has and the other has not.
-    #[serde(skip)]
-    lone_runs: Vec<String>,
-    #[serde(skip)]
-    gaps: BTreeMap<String, u64>,
-    /// How often each remark was made, by its first.
-    #[serde(skip)]
-    remarks: BTreeMap<Remark, u64>,
-    #[serde(skip)]
-    damaged: bool,
-}
-
-/// How much of two runs was compared.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
-#[non_exhaustive]
-pub struct Compared {
-    /// Pairs of tasks.
-    pub tasks: u64,
-    /// Pairs of tensors, by their bytes or their fingerprints.
-    pub tensors: u64,
-    /// Of those, the pairs that differ by rounding only.
-    pub rounding: u64,
-    /// Pairs of scalars.
-    pub scalars: u64,
-    /// Tensors and scalars that could not be compared.
-    pub skipped: u64,
-}
+pub use self::options::DiffOptions;
+pub(crate) use self::trace::{Mark, Trace};
+use crate::{BuildDifference, Result};
 
 /// Compares two captures, rank by rank. A tolerance is relative to B.
 pub fn diff(a: &Capture, b: &Capture, options: &DiffOptions, progress: &Progress) -> Result<Diff> {
@@ -179,120 +66,10 @@ pub fn diff_indexed(indices: [&Index; 2], options: &DiffOptions, progress: &Prog
             diff.damaged |= !run.verify_structure(progress)?.is_empty();
         }
     }
-    diff.mind_gaps(a, &options.filter);
-    diff.mind_gaps(b, &options.filter);
+    diff.note_gaps(a, &options.filter);
+    diff.note_gaps(b, &options.filter);
     windows::demote(&mut diff, &mut roots, [a, b], progress)?;
     operators::demote(&mut diff, &mut roots);
     diff.settle(roots);
     Ok(diff.finish())
-}
-
-pub(crate) fn missing_ranks(capture: &Capture) -> Option<String> {
-    let missing = capture.missing_ranks();
-    let ranks = argtape_model::text::list(missing.iter().map(|rank| format!("rank {rank}")), 8);
-    (!missing.is_empty()).then(|| format!("missing from {}: {ranks}", capture.path().display()))
-}
-
-impl Diff {
-    fn start(a: &Capture, b: PathBuf, options: &DiffOptions) -> Result<Self> {
-        options.filter.require_match(a)?;
-        crate::require_known_rules(&options.rules, a)?;
-        Ok(Self {
-            paths: [a.path().to_owned(), b],
-            notes: missing_ranks(a).into_iter().collect(),
-            ..Self::default()
-        })
-    }
-
-    /// Notes what `capture` lacks of its runs, which keeps the verdict from being equal.
-    fn mind_gaps(&mut self, capture: &Capture, filter: &Filter) {
-        self.damaged |= filter.ranks.is_empty() && !capture.missing_ranks().is_empty();
-        for run in capture.runs().iter().filter(|run| capture.runs().len() == 1 || filter.allows_run(run)) {
-            let (summary, path) = (run.summary(), run.path().display());
-            let damaged = summary.is_cut() || !run.damage_seen().is_empty();
-            if damaged || summary.lost.any() {
-                self.notes.push(format!("{path} is incomplete, lossy or damaged; argtape check says how"));
-            }
-            if let Some(why) = &summary.meta.stopped {
-                self.notes.push(format!("the run of {path} stopped before its end: {why}"));
-            }
-            let has_changed = summary.meta.has_changed_buffer();
-            if has_changed {
-                self.notes.push(format!(
-                    "a buffer that {path} took once changed during its run; argtape check says how"
-                ));
-            }
-            self.is_partial |= has_changed;
-            self.damaged |= damaged || summary.is_stopped();
-        }
-    }
-
-    fn pair_runs<'a>(&mut self, a: &'a Capture, b: &'a Capture, filter: &Filter) -> Vec<(&'a Run, &'a Run)> {
-        let [ours, theirs] = [a, b].map(|capture| {
-            let alone = capture.runs().len() == 1;
-            capture.runs().iter().filter(|run| alone || filter.allows_run(run)).collect::<Vec<_>>()
-        });
-        if let ([ours], [theirs]) = (&*ours, &*theirs)
-            && a.missing_ranks() == b.missing_ranks()
-        {
-            return vec![(ours, theirs)];
-        }
-        let twin = |run: &Run, others: &[&'a Run]| {
-            others
-                .iter()
-                .copied()
-                .find(|other| (other.rank(), other.dispatch()) == (run.rank(), run.dispatch()))
-        };
-        for (runs, others, lacking) in [(&ours, &theirs, b), (&theirs, &ours, a)] {
-            self.lone_runs.extend(runs.iter().filter(|run| twin(run, others).is_none()).map(|run| {
-                format!(
-                    "rank {} dispatch {} is missing from {}",
-                    run.rank(),
-                    run.dispatch(),
-                    lacking.path().display()
-                )
-            }));
-        }
-        self.notes.extend(self.lone_runs.clone());
-        ours.iter().filter_map(|&run| Some((run, twin(run, &theirs)?))).collect()
-    }
-
-    /// Counts one more of what `remark` counts.
-    fn remark(&mut self, remark: Remark) {
-        *self.remarks.entry(remark).or_default() += 1;
-    }
-
-    /// Says what could not be judged, which keeps the verdict from being equal.
-    fn leave_unjudged(&mut self, remark: Remark) {
-        self.remark(remark);
-        self.is_partial = true;
-    }
-
-    fn skip(&mut self, why: String) {
-        self.compared.skipped += 1;
-        *self.gaps.entry(why).or_default() += 1;
-    }
-
-    fn finish(mut self) -> Self {
-        let remarks = std::mem::take(&mut self.remarks).into_iter();
-        self.notes.extend(remarks.map(|(remark, times)| remark.times(times).to_string()));
-        let gaps = std::mem::take(&mut self.gaps).into_iter();
-        self.notes
-            .extend(gaps.map(|(why, number)| format!("{} not compared: {why}", count(number, "record"))));
-        let unpaired = !(self.only_in_a.is_empty() && self.only_in_b.is_empty() && self.lone_runs.is_empty());
-        self.verdict = match () {
-            () if !(self.findings.is_empty() && self.follows.is_empty() && self.suspects.is_empty()) => {
-                Agreement::Differs
-            }
-            () if self.first.is_some() || self.goldens.iter().any(GoldenResult::is_wrong) => {
-                Agreement::Differs
-            }
-            () if unpaired && self.compared.tasks > 0 => Agreement::Differs,
-            () if self.damaged => Agreement::Damaged,
-            () if self.compared.tensors == 0 || self.is_partial => Agreement::Unchecked,
-            () => Agreement::Equal,
-        };
-        self.equal = self.verdict == Agreement::Equal;
-        self
-    }
 }

@@ -4,6 +4,7 @@
 //! - [`check()`] finds NaNs, races, unfinished tasks and damage in one run.
 //! - [`why()`] traces bytes back through the tasks that wrote them.
 //! - [`report()`] is all that as one HTML page. [`info`] sums a capture up, and [`inspect`] lists and prints records.
+//! - [`GoldenJudge`] holds one golden against a run or a replay, and [`Page`] lets another crate fill an HTML page.
 //!
 //! They rest on a run's order and lineage, and on the pairing of two runs' tasks. Payloads are
 //! streamed, a damaged one stops nothing, and each result says what it could not look at.
@@ -43,7 +44,7 @@ mod strays;
 mod unconfirmed;
 mod why;
 
-pub use against::{Against, diff_against};
+pub use against::{Against, diff_against, diff_against_indexed};
 pub use argtape_flow::Evidence;
 pub use argtape_render::{Detail, Difference, Finding, Kind, Pattern, Side, Site};
 pub use builds::BuildDifference;
@@ -52,21 +53,15 @@ pub use diff::{
     Agreement, Compared, Diff, DiffOptions, Divergence, GoldenResult, Growth, Outliers, SlotDifference, diff,
     diff_indexed,
 };
+pub use goldens::judgement::{GoldenJudge, Judgement, PartJudgement};
+pub use goldens::matched::{GoldenMatch, GoldenPart};
 pub use goldens::{Golden, Mapping};
-pub use report::{HtmlReport, ReportOptions, report};
+pub use properties::properties;
+pub use report::{HtmlReport, Page, PageEntry, ReportOptions, report};
 pub use rules::{require_known_rules, rule_for_operator};
 pub use status::Status;
 pub use unconfirmed::doubt_unconfirmed;
 pub use why::{Producer, Question, RunInput, Why, why};
-// For `argtape-replay`, and no part of the stable interface.
-#[doc(hidden)]
-pub use {
-    against::diff_against_indexed,
-    goldens::judgement::{GoldenJudge, Judgement, PartJudgement},
-    goldens::matched::{GoldenMatch, GoldenPart},
-    properties::properties,
-    report::{Page, PageEntry},
-};
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -18,8 +18,7 @@ pub enum Status {
 
 impl Status {
     /// A finding counts even if nothing else could be done.
-    #[doc(hidden)]
-    pub fn of(found: bool, able: bool) -> Self {
+    pub(crate) fn of(found: bool, able: bool) -> Self {
         match (found, able) {
             (true, _) => Self::Found,
             (false, true) => Self::NothingFound,

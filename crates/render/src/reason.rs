@@ -1,6 +1,7 @@
 //! Why something is a finding or a note. Each area has a file, with its reasons and their words.
 
 mod comm;
+mod fault;
 mod gap;
 mod golden;
 mod integrity;
@@ -15,9 +16,9 @@ mod skip;
 mod step;
 
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub use self::comm::{Comm, Missing, NearMiss, Party, Wait, WindowBytes};
+pub(crate) use self::fault::Fault;
 pub use self::gap::Gap;
 pub use self::golden::{Golden, Trail};
 pub use self::integrity::{Integrity, Loss};
@@ -28,19 +29,6 @@ pub use self::race::{Doubt, Harm, Race, Use};
 use self::replay::Grounds;
 pub use self::skip::{Remark, Skip};
 pub use self::step::{Aspect, Oddity, Step, StepName, Support};
-
-/// What reasons have in common when they are one fault in several tasks.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Fault(u64);
-
-impl Fault {
-    /// The variant of `reason`, with whatever else tells two faults of that variant apart.
-    fn of<T: 'static>(reason: &T, more: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (std::any::TypeId::of::<T>(), std::mem::discriminant(reason), more).hash(&mut hasher);
-        Self(hasher.finish())
-    }
-}
 
 macro_rules! reasons {
     ($($(#[$doc:meta])* $area:ident,)*) => {

@@ -10,8 +10,9 @@ use argtape_flow::{AccessIx, Flow, Mirror, Part, Set};
 use argtape_render::reason::Gap;
 use rayon::prelude::*;
 
+use super::findings::Findings;
 use super::scan::REPEATED;
-use super::{Findings, Subject};
+use super::subject::Subject;
 use crate::strays::{self, Change, Doubts};
 use crate::{Kind, Result};
 

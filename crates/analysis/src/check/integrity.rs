@@ -6,8 +6,10 @@ use argtape_abi::{Role, Stage};
 use argtape_model::{Capture, PayloadState, Run, Task, TaskState};
 use argtape_render::reason::{Integrity, Loss};
 
-use super::{Detail, Finding, Findings, Kind, Site, Subject, ranks};
-use crate::Result;
+use super::findings::Findings;
+use super::ranks;
+use super::subject::Subject;
+use crate::{Detail, Finding, Kind, Result, Site};
 
 /// `incomplete`, for a folder that lacks ranks.
 pub(super) fn missing_ranks(capture: &Capture) -> Option<Finding> {

@@ -9,8 +9,9 @@ use argtape_flow::{AccessIx, Flow};
 use argtape_model::View;
 use argtape_render::reason::Comm;
 
-use super::{Finding, Findings, Kind, Subject};
-use crate::Result;
+use super::findings::Findings;
+use super::subject::Subject;
+use crate::{Finding, Kind, Result};
 
 /// The most runs of bytes of one view that are looked at. Its later rows repeat what the first show.
 const MAX_RUNS: usize = 16;

@@ -11,8 +11,9 @@ use argtape_numeric::{position, value_shape};
 use argtape_render::reason::{Fate, Gap, Nan, Older};
 
 use self::elements::{Reach, first_new, reach, writers_of_nans};
+use super::findings::Findings;
 use super::scan::{INF, NAN, NEGATIVE_INF, REPEATED, SEEN};
-use super::{Findings, Subject};
+use super::subject::Subject;
 use crate::{Detail, Finding, Kind, Result, Site};
 
 // Where the NaNs in some bytes come from, as bits.

@@ -4,7 +4,8 @@ use argtape_flow::AccessIx;
 use argtape_model::Unconfirmed;
 use argtape_render::reason::Once;
 
-use super::{Findings, Subject};
+use super::findings::Findings;
+use super::subject::Subject;
 use crate::strays::{self, MAX_SEARCHES};
 use crate::{Finding, Kind, Result};
 

@@ -7,7 +7,9 @@ use argtape_flow::{AccessIx, Conflict, Flow, Footprints, Set, Unordered, spread}
 use argtape_model::Task;
 use argtape_render::reason::{Gap, Harm, Race, Use};
 
-use super::{Findings, Subject, changes};
+use super::changes;
+use super::findings::Findings;
+use super::subject::Subject;
 use crate::strays::Change;
 use crate::{Detail, Finding, Kind, Result};
 

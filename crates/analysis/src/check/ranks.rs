@@ -6,9 +6,9 @@ use argtape_abi::comm::{Event, Op};
 use argtape_model::{Capture, Progress, Run, Task, TaskState};
 use argtape_render::reason::Comm;
 
-use super::{Detail, Finding, Kind, Subject};
-use crate::Result;
+use super::subject::Subject;
 use crate::calls::{Calls, hazards, wait_of};
+use crate::{Detail, Finding, Kind, Result};
 
 /// Findings by their run's position in the capture.
 type ByRun = BTreeMap<usize, Vec<Finding>>;

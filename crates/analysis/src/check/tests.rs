@@ -1,11 +1,11 @@
 mod nans;
 mod strays;
 
-use argtape_abi::Role;
-use argtape_abi::TaskId;
+use argtape_abi::{Role, Slot, TaskId};
 use argtape_model::Facts;
 
 use super::*;
+use crate::{Detail, Finding, Kind};
 use argtape_flow::testing::{Keep, Program, input, output, view};
 
 fn checked(program: &mut Program) -> Check {

@@ -10,6 +10,9 @@ use serde::Serialize;
 
 use crate::{Difference, Finding, Kind, Site};
 
+/// The most tasks whose slots are described.
+pub(super) const MAX_DESCRIBED: usize = 1000;
+
 /// A task at which two runs part.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]

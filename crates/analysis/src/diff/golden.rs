@@ -10,9 +10,9 @@ use argtape_model::Progress;
 use argtape_numeric::Number;
 use argtape_render::reason::Golden as Reason;
 use argtape_render::{Grouping, Kind};
-use serde::Serialize;
 
-use super::{Diff, DiffOptions, Divergence, Growth, MAX_DESCRIBED, Outliers, SlotDifference};
+use super::divergence::MAX_DESCRIBED;
+use super::{Diff, DiffOptions, Divergence, GoldenResult, Growth, Outliers, SlotDifference};
 use crate::goldens::blame::{Blame, Role, Verdicts, Wrong};
 use crate::report::HeatMap;
 use crate::{Finding, Golden, GoldenJudge, GoldenMatch, Judgement, Result, Site};
@@ -20,49 +20,9 @@ use crate::{Finding, Golden, GoldenJudge, GoldenMatch, Judgement, Result, Site};
 /// The most goldens that get a heat map.
 const MAX_MAPS: usize = 64;
 
-/// How one golden compares with the run.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct GoldenResult {
-    /// The golden.
-    pub name: String,
-    /// The first task that wrote a wrong element, or else the last that wrote any. `None` if no task touches it.
-    #[serde(flatten)]
-    pub site: Option<Site>,
-    /// That task's slot.
-    pub slot: Option<Slot>,
-    /// That argument's name.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub arg: Option<String>,
-    /// Whether all of it was compared, and is right.
-    pub passed: bool,
-    /// The number of elements that no task wrote, though the golden has other values there than they had.
-    pub unwritten: u64,
-    /// The number of elements that could not be compared.
-    pub unseen: u64,
-    /// Every task that wrote wrong elements. Only those under [`Diff::causes`] are known to be at fault.
-    pub wrong_writers: Vec<Site>,
-    /// How the whole differs, if it does.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub difference: Option<SlotDifference>,
-    /// Whether it describes a result or an input.
-    pub stage: Stage,
-    #[serde(skip)]
-    pub(crate) is_exact: bool,
-    #[serde(skip)]
-    pub(crate) heat_map: Option<HeatMap>,
-}
-
-impl GoldenResult {
-    /// Whether something of it is known to be wrong.
-    pub fn is_wrong(&self) -> bool {
-        self.unwritten > 0 || self.difference.is_some()
-    }
-}
-
 /// Compares a capture with the goldens that were read from `path`. In a capture of several ranks,
 /// a golden whose first axis has an entry for each rank is split along it if that fits.
-pub fn diff_goldens(
+pub(crate) fn diff_goldens(
     index: &Index,
     path: &Path,
     goldens: &[Golden],
@@ -92,7 +52,7 @@ pub fn diff_goldens(
         diff.is_partial |= golden.stage == Stage::After;
         diff.notes.push(Reason::Unplaced { golden: format!("{golden:?}"), lacks_addresses }.to_string());
     }
-    diff.mind_gaps(capture, &options.filter);
+    diff.note_gaps(capture, &options.filter);
     Ok(diff.finish())
 }
 

@@ -2,7 +2,7 @@ mod evidence;
 mod host;
 mod rounding;
 
-use argtape_abi::{Role, Scalar, Stage};
+use argtape_abi::{Role, Scalar, Stage, TaskId};
 use proptest::prelude::*;
 
 use super::*;

@@ -27,7 +27,8 @@ impl Diff {
             ),
             goldens => count(goldens, "golden"),
         };
-        if let Some(headline) = super::golden_text::headline(&self.goldens).filter(|_| self.first.is_none()) {
+        if let Some(headline) = super::golden_result::headline(&self.goldens).filter(|_| self.first.is_none())
+        {
             return headline;
         }
         match (&self.first, self.verdict) {

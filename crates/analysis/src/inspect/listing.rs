@@ -171,7 +171,6 @@ impl Listed {
     }
 
     /// The line to print above this record and those after it, in the same columns.
-    #[doc(hidden)]
     pub fn heading(&self) -> String {
         let indent = self.place.to_string().len();
         format!(

@@ -1,13 +1,14 @@
 //! Bytes that no task of their run wrote, looked for by content in the capture's other runs.
 
-use argtape_flow::{AccessIx, Flow, payloads};
 use std::collections::HashMap;
 
 use argtape_abi::Stage;
+use argtape_flow::{AccessIx, Flow, payloads};
 use argtape_model::{Digest, Run};
 use rayon::prelude::*;
 
-use super::{At, Step, Tracer};
+use super::step::{At, Step};
+use super::tracer::Tracer;
 use crate::{Evidence, Result};
 
 impl Tracer<'_> {

@@ -1,14 +1,13 @@
 //! Bytes on a trace that changed between their writer and their reader.
 
-use std::collections::{HashMap, HashSet};
-
 use argtape_abi::Stage;
-use argtape_flow::payloads::{Pieces, short};
-use argtape_flow::{AccessIx, Conflict, Flow, Part, Set, Unordered};
+use argtape_flow::payloads::short;
+use argtape_flow::{AccessIx, Conflict, Flow, Part, Unordered};
 use argtape_render::reason::{Harm, Race, Use};
 
 use super::element::Origin;
-use super::{Step, Tracer};
+use super::step::Step;
+use super::tracer::Tracer;
 use crate::strays::{self, Change, Doubts, argument};
 use crate::{Detail, Finding, Kind, Result};
 
@@ -16,17 +15,6 @@ use crate::{Detail, Finding, Kind, Result};
 const MAX_BYTES: u64 = 1 << 31;
 /// What each writer of a read counts for. Every step of a growing cache has all earlier ones as its writers.
 const BYTES_A_WRITER: u64 = 1 << 14;
-
-/// The search for changes, so far.
-#[derive(Default)]
-pub(super) struct Search {
-    bytes: u64,
-    pieces: HashMap<usize, Pieces>,
-    /// By run: the writers, view and digest of each whole read that was compared. Its like would say nothing new.
-    compared: HashSet<(usize, Set, u32, u64)>,
-    /// By run, once it has a change.
-    unordered: HashMap<usize, Vec<Unordered>>,
-}
 
 impl Tracer<'_> {
     /// How the step's bytes differ from what their writers left. A step of one element comes with its `origin`.

@@ -1,4 +1,4 @@
-use argtape_abi::{Role, Scalar, Slot};
+use argtape_abi::{Role, Scalar, Slot, TaskId};
 use argtape_flow::testing::{Arg, Keep, Program, inout, input, output, view};
 use argtape_model::Filter;
 

@@ -9,8 +9,8 @@ use argtape_model::PIECE_BYTES;
 use argtape_numeric::decode;
 
 use crate::Result;
-use crate::check::Subject;
 use crate::check::scan::{NAN, REPEATED};
+use crate::check::subject::Subject;
 
 /// The members of groups that can have written a NaN which is still there once their group has settled.
 #[derive(Default)]

@@ -7,8 +7,8 @@ use argtape_flow::{AccessIx, Flow, TaskIx};
 use argtape_render::reason::Fate;
 
 use crate::Result;
-use crate::check::Subject;
 use crate::check::scan::{NAN, SEEN};
+use crate::check::subject::Subject;
 
 /// For each write that may hold a NaN with an origin, the output in which that NaN ends.
 pub(super) struct Ends(Vec<Option<AccessIx>>);

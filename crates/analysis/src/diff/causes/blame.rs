@@ -6,8 +6,9 @@ use argtape_numeric::Comparison;
 use argtape_render::reason::{self, Parting, Remark, Unlike};
 
 use super::inputs::{Inputs, Outside, Stray};
+use super::sweep::{MAX_LISTED, Sweep};
 use super::written::{CHOSEN, MOVED, UNSEEN, WRONG};
-use super::{Mark, Sweep};
+use crate::diff::Mark;
 use crate::diff::effects;
 use crate::diff::slots::{SlotPair, TaskPair};
 use crate::diff::state::State;
@@ -265,7 +266,7 @@ impl Sweep<'_> {
         );
         if !found {
             let finding = self.finding(pair.tasks()[0], Some(stray.slot), Parting::Overwritten(stray.slot));
-            if self.diff.findings.len() < super::MAX_LISTED {
+            if self.diff.findings.len() < MAX_LISTED {
                 self.diff.findings.push(finding);
             }
         }
@@ -338,7 +339,7 @@ impl Sweep<'_> {
     /// Looks behind an input whose writers were not compared. With `differs`, the input is seen to.
     fn blame_unseen(&mut self, pair: &TaskPair<'_>, slot: Slot, differs: bool) -> Result<()> {
         let (flow, task) = (self.flows[0], pair.tasks()[0]);
-        if self.suspected.len() >= super::MAX_LISTED {
+        if self.suspected.len() >= MAX_LISTED {
             return Ok(());
         }
         let writers = self.written.writers(0, task, slot, UNSEEN);

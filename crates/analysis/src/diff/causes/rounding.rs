@@ -5,9 +5,9 @@ use argtape_flow::AccessIx;
 use argtape_numeric::{Comparison, Deviation, coarser};
 use argtape_render::reason::{Jump, Parting, Skip, Unlike};
 
-use super::Sweep;
 use super::blame::Outcome;
 use super::inputs::Inputs;
+use super::sweep::Sweep;
 use super::written::{Birth, CHOSEN};
 use crate::Result;
 use crate::diff::effects::{self, Effect};

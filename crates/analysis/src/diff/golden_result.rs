@@ -1,10 +1,54 @@
-//! A comparison with goldens, in words.
+//! How one golden fared, as data and in words.
 
 use std::fmt::{self, Formatter};
 
+use argtape_abi::{Slot, Stage};
 use argtape_model::text::{count, list};
+use serde::Serialize;
 
-use super::GoldenResult;
+use super::divergence::SlotDifference;
+use crate::Site;
+use crate::report::HeatMap;
+
+/// How one golden compares with the run.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct GoldenResult {
+    /// The golden.
+    pub name: String,
+    /// The first task that wrote a wrong element, or else the last that wrote any. `None` if no task touches it.
+    #[serde(flatten)]
+    pub site: Option<Site>,
+    /// That task's slot.
+    pub slot: Option<Slot>,
+    /// That argument's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
+    /// Whether all of it was compared, and is right.
+    pub passed: bool,
+    /// The number of elements that no task wrote, though the golden has other values there than they had.
+    pub unwritten: u64,
+    /// The number of elements that could not be compared.
+    pub unseen: u64,
+    /// Every task that wrote wrong elements. Only those under [`Diff::causes`](crate::Diff::causes) are known to be at fault.
+    pub wrong_writers: Vec<Site>,
+    /// How the whole differs, if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<SlotDifference>,
+    /// Whether it describes a result or an input.
+    pub stage: Stage,
+    #[serde(skip)]
+    pub(crate) is_exact: bool,
+    #[serde(skip)]
+    pub(crate) heat_map: Option<HeatMap>,
+}
+
+impl GoldenResult {
+    /// Whether something of it is known to be wrong.
+    pub fn is_wrong(&self) -> bool {
+        self.unwritten > 0 || self.difference.is_some()
+    }
+}
 
 /// The answer where goldens differ and no task is known to be the cause.
 pub(super) fn headline(goldens: &[GoldenResult]) -> Option<String> {

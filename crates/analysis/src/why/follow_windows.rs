@@ -1,0 +1,106 @@
+//! Following the bytes of a window from rank to rank, by the calls that moved them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use argtape_abi::Stage;
+use argtape_flow::{Flow, locate};
+use rangemap::RangeSet;
+
+use super::answer::RunInput;
+use super::step::{At, Step};
+use super::tracer::Tracer;
+use super::windows::{Read, Windows, Write};
+use crate::calls::Calls;
+use crate::{Evidence, Result, Site};
+
+impl Tracer<'_> {
+    fn index_windows(&mut self, dispatch: u32) -> Result<Windows> {
+        if let Some(windows) = self.windows.remove(&dispatch) {
+            return Ok(windows);
+        }
+        for (at, run) in self.runs.iter().enumerate().filter(|(_, run)| run.dispatch() == dispatch) {
+            if self.flows[at].is_none() {
+                self.flows[at] = Some(Flow::of(run, self.progress)?);
+            }
+        }
+        let calls = Calls::of(self.runs, dispatch, self.progress)?;
+        if !calls.whole {
+            self.why.notes.push("calls of some rank are missing, so writers of windows may be too".into());
+        }
+        Ok(Windows::of(&calls, &self.flows))
+    }
+
+    /// Follows a step whose slot is a view of `window`.
+    pub(super) fn follow_window(&mut self, step: &Step, window: u16) -> Result<()> {
+        let (run, slot) = step.read;
+        let mut windows = self.index_windows(self.runs[run].dispatch())?;
+        let flow = self.flow(run);
+        let (access, view) = (flow.access(slot), flow.view(slot));
+        // Only the question itself is at depth 1. Any other whole slot is one that a producer read.
+        let asked_after = step.depth == 1 && self.why.stage == Stage::After;
+        let by_producer = step.depth > 1 && step.element.is_none();
+        let [start, end] = windows.spans.get(&(run, access.task)).copied().unwrap_or_default();
+        let moment = (
+            2 * if asked_after || by_producer { end } else { start },
+            flow.order.step(access.task) + u32::from(asked_after),
+        );
+        let key = (run, access.task, window);
+        let by_calls = windows.reads.get_mut(&key).filter(|_| by_producer).map(std::mem::take);
+        let byte = step.element.map(|flat| view.offset_of(flat));
+        let reads = by_calls.unwrap_or_else(|| {
+            let bytes: RangeSet<u64> = match byte {
+                _ if by_producer && !access.role.reads() => RangeSet::new(),
+                Some(byte) => std::iter::once(byte..byte + 1).collect(),
+                None => view.footprint().runs().collect(),
+            };
+            let copy = (flow.run.rank() as u16, window);
+            bytes.into_iter().map(|bytes| Read { copy, bytes, moment, call: None }).collect()
+        });
+        let own = |write: &Write| write.at.0 == run && flow.access(write.at.1).task == access.task;
+        let (mut found, mut inputs) = (BTreeMap::new(), BTreeSet::new());
+        for read in &reads {
+            let keep = |write: Write| {
+                _ = found.entry(write.at).or_insert((write.call.or(read.call), write.call.is_none()))
+            };
+            if windows.sources(read, |write| own(write) && !asked_after, keep) {
+                inputs.insert(read.copy.0);
+            }
+        }
+        found
+            .retain(|&(other, slot), _| asked_after || other != run || flow.access(slot).task != access.task);
+        self.windows.insert(self.runs[run].dispatch(), windows);
+
+        for (write, (call, declared)) in found {
+            let theirs = self.flow(write.0).view(write.1);
+            let element = byte
+                .filter(|_| declared)
+                .and_then(|byte| locate(theirs, byte))
+                .map(|at| at / theirs.dtype().size() as u64);
+            let reader = Some(step.read).filter(|&read| read != write);
+            let listed = self.why.producers.len();
+            self.wrote(write, reader, Evidence::Address, element, step.depth)?;
+            if let Some(producer) = self.why.producers.get_mut(listed) {
+                producer.via = call.map(|call| call.to_string());
+                producer.read_on_rank = Some(self.runs[run].rank()).filter(|_| write.0 != run);
+            }
+        }
+        for rank in inputs {
+            self.why.inputs.push(self.window_input(step.read, window, rank));
+        }
+        Ok(())
+    }
+
+    fn window_input(&self, (run, slot): At, window: u16, rank: u16) -> RunInput {
+        let flow = self.flow(run);
+        let (run, name) = (&flow.run, flow.run.meta().window_name(window));
+        let buffer = if run.rank() == u32::from(rank) { name } else { format!("{name} of rank {rank}") };
+        let site = Site::new(run, flow.task_of(slot));
+        RunInput {
+            unrecorded: Vec::new(),
+            arg: site.arg(flow.access(slot).slot),
+            site,
+            slot: flow.access(slot).slot,
+            buffer: Some(buffer),
+        }
+    }
+}
