@@ -82,7 +82,6 @@ impl TensorDescriptor {
 
     /// The view's [span](View::span), if its bytes lie there in order and without gaps. It is quicker
     /// than making the view. It may be `None` for an empty one.
-    #[doc(hidden)]
     #[inline(always)]
     pub fn dense_span(&self) -> Option<Range<u64>> {
         let mut numel = 1;

@@ -25,7 +25,6 @@ mod dtype;
 mod ids;
 mod platform;
 mod selection;
-#[doc(hidden)]
 pub mod shared;
 pub mod steer;
 mod view;

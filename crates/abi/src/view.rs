@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::{DType, Runs};
+use crate::DType;
 
 /// The most dimensions that a tensor has.
 pub const MAX_DIMS: usize = 5;
@@ -188,52 +188,5 @@ impl View {
         let shape = dims.map(|(_, len)| len);
         let numel = shape.iter().map(|&len| u64::from(len)).product();
         Self { ndim: MAX_DIMS as u8, shape, strides: dims.map(|(stride, _)| stride), numel, ..*self }
-    }
-
-    /// The view's bytes as ranges of its buffer, in logical order.
-    #[inline]
-    pub fn runs(&self) -> Runs {
-        Runs::new(self, 0, self.bytes())
-    }
-
-    /// As [`View::runs`], for `len` bytes of the payload from byte `from` on.
-    #[inline]
-    pub fn runs_of(&self, from: u64, len: u64) -> Runs {
-        Runs::new(self, from, len)
-    }
-
-    /// Fills `payload` with the view's bytes from payload byte `from` on.
-    pub fn gather(&self, buffer: &[u8], from: u64, payload: &mut [u8]) -> Result<(), ViewError> {
-        self.copy_runs(buffer.len(), from, payload.len(), |run, at| {
-            payload[at].copy_from_slice(&buffer[run]);
-        })
-    }
-
-    /// Writes `payload`, the view's bytes from payload byte `from` on, to its places in `buffer`.
-    pub fn scatter(&self, payload: &[u8], from: u64, buffer: &mut [u8]) -> Result<(), ViewError> {
-        self.copy_runs(buffer.len(), from, payload.len(), |run, at| {
-            buffer[run].copy_from_slice(&payload[at]);
-        })
-    }
-
-    fn copy_runs(
-        &self,
-        buffer_len: usize,
-        from: u64,
-        len: usize,
-        mut copy: impl FnMut(Range<usize>, Range<usize>),
-    ) -> Result<(), ViewError> {
-        let past_buffer = self.numel > 0 && self.span().end > buffer_len as u64;
-        if past_buffer || from.saturating_add(len as u64) > self.bytes() {
-            return Err(ViewError::OutOfBounds);
-        }
-        let mut at = 0;
-        for run in self.runs_of(from, len as u64) {
-            let run = run.start as usize..run.end as usize;
-            let end = at + run.len();
-            copy(run, at..end);
-            at = end;
-        }
-        Ok(())
     }
 }

@@ -20,11 +20,15 @@ pub(crate) struct Recorder<'a, P> {
     pub impossible: Option<Impossible>,
 }
 
-impl<'a, P: Platform> Collector<'a, P> {
-    pub(crate) fn new(device: &'a Device<P>, ring: Ring<'a, SharedRing<'a, P>, P>) -> Self {
-        Self(Some(Recorder { device, ring, impossible: None }))
+impl<P: Platform> Device<P> {
+    /// The collector for ring `ring`; `None` if there is no such ring, or it has had its collector.
+    pub fn collector(&self, ring: u32) -> Option<Collector<'_, P>> {
+        let ring = self.claim_ring(ring)?;
+        Some(Collector(Some(Recorder { device: self, ring, impossible: None })))
     }
+}
 
+impl<P: Platform> Collector<'_, P> {
     /// A collector that records nothing.
     pub const fn off() -> Self {
         Self(None)

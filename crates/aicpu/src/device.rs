@@ -7,12 +7,12 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 use argtape_abi::shared::{Header, LayoutError, Settings};
 use argtape_abi::{Level, SlotSet, TaskId};
 
+use crate::Platform;
 use crate::marks::{Marks, Plan};
 use crate::memory::SharedRing;
 use crate::originals::Originals;
 use crate::ring::Ring;
 use crate::select::Counters;
-use crate::{Collector, Platform};
 
 /// One chip's side of a recording. Its threads share it.
 pub struct Device<P> {
@@ -65,8 +65,8 @@ impl<P: Platform> Device<P> {
         })
     }
 
-    /// The collector for ring `ring`; `None` if there is no such ring, or it has had its collector.
-    pub fn collector(&self, ring: u32) -> Option<Collector<'_, P>> {
+    /// The producer's side of ring `ring`, which is given out once.
+    pub(crate) fn claim_ring(&self, ring: u32) -> Option<Ring<'_, SharedRing<'_, P>, P>> {
         let layout = self.settings.layout;
         if ring >= layout.rings() || self.claimed.fetch_or(1 << ring, Relaxed) & 1 << ring != 0 {
             return None;
@@ -78,14 +78,13 @@ impl<P: Platform> Device<P> {
                 (self.base.add(layout.control(ring) as usize), self.base.add(layout.data(ring) as usize));
             SharedRing::new(control, data, layout.ring_bytes() as usize, &self.platform)
         };
-        let ring = Ring::new(
+        Some(Ring::new(
             memory,
             &self.platform,
             layout.ring_bytes(),
             self.settings.deadline_ns,
             &self.waited_ns,
-        );
-        Some(Collector::new(self, ring))
+        ))
     }
 
     /// Turns a full dump into one of marked arguments only, for tasks submitted from now on. Any

@@ -61,7 +61,6 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 
 impl Kernel {
     /// Whether `path` is named as a `callable.bin` is, or starts with a small 32-bit number, as no text does.
-    #[doc(hidden)]
     pub fn is_callable_file(path: &Path) -> bool {
         let mut start = [0; 4];
         let read =

@@ -72,6 +72,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// `what` goes on from "the worker", as in "has no shared memory".
+    pub(crate) fn worker(what: &str) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::Worker(format!("{what}: {error}"))
+    }
+
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self + '_ {
         move |cause| Self::Io { path: path.to_owned(), cause }
     }

@@ -83,7 +83,6 @@ impl Kernel {
     }
 
     /// Whether `path` is named as a kernel's source or library is.
-    #[doc(hidden)]
     pub fn is_kernel_file(path: &Path) -> bool {
         Language::of(path).is_some() || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("so"))
     }
@@ -138,13 +137,11 @@ impl Kernel {
 
     /// Whether it is a library that calls `argtape_barrier`, and so needs all its blocks at once.
     /// For a closure, only [`Launch::is_at_barrier`] tells.
-    #[doc(hidden)]
     pub fn uses_barrier(&self) -> bool {
         self.library().is_some_and(|library| library.uses_barrier)
     }
 
     /// Loads a library into this process now, so that [`Kernel::call`] cannot fail to.
-    #[doc(hidden)]
     pub fn load(&self) -> Result<()> {
         self.library().map_or(Ok(()), |library| library.entry().map(drop))
     }
@@ -176,7 +173,6 @@ impl Kernel {
     ///
     /// Each descriptor's buffer must be memory of this process that stays valid, and that no Rust
     /// reference is used to reach, until the call returns. A native kernel can do anything.
-    #[doc(hidden)]
     pub unsafe fn call(
         &self,
         launch: &Launch,

@@ -7,7 +7,6 @@ use parking_lot::{Condvar, Mutex};
 
 /// One run of one task: its barrier, and each block's pipe memory. Making one allocates nothing.
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct Launch {
     blocks: u32,
     barrier: Mutex<Barrier>,

@@ -31,11 +31,11 @@ mod kernel;
 mod launch;
 mod layout;
 mod library;
-#[doc(hidden)]
+mod memory_file;
 pub mod port;
 mod simpler;
+mod symbol_library;
 mod window;
-#[doc(hidden)]
 pub mod worker;
 
 pub use args::{Args, Element, TensorArg};

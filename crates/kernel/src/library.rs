@@ -12,9 +12,8 @@ use parking_lot::Mutex;
 use twox_hash::XxHash3_128;
 
 use crate::layout::Layout;
-use crate::{Error, Result, hooks};
-
-pub(crate) const MACHINE: u16 = if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 };
+use crate::symbol_library::MACHINE;
+use crate::{Error, Result, hooks, memory_file};
 
 const RUNTIMES: [&str; 2] = ["libgcc_s.so.1", "libstdc++.so.6"];
 
@@ -135,7 +134,7 @@ impl Library {
         if *LOADED.lock().entry(self.path.clone()).or_insert(self.hash) == self.hash {
             return Ok(self.path.clone());
         }
-        let copy = fs::read(&self.path).and_then(|image| hooks::in_memory(&image));
+        let copy = fs::read(&self.path).and_then(|image| memory_file::path_to(&image));
         copy.map(PathBuf::from).map_err(Error::io(&self.name))
     }
 }

@@ -1,5 +1,5 @@
 //! Runs kernels where a crash or a hang costs one task. This is how `argtape-replay` talks to this
-//! crate, and no part of the stable interface.
+//! crate.
 //!
 //! A [`Worker`] sends [`Job`]s in batches to a server: a process for native kernels, a thread for
 //! closures. Payloads and results travel in shared memory, and a job that goes well costs no
@@ -73,10 +73,6 @@ struct Server {
     link: Arc<Link>,
 }
 
-fn broken(what: &str) -> impl FnOnce(io::Error) -> Error {
-    move |error| Error::Worker(format!("{what}: {error}"))
-}
-
 impl Company {
     fn of(job: &Job) -> Self {
         if job.kernels.iter().flatten().any(|kernel| kernel.library().is_none()) {
@@ -90,7 +86,7 @@ impl Company {
 impl Worker {
     /// A worker that gives each run of a task `timeout`, and gives up once `cancelled` says so.
     pub fn new(timeout: Duration, cancelled: impl Fn() -> bool + Send + 'static) -> Result<Self> {
-        let shared = Shared::new().map_err(broken("has no shared memory"))?;
+        let shared = Shared::new().map_err(Error::worker("has no shared memory"))?;
         Ok(Self { shared, timeout, cancelled: Box::new(cancelled), servers: Vec::new() })
     }
 
@@ -153,7 +149,7 @@ impl Worker {
         let mut received = Vec::new();
         let mut seen = (header.beat.load(SeqCst), Instant::now());
         let lost = loop {
-            match wire::take(&mut received).map_err(broken("sent nonsense"))? {
+            match wire::take(&mut received).map_err(Error::worker("sent nonsense"))? {
                 Some(Event::Done) if is_watched => return Ok(outcomes),
                 Some(Event::Done) => {
                     self.servers.push(server);
@@ -236,7 +232,7 @@ impl Server {
             };
             Ok(Self { company, socket, process, link: link.clone() })
         };
-        start().map_err(broken("could not be started"))
+        start().map_err(Error::worker("could not be started"))
     }
 
     fn end(&mut self) -> Option<ExitStatus> {

@@ -19,6 +19,7 @@ use crate::arrays::{self, Flat};
 use crate::debugging::{Maths, Request};
 use crate::errors::raise;
 use crate::inputs::GivenInputs;
+use crate::json::json;
 use crate::keywords::{Keywords, parse};
 use crate::listing::{self, Record, Task};
 use crate::operators::{self, Torch};
@@ -28,10 +29,6 @@ use crate::waiting::interruptible;
 
 /// A result's text and its JSON.
 type Views = (String, String);
-
-pub fn json(value: &impl Serialize) -> argtape::Result<String> {
-    serde_json::to_string(value).map_err(|error| Error::Usage(error.to_string()))
-}
 
 fn views(result: &(impl Display + Serialize)) -> argtape::Result<Views> {
     Ok((result.to_string(), json(result)?))

@@ -17,6 +17,7 @@ mod crashes;
 mod debugging;
 mod errors;
 mod inputs;
+mod json;
 mod keywords;
 mod listing;
 mod operators;

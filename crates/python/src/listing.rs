@@ -11,6 +11,7 @@ use pyo3::types::PyTuple;
 
 use crate::arrays;
 use crate::errors::raise;
+use crate::json::json;
 use crate::keywords::Keywords;
 
 fn task_id(py: Python<'_>, id: argtape::TaskId) -> PyResult<Bound<'_, PyAny>> {
@@ -285,7 +286,7 @@ impl Record {
 
     /// Its line of `argtape ls --json`.
     fn to_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        py.import("json")?.getattr("loads")?.call1((crate::capture::json(&self.listed).map_err(raise)?,))
+        py.import("json")?.getattr("loads")?.call1((json(&self.listed).map_err(raise)?,))
     }
 
     /// Without this, numpy would wrap the record itself in an array.

@@ -306,9 +306,10 @@ impl<'a> Case<'a> {
 
     /// What rounding can do to an output, with the error that came in.
     pub fn rounding(&self, output: &Operand) -> Rounding {
-        let inputs = || self.tensors.iter().filter(|tensor| tensor.role.reads());
-        let mut rounding = Rounding::of_kernel(output.view.shape(), inputs().map(|input| input.view.shape()));
-        for input in inputs() {
+        let inputs = self.tensors.iter().filter(|tensor| tensor.role.reads());
+        let mut rounding =
+            Rounding::of_kernel(output.view.shape(), inputs.clone().map(|input| input.view.shape()));
+        for input in inputs {
             let deviation = self.incoming.get(input.slot.index()).copied().unwrap_or_default();
             let is_broadcast = input.view.numel() < output.view.numel();
             rounding = rounding.after(if is_broadcast { deviation.broadcast() } else { deviation });

@@ -29,7 +29,6 @@ impl Kernels {
     /// The kernels that a `kernel_config.py` in `folder` lists. Without one, the files that are named by a func id or a
     /// kernel's name in `capture`, such as `3.c`, `func_3.so` or `softmax.cpp`; and before them, the kernels of a
     /// `callable.bin` there.
-    #[doc(hidden)]
     pub fn in_folder(folder: &Path, capture: &Capture, toolchain: &Toolchain) -> Result<Self> {
         let build = BuildFolder::new(folder);
         let configs = build.kernel_configs();

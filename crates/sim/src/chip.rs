@@ -9,21 +9,18 @@ use memmap2::{MmapOptions, MmapRaw};
 
 /// One kind of chip, for [`Simulator::new`](crate::Simulator::new).
 ///
-/// Only argtape's own chip crates implement it: its methods may change in any release.
+/// Only argtape's own chip crates implement it.
 pub trait Chip: Send + Sync {
     /// Which it is.
     fn platform(&self) -> Platform;
 
     /// The number of clusters, each a cube core and two vector cores; 1 to 64.
-    #[doc(hidden)]
     fn clusters(&self) -> u32;
 
     /// The number of AICPU threads: one for the orchestration, the others schedulers.
-    #[doc(hidden)]
     fn aicpu_threads(&self) -> u32;
 
     /// The host's only way into `region`, for rings and for buffers alike.
-    #[doc(hidden)]
     fn link(&self, region: Arc<Region>) -> Box<dyn DeviceMemory>;
 }
 

@@ -11,7 +11,8 @@ mod fabric;
 mod memory;
 mod port;
 mod settle;
+mod signallers;
 
 pub(crate) use self::deadlock::describe;
-pub(crate) use self::fabric::{Fabric, Halt, Link, SEPARATE_PROCESSES};
+pub(crate) use self::fabric::{Fabric, Halt, Link, RankRuntime, SEPARATE_PROCESSES};
 pub(crate) use self::port::CorePort;

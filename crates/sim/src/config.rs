@@ -7,11 +7,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use argtape_abi::comm::MAX_RANKS;
 use argtape_abi::steer::Steer;
 use argtape_abi::{DumpConfig, Level};
 use argtape_host::Options;
 
-use crate::Platform;
+use crate::{Error, Platform, Result};
+
+/// The most tasks that are submitted and not completed.
+pub(crate) const MAX_TASKS_IN_FLIGHT: usize = 4096;
 
 /// In [`RunConfig::dump_once`], it stands for all buffers that tasks read and none writes.
 pub(crate) const EVERY_READ_ONLY_BUFFER: &str = "*";
@@ -113,5 +117,12 @@ impl fmt::Debug for RunConfig {
             .field("tape", &self.tape)
             .field("dump", &self.dump)
             .finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn check_rank_count(ranks: u32) -> Result<()> {
+    match ranks {
+        1..=MAX_RANKS => Ok(()),
+        _ => Err(Error::Invalid(format!("--ranks {ranks}: the simulator runs 1 to {MAX_RANKS} ranks"))),
     }
 }

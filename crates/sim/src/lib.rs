@@ -32,7 +32,9 @@ mod payload;
 mod platform;
 mod ranks;
 mod report;
+mod resolve;
 mod round;
+mod run;
 mod scene;
 mod scheduler;
 mod simulator;
@@ -41,14 +43,10 @@ mod watchdog;
 
 pub use arg::{Arg, Mark};
 pub use argtape_abi::Platform;
-pub use chip::Chip;
-#[doc(hidden)]
-pub use chip::Region;
+pub use chip::{Chip, Region};
 pub use config::RunConfig;
 pub use error::{Error, Result};
-#[doc(hidden)]
-pub use options::parse_seconds;
-pub use options::{RunOptions, TaskRange};
+pub use options::{RunOptions, TaskRange, parse_seconds};
 pub use orchestrator::{Orchestrator, enable_dump_tensor_selective};
 pub use report::{RunReport, Stop, StopKind};
 pub use scene::Scene;

@@ -1,15 +1,14 @@
-//! Settings as a user gives them, in a scene's `[run]` table or as flags, and the config they make.
+//! Settings as a user gives them, in a scene's `[run]` table or as flags.
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use argtape_abi::{FuncId, Level, Selector, Slot, TaskId};
-use argtape_host::{Launched, tape_path};
+use argtape_abi::{FuncId, Level, Slot, TaskId};
 
-use crate::{Error, Platform, Result, RunConfig, Scene};
+use crate::Platform;
 
 /// The settings of `argtape run`, each named as its flag. What is not set has its default.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -95,159 +94,4 @@ pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     seconds
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .ok_or("expected a number of seconds above 0")
-}
-
-fn either<T: Clone>(first: Vec<T>, second: &[T]) -> Vec<T> {
-    if first.is_empty() { second.to_vec() } else { first }
-}
-
-impl RunOptions {
-    /// The config for running `scene` with these flags over its own `[run]` table, and what to warn of.
-    pub fn resolve(self, scene: &Scene) -> Result<(RunConfig, Vec<String>)> {
-        let mut warnings = Vec::new();
-        let runtime_profiling = self.runtime_profiling.or(scene.options.runtime_profiling).unwrap_or(false);
-        let options = self.over(&scene.options);
-
-        let defaults = RunConfig::default();
-        let mut config = RunConfig {
-            platform: options.platform.unwrap_or_default(),
-            force: options.force,
-            dump_once: options.dump_once.clone(),
-            runtime_profiling,
-            rounds: options.rounds.unwrap_or(defaults.rounds),
-            dump_round: options.dump_round,
-            timeout: options.timeout,
-            pins: options.pins.iter().cloned().collect(),
-            ring_bytes: options.ring_size.unwrap_or(defaults.ring_bytes),
-            deadline: options.deadline.unwrap_or(defaults.deadline),
-            ..defaults
-        };
-        config.dump.level = options.level(scene, config.repeats_without_dump(), &mut warnings)?;
-        (config.dump.outputs_before, config.dump.fingerprint) =
-            (options.dump_outputs_before, options.fingerprint);
-        (config.dump.budget, config.dump.keep_last) = (options.budget, options.keep_last);
-        if config.dump.level == Level::Off && config.dump != Level::Off.into() {
-            warnings.push("dumping is off, so --fingerprint, --budget, --keep-last and --dump-outputs-before do nothing; add -o TAPE".into());
-        }
-        if config.dump.level == Level::Off && !config.dump_once.is_empty() {
-            warnings.push("dumping is off, so --dump-once does nothing; add -o TAPE".into());
-        }
-
-        let launched = Launched::from_env();
-        let size = launched.and_then(|launched| launched.ranks);
-        let has_peers = launched.is_some_and(|launched| launched.has_peers);
-        // The scene's own number gives way to a launcher that has started several processes.
-        let simulated =
-            options.ranks.or(scene.options.ranks.filter(|_| options.rank.is_none() && !has_peers));
-        if let Some(ranks) = simulated {
-            crate::ranks::check_count(ranks)?;
-            if options.rank.is_some() {
-                return Err(Error::Invalid(
-                    "--ranks runs every rank and --rank one alone; give one of them".into(),
-                ));
-            }
-            config.ranks = simulated;
-        } else {
-            config.rank = options.rank.or(launched.map(|launched| launched.rank));
-            config.ranks = size.or(scene.options.ranks).filter(|&ranks| config.rank < Some(ranks));
-        }
-        let records = config.dump.level != Level::Off || runtime_profiling;
-        let beside_scene =
-            || Path::new(scene.path().file_stem().unwrap_or("run".as_ref())).with_added_extension("tape");
-        config.tape = options.output.or_else(|| records.then(beside_scene)).map(|output| match launched {
-            _ if simulated.is_some() => output,
-            Some(launched) if options.rank.is_none() => launched.tape_path(&output, config.ranks),
-            _ => tape_path(&output, config.rank, config.ranks),
-        });
-        Ok((config, warnings))
-    }
-
-    fn over(self, scene: &Self) -> Self {
-        // A flag that leaves level 3 leaves the scene's selectors behind too.
-        let unset = Self::default();
-        let selectors =
-            if self.dump_args.as_ref().is_some_and(|level| level.number() != 3) { &unset } else { scene };
-        let kernels =
-            if self.payload_funcs.is_empty() && self.payload_kernels.is_empty() { selectors } else { &unset };
-        Self {
-            platform: self.platform.or(scene.platform),
-            dump_args: self.dump_args.or(scene.dump_args.clone()),
-            payload_funcs: either(self.payload_funcs, &kernels.payload_funcs),
-            payload_kernels: either(self.payload_kernels, &kernels.payload_kernels),
-            payload_slots: either(self.payload_slots, &selectors.payload_slots),
-            payload_tasks: self.payload_tasks.or(selectors.payload_tasks.clone()),
-            payload_every: self.payload_every.or(selectors.payload_every),
-            payload_first: self.payload_first.or(selectors.payload_first),
-            dump_inputs: self.dump_inputs || selectors.dump_inputs,
-            dump_outputs_before: self.dump_outputs_before || scene.dump_outputs_before,
-            dump_once: either(self.dump_once, &scene.dump_once),
-            fingerprint: self.fingerprint || scene.fingerprint,
-            budget: self.budget.or(scene.budget),
-            keep_last: self.keep_last.or(scene.keep_last),
-            rounds: self.rounds.or(scene.rounds),
-            dump_round: self.dump_round.or(scene.dump_round),
-            timeout: self.timeout.or(scene.timeout),
-            deadline: self.deadline.or(scene.deadline),
-            ring_size: self.ring_size.or(scene.ring_size),
-            pins: [&scene.pins[..], &self.pins].concat(),
-            ..self
-        }
-    }
-
-    /// The first selector that is set, as its flag.
-    fn any_selector(&self) -> Option<&'static str> {
-        let selectors = [
-            ("--dump-args-payload-func-id", !self.payload_funcs.is_empty()),
-            ("--dump-args-payload-kernel", !self.payload_kernels.is_empty()),
-            ("--dump-args-payload-slot", !self.payload_slots.is_empty()),
-            ("--dump-args-payload-tasks", self.payload_tasks.is_some()),
-            ("--dump-args-payload-every", self.payload_every.is_some()),
-            ("--dump-args-payload-first", self.payload_first.is_some()),
-            ("--dump-inputs", self.dump_inputs),
-        ];
-        selectors.into_iter().find_map(|(flag, set)| set.then_some(flag))
-    }
-
-    /// With `unused`, the rounds will turn dumping off, so a selector at the wrong level is no error.
-    fn level(&self, scene: &Scene, unused: bool, warnings: &mut Vec<String>) -> Result<Level> {
-        let level =
-            self.dump_args.clone().unwrap_or(if self.output.is_some() { Level::Full } else { Level::Off });
-        match self.any_selector() {
-            Some(_) if unused => return Ok(Level::Hybrid(Selector::default())),
-            Some(flag) if level.number() != 3 => {
-                let name = level.name();
-                return Err(Error::Invalid(format!(
-                    "{flag} selects payloads at the hybrid level, but the level is {name}; add --dump-args hybrid"
-                )));
-            }
-            _ if level.number() != 3 => return Ok(level),
-            _ => {}
-        }
-        if let Some(slot) = self.payload_slots.iter().find(|slot| slot.index() >= argtape_abi::MAX_SLOTS) {
-            return Err(Error::Invalid(format!(
-                "--dump-args-payload-slot is {slot}; expected a slot from 0 to 47"
-            )));
-        }
-        let mut selector = Selector::default();
-        selector.funcs = self.payload_funcs.iter().copied().collect();
-        for name in &self.payload_kernels {
-            match scene.kernel_named(name) {
-                Ok(func) => selector.funcs.insert(func),
-                Err(why) => warnings.push(format!("--dump-args-payload-kernel matched nothing: {why}")),
-            }
-        }
-        // With no kernel left to match, the other criteria must not widen to every task.
-        if self.payload_kernels.is_empty() || !selector.funcs.is_empty() {
-            selector.slots = self.payload_slots.iter().copied().collect();
-            selector.tasks = self.payload_tasks.clone().map(|range| range.0);
-            (selector.every, selector.first) = (self.payload_every, self.payload_first);
-        }
-        selector.run_inputs = self.dump_inputs;
-        Ok(Level::Hybrid(selector))
-    }
-}
-
-/// A rank's tape in a folder, or by a pattern with `{rank}`.
-pub(crate) fn rank_tape(output: &Path, rank: u32) -> PathBuf {
-    tape_path(output, Some(rank), Some(u32::MAX))
 }

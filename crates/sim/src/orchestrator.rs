@@ -12,12 +12,12 @@ use argtape_kernel::Launch;
 use argtape_model::BufferInfo;
 use argtape_numeric::Array;
 
+use crate::config::MAX_TASKS_IN_FLIGHT;
 use crate::hazards::{Joiner, Set, Waits};
 use crate::heap::Allocation;
 use crate::payload::{Job, TaskPayload};
 use crate::platform::Collector;
 use crate::round::Round;
-use crate::scheduler::WINDOW;
 use crate::watchdog::Watchdog;
 use crate::{Arg, Error, Result, Tensor};
 
@@ -200,8 +200,8 @@ impl<'a> Orchestrator<'a> {
         }
         self.collector.submit(&job.payload, &submission);
         self.submitted += 1;
-        if self.round.runtime.submit(job, &self.waits, &self.joiner.new) >= WINDOW {
-            self.watchdog.wait_until(WINDOW / 2)?;
+        if self.round.runtime.submit(job, &self.waits, &self.joiner.new) >= MAX_TASKS_IN_FLIGHT {
+            self.watchdog.wait_until(MAX_TASKS_IN_FLIGHT / 2)?;
         }
         Ok(id)
     }
@@ -212,7 +212,6 @@ impl<'a> Orchestrator<'a> {
     }
 
     /// Waits until at most this many of the tasks submitted so far have not completed.
-    #[doc(hidden)]
     pub fn wait_for_all_but(&mut self, tasks: usize) -> Result<()> {
         self.watchdog.wait_until(tasks)
     }

@@ -7,7 +7,7 @@ use argtape_abi::steer::Steer;
 use argtape_aicpu::{MarkEntry, OnceEntry};
 use argtape_host::Waker;
 
-use crate::scheduler::WINDOW;
+use crate::config::MAX_TASKS_IN_FLIGHT;
 
 /// Entries in the table of buffers that are taken once.
 const ONCE_ENTRIES: usize = 8192;
@@ -31,7 +31,7 @@ impl Aicpu {
         Self {
             epoch,
             shortest_wait_ns,
-            marks: (0..2 * WINDOW).map(|_| MarkEntry::new()).collect(),
+            marks: (0..2 * MAX_TASKS_IN_FLIGHT).map(|_| MarkEntry::new()).collect(),
             once: (0..ONCE_ENTRIES).map(|_| OnceEntry::new()).collect(),
             host,
             steer,

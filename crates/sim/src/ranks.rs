@@ -5,17 +5,16 @@ use std::path::{Path, PathBuf};
 use std::thread::Builder;
 
 use argtape_abi::comm::MAX_RANKS;
+use argtape_host::tape_path;
 
 use crate::comm::{Fabric, Halt, Link};
-use crate::options::rank_tape;
+use crate::config::check_rank_count;
 use crate::round::Round;
 use crate::{Error, Orchestrator, Result, RunReport, Simulator};
 
-pub(crate) fn check_count(ranks: u32) -> Result<()> {
-    match ranks {
-        1..=MAX_RANKS => Ok(()),
-        _ => Err(Error::Invalid(format!("--ranks {ranks}: the simulator runs 1 to {MAX_RANKS} ranks"))),
-    }
+/// A rank's tape in a folder, or by a pattern with `{rank}`.
+fn rank_tape(output: &Path, rank: u32) -> PathBuf {
+    tape_path(output, Some(rank), Some(u32::MAX))
 }
 
 impl Simulator {
@@ -29,7 +28,7 @@ impl Simulator {
         ranks: u32,
         orchestration: impl Fn(&mut Orchestrator<'_>) -> Result<T> + Sync,
     ) -> Result<(RunReport, Option<Vec<T>>)> {
-        check_count(ranks)?;
+        check_rank_count(ranks)?;
         let chips: Vec<Self> = (0..ranks).map(|rank| self.as_rank(rank, ranks)).collect();
         let surplus = self.config.tape.as_deref().map(|folder| self.claim(folder, &chips)).transpose()?;
         let mut reports = chips.iter().map(Self::begin).collect::<Result<Vec<_>>>()?;

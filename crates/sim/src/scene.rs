@@ -10,10 +10,10 @@ mod tables;
 
 use std::path::{Path, PathBuf};
 
-use argtape_abi::comm::MAX_RANKS;
 use argtape_abi::{CoreKind, FuncId, Role, Scalar, SlotSet, TaskId, View};
 use argtape_kernel::{Kernel, Toolchain};
 use argtape_model::text;
+use argtape_spelling::suggestion;
 
 use self::contents::Contents;
 use crate::{Error, Result, RunOptions};
@@ -65,30 +65,6 @@ struct SceneTask {
 }
 
 impl Scene {
-    /// Reads and checks a scene file.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::parse(&text::read(path.as_ref(), text::MAX_FILE_BYTES)?, path)
-    }
-
-    /// Checks the text of a scene. Its paths are relative to `path`.
-    pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        // A scene with formulas may fit only several ranks. It is read again for each that runs it.
-        let of_many =
-            || parse::scene(text, path, Some((0, MAX_RANKS))).ok().filter(|scene| scene.text.is_some());
-        let scene = parse::scene(text, path, None).or_else(|fault| of_many().ok_or(fault));
-        scene.map_err(|fault| located(path, fault.line, &fault.message))
-    }
-
-    /// The scene as `rank` of `ranks` reads it, unless all read the same.
-    fn on_rank(&self, rank: u32, ranks: u32) -> Result<Option<Self>> {
-        let scene =
-            self.text.as_ref().map(|text| parse::scene(text, &self.path, Some((rank, ranks)))).transpose();
-        scene.map_err(|fault| {
-            located(&self.path, fault.line, &format!("rank {rank} of {ranks}: {}", fault.message))
-        })
-    }
-
     /// The file.
     pub fn path(&self) -> &Path {
         &self.path
@@ -117,7 +93,23 @@ impl Scene {
     }
 
     pub(crate) fn kernel_named(&self, name: &str) -> Result<FuncId, String> {
-        parse::kernel_named(&self.kernels, name)
+        let kernels = &self.kernels;
+        let (name, id) = (name.trim(), name.parse::<FuncId>().ok());
+        let found = kernels.iter().find(|kernel| kernel.name == name && !name.is_empty());
+        let found = found.or_else(|| kernels.iter().find(|kernel| Some(kernel.id) == id));
+        let found = found.or_else(|| {
+            kernels.iter().find(|kernel| kernel.name.eq_ignore_ascii_case(name) && !name.is_empty())
+        });
+        found.map(|kernel| kernel.id).ok_or_else(|| match id {
+            Some(id) => format!(
+                "no kernel has the id {id}; the ids are {}",
+                text::list(kernels.iter().map(|kernel| kernel.id), 24)
+            ),
+            None => format!(
+                "no kernel is named {name:?}; {}",
+                suggestion(name, kernels.iter().map(|kernel| kernel.name.as_str()))
+            ),
+        })
     }
 }
 

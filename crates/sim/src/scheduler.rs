@@ -9,15 +9,13 @@ use argtape_abi::{Lane, TaskId};
 use argtape_kernel::port;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::comm::{CorePort, Link};
+use crate::comm::{CorePort, Link, RankRuntime};
 use crate::cores::{CoreId, FreeCores};
 use crate::fault::{self, FaultFlag};
 use crate::hazards::Waits;
 use crate::payload::Job;
 use crate::platform::Collector;
 
-/// The most tasks that are submitted and not completed.
-pub(crate) const WINDOW: usize = 4096;
 /// Kernels keep tiles on the stack. Untouched pages cost nothing.
 const CORE_STACK_BYTES: usize = 32 << 20;
 
@@ -184,6 +182,21 @@ impl State {
     }
 }
 
+impl RankRuntime for Runtime {
+    fn is_still(&self, asleep: u64) -> bool {
+        let state = self.state.lock();
+        if state.stopping {
+            return state.closed && state.tasks.is_empty();
+        }
+        let blocked = state.wanted.is_some_and(|wanted| state.tasks.len() > wanted);
+        blocked && state.is_idle() && state.running_kernels(asleep) == 0
+    }
+
+    fn refuse(&self, task: TaskId, why: String) {
+        self.fail(&mut self.state.lock(), task, why);
+    }
+}
+
 impl Runtime {
     pub fn new(clusters: u32, epoch: Option<Instant>, link: Link) -> Arc<Self> {
         let cores = 0..3 * clusters;
@@ -213,21 +226,6 @@ impl Runtime {
             link,
             asleep: AtomicU32::new(0),
         })
-    }
-
-    /// Whether nothing can happen on this chip until one of its `asleep` sleeping kernels wakes.
-    pub fn is_still(&self, asleep: u64) -> bool {
-        let state = self.state.lock();
-        if state.stopping {
-            return state.closed && state.tasks.is_empty();
-        }
-        let blocked = state.wanted.is_some_and(|wanted| state.tasks.len() > wanted);
-        blocked && state.is_idle() && state.running_kernels(asleep) == 0
-    }
-
-    /// A kernel of `task` asked for something that cannot be.
-    pub fn refuse(&self, task: TaskId, why: String) {
-        self.fail(&mut self.state.lock(), task, why);
     }
 
     /// Adds a task and the joins that it is the first to need, and returns how many tasks are now in flight.
@@ -401,7 +399,7 @@ impl Runtime {
                     kernel.call(&job.launch, &payload.tensors, &payload.scalars, block, lane)
                 };
                 let run = || job.kernels[lane as usize].as_ref().map_or(Ok(()), call);
-                let calls = CorePort::new(self, &job, block, lane);
+                let calls = CorePort::new(&**self, &self.link, &self.asleep, &job, block, lane);
                 (now(), port::serving(&calls, || self.cores[core].fault.guard(id, run)), now())
             });
             if let Err(error) = result {

@@ -8,9 +8,7 @@ use argtape_abi::{CoreKind, FuncId, Lane, Lanes, Level, MAX_SLOTS, Slot, SlotSet
 use argtape_kernel::Kernel;
 use argtape_model::{KernelInfo, Meta, Progress, text};
 
-use crate::comm::{Fabric, Link};
-use crate::round::Round;
-use crate::{Chip, Error, Orchestrator, Result, RunConfig, RunReport, cores, fault};
+use crate::{Chip, Error, Result, RunConfig, RunReport, cores, fault};
 
 /// A simulated chip that is ready to run orchestrations.
 pub struct Simulator {
@@ -79,27 +77,6 @@ impl Simulator {
     /// Counts completed tasks in `progress`. Cancelling that stops the run as Ctrl-C does.
     pub fn report_to(&mut self, progress: &Progress) {
         self.progress = progress.clone();
-    }
-
-    /// Calls `orchestration` once a round, each time on fresh device memory, and waits for its tasks.
-    ///
-    /// Returns what the last call did, or `None` if the run stopped early, which the report explains.
-    /// The tape is closed in every case. A core that hangs is abandoned: its thread stays.
-    pub fn run<T>(
-        &self,
-        mut orchestration: impl FnMut(&mut Orchestrator<'_>) -> Result<T>,
-    ) -> Result<(RunReport, Option<T>)> {
-        let (config, mut report, mut value) = (&self.config, self.begin()?, None);
-        while report.rounds < config.rounds.get() && report.stop.is_none() {
-            drop(value);
-            let fabric = Fabric::new(1, config.dump_of(report.rounds).is_some());
-            let round = Round::start(self, report.rounds, Link::new(&fabric, 0, config))?;
-            report.rounds += 1;
-            let result = round.run(&self.progress, &mut report, &mut orchestration);
-            fabric.close();
-            value = result?;
-        }
-        Ok((report, value))
     }
 
     /// Another chip with the same kernels and settings.

@@ -22,8 +22,8 @@ use rustix::stdio;
 
 use super::kept::path_of;
 use super::wire::{self, Batch};
-use super::{Job, Shared, broken, fault, server};
-use crate::{Kernel, Result};
+use super::{Job, Shared, fault, server};
+use crate::{Error, Kernel, Result};
 
 /// The last argument of a server. A variable alone may be inherited, or set by someone else. Should the initialiser
 /// not take over, this flag, which no program knows, keeps `main` from working.
@@ -196,7 +196,7 @@ pub(super) fn debug(job: &Job, shared: &Shared) -> Result<ExitStatus> {
             status
         }
     };
-    run().map_err(broken("could not be started under gdb (install it, or name it in ARGTAPE_GDB)"))
+    run().map_err(Error::worker("could not be started under gdb (install it, or name it in ARGTAPE_GDB)"))
 }
 
 #[cfg(test)]

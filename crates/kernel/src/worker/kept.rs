@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use memmap2::{Mmap, MmapOptions};
 use serde::{Deserialize, Serialize};
 
-use crate::hooks;
+use crate::memory_file;
 
 /// A larger input goes to a temporary file, which the system can write out.
 const MAX_BYTES_IN_MEMORY: u64 = 64 << 20;
@@ -41,7 +41,7 @@ pub struct Unfinished {
 impl Unfinished {
     /// Room for `len` bytes, from [`Argument::page_offset`](super::Argument::page_offset) on.
     pub fn new(page_offset: u64, len: u64) -> io::Result<Self> {
-        let file = if len > MAX_BYTES_IN_MEMORY { tempfile::tempfile()? } else { hooks::memory_file()? };
+        let file = if len > MAX_BYTES_IN_MEMORY { tempfile::tempfile()? } else { memory_file::create()? };
         file.set_len(page_offset + len)?;
         Ok(Self { file, start: page_offset, len })
     }

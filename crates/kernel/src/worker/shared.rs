@@ -17,7 +17,7 @@ use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
 use super::trail::Trail;
 use super::{Fault, Spot};
-use crate::hooks;
+use crate::memory_file;
 
 /// A whole number of pages on any machine.
 const HEADER_BYTES: usize = 1 << 16;
@@ -147,7 +147,7 @@ fn claim(file: &File, data_bytes: usize) -> io::Result<()> {
 
 impl Shared {
     pub(super) fn new() -> io::Result<Self> {
-        let file = hooks::memory_file()?;
+        let file = memory_file::create()?;
         file.set_len(2 * HEADER_BYTES as u64)?;
         Self::attach(file)
     }
@@ -163,7 +163,7 @@ impl Shared {
 
     /// Moves what is in use to a new file, with room for `bytes`.
     fn move_to(&mut self, on_disk: bool, bytes: usize) -> io::Result<()> {
-        let file = if on_disk { tempfile::tempfile()? } else { hooks::memory_file()? };
+        let file = if on_disk { tempfile::tempfile()? } else { memory_file::create()? };
         if on_disk {
             claim(&file, bytes)?;
         }

@@ -12,9 +12,8 @@ use argtape_kernel::port::Bytes;
 use argtape_model::BufferInfo;
 use parking_lot::{Condvar, Mutex};
 
-use super::deadlock::Signallers;
 use super::memory::{Spot, Transfer};
-use crate::scheduler::Runtime;
+use super::signallers::Signallers;
 use crate::{Error, Result, RunConfig, Tensor};
 
 /// The most calls of one task that are kept for the tape. Later ones count as lost.
@@ -51,6 +50,15 @@ pub(crate) enum Halt {
     Rank(u32),
 }
 
+/// What communication needs of one rank's scheduler.
+pub(crate) trait RankRuntime: Send + Sync {
+    /// Whether nothing can happen on this chip until one of its `asleep` sleeping kernels wakes.
+    fn is_still(&self, asleep: u64) -> bool;
+
+    /// Stops the run: a kernel of `task` asked for something that cannot be.
+    fn refuse(&self, task: TaskId, why: String);
+}
+
 pub(crate) struct Fabric {
     pub(super) state: Mutex<State>,
     pub(super) woken: Condvar,
@@ -63,7 +71,7 @@ pub(crate) struct Fabric {
 
 pub(super) struct State {
     /// `None` until the rank has started.
-    pub runtimes: Vec<Option<Weak<Runtime>>>,
+    pub runtimes: Vec<Option<Weak<dyn RankRuntime>>>,
     /// Each rank's windows, with a hold on their memory.
     pub windows: Vec<Vec<(BufferInfo, Tensor)>>,
     /// The window and the rank of each copy, by its base.
@@ -114,6 +122,18 @@ impl State {
             self.log(caller, wait);
         }
         ended
+    }
+
+    /// Logs and returns the waits under way. `hopeless` says that nothing could end them.
+    pub fn unanswered(&mut self, hopeless: bool) -> Vec<(Caller, Event)> {
+        let waits = self.sleeping.iter().filter_map(|(&caller, sleep)| {
+            let Sleep::Signal(at, mut wait) = *sleep else { return None };
+            (wait.op, wait.harmed) = (Op::UNANSWERED, hopeless.into());
+            wait.value |= u64::from(at.signal().cast_unsigned()) << 32;
+            wait.origin = self.signallers.owing(at, self.windows.len() as u16);
+            Some((caller, wait))
+        });
+        waits.collect::<Vec<_>>().into_iter().map(|(caller, wait)| (caller, self.log(caller, wait))).collect()
     }
 
     pub fn copy_at(&self, base: DeviceAddr) -> Result<(u16, u16), String> {
@@ -186,8 +206,8 @@ impl Link {
         Self { fabric: fabric.clone(), index, rank, ranks: config.ranks.unwrap_or(rank.saturating_add(1)) }
     }
 
-    pub fn attach(&self, runtime: &Arc<Runtime>) {
-        self.fabric.state.lock().runtimes[usize::from(self.index)] = Some(Arc::downgrade(runtime));
+    pub fn attach(&self, runtime: Weak<impl RankRuntime + 'static>) {
+        self.fabric.state.lock().runtimes[usize::from(self.index)] = Some(runtime);
     }
 
     /// Lets the other ranks reach `tensor` as this rank's next window.

@@ -1,6 +1,7 @@
 //! Serving one kernel's communication calls.
 
 use std::cell::RefCell;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use argtape_abi::comm::{self, Event, Op, Update};
@@ -11,16 +12,18 @@ use argtape_model::text::count;
 use parking_lot::MutexGuard;
 
 use super::cache::Cache;
-use super::fabric::{Caller, Sleep, State};
+use super::fabric::{Caller, Link, RankRuntime, Sleep, State};
 use super::memory::{self, Spot, Transfer};
 use crate::payload::Job;
-use crate::scheduler::Runtime;
 
 /// A kernel sleeps after this many calls, so that one that polls lets its data land.
 const CALLS_PER_TURN: u32 = 4096;
 
 pub(crate) struct CorePort<'a> {
-    runtime: &'a Runtime,
+    runtime: &'a dyn RankRuntime,
+    link: &'a Link,
+    /// Counts the rank's kernels that sleep in a call.
+    asleep: &'a AtomicU32,
     job: &'a Job,
     caller: Caller,
     core: RefCell<Core>,
@@ -41,29 +44,36 @@ struct Core {
 }
 
 impl<'a> CorePort<'a> {
-    pub fn new(runtime: &'a Runtime, job: &'a Job, block: u32, lane: Lane) -> Self {
-        let caller = Caller { rank: runtime.link.index, task: job.payload.id, block, lane: lane as u8 };
-        Self { runtime, job, caller, core: RefCell::default() }
+    pub fn new(
+        runtime: &'a dyn RankRuntime,
+        link: &'a Link,
+        asleep: &'a AtomicU32,
+        job: &'a Job,
+        block: u32,
+        lane: Lane,
+    ) -> Self {
+        let caller = Caller { rank: link.index, task: job.payload.id, block, lane: lane as u8 };
+        Self { runtime, link, asleep, job, caller, core: RefCell::default() }
     }
 
     /// The fabric. Once the run has stopped this never returns: a native kernel cannot be unwound.
     fn enter(&self) -> MutexGuard<'a, State> {
-        let fabric = &*self.runtime.link.fabric;
+        let fabric = &*self.link.fabric;
         let mut state = fabric.state.lock();
         if fabric.halt.get().is_some() || state.closed {
-            self.runtime.asleep.fetch_add(1, Relaxed);
+            self.asleep.fetch_add(1, Relaxed);
             fabric.woken.wait_while(&mut state, |_| true);
         }
         state
     }
 
     fn sleep(&self, state: &mut MutexGuard<'_, State>, sleep: Sleep) {
-        let fabric = &self.runtime.link.fabric;
+        let fabric = &self.link.fabric;
         state.sleeping.insert(self.caller, sleep);
-        self.runtime.asleep.fetch_add(1, Relaxed);
+        self.asleep.fetch_add(1, Relaxed);
         fabric.nudge();
         fabric.woken.wait_while(state, |state| state.sleeping.contains_key(&self.caller));
-        self.runtime.asleep.fetch_sub(1, Relaxed);
+        self.asleep.fetch_sub(1, Relaxed);
     }
 
     fn serve(
@@ -171,7 +181,7 @@ impl Core {
 
 impl Port for CorePort<'_> {
     fn place(&self) -> (u32, u32) {
-        (self.runtime.link.rank, self.runtime.link.ranks)
+        (self.link.rank, self.link.ranks)
     }
 
     fn peer_offset(&self, own: DeviceAddr, dtype: DType, peer: i64) -> Result<i64, String> {
@@ -212,6 +222,6 @@ impl Port for CorePort<'_> {
 
     fn barrier(&self) {
         self.core.borrow_mut().barriers += 1;
-        self.runtime.link.fabric.nudge();
+        self.link.fabric.nudge();
     }
 }

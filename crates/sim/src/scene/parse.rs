@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use argtape_abi::comm::MAX_WINDOWS;
+use argtape_abi::comm::{MAX_RANKS, MAX_WINDOWS};
 use argtape_abi::{FuncId, Role, Scalar, Slot, SlotSet, TaskId, View};
 use argtape_model::text;
 use argtape_numeric::{natural_dtype, parse_scalar};
@@ -12,7 +12,7 @@ use argtape_spelling::{Document, Fault, Node, Parsed, suggestion};
 use super::contents::Contents;
 use super::formula::{Place, fill_all};
 use super::tables::{ArgumentTable, BufferTable, KernelTable, RunTable, TaskTable, TopTable};
-use super::{Scene, SceneBuffer, SceneKernel, SceneTask};
+use super::{Scene, SceneBuffer, SceneKernel, SceneTask, located};
 use crate::heap::DEVICE_BYTES;
 use crate::{arg, tensor};
 
@@ -23,8 +23,34 @@ const MAX_BUFFER_NAME_BYTES: usize = 250;
 
 type Result<T, E = Fault> = std::result::Result<T, E>;
 
+impl Scene {
+    /// Reads and checks a scene file.
+    pub fn open(path: impl AsRef<Path>) -> crate::Result<Self> {
+        Self::parse(&text::read(path.as_ref(), text::MAX_FILE_BYTES)?, path)
+    }
+
+    /// Checks the text of a scene. Its paths are relative to `path`.
+    pub fn parse(text: &str, path: impl AsRef<Path>) -> crate::Result<Self> {
+        let path = path.as_ref();
+        // A scene with formulas may fit only several ranks. It is read again for each that runs it.
+        let of_many =
+            || read_scene(text, path, Some((0, MAX_RANKS))).ok().filter(|scene| scene.text.is_some());
+        let scene = read_scene(text, path, None).or_else(|fault| of_many().ok_or(fault));
+        scene.map_err(|fault| located(path, fault.line, &fault.message))
+    }
+
+    /// The scene as `rank` of `ranks` reads it, unless all read the same.
+    pub(super) fn on_rank(&self, rank: u32, ranks: u32) -> crate::Result<Option<Self>> {
+        let scene =
+            self.text.as_ref().map(|text| read_scene(text, &self.path, Some((rank, ranks)))).transpose();
+        scene.map_err(|fault| {
+            located(&self.path, fault.line, &format!("rank {rank} of {ranks}: {}", fault.message))
+        })
+    }
+}
+
 /// The scene as one rank runs it; by default, rank 0 of as many as its `[run]` table says.
-pub(super) fn scene(text: &str, path: &Path, place: Option<Place>) -> Result<Scene> {
+fn read_scene(text: &str, path: &Path, place: Option<Place>) -> Result<Scene> {
     let mut document = Document::parse(text, path, "task")?;
     let top = &mut document.top;
     top.read::<TopTable>()?;
@@ -78,27 +104,9 @@ pub(super) fn scene(text: &str, path: &Path, place: Option<Place>) -> Result<Sce
 fn run_table(node: &Node) -> Result<RunTable> {
     let run: RunTable = node.read()?;
     if let Some(ranks) = run.ranks {
-        crate::ranks::check_count(ranks).map_err(|why| node.fault_at("ranks", why))?;
+        crate::config::check_rank_count(ranks).map_err(|why| node.fault_at("ranks", why))?;
     }
     Ok(run)
-}
-
-pub(super) fn kernel_named(kernels: &[SceneKernel], name: &str) -> Result<FuncId, String> {
-    let (name, id) = (name.trim(), name.parse::<FuncId>().ok());
-    let found = kernels.iter().find(|kernel| kernel.name == name && !name.is_empty());
-    let found = found.or_else(|| kernels.iter().find(|kernel| Some(kernel.id) == id));
-    let found = found
-        .or_else(|| kernels.iter().find(|kernel| kernel.name.eq_ignore_ascii_case(name) && !name.is_empty()));
-    found.map(|kernel| kernel.id).ok_or_else(|| match id {
-        Some(id) => format!(
-            "no kernel has the id {id}; the ids are {}",
-            text::list(kernels.iter().map(|kernel| kernel.id), 24)
-        ),
-        None => format!(
-            "no kernel is named {name:?}; {}",
-            suggestion(name, kernels.iter().map(|kernel| kernel.name.as_str()))
-        ),
-    })
 }
 
 struct Reader<'a> {
@@ -233,7 +241,7 @@ impl Reader<'_> {
             return Ok(());
         }
         let table: TaskTable<'_> = node.read()?;
-        let funcs = table.kernel.iter().map(|name| kernel_named(&self.scene.kernels, name).map(FuncId::get));
+        let funcs = table.kernel.iter().map(|name| self.scene.kernel_named(name).map(FuncId::get));
         let after: Option<Vec<TaskId>> = table.after.map(|ids| ids.into_iter().map(Parsed::value).collect());
         if let Some(TaskId(later)) = after.iter().flatten().find(|task| task.0 >= self.submitted) {
             let why = format_args!("task {later} is not submitted before this one; tasks count from 0");

@@ -23,7 +23,7 @@ impl Scene {
     ) -> Result<RunReport> {
         let RunConfig { rank, ranks, force, rounds, .. } = simulator.config;
         let simulated = ranks.filter(|_| rank.is_none());
-        simulated.map(crate::ranks::check_count).transpose()?;
+        simulated.map(crate::config::check_rank_count).transpose()?;
         let (first, chips) = (rank.unwrap_or(0), simulated.unwrap_or(1));
         let count = ranks.unwrap_or(first.saturating_add(1));
         let variants =

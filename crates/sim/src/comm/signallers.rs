@@ -1,0 +1,49 @@
+//! Who waits for whom. A wait names no peer, so that is read from the signals that were sent.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::memory::Spot;
+
+/// How many signals each cell has had: by window and offset, then by receiver and sender.
+#[derive(Default)]
+pub(super) struct Signallers(BTreeMap<(u16, u64), BTreeMap<(u16, u16), u64>>);
+
+impl Signallers {
+    pub fn add(&mut self, sender: u16, at: Spot) {
+        *self.0.entry((at.window, at.offset())).or_default().entry((at.rank, sender)).or_default() += 1;
+    }
+
+    /// A bit for each rank that seems to owe `at` a signal.
+    ///
+    /// Ranks tend to run one program, so the candidates lie as far from the waiter as any sender did
+    /// from its receiver. Of those, the ones that have sent least are behind, above all those that
+    /// never signalled in this window.
+    pub fn owing(&self, at: Spot, ranks: u16) -> u64 {
+        let cell = self.0.get(&(at.window, at.offset()));
+        let window = self.0.range((at.window, 0)..=(at.window, u64::MAX)).map(|(_, cell)| cell);
+        let pairs: BTreeSet<(u16, u16)> = match cell {
+            Some(cell) => cell.keys().copied().collect(),
+            None => window.flat_map(BTreeMap::keys).copied().collect(),
+        };
+        let gathers = pairs.len() > 1 && pairs.iter().all(|&(receiver, _)| receiver == at.rank);
+        let mut candidates: BTreeSet<u16> = match pairs.is_empty() || gathers {
+            true => (0..ranks).filter(|&rank| rank != at.rank || ranks == 1).collect(),
+            false => pairs
+                .iter()
+                .map(|&(receiver, sender)| (at.rank + ranks + sender - receiver) % ranks)
+                .collect(),
+        };
+        let sent = |rank: u16| cell.and_then(|cell| cell.get(&(at.rank, rank))).copied().unwrap_or(0);
+        let cells = self.0.range((at.window, 0)..=(at.window, u64::MAX));
+        let senders: BTreeSet<u16> =
+            cells.flat_map(|(_, cell)| cell.keys()).map(|&(_, sender)| sender).collect();
+        if !candidates.is_subset(&senders) {
+            candidates.retain(|rank| !senders.contains(rank));
+        }
+        let least = candidates.iter().map(|&rank| sent(rank)).min();
+        candidates
+            .into_iter()
+            .filter(|&rank| Some(sent(rank)) == least)
+            .fold(0, |bits, rank| bits | 1 << rank)
+    }
+}
