@@ -1,4 +1,4 @@
-//! The tape: argtape's own file. `docs/tape-format.md` specifies its bytes.
+//! The tape: argtape's own file. `docs/reference/tape-format.md` specifies its bytes.
 //!
 //! A tape is valid at every moment. It only grows, every part has a checksum, and the index at its
 //! end is a short cut that [`open`] rebuilds when it is missing or damaged.

@@ -40,7 +40,7 @@ fn write(path: &Path, meta: Meta, tasks: impl Iterator<Item = Task>) -> Run {
     run
 }
 
-/// A closed tape of these chunks and no index, framed as docs/tape-format.md says.
+/// A closed tape of these chunks and no index, framed as docs/reference/tape-format.md says.
 fn by_hand(path: &Path, chunks: &[(u32, Vec<u8>)]) -> Run {
     let mut file = b"ARGTAPE\0\x02\0\0\0\xfd\xff\xff\xff".to_vec();
     for (kind, body) in chunks.iter().chain([&(6, vec![0; 8])]) {

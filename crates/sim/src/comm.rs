@@ -1,4 +1,4 @@
-//! Communication between ranks. `docs/ranks.md` states the model.
+//! Communication between ranks. `docs/reference/ranks.md` states the model.
 //!
 //! A call changes only its core's cache, or a queue. Windows change when no kernel of any rank can go
 //! on, in a fixed order. So a run is repeatable, and data arrives as late as the program allows.

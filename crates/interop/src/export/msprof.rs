@@ -86,7 +86,7 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
         job.exported.warnings.push(format!(
             "this case takes {} of device memory, which may be too large for the cycle-accurate model: above \
              about {} expect hours, or a time-out and no trace. Cut it down: record smaller shapes with the \
-             same tiles, or lower a loop count to 3 or 4 with --set-arg (see docs/msprof.md)",
+             same tiles, or lower a loop count to 3 or 4 with --set-arg (see docs/reference/export.md)",
             text::size(arguments.bytes()),
             text::size(model.large_case_bytes),
         ));

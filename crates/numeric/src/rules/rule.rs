@@ -13,7 +13,7 @@ const DEFAULT_TOLERANCE: f64 = 1e-5;
 
 /// How one tensor is judged against another. It reads and prints as `name(key=value, ...)`.
 ///
-/// The default is `auto`, which tells rounding from a fault and needs no tolerance. `docs/comparing.md` has
+/// The default is `auto`, which tells rounding from a fault and needs no tolerance. `docs/reference/comparing.md` has
 /// every rule.
 ///
 /// ```

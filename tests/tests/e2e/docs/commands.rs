@@ -15,10 +15,9 @@ use super::pages::{Page, pages, root};
 const ELSEWHERE: &[(&str, &str, &str)] = &[
     ("README.md", "cargo run --release -- demo", "the test below runs the demo, and holds it to the README"),
     ("README.md", "cargo xtask test", "it is what runs this test"),
-    ("docs/embedding.md", "cargo build ", "`cargo xtask capi` builds and links both halves"),
-    ("docs/embedding.md", "cmake ", "`cargo xtask cross` builds the example for aarch64"),
-    ("docs/kernels.md", "argtape replay outputs/", "nothing: only simpler can build a real callable.bin"),
-    ("docs/msprof.md", "CANN_HOME=", "nothing: it needs the vendor's toolkit"),
+    ("docs/reference/c-api.md", "cargo build ", "`cargo xtask capi` builds and links both halves"),
+    ("docs/embedding.md", "argtape replay ", "`cargo xtask capi` replays the example's tapes"),
+    ("docs/reference/export.md", "CANN_HOME=", "nothing: it needs the vendor's toolkit"),
     ("docs/python.md", "pip install ", "`cargo xtask python` builds and installs the wheel"),
     ("docs/python.md", "argtape replay outputs/run --reference", "`cargo xtask python`, in test_command.py"),
     ("docs/torch.md", "argtape debug run.tape", "`cargo xtask python`, in test_operators.py"),
@@ -142,7 +141,7 @@ fn each_block_is_of_a_kind_that_is_tested() {
             (_, "sh" | "console" | "rust" | "text") => true,
             // `cargo xtask capi`, `python` and `package` run whole programs that make the same calls.
             ("docs/embedding.md", "c" | "cmake")
-            | ("docs/python.md" | "docs/torch.md", "python")
+            | ("docs/python.md" | "docs/torch.md" | "docs/reference/torch.md", "python")
             | ("docs/library.md", "toml") => true,
             _ => block.file().is_some_and(|name| uses.contains(name)),
         };

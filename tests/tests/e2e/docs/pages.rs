@@ -29,7 +29,7 @@ pub struct Block<'a> {
 pub fn pages() -> Vec<Page> {
     let readmes =
         entries("examples").into_iter().chain([root().into()]).map(|folder| folder.join("README.md"));
-    let paths = entries("docs").into_iter().chain(readmes);
+    let paths = entries("docs").into_iter().chain(entries("docs/reference")).chain(readmes);
     let page = |path: PathBuf| Page {
         name: path.strip_prefix(root()).unwrap().display().to_string(),
         text: fs::read_to_string(path).unwrap(),

@@ -15,6 +15,10 @@ const UNLISTED_FLAGS: &[&str] = &[
     "--build-only",
     "--release",
     "--reference",
+    // Of `cargo xtask capi` and `trials`.
+    "--write",
+    "--case",
+    "--keep",
     // Of the pytest plug-in.
     "--argtape-dir",
     "--argtape-timeout",

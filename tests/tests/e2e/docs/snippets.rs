@@ -50,7 +50,7 @@ fn doubled(sandbox: &Sandbox, len: u32) -> argtape::Result<(Capture, Kernels)> {
 }
 
 #[test]
-fn the_reference_on_the_page_on_replay_passes_the_closure_on_the_page_on_kernels() -> argtape::Result<()> {
+fn the_reference_in_the_rust_guide_passes_the_closure_on_the_page_on_kernels() -> argtape::Result<()> {
     let sandbox = sandbox!();
     let (capture, _) = doubled(&sandbox, 4)?;
 
@@ -66,7 +66,7 @@ fn the_reference_on_the_page_on_replay_passes_the_closure_on_the_page_on_kernels
 }
 
 #[test]
-fn the_hooks_on_the_page_on_steering_refuse_only_a_large_tensor() -> argtape::Result<()> {
+fn the_hooks_in_the_rust_guide_refuse_only_a_large_tensor() -> argtape::Result<()> {
     use argtape::steer::{Hooks, Outcome, Point};
 
     let hooks = Hooks::new().on_request(Point::Placement, |_site, request| request.offset = 4).on_outcome(
