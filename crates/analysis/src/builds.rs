@@ -36,7 +36,8 @@ impl BuildDifference {
             })
             .collect();
         for name in a.pins.keys().chain(b.pins.keys()).collect::<BTreeSet<_>>() {
-            let (a, b) = (a.pins.get(name).cloned(), b.pins.get(name).cloned());
+            let a = a.pins.get(name).cloned();
+            let b = b.pins.get(name).cloned();
             if a != b {
                 differences.push(Self { func: None, kernel: None, what: name.clone(), a, b, private: false });
             }

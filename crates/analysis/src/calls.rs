@@ -87,12 +87,19 @@ impl Call {
 
 impl<'a> Calls<'a> {
     pub(crate) fn of(runs: &'a [Run], dispatch: u32, progress: &Progress) -> Result<Self> {
-        let (tables, skews) = Default::default();
-        let mut calls =
-            Self { runs, tables, list: Vec::new(), recorded: 0, whole: true, dirty_lines: Vec::new(), skews };
+        let mut calls = Self {
+            runs,
+            tables: HashMap::new(),
+            list: Vec::new(),
+            recorded: 0,
+            whole: true,
+            dirty_lines: Vec::new(),
+            skews: HashMap::new(),
+        };
         let job = || (0..).zip(runs).filter(|(_, run)| run.dispatch() == dispatch);
         for (at, run) in job() {
-            let (tasks, summary) = (run.tasks()?, run.summary());
+            let tasks = run.tasks()?;
+            let summary = run.summary();
             for (position, task) in (0..).zip(tasks.peek_all()).filter(|(_, task)| task.communicates) {
                 let call = |event| Call { run: at, task: position, event, sent: NEVER, landed: NEVER };
                 calls.list.extend(run.comm_events(task.id)?.into_iter().map(call));
@@ -127,7 +134,8 @@ impl<'a> Calls<'a> {
         if (first.run, first.task) == (second.run, second.task) {
             return first.caller() == second.caller() || first.event.barriers < second.event.barriers;
         }
-        let (completed, dispatched) = (self.task(first).completed, self.task(second).dispatched);
+        let completed = self.task(first).completed;
+        let dispatched = self.task(second).dispatched;
         first.run == second.run && completed.is_some() && completed < dispatched
     }
 
@@ -150,7 +158,8 @@ impl<'a> Calls<'a> {
     fn follow_writes(&mut self) {
         let mut kernels: HashMap<Caller, Pending> = HashMap::new();
         for at in 0..self.list.len() {
-            let (event, copy) = (self.list[at].event, self.list[at].copy());
+            let event = self.list[at].event;
+            let copy = self.list[at].copy();
             let own = kernels.entry(self.list[at].caller()).or_default();
             own.last = event.seq;
             let mut written_back = Vec::new();
@@ -160,7 +169,9 @@ impl<'a> Calls<'a> {
                         let fresh = || (DirtyLine { store: at, line, mask: 0 }, Vec::new());
                         let (dirty, stores) = own.cached.entry((copy, line)).or_insert_with(fresh);
                         dirty.mask |= 1 << place;
-                        stores.extend((stores.last() != Some(&at)).then_some(at));
+                        if stores.last() != Some(&at) {
+                            stores.push(at);
+                        }
                     }
                 }
                 Op::PUT => {
@@ -173,13 +184,17 @@ impl<'a> Calls<'a> {
                 }
                 Op::INVALIDATE_ALL => written_back.extend(std::mem::take(&mut own.cached).into_values()),
                 Op::FENCE => {
-                    own.sent.drain(..).for_each(|write| self.list[write].landed = event.seq);
+                    for write in own.sent.drain(..) {
+                        self.list[write].landed = event.seq;
+                    }
                     self.dirty_lines.extend(own.sent_lines.drain(..).map(|line| (event.seq, line)));
                 }
                 _ => {}
             }
             for (line, stores) in written_back {
-                stores.iter().for_each(|&store| self.list[store].sent = event.seq);
+                for &store in stores.iter() {
+                    self.list[store].sent = event.seq;
+                }
                 own.sent.extend(stores);
                 own.sent_lines.push(line);
             }

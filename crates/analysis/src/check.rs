@@ -53,8 +53,12 @@ pub fn check_indexed(index: &Index, filter: &Filter, progress: &Progress) -> Res
         let mut findings = Findings::new(run, filter, flow.task_count());
         let has_peers = crate::strays::has_peers(run, capture.runs());
         let subject = Subject { capture, run, flow: &flow, scan: &scan, has_peers, progress };
-        between_ranks.remove(&at).into_iter().flatten().for_each(|finding| findings.fault(finding));
-        PASSES.iter().try_for_each(|pass| pass(&subject, &mut findings))?;
+        for finding in between_ranks.remove(&at).into_iter().flatten() {
+            findings.fault(finding);
+        }
+        for pass in PASSES.iter() {
+            pass(&subject, &mut findings)?;
+        }
         findings.note_unlisted();
         let Findings { faults, notes, mut suspects, carriers, .. } = findings;
         let mut listed = HashSet::new();

@@ -37,12 +37,7 @@ use crate::{BuildDifference, Result};
 
 /// Compares two captures, rank by rank. A tolerance is relative to B.
 pub fn diff(a: &Capture, b: &Capture, options: &DiffOptions, progress: &Progress) -> Result<Diff> {
-    diff_indexed([&Index::new(a), &Index::new(b)], options, progress)
-}
-
-/// As [`diff`], on indices that other passes share.
-pub fn diff_indexed(indices: [&Index; 2], options: &DiffOptions, progress: &Progress) -> Result<Diff> {
-    let [a, b] = indices.map(Index::capture);
+    let indices = [Index::new(a), Index::new(b)];
     let mut diff = Diff::start(a, b.path().to_owned(), options)?;
     diff.notes.extend(missing_ranks(b));
     let several = a.runs().len() > 1 || b.runs().len() > 1;

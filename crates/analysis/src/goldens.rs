@@ -90,7 +90,8 @@ impl Golden {
 
     /// Entry `index` of the first axis.
     pub(crate) fn row(&self, index: usize) -> Self {
-        let (whole, shape) = (self.clone(), self.shape.get(1..).unwrap_or_default().to_vec());
+        let whole = self.clone();
+        let shape = self.shape.get(1..).unwrap_or_default().to_vec();
         let row = Self::lazy(&self.name, self.dtype, &shape.clone(), move || {
             let len = Array::size_of(whole.dtype, &shape)? as usize;
             let bytes =

@@ -133,7 +133,8 @@ pub fn info_counting(
 ) -> Result<Info> {
     filter.require_match(capture)?;
     let mut whole_runs = Filter::default();
-    (whole_runs.ranks, whole_runs.dispatches) = (filter.ranks.clone(), filter.dispatches.clone());
+    whole_runs.ranks = filter.ranks.clone();
+    whole_runs.dispatches = filter.dispatches.clone();
     let mut narrowed: BTreeMap<Place, Counts> = BTreeMap::new();
     let is_summed_up = *filter == whole_runs && also_replayable.is_empty();
     if !is_summed_up {
@@ -154,7 +155,9 @@ pub fn info_counting(
 
     let missing_ranks = capture.missing_ranks();
     let mut totals = Totals { complete: missing_ranks.is_empty(), ..Totals::default() };
-    runs.iter().for_each(|run| totals.add(&run.totals));
+    for run in runs.iter() {
+        totals.add(&run.totals);
+    }
     let ranks = runs.chunk_by(|a, b| a.rank == b.rank).count();
     Ok(Info { path: capture.path().display().to_string(), totals, ranks, missing_ranks, runs })
 }
@@ -169,7 +172,9 @@ impl Totals {
             (&mut self.replayable, other.replayable),
             (&mut self.unfinished, other.unfinished),
         ];
-        sums.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
+        for (sum, more) in sums {
+            *sum = sum.saturating_add(more);
+        }
         self.complete &= other.complete;
         self.stopped |= other.stopped;
         self.lost += other.lost;
@@ -182,7 +187,8 @@ impl Totals {
 
 impl RunInfo {
     fn of(run: &Run, counts: &Counts) -> Result<Self> {
-        let (summary, meta) = (run.summary(), run.meta());
+        let summary = run.summary();
+        let meta = run.meta();
         let payloads = PayloadState::ALL.iter().map(|&state| (state, counts.payloads(state)));
         let kernels = counts.kernels.iter().map(|(&func, n)| KernelUse {
             func,
@@ -223,7 +229,7 @@ impl RunInfo {
             level: meta.config.as_ref().map(|config| config.level.number()),
             selection: meta.config.as_ref().map(selection::flags),
             replayable_tasks: counts.replayable_ids().collect(),
-            capture_the_rest: selection::the_rest(run, counts)?,
+            capture_the_rest: selection::advice_for_the_rest(run, counts)?,
             kernels,
             builds: meta.kernels.iter().map(|(func, info)| (func.get(), info.clone())).collect(),
             pins: meta.pins.clone(),

@@ -51,7 +51,6 @@ pub use builds::BuildDifference;
 pub use check::{Check, check, check_indexed};
 pub use diff::{
     Agreement, Compared, Diff, DiffOptions, Divergence, GoldenResult, Growth, Outliers, SlotDifference, diff,
-    diff_indexed,
 };
 pub use goldens::judgement::{GoldenJudge, Judgement, PartJudgement};
 pub use goldens::matched::{GoldenMatch, GoldenPart};

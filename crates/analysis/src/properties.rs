@@ -18,7 +18,8 @@ pub fn properties(flow: &Flow, task: TaskIx) -> Result<Vec<(Property, Number)>> 
         add(Property::Blocks, blocks.into());
     }
     for access in flow.of_task(task) {
-        let (slot, view) = (flow.access(access).slot, flow.view(access));
+        let slot = flow.access(access).slot;
+        let view = flow.view(access);
         let rank = view.shape().len();
         for (axis, (&len, &stride)) in view.shape().iter().zip(view.strides()).enumerate() {
             add(Property::Length { slot, axis, rank }, len.into());
@@ -31,7 +32,8 @@ pub fn properties(flow: &Flow, task: TaskIx) -> Result<Vec<(Property, Number)>> 
         found.extend(value.map(|value| (Property::Scalar(record.slot), value)));
     }
     for read in flow.reads_of(task) {
-        let (access, view) = (flow.access(read), flow.view(read));
+        let access = flow.access(read);
+        let view = flow.view(read);
         if access.role == Role::Input && view.numel() == 1 && !view.dtype().is_float() {
             let value =
                 flow.recorded(read, Stage::Before)?.and_then(|bytes| Number::at(view.dtype(), &bytes, 0));

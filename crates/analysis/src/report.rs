@@ -42,11 +42,14 @@ pub struct ReportOptions {
 
 /// Checks `capture`, compares it if there is something to compare it with, and makes the page.
 pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -> Result<HtmlReport> {
-    let (path, against) = (options.output.as_deref(), options.against.as_ref());
+    let path = options.output.as_deref();
+    let against = options.against.as_ref();
     Mapping::require_goldens(&options.diff.mappings, against)?;
     let mut inputs = capture.files();
     inputs.merge(&options.inputs);
-    against.into_iter().for_each(|against| inputs.merge(&against.files()));
+    if let Some(against) = against {
+        inputs.merge(&against.files());
+    }
     let output = path.map(|path| Output::protecting(path, options.force, inputs)).transpose()?;
     let diff =
         against.map(|against| crate::diff_against(capture, against, &options.diff, progress)).transpose()?;
@@ -230,13 +233,16 @@ impl<'a> Focus<'a> {
             .filter(|root| root.0 == flow.run.place())
             .filter_map(|root| flow.order.position(root.1))
             .collect();
-        roots.iter().for_each(|&task| marks[task] = Mark::Root);
+        for &task in roots.iter() {
+            marks[task] = Mark::Root;
+        }
         Some(Self { flow, marks, start: roots.first().copied(), trace: None, carriers })
     }
 
     /// The bad tensors: those of the causes, then those along the path, then the rest.
     fn heat_maps(&self, path: &[TaskIx], diff: Option<&Diff>, progress: &Progress) -> Result<Vec<HeatMap>> {
-        let (flow, order) = (self.flow, &self.flow.order);
+        let flow = self.flow;
+        let order = &self.flow.order;
         let mut slots: Vec<(TaskIx, Slot, Stage)> = Vec::new();
         let roots = diff
             .filter(|_| self.trace.is_some())

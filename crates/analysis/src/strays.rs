@@ -70,8 +70,9 @@ impl Change {
 
     /// As a finding at the reader.
     pub fn finding(self, flow: &Flow, doubt: Option<Doubt>) -> Finding {
-        let (view, own, writer) =
-            (flow.view(self.read), argument(flow, self.read), argument(flow, self.write));
+        let view = flow.view(self.read);
+        let own = argument(flow, self.read);
+        let writer = argument(flow, self.write);
         let position =
             self.at.map(|at| view.unravel(at / view.dtype().size() as u64)[..view.shape().len()].to_vec());
         let detail = Detail::Race { other_task: writer.site.task, other_slot: writer.slot };

@@ -126,7 +126,8 @@ fn siblings(flow: &Flow, finding: &Finding, is_healthy: impl Fn(TaskId) -> bool)
     let kernel = |task| (flow.order.task(task).kernels, flow.order.task(task).operator());
     let mut all = flow.order.sequence().to_vec();
     all.retain(|&task| kernel(task) == kernel(first));
-    let (name, total) = (site.name(), all.len() as u64);
+    let name = site.name();
+    let total = all.len() as u64;
     if total == finding.count {
         return Ok((total > 1).then(|| format!("All {total} tasks of {name} have this fault.")));
     }

@@ -87,7 +87,8 @@ fn test(faulty: &[Number], healthy: &[Number]) -> Option<Test> {
         }
     }
     let order = |a: &Number, b: &Number| a.to_f64().total_cmp(&b.to_f64());
-    let (least, most) = (healthy.iter().copied().min_by(order)?, healthy.iter().copied().max_by(order)?);
+    let least = healthy.iter().copied().min_by(order)?;
+    let most = healthy.iter().copied().max_by(order)?;
     if faulty.iter().all(|value| value.to_f64() < least.to_f64()) {
         return Some(Test::Below(least));
     }

@@ -86,7 +86,8 @@ impl Lines<'_> {
 
 /// An output that resembles no step has no first wrong element but its first.
 fn first_of_output(finding: &Finding, flows: &Flows) -> Option<Element> {
-    let (flow, slot) = (flows.at(finding.place)?, finding.slot?);
+    let flow = flows.at(finding.place)?;
+    let slot = finding.slot?;
     let view = flow.view(flow.find(finding.task?, slot)?);
     let has_no_step = matches!(finding.reason, Reason::Step(Step::Differs { step: None, .. }));
     let of = view.numel() * view.dtype().values_per_element() as u64;

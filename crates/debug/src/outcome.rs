@@ -25,8 +25,8 @@ pub enum Pass {
 }
 
 impl Pass {
-    /// Whether it holds each task against its maths.
-    pub(crate) fn knows_the_maths(self) -> bool {
+    /// Whether it computes each task's right outputs from its inputs.
+    pub(crate) fn recomputes_tasks(self) -> bool {
         matches!(self, Self::Reference | Self::Operators)
     }
 

@@ -25,7 +25,7 @@ pub fn debug(
     reference: Option<&mut dyn Reference>,
     progress: &Progress,
 ) -> Result<Answer> {
-    answer(capture, options, reference.map(Maths::Reference), progress)
+    answer(capture, options, reference.map(TaskJudge::Reference), progress)
 }
 
 /// As [`debug`], for a capture that [has operators](has_operators). `judge` is called on this thread.
@@ -35,11 +35,11 @@ pub fn debug_operators(
     judge: Option<&mut dyn OperatorJudge>,
     progress: &Progress,
 ) -> Result<Answer> {
-    answer(capture, options, judge.map(Maths::Operators), progress)
+    answer(capture, options, judge.map(TaskJudge::Operators), progress)
 }
 
-/// What knows each task's maths.
-enum Maths<'a, 'b> {
+/// What computes each task's right outputs.
+enum TaskJudge<'a, 'b> {
     Reference(&'a mut (dyn Reference + 'b)),
     Operators(&'a mut (dyn OperatorJudge + 'b)),
 }
@@ -47,7 +47,7 @@ enum Maths<'a, 'b> {
 fn answer(
     capture: &Capture,
     options: &Options,
-    maths: Option<Maths<'_, '_>>,
+    task_judge: Option<TaskJudge<'_, '_>>,
     progress: &Progress,
 ) -> Result<Answer> {
     let found = Found::beside(capture, options)?;
@@ -71,7 +71,7 @@ fn answer(
 
     let named = options.kernels.as_ref().map(|kernels| kernels.naming_arguments(capture));
     let index = Index::new(named.as_ref().unwrap_or(capture));
-    let mut evidence = gather(&index, options, &found, maths, progress)?;
+    let mut evidence = gather(&index, options, &found, task_judge, progress)?;
     let flows = Flows(capture.runs().iter().map(|run| index.flow(run, progress)).collect::<Result<_, _>>()?);
     // Replay minds such buffers itself, and still sees a kernel that writes one.
     for one in evidence.iter_mut().filter(|one| matches!(one.pass(), Pass::Steps | Pass::Diff)) {
@@ -99,7 +99,7 @@ fn gather(
     index: &Index,
     options: &Options,
     found: &Found,
-    maths: Option<Maths<'_, '_>>,
+    task_judge: Option<TaskJudge<'_, '_>>,
     progress: &Progress,
 ) -> Result<Vec<Evidence>> {
     let not_run = |pass| Evidence::new(PassReport::not_run(pass));
@@ -144,20 +144,20 @@ fn gather(
     }
     let capture = index.capture();
     let has_values = capture.runs().iter().any(|run| run.summary().counts.payload_bytes > 0);
-    let maths = match maths {
-        Some(Maths::Reference(reference)) => {
+    let recomputed = match task_judge {
+        Some(TaskJudge::Reference(reference)) => {
             replayed(Pass::Reference, verify_indexed(index, reference, &running, progress), options)?
         }
-        Some(Maths::Operators(judge)) if has_values => {
+        Some(TaskJudge::Operators(judge)) if has_values => {
             Evidence::of_operators(judge_operators(capture, judge, &running, progress)?)
         }
         _ if has_operators(capture) => not_run(Pass::Operators),
         _ => not_run(Pass::Reference),
     };
-    if maths.pass() == Pass::Operators && options.kernels.is_none() {
-        return Ok(vec![check, maths, steps, diff]);
+    if recomputed.pass() == Pass::Operators && options.kernels.is_none() {
+        return Ok(vec![check, recomputed, steps, diff]);
     }
-    Ok(vec![check, steps, diff, replay, maths])
+    Ok(vec![check, steps, diff, replay, recomputed])
 }
 
 /// Kernels or a folder's inputs that do not suit the run should not keep the other passes from answering.

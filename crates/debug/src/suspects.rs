@@ -30,7 +30,7 @@ pub(crate) fn merge(evidence: &[Evidence], causes: &HashSet<Key>) -> (Vec<Findin
                 keys(suspect).all(|key| others().any(|other| other.right.contains(&key)))
             });
             let agrees =
-                |key| others().any(|other| other.pass().knows_the_maths() && other.agreeing.contains(&key));
+                |key| others().any(|other| other.pass().recomputes_tasks() && other.agreeing.contains(&key));
             trusts_references |=
                 narrow(&mut left, |suspect| !has_odd_argument(suspect) && keys(suspect).all(agrees));
         }

@@ -23,7 +23,7 @@ impl Answer {
             (Conclusion::Found, Some(first)) => match first.site() {
                 Some(site) => {
                     let slot = first.slot.map(|slot| format!(", {}", site.slot(slot))).unwrap_or_default();
-                    format!("Found: {site}{}{slot}: {}.", site.whereabouts(), fault(first.kind))
+                    format!("Found: {site}{}{slot}: {}.", site.source_location(), fault(first.kind))
                 }
                 None => format!("Found: {}{}.", first.place, first.message),
             },

@@ -60,7 +60,8 @@ impl Atoms {
             edges.push(Reverse((run.start, at)));
             walks.push(Walk { runs, end: run.end, entered: None, hash: Digest::of(&at.to_le_bytes()).0 });
         }
-        let (mut holders, mut seen) = (0, FxHashSet::default());
+        let mut holders = 0;
+        let mut seen = FxHashSet::default();
         while let Some(Reverse((byte, at))) = edges.pop() {
             let walk = &mut walks[at];
             holders ^= walk.hash;

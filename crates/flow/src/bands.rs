@@ -94,7 +94,7 @@ impl<'a> Records<'a> {
     }
 
     /// The readings that these records bear out together.
-    pub fn bear_out(&self, readings: &[Reading]) -> Vec<Reading> {
+    pub fn consistent_readings(&self, readings: &[Reading]) -> Vec<Reading> {
         let tolerated = self.elements.len() / 100;
         let fits = |reading: &&Reading| {
             self.bands_are_filled(reading) && self.unexplained(std::slice::from_ref(reading)) <= tolerated
@@ -112,7 +112,8 @@ impl<'a> Records<'a> {
     fn bands_are_filled(&self, reading: &Reading) -> bool {
         let mut seen = false;
         let all_fit = reading.bands.keys().all(|&member| {
-            let (mut inside, mut changed) = (0, 0);
+            let mut inside = 0;
+            let mut changed = 0;
             for (at, &element) in self.elements.iter().enumerate() {
                 if self.writes[at] > 0 && reading.holds(member, element) == Some(true) {
                     inside += 1;

@@ -125,7 +125,9 @@ impl Flow {
         }
         self.group_of = vec![None; self.accesses.len()];
         for (group, at) in found.iter().zip(crate::GroupIx::range(0..found.len())) {
-            group.members.iter().for_each(|&member| self.group_of[member] = Some(at));
+            for &member in &group.members {
+                self.group_of[member] = Some(at);
+            }
         }
         self.groups = found;
         self.follow_addresses();

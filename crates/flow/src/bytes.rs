@@ -55,12 +55,14 @@ impl Flow {
         for (at, &write) in writes.iter().enumerate() {
             owners.extend(self.view(write).footprint().runs().map(|run| (run, at)));
         }
-        let (mut offset, mut bytes) = (0, 0);
+        let mut offset = 0;
+        let mut bytes = 0;
         for run in self.view(read).runs() {
             for (owned, &owner) in owners.overlapping(&run) {
                 let Some(theirs) = &left[owner] else { continue };
                 let view = self.view(writes[owner]);
-                let (mut byte, end) = (owned.start.max(run.start), owned.end.min(run.end));
+                let mut byte = owned.start.max(run.start);
+                let end = owned.end.min(run.end);
                 while let Some(from) = locate(view, byte).filter(|_| byte < end) {
                     let len = view.runs_of(from, end - byte).next().map_or(1, |run| run.end - run.start);
                     let at = offset + (byte - run.start);

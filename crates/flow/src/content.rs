@@ -136,10 +136,12 @@ impl Flow {
                 writes[..self.count_before(writes, read)].iter().rev().take(CANDIDATES).copied().collect()
             }
         };
-        let (view, placed) = (self.view(read), self.access(read).buffer.is_some());
+        let view = self.view(read);
+        let placed = self.access(read).buffer.is_some();
         // Where slices go unrecorded, views are of copies and say nothing of places.
         for write in candidates.into_iter().filter(|_| self.run.meta().facts.shows_every_move) {
-            let (outer, inner) = (self.view(write).span(), view.span());
+            let outer = self.view(write).span();
+            let inner = view.span();
             let fits = self.view(write) != view && outer.start <= inner.start && inner.end <= outer.end;
             if fits && !(placed && self.access(write).buffer.is_some()) {
                 let found = self.compare(read, &[write], pieces)?;

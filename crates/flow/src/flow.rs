@@ -106,8 +106,12 @@ impl Flow {
     pub fn by_buffer<I: Iterator<Item = AccessIx>>(&self, accesses: impl Fn() -> I) -> Vec<AccessIx> {
         let placed = || accesses().filter_map(|access| Some((access, self.access(access).buffer? as usize)));
         let mut starts = vec![0u32; self.buffers.len() + 1];
-        placed().for_each(|(_, buffer)| starts[buffer + 1] += 1);
-        (0..self.buffers.len()).for_each(|buffer| starts[buffer + 1] += starts[buffer]);
+        for (_, buffer) in placed() {
+            starts[buffer + 1] += 1;
+        }
+        for buffer in 0..self.buffers.len() {
+            starts[buffer + 1] += starts[buffer];
+        }
         let mut sorted = vec![AccessIx::new(0); starts[self.buffers.len()] as usize];
         for (access, buffer) in placed() {
             sorted[starts[buffer] as usize] = access;

@@ -50,9 +50,10 @@ impl Footprints {
         let mut readings = bands::readings(flow, members, view)?;
         if !readings.is_empty() {
             let probes: Vec<u64> = spread(view.numel(), most.min(PROBES)).collect();
-            let bear_out =
-                |samples: &Samples| Records::new(samples, &probes, members.len()).bear_out(&readings);
-            let kept: Vec<Vec<Reading>> = take(&probes)?.iter().map(bear_out).collect();
+            let consistent_readings = |samples: &Samples| {
+                Records::new(samples, &probes, members.len()).consistent_readings(&readings)
+            };
+            let kept: Vec<Vec<Reading>> = take(&probes)?.iter().map(consistent_readings).collect();
             // A fault can break a true reading, so one run's word is taken where the runs agree on none.
             let runs_for = |reading: &Reading| kept.iter().filter(|kept| kept.contains(reading)).count();
             let most = readings.iter().map(runs_for).max().unwrap_or(0).max(1);

@@ -20,8 +20,12 @@ impl Graph {
         pairs.sort_unstable();
         pairs.dedup();
         let mut starts = vec![0; nodes + 1];
-        pairs.iter().for_each(|(from, _)| starts[from.position() + 1] += 1);
-        (0..nodes).for_each(|node| starts[node + 1] += starts[node]);
+        for (from, _) in pairs.iter() {
+            starts[from.position() + 1] += 1;
+        }
+        for node in 0..nodes {
+            starts[node + 1] += starts[node];
+        }
         Self { tasks, starts, edges: pairs.iter().map(|&(_, to)| to).collect() }
     }
 

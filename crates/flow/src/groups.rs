@@ -12,15 +12,15 @@ use crate::sets::{Part, Set};
 use crate::{AccessIx, GroupIx, Result, TaskIx};
 
 /// A group while it grows.
-struct Growing {
+struct GrowingGroup {
     members: Vec<AccessIx>,
     /// The member that the last one to join was not ordered with. The next is likely not to be either.
-    witness: AccessIx,
+    unordered_member: AccessIx,
 }
 
 struct Finder<'a> {
     flow: &'a Flow,
-    groups: Vec<Growing>,
+    groups: Vec<GrowingGroup>,
     group_of: HashMap<AccessIx, usize>,
     budget: u64,
 }
@@ -33,7 +33,7 @@ pub(crate) fn find(flow: &Flow) -> Result<Vec<Group>> {
         finder.add(write)?;
     }
     let mut groups = Vec::new();
-    for Growing { mut members, .. } in std::mem::take(&mut finder.groups) {
+    for GrowingGroup { mut members, .. } in std::mem::take(&mut finder.groups) {
         members.sort_by_key(|&member| (flow.step_of(member), member));
         while finder.starts_with_a_seed(&members) {
             members.remove(0);
@@ -71,13 +71,13 @@ impl Finder<'_> {
             if group.is_some() && group == self.group_of.get(&write).copied() {
                 continue;
             }
-            let witness = match group {
-                Some(group) => self.witness(group, write),
+            let unordered_member = match group {
+                Some(group) => self.unordered_member(group, write),
                 None => self.unordered(other, write).then_some(other),
             };
-            let Some(witness) = witness else { continue };
-            if self.can_share(write, witness)? {
-                self.join(write, witness);
+            let Some(unordered_member) = unordered_member else { continue };
+            if self.can_share(write, unordered_member)? {
+                self.join(write, unordered_member);
                 // It may be the end of a chain that runs beside this task.
                 if group.is_none() {
                     earlier.extend(flow.sets.list(flow.access(other).past));
@@ -88,19 +88,19 @@ impl Finder<'_> {
     }
 
     /// A member that `write` does not wait for.
-    fn witness(&mut self, group: usize, write: AccessIx) -> Option<AccessIx> {
+    fn unordered_member(&mut self, group: usize, write: AccessIx) -> Option<AccessIx> {
         let members = std::mem::take(&mut self.groups[group].members);
-        let likeliest = self.groups[group].witness;
+        let likeliest = self.groups[group].unordered_member;
         let mut all = std::iter::once(likeliest).chain(members.iter().rev().copied());
         let found = all.find(|&member| self.unordered(member, write));
         self.groups[group].members = members;
         found
     }
 
-    fn join(&mut self, write: AccessIx, witness: AccessIx) {
-        let [one, other] = [write, witness].map(|access| {
+    fn join(&mut self, write: AccessIx, unordered_member: AccessIx) {
+        let [one, other] = [write, unordered_member].map(|access| {
             *self.group_of.entry(access).or_insert_with(|| {
-                self.groups.push(Growing { members: vec![access], witness });
+                self.groups.push(GrowingGroup { members: vec![access], unordered_member });
                 self.groups.len() - 1
             })
         });
@@ -109,7 +109,7 @@ impl Finder<'_> {
         let moved = std::mem::take(&mut self.groups[from].members);
         self.group_of.extend(moved.iter().map(|&member| (member, to)));
         self.groups[to].members.extend(moved);
-        self.groups[to].witness = witness;
+        self.groups[to].unordered_member = unordered_member;
     }
 
     /// Whether the first prepares the bytes for the others: it runs a kernel of its own, and most wait for it. One
@@ -214,7 +214,8 @@ impl Flow {
                 }
             }
             let follows_its_like = |&write: &AccessIx| {
-                let (task, others) = (self.access(write).task, &alike[&likeness(write)]);
+                let task = self.access(write).task;
+                let others = &alike[&likeness(write)];
                 let earlier =
                     &others[..others.partition_point(|&it| self.order.step(it) < self.step_of(write))];
                 // Either list can be as long as the run. A chain's last link is the likeliest.

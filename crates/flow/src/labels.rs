@@ -65,7 +65,8 @@ impl Labels {
                 labels[parent].size += labels[task].size;
             }
         }
-        let (mut free, mut free_root) = (vec![0; labels.len()], 0);
+        let mut free = vec![0; labels.len()];
+        let mut free_root = 0;
         for task in sequence.iter().map(|&task| task.position()) {
             let next = parents[task].map_or(&mut free_root, |parent| &mut free[parent]);
             labels[task].number = *next;
@@ -78,7 +79,8 @@ impl Labels {
     /// every barrier.
     fn mark_paths(&mut self, graph: &Graph, sequence: &[TaskIx]) {
         let labels = &mut self.0;
-        let (mut taken, mut gain) = (vec![false; labels.len()], vec![0u32; labels.len()]);
+        let mut taken = vec![false; labels.len()];
+        let mut gain = vec![0u32; labels.len()];
         for path in 0..PATHS {
             let best = |tasks: &[TaskIx], gain: &[u32]| tasks.iter().copied().max_by_key(|&task| gain[task]);
             for &task in sequence {
@@ -88,7 +90,8 @@ impl Labels {
             let last = best(sequence, &gain);
             for task in std::iter::successors(last, |&task| best(graph.of(task), &gain)) {
                 let label = &mut labels[task];
-                (label.first_below[path], label.last_above[path]) = (label.depth + 1, label.depth + 1);
+                label.first_below[path] = label.depth + 1;
+                label.last_above[path] = label.depth + 1;
                 taken[task] = true;
             }
         }

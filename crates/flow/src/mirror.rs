@@ -91,7 +91,8 @@ impl<'a> Mirror<'a> {
             let found = |part: &Range<usize>| &payload[at + part.start - run.start..][..part.len()];
             for known in self.known.overlapping(&run) {
                 let part = known.start.max(run.start)..known.end.min(run.end);
-                let (found, left) = (found(&part), &self.bytes[part.clone()]);
+                let found = found(&part);
+                let left = &self.bytes[part.clone()];
                 if found != left {
                     let byte = part.start + found.iter().zip(left).take_while(|(a, b)| a == b).count();
                     let write = self.writer_of(self.start + byte as u64);
@@ -108,7 +109,8 @@ impl<'a> Mirror<'a> {
 
     /// Whether the read's payload, which is known to be intact, shares parts with others and has no change.
     fn agrees_by_parts(&mut self, read: AccessIx) -> Result<bool> {
-        let (run, view) = (&self.flow.run, self.flow.view(read));
+        let run = &self.flow.run;
+        let view = self.flow.view(read);
         if view.bytes() < MIN_BYTES
             || view.runs().next().is_none_or(|run| run.end - run.start < MIN_RUN_BYTES)
         {
@@ -127,7 +129,7 @@ impl<'a> Mirror<'a> {
             return Ok(false);
         }
 
-        let open = self.not_agreed(view, parts);
+        let open = self.unverified_parts(view, parts);
         let places = Vec::from_iter(open.iter().map(|(bytes, shift)| {
             let start = shift.wrapping_add(bytes.start as u64);
             start..start + bytes.len() as u64
@@ -147,7 +149,7 @@ impl<'a> Mirror<'a> {
     }
 
     /// The bytes of `view` that are not yet seen to agree with `parts`, its payload. Each comes as in `agreed`.
-    fn not_agreed(&self, view: &View, parts: Vec<Range<u64>>) -> Vec<(Range<usize>, u64)> {
+    fn unverified_parts(&self, view: &View, parts: Vec<Range<u64>>) -> Vec<(Range<usize>, u64)> {
         let mut open = Vec::new();
         let mut runs = self.runs(view);
         let mut run = 0..0;
@@ -182,7 +184,9 @@ impl<'a> Mirror<'a> {
             return Digest::of(&self.bytes[only]);
         }
         self.gathered.clear();
-        runs.for_each(|run| self.gathered.extend_from_slice(&self.bytes[run]));
+        for run in runs {
+            self.gathered.extend_from_slice(&self.bytes[run]);
+        }
         Digest::of(&self.gathered)
     }
 

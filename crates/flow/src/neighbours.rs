@@ -39,7 +39,8 @@ impl Flow {
     /// The writes next to byte `at` of `victim`'s payload, nearest first, whose tasks can have run after `since`
     /// began and before the victim's record was taken: from before its task, or if `since` is that task, after it.
     pub fn neighbours(&self, victim: AccessIx, at: u64, since: Option<TaskIx>) -> Vec<Neighbour> {
-        let (own, view) = (self.access(victim).task, self.view(victim));
+        let own = self.access(victim).task;
+        let view = self.view(victim);
         let Some(buffer) = self.buffer_of(victim) else { return Vec::new() };
         let size = view.dtype().size() as u64;
         let address = buffer.addr.0.saturating_add(view.offset_of(at / size) + at % size);
@@ -101,7 +102,8 @@ impl Flow {
     fn lies_next_to(&self, write: AccessIx, address: u64) -> Option<Neighbour> {
         let view = self.view(write);
         let byte = i128::from(address) - i128::from(self.buffer_of(write)?.addr.0);
-        let (start, end) = (i128::from(view.span().start), i128::from(view.span().end));
+        let start = i128::from(view.span().start);
+        let end = i128::from(view.span().end);
         let (gap, is_past_end) = if byte >= end {
             (byte - end, true)
         } else if byte < start {

@@ -71,7 +71,9 @@ impl Order {
         let (mut graph, mut known) = graph(&tasks, facts, pairs);
         let sequence = graph.sequence();
         let mut steps = vec![0; tasks.len()];
-        sequence.iter().zip(0..).for_each(|(&task, step)| steps[task] = step);
+        for (&task, step) in sequence.iter().zip(0..) {
+            steps[task] = step;
+        }
         let bounds = graph.bounds(|task| steps[task]);
         let first_steps = bounds.iter().map(|bounds| bounds.map_or(u32::MAX, |it| it.0)).collect();
         steps.extend(bounds.iter().map(|bounds| bounds.map_or(0, |it| it.1)));
@@ -87,8 +89,16 @@ impl Order {
             let is_join = |node: TaskIx| node.position() >= tasks.len();
             (is_join(node) || steps[dep] < steps[node]) && !(is_join(dep) && is_empty(dep))
         });
-        let (labels, followers) = Default::default();
-        let mut order = Self { tasks, graph, sequence, steps, first_steps, known, labels, followers };
+        let mut order = Self {
+            tasks,
+            graph,
+            sequence,
+            steps,
+            first_steps,
+            known,
+            labels: Default::default(),
+            followers: Default::default(),
+        };
         for node in order.nodes().into_owned() {
             order.known[node] = order.known[node] && order.graph.of(node).iter().all(|&dep| order.known[dep]);
         }
@@ -207,7 +217,9 @@ impl Order {
         let mut is_awaited = vec![false; self.graph.node_count()];
         for &node in self.nodes().iter().rev() {
             if is_awaited[node] || !self.graph.is_join(node) {
-                self.graph.of(node).iter().for_each(|&dep| is_awaited[dep] = true);
+                for &dep in self.graph.of(node).iter() {
+                    is_awaited[dep] = true;
+                }
             }
         }
         is_awaited.truncate(self.sequence.len());
@@ -246,7 +258,8 @@ impl Order {
         {
             return Some(true);
         }
-        let (mut stack, mut seen) = (vec![later], HashSet::new());
+        let mut stack = vec![later];
+        let mut seen = HashSet::new();
         while let Some(task) = stack.pop() {
             match from.reaches(&labels[task]) {
                 Some(true) => return Some(true),

@@ -23,7 +23,7 @@ pub struct Pairing<'a> {
 
 /// Hashes of what a task looks like by itself. Each but `values` covers the one before.
 #[derive(Clone, Copy)]
-struct Looks {
+struct Signature {
     kernels: u64,
     shapes: u64,
     views: u64,
@@ -56,7 +56,8 @@ impl<'a> Sources<'a> {
     pub fn differ(&mut self, reads: [AccessIx; 2]) -> bool {
         let Pairing { runs, partners } = self.pairing;
         let [ours, theirs] = [0, 1].map(|side| {
-            let (run, read) = (runs[side], runs[side].access(reads[side]));
+            let run = runs[side];
+            let read = runs[side].access(reads[side]);
             let key = |write| {
                 let Access { task, slot, buffer, .. } = run.access(write);
                 // Which members of a group come before a reader is chance.
@@ -83,7 +84,7 @@ enum Groups {
 }
 
 impl<'a> Pairing<'a> {
-    /// Pairs the tasks by their place in the flow of data, then by their inputs, then by their looks. Where the
+    /// Pairs the tasks by their place in the flow of data, then by their inputs, then by their signatures. Where the
     /// order of submission leaves fewer differences than that, it is taken.
     pub fn of(a: &'a Flow, b: &'a Flow, progress: &Progress) -> Result<Self> {
         let runs = [a, b];
@@ -93,21 +94,22 @@ impl<'a> Pairing<'a> {
         if let Some(in_step) = Self::in_step(runs, naming) {
             return Ok(in_step);
         }
-        let looks = runs.map(|run| looks(run, naming, |looks| looks));
-        if let Some(by_id) = Self::by_id(runs, &looks) {
+        let signatures = runs.map(|run| signatures(run, naming, |signature| signature));
+        if let Some(by_id) = Self::by_id(runs, &signatures) {
             return Ok(by_id);
         }
-        let by_flow = Self::by_flow(runs, &looks, named, progress)?;
+        let by_flow = Self::by_flow(runs, &signatures, named, progress)?;
         if a.task_count() != b.task_count() {
             return Ok(by_flow);
         }
         let in_order = Self::in_order(runs);
-        let alike = in_order.pairs().filter(|&[a, b]| looks[0][a].kernels == looks[1][b].kernels);
+        let alike = in_order.pairs().filter(|&[a, b]| signatures[0][a].kernels == signatures[1][b].kernels);
         if in_order.partners == by_flow.partners || 2 * alike.count() < a.task_count() {
             return Ok(by_flow);
         }
-        let own = [inputs(a, &looks[0], false, progress)?.0, inputs(b, &looks[1], false, progress)?.0];
-        let is_better = in_order.differences(&looks, &own) < by_flow.differences(&looks, &own);
+        let own =
+            [inputs(a, &signatures[0], false, progress)?.0, inputs(b, &signatures[1], false, progress)?.0];
+        let is_better = in_order.differences(&signatures, &own) < by_flow.differences(&signatures, &own);
         Ok(if is_better { in_order } else { by_flow })
     }
 
@@ -117,7 +119,9 @@ impl<'a> Pairing<'a> {
 
     fn in_order(runs: [&'a Flow; 2]) -> Self {
         let mut pairing = Self::empty(runs);
-        runs[0].order.sequence().iter().zip(runs[1].order.sequence()).for_each(|(&a, &b)| pairing.join(a, b));
+        for (&a, &b) in runs[0].order.sequence().iter().zip(runs[1].order.sequence()) {
+            pairing.join(a, b);
+        }
         pairing
     }
 
@@ -129,7 +133,8 @@ impl<'a> Pairing<'a> {
         if !runs.iter().all(is_whole) || runs[0].task_count() != runs[1].task_count() {
             return None;
         }
-        let [mut ours, theirs] = runs.map(|run| ancestry(run, looks(run, naming, |looks| looks.scalars)));
+        let [mut ours, theirs] =
+            runs.map(|run| ancestry(run, signatures(run, naming, |signature| signature.scalars)));
         let mut pairs = runs[0].order.sequence().iter().zip(runs[1].order.sequence());
         if !pairs.all(|(&a, &b)| ours[a] == theirs[b]) {
             return None;
@@ -142,19 +147,20 @@ impl<'a> Pairing<'a> {
 
     /// Where records were lost, what is left of a task's place in the flow would mislead. So ids are trusted there,
     /// if nearly all tasks that are whole in both runs look alike under them.
-    fn by_id(runs: [&'a Flow; 2], looks: &[Vec<Looks>; 2]) -> Option<Self> {
+    fn by_id(runs: [&'a Flow; 2], signatures: &[Vec<Signature>; 2]) -> Option<Self> {
         if !runs.iter().any(|run| run.has_losses() || !run.run.summary().complete) {
             return None;
         }
         let mut pairing = Self::empty(runs);
-        let (mut whole, mut alike) = (0, 0);
+        let mut whole = 0;
+        let mut alike = 0;
         for a in TaskIx::range(0..runs[0].task_count()) {
             let Some(b) = runs[1].order.position(runs[0].order.task(a).id) else { continue };
             let is_whole =
                 |run: &Flow, task| run.order.task(task).tensors.is_some() && !run.hides_tensors(task);
             if is_whole(runs[0], a) && is_whole(runs[1], b) {
                 whole += 1;
-                alike += usize::from(looks[0][a].views == looks[1][b].views);
+                alike += usize::from(signatures[0][a].views == signatures[1][b].views);
             }
             pairing.join(a, b);
         }
@@ -162,11 +168,12 @@ impl<'a> Pairing<'a> {
     }
 
     /// How much the paired tasks differ. What the program chose weighs more than what can depend on its data.
-    fn differences(&self, looks: &[Vec<Looks>; 2], own_inputs: &[Vec<u64>; 2]) -> usize {
+    fn differences(&self, signatures: &[Vec<Signature>; 2], own_inputs: &[Vec<u64>; 2]) -> usize {
         let mut sources = Sources::new(self);
         let mut sum = 4 * (self.single(0).count() + self.single(1).count());
         for [a, b] in self.pairs() {
-            let (ours, theirs) = (looks[0][a], looks[1][b]);
+            let ours = signatures[0][a];
+            let theirs = signatures[1][b];
             let reads = self.runs[0].reads_of(a).zip(self.runs[1].reads_of(b));
             sum += 3 * reads.filter(|&(a, b)| sources.differ([a, b])).count()
                 + 4 * usize::from(ours.kernels != theirs.kernels)
@@ -184,14 +191,14 @@ impl<'a> Pairing<'a> {
 
     fn by_flow(
         runs: [&'a Flow; 2],
-        looks: &[Vec<Looks>; 2],
+        signatures: &[Vec<Signature>; 2],
         named: bool,
         progress: &Progress,
     ) -> Result<Self> {
         let [a, b] = runs;
         let mut pairing = Self::empty(runs);
-        let by = |part: fn(&Looks) -> u64| {
-            looks.each_ref().map(|looks| looks.iter().map(part).collect::<Vec<_>>())
+        let by = |part: fn(&Signature) -> u64| {
+            signatures.each_ref().map(|signatures| signatures.iter().map(part).collect::<Vec<_>>())
         };
         let flow = |[ours, theirs]: [Vec<u64>; 2]| [ancestry(a, ours), ancestry(b, theirs)];
 
@@ -199,7 +206,8 @@ impl<'a> Pairing<'a> {
         // flow would mislead.
         let cut = a.is_cut() || b.is_cut();
         if cut || runs.iter().any(|run| run.run.meta().facts.is_subset) {
-            let read = [inputs(a, &looks[0], true, progress)?.1, inputs(b, &looks[1], true, progress)?.1];
+            let read =
+                [inputs(a, &signatures[0], true, progress)?.1, inputs(b, &signatures[1], true, progress)?.1];
             let with_ids = |keys: &[Vec<u64>; 2]| {
                 [0, 1].map(|side| {
                     let key = |(task, key)| hash((runs[side].order.task(task).id, key));
@@ -208,37 +216,41 @@ impl<'a> Pairing<'a> {
             };
             pairing.pass(&with_ids(&read), Groups::OneEach);
             pairing.pass(&read, Groups::OneEach);
-            pairing.pass(&with_ids(&by(|looks| looks.views)), Groups::OneEach);
+            pairing.pass(&with_ids(&by(|signature| signature.views)), Groups::OneEach);
             if cut {
                 // These have lost some of their records.
-                pairing.pass(&with_ids(&by(|looks| looks.kernels)), Groups::OneEach);
+                pairing.pass(&with_ids(&by(|signature| signature.kernels)), Groups::OneEach);
             }
         }
-        let exact_flow = flow(by(|looks| looks.scalars));
+        let exact_flow = flow(by(|signature| signature.scalars));
         pairing.pass(&exact_flow, Groups::OneEach);
         if pairing.is_done() {
             return Ok(pairing);
         }
         let [(own_a, all_a), (own_b, all_b)] =
-            [inputs(a, &looks[0], false, progress)?, inputs(b, &looks[1], false, progress)?];
+            [inputs(a, &signatures[0], false, progress)?, inputs(b, &signatures[1], false, progress)?];
         pairing.pass(&flow([own_a, own_b]), Groups::All);
         pairing.pass(&exact_flow, Groups::EqualSizes);
-        let views_flow = flow(by(|looks| looks.views));
+        let views_flow = flow(by(|signature| signature.views));
         let with_scalars = |side: usize| {
-            views_flow[side].iter().zip(&looks[side]).map(|(key, looks)| hash((key, looks.values))).collect()
+            views_flow[side]
+                .iter()
+                .zip(&signatures[side])
+                .map(|(key, signature)| hash((key, signature.values)))
+                .collect()
         };
         pairing.pass(&[0, 1].map(with_scalars), Groups::OneEach);
         pairing.pass(&views_flow, Groups::EqualSizes);
-        pairing.if_in_step(&by(|looks| looks.scalars));
+        pairing.pair_rest_if_in_step(&by(|signature| signature.scalars));
         pairing.pass(&[all_a, all_b], Groups::All);
-        pairing.follow_producers(&by(|looks| looks.scalars));
-        pairing.pass(&by(|looks| looks.scalars), Groups::EqualSizes);
-        pairing.follow_producers(&by(|looks| looks.shapes));
-        for part in [|l: &Looks| l.scalars, |l: &Looks| l.views, |l: &Looks| l.shapes] {
+        pairing.follow_producers(&by(|signature| signature.scalars));
+        pairing.pass(&by(|signature| signature.scalars), Groups::EqualSizes);
+        pairing.follow_producers(&by(|signature| signature.shapes));
+        for part in [|it: &Signature| it.scalars, |it: &Signature| it.views, |it: &Signature| it.shapes] {
             pairing.pass(&by(part), Groups::All);
         }
         if named {
-            pairing.pass(&by(|looks| looks.kernels), Groups::All);
+            pairing.pass(&by(|signature| signature.kernels), Groups::All);
         }
         Ok(pairing)
     }
@@ -269,7 +281,8 @@ impl<'a> Pairing<'a> {
     }
 
     fn join(&mut self, a: TaskIx, b: TaskIx) {
-        (self.partners[0][a], self.partners[1][b]) = (Some(b), Some(a));
+        self.partners[0][a] = Some(b);
+        self.partners[1][b] = Some(a);
     }
 
     fn pass(&mut self, keys: &[Vec<u64>; 2], groups: Groups) {
@@ -287,14 +300,16 @@ impl<'a> Pairing<'a> {
                 Groups::All => true,
             };
             if accepted {
-                ours.iter().zip(theirs).for_each(|(a, b)| self.join(a.1, b.1));
+                for (a, b) in ours.iter().zip(theirs) {
+                    self.join(a.1, b.1);
+                }
             }
         }
     }
 
     /// Pairs all that is left if it looks the same, task for task. This comes before pairing by
     /// inputs, which a fault can mislead: a step that fails to add leaves the next step its own input.
-    fn if_in_step(&mut self, keys: &[Vec<u64>; 2]) {
+    fn pair_rest_if_in_step(&mut self, keys: &[Vec<u64>; 2]) {
         let left = |side: usize| self.single(side).map(move |task| keys[side][task]);
         if left(0).eq(left(1)) {
             self.pass(keys, Groups::All);
@@ -382,8 +397,8 @@ impl Naming {
     }
 }
 
-/// The `part` of each task's looks.
-fn looks<T: Send>(run: &Flow, naming: Naming, part: fn(Looks) -> T) -> Vec<T> {
+/// The `part` of each task's signature.
+fn signatures<T: Send>(run: &Flow, naming: Naming, part: fn(Signature) -> T) -> Vec<T> {
     let of_views: Vec<[u64; 2]> =
         run.views.iter().map(|it| [hash((it.dtype(), it.shape())), hash(it)]).collect();
     let one = |task| {
@@ -392,19 +407,25 @@ fn looks<T: Send>(run: &Flow, naming: Naming, part: fn(Looks) -> T) -> Vec<T> {
         let shapes = accesses().fold(kernels, |sum, it| hash((sum, it.slot, of_views[it.view as usize][0])));
         let views = accesses().fold(shapes, |sum, it| hash((sum, of_views[it.view as usize][1])));
         let values = run.scalars[task];
-        Looks { kernels, shapes, views, scalars: hash((views, values)), values }
+        Signature { kernels, shapes, views, scalars: hash((views, values)), values }
     };
     (0..run.task_count()).into_par_iter().map(TaskIx::new).map(one).map(part).collect()
 }
 
-/// Two keys a task: its looks with its buffers' names and the run's own inputs that it reads, which
-/// no fault changes; and its looks with all that it reads. An in-out that nothing produced may be
+/// Two keys a task: its signature with its buffers' names and the run's own inputs that it reads, which
+/// no fault changes; and its signature with all that it reads. An in-out that nothing produced may be
 /// uninitialised, and counts only with `inouts`.
-fn inputs(run: &Flow, looks: &[Looks], inouts: bool, progress: &Progress) -> Result<(Vec<u64>, Vec<u64>)> {
+fn inputs(
+    run: &Flow,
+    signatures: &[Signature],
+    inouts: bool,
+    progress: &Progress,
+) -> Result<(Vec<u64>, Vec<u64>)> {
     let buffers = run.run.meta().buffers.iter();
     let names: HashMap<_, _> = buffers.map(|named| (named.buffer.identity(), named.name.as_str())).collect();
     let keys = for_each_task(run, progress, |task, records| {
-        let (mut own, mut all) = (looks[task].scalars, looks[task].scalars);
+        let mut own = signatures[task].scalars;
+        let mut all = signatures[task].scalars;
         for record in records.iter().filter(|record| record.copy == 0) {
             let Some(tensor) = record.tensor() else { continue };
             own = hash((own, tensor.buffer.and_then(|buffer| names.get(&buffer.identity()))));

@@ -35,10 +35,10 @@ pub fn short(digest: Digest) -> u64 {
 /// Space for one piece. Each thread reuses its own, since fresh pages cost as much as the read.
 pub struct Scratch(Vec<u8>);
 
-const SPARES: usize = 8;
+const MAX_POOLED: usize = 8;
 
 thread_local! {
-    static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+    static POOL: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Scratch {
@@ -46,9 +46,13 @@ impl Scratch {
     pub fn read(run: &Run, stored: &Stored, index: u64) -> Result<Self, Error> {
         // One of the same length needs no filling with zeros first.
         let len = stored.piece_len(index);
-        let mut piece = Self(SPARE.with_borrow_mut(|spare| {
-            let at = spare.iter().rposition(|spare| spare.len() == len);
-            at.or((spare.len() == SPARES).then_some(0)).map(|at| spare.remove(at)).unwrap_or_default()
+        let mut piece = Self(POOL.with_borrow_mut(|pool| {
+            let at = pool.iter().rposition(|buffer| buffer.len() == len);
+            match at {
+                Some(at) => pool.remove(at),
+                None if pool.len() == MAX_POOLED => pool.remove(0),
+                None => Vec::new(),
+            }
         }));
         run.read_piece(stored, index, &mut piece.0)?;
         Ok(piece)
@@ -57,8 +61,10 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        SPARE.with_borrow_mut(|spare| {
-            spare.extend((spare.len() < SPARES).then(|| std::mem::take(&mut self.0)))
+        POOL.with_borrow_mut(|pool| {
+            if pool.len() < MAX_POOLED {
+                pool.push(std::mem::take(&mut self.0));
+            }
         });
     }
 }
@@ -120,7 +126,8 @@ impl Pieces {
 /// Up to `len` bytes of a payload from byte `from` on; `None` if they are damaged.
 pub fn window(run: &Run, stored: &Stored, from: u64, len: u64) -> Result<Option<Vec<u8>>> {
     let len = len.min(stored.bytes().saturating_sub(from)) as usize;
-    let (mut bytes, mut pieces) = (Vec::new(), Pieces::default());
+    let mut bytes = Vec::new();
+    let mut pieces = Pieces::default();
     while bytes.len() < len {
         let Some(tail) = pieces.at(run, stored, from + bytes.len() as u64)? else { return Ok(None) };
         bytes.extend_from_slice(&tail[..tail.len().min(len - bytes.len())]);

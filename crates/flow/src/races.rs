@@ -75,7 +75,8 @@ impl<'a> Search<'a> {
 
     /// Whether a landmark lies between `task` and all of `writes`.
     fn is_marked(&mut self, task: TaskIx, writes: Set) -> bool {
-        let (flow, ahead) = (self.flow, self.ahead);
+        let flow = self.flow;
+        let ahead = self.ahead;
         let all = self.marks.sum(writes, &|write| {
             let (first_below, last_above) = flow.order.marks(flow.access(write).task);
             if ahead { last_above } else { first_below }
@@ -104,7 +105,8 @@ impl<'a> Search<'a> {
 
     /// Looking back, it leaves out the members of groups, which have a rule of their own.
     fn unordered(&mut self, task: TaskIx, writes: Set) -> Option<AccessIx> {
-        let (flow, ahead) = (self.flow, self.ahead);
+        let flow = self.flow;
+        let ahead = self.ahead;
         match self.sets.part(writes) {
             Part::Unwritten => None,
             Part::Write(write) if !ahead && flow.group_of(write).is_some() => None,
@@ -193,7 +195,8 @@ impl Flow {
         let mut latest: BTreeMap<Kernels, AccessIx> = BTreeMap::new();
         let mut listed = HashSet::new();
         for &member in &self.groups[group].members {
-            let (task, kernels) = (self.access(member).task, self.task_of(member).kernels);
+            let task = self.access(member).task;
+            let kernels = self.task_of(member).kernels;
             for (&theirs, &other) in &latest {
                 let pair = (theirs.min(kernels), theirs.max(kernels));
                 if !listed.contains(&pair)

@@ -65,9 +65,12 @@ impl Samples {
 
 fn changes(flow: &Flow, member: AccessIx, view: &View, elements: &[u64]) -> Result<Vec<Change>> {
     let own = flow.view(member);
-    let place = |&element: &u64| match own == view {
-        true => Some(element * view.dtype().size() as u64),
-        false => locate(own, view.offset_of(element)),
+    let place = |&element: &u64| {
+        if own == view {
+            Some(element * view.dtype().size() as u64)
+        } else {
+            locate(own, view.offset_of(element))
+        }
     };
     let places: Vec<Option<u64>> = elements.iter().map(place).collect();
     let mut pieces = Pieces::default();

@@ -76,7 +76,8 @@ impl Sets {
             return sets.first().copied().unwrap_or(Set::UNWRITTEN);
         }
         let (left, right) = sets.split_at(sets.len() / 2);
-        let (left, right) = (self.union_of_all(left), self.union_of_all(right));
+        let left = self.union_of_all(left);
+        let right = self.union_of_all(right);
         self.union(left, right)
     }
 
@@ -182,7 +183,9 @@ impl Latest {
     }
 
     pub(crate) fn write(&mut self, atoms: &[Range<u32>], set: Set) {
-        atoms.iter().for_each(|range| self.assign(1, 0..self.width, range, set));
+        for range in atoms.iter() {
+            self.assign(1, 0..self.width, range, set);
+        }
     }
 
     /// Calls `visit` with what each atom holds now.

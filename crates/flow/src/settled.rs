@@ -90,7 +90,8 @@ impl Flow {
         let probes: Vec<u64> =
             spread(unsettled.len() as u64, PROBES).map(|at| unsettled[at as usize]).collect();
         let samples = Samples::take(self, members, view, &probes)?;
-        let (mut stale, mut advanced) = (vec![0; members.len()], vec![0; members.len()]);
+        let mut stale = vec![0; members.len()];
+        let mut advanced = vec![0; members.len()];
         for probe in 0..probes.len() {
             let changes = || (0..members.len()).map(|member| samples.at(member, probe));
             let seen = || changes().filter(|change| change.is_seen());

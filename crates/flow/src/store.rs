@@ -44,7 +44,9 @@ impl Store {
 
     /// Makes the view's bytes unknown.
     pub fn forget(&mut self, view: &View) {
-        view.footprint().runs().for_each(|run| self.known.remove(run));
+        for run in view.footprint().runs() {
+            self.known.remove(run);
+        }
     }
 
     /// Copies what is known of the view into `payload`, and adds those bytes to `filled`.
@@ -87,7 +89,9 @@ mod tests {
     #[test]
     fn a_read_gives_what_strided_writes_left_across_pages() {
         let view = |shape: &[u32], strides: &[u32], at| View::new(DType::Uint8, shape, strides, at).unwrap();
-        let (mut store, mut payload, mut filled) = (Store::default(), [9; 6], RangeSet::new());
+        let mut store = Store::default();
+        let mut payload = [9; 6];
+        let mut filled = RangeSet::new();
         store.write(&view(&[2, 2], &[3, 1], 1023), &[1, 2, 3, 4], 0..4);
         store.forget(&view(&[1], &[1], 1027));
         store.read(&view(&[6], &[1], 1022), &mut payload, &mut filled);

@@ -53,7 +53,9 @@ fn sweep(flow: &Flow, backward: bool) -> Swept {
         let is_new = |&view: &u32| !std::mem::replace(&mut is_listed[view as usize], true);
         let mut numbers: Vec<u32> =
             accesses.iter().map(|&access| flow.access(access).view).filter(is_new).collect();
-        numbers.iter().for_each(|&view| is_listed[view as usize] = false);
+        for &view in numbers.iter() {
+            is_listed[view as usize] = false;
+        }
         numbers.sort_unstable();
         let views: Vec<View> = numbers.iter().map(|&number| flow.views[number as usize].clone()).collect();
         let Some(atoms) = Atoms::of(&views, &mut budget) else {
@@ -70,7 +72,7 @@ fn sweep(flow: &Flow, backward: bool) -> Swept {
 
 /// The members of a group so far.
 #[derive(Default)]
-struct SoFar {
+struct MembersSoFar {
     /// Sets whose sizes are falling powers of two, so that their union is never nested deeply.
     parts: Vec<(u32, Set)>,
     all: Option<Set>,
@@ -78,11 +80,13 @@ struct SoFar {
     before: Option<Set>,
 }
 
-impl SoFar {
+impl MembersSoFar {
     fn add(&mut self, member: AccessIx, group: GroupIx, sets: &mut Sets) -> Set {
-        let (mut size, mut set) = (1, Set::write(member));
+        let mut size = 1;
+        let mut set = Set::write(member);
         while let Some((more, part)) = self.parts.pop_if(|(more, _)| *more == size) {
-            (size, set) = (size + more, sets.union_of_members(part, set, group));
+            size += more;
+            set = sets.union_of_members(part, set, group);
         }
         let all = self.parts.iter().rfold(set, |all, &(_, part)| sets.union_of_members(part, all, group));
         self.parts.push((size, set));
@@ -119,7 +123,7 @@ impl Swept {
         group_of: impl Fn(AccessIx) -> Option<GroupIx>,
     ) {
         let mut latest = Latest::new(atoms);
-        let mut groups: HashMap<GroupIx, SoFar> = HashMap::new();
+        let mut groups: HashMap<GroupIx, MembersSoFar> = HashMap::new();
         // A view that is read again with no write in between gets the very same set.
         let mut known: FxHashMap<u32, (u32, Set)> = FxHashMap::default();
         let mut version = 0;

@@ -121,13 +121,15 @@ impl Program {
         records.extend(self.scalar.map(|scalar| Record::new(id, slot, Stage::Before, Role::Input, scalar)));
 
         let mut task = Task::new(id);
-        (task.kernels, task.state) =
-            (Kernels::Listed([FuncId::new(args.len() as u64), None, None]), TaskState::Completed);
+        task.kernels = Kernels::Listed([FuncId::new(args.len() as u64), None, None]);
+        task.state = TaskState::Completed;
         let sharing = || args.iter().flat_map(|arg| self.users.get(&arg.1)).flatten().copied().collect();
         let deps: Vec<u64> = self.after.take().unwrap_or_else(sharing);
         task.deps =
             (!self.hide_addresses).then(|| deps.into_iter().map(|dep| TaskId(self.base + dep)).collect());
-        args.iter().for_each(|arg| self.users.entry(arg.1).or_default().push(self.tasks));
+        for arg in args.iter() {
+            self.users.entry(arg.1).or_default().push(self.tasks);
+        }
         self.source().push(task, records);
         self.tasks += 1;
         self
@@ -140,7 +142,8 @@ impl Program {
     fn records(&mut self, id: TaskId, args: &[Arg], stage: Stage) -> Vec<Record> {
         let seen = |role: Role| if stage == Stage::Before { role.reads() } else { role.writes() };
         let record = |(slot, arg): (u64, &Arg)| {
-            let (dtype, values) = (arg.2.dtype(), self.peek(arg).into_iter().map(f64::from));
+            let dtype = arg.2.dtype();
+            let values = self.peek(arg).into_iter().map(f64::from);
             let bytes = Array::from_f64(dtype, &[arg.2.numel()], values).unwrap().into_bytes();
             let stats = Stats::of(dtype, &bytes);
             let payload = match self.keep {

@@ -25,7 +25,7 @@ proptest! {
     #[test]
     fn writers_are_those_of_a_model_that_tracks_every_element(args in prop::collection::vec(any_arg(), 1..14)) {
         let mut program = Program::default();
-        args.iter().for_each(|&arg| _ = program.task(&[arg]));
+for &arg in args.iter() { program.task(&[arg]); }
         let flow = Flow::of(&program.run(), &Progress::default()).unwrap();
         let mut owners = HashMap::new();
         for (&(role, buffer, view), task) in args.iter().zip(0u64..) {
@@ -67,7 +67,8 @@ fn without_addresses_a_window_is_found_in_the_output_that_holds_it() {
 
 #[test]
 fn reads_of_a_growing_cache_share_their_sets_of_writers() {
-    let (mut program, steps) = (Program::default(), 256);
+    let mut program = Program::default();
+    let steps = 256;
     program.keep = crate::testing::Keep::Nothing;
     for step in 0..steps {
         program.after(&[]).task(&[(Role::Output, 0, view(step.into(), &[1], &[1]))]);
@@ -75,7 +76,8 @@ fn reads_of_a_growing_cache_share_their_sets_of_writers() {
     }
     let flow = Flow::of(&program.run(), &Progress::default()).unwrap();
     assert_eq!(flow.writers(TaskId(511), Slot::default()).len(), 256);
-    let (mut unions, mut nothing) = (std::collections::HashSet::new(), |_| {});
+    let mut unions = std::collections::HashSet::new();
+    let mut nothing = |_| {};
     flow.accesses
         .iter()
         .for_each(|access| flow.sets.walk(access.past, &mut |set| unions.insert(set), &mut nothing));

@@ -71,7 +71,9 @@ impl<'a> Unshared<'a> {
                 }
             }
         };
-        (0..2).for_each(|side| open(&mut pending, side, tasks[side]));
+        for (side, &task) in tasks.iter().enumerate() {
+            open(&mut pending, side, task);
+        }
         let mut found = [Vec::new(), Vec::new()];
         while let Some((_, nodes)) = pending.pop_last() {
             let (side, node) = match nodes {

@@ -27,7 +27,8 @@ impl Uses {
 
     /// The uses of the access's buffer by earlier tasks, and by later ones.
     fn around(&self, flow: &Flow, access: AccessIx) -> (&[AccessIx], &[AccessIx]) {
-        let (buffer, step) = (flow.access(access).buffer, flow.step_of(access));
+        let buffer = flow.access(access).buffer;
+        let step = flow.step_of(access);
         let start = self.0.partition_point(|&at| flow.access(at).buffer < buffer);
         let end = self.0.partition_point(|&at| flow.access(at).buffer <= buffer);
         let uses = &self.0[start..end];

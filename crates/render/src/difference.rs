@@ -145,7 +145,9 @@ mod tests {
         let matrix = |value: &dyn Fn(u64, u64) -> f64| {
             Array::from_f64(DType::Float32, &[16, 16], (0..256).map(|at| value(at / 16, at % 16))).unwrap()
         };
-        let (ours, theirs, before) = (matrix(&b), matrix(&value), before.map(|fill| matrix(&|_, _| fill)));
+        let ours = matrix(&b);
+        let theirs = matrix(&value);
+        let before = before.map(|fill| matrix(&|_, _| fill));
         let comparison = compare(&Rule::exact(), &ours, &theirs, None).unwrap();
         let before = before.as_ref().map(Array::bytes);
         Difference::of(comparison, DType::Float32, &[16, 16], ours.bytes(), theirs.bytes(), before).patterns

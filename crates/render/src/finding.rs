@@ -87,8 +87,11 @@ impl Finding {
     /// The same, about a task.
     #[must_use]
     pub fn at(mut self, site: Site, slot: Option<Slot>, stage: Option<Stage>) -> Self {
-        (self.place, self.task, self.func) = (site.place, Some(site.task), site.func);
-        (self.slot, self.stage) = (slot, stage);
+        self.place = site.place;
+        self.task = Some(site.task);
+        self.func = site.func;
+        self.slot = slot;
+        self.stage = stage;
         self.kernel = Some(site.name().into());
         self.call = site.call.clone();
         self.arg = site.arg(slot);
@@ -153,10 +156,10 @@ impl Finding {
         self.message = match (&self.site, &self.reason) {
             (None, reason) | (_, reason @ Reason::Said(_)) => reason.to_string(),
             (Some(site), Reason::Parting(_)) => {
-                format!("{}{}: {words}", site.in_its_run(), site.whereabouts())
+                format!("{}{}: {words}", site.in_its_run(), site.source_location())
             }
             (Some(site), Reason::Nan(_) | Reason::Grounds(_)) => {
-                format!("{}{}, {words}", site.in_its_run(), site.whereabouts())
+                format!("{}{}, {words}", site.in_its_run(), site.source_location())
             }
             (Some(site), _) => format!("{}, {words}", site.in_its_run()),
         };

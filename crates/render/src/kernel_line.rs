@@ -76,8 +76,12 @@ impl fmt::Display for KernelLine {
             (None, Some(frame)) => write!(f, " in {frame}")?,
             (None, None) => {}
         }
-        self.text.iter().try_for_each(|text| write!(f, ": {text}"))?;
-        self.python_source.iter().try_for_each(|python| write!(f, "\nThat line comes from {python}"))?;
+        if let Some(text) = &self.text {
+            write!(f, ": {text}")?;
+        }
+        if let Some(python) = &self.python_source {
+            write!(f, "\nThat line comes from {python}")?;
+        }
 
         // A library's templates can be ten deep, and only the one that the kernel calls means something to its author.
         let is_called_by_own = |at: usize| self.backtrace.get(at + 1).is_none_or(|caller| !caller.is_foreign);

@@ -24,7 +24,7 @@ pub use self::golden::{Golden, Trail};
 pub use self::integrity::{Integrity, Loss};
 pub use self::nan::{Fate, Nan, Older};
 pub use self::once::Once;
-pub use self::parting::{Inputs, Jump, Parting, Unlike, Whence};
+pub use self::parting::{ArgumentDifference, Endpoint, Inputs, Jump, Parting};
 pub use self::race::{Doubt, Harm, Race, Use};
 use self::replay::Grounds;
 pub use self::skip::{Remark, Skip};

@@ -107,7 +107,7 @@ impl Site {
     }
 
     /// What follows its name to say where the program called it; nothing for a kernel.
-    pub fn whereabouts(&self) -> impl fmt::Display {
+    pub fn source_location(&self) -> impl fmt::Display {
         fmt::from_fn(|f| self.call.iter().try_for_each(|call| write!(f, "{call}")))
     }
 }

@@ -3,7 +3,7 @@
 use argtape_abi::Slot;
 use argtape_kernel::worker::{Fault, Job, Outcome, Spot, spare_slot, spare_word};
 use argtape_model::TaskState;
-use argtape_render::reason::replay::{Ground, Whereabouts};
+use argtape_render::reason::replay::{AccessPlace, Ground};
 
 use crate::Result;
 use crate::bench::Bench;
@@ -13,19 +13,19 @@ use crate::ruling::{Ruling, Verdict};
 const IMPOSSIBLE_ADDRESS: u64 = 1 << 47;
 
 /// Where `spot` is from the tensor nearest to it.
-fn locate(job: &Job, spot: Spot) -> Whereabouts {
+fn locate(job: &Job, spot: Spot) -> AccessPlace {
     let at = i128::from(spot.offset);
     let distance = |first: u64, end: u64| (i128::from(first) - at).max(at + 1 - i128::from(end)).max(0);
     let near = job.tensors.iter().enumerate().filter(|(_, tensor)| tensor.region == spot.region);
     let nearest = near.min_by_key(|(_, it)| (distance(it.span().start, it.span().end), it.result.is_none()));
     let Some((slot, span)) = nearest.and_then(|(slot, it)| Some((Slot::new(slot as u64)?, it.span()))) else {
-        return Whereabouts::OutsideBuffers;
+        return AccessPlace::OutsideBuffers;
     };
     let in_buffer = job.regions.get(spot.region).is_some_and(|region| (0..region.bytes.into()).contains(&at));
     match (i128::from(span.start) - at, at - i128::from(span.end)) {
-        (before @ 1.., _) => Whereabouts::Before { slot, bytes: before as u64, in_buffer },
-        (_, past @ 0..) => Whereabouts::Past { slot, bytes: past as u64, in_buffer },
-        (inside, _) => Whereabouts::Between { slot, bytes: -inside as u64 },
+        (before @ 1.., _) => AccessPlace::Before { slot, bytes: before as u64, in_buffer },
+        (_, past @ 0..) => AccessPlace::Past { slot, bytes: past as u64, in_buffer },
+        (inside, _) => AccessPlace::Between { slot, bytes: -inside as u64 },
     }
 }
 
@@ -51,8 +51,8 @@ impl Bench<'_> {
                 }
                 let at = match (fault.spot, fault.addr) {
                     (Some(spot), _) => locate(job, spot),
-                    (None, Some(addr)) => Whereabouts::Address(addr),
-                    (None, None) => Whereabouts::ImpossibleAddress,
+                    (None, Some(addr)) => AccessPlace::Address(addr),
+                    (None, None) => AccessPlace::ImpossibleAddress,
                 };
                 let ground = Ground::BadAccess { signal: outcome.to_string(), write: fault.write, at };
                 let ruling = Ruling::new(Verdict::Crashed, at.slot(), ground);

@@ -3,7 +3,7 @@
 use argtape_model::{Digest, Fingerprint, Payload, Record, Run};
 use argtape_numeric::{Array, Rule, Stats, compare};
 use argtape_render::Difference;
-use argtape_render::reason::replay::{Basis, Ground, Lack, Misfit};
+use argtape_render::reason::replay::{Basis, FingerprintMismatch, Ground, Lack};
 
 use crate::Result;
 use crate::case::Operand;
@@ -100,19 +100,19 @@ impl Expected {
 }
 
 /// How a result whose hash is not the fingerprint's is certain to break the rule.
-fn contradiction(print: &Fingerprint, rule: &Rule, actual: &Array) -> Option<Misfit> {
+fn contradiction(print: &Fingerprint, rule: &Rule, actual: &Array) -> Option<FingerprintMismatch> {
     let stats = Stats::of(actual.dtype(), actual.bytes());
     if rule.is_exact() || !actual.dtype().is_float() && rule.is_auto() {
-        return Some(Misfit::Hash);
+        return Some(FingerprintMismatch::Hash);
     }
     if !rule.passes_equal_bytes() || rule.other_slot().is_some() {
         return None;
     }
     if (stats.nan(), stats.inf()) != (print.nan, print.inf) {
-        return Some(Misfit::NonFinite([(stats.nan(), stats.inf()), (print.nan, print.inf)]));
+        return Some(FingerprintMismatch::NonFinite([(stats.nan(), stats.inf()), (print.nan, print.inf)]));
     }
     let (ours, theirs) = stats.range().zip(print.range)?;
     let [low, high] = [ours, theirs].map(|(min, max)| Array::from_f64(actual.dtype(), &[2], [min, max]).ok());
     let apart = !compare(rule, &low?, &high?, None).ok()?.passed;
-    apart.then_some(Misfit::Range([ours, theirs]))
+    apart.then_some(FingerprintMismatch::Range([ours, theirs]))
 }

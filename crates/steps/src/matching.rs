@@ -31,7 +31,7 @@ pub(crate) fn run(
 ) -> Result<(Matches, Graph)> {
     let mut matches = locate::by_value(outputs, reader, progress)?;
     let graph = Graph::of(outputs, |output| matches.outputs[output].state == State::Unchanged);
-    misplaced::put_back(outputs, &mut matches, reader)?;
+    misplaced::match_by_place(outputs, &mut matches, reader)?;
 
     let judge = Judge { outputs, graph: &graph, rules };
     judge.all(&mut matches, reader, progress)?;

@@ -175,7 +175,8 @@ impl Outputs {
 
     /// Its values, taking `last` to have ended last; `None` if the capture lacks them.
     pub fn load(&self, output: usize, last: AccessIx) -> Result<Option<Values>> {
-        let (flow, view) = (self.flow(output), self.view(output));
+        let flow = self.flow(output);
+        let view = self.view(output);
         if view.numel() > MOST_VALUES || view.dtype() == DType::Unknown {
             return Ok(None);
         }

@@ -41,7 +41,8 @@ pub fn compare(index: &Index, steps: &Steps, options: &Options, progress: &Progr
     let (matches, graph) = matching::run(&outputs, &mut reader, &options.rules, progress)?;
     let trace = Trace::of(&outputs, &graph, &matches.outputs);
     let allows = |output: usize, write: AccessIx| {
-        let (flow, filter) = (outputs.flow(output), &options.filter);
+        let flow = outputs.flow(output);
+        let filter = &options.filter;
         let has_slot = filter.allows_slot(
             &flow.run,
             flow.task_of(write),
@@ -131,7 +132,8 @@ fn list_writes(
         let step = found.patch().filter(|_| has_step).map(|patch| patch.step);
         let cleared = trace.is_cleared(output);
         for &access in &entry.writes {
-            let (task, slot) = (flow.task_of(access).id, flow.access(access).slot);
+            let task = flow.task_of(access).id;
+            let slot = flow.access(access).slot;
             let write = Write { place: flow.run.place(), access, task, slot, state, step, cleared };
             writes.push(((entry.run, flow.step_of(access), access), write));
         }
@@ -147,7 +149,8 @@ fn gaps(trace: &Trace<'_>, allows: impl Fn(usize, AccessIx) -> bool, counts: &Co
     let results: Vec<usize> = (0..outputs.list.len()).filter(|&output| trace.is_result[output]).collect();
     let mut notes = Grouping::default();
     for output in results.iter().copied().filter(is_asked) {
-        let (flow, write) = (outputs.flow(output), outputs.write(output));
+        let flow = outputs.flow(output);
+        let write = outputs.write(output);
         let slot = flow.access(write).slot;
         // An in-out that nothing reads may be a cache or scratch space, unless the run ends with it.
         let is_side = outputs.role(output) == Role::Inout && Some(&output) != results.last();

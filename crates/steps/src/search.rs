@@ -16,5 +16,5 @@ pub(crate) use self::grow::{Placement, place};
 pub(crate) use self::patch::{Fit, Patch, expected};
 pub(crate) use self::probes::windows;
 pub(crate) use self::scan::Probes;
-pub(crate) use self::tiles::{Family, Kinship, Nearest, Tile, Tiles};
+pub(crate) use self::tiles::{Family, Nearest, Relation, Tile, Tiles};
 pub(crate) use self::values::{Mark, Values, resolution};

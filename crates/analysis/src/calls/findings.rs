@@ -27,7 +27,8 @@ impl Calls<'_> {
     /// The finding, at the task that has to change.
     pub(crate) fn finding(&self, hazard: &Hazard) -> Finding {
         let (own, other) = hazard.fault.parties();
-        let (own, other) = (&self.list[own], other.map(|other| &self.list[other]));
+        let own = &self.list[own];
+        let other = other.map(|other| &self.list[other]);
         let (rank, window) = hazard.copy;
         let window = self.run(own).meta().window_name(window);
         let place = WindowBytes { window: window.clone(), rank: rank.into(), bytes: hazard.bytes.clone() };
@@ -57,7 +58,8 @@ impl Calls<'_> {
     }
 
     fn reason(&self, hazard: &Hazard, own: &Call, other: Option<&Call>, place: WindowBytes) -> (Kind, Comm) {
-        let (op, missing) = (own.event.op, hazard.missing);
+        let op = own.event.op;
+        let missing = hazard.missing;
         let party = other.map(|other| self.party(own, other));
         match hazard.fault {
             Fault::Overtaken { write, signal, .. } => {

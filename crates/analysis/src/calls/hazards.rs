@@ -105,7 +105,9 @@ pub(crate) fn hazards(calls: &Calls<'_>) -> Vec<Hazard> {
 
 fn join(into: &mut Heard, from: &Heard) {
     into.resize(into.len().max(from.len()), 0);
-    into.iter_mut().zip(from).for_each(|(own, &other)| *own = other.max(*own));
+    for (own, &other) in into.iter_mut().zip(from) {
+        *own = other.max(*own);
+    }
 }
 
 /// What a write lacks if it has not landed by the call `by`.
@@ -160,7 +162,8 @@ impl<'a> Judge<'a> {
     }
 
     fn call(&mut self, at: usize, call: &Call) {
-        let (event, cell) = (&call.event, (call.copy(), call.event.offset));
+        let event = &call.event;
+        let cell = (call.copy(), call.event.offset);
         if matches!(event.op, Op::WAIT | Op::LOAD | Op::GET)
             && let Some(told) = self.cells.get(&cell)
             && (event.op == Op::WAIT || event.harmed == 0)
@@ -187,7 +190,9 @@ impl<'a> Judge<'a> {
                 self.latest.entry(call.copy()).or_default().insert(event.range(), at);
                 let rank = self.rank(call);
                 let told = self.cells.entry(cell).or_default();
-                self.heard.get(&call.run).inspect(|heard| join(told, heard));
+                if let Some(heard) = self.heard.get(&call.run) {
+                    join(told, heard);
+                }
                 told.resize(told.len().max(rank + 1), 0);
                 told[rank] = event.seq + 1;
                 self.signal(at, call);
@@ -257,9 +262,11 @@ impl<'a> Judge<'a> {
     }
 
     fn read(&mut self, read: usize, call: &Call) {
-        let (calls, event) = (self.calls, &call.event);
+        let calls = self.calls;
+        let event = &call.event;
         let is_load = event.op == Op::LOAD;
-        let (mut reported, mut last) = (false, None);
+        let mut reported = false;
+        let mut last = None;
         for (bytes, at) in self.writes_in(call.copy(), &event.range()) {
             let write = &calls.list[at];
             last = Some(at);
@@ -300,8 +307,10 @@ impl<'a> Judge<'a> {
     }
 
     fn write_back(&mut self, due: u64, &DirtyLine { store: first, line, mask }: &DirtyLine) {
-        let (calls, store) = (self.calls, &self.calls.list[first]);
-        let (copy, fetched) = (store.copy(), store.event.origin);
+        let calls = self.calls;
+        let store = &self.calls.list[first];
+        let copy = store.copy();
+        let fetched = store.event.origin;
         for (bytes, at) in self.writes_in(copy, &calls.bytes_of(copy, line)) {
             let write = &calls.list[at];
             let own = write.caller() == store.caller();

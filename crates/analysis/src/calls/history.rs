@@ -22,7 +22,9 @@ impl<W: Copy> History<W> {
         cuts.dedup();
         let mut history = Self { writes: vec![Vec::new(); cuts.len()], cuts };
         for (moment, bytes, write) in all {
-            history.parts(&bytes).for_each(|part| history.writes[part].push((moment, write)));
+            for part in history.parts(&bytes) {
+                history.writes[part].push((moment, write));
+            }
         }
         history
     }

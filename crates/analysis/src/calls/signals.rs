@@ -79,7 +79,8 @@ fn missed_data(
     let writes = published(calls, notify, at as u64);
     let is_read = |call: &&Call| call.run == wait.run && matches!(call.event.op, Op::LOAD | Op::GET);
     let overlap = |read: &Call, write: &Call| {
-        let (ours, theirs) = (read.event.range(), write.event.range());
+        let ours = read.event.range();
+        let theirs = write.event.range();
         let bytes = ours.start.max(theirs.start)..ours.end.min(theirs.end);
         (read.copy() == write.copy() && !bytes.is_empty()).then_some(bytes)
     };

@@ -85,7 +85,8 @@ impl Mirrored {
 /// For a read that can be held against its writers, what it shares with every read that would give the same answer.
 fn likeness(subject: &Subject<'_>, read: AccessIx) -> Option<(Set, u32, u64)> {
     let flow = subject.flow;
-    let (access, image) = (flow.access(read), subject.scan.image(read, Stage::Before));
+    let access = flow.access(read);
+    let image = subject.scan.image(read, Stage::Before);
     if !strays::mirrors_writers(flow, read, image.has(REPEATED)) || subject.is_window(read) {
         return None;
     }

@@ -23,7 +23,9 @@ pub(super) fn missing_ranks(capture: &Capture) -> Option<Finding> {
 
 /// `unfinished`: tasks that were dispatched and never completed.
 pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
-    let (mut waiting, mut without_events, mut without_outputs) = (0, false, Vec::new());
+    let mut waiting = 0;
+    let mut without_events = false;
+    let mut without_outputs = Vec::new();
     let mut stuck: Vec<&Task> = Vec::new();
     let order = &subject.flow.order;
     for &at in order.sequence() {
@@ -93,7 +95,8 @@ pub(super) fn stops<'a>(runs: impl Iterator<Item = &'a Run>, findings: &mut Vec<
 
 /// `damaged`, `lost` and `incomplete`.
 pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
-    let (run, summary) = (subject.run, subject.run.summary());
+    let run = subject.run;
+    let summary = subject.run.summary();
     if !summary.complete {
         findings.fault(Finding::new(Kind::Incomplete, Integrity::NotClosed));
     }
@@ -121,7 +124,9 @@ pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
     if !summary.checksums {
         findings.note(Kind::Unchecked, Integrity::NoChecksums(summary.format));
     }
-    summary.warnings.iter().chain(&summary.notes()).for_each(|note| findings.note(Kind::Info, note.clone()));
+    for note in summary.warnings.iter().chain(&summary.notes()) {
+        findings.note(Kind::Info, note.clone());
+    }
     Ok(())
 }
 
@@ -144,7 +149,8 @@ fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
         for record in subject.run.records(task.id)? {
             let Some(payload) = record.tensor().map(|tensor| &tensor.payload) else { continue };
             let Some(cause) = payload.cause() else { continue };
-            let (slot, stage) = (record.slot, record.stage);
+            let slot = record.slot;
+            let stage = record.stage;
             let finding = Finding::new(
                 Kind::Lost,
                 Integrity::PayloadLost { slot, stage, state: payload.state(), cause },

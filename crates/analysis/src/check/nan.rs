@@ -142,7 +142,8 @@ impl Tracer<'_> {
         let Subject { flow, scan, .. } = self.subject;
         let mut inputs = Inputs { infs: scan.scalars[task], ..Inputs::default() };
         for read in flow.of_task(task).filter(|&access| flow.view(access).dtype().is_float()) {
-            let (access, image) = (flow.access(read), scan.image(read, Stage::Before));
+            let access = flow.access(read);
+            let image = scan.image(read, Stage::Before);
             let upstream = self.source_of.sum(access.past, &|write| self.sources[write]);
             let has_unwritten = flow.sets.has_unwritten(access.past);
             // A later block's copy can hold what an earlier block of this task wrote.
@@ -289,15 +290,18 @@ fn describe(subject: &Subject<'_>, origin: &Origin, fate: Fate) -> Result<Findin
     };
     if let Some(Given { read, from_unseen }) = origin.given {
         let own = subject.argument(read);
-        let (buffer, is_inout) = (flow.buffer_name(read).map(str::to_owned), flow.access(read).role.writes());
-        let reason = match from_unseen {
-            true => Nan::FromUnseen { slot: own.slot, fate },
-            false => Nan::Given { slot: own.slot, buffer, is_inout, fate },
+        let buffer = flow.buffer_name(read).map(str::to_owned);
+        let is_inout = flow.access(read).role.writes();
+        let reason = if from_unseen {
+            Nan::FromUnseen { slot: own.slot, fate }
+        } else {
+            Nan::Given { slot: own.slot, buffer, is_inout, fate }
         };
         let finding = Finding::new(Kind::NanInput, reason).at(own.site, Some(own.slot), Some(Stage::Before));
         return Ok(finding.with(Detail::Nan { inf_task: None, position: None, reaches }));
     }
-    let (own, view) = (subject.argument(origin.write), flow.view(origin.write));
+    let own = subject.argument(origin.write);
+    let view = flow.view(origin.write);
     if subject.scan.scalars[flow.access(origin.write).task] & NAN != 0 {
         let finding = Finding::new(Kind::NanInput, Nan::FromScalar { slot: own.slot, fate });
         let detail = Detail::Nan { inf_task: None, position: None, reaches };

@@ -10,7 +10,8 @@ use crate::strays::{self, MAX_SEARCHES};
 use crate::{Finding, Kind, Result};
 
 pub(super) fn changes(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
-    let (flow, meta) = (subject.flow, subject.run.meta());
+    let flow = subject.flow;
+    let meta = subject.run.meta();
     let mut unchecked = 0;
     let mut searches = 0;
     for Unconfirmed { buffer, changed, .. } in &meta.unconfirmed {

@@ -92,7 +92,9 @@ impl Parts {
             })?;
         let all = || held.iter().flatten();
         let mut hasher = PieceHasher::default();
-        all().for_each(|part| hasher.update(&part.bytes));
+        for part in all() {
+            hasher.update(&part.bytes);
+        }
         if !is_read || hasher.digest() != digest {
             return Ok(None);
         }

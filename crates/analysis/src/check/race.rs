@@ -35,7 +35,8 @@ fn unordered(
     let flow = subject.flow;
     let races = flow.races()?;
     let changed: HashSet<AccessIx> = changes.iter().map(|change| change.read).collect();
-    let (mut raced, mut reported) = (HashSet::new(), HashSet::new());
+    let mut raced = HashSet::new();
+    let mut reported = HashSet::new();
     let mut shared = Vec::new();
     let mut found = Vec::new();
     for &pair @ Unordered { earlier, later, conflict } in &races.unordered {
@@ -69,13 +70,15 @@ fn unordered(
     // A race that the bytes bear out is the likeliest to be the fault.
     found.sort_by_key(|&(_, harm)| harm.is_none());
     for (Unordered { earlier, later, .. }, harm) in found {
-        let (own, theirs) = (use_of(flow, later), use_of(flow, earlier));
+        let own = use_of(flow, later);
+        let theirs = use_of(flow, earlier);
         let race = Race::Unordered { own, other: subject.argument(earlier).site, theirs, harm };
         // A lost event may have been the one with the dependency.
         findings.add(harm.is_some() || !flow.has_losses(), between(subject, [earlier, later], race));
     }
     for Unordered { earlier, later, conflict } in shared {
-        let (own, other) = (use_of(flow, later), subject.argument(earlier));
+        let own = use_of(flow, later);
+        let other = subject.argument(earlier);
         let race = match conflict {
             Conflict::InGroup => Race::InGroup { own, other },
             _ => {
@@ -103,7 +106,8 @@ fn use_of(flow: &Flow, access: AccessIx) -> Use {
 }
 
 fn between(subject: &Subject<'_>, [earlier, later]: [AccessIx; 2], race: Race) -> Finding {
-    let (own, other) = (subject.argument(later), subject.argument(earlier));
+    let own = subject.argument(later);
+    let other = subject.argument(earlier);
     Finding::new(Kind::Race, race)
         .at(own.site, Some(own.slot), None)
         .with(Detail::Race { other_task: other.site.task, other_slot: other.slot })
@@ -117,9 +121,12 @@ fn began_before_end(one: &Task, other: &Task) -> Option<bool> {
 
 /// What shows that the later task of a pair wrote before the earlier one had read.
 fn overwritten_too_soon(subject: &Subject<'_>, pair: Unordered) -> Option<Harm> {
-    let (flow, read, write) = (subject.flow, pair.earlier, pair.later);
+    let flow = subject.flow;
+    let read = pair.earlier;
+    let write = pair.later;
     let digest = |access, stage| subject.scan.image(access, stage).digest();
-    let (old, new) = (digest(write, Stage::Before), digest(write, Stage::After));
+    let old = digest(write, Stage::Before);
+    let new = digest(write, Stage::After);
     if new.is_some() && old == new {
         return None;
     }

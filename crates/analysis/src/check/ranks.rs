@@ -18,7 +18,9 @@ pub(super) fn of(capture: &Capture, progress: &Progress) -> Result<(ByRun, Optio
     let runs = capture.runs();
     let mut findings = ByRun::new();
     let with_windows = runs.iter().filter(|run| !run.meta().windows.is_empty());
-    let (mut checked, mut recorded, mut whole) = (0, 0, true);
+    let mut checked = 0;
+    let mut recorded = 0;
+    let mut whole = true;
     for dispatch in with_windows.map(|run| run.dispatch()).collect::<BTreeSet<u32>>() {
         let calls = Calls::of(runs, dispatch, progress)?;
         for hazard in hazards(&calls) {
@@ -55,7 +57,8 @@ fn ranks_in(bits: u64) -> Vec<u32> {
 
 /// The ranks of `dispatch` that some task is left waiting for, and that completed every task of their own.
 pub(super) fn absent(runs: &[Run], dispatch: u32) -> Result<Vec<u32>> {
-    let (mut owing, mut finished) = (0, 0);
+    let mut owing = 0;
+    let mut finished = 0;
     for run in runs.iter().filter(|run| run.dispatch() == dispatch) {
         let tasks = run.tasks()?;
         for task in tasks.iter() {

@@ -70,7 +70,8 @@ struct Remembered {
 
 impl Scan {
     pub(super) fn of(flow: &Flow, progress: &Progress) -> Result<Self> {
-        let (mut scan, remembered) = (Self::default(), Remembered::default());
+        let mut scan = Self::default();
+        let remembered = Remembered::default();
         scan.images.reserve_exact(flow.access_count());
         progress.expect(flow.task_count() as u64);
         let tasks = 0..flow.task_count();

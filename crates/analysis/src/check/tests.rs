@@ -78,9 +78,13 @@ fn unordered_views_race_only_where_they_share_a_byte() {
 #[test]
 fn a_barrier_orders_every_writer_before_every_reader_but_the_one_that_skips_it() {
     let mut program = Program::default();
-    (0..8).for_each(|row| _ = program.after(&[]).task(&[(Role::Output, 0, view(row, &[1], &[1]))]));
+    for row in 0..8 {
+        program.after(&[]).task(&[(Role::Output, 0, view(row, &[1], &[1]))]);
+    }
     program.after(&[0, 1, 2, 3, 4, 5, 6, 7]).task(&[output(1)]);
-    (0..8).for_each(|_| _ = program.after(&[8]).task(&[input(0)]));
+    for _ in 0..8 {
+        program.after(&[8]).task(&[input(0)]);
+    }
     program.after(&[0, 1, 2, 3, 4, 6, 7]).task(&[input(0)]);
     let check = checked(&mut program);
     assert_eq!(of_tasks(&check.findings), [(Kind::Race, 17)]);
@@ -96,7 +100,9 @@ fn write_after_read_is_a_note_on_a_dump_unless_the_bytes_show_harm() {
         let mut program = Program::default();
         program.facts = facts;
         program.task(&[output(0)]);
-        (0..8).filter(|_| harmed).for_each(|at| _ = program.poke(0, at, 9.0));
+        for at in (0..8).filter(|_| harmed) {
+            program.poke(0, at, 9.0);
+        }
         let check = checked(
             program.task(&[input(0)]).after(&[0]).task_with(&[output(0)], |values| values[0].fill(9.0)),
         );

@@ -131,7 +131,8 @@ impl Diff {
     pub(super) fn note_gaps(&mut self, capture: &Capture, filter: &Filter) {
         self.damaged |= filter.ranks.is_empty() && !capture.missing_ranks().is_empty();
         for run in capture.runs().iter().filter(|run| capture.runs().len() == 1 || filter.allows_run(run)) {
-            let (summary, path) = (run.summary(), run.path().display());
+            let summary = run.summary();
+            let path = run.path().display();
             let damaged = summary.is_cut() || !run.damage_seen().is_empty();
             if damaged || summary.lost.any() {
                 self.notes.push(format!("{path} is incomplete, lossy or damaged; argtape check says how"));

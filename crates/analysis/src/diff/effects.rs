@@ -67,7 +67,9 @@ pub(super) fn effect(
     } else if crosses_levels(&output, &wrong, &inputs, incoming, is_integer) {
         let share = (wrong.len() as f64 / output.len() as f64).sqrt();
         Effect::Stepped(Jump::Quantiser, Deviation { rms: (error * share) as f32, peak: error as f32 })
-    } else if inputs.iter().any(|input| follows(&output, &wrong, input) || lays_bare(&output, &wrong, input))
+    } else if inputs
+        .iter()
+        .any(|input| follows(&output, &wrong, input) || is_cancellation_of(&output, &wrong, input))
     {
         Effect::Amplified
     } else if is_integer || error > GROSS.max(25.0 * f64::from(incoming.rms)) || is_a_factor(&output, &wrong)
@@ -145,7 +147,7 @@ pub(super) fn offset(values: &[f64]) -> f64 {
 }
 
 /// Whether the output is what is left of the input without its offset, and errs by no more than the input does.
-fn lays_bare(output: &Pair, wrong: &[usize], input: &Pair) -> bool {
+fn is_cancellation_of(output: &Pair, wrong: &[usize], input: &Pair) -> bool {
     let offset = offset(&input.b);
     let handed = (0..input.len()).map(|at| input.gap(at).abs()).fold(0.0, f64::max);
     let size = root_mean_square(output.b.iter().copied());
@@ -161,7 +163,8 @@ fn is_a_factor(output: &Pair, wrong: &[usize]) -> bool {
 /// Whether what an in-out held at first explains how it differs in the elements `wrong` now. A task that only
 /// overwrites junk leaves no trace of it.
 pub(super) fn uses_first_contents(before: &Both, after: &Both, wrong: &[u64]) -> bool {
-    let (before, after) = (Pair::of(before), Pair::of(after));
+    let before = Pair::of(before);
+    let after = Pair::of(after);
     let differed = |at: usize| before.a[at].to_bits() != before.b[at].to_bits();
     let wrong: Vec<usize> = wrong.iter().map(|&at| at as usize).collect();
     if 10 * wrong.iter().filter(|&&at| differed(at)).count() < 9 * wrong.len() {
@@ -196,7 +199,8 @@ fn resembles(before: &Pair, after: &Pair, places: &[usize]) -> bool {
     let correlation = |old: &[f64], new: &[f64], of: fn(f64) -> f64| {
         let mean =
             |values: &[f64]| places.iter().map(|&at| of(values[at])).sum::<f64>() / places.len() as f64;
-        let (old_mean, new_mean) = (mean(old), mean(new));
+        let old_mean = mean(old);
+        let new_mean = mean(new);
         cosine(places.iter().map(|&at| (of(old[at]) - old_mean, of(new[at]) - new_mean))).abs()
     };
     let goes_with = |old: &[f64], new: &[f64]| {

@@ -41,7 +41,7 @@ pub(crate) fn diff_goldens(
             goldens.iter().map(|golden| share_of_rank(&flow, golden, ranks, options)).collect();
         let mut matches = GoldenMatch::find(&flow, &goldens, &options.mappings)?;
         for (found, is_placed) in matches.iter_mut().zip(&mut is_placed) {
-            // A buffer that one run of several leaves alone is another run's business.
+            // A buffer that one run of several leaves alone belongs to another run.
             found.take_if(|found| found.parts.is_empty() && capture.runs().len() > 1);
             *is_placed |= found.is_some();
         }
@@ -222,7 +222,8 @@ impl RunDiff<'_> {
         for (write, output, _) in errors {
             let access = self.flow.access(write);
             let input = self.errors_into(access.task, details).map(|error| error.1).fold(0.0, f64::max);
-            let (input_error, output_error) = (Number::from(input), Number::from(output));
+            let input_error = Number::from(input);
+            let output_error = Number::from(output);
             let growth =
                 Growth { site: self.site(access.task), slot: access.slot, input_error, output_error };
             if input > 0.0 && factor(&growth) > self.diff.largest_growth.as_ref().map_or(1.0, factor) {
@@ -237,7 +238,8 @@ impl RunDiff<'_> {
         let mut roots: Vec<Divergence> = Vec::new();
         let mut findings = Grouping::default();
         for &(wrong, role) in &verdicts.wrong {
-            let (access, name) = (self.flow.access(wrong.access), &names[wrong.golden]);
+            let access = self.flow.access(wrong.access);
+            let name = &names[wrong.golden];
             let site = self.site(access.task);
             if role == Role::Follower && self.diff.follows.last() != Some(&site) {
                 self.diff.follows.push(site);
@@ -248,7 +250,9 @@ impl RunDiff<'_> {
             }
             let difference = details.differences.get(&wrong.golden).filter(|_| roots.len() < MAX_DESCRIBED);
             let mut slots: Vec<SlotDifference> = difference.cloned().into_iter().collect();
-            slots.iter_mut().for_each(|slot| slot.slot = access.slot);
+            for slot in slots.iter_mut() {
+                slot.slot = access.slot;
+            }
             if let Some(same) = roots.last_mut().filter(|root| root.site == site && root.stage == wrong.stage)
             {
                 same.slots.extend(slots);
@@ -257,7 +261,8 @@ impl RunDiff<'_> {
             let mut possible_reasons = Vec::new();
             if role == Role::Cause && roots.len() < MAX_DESCRIBED {
                 for &(_, error, golden) in self.errors_into(access.task, details) {
-                    let (error, name) = (Number::from(error), &names[golden]);
+                    let error = Number::from(error);
+                    let name = &names[golden];
                     possible_reasons
                         .push(format!("its input {name} passes, but is up to {error:.3} from its golden"));
                 }
@@ -281,7 +286,11 @@ impl RunDiff<'_> {
         self.diff.findings.splice(0..0, findings.finish());
         for root in roots {
             self.diff.first.get_or_insert_with(|| root.clone());
-            if root.stage == Stage::After { &mut self.diff.causes } else { &mut self.diff.inputs }.push(root);
+            if root.stage == Stage::After {
+                self.diff.causes.push(root);
+            } else {
+                self.diff.inputs.push(root);
+            }
         }
         for (suspect, golden) in verdicts.suspects {
             let reason = Reason::Suspect(names[golden].clone(), suspect.trail, suspect.oddity);

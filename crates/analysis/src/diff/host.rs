@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use argtape_abi::{Slot, Stage};
 use argtape_flow::{AccessIx, Flow, Pairing, Sources, TaskIx, Unshared};
 use argtape_model::View;
-use argtape_render::reason::{Parting, Whence};
+use argtape_render::reason::{Endpoint, Parting};
 
 use super::slots::{SIDES, TaskPair};
 use crate::strays::argument;
@@ -80,7 +80,8 @@ impl<'a> Host<'a> {
         }
         let deps = self.unshared.of(tasks);
         for (has, lacks) in [(1, 0), (0, 1)] {
-            let (order, task) = (&self.flows[lacks].order, tasks[lacks]);
+            let order = &self.flows[lacks].order;
+            let task = tasks[lacks];
             for &dep in deps[has].iter() {
                 let Some(other) = self.pairing.partners[has][dep] else { continue };
                 if !order.are_unordered(task, other, &mut self.budget) {
@@ -102,7 +103,8 @@ impl<'a> Host<'a> {
     fn conflict(&self, flow: &Flow, task: TaskIx, other: TaskIx) -> Option<Slot> {
         let lists_overwrites = self.flows.iter().all(|flow| flow.run.meta().facts.lists_write_after_read);
         let clash = |own: AccessIx, theirs: AccessIx| {
-            let (ours, others) = (flow.access(own), flow.access(theirs));
+            let ours = flow.access(own);
+            let others = flow.access(theirs);
             let matters = others.role.writes() || ours.role.writes() && lists_overwrites;
             matters
                 && ours.buffer.is_some()
@@ -133,7 +135,7 @@ impl<'a> Host<'a> {
             [Some(a), Some(b)] => has_name(self.flows[1], a) || has_name(self.flows[0], b),
             _ => !are_twins,
         };
-        let whence = names.map(|name| name.map_or(Whence::Outside, |name| Whence::Named(name.into())));
+        let whence = names.map(|name| name.map_or(Endpoint::Outside, |name| Endpoint::Named(name.into())));
         differs.then(|| Parting::Wiring(self.flows[0].access(accesses[0]).slot, whence.into()))
     }
 
@@ -146,7 +148,8 @@ impl<'a> Host<'a> {
         }
         let writes = [0, 1].map(|side| self.flows[side].writes(self.flows[side].access(reads[side]).past));
         let whence = [0, 1].map(|side| {
-            let (flow, other) = (self.flows[side], self.flows[1 - side]);
+            let flow = self.flows[side];
+            let other = self.flows[1 - side];
             let is_own = |&&write: &&AccessIx| {
                 let partner = self.pairing.partners[side][flow.access(write).task];
                 !partner
@@ -154,9 +157,9 @@ impl<'a> Host<'a> {
                     .is_some_and(|it| writes[1 - side].contains(&it))
             };
             match (writes[side].iter().rfind(is_own).or(writes[side].last()), flow.buffer_name(reads[side])) {
-                (Some(&write), _) => Whence::Output(argument(flow, write)),
-                (None, Some(name)) => Whence::Named(name.into()),
-                (None, None) => Whence::Outside,
+                (Some(&write), _) => Endpoint::Output(argument(flow, write)),
+                (None, Some(name)) => Endpoint::Named(name.into()),
+                (None, None) => Endpoint::Outside,
             }
         });
         Some(Parting::Wiring(self.flows[0].access(reads[0]).slot, whence.into()))

@@ -22,7 +22,7 @@ use argtape_abi::Stage;
 use argtape_flow::Flow;
 use argtape_model::{Progress, Run};
 
-use self::kinds::Nature;
+use self::kinds::OperatorKind;
 use self::roots::Blame;
 use super::causes::{Root, Roots};
 use super::{Diff, DiffOptions, Mark};
@@ -54,8 +54,9 @@ pub(super) fn compare(
 /// A fault reaches later steps through the weights, and other ranks through collectives. Neither is a root there.
 pub(super) fn demote(diff: &mut Diff, runs: &mut [Roots]) {
     let flows: Vec<Arc<Flow>> = diff.traces.iter().map(|trace| trace.flow.clone()).collect();
-    let is_collective =
-        |at: usize, root: &Root| Nature::of(flows[at].order.task(root.task)) == Nature::Collective;
+    let is_collective = |at: usize, root: &Root| {
+        OperatorKind::of(flows[at].order.task(root.task)) == OperatorKind::Collective
+    };
     let steps = || runs.iter().enumerate().map(|(at, run)| (at, run, flows[at].run.dispatch()));
     let first = steps().filter(|(_, run, _)| !run.roots.is_empty()).map(|(.., step)| step).min();
     let has_own = steps()
@@ -63,9 +64,10 @@ pub(super) fn demote(diff: &mut Diff, runs: &mut [Roots]) {
     for (at, run) in runs.iter_mut().enumerate().filter(|(at, _)| runs_operators(&flows[*at].run)) {
         let is_later = first.is_some_and(|first| first < flows[at].run.dispatch());
         run.retain(|root, found| {
-            let follows = match is_collective(at, root) && found.stage == Stage::After {
-                true => is_later || has_own,
-                false => is_later && found.stage == Stage::Before,
+            let follows = if is_collective(at, root) && found.stage == Stage::After {
+                is_later || has_own
+            } else {
+                is_later && found.stage == Stage::Before
             };
             if follows {
                 diff.traces[at].marks[root.task] = Mark::Follows;

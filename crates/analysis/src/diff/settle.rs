@@ -23,16 +23,18 @@ impl Diff {
                 // Within a run, dependencies decide. Between ranks nothing does, so a task that had equal inputs
                 // beyond doubt goes before one that may have been sent bad ones.
                 let is_doubtful = several && (found.stage == Stage::Before || !root.received.is_empty());
-                let standing =
+                let verdict =
                     if inputs_differ { (root.class, false) } else { (Class::Program, root.below_another) };
-                let key = (found.site.place.dispatch, standing, is_doubtful, at, root.task);
+                let key = (found.site.place.dispatch, verdict, is_doubtful, at, root.task);
                 if best.is_none_or(|(best, _)| key < best) {
                     best = Some((key, found));
                 }
             }
         }
         self.first = best.map(|(_, found)| found.clone());
-        runs.into_iter().for_each(|run| self.take_roots(run.found));
+        for run in runs {
+            self.take_roots(run.found);
+        }
 
         let first = self.first.as_ref().map(|first| &first.site);
         for list in [&mut self.causes, &mut self.inputs] {
@@ -70,7 +72,8 @@ impl Diff {
     /// unless one task alone has another.
     fn say_once_that_inputs_differ(&mut self, runs: &mut [Roots]) -> bool {
         let count = |class| runs.iter().flat_map(|run| &run.roots).filter(|root| root.class == class).count();
-        let (inputs, offsets) = (count(Class::RunInputs), count(Class::Offset));
+        let inputs = count(Class::RunInputs);
+        let offsets = count(Class::Offset);
         if inputs == 0 {
             return false;
         }

@@ -64,7 +64,8 @@ impl<'a> Shared<'a> {
     /// `is_fresh` says whether some bytes had no writer before the group.
     pub fn compare(&self, rule: &Rule, other: Option<&Array>, is_fresh: bool) -> Result<Settled> {
         let [a, b] = self.flows;
-        let (ours, theirs) = (a.last_writers(self.last[0])?, b.last_writers(self.last[1])?);
+        let ours = a.last_writers(self.last[0])?;
+        let theirs = b.last_writers(self.last[1])?;
         // Which record is the last can be a guess, so the next likeliest are tried before the runs are said to differ.
         let guesses = ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs)));
         let mut first = None;
@@ -112,9 +113,13 @@ impl<'a> Shared<'a> {
         let mut by_member: BTreeMap<usize, usize> = BTreeMap::new();
         let mut by_kernel: BTreeMap<Kernels, usize> = BTreeMap::new();
         for found in evidence {
-            found.members.iter().for_each(|&member| *by_member.entry(member).or_default() += 1);
+            for &member in &found.members {
+                *by_member.entry(member).or_default() += 1;
+            }
             let kernels: BTreeSet<Kernels> = found.members.iter().map(|&member| kernel(member)).collect();
-            kernels.into_iter().for_each(|kernel| *by_kernel.entry(kernel).or_default() += 1);
+            for kernel in kernels {
+                *by_kernel.entry(kernel).or_default() += 1;
+            }
         }
         // Chance clears the culprit of an element now and then, and leaves another in its place.
         let slack = evidence.len() / 50;
@@ -172,7 +177,8 @@ fn narrow(footprints: &Footprints, at: usize, gap: f64) -> Candidates {
         let distinct = |of: fn(&argtape_flow::Change) -> Option<f64>| {
             changes.iter().map(|change| of(change).map(f64::to_bits)).collect::<BTreeSet<_>>()
         };
-        let (befores, afters) = (distinct(|change| change.before), distinct(|change| change.after));
+        let befores = distinct(|change| change.before);
+        let afters = distinct(|change| change.after);
         befores.len() == changes.len()
             && afters.len() == changes.len()
             && befores.difference(&afters).count() <= 1

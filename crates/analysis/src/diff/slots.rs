@@ -7,7 +7,7 @@ use argtape_flow::payloads::{self, Scratch, intact, readable};
 use argtape_flow::{AccessIx, Flow, Seen, TaskIx};
 use argtape_model::{Digest, Payload, PayloadState, Precision, Record, Run, Stored, Task, TaskState, Value};
 use argtape_numeric::{Array, Deviation, Number, Rounding, Rule};
-use argtape_render::reason::{Skip, Unlike};
+use argtape_render::reason::{ArgumentDifference, Skip};
 use argtape_render::{Window, window_of};
 
 use super::state::State;
@@ -83,7 +83,8 @@ impl<'a> Half<'a> {
         let mut best = None;
         for &copy in copies.iter().filter(|copy| copy.bytes() == after.bytes()) {
             let changed = |index| {
-                let (old, new) = (Scratch::read(run, copy, index)?, Scratch::read(run, after, index)?);
+                let old = Scratch::read(run, copy, index)?;
+                let new = Scratch::read(run, after, index)?;
                 Ok(old.iter().zip(new.iter()).filter(|(old, new)| old != new).count())
             };
             let pieces = if copies.len() == 1 { 0 } else { copy.piece_count() };
@@ -184,7 +185,8 @@ impl<'a> TaskPair<'a> {
     }
 
     fn slot(&self, first: &Record) -> Result<SlotPair> {
-        let (slot, role) = (first.slot, first.role);
+        let slot = first.slot;
+        let role = first.role;
         let scalar = first.tensor().is_none();
         let mut pair = SlotPair {
             slot,
@@ -249,14 +251,17 @@ impl<'a> TaskPair<'a> {
         if let [Value::Other(a), Value::Other(b)] = records.map(|record| &record.value) {
             let differ = a != b && a.is_known() && b.is_known();
             return Ok(if differ {
-                State::Other(Unlike::Literals([a.clone(), b.clone()]))
+                State::Other(ArgumentDifference::Literals([a.clone(), b.clone()]))
             } else {
                 State::Same
             });
         }
         let rule = self.rule(slot).given(Rounding::default().after(written));
         let state = self.tensors(records, &rule, None)?.0;
-        if matches!(state, State::Same | State::Other(Unlike::Shapes(_) | Unlike::Kinds)) {
+        if matches!(
+            state,
+            State::Same | State::Other(ArgumentDifference::Shapes(_) | ArgumentDifference::Kinds)
+        ) {
             return Ok(state);
         }
         if !self.is_as_recorded(slot) {
@@ -290,9 +295,10 @@ impl<'a> TaskPair<'a> {
         if a.task.state.is_unfinished() != b.task.state.is_unfinished() {
             let side = usize::from(b.task.state.is_unfinished());
             let finished_elsewhere = self.halves[1 - side].record(slot, Stage::After).is_some();
-            let state = match finished_elsewhere && self.halves[side].is_stuck() {
-                true => State::Other(Unlike::Unfinished(SIDES[side])),
-                false => State::Unknown(Skip::StillRunning),
+            let state = if finished_elsewhere && self.halves[side].is_stuck() {
+                State::Other(ArgumentDifference::Unfinished(SIDES[side]))
+            } else {
+                State::Unknown(Skip::StillRunning)
             };
             return Ok((state, false));
         }
@@ -305,7 +311,7 @@ impl<'a> TaskPair<'a> {
         }
         let starts = a.start(slot)?.zip(b.start(slot)?).map(<[_; 2]>::from);
         let (state, carried) = self.tensors(records, rule, starts)?;
-        if matches!(state, State::Other(Unlike::Fingerprints)) {
+        if matches!(state, State::Other(ArgumentDifference::Fingerprints)) {
             let before = self.digests(slot, Stage::Before)?;
             if before.is_some() && before == self.digests(slot, Stage::After)? {
                 return Ok((State::Same, true));
@@ -322,14 +328,17 @@ impl<'a> TaskPair<'a> {
         starts: Option<[&Stored; 2]>,
     ) -> Result<(State, bool)> {
         let [Some(a), Some(b)] = records.map(Record::tensor) else {
-            return Ok((State::Other(Unlike::Kinds), false));
+            return Ok((State::Other(ArgumentDifference::Kinds), false));
         };
         let is_comparable = |dtype: DType| dtype != DType::Unknown && dtype.values_per_element() == 1;
         let one_dtype = a.view.dtype() == b.view.dtype();
         if a.view.shape() != b.view.shape()
             || !one_dtype && ![a, b].iter().all(|it| is_comparable(it.view.dtype()))
         {
-            return Ok((State::Other(Unlike::Shapes([a.view.clone(), b.view.clone()].into())), false));
+            return Ok((
+                State::Other(ArgumentDifference::Shapes([a.view.clone(), b.view.clone()].into())),
+                false,
+            ));
         }
         let runs = self.halves.each_ref().map(|half| &half.flow.run);
         let state = match [&a.payload, &b.payload] {
@@ -366,7 +375,7 @@ impl<'a> TaskPair<'a> {
             _ if records.into_iter().all(readable) => {
                 match self.digests(records[0].slot, records[0].stage)? {
                     Some([ours, theirs]) if ours == theirs => State::Same,
-                    Some(_) if one_dtype => State::Other(Unlike::Fingerprints),
+                    Some(_) if one_dtype => State::Other(ArgumentDifference::Fingerprints),
                     Some(_) => State::Unknown(Skip::Fingerprints),
                     None => State::Damaged,
                 }
@@ -408,7 +417,8 @@ impl<'a> TaskPair<'a> {
 
     /// The slot's difference as results give it. Patterns are looked for while `budget` has bytes.
     pub fn describe(&self, pair: &SlotPair, stage: Stage, budget: &mut u64) -> Result<SlotDifference> {
-        let (slot, a) = (pair.slot, &self.halves[0]);
+        let slot = pair.slot;
+        let a = &self.halves[0];
         let record =
             a.record(slot, stage).or(a.record(slot, Stage::Before)).or(self.halves[1].record(slot, stage));
         let dtype = record.map_or(DType::Unknown, Record::dtype);
@@ -489,12 +499,12 @@ fn scalars(both: [Scalar; 2], rounded: bool, ignore_pointers: bool) -> State {
     };
     match both.map(Number::from_scalar) {
         _ if ignore_pointers && both.iter().all(could_be_address) => State::Ignored,
-        _ if both.iter().all(could_be_address) => State::Other(Unlike::Addresses(bits)),
+        _ if both.iter().all(could_be_address) => State::Other(ArgumentDifference::Addresses(bits)),
         [Some(a), Some(b)] if a.dtype() != b.dtype() && a.dtype().is_float() && b.dtype().is_float() => {
             let is_same = a.cast(b.dtype()) == Some(b) || b.cast(a.dtype()) == Some(a);
-            if is_same { State::Same } else { State::Other(Unlike::Values([a, b])) }
+            if is_same { State::Same } else { State::Other(ArgumentDifference::Values([a, b])) }
         }
-        [Some(a), Some(b)] => State::Other(Unlike::Values([a, b])),
-        _ => State::Other(Unlike::Bits(bits)),
+        [Some(a), Some(b)] => State::Other(ArgumentDifference::Values([a, b])),
+        _ => State::Other(ArgumentDifference::Bits(bits)),
     }
 }

@@ -1,7 +1,7 @@
 //! How one argument of a pair of tasks compares.
 
 use argtape_numeric::{Comparison, Deviation};
-use argtape_render::reason::{Skip, Unlike};
+use argtape_render::reason::{ArgumentDifference, Skip};
 
 /// How one slot compares at one stage.
 #[derive(Debug, Clone)]
@@ -20,7 +20,7 @@ pub(super) enum State {
     /// Some bits differ, or the rule fails.
     Values(Box<Comparison>),
     /// It differs, and there are no values to compare.
-    Other(Unlike),
+    Other(ArgumentDifference),
 }
 
 impl State {

@@ -113,7 +113,8 @@ impl Both {
             let array = Array::new(view.dtype(), &shape_of(view), bytes).ok()?;
             if view.dtype() == common { Some(array) } else { array.cast(common).ok() }
         };
-        let (a, b) = (array(views[0], a)?, array(views[1], b)?);
+        let a = array(views[0], a)?;
+        let b = array(views[1], b)?;
         let b = Array::new(common, a.shape(), b.into_bytes()).ok()?;
         Some(Self { arrays: [a, b], dtypes })
     }
@@ -121,7 +122,8 @@ impl Both {
     /// Zeroes the elements that differ and that both runs left as in `starts`. Returns whether there are any.
     pub fn mask(&mut self, starts: &Self) -> bool {
         let [mut a, mut b] = self.arrays.each_ref().map(|array| array.bytes().to_vec());
-        let (dtype, shape) = (self.arrays[0].dtype(), self.arrays[0].shape().to_vec());
+        let dtype = self.arrays[0].dtype();
+        let shape = self.arrays[0].shape().to_vec();
         let carried = mask([&mut a, &mut b], starts.arrays.each_ref().map(Array::bytes), dtype.size());
         if let (Ok(a), Ok(b)) = (Array::new(dtype, &shape, a), Array::new(dtype, &shape, b)) {
             self.arrays = [a, b];

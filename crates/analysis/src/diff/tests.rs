@@ -63,7 +63,8 @@ proptest! {
         }
         let run = |order: &[usize], base, faulty| {
             let mut program = Program::default();
-            (program.base, program.keep) = (base, keep);
+program.base = base;
+program.keep = keep;
             for &task in order {
                 program.task_with(&graph[task], |values| if Some(task) == faulty { spoil(values) });
             }
@@ -201,8 +202,11 @@ fn what_was_not_captured_or_is_damaged_is_never_equal() {
 #[test]
 fn the_first_bad_rank_is_the_sender_and_a_missing_rank_is_said() {
     let ranks = |change: fn(&mut [Vec<f32>]), count: usize| {
-        let (mut sender, mut receiver) = (chain(Program::default(), change), Program::default());
-        (0..).zip(sender.peek(&output(3))).for_each(|(at, value)| _ = receiver.poke(0, at, value));
+        let mut sender = chain(Program::default(), change);
+        let mut receiver = Program::default();
+        for (at, value) in (0..).zip(sender.peek(&output(3))) {
+            receiver.poke(0, at, value);
+        }
         let runs = [receiver.task(&[inout(0)]).run().placed(0, 0), sender.run().placed(1, 0)];
         Capture::new("ranks", runs[..count].to_vec())
     };
@@ -228,13 +232,15 @@ fn the_first_bad_rank_is_the_sender_and_a_missing_rank_is_said() {
 
 #[test]
 fn many_causes_are_all_listed_in_order_and_only_the_first_described() {
-    let (mut a, mut b) = (Program::default(), Program::default());
+    let mut a = Program::default();
+    let mut b = Program::default();
     for task in 0..1100 {
         let args = [input(2 * task), output(2 * task + 1)];
         if task % 100 == 50 {
             b.poke(2 * task, 0, 9.0);
         }
-        (a.scalar, b.scalar) = (Some(Scalar::from(task as i64)), Some(Scalar::from(task as i64)));
+        a.scalar = Some(Scalar::from(task as i64));
+        b.scalar = Some(Scalar::from(task as i64));
         a.task(&args);
         b.task_with(&args, spoil);
     }

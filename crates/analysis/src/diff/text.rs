@@ -33,14 +33,14 @@ impl Diff {
         }
         match (&self.first, self.verdict) {
             (Some(Divergence { site, slot, stage: Stage::After, .. }), _) => {
-                format!("The runs part at {site}{}, output {}.", site.whereabouts(), site.slot(*slot))
+                format!("The runs part at {site}{}, output {}.", site.source_location(), site.slot(*slot))
             }
             (Some(Divergence { site, slot, message, .. }), _) => {
                 let slot =
                     if message.contains("slot") { String::new() } else { format!(", {}", site.slot(*slot)) };
                 format!(
                     "The runs part before {site}{}{slot}: {}.",
-                    site.whereabouts(),
+                    site.source_location(),
                     site.naming_slots(message)
                 )
             }
@@ -150,7 +150,9 @@ fn section(f: &mut Formatter<'_>, noun: &str, findings: &[Finding]) -> fmt::Resu
     for finding in findings.iter().take(SHOWN) {
         write!(f, "\n  {}{}", finding.place, finding.message)?;
         if finding.evidence != last_evidence {
-            finding.evidence.iter().take(EVIDENCE).try_for_each(|line| write!(f, "\n    {line}"))?;
+            for line in finding.evidence.iter().take(EVIDENCE) {
+                write!(f, "\n    {line}")?;
+            }
         }
         if let Some(others) = finding.tasks.get(1..) {
             write!(f, "\n    the others: {}", list(others, 3))?;

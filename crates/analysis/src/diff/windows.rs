@@ -33,12 +33,14 @@ impl Parting {
         let shape = |event: &Event| (event.op, event.window, event.peer, event.range());
         let mut parting = Self::default();
         for call in &b.list {
-            let (event, rank, task) = (&call.event, b.run(call).rank(), b.task(call).id);
+            let event = &call.event;
+            let rank = b.run(call).rank();
+            let task = b.task(call).id;
             parting.last.insert((rank, task), event.seq);
             let twin = expected.get_mut(&(rank, task, event.block, event.lane)).and_then(Vec::pop);
             let twin = twin.filter(|twin| shape(twin) == shape(event));
-            let (reads, writes) =
-                (matches!(event.op, Op::LOAD | Op::GET), matches!(event.op, Op::STORE | Op::PUT));
+            let reads = matches!(event.op, Op::LOAD | Op::GET);
+            let writes = matches!(event.op, Op::STORE | Op::PUT);
             if twin.is_some_and(|twin| twin.value == event.value || !(reads || writes)) {
                 continue;
             }
@@ -63,7 +65,8 @@ impl Parting {
     }
 
     fn was_sent(&self, flow: &Flow, task: TaskIx, reach: u64) -> bool {
-        let (rank, meta) = (flow.run.rank(), flow.run.meta());
+        let rank = flow.run.rank();
+        let meta = flow.run.meta();
         let first = self.first.get(&(rank, flow.order.task(task).id));
         let mut windows = flow.of_task(task).filter_map(|access| meta.window_of(flow.buffer_of(access)?));
         let by = first.map_or(reach, |&(seq, _)| seq);

@@ -70,7 +70,9 @@ pub(crate) struct Verdicts {
 impl<'a> Blame<'a> {
     pub fn new(flow: &'a Flow) -> Self {
         let none = vec![false; flow.access_count()];
-        let (wrong, holders, right_writers) = (Vec::new(), Vec::new(), Vec::new());
+        let wrong = Vec::new();
+        let holders = Vec::new();
+        let right_writers = Vec::new();
         let mut members = HashMap::<_, Vec<_>>::new();
         for (number, group) in flow.groups().iter().enumerate() {
             for &member in &group.members {
@@ -97,7 +99,8 @@ impl<'a> Blame<'a> {
 
     /// Adds golden number `golden`. Returns the slots that have its wrong elements, earliest first.
     pub fn add(&mut self, golden: usize, found: &GoldenMatch, judgement: &Judgement) -> Result<&[Wrong]> {
-        let (flow, start) = (self.flow, self.wrong.len());
+        let flow = self.flow;
+        let start = self.wrong.len();
         for (part, judged) in found.parts.iter().zip(&judgement.parts) {
             let is_whole = judged.judged == part.view.numel();
             if !judged.is_wrong() {
@@ -238,12 +241,12 @@ impl<'a> Blame<'a> {
     /// For each task, the goldens whose wrong elements reach it.
     fn fed_by(&self) -> Vec<Reached> {
         let flow = self.flow;
-        let mut spoilt = vec![Reached::None; flow.access_count()];
+        let mut harmed = vec![Reached::None; flow.access_count()];
         let mut given = BTreeMap::new();
         for one in &self.wrong {
             let access = flow.access(one.access);
             match one.stage {
-                Stage::After => spoilt[one.access] = spoilt[one.access].and(Reached::One(one.golden)),
+                Stage::After => harmed[one.access] = harmed[one.access].and(Reached::One(one.golden)),
                 Stage::Before => {
                     _ = given.insert((access.buffer.ok_or(one.access), access.view, access.past), one.golden)
                 }
@@ -255,9 +258,12 @@ impl<'a> Blame<'a> {
             let mut reached = Reached::None;
             for read in flow.reads_of(task) {
                 let access = flow.access(read);
-                let left = |write: AccessIx| match self.wrote_right[write] {
-                    true => Reached::None,
-                    false => spoilt[write].and(fed_by[flow.access(write).task]),
+                let left = |write: AccessIx| {
+                    if self.wrote_right[write] {
+                        Reached::None
+                    } else {
+                        harmed[write].and(fed_by[flow.access(write).task])
+                    }
                 };
                 reached = reached.and(fold.sum(access.past, &left));
                 if let Some(&golden) = given.get(&(access.buffer.ok_or(read), access.view, access.past)) {
@@ -271,7 +277,8 @@ impl<'a> Blame<'a> {
 
     /// Whether each input is the run's own, or has a golden that passed.
     fn has_right_inputs(&self, task: TaskIx, has_blind_spots: bool, all_right: &mut Fold<'_, bool>) -> bool {
-        let (flow, entry) = (self.flow, self.flow.order.task(task));
+        let flow = self.flow;
+        let entry = self.flow.order.task(task);
         let is_first = match &entry.deps {
             Some(deps) => deps.is_empty(),
             None => flow.order.step(task) == 0 && !has_blind_spots,

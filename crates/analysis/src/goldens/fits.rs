@@ -17,7 +17,7 @@ pub(super) struct Fits<'a> {
     pub flow: &'a Flow,
     is_result: Vec<bool>,
     /// For each buffer, the writes that last to the end, in order.
-    lasting: BTreeMap<u32, Vec<AccessIx>>,
+    final_writes: BTreeMap<u32, Vec<AccessIx>>,
     /// Writes without an address that could be the tiles of one buffer.
     families: Vec<Vec<AccessIx>>,
 }
@@ -28,28 +28,28 @@ impl<'a> Fits<'a> {
         for write in flow.results() {
             is_result[write] = true;
         }
-        let mut lasting = BTreeMap::<_, Vec<_>>::new();
+        let mut final_writes = BTreeMap::<_, Vec<_>>::new();
         for write in flow.in_order().filter(|&write| flow.lasts(write)) {
             if let Some(buffer) = flow.access(write).buffer {
-                lasting.entry(buffer).or_default().push(write);
+                final_writes.entry(buffer).or_default().push(write);
             }
         }
-        for writes in lasting.values_mut() {
+        for writes in final_writes.values_mut() {
             keep_last_of_each_view(flow, writes);
         }
-        Self { flow, is_result, lasting, families: families(flow) }
+        Self { flow, is_result, final_writes, families: families(flow) }
     }
 
     /// The writes to a buffer that last to the end, in order.
-    pub fn lasting(&self, buffer: Option<u32>) -> &[AccessIx] {
-        buffer.and_then(|buffer| self.lasting.get(&buffer)).map_or(&[], Vec::as_slice)
+    pub fn final_writes(&self, buffer: Option<u32>) -> &[AccessIx] {
+        buffer.and_then(|buffer| self.final_writes.get(&buffer)).map_or(&[], Vec::as_slice)
     }
 
     /// The writes that could be the other tiles of `write`'s buffer, with `write`.
     pub fn tiles_beside(&self, write: AccessIx) -> &[AccessIx] {
         match self.flow.access(write).buffer {
             None => self.families.iter().find(|family| family.contains(&write)).map_or(&[], Vec::as_slice),
-            buffer => self.lasting(buffer),
+            buffer => self.final_writes(buffer),
         }
     }
 
@@ -101,8 +101,8 @@ impl<'a> Fits<'a> {
         let mut fits = Vec::new();
         for fit in self.shaped(writes, golden, Stage::After) {
             // Later tasks may have overwritten some of the slot.
-            let (write, tiles) =
-                (fit.parts[0].access, self.lasting(self.flow.access(fit.parts[0].access).buffer));
+            let write = fit.parts[0].access;
+            let tiles = self.final_writes(self.flow.access(fit.parts[0].access).buffer);
             let is_patched = tiles.len() > 1
                 && self.flow.view(write).is_contiguous()
                 && self.end(tiles) == Some(golden.elements());
@@ -146,7 +146,7 @@ impl<'a> Fits<'a> {
 
     /// The lists of writes that lie inside the golden, were it their buffer.
     fn tilings(&self, golden: &Golden) -> impl Iterator<Item = &[AccessIx]> {
-        let lists = self.lasting.values().chain(&self.families).map(Vec::as_slice);
+        let lists = self.final_writes.values().chain(&self.families).map(Vec::as_slice);
         lists.filter(|writes| {
             self.end(writes).is_some_and(|end| end <= golden.elements())
                 && are_comparable(golden.dtype, self.flow.view(writes[0]).dtype())

@@ -206,12 +206,16 @@ impl<'a> GoldenJudge<'a> {
         if rule.is_auto() && !comparison.passed {
             let incoming =
                 self.upstream.rounding(self.flow, found.parts.iter().map(|part| part.access)).incoming;
-            keep_gross(&mut is_wrong, &assembly, incoming.max(Deviation::of_rounding_to(assembly.dtypes[1])));
+            keep_large_errors(
+                &mut is_wrong,
+                &assembly,
+                incoming.max(Deviation::of_rounding_to(assembly.dtypes[1])),
+            );
         }
 
         let writes = found.parts.iter().map(|part| part.access);
         let mut stepped = 0;
-        if let Some(strict) = self.upstream.but_for_quantisers(self.flow, writes)
+        if let Some(strict) = self.upstream.without_quantiser_steps(self.flow, writes)
             && rule.is_auto()
             && comparison.passed
             && assembly.dtypes.iter().all(|dtype| dtype.size() > 1)
@@ -222,7 +226,8 @@ impl<'a> GoldenJudge<'a> {
             stepped = strict.compare(&assembly.actual, assembly.expected.bytes()).wrong;
         }
 
-        let (mut unwritten, mut unseen) = (0, stepped);
+        let mut unwritten = 0;
+        let mut unseen = stepped;
         for (element, &source) in assembly.sources.iter().enumerate() {
             match source {
                 Source::Initial if is_wrong[element] => unwritten += 1,
@@ -290,7 +295,7 @@ fn wrong_elements(comparator: &Comparator, comparison: &Comparison, assembly: &A
 
 /// `auto` fails a whole region for a fault in a part of it, which may be another task's part. So where some elements
 /// are off by more than `rounding` could make them, only those count against their writers.
-fn keep_gross(is_wrong: &mut Vec<bool>, assembly: &Assembly, rounding: Deviation) {
+fn keep_large_errors(is_wrong: &mut Vec<bool>, assembly: &Assembly, rounding: Deviation) {
     const BLOCK: usize = 64;
     let dtype = assembly.expected.dtype();
     if !dtype.is_float() || dtype.values_per_element() > 1 {
@@ -375,7 +380,7 @@ impl Judgement {
     }
 
     /// The number of the part that holds the value with this flat index.
-    pub fn part_at(&self, index: u64) -> Option<usize> {
+    pub(crate) fn part_at(&self, index: u64) -> Option<usize> {
         let element = index as usize / self.assembly.expected.dtype().values_per_element();
         match self.assembly.sources.get(element)? {
             Source::Part(number) => Some(*number as usize),
@@ -393,8 +398,8 @@ impl Judgement {
     /// How one part compares, by itself and in its slot's shape; `None` if the rule cannot judge a part.
     pub fn difference_in(&self, part: &GoldenPart) -> Option<Difference> {
         let (whole, golden) = self.sides();
-        let (actual, expected) =
-            (self.assembly.share(part, whole)?, self.assembly.share(part, golden.bytes())?);
+        let actual = self.assembly.share(part, whole)?;
+        let expected = self.assembly.share(part, golden.bytes())?;
         let shape: Vec<u64> = part.view.shape().iter().map(|&len| len.into()).collect();
         let comparison =
             Comparator::new(&self.rule, golden.dtype(), &shape, None).ok()?.compare(&actual, &expected);

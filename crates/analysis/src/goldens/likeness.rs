@@ -35,7 +35,7 @@ impl Distance {
     }
 
     /// Whether this is mostly as near as `nearest` and yet further off, as a faulty copy of it would be.
-    pub fn could_be_spoilt_copy_of(self, nearest: Self) -> bool {
+    pub fn could_be_faulty_copy_of(self, nearest: Self) -> bool {
         self.median <= nearest.median && self.mean > nearest.mean
     }
 }
@@ -60,7 +60,8 @@ pub(super) fn distances(flow: &Flow, golden: &Golden, fits: &[GoldenMatch]) -> R
 
 fn distance(flow: &Flow, fit: &GoldenMatch, expected: &[f64]) -> Result<Option<Distance>> {
     let mut errors: Vec<f32> = Vec::new();
-    let (mut by_chance, mut draws) = (0.0, 0u64);
+    let mut by_chance = 0.0;
+    let mut draws = 0u64;
     let mut has_bytes = false;
     for part in &fit.parts {
         let bytes = match fit.stage {

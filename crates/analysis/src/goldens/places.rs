@@ -33,7 +33,8 @@ impl GoldenMatch {
         let open = |stage| {
             (0..goldens.len()).filter(|&at| matches[at].is_none() && goldens[at].stage == stage).collect()
         };
-        let (inputs, results): (Vec<usize>, Vec<usize>) = (open(Stage::Before), open(Stage::After));
+        let inputs: Vec<usize> = open(Stage::Before);
+        let results: Vec<usize> = open(Stage::After);
         place_inputs(&fits, goldens, &inputs, &taken, &mut matches);
 
         // The golden that is nearest to a place chooses first, and leaves the others to look further.
@@ -140,15 +141,15 @@ fn by_shape(fits: &Fits<'_>, golden: &Golden, taken: &Taken) -> Result<Option<Go
     let results = rank(fits.results(golden))?;
 
     if let Some(nearest) = results.nearest_if(Distance::is_close) {
-        let is_spoilt = |distance: Option<Distance>| {
+        let is_faulty_copy = |distance: Option<Distance>| {
             distance
                 .zip(results.0[0].1)
-                .is_some_and(|(distance, nearest)| distance.could_be_spoilt_copy_of(nearest))
+                .is_some_and(|(distance, nearest)| distance.could_be_faulty_copy_of(nearest))
         };
         let copies = results
             .0
             .iter()
-            .filter(|(place, distance)| place.dtype() == nearest.dtype() && is_spoilt(*distance));
+            .filter(|(place, distance)| place.dtype() == nearest.dtype() && is_faulty_copy(*distance));
         let copies: Vec<GoldenMatch> = copies.map(|(place, _)| place.clone()).collect();
         if copies.is_empty() {
             return Ok(Some(nearest));
@@ -198,13 +199,15 @@ fn by_shape(fits: &Fits<'_>, golden: &Golden, taken: &Taken) -> Result<Option<Go
 }
 
 fn mapped(fits: &Fits<'_>, golden: &Golden, map: &Mapping) -> Result<GoldenMatch> {
-    let (flow, Mapping { name, task, slot }) = (fits.flow, map);
+    let flow = fits.flow;
+    let Mapping { name, task, slot } = map;
     let wrong = |why: String| Error::Goldens(format!("--map {name}={:#x}:{slot}: {why}", task.0));
     flow.order
         .position(*task)
         .ok_or_else(|| wrong(format!("{} has no such task", flow.run.path().display())))?;
     let access = flow.find(*task, *slot).ok_or_else(|| wrong("no tensor is recorded in that slot".into()))?;
-    let (role, view) = (flow.access(access).role, flow.view(access));
+    let role = flow.access(access).role;
+    let view = flow.view(access);
     let is_input = !role.writes() || (role.reads() && golden.stage == Stage::Before);
     if view.numel() == golden.elements() {
         return Ok(GoldenMatch::of_slot(flow, access, if is_input { Stage::Before } else { Stage::After }));
@@ -235,7 +238,7 @@ fn named(fits: &Fits<'_>, golden: &Golden) -> Result<Option<GoldenMatch>> {
     };
     let mut accesses: Vec<AccessIx> = flow.in_order().filter(in_buffer).collect();
     let buffer = accesses.first().and_then(|&access| flow.access(access).buffer);
-    let writes = fits.lasting(buffer);
+    let writes = fits.final_writes(buffer);
     let found = if golden.stage == Stage::After && (accesses.is_empty() || !writes.is_empty()) {
         GoldenMatch::of_tiles(flow, &writes.iter().copied().filter(inside).collect::<Vec<_>>(), Stage::After)
     } else {

@@ -25,7 +25,8 @@ pub(super) fn statistics(flow: &Flow, task: TaskIx) -> Result<Vec<(Slot, Statist
         };
         if access.role.reads() {
             let Some(before) = start_of(flow, write, Stage::Before)? else { continue };
-            let (all, mut old) = (values.len(), before.into_iter());
+            let all = values.len();
+            let mut old = before.into_iter();
             values.retain(|value| old.next().is_none_or(|old| old.to_bits() != value.to_bits()));
             found.push((access.slot, Statistic::Changed, values.len() as f64 / all as f64));
         }

@@ -54,7 +54,8 @@ pub(crate) fn rank(
         let earlier = flow
             .reads_of(task)
             .map(|read| fold.sum(flow.access(read).past, &|write| so_far[flow.access(write).task]));
-        let (earlier, own) = (earlier.fold(0.0, f32::max), oddness[task]);
+        let earlier = earlier.fold(0.0, f32::max);
+        let own = oddness[task];
         so_far[task] = earlier.max(own.weight);
         // An odd input makes odd outputs, but not odd arguments.
         let inherits = if matches!(own.oddity, Some(Oddity::Output { .. })) { 0.7 } else { 0.25 };
@@ -64,7 +65,8 @@ pub(crate) fn rank(
             stands_out = stands_out.max(SINGLED_OUT);
         }
 
-        let (wrong, right) = (share(feeds[task].wrong, all.wrong), share(feeds[task].right, all.right));
+        let wrong = share(feeds[task].wrong, all.wrong);
+        let right = share(feeds[task].right, all.right);
         let trail = if wrote[task] {
             Trail::Wrote
         } else if right > 0.0 {

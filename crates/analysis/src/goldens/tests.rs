@@ -187,7 +187,8 @@ fn a_wrong_element_of_a_shared_in_out_goes_to_the_task_that_changed_it() {
 fn chains(scalar: impl Fn(u64) -> i64, change: impl Fn(u64, &mut [Vec<f32>])) -> Program {
     let mut program = Program::default();
     for task in 0..24 {
-        let (chain, link) = (task / 4, task % 4);
+        let chain = task / 4;
+        let link = task % 4;
         let last = if link == 3 { tile(Role::Output, 9, chain) } else { output(101 + task) };
         let mut args = vec![input(100 + task); link as usize + 1];
         args.push(last);
@@ -215,7 +216,9 @@ fn suspects_feed_the_wrong_elements_and_the_one_unlike_its_siblings_leads() {
 
         let blow_up = |task, values: &mut [Vec<f32>]| {
             if task == faulty {
-                values.last_mut().unwrap().iter_mut().for_each(|value| *value *= 1000.0);
+                for value in values.last_mut().unwrap().iter_mut() {
+                    *value *= 1000.0;
+                }
             }
         };
         assert_eq!(suspects(&against_out(&mut chains(|_| 1, blow_up), &values))[0], faulty);
@@ -249,7 +252,8 @@ fn a_pass_under_a_ratio_rule_gives_its_outliers_and_their_budget() {
             values[0].fill(1.0);
             values[0][..wrong].fill(2.0);
         });
-        let (index, goldens) = (Index::new(&program.capture()), [golden("out", &[1.0; 1000])]);
+        let index = Index::new(&program.capture());
+        let goldens = [golden("out", &[1.0; 1000])];
         let found =
             diff_goldens(&index, "goldens".as_ref(), &goldens, &options, &Progress::default()).unwrap();
         let listed = found.outliers.iter().map(|it| (it.site.task.0, it.wrong, it.allowed, it.elements));

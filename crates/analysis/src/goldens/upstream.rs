@@ -81,7 +81,7 @@ impl Upstream {
     }
 
     /// The same for a golden that quantises just as the run does; `None` if nothing on the way is quantised.
-    pub(crate) fn but_for_quantisers(
+    pub(crate) fn without_quantiser_steps(
         &self,
         flow: &Flow,
         writes: impl IntoIterator<Item = AccessIx>,

@@ -88,7 +88,8 @@ fn kept_by(flow: &Flow, write: AccessIx, elements: &[u64]) -> Result<Vec<u64>> {
 
 /// The flat index in `earlier` of an element of `later`.
 fn place_in(flow: &Flow, earlier: AccessIx, later: AccessIx, element: u64) -> Option<u64> {
-    let (theirs, ours) = (flow.view(earlier), flow.view(later));
+    let theirs = flow.view(earlier);
+    let ours = flow.view(later);
     if theirs == ours
         || (flow.access(later).by == Evidence::Content
             && theirs.bytes() == ours.bytes()

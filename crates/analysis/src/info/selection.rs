@@ -18,16 +18,22 @@ pub(super) fn flags(config: &DumpConfig) -> String {
         );
         flags.extend(selector.every.map(|every| format!("--dump-args-payload-every {every}")));
         flags.extend(selector.first.map(|first| format!("--dump-args-payload-first {first}")));
-        flags.extend(selector.run_inputs.then(|| "--dump-inputs".into()));
+        if selector.run_inputs {
+            flags.push("--dump-inputs".into());
+        }
     }
-    flags.extend(config.outputs_before.then(|| "--dump-outputs-before".into()));
-    flags.extend(config.fingerprint.then(|| "--fingerprint".into()));
+    if config.outputs_before {
+        flags.push("--dump-outputs-before".into());
+    }
+    if config.fingerprint {
+        flags.push("--fingerprint".into());
+    }
     flags.extend(config.budget.map(|budget| format!("--budget {budget}")));
     flags.extend(config.keep_last.map(|tasks| format!("--keep-last {tasks}")));
     flags.join(" ")
 }
 
-pub(super) fn the_rest(run: &Run, counts: &Counts) -> Result<Option<String>> {
+pub(super) fn advice_for_the_rest(run: &Run, counts: &Counts) -> Result<Option<String>> {
     if counts.replayable() >= counts.tasks {
         return Ok(None);
     }

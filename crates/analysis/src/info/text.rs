@@ -42,7 +42,8 @@ impl Display for Info {
         }
         f.write_str(".")?;
         for run in &self.runs {
-            let (tasks, records) = (count(run.totals.tasks, "task"), count(run.totals.records, "record"));
+            let tasks = count(run.totals.tasks, "task");
+            let records = count(run.totals.records, "record");
             match self.runs.len() {
                 1 => write!(f, "\n{run}"),
                 2..=DETAILED_RUNS => write!(f, "\n\n{}{tasks}, {records}{run}", run.place),
@@ -94,7 +95,9 @@ impl Display for RunInfo {
                 ),
             ),
         }?;
-        self.capture_the_rest.iter().try_for_each(|advice| row(f, "for the rest", advice))?;
+        if let Some(advice) = &self.capture_the_rest {
+            row(f, "for the rest", advice)?;
+        }
         if totals.unfinished > 0 {
             row(f, "unfinished", count(totals.unfinished, "task"))?;
         }
@@ -102,8 +105,9 @@ impl Display for RunInfo {
             row(f, "waited", format_args!("{:.3} s for the host", self.waited_seconds))?;
         }
         if let Some(path) = &self.critical_path {
-            let (tasks, own, all) =
-                (count(path.tasks.len() as u64, "task"), time(path.nanoseconds), time(path.run_nanoseconds));
+            let tasks = count(path.tasks.len() as u64, "task");
+            let own = time(path.nanoseconds);
+            let all = time(path.run_nanoseconds);
             row(
                 f,
                 "critical path",
@@ -122,10 +126,18 @@ impl Display for RunInfo {
         }
         let compilers: std::collections::BTreeSet<_> =
             self.builds.values().filter_map(|kernel| kernel.build.version.as_ref()).collect();
-        compilers.into_iter().try_for_each(|version| row(f, "compiler", version))?;
-        self.pins.iter().try_for_each(|(name, pin)| row(f, "pin", format_args!("{name} = {pin}")))?;
-        self.damage.iter().take(5).try_for_each(|damage| row(f, "damage", damage))?;
-        self.notes.iter().try_for_each(|note| row(f, "note", note))?;
+        for version in compilers {
+            row(f, "compiler", version)?;
+        }
+        for (name, pin) in &self.pins {
+            row(f, "pin", format_args!("{name} = {pin}"))?;
+        }
+        for damage in self.damage.iter().take(5) {
+            row(f, "damage", damage)?;
+        }
+        for note in &self.notes {
+            row(f, "note", note)?;
+        }
         self.kernel_table(f)
     }
 }

@@ -69,10 +69,11 @@ mod tests {
     #[test]
     fn the_path_follows_the_slower_side_of_a_diamond() {
         let task = |id: u64, deps: &[u64], start, end| {
-            let (mut task, mut timing) = (Task::new(TaskId(id)), Timing::default());
+            let mut task = Task::new(TaskId(id));
+            let mut timing = Timing::default();
             timing.spans.push(Span::new(0, start, end));
-            (task.deps, task.timing) =
-                (Some(deps.iter().copied().map(TaskId).collect()), Some(timing.into()));
+            task.deps = Some(deps.iter().copied().map(TaskId).collect());
+            task.timing = Some(timing.into());
             task
         };
         let tasks =

@@ -37,7 +37,8 @@ impl Histogram {
                 whole: Some((low, high, width)),
             };
         }
-        let (low, high) = (least.to_f64(), greatest.to_f64());
+        let low = least.to_f64();
+        let high = greatest.to_f64();
         let bins = if low == high { 1 } else { bins };
         // Halved, since the distance between two doubles can overflow.
         let half_width = (high / 2.0 - low / 2.0) / bins as f64;
@@ -80,7 +81,8 @@ impl Histogram {
         let bounds: Vec<[String; 2]> = bounds.collect();
         let width = bounds.iter().flatten().map(String::len).max().unwrap_or(0);
         let most = self.counts.iter().copied().max().unwrap_or(0).max(1);
-        let (single, count_width) = (bounds.iter().all(|[low, high]| low == high), most.to_string().len());
+        let single = bounds.iter().all(|[low, high]| low == high);
+        let count_width = most.to_string().len();
         let line = |([low, high], &count): (&[String; 2], &u64)| {
             let bar = "#".repeat((u128::from(count) * BAR_WIDTH).div_ceil(most.into()) as usize);
             let upper = if single { String::new() } else { format!(" .. {high:>width$}") };

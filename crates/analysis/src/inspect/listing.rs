@@ -129,7 +129,8 @@ pub fn list<E: From<Error>>(
 
 impl Listed {
     pub(super) fn new(run: &Run, task: &Task, record: &Record) -> Self {
-        let (tensor, scalar) = (record.tensor(), record.scalar());
+        let tensor = record.tensor();
+        let scalar = record.scalar();
         let view = tensor.map(|tensor| &tensor.view);
         Self {
             place: run.place(),
@@ -218,7 +219,8 @@ impl fmt::Display for Listed {
             (_, None) => "scalar".into(),
             (state, _) => state.to_string(),
         };
-        let (task, form) = (self.task.to_string(), self.form());
+        let task = self.task.to_string();
+        let form = self.form();
         let dtype = if self.kind == Kind::Other { "" } else { self.dtype.name() };
         let line = columns([&task, &self.stage, &self.slot, &self.role, &dtype, &form, &payload]);
         write!(f, "{}{line}  {}", self.place, self.task_in_words())?;
@@ -227,7 +229,9 @@ impl fmt::Display for Listed {
         }
         let flags =
             [(self.rounded, "rounded"), (self.partial, "partial"), (self.ambiguous, "ambiguous slot")];
-        flags.iter().filter(|(set, _)| *set).try_for_each(|(_, flag)| write!(f, " [{flag}]"))?;
+        for (_, flag) in flags.iter().filter(|(set, _)| *set) {
+            write!(f, " [{flag}]")?;
+        }
         if self.copy > 0 { write!(f, " [copy {}]", self.copy) } else { Ok(()) }
     }
 }

@@ -58,11 +58,13 @@ impl Style {
             let (least, greatest) = self.magnitudes.unwrap_or((f64::MAX, 0.0));
             self.magnitudes = Some((least.min(value.abs()), greatest.max(value.abs())));
         }
-        let (positional, scientific) = (value.to_string(), format!("{value:e}"));
+        let positional = value.to_string();
+        let scientific = format!("{value:e}");
         let (whole, fraction) = split(&positional, '.');
         self.positional = (self.positional.0.max(whole.len()), self.positional.1.max(fraction.len()));
         let (mantissa, exponent) = split(&scientific, 'e');
-        let ((whole, fraction), (before, after, digits)) = (split(mantissa, '.'), self.scientific);
+        let (whole, fraction) = split(mantissa, '.');
+        let (before, after, digits) = self.scientific;
         let digits = digits.max(exponent.trim_start_matches('-').len()).max(2);
         self.scientific = (before.max(whole.len()), after.max(fraction.len()), digits);
     }
@@ -113,7 +115,9 @@ pub(super) fn print<E: From<Error>>(
     all: bool,
     mut emit: impl FnMut(&str) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (first, axes, count) = (values.selection.first, &values.selection.axes, values.selection.count());
+    let first = values.selection.first;
+    let axes = &values.selection.axes;
+    let count = values.selection.count();
     let mut cursor = values.cursor();
     if count == 0 {
         return emit("[]");
@@ -155,7 +159,9 @@ impl<E: From<Error>, F: FnMut(&str) -> Result<(), E>> Printer<'_, F> {
         for (nth, at) in positions(*len, self.abridged).enumerate() {
             let first = at.map(|at| first.wrapping_add_signed(at as i64 * step));
             if nth > 0 {
-                (0..inner.len()).try_for_each(|_| self.end_line(indent))?;
+                for _ in 0..inner.len() {
+                    self.end_line(indent)?;
+                }
             }
             match first {
                 _ if inner.is_empty() => self.value(first, nth > 0)?,

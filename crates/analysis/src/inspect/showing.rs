@@ -83,7 +83,8 @@ pub struct Inspected {
 /// fits none of the tensors.
 pub fn show(capture: &Capture, filter: &Filter, options: &ShowOptions, progress: &Progress) -> Result<Shown> {
     let mut shown = Shown { records: Vec::new(), notes: Vec::new(), options: options.clone() };
-    let (mut misfit, mut fitted) = (None, false);
+    let mut misfit = None;
+    let mut fitted = false;
     filter.for_each(capture, |run, task, records| {
         let name = format!("{}task {}", run.place(), task.id);
         if task.state.is_unfinished() {
@@ -167,15 +168,19 @@ impl Inspected {
     }
 
     fn sum_up(&mut self, stats: &Stats) {
-        (self.count, self.min, self.max, self.mean) =
-            (Some(stats.count()), stats.min(), stats.max(), stats.mean());
-        (self.nan, self.inf, self.negative_inf) =
-            (Some(stats.nan()), Some(stats.inf()), Some(stats.negative_inf()));
+        self.count = Some(stats.count());
+        self.min = stats.min();
+        self.max = stats.max();
+        self.mean = stats.mean();
+        self.nan = Some(stats.nan());
+        self.inf = Some(stats.inf());
+        self.negative_inf = Some(stats.negative_inf());
     }
 
     /// Says what the payload lacks, and takes what a fingerprint tells.
     fn describe(&mut self, tensor: &Tensor) {
-        let (state, dtype) = (tensor.payload.state(), tensor.view.dtype());
+        let state = tensor.payload.state();
+        let dtype = tensor.view.dtype();
         let cause = tensor.payload.cause().map(|cause| format!(": {cause}")).unwrap_or_default();
         match &tensor.payload {
             Payload::Full(_) => {}
@@ -196,7 +201,8 @@ impl Inspected {
                 self.max = print.range.and_then(|(_, greatest)| number(greatest));
                 self.count = Some(tensor.view.numel() * dtype.values_per_element() as u64);
                 if print.is_counted() || print.shows_nans() && print.nan + print.inf == 0 {
-                    (self.nan, self.inf) = (Some(print.nan), Some(print.inf));
+                    self.nan = Some(print.nan);
+                    self.inf = Some(print.inf);
                 } else if print.shows_nans() {
                     let what = if print.nan > 0 { "NaN" } else { "infinity" };
                     self.notes.push(format!("it holds at least one {what}; the source does not count them"));
@@ -209,10 +215,12 @@ impl Inspected {
     }
 
     fn read(&mut self, values: Values, options: &ShowOptions, progress: &Progress) -> Result<()> {
-        let (dtype, chosen) = (values.chunk_dtype(), values.selection.count());
+        let dtype = values.chunk_dtype();
+        let chosen = values.selection.count();
         let bins = options.bins.unwrap_or(10).min(MAX_BINS);
         progress.expect(chosen.saturating_mul(1 + u64::from(bins > 0)));
-        let (mut cursor, mut stats) = (values.cursor(), Stats::new(dtype));
+        let mut cursor = values.cursor();
+        let mut stats = Stats::new(dtype);
         cursor.for_each_chunk(progress, |chunk| stats.update(chunk))?;
         if let Some(reason) = cursor.damage.take() {
             self.record.payload = PayloadState::Damaged;
@@ -279,7 +287,9 @@ impl Shown {
         &self,
         mut emit: impl FnMut(&str) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.notes.iter().try_for_each(|note| emit(note))?;
+        for note in &self.notes {
+            emit(note)?;
+        }
         let mut task = None;
         for shown in &self.records {
             let Listed { place, task: id, .. } = &shown.record;
@@ -292,7 +302,9 @@ impl Shown {
             }
             emit("")?;
             emit(&shown.title(&self.options.slice))?;
-            shown.notes.iter().chain(&shown.statistics()).try_for_each(|line| emit(&format!("  {line}")))?;
+            for line in shown.notes.iter().chain(&shown.statistics()) {
+                emit(&format!("  {line}"))?;
+            }
             if let Some(values) = &shown.values {
                 print(values, self.options.all, &mut emit)?;
             }
@@ -300,7 +312,9 @@ impl Shown {
                 self.options.bins.is_some() || (shown.count > Some(FEW_VALUES) && shown.min != shown.max);
             if let Some(histogram) = shown.histogram.as_ref().filter(|_| telling) {
                 emit("  histogram:")?;
-                histogram.lines().iter().try_for_each(|line| emit(&format!("  {line}")))?;
+                for line in histogram.lines().iter() {
+                    emit(&format!("  {line}"))?;
+                }
             }
         }
         Ok(())

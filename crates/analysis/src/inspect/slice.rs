@@ -67,11 +67,11 @@ impl Slice {
 
     pub(super) fn select(&self, shape: &[u64]) -> Result<Selection, String> {
         let given = self.parts.iter().filter(|&&part| part != Part::Ellipsis).count();
-        let spare = shape.len().checked_sub(given);
-        let spare =
-            spare.ok_or_else(|| format!("the slice {self} has too many indices for the shape {shape:?}"))?;
+        let unindexed = shape.len().checked_sub(given);
+        let unindexed = unindexed
+            .ok_or_else(|| format!("the slice {self} has too many indices for the shape {shape:?}"))?;
         let parts = self.parts.iter().flat_map(|&part| match part {
-            Part::Ellipsis => vec![WHOLE; spare],
+            Part::Ellipsis => vec![WHOLE; unindexed],
             part => vec![part],
         });
         let mut selection = Selection { first: 0, axes: Vec::new() };
@@ -86,7 +86,8 @@ impl Slice {
                     let (first, last) = if step > 0 { (low, high) } else { (high, low) };
                     let bound =
                         |given: Option<i64>, or| given.map_or(or, |index| from_start(index).clamp(low, high));
-                    let (start, stop) = (bound(start, first), bound(stop, last));
+                    let start = bound(start, first);
+                    let stop = bound(stop, last);
                     let count =
                         (((stop - start) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
                     selection.axes.push((count, if count > 1 { step * stride as i64 } else { 0 }));

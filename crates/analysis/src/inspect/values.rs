@@ -74,7 +74,8 @@ impl Cursor<'_> {
     /// Calls `visit` with the bytes of all the chosen values that the capture holds.
     pub(super) fn for_each_chunk(&mut self, progress: &Progress, mut visit: impl FnMut(&[u8])) -> Result<()> {
         let values = self.values;
-        let (size, per_piece) = (values.dtype.size(), values.per_piece());
+        let size = values.dtype.size();
+        let per_piece = values.per_piece();
         let held = values.stored.bytes() / size as u64 * values.dtype.values_per_element() as u64;
         let mut chunk = Vec::new();
         for (mut start, len) in values.selection.runs().take_while(|&(start, _)| start < held) {

@@ -65,7 +65,8 @@ impl<'a> Graph<'a> {
 
     /// The path without its middle, if it is long.
     fn drawn_path(&self) -> Vec<TaskIx> {
-        let (len, half) = (self.path.len(), MAX_NODES / 10);
+        let len = self.path.len();
+        let half = MAX_NODES / 10;
         self.path
             .iter()
             .enumerate()
@@ -76,7 +77,8 @@ impl<'a> Graph<'a> {
 
     /// The number of tasks on the longest path.
     fn depth(&self) -> usize {
-        let (order, mut depths) = (&self.flow.order, vec![0; self.marks.len()]);
+        let order = &self.flow.order;
+        let mut depths = vec![0; self.marks.len()];
         let mut deepest = DepFold::new(order, 0, usize::max);
         for &task in order.sequence() {
             depths[task] = deepest.sum(task, |dep| depths[dep]) + 1;
@@ -112,10 +114,14 @@ impl<'a> Graph<'a> {
         // Each connected part gets a band of rows, so that edges of different parts do not cross.
         let mut parts: HashMap<TaskIx, TaskIx> = nodes.iter().map(|&task| (task, task)).collect();
         for (from, to) in edges {
-            let (keep, drop) = (parts[from], parts[to]);
-            parts.values_mut().filter(|part| **part == drop).for_each(|part| *part = keep);
+            let keep = parts[from];
+            let drop = parts[to];
+            for part in parts.values_mut().filter(|part| **part == drop) {
+                *part = keep;
+            }
         }
-        let (mut places, mut top) = (HashMap::new(), 0);
+        let mut places = HashMap::new();
+        let mut top = 0;
         for first in self.path.first().into_iter().chain(nodes) {
             if places.contains_key(first) {
                 continue;
@@ -186,8 +192,10 @@ impl Render for Graph<'_> {
             .values()
             .fold((0, 0), |size, &(x, y)| (size.0.max(x + BOX.0 + 2), size.1.max(y + BOX.1 + 2)));
         let curve = |(from, to): &(TaskIx, TaskIx)| {
-            let (x, y) = (places[from].0 + BOX.0, places[from].1 + BOX.1 / 2);
-            let (to_x, to_y) = (places[to].0, places[to].1 + BOX.1 / 2);
+            let x = places[from].0 + BOX.0;
+            let y = places[from].1 + BOX.1 / 2;
+            let to_x = places[to].0;
+            let to_y = places[to].1 + BOX.1 / 2;
             format!("M{x} {y}C{middle} {y} {middle} {to_y} {to_x} {to_y}", middle = x.midpoint(to_x))
         };
         let left_out = self.path.len() - path.len();

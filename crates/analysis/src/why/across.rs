@@ -94,7 +94,9 @@ impl Tracer<'_> {
             for (&write, digest) in
                 writes.iter().zip(writes.par_iter().map(made).collect::<Result<Vec<_>>>()?)
             {
-                digest.into_iter().for_each(|digest| index.entry(digest).or_default().push((at, write)));
+                if let Some(digest) = digest {
+                    index.entry(digest).or_default().push((at, write));
+                }
             }
         }
         self.elsewhere = Some(index);

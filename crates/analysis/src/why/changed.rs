@@ -41,7 +41,8 @@ impl Tracer<'_> {
             self.note("the farthest reads were not held against their writers; argtape check does that");
             return Ok(None);
         }
-        let (Some(flow), search) = (&self.flows[run], &mut self.changes) else { return Ok(None) };
+        let Some(flow) = &self.flows[run] else { return Ok(None) };
+        let search = &mut self.changes;
         let digest = |access, stage| Ok(flow.digest(access, stage)?.map(short));
         let access = flow.access(read);
         let Some(own) = flow.digest(read, Stage::Before)? else { return Ok(None) };
@@ -87,7 +88,8 @@ impl Tracer<'_> {
 }
 
 fn race(flow: &Flow, read: AccessIx, write: AccessIx) -> Finding {
-    let (reader, writer) = (argument(flow, read), argument(flow, write));
+    let reader = argument(flow, read);
+    let writer = argument(flow, write);
     let detail = Detail::Race { other_task: writer.site.task, other_slot: writer.slot };
     let race = Race::Unordered {
         own: Use { slot: reader.slot, writes: false },

@@ -9,7 +9,8 @@ use crate::Result;
 
 /// An element as a record shows it, if the capture has its bytes.
 pub(super) fn value(flow: &Flow, access: AccessIx, stage: Stage, flat: u64) -> Result<Option<Number>> {
-    let (record, dtype) = (flow.record(access, stage)?, flow.view(access).dtype());
+    let record = flow.record(access, stage)?;
+    let dtype = flow.view(access).dtype();
     let Some(stored) = record.as_ref().and_then(|record| Run::whole(record).ok()) else { return Ok(None) };
     let bytes = payloads::window(&flow.run, stored, flat * dtype.size() as u64, dtype.size() as u64)?;
     Ok(bytes.and_then(|bytes| Number::at(dtype, &bytes, 0)))
@@ -65,7 +66,8 @@ impl Origin {
 impl Element<'_> {
     /// Its flat index in another slot's view.
     fn place_in(&self, write: AccessIx) -> Option<u64> {
-        let (ours, theirs) = (self.flow.view(self.access), self.flow.view(write));
+        let ours = self.flow.view(self.access);
+        let theirs = self.flow.view(write);
         let is_same_payload =
             self.flow.access(self.access).by == Evidence::Content && theirs.bytes() == ours.bytes();
         let byte = if is_same_payload {

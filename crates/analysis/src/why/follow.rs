@@ -104,7 +104,8 @@ impl Tracer<'_> {
         }
         self.listed.insert(write, self.why.producers.len());
         let flow = self.flow(write.0);
-        let (access, view) = (flow.access(write.1), flow.view(write.1));
+        let access = flow.access(write.1);
+        let view = flow.view(write.1);
         let values = |flat| {
             Ok::<_, Error>(value(flow, write.1, Stage::Before, flat)?.zip(value(
                 flow,

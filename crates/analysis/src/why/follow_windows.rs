@@ -35,7 +35,8 @@ impl Tracer<'_> {
         let (run, slot) = step.read;
         let mut windows = self.index_windows(self.runs[run].dispatch())?;
         let flow = self.flow(run);
-        let (access, view) = (flow.access(slot), flow.view(slot));
+        let access = flow.access(slot);
+        let view = flow.view(slot);
         // Only the question itself is at depth 1. Any other whole slot is one that a producer read.
         let asked_after = step.depth == 1 && self.why.stage == Stage::After;
         let by_producer = step.depth > 1 && step.element.is_none();
@@ -57,7 +58,8 @@ impl Tracer<'_> {
             bytes.into_iter().map(|bytes| Read { copy, bytes, moment, call: None }).collect()
         });
         let own = |write: &Write| write.at.0 == run && flow.access(write.at.1).task == access.task;
-        let (mut found, mut inputs) = (BTreeMap::new(), BTreeSet::new());
+        let mut found = BTreeMap::new();
+        let mut inputs = BTreeSet::new();
         for read in &reads {
             let keep = |write: Write| {
                 _ = found.entry(write.at).or_insert((write.call.or(read.call), write.call.is_none()))
@@ -92,7 +94,8 @@ impl Tracer<'_> {
 
     fn window_input(&self, (run, slot): At, window: u16, rank: u16) -> RunInput {
         let flow = self.flow(run);
-        let (run, name) = (&flow.run, flow.run.meta().window_name(window));
+        let run = &flow.run;
+        let name = flow.run.meta().window_name(window);
         let buffer = if run.rank() == u32::from(rank) { name } else { format!("{name} of rank {rank}") };
         let site = Site::new(run, flow.task_of(slot));
         RunInput {

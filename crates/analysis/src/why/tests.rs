@@ -7,7 +7,8 @@ use crate::{Finding, check};
 
 fn ask(capture: &Capture, task: u64, stage: Option<Stage>, element: Option<i64>) -> Why {
     let mut question = Question::new(TaskId(task), Slot::default());
-    (question.stage, question.element) = (stage, element.map(|flat| vec![flat]));
+    question.stage = stage;
+    question.element = element.map(|flat| vec![flat]);
     why(capture, &question, &Progress::default()).unwrap()
 }
 
@@ -30,7 +31,9 @@ fn group(work: impl Fn(usize, &mut [f32])) -> Capture {
         program.after(&[0]).task_with(&[inout(0), input(1)], |values| {
             // The mix that `Program` computes is of no use here, so the member starts from what was there.
             values[0].fill(0.0);
-            (0..=member).for_each(|done| work(done, &mut values[0]));
+            for done in 0..=member {
+                work(done, &mut values[0]);
+            }
         });
     }
     program.task(&[input(0), output(2)]).capture()

@@ -66,13 +66,19 @@ impl fmt::Display for Why {
             let Producer { site, slot, depth, by, read_by, read_as, read_on_rank, via, element, .. } =
                 producer;
             write!(f, "\n{depth:>4}  {site}, {}", site.slot(*slot))?;
-            element.iter().try_for_each(|element| write!(f, " at {element:?}"))?;
+            if let Some(element) = element {
+                write!(f, " at {element:?}")?;
+            }
             read_by
                 .zip(*read_as)
                 .iter()
                 .try_for_each(|(task, slot)| write!(f, " -> slot {slot} of {task}"))?;
-            read_on_rank.iter().try_for_each(|rank| write!(f, " on rank {rank}"))?;
-            via.iter().try_for_each(|call| write!(f, " (by {call})"))?;
+            if let Some(rank) = read_on_rank {
+                write!(f, " on rank {rank}")?;
+            }
+            if let Some(call) = via {
+                write!(f, " (by {call})")?;
+            }
             f.write_str(if producer.unchanged { " (left unchanged)" } else { "" })?;
             f.write_str(if producer.changed { " (changed afterwards)" } else { "" })?;
             f.write_str(if *by == Evidence::Content { " (by content)" } else { "" })?;

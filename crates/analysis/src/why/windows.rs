@@ -51,7 +51,9 @@ impl Windows {
         let mut writes: HashMap<Replica, [Vec<_>; 2]> = HashMap::new();
         let mut ends = HashMap::new();
         for call in &calls.list {
-            let (run, event, copy) = (call.run as usize, call.event, call.copy());
+            let run = call.run as usize;
+            let event = call.event;
+            let copy = call.copy();
             let task = TaskIx::new(call.task as usize);
             let Some(flow) = &flows[run] else { continue };
             ends.insert((run, task), event.seq + 1);
@@ -88,7 +90,8 @@ impl Windows {
             });
             for access in flow.in_order() {
                 let Some(window) = window_of(flow, access) else { continue };
-                let (at, task) = (flow.access(access).task, flow.task_of(access));
+                let at = flow.access(access).task;
+                let task = flow.task_of(access);
                 let start =
                     clock.range(..task.dispatched.unwrap_or(u64::MAX)).next_back().map_or(0, |(_, &end)| end);
                 windows.spans.insert((run, at), [start, ends.get(&(run, at)).copied().unwrap_or(start)]);
@@ -128,7 +131,9 @@ impl Windows {
             for (_, maybe) in possible.before(bytes, read.moment) {
                 let last = maybe.iter().rev().find(|(_, write)| !skip(write));
                 let newer = last.filter(|(moment, _)| writes.last().is_none_or(|(sure, _)| moment > sure));
-                newer.inspect(|&&(_, write)| found(write));
+                if let Some(&(_, write)) = newer {
+                    found(write);
+                }
                 unwritten |= writes.is_empty() && newer.is_none();
             }
         }

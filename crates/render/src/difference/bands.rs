@@ -49,7 +49,8 @@ impl Hits {
             return None;
         }
         (0..shape.len()).rev().find_map(|dim| {
-            let (along, len) = (&self.0[dim], shape[dim]);
+            let along = &self.0[dim];
+            let len = shape[dim];
             let (period, range) =
                 periods(along, len).into_iter().find_map(|it| Some((it, band(along, len, it)?)))?;
             // Two lone rows or columns are any two.

@@ -122,7 +122,8 @@ impl Values {
 
     fn overflow(&self) -> Option<Pattern> {
         [(Side::A, Side::B), (Side::B, Side::A)].into_iter().find_map(|(side, other)| {
-            let (ours, theirs) = (self.side(side), self.side(other));
+            let ours = self.side(side);
+            let theirs = self.side(other);
             // -Inf in place of 0 is a mask that hides something else.
             let is_overflow =
                 |x: f64, y: f64| x.is_infinite() && y.is_finite() && (x, y) != (f64::NEG_INFINITY, 0.0);
@@ -169,7 +170,8 @@ impl Values {
     }
 
     fn shifted(&self) -> Option<Pattern> {
-        let (len, columns) = (self.a.len(), *self.shape.last()? as usize);
+        let len = self.a.len();
+        let columns = *self.shape.last()? as usize;
         if self.wrong.len() * 2 < len || len < 8 {
             return None;
         }
@@ -201,12 +203,15 @@ impl Values {
         {
             return Some(Pattern::Zeros { side });
         }
-        let (a, b) = (&self.a, &self.b);
+        let a = &self.a;
+        let b = &self.b;
         // Magnitudes order as their bits do.
         let size = |&at: &usize| a[at].abs().to_bits();
         let wrong = || self.wrong.iter().map(|&at| at as usize);
-        let (smallest, largest) = (wrong().min_by_key(size)?, wrong().max_by_key(size)?);
-        let (factor, offset) = (b[largest] / a[largest], b[smallest] - a[smallest]);
+        let smallest = wrong().min_by_key(size)?;
+        let largest = wrong().max_by_key(size)?;
+        let factor = b[largest] / a[largest];
+        let offset = b[smallest] - a[smallest];
         if factor.is_normal() && self.all_wrong(|at| self.near(a[at] * factor, b[at])) {
             return Some(Pattern::Factor { factor });
         }
@@ -227,7 +232,8 @@ impl Values {
 
     /// The first and the last wrong element of each row, which reach as far as all do.
     fn ends_of_rows(&self) -> impl Iterator<Item = u32> + Clone {
-        let (columns, mut rest) = (self.shape.last().map_or(1, |&len| len.max(1)), &self.wrong[..]);
+        let columns = self.shape.last().map_or(1, |&len| len.max(1));
+        let mut rest = &self.wrong[..];
         let rows = std::iter::from_fn(move || {
             let first = *rest.first()?;
             let left = columns - (self.start + u64::from(first)) % columns;
@@ -240,7 +246,8 @@ impl Values {
     }
 
     fn place(&self, sampled: bool) -> Option<Pattern> {
-        let (shape, count) = (&self.shape, self.wrong.len() as u64);
+        let shape = &self.shape;
+        let count = self.wrong.len() as u64;
         let hits = Hits::of(shape, self.wrong.iter().map(|&at| self.start + u64::from(at)));
         if let Some(bands) = hits.bands(shape, count) {
             return Some(bands);

@@ -25,7 +25,8 @@ enum Fit {
 
 impl Rows<'_> {
     pub(super) fn pattern(&self) -> Option<Pattern> {
-        let (len, columns) = (self.a.len(), self.columns);
+        let len = self.a.len();
+        let columns = self.columns;
         if columns == 0 || self.b.len() != len || !len.is_multiple_of(columns) {
             return None;
         }
@@ -67,7 +68,8 @@ impl Rows<'_> {
     }
 
     fn fit(&self, mut group: impl Iterator<Item = usize> + Clone) -> Fit {
-        let (a, b) = (self.a, self.b);
+        let a = self.a;
+        let b = self.b;
         let is_near = |x, y| self.is_near(x, y);
         if group.clone().all(|at| is_near(a[at], b[at])) {
             return Fit::Trivial;

@@ -43,7 +43,8 @@ impl Heat {
     /// Adds the elements that start `offset` bytes into the tensor. Without `b`, NaN and Inf are the errors.
     pub fn add(&mut self, offset: u64, a: &[u8], b: Option<&[u8]>) {
         const BLOCK: usize = 1 << 14;
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        let mut ours = Vec::new();
+        let mut theirs = Vec::new();
         let (high, wide) = self.size;
         for (at, block) in a.chunks(BLOCK).enumerate() {
             let other = b.and_then(|b| b.get(at * BLOCK..at * BLOCK + block.len()));

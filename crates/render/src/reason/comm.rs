@@ -85,9 +85,9 @@ pub enum Comm {
         by: Option<TaskId>,
         /// Who reads the bytes.
         reader: Option<Party>,
-        /// The cure.
+        /// The fix.
         missing: Missing,
-        /// A cure that was tried.
+        /// A fix that was tried.
         near_miss: Option<NearMiss>,
     },
     /// The task's load was served from a line that was fetched before a write.
@@ -96,7 +96,7 @@ pub enum Comm {
         place: WindowBytes,
         /// Who wrote them.
         writer: Option<Party>,
-        /// A cure that was tried.
+        /// A fix that was tried.
         near_miss: Option<NearMiss>,
     },
     /// The task's write never left its core, or not in time.
@@ -107,9 +107,9 @@ pub enum Comm {
         place: WindowBytes,
         /// Who reads them.
         reader: Option<Party>,
-        /// The cure.
+        /// The fix.
         missing: Missing,
-        /// A cure that was tried.
+        /// A fix that was tried.
         near_miss: Option<NearMiss>,
     },
     /// The line of the task's store carries other bytes back as they were before a write.
@@ -118,7 +118,7 @@ pub enum Comm {
         place: WindowBytes,
         /// That write, and who made it.
         undone: Option<(Op, Party)>,
-        /// The cure.
+        /// The fix.
         missing: Missing,
     },
     /// An old signal ended the task's wait before the data that it was for had come.
@@ -175,7 +175,7 @@ impl Comm {
 }
 
 impl Missing {
-    fn cure(self) -> &'static str {
+    fn fix(self) -> &'static str {
         if self == Self::Fence { "a fence" } else { "a cacheinvalid, and a fence after it," }
     }
 }
@@ -226,12 +226,7 @@ impl fmt::Display for Comm {
                 if let Some(reader) = reader {
                     write!(f, ", and {reader} reads them")?;
                 }
-                write!(
-                    f,
-                    "; {} is missing between the {op} and the notify{}",
-                    missing.cure(),
-                    hint(near_miss)
-                )
+                write!(f, "; {} is missing between the {op} and the notify{}", missing.fix(), hint(near_miss))
             }
             Self::OldLine { place, writer, near_miss } => {
                 write!(f, "loads {place} from a line that was cached before ")?;
@@ -244,7 +239,7 @@ impl fmt::Display for Comm {
             Self::Unpublished { op, place, reader, missing, near_miss } => {
                 let reader = reader.map_or("whoever reads them next".into(), |reader| reader.to_string());
                 write!(f, "leaves a {op} to {place} on its core, so {reader} gets the old bytes; ")?;
-                write!(f, "{} is missing after the {op}{}", missing.cure(), hint(near_miss))
+                write!(f, "{} is missing after the {op}{}", missing.fix(), hint(near_miss))
             }
             Self::SharedLine { place, undone, missing } => {
                 let undone =
@@ -256,7 +251,7 @@ impl fmt::Display for Comm {
                 f.write_str(match missing {
                     Missing::Fence => "a fence is missing between the put and the store",
                     Missing::Cacheinvalid => "a cacheinvalid is missing before the store",
-                    Missing::Nothing => "no call cures that: give each writer 64-byte lines of its own",
+                    Missing::Nothing => "no call fixs that: give each writer 64-byte lines of its own",
                 })
             }
             Self::OldSignal { wait, place, sender } => write!(

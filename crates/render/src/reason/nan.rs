@@ -136,9 +136,10 @@ impl fmt::Display for Nan {
             }
             Self::Given { slot, buffer, is_inout, fate } => {
                 let buffer = buffer.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
-                let how = match is_inout {
-                    true => "no task wrote those bytes, as when an accumulator is never zeroed",
-                    false => "it came with the run's inputs",
+                let how = if *is_inout {
+                    "no task wrote those bytes, as when an accumulator is never zeroed"
+                } else {
+                    "it came with the run's inputs"
                 };
                 write!(f, "is handed a NaN in slot {slot}{buffer} that no task made: {how}; {fate}")
             }

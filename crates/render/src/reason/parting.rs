@@ -27,7 +27,7 @@ pub enum Inputs {
 /// Where a slot's bytes come from, or go to.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub enum Whence {
+pub enum Endpoint {
     /// An output, by the ids of its own run.
     Output(Argument),
     /// A buffer with this name.
@@ -77,11 +77,11 @@ pub enum Parting {
     /// It runs on other numbers of blocks.
     Blocks([u32; 2]),
     /// A scalar differs.
-    Scalar(Slot, Unlike),
+    Scalar(Slot, ArgumentDifference),
     /// A slot has other views.
     View(Slot, Box<[View; 2]>),
     /// A slot's bytes come from elsewhere, or go elsewhere.
-    Wiring(Slot, Box<[Whence; 2]>),
+    Wiring(Slot, Box<[Endpoint; 2]>),
     /// Two slots have each other's tensors.
     Swapped([Slot; 2]),
     /// Only one run has it wait for a task whose bytes it shares.
@@ -118,9 +118,9 @@ pub enum Parting {
     /// An operator's input is the output of one call in A, and of another in B.
     OtherTensor(Option<Position>, Box<[Site; 2]>),
     /// An operator's argument that is no tensor differs.
-    Argument(Option<Position>, Unlike),
+    Argument(Option<Position>, ArgumentDifference),
     /// Its inputs differ by rounding, and this run's output is off by so many times what its own inputs allow.
-    Misfit(Side, f32),
+    FingerprintMismatch(Side, f32),
     /// A module's own code makes the difference, which first shows in this call inside it or else in its output.
     InModule(Option<Site>),
     /// It draws other random numbers.
@@ -134,7 +134,7 @@ pub enum Parting {
 /// How two arguments differ where there are no elements to compare.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub enum Unlike {
+pub enum ArgumentDifference {
     /// Two scalars.
     Values([Number; 2]),
     /// Two scalars that are no numbers to us.
@@ -163,7 +163,7 @@ impl Parting {
             Self::AmongMembers(_) | Self::Uncompared(_) | Self::InputsUnknown | Self::Grows(_) => {
                 Kind::Kernel
             }
-            Self::Misfit(..) | Self::InModule(_) => Kind::Kernel,
+            Self::FingerprintMismatch(..) | Self::InModule(_) => Kind::Kernel,
             Self::Unfinished(_) => Kind::Unfinished,
             Self::BlownUp { .. } | Self::Stepped(..) | Self::LoneCalls(..) | Self::LoneLevel(..) => {
                 Kind::Info
@@ -197,10 +197,10 @@ fn input(position: Option<&Position>) -> String {
 }
 
 fn call(site: &Site) -> String {
-    format!("{} (task {}){}", site.name(), site.task, site.whereabouts())
+    format!("{} (task {}){}", site.name(), site.task, site.source_location())
 }
 
-impl fmt::Display for Whence {
+impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Output(Argument { site, slot }) => {
@@ -212,7 +212,7 @@ impl fmt::Display for Whence {
     }
 }
 
-impl fmt::Display for Unlike {
+impl fmt::Display for ArgumentDifference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Values([a, b]) => write!(f, "{a} in A, {b} in B"),
@@ -372,7 +372,7 @@ impl fmt::Display for Parting {
             }
             Self::Argument(Some(position), how) => write!(f, "its argument {position} is {how}"),
             Self::Argument(None, how) => write!(f, "an argument is {how}"),
-            Self::Misfit(side, excess) => write!(
+            Self::FingerprintMismatch(side, excess) => write!(
                 f,
                 "its inputs differ only by rounding, and its output in {side} is off by {excess:.1} times what rounding allows"
             ),

@@ -135,7 +135,8 @@ impl fmt::Display for Race {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unordered { own, other, theirs, harm } => {
-                let (other, verb) = (other.in_its_run(), own.verb());
+                let other = other.in_its_run();
+                let verb = own.verb();
                 write!(f, "{verb} slot {} with no dependency on {other}, ", own.slot)?;
                 write!(f, "which {} those bytes through slot {}", theirs.verb(), theirs.slot)?;
                 harm.map_or(Ok(()), |harm| write!(f, "; {harm}"))
@@ -144,9 +145,10 @@ impl fmt::Display for Race {
                 let other = reader.site.in_its_run();
                 write!(f, "writes slot {slot} with no dependency on {other}, which reads those bytes ")?;
                 write!(f, "through slot {}; this source lists no write-after-read edges, ", reader.slot)?;
-                f.write_str(match came_after {
-                    true => "and the times show that the reader had ended",
-                    false => "and nothing in the capture shows a race",
+                f.write_str(if *came_after {
+                    "and the times show that the reader had ended"
+                } else {
+                    "and nothing in the capture shows a race"
                 })
             }
             Self::InGroup { own, other } => {

@@ -10,8 +10,8 @@ use argtape_model::{PayloadState, text};
 use argtape_numeric::{Comparison, Number};
 
 pub use self::details::{
-    Basis, Dependence, Elements, Lack, Misfit, Overtaking, Refusal, Unsupplied, Unwritten, Variation,
-    Whereabouts,
+    AccessPlace, Basis, Dependence, Elements, FingerprintMismatch, Lack, Overtaking, Refusal, Unsupplied,
+    Unwritten, Variation,
 };
 use super::Fault;
 use super::operator::{Excess, Unjudged};
@@ -52,7 +52,7 @@ impl fmt::Display for Grounds {
 pub enum Ground {
     // What the outputs hold.
     Compared { slot: Slot, comparison: Box<Comparison>, basis: Basis },
-    BreaksFingerprint { slot: Slot, how: Misfit },
+    BreaksFingerprint { slot: Slot, how: FingerprintMismatch },
     BeyondRounding(Box<Excess>),
     OnlyTiesDiffer,
     NotCompared { slot: Slot, lack: Lack },
@@ -77,8 +77,8 @@ pub enum Ground {
 
     // How the kernel ended.
     WritesInput { slot: Slot, byte: u64 },
-    WritesOutside(Whereabouts),
-    BadAccess { signal: String, write: Option<bool>, at: Whereabouts },
+    WritesOutside(AccessPlace),
+    BadAccess { signal: String, write: Option<bool>, at: AccessPlace },
     Died(String),
     TimedOut(Duration),
     FoundByStrict,

@@ -94,7 +94,8 @@ pub struct Condition {
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (owner, noun) = (self.property.owner(), self.property.noun());
+        let owner = self.property.owner();
+        let noun = self.property.noun();
         match self.test {
             Test::Is(value) => write!(f, "{owner} has a {noun} of {value}"),
             Test::IsNot(value) => write!(f, "{owner} has a {noun} other than {value}"),

@@ -36,7 +36,7 @@ fn gather<'a>(tasks: impl Iterator<Item = &'a TaskReport>) -> Vec<Alike<'a>> {
 }
 
 fn name(task: &TaskReport) -> String {
-    format!("{}{}{}", task.place, task.in_its_run(), task.whereabouts())
+    format!("{}{}{}", task.place, task.in_its_run(), task.source_location())
 }
 
 impl Alike<'_> {

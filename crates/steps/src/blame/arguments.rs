@@ -22,7 +22,7 @@ type Counts = FxHashMap<Key, FxHashMap<Aspect, usize>>;
 
 /// An oddity, and what it is worth.
 #[derive(Debug, Clone)]
-pub(crate) struct Odd {
+pub(crate) struct ScoredOddity {
     pub oddity: Oddity,
     /// From 0 to 2.
     pub weight: f32,
@@ -43,7 +43,7 @@ struct Sibling {
 pub(crate) struct Arguments<'a> {
     trace: &'a Trace<'a>,
     tasks: FxHashMap<(usize, KernelKey), Vec<TaskIx>>,
-    odd: FxHashMap<(usize, TaskIx), Odd>,
+    odd: FxHashMap<(usize, TaskIx), ScoredOddity>,
 }
 
 impl<'a> Arguments<'a> {
@@ -57,7 +57,7 @@ impl<'a> Arguments<'a> {
         Self { trace, tasks, odd: FxHashMap::default() }
     }
 
-    pub fn of(&mut self, run: usize, task: TaskIx) -> Result<Option<Odd>> {
+    pub fn of(&mut self, run: usize, task: TaskIx) -> Result<Option<ScoredOddity>> {
         let flow = &self.trace.outputs.flows[run];
         if let Some(tasks) = self.tasks.remove(&(run, kernel_key(flow.order.task(task)))) {
             let siblings =
@@ -69,7 +69,8 @@ impl<'a> Arguments<'a> {
     }
 
     fn sibling(&self, run: usize, task: TaskIx) -> Result<Sibling> {
-        let (outputs, graph) = (self.trace.outputs, self.trace.graph);
+        let outputs = self.trace.outputs;
+        let graph = self.trace.graph;
         let flow = &outputs.flows[run];
         let context = |access| {
             let has_past = flow.access(access).role.reads()
@@ -99,7 +100,8 @@ pub(super) fn aspects(flow: &Flow, task: TaskIx) -> Result<Vec<(Slot, Aspect)>> 
         }
     }
     for access in flow.of_task(task) {
-        let (slot, view) = (flow.access(access).slot, flow.view(access));
+        let slot = flow.access(access).slot;
+        let view = flow.view(access);
         aspects.push((slot, Aspect::Shape(view.shape().to_vec())));
         aspects.push((slot, Aspect::Strides(view.strides().to_vec())));
         if view.numel() > 0 {
@@ -123,7 +125,7 @@ fn count<'a>(siblings: impl Iterator<Item = &'a Sibling>) -> Counts {
 
 /// The unhealthy tasks that have a value which the healthy ones in their context lack. The fewer values those have,
 /// the more it weighs. Where none is healthy, a value that few have is odd.
-fn rare_values(siblings: &[Sibling]) -> Vec<(TaskIx, Odd)> {
+fn rare_values(siblings: &[Sibling]) -> Vec<(TaskIx, ScoredOddity)> {
     let all_healthy = count(siblings.iter().filter(|sibling| sibling.is_healthy));
     let mut contexts: FxHashMap<&[(bool, bool)], Vec<&Sibling>> = FxHashMap::default();
     for sibling in siblings {
@@ -152,7 +154,7 @@ fn rare_value(
     healthy: Option<&FxHashMap<Aspect, usize>>,
     all: &FxHashMap<Aspect, usize>,
     is_healthy_elsewhere: bool,
-) -> Option<Odd> {
+) -> Option<ScoredOddity> {
     let tasks: usize = if all.len() <= 8 { all.values().sum() } else { return None };
     let is_few = 4 * all[own] <= tasks && all.values().any(|&count| count >= 3 * all[own]);
     if healthy.map_or(!is_few, |healthy| healthy.contains_key(own)) {
@@ -168,11 +170,11 @@ fn rare_value(
     let is_no_length = matches!(own, Aspect::Scalar(bits) if bits >> 24 != 0 || is_healthy_elsewhere);
     let is_wrong = is_no_length && usual.is_some() && tasks - all[own] >= 2 * all[own];
     let weight = 1.0 / others as f32 + if is_wrong { 0.5 } else { 0.0 };
-    Some(Odd { oddity: Oddity { slot, own: own.clone(), usual }, weight, is_wrong })
+    Some(ScoredOddity { oddity: Oddity { slot, own: own.clone(), usual }, weight, is_wrong })
 }
 
 /// The tasks whose scalar or offset alone breaks the loops in which the others were submitted.
-fn broken_sequences(siblings: &[Sibling]) -> Vec<(TaskIx, Odd)> {
+fn broken_sequences(siblings: &[Sibling]) -> Vec<(TaskIx, ScoredOddity)> {
     let mut sequences: FxHashMap<Key, Vec<(&Sibling, &Aspect, i128)>> = FxHashMap::default();
     for sibling in siblings {
         for (slot, aspect) in &sibling.aspects {
@@ -196,7 +198,10 @@ fn broken_sequences(siblings: &[Sibling]) -> Vec<(TaskIx, Odd)> {
         // The last tile is often pulled back to fit.
         let is_wrong = at + 1 < values.len() || values[..at].contains(&values[at]);
         let oddity = Oddity { slot, own: own.clone(), usual: Some(usual) };
-        found.push((sibling.task, Odd { oddity, weight: if is_wrong { 2.0 } else { 0.5 }, is_wrong }));
+        found.push((
+            sibling.task,
+            ScoredOddity { oddity, weight: if is_wrong { 2.0 } else { 0.5 }, is_wrong },
+        ));
     }
     found.sort_by(|a, b| a.1.weight.total_cmp(&b.1.weight).then(b.1.oddity.slot.cmp(&a.1.oddity.slot)));
     found

@@ -73,9 +73,18 @@ pub(crate) fn causes<'a>(
     };
     accused.sort_by_key(|&(output, evidence)| (place(output), evidence, output));
     let inputs = Inputs::new(trace, matches);
-    let (details, last_handed, named, causes) = Default::default();
-    let mut blamer =
-        Blamer { trace, matches, judge, arguments, inputs, tallies, details, last_handed, named, causes };
+    let mut blamer = Blamer {
+        trace,
+        matches,
+        judge,
+        arguments,
+        inputs,
+        tallies,
+        details: FxHashMap::default(),
+        last_handed: FxHashMap::default(),
+        named: FxHashSet::default(),
+        causes: Causes::default(),
+    };
     for (output, evidence) in accused {
         blamer.blame(output, evidence, reader)?;
         blamer.causes.outputs.push(output);
@@ -96,13 +105,13 @@ pub(crate) fn finding_at(
 
 /// The step that an output differs from: its nearest, or the only one that is left over.
 pub(crate) fn step_name(found: &Found, reader: &Reader<'_>) -> Option<StepName> {
-    with_only_spare(found).patch().map(|patch| reader.steps[patch.step].name().clone())
+    with_only_unclaimed_tile(found).patch().map(|patch| reader.steps[patch.step].name().clone())
 }
 
-fn with_only_spare(found: &Found) -> Found {
+fn with_only_unclaimed_tile(found: &Found) -> Found {
     let mut found = found.clone();
-    let is_only = found.spare.of_its_shape.max(found.spare.beside_siblings) == 1;
-    if let Some(patch) = found.spare.first.clone().filter(|_| is_only && found.patch().is_none()) {
+    let is_only = found.unclaimed.of_its_shape.max(found.unclaimed.beside_siblings) == 1;
+    if let Some(patch) = found.unclaimed.first.clone().filter(|_| is_only && found.patch().is_none()) {
         found.placement = Placement { patches: vec![patch], ..Placement::default() };
         found.is_judged_whole = true;
     }
@@ -112,7 +121,8 @@ fn with_only_spare(found: &Found) -> Found {
 impl Blamer<'_, '_> {
     fn blame(&mut self, output: usize, evidence: Evidence, reader: &mut Reader<'_>) -> Result<()> {
         let outputs = self.trace.outputs;
-        let (entry, flow) = (&outputs.list[output], outputs.flow(output));
+        let entry = &outputs.list[output];
+        let flow = outputs.flow(output);
         let is_group = flow.group_of(entry.writes[0]).is_some();
         let details = self.details.entry(entry.class).or_default();
         details.0 += 1;
@@ -165,7 +175,8 @@ impl Blamer<'_, '_> {
         let others = writes.iter().filter(|write| !doubted.contains(write));
         let tasks = (doubted.len() + others.clone().count()) as u64;
         for &write in doubted.iter().chain(others) {
-            let (task, slot) = (flow.access(write).task, flow.access(write).slot);
+            let task = flow.access(write).task;
+            let slot = flow.access(write).slot;
             if !self.named.insert((entry.run, task)) {
                 continue;
             }
@@ -243,7 +254,7 @@ impl Blamer<'_, '_> {
 
     fn compare(&self, output: usize, reader: &mut Reader<'_>) -> Result<Option<(Pair, Tensors)>> {
         let outputs = self.trace.outputs;
-        let found = with_only_spare(&self.trace.found[output]);
+        let found = with_only_unclaimed_tile(&self.trace.found[output]);
         let (Some(patch), Some(values)) = (found.patch(), outputs.load(output, found.last)?) else {
             return Ok(None);
         };
@@ -264,7 +275,8 @@ impl Blamer<'_, '_> {
 
     /// A member with a wrong argument is the one at fault, wherever that made it write.
     fn odd_member(&mut self, output: usize, members: Members) -> Result<Members> {
-        let (entry, flow) = (&self.trace.outputs.list[output], self.trace.outputs.flow(output));
+        let entry = &self.trace.outputs.list[output];
+        let flow = self.trace.outputs.flow(output);
         let (Members::All(possible) | Members::Some(possible)) = &members;
         let has_gaps = self.trace.found[output].measures.stale > 0;
         let mut odd = Vec::new();
@@ -279,7 +291,8 @@ impl Blamer<'_, '_> {
     /// What a task left unwritten, or found uncleared, may have been the job of an earlier writer of the same in-out.
     fn may_be_another_writers(&self, output: usize, has_old_contents: bool) -> bool {
         let outputs = self.trace.outputs;
-        let (entry, flow) = (&outputs.list[output], outputs.flow(output));
+        let entry = &outputs.list[output];
+        let flow = outputs.flow(output);
         let access = flow.access(entry.writes[0]);
         if !access.role.reads() || matches!(flow.sets.part(access.past), Part::Unwritten) {
             return false;
@@ -296,7 +309,9 @@ impl Blamer<'_, '_> {
 
     fn support(&self, output: usize, write: AccessIx, reader: &Reader<'_>) -> Vec<Support> {
         let outputs = self.trace.outputs;
-        let (entry, flow, found) = (&outputs.list[output], outputs.flow(output), &self.trace.found[output]);
+        let entry = &outputs.list[output];
+        let flow = outputs.flow(output);
+        let found = &self.trace.found[output];
         let mut support = Vec::new();
         if let Some(patch) = found.patch().filter(|patch| reader.steps[patch.step].len > patch.len()) {
             let step = &reader.steps[patch.step];
@@ -305,11 +320,11 @@ impl Blamer<'_, '_> {
                 patch.their_start as u64,
             )));
         }
-        if let Some(patch) = found.spare.first.as_ref().filter(|_| found.patch().is_none()) {
-            let tiles = if found.spare.of_its_shape > 0 {
-                found.spare.of_its_shape
+        if let Some(patch) = found.unclaimed.first.as_ref().filter(|_| found.patch().is_none()) {
+            let tiles = if found.unclaimed.of_its_shape > 0 {
+                found.unclaimed.of_its_shape
             } else {
-                found.spare.beside_siblings
+                found.unclaimed.beside_siblings
             };
             support.push(Support::LeftOver(reader.steps[patch.step].name().clone(), tiles as u64));
         }
@@ -336,7 +351,8 @@ impl Blamer<'_, '_> {
 fn adds_to_old_contents(flow: &Flow, write: AccessIx, pair: &Pair) -> Result<bool> {
     let Some(before) = flow.recorded(write, Stage::Before)? else { return Ok(false) };
     let before = widen(flow.view(write).dtype(), &before);
-    let (mut errors, mut rest) = (0.0, 0.0);
+    let mut errors = 0.0;
+    let mut rest = 0.0;
     for ((&own, &theirs), &old) in pair.actual.iter().zip(&pair.expected).zip(&before) {
         if own != 0.0 || theirs != 0.0 {
             errors += f64::from(own - theirs).powi(2);

@@ -33,7 +33,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn takes_another_road(self) -> bool {
+    pub fn is_computed_differently(self) -> bool {
         8 * self.harmless > self.matched
     }
 }
@@ -68,24 +68,25 @@ fn task_is_followed(trace: &Trace<'_>, output: usize) -> bool {
         let is_used = trace.fates[other].is_some();
         !is_used
             || found.state != State::NoStep
-            || found.spare.of_its_shape > 0
+            || found.unclaimed.of_its_shape > 0
             || trace.is_bookkeeping(other)
     })
 }
 
 fn evidence(trace: &Trace<'_>, tally: Tally, output: usize) -> Option<Evidence> {
-    let (found, fate) = (&trace.found[output], trace.fates[output]);
+    let found = &trace.found[output];
+    let fate = trace.fates[output];
     if !found.state.is_unmatched() || trace.inputs[output] == Trust::Unknown || trace.is_cleared(output) {
         return None;
     }
-    if tally.takes_another_road() || trace.is_bookkeeping(output) {
+    if tally.is_computed_differently() || trace.is_bookkeeping(output) {
         return None;
     }
     if found.fits() {
         return trace.is_wrong(output).then_some(Evidence::Fits);
     }
     let matters = trace.is_wrong(output) || fate.is_some_and(|fate| fate.leads_to_wrong);
-    let has_a_place = found.state == State::Differs || found.spare.beside_siblings > 0;
+    let has_a_place = found.state == State::Differs || found.unclaimed.beside_siblings > 0;
     let is_partly_found = found.state == State::NoStep && found.patch().is_some();
     if is_partly_found || found.state == State::Blank && !is_all_blank(trace, output) {
         return None;
@@ -99,7 +100,7 @@ fn evidence(trace: &Trace<'_>, tally: Tally, output: usize) -> Option<Evidence> 
         return None;
     }
     let is_alone = trace.outputs.siblings_of(output).len() == 1;
-    // A reference that takes another road scales its values or has other ones. It does not add noise to them.
+    // A reference that computes it differently scales its values or has other ones. It does not add noise to them.
     let is_noisy_step = is_alone
         && found.state == State::Differs
         && found.placement.fit.resembles()
@@ -115,8 +116,8 @@ fn evidence(trace: &Trace<'_>, tally: Tally, output: usize) -> Option<Evidence> 
     }
     // A reference may return its result without keeping it, so one odd step of that shape shows little.
     let needed = tally.open.max(if fate.is_some() { 1 } else { 4 });
-    let has_enough = 4 * found.spare.of_its_shape >= 3 * needed;
-    (has_enough && (matters || is_alone && found.is_telling())).then_some(Evidence::LeftOver)
+    let has_enough = 4 * found.unclaimed.of_its_shape >= 3 * needed;
+    (has_enough && (matters || is_alone && found.is_distinctive())).then_some(Evidence::LeftOver)
 }
 
 /// A constant beside outputs that match is how a mask or a short block looks.
@@ -154,7 +155,7 @@ struct Case {
 }
 
 /// The kernels that stay accused. One fault is likelier than two, so a kernel that another one makes needless as an
-/// explanation more likely takes another road than the reference.
+/// explanation more likely computes differently from the reference.
 fn upheld(trace: &Trace<'_>, tallies: &[Tally], mut cases: Vec<Case>) -> FxHashSet<KernelKey> {
     cases.truncate(MOST_KERNELS);
     let is_wrong_result = |&output: &usize| trace.is_result[output] && trace.is_wrong(output);
@@ -193,12 +194,12 @@ pub(crate) fn seem_other_inputs(trace: &Trace<'_>, matches: &Matches, steps: usi
         let found = &trace.found[*output];
         let resembles =
             found.state == State::Differs && (found.fits() || found.placement.fit.likeness() >= 12.0);
-        found.telling >= 8
+        found.distinctive >= 8
             && (found.state.is_match()
                 || resembles
                 || found.patch().is_some() && found.state == State::NoStep)
     };
-    let mut searched = (0..outputs.list.len()).filter(|&it| trace.found[it].telling >= 8).peekable();
+    let mut searched = (0..outputs.list.len()).filter(|&it| trace.found[it].distinctive >= 8).peekable();
     // Results alone cannot tell other inputs from a run that is wrong throughout.
     let results = outputs.siblings.iter().filter(|class| class.iter().any(|&output| trace.is_result[output]));
     let has_only_results =
@@ -217,7 +218,7 @@ pub(crate) fn seem_other_inputs(trace: &Trace<'_>, matches: &Matches, steps: usi
     let is_proof = |&output: &usize| trace.inputs[output] == Trust::Matched || trace.is_result[output];
     if alike.iter().any(is_proof) || 8 * alike.len() >= searched.clone().count() {
         // With other weights, every kernel that reads them goes its own way at once.
-        let lost = first.iter().filter(|&it| !is_alike(it) && trace.found[*it].spare.of_its_shape > 0);
+        let lost = first.iter().filter(|&it| !is_alike(it) && trace.found[*it].unclaimed.of_its_shape > 0);
         let lost = lost.filter(|&&it| !trace.is_cleared(it) && trace.fates[it].is_some());
         let kernels: FxHashSet<_> =
             lost.map(|&it| kernel_key(outputs.flow(it).task_of(outputs.write(it)))).collect();
@@ -232,7 +233,8 @@ pub(crate) fn seem_other_inputs(trace: &Trace<'_>, matches: &Matches, steps: usi
     given.retain(|&input| matches.inputs[input].is_some());
     let is_slot_found = |found: bool| {
         let slots = given.iter().filter(|&&input| matches.has_input(input) == found).map(|&input| {
-            let (flow, read) = (&outputs.flows[outputs.inputs[input].run], outputs.inputs[input].read);
+            let flow = &outputs.flows[outputs.inputs[input].run];
+            let read = outputs.inputs[input].read;
             (kernel_key(flow.task_of(read)), flow.access(read).slot)
         });
         slots.collect::<FxHashSet<_>>().len()

@@ -109,7 +109,8 @@ impl<'a> Inputs<'a> {
     /// a task that it waits for, one of an earlier dispatch, or any where it has no addresses.
     fn is_given(&self, output: usize, read: AccessIx) -> bool {
         let outputs = self.trace.outputs;
-        let (flow, run) = (outputs.flow(output), outputs.list[output].run);
+        let flow = outputs.flow(output);
+        let run = outputs.list[output].run;
         if outputs.of_read(run, read).is_some_and(|input| self.matches.has_input(input)) {
             return true;
         }

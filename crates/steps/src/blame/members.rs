@@ -23,7 +23,8 @@ pub(super) enum Members {
 /// The `count` elements with the largest errors, in order.
 fn worst(pair: &Pair, count: usize) -> Vec<u64> {
     let error = |at: u64| {
-        let (own, theirs) = (pair.actual[at as usize], pair.expected[at as usize]);
+        let own = pair.actual[at as usize];
+        let theirs = pair.expected[at as usize];
         if own.to_bits() == theirs.to_bits() { 0.0 } else { (own - theirs).abs() }
     };
     let mut elements: Vec<u64> = (0..pair.actual.len() as u64).filter(|&at| error(at) != 0.0).collect();
@@ -118,7 +119,8 @@ fn cosine(one: &[f64], other: &[f64]) -> f64 {
 
 /// How much the error looks like what changed between the member's two records.
 fn share_of_error(flow: &Flow, member: AccessIx, pair: &Pair, elements: &[u64]) -> Result<f64> {
-    let (before, after) = (flow.recorded(member, Stage::Before)?, flow.recorded(member, Stage::After)?);
+    let before = flow.recorded(member, Stage::Before)?;
+    let after = flow.recorded(member, Stage::After)?;
     let Some((before, after)) = before.zip(after) else { return Ok(0.0) };
     let dtype = flow.view(member).dtype();
     let apart = |one: &[f32], other: &[f32]| -> Vec<f64> {

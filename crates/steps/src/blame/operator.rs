@@ -26,9 +26,10 @@ pub(super) fn of(
     output: usize,
     reader: &mut Reader<'_>,
 ) -> Result<Option<(Option<Slot>, Step)>> {
-    let (outputs, found) = (trace.outputs, &trace.found[output]);
+    let outputs = trace.outputs;
+    let found = &trace.found[output];
     let places = places(trace, matches, output, reader);
-    if places.is_empty() || found.telling < FEWEST {
+    if places.is_empty() || found.distinctive < FEWEST {
         return Ok(None);
     }
     let flow = outputs.flow(output);
@@ -76,7 +77,8 @@ fn places(
     output: usize,
     reader: &Reader<'_>,
 ) -> Vec<(Patch, Operation)> {
-    let (found, steps) = (&trace.found[output], reader.steps);
+    let found = &trace.found[output];
+    let steps = reader.steps;
     let operation = |place: &Patch| {
         let step = &steps[place.step];
         let is_by_element =

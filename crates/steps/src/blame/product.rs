@@ -43,7 +43,8 @@ impl Layout {
         for batch in (1..=MOST_BATCH).filter(|&batch| own.len().is_multiple_of(batch)) {
             let [a, b, c] = [left, right, own].map(|values| values.len() / batch);
             let rows = (a * c).checked_div(b).unwrap_or(0).isqrt().max(1);
-            let (depth, columns) = (a / rows, c / rows);
+            let depth = a / rows;
+            let columns = c / rows;
             let fits = |values: &Values, [height, width]: [usize; 2]| {
                 values.len() == batch * height * width && (is_flat || values.dims.ends_with(&[height, width]))
             };
@@ -82,7 +83,8 @@ pub(super) fn of(
     reader: &mut Reader<'_>,
 ) -> Result<Option<Product>> {
     let outputs = trace.outputs;
-    let (flow, run) = (outputs.flow(output), outputs.list[output].run);
+    let flow = outputs.flow(output);
+    let run = outputs.list[output].run;
     let reads: Vec<AccessIx> =
         flow.reads_of(outputs.task(output)).filter(|&it| flow.view(it).dtype().is_float()).collect();
     let (&[left, right], Some(own)) = (&reads[..], outputs.load(output, trace.found[output].last)?) else {
@@ -90,7 +92,7 @@ pub(super) fn of(
     };
     let is_given = |read: &AccessIx| matches!(flow.sets.part(flow.access(*read).past), Part::Unwritten);
     let is_small = |read: AccessIx| flow.view(read).numel() <= MOST_WORK as u64 / 8;
-    if !reads.iter().any(is_given) || !is_small(left) || !is_small(right) || own.telling < 16 {
+    if !reads.iter().any(is_given) || !is_small(left) || !is_small(right) || own.distinctive < 16 {
         return Ok(None);
     }
     let load =

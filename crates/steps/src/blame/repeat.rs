@@ -33,7 +33,9 @@ fn outline(flow: &Flow, task: TaskIx) -> Result<Vec<(Slot, Aspect)>> {
 
 pub(super) fn of(trace: &Trace<'_>, output: usize) -> Result<Option<RepeatedView>> {
     let outputs = trace.outputs;
-    let (flow, run, task) = (outputs.flow(output), outputs.list[output].run, outputs.task(output));
+    let flow = outputs.flow(output);
+    let run = outputs.list[output].run;
+    let task = outputs.task(output);
     let own = outline(flow, task)?;
     let mut others = Vec::new();
     let mut twins = Vec::new();
@@ -44,7 +46,7 @@ pub(super) fn of(trace: &Trace<'_>, output: usize) -> Result<Option<RepeatedView
         }
         others.push(other);
         let found = &trace.found[sibling];
-        if found.state.is_match() && found.is_telling() && outline(flow, other)? == own {
+        if found.state.is_match() && found.is_distinctive() && outline(flow, other)? == own {
             twins.push(other);
         }
     }

@@ -33,7 +33,7 @@ struct Suspect {
 fn mismatches(trace: &Trace<'_>, causes: &Causes) -> (Vec<usize>, Vec<bool>) {
     let tallies = tallies(trace);
     let counts = |output: usize| {
-        trace.is_result[output] || !tallies[trace.outputs.list[output].class].takes_another_road()
+        trace.is_result[output] || !tallies[trace.outputs.list[output].class].is_computed_differently()
     };
     let mut wrong: Vec<usize> =
         (0..trace.found.len()).filter(|&it| trace.is_wrong(it) && counts(it)).collect();
@@ -49,12 +49,14 @@ fn mismatches(trace: &Trace<'_>, causes: &Causes) -> (Vec<usize>, Vec<bool>) {
 /// For each node, the first mismatch that it leads to without a match on the way.
 fn brackets(trace: &Trace<'_>, mismatches: &[usize]) -> Vec<Option<usize>> {
     let mut leads_to: Vec<Option<usize>> = vec![None; trace.graph.len()];
-    mismatches.iter().for_each(|&output| leads_to[output] = Some(output));
+    for &output in mismatches.iter() {
+        leads_to[output] = Some(output);
+    }
     for (number, node) in trace.graph.in_order().rev() {
         let is_right = |output: usize| {
             let found = &trace.found[output];
 
-            found.state == State::Matches && found.is_telling() && !found.is_doubtful_match()
+            found.state == State::Matches && found.is_distinctive() && !found.is_doubtful_match()
                 || trace.is_cleared(output)
         };
         if leads_to[number].is_none() && !matches!(node, Node::Output(output) if is_right(output)) {

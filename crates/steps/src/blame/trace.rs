@@ -60,12 +60,13 @@ impl<'a> Trace<'a> {
             Self { outputs, graph, found, inputs, fates: vec![None; graph.len()], is_result: Vec::new() };
         trace.is_result = trace.results();
 
-        let mut handed_on = vec![Trust::Matched; graph.len()];
+        let mut noise_passed_on = vec![Trust::Matched; graph.len()];
         for (number, node) in graph.in_order() {
             let inputs =
-                graph.sources(number).map(|source| handed_on[source]).min().unwrap_or(Trust::Matched);
+                graph.sources(number).map(|source| noise_passed_on[source]).min().unwrap_or(Trust::Matched);
             trace.inputs[number] = inputs;
-            handed_on[number] = if let Node::Output(output) = node { trace.trust_in(output) } else { inputs };
+            noise_passed_on[number] =
+                if let Node::Output(output) = node { trace.trust_in(output) } else { inputs };
         }
 
         let mut handed_back = vec![None; graph.len()];
@@ -113,7 +114,9 @@ impl<'a> Trace<'a> {
                 let work: Vec<usize> = own()
                     .filter(|&other| !matches!(self.found[other].state, State::Unchanged | State::Fill))
                     .collect();
-                work.into_iter().for_each(|other| is_result[other] = true);
+                for other in work {
+                    is_result[other] = true;
+                }
             }
         }
         is_result
@@ -129,28 +132,31 @@ impl<'a> Trace<'a> {
     }
 
     fn trust_in(&self, output: usize) -> Trust {
-        let (found, inputs) = (&self.found[output], self.inputs[output]);
+        let found = &self.found[output];
+        let inputs = self.inputs[output];
         match found.state {
             // An in-out that was matched only where it changed still holds earlier work.
-            State::Matches if found.telling < found.len / 2 && self.outputs.role(output).reads() => {
+            State::Matches if found.distinctive < found.len / 2 && self.outputs.role(output).reads() => {
                 if found.patch().is_some_and(|it| it.len() == found.len) && found.measures.stale == 0 {
                     Trust::Matched
                 } else {
                     inputs
                 }
             }
-            State::Matches if found.is_telling() => Trust::Matched,
+            State::Matches if found.is_distinctive() => Trust::Matched,
             State::Matches | State::Ignored | State::Unchanged => inputs,
             State::Close => inputs.min(Trust::Close),
             State::Fill => Trust::Matched,
-            State::Blank if self.has_matched_neighbour(output) && self.spare_beside(output) == 0 => inputs,
+            State::Blank if self.has_matched_neighbour(output) && self.unclaimed_beside(output) == 0 => {
+                inputs
+            }
             _ if self.is_bookkeeping(output) => inputs,
             State::NotCaptured | State::Blank | State::NoStep | State::Differs => Trust::Unknown,
         }
     }
 
-    fn spare_beside(&self, output: usize) -> usize {
-        self.found[output].spare.beside_siblings
+    fn unclaimed_beside(&self, output: usize) -> usize {
+        self.found[output].unclaimed.beside_siblings
     }
 
     fn has_matched_neighbour(&self, output: usize) -> bool {
@@ -188,7 +194,7 @@ impl<'a> Trace<'a> {
         self.is_result[output]
             && matches!(found.state, State::NoStep | State::Blank)
             && !self.is_beside_a_found_result(output)
-            && (found.spare.anywhere > 0 || found.spare.beside_siblings > 0 && siblings_match())
+            && (found.unclaimed.anywhere > 0 || found.unclaimed.beside_siblings > 0 && siblings_match())
     }
 
     pub fn is_beside_a_found_result(&self, output: usize) -> bool {
@@ -214,16 +220,17 @@ impl<'a> Trace<'a> {
 
     /// What the output says of the values that it was made from.
     fn fate_before(&self, output: usize) -> Option<Fate> {
-        let (found, later) = (&self.found[output], self.fates[output]);
+        let found = &self.found[output];
+        let later = self.fates[output];
         let shown = found.measures.excess.max(found.measures.distance.times(0.375));
         let shown = Some(shown).filter(|_| found.measures.deviation.peak.is_finite());
         let leads_to_wrong = later.is_some_and(|fate| fate.leads_to_wrong);
         let own = Fate { is_cleared: false, leads_to_wrong, is_followed: true, shown };
-        let is_telling = found.is_telling() || later.is_none() && found.telling > 0;
+        let is_distinctive = found.is_distinctive() || later.is_none() && found.distinctive > 0;
         match found.state {
             State::Matches if found.is_doubtful_match() && leads_to_wrong => Some(own),
-            State::Matches if is_telling => Some(Fate { is_cleared: true, leads_to_wrong: false, ..own }),
-            State::Close if is_telling => Some(own),
+            State::Matches if is_distinctive => Some(Fate { is_cleared: true, leads_to_wrong: false, ..own }),
+            State::Close if is_distinctive => Some(own),
             State::Matches | State::Close | State::Unchanged | State::Ignored => later,
             State::Fill => None,
             _ if self.is_wrong(output) => {
@@ -233,7 +240,7 @@ impl<'a> Trace<'a> {
             State::Differs if later.is_some() && !self.is_cleared(output) => Some(own),
             _ if self.is_bookkeeping(output) && later.is_none() => None,
             _ => {
-                let is_followed = found.state == State::Blank || found.spare.of_its_shape > 0;
+                let is_followed = found.state == State::Blank || found.unclaimed.of_its_shape > 0;
                 let unfound = Fate { is_cleared: false, leads_to_wrong: false, is_followed, shown: None };
                 match later {
                     Some(later) if later.is_cleared => Some(Fate { is_followed, ..later }),
@@ -255,7 +262,9 @@ impl<'a> Trace<'a> {
     /// For each node, whether it is one of the outputs `from` or was made from one.
     pub fn downstream_of(&self, from: &[usize]) -> Vec<bool> {
         let mut reached = vec![false; self.graph.len()];
-        from.iter().for_each(|&output| reached[output] = true);
+        for &output in from.iter() {
+            reached[output] = true;
+        }
         for (number, _) in self.graph.in_order() {
             reached[number] = reached[number] || self.graph.sources(number).any(|source| reached[source]);
         }

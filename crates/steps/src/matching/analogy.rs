@@ -29,7 +29,10 @@ fn inputs<'a>(
     let mut places = Vec::new();
     for input in graph.inputs_of(output).unwrap_or_default() {
         let placement = &found[input].placement;
-        if found[input].state == State::Matches && found[input].telling >= 8 && placement.patches.len() == 1 {
+        if found[input].state == State::Matches
+            && found[input].distinctive >= 8
+            && placement.patches.len() == 1
+        {
             let class = outputs.list[input].class;
             places.extend(placement.patches.iter().chain(&placement.equals).map(|patch| (class, patch)));
         }
@@ -50,8 +53,9 @@ impl Analogies {
         let found = &matches.outputs;
         let examples = self.0.entry(outputs.list[output].class).or_insert_with(|| {
             let mut examples = Examples::default();
-            let is_example =
-                |&&sibling: &&usize| found[sibling].state == State::Matches && found[sibling].telling >= 8;
+            let is_example = |&&sibling: &&usize| {
+                found[sibling].state == State::Matches && found[sibling].distinctive >= 8
+            };
             for &sibling in outputs.siblings_of(output).iter().filter(is_example).take(MOST_SIBLINGS) {
                 let Some(written) = found[sibling].patch().filter(|it| it.len() == found[sibling].len) else {
                     continue;

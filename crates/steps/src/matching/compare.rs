@@ -60,7 +60,7 @@ impl Pair {
         for at in (0..values.len()).filter(|&at| is_read.is_none_or(|is_read| is_read[at])) {
             let own = values.values[at];
             let Some(theirs) = steps[at] else {
-                measures.uncovered += usize::from(values.tells(at));
+                measures.uncovered += usize::from(values.is_distinctive_at(at));
                 continue;
             };
             let is_masked = theirs < -MASK_FILL * values.size.max(1.0) && own.is_finite();
@@ -89,7 +89,7 @@ impl Pair {
     fn measure(&mut self, values: &Values) {
         let half_step = resolution(self.dtype) / 2.0;
         let [mut count, mut squares, mut errors, mut excess, mut products] = [0f64; 5];
-        let [mut telling, mut exact] = [0usize; 2];
+        let [mut distinctive, mut exact] = [0usize; 2];
         let mut peak = 0f32;
         for (at, (&own, &theirs)) in self.actual.iter().zip(&self.expected).enumerate() {
             if own == theirs && (own == 0.0 || own.is_infinite()) || own.is_nan() && theirs.is_nan() {
@@ -108,8 +108,8 @@ impl Pair {
             excess += f64::from(beyond) * f64::from(beyond);
             products += (f64::from(own) - f64::from(theirs)) * f64::from(theirs);
             peak = peak.max(apart / size);
-            telling += usize::from(values.tells(at));
-            exact += usize::from(values.tells(at) && beyond <= EXACT * size);
+            distinctive += usize::from(values.is_distinctive_at(at));
+            exact += usize::from(values.is_distinctive_at(at) && beyond <= EXACT * size);
         }
         let distance = |sum: f64| Distance {
             absolute: (sum / count.max(1.0)).sqrt() as f32,
@@ -119,9 +119,9 @@ impl Pair {
         measures.distance = distance(errors);
         measures.excess = distance(excess);
         measures.deviation = Deviation { rms: measures.distance.relative, peak };
-        measures.exact_share = exact as f32 / telling.max(1) as f32;
+        measures.exact_share = exact as f32 / distinctive.max(1) as f32;
         let explained = products * products / squares;
-        if telling >= 8 && explained > 0.9 * errors {
+        if distinctive >= 8 && explained > 0.9 * errors {
             measures.factor = Some(1.0 + (products / squares) as f32);
         }
     }

@@ -65,7 +65,7 @@ pub(crate) struct Measures {
     /// Without what rounding to the two dtypes explains.
     pub excess: Distance,
     pub deviation: Deviation,
-    /// The share of the telling values that are the step's, but for that rounding.
+    /// The share of the distinctive values that are the step's, but for that rounding.
     pub exact_share: f32,
     /// It is the step times this constant, and little else.
     pub factor: Option<f32>,
@@ -83,7 +83,7 @@ pub(crate) struct Found {
     /// The write whose record shows it settled.
     pub last: AccessIx,
     pub len: usize,
-    pub telling: usize,
+    pub distinctive: usize,
     /// The usual size of its values.
     pub size: f32,
     pub placement: Placement,
@@ -104,7 +104,7 @@ pub(crate) struct Found {
     pub is_whole_step: bool,
     pub repeats: Option<Repeat>,
     /// The tiles that nothing accounts for and that it may stand for, if it has no step.
-    pub spare: Spare,
+    pub unclaimed: UnclaimedTiles,
 }
 
 /// A match that shows nothing new.
@@ -122,8 +122,9 @@ pub(crate) enum Repeat {
     Duplicate,
 }
 
+/// The tiles of steps that no output matches, and that this one could stand for.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Spare {
+pub(crate) struct UnclaimedTiles {
     /// Those in steps like the ones that its siblings match.
     pub beside_siblings: usize,
     /// Those in steps that nothing matches, and that are cut as the matched steps are.
@@ -139,7 +140,7 @@ impl Found {
             state: State::NotCaptured,
             last,
             len: 0,
-            telling: 0,
+            distinctive: 0,
             size: 0.0,
             placement: Placement::default(),
             measures: Measures::default(),
@@ -151,7 +152,7 @@ impl Found {
             is_near_a_match: false,
             is_whole_step: false,
             repeats: None,
-            spare: Spare::default(),
+            unclaimed: UnclaimedTiles::default(),
         }
     }
 
@@ -160,28 +161,28 @@ impl Found {
     }
 
     /// Whether it has enough values that a match is no accident.
-    pub fn is_telling(&self) -> bool {
-        self.telling >= 4
+    pub fn is_distinctive(&self) -> bool {
+        self.distinctive >= 4
     }
 
     /// Whether it is so like its step that the step can hardly be anything else.
     pub fn fits(&self) -> bool {
         let is_near = self.placement.fit.share() >= 0.5 || self.measures.distance.relative < 0.1;
         self.state == State::Differs
-            && (self.is_telling() && is_near || self.is_misplaced || self.measures.stale > 0)
+            && (self.is_distinctive() && is_near || self.is_misplaced || self.measures.stale > 0)
     }
 
     /// Whether it matches, and may be wrong all the same.
     pub fn is_doubtful_match(&self) -> bool {
         match self.repeats {
             Some(Repeat::Duplicate) => self.state == State::Matches,
-            Some(Repeat::PlainCopy) => self.spare.of_its_shape + self.spare.beside_siblings > 0,
+            Some(Repeat::PlainCopy) => self.unclaimed.of_its_shape + self.unclaimed.beside_siblings > 0,
             _ => false,
         }
     }
 
     pub fn forget_step(&mut self) {
-        self.state = if self.telling == 0 { State::Blank } else { State::NoStep };
+        self.state = if self.distinctive == 0 { State::Blank } else { State::NoStep };
         self.placement = Placement::default();
         self.measures = Measures::default();
         self.is_foretold = false;
@@ -213,8 +214,12 @@ impl Matches {
         self.claimed = Claims::default();
         self.echoed = Claims::default();
         for placement in matched.chain(inputs) {
-            placement.patches.iter().chain(&placement.equals).for_each(|patch| self.claimed.add(patch));
-            placement.neighbours.iter().for_each(|patch| self.echoed.add(patch));
+            for patch in placement.patches.iter().chain(&placement.equals) {
+                self.claimed.add(patch);
+            }
+            for patch in &placement.neighbours {
+                self.echoed.add(patch);
+            }
         }
     }
 }

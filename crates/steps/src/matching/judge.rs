@@ -101,7 +101,7 @@ impl Judge<'_> {
                             found.state = State::Differs;
                         }
                     }
-                    noise = self.handed_on(output, found, noise);
+                    noise = self.noise_passed_on(output, found, noise);
                     progress.advance(1)?;
                 }
             }
@@ -120,14 +120,14 @@ impl Judge<'_> {
         self.outputs.siblings.iter().map(mostly).collect()
     }
 
-    fn handed_on(&self, output: usize, found: &Found, mut noise: Noise) -> Noise {
+    fn noise_passed_on(&self, output: usize, found: &Found, mut noise: Noise) -> Noise {
         let mut own = found.measures.deviation;
         let view = self.outputs.view(output);
         if found.len < 64 || view.shape().last() == Some(&1) {
             own = own.broadcast();
         }
         match found.state {
-            State::Matches if found.is_telling() => {
+            State::Matches if found.is_distinctive() => {
                 Noise { usual: own, most: own, follows_matches: true, ..noise }
             }
             State::Matches => Noise { usual: noise.usual.max(own), most: noise.most.max(own), ..noise },
@@ -146,7 +146,8 @@ impl Judge<'_> {
     }
 
     fn rule(&self, output: usize) -> Rule {
-        let (flow, write) = (self.outputs.flow(output), self.outputs.write(output));
+        let flow = self.outputs.flow(output);
+        let write = self.outputs.write(output);
         let kernels = flow.task_of(write).funcs().map(|func| (func, flow.run.meta().kernel_name(func)));
         self.rules.rule_for(kernels, flow.access(write).slot)
     }
@@ -196,7 +197,8 @@ impl Judge<'_> {
         let is_whole =
             |patch: &Patch| patch.len() == values.len() && reader.steps[patch.step].len == values.len();
         found.is_whole_step = found.patch().is_some_and(is_whole);
-        let (flow, task) = (self.outputs.flow(output), self.outputs.task(output));
+        let flow = self.outputs.flow(output);
+        let task = self.outputs.task(output);
         let mut rounding = Rounding::of_kernel(
             self.outputs.view(output).shape(),
             flow.reads_of(task).map(|read| flow.view(read).shape()),
@@ -224,7 +226,7 @@ impl Judge<'_> {
 
         // Padding follows the values, and is not nearly all of them.
         let is_padded = matches!(&found.placement.patches[..], [only] if only.own_start == 0)
-            && 32 * (values.telling - pair.measures.uncovered) >= values.telling;
+            && 32 * (values.distinctive - pair.measures.uncovered) >= values.distinctive;
         if is_padded {
             found.measures.uncovered = 0;
         }
@@ -259,13 +261,15 @@ impl Judge<'_> {
     /// The comparison that made an output differ.
     pub fn comparison(&self, output: usize, found: &Found, pair: &Pair) -> Option<Comparison> {
         let rules = [self.rule(output).given(found.rounding), Rule::default().given(found.rounding)];
-        let (dtype, shape) = (self.outputs.view(output).dtype(), self.outputs.shape(output));
+        let dtype = self.outputs.view(output).dtype();
+        let shape = self.outputs.shape(output);
         rules.iter().find_map(|rule| pair.compare(rule, dtype, &shape))
     }
 
     /// `None` unless later tasks are seen to read only a part of the output.
     fn elements_that_are_read(&self, output: usize) -> Option<Vec<bool>> {
-        let (flow, view) = (self.outputs.flow(output), self.outputs.view(output));
+        let flow = self.outputs.flow(output);
+        let view = self.outputs.view(output);
         let reads = self.graph.readers_of(self.outputs, output)?;
         let mut views: Vec<_> = reads.into_iter().map(|read| flow.view(read)).collect();
         views.dedup();
@@ -293,8 +297,8 @@ fn is_meant_whole(found: &Found, values: &Values, reader: &Reader<'_>) -> bool {
     let [patch] = &found.placement.patches[..] else { return false };
     let unchanged = || values.values.iter().zip(&values.marks).filter(|&(_, &mark)| mark == Mark::Unchanged);
     let first = unchanged().next().map(|(value, _)| value.to_bits());
-    let is_fill =
-        unchanged().all(|(value, _)| Some(value.to_bits()) == first) && 2 * values.telling >= values.len();
+    let is_fill = unchanged().all(|(value, _)| Some(value.to_bits()) == first)
+        && 2 * values.distinctive >= values.len();
     patch.len() == values.len() && (reader.steps[patch.step].len == values.len() || is_fill)
 }
 

@@ -21,7 +21,7 @@ fn window_count(values: usize, per_window: usize, tensors: usize) -> usize {
 }
 
 fn ask(probes: &mut Probes, tensor: usize, values: &Values, tensors: usize) {
-    let count = window_count(values.telling, 512, tensors);
+    let count = window_count(values.distinctive, 512, tensors);
     probes.add(tensor, &windows(values, &values.sample(count * PLACES_PER_WINDOW), count));
 }
 
@@ -40,10 +40,10 @@ pub(super) fn by_value(outputs: &Outputs, reader: &mut Reader<'_>, progress: &Pr
         matches.outputs.push(found);
         progress.advance(1)?;
     }
-    tell_fills_from_blanks(outputs, &mut matches.outputs);
+    separate_fills_from_blanks(outputs, &mut matches.outputs);
     for input in 0..outputs.inputs.len() {
         let values =
-            outputs.load_input(input)?.filter(|values| values.telling >= 8 && values.dtype.is_float());
+            outputs.load_input(input)?.filter(|values| values.distinctive >= 8 && values.dtype.is_float());
         if let Some(values) = &values {
             ask(&mut probes, count + input, values, count);
         }
@@ -78,7 +78,7 @@ pub(super) fn by_value(outputs: &Outputs, reader: &mut Reader<'_>, progress: &Pr
             {
                 let explained = placement.explained(&values, reader)?;
                 let rest: Vec<usize> =
-                    (0..values.len()).filter(|&at| values.tells(at) && !explained[at]).collect();
+                    (0..values.len()).filter(|&at| values.is_distinctive_at(at) && !explained[at]).collect();
                 next.add(output, &windows(&values, &rest, window_count(rest.len(), 16, pending.len())));
                 unfinished.push(output);
             }
@@ -86,7 +86,8 @@ pub(super) fn by_value(outputs: &Outputs, reader: &mut Reader<'_>, progress: &Pr
         if next.is_empty() || round == ROUNDS {
             break;
         }
-        (probes, pending) = (next, unfinished);
+        probes = next;
+        pending = unfinished;
         probes.scan(reader.steps, progress)?;
     }
     Ok(matches)
@@ -94,9 +95,9 @@ pub(super) fn by_value(outputs: &Outputs, reader: &mut Reader<'_>, progress: &Pr
 
 fn describe(found: &mut Found, values: &Values) {
     found.len = values.len();
-    found.telling = values.telling;
+    found.distinctive = values.distinctive;
     found.size = values.size;
-    found.state = if values.telling > 0 {
+    found.state = if values.distinctive > 0 {
         State::NoStep
     } else if values.count(Mark::Unchanged) == values.len() {
         State::Unchanged
@@ -106,10 +107,11 @@ fn describe(found: &mut Found, values: &Values) {
 }
 
 /// A task that clears a buffer does its job. One that has inputs and leaves nothing to show for them may not.
-fn tell_fills_from_blanks(outputs: &Outputs, found: &mut [Found]) {
+fn separate_fills_from_blanks(outputs: &Outputs, found: &mut [Found]) {
     let states: Vec<State> = found.iter().map(|found| found.state).collect();
     for (output, found) in found.iter_mut().enumerate() {
-        let (flow, task) = (outputs.flow(output), outputs.task(output));
+        let flow = outputs.flow(output);
+        let task = outputs.task(output);
         let has_inputs = flow.of_task(task).any(|access| flow.access(access).role == Role::Input);
         let mut own = outputs.of_task(outputs.list[output].run, task);
         found.state = match found.state {

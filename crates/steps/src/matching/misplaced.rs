@@ -23,10 +23,15 @@ fn places(found: &Found) -> impl Iterator<Item = &Patch> {
     patches.iter().take(1).chain(equals).filter(|patch| patch.len() == found.len)
 }
 
-pub(super) fn put_back(outputs: &Outputs, matches: &mut Matches, reader: &mut Reader<'_>) -> Result<()> {
+pub(super) fn match_by_place(
+    outputs: &Outputs,
+    matches: &mut Matches,
+    reader: &mut Reader<'_>,
+) -> Result<()> {
     let mut tilings: FxHashMap<_, Vec<usize>> = FxHashMap::default();
     for (output, entry) in outputs.list.iter().enumerate() {
-        let (flow, view) = (outputs.flow(output), outputs.view(output));
+        let flow = outputs.flow(output);
+        let view = outputs.view(output);
         let is_overwritten = !flow.lasts(outputs.write(output));
         let state = matches.outputs[output].state;
         if let Some(buffer) = flow.access(outputs.write(output)).buffer

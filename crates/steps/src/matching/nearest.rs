@@ -4,12 +4,12 @@ use argtape_model::Progress;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::analogy::Analogies;
-use super::found::{Found, Matches, Repeat, Spare, State};
+use super::found::{Found, Matches, Repeat, State, UnclaimedTiles};
 use crate::Result;
 use crate::graph::Graph;
 use crate::outputs::Outputs;
 use crate::reference::Reader;
-use crate::search::{Family, Fit, Kinship, Nearest, Patch, Placement, Tile, Tiles, Values};
+use crate::search::{Family, Fit, Nearest, Patch, Placement, Relation, Tile, Tiles, Values};
 
 /// The tiles that may be looked at in all, so that the work grows no faster than the run.
 fn budget(outputs: &Outputs) -> usize {
@@ -94,7 +94,7 @@ pub(super) fn search(
         let found = &mut matches.outputs[output];
         let is_claimed = found.patch().is_some_and(|patch| matches.claimed.has(patch));
         found.is_near_a_match = nearest.is_near_claimed && !is_doubted(found);
-        let better = choose(found, is_claimed, nearest).filter(|_| found.telling > 0);
+        let better = choose(found, is_claimed, nearest).filter(|_| found.distinctive > 0);
         if is_doubted(found) && (better.is_some() || found.repeats != Some(Repeat::LoneCopy)) {
             found.forget_step();
         }
@@ -110,7 +110,7 @@ pub(super) fn search(
             found.placement = Placement::of(patch, fit, &values);
             found.is_foretold = true;
             // An in-out that was left as it was would match any step in the places where it changed.
-            found.is_judged_whole |= found.telling == 0;
+            found.is_judged_whole |= found.distinctive == 0;
         }
     }
     Ok(())
@@ -122,7 +122,7 @@ fn choose(found: &Found, is_claimed: bool, nearest: Nearest) -> Option<(Tile, Fi
     if is_doubted(found) {
         let is_lone = found.repeats == Some(Repeat::LoneCopy);
         return unclaimed
-            .filter(|(tile, fit)| !is_lone || fit.error() < 0.1 || tile.kinship <= Kinship::SameShape);
+            .filter(|(tile, fit)| !is_lone || fit.error() < 0.1 || tile.relation <= Relation::SameShape);
     }
     if found.patch().is_none() {
         let alike = nearest.alike.filter(|(_, fit)| fit.share() >= 0.9 && fit.error() < 0.005);
@@ -143,13 +143,15 @@ pub(super) fn settle(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
     }
     yield_to_later_outputs(outputs, &mut matches.outputs);
     for class in &outputs.siblings {
-        forget_accidents(class, &mut matches.outputs);
+        drop_chance_resemblances(class, &mut matches.outputs);
     }
     accept_padded_pieces(matches, reader);
     for found in matches.outputs.iter().filter(|found| found.state == State::Differs) {
-        found.placement.patches.iter().chain(&found.placement.equals).for_each(|it| matches.echoed.add(it));
+        for it in found.placement.patches.iter().chain(&found.placement.equals) {
+            matches.echoed.add(it);
+        }
     }
-    count_spare_tiles(outputs, matches, reader)
+    count_unclaimed_tiles(outputs, matches, reader)
 }
 
 /// A partial sum resembles the whole one. A step belongs to the output that ends such a chain, or is much nearer.
@@ -171,7 +173,7 @@ fn yield_to_later_outputs(outputs: &Outputs, found: &mut [Found]) {
 }
 
 /// If few of a kernel's unmatched outputs resemble a tile of their own, those that resemble one do so by accident.
-fn forget_accidents(class: &[usize], found: &mut [Found]) {
+fn drop_chance_resemblances(class: &[usize], found: &mut [Found]) {
     let is_open = |output: &usize| found[*output].state.is_unmatched() && found[*output].follows_matches;
     let open: Vec<usize> = class.iter().copied().filter(is_open).collect();
     let tiles: FxHashSet<&Patch> = open.iter().filter_map(|&output| found[output].patch()).collect();
@@ -198,14 +200,14 @@ fn accept_padded_pieces(matches: &mut Matches, reader: &Reader<'_>) {
     for found in matches.outputs.iter_mut().filter(|found| found.state == State::NoStep) {
         let Some(patch) = found.patch() else { continue };
         if left_over.contains(&steps[patch.step].dims[..]) {
-            found.spare = Spare { anywhere: 1, ..Spare::default() };
+            found.unclaimed = UnclaimedTiles { anywhere: 1, ..UnclaimedTiles::default() };
         } else if found.placement.patches.len() > 1 {
             found.state = State::Matches;
         }
     }
 }
 
-fn count_spare_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Reader<'_>) -> Result<()> {
+fn count_unclaimed_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Reader<'_>) -> Result<()> {
     let steps = reader.steps;
     let parts = |patch: &Patch| steps[patch.step].len / patch.len();
     let matched = matches.outputs.iter().filter(|found| found.state.is_match()).filter_map(Found::patch);
@@ -216,7 +218,7 @@ fn count_spare_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
     open.retain(|&output| is_open(&matches.outputs[output]));
     open.sort_by_key(|&output| !matches.outputs[output].follows_matches);
     let mut lists = Lists { budget: 4 * budget(outputs), ..Lists::default() };
-    let mut known: FxHashMap<(usize, usize), Spare> = FxHashMap::default();
+    let mut known: FxHashMap<(usize, usize), UnclaimedTiles> = FxHashMap::default();
     for output in open {
         let found = &matches.outputs[output];
         let key = (outputs.list[output].class, found.len);
@@ -240,17 +242,17 @@ fn count_spare_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
             };
             let most = outputs.siblings_of(output).len().max(64);
             let beside_siblings =
-                tiles.spare(0.0, most, reader, |tile| tile.kinship <= Kinship::SameShape)?;
-            let of_its_shape = tiles.spare(values.size, most, reader, has_its_shape)?;
-            let spare = Spare {
+                tiles.unclaimed(0.0, most, reader, |tile| tile.relation <= Relation::SameShape)?;
+            let of_its_shape = tiles.unclaimed(values.size, most, reader, has_its_shape)?;
+            let unclaimed = UnclaimedTiles {
                 beside_siblings: beside_siblings.len(),
                 of_its_shape: of_its_shape.len(),
-                anywhere: tiles.spare(values.size, 1, reader, is_free)?.len(),
+                anywhere: tiles.unclaimed(values.size, 1, reader, is_free)?.len(),
                 first: of_its_shape.into_iter().chain(beside_siblings).next(),
             };
-            known.insert(key, spare);
+            known.insert(key, unclaimed);
         }
-        matches.outputs[output].spare = known.get(&key).cloned().unwrap_or_default();
+        matches.outputs[output].unclaimed = known.get(&key).cloned().unwrap_or_default();
     }
     Ok(())
 }

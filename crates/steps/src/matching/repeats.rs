@@ -17,7 +17,8 @@ fn has_place(placement: &Placement, patch: &Patch) -> bool {
 
 fn is_copy(outputs: &Outputs, graph: &Graph, matches: &Matches, output: usize) -> bool {
     let found = &matches.outputs[output];
-    let Some(patch) = found.patch().filter(|_| found.state == State::Matches && found.is_telling()) else {
+    let Some(patch) = found.patch().filter(|_| found.state == State::Matches && found.is_distinctive())
+    else {
         return false;
     };
     let run = outputs.list[output].run;
@@ -40,7 +41,7 @@ fn context(outputs: &Outputs, output: usize) -> Vec<bool> {
 pub(super) fn question(outputs: &Outputs, graph: &Graph, matches: &mut Matches) {
     for class in &outputs.siblings {
         let mut contexts: FxHashMap<Vec<bool>, Vec<(usize, bool)>> = FxHashMap::default();
-        for &output in class.iter().filter(|&&output| matches.outputs[output].telling > 0) {
+        for &output in class.iter().filter(|&&output| matches.outputs[output].distinctive > 0) {
             let copies = is_copy(outputs, graph, matches, output);
             contexts.entry(context(outputs, output)).or_default().push((output, copies));
         }
@@ -63,7 +64,8 @@ pub(super) fn question(outputs: &Outputs, graph: &Graph, matches: &mut Matches) 
 
 /// For a kernel whose tasks all copy.
 fn kind_of_copy(outputs: &Outputs, output: usize) -> Repeat {
-    let (flow, own) = (outputs.flow(output), outputs.view(output));
+    let flow = outputs.flow(output);
+    let own = outputs.view(output);
     let operands = flow.reads_of(outputs.task(output)).filter(|&read| !flow.access(read).role.writes());
     let operands: Vec<_> =
         operands.map(|read| flow.view(read)).filter(|view| view.numel() == own.numel()).collect();
@@ -78,7 +80,8 @@ fn mark_duplicates(class: &[usize], graph: &Graph, found: &mut [Found]) {
     let mut places: FxHashMap<Patch, Vec<usize>> = FxHashMap::default();
     for &output in class {
         let own = &found[output];
-        let is_plain_match = own.state == State::Matches && own.repeats.is_none() && own.telling == own.len;
+        let is_plain_match =
+            own.state == State::Matches && own.repeats.is_none() && own.distinctive == own.len;
         if let Some(patch) = own.patch().filter(|_| is_plain_match && own.len >= 8) {
             places.entry(patch.clone()).or_default().push(output);
         }

@@ -23,13 +23,13 @@ pub(crate) struct Placement {
     pub equals: Vec<Patch>,
     /// Other places with values within a few percent.
     pub neighbours: Vec<Patch>,
-    /// The tensor's telling values that no patch is alike in.
+    /// The tensor's distinctive values that no patch is alike in.
     pub unexplained: usize,
 }
 
 impl Placement {
     pub fn of(patch: Patch, fit: Fit, values: &Values) -> Self {
-        Self { patches: vec![patch], fit, unexplained: values.telling - fit.alike, ..Self::default() }
+        Self { patches: vec![patch], fit, unexplained: values.distinctive - fit.alike, ..Self::default() }
     }
 
     /// Whether one patch has the whole tensor and is mostly right. The rest is then wrong, and not another piece.
@@ -47,7 +47,7 @@ impl Placement {
     }
 }
 
-/// Marks the telling values in which `patch` is alike, and gives those that were not marked before.
+/// Marks the distinctive values in which `patch` is alike, and gives those that were not marked before.
 fn explain(
     patch: &Patch,
     values: &Values,
@@ -58,7 +58,10 @@ fn explain(
     let mut new = Vec::new();
     patch.for_each(reader, |at, theirs| {
         let own = values.values[at];
-        if values.tells(at) && !explained[at] && (own - theirs).abs() <= values.tolerance(own, resolution) {
+        if values.is_distinctive_at(at)
+            && !explained[at]
+            && (own - theirs).abs() <= values.tolerance(own, resolution)
+        {
             explained[at] = true;
             new.push(at);
         }
@@ -67,8 +70,8 @@ fn explain(
 }
 
 fn is_beyond_chance(fit: &Fit, values: &Values) -> bool {
-    let is_mostly_alike = fit.share() >= 0.5 && fit.alike >= values.telling.min(8);
-    is_mostly_alike || fit.alike >= 24 && (fit.share() >= 0.1 || fit.alike >= 4 * fit.telling.isqrt())
+    let is_mostly_alike = fit.share() >= 0.5 && fit.alike >= values.distinctive.min(8);
+    is_mostly_alike || fit.alike >= 24 && (fit.share() >= 0.1 || fit.alike >= 4 * fit.distinctive.isqrt())
 }
 
 /// Improves `known` with `seeds`, which come nearest first.
@@ -102,7 +105,9 @@ pub(crate) fn place(
                 placement.patches.push(patch);
             }
             _ => {
-                new.into_iter().for_each(|at| explained[at] = false);
+                for at in new {
+                    explained[at] = false;
+                }
                 failures += 1;
             }
         }
@@ -171,7 +176,7 @@ impl<'a, 'b> Growth<'a, 'b> {
         let [first, second] = if is_regular { [flat, boxed] } else { [boxed, flat] };
         self.consider(first, &mut best)?;
         self.consider(second, &mut best)?;
-        if best.as_ref().is_none_or(|(_, fit)| 4 * fit.alike < 3 * self.values.telling)
+        if best.as_ref().is_none_or(|(_, fit)| 4 * fit.alike < 3 * self.values.distinctive)
             && let Some(dims) = self.split_dims()?
         {
             let boxed = self.boxed(&dims)?;
@@ -183,11 +188,11 @@ impl<'a, 'b> Growth<'a, 'b> {
     /// Takes `patch` if it is better by more than chance.
     fn consider(&mut self, patch: Option<Patch>, best: &mut Option<(Patch, Fit)>) -> Result<()> {
         let Some(patch) = patch else { return Ok(()) };
-        if best.as_ref().is_some_and(|(known, fit)| *known == patch || fit.alike == self.values.telling) {
+        if best.as_ref().is_some_and(|(known, fit)| *known == patch || fit.alike == self.values.distinctive) {
             return Ok(());
         }
         let fit = patch.fit(self.values, self.reader)?;
-        let by_chance = |known: &Fit| (fit.telling.saturating_sub(known.alike)) as f64 / 16.0 + 1.0;
+        let by_chance = |known: &Fit| (fit.distinctive.saturating_sub(known.alike)) as f64 / 16.0 + 1.0;
         if best.as_ref().is_none_or(|(_, known)| fit.score > known.score + by_chance(known)) {
             *best = Some((patch, fit));
         }
@@ -212,7 +217,8 @@ impl<'a, 'b> Growth<'a, 'b> {
         };
         let own = moved(self.seed.own, self.seed.own_stride, axis.own).filter(|&own| own < self.values.len());
         let theirs = moved(self.seed.theirs, self.seed.their_stride, axis.theirs);
-        let Some((own, theirs)) = own.zip(theirs).filter(|&(own, _)| self.values.tells(own)) else {
+        let Some((own, theirs)) = own.zip(theirs).filter(|&(own, _)| self.values.is_distinctive_at(own))
+        else {
             return Ok(false);
         };
         let value = self.values.values[own];
@@ -242,7 +248,8 @@ impl<'a, 'b> Growth<'a, 'b> {
             axes[axis].theirs = self.their_stride(axes[axis], &axes)?;
         }
 
-        let (mut own_start, mut their_start) = (self.seed.own, self.seed.theirs);
+        let mut own_start = self.seed.own;
+        let mut their_start = self.seed.theirs;
         for axis in &mut axes {
             let (before, after) = self.reach(*axis)?;
             let Some(start) = their_start.checked_sub(before * axis.theirs) else { return Ok(None) };

@@ -102,7 +102,8 @@ impl Patch {
 
     /// The innermost axis, and where each run along it starts in the tensor and in the step.
     pub fn rows(&self) -> (Axis, impl Iterator<Item = (usize, usize)> + '_) {
-        let (outer, inner) = (&self.axes[..self.axes.len() - 1], self.axes[self.axes.len() - 1]);
+        let outer = &self.axes[..self.axes.len() - 1];
+        let inner = self.axes[self.axes.len() - 1];
         let start = move |mut row: usize| {
             let mut start = (self.own_start, self.their_start);
             for axis in outer.iter().rev() {
@@ -154,11 +155,11 @@ pub(crate) fn expected(
     Ok(expected)
 }
 
-/// Sums over the telling values of a patch.
+/// Sums over the distinctive values of a patch.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Fit {
     resolution: f32,
-    pub telling: usize,
+    pub distinctive: usize,
     pub alike: usize,
     /// Each value counts up to 1, the more the nearer it is. Of two steps that are both alike, this picks the nearer.
     pub score: f64,
@@ -180,19 +181,20 @@ impl Fit {
     #[inline]
     pub fn add(&mut self, values: &Values, at: usize, theirs: f32) {
         let own = values.values[at];
-        if values.marks[at] != Mark::Telling {
+        if values.marks[at] != Mark::Distinctive {
             // These only break a tie.
             self.score += if own == theirs { 1e-3 } else { 0.0 };
             return;
         }
-        self.telling += 1;
+        self.distinctive += 1;
         if !theirs.is_finite() {
             return;
         }
         let apart = (own - theirs).abs() / values.tolerance(own, self.resolution);
         self.alike += usize::from(apart <= 1.0);
         self.score += if apart <= 4.0 { 1.0 / (1.0 + f64::from(apart)) } else { 0.0 };
-        let (own, theirs) = (f64::from(own), f64::from(theirs));
+        let own = f64::from(own);
+        let theirs = f64::from(theirs);
         self.pairs += 1.0;
         self.own += own;
         self.theirs += theirs;
@@ -202,9 +204,9 @@ impl Fit {
         self.error_squares += (own - theirs) * (own - theirs);
     }
 
-    /// The share of its telling values that are alike.
+    /// The share of its distinctive values that are alike.
     pub fn share(&self) -> f64 {
-        self.alike as f64 / self.telling.max(1) as f64
+        self.alike as f64 / self.distinctive.max(1) as f64
     }
 
     /// The root mean square of the differences, over that of the step's values.
@@ -230,7 +232,7 @@ impl Fit {
 
     /// Whether the two sides have more in common than chance gives among many tiles.
     pub fn resembles(&self) -> bool {
-        let is_tiny = self.telling < 8;
+        let is_tiny = self.distinctive < 8;
         self.likeness() >= 6.0 || self.alike >= 8 && self.share() >= 0.4 || is_tiny && self.error() < 0.25
     }
 }

@@ -108,7 +108,8 @@ pub(crate) fn windows(tensor: &Values, places: &[usize], count: usize) -> Vec<Wi
             let tries = stretch.iter().copied().step_by(stretch.len().div_ceil(TRIES));
             // Padding comes last, so every other window starts a row.
             let row = tensor.dims[tensor.dims.len() - 1];
-            let first_in_row = |at: usize| if tensor.tells(at - at % row) { at - at % row } else { at };
+            let first_in_row =
+                |at: usize| if tensor.is_distinctive_at(at - at % row) { at - at % row } else { at };
             let starts_a_row = number % 2 == 0 && tensor.dims.len() > 1;
             found.extend(best(&mut tries.map(|at| if starts_a_row { first_in_row(at) } else { at })));
         }

@@ -66,20 +66,20 @@ pub(crate) struct Probes {
 }
 
 /// One bit for each hash of a key. It fits a cache where the table does not.
-struct Sieve {
+struct KeyFilter {
     bits: Vec<u64>,
     shift: u32,
 }
 
-impl Sieve {
+impl KeyFilter {
     fn of(table: &FxHashMap<u64, u32>) -> Self {
         let len = (32 * table.len()).next_power_of_two().max(1 << 16);
-        let mut sieve = Self { bits: vec![0; len / 64], shift: 64 - len.ilog2() };
+        let mut key_filter = Self { bits: vec![0; len / 64], shift: 64 - len.ilog2() };
         for &key in table.keys() {
-            let bit = sieve.bit(key);
-            sieve.bits[bit / 64] |= 1 << (bit % 64);
+            let bit = key_filter.bit(key);
+            key_filter.bits[bit / 64] |= 1 << (bit % 64);
         }
-        sieve
+        key_filter
     }
 
     #[inline]
@@ -141,7 +141,7 @@ impl Probes {
     }
 
     pub fn scan(&mut self, steps: &[Step], progress: &Progress) -> Result<()> {
-        let sieves = self.tables.each_ref().map(Sieve::of);
+        let sieves = self.tables.each_ref().map(KeyFilter::of);
         let values: usize = steps.iter().map(|step| step.len).sum();
         self.has_chance_hits = values.saturating_mul(self.probes.len()) > MANY_PAIRS;
         let jobs = jobs(steps);
@@ -161,7 +161,7 @@ impl Probes {
     }
 
     /// The nearest hit of each probe in the block.
-    fn scan_block(&self, steps: &[Step], job: &Job, sieves: &[Sieve]) -> Result<FxHashMap<u32, Hit>> {
+    fn scan_block(&self, steps: &[Step], job: &Job, sieves: &[KeyFilter]) -> Result<FxHashMap<u32, Hit>> {
         let step = &steps[job.step];
         let block_len = step.block_len(BLOCK_VALUES);
         let values = step.read_block(job.block, block_len)?;
@@ -187,16 +187,16 @@ impl Probes {
     }
 
     /// Calls `hit` with a probe, the place of its window in `line`, and their distance.
-    fn scan_line(&self, line: &[f32], sieves: &[Sieve], mut hit: impl FnMut(u32, usize, f32)) {
+    fn scan_line(&self, line: &[f32], sieves: &[KeyFilter], mut hit: impl FnMut(u32, usize, f32)) {
         const KEY_MASK: u64 = (1 << (CODE_BITS as usize * WIDTH)) - 1;
-        for ((table, sieve), precision) in self.tables.iter().zip(sieves).zip(PRECISIONS) {
+        for ((table, key_filter), precision) in self.tables.iter().zip(sieves).zip(PRECISIONS) {
             if table.is_empty() {
                 continue;
             }
             let mut key = 0;
             for (last, &value) in line.iter().enumerate() {
                 key = (key << CODE_BITS | code(value, precision)) & KEY_MASK;
-                if !sieve.may_have(key) || last + 1 < WIDTH {
+                if !key_filter.may_have(key) || last + 1 < WIDTH {
                     continue;
                 }
                 let first = last + 1 - WIDTH;

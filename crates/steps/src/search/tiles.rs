@@ -29,7 +29,7 @@ pub(crate) struct Family {
 
 /// Why a step is cut into tiles, best reason first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kinship {
+pub(crate) enum Relation {
     /// Other tasks of the kernel matched it.
     SameStep,
     /// They matched one of its shape, or it has the tensor's size.
@@ -41,7 +41,7 @@ pub(crate) enum Kinship {
 #[derive(Debug, Clone)]
 pub(crate) struct Tile {
     pub patch: Patch,
-    pub kinship: Kinship,
+    pub relation: Relation,
     /// Some output matches it.
     pub is_claimed: bool,
     /// Some output is within a few percent of it.
@@ -88,10 +88,12 @@ fn cut(
     if !(ragged || height.is_multiple_of(rows) && width.is_multiple_of(columns)) {
         return Box::new(std::iter::empty());
     }
-    let (down, across) = (height.div_ceil(rows), width.div_ceil(columns));
+    let down = height.div_ceil(rows);
+    let across = width.div_ceil(columns);
     let tile = move |tile: usize| {
-        let (matrix, top, left) =
-            (tile / across / down, tile / across % down * rows, tile % across * columns);
+        let matrix = tile / across / down;
+        let top = tile / across % down * rows;
+        let left = tile % across * columns;
         let mut axes = [
             Axis { len: rows.min(height - top), own: columns, theirs: width },
             Axis { len: columns.min(width - left), own: 1, theirs: 1 },
@@ -114,17 +116,17 @@ impl Tiles {
         budget: &mut usize,
     ) -> Self {
         let [claimed, echoed] = claims;
-        let kinship = |number: usize| {
+        let relation = |number: usize| {
             let step = &steps[number];
             if family.steps.contains(&number) {
-                Some(Kinship::SameStep)
+                Some(Relation::SameStep)
             } else if step.is_input || step.dtype().is_float() != values.dtype.is_float() {
                 None
             } else if step.len == values.len() || family.dims.contains(&step.dims) {
-                Some(Kinship::SameShape)
+                Some(Relation::SameShape)
             } else {
                 // A few values can be found in any large step.
-                (values.len() >= 8 || step.len <= 64).then_some(Kinship::Divides)
+                (values.len() >= 8 || step.len <= 64).then_some(Relation::Divides)
             }
         };
         if *budget == 0 {
@@ -132,26 +134,26 @@ impl Tiles {
         }
         *budget = budget.saturating_sub(steps.len() / 16);
         let mut kin: Vec<_> =
-            (0..steps.len()).filter_map(|number| Some((kinship(number)?, number))).collect();
+            (0..steps.len()).filter_map(|number| Some((relation(number)?, number))).collect();
         kin.sort_unstable();
 
         let mut tiles = Vec::new();
-        for (kinship, number) in kin {
+        for (relation, number) in kin {
             let step = &steps[number];
             let is_reversed = values.dims.len() == 2 && step.dims.iter().eq(values.dims.iter().rev());
             let transposed = family.is_transposed || is_reversed && step.dims != values.dims;
-            for patch in cut(number, step, &values.dims, kinship == Kinship::SameStep, transposed) {
+            for patch in cut(number, step, &values.dims, relation == Relation::SameStep, transposed) {
                 if *budget == 0 || tiles.len() == MOST_TILES {
                     break;
                 }
                 *budget -= 1;
                 let is_claimed = claimed.has(&patch);
                 if !is_claimed || tiles.len() < FEW_TILES {
-                    tiles.push(Tile { is_echoed: echoed.has(&patch), is_claimed, patch, kinship });
+                    tiles.push(Tile { is_echoed: echoed.has(&patch), is_claimed, patch, relation });
                 }
             }
         }
-        tiles.sort_by_key(|tile| (tile.is_claimed, tile.kinship));
+        tiles.sort_by_key(|tile| (tile.is_claimed, tile.relation));
         Self(tiles)
     }
 
@@ -174,9 +176,9 @@ impl Tiles {
             sampled.push((tile, fit));
         }
 
-        let is_near = |fit: &Fit| fit.telling >= 16 && fit.error() < 0.3 && fit.resembles();
+        let is_near = |fit: &Fit| fit.distinctive >= 16 && fit.error() < 0.3 && fit.resembles();
         let is_near_claimed = sampled.iter().any(|(tile, fit)| tile.is_claimed && is_near(fit));
-        let closeness = |fit: &Fit| fit.score / fit.telling.max(1) as f64;
+        let closeness = |fit: &Fit| fit.score / fit.distinctive.max(1) as f64;
         let resemblance = |fit: &Fit| fit.likeness() + 8.0 * fit.share() - fit.error().min(1.0);
         let mut best = |measure: &dyn Fn(&Fit) -> f64, allows: &dyn Fn(&Tile, &Fit) -> bool| -> Result<_> {
             sampled.sort_by(|a, b| measure(&b.1).total_cmp(&measure(&a.1)));
@@ -191,7 +193,9 @@ impl Tiles {
         };
         Ok(Nearest {
             is_near_claimed,
-            alike: best(&closeness, &|_, fit| fit.share() >= 0.5 && fit.telling >= values.telling.min(4))?,
+            alike: best(&closeness, &|_, fit| {
+                fit.share() >= 0.5 && fit.distinctive >= values.distinctive.min(4)
+            })?,
             // A function of an output resembles that output's neighbours too, so only a close fit counts there.
             unclaimed: best(&resemblance, &|tile, fit| {
                 !tile.is_claimed && (!tile.is_echoed || fit.error() < 0.1)
@@ -200,7 +204,7 @@ impl Tiles {
     }
 
     /// Up to `most` different tiles that nothing accounts for, and whose values are about as large as `size`.
-    pub fn spare(
+    pub fn unclaimed(
         &self,
         size: f32,
         most: usize,
@@ -208,7 +212,7 @@ impl Tiles {
         allows: impl Fn(&Tile) -> bool,
     ) -> Result<Vec<Patch>> {
         let mut seen = FxHashSet::default();
-        let mut spare = Vec::new();
+        let mut unclaimed = Vec::new();
         for tile in self.0.iter().filter(|tile| !tile.is_claimed && !tile.is_echoed && allows(tile)) {
             let count = tile.patch.len().min(SAMPLE);
             let mut sizes = Vec::new();
@@ -217,18 +221,20 @@ impl Tiles {
                 sizes.push(reader.get(tile.patch.step, at)?.abs());
             }
             let mut hasher = FxHasher::default();
-            sizes.iter().for_each(|size| size.to_bits().hash(&mut hasher));
+            for size in sizes.iter() {
+                size.to_bits().hash(&mut hasher);
+            }
             sizes.retain(|size| size.is_normal());
             sizes.sort_unstable_by(f32::total_cmp);
             let varies = sizes.first() != sizes.last() || count == 1;
             let Some(&usual) = sizes.get(sizes.len() / 2).filter(|_| varies) else { continue };
             if (size == 0.0 || (size / 8.0..size * 8.0).contains(&usual)) && seen.insert(hasher.finish()) {
-                spare.push(tile.patch.clone());
+                unclaimed.push(tile.patch.clone());
             }
-            if spare.len() == most {
+            if unclaimed.len() == most {
                 break;
             }
         }
-        Ok(spare)
+        Ok(unclaimed)
     }
 }

@@ -17,7 +17,7 @@ pub(crate) enum Mark {
     /// A zero, a fill or no number: it could be anywhere.
     Plain,
     /// Finding it means something.
-    Telling,
+    Distinctive,
 }
 
 #[derive(Debug, Clone)]
@@ -28,8 +28,8 @@ pub(crate) struct Values {
     pub values: Vec<f32>,
     pub marks: Vec<Mark>,
     /// The number of values that are [`Mark::Telling`].
-    pub telling: usize,
-    /// The median size of the telling values.
+    pub distinctive: usize,
+    /// The median size of the distinctive values.
     pub size: f32,
     median: f32,
     /// Their median distance from `median`.
@@ -61,31 +61,32 @@ impl Values {
             if !changed(at) {
                 Mark::Unchanged
             } else if value.is_normal() {
-                Mark::Telling
+                Mark::Distinctive
             } else {
                 Mark::Plain
             }
         };
         let marks = values.iter().enumerate().map(mark).collect();
         let dims = shape.iter().map(|&len| len as usize).filter(|&len| len != 1).collect();
-        let mut new = Self { dtype, dims, values, marks, telling: 0, size: 0.0, median: 0.0, spread: 0.0 };
-        new.telling = new.count(Mark::Telling);
+        let mut new =
+            Self { dtype, dims, values, marks, distinctive: 0, size: 0.0, median: 0.0, spread: 0.0 };
+        new.distinctive = new.count(Mark::Distinctive);
 
         let mut sample = new.sample_values();
         if let Some(fill) = fill_of(&mut sample) {
             for (mark, &value) in new.marks.iter_mut().zip(&new.values) {
-                if value == fill && *mark == Mark::Telling {
+                if value == fill && *mark == Mark::Distinctive {
                     *mark = Mark::Plain;
                 }
             }
-            new.telling = new.count(Mark::Telling);
+            new.distinctive = new.count(Mark::Distinctive);
             sample = new.sample_values();
         }
         new.median = median(&mut sample);
         new.size = median(&mut sample.iter().map(|value| value.abs()).collect::<Vec<_>>());
         new.spread = median(&mut sample.iter().map(|value| (value - new.median).abs()).collect::<Vec<_>>());
         // A few values do not show how they vary.
-        if new.telling < 8 {
+        if new.distinctive < 8 {
             new.spread = new.spread.max(new.size);
         }
         new
@@ -99,18 +100,19 @@ impl Values {
         self.marks.iter().filter(|&&own| own == mark).count()
     }
 
-    pub fn tells(&self, at: usize) -> bool {
-        self.marks[at] == Mark::Telling
+    pub fn is_distinctive_at(&self, at: usize) -> bool {
+        self.marks[at] == Mark::Distinctive
     }
 
-    /// The places of at most `most` telling values, evenly spread.
+    /// The places of at most `most` distinctive values, evenly spread.
     pub fn sample(&self, most: usize) -> Vec<usize> {
-        let picks = spread(self.telling as u64, most).map(|pick| pick as usize);
-        if self.telling == self.len() {
+        let picks = spread(self.distinctive as u64, most).map(|pick| pick as usize);
+        if self.distinctive == self.len() {
             return picks.collect();
         }
-        let telling: Vec<u32> = (0..self.len()).filter(|&at| self.tells(at)).map(|at| at as u32).collect();
-        picks.map(|pick| telling[pick] as usize).collect()
+        let distinctive: Vec<u32> =
+            (0..self.len()).filter(|&at| self.is_distinctive_at(at)).map(|at| at as u32).collect();
+        picks.map(|pick| distinctive[pick] as usize).collect()
     }
 
     fn sample_values(&self) -> Vec<f32> {

@@ -130,7 +130,8 @@ fn sums_that_swapped_their_inputs_have_wrong_arguments_though_either_may_be_the_
 /// The cause among four tasks that each should make their rows of `tanh(x * w)`. The last two are handed the rows of
 /// `w` from `handed`, and read those from `read`.
 fn cause_in_tiles(handed: fn(usize) -> usize, read: fn(usize) -> usize) -> Finding {
-    let (x, w) = (random(1), random(2));
+    let x = random(1);
+    let w = random(2);
     let kernel: Kernel = |x, w| (x * w).tanh();
     let mut program = Program::new(&[&x, &w]);
     for start in [0, 8, 16, 24] {

@@ -25,7 +25,8 @@ fn kernel(func: u64, args: &[Vec<f32>]) -> Vec<f32> {
 fn run(dtype: DType, faulty: &[u64], fault: Fault) -> Capture {
     let mut program = Program::new(&[&random(1), &random(2), &random(3)]);
     for task in 0..KERNELS * TILES {
-        let (func, first) = (task / TILES, (task % TILES) as usize * 8);
+        let func = task / TILES;
+        let first = (task % TILES) as usize * 8;
         let tile = |role, buffer| Arg {
             dtype: if buffer == 4 { dtype } else { DType::Float32 },
             ..rows(role, buffer, first..first + 8)
@@ -72,7 +73,9 @@ const FAULTS: &[(&str, Fault)] = &[
     ("unrelated values", |output, _| {
         let size = output.iter().map(|value| value.abs()).sum::<f32>() / output.len() as f32;
         let noise = random(output[0].to_bits().into());
-        output.iter_mut().zip(noise).for_each(|(value, noise)| *value = size * noise);
+        for (value, noise) in output.iter_mut().zip(noise) {
+            *value = size * noise;
+        }
     }),
 ];
 

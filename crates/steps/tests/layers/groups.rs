@@ -24,7 +24,8 @@ fn run(in_turn: bool, fault: impl Fn(usize, usize) -> (usize, f32)) -> Capture {
     let mut program = Program::new(&[&random(9)]);
     program.in_turn = in_turn;
     for task in 0..BANDS * TERMS {
-        let (band, (number, factor)) = (task / TERMS, fault(task, task % TERMS));
+        let band = task / TERMS;
+        let (number, factor) = fault(task, task % TERMS);
         program.scalars = vec![8 * band as u64, number as u64];
         let add = |(at, (sum, term)): (usize, (&f32, f32))| {
             if at % SIDE / 8 == band { sum + factor * term } else { *sum }

@@ -42,7 +42,8 @@ fn an_output_is_found_as_a_tile_a_row_a_column_a_transpose_a_reshape_or_a_cast()
 
 #[test]
 fn what_lies_past_the_edge_of_a_step_is_padding() {
-    let (values, junk) = (random(1), random(2));
+    let values = random(1);
+    let junk = random(2);
     let steps =
         Steps::from_arrays([("scores".into(), array(DType::Float32, &[16, 9], &values[..144]))]).unwrap();
     let padded: Vec<f32> =

@@ -55,7 +55,8 @@ pub struct Arg {
 
 /// Some whole rows of a buffer.
 pub fn rows(role: Role, buffer: u64, rows: Range<usize>) -> Arg {
-    let (shape, strides) = (vec![rows.len() as u32, SIDE as u32], vec![SIDE as u32, 1]);
+    let shape = vec![rows.len() as u32, SIDE as u32];
+    let strides = vec![SIDE as u32, 1];
     Arg { role, buffer, dtype: DType::Float32, shape, strides, start: rows.start * SIDE }
 }
 
@@ -138,7 +139,9 @@ impl Program {
         let written = kernel(&values);
         let rounded = array(output.dtype, &[written.len()], &written);
         let buffer = self.buffer(output);
-        output.places().zip(rounded.values()).for_each(|(at, value)| buffer[at] = value.to_f64() as f32);
+        for (at, value) in output.places().zip(rounded.values()) {
+            buffer[at] = value.to_f64() as f32;
+        }
         records.push(self.record(id, args.len() - 1, Stage::After, output));
 
         let mut task = Task::new(id);

@@ -28,7 +28,9 @@ fn a_given_nan_that_feeds_an_argmax_is_a_finding_of_the_input() {
 fn an_accumulator_that_was_never_zeroed_is_found_at_its_first_task_and_not_at_its_readers() {
     for junk in [5..6, 0..8] {
         let mut program = Program::default();
-        junk.for_each(|at| _ = program.poke(1, at, f32::NAN));
+        for at in junk {
+            program.poke(1, at, f32::NAN);
+        }
         program.task(&[input(0), inout(1)]).task(&[input(2), inout(1)]).task(&[input(1), output(3)]);
         let check = checked(&mut program);
         assert_eq!(of_tasks(&check.findings), [(Kind::NanInput, 0)], "{check}");
@@ -39,7 +41,9 @@ fn an_accumulator_that_was_never_zeroed_is_found_at_its_first_task_and_not_at_it
 #[test]
 fn an_accumulator_that_a_task_zeroes_first_may_start_as_nans() {
     let mut program = Program::default();
-    (0..8).for_each(|at| _ = program.poke(1, at, f32::NAN));
+    for at in 0..8 {
+        program.poke(1, at, f32::NAN);
+    }
     program.task_with(&[inout(1)], |values| values[0].fill(0.0)).task(&[input(0), inout(1)]);
     assert_eq!(of_tasks(&checked(&mut program).findings), []);
 }
@@ -58,7 +62,9 @@ fn a_given_nan_does_not_hide_one_that_a_task_makes_elsewhere() {
 fn cached(last: fn(&mut [Vec<f32>])) -> Program {
     let cache = |role: Role| -> Arg { (role, 1, view(0, &[4, 8], &[8, 1])) };
     let mut program = Program::default();
-    (0..32).for_each(|at| _ = program.poke(1, at, f32::NAN));
+    for at in 0..32 {
+        program.poke(1, at, f32::NAN);
+    }
     program.task_with(&[input(0), cache(Role::Inout)], |values| values[1][..8].fill(1.0));
     program.task(&[cache(Role::Input), output(2)]).task_with(&[input(2), output(3)], last);
     program

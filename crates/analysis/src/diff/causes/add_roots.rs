@@ -238,7 +238,9 @@ impl Sweep<'_> {
             let [a, b] = self.flows;
             let in_a = |write| a.at(self.pairing.partners[1][b.access(write).task]?, b.access(write).slot);
             results.extend(b.results().into_iter().filter_map(in_a));
-            results.into_iter().try_for_each(|write| self.add_moved_root(write))?;
+            for write in results {
+                self.add_moved_root(write)?;
+            }
         }
         self.blame_despite_unused_bytes()?;
 

@@ -3,7 +3,7 @@
 use argtape_abi::{Role, Slot, Stage};
 use argtape_flow::{AccessIx, Conflict, TaskIx};
 use argtape_numeric::Comparison;
-use argtape_render::reason::{self, Parting, Remark, Unlike};
+use argtape_render::reason::{self, ArgumentDifference, Parting, Remark};
 
 use super::inputs::{Inputs, Outside, Stray};
 use super::sweep::{MAX_LISTED, Sweep};
@@ -50,10 +50,10 @@ impl Sweep<'_> {
             if let State::Other(unlike) = &slot.after { Some((slot.slot, unlike.clone())) } else { None }
         };
         match wrong.iter().find_map(other) {
-            Some((slot, Unlike::Shapes(views))) if !inputs.is_wrong => {
+            Some((slot, ArgumentDifference::Shapes(views))) if !inputs.is_wrong => {
                 return self.add_input_root(pair, slots, vec![(slot, Parting::View(slot, views))]);
             }
-            Some((_, Unlike::Unfinished(side))) if !inputs.is_wrong => {
+            Some((_, ArgumentDifference::Unfinished(side))) if !inputs.is_wrong => {
                 return self.add_cause(pair, &wrong, Parting::Unfinished(side), &inputs.remarks).map(drop);
             }
             _ => {}
@@ -286,7 +286,8 @@ impl Sweep<'_> {
         if self.searches > strays::MAX_SEARCHES {
             return false;
         }
-        let (flow, mut found) = (self.flows[side], false);
+        let flow = self.flows[side];
+        let mut found = false;
         let in_a = |access: AccessIx| match side {
             0 => Some(access),
             _ => self.flows[0]
@@ -338,7 +339,8 @@ impl Sweep<'_> {
 
     /// Looks behind an input whose writers were not compared. With `differs`, the input is seen to.
     fn blame_unseen(&mut self, pair: &TaskPair<'_>, slot: Slot, differs: bool) -> Result<()> {
-        let (flow, task) = (self.flows[0], pair.tasks()[0]);
+        let flow = self.flows[0];
+        let task = pair.tasks()[0];
         if self.suspected.len() >= MAX_LISTED {
             return Ok(());
         }

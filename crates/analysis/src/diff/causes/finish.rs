@@ -45,7 +45,8 @@ impl Sweep<'_> {
 
     /// Only where some task is suspected is it of use to know which are not.
     pub(super) fn list_cleared(&mut self) {
-        let (flow, place) = (self.flows[0], self.flows[0].run.place());
+        let flow = self.flows[0];
+        let place = self.flows[0].run.place();
         let is_cleared = |&task: &TaskIx| {
             let mut writes = flow.writes_of(task).peekable();
             matches!(self.marks[task], Mark::Fine | Mark::Close)
@@ -62,7 +63,8 @@ impl Sweep<'_> {
     pub(super) fn list_unpaired(&mut self) {
         let lone: [Vec<_>; 2] = [self.pairing.only_in_a().collect(), self.pairing.only_in_b().collect()];
         for (side, mut tasks) in lone.into_iter().enumerate() {
-            let (run, other) = (&self.flows[side].run, self.flows[1 - side]);
+            let run = &self.flows[side].run;
+            let other = self.flows[1 - side];
             tasks.retain(|task| self.options.filter.allows_task(task, run.meta()));
             if tasks.is_empty() {
                 continue;

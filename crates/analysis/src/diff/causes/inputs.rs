@@ -78,7 +78,8 @@ impl Inputs {
 
     pub fn round(&mut self, slot: Slot, rounded: Rounded) {
         let all = Rounded { deviation: self.deviation, birth: self.birth }.max(rounded);
-        (self.deviation, self.birth) = (all.deviation, all.birth);
+        self.deviation = all.deviation;
+        self.birth = all.birth;
         self.rounded.push(slot);
     }
 }

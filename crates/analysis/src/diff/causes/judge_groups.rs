@@ -79,7 +79,8 @@ impl<'a> Sweep<'a> {
         incoming: Deviation,
     ) -> Result<usize> {
         let (side, group, _) = key;
-        let (flow, other) = (self.flows[side], self.flows[1 - side]);
+        let flow = self.flows[side];
+        let other = self.flows[1 - side];
         let with_partner = |&member: &AccessIx| {
             let partner =
                 other.at(self.pairing.partners[side][flow.access(member).task]?, flow.access(member).slot)?;
@@ -158,7 +159,8 @@ impl<'a> Sweep<'a> {
         if let (Effect::Stepped(step, deviation), _) =
             self.effect_of_rounding(pair, (both, comparison), inputs)?
         {
-            let (members, wrong) = (judged.shared.members.clone(), comparison.wrong);
+            let members = judged.shared.members.clone();
+            let wrong = comparison.wrong;
             self.groups.judged[at].stepped = Some((step, deviation));
             self.note_task(pair.tasks()[0], slot, Parting::Stepped(step, wrong));
             for (&a, &b) in members[0].iter().zip(&members[1]) {
@@ -272,7 +274,8 @@ impl<'a> Sweep<'a> {
         else {
             return Ok(());
         };
-        let (flow, first) = (self.flows[0], self.flows[0].access(judged.first));
+        let flow = self.flows[0];
+        let first = self.flows[0].access(judged.first);
         if starts.as_ref().is_some_and(|starts| uses_first_contents(starts, both.clone(), comparison)) {
             if !is_first_view {
                 self.follow(first.task);

@@ -4,7 +4,7 @@ use argtape_abi::{Role, Slot, Stage};
 use argtape_flow::payloads::Pieces;
 use argtape_flow::{Held, Set};
 use argtape_numeric::Deviation;
-use argtape_render::reason::{Parting, Remark, Unlike};
+use argtape_render::reason::{ArgumentDifference, Parting, Remark};
 
 use super::inputs::{Inputs, Outside, Stray};
 use super::sweep::Sweep;
@@ -113,7 +113,7 @@ impl Sweep<'_> {
                         is_partly_written: self.has_writers(pair, slot.slot),
                         is_seen: false,
                     }),
-                    State::Damaged => inputs.unseen.extend(has(UNWRITTEN).then_some((slot.slot, false))),
+                    State::Damaged if has(UNWRITTEN) => inputs.unseen.push((slot.slot, false)),
                     State::Unknown(_) | State::Unasked if has(UNWRITTEN) => {
                         inputs.remarks.push(Remark::SlotUnseen(slot.slot));
                     }
@@ -133,7 +133,7 @@ impl Sweep<'_> {
         inputs: &mut Inputs,
     ) -> Result<bool> {
         let Some(reads) = pair.accesses(slot.slot) else {
-            if let State::Other(unlike @ Unlike::Kinds) = &slot.before {
+            if let State::Other(unlike @ ArgumentDifference::Kinds) = &slot.before {
                 inputs.chosen.push((slot.slot, Parting::Scalar(slot.slot, unlike.clone())));
             }
             return Ok(slot.before.differs());
@@ -187,8 +187,8 @@ impl Sweep<'_> {
         if has(WAIVED) {
             inputs.if_it_matters.push((slot.slot, self.waived(pair, slot.slot)));
         } else if has(UNSEEN) || !is_partly_written && slot.role == Role::Input && hides_writer() {
-            let may_be_rounding =
-                matches!(slot.before, State::Other(Unlike::Fingerprints)) && !flow.groups().is_empty();
+            let may_be_rounding = matches!(slot.before, State::Other(ArgumentDifference::Fingerprints))
+                && !flow.groups().is_empty();
             inputs.unseen.push((slot.slot, !may_be_rounding));
         } else if let Some(stray) =
             self.stray(pair, slot.slot, !has(UNWRITTEN | JUNK))?.filter(|_| !is_reachable)
@@ -234,7 +234,8 @@ impl Sweep<'_> {
         if rounded.deviation == Deviation::NONE {
             return;
         }
-        let (flow, task) = (self.flows[0], pair.tasks()[0]);
+        let flow = self.flows[0];
+        let task = pair.tasks()[0];
         let largest = flow.writes_of(task).map(|write| flow.view(write).numel()).max().unwrap_or(0);
         if flow.at(task, slot).is_some_and(|read| 8 * flow.view(read).numel() <= largest) {
             rounded.deviation = rounded.deviation.broadcast();
@@ -245,7 +246,7 @@ impl Sweep<'_> {
 
 fn add_scalar(slot: &SlotPair, inputs: &mut Inputs) {
     match &slot.before {
-        State::Other(unlike @ Unlike::Addresses(_)) => {
+        State::Other(unlike @ ArgumentDifference::Addresses(_)) => {
             inputs.if_it_matters.push((slot.slot, Parting::Scalar(slot.slot, unlike.clone())));
         }
         State::Other(unlike) => inputs.chosen.push((slot.slot, Parting::Scalar(slot.slot, unlike.clone()))),

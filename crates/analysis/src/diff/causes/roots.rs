@@ -55,7 +55,8 @@ impl Roots {
     pub fn retain(&mut self, mut keep: impl FnMut(&Root, &Divergence) -> bool) {
         let kept: Vec<bool> =
             self.roots.iter().zip(&self.found).map(|(root, found)| keep(root, found)).collect();
-        let (mut roots, mut found) = (kept.iter(), kept.iter());
+        let mut roots = kept.iter();
+        let mut found = kept.iter();
         self.roots.retain(|_| roots.next() == Some(&true));
         self.found.retain(|_| found.next() == Some(&true));
     }

@@ -3,7 +3,7 @@
 use argtape_abi::{DType, Slot, Stage};
 use argtape_flow::AccessIx;
 use argtape_numeric::{Comparison, Deviation, coarser};
-use argtape_render::reason::{Jump, Parting, Skip, Unlike};
+use argtape_render::reason::{ArgumentDifference, Jump, Parting, Skip};
 
 use super::blame::Outcome;
 use super::inputs::Inputs;
@@ -56,8 +56,9 @@ impl Sweep<'_> {
         inputs: &Inputs,
     ) -> Result<()> {
         if inputs.unseen.iter().any(|&(_, differs)| !differs) && !self.flows[0].groups().is_empty() {
-            for slot in
-                slots.iter_mut().filter(|slot| matches!(slot.after, State::Other(Unlike::Fingerprints)))
+            for slot in slots
+                .iter_mut()
+                .filter(|slot| matches!(slot.after, State::Other(ArgumentDifference::Fingerprints)))
             {
                 slot.after = State::Unknown(Skip::Fingerprints);
             }
@@ -91,7 +92,8 @@ impl Sweep<'_> {
 
     /// For an output that is the small remainder of values far from zero, the size of a term whose rounding stays in it.
     fn offset(&self, pair: &TaskPair<'_>, output: Slot, terms: u64) -> Result<f64> {
-        let (flow, task) = (self.flows[0], pair.tasks()[0]);
+        let flow = self.flows[0];
+        let task = pair.tasks()[0];
         let results = flow.at(task, output).map_or(0, |write| flow.view(write).numel());
         let is_alike =
             |&read: &AccessIx| flow.view(read).dtype().is_float() && flow.view(read).numel() == results;
@@ -106,7 +108,8 @@ impl Sweep<'_> {
         }
         let Some(result) = pair.load(output, Stage::After)? else { return Ok(0.0) };
         let [result, _] = result.values();
-        let (terms, size) = (terms.max(1) as f64, root_mean_square(result.into_iter()));
+        let terms = terms.max(1) as f64;
+        let size = root_mean_square(result.into_iter());
         let noise = offset * terms.sqrt().max(4.0);
         // Values that are scaled down, and not what is left of a difference, can be smaller than that noise.
         let is_remainder = 4.0 * size < offset && noise * f64::from(f32::EPSILON) < 0.02 * size;
@@ -115,16 +118,19 @@ impl Sweep<'_> {
 
     /// For an output that reduces its inputs to a few values, the least that its terms can be in size; else 0.
     fn term_size(&self, pair: &TaskPair<'_>, output: &SlotPair) -> Result<f64> {
-        let (flow, task) = (self.flows[0], pair.tasks()[0]);
+        let flow = self.flows[0];
+        let task = pair.tasks()[0];
         let results = flow.at(task, output.slot).map_or(0, |write| flow.view(write).numel());
         let is_long =
             |&read: &AccessIx| flow.view(read).dtype().is_float() && flow.view(read).numel() >= 8 * results;
-        let (mut least, mut product) = (f64::INFINITY, 1.0);
+        let mut least = f64::INFINITY;
+        let mut product = 1.0;
         for read in flow.reads_of(task).filter(is_long) {
             let Some(both) = pair.load(flow.access(read).slot, Stage::Before)? else { return Ok(0.0) };
             let [values, _] = both.values();
             let size = root_mean_square(values.into_iter());
-            (least, product) = (least.min(size), product * size);
+            least = least.min(size);
+            product *= size;
         }
         Ok(if least.is_finite() { least.min(product) } else { 0.0 })
     }
@@ -171,7 +177,8 @@ impl Sweep<'_> {
             self.suspect(task, Some(slot), Parting::Grows([inputs.deviation.peak, size]));
             return Ok(Outcome::Explained);
         };
-        let (flow, sizes) = (self.flows[0], [birth.size, size]);
+        let flow = self.flows[0];
+        let sizes = [birth.size, size];
         let origin = flow.access(birth.write);
         let born = Parting::Born { amplifier: self.site(task), sizes };
         if effect == Effect::Amplified && !birth.is_odd && size <= MOST_BLOWN_UP {

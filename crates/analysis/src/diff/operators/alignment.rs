@@ -9,7 +9,7 @@ use argtape_flow::{Flow, TaskIx};
 use argtape_model::Task;
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
-use super::kinds::Nature;
+use super::kinds::OperatorKind;
 
 /// Two long runs that have little in common are aligned coarsely after this.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub(super) struct Call<'a> {
     pub at: TaskIx,
     pub task: &'a Task,
-    pub nature: Nature,
+    pub nature: OperatorKind,
     /// The other run's step.
     pub partner: Option<usize>,
     /// A hash of its tensors' shapes.
@@ -45,7 +45,7 @@ fn calls(flow: &Flow, is_kept: impl Fn(bool) -> bool) -> Vec<Call<'_>> {
     let call = |&at: &TaskIx| {
         let task = flow.order.task(at);
         let shapes = flow.of_task(at).fold(0, |sum, access| hash((sum, flow.view(access).shape())));
-        Call { at, task, nature: Nature::of(task), partner: None, shapes, scalars: flow.scalars_of(at) }
+        Call { at, task, nature: OperatorKind::of(task), partner: None, shapes, scalars: flow.scalars_of(at) }
     };
     flow.order.sequence().iter().filter(|&&at| is_kept(flow.order.task(at).is_module())).map(call).collect()
 }
@@ -141,7 +141,9 @@ impl<'a> Alignment<'a> {
                 });
             for change in capture_diff_slices_deadline(Algorithm::Myers, &ours, &theirs, Some(deadline)) {
                 if let DiffOp::Equal { old_index, new_index, len } = change {
-                    (0..len).for_each(|at| self.join(our_steps[old_index + at], their_steps[new_index + at]));
+                    for at in 0..len {
+                        self.join(our_steps[old_index + at], their_steps[new_index + at]);
+                    }
                 }
             }
         }

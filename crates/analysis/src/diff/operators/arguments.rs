@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use argtape_abi::{Slot, Stage};
 use argtape_model::{Literal, Position, Record, Run, Task, Value};
 use argtape_numeric::Number;
-use argtape_render::reason::Unlike;
+use argtape_render::reason::ArgumentDifference;
 
 use crate::Result;
 
@@ -67,7 +67,7 @@ pub(super) fn are_other_gradients(halves: &[Half<'_>; 2]) -> bool {
 }
 
 /// How two arguments differ that are not both tensors. Floats within `tolerance` of each other do not.
-pub(super) fn unlike(records: [&Record; 2], tolerance: f64) -> Option<Unlike> {
+pub(super) fn unlike(records: [&Record; 2], tolerance: f64) -> Option<ArgumentDifference> {
     match records.map(|record| &record.value) {
         [Value::Scalar(a, _), Value::Scalar(b, _)] => {
             let numbers = [Number::from_scalar(*a)?, Number::from_scalar(*b)?];
@@ -76,24 +76,25 @@ pub(super) fn unlike(records: [&Record; 2], tolerance: f64) -> Option<Unlike> {
             // The least value of one dtype or another fills a mask, and the greatest bounds a clamp.
             let are_extremes = a * b > 0.0 && a.abs().min(b.abs()) >= 65504.0 && a.abs().max(b.abs()) > 1e38;
             let are_close = (a - b).abs() <= tolerance * a.abs().min(b.abs()) || a.is_nan() && b.is_nan();
-            (a != b && !(is_float && (are_close || are_extremes))).then_some(Unlike::Values(numbers))
+            (a != b && !(is_float && (are_close || are_extremes)))
+                .then_some(ArgumentDifference::Values(numbers))
         }
         [Value::Other(a), _] | [_, Value::Other(a)] if is_configuration(a) => None,
         [Value::Other(a), Value::Other(b)] => {
-            (a != b && !is_configuration(b)).then(|| Unlike::Literals([a.clone(), b.clone()]))
+            (a != b && !is_configuration(b)).then(|| ArgumentDifference::Literals([a.clone(), b.clone()]))
         }
-        values => Some(Unlike::Literals(values.map(spelling))),
+        values => Some(ArgumentDifference::Literals(values.map(spelling))),
     }
 }
 
 /// How an argument differs that only A passes, or with `side` 1 only B.
-pub(super) fn lone(record: &Record, side: usize) -> Option<Unlike> {
+pub(super) fn lone(record: &Record, side: usize) -> Option<ArgumentDifference> {
     if record.literal().is_some_and(|literal| is_configuration(literal) || literal.text() == "None") {
         return None;
     }
     let mut both = [spelling(&record.value), Literal::new("not given")];
     both.rotate_left(side);
-    Some(Unlike::Literals(both))
+    Some(ArgumentDifference::Literals(both))
 }
 
 /// A dtype, a layout or a device, in which two configurations differ by design; or what is not known.

@@ -47,7 +47,8 @@ fn count(shape: &[u32]) -> u64 {
 
 /// The flat index in a tensor of `shape` that is broadcast to index `at` of one of `wide`.
 fn broadcast(shape: &[u32], wide: &[u32], mut at: u64) -> u64 {
-    let (mut index, mut stride) = (0, 1);
+    let mut index = 0;
+    let mut stride = 1;
     for (&len, &wide) in shape.iter().rev().zip(wide.iter().rev()) {
         index += at % u64::from(wide) % u64::from(len) * stride;
         at /= u64::from(wide);
@@ -94,7 +95,9 @@ fn attend(query: &[f64], keys: &[f64], values: &[f64], scale: f64, bias: impl Fn
         (sum, terms().map(|term| term * term).sum::<f64>().sqrt().max(sum.abs()))
     };
     let mut scores: Vec<Estimate> = keys.chunks(query.len()).map(score).collect();
-    scores.iter_mut().enumerate().for_each(|(key, (score, _))| *score += bias(key));
+    for (key, (score, _)) in scores.iter_mut().enumerate() {
+        *score += bias(key);
+    }
     let top = scores.iter().map(|&(score, _)| score).fold(f64::NEG_INFINITY, f64::max);
     if top <= HIDDEN {
         return (f64::NAN, 0.0);
@@ -132,7 +135,8 @@ impl<'a> Formula<'a> {
             }
             "softmax_backward_data" | "log_softmax_backward_data" => {
                 let dim = (half.number(2, "dim")? as i64).checked_rem_euclid(shape.len() as i64)? as usize;
-                let (len, stride) = (shape[dim].into(), count(&shape[dim + 1..]));
+                let len = shape[dim].into();
+                let stride = count(&shape[dim + 1..]);
                 let operands = vec![half.argument(0, "grad_output"), half.argument(1, "output")];
                 (Form::SoftmaxGradient { len, stride, is_log: stem.starts_with("log") }, operands)
             }
@@ -233,7 +237,8 @@ impl<'a> Formula<'a> {
                 let (batch, matrix) = self.shape.split_at(self.shape.len() - 2);
                 let (own_batch, own_matrix) = shape.split_at(shape.len() - 2);
                 let start = broadcast(own_batch, batch, at / count(matrix)) * count(own_matrix);
-                let (terms, columns) = (self.terms(), u64::from(matrix[1]));
+                let terms = self.terms();
+                let columns = u64::from(matrix[1]);
                 match (operand, is_transposed) {
                     (0, _) => (start + at % count(matrix) / columns * terms, 1, terms),
                     (_, true) => (start + at % columns * terms, 1, terms),
@@ -291,7 +296,8 @@ impl<'a> Formula<'a> {
                 let mean = if is_centred { row.iter().sum::<f64>() / len as f64 } else { 0.0 };
                 let variance = row.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / len as f64;
                 let factor = single(1, 1.0) / (variance + eps).sqrt();
-                let (value, bias) = (own(at % len), single(2, 0.0));
+                let value = own(at % len);
+                let bias = single(2, 0.0);
                 ((value - mean) * factor + bias, (value.abs() + mean.abs()) * factor.abs() + bias.abs())
             }
             Form::Attention { scale, is_causal } => {
@@ -307,7 +313,8 @@ impl<'a> Formula<'a> {
             }
             Form::Product { .. } => {
                 let terms = || row.iter().zip(values[1]).map(|(x, y)| x * y);
-                let (sum, bias) = (terms().sum::<f64>(), single(2, 0.0));
+                let sum = terms().sum::<f64>();
+                let bias = single(2, 0.0);
                 (sum + bias, terms().map(|term| term * term).sum::<f64>().sqrt().max(sum.abs()) + bias.abs())
             }
         }

@@ -6,7 +6,7 @@ use argtape_model::{
     Digest, Error, PIECE_BYTES, Payload, PayloadState, Record, Run, Scheme, Statistics, Stored, Tensor, View,
 };
 use argtape_numeric::{Distance, Meter, Spread, Stats};
-use argtape_render::reason::{Skip, Unlike};
+use argtape_render::reason::{ArgumentDifference, Skip};
 
 use crate::{Result, Side};
 
@@ -18,7 +18,7 @@ pub(super) enum Gap {
     /// As far as their statistics show.
     Estimated(Distance),
     /// It differs, and nothing tells by how much.
-    Unlike(Unlike),
+    Other(ArgumentDifference),
     Unknown(Skip),
     Damaged,
 }
@@ -82,7 +82,9 @@ pub(super) fn measure(
 fn read_through(runs: [&Run; 2], payloads: [&Payload; 2]) -> Result<(), Error> {
     for (run, payload) in runs.into_iter().zip(payloads) {
         if let Payload::Full(stored) = payload {
-            (0..stored.piece_count()).try_for_each(|index| Scratch::read(run, stored, index).map(drop))?;
+            for index in 0..stored.piece_count() {
+                Scratch::read(run, stored, index).map(drop)?;
+            }
         }
     }
     Ok(())
@@ -146,7 +148,7 @@ fn by_fingerprints(
             return Ok(Gap::Same);
         }
         if expects_same_bits || !tensors[0].view.dtype().is_float() {
-            return Ok(Gap::Unlike(Unlike::Fingerprints));
+            return Ok(Gap::Other(ArgumentDifference::Fingerprints));
         }
     }
     let both = statistics(runs[0], tensors[0])?.zip(statistics(runs[1], tensors[1])?);
@@ -163,12 +165,15 @@ fn digest_by(run: &Run, record: &Record, scheme: Scheme) -> Result<Digest, Error
     if key.scheme() == scheme {
         return Ok(key);
     }
-    let (mut crc, mut xor) = (crc32fast::Hasher::new(), [0u8; 8]);
+    let mut crc = crc32fast::Hasher::new();
+    let mut xor = [0u8; 8];
     run.for_each_piece(Run::whole(record)?, |_, piece| {
         if scheme == Scheme::Crc32 {
             crc.update(piece);
         } else {
-            piece.chunks(8).for_each(|word| xor.iter_mut().zip(word).for_each(|(sum, byte)| *sum ^= byte));
+            for word in piece.chunks(8) {
+                xor.iter_mut().zip(word).for_each(|(sum, byte)| *sum ^= byte);
+            }
         }
         Ok::<_, Error>(())
     })?;

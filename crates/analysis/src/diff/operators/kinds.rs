@@ -3,7 +3,7 @@
 use argtape_model::Task;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Nature {
+pub(super) enum OperatorKind {
     /// It casts, copies or views its input. Each configuration has its own of these.
     Moves,
     /// It gives memory that holds anything.
@@ -28,7 +28,7 @@ pub(super) fn stem(task: &Task) -> String {
     operator.split('.').nth(1).unwrap_or(operator).trim_matches('_').to_lowercase()
 }
 
-impl Nature {
+impl OperatorKind {
     pub(super) fn of(task: &Task) -> Self {
         let family = task.operator().unwrap_or_default().split('.').next().unwrap_or_default();
         let stem = stem(task);
@@ -56,7 +56,7 @@ impl Nature {
 
 /// Whether the call's outputs follow from its recorded arguments alone.
 pub(super) fn is_closed(task: &Task) -> bool {
-    !(task.is_module() || task.is_backward() || Nature::of(task) == Nature::Collective)
+    !(task.is_module() || task.is_backward() || OperatorKind::of(task) == OperatorKind::Collective)
 }
 
 /// Whether it takes its two operands in either order.

@@ -48,7 +48,8 @@ impl Limit {
         let Spread { whole, mut row, mut peak } = distance.spread;
         if distance.has_flat_rows {
             // A small row is measured against an eighth of the mean, and a small value against all of it.
-            (row, peak) = (whole, peak / 4.0);
+            row = whole;
+            peak /= 4.0;
         }
         if distance.spread == Spread::default() {
             return 0.0;

@@ -7,7 +7,7 @@ use argtape_render::reason::Parting;
 
 use super::alignment::{Alignment, Call};
 use super::arguments::{self, Half, matched};
-use super::kinds::Nature;
+use super::kinds::OperatorKind;
 use crate::diff::slots::SIDES;
 use crate::{Finding, Result, Site};
 
@@ -18,7 +18,7 @@ const NEARBY: usize = 256;
 const REASONS: usize = 2;
 
 /// The way of one run's input.
-struct Way<'a> {
+struct InputPath<'a> {
     /// The call that computed its values.
     maker: Option<&'a Call<'a>>,
     /// The buffers that they have been in since.
@@ -30,7 +30,7 @@ pub(super) struct Origins<'a> {
     flows: [&'a Flow; 2],
     alignment: &'a Alignment<'a>,
     steps: [usize; 2],
-    ways: [Way<'a>; 2],
+    ways: [InputPath<'a>; 2],
 }
 
 impl<'a> Origins<'a> {
@@ -44,7 +44,7 @@ impl<'a> Origins<'a> {
         let way = |side: usize| {
             let flow = flows[side];
             let Some(read) = flow.find(records[side].task, records[side].slot) else {
-                return Way { maker: None, buffers: Vec::new() };
+                return InputPath { maker: None, buffers: Vec::new() };
             };
             let mut way = trace(flow, &alignment.calls[side], read);
             // A dump lacks the transposes, so there a result of the same size stands for lineage.
@@ -63,7 +63,7 @@ impl<'a> Origins<'a> {
     }
 
     /// The call that made one run's input, if the other run has no such call, or one that only looks like it.
-    pub fn lone_maker(&self, side: usize) -> Option<&'a Call<'a>> {
+    pub fn unpaired_producer(&self, side: usize) -> Option<&'a Call<'a>> {
         let is_lone = |call: &&Call<'_>| {
             let Some(theirs) = call.partner else { return true };
             let ours = self.alignment.calls[1 - side][theirs].partner;
@@ -77,7 +77,7 @@ impl<'a> Origins<'a> {
     /// Why the input differs. `input` is A's record.
     pub fn reason(&self, input: &Record) -> Parting {
         let position = self.alignment.calls[0][self.steps[0]].task.position(input.slot).cloned();
-        let lone = [0, 1].map(|side| self.lone_maker(side).map(|call| self.site(side, call)));
+        let lone = [0, 1].map(|side| self.unpaired_producer(side).map(|call| self.site(side, call)));
         if lone.iter().any(Option::is_some) {
             return Parting::MadeOtherwise(position, lone.into());
         }
@@ -95,7 +95,7 @@ impl<'a> Origins<'a> {
         let mut say = |side, call, why: Parting| {
             reasons.push(Finding::new(why.kind(), why).at(self.site(side, call), None, None).message);
         };
-        if (0..2).any(|side| self.lone_maker(side).is_some()) {
+        if (0..2).any(|side| self.unpaired_producer(side).is_some()) {
             return Ok(reasons);
         }
         for view in self.views(0) {
@@ -122,12 +122,13 @@ impl<'a> Origins<'a> {
 
     /// The calls that took a view of the input's bytes on their way, latest first.
     fn views(&self, side: usize) -> impl Iterator<Item = &'a Call<'a>> {
-        let (flow, buffers) = (self.flows[side], &self.ways[side].buffers);
+        let flow = self.flows[side];
+        let buffers = &self.ways[side].buffers;
         let is_on_the_way = move |read| flow.buffer_of(read).is_some_and(|buffer| buffers.contains(&buffer));
         let makes_none = move |write| flow.buffer_of(write).is_none();
         let earlier = self.alignment.calls[side][..self.steps[side]].iter().rev().take(NEARBY);
         earlier.filter(move |call| {
-            call.nature == Nature::Moves
+            call.nature == OperatorKind::Moves
                 && flow.reads_of(call.at).any(is_on_the_way)
                 && flow.writes_of(call.at).all(makes_none)
         })
@@ -135,8 +136,8 @@ impl<'a> Origins<'a> {
 }
 
 /// Follows a read back through casts and copies.
-fn trace<'a>(flow: &'a Flow, calls: &'a [Call<'a>], mut read: AccessIx) -> Way<'a> {
-    let mut way = Way { maker: None, buffers: Vec::new() };
+fn trace<'a>(flow: &'a Flow, calls: &'a [Call<'a>], mut read: AccessIx) -> InputPath<'a> {
+    let mut way = InputPath { maker: None, buffers: Vec::new() };
     for _ in 0..MOVES {
         way.buffers.extend(flow.buffer_of(read));
         let Some(&write) = flow.writes(flow.access(read).past).last() else { break };
@@ -145,7 +146,7 @@ fn trace<'a>(flow: &'a Flow, calls: &'a [Call<'a>], mut read: AccessIx) -> Way<'
             break;
         };
         let call = &calls[step];
-        if call.nature != Nature::Moves {
+        if call.nature != OperatorKind::Moves {
             way.maker = Some(call).filter(|call| call.nature.matters());
             break;
         }

@@ -7,12 +7,12 @@ use argtape_abi::{Slot, Stage};
 use argtape_flow::Flow;
 use argtape_model::{Parameter, Record};
 use argtape_numeric::{Deviation, Rounding, Spread};
-use argtape_render::reason::{Inputs, Jump, Parting, Remark, Unlike};
+use argtape_render::reason::{ArgumentDifference, Inputs, Jump, Parting, Remark};
 
 use super::arguments::{Half, are_other_gradients};
 use super::gaps::Gap;
-use super::kinds::{Nature, encloses, is_closed};
-use super::sweep::{Given, Judged, Standing, Sweep};
+use super::kinds::{OperatorKind, encloses, is_closed};
+use super::sweep::{Given, Judged, Sweep, Verdict};
 use crate::diff::causes::{Class, Root, Roots};
 use crate::diff::slots::{SIDES, shape_of};
 use crate::diff::state::State;
@@ -75,11 +75,12 @@ impl<'a> Blame<'a> {
         self.sweep.enter(step);
         let Some(halves) = self.sweep.halves(step)? else { return Ok(()) };
         let call = &self.sweep.alignment.calls[0][step];
-        let (at, nature) = (call.at, call.nature);
-        if nature == Nature::Allocates {
+        let at = call.at;
+        let nature = call.nature;
+        if nature == OperatorKind::Allocates {
             return Ok(());
         }
-        let may_be_another = nature == Nature::Moves
+        let may_be_another = nature == OperatorKind::Moves
             || call.partner.is_some_and(|partner| self.sweep.alignment.is_doubtful([step, partner]));
         // The calls inside a module have shown what its inputs do.
         let given = if self.sweep.is_container(step) {
@@ -87,25 +88,25 @@ impl<'a> Blame<'a> {
         } else {
             self.sweep.inputs(step, &halves)?
         };
-        if may_be_another && (given.standing() != Standing::Fine || !given.others.is_empty()) {
+        if may_be_another && (given.verdict() != Verdict::Fine || !given.others.is_empty()) {
             return Ok(());
         }
-        if given.standing() == Standing::Wrong
-            && self.sweep.past != Standing::Wrong
+        if given.verdict() == Verdict::Wrong
+            && self.sweep.past != Verdict::Wrong
             && self.sweep.is_reordered(step)?
         {
-            self.sweep.part_ways();
+            self.sweep.start_rounding_differently();
             return Ok(());
         }
-        if given.standing() == Standing::Fine && are_other_gradients(&halves) {
+        if given.verdict() == Verdict::Fine && are_other_gradients(&halves) {
             return Ok(());
         }
         let mut outputs = self.sweep.outputs(&halves, &given)?;
         // A view's values need not be recorded.
-        outputs.retain(|output| nature != Nature::Moves || !matches!(output.gap, Gap::Unknown(_)));
-        let standing = outputs.iter().map(|output| output.standing).max().unwrap_or(Standing::Fine);
-        if nature != Nature::Moves && !halves[0].task.is_module() || self.has_modules_only {
-            self.has_compared_last = standing != Standing::Unknown;
+        outputs.retain(|output| nature != OperatorKind::Moves || !matches!(output.gap, Gap::Unknown(_)));
+        let verdict = outputs.iter().map(|output| output.verdict).max().unwrap_or(Verdict::Fine);
+        if nature != OperatorKind::Moves && !halves[0].task.is_module() || self.has_modules_only {
+            self.has_compared_last = verdict != Verdict::Unknown;
         }
 
         let are_same = outputs.iter().all(|output| matches!(output.gap, Gap::Same));
@@ -113,18 +114,18 @@ impl<'a> Blame<'a> {
         if is_asked_for {
             self.count(&given, &outputs);
         }
-        let wrong = outputs.iter().filter(|output| output.standing == Standing::Wrong);
+        let wrong = outputs.iter().filter(|output| output.verdict == Verdict::Wrong);
         self.wrong[at] = wrong.map(|output| output.records[0].slot).collect();
         let errors = outputs
             .iter()
             .filter_map(|output| Some((output.records[0].slot, output.gap.distance()?.largest)));
         self.errors[at] = errors.max_by(|a, b| a.1.total_cmp(&b.1));
         if self.marks[at] != Mark::Root {
-            self.marks[at] = match standing {
-                Standing::Fine if are_same => Mark::Fine,
-                Standing::Fine => Mark::Close,
-                Standing::Unknown | Standing::Chosen => Mark::Unchecked,
-                Standing::Wrong => Mark::Follows,
+            self.marks[at] = match verdict {
+                Verdict::Fine if are_same => Mark::Fine,
+                Verdict::Fine => Mark::Close,
+                Verdict::Unknown | Verdict::Chosen => Mark::Unchecked,
+                Verdict::Wrong => Mark::Follows,
             };
         }
         if is_asked_for && self.marks[at] != Mark::Root {
@@ -133,8 +134,8 @@ impl<'a> Blame<'a> {
                 self.diff.follows.push(self.site(0, step));
             }
         }
-        if standing > Standing::Unknown {
-            self.sweep.past = self.sweep.past.max(standing);
+        if verdict > Verdict::Unknown {
+            self.sweep.past = self.sweep.past.max(verdict);
         }
         Ok(())
     }
@@ -150,7 +151,7 @@ impl<'a> Blame<'a> {
                     self.diff.skip("the payload is damaged".into());
                 }
                 gap => {
-                    let is_rounded = judged.standing == Standing::Fine && gap.spread() != Spread::default();
+                    let is_rounded = judged.verdict == Verdict::Fine && gap.spread() != Spread::default();
                     self.diff.compared.tensors += 1;
                     self.diff.compared.rounding += u64::from(is_rounded);
                 }
@@ -169,12 +170,12 @@ impl<'a> Blame<'a> {
         outputs: &[Judged],
     ) -> Result<()> {
         let task = halves[0].task;
-        let is_first = self.sweep.past == Standing::Fine;
+        let is_first = self.sweep.past == Verdict::Fine;
         let with =
-            |standing| outputs.iter().filter(move |output| output.standing == standing && !output.is_known);
-        let is_wrong = outputs.iter().any(|output| output.standing == Standing::Wrong);
+            |verdict| outputs.iter().filter(move |output| output.verdict == verdict && !output.is_known);
+        let is_wrong = outputs.iter().any(|output| output.verdict == Verdict::Wrong);
 
-        if let Some(input) = given.tensors.iter().find(|input| input.standing == Standing::Wrong) {
+        if let Some(input) = given.tensors.iter().find(|input| input.verdict == Verdict::Wrong) {
             let is_unused =
                 !outputs.is_empty() && outputs.iter().all(|output| matches!(output.gap, Gap::Same));
             if is_first && is_unused {
@@ -185,7 +186,7 @@ impl<'a> Blame<'a> {
             return Ok(());
         }
         // A constant is wrong even where rounding hides its effect. Other arguments may be two ways of saying one thing.
-        let is_constant = |unlike: &Unlike| matches!(unlike, Unlike::Values([a, b]) if a.dtype().is_float() && b.dtype().is_float());
+        let is_constant = |unlike: &ArgumentDifference| matches!(unlike, ArgumentDifference::Values([a, b]) if a.dtype().is_float() && b.dtype().is_float());
         let constant = given.others.iter().find(|(_, unlike)| is_constant(unlike));
         if let Some((record, unlike)) = constant.or(given.others.first().filter(|_| is_wrong)) {
             let slot =
@@ -196,10 +197,10 @@ impl<'a> Blame<'a> {
             }
             return Ok(());
         }
-        if let Some(output) = with(Standing::Chosen).next() {
+        if let Some(output) = with(Verdict::Chosen).next() {
             if self.sweep.has_padding {
                 self.diff.leave_unjudged(Remark::AfterPadding(1));
-            } else if self.sweep.past != Standing::Chosen || !output.records[0].dtype().is_float() {
+            } else if self.sweep.past != Verdict::Chosen || !output.records[0].dtype().is_float() {
                 let why = Parting::Stepped(Jump::Choice, output.gap.distance().map_or(0, |it| it.unlike));
                 let finding = Finding::new(why.kind(), why);
                 self.diff.amplifiers.push(finding.at(self.site(0, step), Some(output.records[0].slot), None));
@@ -208,9 +209,9 @@ impl<'a> Blame<'a> {
             }
             return Ok(());
         }
-        let wrong: Vec<&Judged> = with(Standing::Wrong).collect();
+        let wrong: Vec<&Judged> = with(Verdict::Wrong).collect();
         let Some(output) = wrong.first() else { return Ok(()) };
-        let nature = Nature::of(task);
+        let nature = OperatorKind::of(task);
         let is_proven =
             output.misfit.is_some() || is_closed(task) && given.are_same() && !given.tensors.is_empty();
         if !is_first && !is_proven {
@@ -218,10 +219,12 @@ impl<'a> Blame<'a> {
         }
         let slot = output.records[0].slot;
         let why = match (output.misfit, nature) {
-            (Some((side, excess)), _) if !given.are_same() => Parting::Misfit(side, excess as f32),
-            (_, Nature::Draws) => Parting::Drawn,
+            (Some((side, excess)), _) if !given.are_same() => {
+                Parting::FingerprintMismatch(side, excess as f32)
+            }
+            (_, OperatorKind::Draws) => Parting::Drawn,
             _ if self.sweep.is_container(step) => Parting::InModule(None),
-            _ if given.standing() == Standing::Unknown => {
+            _ if given.verdict() == Verdict::Unknown => {
                 let finding = Finding::new(Parting::InputsUnknown.kind(), Parting::InputsUnknown);
                 self.diff.suspects.push(finding.at(self.site(0, step), Some(slot), None));
                 return Ok(());
@@ -239,7 +242,8 @@ impl<'a> Blame<'a> {
     /// Where only modules are recorded, a module's own code made the input of the one inside it, unless it was given
     /// a wrong one itself.
     fn name_input(&mut self, mut step: usize, input: &Judged) -> Result<()> {
-        let (first_step, mut input) = (step, input.clone());
+        let first_step = step;
+        let mut input = input.clone();
         while self.has_modules_only {
             let calls = &self.sweep.alignment.calls[0];
             let inner = calls[step].task;
@@ -250,8 +254,9 @@ impl<'a> Blame<'a> {
             let Some(outer) = outer.filter(|_| !is_weight && !inner.is_backward()) else { break };
             let Some(halves) = self.sweep.halves(outer)? else { break };
             let given = self.sweep.inputs(outer, &halves)?;
-            if let Some(earlier) = given.tensors.into_iter().find(|input| input.standing == Standing::Wrong) {
-                (step, input) = (outer, earlier);
+            if let Some(earlier) = given.tensors.into_iter().find(|input| input.verdict == Verdict::Wrong) {
+                step = outer;
+                input = earlier;
             } else if step == first_step {
                 let slot = halves[0].at(Stage::After).next().map(|record| record.slot).unwrap_or_default();
                 let why = Parting::InModule(Some(self.site(0, step)));
@@ -263,7 +268,8 @@ impl<'a> Blame<'a> {
         }
         let slot = input.records[0].slot;
         let Some(origins) = self.sweep.origins(step, &input.records) else { return Ok(()) };
-        let (why, reasons) = (origins.reason(&input.records[0]), origins.possible_reasons()?);
+        let why = origins.reason(&input.records[0]);
+        let reasons = origins.possible_reasons()?;
         let described = self.describe(&input, Spread::default())?;
         self.add(step, slot, Stage::Before, why, vec![described]).possible_reasons = reasons;
         Ok(())
@@ -299,11 +305,13 @@ impl<'a> Blame<'a> {
     fn describe(&self, judged: &Judged, incoming: Spread) -> Result<SlotDifference> {
         let record: &Record = &judged.records[0];
         let view = record.tensor().map(|tensor| &tensor.view);
-        let (slot, stage, dtype) = (record.slot, record.stage, record.dtype());
+        let slot = record.slot;
+        let stage = record.stage;
+        let dtype = record.dtype();
         let shape = view.map(shape_of).unwrap_or_default();
         let message = match &judged.gap {
-            Gap::Unlike(unlike) => unlike.to_string(),
-            Gap::Estimated(_) => Unlike::Statistics.to_string(),
+            Gap::Other(unlike) => unlike.to_string(),
+            Gap::Estimated(_) => ArgumentDifference::Statistics.to_string(),
             _ => String::new(),
         };
         let mut described = SlotDifference { slot, stage, dtype, shape, message, difference: None };
@@ -352,7 +360,11 @@ impl<'a> Blame<'a> {
                 }
                 if step >= end && !is_other_cut {
                     let site = self.site(side, step);
-                    if side == 0 { &mut self.diff.only_in_a } else { &mut self.diff.only_in_b }.push(site);
+                    if side == 0 {
+                        self.diff.only_in_a.push(site);
+                    } else {
+                        self.diff.only_in_b.push(site);
+                    }
                 } else {
                     *operators.entry(call.task.operator().unwrap_or_default()).or_default() += 1;
                 }

@@ -7,7 +7,7 @@ use argtape_flow::Flow;
 use argtape_flow::payloads::intact;
 use argtape_model::{Buffer, Digest, Parameter, Record, Run, Task};
 use argtape_numeric::{Distance, Rounding, Rule, Spread};
-use argtape_render::reason::{Skip, Unlike};
+use argtape_render::reason::{ArgumentDifference, Skip};
 
 use super::alignment::Alignment;
 use super::arguments::{self, Half, matched};
@@ -15,7 +15,7 @@ use super::attention::hides_whole_rows;
 use super::formulas::Formula;
 use super::gaps::{self, Gap, have_one_shape};
 use super::kinds::{
-    Nature, commutes, encloses, is_attentions_gradient, is_closed, stem, sums_gradients, takes_logits,
+    OperatorKind, commutes, encloses, is_attentions_gradient, is_closed, stem, sums_gradients, takes_logits,
 };
 use super::limits::{FEW, GAIN, GAIN_BETWEEN, Limit, unit};
 use super::origins::Origins;
@@ -24,8 +24,9 @@ use crate::diff::DiffOptions;
 use crate::diff::tensors::{Both, Streams};
 use crate::{Result, Side, rule_for_operator};
 
+/// How a pair of tensors compares, best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Standing {
+pub(super) enum Verdict {
     /// Equal, or apart by rounding.
     Fine,
     Unknown,
@@ -40,7 +41,7 @@ pub(super) struct Judged {
     /// In A and in B.
     pub records: [Record; 2],
     pub gap: Gap,
-    pub standing: Standing,
+    pub verdict: Verdict,
     /// An earlier call had the same pair, so it did not arise here.
     pub is_known: bool,
     /// The run whose output does not fit its own inputs, and by how many times what rounding allows.
@@ -52,14 +53,14 @@ pub(super) struct Judged {
 pub(super) struct Given {
     pub tensors: Vec<Judged>,
     /// The other arguments that differ, with A's record where it has one.
-    pub others: Vec<(Option<Record>, Unlike)>,
+    pub others: Vec<(Option<Record>, ArgumentDifference)>,
     /// How many of those were compared.
     pub scalars: u64,
 }
 
 impl Given {
-    pub fn standing(&self) -> Standing {
-        self.tensors.iter().map(|input| input.standing).max().unwrap_or(Standing::Fine)
+    pub fn verdict(&self) -> Verdict {
+        self.tensors.iter().map(|input| input.verdict).max().unwrap_or(Verdict::Fine)
     }
 
     pub fn spread(&self) -> Spread {
@@ -96,7 +97,7 @@ pub(super) struct Sweep<'a> {
     pub flows: [&'a Flow; 2],
     pub alignment: Alignment<'a>,
     options: &'a DiffOptions,
-    known: HashMap<Key, (Gap, Standing)>,
+    known: HashMap<Key, (Gap, Verdict)>,
     /// The largest difference that was only rounding.
     noise: Spread,
     /// One rounding of the coarser configuration, if the runs have two.
@@ -108,11 +109,11 @@ pub(super) struct Sweep<'a> {
     /// The last gradient that went into each module.
     gradients: HashMap<Option<&'a str>, Distance>,
     /// The worst that any call so far has left.
-    pub past: Standing,
-    /// What makes `past` [`Standing::Chosen`] is padding.
+    pub past: Verdict,
+    /// What makes `past` [`Verdict::Chosen`] is padding.
     pub has_padding: bool,
     /// From this step on, the runs have computed in two ways.
-    parting_of_ways: Option<usize>,
+    rounds_differently_from: Option<usize>,
     /// One rounding of the coarsest type in either run.
     coarsest: f64,
     /// Nothing so far would make two healthy runs differ in a bit.
@@ -136,7 +137,7 @@ impl<'a> Sweep<'a> {
         let mut sweep = Self {
             flows,
             // The weights of later steps may have been rounded differently.
-            parting_of_ways: if flows[0].run.dispatch() > 0 {
+            rounds_differently_from: if flows[0].run.dispatch() > 0 {
                 Some(0)
             } else {
                 alignment.first_after_lone_call()
@@ -149,14 +150,14 @@ impl<'a> Sweep<'a> {
             weights: HashSet::new(),
             uninitialised: HashSet::new(),
             gradients: HashMap::new(),
-            past: Standing::Fine,
+            past: Verdict::Fine,
             has_padding: false,
             coarsest: ours.max(theirs),
             expects_same_bits: ours == theirs,
         };
         let run = &flows[0].run;
         for call in &sweep.alignment.calls[0] {
-            if !call.task.is_module() && call.nature != Nature::Allocates {
+            if !call.task.is_module() && call.nature != OperatorKind::Allocates {
                 continue;
             }
             for record in run.records(call.task.id)? {
@@ -175,7 +176,7 @@ impl<'a> Sweep<'a> {
 
     /// Goes on to A's call at `step`. Two ways of writing one thing round differently.
     pub fn enter(&mut self, step: usize) {
-        if self.parting_of_ways == Some(step) {
+        if self.rounds_differently_from == Some(step) {
             self.noise = self.noise.max(Spread::even(self.coarsest));
             self.expects_same_bits &= self.alignment.first_after_lone_call().is_none();
         }
@@ -190,7 +191,7 @@ impl<'a> Sweep<'a> {
     /// Whether an input comes from an attention with padding, which the other run computes in another way.
     fn holds_padding(&self, step: usize, input: &Judged) -> Result<bool> {
         let Some(origins) = self.origins(step, &input.records) else { return Ok(false) };
-        for (side, maker) in (0..2).filter_map(|side| Some((side, origins.lone_maker(side)?))) {
+        for (side, maker) in (0..2).filter_map(|side| Some((side, origins.unpaired_producer(side)?))) {
             if hides_whole_rows(&Half::new(&self.flows[side].run, maker.task)?)? {
                 return Ok(true);
             }
@@ -226,13 +227,13 @@ impl<'a> Sweep<'a> {
             let values = pair.gap.distance().map_or(0, |distance| distance.values);
             let limit = Limit::of_input(self.noise, self.unit(&pair), GAIN_BETWEEN, values);
             agreements
-                .push(pair.standing == Standing::Fine || self.is_within(&pair, limit, Rounding::default())?);
+                .push(pair.verdict == Verdict::Fine || self.is_within(&pair, limit, Rounding::default())?);
         }
         Ok(agreements)
     }
 
     /// From here on the runs round differently.
-    pub fn part_ways(&mut self) {
+    pub fn start_rounding_differently(&mut self) {
         self.noise = self.noise.max(Spread::even(self.coarsest));
         self.expects_same_bits = false;
     }
@@ -279,46 +280,44 @@ impl<'a> Sweep<'a> {
     ) -> Result<Option<(Judged, Option<Key>)>> {
         let [Some(a), Some(b)] = records.map(Record::tensor) else { return Ok(None) };
         let runs = self.flows.map(|flow| &flow.run);
-        let judged = |gap, standing, is_known| Judged {
+        let judged = |gap, verdict, is_known| Judged {
             records: records.map(Record::clone),
             gap,
-            standing,
+            verdict,
             is_known,
             misfit: None,
         };
         if !have_one_shape([&a.view, &b.view]) {
-            let gap = Gap::Unlike(Unlike::Shapes([a.view.clone(), b.view.clone()].into()));
-            return Ok(Some((judged(gap, Standing::Wrong, false), None)));
+            let gap = Gap::Other(ArgumentDifference::Shapes([a.view.clone(), b.view.clone()].into()));
+            return Ok(Some((judged(gap, Verdict::Wrong, false), None)));
         }
         let keys =
             content_key(runs[0], records[0])?.zip(content_key(runs[1], records[1])?).map(<[_; 2]>::from);
         let key = keys.map(|keys| (keys, records.map(Record::dtype), a.view.numel()));
-        if let Some((gap, standing)) = key.and_then(|key| self.known.get(&key)) {
-            return Ok(Some((judged(gap.clone(), *standing, true), None)));
+        if let Some((gap, verdict)) = key.and_then(|key| self.known.get(&key)) {
+            return Ok(Some((judged(gap.clone(), *verdict, true), None)));
         }
         let gap = gaps::measure(runs, records, [a, b], keys, expects_same_bits)?;
-        let standing = match gap {
-            Gap::Same => Standing::Fine,
-            Gap::Unknown(_) | Gap::Damaged => Standing::Unknown,
-            _ => Standing::Wrong,
+        let verdict = match gap {
+            Gap::Same => Verdict::Fine,
+            Gap::Unknown(_) | Gap::Damaged => Verdict::Unknown,
+            _ => Verdict::Wrong,
         };
-        Ok(Some((judged(gap, standing, false), key)))
+        Ok(Some((judged(gap, verdict, false), key)))
     }
 
     /// `is_rounding` is for a pair that differs.
     fn settle(&mut self, judged: &mut Judged, key: Option<Key>, is_rounding: bool) {
         if is_rounding {
-            judged.standing = Standing::Fine;
+            judged.verdict = Verdict::Fine;
             self.expects_same_bits &= judged.gap.spread() == Spread::default();
             let usual = judged.gap.distance().filter(|it| it.values >= FEW && it.spread.whole < 0.25);
             self.noise = self.noise.max(usual.map(|distance| distance.spread).unwrap_or_default());
-        } else if judged.standing == Standing::Wrong
-            && judged.misfit.is_none()
-            && self.past == Standing::Chosen
+        } else if judged.verdict == Verdict::Wrong && judged.misfit.is_none() && self.past == Verdict::Chosen
         {
-            judged.standing = Standing::Chosen;
+            judged.verdict = Verdict::Chosen;
         }
-        self.known.extend(key.map(|key| (key, (judged.gap.clone(), judged.standing))));
+        self.known.extend(key.map(|key| (key, (judged.gap.clone(), judged.verdict))));
     }
 
     /// `halves` are A's call at `step` and its partner.
@@ -351,12 +350,12 @@ impl<'a> Sweep<'a> {
                     if is_weight { (Spread::default(), 2.0) } else { (self.noise, GAIN_BETWEEN) };
                 let values = input.gap.distance().map_or(0, |distance| distance.values);
                 let limit = Limit::of_input(incoming, self.unit(&input), gain, values);
-                let is_rounding = input.standing == Standing::Wrong
-                    && self.is_within(&input, limit, Rounding::default())?;
-                let is_first =
-                    !is_rounding && input.standing == Standing::Wrong && self.past == Standing::Fine;
+                let is_rounding =
+                    input.verdict == Verdict::Wrong && self.is_within(&input, limit, Rounding::default())?;
+                let is_first = !is_rounding && input.verdict == Verdict::Wrong && self.past == Verdict::Fine;
                 if is_first && self.holds_padding(step, &input)? {
-                    (self.past, self.has_padding) = (Standing::Chosen, true);
+                    self.past = Verdict::Chosen;
+                    self.has_padding = true;
                 }
                 self.settle(&mut input, key, is_rounding);
             }
@@ -415,7 +414,7 @@ impl<'a> Sweep<'a> {
         let expects_same_bits =
             self.expects_same_bits || is_closed(task) && given.are_same() && !given.tensors.is_empty();
         if takes_logits(task)
-            && given.standing() == Standing::Fine
+            && given.verdict() == Verdict::Fine
             && let Some(logits) = given.tensors.first().and_then(|input| input.gap.distance())
         {
             // What is absolute in the logits is relative in the probabilities.
@@ -428,11 +427,11 @@ impl<'a> Sweep<'a> {
         for (ours, theirs) in matched(halves, Stage::After) {
             let Some(theirs) = theirs.filter(|_| !self.is_left_out(&halves[0], ours)) else { continue };
             let Some((mut output, key)) = self.measure([ours, theirs], expects_same_bits)? else { continue };
-            if output.standing == Standing::Wrong && !output.is_known {
+            if output.verdict == Verdict::Wrong && !output.is_known {
                 let is_rounding =
-                    given.standing() <= Standing::Unknown && self.explain(halves, given, &mut output)?;
+                    given.verdict() <= Verdict::Unknown && self.explain(halves, given, &mut output)?;
                 // Whatever was chosen before, each output must fit its own inputs.
-                if given.standing() == Standing::Chosen
+                if given.verdict() == Verdict::Chosen
                     && let Some(Ruling::Wrong(side, excess)) = self.recompute(halves, given, &output)?
                 {
                     output.misfit = Some((side, excess));
@@ -467,21 +466,23 @@ impl<'a> Sweep<'a> {
     /// Whether rounding explains an output that differs, of a call whose inputs are fine.
     fn explain(&self, halves: &[Half<'a>; 2], given: &Given, output: &mut Judged) -> Result<bool> {
         let Some(distance) = output.gap.distance().cloned() else {
-            if !given.are_same() && matches!(output.gap, Gap::Unlike(Unlike::Fingerprints)) {
-                (output.gap, output.standing) = (Gap::Unknown(Skip::Fingerprints), Standing::Unknown);
+            if !given.are_same() && matches!(output.gap, Gap::Other(ArgumentDifference::Fingerprints)) {
+                output.gap = Gap::Unknown(Skip::Fingerprints);
+                output.verdict = Verdict::Unknown;
             }
             return Ok(false);
         };
         let task = halves[0].task;
         let is_measured = matches!(output.gap, Gap::Measured(_));
         let sees_more = !is_closed(task);
-        let is_unseen = given.standing() == Standing::Unknown || given.tensors.is_empty() || !is_measured;
+        let is_unseen = given.verdict() == Verdict::Unknown || given.tensors.is_empty() || !is_measured;
         let own = given.spread_into(&output.records[0]);
         let mut incoming = if sees_more || is_unseen { own.max(self.noise) } else { own };
         if is_attentions_gradient(task) {
             // Where one key takes all of a query's weight, that row's gradient is what is left of a cancellation.
             incoming = incoming.max(self.noise);
-            (incoming.row, incoming.peak) = (4.0 * incoming.row, 4.0 * incoming.peak);
+            incoming.row *= 4.0;
+            incoming.peak *= 4.0;
         }
         let unit = self.unit_of_call(given, output);
         let limit = Limit::of_output(incoming, unit, GAIN);
@@ -495,7 +496,7 @@ impl<'a> Sweep<'a> {
             if share <= 4.0 * GAIN * (incoming.whole + unit)
                 || ["sort", "argsort", "topk"].contains(&&*stem(task))
             {
-                output.standing = Standing::Chosen;
+                output.verdict = Verdict::Chosen;
             }
             return Ok(false);
         }

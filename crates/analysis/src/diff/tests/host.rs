@@ -79,7 +79,9 @@ fn another_producer_is_named() {
 fn an_accumulator_with_other_first_contents_is_no_bad_kernel() {
     let run = |start: f32| {
         let mut program = Program::default();
-        (0..8).for_each(|at| _ = program.poke(2, at, start));
+        for at in 0..8 {
+            program.poke(2, at, start);
+        }
         program.task(&[input(0), output(1)]).task(&[input(1), inout(2)]).task(&[input(2), output(3)]);
         program
     };
@@ -89,7 +91,9 @@ fn an_accumulator_with_other_first_contents_is_no_bad_kernel() {
 /// Three tasks in a row on an input that depends on `seed`. The second reads at `offset`; the third has `scale`.
 fn seeded(seed: f32, offset: u64, scale: f32) -> Program {
     let mut program = Program::default();
-    (0..32).for_each(|at| _ = program.poke(0, at, seed + at as f32));
+    for at in 0..32 {
+        program.poke(0, at, seed + at as f32);
+    }
     program.task(&[wide(Role::Input, 0), wide(Role::Output, 1)]);
     program.task(&[part(Role::Input, 1, offset, 1), output(2)]).scalar = Some(Scalar::from(scale));
     program
@@ -131,7 +135,9 @@ fn runs_with_other_inputs_lead_with_swapped_slots() {
 /// The `errors` are those of tasks 0 and 2.
 fn cached(junk: f32, errors: [f32; 2]) -> Program {
     let mut program = Program::default();
-    (0..32).for_each(|at| _ = program.poke(1, at, junk));
+    for at in 0..32 {
+        program.poke(1, at, junk);
+    }
     program.task_with(&[input(0), wide(Role::Inout, 1)], |values| {
         let row: Vec<f32> = values[0].iter().map(|value| value * (1.0 + errors[0])).collect();
         values[1].fill(junk);

@@ -107,7 +107,7 @@ pub enum Unsupplied {
 
 /// How a result is certain not to be what a fingerprint stands for.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Misfit {
+pub enum FingerprintMismatch {
     /// The rule asks for equal bits.
     Hash,
     /// The numbers of NaNs and infinities: the result's, then the fingerprint's.
@@ -130,7 +130,7 @@ pub enum Variation {
 /// Where a bad access was.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each variant's words are its description")]
-pub enum Whereabouts {
+pub enum AccessPlace {
     Before { slot: Slot, bytes: u64, in_buffer: bool },
     Past { slot: Slot, bytes: u64, in_buffer: bool },
     Between { slot: Slot, bytes: u64 },
@@ -139,7 +139,7 @@ pub enum Whereabouts {
     ImpossibleAddress,
 }
 
-impl Whereabouts {
+impl AccessPlace {
     /// The slot that it was near.
     pub fn slot(self) -> Option<Slot> {
         match self {
@@ -220,7 +220,7 @@ impl fmt::Display for Unsupplied {
     }
 }
 
-impl fmt::Display for Misfit {
+impl fmt::Display for FingerprintMismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Hash => f.write_str("the hash differs"),
@@ -244,7 +244,7 @@ impl fmt::Display for Variation {
     }
 }
 
-impl fmt::Display for Whereabouts {
+impl fmt::Display for AccessPlace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let side = |in_buffer| if in_buffer { "inside its buffer" } else { "outside its buffer" };
         let distance = |bytes| text::count(bytes, "byte");
