@@ -65,7 +65,9 @@ pub(crate) fn demo(
 
     let record = |scene: &Scene, tape: &str, save: Option<&Path>| -> Result<RunReport> {
         let mut config = RunConfig::recording(folder.join(tape));
-        (config.platform, config.force, config.runtime_profiling) = (platform, force, true);
+        config.platform = platform;
+        config.force = force;
+        config.runtime_profiling = true;
         let report = scene.run(sim::simulator(config)?, &Toolchain::default(), save)?;
         if report.is_clean() { Ok(report) } else { Err(Error::Usage(report.to_string())) }
     };
@@ -98,8 +100,8 @@ fn check_result(workload: &Workload, folder: &Path) -> Result<f64> {
         &values(&load("key_cache")?),
         &values(&load("value_cache")?),
     );
-    let (out, golden) =
-        (load("out")?, Array::from_f64(DType::Float32, &OUTPUT_SHAPE, reference.iter().copied())?);
+    let out = load("out")?;
+    let golden = Array::from_f64(DType::Float32, &OUTPUT_SHAPE, reference.iter().copied())?;
     if let Some(wrong) = compare(&Rule::default(), &out, &golden, None)?.first {
         return Err(Error::Usage(format!("the simulator's result is not the reference's: out{wrong}")));
     }
@@ -121,7 +123,8 @@ fn check_result(workload: &Workload, folder: &Path) -> Result<f64> {
 impl fmt::Display for Demo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { folder, run, debug, .. } = self;
-        let (platform, tasks) = (run.platform, run.tasks);
+        let platform = run.platform;
+        let tasks = run.tasks;
         writeln!(
             f,
             "1. Ran paged attention with a planted bug on the {platform} simulator: {SEQUENCES} sequences, {tasks} tasks."

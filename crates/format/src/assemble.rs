@@ -19,8 +19,12 @@ const USUAL_RECORDS: usize = 8;
 pub(crate) fn apply(task: &mut Task, entry: &Entry, names: &mut NameReader, more_deps: &mut Vec<TaskId>) {
     match *entry {
         Entry::Submit { seq, kernels, blocks, tensors, scalars, early_dispatch, has_events } => {
-            (task.submitted, task.kernels, task.blocks) = (seq, kernels.into(), blocks);
-            (task.tensors, task.scalars, task.early_dispatch) = (tensors, scalars, early_dispatch);
+            task.submitted = seq;
+            task.kernels = kernels.into();
+            task.blocks = blocks;
+            task.tensors = tensors;
+            task.scalars = scalars;
+            task.early_dispatch = early_dispatch;
             if has_events {
                 task.state = task.state.then(TaskState::Submitted);
             }
@@ -32,13 +36,20 @@ pub(crate) fn apply(task: &mut Task, entry: &Entry, names: &mut NameReader, more
                 Some(_) => more_deps.extend(deps),
             }
         }
-        Entry::Dispatch(seq) => (task.dispatched, task.state) = (seq, task.state.then(TaskState::Dispatched)),
-        Entry::Complete(seq) => (task.completed, task.state) = (seq, task.state.then(TaskState::Completed)),
+        Entry::Dispatch(seq) => {
+            task.dispatched = seq;
+            task.state = task.state.then(TaskState::Dispatched);
+        }
+        Entry::Complete(seq) => {
+            task.completed = seq;
+            task.state = task.state.then(TaskState::Completed);
+        }
         Entry::Fault { signal, addr } => task.state = TaskState::Faulted { signal, addr: DeviceAddr(addr) },
         Entry::Timing { scheduler, dispatch, finish, recording } => {
             let timing = task.timing.get_or_insert_default();
             timing.scheduler = scheduler.or(timing.scheduler);
-            (timing.dispatch, timing.finish) = (dispatch.or(timing.dispatch), finish.or(timing.finish));
+            timing.dispatch = dispatch.or(timing.dispatch);
+            timing.finish = finish.or(timing.finish);
             timing.recording = timing.recording.saturating_add(recording);
         }
         Entry::Span { core, start, length } => {
@@ -186,11 +197,13 @@ impl RecordParts {
                 tensor.payload = self.streamed(stream, tensor.view.bytes());
             }
         }
-        for record in records.iter_mut().filter(|_| self.evicted) {
-            if let Value::Tensor(tensor) = &mut record.value
-                && tensor.payload.stored().is_some_and(|stored| stored.bytes() > 0)
-            {
-                tensor.payload = Payload::Evicted;
+        if self.evicted {
+            for record in &mut records {
+                if let Value::Tensor(tensor) = &mut record.value
+                    && tensor.payload.stored().is_some_and(|stored| stored.bytes() > 0)
+                {
+                    tensor.payload = Payload::Evicted;
+                }
             }
         }
         records.sort_by_key(|record| (record.stage, record.slot, record.copy));

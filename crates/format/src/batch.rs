@@ -9,8 +9,8 @@ use rangemap::RangeSet;
 use crate::chunk::{HEADER_BYTES, Header, kind};
 use crate::entry::{Entry, Position};
 use crate::framing;
-use crate::home::{Form, Home};
 use crate::index::{BatchRef, Stretches};
+use crate::location::{Form, Location};
 use crate::names::NameWriter;
 use crate::piece_buffer::PieceBytes;
 use crate::sink::{Block, Sink};
@@ -35,14 +35,14 @@ pub(crate) struct Batcher {
     index: Vec<BatchRef>,
     /// Where each written batch's pieces lie.
     piece_areas: Vec<Range<u64>>,
-    to_free: Vec<(Home, usize)>,
+    to_free: Vec<(Location, usize)>,
     freed: RangeSet<u64>,
 }
 
 impl Batcher {
     pub fn new(sink: Sink, end: u64) -> Self {
         Self {
-            block: sink.spare(),
+            block: sink.empty_block(),
             sink,
             end,
             task: None,
@@ -97,10 +97,10 @@ impl Batcher {
     }
 
     /// Adds bytes to this batch. The entry that refers to their piece must be pushed next.
-    pub fn store(&mut self, piece: impl PieceBytes) -> Home {
-        let home = self.next_home();
+    pub fn store(&mut self, piece: impl PieceBytes) -> Location {
+        let location = self.next_location();
         piece.append_to(&mut self.block.pieces);
-        home
+        location
     }
 
     /// Takes the place of that entry, for a piece to which only later ones will refer.
@@ -110,8 +110,8 @@ impl Batcher {
     }
 
     /// Where the next bytes will be stored.
-    pub fn next_home(&self) -> Home {
-        Home {
+    pub fn next_location(&self) -> Location {
+        Location {
             batch: self.piece_areas.len() as u32,
             offset: self.block.pieces.len() as u32,
             form: Form::Plain,
@@ -119,32 +119,32 @@ impl Batcher {
     }
 
     /// From the start of the file; `None` in this batch.
-    pub fn offset(&self, home: Home) -> Option<u64> {
-        self.piece_areas.get(home.batch as usize).map(|area| area.start + u64::from(home.offset))
+    pub fn offset(&self, location: Location) -> Option<u64> {
+        self.piece_areas.get(location.batch as usize).map(|area| area.start + u64::from(location.offset))
     }
 
     /// How the next entry refers to a piece.
-    pub fn position(&self, home: Home) -> Position {
-        match (home.form, self.offset(home)) {
-            (Form::Plain, None) => Position::Here(home.offset),
+    pub fn position(&self, location: Location) -> Position {
+        match (location.form, self.offset(location)) {
+            (Form::Plain, None) => Position::Here(location.offset),
             (Form::Plain, Some(offset)) => Position::Earlier(offset),
-            (Form::Patched, None) => Position::PatchedHere(home.offset),
+            (Form::Patched, None) => Position::PatchedHere(location.offset),
             (Form::Patched, Some(offset)) => Position::PatchedEarlier(offset),
-            (Form::Gathered, None) => Position::GatheredHere(home.offset),
+            (Form::Gathered, None) => Position::GatheredHere(location.offset),
             (Form::Gathered, Some(offset)) => Position::GatheredEarlier(offset),
         }
     }
 
     /// Gives a piece's bytes back, once the entries pushed so far are in the file.
-    pub fn free(&mut self, home: Home, len: usize) {
-        self.to_free.push((home, len));
+    pub fn free(&mut self, location: Location, len: usize) {
+        self.to_free.push((location, len));
     }
 
     pub fn flush(&mut self) {
         if self.block.head.is_empty() && self.to_free.is_empty() {
             return;
         }
-        let mut block = std::mem::replace(&mut self.block, self.sink.spare());
+        let mut block = std::mem::replace(&mut self.block, self.sink.empty_block());
         if !block.head.is_empty() {
             let header = Header::encode(self.end, kind::BATCH, &block.head[HEADER..]);
             block.head[..HEADER].copy_from_slice(&header);
@@ -172,8 +172,8 @@ impl Batcher {
     /// The freed pieces' ranges, each widened over freed neighbours to whole blocks where it can be.
     fn holes(&mut self) -> Vec<Range<u64>> {
         let mut fresh = RangeSet::new();
-        for (home, len) in self.to_free.drain(..) {
-            let start = self.piece_areas[home.batch as usize].start + u64::from(home.offset);
+        for (location, len) in self.to_free.drain(..) {
+            let start = self.piece_areas[location.batch as usize].start + u64::from(location.offset);
             fresh.insert(start..start + len as u64);
             self.freed.insert(start..start + len as u64);
         }

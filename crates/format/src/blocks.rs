@@ -7,7 +7,7 @@ use std::ops::Range;
 use argtape_abi::{DeviceAddr, Role};
 use argtape_model::{Digest, Record, View};
 
-use crate::home::{Home, Stretch};
+use crate::location::{Location, Stretch};
 use crate::recent::Recent;
 
 const BLOCK_BYTES: u64 = 4 << 10;
@@ -17,7 +17,7 @@ const SMALLEST_PAYLOAD: u64 = 2 * BLOCK_BYTES;
 const SPAN_BYTES: u64 = 64 << 10;
 const MAX_STRETCHES_A_SPAN: usize = 8;
 /// After this many payloads of a place that shared no block, only two in [`RETRY_EVERY`] are cut.
-const PATIENCE: u32 = 4;
+const MAX_MISSES: u32 = 4;
 const RETRY_EVERY: u32 = 16;
 
 type Identity = (DeviceAddr, u32);
@@ -49,12 +49,16 @@ pub(crate) struct Blocks {
     places: Recent<Place, u32>,
     /// For each buffer, the start and end of its last dense view.
     last_views: Recent<Identity, (u64, u64)>,
-    homes: Recent<u128, Home>,
+    locations: Recent<u128, Location>,
 }
 
 impl Default for Blocks {
     fn default() -> Self {
-        Self { places: Recent::new(7 << 10), last_views: Recent::new(7 << 10), homes: Recent::new(112 << 10) }
+        Self {
+            places: Recent::new(7 << 10),
+            last_views: Recent::new(7 << 10),
+            locations: Recent::new(112 << 10),
+        }
     }
 }
 
@@ -90,17 +94,20 @@ impl Blocks {
     /// Whether to look for the blocks of the payload's new pieces.
     pub fn is_promising(&mut self, repeat: &mut Repeat) -> bool {
         *repeat.is_cut.get_or_insert_with(|| {
-            let in_vain = self.places.find(repeat.place).unwrap_or(0);
-            self.places.insert(repeat.place, in_vain.wrapping_add(1));
-            in_vain < PATIENCE || in_vain % RETRY_EVERY < 2
+            let misses = self.places.find(repeat.place).unwrap_or(0);
+            self.places.insert(repeat.place, misses.wrapping_add(1));
+            misses < MAX_MISSES || misses % RETRY_EVERY < 2
         })
     }
 
     /// Fills in where the file has each block, if `is_kept` and if reading it there is quick.
     pub fn find(&mut self, repeat: &Repeat, blocks: &mut [Block], is_kept: impl Fn(&Stretch) -> bool) {
         for block in blocks.iter_mut() {
-            block.found =
-                self.homes.find(block.key).map(|home| home.stretch(block.bytes.len())).filter(&is_kept);
+            block.found = self
+                .locations
+                .find(block.key)
+                .map(|location| location.stretch(block.bytes.len()))
+                .filter(&is_kept);
         }
         if blocks.iter().any(|block| block.found.is_some()) {
             self.places.insert(repeat.place, 0);
@@ -114,14 +121,14 @@ impl Blocks {
         }
     }
 
-    pub fn insert(&mut self, block: &Block, home: Home) {
-        self.homes.insert(block.key, home);
+    pub fn insert(&mut self, block: &Block, location: Location) {
+        self.locations.insert(block.key, location);
     }
 
-    /// Notes the blocks of a piece whose bytes lie at `home`.
-    pub fn insert_all(&mut self, blocks: &[Block], home: Home) {
+    /// Notes the blocks of a piece whose bytes lie at `location`.
+    pub fn insert_all(&mut self, blocks: &[Block], location: Location) {
         for block in blocks {
-            self.insert(block, Home { offset: home.offset + block.bytes.start as u32, ..home });
+            self.insert(block, Location { offset: location.offset + block.bytes.start as u32, ..location });
         }
     }
 }

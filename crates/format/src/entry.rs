@@ -101,20 +101,20 @@ pub(crate) enum Entry {
     },
     /// In place of [`Entry::Deps`], for a task that waits for joins. These add up too.
     Waits(MemberCodes),
-    /// News of the buffer that was taken once under this number, for the whole run.
+    /// The status of the buffer that was taken once under this number, for the whole run.
     TakenOnce {
         number: u64,
         buffer: BufferCodes,
-        news: OnceNews,
+        status: OnceStatus,
     },
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) enum OnceNews {
+pub(crate) enum OnceStatus {
     /// Records refer to it from here on.
     InUse,
     Unchanged,
-    /// The start and end of the bytes that did.
+    /// The start and end of the bytes that changed.
     Changed(u64, u64),
 }
 
@@ -169,7 +169,10 @@ impl From<&Event> for CommCodes {
 impl From<CommCodes> for Event {
     fn from(CommCodes([op, mode, lane, harmed], place, caller, words): CommCodes) -> Self {
         let mut event = Self::default();
-        (event.op, event.mode, event.lane, event.harmed) = (Op(op), mode, lane, harmed);
+        event.op = Op(op);
+        event.mode = mode;
+        event.lane = lane;
+        event.harmed = harmed;
         [event.window, event.peer] = place;
         [event.block, event.barriers] = caller;
         [event.seq, event.offset, event.bytes, event.value, event.origin] = words;
@@ -219,10 +222,12 @@ impl Head {
     }
 
     pub fn record(self, task: TaskId, value: Value) -> Option<Record> {
-        let (stage, role) = (Stage::from_code(self.flags & 1)?, Role::from_code(self.flags >> 1 & 3)?);
+        let stage = Stage::from_code(self.flags & 1)?;
+        let role = Role::from_code(self.flags >> 1 & 3)?;
         let mut record = Record::new(task, Slot::new(self.slot.into())?, stage, role, value);
-        (record.partial, record.ambiguous, record.copy) =
-            (self.is_partial(), self.flags & 16 != 0, self.copy);
+        record.partial = self.is_partial();
+        record.ambiguous = self.flags & 16 != 0;
+        record.copy = self.copy;
         Some(record)
     }
 }

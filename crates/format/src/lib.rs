@@ -1,10 +1,11 @@
 //! The tape: argtape's own file. `docs/reference/tape-format.md` specifies its bytes.
 //!
 //! A tape is valid at every moment. It only grows, every part has a checksum, and the index at its
-//! end is a short cut that [`open`] rebuilds when it is missing or damaged.
+//! end is a short cut that [`open`] rebuilds when it is missing or damaged. [`Writer`] has an example.
 
 mod assemble;
 mod batch;
+mod batch_cache;
 mod blocks;
 mod chunk;
 mod codec;
@@ -14,9 +15,9 @@ mod disk;
 mod entry;
 mod framing;
 mod gather;
-mod home;
 mod index;
 mod joins;
+mod location;
 mod names;
 mod original;
 mod piece;

@@ -7,8 +7,8 @@ use argtape_model::{Buffer, Digest, PIECE_BYTES, PayloadState, Record, View};
 
 use crate::Writer;
 use crate::chunk::ChunkFile;
-use crate::entry::{Content, Entry, OnceNews, PieceRef, ViewCodes};
-use crate::home::Home;
+use crate::entry::{Content, Entry, OnceStatus, PieceRef, ViewCodes};
+use crate::location::Location;
 use crate::piece_buffer::PieceBytes;
 use crate::recipe::{self, Gather, Recipe, Source};
 use crate::retention::Owner;
@@ -28,7 +28,7 @@ pub struct Original {
 
 #[derive(Debug, Clone, Copy)]
 struct Piece {
-    home: Home,
+    location: Location,
     digest: Digest,
     crc: u32,
 }
@@ -60,8 +60,9 @@ impl Writer {
         let digest = piece.digest();
         let crc = crc32fast::hash(piece.bytes());
         original.bytes += piece.bytes().len() as u64;
-        let home = self.store.put(&mut self.batcher, Owner::Original(original.number), piece, digest, None);
-        original.pieces.push(Piece { home, digest, crc });
+        let location =
+            self.store.put(&mut self.batcher, Owner::Original(original.number), piece, digest, None);
+        original.pieces.push(Piece { location, digest, crc });
         self.batcher.end_unlisted_piece();
     }
 
@@ -71,7 +72,7 @@ impl Writer {
             return self.record(record);
         };
         if !original.is_announced {
-            self.announce(original, OnceNews::InUse);
+            self.announce(original, OnceStatus::InUse);
         }
         self.tally.record(record);
         self.tally.payload(record.task, record.slot, record.stage, PayloadState::Full, view.bytes());
@@ -96,38 +97,39 @@ impl Writer {
             && (len == PIECE || run.end == original.bytes)
         {
             let piece = original.pieces[(run.start / PIECE) as usize];
-            self.store.hold(owner, piece.home);
+            self.store.hold(owner, piece.location);
             return self.reference(piece);
         }
         let reach = run.unwrap_or_else(|| reach(view, from..from + len));
         let first = reach.start / PIECE;
         let pieces = &original.pieces[first as usize..reach.end.div_ceil(PIECE) as usize];
-        if pieces.iter().any(|piece| self.batcher.offset(piece.home).is_none()) {
+        if pieces.iter().any(|piece| self.batcher.offset(piece.location).is_none()) {
             self.batcher.flush();
         }
         let sources = pieces.iter().map(|&it| Source { piece: self.reference(it), crc: it.crc }).collect();
         let gather = Gather { view: ViewCodes::of(view), from, buffer_bytes: original.bytes, first, sources };
-        let homes = pieces.iter().map(|piece| piece.home);
-        let home = self.store.put_gathered(&mut self.batcher, owner, &Recipe::Gather(gather), homes);
-        PieceRef { at: self.batcher.position(home), digest: 0 }
+        let locations = pieces.iter().map(|piece| piece.location);
+        let location = self.store.put_gathered(&mut self.batcher, owner, &Recipe::Gather(gather), locations);
+        PieceRef { at: self.batcher.position(location), digest: 0 }
     }
 
     fn reference(&self, piece: Piece) -> PieceRef {
-        PieceRef { at: self.batcher.position(piece.home), digest: piece.digest.0 }
+        PieceRef { at: self.batcher.position(piece.location), digest: piece.digest.0 }
     }
 
     /// The buffer was held against `original`, and these bytes of it have changed, if any.
     pub fn checked_again(&mut self, original: &mut Original, changed: Option<Range<u64>>) {
-        let news = changed.map_or(OnceNews::Unchanged, |bytes| OnceNews::Changed(bytes.start, bytes.end));
-        self.announce(original, news);
+        let status =
+            changed.map_or(OnceStatus::Unchanged, |bytes| OnceStatus::Changed(bytes.start, bytes.end));
+        self.announce(original, status);
     }
 
     /// It goes among the records, so that a tape which is cut has none of them without it.
-    fn announce(&mut self, original: &mut Original, news: OnceNews) {
+    fn announce(&mut self, original: &mut Original, status: OnceStatus) {
         let Original { number, buffer, .. } = *original;
         original.is_announced = true;
-        self.unconfirmed.apply(number, buffer, news);
-        self.batcher.push(None, &Entry::TakenOnce { number, buffer: buffer.into(), news });
+        self.unconfirmed.apply(number, buffer, status);
+        self.batcher.push(None, &Entry::TakenOnce { number, buffer: buffer.into(), status });
     }
 
     /// The bytes of the buffer, from the first to the last, in which `now` differs from piece `index`.

@@ -1,6 +1,5 @@
 //! A tape as a [`Source`].
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -11,9 +10,9 @@ use std::sync::{Arc, OnceLock};
 use argtape_abi::TaskId;
 use argtape_abi::comm::Event;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
 use crate::assemble::{self, RecordParts};
+use crate::batch_cache::BatchCache;
 use crate::chunk::{ChunkFile, HEADER_BYTES, Start, VERSION, kind, recognize};
 use crate::codec;
 use crate::entry::Entry;
@@ -27,7 +26,6 @@ use crate::wire::{MetaChunk, SummaryChunk};
 use crate::{piece, recipe};
 use argtape_model::{Counts, Damage, Error, Progress, Record, Result, Run, Source, Summary, Task, TaskTable};
 
-const CACHE_BYTES: usize = 6 << 20;
 const MAX_EXPECTED_TASKS: u64 = 1 << 22;
 /// After this many look-ups through the index, loading every task is the cheaper way.
 const INDEX_LOOKUPS: u32 = 256;
@@ -55,33 +53,9 @@ struct Tape {
     /// Held while the table loads, so that it loads once.
     loading: Mutex<()>,
     lookups: AtomicU32,
-    cache: Mutex<Cache>,
+    cache: Mutex<BatchCache>,
     gatherer: Gatherer,
     damage_seen: Mutex<Vec<Damage>>,
-}
-
-/// Checked batches; the oldest goes first.
-#[derive(Default)]
-struct Cache {
-    batches: FxHashMap<u64, Arc<Batch>>,
-    order: VecDeque<u64>,
-    bytes: usize,
-}
-
-impl Cache {
-    fn insert(&mut self, batch: Arc<Batch>) {
-        let offset = batch.offset;
-        self.bytes += batch.body.len();
-        match self.batches.insert(offset, batch) {
-            Some(same) => self.bytes -= same.body.len(),
-            None => self.order.push_back(offset),
-        }
-        while self.bytes > CACHE_BYTES
-            && let Some(oldest) = self.order.pop_front()
-        {
-            self.bytes -= self.batches.remove(&oldest).map_or(0, |batch| batch.body.len());
-        }
-    }
 }
 
 impl Tape {
@@ -118,7 +92,7 @@ impl Tape {
             gatherer: Gatherer::new(live),
             damage_seen: Mutex::default(),
         };
-        if tape.read_summary().map_err(Error::io(path))?.is_none() {
+        if !tape.read_summary().map_err(Error::io(path))? {
             tracing::info!(path = %path.display(), "the tape has no usable index; reading it through");
             tape.rebuild(live)?;
         }
@@ -126,21 +100,21 @@ impl Tape {
         Ok(tape)
     }
 
-    /// Takes the short cut at the end of a closed tape, if every part of it is sound.
-    fn read_summary(&mut self) -> io::Result<Option<()>> {
+    /// Reads the summary and index at the end of a closed tape; false unless every part is sound.
+    fn read_summary(&mut self) -> io::Result<bool> {
         let end = self.file.read(self.file.len.saturating_sub(HEADER_BYTES + 8), kind::END)?;
         let Some(offset) = end.and_then(|body| body.try_into().ok()).map(u64::from_le_bytes) else {
-            return Ok(None);
+            return Ok(false);
         };
-        let Some(summary) = self.decoded::<SummaryChunk>(offset, kind::SUMMARY)? else { return Ok(None) };
+        let Some(summary) = self.decoded::<SummaryChunk>(offset, kind::SUMMARY)? else { return Ok(false) };
         if !summary.has_every_total() {
-            return Ok(None);
+            return Ok(false);
         }
-        let Some(meta) = self.decoded::<MetaChunk>(summary.meta, kind::META)? else { return Ok(None) };
+        let Some(meta) = self.decoded::<MetaChunk>(summary.meta, kind::META)? else { return Ok(false) };
         meta.apply(&mut self.summary.meta);
         summary.apply(&mut self.summary);
         self.batches = Batches::Indexed(summary.pages);
-        Ok(Some(()))
+        Ok(true)
     }
 
     fn decoded<T: serde::de::DeserializeOwned>(&self, offset: u64, kind: u32) -> io::Result<Option<T>> {
@@ -180,7 +154,8 @@ impl Tape {
         summary
             .damage
             .extend(found.damage.into_iter().chain(table.totals.damage.clone()).chain(self.damage_seen()));
-        (summary.lost.records, summary.lost.events) = (table.totals.lost_records, table.totals.lost_events);
+        summary.lost.records = table.totals.lost_records;
+        summary.lost.events = table.totals.lost_events;
         summary.waited = table.totals.waited;
         summary.complete = found.closed && found.summary.is_none_or(|summary| summary.complete);
         summary.stored_bytes = found.piece_bytes.min(counts.payload_bytes);
@@ -196,7 +171,8 @@ impl Tape {
     }
 
     fn conclude(&mut self, live: bool) {
-        let (summary, path) = (&mut self.summary, self.path.display());
+        let summary = &mut self.summary;
+        let path = self.path.display();
         summary.meta.sanitize();
         summary.lost.payloads = summary.counts.lost_payloads();
         if !summary.complete {
@@ -218,7 +194,8 @@ impl Tape {
     }
 
     fn note_damage(&self, message: String) {
-        let (mut seen, damage) = (self.damage_seen.lock(), Damage::new(message));
+        let mut seen = self.damage_seen.lock();
+        let damage = Damage::new(message);
         if seen.len() < 1000 && !seen.contains(&damage) {
             seen.push(damage);
         }
@@ -232,8 +209,8 @@ impl Tape {
     }
 
     fn read_batch(&self, offset: u64) -> Result<Option<Arc<Batch>>> {
-        if let Some(batch) = self.cache.lock().batches.get(&offset) {
-            return Ok(Some(batch.clone()));
+        if let Some(batch) = self.cache.lock().get(offset) {
+            return Ok(Some(batch));
         }
         let Some(body) = self.file.read(offset, kind::BATCH).map_err(Error::io(&self.path))? else {
             self.note_damage(format!(
@@ -261,11 +238,11 @@ impl Tape {
                 }
                 _ => {
                     let found = scan(&self.file)?;
-                    found
-                        .damage
-                        .into_iter()
-                        .filter(|_| found.skipped)
-                        .for_each(|damage| self.note_damage(damage.message));
+                    if found.skipped {
+                        for damage in found.damage {
+                            self.note_damage(damage.message);
+                        }
+                    }
                     return Ok(found.batches);
                 }
             }
@@ -420,7 +397,8 @@ impl Source for Tape {
         if piece::read(&self.file, &self.gatherer, offset, piece).map_err(Error::io(&self.path))? {
             return Ok(());
         }
-        let (place, end) = (self.place_of(offset), recipe::end_of(offset, piece.len()));
+        let place = self.place_of(offset);
+        let end = recipe::end_of(offset, piece.len());
         let why = if end > self.file.len { "lies past the end of the file" } else { "is damaged" };
         Err(Error::damaged(&self.path, format!("the payload {place} {why}")))
     }

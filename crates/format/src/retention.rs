@@ -10,7 +10,7 @@ use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::home::{Home, Stretch};
+use crate::location::{Location, Stretch};
 
 /// Whoever keeps pieces in the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,8 +30,8 @@ pub(crate) struct Retention {
     keep: NonZeroU64,
     /// By completion number: rings reach the host in no common order.
     finished: BinaryHeap<Reverse<(u64, TaskId)>>,
-    held: FxHashMap<Owner, Vec<Home>>,
-    pieces: FxHashMap<Home, Piece>,
+    held: FxHashMap<Owner, Vec<Location>>,
+    pieces: FxHashMap<Location, Piece>,
     /// How many of those pieces' stretches cover each byte. A byte that leaves it never comes back.
     covers: RangeMap<u64, u64>,
 }
@@ -48,8 +48,8 @@ impl Retention {
     }
 
     /// What a piece is made of; nothing if it has been given up.
-    pub fn stretches(&self, home: Home) -> &[Stretch] {
-        self.pieces.get(&home).map_or(&[], |piece| &piece.stretches)
+    pub fn stretches(&self, location: Location) -> &[Stretch] {
+        self.pieces.get(&location).map_or(&[], |piece| &piece.stretches)
     }
 
     pub fn keeps(&self, stretch: &Stretch) -> bool {
@@ -57,7 +57,7 @@ impl Retention {
     }
 
     /// Notes a new piece, which [`Retention::hold`] must be told of next.
-    pub fn add(&mut self, home: Home, stretches: &[Stretch]) {
+    pub fn add(&mut self, location: Location, stretches: &[Stretch]) {
         for stretch in stretches {
             let covered = self.counts(stretch);
             self.covers.insert(stretch.clone(), 1);
@@ -65,7 +65,7 @@ impl Retention {
                 self.covers.insert(part, count + 1);
             }
         }
-        self.pieces.insert(home, Piece { users: 0, stretches: stretches.into() });
+        self.pieces.insert(location, Piece { users: 0, stretches: stretches.into() });
     }
 
     fn counts(&self, stretch: &Stretch) -> Vec<(Stretch, u64)> {
@@ -75,10 +75,10 @@ impl Retention {
         self.covers.overlapping(stretch).map(within).collect()
     }
 
-    pub fn hold(&mut self, owner: Owner, home: Home) {
-        if let Some(piece) = self.pieces.get_mut(&home) {
+    pub fn hold(&mut self, owner: Owner, location: Location) {
+        if let Some(piece) = self.pieces.get_mut(&location) {
             piece.users += 1;
-            self.held.entry(owner).or_default().push(home);
+            self.held.entry(owner).or_default().push(location);
         }
     }
 
@@ -94,8 +94,8 @@ impl Retention {
     /// Drops `owner`'s claims, and returns the bytes that nobody uses now; `None` if it had no piece.
     pub fn release(&mut self, owner: Owner) -> Option<Vec<Stretch>> {
         let mut unused = Vec::new();
-        for home in self.held.remove(&owner)? {
-            let Entry::Occupied(mut piece) = self.pieces.entry(home) else { continue };
+        for location in self.held.remove(&owner)? {
+            let Entry::Occupied(mut piece) = self.pieces.entry(location) else { continue };
             piece.get_mut().users -= 1;
             if piece.get().users == 0 {
                 let stretches = piece.remove().stretches;

@@ -34,7 +34,8 @@ pub(crate) fn scan(file: &ChunkFile) -> io::Result<Scan> {
             }
             let next = next_chunk(file, offset + 1)?;
             scan.damage.push(Damage::new(format!("the chunk at byte {offset} has a damaged header; any records in bytes {offset}..{next} are lost")));
-            (scan.skipped, offset) = (true, next);
+            scan.skipped = true;
+            offset = next;
             continue;
         };
         if header.kind == kind::PIECES {

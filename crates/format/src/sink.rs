@@ -25,19 +25,19 @@ pub(crate) struct Block {
     pub holes: Vec<Range<u64>>,
     /// Dropped once the block is written, or never will be.
     pub _waiter: Option<Sender<()>>,
-    /// It is from [`Sink::spare`], and goes back there.
+    /// It is from [`Sink::empty_block`], and goes back there.
     pub is_reused: bool,
 }
 
 pub(crate) struct Sink {
     blocks: Sender<Block>,
     /// Written blocks. The last is the likeliest to be in a cache still.
-    spare: Arc<Mutex<Vec<Block>>>,
+    pool: Arc<Mutex<Vec<Block>>>,
     thread: JoinHandle<io::Result<()>>,
 }
 
 /// Ends at the first write that fails.
-fn write_blocks(mut file: File, queued: &Receiver<Block>, used: &Mutex<Vec<Block>>) -> io::Result<()> {
+fn write_blocks(mut file: File, queued: &Receiver<Block>, pool: &Mutex<Vec<Block>>) -> io::Result<()> {
     let mut punched = Ok(());
     let reserves = disk::gains_by_reserving(&file);
     for mut block in queued {
@@ -52,7 +52,7 @@ fn write_blocks(mut file: File, queued: &Receiver<Block>, used: &Mutex<Vec<Block
         if block.is_reused {
             block.head.clear();
             block.pieces.clear();
-            used.lock().push(block);
+            pool.lock().push(block);
         }
     }
     punched.map_err(|error| {
@@ -63,20 +63,20 @@ fn write_blocks(mut file: File, queued: &Receiver<Block>, used: &Mutex<Vec<Block
 impl Sink {
     pub fn start(file: File) -> io::Result<Self> {
         let (blocks, queued) = bounded::<Block>(QUEUED_BLOCKS);
-        let spare = Arc::<Mutex<Vec<Block>>>::default();
-        let used = spare.clone();
+        let pool = Arc::<Mutex<Vec<Block>>>::default();
+        let writers_pool = pool.clone();
         let thread = std::thread::Builder::new().name("argtape-write".into()).spawn(move || {
-            let written = write_blocks(file, &queued, &used);
+            let written = write_blocks(file, &queued, &writers_pool);
             // The channel would keep what is queued after a failure, and whoever waits for it would wait for ever.
             queued.iter().for_each(drop);
             written
         })?;
-        Ok(Self { blocks, spare, thread })
+        Ok(Self { blocks, pool, thread })
     }
 
     /// An empty block, with the memory of a written one if there is any.
-    pub fn spare(&self) -> Block {
-        self.spare.lock().pop().unwrap_or(Block { is_reused: true, ..Block::default() })
+    pub fn empty_block(&self) -> Block {
+        self.pool.lock().pop().unwrap_or(Block { is_reused: true, ..Block::default() })
     }
 
     /// Waits while the queue is full. After a failure, drops the block: [`Sink::finish`] tells why.

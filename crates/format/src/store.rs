@@ -4,7 +4,7 @@ use argtape_model::Digest;
 
 use crate::batch::Batcher;
 use crate::blocks::{Block, Blocks, Repeat};
-use crate::home::{Form, Home, Stretch};
+use crate::location::{Form, Location, Stretch};
 use crate::piece_buffer::PieceBytes;
 use crate::recent::Recent;
 use crate::recipe::{Recipe, Start, TRAILER_BYTES};
@@ -18,9 +18,9 @@ const GENERATION: [usize; 2] = [7 << 10, 224 << 10];
 const STRETCH_BYTES: usize = 16;
 
 pub(crate) struct Store {
-    pieces: [Recent<Digest, Home>; 2],
+    pieces: [Recent<Digest, Location>; 2],
     /// By the digest of the recipe.
-    gathers: Recent<Digest, Home>,
+    gathers: Recent<Digest, Location>,
     pub blocks: Blocks,
     pub retention: Option<Retention>,
     /// In the file, after sharing and eviction.
@@ -40,13 +40,16 @@ impl Default for Store {
 }
 
 impl Store {
-    fn table(&mut self, len: usize) -> &mut Recent<Digest, Home> {
+    fn table(&mut self, len: usize) -> &mut Recent<Digest, Location> {
         &mut self.pieces[usize::from(len >= LARGE_BYTES)]
     }
 
-    pub fn find(&mut self, digest: Digest, len: usize) -> Option<Home> {
-        let home = self.table(len).find(digest)?;
-        self.retention.as_ref().is_none_or(|retention| !retention.stretches(home).is_empty()).then_some(home)
+    pub fn find(&mut self, digest: Digest, len: usize) -> Option<Location> {
+        let location = self.table(len).find(digest)?;
+        self.retention
+            .as_ref()
+            .is_none_or(|retention| !retention.stretches(location).is_empty())
+            .then_some(location)
     }
 
     /// Stores a piece, for no more than its length. `repeat` comes with the piece's offset in its payload.
@@ -58,16 +61,16 @@ impl Store {
         piece: impl PieceBytes,
         digest: Digest,
         repeat: Option<(&mut Repeat, u64)>,
-    ) -> Home {
+    ) -> Location {
         let len = piece.bytes().len();
-        if let Some(home) = self.find(digest, len) {
+        if let Some(location) = self.find(digest, len) {
             if let Some((repeat, from)) =
-                repeat.filter(|(repeat, _)| repeat.is_first && home.form == Form::Plain)
+                repeat.filter(|(repeat, _)| repeat.is_first && location.form == Form::Plain)
             {
-                self.blocks.insert_all(&repeat.cut(from, piece.bytes()), home);
+                self.blocks.insert_all(&repeat.cut(from, piece.bytes()), location);
             }
-            self.hold(owner, home);
-            return home;
+            self.hold(owner, location);
+            return location;
         }
         let mut blocks = Vec::new();
         if let Some((repeat, from)) = repeat
@@ -77,30 +80,30 @@ impl Store {
             let retention = self.retention.as_ref();
             self.blocks.find(repeat, &mut blocks, |stretch| retention.is_none_or(|it| it.keeps(stretch)));
         }
-        let home = if gains_by_patch(&blocks, len) {
+        let location = if gains_by_patch(&blocks, len) {
             self.put_patched(batcher, piece.bytes(), &blocks)
         } else {
-            let home = batcher.store(piece);
+            let location = batcher.store(piece);
             self.bytes += len as u64;
-            self.blocks.insert_all(&blocks, home);
+            self.blocks.insert_all(&blocks, location);
             if let Some(retention) = &mut self.retention {
-                retention.add(home, &[home.stretch(len)]);
+                retention.add(location, &[location.stretch(len)]);
             }
-            home
+            location
         };
-        self.table(len).insert(digest, home);
-        self.hold(owner, home);
-        home
+        self.table(len).insert(digest, location);
+        self.hold(owner, location);
+        location
     }
 
-    fn put_patched(&mut self, batcher: &mut Batcher, piece: &[u8], blocks: &[Block]) -> Home {
+    fn put_patched(&mut self, batcher: &mut Batcher, piece: &[u8], blocks: &[Block]) -> Location {
         let mut stretches: Vec<Stretch> = Vec::new();
         for block in blocks {
             let stretch = block.found.clone().unwrap_or_else(|| {
-                let home = batcher.store(&piece[block.bytes.clone()]);
+                let location = batcher.store(&piece[block.bytes.clone()]);
                 self.bytes += block.bytes.len() as u64;
-                self.blocks.insert(block, home);
-                home.stretch(block.bytes.len())
+                self.blocks.insert(block, location);
+                location.stretch(block.bytes.len())
             });
             match stretches.last_mut() {
                 Some(last) if last.end == stretch.start => last.end = stretch.end,
@@ -108,22 +111,22 @@ impl Store {
             }
         }
         let listed = |stretch: &Stretch| {
-            let home = Home::of(stretch);
-            let start = match batcher.offset(home) {
+            let location = Location::of(stretch);
+            let start = match batcher.offset(location) {
                 Some(offset) => Start::At(offset),
-                None => Start::Back(batcher.next_home().offset - home.offset),
+                None => Start::Back(batcher.next_location().offset - location.offset),
             };
             (start, (stretch.end - stretch.start) as u32)
         };
         let recipe = Recipe::Patch(stretches.iter().map(listed).collect()).encode();
         let start = batcher.store(&recipe[..]);
         self.bytes += recipe.len() as u64;
-        let home = trailer(start, &recipe, Form::Patched);
+        let location = trailer(start, &recipe, Form::Patched);
         if let Some(retention) = &mut self.retention {
             stretches.push(start.stretch(recipe.len()));
-            retention.add(home, &stretches);
+            retention.add(location, &stretches);
         }
-        home
+        location
     }
 
     /// Stores a piece that `recipe` gathers from `sources`, which are kept. Like an entry, such a recipe is no payload:
@@ -133,28 +136,28 @@ impl Store {
         batcher: &mut Batcher,
         owner: Owner,
         recipe: &Recipe,
-        sources: impl Iterator<Item = Home>,
-    ) -> Home {
+        sources: impl Iterator<Item = Location>,
+    ) -> Location {
         let recipe = recipe.encode();
         let key = Digest::of(&recipe);
-        let home = self.gathers.find(key).unwrap_or_else(|| {
-            let home = trailer(batcher.store(&recipe[..]), &recipe, Form::Gathered);
-            self.gathers.insert(key, home);
-            home
+        let location = self.gathers.find(key).unwrap_or_else(|| {
+            let location = trailer(batcher.store(&recipe[..]), &recipe, Form::Gathered);
+            self.gathers.insert(key, location);
+            location
         });
-        if let Some(retention) = self.retention.as_mut().filter(|it| it.stretches(home).is_empty()) {
+        if let Some(retention) = self.retention.as_mut().filter(|it| it.stretches(location).is_empty()) {
             let used: Vec<Stretch> =
                 sources.flat_map(|source| retention.stretches(source)).cloned().collect();
-            retention.add(home, &used);
+            retention.add(location, &used);
         }
-        self.hold(owner, home);
-        home
+        self.hold(owner, location);
+        location
     }
 
     #[inline]
-    pub fn hold(&mut self, owner: Owner, home: Home) {
+    pub fn hold(&mut self, owner: Owner, location: Location) {
         if let Some(retention) = &mut self.retention {
-            retention.hold(owner, home);
+            retention.hold(owner, location);
         }
     }
 
@@ -162,14 +165,14 @@ impl Store {
     pub fn free(&mut self, batcher: &mut Batcher, unused: Vec<Stretch>) {
         for stretch in unused {
             self.bytes -= stretch.end - stretch.start;
-            batcher.free(Home::of(&stretch), (stretch.end - stretch.start) as usize);
+            batcher.free(Location::of(&stretch), (stretch.end - stretch.start) as usize);
         }
     }
 }
 
-/// The home of the piece whose recipe is stored at `start`.
-fn trailer(start: Home, recipe: &[u8], form: Form) -> Home {
-    Home { offset: start.offset + (recipe.len() - TRAILER_BYTES) as u32, form, ..start }
+/// The location of the piece whose recipe is stored at `start`.
+fn trailer(start: Location, recipe: &[u8], form: Form) -> Location {
+    Location { offset: start.offset + (recipe.len() - TRAILER_BYTES) as u32, form, ..start }
 }
 
 /// A patch is slower to read than plain bytes, so it has to save an eighth.

@@ -85,7 +85,7 @@ pub(crate) enum Missing {
 }
 
 /// Keeps a missing event from making a healthy task look stuck.
-fn doubt(tasks: &mut TaskTable, missing: Missing, abandoned: &HashSet<TaskId>) {
+fn correct_states(tasks: &mut TaskTable, missing: Missing, abandoned: &HashSet<TaskId>) {
     let mut entered = HashSet::new();
     for position in (0..tasks.len()).rev() {
         let task = tasks.peek(position);
@@ -106,7 +106,7 @@ fn doubt(tasks: &mut TaskTable, missing: Missing, abandoned: &HashSet<TaskId>) {
 }
 
 impl TableBuilder {
-    /// Room that is not used takes no memory, and growing would.
+    /// Reserves room for `tasks`. Pages that stay untouched take no memory, whereas growing would copy.
     pub fn expecting(tasks: usize) -> Self {
         Self {
             tasks: TaskRows::with_capacity(tasks),
@@ -131,12 +131,13 @@ impl TableBuilder {
                     unlisted = Some((position, Group { batch: number, start: entries.position() as u32 }));
                 }
                 Entry::Losses { records, events, waited_ns } => {
-                    (self.totals.lost_records, self.totals.lost_events) = (records, events);
+                    self.totals.lost_records = records;
+                    self.totals.lost_events = events;
                     self.totals.waited = Duration::from_nanos(waited_ns);
                 }
                 Entry::Damage(message) => self.totals.damage.push(Damage::new(text::name(&message))),
-                Entry::TakenOnce { number, buffer, news } => {
-                    self.totals.unconfirmed.apply(number, buffer.into(), news);
+                Entry::TakenOnce { number, buffer, status } => {
+                    self.totals.unconfirmed.apply(number, buffer.into(), status);
                 }
                 Entry::Text { number, text } => self.names.define(number, &text),
                 Entry::Tensor { head, .. } if head.is_partial() => {
@@ -216,9 +217,9 @@ impl TableBuilder {
         groups.sort_unstable();
         let mut groups: Vec<Group> = groups.into_iter().map(|(_, group)| group).collect();
         groups.shrink_to_fit();
-        match if totals.lost_events > 0 { Missing::Any } else { missing } {
-            Missing::None => {}
-            missing => doubt(&mut tasks, missing, &abandoned),
+        let missing = if totals.lost_events > 0 { Missing::Any } else { missing };
+        if missing != Missing::None {
+            correct_states(&mut tasks, missing, &abandoned);
         }
         Table { tasks: tasks.into(), batches, groups, starts, totals }
     }

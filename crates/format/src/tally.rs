@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use argtape_model::{Counts, Coverage, PayloadState, Record, Task, TaskState};
 
-pub(crate) struct Open {
+pub(crate) struct OpenTask {
     /// Without its dependencies, and with one span that covers all.
     pub task: Task,
     pub described: bool,
@@ -17,7 +17,7 @@ pub(crate) struct Open {
     bytes: u64,
 }
 
-impl Open {
+impl OpenTask {
     /// Rings are drained in any order, so a task's last event need not come last.
     pub fn is_whole(&self) -> bool {
         self.described && self.task.dispatched.is_some() && self.task.state == TaskState::Completed
@@ -27,11 +27,11 @@ impl Open {
 #[derive(Default)]
 pub(crate) struct Tally {
     counts: Counts,
-    open: FxHashMap<TaskId, Open>,
+    open: FxHashMap<TaskId, OpenTask>,
 }
 
-fn open(open: &mut FxHashMap<TaskId, Open>, id: TaskId) -> &mut Open {
-    open.entry(id).or_insert_with(|| Open {
+fn open(open: &mut FxHashMap<TaskId, OpenTask>, id: TaskId) -> &mut OpenTask {
+    open.entry(id).or_insert_with(|| OpenTask {
         task: Task::new(id),
         described: false,
         coverage: Coverage::default(),
@@ -42,7 +42,7 @@ fn open(open: &mut FxHashMap<TaskId, Open>, id: TaskId) -> &mut Open {
 }
 
 impl Tally {
-    pub fn task(&mut self, id: TaskId) -> &mut Open {
+    pub fn task(&mut self, id: TaskId) -> &mut OpenTask {
         open(&mut self.open, id)
     }
 
@@ -91,7 +91,7 @@ impl Tally {
     /// The number of tasks that have kernels and have not completed.
     pub fn pending(&self) -> u64 {
         let is_pending =
-            |open: &&Open| open.task.funcs().next().is_some() && open.task.state != TaskState::Completed;
+            |open: &&OpenTask| open.task.funcs().next().is_some() && open.task.state != TaskState::Completed;
         self.open.values().filter(is_pending).count() as u64
     }
 

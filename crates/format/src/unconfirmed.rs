@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use argtape_model::{Buffer, Unconfirmed};
 
-use crate::entry::OnceNews;
+use crate::entry::OnceStatus;
 
 #[derive(Default)]
 pub(crate) struct UnconfirmedParts(BTreeMap<u64, Unconfirmed>);
 
 impl UnconfirmedParts {
-    pub fn apply(&mut self, number: u64, buffer: Buffer, news: OnceNews) {
-        match news {
-            OnceNews::InUse => self.0.insert(number, Unconfirmed::new(buffer, None)),
-            OnceNews::Unchanged => self.0.remove(&number),
-            OnceNews::Changed(start, end) => {
+    pub fn apply(&mut self, number: u64, buffer: Buffer, status: OnceStatus) {
+        match status {
+            OnceStatus::InUse => self.0.insert(number, Unconfirmed::new(buffer, None)),
+            OnceStatus::Unchanged => self.0.remove(&number),
+            OnceStatus::Changed(start, end) => {
                 self.0.insert(number, Unconfirmed::new(buffer, Some(start..end)))
             }
         };

@@ -126,11 +126,14 @@ impl Config {
             selector.funcs = self.funcs.into_iter().filter_map(|func| FuncId::new(func.into())).collect();
             selector.slots = SlotSet::from_bits(self.slots);
             selector.tasks = self.tasks.map(|(first, last)| TaskId(first)..=TaskId(last));
-            (selector.every, selector.first) = (NonZeroU64::new(self.every), NonZeroU64::new(self.first));
+            selector.every = NonZeroU64::new(self.every);
+            selector.first = NonZeroU64::new(self.first);
             selector.run_inputs = self.run_inputs;
         }
-        (config.outputs_before, config.fingerprint) = (self.outputs_before, self.fingerprint);
-        (config.budget, config.keep_last) = (self.budget, NonZeroU64::new(self.keep_last));
+        config.outputs_before = self.outputs_before;
+        config.fingerprint = self.fingerprint;
+        config.budget = self.budget;
+        config.keep_last = NonZeroU64::new(self.keep_last);
         Some(config)
     }
 }
@@ -352,8 +355,10 @@ impl SummaryChunk {
         summary.counts.operators = operators.collect();
         summary.counts.payloads = self.payloads;
         summary.counts.replayable_ids = ids.collect();
-        (summary.complete, summary.stored_bytes) = (self.complete, self.stored_bytes);
-        (summary.lost.records, summary.lost.events) = (self.lost_records, self.lost_events);
+        summary.complete = self.complete;
+        summary.stored_bytes = self.stored_bytes;
+        summary.lost.records = self.lost_records;
+        summary.lost.events = self.lost_events;
         summary.waited = Duration::from_nanos(self.waited_ns);
         summary.damage.extend(self.damage.iter().map(|message| Damage::new(text::name(message))));
     }

@@ -85,8 +85,7 @@ pub struct Stream {
 impl Writer {
     /// Starts a tape at `path`, in place. An existing file is replaced only with `force`, and never
     /// while another run writes it.
-    pub fn create(path: &Path, meta: Meta, force: bool) -> Result<Self> {
-        let mut meta = meta;
+    pub fn create(path: &Path, mut meta: Meta, force: bool) -> Result<Self> {
         meta.buffers.truncate(MAX_NAMED_BUFFERS);
         meta.sanitize();
         let body = codec::to_vec(&MetaChunk::of(&meta, 0));
@@ -159,9 +158,11 @@ impl Writer {
         }
         let open = self.tally.task(id);
         open.task.names = task.names.clone();
-        (open.task.kernels, open.task.tensors, open.task.scalars, open.described) =
-            (kernels, tensors, scalars, true);
-        self.settle(id);
+        open.task.kernels = kernels;
+        open.task.tensors = tensors;
+        open.task.scalars = scalars;
+        open.described = true;
+        self.close_if_whole(id);
     }
 
     /// Replaces the names of a task that was submitted, even a completed one. Its operator must stay the same.
@@ -171,7 +172,11 @@ impl Writer {
 
     /// Adds dependencies to a task.
     pub fn dependencies(&mut self, task: TaskId, deps: &[TaskId]) {
-        for part in deps.chunks(DEPS_PER_ENTRY).chain(deps.is_empty().then_some(deps)) {
+        if deps.is_empty() {
+            // Without an entry, they would be read as unknown.
+            self.batcher.push(Some(task), &Entry::Deps(Vec::new()));
+        }
+        for part in deps.chunks(DEPS_PER_ENTRY) {
             self.batcher
                 .push(Some(task), &Entry::Deps(part.iter().map(|dep| task.0.wrapping_sub(dep.0)).collect()));
         }
@@ -207,7 +212,7 @@ impl Writer {
         let known = &mut self.tally.task(task).task;
         known.dispatched = seq;
         known.state = known.state.then(TaskState::Dispatched);
-        self.settle(task);
+        self.close_if_whole(task);
     }
 
     /// The task completed, as event number `seq`. Its records and times come first.
@@ -216,7 +221,7 @@ impl Writer {
         let known = &mut self.tally.task(task).task;
         known.completed = seq;
         known.state = known.state.then(TaskState::Completed);
-        self.settle(task);
+        self.close_if_whole(task);
     }
 
     /// A kernel of the task crashed.
@@ -244,7 +249,10 @@ impl Writer {
         self.batcher.push(Some(task), &Entry::Span { core: span.core, start: span.start, length });
         let spans = &mut self.tally.task(task).task.timing.get_or_insert_default().spans;
         match spans.first_mut() {
-            Some(all) => (all.start, all.end) = (all.start.min(span.start), all.end.max(span.end)),
+            Some(all) => {
+                all.start = all.start.min(span.start);
+                all.end = all.end.max(span.end);
+            }
             None => spans.push(span),
         }
     }
@@ -257,7 +265,7 @@ impl Writer {
         }
     }
 
-    fn settle(&mut self, task: TaskId) {
+    fn close_if_whole(&mut self, task: TaskId) {
         let open = self.tally.task(task);
         if !open.is_whole() {
             return;
@@ -322,8 +330,8 @@ impl Writer {
         digest: Digest,
         repeat: Option<(&mut Repeat, u64)>,
     ) -> PieceRef {
-        let home = self.store.put(&mut self.batcher, Owner::Task(task), piece, digest, repeat);
-        PieceRef { at: self.batcher.position(home), digest: digest.0 }
+        let location = self.store.put(&mut self.batcher, Owner::Task(task), piece, digest, repeat);
+        PieceRef { at: self.batcher.position(location), digest: digest.0 }
     }
 
     /// Writes a tensor whose payload follows through [`Writer::piece`].
@@ -337,7 +345,8 @@ impl Writer {
 
     /// Adds the next piece. All but the last have [`PIECE_BYTES`] bytes, and none has more.
     pub fn piece(&mut self, stream: &mut Stream, piece: impl PieceBytes) {
-        let (len, digest) = (piece.bytes().len(), piece.digest());
+        let len = piece.bytes().len();
+        let digest = piece.digest();
         if !(1..=PIECE_BYTES).contains(&len) {
             return;
         }
@@ -374,7 +383,9 @@ impl Writer {
     pub fn set_losses(&mut self, records: u64, events: u64, waited: Duration) {
         let summary = &mut self.summary;
         if (summary.lost.records, summary.lost.events, summary.waited) != (records, events, waited) {
-            (summary.lost.records, summary.lost.events, summary.waited) = (records, events, waited);
+            summary.lost.records = records;
+            summary.lost.events = events;
+            summary.waited = waited;
             self.batcher.push(None, &Entry::Losses { records, events, waited_ns: waited.as_nanos() as u64 });
         }
     }

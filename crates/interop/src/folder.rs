@@ -109,7 +109,9 @@ impl Ranks {
             self.search_dispatches(folder, rank.map_or(Rank::Unnamed, Rank::Named));
             return Ok(());
         }
-        local.into_iter().for_each(|local| self.search_dispatches(local, Rank::Unpinned));
+        if let Some(local) = local {
+            self.search_dispatches(local, Rank::Unpinned);
+        }
         if let Some(files) = Files::in_folder(folder).ok().filter(|files| files.manifest.is_some()) {
             self.add(folder, Rank::Unpinned, None, Dump::open(&files));
         }
@@ -131,14 +133,15 @@ impl Ranks {
             paths.iter().filter_map(|path| Some((numbered(path, "d")?, path))).collect();
         dispatches.sort();
         self.shift = 0;
-        let (mut spare_deps, mut expected) = (None, 0);
+        let mut lone_deps = None;
+        let mut expected = 0;
         for (dispatch, path) in dispatches {
             if dispatch > expected {
                 self.warnings.push(format!("dispatch {expected} is missing from {}", folder.display()));
             }
             expected = dispatch.saturating_add(1);
             if path.is_dir() {
-                spare_deps = self.search_leaf(path, rank, Some(dispatch), spare_deps);
+                lone_deps = self.search_leaf(path, rank, Some(dispatch), lone_deps);
             } else if is_tape_name(path) {
                 self.add_tape(path, rank, Some(dispatch));
             }
@@ -153,14 +156,14 @@ impl Ranks {
         folder: &Path,
         rank: Rank,
         dispatch: Option<u32>,
-        spare_deps: Option<PathBuf>,
+        lone_deps: Option<PathBuf>,
     ) -> Option<PathBuf> {
         let files = Files::in_folder(folder);
         let mut tapes = entries(folder).unwrap_or_default();
         tapes.retain(|path| is_run_tape(path) && (dispatch.is_some() || numbered(path, "d").is_none()));
         match files {
             Ok(mut files) if files.manifest.is_some() || (files.holds_a_run() && tapes.is_empty()) => {
-                files.deps = files.deps.or(spare_deps);
+                files.deps = files.deps.or(lone_deps);
                 self.add(folder, rank, dispatch, Dump::open(&files));
             }
             Ok(files) if tapes.is_empty() => return files.deps,
@@ -193,10 +196,12 @@ impl Ranks {
                 .unwrap_or_else(|| nothing_in(path)));
         }
         let named = |found: &Found| if let Rank::Named(rank) = found.rank { Some(rank) } else { None };
-        let spare_rank = self.found.iter().filter_map(named).max().map_or(0, |last| last.saturating_add(1));
-        if spare_rank > 0 && self.found.iter().any(|found| found.rank == Rank::Unpinned) {
-            self.warnings
-                .push(format!("the dispatches that were pinned to no chip are shown as rank {spare_rank}"));
+        let unpinned_rank =
+            self.found.iter().filter_map(named).max().map_or(0, |last| last.saturating_add(1));
+        if unpinned_rank > 0 && self.found.iter().any(|found| found.rank == Rank::Unpinned) {
+            self.warnings.push(format!(
+                "the dispatches that were pinned to no chip are shown as rank {unpinned_rank}"
+            ));
         }
         let mut placed = BTreeMap::<(u32, u32), Run>::new();
         let mut nameless = Vec::new();
@@ -205,7 +210,7 @@ impl Ranks {
             let run = found.run.unwrap_or_else(|error| Run::new(Unreadable::new(found.path, &error)));
             let rank = match found.rank {
                 Rank::Named(rank) => rank,
-                Rank::Unpinned => spare_rank,
+                Rank::Unpinned => unpinned_rank,
                 Rank::Unnamed if readable || found.dispatch.is_some() => run.rank(),
                 Rank::Unnamed => {
                     nameless.push(run);
@@ -222,7 +227,8 @@ impl Ranks {
                 None => run.dispatch(),
             };
             if let Some(other) = placed.get(&(rank, dispatch)) {
-                let (a, b) = (other.path().display(), run.path().display());
+                let a = other.path().display();
+                let b = run.path().display();
                 let reason = format!(
                     "{a} and {b} are both rank {rank}, so this is no folder of ranks; name one of them"
                 );

@@ -1,9 +1,9 @@
-//! What the names in a folder say.
+//! Paths, and what the names in a folder say.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use argtape_model::{Error, Result};
+use argtape_model::{Error, Result, text};
 
 /// The tape of a reference's steps, which lies beside a run and is none itself.
 pub(crate) const STEPS_TAPE: &str = "steps.tape";
@@ -14,6 +14,28 @@ pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths: Vec<PathBuf> = paths.map_err(Error::io(folder))?;
     paths.sort();
     Ok(paths)
+}
+
+/// The folder that holds `path`, however `path` is spelled.
+pub(crate) fn folder_of(path: &Path) -> PathBuf {
+    match (path.file_name(), path.parent()) {
+        (Some(_), Some(parent)) if parent.as_os_str().is_empty() => ".".into(),
+        (Some(_), Some(parent)) => parent.to_owned(),
+        _ => path.join(".."),
+    }
+}
+
+/// The folders in which the files that belong to `file` may lie. If it is a link, those are beside the link and
+/// beside the original.
+pub(crate) fn own_folders(file: &Path) -> Vec<PathBuf> {
+    let beside_link = file.with_file_name(".").canonicalize();
+    let beside_original = file.canonicalize().map(|original| original.with_file_name(""));
+    [beside_link, beside_original].into_iter().flatten().collect()
+}
+
+/// The last part of `path`, safe to print.
+pub(crate) fn file_name(path: &Path) -> String {
+    text::name(&path.file_name().unwrap_or_default().to_string_lossy())
 }
 
 pub(crate) fn lower_name(path: &Path) -> String {

@@ -103,7 +103,8 @@ pub fn load_as(path: impl AsRef<Path>, dtype: DType, shape: &[u64]) -> Result<Ar
     } else {
         let array = load(path, Some(dtype))?;
         let squeezed = |shape: &[u64]| shape.iter().copied().filter(|&len| len != 1).collect::<Vec<_>>();
-        let (found, wanted) = (squeezed(array.shape()), squeezed(shape));
+        let found = squeezed(array.shape());
+        let wanted = squeezed(shape);
         if array.bytes().len() as u64 != needed || (found != wanted && found.len() > 1 && wanted.len() > 1) {
             let [found, wanted] = [array.shape(), shape].map(|shape| value_shape(dtype, shape));
             return Err(invalid(format!("the file's shape is {found:?}, but {wanted:?} is needed")));

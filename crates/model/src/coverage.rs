@@ -4,7 +4,7 @@ use argtape_abi::{DType, Slot, SlotSet, Stage};
 
 use crate::{PayloadState, Record, Task};
 
-/// Where the addresses of a chip and of a simulator's heap lie, and few counts or offsets do.
+/// Addresses on a chip and in a simulator's heap lie in this range. Few counts or offsets do.
 const ADDRESSES: std::ops::Range<u64> = 1 << 40..1 << 48;
 
 /// Which slots of one task are recorded, and which have their bytes.
@@ -48,7 +48,7 @@ impl Coverage {
         self.takes_address
     }
 
-    /// `payload` is `None` for a scalar.
+    /// Notes what the capture holds of a slot at a stage. `payload` is `None` for a scalar.
     pub fn hold(&mut self, slot: Slot, stage: Stage, payload: Option<PayloadState>) {
         if stage == Stage::Before && payload.is_none_or(|state| state == PayloadState::Full) {
             self.restorable.insert(slot);

@@ -96,8 +96,10 @@ impl Meta {
         let ranks = text::list((0..u64::BITS).filter(|rank| wait.origin >> rank & 1 == 1), 8);
         let noun = if wait.origin.count_ones() == 1 { "rank" } else { "one of ranks" };
         let until = Until::from_code(wait.mode).unwrap_or(Until::Equal);
-        let (name, index) = (self.window_name(wait.window), wait.offset / 4);
-        let (expected, held) = (wait.value as i32, (wait.value >> 32) as i32);
+        let name = self.window_name(wait.window);
+        let index = wait.offset / 4;
+        let expected = wait.value as i32;
+        let held = (wait.value >> 32) as i32;
         format!("waits for {noun} {ranks} to make {name}[{index}] {until} {expected} (it holds {held})")
     }
 

@@ -1,4 +1,4 @@
-//! Tasks in a third of their size. A long run's tasks would otherwise take most of the memory of a pass.
+//! Tasks packed into a third of their size. A long run's tasks would otherwise take most of the memory of a pass.
 
 use std::borrow::Cow;
 

@@ -9,12 +9,12 @@ use argtape_abi::TaskId;
 
 use crate::{Task, TaskRows, TaskState};
 
-/// How many packed tasks are unpacked together, when one of them is lent.
+/// How many packed tasks are unpacked together, when one of them is borrowed.
 const PAGE: usize = 64;
 
 /// A run's tasks, earliest submitted first; by id where that is unknown.
 ///
-/// It may hold them packed. What it lends, as a slice or one at a time, it unpacks and keeps, so a pass over a long
+/// It may hold them packed. Tasks that are borrowed, as a slice or one at a time, stay unpacked, so a pass over a long
 /// run takes less memory through [`TaskTable::peek`].
 #[derive(Debug, Default)]
 pub struct TaskTable {
@@ -90,7 +90,7 @@ impl TaskTable {
         &page[position - first]
     }
 
-    /// The same, of which the table keeps no copy.
+    /// As [`TaskTable::at`], but the table keeps no unpacked copy.
     #[inline]
     pub fn peek(&self, position: usize) -> Cow<'_, Task> {
         match self.all.get() {

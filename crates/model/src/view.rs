@@ -51,7 +51,8 @@ impl View {
         if outer == 0 {
             return Ok(inner.into());
         }
-        let (mut numel, mut extent) = (inner.numel(), inner.extent());
+        let mut numel = inner.numel();
+        let mut extent = inner.extent();
         for (&len, &stride) in shape[..outer].iter().zip(strides) {
             numel = numel.saturating_mul(len.into());
             extent = extent.saturating_add(u64::from(len.saturating_sub(1)) * u64::from(stride));
@@ -145,7 +146,8 @@ impl View {
         let mut index = vec![0; self.shape().len()];
         for (at, &len) in index.iter_mut().zip(self.shape()).rev() {
             let len = u64::from(len.max(1));
-            (*at, flat) = ((flat % len) as u32, flat / len);
+            *at = (flat % len) as u32;
+            flat /= len;
         }
         index
     }

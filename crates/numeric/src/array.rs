@@ -160,7 +160,8 @@ pub fn value_shape(dtype: DType, shape: &[u64]) -> Vec<u64> {
 pub fn position(shape: &[u64], mut index: u64) -> Vec<u64> {
     let mut position = vec![0; shape.len()];
     for (coordinate, &len) in position.iter_mut().zip(shape).rev() {
-        (*coordinate, index) = (index % len.max(1), index / len.max(1));
+        *coordinate = index % len.max(1);
+        index /= len.max(1);
     }
     position
 }

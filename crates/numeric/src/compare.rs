@@ -98,8 +98,8 @@ impl Comparator {
     pub fn update(&self, tally: &mut Tally, offset: u64, actual: &[u8], expected: &[u8]) {
         let size = self.dtype.size();
         let len = actual.len().min(expected.len()) / size * size;
-        let (actual, expected) =
-            (unpacked(self.dtype, &actual[..len]), unpacked(self.dtype, &expected[..len]));
+        let actual = unpacked(self.dtype, &actual[..len]);
+        let expected = unpacked(self.dtype, &expected[..len]);
         let first = (offset / size as u64).saturating_mul(self.dtype.values_per_element() as u64);
         let end = first.saturating_add((actual.len() / size) as u64).min(self.values());
         tally.keep = self.rule.max_show.max(1);

@@ -6,7 +6,8 @@ use crate::element::{Element, Real, for_element};
 use crate::vector::{Level, vectorised};
 
 /// The fewest and the most values that are taken as one row.
-const ROW: (usize, usize) = (16, 4096);
+const MIN_ROW: usize = 16;
+const MAX_ROW: usize = 4096;
 const LANES: usize = 16;
 /// At or below this, a value is a mask's fill, which differs from dtype to dtype.
 const MASKED: f32 = -1e30;
@@ -92,11 +93,10 @@ pub struct Meter {
 impl Meter {
     /// For dtypes with one value an element, in rows of `row_len` values.
     pub fn new(dtypes: [DType; 2], row_len: u64) -> Self {
-        let row_len = row_len.clamp(1, ROW.1 as u64) as usize;
-        let row_len = ROW.0.next_multiple_of(row_len);
-        let (values, rows) = Default::default();
+        let row_len = row_len.clamp(1, MAX_ROW as u64) as usize;
+        let row_len = MIN_ROW.next_multiple_of(row_len);
         let found = Distance { has_flat_rows: true, ..Distance::default() };
-        Self { dtypes, row_len, values, rows, found, level: Level::best() }
+        Self { dtypes, row_len, values: Default::default(), rows: Vec::new(), found, level: Level::best() }
     }
 
     /// Adds as many values as both sides have, and returns their number.
@@ -115,8 +115,8 @@ impl Meter {
             let len = (self.row_len - held).min(count - done);
             for side in 0..2 {
                 self.values[side].resize(self.row_len, 0.0);
-                let (part, values) =
-                    (&bytes[side][done * sizes[side]..], &mut self.values[side][held..held + len]);
+                let part = &bytes[side][done * sizes[side]..];
+                let values = &mut self.values[side][held..held + len];
                 let dtype = self.dtypes[side];
                 vectorised!(self.level, for_element!(dtype, widen(part, values)));
             }
@@ -170,11 +170,13 @@ impl Meter {
             let range = start..found.values.min(start + row_len as u64);
             let whole_row = f64::from(row.apart) / f64::from(row.size).max(least);
             if whole_row > found.spread.row {
-                (found.spread.row, found.worst[0]) = (whole_row, range.clone());
+                found.spread.row = whole_row;
+                found.worst[0] = range.clone();
             }
             let peak = f64::from(row.peak) / f64::from(row.size).max(least);
             if peak > found.spread.peak {
-                (found.spread.peak, found.worst[1]) = (peak, range);
+                found.spread.peak = peak;
+                found.worst[1] = range;
             }
         }
         found
@@ -184,7 +186,8 @@ impl Meter {
 /// Calls `add` with a lane and a pair of values, in loops that vectorise.
 #[inline(always)]
 fn in_lanes(a: &[f32], b: &[f32], mut add: impl FnMut(usize, f32, f32)) {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let (a, a_rest) = a.as_chunks::<LANES>();
+    let (b, b_rest) = b.as_chunks::<LANES>();
     for (a, b) in a.iter().zip(b) {
         for lane in 0..LANES {
             add(lane, a[lane], b[lane]);
@@ -215,7 +218,8 @@ fn sums(a: &[f32], b: &[f32]) -> (f32, f32) {
 #[inline(always)]
 fn peaks(a: &[f32], b: &[f32], usual: f32) -> (f32, f32) {
     let usual = usual.max(f32::MIN_POSITIVE);
-    let (mut relative, mut absolute) = (0, 0);
+    let mut relative = 0;
+    let mut absolute = 0;
     for (a, b) in a.iter().zip(b) {
         let apart = (a - b).abs();
         relative = (apart / (usual + (a.abs() + b.abs()) / 2.0)).to_bits().max(relative);
@@ -232,7 +236,8 @@ fn clear_special_values(a: &mut [f32], b: &mut [f32], masked: f32) -> u64 {
         if are_masked || !(a.abs() < -MASKED && b.abs() < -MASKED) {
             let are_close = a == b || (*a - *b).abs() < a.abs().min(b.abs()) / 64.0;
             unlike += u64::from(!(are_masked || are_close || a.is_nan() && b.is_nan()));
-            (*a, *b) = (0.0, 0.0);
+            *a = 0.0;
+            *b = 0.0;
         }
     }
     unlike
@@ -264,8 +269,8 @@ mod tests {
 
     #[test]
     fn the_fills_of_masks_agree_whatever_their_dtype() {
-        let (half, single) =
-            ([-65504.0, 2.0, f64::NAN, 0.0], [f32::MIN.into(), 2.0, f64::NAN, f64::NEG_INFINITY]);
+        let half = [-65504.0, 2.0, f64::NAN, 0.0];
+        let single = [f32::MIN.into(), 2.0, f64::NAN, f64::NEG_INFINITY];
         let found = distance([DType::Float16, DType::Float32], [&half, &single], 4);
         assert_eq!((found.spread, found.unlike), (Spread::default(), 1));
     }

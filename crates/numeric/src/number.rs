@@ -44,7 +44,8 @@ fn narrow(magnitude: f64, mantissa_bits: i32, bias: i32) -> u64 {
 }
 
 pub(crate) const fn e4m3(bits: u8) -> f32 {
-    let (exponent, mantissa) = ((bits >> 3 & 15) as i32, (bits & 7) as f64);
+    let exponent = (bits >> 3 & 15) as i32;
+    let mantissa = (bits & 7) as f64;
     let magnitude = match exponent {
         _ if bits & 0x7f == 0x7f => f64::NAN,
         0 => mantissa * power_of_two(-9),

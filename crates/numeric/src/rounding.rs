@@ -163,7 +163,9 @@ impl Allowance {
         // Two libraries' `exp` or `rsqrt` differ by some steps of a wide type.
         let wide_noise = (100.0 * wide_step).max(wide_sums);
 
-        let (mut single, mut noise, mut bias) = (32.0 * wide_step + wide_sums, wide_noise, wide_noise);
+        let mut single = 32.0 * wide_step + wide_sums;
+        let mut noise = wide_noise;
+        let mut bias = wide_noise;
         if grid.step > wide_step {
             // A sum may run in the narrow type itself, but never so noisily that a whole term could hide in it.
             let narrow_sums = (NOISE_OF_A_TERM * grid.step * terms.sqrt()).min(0.8 / terms.sqrt());
@@ -172,7 +174,8 @@ impl Allowance {
             bias += 1.1 * grid.step;
         }
 
-        let (rms, peak) = (f64::from(rounding.incoming.rms), f64::from(rounding.incoming.peak));
+        let rms = f64::from(rounding.incoming.rms);
+        let peak = f64::from(rounding.incoming.peak);
         // A kernel may multiply noise by much while it stays small, and by little once it is not.
         let carried = (64.0 * rms).min((8.0 * rms).max(2e-3)).min(0.05);
         single += (4.0 * carried).max(1.5 * peak).max((4.0 * peak).min(0.02));

@@ -126,7 +126,8 @@ impl Rules {
         };
         let entries = self.entries.iter().filter(|(target, _)| holds(target));
         let best = entries.max_by_key(|(target, rule)| {
-            let (kernel, slot) = (target.kernel.is_some(), target.slot.is_some());
+            let kernel = target.kernel.is_some();
+            let slot = target.slot.is_some();
             (u8::from(kernel) + u8::from(slot), rule.is_ignore(), kernel)
         });
         let mut rule = match best {
@@ -134,7 +135,8 @@ impl Rules {
             None if self.rtol.or(self.atol).is_some() => Rule::close(),
             None => Rule::default(),
         };
-        (rule.rtol, rule.atol) = (rule.rtol.or(self.rtol), rule.atol.or(self.atol));
+        rule.rtol = rule.rtol.or(self.rtol);
+        rule.atol = rule.atol.or(self.atol);
         rule
     }
 

@@ -174,9 +174,12 @@ fn key_range<T: Element>(block: &[u8], chosen: impl Fn(T) -> bool) -> (T::Key, T
 
 #[inline(always)]
 fn count_non_finite<T: Element>(block: &[u8]) -> [u16; 3] {
-    let (mut nan, mut positive, mut negative) = (0u16, 0u16, 0u16);
+    let mut nan = 0u16;
+    let mut positive = 0u16;
+    let mut negative = 0u16;
     for value in T::all(block) {
-        let (infinite, below_zero) = (!value.is_finite() & !value.is_nan(), value.key() < T::Key::default());
+        let infinite = !value.is_finite() & !value.is_nan();
+        let below_zero = value.key() < T::Key::default();
         nan += u16::from(value.is_nan());
         positive += u16::from(infinite & !below_zero);
         negative += u16::from(infinite & below_zero);
@@ -222,7 +225,8 @@ mod tests {
             let scale = finite.iter().map(|v| v.to_f64().abs()).fold(0.0, f64::max);
             for level in Level::available() {
                 let (head, tail) = bytes.split_at((cut * dtype.size()).min(bytes.len()));
-                let (mut stats, mut rest) = (Stats::new(dtype), Stats::new(dtype));
+                let mut stats = Stats::new(dtype);
+                let mut rest = Stats::new(dtype);
                 stats.update_at(level, tail);
                 rest.update_at(level, head);
                 stats.merge(&rest);

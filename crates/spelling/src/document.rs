@@ -145,7 +145,8 @@ impl<'a> Source<'a> {
     }
 
     fn json_top(&self, long_key: Option<&str>) -> Parsed<(Entries, Vec<Part<'a>>)> {
-        let (mut entries, mut later) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut later = Vec::new();
         for (key, value) in self.decode::<Members<'a>>(self.text)?.0 {
             let node = if long_key == Some(&folded(&key)) && value.get().starts_with('[') {
                 later.extend(self.decode::<Vec<_>>(value.get())?.into_iter().map(Part::Json));
@@ -160,7 +161,8 @@ impl<'a> Source<'a> {
 
     /// `depth` counts the lists and objects around `value`.
     fn json(&self, value: &'a RawValue, depth: usize) -> Parsed<Node> {
-        let (text, inner) = (value.get(), |value| self.json(value, depth + 1));
+        let text = value.get();
+        let inner = |value| self.json(value, depth + 1);
         let line = Some(self.line(self.offset(text)));
         let value = match text.as_bytes() {
             [b'[' | b'{', ..] if depth == MAX_JSON_DEPTH => {
@@ -182,7 +184,8 @@ impl<'a> Source<'a> {
 
     fn decode<T: Deserialize<'a>>(&self, part: &'a str) -> Parsed<T> {
         serde_json::from_str(part).map_err(|error| {
-            let (words, place) = (error.to_string(), format!(" at line {} column", error.line()));
+            let words = error.to_string();
+            let place = format!(" at line {} column", error.line());
             Fault {
                 line: Some(self.line(self.offset(part)) + error.line().saturating_sub(1)),
                 message: format!("not valid JSON: {}", words.replace(&place, " at column")),

@@ -15,7 +15,7 @@ pub(crate) fn shortened(word: &str) -> &str {
     &word[..word.floor_char_boundary(MAX_CHARS)]
 }
 
-/// The known name that `given` is most likely a slip for, if any is near.
+/// The known name that `given` is most likely a misspelling of, if any is near.
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = folded(shortened(given));
     let distance_if_near = |name: &'a str| {

@@ -70,7 +70,7 @@ pub(super) struct Console {
 }
 
 /// Keeps line breaks and tabs, and spells out anything else that a terminal would obey.
-fn harmless(message: impl Display) -> String {
+fn escaped(message: impl Display) -> String {
     let line = |line: &str| line.split('\t').map(text::printable).collect::<Vec<_>>().join("\t");
     message.to_string().lines().map(line).collect::<Vec<_>>().join("\n")
 }
@@ -103,7 +103,7 @@ impl Console {
                 .map_err(io::Error::from)
                 .and_then(|()| writeln!(self.out))
         } else {
-            writeln!(self.out, "{}", harmless(value))
+            writeln!(self.out, "{}", escaped(value))
         };
         written.map_err(Failure::Stdout)
     }
@@ -201,7 +201,7 @@ impl Console {
 fn report(label: &str, colour: AnsiColor, message: impl Display) {
     let style = colour.on_default().bold();
     // Standard error may be closed too, and `eprintln!` would panic.
-    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", harmless(message));
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escaped(message));
 }
 
 fn draw_bar(label: &'static str, progress: &Progress, finished: &mpsc::Receiver<()>) {

@@ -10,7 +10,7 @@ use crate::replay::{Kernels, open_kernel, open_kernels};
 
 /// How sources are built.
 #[derive(Debug, clap::Args)]
-pub(super) struct Building {
+pub(super) struct BuildFlags {
     /// Compiler flags, after -O2 -g -ffp-contract=off; CC and CXX name the compilers
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     pub cflags: Vec<String>,
@@ -19,7 +19,7 @@ pub(super) struct Building {
     pub simpler: Option<PathBuf>,
 }
 
-impl Building {
+impl BuildFlags {
     pub fn toolchain(&self) -> crate::Result<Toolchain> {
         let mut toolchain = Toolchain::default().with_flags(&self.cflags.join(" "))?;
         toolchain.simpler = self.simpler.clone();
@@ -31,10 +31,10 @@ impl Building {
 pub(super) fn load(
     lists: &[PathBuf],
     singles: &[(KernelRef, PathBuf)],
-    building: &Building,
+    build: &BuildFlags,
     capture: &Capture,
 ) -> crate::Result<Kernels> {
-    let toolchain = building.toolchain()?;
+    let toolchain = build.toolchain()?;
     let mut kernels = Kernels::new();
     for path in lists {
         kernels.append(open_kernels(path, capture, &toolchain)?);

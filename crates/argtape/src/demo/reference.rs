@@ -18,7 +18,8 @@ impl Reference {
         let mut tops = [f64::NEG_INFINITY; SEQUENCES * HEADS];
         let mut totals = [0.0; SEQUENCES * HEADS];
         for (sequence, block) in workload.blocks() {
-            let (start, valid) = (workload.start(sequence, block), workload.valid(sequence, block));
+            let start = workload.start(sequence, block);
+            let valid = workload.valid(sequence, block);
             for row in sequence * HEADS..(sequence + 1) * HEADS {
                 let query = &queries[row * WIDTH..][..WIDTH];
                 let score = |key: &[f64]| query.iter().zip(key).map(|(q, k)| q * k).sum::<f64>();
@@ -33,13 +34,15 @@ impl Reference {
                 let weighted: Vec<f64> = (0..WIDTH).map(weigh).collect();
 
                 let top = tops[row].max(block_top);
-                let (kept, added) = (totals[row] * (tops[row] - top).exp(), (block_top - top).exp());
+                let kept = totals[row] * (tops[row] - top).exp();
+                let added = (block_top - top).exp();
                 let total = kept + added * block_total;
                 let mean = &mut reference.out[row * WIDTH..][..WIDTH];
                 for (mean, weighted) in mean.iter_mut().zip(&weighted) {
                     *mean = (kept * *mean + added * weighted) / total;
                 }
-                (tops[row], totals[row]) = (top, total);
+                tops[row] = top;
+                totals[row] = total;
 
                 let variables: [(_, &[f64]); 8] = [
                     ("scores", &scores),

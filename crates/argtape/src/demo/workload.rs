@@ -134,8 +134,8 @@ fn tasks(step: usize, sequence: usize, block: usize, valid: usize) -> [String; 4
     let running = |buffer| part("inout", buffer, sequence, &[HEADS]);
     let block = || format!("scalar = {block}, dtype = \"int32\"");
     let scale = format!("scalar = {}, dtype = \"float32\"", (WIDTH as f32).sqrt().recip());
-    let (query, length) =
-        (part("in", "query", sequence, &[HEADS, WIDTH]), part("in", "context_lens", sequence, &[1]));
+    let query = part("in", "query", sequence, &[HEADS, WIDTH]);
+    let length = part("in", "context_lens", sequence, &[1]);
     let out = part("inout", "out", sequence, &[HEADS, WIDTH]);
     [
         task("qk", &[query, "in = \"key_cache\"".into(), entry(), tile("out", "scores")]),

@@ -49,7 +49,7 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
     }
     job.inputs.extend(options.kernels.iter().map(|(_, source)| source));
     job.inputs.extend(options.set_args.iter().filter_map(|(_, value)| value.path()));
-    let (run, task) = the_task(capture, job)?;
+    let (run, task) = chosen_task(capture, job)?;
     let platform =
         options.platform.or_else(|| run.meta().platform.as_ref()?.parse().ok()).unwrap_or_else(|| {
             job.exported
@@ -121,7 +121,7 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
     Ok(())
 }
 
-fn the_task(capture: &Capture, job: &Job<'_>) -> Result<(Run, Task)> {
+fn chosen_task(capture: &Capture, job: &Job<'_>) -> Result<(Run, Task)> {
     if job.filter.picks_records() {
         return Err(Error::Request(
             "a workspace holds every argument of its task, so --slot, --stage and --role do not apply".into(),

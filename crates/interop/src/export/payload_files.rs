@@ -31,7 +31,7 @@ impl<const NPY: bool> Sink for Folder<NPY> {
                 job.skip(run, key(record), "its dtype is unknown; --format raw writes its bytes".into());
                 continue;
             }
-            job.mind_partial(record);
+            job.warn_if_partial(record);
             let name = format!("{}.{}", payload_name(record), if NPY { "npy" } else { "bin" });
             let path = self.0.join(name);
             let mut out = Out::create(&path)?;
@@ -39,13 +39,13 @@ impl<const NPY: bool> Sink for Folder<NPY> {
                 let mut npy =
                     NpyWriter::new(&mut out, record.dtype(), &shape(record)).map_err(Error::io(&path))?;
                 let damage =
-                    job.pump(run, stored, |piece| Ok(npy.write(piece).map_err(Error::io(&path))?))?;
+                    job.copy_pieces(run, stored, |piece| Ok(npy.write(piece).map_err(Error::io(&path))?))?;
                 if damage.is_none() {
                     npy.finish().map_err(Error::io(&path))?;
                 }
                 damage
             } else {
-                job.pump(run, stored, |piece| out.bytes(piece))?
+                job.copy_pieces(run, stored, |piece| out.bytes(piece))?
             };
             match damage {
                 Some(damage) => out.discard().map(|()| job.skip(run, key(record), damage))?,

@@ -139,7 +139,8 @@ impl Trace {
             job.progress.advance(1)?;
         }
         for (index, track) in tracks.into_iter().enumerate() {
-            let (tid, name) = (track.thread(self.process), track.name(&run.meta().cores));
+            let tid = track.thread(self.process);
+            let name = track.name(&run.meta().cores);
             self.event(json!({"ph": "M", "name": "thread_name", "tid": tid, "args": {"name": name}}))?;
             self.event(
                 json!({"ph": "M", "name": "thread_sort_index", "tid": tid, "args": {"sort_index": index}}),
@@ -162,13 +163,12 @@ impl Trace {
         args.insert("task".into(), json!(task.id));
         args.insert("func".into(), json!(task.kernels));
         args.extend(task.blocks.map(|blocks| ("blocks".into(), blocks.into())));
-        args.extend(
-            (!deps.is_empty())
-                .then(|| ("after".into(), text::list(deps.iter().map(|id| id.in_full()), 16).into())),
-        );
-        args.extend(
-            (timing.recording > 0).then(|| ("recording_us".into(), microseconds(timing.recording).into())),
-        );
+        if !deps.is_empty() {
+            args.insert("after".into(), text::list(deps.iter().map(|id| id.in_full()), 16).into());
+        }
+        if timing.recording > 0 {
+            args.insert("recording_us".into(), microseconds(timing.recording).into());
+        }
         for record in records {
             args.entry(format!("slot {:02}", record.slot)).or_insert_with(|| describe(record).into());
         }
@@ -236,8 +236,12 @@ fn describe(record: &Record) -> String {
         Value::Tensor(tensor) => {
             let view = &tensor.view;
             let mut words = format!("{} {}{:?}", record.role, view.dtype(), view.shape());
-            words.extend((!view.is_contiguous()).then(|| format!(" strides {:?}", view.strides())));
-            words.extend((view.start_offset() > 0).then(|| format!(" offset {}", view.start_offset())));
+            if !view.is_contiguous() {
+                words += &format!(" strides {:?}", view.strides());
+            }
+            if view.start_offset() > 0 {
+                words += &format!(" offset {}", view.start_offset());
+            }
             words
         }
     }

@@ -63,7 +63,7 @@ impl Sink for Safetensors {
         job.progress.expect(self.records.len() as u64);
         let mut written = Vec::with_capacity(self.records.len());
         for record in &self.records {
-            job.mind_partial(record);
+            job.warn_if_partial(record);
             written.push(job.append(run, record, Run::whole(record)?, &mut out)?);
             job.progress.advance(1)?;
         }

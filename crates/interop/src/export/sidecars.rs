@@ -80,7 +80,8 @@ fn write_deps(mut out: Out, run: &Run, tasks: &[Task]) -> Result<()> {
     write_array(&mut out, "\n], \"tensors\": [", tensors)?;
     let edges = tasks.iter().zip(super::deps::lists(run, tasks)?).flat_map(|(task, deps)| {
         deps.into_iter().map(|pred| {
-            let (pred, succ) = (pred.0.to_string(), task.id.0.to_string());
+            let pred = pred.0.to_string();
+            let succ = task.id.0.to_string();
             json!({"pred": pred, "succ": succ, "arg": -1, "source": "explicit", "flags": ["wait"]})
         })
     });

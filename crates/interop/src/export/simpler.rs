@@ -71,7 +71,8 @@ impl Sink for Simpler {
         let mut payloads = Out::create(&self.folder.join("args_dump/args.bin"))?;
         manifest.bytes(&[b' '; HEAD_BYTES])?;
         manifest.bytes(b"\n  \"args\": [")?;
-        let (mut totals, mut left_out) = (Totals::default(), 0);
+        let mut totals = Totals::default();
+        let mut left_out = 0;
         let mut beyond_device = 0;
         let mut by_id: Vec<&Task> = self.tasks.iter().collect();
         by_id.sort_unstable_by_key(|task| task.id);
@@ -169,7 +170,8 @@ impl Totals {
 /// and are not: `overwritten`.
 fn place(run: &Run, record: &Record, payloads: &mut Out, job: &mut Job<'_>) -> Result<Placed> {
     let Some(tensor) = record.tensor() else { return Ok(Placed::default()) };
-    let (offset, truncated) = (payloads.len(), matches!(tensor.payload, Payload::Truncated(..)));
+    let offset = payloads.len();
+    let truncated = matches!(tensor.payload, Payload::Truncated(..));
     let stored = if truncated { tensor.payload.stored() } else { job.whole(run, record) };
     Ok(match stored {
         Some(stored) if job.append(run, record, stored, payloads)? => {
@@ -215,7 +217,9 @@ fn line(task: &Task, record: &Record, placed: &Placed) -> String {
         ),
     };
     for (flag, key) in [(record.ambiguous, "arg_index_ambiguous"), (record.partial, "partial")] {
-        line.extend(flag.then(|| format!(r#", "{key}": true"#)));
+        if flag {
+            line += &format!(r#", "{key}": true"#);
+        }
     }
     let Placed { offset, size, truncated, overwritten } = placed;
     line + &format!(

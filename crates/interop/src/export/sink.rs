@@ -67,13 +67,13 @@ impl Job<'_> {
         out: &mut Out,
     ) -> Result<bool> {
         let start = out.len();
-        let Some(damage) = self.pump(run, stored, |piece| out.bytes(piece))? else { return Ok(true) };
+        let Some(damage) = self.copy_pieces(run, stored, |piece| out.bytes(piece))? else { return Ok(true) };
         self.skip(run, key(record), damage);
         out.truncate(start).map(|()| false)
     }
 
     /// Hands each piece of `stored` to `write`. Stops at one that is damaged, and says how it is.
-    pub(super) fn pump(
+    pub(super) fn copy_pieces(
         &mut self,
         run: &Run,
         stored: &Stored,
@@ -93,7 +93,7 @@ impl Job<'_> {
     }
 
     /// Says once that formats which hold only payloads cannot flag an unfinished output.
-    pub(super) fn mind_partial(&mut self, record: &Record) {
+    pub(super) fn warn_if_partial(&mut self, record: &Record) {
         const WARNING: &str =
             "some outputs were taken while their tasks were still running; `ls` flags them as partial";
         if record.partial && self.exported.warnings.iter().all(|warning| warning != WARNING) {

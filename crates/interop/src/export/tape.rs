@@ -17,7 +17,8 @@ impl Sink for Tape {
     fn create(path: &Path, run: &Run, filter: &Filter) -> Result<Self> {
         let mut meta = run.meta().clone();
         if let Some((rank, dispatch)) = run.place().rank.zip(run.place().dispatch) {
-            (meta.rank, meta.dispatch) = (Some(rank), Some(dispatch));
+            meta.rank = Some(rank);
+            meta.dispatch = Some(dispatch);
         }
         if filter.picks_records() {
             meta.config = Some(Level::Partial.into());

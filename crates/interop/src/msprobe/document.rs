@@ -68,7 +68,9 @@ pub(super) fn read(path: &Path, entry: &mut dyn FnMut(&str, &Node)) -> Result<Do
 
 fn quote_bare_words(json: &str) -> String {
     let mut quoted = String::with_capacity(json.len() + json.len() / 64);
-    let (mut copied, mut at, mut in_string) = (0, 0, false);
+    let mut copied = 0;
+    let mut at = 0;
+    let mut in_string = false;
     while let Some(&byte) = json.as_bytes().get(at) {
         match byte {
             b'"' => in_string = !in_string,

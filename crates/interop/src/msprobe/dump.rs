@@ -18,6 +18,7 @@ use super::node::Node;
 use super::sidecars::Sidecars;
 use super::tensor::{Described, is_tensor};
 use super::tensor_files::{Found, TensorFiles};
+use crate::names::file_name;
 
 pub(super) struct Dump {
     path: PathBuf,
@@ -196,7 +197,7 @@ impl Reader {
         summary.checksums = true;
         summary.complete = document.fault.is_none();
 
-        let name = text::name(&path.file_name().unwrap_or_default().to_string_lossy());
+        let name = file_name(path);
         let entries = self.tasks.len();
         let cut = document.fault.iter().map(|fault| format!("{name} is read up to entry {entries}: {fault}"));
         let lost = [Gap::MissingFile, Gap::ShortFile, Gap::Unreadable].map(|gap| self.describe(gap));

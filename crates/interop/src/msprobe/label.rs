@@ -16,7 +16,9 @@ const GRADIENTS: &str = "parameters_grad";
 
 impl<'a> Label<'a> {
     pub(super) fn of(name: &'a str) -> Self {
-        let (mut stem, mut count, mut direction) = (name, None, None);
+        let mut stem = name;
+        let mut count = None;
+        let mut direction = None;
         while let Some((rest, last)) = stem.rsplit_once('.') {
             if count.is_none() && last.parse::<u64>().is_ok() {
                 count = Some(last);

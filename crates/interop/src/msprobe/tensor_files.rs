@@ -11,6 +11,7 @@ use argtape_model::{Error, Result, Stored, View, text};
 use crc32fast::Hasher;
 use zip::ZipArchive;
 
+use crate::names::{file_name, own_folders};
 use crate::tensors::{Entry, only_entry};
 
 /// msprobe's own `compare` looks here too, whatever `dump_data_dir` says.
@@ -20,7 +21,7 @@ pub(super) struct TensorFiles {
     dump: PathBuf,
     folder: PathBuf,
     /// The folders that a link may lead into.
-    homes: Vec<PathBuf>,
+    own_folders: Vec<PathBuf>,
     is_linked_out: bool,
     /// By their starts.
     files: Vec<TensorFile>,
@@ -59,17 +60,16 @@ enum Check {
 impl TensorFiles {
     pub(super) fn beside(dump: &Path) -> Self {
         let folder = dump.with_file_name(FOLDER);
-        // A linked dump.json may have its tensors beside the link or beside the original.
-        let homes =
-            [dump.with_file_name(".").canonicalize(), dump.canonicalize().map(|to| to.with_file_name(""))];
-        let homes = homes.into_iter().flatten().collect();
-        let mut files = Self { dump: dump.into(), folder, homes, is_linked_out: false, files: Vec::new() };
+        let own_folders = own_folders(dump);
+        let mut files =
+            Self { dump: dump.into(), folder, own_folders, is_linked_out: false, files: Vec::new() };
         files.is_linked_out = files.leads_out(&files.folder);
         files
     }
 
     fn leads_out(&self, path: &Path) -> bool {
-        path.canonicalize().is_ok_and(|target| !self.homes.iter().any(|home| target.starts_with(home)))
+        path.canonicalize()
+            .is_ok_and(|target| !self.own_folders.iter().any(|folder| target.starts_with(folder)))
     }
 
     /// Adds the file that the dump calls `name`. It is an error if that is not a file of the dump's folder.
@@ -125,7 +125,7 @@ impl TensorFiles {
 
 impl TensorFile {
     fn damaged(&self, reason: &str) -> Error {
-        let name = text::name(&self.path.file_name().unwrap_or_default().to_string_lossy());
+        let name = file_name(&self.path);
         Error::damaged(self.path.parent().unwrap_or(&self.path), format_args!("{name}: {reason}"))
     }
 
@@ -138,7 +138,8 @@ impl TensorFile {
             Error::Invalid { reason, .. } => reason,
             other => other.to_string(),
         })?;
-        let (dtype, shape) = (self.view.dtype(), self.view.shape());
+        let dtype = self.view.dtype();
+        let shape = self.view.shape();
         if entry.dtype() != dtype
             || !entry.shape().iter().copied().eq(shape.iter().map(|&len| u64::from(len)))
         {

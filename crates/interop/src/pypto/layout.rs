@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use argtape_model::{Capture, text};
 
-use crate::names::{STEPS_TAPE, entries, is_tape_name, lower_name, numbered};
+use crate::names::{STEPS_TAPE, entries, folder_of, is_tape_name, lower_name, numbered};
 use crate::tensors::Goldens;
 
 const CONFIG: &str = "kernel_config.py";
@@ -22,14 +22,6 @@ fn child(folder: &Path, name: &str) -> Option<PathBuf> {
         return Some(exact);
     }
     entries(folder).ok()?.into_iter().find(|path| lower_name(path) == name)
-}
-
-fn parent(path: &Path) -> PathBuf {
-    match path.parent().filter(|_| path.file_name().is_some()) {
-        Some(parent) if parent.as_os_str().is_empty() => ".".into(),
-        Some(parent) => parent.into(),
-        None => path.join(".."),
-    }
 }
 
 /// Whether the runtime makes a folder of this name below the one that it is given.
@@ -58,9 +50,9 @@ impl BuildFolder {
 
     /// The folder above all those that the runtime made for the dump at `path`.
     pub(crate) fn around(path: &Path) -> Self {
-        let mut folder = if path.is_dir() { path.to_owned() } else { parent(path) };
+        let mut folder = if path.is_dir() { path.to_owned() } else { folder_of(path) };
         while is_inner(&folder) && config_in(&folder).is_none() && !folder.join("data").is_dir() {
-            folder = parent(&folder);
+            folder = folder_of(&folder);
         }
         Self(folder)
     }
@@ -113,8 +105,8 @@ impl BuildFolder {
 }
 
 fn dispatched_program(file: &Path) -> Option<String> {
-    let folder = parent(file);
-    let markers = [folder.join(DISPATCH_PROGRAM), parent(&folder).join(DISPATCH_PROGRAM)];
+    let folder = folder_of(file);
+    let markers = [folder.join(DISPATCH_PROGRAM), folder_of(&folder).join(DISPATCH_PROGRAM)];
     let marker = text::read(markers.iter().find(|path| path.is_file())?, 1 << 16).ok()?;
     let marker: serde_json::Value = serde_json::from_str(&marker).ok()?;
     Some(marker["program"].as_str()?.into())

@@ -29,7 +29,7 @@ pub(super) struct Buffers {
 
 /// A use of a buffer whose creator an edge names.
 #[derive(Debug, Clone, Copy)]
-struct Sighting {
+struct CreatedUse {
     creator: TaskId,
     addr: u64,
     used: Use,
@@ -48,7 +48,7 @@ impl Buffers {
         reads: impl Fn(TaskId) -> Vec<(Slot, View)>,
         mut assign: impl FnMut(TaskId, Slot, usize),
     ) -> Self {
-        let sightings = sightings(deps);
+        let created_uses = created_uses(deps);
         let mut in_manual_scopes = heap::place(deps, &view);
         let mut buffers = Self::default();
         for submit in &deps.tasks {
@@ -70,7 +70,7 @@ impl Buffers {
             if !nested.inside(submit.id).is_empty() {
                 buffers.forget_writers(&used);
             }
-            let seen = &sightings[sightings.partition_point(|seen| seen.creator < submit.id)..];
+            let seen = &created_uses[created_uses.partition_point(|seen| seen.creator < submit.id)..];
             let seen = &seen[..seen.iter().take_while(|seen| seen.creator == submit.id).count()];
             let outputs = submit.args().iter().filter(|arg| arg.allocated);
             let outputs: Vec<_> = outputs.map(|arg| (arg.slot, view(submit.id, arg.slot))).collect();
@@ -133,7 +133,8 @@ impl Buffers {
         if submit.manual && creator.is_none() && (known.is_none() || self.unclaimed.contains_key(&index)) {
             self.unclaimed.insert(index, submit.id);
         }
-        let (buffer, reach) = (&mut self.list[index], arg.used?.reach);
+        let buffer = &mut self.list[index];
+        let reach = arg.used?.reach;
         buffer.bytes = buffer.bytes.filter(|&bytes| bytes >= reach);
         Some(index)
     }
@@ -200,20 +201,25 @@ fn padded(bytes: u64) -> Option<u64> {
 }
 
 /// By creator and address.
-fn sightings(deps: &Deps) -> Vec<Sighting> {
-    let mut sightings = Vec::new();
+fn created_uses(deps: &Deps) -> Vec<CreatedUse> {
+    let mut created_uses = Vec::new();
     for (consumer, submit) in deps.tasks.iter().enumerate() {
-        sightings.extend(deps.edges_into(submit.id).iter().filter_map(|edge| {
+        created_uses.extend(deps.edges_into(submit.id).iter().filter_map(|edge| {
             let arg = submit.args().iter().find(|arg| edge.created == Some(arg.slot))?;
-            Some(Sighting { creator: edge.pred, addr: deps.allocation(arg)?.addr, used: arg.used?, consumer })
+            Some(CreatedUse {
+                creator: edge.pred,
+                addr: deps.allocation(arg)?.addr,
+                used: arg.used?,
+                consumer,
+            })
         }));
     }
-    sightings.sort_unstable_by_key(|seen| (seen.creator, seen.addr));
-    sightings
+    created_uses.sort_unstable_by_key(|seen| (seen.creator, seen.addr));
+    created_uses
 }
 
 /// The slot, address and size of each output, if exactly one placement fits what consumers saw.
-fn place_outputs(deps: &Deps, outputs: &[(Slot, Option<View>)], seen: &[Sighting]) -> Placed {
+fn place_outputs(deps: &Deps, outputs: &[(Slot, Option<View>)], seen: &[CreatedUse]) -> Placed {
     let Some(anchor) = seen.first().map(|seen| seen.addr) else { return Vec::new() };
     if let [(slot, view)] = outputs
         && seen.iter().all(|seen| seen.addr == anchor)

@@ -182,8 +182,10 @@ impl ArgEntry {
     }
 
     fn used(&self) -> Option<Use> {
-        let (Named(AnyDType(dtype)), dims) = (self.dtype?, self.shape?);
-        let (shape, strides) = (dims.checked("shape").ok()?, self.strides?.checked("strides").ok()?);
+        let Named(AnyDType(dtype)) = self.dtype?;
+        let dims = self.shape?;
+        let shape = dims.checked("shape").ok()?;
+        let strides = self.strides?.checked("strides").ok()?;
         let view = View::new(dtype, &shape[..dims.len], &strides[..dims.len], self.start_offset.0).ok()?;
         let span = if view.numel() == 0 { 0..0 } else { view.span() };
         Some(Use {

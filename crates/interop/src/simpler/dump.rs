@@ -19,10 +19,11 @@ use super::deps::Deps;
 use super::manifest::Manifest;
 use super::nested::Nested;
 use super::payloads::Payloads;
-use super::row::{KernelClue, Row, RowValue};
+use super::row::{KernelHint, Row, RowValue};
 use super::sidecars::{self, Sidecars};
 use super::swimlane::Swimlane;
 use super::{Files, graph, program, roles};
+use crate::names::file_name;
 
 /// The one level whose number has kept its meaning.
 const PARTIAL_LEVEL: u64 = 1;
@@ -41,10 +42,6 @@ pub(crate) struct Dump {
     /// While it is opened: the times of the tasks that the manifest lacks.
     other_times: HashMap<TaskId, Timing>,
     table: OnceLock<Arc<TaskTable>>,
-}
-
-fn file_name(path: &Path) -> String {
-    text::name(&path.file_name().unwrap_or_default().to_string_lossy())
 }
 
 impl Dump {
@@ -81,16 +78,16 @@ impl Dump {
             match sidecars::swimlane_of(files, execution.epoch, is_repeated) {
                 Ok(Some(path)) => {
                     let result = dump.add_times(path, every_timed_task);
-                    dump.do_without("times", result);
+                    dump.warn_if_unusable("times", result);
                 }
-                result if is_first || !is_repeated => dump.do_without("times", result.map(drop)),
+                result if is_first || !is_repeated => dump.warn_if_unusable("times", result.map(drop)),
                 _ => {}
             }
             dump.add_sidecars(&sidecars, is_first);
             dump.count()?;
             dump.add_uneven(&execution.uneven_tasks, execution.uneven_records);
             if is_first {
-                dump.add_remarks(count);
+                dump.add_manifest_warnings(count);
             }
             runs.push(Run::new(dump));
         }
@@ -132,7 +129,7 @@ impl Dump {
         }
         if let Some((path, deps)) = &sidecars.deps {
             let result = self.add_deps(path, deps);
-            self.do_without(Sidecars::DEPS_GIVE, result);
+            self.warn_if_unusable(Sidecars::DEPS_CONTENTS, result);
         }
         self.other_times = HashMap::new();
         for (&func, name) in &sidecars.names {
@@ -140,22 +137,22 @@ impl Dump {
         }
         let result = program::add_names(&self.path, &self.tasks, &mut self.summary.meta, &mut self.sidecars);
         if with_warnings {
-            self.do_without("its names", result);
+            self.warn_if_unusable("its names", result);
         }
     }
 
-    fn do_without(&mut self, what: &str, result: Result<()>) {
-        self.summary.warnings.extend(result.err().map(|error| sidecars::going_without(what, &error)));
+    fn warn_if_unusable(&mut self, what: &str, result: Result<()>) {
+        self.summary.warnings.extend(result.err().map(|error| sidecars::unusable_warning(what, &error)));
     }
 
-    fn list_tasks(&mut self, clues: &[(TaskId, KernelClue)]) {
+    fn list_tasks(&mut self, hints: &[(TaskId, KernelHint)]) {
         let repeats_are_blocks = self.manifest.repeats_are_blocks();
         let rows = self.rows.chunk_by(|a, b| a.task == b.task);
         self.tasks.reserve_exact(rows.clone().count());
-        for (rows, clues) in rows.zip(clues.chunk_by(|a, b| a.0 == b.0)) {
+        for (rows, hints) in rows.zip(hints.chunk_by(|a, b| a.0 == b.0)) {
             let mut task = Task::new(rows[0].task);
-            task.kernels = kernels(clues.iter().map(|&(_, clue)| clue));
-            if repeats_are_blocks && matches!(clues[0].1, KernelClue::All([Some(_), ..])) {
+            task.kernels = kernels(hints.iter().map(|&(_, hint)| hint));
+            if repeats_are_blocks && matches!(hints[0].1, KernelHint::All([Some(_), ..])) {
                 task.blocks = repeats(rows);
             }
             self.tasks.push(task);
@@ -304,7 +301,8 @@ impl Dump {
                 }
             };
             let mut record = Record::new(row.task, row.slot, row.stage, row.role, value);
-            (record.ambiguous, record.partial) = (row.ambiguous, row.partial);
+            record.ambiguous = row.ambiguous;
+            record.partial = row.partial;
             let repeated = records.last().filter(|last| (last.stage, last.slot) == (row.stage, row.slot));
             record.copy = repeated.map_or(0, |last| last.copy + 1);
             records.push(record);
@@ -323,22 +321,23 @@ fn open_payloads(path: &Path, manifest: &Manifest, has_records: bool) -> Result<
     name.map_or_else(|| Ok(Payloads::default()), |name| Payloads::open(path, &name))
 }
 
-fn kernels(clues: impl Iterator<Item = KernelClue>) -> Kernels {
-    let (mut lanes, mut listed) = (Lanes::default(), Vec::new());
-    for clue in clues {
-        match clue {
-            KernelClue::All(all @ [Some(_), Some(_), Some(_)]) => return Kernels::Placed(Lanes(all)),
-            KernelClue::All(all) => {
+fn kernels(hints: impl Iterator<Item = KernelHint>) -> Kernels {
+    let mut lanes = Lanes::default();
+    let mut listed = Vec::new();
+    for hint in hints {
+        match hint {
+            KernelHint::All(all @ [Some(_), Some(_), Some(_)]) => return Kernels::Placed(Lanes(all)),
+            KernelHint::All(all) => {
                 let mut funcs = all.into_iter().flatten();
                 return Kernels::Listed([funcs.next(), funcs.next(), None]);
             }
-            KernelClue::OnLane(lane, func) => lanes.0[lane] = Some(func),
-            KernelClue::One(func) if listed.len() < 3 && !listed.contains(&func) => listed.push(func),
-            KernelClue::First(func) => {
+            KernelHint::OnLane(lane, func) => lanes.0[lane] = Some(func),
+            KernelHint::One(func) if listed.len() < 3 && !listed.contains(&func) => listed.push(func),
+            KernelHint::First(func) => {
                 listed.retain(|&other| other != func);
                 listed.insert(0, func);
             }
-            KernelClue::One(_) | KernelClue::Nothing => {}
+            KernelHint::One(_) | KernelHint::Nothing => {}
         }
     }
     if lanes != Lanes::default() {

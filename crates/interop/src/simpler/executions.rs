@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 
 use argtape_abi::{Stage, TaskId};
 
-use super::row::{KernelClue, Row};
+use super::row::{KernelHint, Row};
 
 pub(super) const MAX_EXECUTIONS: usize = 1 << 16;
+/// A task has three kernels at most.
+const MAX_HINTS: usize = 3;
 
 /// The records of one execution.
 #[derive(Debug, Default)]
@@ -18,7 +20,7 @@ pub(super) struct Execution {
     /// By task, stage and slot, once sorted; repeats stay in the file's order.
     pub(super) rows: Vec<Row>,
     /// By task.
-    pub(super) kernels: Vec<(TaskId, KernelClue)>,
+    pub(super) kernels: Vec<(TaskId, KernelHint)>,
     /// The tasks whose records are left out, since they do not divide among the executions.
     pub(super) uneven_tasks: Vec<TaskId>,
     pub(super) uneven_records: u64,
@@ -29,10 +31,10 @@ fn is_repeat(a: &Row, b: &Row) -> bool {
 }
 
 impl Execution {
-    pub(super) fn push(&mut self, row: Row, clue: KernelClue) {
+    pub(super) fn push(&mut self, row: Row, hint: KernelHint) {
         self.rows.push(row);
-        if self.kernels.last() != Some(&(row.task, clue)) {
-            self.kernels.push((row.task, clue));
+        if self.kernels.last() != Some(&(row.task, hint)) {
+            self.kernels.push((row.task, hint));
         }
     }
 
@@ -61,7 +63,7 @@ impl Execution {
         let mut executions: Vec<Self> =
             (0..count).map(|_| Self { epoch: self.epoch, ..Self::default() }).collect();
         let tasks = self.rows.chunk_by_mut(|a, b| a.task == b.task);
-        for (rows, clues) in tasks.zip(self.kernels.chunk_by(|a, b| a.0 == b.0)) {
+        for (rows, hints) in tasks.zip(self.kernels.chunk_by(|a, b| a.0 == b.0)) {
             let divides = |repeats: &[Row]| match repeats[0].stage {
                 Stage::Before => repeats.len().is_multiple_of(count),
                 Stage::After => repeats.len() == count,
@@ -80,12 +82,9 @@ impl Execution {
                     execution.rows.extend(own);
                 }
             }
-            let share = &clues[..clues.len().min(MAX_CLUES)];
+            let share = &hints[..hints.len().min(MAX_HINTS)];
             executions.iter_mut().for_each(|execution| execution.kernels.extend(share));
         }
         executions
     }
 }
-
-/// A task has three kernels at most.
-const MAX_CLUES: usize = 3;

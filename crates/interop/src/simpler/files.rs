@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use argtape_model::{Error, Result, text};
 
-use crate::names::{entries, lower_name};
+use crate::names::{entries, folder_of, lower_name};
 
 /// The newest name first.
 const SWIMLANES: [&str; 3] =
@@ -57,15 +57,6 @@ fn epoch_swimlanes(paths: &[PathBuf]) -> Vec<(u64, PathBuf)> {
     found
 }
 
-/// The folder that holds `path`, however `path` is spelled.
-fn folder_of(path: &Path) -> PathBuf {
-    match (path.file_name(), path.parent()) {
-        (Some(_), Some(parent)) if parent.as_os_str().is_empty() => ".".into(),
-        (Some(_), Some(parent)) => parent.to_owned(),
-        _ => path.join(".."),
-    }
-}
-
 impl Files {
     /// The run that the file at `path` belongs to: a manifest, a payload file or a sidecar.
     pub(crate) fn of_file(path: &Path) -> Result<Self> {
@@ -109,7 +100,7 @@ impl Files {
             return Ok(Self::of_manifest(manifest));
         }
         match paths.iter().find(|path| is_payload_file(path)) {
-            Some(payloads) => Err(orphan(payloads)),
+            Some(payloads) => Err(no_manifest(payloads)),
             None => Ok(Self::sidecars(&paths)),
         }
     }
@@ -148,7 +139,7 @@ impl Files {
     }
 }
 
-fn orphan(payloads: &Path) -> Error {
+fn no_manifest(payloads: &Path) -> Error {
     let size = text::size(fs::metadata(payloads).map_or(0, |found| found.len()));
     Error::invalid(
         payloads,

@@ -110,7 +110,9 @@ impl<'a> Bridge<'a> {
         for pred in self.waited_for(id).filter(|pred| !self.recorded.contains(pred)).collect::<Vec<_>>() {
             self.explore(pred)?;
             // It has no entry in the capture, but a reader should see that something ran there.
-            found.extend(deps.task(pred).is_some_and(runs_a_kernel).then_some(pred));
+            if deps.task(pred).is_some_and(runs_a_kernel) {
+                found.push(pred);
+            }
         }
         self.join(id, found)
     }

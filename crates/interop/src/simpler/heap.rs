@@ -14,8 +14,9 @@ pub(super) const OUTPUT_ALIGN: u64 = 1024;
 const ANCHORS: usize = 3;
 const ADDRESSES: usize = 64;
 /// A guess ends after this many outputs in a row that nothing reads, as where the heap wraps around.
-const MOST_UNREAD: usize = 32;
-const FEW: usize = 4;
+const MAX_UNREAD: usize = 32;
+/// A guess that explains fewer outputs stands only if their buffers have exactly their sizes.
+const MIN_READ: usize = 4;
 
 /// The slot, address and size of each of a task's outputs that could be placed.
 pub(super) type Placed = Vec<(Slot, u64, Option<u64>)>;
@@ -126,7 +127,7 @@ impl<'a> Heap<'a> {
         let best = guesses.pop()?;
         let is_tied = guesses.last().is_some_and(|next| score(next) == score(&best));
         // A few outputs fit any new addresses, and a guess that is some outputs off fits nearly all.
-        let is_no_accident = best.read.len() >= FEW || best.of_their_size == best.read.len();
+        let is_no_accident = best.read.len() >= MIN_READ || best.of_their_size == best.read.len();
         let is_in_step = best.awaited > 0 || best.read.len() == row.len();
         (is_no_accident && is_in_step && !is_tied).then_some(best)
     }
@@ -136,7 +137,7 @@ impl<'a> Heap<'a> {
         for (at, output) in row.iter().enumerate() {
             let unread = at - guess.read.last().map_or(0, |&(last, _)| last);
             let addr = start.checked_add(output.offset - row[0].offset);
-            let Some(addr) = addr.filter(|_| unread <= MOST_UNREAD) else { break };
+            let Some(addr) = addr.filter(|_| unread <= MAX_UNREAD) else { break };
             let Some((position, arg)) = self.first_use(addr, row[0].position) else { continue };
             let fits = arg.used.is_some_and(|used| {
                 used.dtype == output.view.dtype() && used.reach <= output.view.span().end

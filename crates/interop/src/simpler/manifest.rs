@@ -10,7 +10,7 @@ use super::executions::{Execution, MAX_EXECUTIONS};
 use super::fields::Number;
 use super::json::{Fault, Json};
 use super::losses::Losses;
-use super::row::{Entry, KernelClue, Layouts};
+use super::row::{Entry, KernelHint, Layouts};
 
 /// A file that has this many unreadable records, and more of them than readable ones, is refused.
 const MAX_UNREADABLE: u64 = 1000;
@@ -73,12 +73,14 @@ impl Manifest {
         let mut executions = Vec::new();
         for mut epoch in std::mem::take(&mut manifest.epochs).into_values() {
             epoch.sort();
-            match if manifest.is_window { epoch.count_in_window() } else { 1 } {
-                count if executions.len() + count > MAX_EXECUTIONS => {
-                    return Err(Error::invalid(path, too_many()));
-                }
-                count if manifest.is_window => executions.extend(epoch.split_window(count)),
-                _ => executions.push(epoch),
+            let count = if manifest.is_window { epoch.count_in_window() } else { 1 };
+            if executions.len() + count > MAX_EXECUTIONS {
+                return Err(Error::invalid(path, too_many()));
+            }
+            if manifest.is_window {
+                executions.extend(epoch.split_window(count));
+            } else {
+                executions.push(epoch);
             }
         }
         if executions.is_empty() {
@@ -109,7 +111,8 @@ impl Manifest {
     }
 
     fn record(&mut self, json: &mut Json) -> Result<(), Fault> {
-        let (number, start) = (self.kept + self.unreadable, json.position());
+        let number = self.kept + self.unreadable;
+        let start = json.position();
         let entry = json.record::<Entry>();
         let parsed = entry.is_ok();
         let reason = match entry.and_then(|entry| self.keep(&entry)) {
@@ -128,9 +131,9 @@ impl Manifest {
     }
 
     fn keep(&mut self, entry: &Entry) -> Result<(), Fault> {
-        let clue = entry.kernels()?;
+        let hint = entry.kernels()?;
         let row = entry.row(&mut self.layouts)?;
-        if clue.is_none() {
+        if hint.is_none() {
             self.nameless.insert(row.task);
         }
         let lacks_bytes = row.tensor().is_some_and(|tensor| tensor.bin_size == 0);
@@ -140,7 +143,7 @@ impl Manifest {
         let epoch = entry.run_epoch.map(|number| number.0);
         let execution = self.epochs.entry(epoch).or_default();
         execution.epoch = epoch;
-        execution.push(row, clue.unwrap_or(KernelClue::Nothing));
+        execution.push(row, hint.unwrap_or(KernelHint::Nothing));
         self.kept += 1;
         self.last_task = Some(row.task);
         if self.epochs.len() > MAX_EXECUTIONS {

@@ -29,7 +29,8 @@ pub(super) fn read(paths: &[PathBuf]) -> Result<BTreeMap<FuncId, String>> {
 
 fn read_one(path: &Path) -> Result<BTreeMap<FuncId, String>> {
     let mut json = Json::open(path)?;
-    let (mut level, mut names) = (CHIP_LEVEL, BTreeMap::new());
+    let mut level = CHIP_LEVEL;
+    let mut names = BTreeMap::new();
     let read = json.object(|json, key| match key {
         "level" => json.value().map(|read| level = read),
         "callable_id_to_name" if json.peek()? == b'{' => json.object(|json, id| {

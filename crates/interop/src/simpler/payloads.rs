@@ -9,6 +9,7 @@ use argtape_abi::{DType, View};
 use argtape_model::{Cause, Error, PIECE_BYTES, Payload, Result, Stored, text};
 
 use super::row::TensorRow;
+use crate::names::own_folders;
 
 const PROBE_BYTES: u64 = 16 << 10;
 /// Looking for a byte that is not zero reads at most this many stretches of the file.
@@ -42,12 +43,7 @@ impl Payloads {
             }
             other => other.map_err(Error::io(&path))?,
         };
-        // A linked manifest may have its payloads beside the link or beside the original.
-        let homes = [
-            manifest.with_file_name(".").canonicalize(),
-            manifest.canonicalize().map(|to| to.with_file_name("")),
-        ];
-        if !homes.iter().flatten().any(|home| target.starts_with(home)) {
+        if !own_folders(manifest).iter().any(|folder| target.starts_with(folder)) {
             return Err(refuse("a link to a file outside the dump's folder; move that file in"));
         }
         let found = fs::metadata(&target).map_err(Error::io(&path))?;
@@ -103,7 +99,8 @@ impl Payloads {
         if a.bin_size != b.bin_size || !self.holds(a) || !self.holds(b) {
             return Ok(false);
         }
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        let mut ours = Vec::new();
+        let mut theirs = Vec::new();
         for at in (0..a.bin_size).step_by(PIECE_BYTES) {
             let len = (a.bin_size - at).min(PIECE_BYTES as u64) as usize;
             ours.resize(len, 0);

@@ -25,7 +25,7 @@ pub(super) struct Entry {
     stage: Named<Stage>,
     kind: Option<Named<Kind>>,
     dtype: Named<AnyDType>,
-    #[serde(default, deserialize_with = "even_null")]
+    #[serde(default, deserialize_with = "keep_null")]
     value: Option<Box<RawValue>>,
     /// Our own addition: a float scalar's word, which `value` cannot always spell.
     exact_bits: Option<Number>,
@@ -58,7 +58,7 @@ pub(super) struct Entry {
 }
 
 /// `null` is a NaN, not an absent value.
-fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<RawValue>>, D::Error> {
+fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<RawValue>>, D::Error> {
     Deserialize::deserialize(deserializer).map(Some)
 }
 
@@ -125,7 +125,7 @@ impl Row {
 
 /// What one record says of its task's kernels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum KernelClue {
+pub(super) enum KernelHint {
     /// All of them, in lane order. Only this layout repeats records once a block and for no other reason.
     All([Option<FuncId>; 3]),
     /// The one on this lane.
@@ -204,14 +204,14 @@ impl Entry {
     }
 
     /// `None` if a func id is past the limit.
-    pub(super) fn kernels(&self) -> Result<Option<KernelClue>, Fault> {
+    pub(super) fn kernels(&self) -> Result<Option<KernelHint>, Fault> {
         let Some(funcs) = self.func_id.checked()? else { return Ok(None) };
         Ok(Some(match (funcs, self.subtask_id) {
-            (funcs, _) if self.func_id.is_array => KernelClue::All(funcs),
-            ([Some(func), ..], Some(Number(lane @ 0..3))) => KernelClue::OnLane(lane as usize, func),
-            ([Some(func), ..], _) if self.is_scalar() => KernelClue::First(func),
-            ([Some(func), ..], _) => KernelClue::One(func),
-            _ => KernelClue::Nothing,
+            (funcs, _) if self.func_id.is_array => KernelHint::All(funcs),
+            ([Some(func), ..], Some(Number(lane @ 0..3))) => KernelHint::OnLane(lane as usize, func),
+            ([Some(func), ..], _) if self.is_scalar() => KernelHint::First(func),
+            ([Some(func), ..], _) => KernelHint::One(func),
+            _ => KernelHint::Nothing,
         }))
     }
 
@@ -221,7 +221,8 @@ impl Entry {
             || Fault::Refused(format!("arg_index {index} is past the limit of {}", MAX_SLOTS - 1));
         let slot = Slot::on_device(index).ok_or_else(too_large)?;
         let value = if self.is_scalar() { self.scalar()? } else { self.tensor(slot, layouts)? };
-        let (Named(stage), Named(role)) = (self.stage, self.role);
+        let Named(stage) = self.stage;
+        let Named(role) = self.role;
         Ok(Row {
             task: self.task(),
             slot,
@@ -236,7 +237,8 @@ impl Entry {
     fn tensor(&self, slot: Slot, layouts: &mut Layouts) -> Result<RowValue, Fault> {
         let Named(AnyDType(dtype)) = self.dtype;
         let dims = self.shape.as_ref().ok_or_else(|| missing("shape"))?;
-        let (shape, ndim) = (dims.checked("shape")?, dims.len);
+        let shape = dims.checked("shape")?;
+        let ndim = dims.len;
         let same_rank = |other: &Dims, what: &str| match other.checked(what)? {
             _ if other.len != ndim => Err(Fault::Malformed(format!("`shape` and `{what}` differ in length"))),
             numbers => Ok(numbers),

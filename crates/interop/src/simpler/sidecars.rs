@@ -16,24 +16,24 @@ pub(super) struct Sidecars {
 }
 
 /// A sidecar that cannot be used costs only what it would have added.
-pub(super) fn going_without(what: &str, error: &Error) -> String {
+pub(super) fn unusable_warning(what: &str, error: &Error) -> String {
     text::printable(&format!("{error}; going on without {what}")).into()
 }
 
 impl Sidecars {
-    pub(super) const DEPS_GIVE: &str = "dependencies and buffers";
+    pub(super) const DEPS_CONTENTS: &str = "dependencies and buffers";
 
     pub(super) fn read(files: &Files) -> Self {
         let mut sidecars = Self { deps: None, names: BTreeMap::new(), warnings: Vec::new() };
         if let Some(path) = &files.deps {
             match Deps::read(path) {
                 Ok(deps) => sidecars.deps = Some((path.clone(), deps)),
-                Err(error) => sidecars.warnings.push(going_without(Self::DEPS_GIVE, &error)),
+                Err(error) => sidecars.warnings.push(unusable_warning(Self::DEPS_CONTENTS, &error)),
             }
         }
         match names::read(&files.name_maps) {
             Ok(names) => sidecars.names = names,
-            Err(error) => sidecars.warnings.push(going_without("kernel names", &error)),
+            Err(error) => sidecars.warnings.push(unusable_warning("kernel names", &error)),
         }
         sidecars
     }

@@ -104,7 +104,7 @@ impl Entry {
 
     /// Reads the whole tensor.
     pub fn read(&self) -> Result<Array> {
-        let mut bytes = match self.layout.odd_strides() {
+        let mut bytes = match self.layout.strides_unless_row_major() {
             Some(strides) => self.gathered(strides)?,
             None => self.stored(0, self.bytes())?,
         };
@@ -116,7 +116,7 @@ impl Entry {
 
     /// Whether [`Entry::read_part`] reads no more than it is asked for.
     pub fn is_read_in_parts(&self) -> bool {
-        self.layout.odd_strides().is_none() && !self.layout.big_endian
+        self.layout.strides_unless_row_major().is_none() && !self.layout.big_endian
     }
 
     /// Where in its file the row-major bytes start, if they lie there as they are.
@@ -157,7 +157,8 @@ impl Entry {
 
     /// `len` bytes of the file, from `skip` bytes after the first element on.
     fn stored(&self, skip: u64, len: u64) -> Result<Vec<u8>> {
-        let (mut bytes, offset) = (self.allocate(len)?, self.layout.offset + skip);
+        let mut bytes = self.allocate(len)?;
+        let offset = self.layout.offset + skip;
         match &self.origin {
             _ if len == 0 => {}
             Origin::File(path) => {

@@ -42,7 +42,8 @@ fn files(folder: &Path, found: &mut Vec<PathBuf>, depth: usize) -> Result<()> {
 impl Goldens {
     /// Whether `path` is named as a tensor file is, or is a folder with such files.
     pub fn recognises(path: impl AsRef<Path>) -> bool {
-        let (path, mut found) = (path.as_ref(), Vec::new());
+        let path = path.as_ref();
+        let mut found = Vec::new();
         if path.is_dir() {
             files(path, &mut found, 0).is_ok() && !found.is_empty()
         } else {
@@ -55,8 +56,9 @@ impl Goldens {
         let path = path.as_ref();
         let mut goldens =
             Self { path: path.into(), files: Vec::new(), entries: Vec::new(), warnings: Vec::new() };
-        let (folder, mut found) = (path.is_dir(), Vec::new());
-        if folder {
+        let is_folder = path.is_dir();
+        let mut found = Vec::new();
+        if is_folder {
             files(path, &mut found, 0)?
         } else {
             found.push(path.into())
@@ -69,7 +71,7 @@ impl Goldens {
             for (key, layout) in contents {
                 let name = match key {
                     key if key.is_empty() => stem.to_string(),
-                    key if folder => format!("{stem}.{key}"),
+                    key if is_folder => format!("{stem}.{key}"),
                     key => key,
                 };
                 match layout {
@@ -85,7 +87,7 @@ impl Goldens {
         match goldens.warnings.first() {
             _ if !goldens.entries.is_empty() => Ok(goldens),
             Some(why) => Err(Error::invalid(path, format!("no tensor can be read; {why}"))),
-            None if folder => {
+            None if is_folder => {
                 Err(Error::invalid(path, "the folder has no tensor in a .pt, .npy or .safetensors file"))
             }
             None => Err(Error::invalid(path, "the file holds no tensor")),
@@ -127,7 +129,8 @@ impl Goldens {
         let found = matching(&|entry| entry.name() == name || qualified(entry) == name)
             .or_else(|| matching(&|entry| !name.is_empty() && entry.path().ends_with(name)))
             .or_else(|| matching(&by_key));
-        let (path, name) = (self.path.display(), text::name(name));
+        let path = self.path.display();
+        let name = text::name(name);
         match found.as_deref().unwrap_or_default() {
             [entry] => Ok(entry),
             [before, after] if (before.side, after.side) == (Some(Side::In), Some(Side::Out)) => Ok(after),

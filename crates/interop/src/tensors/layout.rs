@@ -51,8 +51,8 @@ impl Layout {
         if self.strides.as_ref().is_some_and(|strides| strides.len() != self.shape.len()) {
             return Err("the shape and the strides differ in length".into());
         }
-        let (span, there) =
-            (self.span()?, self.end.unwrap_or(file_len).min(file_len).saturating_sub(self.offset));
+        let span = self.span()?;
+        let there = self.end.unwrap_or(file_len).min(file_len).saturating_sub(self.offset);
         if span > there {
             return Err(format!(
                 "{} {:?} needs {span} bytes, but only {there} are there",
@@ -62,8 +62,7 @@ impl Layout {
         Ok(())
     }
 
-    /// The strides, unless they are row-major.
-    pub(super) fn odd_strides(&self) -> Option<&[u64]> {
+    pub(super) fn strides_unless_row_major(&self) -> Option<&[u64]> {
         let strides = self.strides.as_deref().filter(|_| !self.shape.contains(&0))?;
         let mut expected = 1;
         let row_major = self.shape.iter().zip(strides).rev().all(|(&len, &stride)| {
@@ -77,12 +76,17 @@ impl Layout {
     /// Appends the view's elements in row-major order. Dimensions before `dim` are fixed.
     pub(super) fn gather(&self, strides: &[u64], dim: usize, stored: &[u8], gathered: &mut Vec<u8>) {
         let size = self.dtype.size();
-        let (len, step) = (self.shape[dim] as usize, (strides[dim] as usize).saturating_mul(size));
-        match dim + 1 == self.shape.len() {
-            true if step == size => gathered.extend_from_slice(&stored[..len * size]),
-            true => (0..len).for_each(|index| gathered.extend_from_slice(&stored[index * step..][..size])),
-            false => {
-                (0..len).for_each(|index| self.gather(strides, dim + 1, &stored[index * step..], gathered))
+        let len = self.shape[dim] as usize;
+        let step = (strides[dim] as usize).saturating_mul(size);
+        if dim + 1 < self.shape.len() {
+            for index in 0..len {
+                self.gather(strides, dim + 1, &stored[index * step..], gathered);
+            }
+        } else if step == size {
+            gathered.extend_from_slice(&stored[..len * size]);
+        } else {
+            for index in 0..len {
+                gathered.extend_from_slice(&stored[index * step..][..size]);
             }
         }
     }

@@ -105,8 +105,8 @@ impl<W: Write> NpyWriter<W> {
         let missing = Array::size_of(dtype, shape).map_err(io::Error::other)?;
         let stored = if numpy_lacks(dtype) { DType::Float32 } else { dtype };
         let found = DESCRIPTORS.iter().find(|&&(_, known)| known == stored && known != DType::Unknown);
-        let (order, code) =
-            (if stored.size() == 1 { '|' } else { '<' }, found.map_or("u1", |&(code, _)| code));
+        let order = if stored.size() == 1 { '|' } else { '<' };
+        let code = found.map_or("u1", |&(code, _)| code);
         let lens: Vec<String> = value_shape(dtype, shape).iter().map(u64::to_string).collect();
         let shape = lens.join(", ") + if lens.len() == 1 { "," } else { "" };
         let dict = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({shape}), }}");
@@ -146,7 +146,8 @@ pub(super) fn restore(array: Array, dtype: DType) -> Parsed<Array> {
     {
         return Ok(packed);
     }
-    let (found, mut shape) = (array.dtype(), array.shape().to_vec());
+    let found = array.dtype();
+    let mut shape = array.shape().to_vec();
     let bits = matches!(found, DType::Uint8 | DType::Uint16 | DType::Unknown) && found.size() == dtype.size();
     let bytes = match found {
         _ if found == dtype => return Ok(array),
@@ -160,7 +161,8 @@ pub(super) fn restore(array: Array, dtype: DType) -> Parsed<Array> {
 fn narrow(array: &Array, dtype: DType, shape: &mut [u64]) -> Parsed<Vec<u8>> {
     let wide = array.bytes().as_chunks::<4>().0;
     let inexact = |index: usize| {
-        let (at, value) = (position(array.shape(), index as u64), f32::from_le_bytes(wide[index]));
+        let at = position(array.shape(), index as u64);
+        let value = f32::from_le_bytes(wide[index]);
         format!(
             "the file holds float32, and {value} at {at:?} is not exactly a {dtype}; round the values first"
         )

@@ -174,12 +174,14 @@ impl<R: Read> Machine<R> {
             b'Q' => Object::Persistent(self.pop()?),          // BINPERSID
             // GLOBAL
             b'c' => {
-                let (module, name) = (self.line()?, self.line()?);
+                let module = self.line()?;
+                let name = self.line()?;
                 self.global(&module, &name)?
             }
             // STACK_GLOBAL
             0x93 => {
-                let (name, module) = (self.pop()?, self.pop()?);
+                let name = self.pop()?;
+                let module = self.pop()?;
                 match (&self.objects[module], &self.objects[name]) {
                     (Object::Text(module), Object::Text(name)) => self.global(module, name)?,
                     _ => return Err(malformed()),
@@ -187,7 +189,8 @@ impl<R: Read> Machine<R> {
             }
             // REDUCE, NEWOBJ
             b'R' | 0x81 => {
-                let (arguments, callable) = (self.pop()?, self.pop()?);
+                let arguments = self.pop()?;
+                let callable = self.pop()?;
                 match &self.objects[callable] {
                     // Their items follow, as a list's or a dict's do.
                     Object::Global(name) if name == "collections.deque" => Object::Sequence(Vec::new()),

@@ -67,7 +67,9 @@ fn layout(info: &TensorInfo, data_start: u64) -> Parsed<Layout> {
 pub(crate) fn safetensors_header(
     tensors: impl IntoIterator<Item = (String, DType, Vec<u64>)>,
 ) -> io::Result<Vec<u8>> {
-    let (mut infos, mut names, mut end) = (Vec::new(), HashSet::from(["__metadata__".to_owned()]), 0usize);
+    let mut infos = Vec::new();
+    let mut names = HashSet::from(["__metadata__".to_owned()]);
+    let mut end = 0usize;
     for (name, dtype, shape) in tensors {
         if !names.insert(name.clone()) {
             return Err(io::Error::other(format!("the tensor name {} is taken", text::name(&name))));

@@ -120,7 +120,10 @@ pub(super) fn parse_legacy(input: &mut (impl Read + Seek)) -> Parsed<Contents> {
         return Err("a pickle, but not one that torch.save wrote".into());
     }
     let mut next = || Pickle::read(input, allowed);
-    let (_version, _machine, pickle, keys) = (next()?, next()?, next()?, next()?);
+    let _version = next()?;
+    let _machine = next()?;
+    let pickle = next()?;
+    let keys = next()?;
     let sizes: HashMap<&str, u64> = pickle
         .ids()
         .filter_map(|id| storage(&pickle, id))
@@ -273,9 +276,10 @@ impl<'a> Walk<'a> {
         };
         let [stored, offset, shape, strides, rest @ ..] = arguments else { return None };
         let stored = storage(pickle, *stored)?;
-        let (name, dtype) = match has_dtype {
-            true => pickle.global(*rest.get(2)?).map(|name| (name, name.parse().ok()))?,
-            false => (stored.class, stored.dtype),
+        let (name, dtype) = if has_dtype {
+            pickle.global(*rest.get(2)?).map(|name| (name, name.parse().ok()))?
+        } else {
+            (stored.class, stored.dtype)
         };
         let Some(dtype) = dtype else { return Some(Err(format!("the dtype {name} is not supported"))) };
         if let Some(Object::Dict(flags)) = rest.get(2 + usize::from(has_dtype)).map(|&flags| &pickle[flags])

@@ -19,7 +19,7 @@ const BLOCK: Range<usize> = 16..64;
 /// How many times the region's own noise one value may be off by.
 const OUTLIER: f64 = 8.0;
 /// No noise excuses more than this.
-const MOST: f64 = 0.5;
+const MAX_ERROR: f64 = 0.5;
 
 /// Sums run in this many lanes, so that every instruction set gives the same result.
 const LANES: usize = 8;
@@ -152,7 +152,8 @@ impl Region {
     /// How many values are wrong, and how many of those are not finite on some side.
     #[inline(always)]
     fn count_wrong(&self) -> [u64; 2] {
-        let (mut all, mut non_finite) = (0, 0);
+        let mut all = 0;
+        let mut non_finite = 0;
         for ((&wrong, actual), expected) in self.wrong.iter().zip(&self.actual).zip(&self.expected) {
             all += u64::from(wrong);
             non_finite += u64::from(wrong & !(actual.is_finite() & expected.is_finite()));
@@ -165,12 +166,14 @@ impl Region {
         if allowance.floor == 0.0 {
             return Deviation::NONE;
         }
-        let (mut squares, mut peak) = (0.0, 0f64);
+        let mut squares = 0.0;
+        let mut peak = 0f64;
         for ((actual, expected), &size) in self.actual.iter().zip(&self.expected).zip(&self.sizes) {
             let apart = (actual - expected).abs();
             if apart <= allowance.floor && size > 0.0 {
-                let error = (apart / size).min(MOST);
-                (squares, peak) = (squares + error * error, peak.max(error));
+                let error = (apart / size).min(MAX_ERROR);
+                squares += error * error;
+                peak = peak.max(error);
             }
         }
         Deviation { rms: (squares / self.sizes.len() as f64).sqrt() as f32, peak: peak as f32 }
@@ -196,7 +199,9 @@ impl Region {
     fn own_noise(&self, most: f64) -> f64 {
         let is_used = |error: f64, value: f64| (error != 0.0) | (value != 0.0);
         // Where a fault has hit most values, or few differ, counting is quicker than finding the median.
-        let (mut count, mut quiet, mut equal) = (0, 0, 0);
+        let mut count = 0;
+        let mut quiet = 0;
+        let mut equal = 0;
         for (&error, &value) in self.errors.iter().zip(&self.expected) {
             let is_used = is_used(error, value);
             count += usize::from(is_used);
@@ -221,10 +226,11 @@ impl Region {
         let len = self.errors.len();
         // A few values do not show how large the terms of their sums were.
         let cancelling = if len < BLOCK.start / 2 { 16.0 * allowance.wide_sums } else { 0.0 };
-        let limit = (allowance.single + cancelling).min(MOST);
+        let limit = (allowance.single + cancelling).min(MAX_ERROR);
         let mut faults = self.mark(allowance.grid, limit);
         if faults > 0 {
-            faults = self.mark(allowance.grid, (limit + OUTLIER * self.own_noise(allowance.noise)).min(MOST));
+            faults =
+                self.mark(allowance.grid, (limit + OUTLIER * self.own_noise(allowance.noise)).min(MAX_ERROR));
         }
         if faults == len {
             return Deviation::NONE;
@@ -251,11 +257,14 @@ impl Region {
     fn sum_up(&self, grid: Grid) -> Sums {
         const STEP: usize = BLOCK.end;
         let mut terms = [[0.0; STEP]; 5];
-        let (mut count, mut peak) = (0u64, 0);
+        let mut count = 0u64;
+        let mut peak = 0;
         for from in (0..self.errors.len()).step_by(STEP) {
             let len = STEP.min(self.errors.len() - from);
-            let (actual, expected) = (&self.actual[from..][..len], &self.expected[from..][..len]);
-            let (sizes, all_errors) = (&self.sizes[from..][..len], &self.errors[from..][..len]);
+            let actual = &self.actual[from..][..len];
+            let expected = &self.expected[from..][..len];
+            let sizes = &self.sizes[from..][..len];
+            let all_errors = &self.errors[from..][..len];
             let wrong = &self.wrong[from..][..len];
             let [errors, squares, all_squares, products, value_squares] = &mut terms;
             for at in 0..len {

@@ -10,7 +10,8 @@ const PIECE: usize = 1 << 12;
 impl Comparator {
     /// For each element, whether it fails the rule's own test. A rule on whole rows or tensors fails none.
     pub fn wrong_elements(&self, actual: &[u8], expected: &[u8]) -> Vec<bool> {
-        let (size, packed) = (self.dtype.size(), self.dtype.values_per_element());
+        let size = self.dtype.size();
+        let packed = self.dtype.values_per_element();
         let mut listing = self.clone();
         listing.rule.max_show = PIECE * packed;
         let mut wrong = vec![false; actual.len().min(expected.len()) / size];

@@ -59,8 +59,10 @@ pub(super) struct Row {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Rows {
     open: BTreeMap<u64, Row>,
-    /// A row's length, the least cosine and the largest relative error that pass.
-    gate: (u64, f64, f64),
+    row_len: u64,
+    /// The least cosine and the largest relative error that pass.
+    min_cosine: f64,
+    max_rel_l2: f64,
     pub(super) judged: u64,
     pub(super) failed: u64,
     pub(super) failed_values: u64,
@@ -71,10 +73,14 @@ pub(super) struct Rows {
 
 impl Rows {
     pub(super) fn add(&mut self, mut span: Span<'_>, row_len: u64, min_cosine: f64, max_rel_l2: f64) {
-        self.gate = (row_len, min_cosine, max_rel_l2);
+        self.row_len = row_len;
+        self.min_cosine = min_cosine;
+        self.max_rel_l2 = max_rel_l2;
         while span.len() > 0 {
             let part = span.part(0, row_len - span.start % row_len);
-            let (mut norms, mut worst, mut at) = (Norms::default(), (0.0, 0), 0);
+            let mut norms = Norms::default();
+            let mut worst = (0.0, 0);
+            let mut at = 0;
             part.for_each(&mut |a, e| {
                 norms.add(a, e);
                 let apart = if (a - e).is_nan() { f64::INFINITY } else { (a - e).abs() };
@@ -95,7 +101,7 @@ impl Rows {
                 row.worst = known.worst;
             }
         }
-        if row.len < self.gate.0 {
+        if row.len < self.row_len {
             self.open.insert(index, row);
         } else {
             self.judge(index, row);
@@ -103,10 +109,11 @@ impl Rows {
     }
 
     fn judge(&mut self, index: u64, row: Row) {
-        let (cosine, rel_l2) = (row.norms.cosine(), row.norms.rel_l2());
+        let cosine = row.norms.cosine();
+        let rel_l2 = row.norms.rel_l2();
         self.judged += 1;
         self.note(Some((cosine, rel_l2)), None);
-        if !(cosine >= self.gate.1 && rel_l2 <= self.gate.2 && rel_l2.is_finite()) {
+        if !(cosine >= self.min_cosine && rel_l2 <= self.max_rel_l2 && rel_l2.is_finite()) {
             self.failed += 1;
             self.failed_values += row.len;
             self.note(None, Some((index, row)));
@@ -119,8 +126,10 @@ impl Rows {
     }
 
     pub(super) fn merge(&mut self, other: Self) {
-        if other.gate.0 > 0 {
-            self.gate = other.gate;
+        if other.row_len > 0 {
+            self.row_len = other.row_len;
+            self.min_cosine = other.min_cosine;
+            self.max_rel_l2 = other.max_rel_l2;
         }
         self.judged += other.judged;
         self.failed += other.failed;

@@ -64,7 +64,8 @@ impl Regions {
 
     fn cut(&mut self, ValidRows { rows, axis, zero_tail }: ValidRows, shape: &[u64]) -> Result<()> {
         let axis = axis_of(shape, "valid_axis", axis)?;
-        let (len, inner) = (shape[axis], shape[axis + 1..].iter().product::<u64>());
+        let len = shape[axis];
+        let inner = shape[axis + 1..].iter().product::<u64>();
         match u64::try_from(rows).ok().filter(|&rows| rows <= len) {
             Some(rows) => {
                 self.valid =
@@ -80,13 +81,15 @@ impl Regions {
         let mut values = Vec::new();
         decode(scores.dtype(), scores.bytes(), &mut values);
         if scores.shape() != shape || values.len() as u64 != shape.iter().product::<u64>() {
-            let (dtype, theirs) = (scores.dtype(), scores.shape());
+            let dtype = scores.dtype();
+            let theirs = scores.shape();
             return Err(Error::Rule(format!(
                 "the scores are {dtype} {theirs:?}, but the indices are {shape:?}"
             )));
         }
         let axis = axis_of(shape, "dim", dim)?;
-        let (len, step) = (shape[axis] as usize, shape[axis + 1..].iter().product::<u64>() as usize);
+        let len = shape[axis] as usize;
+        let step = shape[axis + 1..].iter().product::<u64>() as usize;
         let ordered = |at: usize| {
             if descending { values[at] >= values[at + step] } else { values[at] <= values[at + step] }
         };
@@ -120,7 +123,8 @@ impl Regions {
                 mapping.shape()
             )));
         }
-        let (rows, per_rank) = (blocks * block_size, (entries.len() as u64 / ranks.max(1)).max(1));
+        let rows = blocks * block_size;
+        let per_rank = (entries.len() as u64 / ranks.max(1)).max(1);
         let mut listed = Vec::new();
         for (at, &entry) in (0..).zip(&entries).filter(|&(_, &entry)| entry != -1) {
             match u64::try_from(entry).ok().filter(|&row| row < rows) {

@@ -82,7 +82,8 @@ fn metrics<S: Serializer>(metrics: &[(String, f64)], serializer: S) -> Result<S:
 
 impl Mismatch {
     fn new(shape: &[u64], Pair { index, actual, expected }: Pair) -> Self {
-        let (a, e) = (actual.to_f64(), expected.to_f64());
+        let a = actual.to_f64();
+        let e = expected.to_f64();
         let steps = actual.ordinal().abs_diff(expected.ordinal()) as u64;
         let abs = if actual.dtype().is_float() { (a - e).abs() } else { steps as f64 };
         let rel = if abs == 0.0 { 0.0 } else { abs / e.abs() };
@@ -96,7 +97,9 @@ impl Comparison {
     pub(super) fn new(rule: &Rule, shape: &[u64], failure: Option<&str>, mut tally: Tally) -> Self {
         let elements: u64 = shape.iter().product();
         let budget = |share: f64| (share * tally.judged as f64).round_ties_even() as u64;
-        let (mut allowed, mut reason, mut metrics) = (0, None, Vec::new());
+        let mut allowed = 0;
+        let mut reason = None;
+        let mut metrics = Vec::new();
         match rule.kind {
             Kind::RatioAllclose { max_error_ratio } | Kind::MappedPool { max_error_ratio, .. } => {
                 allowed = budget(max_error_ratio);
@@ -174,7 +177,8 @@ fn judge_rows(tally: &mut Tally) -> (Option<String>, Vec<(String, f64)>) {
     let reason = tally.rows.first_failed.map(|(index, row)| {
         tally.list(row.worst.1);
         let [cosine, rel_l2] = [row.norms.cosine(), row.norms.rel_l2()].map(Number::from);
-        let (failed, rows) = (tally.rows.failed, tally.rows.judged);
+        let failed = tally.rows.failed;
+        let rows = tally.rows.judged;
         format!(
             "{failed} of {rows} rows fail, first row {index} with cosine {cosine:.6} and rel_l2 {rel_l2:.6}"
         )
@@ -194,7 +198,8 @@ impl fmt::Display for Mismatch {
 
 impl Mismatch {
     fn describe(&self, f: &mut fmt::Formatter<'_>, other: &str) -> fmt::Result {
-        let (actual, expected) = (self.actual, self.expected);
+        let actual = self.actual;
+        let expected = self.expected;
         match self.position.as_slice() {
             [] => write!(f, "the value is {actual}, {other} {expected}")?,
             position => write!(f, "{position:?} is {actual}, {other} {expected}")?,

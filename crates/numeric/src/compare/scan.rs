@@ -71,12 +71,19 @@ fn scan<T: Element, const FINITE: bool>(
     test: impl Fn(T, T) -> (bool, f32),
 ) -> Found {
     let same_nan = check.nan != NanPolicy::Fail;
-    let (any_nan, expected_nan) = (check.nan == NanPolicy::Equal, check.nan == NanPolicy::IgnoreExpected);
+    let any_nan = check.nan == NanPolicy::Equal;
+    let expected_nan = check.nan == NanPolicy::IgnoreExpected;
     let none = <T::Real as Real>::Bits::default();
-    let (mut different, mut wrong, mut non_finite, mut worst) = (0u32, 0u32, 0u32, 0u32);
-    let (mut absolute, mut relative, mut steps) = (none, none, none);
+    let mut different = 0u32;
+    let mut wrong = 0u32;
+    let mut non_finite = 0u32;
+    let mut worst = 0u32;
+    let mut absolute = none;
+    let mut relative = none;
+    let mut steps = none;
     for (actual, expected) in T::all(span.actual).zip(T::all(span.expected)) {
-        let (e, same) = (expected.real(), actual == expected);
+        let e = expected.real();
+        let same = actual == expected;
         let finite = FINITE | (actual.is_finite() & expected.is_finite());
         let excused = (same & !expected.is_nan() & check.same_inf)
             | (expected.is_nan() & (expected_nan | (same & same_nan) | (actual.is_nan() & any_nan)));
@@ -88,7 +95,8 @@ fn scan<T: Element, const FINITE: bool>(
         worst = worst.max(if fails & finite { score.to_bits() } else { 0 });
 
         let distance = actual.distance(expected);
-        let (ratio, apart) = ((distance / e.abs()).bits(), actual.steps(expected));
+        let ratio = (distance / e.abs()).bits();
+        let apart = actual.steps(expected);
         absolute = absolute.max(if finite { distance.bits() } else { none });
         relative = relative.max(if finite & (e != T::Real::ZERO) { ratio } else { none });
         steps = steps.max(if finite { apart } else { none });
@@ -111,7 +119,8 @@ fn scan_block<T: Element>(level: Level, check: &Check, span: Span<'_>) -> Found 
         }
         Test::Bits => run!(false, |a, e| (a != e, 0.0)),
         Test::Close { rtol, atol } => {
-            let (rtol, atol) = (T::Real::from_f64(rtol), T::Real::from_f64(atol));
+            let rtol = T::Real::from_f64(rtol);
+            let atol = T::Real::from_f64(atol);
             let test = |a: T, e: T| (a.distance(e) > atol + rtol * e.real().abs(), 0.0);
             // Most blocks are finite, and quicker to scan as such. In any other, some distance is not.
             let found = vectorised!(level, scan::<T, true>(span, check, true, test));
@@ -121,7 +130,8 @@ fn scan_block<T: Element>(level: Level, check: &Check, span: Span<'_>) -> Found 
             run!(true, test)
         }
         Test::CloseAsFloat32 { rtol, atol } => {
-            let (rtol, atol) = (rtol as f32, atol as f32);
+            let rtol = rtol as f32;
+            let atol = atol as f32;
             run!(true, |a, e| {
                 let close = (single(a) - single(e)).abs() <= atol + rtol * single(e).abs();
                 (!close, 0.0)
@@ -190,7 +200,8 @@ mod tests {
 
     /// The default rule with both tolerances 0.01, in the precision that the dtype is judged in.
     fn wrong(a: Number, e: Number) -> bool {
-        let (x, y) = (a.to_f64(), e.to_f64());
+        let x = a.to_f64();
+        let y = e.to_f64();
         let close = match a.dtype() {
             DType::Float64 => (x - y).abs() <= 0.01 + 0.01 * y.abs(),
             _ => (x as f32 - y as f32).abs() <= 0.01 + 0.01 * (y as f32).abs(),
@@ -225,7 +236,8 @@ mod tests {
             let cut = (cut * dtype.size()).min(expected.len());
             for level in Level::available() {
                 comparator.level = level;
-                let (mut head, mut tail) = (Tally::default(), Tally::default());
+                let mut head = Tally::default();
+                let mut tail = Tally::default();
                 comparator.update(&mut head, 0, &actual[..cut], &expected[..cut]);
                 comparator.update(&mut tail, cut as u64, &actual[cut..], &expected[cut..]);
                 let found = comparator.finish(tail.merge(head));

@@ -28,7 +28,8 @@ impl Magnitudes {
 
     /// By nearest rank.
     fn percentile(&self, percent: f64, total: u64) -> Option<f32> {
-        let (rank, mut below) = ((percent / 100.0 * total as f64).ceil() as u64, 0);
+        let rank = (percent / 100.0 * total as f64).ceil() as u64;
+        let mut below = 0;
         self.filled().find_map(|(count, value)| {
             below += count;
             (below >= rank.min(total)).then_some(value)

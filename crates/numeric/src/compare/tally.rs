@@ -13,7 +13,7 @@ pub struct Tally {
     pub(super) judged: u64,
     pub(super) different: u64,
     pub(super) wrong: u64,
-    /// Of the wrong values, those that the rule's own test does not cover, and so no budget.
+    /// Of the wrong values, those outside the rule's own test. No allowed share covers them.
     pub(super) wrong_outside: u64,
     /// Of the wrong values, those with a NaN or an infinity on either side.
     pub(super) non_finite: u64,

@@ -207,7 +207,8 @@ impl Rule {
             rule.atol = given.number("atol")?.map(|atol| tolerance("atol", atol)).transpose()?;
         }
         if !matches!(rule.kind, Kind::Ignore | Kind::TopK { .. } | Kind::MappedPool { .. }) {
-            let (rows, axis) = (given.integer("valid_rows")?, given.integer("valid_axis")?.unwrap_or(0));
+            let rows = given.integer("valid_rows")?;
+            let axis = given.integer("valid_axis")?.unwrap_or(0);
             let zero_tail = given.boolean("zero_tail")?.unwrap_or(false);
             rule.valid = rows.map(|rows| ValidRows { rows, axis, zero_tail });
         }

@@ -57,9 +57,10 @@ pub(super) fn split_rule(text: &str) -> Result<(&str, Vec<(String, String)>)> {
     while !rest.is_empty() {
         let (key, after) = rest.split_once('=').ok_or_else(wrong)?;
         let after = after.trim_start();
-        let end = match after.starts_with('[') {
-            true => after.find(']').ok_or_else(wrong)? + 1,
-            false => after.find(separator).unwrap_or(after.len()),
+        let end = if after.starts_with('[') {
+            after.find(']').ok_or_else(wrong)? + 1
+        } else {
+            after.find(separator).unwrap_or(after.len())
         };
         pairs.push((key.to_owned(), after[..end].trim_matches(['"', '\'']).to_owned()));
         rest = after[end..].trim_start_matches(separator);
@@ -147,7 +148,7 @@ impl Parameters {
         })
     }
 
-    /// Every parameter as `key=value`. An unknown one may also be a slip for a key in `beside`.
+    /// Every parameter as `key=value`. An unknown one may also be a misspelling of a key in `beside`.
     pub(super) fn finish(self, beside: &[&str]) -> Result<Vec<String>> {
         match self.pairs.iter().find(|(key, _)| !self.asked.contains(&key.as_str())) {
             Some((key, _)) => Err(Error::Rule(format!(

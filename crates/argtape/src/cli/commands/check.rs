@@ -27,7 +27,8 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
-    let (capture, filter) = (console.open(&args.capture)?, args.filters.into());
+    let capture = console.open(&args.capture)?;
+    let filter = args.filters.into();
     let check = console.with_progress("checking", |progress| check(&capture, &filter, progress))?;
     console.print(&check)?;
     let path = shell_word(args.capture.display());

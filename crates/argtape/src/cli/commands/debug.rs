@@ -7,7 +7,7 @@ use argtape_model::{KernelRef, text};
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::console::{Console, Failure, Outcome};
-use crate::cli::kernels::Building;
+use crate::cli::kernels::BuildFlags;
 use crate::cli::pairs::{KERNEL, pair};
 use crate::cli::{kernels, signals};
 use crate::debug::{Options, Steps, debug, debug_operators};
@@ -53,7 +53,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "FILE|DIR")]
     inputs: Option<PathBuf>,
     #[command(flatten)]
-    building: Building,
+    build: BuildFlags,
     /// Each kernel's maths as numpy or torch functions, as in replay; needs the Python package
     #[arg(long, value_name = "FILE.py")]
     reference: Option<PathBuf>,
@@ -81,7 +81,7 @@ fn options(args: &Args, capture: &crate::Capture, console: &Console) -> Result<O
         console.warn(warning);
     }
     if !args.kernel.is_empty() || !args.kernels.is_empty() {
-        options.kernels = Some(kernels::load(&args.kernels, &args.kernel, &args.building, capture)?);
+        options.kernels = Some(kernels::load(&args.kernels, &args.kernel, &args.build, capture)?);
     }
     options.output = args.output.clone();
     options.force = args.force;

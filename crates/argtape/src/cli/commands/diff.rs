@@ -63,7 +63,8 @@ impl DiffFlags {
 
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let options = args.flags.options()?;
-    let (capture, against) = (console.open(&args.a)?, console.open_against(&args.b)?);
+    let capture = console.open(&args.a)?;
+    let against = console.open_against(&args.b)?;
     let diff = console
         .with_progress("comparing", |progress| diff_against(&capture, &against, &options, progress))?;
     console.print(&diff)?;

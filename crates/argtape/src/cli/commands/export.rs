@@ -88,7 +88,8 @@ impl Kind {
                 msprof.set_args = flags.set_arg;
                 msprof.zero_fill = flags.zero_fill;
                 msprof.timeout_minutes = flags.msprof_timeout.unwrap_or(msprof.timeout_minutes);
-                (msprof.platform, msprof.block) = (flags.platform, flags.block.unwrap_or(0));
+                msprof.platform = flags.platform;
+                msprof.block = flags.block.unwrap_or(0);
                 Format::Msprof(msprof)
             }
             _ if flags != MsprofFlags::default() => {
@@ -107,15 +108,16 @@ impl Kind {
 
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let mut options = Options::new(args.format.with(args.msprof)?);
-    (options.filter, options.force) = (args.filters.into(), args.force);
+    options.filter = args.filters.into();
+    options.force = args.force;
     let capture = console.open(&args.capture)?;
     let exported =
         console.with_progress("Exporting", |progress| export(&capture, &args.output, &options, progress))?;
     exported.warnings.iter().for_each(|warning| console.warn(warning));
     console.print(&exported)?;
 
-    let (source, output) =
-        (text::shell_word(args.capture.display()), text::shell_word(args.output.display()));
+    let source = text::shell_word(args.capture.display());
+    let output = text::shell_word(args.output.display());
     match args.format {
         _ if exported.has_findings() => console.next(format_args!("check {source}"))?,
         Kind::Tape | Kind::Simpler => console.next(format_args!("info {output}"))?,

@@ -11,7 +11,7 @@ use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::console::{Console, Exit, Outcome};
 use crate::cli::filters::Filters;
-use crate::cli::kernels::Building;
+use crate::cli::kernels::BuildFlags;
 use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
 use crate::cli::{kernels, signals};
 use crate::replay::{self, InputTensors, Options, Override, Report, Shard, Target};
@@ -59,7 +59,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "NAME", value_parser = ["numpy", "torch"], conflicts_with_all = KERNELS_ONLY)]
     framework: Option<String>,
     #[command(flatten)]
-    building: Building,
+    build: BuildFlags,
     /// This output may rightly be left partly unwritten; repeatable
     #[arg(long, value_name = "FUNC:SLOT", value_delimiter = ',')]
     partial: Vec<Target>,
@@ -136,8 +136,8 @@ impl Args {
     fn setup_flags(&self) -> String {
         let lists = self.kernels.iter().map(|path| ("kernels", path.display().to_string()));
         let single = self.kernel.iter().map(|(func, path)| ("kernel", format!("{func}={}", path.display())));
-        let cflags = self.building.cflags.iter().map(|flags| ("cflags", flags.clone()));
-        let simpler = self.building.simpler.iter().map(|path| ("simpler", path.display().to_string()));
+        let cflags = self.build.cflags.iter().map(|flags| ("cflags", flags.clone()));
+        let simpler = self.build.simpler.iter().map(|path| ("simpler", path.display().to_string()));
         let steer = self.steer.iter().map(|path| ("steer", path.display().to_string()));
         let inputs = self.inputs.iter().map(|path| ("inputs", path.display().to_string()));
         let set = self.set_arg.iter().map(|(slot, value)| ("set-arg", format!("{slot}={value}")));
@@ -168,8 +168,8 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.rules = args.comparison.rules()?;
     let rules = args.steer.as_ref().map(steer::open).transpose()?.map(Arc::new);
     options.steer = rules.clone().map(|rules| rules as _);
-    let (kernels, setup) =
-        (kernels::load(&args.kernels, &args.kernel, &args.building, &capture)?, args.setup_flags());
+    let kernels = kernels::load(&args.kernels, &args.kernel, &args.build, &capture)?;
+    let setup = args.setup_flags();
     options.against = args.against.map(|path| console.open_against(&path)).transpose()?;
     options.inputs = args.inputs.map(InputTensors::open).transpose()?;
     options.mappings = args.map;

@@ -37,7 +37,9 @@ pub(in crate::cli) struct Args {
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let mut options = ReportOptions::default();
     options.inputs.extend(args.flags.rules_file());
-    (options.output, options.force, options.diff) = (Some(args.output), args.force, args.flags.options()?);
+    options.output = Some(args.output);
+    options.force = args.force;
+    options.diff = args.flags.options()?;
     let capture = console.open(&args.capture)?;
     options.against = args.other.as_ref().map(|path| console.open_against(path)).transpose()?;
     let report = console.with_progress("reporting", |progress| report(&capture, &options, progress))?;

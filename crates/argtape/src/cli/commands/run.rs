@@ -12,7 +12,7 @@ use clap::builder::BoolishValueParser;
 
 use crate::cli::console::Exit;
 use crate::cli::console::{Console, Outcome};
-use crate::cli::kernels::Building;
+use crate::cli::kernels::BuildFlags;
 use crate::cli::pairs::pair;
 use crate::cli::signals;
 use crate::sim::{self, Level, Platform, RunOptions, Scene, TaskRange};
@@ -66,7 +66,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "RULES")]
     steer: Option<PathBuf>,
     #[command(flatten)]
-    building: Building,
+    build: BuildFlags,
 
     /// Tasks that run this kernel; repeatable
     #[arg(long, value_name = "ID", value_delimiter = ',', help_heading = HYBRID)]
@@ -123,7 +123,9 @@ pub(in crate::cli) struct Args {
 impl Args {
     fn into_options(self) -> RunOptions {
         let mut options = RunOptions::default();
-        (options.platform, options.output, options.force) = (self.platform, self.output, self.force);
+        options.platform = self.platform;
+        options.output = self.output;
+        options.force = self.force;
         options.dump_args = self.dump_args;
         options.dump_once = self.dump_once;
         options.payload_funcs = self.dump_args_payload_func_id;
@@ -132,14 +134,20 @@ impl Args {
         options.payload_tasks = self.dump_args_payload_tasks;
         options.payload_every = self.dump_args_payload_every;
         options.payload_first = self.dump_args_payload_first;
-        (options.dump_inputs, options.dump_outputs_before) = (self.dump_inputs, self.dump_outputs_before);
-        (options.fingerprint, options.budget, options.keep_last) =
-            (self.fingerprint, self.budget, self.keep_last);
-        (options.rounds, options.dump_round) = (self.rounds, self.dump_round);
+        options.dump_inputs = self.dump_inputs;
+        options.dump_outputs_before = self.dump_outputs_before;
+        options.fingerprint = self.fingerprint;
+        options.budget = self.budget;
+        options.keep_last = self.keep_last;
+        options.rounds = self.rounds;
+        options.dump_round = self.dump_round;
         options.runtime_profiling = self.runtime_profiling;
-        (options.timeout, options.deadline, options.ring_size) =
-            (self.timeout, self.deadline, self.ring_size);
-        (options.rank, options.ranks, options.pins) = (self.rank, self.ranks, self.pin);
+        options.timeout = self.timeout;
+        options.deadline = self.deadline;
+        options.ring_size = self.ring_size;
+        options.rank = self.rank;
+        options.ranks = self.ranks;
+        options.pins = self.pin;
         options
     }
 }
@@ -147,13 +155,14 @@ impl Args {
 pub(super) fn run(mut args: Args, console: &mut Console) -> Outcome {
     let scene = Scene::open(&args.scene)?;
     let rules = args.steer.as_ref().map(crate::steer::open).transpose()?.map(Arc::new);
-    let toolchain = args.building.toolchain()?;
+    let toolchain = args.build.toolchain()?;
     let save = args.save.take();
     let steering = args.steer.take();
     let (mut config, warnings) = args.into_options().resolve(&scene)?;
     warnings.iter().for_each(|warning| console.warn(warning));
     config.inputs.extend(steering);
-    (config.steer, config.catch_faults) = (rules.clone().map(|rules| rules as _), true);
+    config.steer = rules.clone().map(|rules| rules as _);
+    config.catch_faults = true;
 
     let mut simulator = sim::simulator(config)?;
     let report = console.with_progress("Running", |progress| {

@@ -36,7 +36,8 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
-    let (filter, path) = (Filter::from(args.filters), text::shell_word(args.capture.display()));
+    let filter = Filter::from(args.filters);
+    let path = text::shell_word(args.capture.display());
     let capture = console.open(&args.capture)?;
     if filter.tasks.is_empty() {
         return Err(
@@ -44,8 +45,9 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         );
     }
     let mut options = ShowOptions::default();
-    (options.slice, options.all, options.bins) =
-        (args.slice.unwrap_or_default(), args.all, args.bins.map(usize::from));
+    options.slice = args.slice.unwrap_or_default();
+    options.all = args.all;
+    options.bins = args.bins.map(usize::from);
     let shown = console.with_progress("reading", |progress| show(&capture, &filter, &options, progress))?;
     if console.is_json() {
         console.print(&shown)?;

@@ -57,8 +57,11 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     task.ranks.extend(args.rank);
     task.dispatches.extend(args.dispatch);
     let mut question = Question::new(args.task, task.slot_of(&capture, &args.slot)?);
-    (question.stage, question.element, question.depth) = (args.stage, args.element, args.depth);
-    (question.rank, question.dispatch) = (args.rank, args.dispatch);
+    question.stage = args.stage;
+    question.element = args.element;
+    question.depth = args.depth;
+    question.rank = args.rank;
+    question.dispatch = args.dispatch;
     let why = console.with_progress("tracing", |progress| why(&capture, &question, progress))?;
     console.print(&why)?;
     let site = why

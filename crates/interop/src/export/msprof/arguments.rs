@@ -75,7 +75,9 @@ impl Arguments {
         job.exported.records = records.len() as u64;
         job.progress.expect(by_slot.len() as u64);
 
-        let (mut arguments, mut rounded, mut lacking) = (Self::default(), Vec::new(), Vec::new());
+        let mut arguments = Self::default();
+        let mut rounded = Vec::new();
+        let mut lacking = Vec::new();
         for (&slot, records) in &by_slot {
             let record = records[0];
             let beyond_device = || refuse(format!("slot {slot} holds what no kernel can be handed"));
@@ -88,7 +90,9 @@ impl Arguments {
             let set = overrides.get(&slot).copied();
             match &record.value {
                 Value::Scalar(scalar, precision) => {
-                    rounded.extend((set.is_none() && *precision != Precision::Exact).then_some(slot));
+                    if set.is_none() && *precision != Precision::Exact {
+                        rounded.push(slot);
+                    }
                     arguments.scalars.push((slot, set.map_or(Ok(*scalar), |value| number(record, value))?));
                 }
                 Value::Other(_) => return Err(beyond_device()),
@@ -100,9 +104,9 @@ impl Arguments {
                         None => match save_input(&input, run, records, job)? {
                             None => Contents::Recorded,
                             Some(why) => {
-                                lacking.extend(
-                                    records.iter().any(|record| record.role.reads()).then_some((slot, why)),
-                                );
+                                if records.iter().any(|record| record.role.reads()) {
+                                    lacking.push((slot, why));
+                                }
                                 Contents::Zeros
                             }
                         },
@@ -111,8 +115,8 @@ impl Arguments {
                     if let Some(after) = after {
                         save(&folder.join(format!("recorded/slot_{slot}.bin")), run, after, job)?;
                     }
-                    let (buffer, written) =
-                        (arguments.buffer(tensor), records.iter().any(|record| record.role.writes()));
+                    let buffer = arguments.buffer(tensor);
+                    let written = records.iter().any(|record| record.role.writes());
                     arguments.tensors.push(Placed { slot, buffer, view, contents, written });
                 }
             }
@@ -185,7 +189,8 @@ fn set_tensor(path: &Path, record: &Record, tensor: &Tensor, value: &Override) -
         let array = value.array(record.dtype(), &shape(record)).map_err(|error| refused(record, error))?;
         return Out::save(path, array.bytes());
     }
-    let (size, mut bits) = (record.dtype().size(), number(record, value)?.bits());
+    let size = record.dtype().size();
+    let mut bits = number(record, value)?.bits();
     if record.dtype().values_per_element() == 2 {
         bits |= bits << 4;
     }
@@ -225,7 +230,7 @@ fn save(path: &Path, run: &Run, record: &Record, job: &mut Job<'_>) -> Result<Op
     let payload = record.tensor().map_or(&Payload::None, |tensor| &tensor.payload);
     let Payload::Full(stored) = payload else { return Ok(Some(payload.state().explain().into())) };
     let mut out = Out::create(path)?;
-    match job.pump(run, stored, |piece| out.bytes(piece))? {
+    match job.copy_pieces(run, stored, |piece| out.bytes(piece))? {
         None => out.close().map(|()| None),
         damage => out.discard().map(|()| damage),
     }

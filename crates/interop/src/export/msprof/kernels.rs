@@ -34,14 +34,15 @@ pub(super) fn write(
         _ => guess_lanes(run, &sources, job),
     };
     let mut included: Vec<(CoreKind, &Source)> = Vec::new();
-    let (mut includes, mut calls) = (String::new(), String::new());
+    let mut includes = String::new();
+    let mut calls = String::new();
     for (lane, func) in lanes.iter() {
         let Some(source) = sources.iter().find(|source| source.func == func) else { continue };
         let guard = if lane.kind() == CoreKind::Aic { "__DAV_CUBE__" } else { "__DAV_VEC__" };
         // Both vector kernels are compiled in one unit: the same text only once, else with its names changed.
         let neighbour = included.iter().find(|(kind, _)| *kind == lane.kind()).map(|&(_, other)| other);
-        let twin = neighbour.filter(|other| other.text == source.text);
-        if twin.is_none() {
+        let same_text = neighbour.filter(|other| other.text == source.text);
+        if same_text.is_none() {
             let taken = neighbour.map(|other| top_level_names(&other.text)).unwrap_or_default();
             let mut names: BTreeSet<&str> =
                 top_level_names(&source.text).intersection(&taken).copied().collect();
@@ -57,8 +58,11 @@ pub(super) fn write(
             copy(&folder.join(format!("kernels/func_{func}")), source, options, job)?;
             included.push((lane.kind(), source));
         }
-        let call =
-            format!("kernel_entry_{}(args + {} * ARG_WORDS);", twin.unwrap_or(source).func, lane as usize);
+        let call = format!(
+            "kernel_entry_{}(args + {} * ARG_WORDS);",
+            same_text.unwrap_or(source).func,
+            lane as usize
+        );
         calls += &match lane {
             Lane::Aic => format!("#ifdef {guard}\n    {call}\n#endif\n"),
             _ => format!(
@@ -115,9 +119,9 @@ fn read_source(path: &Path) -> Result<String> {
 fn guess_lanes(run: &Run, sources: &[Source], job: &mut Job<'_>) -> Lanes {
     let Some(first) = sources.first() else { return Lanes::default() };
     let known = run.meta().kernels.get(&first.func).and_then(|info| info.core);
-    let looks_cubic = || first.path.iter().any(|part| part == "aic") || first.text.contains("TMATMUL");
+    let looks_like_cube = || first.path.iter().any(|part| part == "aic") || first.text.contains("TMATMUL");
     let on_cube =
-        sources.len() == Lane::ALL.len() || known.map_or_else(looks_cubic, |kind| kind == CoreKind::Aic);
+        sources.len() == Lane::ALL.len() || known.map_or_else(looks_like_cube, |kind| kind == CoreKind::Aic);
     if known.is_none() {
         job.exported.warnings.push(format!(
             "the capture does not tell which core runs func {}; from its source it is taken for a {} kernel (see replay_kernel.cpp)",
@@ -173,23 +177,26 @@ fn quoted_includes(source: &str) -> impl Iterator<Item = &Path> {
 /// Copies a source, and the headers that it includes from its own folder or below.
 fn copy(folder: &Path, source: &Source, options: &Msprof, job: &mut Job<'_>) -> Result<()> {
     Out::save(&folder.join("replay_source.cpp"), &source.text)?;
-    let home = source.path.parent().unwrap_or(Path::new(""));
+    let source_folder = source.path.parent().unwrap_or(Path::new(""));
     let mut pending: Vec<PathBuf> = quoted_includes(&source.text).map(Path::to_owned).collect();
     let mut seen = HashSet::new();
     let mut for_cpu = source.text.contains("argtape.h");
     while let Some(name) = pending.pop() {
-        if !home.join(&name).is_file() || !seen.insert(home.join(&name).components().collect::<PathBuf>()) {
+        if !source_folder.join(&name).is_file()
+            || !seen.insert(source_folder.join(&name).components().collect::<PathBuf>())
+        {
             continue;
         }
         if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-            let (source, name) = (source.path.display(), name.display());
+            let source = source.path.display();
+            let name = name.display();
             job.exported.warnings.push(format!(
                 "{source} includes {name}, which lies outside its folder and is not copied; add that folder to KERNEL_INCLUDES when you build"
             ));
             continue;
         }
-        job.inputs.add(home.join(&name));
-        let header = read_source(&home.join(&name))?;
+        job.inputs.add(source_folder.join(&name));
+        let header = read_source(&source_folder.join(&name))?;
         for_cpu |= header.contains("argtape.h");
         pending.extend(quoted_includes(&header).map(|inner| name.with_file_name(inner)));
         Out::save(&folder.join(&name), header)?;

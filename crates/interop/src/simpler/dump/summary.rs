@@ -3,13 +3,17 @@
 use argtape_abi::{DType, Level, MAX_FUNCS, Selector, Slot, TaskId};
 use argtape_model::{Damage, Kernels, Payload, PayloadState, Result, Summary, text};
 
-use super::{Dump, PARTIAL_LEVEL, Row, file_name};
+use super::{Dump, PARTIAL_LEVEL, Row};
+use crate::names::file_name;
 
 impl Dump {
     /// Fills in the summary.
     pub(super) fn count(&mut self) -> Result<()> {
         let mut summary = std::mem::take(&mut self.summary);
-        let (mut past_end, mut wrong_size, mut unknown, mut end) = (Tally::default(), Tally::default(), 0, 0);
+        let mut past_end = Tally::default();
+        let mut wrong_size = Tally::default();
+        let mut unknown = 0;
+        let mut end = 0;
         let mut records = Vec::new();
         let mut rest = &self.rows[..];
         for task in &self.tasks {
@@ -81,7 +85,7 @@ impl Dump {
     }
 
     /// Adds what the manifest says of all its `executions` together.
-    pub(super) fn add_remarks(&mut self, executions: usize) {
+    pub(super) fn add_manifest_warnings(&mut self, executions: usize) {
         let manifest = &*self.manifest;
         let Summary { lost, warnings, .. } = &mut self.summary;
         let name = file_name(&self.path);

@@ -7,13 +7,13 @@ use parking_lot::Mutex;
 use crate::{Digest, Result};
 
 /// The most that are remembered at a time.
-const REMEMBERED: usize = 1 << 17;
+const MAX_DIGESTS: usize = 1 << 17;
 
 /// By offset and length.
 #[derive(Default)]
-pub(crate) struct Digests(Mutex<HashMap<(u64, usize), Digest>>);
+pub(crate) struct DigestCache(Mutex<HashMap<(u64, usize), Digest>>);
 
-impl Digests {
+impl DigestCache {
     pub fn get_or_hash(
         &self,
         offset: u64,
@@ -25,7 +25,7 @@ impl Digests {
         }
         let digest = hash()?;
         let mut known = self.0.lock();
-        if known.len() == REMEMBERED {
+        if known.len() == MAX_DIGESTS {
             known.clear();
         }
         known.insert((offset, len), digest);

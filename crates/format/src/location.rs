@@ -15,16 +15,16 @@ pub(crate) enum Form {
 
 /// A batch's number, and an offset among that batch's pieces: of the bytes, or of their recipe's trailer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Home {
+pub(crate) struct Location {
     pub batch: u32,
     pub offset: u32,
     pub form: Form,
 }
 
-/// Bytes of one batch's pieces, on a line on which no two batches touch.
+/// Bytes of one batch's pieces. The batch's number is in the upper 32 bits, so no two batches' stretches adjoin.
 pub(crate) type Stretch = Range<u64>;
 
-impl Home {
+impl Location {
     pub fn of(stretch: &Stretch) -> Self {
         Self { batch: (stretch.start >> 32) as u32, offset: stretch.start as u32, form: Form::Plain }
     }
