@@ -25,7 +25,9 @@ proptest! {
     #[test]
     fn writers_are_those_of_a_model_that_tracks_every_element(args in prop::collection::vec(any_arg(), 1..14)) {
         let mut program = Program::default();
-for &arg in args.iter() { program.task(&[arg]); }
+        for &arg in &args {
+            program.task(&[arg]);
+        }
         let flow = Flow::of(&program.run(), &Progress::default()).unwrap();
         let mut owners = HashMap::new();
         for (&(role, buffer, view), task) in args.iter().zip(0u64..) {

@@ -30,7 +30,8 @@ pub struct GoldenResult {
     pub unwritten: u64,
     /// The number of elements that could not be compared.
     pub unseen: u64,
-    /// Every task that wrote wrong elements. Only those under [`Diff::causes`](crate::Diff::causes) are known to be at fault.
+    /// Every task that wrote wrong elements. Only those under [`Diff::causes`](crate::Diff::causes)
+    /// are known to be at fault.
     pub wrong_writers: Vec<Site>,
     /// How the whole differs, if it does.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -63,8 +63,8 @@ proptest! {
         }
         let run = |order: &[usize], base, faulty| {
             let mut program = Program::default();
-program.base = base;
-program.keep = keep;
+            program.base = base;
+            program.keep = keep;
             for &task in order {
                 program.task_with(&graph[task], |values| if Some(task) == faulty { spoil(values) });
             }

@@ -167,7 +167,9 @@ proptest! {
     ) {
         let mut program = Program::default();
         for (number, ((role, _, view), poked, is_kept)) in steps.into_iter().enumerate() {
-if let Some(element) = poked { program.poke(0, element, number as f32 + 77.0); }
+            if let Some(element) = poked {
+                program.poke(0, element, number as f32 + 77.0);
+            }
             program.keep = if is_kept { Keep::Bytes } else { Keep::Nothing };
             program.task(&[(role, 0, view)]);
         }
