@@ -8,7 +8,7 @@ use zerocopy::IntoBytes;
 
 use crate::marks::Plan;
 use crate::memory::SharedRing;
-use crate::ring::{self, Cargo, Ring};
+use crate::ring::{self, Content, Ring};
 use crate::{Device, Platform, Submission, Task};
 
 /// One thread's hooks. Each is a single test when the collector is [`Collector::off`].
@@ -124,7 +124,7 @@ impl<P: Platform> Collector<'_, P> {
         let Some(Recorder { ring, .. }) = &mut self.0 else { return };
         for part in events.chunks((ring.max_tail() / size_of::<Event>()).max(1)) {
             let bytes = part.as_bytes();
-            ring.push(Cargo::Metadata, &frame::Comm { task: task.0 }, bytes.len(), |tail| {
+            ring.push(Content::Metadata, &frame::Comm { task: task.0 }, bytes.len(), |tail| {
                 ring::copy(bytes, tail)
             });
             ring.offered_events += part.len() as u64;
@@ -242,7 +242,7 @@ impl<P: Platform> Recorder<'_, P> {
             return;
         }
         const SIZE: usize = size_of::<frame::Scalar>();
-        self.ring.push(Cargo::Metadata, &frame::Scalars { task: task.id().0 }, count * SIZE, |tail| {
+        self.ring.push(Content::Metadata, &frame::Scalars { task: task.id().0 }, count * SIZE, |tail| {
             for (place, slot) in tail.as_chunks_mut::<SIZE>().0.iter_mut().zip(slots.iter()) {
                 let value = task.scalar(slot.index() - tensors);
                 let scalar = value.map_or(frame::Scalar::MISSING, |value| frame::Scalar::new(slot, value));

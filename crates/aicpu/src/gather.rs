@@ -74,7 +74,7 @@ pub(crate) unsafe fn gather(view: &View, base: *const u8, from: u64, payload: &m
         // SAFETY: runs lie within the view's span, and add up to no more than the length asked for.
         unsafe {
             let from = base.add(run.start as usize);
-            // A transposed view is one run an element: spare those a call.
+            // A transposed view is one run an element: avoid a call for each.
             match len {
                 2 => to.copy_from_nonoverlapping(from, 2),
                 4 => to.copy_from_nonoverlapping(from, 4),

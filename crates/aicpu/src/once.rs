@@ -5,7 +5,7 @@ use argtape_abi::{DeviceAddr, Level};
 
 use crate::collector::{Recorder, counts};
 use crate::originals::Original;
-use crate::ring::Cargo;
+use crate::ring::Content;
 use crate::{Collector, OnceEntry, Platform, ReadOnly, Task, TensorArg};
 
 impl<P: Platform> Collector<'_, P> {
@@ -99,7 +99,7 @@ impl<'a, P: Platform> Recorder<'a, P> {
         let base = addr.0 as *const u8;
         self.device.platform.invalidate(base, bytes as usize);
         let start = frame::Buffer { number, addr: addr.0, bytes, generation, again: again.into() };
-        let mut has_room = self.ring.push(Cargo::Metadata, &start, 0, |_| {});
+        let mut has_room = self.ring.push(Content::Metadata, &start, 0, |_| {});
         let mut sent = 0;
         while has_room && sent < bytes {
             let len = (bytes - sent).min(self.ring.max_tail() as u64);
@@ -108,7 +108,7 @@ impl<'a, P: Platform> Recorder<'a, P> {
                 base.add(sent as usize).copy_to_nonoverlapping(tail.as_mut_ptr(), tail.len())
             };
             has_room = self.ring.push(
-                Cargo::Payload,
+                Content::Payload,
                 &frame::Data { task: number, offset: sent },
                 len as usize,
                 fill,

@@ -12,7 +12,7 @@ use crate::memory::RingMemory;
 /// What a frame carries. Payloads leave the end of the room to descriptors and events, so that when
 /// the host stalls, the tape still says for a while what it lacks.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cargo {
+pub(crate) enum Content {
     Payload,
     Metadata,
 }
@@ -75,28 +75,28 @@ impl<'a, M: RingMemory, P: Platform> Ring<'a, M, P> {
     #[inline(always)]
     pub fn push<B: Body>(
         &mut self,
-        cargo: Cargo,
+        content: Content,
         body: &B,
         tail: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
         let size = frame::size(size_of::<B>() + tail) as u64;
-        let spared = if cargo == Cargo::Payload { self.capacity / 8 } else { 0 };
-        let fits = size <= self.capacity - self.offset() as u64 && size + spared <= self.room();
-        if !fits && !self.make_room(size, spared) {
+        let headroom = if content == Content::Payload { self.capacity / 8 } else { 0 };
+        let fits = size <= self.capacity - self.offset() as u64 && size + headroom <= self.room();
+        if !fits && !self.make_room(size, headroom) {
             return false;
         }
         self.write(body, tail, fill);
         true
     }
 
-    /// Waits until `size` bytes fit in one stretch with `spared` left over, and moves the head there.
+    /// Waits until `size` bytes fit in one stretch with `headroom` left over, and moves the head there.
     #[cold]
     #[inline(never)]
-    fn make_room(&mut self, size: u64, spared: u64) -> bool {
+    fn make_room(&mut self, size: u64, headroom: u64) -> bool {
         let to_end = self.capacity - self.offset() as u64;
         let skipped = if size > to_end { to_end } else { 0 };
-        let needed = skipped + size + spared;
+        let needed = skipped + size + headroom;
         if self.room() < needed && !self.wait_for(needed) {
             return false;
         }
@@ -110,7 +110,7 @@ impl<'a, M: RingMemory, P: Platform> Ring<'a, M, P> {
     /// Writes an event, or counts it as lost.
     #[inline(always)]
     pub fn event<B: Body>(&mut self, body: &B, tail: &[u8]) {
-        self.push(Cargo::Metadata, body, tail.len(), |bytes| copy(tail, bytes));
+        self.push(Content::Metadata, body, tail.len(), |bytes| copy(tail, bytes));
         self.offered_events += 1;
     }
 

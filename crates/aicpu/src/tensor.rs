@@ -9,7 +9,7 @@ use argtape_abi::{Slot, SlotSet, Stage, TensorDescriptor};
 use crate::collector::{Recorder, counts};
 use crate::gather::{await_earlier_loads, each_stretch, gather};
 use crate::marks::Plan;
-use crate::ring::Cargo;
+use crate::ring::Content;
 use crate::{Platform, Task, TensorArg};
 
 impl<P: Platform> Recorder<'_, P> {
@@ -35,11 +35,15 @@ impl<P: Platform> Recorder<'_, P> {
                 Stage::Before => (arg.role.reads() || config.outputs_before, plan.kept.union(plan.inputs)),
                 Stage::After => (arg.role.writes(), plan.kept),
             };
-            let intent = match kept.contains(slot) {
-                _ if !belongs => continue,
-                true => frame::KEEP,
-                false if config.fingerprint => frame::FINGERPRINT,
-                false => frame::DESCRIBE,
+            if !belongs {
+                continue;
+            }
+            let intent = if kept.contains(slot) {
+                frame::KEEP
+            } else if config.fingerprint {
+                frame::FINGERPRINT
+            } else {
+                frame::DESCRIBE
             };
             let record = Record { slot, stage, partial, intent };
             if !self.device.originals.is_unused() && self.by_reference(task, &arg, record) {
@@ -67,7 +71,7 @@ impl<P: Platform> Recorder<'_, P> {
         }
         let body =
             frame::Tensor { promised: original.number, intent: frame::REFER, ..record.describe(task, arg) };
-        self.ring.push(Cargo::Metadata, &body, 0, |_| {});
+        self.ring.push(Content::Metadata, &body, 0, |_| {});
         self.ring.offered_records += 1;
         true
     }
@@ -80,7 +84,7 @@ impl<P: Platform> Recorder<'_, P> {
     #[inline(always)]
     unsafe fn in_one_frame(&mut self, task: &impl Task, arg: &TensorArg<'_>, record: Record) -> bool {
         let (platform, descriptor) = (&self.device.platform, arg.descriptor);
-        let (mut from, mut len, mut cargo) = (descriptor.buffer_addr as *const u8, 0, Cargo::Metadata);
+        let (mut from, mut len, mut content) = (descriptor.buffer_addr as *const u8, 0, Content::Metadata);
         if record.intent != frame::DESCRIBE {
             let Some(span) = descriptor.dense_span() else { return false };
             let small = (1..=self.ring.max_tail() as u64).contains(&(span.end - span.start));
@@ -88,13 +92,13 @@ impl<P: Platform> Recorder<'_, P> {
                 return false;
             }
             (from, len) = (from.wrapping_add(span.start as usize), (span.end - span.start) as usize);
-            cargo = Cargo::Payload;
+            content = Content::Payload;
             platform.invalidate(from, len);
         }
         let body = frame::Tensor { promised: len as u64, ..record.describe(task, arg) };
         // SAFETY: the bytes lie within their buffer, which the caller vouches for, and which is not the ring.
         let fill = |tail: &mut [u8]| unsafe { from.copy_to_nonoverlapping(tail.as_mut_ptr(), tail.len()) };
-        let done = self.ring.push(cargo, &body, len, fill) || len == 0;
+        let done = self.ring.push(content, &body, len, fill) || len == 0;
         self.ring.offered_records += u64::from(done);
         done
     }
@@ -134,17 +138,17 @@ impl<P: Platform> Recorder<'_, P> {
         let mut sent = if record.promised <= most { record.promised } else { 0 };
         // SAFETY: bytes are promised only of a view within its buffer, which the caller vouches for.
         let fill = |from: u64| move |tail: &mut [u8]| unsafe { gather(view, base, from, tail) };
-        let cargo = if record.promised == 0 { Cargo::Metadata } else { Cargo::Payload };
-        if !self.ring.push(cargo, record, sent as usize, fill(0)) {
+        let content = if record.promised == 0 { Content::Metadata } else { Content::Payload };
+        if !self.ring.push(content, record, sent as usize, fill(0)) {
             (record.promised, record.shortfall) = (0, frame::NO_SPACE);
-            self.ring.push(Cargo::Metadata, record, 0, |_| {});
+            self.ring.push(Content::Metadata, record, 0, |_| {});
         }
         self.ring.offered_records += 1;
         while sent < record.promised {
             self.ring.publish();
             let len = (record.promised - sent).min(most);
             if !self.ring.push(
-                Cargo::Payload,
+                Content::Payload,
                 &frame::Data { task: record.task, offset: sent },
                 len as usize,
                 fill(sent),

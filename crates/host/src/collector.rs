@@ -1,28 +1,24 @@
-//! Starting and finishing a recording, and the thread that drains in between.
+//! Starting and finishing a recording.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use argtape_abi::DumpConfig;
 use argtape_abi::shared::{Header, Layout, LayoutError, Settings};
 use argtape_format::Writer;
-use argtape_model::{Cause, Meta, PayloadState, Summary, text};
-use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
+use argtape_model::{Meta, Summary};
+use crossbeam_channel::{Sender, bounded, unbounded};
 use zerocopy::IntoBytes;
 
-use crate::drain::{Drain, Offered, REREADS, WINDOW_BYTES};
-use crate::frames::{Frames, RingState, Tape};
+use crate::drain::{Drain, Offered, WINDOW_BYTES};
+use crate::drain_thread::{DrainThread, Edit, Recording, Ring};
+use crate::frames::{RingState, Tape};
 use crate::once::Originals;
 use crate::payload::Budget;
 use crate::selection::Selection;
 use crate::{DeviceMemory, Error};
-
-/// With [`LONGEST_NAP`], this puts a record in the file well within 50 ms of its publication.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(15);
-const LONGEST_NAP: Duration = Duration::from_millis(10);
-const SHORTEST_NAP: Duration = Duration::from_micros(100);
 
 /// How to record.
 #[derive(Debug, Clone)]
@@ -68,19 +64,6 @@ impl Options {
         Ok(Layout::new(self.rings, self.ring_bytes)?.bytes())
     }
 }
-
-/// How a recording ended.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Recording {
-    /// What the tape holds and lacks. Its warnings are about this run: a selector that matched
-    /// nothing, a budget that ran out, a loss.
-    pub summary: Summary,
-    /// Why the tape is not whole, if a write failed. What was written before still opens.
-    pub failure: Option<Error>,
-}
-
-type Edit = Box<dyn FnOnce(&mut Meta) + Send>;
 
 /// A recording under way. Dropping it closes the tape too.
 #[derive(Debug)]
@@ -136,11 +119,13 @@ impl Collector {
             selection: Selection::default(),
             lost_marks: 0,
         };
-        let host = Host { path: path.to_owned(), config, memory, rings, tape, window: vec![0; WINDOW_BYTES] };
+        let draining =
+            DrainThread { path: path.to_owned(), config, memory, rings, tape, window: vec![0; WINDOW_BYTES] };
         let (edits, edited) = unbounded();
         let (wake, woken) = bounded(1);
-        let thread =
-            std::thread::Builder::new().name("argtape-drain".into()).spawn(move || host.run(&edited, &woken));
+        let thread = std::thread::Builder::new()
+            .name("argtape-drain".into())
+            .spawn(move || draining.run(&edited, &woken));
         Ok(Self {
             edits: Some(edits),
             waker: Waker(wake),
@@ -188,140 +173,5 @@ impl Collector {
 impl Drop for Collector {
     fn drop(&mut self) {
         self.join();
-    }
-}
-
-struct Ring {
-    drain: Drain,
-    state: RingState,
-    /// What the device offered and the host never got, and the time that the device waited.
-    lost: Offered,
-}
-
-struct Host {
-    path: PathBuf,
-    config: DumpConfig,
-    memory: Box<dyn DeviceMemory>,
-    rings: Vec<Ring>,
-    tape: Tape,
-    window: Vec<u8>,
-}
-
-impl Host {
-    fn run(mut self, edits: &Receiver<Edit>, woken: &Receiver<()>) -> Recording {
-        let drained = self.drain_until_finished(edits, woken).and_then(|()| self.last_passes());
-        self.make_edits(edits);
-        for (index, ring) in (0..).zip(&mut self.rings) {
-            Frames { tape: &mut self.tape, ring: &mut ring.state, index }.interrupt(Cause::CutShort);
-        }
-        if let Err(error) = &drained {
-            self.tape.writer.damage(&format!("the recording stopped early: {error}"));
-            self.tape.writer.mark_incomplete();
-        }
-        self.close(drained.err().map(Error::Device))
-    }
-
-    fn drain_until_finished(&mut self, edits: &Receiver<Edit>, woken: &Receiver<()>) -> io::Result<()> {
-        let (mut nap, mut flushed) = (SHORTEST_NAP, Instant::now());
-        loop {
-            // Poll quickly only while rings fill quickly: each wake-up takes a core from the run.
-            let busy = self.pass(false)? >= WINDOW_BYTES as u64;
-            nap = if busy { (nap / 4).max(SHORTEST_NAP) } else { (nap * 2).min(LONGEST_NAP) };
-            self.make_edits(edits);
-            if flushed.elapsed() >= FLUSH_INTERVAL {
-                self.tape.writer.flush();
-                flushed = Instant::now();
-            }
-            select! {
-                recv(edits) -> edit => match edit {
-                    Ok(edit) => edit(self.tape.writer.meta_mut()),
-                    Err(_) => return Ok(()),
-                },
-                recv(woken) -> _ => {}
-                default(nap) => {}
-            }
-        }
-    }
-
-    /// Only those that wait now, so that a stream of edits cannot keep the rings from being drained.
-    fn make_edits(&mut self, edits: &Receiver<Edit>) {
-        edits.try_iter().take(edits.len()).for_each(|edit| edit(self.tape.writer.meta_mut()));
-    }
-
-    fn last_passes(&mut self) -> io::Result<u64> {
-        self.pass(false)?;
-        for _ in 0..REREADS {
-            if self.rings.iter().any(|ring| ring.drain.is_waiting()) {
-                std::thread::sleep(LONGEST_NAP);
-                self.pass(false)?;
-            }
-        }
-        self.pass(true)
-    }
-
-    /// Drains each ring once, and returns the most bytes that one had.
-    fn pass(&mut self, last: bool) -> io::Result<u64> {
-        let (mut most, mut total) = (0, Offered { records: self.tape.lost_marks, ..Offered::default() });
-        for (index, Ring { drain, state, lost }) in (0..).zip(&mut self.rings) {
-            let mut frames = Frames { tape: &mut self.tape, ring: state, index };
-            most = most.max(drain.pass(&mut *self.memory, &mut self.window, last, &mut frames)?);
-            if let Some(offered) = drain.offered {
-                let (records, events) = (
-                    offered.records.saturating_sub(state.records),
-                    offered.events.saturating_sub(state.events),
-                );
-                *lost = Offered { records, events, ..offered };
-            }
-            total.records = total.records.saturating_add(lost.records);
-            total.events = total.events.saturating_add(lost.events);
-            total.waited_ns = total.waited_ns.saturating_add(lost.waited_ns);
-        }
-        self.tape.originals.age(&mut self.tape.writer);
-        self.tape.writer.set_losses(total.records, total.events, Duration::from_nanos(total.waited_ns));
-        Ok(most)
-    }
-
-    fn close(mut self, failure: Option<Error>) -> Recording {
-        let mut warnings = self.tape.selection.warnings(&self.config);
-        if self.tape.budget.refused > 0 {
-            let refused = text::count(self.tape.budget.refused, "payload");
-            warnings.push(format!(
-                "the budget of {} ran out: {refused} kept as fingerprints",
-                text::size(self.config.budget.unwrap_or(0))
-            ));
-        }
-        if self.tape.lost_marks > 0 {
-            warnings.push(format!(
-                "the device's table of marks was full: {} lost",
-                text::count(self.tape.lost_marks, "mark")
-            ));
-        }
-        self.tape.writer.meta_mut().notes.extend(warnings.iter().cloned());
-        if let Some(pending @ 1..) = self.tape.writer.pending_tasks() {
-            let why = format!("its tape was closed with {} not completed", text::count(pending, "task"));
-            self.tape.writer.meta_mut().stopped.get_or_insert(why);
-        }
-
-        let offered: u64 =
-            self.rings.iter().map(|ring| ring.state.records.saturating_add(ring.lost.records)).sum();
-        let (mut summary, failure) = match self.tape.writer.close() {
-            Ok(summary) => (summary, failure),
-            Err(error) => {
-                // Only the file knows how far the writes got.
-                let written = argtape_format::is_tape(&self.path)
-                    .then(|| argtape_format::open(&self.path).ok())
-                    .flatten();
-                let mut summary = written.map(|run| run.summary().clone()).unwrap_or_default();
-                summary.lost.records = offered.saturating_sub(summary.counts.records);
-                summary.lost.payloads += summary.counts.payloads(PayloadState::Damaged);
-                (summary, Some(error.into()))
-            }
-        };
-        if summary.meta.has_changed_buffer() {
-            warnings
-                .push("a buffer that was taken once changed during the run; argtape check says how".into());
-        }
-        summary.warnings = warnings;
-        Recording { summary, failure }
     }
 }

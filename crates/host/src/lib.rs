@@ -64,6 +64,7 @@
 
 mod collector;
 mod drain;
+mod drain_thread;
 mod frames;
 mod launcher;
 mod memory;
@@ -72,7 +73,8 @@ mod payload;
 mod piece;
 mod selection;
 
-pub use collector::{Collector, Options, Recording, Waker};
+pub use collector::{Collector, Options, Waker};
+pub use drain_thread::Recording;
 pub use launcher::{Launched, tape_path};
 pub use memory::{DeviceMemory, Mapped};
 

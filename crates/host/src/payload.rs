@@ -70,7 +70,7 @@ pub(crate) fn write_whole(
     write_without_bytes(writer, record, fingerprint(digest, &stats));
 }
 
-enum Fate {
+enum Handling {
     /// It has at most one piece, so the choice waits until that is here.
     Undecided {
         keep: bool,
@@ -85,7 +85,7 @@ enum Fate {
 /// A payload that takes more than one frame.
 pub(crate) struct Arriving {
     record: Record,
-    fate: Fate,
+    handling: Handling,
     size: u64,
     promised: u64,
     /// Why fewer than `size` bytes are promised.
@@ -104,16 +104,16 @@ impl Arriving {
         keep: bool,
     ) -> Self {
         let size = record.tensor().map_or(0, |tensor| tensor.view.bytes());
-        let (fate, reserved) = if size <= PIECE_BYTES as u64 {
-            (Fate::Undecided { keep }, 0)
+        let (handling, reserved) = if size <= PIECE_BYTES as u64 {
+            (Handling::Undecided { keep }, 0)
         } else if keep && budget.fits(writer, promised) {
-            (Fate::Stored(writer.begin(&record)), promised)
+            (Handling::Stored(writer.begin(&record)), promised)
         } else {
             budget.refused += u64::from(keep);
-            (Fate::Fingerprinted { pieces: Vec::new(), stats: Stats::without_mean(record.dtype()) }, 0)
+            (Handling::Fingerprinted { pieces: Vec::new(), stats: Stats::without_mean(record.dtype()) }, 0)
         };
         budget.reserved += reserved;
-        Self { record, fate, size, promised, shortfall, received: 0, reserved }
+        Self { record, handling, size, promised, shortfall, received: 0, reserved }
     }
 
     /// The frame that comes next, and how many bytes are still to come.
@@ -134,14 +134,14 @@ impl Arriving {
     }
 
     fn pass_on(&mut self, writer: &mut Writer, budget: &mut Budget, piece: &mut Piece) {
-        match &mut self.fate {
-            Fate::Undecided { .. } => return,
-            Fate::Stored(stream) => {
+        match &mut self.handling {
+            Handling::Undecided { .. } => return,
+            Handling::Stored(stream) => {
                 self.reserved -= piece.bytes().len() as u64;
                 budget.reserved -= piece.bytes().len() as u64;
                 writer.piece(stream, &mut *piece);
             }
-            Fate::Fingerprinted { pieces, stats } => {
+            Handling::Fingerprinted { pieces, stats } => {
                 pieces.push(piece.digest());
                 stats.update(piece.bytes());
             }
@@ -155,15 +155,17 @@ impl Arriving {
         budget.reserved -= self.reserved;
         let whole = self.received == self.size;
         let lost = Payload::Lost(if self.is_complete() { self.shortfall } else { interruption });
-        match self.fate {
-            Fate::Undecided { keep } if whole => write_whole(writer, budget, self.record, &mut *piece, keep),
-            Fate::Undecided { keep: true } if budget.fits(writer, piece.bytes().len() as u64) => {
+        match self.handling {
+            Handling::Undecided { keep } if whole => {
+                write_whole(writer, budget, self.record, &mut *piece, keep)
+            }
+            Handling::Undecided { keep: true } if budget.fits(writer, piece.bytes().len() as u64) => {
                 let mut stream = writer.begin(&self.record);
                 writer.piece(&mut stream, &mut *piece);
                 writer.end(stream, &lost);
             }
-            Fate::Stored(stream) => writer.end(stream, &lost),
-            Fate::Fingerprinted { pieces, stats } if whole => {
+            Handling::Stored(stream) => writer.end(stream, &lost),
+            Handling::Fingerprinted { pieces, stats } if whole => {
                 write_without_bytes(writer, self.record, fingerprint(Digest::of_pieces(pieces), &stats));
             }
             _ => write_without_bytes(writer, self.record, lost),

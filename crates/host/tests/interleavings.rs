@@ -25,7 +25,7 @@ use zerocopy::FromBytes;
 
 use self::drain::{Drain, Receiver};
 use self::memory::RingMemory;
-use self::ring::{Cargo, Ring};
+use self::ring::{Content, Ring};
 
 const CAPACITY: usize = 4096;
 /// Every frame here starts a block.
@@ -164,7 +164,7 @@ impl Receiver for Tasks {
 /// Publishes a record of task `blocks`, in a frame of that many blocks.
 fn send(ring: &mut Ring<'_, Shared, Yielding>, blocks: u64) {
     let tail = blocks as usize * BLOCK - frame::size(size_of::<Data>());
-    assert!(ring.push(Cargo::Metadata, &Data { task: blocks, offset: 0 }, tail, |bytes| bytes.fill(7)));
+    assert!(ring.push(Content::Metadata, &Data { task: blocks, offset: 0 }, tail, |bytes| bytes.fill(7)));
     ring.offered_records += 1;
     ring.publish();
 }

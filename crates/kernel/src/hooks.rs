@@ -72,7 +72,7 @@ pub(crate) fn publish() -> Result<(), String> {
             (BARRIERS[1], barrier_of as *const ()),
         ];
         let image = symbol_library(&hooks);
-        let path = memory_file::path_to(&image)
+        let path = memory_file::holding(&image)
             .map_err(|error| format!("cannot publish the kernel hooks: {error}"))?;
         // SAFETY: the library has no code to run.
         let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) };
@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn a_hook_that_the_loader_puts_elsewhere_is_refused() {
         let hooks = [("first_hook", lane as *const ()), ("second_hook", barrier as *const ())];
-        let path = memory_file::path_to(&symbol_library(&hooks)).unwrap();
+        let path = memory_file::holding(&symbol_library(&hooks)).unwrap();
         // SAFETY: the library has no code to run.
         let library = unsafe { Library::new(path) }.unwrap();
         assert_eq!(verify(&library, &hooks), Ok(()));

@@ -20,7 +20,14 @@ use crate::{Args, Build, Error, Launch, Result, Toolchain, hooks};
 
 /// A Rust closure, or a library that exports `kernel_entry`. Clones share it.
 #[derive(Clone)]
-pub struct Kernel(Arc<(Code, Build, Option<Recipe>)>);
+pub struct Kernel(Arc<Inner>);
+
+struct Inner {
+    code: Code,
+    build: Build,
+    /// Present if it was built here, from a source.
+    recipe: Option<Recipe>,
+}
 
 /// How a source was built.
 struct Recipe {
@@ -52,7 +59,7 @@ impl fmt::Debug for Kernel {
 impl Kernel {
     /// A kernel written in Rust.
     pub fn from_fn(kernel: impl Fn(&Args<'_>) + Send + Sync + 'static) -> Self {
-        Self(Arc::new((Code::Closure(Box::new(kernel)), Build::default(), None)))
+        Self(Arc::new(Inner { code: Code::Closure(Box::new(kernel)), build: Build::default(), recipe: None }))
     }
 
     /// The kernel in a `.so`, `.c` or `.cpp` file, built with the default [`Toolchain`] if need be.
@@ -93,13 +100,13 @@ impl Kernel {
 
     fn built(library: Library, build: Build, recipe: Option<Recipe>) -> Self {
         let build = Build { hash: Some(format!("{:032x}", library.hash)), ..build };
-        Self(Arc::new((Code::Native(library), build, recipe)))
+        Self(Arc::new(Inner { code: Code::Native(library), build, recipe }))
     }
 
     /// The same source, built so that each instruction has its own line. An optimiser makes one store of two
     /// branches' stores, and drops a caller's frame from the stack. `None` unless it was built here.
     pub(crate) fn for_lines(&self) -> Option<Self> {
-        let recipe = self.0.2.as_ref()?;
+        let recipe = self.0.recipe.as_ref()?;
         let build = || {
             let toolchain = recipe.toolchain.clone().with_flags("-Og -g1").ok()?;
             Self::open_with(self.path()?, &toolchain).ok()
@@ -108,7 +115,7 @@ impl Kernel {
     }
 
     pub(crate) fn library(&self) -> Option<&Library> {
-        match &self.0.0 {
+        match &self.0.code {
             Code::Native(library) => Some(library),
             Code::Closure(_) => None,
         }
@@ -132,7 +139,7 @@ impl Kernel {
 
     /// Its hash, compiler, version and flags.
     pub fn build(&self) -> &Build {
-        &self.0.1
+        &self.0.build
     }
 
     /// Whether it is a library that calls `argtape_barrier`, and so needs all its blocks at once.
@@ -193,10 +200,10 @@ impl Kernel {
         }
     }
 
-    /// As [`Kernel::call`]; `spare` gives the word in each slot past the last argument.
-    pub(crate) unsafe fn enter(&self, args: &Args<'_>, spare: impl Fn(usize) -> u64) -> Result<()> {
+    /// As [`Kernel::call`]; `unused_slot` gives the word in each slot past the last argument.
+    pub(crate) unsafe fn enter(&self, args: &Args<'_>, unused_slot: impl Fn(usize) -> u64) -> Result<()> {
         let Args { launch, tensors, scalars, block, lane, .. } = *args;
-        let result = match &self.0.0 {
+        let result = match &self.0.code {
             _ if tensors.len() > MAX_TENSORS || scalars.len() > MAX_SCALARS => Err(Error::TooManyArguments),
             Code::Closure(kernel) => catch_unwind(AssertUnwindSafe(|| kernel(args))).map_err(|panic| {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
@@ -210,7 +217,7 @@ impl Kernel {
                 let mut block = BlockContext::new(block, launch.blocks())
                     .with_completions(&raw mut completions as u64, MAX_COMPLETIONS as u32);
                 let mut core = CoreContext::new(lane.sub_block());
-                let mut words: [u64; ARG_WORDS] = std::array::from_fn(spare);
+                let mut words: [u64; ARG_WORDS] = std::array::from_fn(unused_slot);
                 let slots =
                     tensors.iter().map(|tensor| ptr::from_ref(tensor) as u64).chain(scalars.iter().copied());
                 words.iter_mut().zip(slots).for_each(|(word, slot)| *word = slot);

@@ -134,8 +134,8 @@ impl Library {
         if *LOADED.lock().entry(self.path.clone()).or_insert(self.hash) == self.hash {
             return Ok(self.path.clone());
         }
-        let copy = fs::read(&self.path).and_then(|image| memory_file::path_to(&image));
-        copy.map(PathBuf::from).map_err(Error::io(&self.name))
+        let copy = fs::read(&self.path).and_then(|image| memory_file::holding(&image));
+        copy.map_err(Error::io(&self.name))
     }
 }
 

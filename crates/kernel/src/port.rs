@@ -54,20 +54,24 @@ pub trait Port {
     fn barrier(&self) {}
 }
 
-/// A port for a kernel that runs with no other rank. It tells the function of each call, and refuses it.
-pub(crate) struct Alone<F>(pub (u32, u32), pub F);
+/// A port for a kernel that runs with no other rank. It refuses every call.
+pub(crate) struct Alone<F> {
+    /// The rank, and the number of ranks.
+    pub place: (u32, u32),
+    pub on_refusal: F,
+}
 
 impl<F: Fn(&str)> Alone<F> {
     fn refusal<T>(&self) -> Result<T, String> {
         let why = "its kernel makes a communication call, and no other rank runs beside it";
-        self.1(why);
+        (self.on_refusal)(why);
         Err(why.into())
     }
 }
 
 impl<F: Fn(&str)> Port for Alone<F> {
     fn place(&self) -> (u32, u32) {
-        self.0
+        self.place
     }
 
     fn peer_offset(&self, _: DeviceAddr, _: DType, _: i64) -> Result<i64, String> {
@@ -79,7 +83,7 @@ impl<F: Fn(&str)> Port for Alone<F> {
     }
 
     fn refuse(&self, why: String) {
-        self.1(&why);
+        (self.on_refusal)(&why);
     }
 }
 
@@ -107,6 +111,6 @@ pub(crate) fn current<T>(ask: impl FnOnce(&dyn Port) -> T) -> T {
     match PORT.get() {
         // SAFETY: `serving` borrows the port further up this thread's stack.
         Some(port) => ask(unsafe { &*port }),
-        None => ask(&Alone((0, 1), |_: &str| {})),
+        None => ask(&Alone { place: (0, 1), on_refusal: |_: &str| {} }),
     }
 }

@@ -8,6 +8,7 @@
 mod blocks;
 mod entry;
 mod fault;
+mod handle;
 mod job;
 mod kept;
 mod mapping;
@@ -15,28 +16,24 @@ mod memory;
 mod processor;
 mod server;
 mod shared;
-mod trail;
+mod stack;
 mod trial;
 mod watch;
 mod wire;
 
 use std::io::{self, Read, Write};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, ExitStatus};
-use std::sync::Arc;
+use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 pub use job::{
-    Argument, DroppedBarrier, Fault, Fill, Job, Outcome, Region, Spot, Trial, Watch, spare_slot, spare_word,
+    Argument, DroppedBarrier, Fault, Fill, Job, Outcome, Region, Spot, Trial, Watch, trap_word, trapped_slot,
 };
 pub use kept::{Kept, Unfinished};
 pub use processor::CAN_STEP;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 pub use shared::Shared;
 
-use self::server::Link;
+use self::handle::{ServerHandle, ServerKind};
 use self::wire::{Batch, Event, Source};
 pub use crate::frames::Frame;
 pub use crate::layout::Layout;
@@ -44,7 +41,6 @@ use crate::{Error, Kernel, Result};
 
 /// The most idle servers that one worker keeps.
 const MAX_SERVERS: usize = 8;
-const TICK: Duration = Duration::from_millis(20);
 /// Loading a library gets at least this long, however short a task's time limit is.
 const LOAD_LIMIT: Duration = Duration::from_secs(30);
 
@@ -55,32 +51,7 @@ pub struct Worker {
     timeout: Duration,
     cancelled: Box<dyn Fn() -> bool + Send>,
     /// The most recently used is last.
-    servers: Vec<Server>,
-}
-
-/// Which jobs may share a server.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Company {
-    Closures,
-    /// The hashes of the libraries that must not meet others of their kind.
-    Native([Option<u128>; 3]),
-}
-
-struct Server {
-    company: Company,
-    socket: UnixStream,
-    process: Option<(Child, entry::Program)>,
-    link: Arc<Link>,
-}
-
-impl Company {
-    fn of(job: &Job) -> Self {
-        if job.kernels.iter().flatten().any(|kernel| kernel.library().is_none()) {
-            return Self::Closures;
-        }
-        let apart = |kernel: &Kernel| kernel.library().filter(|it| it.needs_own_process).map(|it| it.hash);
-        Self::Native(job.kernels.each_ref().map(|kernel| kernel.as_ref().and_then(apart)))
-    }
+    servers: Vec<ServerHandle>,
 }
 
 impl Worker {
@@ -95,14 +66,15 @@ impl Worker {
         if std::mem::take(&mut self.shared.moved) {
             self.servers.clear();
         }
-        self.shared.rest();
-        let mut order: Vec<(Company, usize)> = jobs.iter().map(|job| Company::of(job)).zip(0..).collect();
+        self.shared.evict_pages();
+        let mut order: Vec<(ServerKind, usize)> =
+            jobs.iter().map(|job| ServerKind::of(job)).zip(0..).collect();
         order.sort_unstable();
         let mut outcomes = vec![Outcome::Returned; jobs.len()];
         for mut group in order.chunk_by(|a, b| a.0 == b.0) {
-            while let Some(&(company, _)) = group.first() {
+            while let Some(&(kind, _)) = group.first() {
                 let batch: Vec<&Job> = group.iter().map(|&(_, index)| jobs[index]).collect();
-                let ended = self.run_batch(company, &batch)?;
+                let ended = self.run_batch(kind, &batch)?;
                 let (done, rest) = group.split_at(ended.len());
                 done.iter().zip(ended).for_each(|(&(_, index), outcome)| outcomes[index] = outcome);
                 group = rest;
@@ -113,31 +85,30 @@ impl Worker {
 
     /// Of a job with a [`Watch`] that has just run: the kernel that was caught, and its stack, the innermost call first.
     pub fn stack(&self, job: &Job) -> Option<(Kernel, Vec<Frame>)> {
-        self.shared.header().trail.frames(job)
+        self.shared.header().watch_result.frames(job)
     }
 
-    /// Whether the store that such a job looked for slipped by on another thread. Another run may catch it.
+    /// Whether the store that such a job looked for was made by another thread, unseen. Another run may catch it.
     pub fn missed_a_store(&self) -> bool {
-        self.shared.header().trail.missed.load(SeqCst) != 0
+        self.shared.header().watch_result.missed.load(SeqCst) != 0
     }
 
     /// Runs `job` under `gdb`, stopped at the kernel, on this process's terminal.
     pub fn debug(&mut self, job: &Job) -> Result<ExitStatus> {
-        if Company::of(job) == Company::Closures {
+        if ServerKind::of(job) == ServerKind::Closures {
             return Err(Error::Worker("cannot stop at a closure; debug the program that holds it".into()));
         }
         entry::debug(job, &self.shared)
     }
 
     /// The outcomes of the first jobs: of all, unless the server was lost on one.
-    fn run_batch(&mut self, company: Company, jobs: &[&Job]) -> Result<Vec<Outcome>> {
+    fn run_batch(&mut self, kind: ServerKind, jobs: &[&Job]) -> Result<Vec<Outcome>> {
         // Watching changes a process for good, so such a job has one to itself.
         let is_watched = jobs[0].watch.is_some();
         let jobs = if is_watched { &jobs[..1] } else { jobs };
-        let mut server = match self.servers.iter().position(|server| server.company == company && !is_watched)
-        {
+        let mut server = match self.servers.iter().position(|server| server.kind == kind && !is_watched) {
             Some(index) => self.servers.remove(index),
-            None => Server::start(company, jobs[0], &self.shared)?,
+            None => ServerHandle::start(kind, jobs[0], &self.shared)?,
         };
         let header = self.shared.header();
         header.reset();
@@ -211,58 +182,4 @@ impl Worker {
 
 fn load_error(sources: &[Source], index: usize, message: String) -> Error {
     Error::Load { path: sources.get(index).map(Source::name).unwrap_or_default(), message }
-}
-
-impl Server {
-    fn start(company: Company, job: &Job, shared: &Shared) -> Result<Self> {
-        let link = Arc::<Link>::default();
-        let start = || {
-            let (socket, theirs) = UnixStream::pair()?;
-            socket.set_read_timeout(Some(TICK))?;
-            let (memory, closures) = (shared.file().try_clone()?, link.clone());
-            let process = match company {
-                Company::Native(_) => {
-                    let program = entry::Program::for_job(job)?;
-                    Some((entry::spawn(&program, theirs, memory)?, program))
-                }
-                Company::Closures => {
-                    let serve = move || server::serve(theirs, memory, Some(&closures));
-                    blocks::thread().spawn(serve).map(|_| None)?
-                }
-            };
-            Ok(Self { company, socket, process, link: link.clone() })
-        };
-        start().map_err(Error::worker("could not be started"))
-    }
-
-    fn end(&mut self) -> Option<ExitStatus> {
-        self.link.stopped.store(true, SeqCst);
-        let (mut process, _) = self.process.take()?;
-        // The child leads its own group, and its id is not reused before it is waited for.
-        let _ = kill_process_group(Pid::from_child(&process), Signal::KILL);
-        process.wait().ok()
-    }
-
-    /// Its socket does not tell, if a kernel has forked a child that holds it open.
-    fn has_died(&self) -> bool {
-        let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        self.process.as_ref().is_some_and(|(process, _)| {
-            matches!(waitid(WaitId::Pid(Pid::from_child(process)), without_reaping), Ok(Some(_)))
-        })
-    }
-
-    /// The socket closes only as the process exits, so killing what is left does not change its status.
-    fn cause_of_death(&mut self, header: &shared::Header) -> Outcome {
-        let status = self.end();
-        match status.and_then(|status| status.signal()) {
-            Some(signal) => Outcome::Signal { signal, trial: header.trial(), fault: header.fault() },
-            None => Outcome::Exited(status.and_then(|status| status.code()).unwrap_or(-1)),
-        }
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.end();
-    }
 }

@@ -10,12 +10,12 @@ use argtape_model::{Capture, Progress, Run};
 use argtape_render::reason::replay::Lack;
 
 use self::goldens::Goldens;
-use crate::bench::Standard;
-use crate::group::Parts;
+use crate::group::Footprints;
+use crate::task_judge::Baseline;
 use crate::{Error, Options, Report, Result, TaskReport};
 
-/// An [`Against`], fitted to one run.
-pub(crate) enum Judge<'a> {
+/// What one run's chain is judged by, as an [`Against`] asks.
+pub(crate) enum ChainJudge<'a> {
     Recorded(&'a Flow),
     Run { ours: &'a Flow, theirs: Box<Flow>, partners: HashMap<TaskIx, TaskIx> },
     Goldens(Box<Goldens<'a>>),
@@ -37,7 +37,7 @@ fn counterpart<'a>(capture: &'a Capture, run: &Run) -> Result<&'a Run> {
     })
 }
 
-impl<'a> Judge<'a> {
+impl<'a> ChainJudge<'a> {
     pub fn new(
         flow: &'a Flow,
         options: &'a Options,
@@ -62,14 +62,14 @@ impl<'a> Judge<'a> {
     }
 
     /// What a task's own outputs are held against.
-    pub fn standard(&self, task: TaskIx) -> Result<Standard<'_>> {
+    pub fn baseline(&self, task: TaskIx) -> Result<Baseline<'_>> {
         Ok(match self {
-            Self::Recorded(_) => Standard::Recorded,
-            Self::Goldens(_) => Standard::None(Lack::NoGolden),
+            Self::Recorded(_) => Baseline::Recorded,
+            Self::Goldens(_) => Baseline::None(Lack::NoGolden),
             Self::Run { theirs, partners, .. } => match partners.get(&task) {
-                None => Standard::None(Lack::NoPartner),
+                None => Baseline::None(Lack::NoPartner),
                 Some(&partner) => {
-                    Standard::Other(&theirs.run, theirs.run.records(theirs.order.task(partner).id)?)
+                    Baseline::Other(&theirs.run, theirs.run.records(theirs.order.task(partner).id)?)
                 }
             },
         })
@@ -99,9 +99,9 @@ impl<'a> Judge<'a> {
     }
 
     /// Offers the footprints of a group of which every member has run.
-    pub fn offer_group(&mut self, group: GroupIx, parts: Parts<'a>) {
+    pub fn offer_group(&mut self, group: GroupIx, footprints: Footprints<'a>) {
         if let Self::Goldens(goldens) = self {
-            goldens.offer_group(group, parts);
+            goldens.offer_group(group, footprints);
         }
     }
 

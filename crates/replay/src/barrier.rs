@@ -4,11 +4,11 @@ use argtape_kernel::worker::{DroppedBarrier, Fill, Outcome, Trial};
 use argtape_render::reason::replay::Ground;
 
 use crate::Result;
-use crate::bench::Bench;
 use crate::expected::Expected;
 use crate::ruling::{Ruling, Verdict};
+use crate::task_judge::TaskJudge;
 
-impl Bench<'_> {
+impl TaskJudge<'_> {
     pub fn excuse_dropped_barrier(&mut self, ruling: Ruling) -> Result<Ruling> {
         let calls = u64::from(self.job.blocks) * self.job.kernels.iter().flatten().count() as u64;
         if !matches!(ruling.verdict, Verdict::Differs | Verdict::Crashed) || calls < 2 {

@@ -4,13 +4,13 @@ mod inputs;
 mod overrides;
 
 use argtape_abi::{DType, Level, MAX_SCALARS, MAX_TENSORS, Role, Scalar, Slot, SlotSet, Stage, View};
-use argtape_flow::Identity;
-use argtape_model::{Buffer, Coverage, Precision, Record, Run, Task, TaskState, Value};
-use argtape_numeric::{Array, Deviation, Rounding, Rule};
+use argtape_model::{Coverage, Precision, Record, Run, Task, TaskState, Value};
+use argtape_numeric::{Deviation, Rounding, Rule};
 use argtape_render::reason::replay::Ground;
 
+use crate::operand::Operand;
 use crate::ruling::{Ruling, Verdict};
-use crate::subject::Subject;
+use crate::run_context::RunContext;
 use crate::{Error, Options, Result};
 
 const MAX_BLOCKS: u32 = 1 << 24;
@@ -40,52 +40,10 @@ impl Stop {
     }
 }
 
-/// A tensor argument.
-#[derive(Debug)]
-pub(crate) struct Operand {
-    pub slot: Slot,
-    pub role: Role,
-    pub view: View,
-    pub buffer: Option<Buffer>,
-    /// One, or one for each block in a dump.
-    pub before: Vec<Record>,
-    pub after: Option<Record>,
-    /// Bytes in place of the recorded ones: the user's, or those that the flow shows.
-    pub given: Option<Array>,
-}
-
-impl Operand {
-    /// An output of which only the view is known.
-    pub fn described(slot: Slot, view: View) -> Self {
-        Self { slot, role: Role::Output, view, buffer: None, before: Vec::new(), after: None, given: None }
-    }
-
-    pub fn identity(&self) -> Option<Identity> {
-        self.buffer.map(|buffer| buffer.identity())
-    }
-
-    pub fn shape(&self) -> Vec<u64> {
-        self.view.shape().iter().map(|&len| len.into()).collect()
-    }
-
-    pub fn array(&self, bytes: Vec<u8>) -> Result<Array> {
-        Ok(Array::new(self.view.dtype(), &self.shape(), bytes)?)
-    }
-
-    pub fn position(&self, element: u64) -> Vec<u32> {
-        self.view.unravel(element)[..self.view.shape().len()].to_vec()
-    }
-
-    /// What a difference in this output can do to the task's wider outputs, which may be sums of its rounded values.
-    pub fn passes_on(&self, deviation: Deviation) -> Deviation {
-        if self.view.dtype().size() < DType::Float32.size() { deviation } else { Deviation::NONE }
-    }
-}
-
 pub(crate) struct Case<'a> {
     pub run: &'a Run,
     pub task: &'a Task,
-    pub subject: &'a Subject<'a>,
+    pub context: &'a RunContext<'a>,
     pub options: &'a Options,
     pub tensors: Vec<Operand>,
     pub scalars: Vec<(Scalar, Precision)>,
@@ -115,12 +73,12 @@ fn slot_at(index: usize) -> Slot {
 impl<'a> Case<'a> {
     /// `overridden` says whether the options' overrides apply to this task.
     pub fn new(
-        subject: &'a Subject<'a>,
+        context: &'a RunContext<'a>,
         task: &'a Task,
         options: &'a Options,
         overridden: bool,
     ) -> Result<Self, Stop> {
-        let run = subject.run;
+        let run = context.run;
         let records = run.records(task.id)?;
 
         if task.communicates {
@@ -148,7 +106,7 @@ impl<'a> Case<'a> {
         let mut case = Self {
             run,
             task,
-            subject,
+            context,
             options,
             tensors: Vec::new(),
             scalars: Vec::new(),

@@ -1,13 +1,13 @@
 //! Rulings on a kernel that died, hung, or touched what is not its own.
 
 use argtape_abi::Slot;
-use argtape_kernel::worker::{Fault, Job, Outcome, Spot, spare_slot, spare_word};
+use argtape_kernel::worker::{Fault, Job, Outcome, Spot, trap_word, trapped_slot};
 use argtape_model::TaskState;
 use argtape_render::reason::replay::{AccessPlace, Ground};
 
 use crate::Result;
-use crate::bench::Bench;
 use crate::ruling::{Ruling, Verdict};
+use crate::task_judge::TaskJudge;
 
 /// No process has memory at or past this address, and the processor does not name one in a fault.
 const IMPOSSIBLE_ADDRESS: u64 = 1 << 47;
@@ -29,9 +29,9 @@ fn locate(job: &Job, spot: Spot) -> AccessPlace {
     }
 }
 
-impl Bench<'_> {
+impl TaskJudge<'_> {
     /// The ruling on any outcome but a result.
-    pub fn rule_on_mishap(&mut self, outcome: &Outcome) -> Result<Ruling> {
+    pub fn rule_on_fault(&mut self, outcome: &Outcome) -> Result<Ruling> {
         let (case, job) = (self.case, self.job);
         let mut ruling = match outcome {
             Outcome::Refused(cause) => return Ok(Ruling::lacking(None, Ground::Refused(cause.clone()))),
@@ -106,10 +106,10 @@ impl Bench<'_> {
                 None => word >= IMPOSSIBLE_ADDRESS,
             };
             // If it is a pointer, the fault moves with it.
-            let bait = spare_word(24);
-            let followed = |outcome| matches!(outcome, Outcome::Signal { fault: Some(Fault { addr: Some(addr), .. }), .. } if addr.abs_diff(bait) < 1 << 36);
+            let trap = trap_word(24);
+            let followed = |outcome| matches!(outcome, Outcome::Signal { fault: Some(Fault { addr: Some(addr), .. }), .. } if addr.abs_diff(trap) < 1 << 36);
             if suspect
-                && (fault.addr == Some(word) || followed(self.rerun(|job| job.scalars[index] = bait)?.0))
+                && (fault.addr == Some(word) || followed(self.rerun(|job| job.scalars[index] = trap)?.0))
             {
                 let slot = self.case.scalar_slot(index);
                 return Ok(Some(Ruling::lacking(Some(slot), Ground::DeviceAddress { slot, address: word })));
@@ -118,17 +118,17 @@ impl Bench<'_> {
         Ok(None)
     }
 
-    /// Where a last argument could be missing unseen: does it matter what the spare slots hold?
+    /// Where a last argument could be missing unseen: does it matter what the unused slots hold?
     pub fn lacks_argument(&mut self, outcome: &Outcome) -> Result<Option<Ruling>> {
         if !self.case.may_lack_arguments() || *outcome == Outcome::Timeout {
             return Ok(None);
         }
-        let (plain, trapped) = (self.rerun(|_| {})?, self.rerun(|job| job.trap_spare_slots = true)?);
+        let (plain, trapped) = (self.rerun(|_| {})?, self.rerun(|job| job.trap_unused_slots = true)?);
         let slot = match (&plain.0, &trapped.0) {
             (_, Outcome::Signal { fault: Some(Fault { addr: Some(addr), .. }), .. })
-                if spare_slot(*addr).is_some() =>
+                if trapped_slot(*addr).is_some() =>
             {
-                spare_slot(*addr)
+                trapped_slot(*addr)
             }
             (Outcome::AskedForMore(_), _) => None,
             (Outcome::Returned, _) if plain != trapped && plain == self.rerun(|_| {})? => None,

@@ -6,7 +6,7 @@ use argtape_render::Difference;
 use argtape_render::reason::replay::{Basis, FingerprintMismatch, Ground, Lack};
 
 use crate::Result;
-use crate::case::Operand;
+use crate::operand::Operand;
 use crate::payloads::read_into;
 use crate::ruling::{Ruling, Verdict};
 

@@ -8,12 +8,12 @@ use argtape_numeric::Array;
 use argtape_render::reason::replay::{Dependence, Elements, Ground, Unwritten};
 
 use crate::Result;
-use crate::bench::{Bench, Source, Standard};
-use crate::case::Operand;
 use crate::elements::{patch, same};
 use crate::expected::Expected;
+use crate::operand::Operand;
 use crate::payloads::read_into;
 use crate::ruling::{Ruling, Verdict};
+use crate::task_judge::{Baseline, Source, TaskJudge};
 use crate::unwritten::look_written;
 
 /// The fills that tell sources apart.
@@ -52,7 +52,7 @@ fn count(output: &Operand, sources: &[Source], which: Source) -> Elements {
     }
 }
 
-impl Bench<'_> {
+impl TaskJudge<'_> {
     /// Rules on an output of which some elements are unwritten, or depend on the fill.
     pub fn rule_on_sources(
         &mut self,
@@ -112,7 +112,7 @@ impl Bench<'_> {
         if !output.before.is_empty() && read_into(case.run, output.before.first(), &mut held.bytes)?.is_ok() {
             held.known.insert(0..held.bytes.len());
         } else if output.buffer.is_some() {
-            held = case.subject.shown_before(case.task.id, output.slot)?.unwrap_or(held);
+            held = case.context.shown_before(case.task.id, output.slot)?.unwrap_or(held);
         }
         (self.overlay)(output, &mut held.bytes, &mut held.known);
         Ok(held)
@@ -153,7 +153,7 @@ impl Bench<'_> {
         }
         // A write of which the record was lost would look like this task's.
         if was_changed && output.before.is_empty() {
-            return Ok(!self.case.subject.flow()?.has_blind_spots());
+            return Ok(!self.case.context.flow()?.has_blind_spots());
         }
         Ok(was_changed)
     }
@@ -194,8 +194,8 @@ impl Bench<'_> {
 
     /// Whether the kernels are the very builds that wrote the expected values, if that is known.
     fn is_recorded_build(&self) -> Option<bool> {
-        let meta = match self.standard {
-            Standard::Other(run, _) => run.meta(),
+        let meta = match self.baseline {
+            Baseline::Other(run, _) => run.meta(),
             _ => self.case.run.meta(),
         };
         let recorded: Option<Vec<_>> =

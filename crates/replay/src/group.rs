@@ -3,10 +3,11 @@
 
 mod cells;
 mod ends;
+mod footprints;
 mod isolation;
-mod parts;
-mod study;
+mod member;
+mod replay;
 
 pub(crate) use self::ends::{Start, settled_nearest};
-pub(crate) use self::parts::Parts;
-pub(crate) use self::study::Study;
+pub(crate) use self::footprints::Footprints;
+pub(crate) use self::replay::GroupReplay;

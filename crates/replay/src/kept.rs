@@ -11,7 +11,7 @@ use argtape_kernel::worker::{Kept, Unfinished};
 use argtape_model::{Digest, Run, Stored};
 
 use crate::Result;
-use crate::case::Operand;
+use crate::operand::Operand;
 
 /// A smaller input is quicker copied than mapped.
 const SMALLEST_BYTES: u64 = 256 << 10;

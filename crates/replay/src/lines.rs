@@ -15,8 +15,8 @@ use argtape_render::reason::replay::{Dependence, Ground};
 use argtape_render::{Act, KernelLine};
 
 use crate::Result;
-use crate::bench::{Bench, Results};
 use crate::ruling::Ruling;
+use crate::task_judge::{Results, TaskJudge};
 use crate::task_report::TaskReport;
 
 /// How many of a replay's faults get a line.
@@ -25,7 +25,7 @@ const MAX_FAULTS: usize = 4;
 const MAX_TRIES: usize = 8;
 /// How many different reads are tried, and for how long.
 const MAX_READS: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(15);
+const MAX_READ_SEARCH: Duration = Duration::from_secs(15);
 
 type Found = Result<Option<Box<KernelLine>>>;
 
@@ -49,21 +49,21 @@ impl Element {
 
 /// What a line is wanted for.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Question {
+pub(crate) enum LineQuery {
     /// A crash, or a write outside the outputs.
-    Mishap,
+    Fault,
     Store(Element),
     /// The read of these bytes that reaches this output.
     Read(Slot, Dependence),
 }
 
-impl Question {
+impl LineQuery {
     pub fn of(ruling: &Ruling) -> Option<Self> {
         match ruling.grounds.first().filter(|_| ruling.verdict.is_bad())? {
             Ground::BadAccess { .. }
             | Ground::Died(_)
             | Ground::WritesInput { .. }
-            | Ground::WritesOutside(_) => Some(Self::Mishap),
+            | Ground::WritesOutside(_) => Some(Self::Fault),
             Ground::Depends { elements, on, .. } => Some(Self::Read(elements.slot, *on)),
             Ground::Compared { slot, comparison, .. } => {
                 Element::first_wrong(*slot, comparison).map(Self::Store)
@@ -75,30 +75,30 @@ impl Question {
 
 /// Picks the tasks that get a line, which costs a build and some runs: the first with each fault.
 #[derive(Default)]
-pub(crate) struct Ration(HashSet<(Kernels, Option<Slot>, Option<Discriminant<Ground>>)>);
+pub(crate) struct LineBudget(HashSet<(Kernels, Option<Slot>, Option<Discriminant<Ground>>)>);
 
-impl Ration {
+impl LineBudget {
     pub fn wants(&mut self, task: &TaskReport) -> bool {
         self.0.len() < MAX_FAULTS
             && self.0.insert((task.func, task.slot, task.grounds.first().map(discriminant)))
     }
 }
 
-impl Bench<'_> {
-    pub fn line(&mut self, question: Question) -> Found {
+impl TaskJudge<'_> {
+    pub fn line(&mut self, query: LineQuery) -> Found {
         if self.job.kernels.iter().flatten().any(|kernel| kernel.path().is_none()) {
             return Ok(None);
         }
-        if !CAN_STEP && !matches!(question, Question::Mishap) {
+        if !CAN_STEP && !matches!(query, LineQuery::Fault) {
             return Ok(None);
         }
         // A fault that comes from undefined behaviour may show only in the build that was judged.
         for job in [self.job.for_lines().as_ref(), Some(self.job)].into_iter().flatten() {
-            let line = match question {
-                Question::Mishap => self.line_of_mishap(job)?,
+            let line = match query {
+                LineQuery::Fault => self.line_of_fault(job)?,
                 _ if !job.has_lines() => None,
-                Question::Store(element) => self.line_of_element(job, element)?,
-                Question::Read(output, on) => self.line_of_read(job, output, on)?,
+                LineQuery::Store(element) => self.line_of_element(job, element)?,
+                LineQuery::Read(output, on) => self.line_of_read(job, output, on)?,
             };
             if line.is_some() {
                 return Ok(line);
@@ -116,7 +116,7 @@ impl Bench<'_> {
         Some(Box::new(naming::line(&kernel, frames, act)))
     }
 
-    fn line_of_mishap(&mut self, job: &Job) -> Found {
+    fn line_of_fault(&mut self, job: &Job) -> Found {
         let mut trials = job.trials.clone();
         // Of the orders that --repeat asks for, the first two differ most.
         trials.retain(|trial| trial.order < 2);
@@ -175,7 +175,7 @@ impl Bench<'_> {
         let trial = Trial { fill: Fill::OTHER, ..Trial::default() };
         let (Outcome::Returned, plain) = self.watch(job, trial, Watch::Crash)? else { return Ok(None) };
         let started = Instant::now();
-        for watch in (0..MAX_READS).map_while(watch).take_while(|_| started.elapsed() < PATIENCE) {
+        for watch in (0..MAX_READS).map_while(watch).take_while(|_| started.elapsed() < MAX_READ_SEARCH) {
             let (outcome, results) = self.watch(job, trial, watch)?;
             match (outcome, self.caught(job, Act::Read)) {
                 (Outcome::Returned, Some(_)) if results[output.index()] == plain[output.index()] => {}

@@ -253,7 +253,9 @@ fn pick<'a>(
                 lineage.sets.walk(lineage.access(read).past, &mut |set| unions.insert(set), &mut add);
             }
             for producer in producers.into_iter().filter_map(|id| table.find(id)) {
-                pending.extend(tasks.insert(producer.id, producer.clone()).is_none().then_some(producer));
+                if tasks.insert(producer.id, producer.clone()).is_none() {
+                    pending.push(producer);
+                }
             }
         }
     }

@@ -6,7 +6,8 @@ use argtape_kernel::worker::{Argument, Region};
 use argtape_render::reason::replay::{Ground, Refusal};
 
 use crate::Error;
-use crate::case::{Case, Operand, Stop};
+use crate::case::{Case, Stop};
+use crate::operand::Operand;
 
 const DEFAULT_ALIGN: u64 = 64;
 /// An address with more zeros than this has them by chance, and keeping them would hold the guard off.
@@ -111,7 +112,7 @@ pub(crate) fn place(case: &Case<'_>, lanes: Lanes) -> Result<(Vec<Region>, Vec<A
             first,
             input: None,
             kept: None,
-            rank: 0,
+            priority: 0,
             result: None,
         });
     }

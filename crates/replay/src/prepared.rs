@@ -9,11 +9,12 @@ use argtape_render::KernelLine;
 use argtape_render::reason::replay::{Ground, Refusal};
 use rangemap::RangeSet;
 
-use crate::bench::{Bench, NO_OVERLAY, Overlay, Source, Standard};
-use crate::case::{Case, Operand, Stop};
+use crate::case::{Case, Stop};
 use crate::kernels::{self, Resolved};
-use crate::lines::Question;
+use crate::lines::LineQuery;
+use crate::operand::Operand;
 use crate::ruling::{Ruling, Verdict};
+use crate::task_judge::{Baseline, NO_OVERLAY, Overlay, Source, TaskJudge};
 use crate::{Result, placement};
 
 /// A task that is ready to run.
@@ -28,9 +29,9 @@ pub(crate) struct Prepared<'a> {
 /// A ruling, with what a chain needs to go on.
 pub(crate) struct Judged {
     pub ruling: Ruling,
-    /// See [`Bench::sources`].
+    /// See [`TaskJudge::sources`].
     pub sources: Option<Vec<Vec<Source>>>,
-    /// See [`Bench::deviations`].
+    /// See [`TaskJudge::deviations`].
     pub deviations: Vec<Option<Deviation>>,
 }
 
@@ -62,10 +63,10 @@ impl<'a> Prepared<'a> {
             if !case.fed.contains(slot) {
                 let page_offset = argument.page_offset(regions[argument.region]);
                 argument.kept =
-                    case.subject.kept.get(case.run, &case.tensors[index], &case.tensors, page_offset)?;
+                    case.context.kept.get(case.run, &case.tensors[index], &case.tensors, page_offset)?;
             }
             if argument.kept.is_some() {
-                argument.rank = 1;
+                argument.priority = 1;
                 continue;
             }
             let mut allocate = || {
@@ -85,11 +86,11 @@ impl<'a> Prepared<'a> {
             if !given {
                 overlay(&case.tensors[index], payload, &mut fed);
             }
-            argument.rank = 1 + u8::from(given);
+            argument.priority = 1 + u8::from(given);
             if let Some(lack) = read.err().filter(|_| !covers(&fed, 0..payload.len())) {
                 lacks.push((slot, lack));
                 case.zeroed.insert(slot);
-                argument.rank = 0;
+                argument.priority = 0;
             }
         }
         if !lacks.is_empty() && !options.zero_fill {
@@ -111,7 +112,7 @@ impl<'a> Prepared<'a> {
             regions,
             tensors,
             scalars,
-            trap_spare_slots: false,
+            trap_unused_slots: false,
             trials,
             layout: None,
             watch: None,
@@ -125,14 +126,14 @@ impl<'a> Prepared<'a> {
         &self,
         outcome: &Outcome,
         worker: &mut Worker,
-        standard: &Standard<'_>,
+        baseline: &Baseline<'_>,
         overlay: Overlay<'_>,
     ) -> Result<Judged> {
         let rule = |job: &Job, outcome: &Outcome, worker: &mut Worker| -> Result<Judged> {
-            let mut bench = Bench::new(&self.case, job, worker, standard, overlay);
-            let ruling = bench.rule(outcome)?;
-            let ruling = bench.excuse_dropped_barrier(ruling)?;
-            Ok(Judged { ruling, sources: bench.sources, deviations: bench.deviations })
+            let mut judge = TaskJudge::new(&self.case, job, worker, baseline, overlay);
+            let ruling = judge.rule(outcome)?;
+            let ruling = judge.excuse_dropped_barrier(ruling)?;
+            Ok(Judged { ruling, sources: judge.sources, deviations: judge.deviations })
         };
         let mut judged = rule(&self.job, outcome, worker)?;
         if let Some(lanes) = self.other_lanes.filter(|_| judged.ruling.verdict.is_bad()) {
@@ -166,8 +167,8 @@ impl<'a> Prepared<'a> {
         if self.job.layout.is_some() {
             return Ok(false);
         }
-        let mut bench = Bench::new(&self.case, &self.job, worker, &Standard::Recorded, NO_OVERLAY);
-        let (compact, results) = bench.rerun(|job| job.layout = Some(Layout::Compact))?;
+        let mut judge = TaskJudge::new(&self.case, &self.job, worker, &Baseline::Recorded, NO_OVERLAY);
+        let (compact, results) = judge.rerun(|job| job.layout = Some(Layout::Compact))?;
         let has_returned = matches!(outcome, Outcome::Returned | Outcome::Varied { .. });
         if compact != Outcome::Returned {
             if has_returned {
@@ -175,12 +176,12 @@ impl<'a> Prepared<'a> {
             }
             return Ok(false);
         }
-        Ok(!has_returned || results != bench.results(&self.job)?)
+        Ok(!has_returned || results != judge.results(&self.job)?)
     }
 
-    /// Runs the task again for the line of its kernel that answers `question`.
-    pub fn line(&self, question: Question, worker: &mut Worker) -> Result<Option<Box<KernelLine>>> {
-        Bench::new(&self.case, &self.job, worker, &Standard::Recorded, NO_OVERLAY).line(question)
+    /// Runs the task again for the line of its kernel that answers `query`.
+    pub fn line(&self, query: LineQuery, worker: &mut Worker) -> Result<Option<Box<KernelLine>>> {
+        TaskJudge::new(&self.case, &self.job, worker, &Baseline::Recorded, NO_OVERLAY).line(query)
     }
 
     /// Weighs a ruling by how sure its inputs were.

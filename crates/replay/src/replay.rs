@@ -8,14 +8,14 @@ use argtape_kernel::worker::Worker;
 use argtape_model::{Capture, Progress, Task};
 use argtape_render::{KernelLine, Site};
 
-use crate::bench::NO_OVERLAY;
 use crate::case::{Case, Stop};
-use crate::lines::{Element, Question, Ration};
+use crate::lines::{Element, LineBudget, LineQuery};
 use crate::prepared::Prepared;
 use crate::rerun::Rerun;
 use crate::review::{follows_early_dispatch, review};
 use crate::runner::KernelRunner;
 use crate::session::Session;
+use crate::task_judge::NO_OVERLAY;
 use crate::{Error, Kernels, Options, Report, Result, chain, foreign, gaps, unconfirmed};
 
 /// Runs the capture's tasks again with `kernels`, and judges each.
@@ -40,8 +40,11 @@ pub fn replay_indexed(
 ) -> Result<Report> {
     let mut report = Report { basis: options.basis(), ..Report::default() };
     let session = Session::new(index, kernels, options, progress, &mut report)?;
-    let done =
-        if options.chains() { chain::run(&session, &mut report) } else { each_alone(&session, &mut report) };
+    let done = if options.chains() {
+        chain::run(&session, &mut report)
+    } else {
+        replay_each_task(&session, &mut report)
+    };
     progress.advance(0)?;
     done?;
     unconfirmed::excuse(index.capture(), &mut report)?;
@@ -55,23 +58,23 @@ pub fn replay_indexed(
         kernels.advice_on_lines(run, task.func)
     });
     report.notes.extend(advice);
-    session.subjects.iter().for_each(|subject| subject.note_inputs(&mut report));
+    session.contexts.iter().for_each(|context| context.note_inputs(&mut report));
     gaps::note(index.capture(), &options.filter, &mut report)?;
     Ok(report.summed_up(index.capture()))
 }
 
-fn each_alone(session: &Session<'_>, report: &mut Report) -> Result<()> {
+fn replay_each_task(session: &Session<'_>, report: &mut Report) -> Result<()> {
     session.run_all(report)?;
     let mut worker = session.worker()?;
     for (run, reports) in session.selection.by_run(&mut report.tasks) {
         let mut runner = KernelRunner { kernels: &session.kernels[run], worker: &mut worker };
-        review(&session.subjects[run], &mut runner, session.options, session.progress, reports)?;
+        review(&session.contexts[run], &mut runner, session.options, session.progress, reports)?;
     }
-    let mut ration = Ration::default();
+    let mut budget = LineBudget::default();
     for (run, reports) in session.selection.by_run(&mut report.tasks) {
         for report in reports.iter_mut().filter(|report| report.verdict.is_bad()) {
-            if let Some(question) = Question::of(&report.ruling()).filter(|_| ration.wants(report)) {
-                report.line = line(session, run, report.task, question, &mut worker)?;
+            if let Some(query) = LineQuery::of(&report.ruling()).filter(|_| budget.wants(report)) {
+                report.line = line(session, run, report.task, query, &mut worker)?;
             }
         }
     }
@@ -86,14 +89,14 @@ fn prepare<'a>(
     worker: &mut Worker,
 ) -> Result<Prepared<'a>, Stop> {
     let Session { options, progress, .. } = *session;
-    let (subject, kernels) = (&session.subjects[run], &session.kernels[run]);
+    let (context, kernels) = (&session.contexts[run], &session.kernels[run]);
     let mut settled = None;
-    if follows_early_dispatch(subject.run, task)? {
-        let flow = subject.flow()?;
-        let rerun = Rerun { subject, flow, options, progress, runner: &mut KernelRunner { kernels, worker } };
+    if follows_early_dispatch(context.run, task)? {
+        let flow = context.flow()?;
+        let rerun = Rerun { context, flow, options, progress, runner: &mut KernelRunner { kernels, worker } };
         settled = flow.order.position(task.id).map(|task| rerun.settled(task)).transpose()?.flatten();
     }
-    let case = settled.map_or_else(|| Case::new(subject, task, options, true), |settled| Ok(settled.case))?;
+    let case = settled.map_or_else(|| Case::new(context, task, options, true), |settled| Ok(settled.case))?;
     worker.shared.release(0);
     Prepared::new(case, kernels, &mut worker.shared, NO_OVERLAY)
 }
@@ -102,15 +105,15 @@ fn line(
     session: &Session<'_>,
     run: usize,
     task: TaskId,
-    question: Question,
+    query: LineQuery,
     worker: &mut Worker,
 ) -> Result<Option<Box<KernelLine>>> {
-    let Some(task) = session.subjects[run].run.task(task)? else { return Ok(None) };
+    let Some(task) = session.contexts[run].run.task(task)? else { return Ok(None) };
     if !task.funcs().all(|func| session.kernels[run].has(func)) {
         return Ok(None);
     }
     match prepare(session, run, &task, worker) {
-        Ok(prepared) => prepared.line(question, worker),
+        Ok(prepared) => prepared.line(query, worker),
         Err(stop) => stop.ruling().map(|_| None),
     }
 }
@@ -130,7 +133,7 @@ pub fn line_of_store(
     let Some(run) = index.capture().runs().iter().position(|run| run.place() == site.place) else {
         return Ok(None);
     };
-    line(&session, run, site.task, Question::Store(element), &mut session.worker()?)
+    line(&session, run, site.task, LineQuery::Store(element), &mut session.worker()?)
 }
 
 /// Starts the one task that `options` pick under `gdb`, stopped at its kernel, and waits for that to end.
@@ -140,10 +143,10 @@ pub fn debug(capture: &Capture, kernels: &Kernels, options: &Options) -> Result<
     let progress = Progress::default();
     let index = Index::new(&kernels.naming_arguments(capture));
     let session = Session::new(&index, kernels, options, &progress, &mut Report::default())?;
+    if options.chains() {
+        return Err(Error::Usage("--gdb starts one task from its recorded inputs, not a chain".into()));
+    }
     let at = match session.selection.picked[..] {
-        _ if options.chains() => {
-            return Err(Error::Usage("--gdb starts one task from its recorded inputs, not a chain".into()));
-        }
         [only] => only,
         [] => {
             return Err(Error::Usage("--gdb needs the task's kernel; give it with --kernel ID=PATH".into()));

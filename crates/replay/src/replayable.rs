@@ -6,8 +6,9 @@ use argtape_abi::TaskId;
 use argtape_flow::Index;
 use argtape_model::{Capture, Coverage, PayloadState, Place, Progress, Record, Task};
 
-use crate::case::{Case, Operand, Stop};
-use crate::subject::Subject;
+use crate::case::{Case, Stop};
+use crate::operand::Operand;
+use crate::run_context::RunContext;
 use crate::{InputTensors, Options, Report, Result};
 
 /// The tasks that can be replayed though their records lack something.
@@ -27,10 +28,10 @@ pub fn also_replayable(capture: &Capture, inputs: Option<InputTensors>) -> Resul
     let progress = Progress::default();
     let mut tasks = HashSet::new();
     let mut report = Report::default();
-    for subject in Subject::all(&index, &options, &progress, &mut report) {
-        let run = subject.run;
+    for context in RunContext::all(&index, &options, &progress, &mut report) {
+        let run = context.run;
         let counts = &run.summary().counts;
-        if counts.replayable() >= counts.tasks || run.meta().facts.roles_are_reliable && !subject.has_inputs()
+        if counts.replayable() >= counts.tasks || run.meta().facts.roles_are_reliable && !context.has_inputs()
         {
             continue;
         }
@@ -38,13 +39,13 @@ pub fn also_replayable(capture: &Capture, inputs: Option<InputTensors>) -> Resul
             let coverage = Coverage::of(&run.records(task.id)?);
             if !coverage.is_replayable(task)
                 && coverage.has_arguments(task)
-                && has_inputs(&subject, task, &options)?
+                && has_inputs(&context, task, &options)?
             {
                 tasks.insert((run.place(), task.id));
             }
         }
-        subject.note_inputs(&mut report);
-        if let Some(why) = subject.supply()?.and_then(|supply| supply.ambiguity()) {
+        context.note_inputs(&mut report);
+        if let Some(why) = context.supply()?.and_then(|supply| supply.ambiguity()) {
             report.notes.push(format!("a replay stops at {why}"));
         }
     }
@@ -52,8 +53,8 @@ pub fn also_replayable(capture: &Capture, inputs: Option<InputTensors>) -> Resul
     Ok(AlsoReplayable { tasks, notes })
 }
 
-fn has_inputs(subject: &Subject<'_>, task: &Task, options: &Options) -> Result<bool> {
-    let case = match Case::new(subject, task, options, false) {
+fn has_inputs(context: &RunContext<'_>, task: &Task, options: &Options) -> Result<bool> {
+    let case = match Case::new(context, task, options, false) {
         Ok(case) => case,
         Err(Stop::Ruled(_)) => return Ok(false),
         Err(Stop::Failed(error)) => return Err(error),
@@ -62,7 +63,7 @@ fn has_inputs(subject: &Subject<'_>, task: &Task, options: &Options) -> Result<b
         let is_there = match before.first().and_then(Record::tensor).map(|tensor| tensor.payload.state()) {
             Some(PayloadState::Full) => true,
             Some(PayloadState::Damaged) => false,
-            _ => subject.supply()?.is_some_and(|supply| supply.reserve(task.id, *slot)),
+            _ => context.supply()?.is_some_and(|supply| supply.reserve(task.id, *slot)),
         };
         if !is_there {
             return Ok(false);

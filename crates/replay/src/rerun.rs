@@ -5,11 +5,11 @@ use argtape_flow::{AccessIx, Contents, Flow, Seen, TaskIx, covers};
 use argtape_model::Progress;
 use argtape_render::reason::replay::Ground;
 
-use crate::bench::Results;
 use crate::case::{Case, Stop};
 use crate::ruling::Ruling;
+use crate::run_context::RunContext;
 use crate::runner::Runner;
-use crate::subject::Subject;
+use crate::task_judge::Results;
 use crate::{Options, Result};
 
 /// How many steps are spent on finding whether a task waits for the writers of one input.
@@ -18,7 +18,7 @@ const ORDER_BUDGET: u64 = 1 << 20;
 const MAX_BETWEEN: usize = 8;
 
 pub(crate) struct Rerun<'a, 'r> {
-    pub subject: &'a Subject<'a>,
+    pub context: &'a RunContext<'a>,
     pub flow: &'a Flow,
     pub options: &'a Options,
     pub progress: &'a Progress,
@@ -42,7 +42,7 @@ impl<'a> Rerun<'a, '_> {
             return Ok(None);
         }
         let mut case = match Case::new(
-            self.subject,
+            self.context,
             entry,
             self.options,
             self.options.filter.allows_task(entry, meta),
@@ -126,7 +126,7 @@ pub(crate) fn unawaited_writer(flow: &Flow, access: AccessIx) -> Option<AccessIx
 
 /// A writer that the task does not wait for, and nor do the in-outs between the two. The flow takes it to have come
 /// before those, but it may have come at any time.
-pub(crate) fn straggler(flow: &Flow, read: AccessIx) -> Option<AccessIx> {
+pub(crate) fn indirect_unawaited_writer(flow: &Flow, read: AccessIx) -> Option<AccessIx> {
     let reader = flow.access(read);
     let mut budget = ORDER_BUDGET;
     let between = flow.sets.list(reader.past).into_iter().filter(|&write| flow.access(write).role.reads());

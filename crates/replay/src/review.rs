@@ -11,13 +11,13 @@ use argtape_flow::{AccessIx, GroupIx, TaskIx};
 use argtape_model::{Deps, Kernels, Progress, Run, Task};
 use argtape_render::reason::replay::{Ground, Unwritten, Variation};
 
-use crate::case::Operand;
 use crate::elements::same;
-use crate::group::Study;
-use crate::rerun::{Rerun, Settled, straggler, unawaited_writer};
+use crate::group::GroupReplay;
+use crate::operand::Operand;
+use crate::rerun::{Rerun, Settled, indirect_unawaited_writer, unawaited_writer};
 use crate::ruling::{Ruling, Verdict};
+use crate::run_context::RunContext;
 use crate::runner::Runner;
-use crate::subject::Subject;
 use crate::{Options, Result, TaskReport};
 
 /// For how many tasks of one kernel the readers of unwritten elements are followed in vain.
@@ -27,7 +27,7 @@ const LONG_RUN: u64 = 20_000;
 
 /// Revises the reports on tasks of one run.
 pub(crate) fn review(
-    subject: &Subject<'_>,
+    context: &RunContext<'_>,
     runner: &mut dyn Runner,
     options: &Options,
     progress: &Progress,
@@ -36,23 +36,23 @@ pub(crate) fn review(
     excuse_idle_tasks(reports);
     let mut doubtful = Vec::new();
     for (nth, report) in reports.iter().enumerate() {
-        if needs_the_flow(subject, options, report)? {
+        if needs_the_flow(context, options, report)? {
             doubtful.push(nth);
         }
     }
     if doubtful.is_empty() {
         return Ok(());
     }
-    let flow = subject.flow()?;
-    let rerun = Rerun { subject, flow, options, progress, runner };
-    let mut review = Review { rerun, studies: HashMap::new(), followed: HashMap::new() };
+    let flow = context.flow()?;
+    let rerun = Rerun { context, flow, options, progress, runner };
+    let mut review = Review { rerun, groups: HashMap::new(), followed: HashMap::new() };
     let mut overrun = Vec::new();
     let mut faulty: HashSet<Kernels> = HashSet::new();
     for nth in doubtful {
         let report = &mut reports[nth];
         let Some(task) = flow.order.position(report.task) else { continue };
         let is_to_come = |member: &AccessIx| flow.access(*member).task >= task;
-        review.studies.retain(|&group, _| flow.groups()[group].members.iter().rev().any(is_to_come));
+        review.groups.retain(|&group, _| flow.groups()[group].members.iter().rev().any(is_to_come));
         let revised = match flow.order.task(task).deps {
             Some(_) => review.revise(task, report.ruling())?,
             None => review.look_for_siblings(task, report.ruling())?,
@@ -106,8 +106,8 @@ pub(crate) fn rests_on_records(first: Option<&Ground>) -> bool {
     )
 }
 
-fn needs_the_flow(subject: &Subject<'_>, options: &Options, report: &TaskReport) -> Result<bool> {
-    let run = subject.run;
+fn needs_the_flow(context: &RunContext<'_>, options: &Options, report: &TaskReport) -> Result<bool> {
+    let run = context.run;
     let is_about_values = !report.verdict.is_good() && rests_on_records(report.grounds.first());
     if !report.zero_filled.is_empty() || !(is_about_values || report.verdict.is_bad()) {
         return Ok(false);
@@ -147,7 +147,7 @@ fn raced_write(slot: Slot, writer: TaskId) -> Ruling {
 struct Review<'a, 'r> {
     rerun: Rerun<'a, 'r>,
     /// The groups that have members still to come.
-    studies: HashMap<GroupIx, Option<Study<'a>>>,
+    groups: HashMap<GroupIx, Option<GroupReplay<'a>>>,
     followed: HashMap<(Kernels, Slot), u32>,
 }
 
@@ -167,11 +167,12 @@ impl Review<'_, '_> {
             }
         }
         let shared = case.shared;
-        let straggling = flow.reads_of(task).find_map(|read| {
-            let (slot, writer) = (flow.access(read).slot, flow.task_of(straggler(flow, read)?).id);
+        let unawaited = flow.reads_of(task).find_map(|read| {
+            let (slot, writer) =
+                (flow.access(read).slot, flow.task_of(indirect_unawaited_writer(flow, read)?).id);
             Some(Ruling::lacking(Some(slot), Ground::RacedInput { slot, writer }))
         });
-        let doubt = case.doubt.clone().or(straggling);
+        let doubt = case.doubt.clone().or(unawaited);
         let has_other_outputs = case.tensors.iter().any(|output| case.is_judged(output));
         let race = self.rerun.await_writers(task, &mut case)?;
 
@@ -189,11 +190,11 @@ impl Review<'_, '_> {
             if ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= output.slot) {
                 break;
             }
-            if !self.studies.contains_key(&group) {
-                let study = Study::of(flow, group, &mut self.rerun)?;
-                self.studies.insert(group, study);
+            if !self.groups.contains_key(&group) {
+                let replay = GroupReplay::of(flow, group, &mut self.rerun)?;
+                self.groups.insert(group, replay);
             }
-            if let Some(other) = self.studies[&group].as_ref().and_then(|study| study.rival_of(write)) {
+            if let Some(other) = self.groups[&group].as_ref().and_then(|replay| replay.rival_of(write)) {
                 return Ok(Ruling::differs(output.slot, Ground::DoesNotCommute { slot: output.slot, other }));
             }
         }
@@ -201,10 +202,10 @@ impl Review<'_, '_> {
             if ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= output.slot) {
                 break;
             }
-            let own = match self.studies.get_mut(&group) {
-                Some(Some(study)) => {
-                    let own = study.judge(write, &output, terms, &mut self.rerun)?;
-                    match study.racing_writer.filter(|_| !own.verdict.is_good()) {
+            let own = match self.groups.get_mut(&group) {
+                Some(Some(replay)) => {
+                    let own = replay.judge(write, &output, terms, &mut self.rerun)?;
+                    match replay.racing_writer.filter(|_| !own.verdict.is_good()) {
                         Some(writer) => raced_write(output.slot, writer),
                         None => own,
                     }

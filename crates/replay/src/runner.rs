@@ -6,12 +6,13 @@ use argtape_numeric::{Array, Rule};
 use argtape_render::reason::replay::Basis;
 
 use crate::Result;
-use crate::bench::{Bench, NO_OVERLAY, Results, Standard};
-use crate::case::{Case, Operand, Stop};
+use crate::case::{Case, Stop};
 use crate::expected::Expected;
 use crate::kernels::Resolved;
+use crate::operand::Operand;
 use crate::prepared::Prepared;
 use crate::ruling::Ruling;
+use crate::task_judge::{Baseline, NO_OVERLAY, Results, TaskJudge};
 
 pub(crate) trait Runner {
     /// Whether it was given the means to compute this task.
@@ -49,8 +50,9 @@ impl Runner for KernelRunner<'_> {
         if self.worker.run(&[&prepared.job])?.remove(0) != Outcome::Returned {
             return Ok(None);
         }
-        let bench = Bench::new(&prepared.case, &prepared.job, self.worker, &Standard::Recorded, NO_OVERLAY);
-        bench.results(&prepared.job).map(Some)
+        let judge =
+            TaskJudge::new(&prepared.case, &prepared.job, self.worker, &Baseline::Recorded, NO_OVERLAY);
+        judge.results(&prepared.job).map(Some)
     }
 
     fn judge(&mut self, case: Case<'_>) -> Result<Ruling> {
@@ -60,7 +62,7 @@ impl Runner for KernelRunner<'_> {
             Err(stop) => return stop.ruling(),
         };
         let outcome = self.worker.run(&[&prepared.job])?.remove(0);
-        Ok(prepared.judge(&outcome, self.worker, &Standard::Recorded, NO_OVERLAY)?.ruling)
+        Ok(prepared.judge(&outcome, self.worker, &Baseline::Recorded, NO_OVERLAY)?.ruling)
     }
 
     fn compare(&self, output: &Operand, rule: &Rule, computed: Array, recorded: Array) -> Result<Ruling> {

@@ -10,12 +10,12 @@ use argtape_flow::Index;
 use argtape_kernel::worker::Worker;
 use argtape_model::{KernelRef, Progress, Task};
 
-use crate::bench::{NO_OVERLAY, Standard};
 use crate::case::Case;
 use crate::kernels::Resolved;
 use crate::prepared::Prepared;
+use crate::run_context::RunContext;
 use crate::select::{self, Selection};
-use crate::subject::Subject;
+use crate::task_judge::{Baseline, NO_OVERLAY};
 use crate::{Error, Kernels, Options, Report, Result, TaskReport, foreign};
 
 const MAX_BATCH_TASKS: usize = 128;
@@ -30,7 +30,7 @@ const MAX_REPEAT: u32 = 100_000;
 pub(crate) struct Session<'a> {
     pub selection: Selection<'a>,
     pub kernels: Vec<Resolved>,
-    pub subjects: Vec<Subject<'a>>,
+    pub contexts: Vec<RunContext<'a>>,
     pub options: &'a Options,
     pub progress: &'a Progress,
     failed: Arc<AtomicBool>,
@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
         Ok(Self {
             selection,
             kernels,
-            subjects: Subject::all(index, options, progress, report),
+            contexts: RunContext::all(index, options, progress, report),
             options,
             progress,
             failed: Arc::default(),
@@ -144,8 +144,8 @@ impl<'a> Session<'a> {
             while let Some((at, task)) =
                 rest.next_if(|_| worker.shared.used() < BATCH_BYTES && turn.is_none())
             {
-                let (run, used) = (self.subjects[at.0].run, worker.shared.used());
-                let prepared = Case::new(&self.subjects[at.0], task, self.options, true).and_then(|case| {
+                let (run, used) = (self.contexts[at.0].run, worker.shared.used());
+                let prepared = Case::new(&self.contexts[at.0], task, self.options, true).and_then(|case| {
                     let large =
                         case.tensors.iter().map(|tensor| tensor.view.bytes()).sum::<u64>() > LARGE_TASK_BYTES;
                     turn = large.then(|| self.large_task.lock());
@@ -171,7 +171,7 @@ impl<'a> Session<'a> {
                 worker.run(&batch.iter().map(|(_, prepared)| &prepared.job).collect::<Vec<_>>())?;
             for ((at, prepared), outcome) in batch.iter().zip(&outcomes) {
                 let case = &prepared.case;
-                let judged = prepared.judge(outcome, worker, &Standard::Recorded, NO_OVERLAY)?;
+                let judged = prepared.judge(outcome, worker, &Baseline::Recorded, NO_OVERLAY)?;
                 let mut report = TaskReport::new(case.run, case.task, judged.ruling);
                 report.zero_filled = case.zeroed.iter().collect();
                 done.push((*at, report));

@@ -1,4 +1,4 @@
-//! Another order that the dependencies allow, and the pairs of tasks that it turns round.
+//! Another order that the dependencies allow, and the pairs of tasks whose order it reverses.
 
 use argtape_flow::{AccessIx, Flow, NextWrites, TaskIx};
 use argtape_model::Digest;
@@ -42,14 +42,14 @@ pub(crate) fn order(flow: &Flow, seed: u64) -> Result<Vec<TaskIx>> {
 }
 
 /// The writers that an order puts on the wrong side of a task. The members of its own group have no side.
-pub(crate) struct Turns<'a> {
+pub(crate) struct Reordering<'a> {
     flow: &'a Flow,
     next: NextWrites,
     /// By task: its place in the order.
     places: Vec<usize>,
 }
 
-impl<'a> Turns<'a> {
+impl<'a> Reordering<'a> {
     /// `order` has every task.
     pub fn of(flow: &'a Flow, order: &[TaskIx]) -> Self {
         let mut places = vec![0; order.len()];

@@ -6,18 +6,19 @@ use argtape_model::{Capture, Meta, Progress, Task};
 use argtape_numeric::{Array, Deviation, Rule, value_shape};
 use argtape_render::reason::replay::{Basis, Ground};
 
-use crate::bench::Results;
 use crate::cancellation::Tensors;
-use crate::case::{Case, Operand, Stop};
+use crate::case::{Case, Stop};
 use crate::elements::{patch, value};
 use crate::expected::Expected;
-use crate::leeway::Leeway;
+use crate::operand::Operand;
 use crate::reference::{Argument, Inputs, Reference};
 use crate::review::review;
 use crate::ruling::{Ruling, Verdict};
+use crate::run_context::RunContext;
 use crate::runner::Runner;
+use crate::scalar_rounding::ScalarRounding;
 use crate::select::Selection;
-use crate::subject::Subject;
+use crate::task_judge::Results;
 use crate::{Error, Options, Report, Result, TaskReport, cancellation, gaps, narrowing, unconfirmed};
 
 /// The most bytes that one task's tensors may take; the reference gets them all in memory.
@@ -59,12 +60,12 @@ pub fn verify_indexed(
         (!is_covered).then(|| task.funcs().collect())
     };
     let selection = Selection::new(capture, options, &mut report, missing)?;
-    let subjects = Subject::all(index, options, progress, &mut report);
+    let contexts = RunContext::all(index, options, progress, &mut report);
     let mut runner = ReferenceRunner(reference);
     progress.expect(selection.picked.len() as u64);
     for &at in &selection.picked {
         let (run, task) = selection.get(at);
-        let ruling = match Case::new(&subjects[at.0], task, options, true) {
+        let ruling = match Case::new(&contexts[at.0], task, options, true) {
             Ok(case) => runner.judge(case)?,
             Err(stop) => stop.ruling()?,
         };
@@ -72,9 +73,9 @@ pub fn verify_indexed(
         progress.advance(1)?;
     }
     for (run, reports) in selection.by_run(&mut report.tasks) {
-        review(&subjects[run], &mut runner, options, progress, reports)?;
+        review(&contexts[run], &mut runner, options, progress, reports)?;
     }
-    subjects.iter().for_each(|subject| subject.note_inputs(&mut report));
+    contexts.iter().for_each(|context| context.note_inputs(&mut report));
     unconfirmed::excuse(capture, &mut report)?;
     gaps::note(capture, &options.filter, &mut report)?;
     Ok(report.summed_up(capture))
@@ -194,7 +195,7 @@ fn judge(mut case: Case<'_>, reference: &mut dyn Reference) -> Result<Ruling, St
     let mut inputs = gather(&mut case)?;
     let answers = ask(&case, reference, &inputs).map_err(|why| Stop::lacking(None, why))?;
     let recorded = |tensor: &Operand| Expected::of(case.run, tensor.after.as_ref(), tensor, None);
-    let mut leeway = None;
+    let mut scalar_rounding = None;
     let mut rulings = Vec::new();
     let mut rounded = Deviation::NONE;
     let judged: Vec<&Operand> = case.tensors.iter().filter(|output| case.is_judged(output)).collect();
@@ -234,8 +235,8 @@ fn judge(mut case: Case<'_>, reference: &mut dyn Reference) -> Result<Ruling, St
                         ruling = if again.verdict.is_good() { again } else { ruling };
                     }
                 }
-                if leeway.is_none() && matches!(ruling.verdict, Verdict::Close | Verdict::Differs) {
-                    leeway = Some(Leeway::of(&case, &answers, |words| {
+                if scalar_rounding.is_none() && matches!(ruling.verdict, Verdict::Close | Verdict::Differs) {
+                    scalar_rounding = Some(ScalarRounding::of(&case, &answers, |words| {
                         let scalars = case
                             .scalars
                             .iter()
@@ -245,10 +246,11 @@ fn judge(mut case: Case<'_>, reference: &mut dyn Reference) -> Result<Ruling, St
                         Ok(ask(&case, reference, &inputs).unwrap_or_default())
                     })?);
                 }
-                match &leeway {
-                    Some(Some(leeway)) => {
-                        leeway.excuse(ruling, &rule_on(&leeway.mend(output.slot.index(), answer, &actual)?)?)
-                    }
+                match &scalar_rounding {
+                    Some(Some(scalar_rounding)) => scalar_rounding.excuse(
+                        ruling,
+                        &rule_on(&scalar_rounding.mend(output.slot.index(), answer, &actual)?)?,
+                    ),
                     _ => ruling,
                 }
             }

@@ -84,7 +84,9 @@ impl State {
         }
         let (room, start) = *self.by_size.range((size, 0)..).next()?;
         self.by_size.remove(&(room, start));
-        self.by_size.extend((room > size).then_some((room - size, start + size)));
+        if room > size {
+            self.by_size.insert((room - size, start + size));
+        }
         self.free.remove(start..start + size);
         self.used += size;
         Some(start..start + size)

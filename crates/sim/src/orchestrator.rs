@@ -102,7 +102,9 @@ impl<'a> Orchestrator<'a> {
         let info = BufferInfo::new(name, tensor.allocation.buffer, tensor.view);
         self.round.runtime.link.share(&info, &tensor)?;
         self.windows.insert(tensor.addr());
-        self.round.host().inspect(|host| host.edit_meta(|meta| meta.windows.push(info)));
+        if let Some(host) = self.round.host() {
+            host.edit_meta(|meta| meta.windows.push(info));
+        }
         Ok(tensor)
     }
 

@@ -264,7 +264,7 @@ impl Runtime {
         (state.stopping, state.closed) = (true, true);
         self.work.notify_all();
         self.cores.iter().for_each(|core| _ = core.work.notify_one());
-        self.link.fabric.nudge();
+        self.link.fabric.wake_delivery();
     }
 
     /// The body of a scheduler thread.
@@ -281,7 +281,7 @@ impl Runtime {
             } else if state.closed {
                 return;
             } else {
-                self.link.fabric.nudge();
+                self.link.fabric.wake_delivery();
                 self.work.wait(&mut state);
             }
         }
@@ -421,10 +421,12 @@ impl Runtime {
         task.running -= 1;
         task.spans.extend(times.map(|(start, end)| (core, start, end)));
         let ended = task.running == 0 && task.placed_blocks == task.job.payload.blocks;
-        state.ended.extend(ended.then_some(id));
+        if ended {
+            state.ended.push_back(id);
+        }
         self.place(state);
         if !ended && !state.can_dispatch() {
-            self.link.fabric.nudge();
+            self.link.fabric.wake_delivery();
         } else if !state.lingering[Thread::Scheduler as usize] {
             self.work.notify_one();
         }

@@ -71,7 +71,7 @@ impl<'a> Watchdog<'a> {
     pub fn wait_until(&mut self, tasks: usize) -> Result<()> {
         let mut state = self.runtime.state.lock();
         state.wanted = Some(tasks);
-        self.runtime.link.fabric.nudge();
+        self.runtime.link.fabric.wake_delivery();
         while self.look(&mut state).is_ok() && state.tasks.len() > tasks {
             self.runtime.progress.wait_for(&mut state, POLL);
         }

@@ -42,7 +42,8 @@ impl Checksum {
         let (blocks, rest) = bytes.as_chunks::<{ 8 * LANES }>();
         let mut lanes = [[0u64; LANES]; 2];
         for block in blocks {
-            let ([plain, weighted], words): (_, [u64; LANES]) = (&mut lanes, zerocopy::transmute!(*block));
+            let [plain, weighted] = &mut lanes;
+            let words: [u64; LANES] = zerocopy::transmute!(*block);
             for lane in 0..LANES {
                 plain[lane] = plain[lane].wrapping_add(words[lane]);
                 weighted[lane] = weighted[lane].wrapping_add(plain[lane]);

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use argtape_abi::{Lane, TensorDescriptor};
 use parking_lot::Mutex;
 
-use super::{Job, Outcome, fault, spare_word};
+use super::{Job, Outcome, fault, trap_word};
 use crate::{Args, Error, Kernel, Launch, port};
 
 /// A block that takes this long may be spinning on a flag that a later block sets.
@@ -70,10 +70,13 @@ impl Task<'_> {
             lane: *lane,
             asked_for_more: false.into(),
         };
-        let spare = |slot| if self.job.trap_spare_slots { spare_word(slot) } else { 0 };
-        let alone = port::Alone(self.job.place, |why: &str| self.fail(Outcome::Refused(why.into())));
+        let unused_slot = |slot| if self.job.trap_unused_slots { trap_word(slot) } else { 0 };
+        let alone = port::Alone {
+            place: self.job.place,
+            on_refusal: |why: &str| self.fail(Outcome::Refused(why.into())),
+        };
         // SAFETY: the views lie in open pages of the trial's regions, which outlive every call.
-        match port::serving(&alone, || unsafe { kernel.enter(&args, spare) }) {
+        match port::serving(&alone, || unsafe { kernel.enter(&args, unused_slot) }) {
             Ok(()) => {}
             Err(Error::Panicked(message)) if args.asked_for_more.load(SeqCst) => {
                 self.fail(Outcome::AskedForMore(message))

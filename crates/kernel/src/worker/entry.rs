@@ -20,9 +20,9 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process_group, setrlimit};
 use rustix::stdio;
 
-use super::kept::path_of;
 use super::wire::{self, Batch};
 use super::{Job, Shared, fault, server};
+use crate::memory_file::path_of;
 use crate::{Error, Kernel, Result};
 
 /// The last argument of a server. A variable alone may be inherited, or set by someone else. Should the initialiser
@@ -177,9 +177,9 @@ pub(super) fn debug(job: &Job, shared: &Shared) -> Result<ExitStatus> {
         let Program { path: program, preload, _libraries } = Program::for_job(job)?;
         let mut script =
             vec!["set startup-with-shell off".into(), format!("set environment {SERVE}={VERSION}")];
-        script.extend(
-            (!preload.is_empty()).then(|| format!("set environment LD_PRELOAD={}", preload.display())),
-        );
+        if !preload.is_empty() {
+            script.push(format!("set environment LD_PRELOAD={}", preload.display()));
+        }
         script.extend(["set breakpoint pending on", "break kernel_entry", "run"].map(String::from));
         let mut gdb = Command::new(env::var_os("ARGTAPE_GDB").unwrap_or_else(|| "gdb".into()));
         gdb.arg("-q").args(script.iter().flat_map(|line| ["-ex", line])).env(DEBUG, folder.path());

@@ -29,8 +29,8 @@ pub struct Job {
     pub tensors: Vec<Argument>,
     /// In slot order.
     pub scalars: Vec<u64>,
-    /// Slots past the last argument hold [`spare_word`] instead of 0.
-    pub trap_spare_slots: bool,
+    /// Slots past the last argument hold [`trap_word`] instead of 0.
+    pub trap_unused_slots: bool,
     /// The first gives the results; the others are compared with it.
     pub trials: Vec<Trial>,
     /// Of the descriptors; where it is not known, the usual one is used.
@@ -159,8 +159,8 @@ pub struct Argument {
     pub input: Option<usize>,
     /// Those bytes, if it has no `input` and no `result`.
     pub kept: Option<Kept>,
-    /// Where inputs overlap, the bytes of the one with the highest rank count.
-    pub rank: u8,
+    /// Where inputs overlap, the bytes of the one with the highest priority count.
+    pub priority: u8,
     /// Where to put its bytes afterwards. Without a place, it must not be written.
     pub result: Option<usize>,
 }
@@ -214,10 +214,12 @@ impl Fill {
 
     /// The byte that the output in `slot` starts with.
     pub fn poison(self, slot: usize) -> u8 {
-        match self.outputs >> slot & 1 {
-            _ if self.zero_outputs => 0,
-            1 => 0x45,
-            _ => 0xff,
+        if self.zero_outputs {
+            0
+        } else if self.outputs >> slot & 1 == 1 {
+            0x45
+        } else {
+            0xff
         }
     }
 
@@ -228,16 +230,16 @@ impl Fill {
     }
 }
 
-const SPARE: u64 = 0x1000_4080_0000;
+const FIRST_TRAP: u64 = 0x1000_4080_0000;
 
 /// An address at which nothing is mapped, another for each slot. Its low half is a float near 4.
-pub fn spare_word(slot: usize) -> u64 {
-    SPARE + ((slot as u64) << 24)
+pub fn trap_word(slot: usize) -> u64 {
+    FIRST_TRAP + ((slot as u64) << 24)
 }
 
-/// The slot whose [`spare_word`] leads to `addr`.
-pub fn spare_slot(addr: u64) -> Option<usize> {
-    addr.checked_sub(SPARE).map(|past| (past >> 24) as usize).filter(|&slot| slot < MAX_SLOTS)
+/// The slot whose [`trap_word`] leads to `addr`.
+pub fn trapped_slot(addr: u64) -> Option<usize> {
+    addr.checked_sub(FIRST_TRAP).map(|past| (past >> 24) as usize).filter(|&slot| slot < MAX_SLOTS)
 }
 
 /// A byte in or near a region.

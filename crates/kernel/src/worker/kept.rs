@@ -1,17 +1,16 @@
 //! An input that many jobs take unchanged. It lies in a file of its own, which servers map copy-on-write.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use memmap2::{Mmap, MmapOptions};
 use serde::{Deserialize, Serialize};
 
-use crate::memory_file;
+use crate::memory_file::{self, path_of};
 
 /// A larger input goes to a temporary file, which the system can write out.
 const MAX_BYTES_IN_MEMORY: u64 = 64 << 20;
@@ -76,9 +75,4 @@ impl Kept {
         // SAFETY: the file has no name, and nothing writes it once it is finished.
         unsafe { MmapOptions::new().offset(self.start).len(self.len as usize).map(file) }
     }
-}
-
-/// A path by which another process can open `file`.
-pub(super) fn path_of(file: &File) -> io::Result<PathBuf> {
-    Ok(Path::new("/proc").join(fs::read_link("/proc/self")?).join(format!("fd/{}", file.as_raw_fd())))
 }

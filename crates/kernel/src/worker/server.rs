@@ -131,7 +131,7 @@ impl<'a> Server<'a> {
         let (header, pager, data) = self.shared.parts();
         for (lane, kernel) in kernels.iter().filter(|_| job.watch.is_some()) {
             let entry = kernel.library().and_then(|library| library.entry().ok());
-            header.trail.entries[*lane as usize]
+            header.watch_result.entries[*lane as usize]
                 .store(entry.map_or(0, |entry| entry as usize as u64), SeqCst);
         }
         for (number, &trial) in job.trials.iter().enumerate() {
@@ -158,26 +158,32 @@ impl<'a> Server<'a> {
             };
             let mut together = self.together.contains(&lanes);
             let beat = header.begin_call();
-            let returned = match self.watched {
-                true if job.watch.is_some() => {
-                    let watcher = Watcher::new(job, &memory.regions, trial.fill);
-                    let run = || watch::watching(watcher, header, || task.run(&mut together));
-                    fault::watching(&mut memory.regions, trial.fill, run)
-                }
-                true => fault::watching(&mut memory.regions, trial.fill, || task.run(&mut together)),
-                false => task.run(&mut together),
+            let returned = if !self.watched {
+                task.run(&mut together)
+            } else if job.watch.is_some() {
+                let watcher = Watcher::new(job, &memory.regions, trial.fill);
+                let run = || watch::watching(watcher, header, || task.run(&mut together));
+                fault::watching(&mut memory.regions, trial.fill, run)
+            } else {
+                fault::watching(&mut memory.regions, trial.fill, || task.run(&mut together))
             };
             if !header.end_call(beat) || self.stopped.load(SeqCst) {
                 return false;
             }
-            self.together.extend(together.then_some(lanes));
+            if together {
+                self.together.insert(lanes);
+            }
             if number == 0 {
                 memory.save_results(data);
             }
             let varied = if number > 0 { memory.variation(number, data) } else { None };
             let finding = memory.stray_write(data).or(varied).filter(|_| returned);
             memory.regions.drain(..).for_each(|region| self.pool.give_back(region));
-            if finding.map(end).is_some() || !returned {
+            if let Some(finding) = finding {
+                end(finding);
+                break;
+            }
+            if !returned {
                 break;
             }
         }

@@ -15,8 +15,8 @@ use std::{io, slice};
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
-use super::trail::Trail;
-use super::{Fault, Spot};
+use super::stack::WatchResult;
+use super::{Argument, Fault, Kept, Spot};
 use crate::memory_file;
 
 /// A whole number of pages on any machine.
@@ -25,7 +25,7 @@ const HEADER_BYTES: usize = 1 << 16;
 const KEPT_BYTES: usize = 16 << 20;
 /// More data than this is large.
 const LARGE_BYTES: usize = 64 << 20;
-/// How much of large data a server touches before it lets go of the pages.
+/// How much of large data a server touches before it evicts the pages.
 pub(super) const WINDOW_BYTES: usize = 8 << 20;
 
 /// What a server is doing. Numbers that can be absent are stored plus one.
@@ -39,7 +39,7 @@ pub(super) struct Header {
     trial: AtomicU64,
     /// Whether there is one; address; write; region; offset.
     fault: [AtomicU64; 5],
-    pub trail: Trail,
+    pub watch_result: WatchResult,
 }
 
 fn put(word: &AtomicU64, value: Option<u64>) {
@@ -54,8 +54,8 @@ impl Header {
     pub fn reset(&self) {
         self.end_call(self.beat.load(SeqCst) | 1);
         [&self.loading, &self.job, &self.fault[0]].into_iter().for_each(|word| put(word, None));
-        self.trail.stack.clear();
-        self.trail.missed.store(0, SeqCst);
+        self.watch_result.stack.clear();
+        self.watch_result.missed.store(0, SeqCst);
     }
 
     pub fn begin_call(&self) -> u64 {
@@ -126,7 +126,7 @@ pub struct Shared {
 pub(super) struct Pager<'a>(&'a MmapRaw);
 
 impl Pager<'_> {
-    pub fn let_go(&self) {
+    pub fn evict(&self) {
         if self.0.len() > LARGE_BYTES {
             // SAFETY: the mapping is shared, so each page reads as before when it is next touched.
             // Failing costs only memory.
@@ -210,9 +210,9 @@ impl Shared {
         (self.header(), self.pager(), data)
     }
 
-    /// Says that large data will not be touched for a while.
-    pub fn rest(&self) {
-        self.pager().let_go();
+    /// Takes the pages of large data out of this process until they are next touched.
+    pub fn evict_pages(&self) {
+        self.pager().evict();
     }
 
     /// The bytes in use.
@@ -237,14 +237,14 @@ impl Shared {
         if end > self.capacity() {
             self.resize(end.next_power_of_two())?;
         }
-        self.rest();
+        self.evict_pages();
         self.used = end;
         Ok(start)
     }
 
     /// Frees all but the first `used` bytes.
     pub fn release(&mut self, used: usize) {
-        self.rest();
+        self.evict_pages();
         self.used = used;
         if used == 0 && self.capacity() > KEPT_BYTES {
             // Failing to shrink loses nothing.
@@ -257,6 +257,19 @@ impl Shared {
         // SAFETY: as in `parts`; `self` is borrowed, so nothing here writes meanwhile.
         let data = unsafe { slice::from_raw_parts(self.data.as_ptr(), self.data.len()) };
         &data[start..][..bytes as usize]
+    }
+
+    /// What `tensor` holds before its task.
+    pub fn input<'a>(&'a self, tensor: &'a Argument) -> Option<&'a [u8]> {
+        match tensor.input {
+            Some(at) => Some(self.get(at, tensor.view.bytes())),
+            None => tensor.kept.as_ref().map(Kept::bytes),
+        }
+    }
+
+    /// What its task's first trial left in `tensor`.
+    pub fn result(&self, tensor: &Argument) -> Option<&[u8]> {
+        tensor.result.map(|at| self.get(at, tensor.view.bytes()))
     }
 
     /// `bytes` bytes from `start`, to be written.
@@ -277,7 +290,7 @@ mod tests {
         assert!(!shared.moved);
         let last = shared.allocate(LARGE_BYTES as u64).unwrap() + LARGE_BYTES - 1;
         shared.get_mut(last, 1)[0] = 7;
-        shared.rest();
+        shared.evict_pages();
         assert!(shared.on_disk && shared.moved);
         assert_eq!((shared.get(small, 3), shared.get(last, 1)), (&b"abc"[..], &[7][..]));
     }

@@ -17,7 +17,7 @@ pub(super) struct Memory<'a> {
     job: &'a Job,
     fill: Fill,
     pager: &'a Pager<'a>,
-    /// The bytes visited since the pager last let go.
+    /// The bytes visited since the pager last evicted pages.
     visited: Cell<usize>,
     pub regions: Vec<Placed>,
     /// By slot, for an input that shares bytes with another tensor: what it holds with the outputs
@@ -131,7 +131,7 @@ impl<'a> Memory<'a> {
             visit(part, at..end);
             at = end;
             if visited >= WINDOW_BYTES {
-                self.pager.let_go();
+                self.pager.evict();
             }
             self.visited.set(visited % WINDOW_BYTES);
         }
@@ -142,8 +142,8 @@ impl<'a> Memory<'a> {
         for (slot, output) in self.job.tensors.iter().enumerate().filter(|(_, it)| !it.is_filled()) {
             self.each_run(output, |run, _| run.fill(self.fill.poison(slot)));
         }
-        for rank in 0..=self.job.tensors.iter().map(|tensor| tensor.rank).max().unwrap_or(0) {
-            for tensor in self.job.tensors.iter().filter(|tensor| tensor.rank == rank) {
+        for priority in 0..=self.job.tensors.iter().map(|tensor| tensor.priority).max().unwrap_or(0) {
+            for tensor in self.job.tensors.iter().filter(|tensor| tensor.priority == priority) {
                 if let Some(input) = self.input(tensor, data) {
                     self.each_run(tensor, |run, at| run.copy_from_slice(&input[at]));
                 }

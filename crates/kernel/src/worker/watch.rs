@@ -19,7 +19,7 @@ use rustix::mm::{MprotectFlags, mprotect};
 use super::memory::{Placed, page, pages_of};
 use super::processor::{self, CAN_STEP};
 use super::shared::Header;
-use super::trail::Stack;
+use super::stack::Stack;
 use super::{Argument, Fill, Job, Watch, fault};
 
 /// The most bytes that one instruction reads or writes in a row.
@@ -125,8 +125,8 @@ impl Stores {
 
     fn note_a_missed_store(&mut self, header: &Header) {
         if self.has_changed() {
-            header.trail.stack.clear();
-            header.trail.missed.store(1, SeqCst);
+            header.watch_result.stack.clear();
+            header.watch_result.missed.store(1, SeqCst);
         }
     }
 
@@ -142,8 +142,8 @@ impl Stores {
         if let Some(addr) = self.near.take()
             && (self.has_changed() || self.bytes.contains(&addr))
         {
-            header.trail.stack.copy_from(&LATEST);
-            header.trail.missed.store(0, SeqCst);
+            header.watch_result.stack.copy_from(&LATEST);
+            header.watch_result.missed.store(0, SeqCst);
         }
     }
 }
@@ -188,7 +188,7 @@ impl Reads {
         if self.stacks.get(self.nth) != Some(&stack) {
             return;
         }
-        header.trail.stack.copy_from(&LATEST);
+        header.watch_result.stack.copy_from(&LATEST);
         for at in reach.filter(|at| mask >> (at - addr) & 1 == 1) {
             // SAFETY: the page is open.
             self.changed.push((at, unsafe { (at as *mut u8).replace(0xff) }));
@@ -374,7 +374,7 @@ extern "C" fn on_signal(signal: i32, info: *mut libc::siginfo_t, context: *mut l
             if is_fault && is_fetch {
                 processor::return_to_caller(registers);
             }
-            header.trail.stack.take();
+            header.watch_result.stack.take();
         }
     }
     fault::on_fault(signal, info, context);

@@ -9,7 +9,7 @@ use argtape_render::reason::Golden as Reason;
 use argtape_render::reason::replay::{Basis, Ground};
 use argtape_render::{Finding, Kind};
 
-use crate::group::Parts;
+use crate::group::Footprints;
 use crate::ruling::{Ruling, Verdict};
 use crate::{Error, Options, Report, Result, TaskReport};
 
@@ -20,7 +20,7 @@ pub(crate) struct Goldens<'a> {
     /// What the chain left in each slot that is part of a golden.
     kept: HashMap<AccessIx, Option<Vec<u8>>>,
     /// The footprints of the groups that write such slots.
-    groups: HashMap<GroupIx, Parts<'a>>,
+    groups: HashMap<GroupIx, Footprints<'a>>,
 }
 
 impl<'a> Goldens<'a> {
@@ -57,9 +57,9 @@ impl<'a> Goldens<'a> {
     }
 
     /// Keeps a group's footprints, if a golden is waiting for its result.
-    pub fn offer_group(&mut self, group: GroupIx, parts: Parts<'a>) {
-        if parts.members.iter().any(|member| self.kept.contains_key(member)) {
-            self.groups.insert(group, parts);
+    pub fn offer_group(&mut self, group: GroupIx, footprints: Footprints<'a>) {
+        if footprints.members.iter().any(|member| self.kept.contains_key(member)) {
+            self.groups.insert(group, footprints);
         }
     }
 
@@ -132,8 +132,8 @@ impl<'a> Goldens<'a> {
                 None => Ruling::new(Verdict::Close, Some(part.slot), Ground::PartIsClose),
             };
             match self.flow.group_of(part.access).and_then(|group| self.groups.get(&group)) {
-                Some(parts) => {
-                    rulings.extend(self.rule_on_members(parts, part.access, &judged.wrong, &ruling))
+                Some(footprints) => {
+                    rulings.extend(self.rule_on_members(footprints, part.access, &judged.wrong, &ruling))
                 }
                 None => rulings.push((part.access, ruling)),
             }
@@ -144,22 +144,22 @@ impl<'a> Goldens<'a> {
     /// Gives the ruling on a shared slot, of which `wrong` are the wrong elements, to those that can be behind it.
     fn rule_on_members(
         &self,
-        parts: &Parts<'_>,
+        footprints: &Footprints<'_>,
         last: AccessIx,
         wrong: &[u64],
         whole: &Ruling,
     ) -> Vec<(AccessIx, Ruling)> {
-        let place = parts.place(last);
+        let place = footprints.place(last);
         let cells: Vec<usize> = wrong.iter().map(|&at| place.cell(at as usize)).collect();
-        let has_holes = cells.is_empty() || cells.iter().any(|&cell| parts.touchers(cell) == 0);
-        let members = parts.members.len();
+        let has_holes = cells.is_empty() || cells.iter().any(|&cell| footprints.writer_count(cell) == 0);
+        let members = footprints.members.len();
         let rule_on = |member: AccessIx| {
             let slot = self.flow.access(member).slot;
             if whole.verdict.is_good() {
                 return whole.clone();
             }
-            let touches = cells.iter().any(|&cell| parts.touches(member, cell));
-            let has_own_part = parts.has_own_part(member);
+            let touches = cells.iter().any(|&cell| footprints.touches(member, cell));
+            let has_own_part = footprints.has_own_part(member);
             if touches && has_own_part {
                 Ruling { slot: Some(slot), ..whole.clone().and(Ground::OwnPart { members }) }
             } else if has_holes || !has_own_part {

@@ -21,7 +21,7 @@ impl Case<'_> {
         let read = read_into(self.run, tensor.before.first(), payload)?;
         if let Err(Lack::Payload(state, _)) = read
             && state != PayloadState::Damaged
-            && let Some(supply) = self.subject.supply()?
+            && let Some(supply) = self.context.supply()?
         {
             return Ok(self
                 .read_supplied(&supply, index, payload)?
@@ -68,7 +68,7 @@ impl Case<'_> {
         if tensor.buffer.is_none() {
             return Ok(false);
         }
-        let Some(shown) = self.subject.shown_before(self.task.id, tensor.slot)? else { return Ok(false) };
+        let Some(shown) = self.context.shown_before(self.task.id, tensor.slot)? else { return Ok(false) };
         for known in shown.known.iter() {
             payload[known.clone()].copy_from_slice(&shown.bytes[known.clone()]);
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use argtape_flow::{AccessIx, Contents, Flow, Store, TaskIx};
 use rangemap::RangeSet;
 
-use crate::bench::Source;
+use crate::task_judge::Source;
 
 /// A buffer is dropped after its last use.
 pub(super) struct Memory<'a> {

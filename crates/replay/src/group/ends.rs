@@ -16,14 +16,14 @@ const FAR_NEARER: f64 = 1e-3;
 type Candidate = ((f64, usize), Vec<u8>);
 
 /// What one member's own records show.
-pub(crate) struct Window {
+pub(crate) struct OwnRecords {
     pub before: Vec<u8>,
     pub after: Vec<u8>,
     /// `before` is sure to hold none of the member's own work.
     pub is_whole: bool,
 }
 
-impl Window {
+impl OwnRecords {
     /// A pure output has no record from before, so `start` stands in.
     pub fn of(flow: &Flow, member: AccessIx, start: impl FnOnce() -> Vec<u8>) -> Result<Option<Self>> {
         let Some(after) = flow.recorded(member, Stage::After)? else { return Ok(None) };

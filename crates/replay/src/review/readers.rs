@@ -78,7 +78,7 @@ pub(super) fn dependent_task(rerun: &mut Rerun<'_, '_>, write: AccessIx) -> Resu
 }
 
 fn add_readers(rerun: &Rerun<'_, '_>, write: AccessIx, waiting: &mut BTreeMap<u32, TaskIx>) -> Result<bool> {
-    let readers = rerun.subject.readers(write)?;
+    let readers = rerun.context.readers(write)?;
     waiting.extend(readers.iter().map(|&read| (rerun.flow.step_of(read), rerun.flow.access(read).task)));
     Ok(!readers.is_empty())
 }
@@ -92,7 +92,7 @@ fn unwritten(rerun: &mut Rerun<'_, '_>, write: AccessIx) -> Result<Option<Store>
         return Ok(None);
     };
     let shown =
-        rerun.subject.shown_before(flow.task_of(write).id, flow.access(write).slot)?.unwrap_or_default();
+        rerun.context.shown_before(flow.task_of(write).id, flow.access(write).slot)?.unwrap_or_default();
     let size = view.dtype().size();
     let mut elements = different(&made, &recorded, size);
     elements.retain(|&at| same(&made, &start, size, at) && !covers(&shown.known, at * size..(at + 1) * size));

@@ -14,7 +14,9 @@ pub(crate) fn describe(waits: &[(Caller, Event)], meta: &Meta) -> String {
         format!("rank {}, task {}, {}", caller.rank, caller.task, meta.describe_wait(wait))
     };
     let mut parts: Vec<String> = tasks.iter().take(SHOWN).map(one).collect();
-    parts.extend((tasks.len() > SHOWN).then(|| format!("{} more wait", tasks.len() - SHOWN)));
+    if tasks.len() > SHOWN {
+        parts.push(format!("{} more wait", tasks.len() - SHOWN));
+    }
     let (waiting, owing) = waits.iter().fold((0u64, 0), |(waiting, owing), (caller, wait)| {
         (waiting | 1 << caller.rank, owing | wait.origin)
     });

@@ -62,8 +62,8 @@ pub(crate) trait RankRuntime: Send + Sync {
 pub(crate) struct Fabric {
     pub(super) state: Mutex<State>,
     pub(super) woken: Condvar,
-    /// The thread that lets things land. It starts with the first window.
-    clerk: OnceLock<Thread>,
+    /// The thread that delivers what is in flight. It starts with the first window.
+    delivery: OnceLock<Thread>,
     pub halt: OnceLock<Halt>,
     /// Tasks that all ranks have completed, as their watchdogs last saw.
     pub completed: AtomicU64,
@@ -170,13 +170,20 @@ impl Fabric {
             logs: recorded.then(HashMap::new),
             closed: false,
         };
-        let (woken, clerk, halt, completed) = Default::default();
-        Arc::new(Self { state: Mutex::new(state), woken, clerk, halt, completed })
+        Arc::new(Self {
+            state: Mutex::new(state),
+            woken: Condvar::new(),
+            delivery: OnceLock::new(),
+            halt: OnceLock::new(),
+            completed: AtomicU64::new(0),
+        })
     }
 
-    /// Has the clerk look whether every kernel sleeps. It takes no lock.
-    pub fn nudge(&self) {
-        self.clerk.get().inspect(|clerk| clerk.unpark());
+    /// Has the delivery thread look whether every kernel sleeps. It takes no lock.
+    pub fn wake_delivery(&self) {
+        if let Some(delivery) = self.delivery.get() {
+            delivery.unpark();
+        }
     }
 
     /// Stops every rank because this one has stopped. From now on a call never returns.
@@ -196,7 +203,7 @@ impl Fabric {
             state.land_unfenced();
         }
         state.closed = true;
-        self.nudge();
+        self.wake_delivery();
     }
 }
 
@@ -233,10 +240,12 @@ impl Link {
                 shape(other)
             ));
         }
-        if fabric.clerk.get().is_none() {
-            let clerk = fabric.clone();
-            let clerk = thread::Builder::new().name("argtape-fabric".into()).spawn(move || clerk.attend())?;
-            fabric.clerk.get_or_init(|| clerk.thread().clone());
+        if fabric.delivery.get().is_none() {
+            let delivery = fabric.clone();
+            let delivery = thread::Builder::new()
+                .name("argtape-fabric".into())
+                .spawn(move || delivery.deliver_until_closed())?;
+            fabric.delivery.get_or_init(|| delivery.thread().clone());
         }
         state.copies.insert(info.buffer.addr.0, (number as u16, self.index));
         state.windows[own].push((info.clone(), tensor.clone()));

@@ -71,7 +71,7 @@ impl<'a> CorePort<'a> {
         let fabric = &self.link.fabric;
         state.sleeping.insert(self.caller, sleep);
         self.asleep.fetch_add(1, Relaxed);
-        fabric.nudge();
+        fabric.wake_delivery();
         fabric.woken.wait_while(state, |state| state.sleeping.contains_key(&self.caller));
         self.asleep.fetch_sub(1, Relaxed);
     }
@@ -206,7 +206,7 @@ impl Port for CorePort<'_> {
         let (mut state, core) = (self.enter(), &mut *self.core.borrow_mut());
         self.job.communicates.store(true, Relaxed);
         self.serve(&mut state, core, call)?;
-        // Without a window there is nothing to land, and no clerk to wake the kernel.
+        // Without a window there is nothing to land, and no delivery thread to wake the kernel.
         if let Some(polling) = core.end_turn().filter(|_| state.windows.iter().any(|own| !own.is_empty())) {
             self.sleep(&mut state, Sleep::Turn(polling));
         }
@@ -222,6 +222,6 @@ impl Port for CorePort<'_> {
 
     fn barrier(&self) {
         self.core.borrow_mut().barriers += 1;
-        self.link.fabric.nudge();
+        self.link.fabric.wake_delivery();
     }
 }

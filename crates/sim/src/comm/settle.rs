@@ -1,4 +1,4 @@
-//! The clerk: when no kernel can go on, it lets the least land that wakes one.
+//! The delivery thread. When no kernel can go on, it delivers just enough of what is in flight to wake one.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -8,14 +8,14 @@ use argtape_abi::comm::Update;
 use super::fabric::{Caller, Fabric, Halt, Sleep, State};
 use super::memory::{Spot, Transfer};
 
-/// Only in case a nudge comes a moment before the kernel that gave it sleeps.
-const LOOK_AGAIN: Duration = Duration::from_millis(20);
+/// Only in case the thread is woken a moment before the kernel that woke it sleeps.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Nothing waits longer to land: a kernel that keeps running may be polling a plain pointer for it.
-const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_DELAY: Duration = Duration::from_secs(2);
 
 impl Fabric {
-    /// The body of the clerk's thread.
-    pub(super) fn attend(&self) {
+    /// The body of the delivery thread.
+    pub(super) fn deliver_until_closed(&self) {
         loop {
             let mut state = self.state.lock();
             if state.closed || self.halt.get().is_some() {
@@ -24,7 +24,7 @@ impl Fabric {
             if state.sleeping.is_empty() && state.signals.is_empty() && state.transfers.is_empty() {
                 state.waiting_since = None;
             } else {
-                let overdue = state.waiting_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+                let overdue = state.waiting_since.get_or_insert_with(Instant::now).elapsed() > MAX_DELAY;
                 let still = state.is_still();
                 if still || overdue {
                     state.waiting_since = None;
@@ -36,7 +36,7 @@ impl Fabric {
                 }
             }
             drop(state);
-            std::thread::park_timeout(LOOK_AGAIN);
+            std::thread::park_timeout(POLL_INTERVAL);
         }
     }
 }

@@ -23,7 +23,9 @@ impl Scene {
     ) -> Result<RunReport> {
         let RunConfig { rank, ranks, force, rounds, .. } = simulator.config;
         let simulated = ranks.filter(|_| rank.is_none());
-        simulated.map(crate::config::check_rank_count).transpose()?;
+        if let Some(ranks) = simulated {
+            crate::config::check_rank_count(ranks)?;
+        }
         let (first, chips) = (rank.unwrap_or(0), simulated.unwrap_or(1));
         let count = ranks.unwrap_or(first.saturating_add(1));
         let variants =
@@ -34,13 +36,11 @@ impl Scene {
             .iter()
             .map(|scene| scene.taken_once(&simulator.config.dump_once))
             .collect::<Result<Vec<_>>>()?;
-        simulator
-            .config
-            .tape
-            .as_ref()
-            .filter(|_| simulated.is_none())
-            .map(|tape| self.check_tape_path(tape, save))
-            .transpose()?;
+        if let Some(tape) = &simulator.config.tape
+            && simulated.is_none()
+        {
+            self.check_tape_path(tape, save)?;
+        }
         self.load_kernels(&mut simulator, toolchain)?;
         simulator.config.inputs.extend(scenes.iter().flat_map(|scene| scene.inputs()));
         if let Some(tape) = simulator.config.tape.as_ref().filter(|_| simulated.is_none()) {
@@ -57,10 +57,9 @@ impl Scene {
             false => folder.to_owned(),
         };
         for (chip, scene) in (0..).zip(&scenes) {
-            save.map(|folder| {
-                scene.check_savable(folder, &folder_of(folder, chip), force, &simulator.config.inputs)
-            })
-            .transpose()?;
+            if let Some(folder) = save {
+                scene.check_savable(folder, &folder_of(folder, chip), force, &simulator.config.inputs)?;
+            }
             simulator.progress.expect(scene.task_count().saturating_mul(rounds.get().into()));
         }
         let play = |orchestrator: &mut Orchestrator<'_>| {

@@ -14,15 +14,15 @@ use crate::elements::value;
 const TERMS: usize = 256;
 
 /// Which members changed which cells.
-pub(crate) struct Parts<'a> {
+pub(crate) struct Footprints<'a> {
     flow: &'a Flow,
     pub members: &'a [AccessIx],
     pub cells: Cells,
     dtype: DType,
     touched: HashMap<AccessIx, RangeSet<usize>>,
     /// By cell: how many members changed it.
-    touchers: Vec<u32>,
-    most_touchers: u32,
+    writer_count: Vec<u32>,
+    most_writers: u32,
     /// The sum of the squares of some additions, and how many those are.
     terms: (f64, u64),
 }
@@ -34,7 +34,7 @@ pub(super) fn cells_of(place: &Place, elements: &[usize]) -> RangeSet<usize> {
     cells.chunk_by(|a, b| b - a <= 1).map(|run| run[0]..run[run.len() - 1] + 1).collect()
 }
 
-impl<'a> Parts<'a> {
+impl<'a> Footprints<'a> {
     /// `None` if the members see the bytes as different dtypes.
     pub fn new(flow: &'a Flow, group: GroupIx) -> Option<Self> {
         let members = &flow.groups()[group].members;
@@ -44,8 +44,8 @@ impl<'a> Parts<'a> {
             members,
             dtype: flow.view(members[0]).dtype(),
             touched: HashMap::new(),
-            touchers: vec![0; cells.count],
-            most_touchers: 0,
+            writer_count: vec![0; cells.count],
+            most_writers: 0,
             terms: (0.0, 0),
             cells,
         })
@@ -59,8 +59,8 @@ impl<'a> Parts<'a> {
     pub fn add(&mut self, member: AccessIx, elements: &[usize]) {
         let cells = cells_of(self.place(member), elements);
         for cell in cells.iter().cloned().flatten() {
-            self.touchers[cell] += 1;
-            self.most_touchers = self.most_touchers.max(self.touchers[cell]);
+            self.writer_count[cell] += 1;
+            self.most_writers = self.most_writers.max(self.writer_count[cell]);
         }
         self.touched.insert(member, cells);
     }
@@ -83,14 +83,14 @@ impl<'a> Parts<'a> {
         self.touched.get(&member).is_some_and(|own| own.intersection(cells).next().is_some())
     }
 
-    pub fn touchers(&self, cell: usize) -> u32 {
-        self.touchers[cell]
+    pub fn writer_count(&self, cell: usize) -> u32 {
+        self.writer_count[cell]
     }
 
     /// Whether the member has a part of its own: it changes some cells, and no other changes any of those.
     pub fn has_own_part(&self, member: AccessIx) -> bool {
         self.touched.get(&member).is_some_and(|cells| {
-            !cells.is_empty() && cells.iter().cloned().flatten().all(|cell| self.touchers[cell] == 1)
+            !cells.is_empty() && cells.iter().cloned().flatten().all(|cell| self.writer_count[cell] == 1)
         })
     }
 
@@ -106,7 +106,7 @@ impl<'a> Parts<'a> {
 
     /// Whether some cell is changed by several members, so that their order can show in it.
     pub fn overlap(&self) -> bool {
-        self.most_touchers > 1
+        self.most_writers > 1
     }
 
     /// One member's `rounding`, with what another order of all members' additions does.
@@ -114,8 +114,8 @@ impl<'a> Parts<'a> {
         if !self.overlap() {
             return rounding;
         }
-        let additions = f64::from(self.most_touchers);
-        rounding.terms = rounding.terms.max(self.most_touchers.into());
+        let additions = f64::from(self.most_writers);
+        rounding.terms = rounding.terms.max(self.most_writers.into());
         // Only the members' terms are known to be this large, and not those of the sums inside a kernel.
         let usual = (self.terms.0 / self.terms.1.max(1) as f64).sqrt();
         rounding.term_size = usual * additions / rounding.terms as f64;

@@ -15,7 +15,7 @@ use crate::elements::patch;
 use crate::ruling::{Ruling, Verdict};
 
 /// What the scalars' rounding can do to each output.
-pub(crate) struct Leeway {
+pub(crate) struct ScalarRounding {
     /// By tensor and value.
     reach: Vec<Vec<f64>>,
     /// The scalars that matter, as printed.
@@ -37,7 +37,7 @@ fn values(array: &Array) -> Vec<f64> {
     values
 }
 
-impl Leeway {
+impl ScalarRounding {
     /// `compute` gives the outputs, by tensor, for these scalar words; `computed` are those for the
     /// recorded ones. `None` if no rounded scalar matters.
     pub fn of(
@@ -46,7 +46,7 @@ impl Leeway {
         mut compute: impl FnMut(Vec<u64>) -> Result<Vec<Option<Array>>>,
     ) -> Result<Option<Self>> {
         let words: Vec<u64> = case.scalars.iter().map(|(scalar, _)| scalar.bits()).collect();
-        let mut leeway = Self { reach: vec![Vec::new(); computed.len()], culprits: Vec::new() };
+        let mut scalar_rounding = Self { reach: vec![Vec::new(); computed.len()], culprits: Vec::new() };
         for (index, _) in
             case.scalars.iter().enumerate().filter(|(_, (_, precision))| *precision == Precision::SixDigits)
         {
@@ -61,7 +61,9 @@ impl Leeway {
             for (tried, bounded) in tries.into_iter().filter(|&(tried, _)| tried != word) {
                 let mut words = words.clone();
                 words[index] = tried;
-                for ((reach, base), moved) in leeway.reach.iter_mut().zip(computed).zip(compute(words)?) {
+                for ((reach, base), moved) in
+                    scalar_rounding.reach.iter_mut().zip(computed).zip(compute(words)?)
+                {
                     let Some((base, moved)) =
                         base.as_ref().zip(moved.as_ref()).filter(|(base, moved)| base != moved)
                     else {
@@ -84,9 +86,11 @@ impl Leeway {
                     }
                 }
             }
-            leeway.culprits.extend(matters.then(|| (case.scalar_slot(index), value)));
+            if matters {
+                scalar_rounding.culprits.push((case.scalar_slot(index), value));
+            }
         }
-        Ok(Some(leeway).filter(|leeway| !leeway.culprits.is_empty()))
+        Ok(Some(scalar_rounding).filter(|scalar_rounding| !scalar_rounding.culprits.is_empty()))
     }
 
     /// `computed`, with each element that rounding explains replaced by the `recorded` one.

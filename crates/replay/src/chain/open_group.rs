@@ -11,18 +11,18 @@ use argtape_render::reason::replay::{Basis, Ground, Lack};
 use super::memory::Memory;
 use crate::Result;
 use crate::against::Settling;
-use crate::case::Operand;
 use crate::elements::{different, patched, same};
 use crate::expected::Expected;
-use crate::group::{Parts, Start, settled_nearest};
+use crate::group::{Footprints, Start, settled_nearest};
+use crate::operand::Operand;
 use crate::ruling::{Ruling, Verdict};
 use crate::unwritten::look_written;
 
 /// A group of which some members have run.
-pub(super) struct Sharing<'a> {
+pub(super) struct OpenGroup<'a> {
     flow: &'a Flow,
     /// `None` if the members see the bytes as different dtypes.
-    pub parts: Option<Parts<'a>>,
+    pub footprints: Option<Footprints<'a>>,
     /// How many members are still to run.
     pub waiting: usize,
     /// A member that gave no result, so that the recorded state stands in for the whole group.
@@ -33,12 +33,13 @@ pub(super) struct Sharing<'a> {
     pub asked: Vec<(AccessIx, Rule, Rounding)>,
 }
 
-impl<'a> Sharing<'a> {
+impl<'a> OpenGroup<'a> {
     /// Puts the group's start in `memory`, since a member's own record holds the work of others.
     pub fn open(flow: &'a Flow, group: GroupIx, memory: &mut Memory<'_>, basis: Basis) -> Result<Self> {
-        let parts = Parts::new(flow, group);
+        let footprints = Footprints::new(flow, group);
         let mut is_start_sure = true;
-        let mut places: Vec<_> = parts.iter().flat_map(|parts| parts.cells.places.values()).collect();
+        let mut places: Vec<_> =
+            footprints.iter().flat_map(|footprints| footprints.cells.places.values()).collect();
         places.sort_by_key(|place| place.members.iter().map(|&member| flow.task_of(member).dispatched).min());
         for place in places {
             let held = memory.contents(place.members[0]);
@@ -48,7 +49,7 @@ impl<'a> Sharing<'a> {
             }
         }
         let waiting = flow.groups()[group].members.len();
-        Ok(Self { flow, parts, waiting, gap: None, is_start_sure, basis, asked: Vec::new() })
+        Ok(Self { flow, footprints, waiting, gap: None, is_start_sure, basis, asked: Vec::new() })
     }
 
     /// The ruling on each member that was asked for. `settling` tells what the slot of one should come to.
@@ -62,18 +63,18 @@ impl<'a> Sharing<'a> {
         for (member, rule, rounding) in &self.asked {
             let slot = self.flow.access(*member).slot;
             let not_settled = Ruling::unchecked(slot, Ground::NotSettled { slot });
-            let ruling = match (settling(*member), self.gap, &self.parts) {
+            let ruling = match (settling(*member), self.gap, &self.footprints) {
                 (Err(lack), ..) => Ruling::unchecked(slot, Ground::NotCompared { slot, lack }),
                 (_, Some(first), _) => Ruling::unchecked(slot, Ground::SiblingsNotReplayed { slot, first }),
                 (_, _, None) => not_settled,
-                (Ok(settling), None, Some(parts)) => {
+                (Ok(settling), None, Some(footprints)) => {
                     let view = self.flow.access(*member).view;
                     if let Entry::Vacant(entry) = sides.entry(view) {
-                        entry.insert(self.sides(parts, *member, memory.contents(*member), settling)?);
+                        entry.insert(self.sides(footprints, *member, memory.contents(*member), settling)?);
                     }
                     match &sides[&view] {
                         Some([ours, theirs]) => {
-                            self.judge(parts, *member, (rule, *rounding), [ours, theirs])?
+                            self.judge(footprints, *member, (rule, *rounding), [ours, theirs])?
                         }
                         None => not_settled,
                     }
@@ -87,15 +88,15 @@ impl<'a> Sharing<'a> {
     /// A member's view as the chain left it, and as it should be.
     fn sides(
         &self,
-        parts: &Parts<'_>,
+        footprints: &Footprints<'_>,
         member: AccessIx,
         ours: Contents,
         Settling { flow, write }: Settling<'_>,
     ) -> Result<Option<[Vec<u8>; 2]>> {
-        let Some(theirs) = settled_nearest(flow, write, &ours.bytes, parts.all_work())? else {
+        let Some(theirs) = settled_nearest(flow, write, &ours.bytes, footprints.all_work())? else {
             return Ok(None);
         };
-        let (place, dtype) = (parts.place(member), self.flow.view(member).dtype());
+        let (place, dtype) = (footprints.place(member), self.flow.view(member).dtype());
         let size = dtype.size();
         let mut siblings =
             flow.group_of(write).map_or(vec![write], |group| flow.groups()[group].members.clone());
@@ -103,7 +104,7 @@ impl<'a> Sharing<'a> {
         let start = Start::of(flow, &siblings)?.contents;
 
         // What neither side is seen to have written is nobody's work, and may be uninitialised.
-        let is_untouched = |at: usize| parts.touchers(place.cell(at)) == 0;
+        let is_untouched = |at: usize| footprints.writer_count(place.cell(at)) == 0;
         let is_known = |at: usize| covers(&start.known, at * size..(at + 1) * size);
         let is_blank_written = look_written(dtype, &theirs, |at| is_untouched(at) && !is_known(at));
         let mut unused = different(&ours.bytes, &theirs, size);
@@ -116,7 +117,7 @@ impl<'a> Sharing<'a> {
 
     fn judge(
         &self,
-        parts: &Parts<'_>,
+        footprints: &Footprints<'_>,
         member: AccessIx,
         (users_rule, rounding): (&Rule, Rounding),
         [ours, theirs]: [&[u8]; 2],
@@ -133,29 +134,29 @@ impl<'a> Sharing<'a> {
             Ok(expected.rule_on_as(
                 self.basis,
                 &output,
-                &rule.clone().given(parts.rounding(rounding)),
+                &rule.clone().given(footprints.rounding(rounding)),
                 &actual,
                 None,
             ))
         };
-        let place = parts.place(member);
+        let place = footprints.place(member);
         let all = different(ours, theirs, size);
         let own: Vec<usize> =
-            all.iter().copied().filter(|&at| parts.touches(member, place.cell(at))).collect();
+            all.iter().copied().filter(|&at| footprints.touches(member, place.cell(at))).collect();
         let whole = compare(users_rule, &all)?;
         if whole.verdict != Verdict::Differs {
             return Ok(if own.is_empty() && whole.verdict.is_good() { Ruling::EXACT } else { whole });
         }
-        if parts.overlap() && compare(&Rule::default(), &all)?.verdict.is_good() {
+        if footprints.overlap() && compare(&Rule::default(), &all)?.verdict.is_good() {
             return Ok(Ruling::unchecked(slot, Ground::OrderOfSums { slot }));
         }
         if !self.is_start_sure {
             return Ok(Ruling::unchecked(slot, Ground::NotSettled { slot }));
         }
 
-        let members = parts.members.len();
+        let members = footprints.members.len();
         let suspect = |wrong: Ruling| Ruling::suspect(slot, members, wrong);
-        if !parts.has_own_part(member) {
+        if !footprints.has_own_part(member) {
             return Ok(suspect(whole));
         }
         let on_own = compare(users_rule, &own)?;
@@ -163,8 +164,11 @@ impl<'a> Sharing<'a> {
             return Ok(on_own.and(Ground::OwnPart { members }));
         }
         // What no member wrote is the fault of one that should have.
-        let holes: Vec<u64> =
-            all.iter().filter(|&&at| parts.touchers(place.cell(at)) == 0).map(|&at| at as u64).collect();
+        let holes: Vec<u64> = all
+            .iter()
+            .filter(|&&at| footprints.writer_count(place.cell(at)) == 0)
+            .map(|&at| at as u64)
+            .collect();
         if holes.is_empty() {
             return Ok(on_own);
         }

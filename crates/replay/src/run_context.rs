@@ -12,7 +12,7 @@ use crate::kept::KeptInputs;
 use crate::supply::Supply;
 use crate::{Options, Report, Result};
 
-pub(crate) struct Subject<'a> {
+pub(crate) struct RunContext<'a> {
     pub run: &'a Run,
     /// Shared by all runs, whose ranks may well have the same weights.
     pub kept: Arc<KeptInputs>,
@@ -27,7 +27,7 @@ pub(crate) struct Subject<'a> {
     supply: Mutex<Option<Arc<Supply>>>,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> RunContext<'a> {
     /// One for each run of the index's capture.
     pub fn all(
         index: &'a Index,
@@ -44,7 +44,7 @@ impl<'a> Subject<'a> {
         });
         report.notes.extend(inputs.iter().flat_map(|inputs| inputs.warnings.clone()));
         let kept = Arc::<KeptInputs>::default();
-        let subject = |run| Self {
+        let context = |run| Self {
             run,
             kept: kept.clone(),
             index,
@@ -55,7 +55,7 @@ impl<'a> Subject<'a> {
             inputs: inputs.clone(),
             supply: Mutex::new(None),
         };
-        index.capture().runs().iter().map(subject).collect()
+        index.capture().runs().iter().map(context).collect()
     }
 
     pub fn flow(&self) -> Result<&Flow> {

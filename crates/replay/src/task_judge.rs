@@ -1,16 +1,17 @@
-//! The means to question one task: its job, which can be run again with a change, and what it is judged by.
+//! What is needed to judge one task: its job, which can be run again with a change, and its baseline.
 
 use argtape_abi::{Slot, Stage};
-use argtape_kernel::worker::{Job, Kept, Outcome, Trial, Worker};
+use argtape_kernel::worker::{Job, Outcome, Trial, Worker};
 use argtape_model::{Record, Run};
 use argtape_numeric::{Array, Deviation};
 use argtape_render::reason::replay::Lack;
 use rangemap::RangeSet;
 
 use crate::Result;
-use crate::case::{Case, Operand};
+use crate::case::Case;
 use crate::elements::{patch, same};
 use crate::expected::Expected;
+use crate::operand::Operand;
 
 /// Copies into a payload the bytes that replayed tasks have left in a tensor, and notes which.
 pub(crate) type Overlay<'a> = &'a dyn Fn(&Operand, &mut [u8], &mut RangeSet<usize>);
@@ -22,7 +23,7 @@ pub(crate) const NO_OVERLAY: Overlay<'static> = &|_, _, _| {};
 pub(crate) type Results = Vec<Option<Array>>;
 
 /// What a task's outputs are judged by.
-pub(crate) enum Standard<'a> {
+pub(crate) enum Baseline<'a> {
     Recorded,
     /// The records of another run's task.
     Other(&'a Run, Vec<Record>),
@@ -38,11 +39,11 @@ pub(crate) enum Source {
     Fill,
 }
 
-pub(crate) struct Bench<'a> {
+pub(crate) struct TaskJudge<'a> {
     pub case: &'a Case<'a>,
     pub job: &'a Job,
     pub worker: &'a mut Worker,
-    pub standard: &'a Standard<'a>,
+    pub baseline: &'a Baseline<'a>,
     pub overlay: Overlay<'a>,
     /// How each output's elements came about, once the results in shared memory are known to be usable. The list
     /// of an output is empty if all of it comes from the inputs.
@@ -51,19 +52,19 @@ pub(crate) struct Bench<'a> {
     pub deviations: Vec<Option<Deviation>>,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> TaskJudge<'a> {
     pub fn new(
         case: &'a Case<'a>,
         job: &'a Job,
         worker: &'a mut Worker,
-        standard: &'a Standard<'a>,
+        baseline: &'a Baseline<'a>,
         overlay: Overlay<'a>,
     ) -> Self {
         Self {
             case,
             job,
             worker,
-            standard,
+            baseline,
             overlay,
             sources: None,
             deviations: vec![None; case.tensors.len()],
@@ -108,35 +109,30 @@ impl<'a> Bench<'a> {
         Ok(results.swap_remove(output.slot.index()))
     }
 
-    fn bytes(&self, at: Option<usize>, tensor: &Operand) -> Option<&[u8]> {
-        at.map(|at| self.worker.shared.get(at, tensor.view.bytes()))
-    }
-
     /// What the first trial was given in a tensor.
     pub fn input(&self, tensor: &Operand) -> Option<&[u8]> {
-        let argument = &self.job.tensors[tensor.slot.index()];
-        argument.kept().map(Kept::bytes).or_else(|| self.bytes(argument.input, tensor))
+        self.worker.shared.input(&self.job.tensors[tensor.slot.index()])
     }
 
     /// What the first trial left in it.
     pub fn result(&self, tensor: &Operand) -> Option<&[u8]> {
-        self.bytes(self.job.tensors[tensor.slot.index()].result, tensor)
+        self.worker.shared.result(&self.job.tensors[tensor.slot.index()])
     }
 
     pub fn results(&self, job: &Job) -> Result<Results> {
         let result = |tensor: &Operand| {
-            Some(tensor.array(self.bytes(job.tensors[tensor.slot.index()].result, tensor)?.to_vec()))
+            Some(tensor.array(self.worker.shared.result(&job.tensors[tensor.slot.index()])?.to_vec()))
         };
-        let copy = |tensor| result(tensor).inspect(|_| self.worker.shared.rest()).transpose();
+        let copy = |tensor| result(tensor).inspect(|_| self.worker.shared.evict_pages()).transpose();
         self.case.tensors.iter().map(copy).collect()
     }
 
     /// With the `result` given, a record that has its hash is not read.
     pub fn expected(&self, output: &Operand, result: Option<&[u8]>) -> Result<Expected> {
-        let (run, records) = match self.standard {
-            Standard::Recorded => return Expected::of(self.case.run, output.after.as_ref(), output, result),
-            Standard::None(lack) => return Ok(Expected::Nothing(lack.clone())),
-            Standard::Other(run, records) => (run, records),
+        let (run, records) = match self.baseline {
+            Baseline::Recorded => return Expected::of(self.case.run, output.after.as_ref(), output, result),
+            Baseline::None(lack) => return Ok(Expected::Nothing(lack.clone())),
+            Baseline::Other(run, records) => (run, records),
         };
         let at = |stage| records.iter().find(|it| (it.slot, it.stage) == (output.slot, stage) && !it.partial);
         let expected = Expected::of(run, at(Stage::After), output, result)?;

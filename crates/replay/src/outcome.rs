@@ -6,17 +6,17 @@ use argtape_numeric::{Array, Comparison, Deviation, Rounding};
 use argtape_render::reason::replay::{Ground, Variation};
 
 use crate::Result;
-use crate::bench::{Bench, Results, Source};
-use crate::case::Operand;
 use crate::expected::Expected;
-use crate::leeway::Leeway;
+use crate::operand::Operand;
 use crate::ruling::{Ruling, Verdict};
+use crate::scalar_rounding::ScalarRounding;
+use crate::task_judge::{Results, Source, TaskJudge};
 use crate::{cancellation, fills};
 
 /// A larger input, such as a weight matrix, is not copied to measure cancellation.
 const MAX_NUDGED_BYTES: usize = 16 << 20;
 
-impl Bench<'_> {
+impl TaskJudge<'_> {
     pub fn rule(&mut self, outcome: &Outcome) -> Result<Ruling> {
         let (case, job) = (self.case, self.job);
         if matches!(outcome, Outcome::Returned | Outcome::Varied { .. } | Outcome::Strayed { .. }) {
@@ -36,9 +36,9 @@ impl Bench<'_> {
             Outcome::Returned => self.compare(&judged, &self.results(job)?)?,
             Outcome::Varied { trial, slot, element } => match self.fills(trial)? {
                 Some(results) => self.compare(&judged, &results)?,
-                None => self.unsteady(trial, &case.tensors[slot], element, &judged)?,
+                None => self.rule_on_variation(trial, &case.tensors[slot], element, &judged)?,
             },
-            _ => return self.rule_on_mishap(outcome),
+            _ => return self.rule_on_fault(outcome),
         };
         Ok(match ruling.verdict {
             Verdict::Differs => self.lacks_argument(outcome)?.unwrap_or(ruling),
@@ -76,7 +76,7 @@ impl Bench<'_> {
     fn all_same(&self, judged: &[&Operand]) -> Result<bool> {
         for output in judged {
             let result = self.result(output);
-            self.worker.shared.rest();
+            self.worker.shared.evict_pages();
             let is_same = matches!(self.expected(output, result)?, Expected::Same);
             if !is_same || !self.case.users_rule(output).passes_equal_bytes() {
                 return Ok(false);
@@ -109,7 +109,7 @@ impl Bench<'_> {
 
     /// Results that change though the inputs do not. Blocks that add floats in any order do that, so it
     /// is a finding only if a run breaks the rule, or if the user asked by `--repeat` or `--strict`.
-    fn unsteady(
+    fn rule_on_variation(
         &mut self,
         trial: usize,
         output: &Operand,
@@ -161,7 +161,7 @@ impl Bench<'_> {
     /// The gravest ruling among the outputs: of several alike, that on the lowest slot.
     fn compare(&mut self, judged: &[&Operand], results: &Results) -> Result<Ruling> {
         let basis = self.case.options.basis();
-        let mut leeway = None;
+        let mut scalar_rounding = None;
         let mut rulings = Vec::new();
         let mut rounded = Deviation::NONE;
         for output in self.case.coarsest_first(judged) {
@@ -188,13 +188,14 @@ impl Bench<'_> {
             if let (Verdict::Close | Verdict::Differs, Expected::Values(recorded)) =
                 (ruling.verdict, &expected)
             {
-                if leeway.is_none() {
+                if scalar_rounding.is_none() {
                     let case = self.case;
                     let compute = |words| Ok(self.rerun(|job| job.scalars = words)?.1);
-                    leeway = Some(Leeway::of(case, results, compute)?);
+                    scalar_rounding = Some(ScalarRounding::of(case, results, compute)?);
                 }
-                if let Some(Some(leeway)) = &leeway {
-                    ruling = leeway.excuse(ruling, &rule_on(&leeway.mend(index, result, recorded)?));
+                if let Some(Some(scalar_rounding)) = &scalar_rounding {
+                    ruling = scalar_rounding
+                        .excuse(ruling, &rule_on(&scalar_rounding.mend(index, result, recorded)?));
                 }
             }
             if ruling.verdict.is_good() {

@@ -5,10 +5,14 @@ use argtape_flow::{AccessIx, Flow, Seen, Store, TaskIx};
 use argtape_model::Digest;
 use argtape_render::reason::replay::{Ground, Overtaking};
 
-use crate::group::{Parts, Start};
+use crate::group::{Footprints, Start};
 use crate::ruling::{Ruling, Verdict};
-use crate::shuffle::Turns;
+use crate::shuffle::Reordering;
 use crate::{Result, TaskReport};
+
+/// Indexes into a pair of [`Trace::digests`].
+pub(super) const BEFORE: usize = 0;
+pub(super) const AFTER: usize = 1;
 
 /// What one walk of a chain saw.
 #[derive(Default)]
@@ -22,9 +26,9 @@ pub(super) struct Trace {
 pub(super) struct Shuffled<'a> {
     pub flow: &'a Flow,
     pub seed: u64,
-    pub turns: Turns<'a>,
-    /// Of the submitted order.
-    pub baseline: Trace,
+    pub reordering: Reordering<'a>,
+    /// The trace of the walk in the submitted order.
+    pub submitted: Trace,
 }
 
 impl Shuffled<'_> {
@@ -33,7 +37,7 @@ impl Shuffled<'_> {
         let flow = self.flow;
         let mut store = Store::default();
         let mut groups = Vec::new();
-        for write in self.turns.overtaken(access).into_iter().rev() {
+        for write in self.reordering.overtaken(access).into_iter().rev() {
             let view = flow.view(write);
             // Where the capture does not show what was there, it is poison.
             let mut bytes = vec![0xff; view.bytes() as usize];
@@ -55,34 +59,36 @@ impl Shuffled<'_> {
         Ok(store)
     }
 
-    /// Whether any slot of the task has another hash than in the submitted order: `side` 0 before it, 1 after.
+    /// Whether any slot of the task has another hash than in the submitted order. `side` is [`BEFORE`] or [`AFTER`].
     pub fn is_changed(&self, trace: &Trace, task: TaskIx, side: usize) -> bool {
         self.flow
             .of_task(task)
-            .any(|access| trace.digests[access][side] != self.baseline.digests[access][side])
+            .any(|access| trace.digests[access][side] != self.submitted.digests[access][side])
     }
 
     /// An input that the order changed, with a writer of it that is on the wrong side. A task that waits for only
     /// some of a group always has such inputs, so those count only if `may_be_beside`.
-    pub fn turned_read(&self, trace: &Trace, task: TaskIx, may_be_beside: bool) -> Option<[AccessIx; 2]> {
+    pub fn reordered_read(&self, trace: &Trace, task: TaskIx, may_be_beside: bool) -> Option<[AccessIx; 2]> {
         let flow = self.flow;
         let is_beside = |read: AccessIx| flow.access(read).seen != Seen::AsRecorded;
-        let is_changed = |&read: &AccessIx| trace.digests[read][0] != self.baseline.digests[read][0];
+        let is_changed =
+            |&read: &AccessIx| trace.digests[read][BEFORE] != self.submitted.digests[read][BEFORE];
         let mut reads: Vec<AccessIx> = flow.reads_of(task).filter(is_changed).collect();
         reads.sort_by_key(|&read| is_beside(read));
         reads.into_iter().find_map(|read| {
-            let mut turned = self.turns.overtaken(read).into_iter().chain(self.turns.overtakers(read));
+            let mut reordered =
+                self.reordering.overtaken(read).into_iter().chain(self.reordering.overtakers(read));
             let counts = |&write: &AccessIx| may_be_beside || flow.group_of(write).is_none();
-            Some([read, turned.find(counts)?])
+            Some([read, reordered.find(counts)?])
         })
     }
 
     /// A sibling that was submitted after `member`, ran before it, and changes elements that it changes too.
-    pub fn turned_sibling(&self, parts: &Parts<'_>, member: AccessIx) -> Option<AccessIx> {
-        let is_turned = |&other: &AccessIx| {
-            self.flow.step_of(other) > self.flow.step_of(member) && self.turns.runs_before(other, member)
+    pub fn reordered_sibling(&self, footprints: &Footprints<'_>, member: AccessIx) -> Option<AccessIx> {
+        let is_reordered = |&other: &AccessIx| {
+            self.flow.step_of(other) > self.flow.step_of(member) && self.reordering.runs_before(other, member)
         };
-        parts.members.iter().copied().filter(is_turned).find(|&other| parts.meet(member, other))
+        footprints.members.iter().copied().filter(is_reordered).find(|&other| footprints.meet(member, other))
     }
 
     /// Puts it on the report that nothing orders its slot `own` with the write `other`.

@@ -6,9 +6,9 @@
 use argtape_abi::Role;
 
 use crate::Result;
-use crate::bench::{Bench, Source};
-use crate::case::Operand;
 use crate::elements::value;
+use crate::operand::Operand;
+use crate::task_judge::{Source, TaskJudge};
 
 /// The most rotations that are tried for one output.
 const MAX_TRIES: usize = 16;
@@ -43,7 +43,7 @@ fn rotations(tensors: &[Operand], output: &Operand, shift: u64) -> Vec<Rotation>
     all
 }
 
-impl Bench<'_> {
+impl TaskJudge<'_> {
     /// Whether some rotation makes the kernel write most of the values that `recorded` has in unwritten elements.
     pub fn would_compute(&mut self, output: &Operand, sources: &[Source], recorded: &[u8]) -> Result<bool> {
         let dtype = output.view.dtype();

@@ -70,7 +70,7 @@ impl Stack {
 /// What a watched job leaves in shared memory.
 #[derive(Debug)]
 #[repr(C)]
-pub(super) struct Trail {
+pub(super) struct WatchResult {
     /// Where the server has each lane's `kernel_entry`.
     pub entries: [AtomicU64; 3],
     pub stack: Stack,
@@ -78,7 +78,7 @@ pub(super) struct Trail {
     pub missed: AtomicU64,
 }
 
-impl Trail {
+impl WatchResult {
     /// The frames that are in one of the job's kernels, and that kernel.
     pub fn frames(&self, job: &Job) -> Option<(Kernel, Vec<Frame>)> {
         let addresses: Vec<u64> = self.stack.addresses().collect();

@@ -1,0 +1,150 @@
+//! Putting a task's outputs, or the recorded ones in their place, into the chain's memory.
+
+use std::collections::HashSet;
+use std::collections::hash_map::Entry;
+
+use argtape_abi::Stage;
+use argtape_flow::{AccessIx, GroupIx, TaskIx};
+use argtape_numeric::Rounding;
+use rangemap::RangeSet;
+
+use super::shuffled::BEFORE;
+use crate::against::ChainJudge;
+use crate::elements::different;
+use crate::task_judge::Source;
+use crate::{Result, TaskReport};
+
+use super::Chain;
+use super::finished::Finished;
+
+impl<'a> Chain<'a> {
+    /// Stores what the kernel wrote in a slot.
+    pub(super) fn commit(
+        &mut self,
+        finished: &Finished<'_>,
+        write: AccessIx,
+        sources: &[Source],
+        report: &mut TaskReport,
+        judge: &mut ChainJudge<'a>,
+    ) {
+        let flow = self.flow;
+        let (case, output) = (&finished.prepared.case, finished.tensor(flow, write));
+        let Some(payload) = finished.result(output) else { return };
+        if let Some(open_group) = flow.group_of(write).and_then(|group| self.groups.get_mut(&group)) {
+            if case.is_asked(output) && case.zeroed.is_empty() {
+                open_group.asked.push((write, case.users_rule(output), case.rounding(output)));
+            }
+            if open_group.gap.is_some() {
+                return;
+            }
+            if let Some(footprints) = &mut open_group.footprints {
+                let changed = match finished.input(output) {
+                    Some(fed) => {
+                        let changed = different(fed, payload, output.view.dtype().size());
+                        footprints.measure(&changed, fed, payload);
+                        changed
+                    }
+                    None => (0..output.view.numel() as usize)
+                        .filter(|&at| sources.get(at) != Some(&Source::Unwritten))
+                        .collect(),
+                };
+                footprints.add(write, &changed);
+                let so_far = footprints.rounding(Rounding::default()).incoming;
+                self.carried[write].deviation = self.carried[write].deviation.max(so_far);
+            }
+        }
+        self.unplaced += u64::from(output.buffer.is_none());
+
+        let overtakers = self.shuffled.as_ref().map(|it| it.reordering.overtakers(write)).unwrap_or_default();
+        let before: Vec<_> = overtakers.iter().map(|&other| self.memory.contents(other).bytes).collect();
+        self.memory.write(write, payload, sources);
+        let harmed = overtakers
+            .into_iter()
+            .zip(before)
+            .find(|(other, was)| self.memory.contents(*other).bytes != *was);
+        if let Some(((other, _), shuffled)) = harmed.zip(self.shuffled.as_ref())
+            && report.unordered_with.is_none()
+        {
+            shuffled.blame(report, [write, other], true);
+        }
+        if flow.group_of(write).is_none() {
+            judge.offer(write, || {
+                let mut bytes = payload.to_vec();
+                self.memory.read(write, &mut bytes, &mut RangeSet::new());
+                bytes
+            });
+        }
+    }
+
+    /// Lets the recorded outputs stand in for a task that gave none.
+    pub(super) fn stand_in(&mut self, task: TaskIx) -> Result<()> {
+        let flow = self.flow;
+        self.gaps.insert(task);
+        for write in flow.writes_of(task) {
+            let Some(open_group) = flow.group_of(write).and_then(|group| self.groups.get_mut(&group)) else {
+                self.memory.replace(write, flow.recorded(write, Stage::After)?.as_deref());
+                continue;
+            };
+            // One member's work cannot be taken out of the records, so the settled state stands in for them all.
+            if open_group.gap.is_none() {
+                open_group.gap = Some(flow.order.task(task).id);
+                let mut views = HashSet::new();
+                let members = flow.group_of(write).map_or(&[][..], |group| &flow.groups()[group].members);
+                for &member in members.iter().filter(|&&member| views.insert(flow.access(member).view)) {
+                    self.memory.replace(member, flow.settled(member)?.as_deref());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts one member of the group as done, and judges them all if it was the last.
+    pub(super) fn count_member(&mut self, group: GroupIx, judge: &mut ChainJudge<'a>) -> Result<()> {
+        let Entry::Occupied(mut entry) = self.groups.entry(group) else { return Ok(()) };
+        entry.get_mut().waiting -= 1;
+        if entry.get().waiting > 0 {
+            return Ok(());
+        }
+        let open_group = entry.remove();
+        let had_diverged = self.has_diverged;
+        for (member, ruling) in open_group.conclude(&self.memory, |member| judge.settling(member))? {
+            if ruling.verdict.is_good() {
+                self.carried[member].deviation = ruling.deviation;
+            }
+            let task = self.flow.access(member).task;
+            let Some(mut report) = self.reports.remove(&task) else { continue };
+            report.worsen(ruling);
+            // The recorded run may have had either order.
+            if let Some(shuffled) = &self.shuffled
+                && shuffled.submitted.is_wrong[task] != report.is_wrong()
+                && report.unordered_with.is_none()
+            {
+                let sibling = open_group
+                    .footprints
+                    .as_ref()
+                    .and_then(|footprints| shuffled.reordered_sibling(footprints, member));
+                let is_fed_otherwise =
+                    |&it: &AccessIx| shuffled.is_changed(&self.trace, self.flow.access(it).task, BEFORE);
+                let members = &self.flow.groups()[group].members;
+                match (
+                    shuffled.reordered_read(&self.trace, task, !had_diverged && report.verdict.is_bad()),
+                    sibling,
+                ) {
+                    (Some(pair), _) => shuffled.blame(&mut report, pair, false),
+                    (None, Some(other)) if !had_diverged && !members.iter().any(is_fed_otherwise) => {
+                        shuffled.blame(&mut report, [member, other], true);
+                    }
+                    (None, _) => {}
+                }
+            }
+            self.keep(task, report);
+        }
+        for &member in self.flow.groups()[group].members.iter().filter(|_| open_group.gap.is_none()) {
+            judge.offer(member, || self.memory.contents(member).bytes);
+        }
+        if let Some(footprints) = open_group.footprints.filter(|_| open_group.gap.is_none()) {
+            judge.offer_group(group, footprints);
+        }
+        Ok(())
+    }
+}
