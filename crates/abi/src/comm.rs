@@ -26,7 +26,8 @@ pub fn peer_offset(dtype: DType, own: DeviceAddr, peer: DeviceAddr) -> Result<i6
     if dtype.values_per_element() > 1 || matches!(dtype, DType::Bool | DType::Unknown) {
         return Err(OffsetError::SubByte(dtype));
     }
-    let (bytes, size) = (peer.0.wrapping_sub(own.0).cast_signed(), dtype.size() as i64);
+    let bytes = peer.0.wrapping_sub(own.0).cast_signed();
+    let size = dtype.size() as i64;
     match bytes.checked_rem(size) {
         Some(0) => Ok(bytes.checked_div(size).unwrap_or(0)),
         _ => Err(OffsetError::Fraction(dtype, bytes)),
@@ -207,7 +208,8 @@ mod tests {
 
     #[test]
     fn a_peers_offset_counts_elements_and_has_a_sign() {
-        let (low, high) = (DeviceAddr(0x10000), DeviceAddr(0x30000));
+        let low = DeviceAddr(0x10000);
+        let high = DeviceAddr(0x30000);
         let cases =
             [(DType::Int8, 131072), (DType::Float16, 65536), (DType::Float32, 32768), (DType::Int64, 16384)];
         for (dtype, elements) in cases {

@@ -54,7 +54,8 @@ impl TensorDescriptor {
     pub fn new(addr: DeviceAddr, buffer_bytes: u64, view: &View) -> Self {
         let (mut shape, mut strides) = view.padded();
         if view.shape().is_empty() {
-            (shape[0], strides[0]) = (1, 1);
+            shape[0] = 1;
+            strides[0] = 1;
         }
         Self {
             buffer_addr: addr.0,
@@ -91,7 +92,8 @@ impl TensorDescriptor {
             }
             numel *= u64::from(len);
         }
-        let (size, end) = (DType::from_code(self.dtype).size() as u64, self.start_offset.checked_add(numel)?);
+        let size = DType::from_code(self.dtype).size() as u64;
+        let end = self.start_offset.checked_add(numel)?;
         (end <= MAX_BYTES / 8).then(|| self.start_offset * size..end * size)
     }
 }

@@ -67,7 +67,8 @@ impl View {
         };
         let places = view.shape.iter_mut().zip(&mut view.strides);
         for ((shape_at, stride_at), (&len, &stride)) in places.zip(shape.iter().zip(strides)) {
-            (*shape_at, *stride_at) = (len, stride);
+            *shape_at = len;
+            *stride_at = stride;
             view.numel = view.numel.saturating_mul(len.into());
             let reach = u64::from(len.saturating_sub(1)) * u64::from(stride);
             view.extent = view.extent.saturating_add(reach);
@@ -159,7 +160,8 @@ impl View {
         let mut index = [0; MAX_DIMS];
         for (at, &len) in index.iter_mut().zip(self.shape()).rev() {
             let len = u64::from(len.max(1));
-            (*at, flat) = ((flat % len) as u32, flat / len);
+            *at = (flat % len) as u32;
+            flat /= len;
         }
         index
     }

@@ -91,7 +91,8 @@ impl Runs {
         let mut free = runs.outer.iter_mut();
         let mut dense = true;
         for (&len, &stride) in view.shape().iter().zip(view.strides()).rev() {
-            let (len, stride) = (u64::from(len), u64::from(stride) * size);
+            let len = u64::from(len);
+            let stride = u64::from(stride) * size;
             if len == 1 {
                 continue;
             }
@@ -114,7 +115,8 @@ impl Runs {
         self.skip = from % run_len;
         for dim in &mut self.outer {
             let len = dim.len.max(1);
-            (dim.at, run) = (run % len, run / len);
+            dim.at = run % len;
+            run /= len;
             self.run_start += dim.at * dim.stride;
         }
     }

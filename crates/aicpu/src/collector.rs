@@ -147,7 +147,9 @@ pub(crate) fn counts(task: &impl Task) -> (usize, usize) {
 
 impl<P: Platform> Recorder<'_, P> {
     fn submit(&mut self, task: &impl Task, submission: &Submission<'_>) {
-        let (device, id, (tensors, scalars)) = (self.device, task.id(), counts(task));
+        let device = self.device;
+        let id = task.id();
+        let (tensors, scalars) = counts(task);
         let marked = submission.marks.intersection(SlotSet::first(tensors + scalars));
         let mut selected = SlotSet::EMPTY;
         let plan = match &device.settings.config.level {
@@ -208,7 +210,8 @@ impl<P: Platform> Recorder<'_, P> {
     ///
     /// As for [`Collector::before_dispatch`].
     unsafe fn stage(&mut self, task: &impl Task, stage: Stage) {
-        let (device, id) = (self.device, task.id());
+        let device = self.device;
+        let id = task.id();
         let start = device.settings.profiling.then(|| device.platform.now_ns());
         let plan = device.plan(id, stage == Stage::After);
         if stage == Stage::Before && !device.originals.is_unused() {

@@ -74,8 +74,8 @@ impl<P: Platform> Device<P> {
         // SAFETY: `attach` checked that the layout fits the memory, and the bit above makes this the
         // ring's only producer.
         let memory = unsafe {
-            let (control, data) =
-                (self.base.add(layout.control(ring) as usize), self.base.add(layout.data(ring) as usize));
+            let control = self.base.add(layout.control(ring) as usize);
+            let data = self.base.add(layout.data(ring) as usize);
             SharedRing::new(control, data, layout.ring_bytes() as usize, &self.platform)
         };
         Some(Ring::new(

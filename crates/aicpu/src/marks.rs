@@ -105,7 +105,8 @@ mod tests {
 
     #[test]
     fn a_million_marked_tasks_pass_through_a_small_table_beside_one_that_never_ends() {
-        let (table, marks) = ([const { MarkEntry::new() }; 16], Marks::default());
+        let table = [const { MarkEntry::new() }; 16];
+        let marks = Marks::default();
         for task in 0..1_000_000 {
             assert!(marks.insert(&table, TaskId(task), plan(task)));
             if task > 8 {
@@ -118,7 +119,8 @@ mod tests {
 
     #[test]
     fn a_full_table_refuses_and_keeps_what_it_has() {
-        let (table, marks) = ([const { MarkEntry::new() }; 4], Marks::default());
+        let table = [const { MarkEntry::new() }; 4];
+        let marks = Marks::default();
         assert_eq!((0..5).filter(|&task| marks.insert(&table, TaskId(task), plan(task))).count(), 4);
         assert!((0..4).all(|task| marks.find(&table, TaskId(task), false) == Some(plan(task))));
         assert!(!marks.insert(&[], TaskId(0), plan(0)));

@@ -116,7 +116,8 @@ impl<'a, M: RingMemory, P: Platform> Ring<'a, M, P> {
 
     #[inline(always)]
     fn write<B: Body>(&mut self, body: &B, tail: usize, fill: impl FnOnce(&mut [u8])) {
-        let (position, size) = (self.head, frame::size(size_of::<B>() + tail));
+        let position = self.head;
+        let size = frame::size(size_of::<B>() + tail);
         self.memory.write(
             self.offset(),
             size,

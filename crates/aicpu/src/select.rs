@@ -35,10 +35,12 @@ impl Counters {
                 let funcs = [cube, vector0, vector1.filter(|_| vector1 != vector0)].into_iter().flatten();
                 funcs.filter(wanted).filter(|&func| self.count(func) < first.get()).count() > 0
             });
-        match passes {
-            false => SlotSet::EMPTY,
-            true if selector.slots.is_empty() => SlotSet::ALL,
-            true => selector.slots,
+        if !passes {
+            SlotSet::EMPTY
+        } else if selector.slots.is_empty() {
+            SlotSet::ALL
+        } else {
+            selector.slots
         }
     }
 

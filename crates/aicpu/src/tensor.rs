@@ -83,15 +83,19 @@ impl<P: Platform> Recorder<'_, P> {
     /// As for [`Collector::before_dispatch`](crate::Collector::before_dispatch).
     #[inline(always)]
     unsafe fn in_one_frame(&mut self, task: &impl Task, arg: &TensorArg<'_>, record: Record) -> bool {
-        let (platform, descriptor) = (&self.device.platform, arg.descriptor);
-        let (mut from, mut len, mut content) = (descriptor.buffer_addr as *const u8, 0, Content::Metadata);
+        let platform = &self.device.platform;
+        let descriptor = arg.descriptor;
+        let mut from = descriptor.buffer_addr as *const u8;
+        let mut len = 0;
+        let mut content = Content::Metadata;
         if record.intent != frame::DESCRIBE {
             let Some(span) = descriptor.dense_span() else { return false };
             let small = (1..=self.ring.max_tail() as u64).contains(&(span.end - span.start));
             if !small || !is_readable(descriptor, &span) || platform.steer().is_some() {
                 return false;
             }
-            (from, len) = (from.wrapping_add(span.start as usize), (span.end - span.start) as usize);
+            from = from.wrapping_add(span.start as usize);
+            len = (span.end - span.start) as usize;
             content = Content::Payload;
             platform.invalidate(from, len);
         }
@@ -108,12 +112,15 @@ impl<P: Platform> Recorder<'_, P> {
     /// As for [`Collector::before_dispatch`](crate::Collector::before_dispatch).
     #[inline(never)]
     unsafe fn in_parts(&mut self, task: &impl Task, arg: &TensorArg<'_>, record: Record) {
-        let (slot, record) = (record.slot, &mut record.describe(task, arg));
+        let slot = record.slot;
+        let record = &mut record.describe(task, arg);
         let Ok(view) = &arg.descriptor.view() else {
             self.ring.offered_records += 1;
             return;
         };
-        let (platform, base, span) = (&self.device.platform, record.addr as *const u8, view.span());
+        let platform = &self.device.platform;
+        let base = record.addr as *const u8;
+        let span = view.span();
         (record.promised, record.shortfall) = match platform.steer() {
             _ if view.bytes() == 0 => (0, frame::NO_SPACE),
             _ if !is_readable(arg.descriptor, &span) => (0, frame::OUT_OF_BOUNDS),
@@ -140,7 +147,8 @@ impl<P: Platform> Recorder<'_, P> {
         let fill = |from: u64| move |tail: &mut [u8]| unsafe { gather(view, base, from, tail) };
         let content = if record.promised == 0 { Content::Metadata } else { Content::Payload };
         if !self.ring.push(content, record, sent as usize, fill(0)) {
-            (record.promised, record.shortfall) = (0, frame::NO_SPACE);
+            record.promised = 0;
+            record.shortfall = frame::NO_SPACE;
             self.ring.push(Content::Metadata, record, 0, |_| {});
         }
         self.ring.offered_records += 1;

@@ -25,7 +25,8 @@ pub unsafe extern "C" fn argtape_device_submit(
 ) -> Status {
     // SAFETY: passed on from the caller.
     status(|| unsafe {
-        let (attached, task) = (Attached::get(device)?, Task::load(task)?);
+        let attached = Attached::get(device)?;
+        let task = Task::load(task)?;
         let submission = (!submission.is_null()).then(|| Submission::load(submission)).transpose()?;
         let submission = submission.as_ref().map(|given| given.checked()).transpose()?.unwrap_or_default();
         attached.with_ring(ring, |collector, _| {
@@ -48,7 +49,8 @@ unsafe fn record(
 ) -> Status {
     // SAFETY: passed on from the caller.
     status(|| unsafe {
-        let (attached, task) = (Attached::get(device)?, Task::load(task)?);
+        let attached = Attached::get(device)?;
+        let task = Task::load(task)?;
         attached.with_ring(ring, |collector, scratch| {
             let task = task.with_arguments(scratch);
             hook(collector, &task);

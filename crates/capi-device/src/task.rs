@@ -170,7 +170,8 @@ impl Task {
         if !self.is_within_limits() {
             return None;
         }
-        let (tensors, scalars) = (usize::from(self.tensor_count), usize::from(self.scalar_count));
+        let tensors = usize::from(self.tensor_count);
+        let scalars = usize::from(self.scalar_count);
         let optional = |is_null, len| if is_null { 0 } else { len };
         // SAFETY: the caller vouches for the arrays, the scratch holds the most tensors that pass the
         // check above, and any bytes are a descriptor.

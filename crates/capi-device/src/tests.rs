@@ -41,7 +41,8 @@ impl Bench {
         let mut asked = argtape_host::Options::new(level.into(), 2);
         asked.ring_bytes = 4096;
         edit(&mut asked);
-        let (dir, shared_bytes) = (tempfile::tempdir().unwrap(), asked.shared_bytes().unwrap());
+        let dir = tempfile::tempdir().unwrap();
+        let shared_bytes = asked.shared_bytes().unwrap();
         let mut shared = vec![0u64; shared_bytes as usize / 8];
         let storage_bytes =
             ARGTAPE_DEVICE_FIXED_BYTES + 2 * ARGTAPE_DEVICE_RING_BYTES + 8 * ARGTAPE_DEVICE_MARK_BYTES;
@@ -151,13 +152,16 @@ fn slots_with_payloads(run: &Run, id: u64) -> Vec<u16> {
 
 #[test]
 fn everything_that_c_says_of_a_task_reaches_the_tape() {
-    let (mut bench, arguments) = (Bench::new(Level::Full, |_| {}), Arguments::new());
-    let (flags, deps) = (ARGTAPE_DEPS_KNOWN | ARGTAPE_EARLY_DISPATCH, [3, 4]);
+    let mut bench = Bench::new(Level::Full, |_| {});
+    let arguments = Arguments::new();
+    let flags = ARGTAPE_DEPS_KNOWN | ARGTAPE_EARLY_DISPATCH;
+    let deps = [3, 4];
     let submission = Submission { flags, deps: deps.as_ptr(), dep_count: 2, ..marking(0) };
     assert_eq!(play(bench.attach(), &arguments.task(9), &submission), [ARGTAPE_DEVICE_OK; 3]);
 
     let run = bench.finish();
-    let (task, records) = (run.task(TaskId(9)).unwrap().unwrap(), run.records(TaskId(9)).unwrap());
+    let task = run.task(TaskId(9)).unwrap().unwrap();
+    let records = run.records(TaskId(9)).unwrap();
     assert_eq!((task.deps(), task.blocks, task.early_dispatch), (&[TaskId(3), TaskId(4)][..], Some(3), true));
     assert_eq!(task.funcs().map(|func| func.get()).collect::<Vec<_>>(), [9]);
     let at = |slot| records.iter().find(|record| record.slot.get() == slot).unwrap();
@@ -169,7 +173,8 @@ fn everything_that_c_says_of_a_task_reaches_the_tape() {
 
 #[test]
 fn selective_mode_keeps_only_what_is_marked_from_then_on() {
-    let (mut bench, arguments) = (Bench::new(Level::Full, |_| {}), Arguments::new());
+    let mut bench = Bench::new(Level::Full, |_| {});
+    let arguments = Arguments::new();
     let device = bench.attach();
     play(device, &arguments.task(0), null());
     assert_eq!(c!(argtape_device_enable_selective(device)), ARGTAPE_DEVICE_OK);
@@ -183,7 +188,8 @@ fn selective_mode_keeps_only_what_is_marked_from_then_on() {
 fn the_hybrid_level_says_that_it_wants_run_inputs_and_keeps_them() {
     let mut selector = Selector::default();
     selector.run_inputs = true;
-    let (mut bench, arguments) = (Bench::new(Level::Hybrid(selector), |_| {}), Arguments::new());
+    let mut bench = Bench::new(Level::Hybrid(selector), |_| {});
+    let arguments = Arguments::new();
     let device = bench.attach();
     let State { rings, level, wants_run_inputs, marks, .. } = state(device);
     assert_eq!((rings, level, wants_run_inputs, marks >= 8), (2, 3, 1, true));
@@ -193,8 +199,10 @@ fn the_hybrid_level_says_that_it_wants_run_inputs_and_keeps_them() {
 
 #[test]
 fn a_crashed_task_keeps_its_signal_its_span_and_its_partial_output() {
-    let (mut bench, arguments) = (Bench::new(Level::Full, |asked| asked.profiling = true), Arguments::new());
-    let (device, task) = (bench.attach(), arguments.task(1));
+    let mut bench = Bench::new(Level::Full, |asked| asked.profiling = true);
+    let arguments = Arguments::new();
+    let device = bench.attach();
+    let task = arguments.task(1);
     let statuses = c!([
         argtape_device_submit(device, 1, &task, null()),
         argtape_device_before_dispatch(device, 0, &task),
@@ -214,7 +222,8 @@ fn a_crashed_task_keeps_its_signal_its_span_and_its_partial_output() {
 #[test]
 fn a_host_that_stops_draining_costs_the_deadline_once() {
     let mut bench = Bench::new(Level::Full, |asked| asked.deadline = Duration::from_micros(20));
-    let (device, arguments) = (bench.attach(), Arguments::new());
+    let device = bench.attach();
+    let arguments = Arguments::new();
     bench.finish();
     play(device, &arguments.task(0), null());
     let waited = state(device).waited_ns;
@@ -224,7 +233,8 @@ fn a_host_that_stops_draining_costs_the_deadline_once() {
 
 #[test]
 fn a_bad_task_is_refused_and_its_arguments_are_counted_as_lost() {
-    let (mut bench, arguments) = (Bench::new(Level::Full, |_| {}), Arguments::new());
+    let mut bench = Bench::new(Level::Full, |_| {});
+    let arguments = Arguments::new();
     let device = bench.attach();
     let bad = [
         Task { tensors: null(), ..arguments.task(0) },
@@ -245,7 +255,8 @@ fn a_bad_task_is_refused_and_its_arguments_are_counted_as_lost() {
 #[test]
 fn attaching_names_what_is_wrong_and_gives_no_device() {
     let bench = Bench::new(Level::Full, |_| {});
-    let (good, mut zeros) = (bench.options, [0u64; 32]);
+    let good = bench.options;
+    let mut zeros = [0u64; 32];
     let mut newer = c!(good.shared.cast::<[u64; 32]>().read());
     newer[1] += 1;
     for (options, expected) in [
@@ -272,8 +283,10 @@ fn attaching_names_what_is_wrong_and_gives_no_device() {
 
 #[test]
 fn attaching_again_is_refused_and_the_recording_goes_on() {
-    let (mut bench, arguments) = (Bench::new(Level::Full, |_| {}), Arguments::new());
-    let (device, mut second) = (bench.attach(), null_mut());
+    let mut bench = Bench::new(Level::Full, |_| {});
+    let arguments = Arguments::new();
+    let device = bench.attach();
+    let mut second = null_mut();
     assert_eq!(c!(argtape_device_submit(device, 1, &arguments.task(0), null())), ARGTAPE_DEVICE_OK);
     assert_eq!(c!(argtape_device_attach(&bench.options, &mut second)), ARGTAPE_DEVICE_ALREADY_USED);
     assert_eq!(play(device, &arguments.task(1), null()), [ARGTAPE_DEVICE_OK; 3]);
@@ -284,7 +297,8 @@ fn attaching_again_is_refused_and_the_recording_goes_on() {
 
 #[test]
 fn a_task_that_never_runs_gives_its_mark_back_and_leaves_no_record() {
-    let (mut bench, arguments) = (Bench::new(Level::Partial, |_| {}), Arguments::new());
+    let mut bench = Bench::new(Level::Partial, |_| {});
+    let arguments = Arguments::new();
     let device = bench.attach();
     let skipped = 2 * state(device).marks;
     for id in 0..skipped {
@@ -303,8 +317,10 @@ fn a_task_that_never_runs_gives_its_mark_back_and_leaves_no_record() {
 
 #[test]
 fn hooks_check_the_device_the_ring_and_their_pointers() {
-    let (bench, arguments) = (Bench::new(Level::Full, |_| {}), Arguments::new());
-    let (device, task) = (bench.attach(), arguments.task(0));
+    let bench = Bench::new(Level::Full, |_| {});
+    let arguments = Arguments::new();
+    let device = bench.attach();
+    let task = arguments.task(0);
     let no_deps = Submission { flags: ARGTAPE_DEPS_KNOWN, dep_count: 1, ..marking(0) };
     assert_eq!(c!(argtape_device_submit(device, 0, &task, &no_deps)), ARGTAPE_DEVICE_NULL_POINTER);
     assert_eq!(c!(argtape_device_abandon(device, 0, null())), ARGTAPE_DEVICE_NULL_POINTER);
@@ -331,11 +347,13 @@ fn a_call_on_a_ring_that_is_in_use_is_refused() {
 
 #[test]
 fn a_buffer_that_is_taken_once_gives_payloads_at_a_level_that_keeps_none() {
-    let (mut bench, arguments) = (Bench::new(Level::Hybrid(Selector::default()), |_| {}), Arguments::new());
+    let mut bench = Bench::new(Level::Hybrid(Selector::default()), |_| {});
+    let arguments = Arguments::new();
     let mut table = [0xffu8; 1 + ARGTAPE_DEVICE_ONCE_BYTES];
     bench.options.once_storage = table[1..].as_mut_ptr().cast();
     bench.options.once_storage_bytes = ARGTAPE_DEVICE_ONCE_BYTES;
-    let (device, task) = (bench.attach(), arguments.task(0));
+    let device = bench.attach();
+    let task = arguments.task(0);
     let input = c!(task.tensors.read_unaligned()).buffer_addr;
     assert_eq!(c!(argtape_device_take_once(device, 1, 0, 6, 5)), ARGTAPE_DEVICE_NULL_POINTER);
     assert_eq!(c!(argtape_device_take_once(device, 1, input, 6, 5)), ARGTAPE_DEVICE_OK);

@@ -139,7 +139,8 @@ pub(crate) unsafe trait Growable: Sized {
     ///
     /// `from` is null, or has as many bytes as its first field says.
     unsafe fn load(from: *const Self) -> Outcome<(usize, Self)> {
-        let (name, own) = (Self::NAME, size_of::<Self>());
+        let name = Self::NAME;
+        let own = size_of::<Self>();
         if from.is_null() {
             return Err(Failure::null(&format!("the argtape_{name}")));
         }

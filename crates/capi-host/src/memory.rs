@@ -155,7 +155,8 @@ impl DeviceMemory for Copied {
     }
 
     fn read(&mut self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        let (from, to) = (self.reach(offset, into.len())?, into.as_mut_ptr().cast());
+        let from = self.reach(offset, into.len())?;
+        let to = into.as_mut_ptr().cast();
         // SAFETY: both ranges are in bounds.
         let code =
             self.memory.copy_to_host.map(|copy| unsafe { copy(self.memory.context, to, from, into.len()) });
@@ -163,7 +164,9 @@ impl DeviceMemory for Copied {
     }
 
     fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let (to, from, len) = (self.reach(offset, bytes.len())?, bytes.as_ptr().cast(), bytes.len());
+        let to = self.reach(offset, bytes.len())?;
+        let from = bytes.as_ptr().cast();
+        let len = bytes.len();
         // SAFETY: both ranges are in bounds.
         let code = self.memory.copy_to_device.map(|copy| unsafe { copy(self.memory.context, to, from, len) });
         succeeded("copy_to_device", code)

@@ -30,9 +30,8 @@ fn core_kind(code: u8) -> Outcome<CoreKind> {
 /// `start` is null or a C string.
 unsafe fn required(what: &str, start: *const c_char) -> Outcome<String> {
     // SAFETY: passed on from the caller.
-    unsafe { name(start) }.ok_or_else(|| match start.is_null() {
-        true => Failure::null(what),
-        false => Failure::invalid(format!("{what} is empty")),
+    unsafe { name(start) }.ok_or_else(|| {
+        if start.is_null() { Failure::null(what) } else { Failure::invalid(format!("{what} is empty")) }
     })
 }
 
@@ -72,11 +71,15 @@ unsafe impl Growable for Kernel {
 pub unsafe extern "C" fn argtape_host_name_kernel(host: *mut Host, kernel: *const Kernel) -> Status {
     // SAFETY: passed on from the caller.
     guard(|| unsafe {
-        let (host, (_, kernel)) = (Host::get(host)?, Kernel::load(kernel)?);
-        let (func, mut info) = (func_id(kernel.func)?, KernelInfo::default());
+        let host = Host::get(host)?;
+        let (_, kernel) = Kernel::load(kernel)?;
+        let func = func_id(kernel.func)?;
+        let mut info = KernelInfo::default();
         info.core = (kernel.core != 0).then(|| core_kind(kernel.core)).transpose()?;
-        (info.name, info.build.hash) = (name(kernel.name), name(kernel.hash));
-        (info.build.compiler, info.build.version) = (name(kernel.compiler), name(kernel.compiler_version));
+        info.name = name(kernel.name);
+        info.build.hash = name(kernel.hash);
+        info.build.compiler = name(kernel.compiler);
+        info.build.version = name(kernel.compiler_version);
         info.build.flags = name(kernel.flags);
         host.edit(move |meta| {
             let described = meta.kernels.entry(func).or_default();
@@ -163,7 +166,8 @@ impl Buffer {
 pub unsafe extern "C" fn argtape_host_name_buffer(host: *mut Host, buffer: *const Buffer) -> Status {
     // SAFETY: passed on from the caller.
     guard(|| unsafe {
-        let (host, (_, buffer)) = (Host::get(host)?, Buffer::load(buffer)?);
+        let host = Host::get(host)?;
+        let (_, buffer) = Buffer::load(buffer)?;
         let name = required("the buffer's name", buffer.name)?;
         let view = buffer.view().map_err(|why| Failure::invalid(format!("buffer {name}: {why}")))?;
         let memory =
@@ -181,7 +185,8 @@ pub unsafe extern "C" fn argtape_host_name_buffer(host: *mut Host, buffer: *cons
 pub unsafe extern "C" fn argtape_host_name_cores(host: *mut Host, kinds: *const u8, count: usize) -> Status {
     // SAFETY: passed on from the caller.
     guard(|| unsafe {
-        let (host, kinds) = (Host::get(host)?, array("the list of cores", kinds, count, 1 << u16::BITS)?);
+        let host = Host::get(host)?;
+        let kinds = array("the list of cores", kinds, count, 1 << u16::BITS)?;
         let kinds = kinds.into_iter().map(core_kind).collect::<Outcome<_>>()?;
         host.edit(move |meta| meta.cores = kinds)
     })
@@ -201,7 +206,8 @@ pub unsafe extern "C" fn argtape_host_pin(
     // SAFETY: passed on from the caller.
     guard(|| unsafe {
         let host = Host::get(host)?;
-        let (name, version) = (required("the pin's name", name)?, required("the pin's version", version)?);
+        let name = required("the pin's name", name)?;
+        let version = required("the pin's version", version)?;
         host.edit(move |meta| drop(meta.pins.insert(name, version)))
     })
 }
@@ -215,7 +221,8 @@ pub unsafe extern "C" fn argtape_host_pin(
 pub unsafe extern "C" fn argtape_host_note(host: *mut Host, note: *const c_char) -> Status {
     // SAFETY: passed on from the caller.
     guard(|| unsafe {
-        let (host, note) = (Host::get(host)?, required("the note", note)?);
+        let host = Host::get(host)?;
+        let note = required("the note", note)?;
         host.edit(move |meta| meta.notes.push(note))
     })
 }

@@ -138,7 +138,8 @@ impl Options {
         config.keep_last = NonZeroU64::new(self.keep_last);
 
         let mut options = argtape_host::Options::new(config, self.rings);
-        (options.force, options.profiling) = (self.has(ARGTAPE_FORCE), self.has(ARGTAPE_PROFILING));
+        options.force = self.has(ARGTAPE_FORCE);
+        options.profiling = self.has(ARGTAPE_PROFILING);
         if self.ring_bytes != 0 {
             options.ring_bytes = self.ring_bytes;
         }
@@ -146,7 +147,8 @@ impl Options {
             options.deadline = Duration::from_nanos(self.deadline_ns);
         }
         let meta = &mut options.meta;
-        (meta.platform, meta.dispatch) = (platform, self.dispatch.try_into().ok());
+        meta.platform = platform;
+        meta.dispatch = self.dispatch.try_into().ok();
         meta.rank = self.rank.try_into().ok().or(launched.map(|launched| launched.rank));
         meta.ranks = match self.ranks {
             0 => launched.and_then(|launched| launched.ranks).filter(|&ranks| meta.rank < Some(ranks)),
@@ -167,7 +169,8 @@ impl Options {
     ///
     /// As for `resolve`.
     unsafe fn level(&self) -> Outcome<Level> {
-        let (first, last) = (TaskId(self.select_first_task), TaskId(self.select_last_task));
+        let first = TaskId(self.select_first_task);
+        let last = TaskId(self.select_last_task);
         if first > last {
             return Err(Failure::invalid(format!(
                 "select_first_task, {first}, is after select_last_task, {last}"
@@ -186,8 +189,8 @@ impl Options {
         selector.funcs = funcs.into_iter().map(func_id).collect::<Outcome<_>>()?;
         selector.slots = SlotSet::from_bits(self.select_slots);
         selector.tasks = ((first.0, last.0) != (0, u64::MAX)).then_some(first..=last);
-        (selector.every, selector.first) =
-            (NonZeroU64::new(self.select_every), NonZeroU64::new(self.select_first));
+        selector.every = NonZeroU64::new(self.select_every);
+        selector.first = NonZeroU64::new(self.select_first);
         selector.run_inputs = self.has(ARGTAPE_SELECT_RUN_INPUTS);
         match self.level.try_into().ok().and_then(Level::from_number) {
             Some(Level::Hybrid(_)) => Ok(Level::Hybrid(selector)),

@@ -37,7 +37,8 @@ struct Chip {
 }
 
 fn called<'a>(context: *mut c_void, name: &'static str) -> (&'a Chip, c_int) {
-    let (chip, call) = (c!(&*context.cast::<Chip>()), (name, thread::current().id()));
+    let chip = c!(&*context.cast::<Chip>());
+    let call = (name, thread::current().id());
     let mut calls = chip.calls.lock().unwrap();
     if !calls.contains(&call) {
         calls.push(call);
@@ -136,7 +137,8 @@ fn sized<T>() -> T {
 
 impl Chip {
     fn new() -> Self {
-        let (mut memory, dir) = (vec![0u64; CHIP_BYTES / 8], tempfile::tempdir().unwrap());
+        let mut memory = vec![0u64; CHIP_BYTES / 8];
+        let dir = tempfile::tempdir().unwrap();
         let path = CString::new(dir.path().join("run.tape").to_str().unwrap()).unwrap();
         let (calls, failing, marks) = Default::default();
         Self { memory: memory.as_mut_ptr().cast(), calls, failing, marks, dir, path, _memory: memory }
@@ -222,7 +224,8 @@ fn a_tensor_larger_than_the_ring_arrives_by_mapping_and_by_copies() {
         (Chip::copied, &by_copies),
     ] {
         let chip = Chip::new();
-        let (host, mut addr) = (start(chip.options(), memory(&chip)).unwrap(), 0);
+        let host = start(chip.options(), memory(&chip)).unwrap();
+        let mut addr = 0;
         assert_eq!(c!([argtape_host_shared(host, &mut addr, null_mut()), argtape_host_wake(host)]), [0; 2]);
         chip.play(&input, 0);
         let (status, report, warnings) = end(host);
@@ -351,7 +354,8 @@ fn each_option_reaches_the_collector_and_the_rank_names_the_tape() {
         ..chip.options()
     };
     let (path, options) = c!(given.resolve(None)).unwrap();
-    let (config, meta) = (&options.config, &options.meta);
+    let config = &options.config;
+    let meta = &options.meta;
     assert_eq!(
         (path, meta.rank, meta.ranks, meta.dispatch),
         ("job/3.tape".into(), Some(3), Some(8), Some(2))
@@ -375,7 +379,9 @@ fn each_option_reaches_the_collector_and_the_rank_names_the_tape() {
 fn names_builds_and_pins_reach_the_tape_however_many_there_are() {
     let chip = Chip::new();
     let host = start(Options { platform: c"a5".as_ptr(), ..chip.options() }, chip.mapped()).unwrap();
-    let (name, hash, flags) = (c"softmax".as_ptr(), c"c0de".as_ptr(), c"-O3".as_ptr());
+    let name = c"softmax".as_ptr();
+    let hash = c"c0de".as_ptr();
+    let flags = c"-O3".as_ptr();
     let kernel = Kernel { func: 2, core: ARGTAPE_CORE_AIV, name, hash, flags, ..sized() };
     let buffer = |ndim| Buffer { name, addr: 64, bytes: 24, ndim, shape: [2, 3, 2, 0, 0], ..sized() };
     let statuses = c!([
@@ -394,7 +400,8 @@ fn names_builds_and_pins_reach_the_tape_however_many_there_are() {
     assert_eq!((late, end(host).0), ([ARGTAPE_HOST_OK, ARGTAPE_HOST_FINISHED], ARGTAPE_HOST_OK));
 
     let run = chip.tape();
-    let (meta, kernel) = (run.meta(), &run.meta().kernels[&FuncId::new(2).unwrap()]);
+    let meta = run.meta();
+    let kernel = &run.meta().kernels[&FuncId::new(2).unwrap()];
     let said = [&kernel.name, &kernel.build.hash, &kernel.build.flags, &meta.platform].map(Option::as_deref);
     assert_eq!(said, ["softmax", "c0de", "-O3", "a5"].map(Some));
     assert!(kernel.arguments.iter().map(|(slot, name)| (slot.get(), &**name)).eq([(1, "scores")]));

@@ -125,7 +125,8 @@ impl Drain {
         last: bool,
         receiver: &mut impl Receiver,
     ) -> io::Result<u64> {
-        let (start, capacity) = (self.tail, self.layout.ring_bytes());
+        let start = self.tail;
+        let capacity = self.layout.ring_bytes();
         let (head, offered) = self.publication(memory)?;
         // A head without a matching check is most likely being written, but may be overwritten. Then
         // frames vouch for themselves, and a bad one is not skipped: it may not be written yet.

@@ -61,7 +61,8 @@ impl DrainThread {
     }
 
     fn drain_until_finished(&mut self, edits: &Receiver<Edit>, woken: &Receiver<()>) -> io::Result<()> {
-        let (mut interval, mut flushed) = (SHORTEST_POLL, Instant::now());
+        let mut interval = SHORTEST_POLL;
+        let mut flushed = Instant::now();
         loop {
             // Poll quickly only while rings fill quickly: each wake-up takes a core from the run.
             let busy = self.pass(false)? >= WINDOW_BYTES as u64;
@@ -101,15 +102,14 @@ impl DrainThread {
 
     /// Drains each ring once, and returns the most bytes that one had.
     fn pass(&mut self, last: bool) -> io::Result<u64> {
-        let (mut most, mut total) = (0, Offered { records: self.tape.lost_marks, ..Offered::default() });
+        let mut most = 0;
+        let mut total = Offered { records: self.tape.lost_marks, ..Offered::default() };
         for (index, Ring { drain, state, lost }) in (0..).zip(&mut self.rings) {
             let mut frames = Frames { tape: &mut self.tape, ring: state, index };
             most = most.max(drain.pass(&mut *self.memory, &mut self.window, last, &mut frames)?);
             if let Some(offered) = drain.offered {
-                let (records, events) = (
-                    offered.records.saturating_sub(state.records),
-                    offered.events.saturating_sub(state.events),
-                );
+                let records = offered.records.saturating_sub(state.records);
+                let events = offered.events.saturating_sub(state.events);
                 *lost = Offered { records, events, ..offered };
             }
             total.records = total.records.saturating_add(lost.records);

@@ -168,8 +168,9 @@ impl Frames<'_> {
             frame::Timing::KIND => {
                 let (frame::Timing { task, start, end, stage }, _) = split(carried)?;
                 let before = stage == Stage::Before as u64;
-                let (scheduler, dispatch, finish) =
-                    (before.then_some(self.index), before.then_some(start), (!before).then_some(end));
+                let scheduler = before.then_some(self.index);
+                let dispatch = before.then_some(start);
+                let finish = (!before).then_some(end);
                 writer.timed(TaskId(task), scheduler, dispatch, finish, end.checked_sub(start)?);
                 Some(())
             }
@@ -186,10 +187,12 @@ impl Frames<'_> {
         let tape = &mut *self.tape;
         let mut task = Task::new(TaskId(submit.task));
         task.kernels = Kernels::Placed(Lanes::from_codes(submit.lanes));
-        (task.blocks, task.tensors, task.scalars) =
-            (Some(submit.blocks), Some(submit.tensors.into()), Some(submit.scalars.into()));
+        task.blocks = Some(submit.blocks);
+        task.tensors = Some(submit.tensors.into());
+        task.scalars = Some(submit.scalars.into());
         task.deps = (submit.has_deps != 0).then(|| task_ids(deps));
-        (task.submitted, task.early_dispatch) = (Some(submit.seq), submit.early_dispatch != 0);
+        task.submitted = Some(submit.seq);
+        task.early_dispatch = submit.early_dispatch != 0;
         task.state = TaskState::Submitted;
         tape.writer.submitted(&task);
 
@@ -242,8 +245,9 @@ impl Frames<'_> {
         let mut tensor = Tensor::new(view, Payload::None);
         let size = Some(sent.buffer_bytes).filter(|&size| size != 0);
         tensor.buffer = Some(Buffer::new(DeviceAddr(sent.addr), sent.generation.try_into().ok()?, size));
-        let (slot, stage, role) =
-            (Slot::on_device(sent.slot.into())?, Stage::from_code(sent.stage)?, Role::from_code(sent.role)?);
+        let slot = Slot::on_device(sent.slot.into())?;
+        let stage = Stage::from_code(sent.stage)?;
+        let role = Role::from_code(sent.role)?;
         let mut record = Record::new(TaskId(sent.task), slot, stage, role, tensor);
         record.partial = sent.partial != 0;
         self.ring.records += 1;

@@ -60,7 +60,8 @@ pub(crate) fn write_whole(
     piece: impl PieceBytes,
     keep: bool,
 ) {
-    let (digest, len) = (piece.digest(), piece.bytes().len());
+    let digest = piece.digest();
+    let len = piece.bytes().len();
     if keep && (budget.fits(writer, len as u64) || writer.holds(digest, len)) {
         return writer.record_whole(&record, piece, digest);
     }

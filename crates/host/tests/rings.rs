@@ -276,7 +276,8 @@ impl Platform for Cached {
 #[test]
 fn frames_are_flushed_a_publication_at_a_time_and_read_again_if_they_lag_their_head() {
     let dir = tempfile::tempdir().unwrap();
-    let (mut shared, mut cache) = (Vec::new(), Vec::new());
+    let mut shared = Vec::new();
+    let mut cache = Vec::new();
     let (options, _, mapped) = small_memory(&mut shared);
     let (_, own, _) = small_memory(&mut cache);
     let host = Collector::start(Box::new(Lagging(mapped(), 0)), &dir.path().join("t"), options).unwrap();

@@ -99,7 +99,8 @@ impl<'a> Args<'a> {
     #[track_caller]
     pub fn tensor<T: Element>(&self, slot: usize) -> TensorArg<'a, T> {
         let view = self.view(slot);
-        let (dtype, descriptor) = (view.dtype(), &self.tensors[slot]);
+        let dtype = view.dtype();
+        let descriptor = &self.tensors[slot];
         let raw = matches!(T::DTYPE, DType::Uint8 | DType::Uint16 | DType::Uint32 | DType::Uint64);
         let fits = dtype == T::DTYPE || raw && dtype.size() == T::DTYPE.size();
         assert!(fits, "slot {slot} holds {dtype}, not {}", T::DTYPE);

@@ -189,7 +189,8 @@ impl Compiler {
     ) -> Result<(PathBuf, Vec<PathBuf>)> {
         tracing::debug!(source = %name.display(), "compiling");
         let scratch = tempfile::tempdir_in(cache.folder()).map_err(Error::io(cache.folder()))?;
-        let (built, rule) = (scratch.path().join("kernel.so"), scratch.path().join("kernel.d"));
+        let built = scratch.path().join("kernel.so");
+        let rule = scratch.path().join("kernel.d");
         let include = cache.include_folder()?;
         // The linker wants libraries after the code that uses them.
         let (libraries, flags): (Vec<&str>, Vec<&str>) = flags

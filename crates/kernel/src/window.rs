@@ -34,9 +34,10 @@ impl Target {
 
     /// The size of `count` elements from the `index`-th, if the view has them.
     fn measure(&self, index: u64, count: u64) -> Served<usize> {
-        match index.checked_add(count).is_some_and(|end| end <= self.view.numel()) {
-            true => Ok(count as usize * self.size()),
-            false => Err(format!("{count} from element {index} on is outside shape {:?}", self.view.shape())),
+        if index.checked_add(count).is_some_and(|end| end <= self.view.numel()) {
+            Ok(count as usize * self.size())
+        } else {
+            Err(format!("{count} from element {index} on is outside shape {:?}", self.view.shape()))
         }
     }
 
@@ -80,7 +81,8 @@ impl Target {
     }
 
     fn invalidate(&self, shapes: &[u32], offsets: &[u32]) -> Served<()> {
-        let (whole, strides) = (self.view.shape(), self.view.strides());
+        let whole = self.view.shape();
+        let strides = self.view.strides();
         let inside = |dim: usize| {
             shapes[dim] > 0 && offsets[dim].checked_add(shapes[dim]).is_some_and(|end| end <= whole[dim])
         };
@@ -164,7 +166,8 @@ impl<T: Element> Window<'_, T> {
 
     /// Writes an element into the core's cache. Others see it after a `cacheinvalid` and a fence.
     pub fn store(&self, index: usize, value: T) {
-        let (word, at) = (value.word().to_le_bytes(), self.target.element(index as u64));
+        let word = value.word().to_le_bytes();
+        let at = self.target.element(index as u64);
         granted("store", at.and_then(|at| serve(Call::Store(at, &word[..size_of::<T>()]))));
     }
 

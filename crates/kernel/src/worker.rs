@@ -171,7 +171,8 @@ impl Worker {
         let header = self.shared.header();
         let now = header.beat.load(SeqCst);
         if now != *beat {
-            (*beat, *since) = (now, Instant::now());
+            *beat = now;
+            *since = Instant::now();
         }
         match header.job() {
             None => since.elapsed() > self.timeout.max(LOAD_LIMIT),

@@ -108,7 +108,8 @@ fn the_headers_conversions_agree_with_the_half_crate() {
         cases().flat_map(|(high, low)| [float(high, low).to_bits(), high.into()]).collect();
     run(&kernel, &mut words, 1);
     for ((high, low), got) in cases().zip(words.chunks(2)) {
-        let (value, wide) = (float(high, low), f16::from_bits(high).to_f32());
+        let value = float(high, low);
+        let wide = f16::from_bits(high).to_f32();
         let narrow =
             u32::from(f16::from_f32(value).to_bits()) | u32::from(bf16::from_f32(value).to_bits()) << 16;
         assert_eq!(got[0], narrow, "{value:e}");

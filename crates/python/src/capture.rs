@@ -74,7 +74,8 @@ enum Replacement {
 /// The options that `verify` and `replay` share.
 fn judging(keywords: &Keywords<'_>, capture: &Capture) -> PyResult<Options> {
     let mut options = Options::default();
-    (options.filter, options.rules) = (keywords.filter()?, keywords.rules()?);
+    options.filter = keywords.filter()?;
+    options.rules = keywords.rules()?;
     options.shard = keywords.one("shard")?;
     options.slowest = keywords.one::<NonZeroUsize>("slowest")?.map(usize::from);
     options.inputs = GivenInputs::read(keywords)?.map(GivenInputs::open).transpose().map_err(raise)?;
@@ -169,7 +170,8 @@ impl Handle {
     fn diff(&self, other: Other, keywords: &Bound<'_, PyDict>) -> PyResult<(Views, Vec<String>)> {
         let options = Keywords::read(keywords, |keywords| {
             let mut options = DiffOptions::default();
-            (options.filter, options.rules) = (keywords.filter()?, keywords.rules()?);
+            options.filter = keywords.filter()?;
+            options.rules = keywords.rules()?;
             options.ignore_pointers = keywords.flag("ignore_pointers")?;
             options.mappings = keywords.many("map")?;
             Ok(options)
@@ -192,7 +194,8 @@ impl Handle {
             question.stage = keywords.one("stage")?;
             question.element = Some(keywords.many("element")?).filter(|indices| !indices.is_empty());
             question.depth = keywords.one::<NonZeroU32>("depth")?.map(u32::from);
-            (question.rank, question.dispatch) = (keywords.one("rank")?, keywords.one("dispatch")?);
+            question.rank = keywords.one("rank")?;
+            question.dispatch = keywords.one("dispatch")?;
             Ok(())
         })?;
         self.with(keywords.py(), move |capture, progress| {
@@ -214,7 +217,8 @@ impl Handle {
         let (mut options, building, against, steer) = Keywords::read(keywords, |keywords| {
             let mut options = judging(keywords, &self.0)?;
             running(keywords, &mut options)?;
-            let (against, steer) = (keywords.get::<Other>("against")?, keywords.get::<PathBuf>("steer")?);
+            let against = keywords.get::<Other>("against")?;
+            let steer = keywords.get::<PathBuf>("steer")?;
             Ok((options, Building::read(keywords)?, against, steer))
         })?;
         self.with(keywords.py(), move |capture, progress| {
@@ -292,8 +296,8 @@ impl Handle {
         references: Bound<'_, PyAny>,
         keywords: &Bound<'_, PyDict>,
     ) -> PyResult<(Views, String)> {
-        let (options, progress) =
-            (Keywords::read(keywords, |keywords| judging(keywords, &self.0))?, Progress::default());
+        let options = Keywords::read(keywords, |keywords| judging(keywords, &self.0))?;
+        let progress = Progress::default();
         let mut references = References::new(references, &self.0, progress.clone())?;
         let report = keywords
             .py()

@@ -94,7 +94,8 @@ impl<'py> Keywords<'py> {
     pub fn rules(&self) -> PyResult<Rules> {
         let file = self.get::<PathBuf>("rules")?;
         let mut rules = file.map(load_rules).transpose().map_err(raise)?.unwrap_or_default();
-        let (rtol, atol) = (self.get("rtol")?, self.get("atol")?);
+        let rtol = self.get("rtol")?;
+        let atol = self.get("atol")?;
         rules.set_tolerance(rtol, atol).map_err(raise)?;
         if self.flag("exact")? {
             if rtol.or(atol).is_some() {

@@ -154,7 +154,8 @@ impl Record {
     fn read<'py>(&self, py: Python<'py>, maker: &str) -> PyResult<Bound<'py, PyAny>> {
         let record = self.recorded()?;
         if record.tensor().is_none() {
-            let (task, slot) = (record.task, record.slot);
+            let task = record.task;
+            let slot = record.slot;
             return Err(PyTypeError::new_err(format!("task {task} slot {slot} is a scalar; use its value")));
         }
         let bytes = arrays::payload(py, &self.run, &record)?;

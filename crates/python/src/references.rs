@@ -39,7 +39,8 @@ impl References {
     }
 
     fn call(&self, py: Python<'_>, inputs: &Inputs<'_>) -> PyResult<Outputs> {
-        let (mut arguments, mut outputs) = (Vec::new(), Vec::new());
+        let mut arguments = Vec::new();
+        let mut outputs = Vec::new();
         for (slot, argument) in inputs.arguments.iter().enumerate() {
             match argument {
                 Argument::Input(array) | Argument::Inout(array) => {

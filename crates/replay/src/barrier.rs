@@ -27,7 +27,8 @@ impl TaskJudge<'_> {
         // A NaN that spreads from a block that has not run would look the same in both orders.
         let fill = Fill { zero_outputs: true, ..Fill::default() };
         let mut run = |order| self.rerun(|job| job.trials[0] = Trial { fill, order, ..Trial::default() });
-        let (upward, downward) = (run(0)?, run(1)?);
+        let upward = run(0)?;
+        let downward = run(1)?;
         if (upward.0 == Outcome::Returned) != (downward.0 == Outcome::Returned) {
             return Ok(true);
         }

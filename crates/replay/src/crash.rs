@@ -32,7 +32,8 @@ fn locate(job: &Job, spot: Spot) -> AccessPlace {
 impl TaskJudge<'_> {
     /// The ruling on any outcome but a result.
     pub fn rule_on_fault(&mut self, outcome: &Outcome) -> Result<Ruling> {
-        let (case, job) = (self.case, self.job);
+        let case = self.case;
+        let job = self.job;
         let mut ruling = match outcome {
             Outcome::Refused(cause) => return Ok(Ruling::lacking(None, Ground::Refused(cause.clone()))),
             Outcome::Strayed { spot, input: Some(input) } => {
@@ -123,7 +124,8 @@ impl TaskJudge<'_> {
         if !self.case.may_lack_arguments() || *outcome == Outcome::Timeout {
             return Ok(None);
         }
-        let (plain, trapped) = (self.rerun(|_| {})?, self.rerun(|job| job.trap_unused_slots = true)?);
+        let plain = self.rerun(|_| {})?;
+        let trapped = self.rerun(|job| job.trap_unused_slots = true)?;
         let slot = match (&plain.0, &trapped.0) {
             (_, Outcome::Signal { fault: Some(Fault { addr: Some(addr), .. }), .. })
                 if trapped_slot(*addr).is_some() =>

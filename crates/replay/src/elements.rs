@@ -61,8 +61,10 @@ pub(crate) fn value(dtype: DType, bytes: &[u8], at: usize) -> f64 {
 
 /// How far two payloads are apart: the sum of the squares of the finite differences, then how many there are.
 pub(crate) fn distance(dtype: DType, one: &[u8], other: &[u8]) -> (f64, usize) {
-    let (size, packed) = (dtype.size(), dtype.values_per_element());
-    let (mut sum, mut count) = (0.0, 0);
+    let size = dtype.size();
+    let packed = dtype.values_per_element();
+    let mut sum = 0.0;
+    let mut count = 0;
     let mut our_values = Vec::new();
     let mut their_values = Vec::new();
     for (ours, theirs) in one.chunks(BLOCK * size).zip(other.chunks(BLOCK * size)).filter(|(a, b)| a != b) {

@@ -224,7 +224,8 @@ impl TaskJudge<'_> {
         sources: &[Source],
         result: &Array,
     ) -> Result<Dependence> {
-        let (case, job) = (self.case, self.job);
+        let case = self.case;
+        let job = self.job;
         let size = output.view.dtype().size();
         let mut matters = |fill: Fill| {
             let (outcome, results) = self.rerun(|job| job.trials[0].fill = fill)?;

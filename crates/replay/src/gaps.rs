@@ -14,7 +14,8 @@ pub(crate) fn note(capture: &Capture, filter: &Filter, report: &mut Report) -> R
         report.notes.push(format!("a rank is missing from {}", capture.path().display()));
     }
     for run in capture.runs().iter().filter(|run| filter.allows_run(run)) {
-        let (summary, path) = (run.summary(), run.path().display());
+        let summary = run.summary();
+        let path = run.path().display();
         let broken = summary.damage.iter().chain(&run.damage_seen()).any(|damage| damage.record.is_none());
         let causes = [
             (broken, "is damaged"),

@@ -140,9 +140,12 @@ impl Resolved {
     /// How these builds differ from those that the run recorded.
     pub fn differences(&self, meta: &Meta) -> Vec<BuildDifference> {
         let differences = |(&func, kernel): (&FuncId, &Kernel)| {
-            let (ours, mut build) = (kernel.build().clone(), Build::default());
-            (build.hash, build.compiler, build.version, build.flags) =
-                (ours.hash, ours.compiler, ours.version, ours.flags);
+            let ours = kernel.build().clone();
+            let mut build = Build::default();
+            build.hash = ours.hash;
+            build.compiler = ours.compiler;
+            build.version = ours.version;
+            build.flags = ours.flags;
             let recorded = meta.kernels.get(&func)?;
             Some(BuildDifference::of_kernel(func, recorded.name.as_deref(), &recorded.build, &build))
         };
@@ -161,7 +164,8 @@ pub(crate) fn lanes(task: &Task, meta: &Meta) -> (Lanes, Option<Lanes>) {
         [Some(only), None, _] if core(only) == Some(CoreKind::Aic) => (Lanes([Some(only), None, None]), None),
         [only, None, _] => (Lanes([None, only, None]), None),
         [Some(first), second, None] => {
-            let (cube, vectors) = (Lanes([Some(first), second, None]), Lanes([None, Some(first), second]));
+            let cube = Lanes([Some(first), second, None]);
+            let vectors = Lanes([None, Some(first), second]);
             match core(first) {
                 Some(CoreKind::Aic) => (cube, None),
                 None if second != Some(first) => (cube, Some(vectors)),

@@ -18,7 +18,8 @@ pub(crate) fn rule_on(
     exact: bool,
     judge: impl Fn(Array) -> Ruling,
 ) -> Result<Ruling> {
-    let (given, dtype) = (answer.dtype(), recorded.dtype());
+    let given = answer.dtype();
+    let dtype = recorded.dtype();
     if !(given.is_float() && dtype.is_float()) {
         return Ok(judge(answer.clone()));
     }
@@ -63,16 +64,20 @@ mod tests {
     fn verdict(answer: f64, recorded: f64, exact: bool) -> Verdict {
         let answer = Array::from_f64(DType::Float32, &[1], [answer]).unwrap();
         let recorded = Array::from_f64(DType::Bfloat16, &[1], [recorded]).unwrap();
-        let judge = |answer: Array| match answer == recorded {
-            true => Ruling::EXACT,
-            false => Ruling::new(Verdict::Differs, None, Ground::NoOutput),
+        let judge = |answer: Array| {
+            if answer == recorded {
+                Ruling::EXACT
+            } else {
+                Ruling::new(Verdict::Differs, None, Ground::NoOutput)
+            }
         };
         rule_on(&answer, &recorded, exact, judge).unwrap().verdict
     }
 
     #[test]
     fn only_a_value_at_a_tie_may_round_either_way() {
-        let (above_one, tie) = (1.0 + 1.0 / 128.0, 1.0 + 1.0 / 256.0);
+        let above_one = 1.0 + 1.0 / 128.0;
+        let tie = 1.0 + 1.0 / 256.0;
         assert_eq!(verdict(tie + 1e-3, above_one, true), Verdict::Exact);
         assert_eq!(verdict(tie + 1e-3, 1.0, false), Verdict::Differs);
         assert_eq!(verdict(tie + 1e-6, 1.0, false), Verdict::Close);

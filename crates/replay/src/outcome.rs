@@ -18,7 +18,8 @@ const MAX_NUDGED_BYTES: usize = 16 << 20;
 
 impl TaskJudge<'_> {
     pub fn rule(&mut self, outcome: &Outcome) -> Result<Ruling> {
-        let (case, job) = (self.case, self.job);
+        let case = self.case;
+        let job = self.job;
         if matches!(outcome, Outcome::Returned | Outcome::Varied { .. } | Outcome::Strayed { .. }) {
             self.sources = Some(vec![Vec::new(); case.tensors.len()]);
         }
@@ -116,7 +117,8 @@ impl TaskJudge<'_> {
         element: u64,
         judged: &[&Operand],
     ) -> Result<Ruling> {
-        let (tried, slot) = (self.job.trials[trial], output.slot);
+        let tried = self.job.trials[trial];
+        let slot = output.slot;
         let when = match tried {
             Trial { front: true, .. } => Variation::Moved,
             Trial { order: 1.., .. } if self.job.blocks > 1 => Variation::Reordered(trial + 1),

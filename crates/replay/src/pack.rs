@@ -66,7 +66,8 @@ fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::E
 
 impl fmt::Display for Packed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (tasks, records) = (text::count(self.tasks, "task"), text::count(self.records, "record"));
+        let tasks = text::count(self.tasks, "task");
+        let records = text::count(self.records, "record");
         write!(f, "Packed {tasks} into {} ({}): {records}", self.path.display(), text::size(self.bytes))?;
         if self.blanked > 0 {
             write!(f, ", {} left out", text::count(self.blanked, "payload"))?;
@@ -86,12 +87,14 @@ pub fn pack(
     let (run, tasks) = pick(capture, options, progress)?;
     let output = Output::protecting(path, options.force, capture.files())?;
     let stray = if options.keep_all { Stray::default() } else { Stray::find(run, &tasks, progress)? };
-    let (mut meta, mut used) = (run.meta().clone(), HashSet::new());
+    let mut meta = run.meta().clone();
+    let mut used = HashSet::new();
     let funcs: HashSet<_> = tasks.iter().flat_map(Task::funcs).collect();
     for task in tasks.iter() {
         used.extend(run.records(task.id)?.iter().filter_map(|it| Some(it.tensor()?.buffer?.identity())));
     }
-    (meta.rank, meta.dispatch) = (run.place().rank.or(meta.rank), run.place().dispatch.or(meta.dispatch));
+    meta.rank = run.place().rank.or(meta.rank);
+    meta.dispatch = run.place().dispatch.or(meta.dispatch);
     meta.kernels.retain(|func, _| funcs.contains(func));
     meta.buffers.retain(|named| used.contains(&named.buffer.identity()));
     meta.unconfirmed.retain(|taken| used.contains(&taken.buffer.identity()));
@@ -118,7 +121,8 @@ pub fn pack(
 
     let mut packed = Packed { path: path.to_owned(), tasks: tasks.len() as u64, ..Packed::default() };
     let mut unmatched: Vec<&Target> = options.blank.iter().collect();
-    let (mut blanked, mut kept) = (HashSet::new(), HashMap::<Digest, (TaskId, Slot)>::new());
+    let mut blanked = HashSet::new();
+    let mut kept = HashMap::<Digest, (TaskId, Slot)>::new();
     progress.expect(packed.tasks);
     for task in tasks.iter() {
         let mut records = run.records(task.id)?;
@@ -229,7 +233,8 @@ fn pick<'a>(
         "--blank",
         options.blank.iter().filter_map(|target| target.func.as_ref()),
     )?;
-    let (mut runs, mut tasks) = (Vec::<(u32, u32)>::new(), HashMap::new());
+    let mut runs = Vec::<(u32, u32)>::new();
+    let mut tasks = HashMap::new();
     filter.for_each(capture, |run, task, _| {
         runs.push((run.rank(), run.dispatch()));
         tasks.insert(task.id, task.clone());
@@ -241,7 +246,8 @@ fn pick<'a>(
         Error::Usage(format!("several runs have that task; pick one with {}", text::list(flags, 8)))
     })?;
     if options.producers {
-        let (lineage, table) = (Flow::of(run, progress)?, run.tasks()?);
+        let lineage = Flow::of(run, progress)?;
+        let table = run.tasks()?;
         let mut pending: Vec<&Task> = tasks.keys().filter_map(|&id| table.find(id)).collect();
         let mut unions = HashSet::new();
         let mut joins = HashSet::new();

@@ -59,7 +59,8 @@ fn recorded(case: &Case<'_>) -> Vec<Spot> {
         for earlier in 0..index {
             let both = certain(tensor).zip(certain(&case.tensors[earlier]));
             if both.is_some_and(|(ours, theirs)| ours.start < theirs.end && theirs.start < ours.end) {
-                let (from, to) = (spot.group, spots[earlier].group);
+                let from = spot.group;
+                let to = spots[earlier].group;
                 spots
                     .iter_mut()
                     .chain([&mut spot])
@@ -83,7 +84,8 @@ pub(crate) fn place(case: &Case<'_>, lanes: Lanes) -> Result<(Vec<Region>, Vec<A
     let steered =
         case.options.steer.as_deref().map_or(Ok(false), |steer| steer_all(steer, case, lanes, &mut spots))?;
     let mut groups: Vec<(usize, i128)> = Vec::new();
-    let (mut regions, mut arguments) = (Vec::new(), Vec::new());
+    let mut regions = Vec::new();
+    let mut arguments = Vec::new();
     for (spot, tensor) in spots.iter().zip(&case.tensors) {
         if !groups.iter().any(|&(group, _)| group == spot.group) {
             let members = || spots.iter().filter(|other| other.group == spot.group);
@@ -123,9 +125,11 @@ pub(crate) fn place(case: &Case<'_>, lanes: Lanes) -> Result<(Vec<Region>, Vec<A
 fn steer_all(steer: &dyn Steer, case: &Case<'_>, lanes: Lanes, spots: &mut [Spot]) -> Result<bool, Stop> {
     let first =
         |spots: &[Spot], index: usize| spots[index].base + i128::from(case.tensors[index].view.span().start);
-    let (mut steered, mut aliases) = (false, Vec::new());
+    let mut steered = false;
+    let mut aliases = Vec::new();
     for (index, tensor) in case.tensors.iter().enumerate() {
-        let (spot, slot) = (spots[index], tensor.slot);
+        let spot = spots[index];
+        let slot = tensor.slot;
         let impossible = |why| Error::Usage(format!("task {} slot {slot}: {why}", case.task.id));
         let mut site = Site::argument(Point::Placement, case.task.id, lanes, slot);
         let named =
@@ -147,9 +151,10 @@ fn steer_all(steer: &dyn Steer, case: &Case<'_>, lanes: Lanes, spots: &mut [Spot
             ))
             .into());
         }
-        let served = match request.bytes.max(request.offset) > MAX_REGION_BYTES {
-            true => Outcome::Refused,
-            false => Outcome::Granted { addr: request.offset, bytes: request.bytes },
+        let served = if request.bytes.max(request.offset) > MAX_REGION_BYTES {
+            Outcome::Refused
+        } else {
+            Outcome::Granted { addr: request.offset, bytes: request.bytes }
         };
         let mut outcome = served;
         steer.outcome(&site, &request, &mut outcome);
@@ -167,13 +172,15 @@ fn steer_all(steer: &dyn Steer, case: &Case<'_>, lanes: Lanes, spots: &mut [Spot
             Some(other) => aliases.push((index, other.index(), if addr == asked.offset { 0 } else { addr })),
             None if (addr, request.align) == (asked.offset, asked.align) => {}
             None => spots.iter_mut().filter(|it| it.group == spot.group).for_each(|it| {
-                (it.base, it.align) = (it.base + shift, request.align);
+                it.base += shift;
+                it.align = request.align;
             }),
         }
     }
     for (index, other, past) in aliases {
         spots[index].base += first(spots, other) + i128::from(past) - first(spots, index);
-        (spots[index].group, spots[index].align) = (spots[other].group, spots[other].align);
+        spots[index].group = spots[other].group;
+        spots[index].align = spots[other].align;
     }
     Ok(steered)
 }

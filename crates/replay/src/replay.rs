@@ -89,7 +89,8 @@ fn prepare<'a>(
     worker: &mut Worker,
 ) -> Result<Prepared<'a>, Stop> {
     let Session { options, progress, .. } = *session;
-    let (context, kernels) = (&session.contexts[run], &session.kernels[run]);
+    let context = &session.contexts[run];
+    let kernels = &session.kernels[run];
     let mut settled = None;
     if follows_early_dispatch(context.run, task)? {
         let flow = context.flow()?;

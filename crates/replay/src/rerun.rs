@@ -36,7 +36,8 @@ impl<'a> Rerun<'a, '_> {
     /// cannot be computed.
     pub fn settled(&self, task: TaskIx) -> Result<Option<Settled<'a>>> {
         self.progress.advance(0)?;
-        let (flow, entry) = (self.flow, self.flow.order.task(task));
+        let flow = self.flow;
+        let entry = self.flow.order.task(task);
         let meta = flow.run.meta();
         if !self.runner.covers(entry, meta) {
             return Ok(None);
@@ -53,7 +54,8 @@ impl<'a> Rerun<'a, '_> {
         };
         let mut is_changed = false;
         for read in flow.reads_of(task).filter(|&read| flow.access(read).seen == Seen::Early) {
-            let (slot, contents) = (flow.access(read).slot, flow.before(read)?);
+            let slot = flow.access(read).slot;
+            let contents = flow.before(read)?;
             if !covers(&contents.known, 0..contents.bytes.len()) {
                 case.doubt = Some(Ruling::lacking(Some(slot), Ground::RecordedEarly { slot }));
             }

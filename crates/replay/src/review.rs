@@ -168,8 +168,8 @@ impl Review<'_, '_> {
         }
         let shared = case.shared;
         let unawaited = flow.reads_of(task).find_map(|read| {
-            let (slot, writer) =
-                (flow.access(read).slot, flow.task_of(indirect_unawaited_writer(flow, read)?).id);
+            let slot = flow.access(read).slot;
+            let writer = flow.task_of(indirect_unawaited_writer(flow, read)?).id;
             Some(Ruling::lacking(Some(slot), Ground::RacedInput { slot, writer }))
         });
         let doubt = case.doubt.clone().or(unawaited);
@@ -236,7 +236,8 @@ impl Review<'_, '_> {
             return Ok(ruling);
         };
         let Some(recorded) = flow.recorded(write, Stage::After)? else { return Ok(ruling) };
-        let (dtype, left) = (flow.view(write).dtype(), flow.left_before(write)?);
+        let dtype = flow.view(write).dtype();
+        let left = flow.left_before(write)?;
         let mut wrong =
             difference.comparison.mismatches.iter().map(|it| it.index as usize / dtype.values_per_element());
         let is_theirs = |at: usize| {

@@ -50,12 +50,14 @@ impl ScalarRounding {
         for (index, _) in
             case.scalars.iter().enumerate().filter(|(_, (_, precision))| *precision == Precision::SixDigits)
         {
-            let (word, value) = (words[index], f32::from_bits(words[index] as u32));
+            let word = words[index];
+            let value = f32::from_bits(words[index] as u32);
             // A double near 1 with this low half; and the ends, or another NaN.
             let mut tries = vec![(word | 0x3ff1_2345 << 32, false)];
-            match value.is_nan() {
-                true => tries.push((word ^ 0x8000_0001, false)),
-                false => tries.extend(ends(value).map(|end| (u64::from(end.to_bits()), true))),
+            if value.is_nan() {
+                tries.push((word ^ 0x8000_0001, false))
+            } else {
+                tries.extend(ends(value).map(|end| (u64::from(end.to_bits()), true)))
             }
             let mut matters = false;
             for (tried, bounded) in tries.into_iter().filter(|&(tried, _)| tried != word) {
@@ -95,10 +97,12 @@ impl ScalarRounding {
 
     /// `computed`, with each element that rounding explains replaced by the `recorded` one.
     pub fn mend(&self, tensor: usize, computed: &Array, recorded: &Array) -> Result<Array> {
-        let (dtype, reach) = (computed.dtype(), &self.reach[tensor]);
+        let dtype = computed.dtype();
+        let reach = &self.reach[tensor];
         let mut bytes = computed.bytes().to_vec();
         if dtype != DType::Fp4E2M1 {
-            let (ours, theirs) = (values(computed), values(recorded));
+            let ours = values(computed);
+            let theirs = values(recorded);
             // Twice the reach, since results are rounded too.
             let explained = |at: usize| {
                 reach

@@ -42,7 +42,8 @@ impl<'a> Selection<'a> {
             selection.picked.extend(allowed.map(|(position, _)| (index, position)));
             selection.runs.push((run, table));
         }
-        let (mut picked, mut skipped) = (std::mem::take(&mut selection.picked), 0);
+        let mut picked = std::mem::take(&mut selection.picked);
+        let mut skipped = 0;
         picked.retain(|&at| {
             let Some(funcs) = missing(at.0, &selection.peek(at)) else { return true };
             report.missing_kernels.extend(funcs);
@@ -64,7 +65,8 @@ impl<'a> Selection<'a> {
             picked.sort_unstable();
         }
         let held = |nth: usize| options.shard.is_none_or(|shard| shard.holds(nth));
-        let (any, mut nth) = (!picked.is_empty(), 0..);
+        let any = !picked.is_empty();
+        let mut nth = 0..;
         picked.retain(|_| nth.next().is_some_and(held));
         picked.shrink_to_fit();
         report.skipped = (0..skipped).filter(|&nth| held(nth)).count() as u64;

@@ -92,7 +92,8 @@ impl<'a> Session<'a> {
     }
 
     pub fn worker(&self) -> Result<Worker> {
-        let (progress, failed) = (self.progress.clone(), self.failed.clone());
+        let progress = self.progress.clone();
+        let failed = self.failed.clone();
         Ok(Worker::new(self.options.timeout, move || progress.is_cancelled() || failed.load(Relaxed))?)
     }
 
@@ -107,7 +108,8 @@ impl<'a> Session<'a> {
             self.options.jobs.unwrap_or_else(cores).clamp(1, 256)
         };
         let shares: Vec<_> = picked.chunks((picked.len() / (8 * jobs)).clamp(1, MAX_BATCH_TASKS)).collect();
-        let (next, done) = (AtomicUsize::new(0), Mutex::new(InOrder::new(picked.len())));
+        let next = AtomicUsize::new(0);
+        let done = Mutex::new(InOrder::new(picked.len()));
         let work = || {
             let mut worker = self.worker()?;
             let mine = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
@@ -140,11 +142,14 @@ impl<'a> Session<'a> {
         let tasks: Vec<_> = share.iter().map(|&at| self.selection.peek(at)).collect();
         let mut rest = share.iter().copied().zip(&tasks).peekable();
         while rest.peek().is_some() {
-            let (mut batch, mut turn, before) = (Vec::new(), None, done.len());
+            let mut batch = Vec::new();
+            let mut turn = None;
+            let before = done.len();
             while let Some((at, task)) =
                 rest.next_if(|_| worker.shared.used() < BATCH_BYTES && turn.is_none())
             {
-                let (run, used) = (self.contexts[at.0].run, worker.shared.used());
+                let run = self.contexts[at.0].run;
+                let used = worker.shared.used();
                 let prepared = Case::new(&self.contexts[at.0], task, self.options, true).and_then(|case| {
                     let large =
                         case.tensors.iter().map(|tensor| tensor.view.bytes()).sum::<u64>() > LARGE_TASK_BYTES;

@@ -52,7 +52,7 @@ pub struct Supplied {
 
 impl Supplied {
     /// Which of `all` were used, and how they were found; `None` if there are none.
-    pub fn in_words(all: &[Self]) -> Option<String> {
+    pub(crate) fn in_words(all: &[Self]) -> Option<String> {
         let mut parts = Vec::new();
         let mut seen = HashSet::new();
         let named = all.iter().filter(|it| it.by == Matched::Name && seen.insert(&it.name));

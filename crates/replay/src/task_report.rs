@@ -112,7 +112,8 @@ impl TaskReport {
     }
 
     pub(crate) fn ruling(&self) -> Ruling {
-        let (grounds, difference) = (self.grounds.clone(), self.difference.clone());
+        let grounds = self.grounds.clone();
+        let difference = self.difference.clone();
         Ruling { verdict: self.verdict, slot: self.slot, grounds, difference, ..Ruling::EXACT }
     }
 

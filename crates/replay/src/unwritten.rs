@@ -18,7 +18,8 @@ pub(crate) fn look_written(dtype: DType, recorded: &[u8], is_unwritten: impl Fn(
         let elements = (0..recorded.len() / dtype.size()).filter(|&at| is_unwritten(at) == unwritten);
         elements.map(|at| value(dtype, recorded, at)).filter(|&value| value != 0.0).take(SAMPLES).collect()
     };
-    let (doubtful, written) = (values(true), values(false));
+    let doubtful = values(true);
+    let written = values(false);
     let Some(&first) = doubtful.first() else { return false };
     if doubtful.len() > 1 && doubtful.iter().all(|value| value.to_bits() == first.to_bits()) {
         return first.is_finite() && written.contains(&first);

@@ -111,7 +111,8 @@ impl Heap {
         bytes: u64,
         steer: Option<&dyn Steer>,
     ) -> Result<(Allocation, bool)> {
-        let (site, plain) = (Site::buffer(name), Request::new(bytes, ALIGN));
+        let site = Site::buffer(name);
+        let plain = Request::new(bytes, ALIGN);
         let mut request = plain;
         steer.inspect(|steer| steer.request(&site, &mut request));
         if !request.align.is_power_of_two() || request.alias.is_some() {
@@ -149,7 +150,8 @@ impl Heap {
         let segment = state.segment_at.get(&block.start).map(|&index| state.segments[index].clone());
         let segment = segment.ok_or_else(|| io::Error::other("a block lies in no segment"))?;
         for dirty in state.dirty.overlapping(&block) {
-            let (start, end) = (dirty.start.max(block.start), dirty.end.min(block.end));
+            let start = dirty.start.max(block.start);
+            let end = dirty.end.min(block.end);
             let base = segment.region.base();
             // SAFETY: the range lies in the segment, and in a block that was free until now.
             unsafe { base.add((start - base as u64) as usize).write_bytes(0, (end - start) as usize) };

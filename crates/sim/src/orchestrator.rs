@@ -191,7 +191,8 @@ impl<'a> Orchestrator<'a> {
             tensor.allocation.has_writer.store(true, Relaxed);
         }
         let mut submission = Submission::default();
-        (submission.marks, submission.run_inputs) = (arg.marks, self.find_deps(id, arg));
+        submission.marks = arg.marks;
+        submission.run_inputs = self.find_deps(id, arg);
         submission.deps = Some(&self.waits.tasks);
         submission.joins = &self.waits.joins;
         for (number, members) in &self.joiner.new {

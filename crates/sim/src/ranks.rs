@@ -35,7 +35,8 @@ impl Simulator {
         for tape in surplus.unwrap_or_default() {
             fs::remove_file(&tape).map_err(argtape_model::Error::io(&tape))?;
         }
-        let (mut values, mut culprit) = (None, None);
+        let mut values = None;
+        let mut culprit = None;
         for number in 0..self.config.rounds.get() {
             drop(values);
             let fabric = Fabric::new(ranks, self.config.dump_of(number).is_some());
@@ -56,7 +57,8 @@ impl Simulator {
 
     fn as_rank(&self, rank: u32, ranks: u32) -> Self {
         let mut chip = self.duplicate();
-        (chip.config.rank, chip.config.ranks) = (Some(rank), Some(ranks));
+        chip.config.rank = Some(rank);
+        chip.config.ranks = Some(ranks);
         chip.config.tape = self.config.tape.as_deref().map(|folder| rank_tape(folder, rank));
         chip
     }

@@ -98,7 +98,8 @@ impl RunReport {
         let mut all = Self::default();
         for (rank, own) in (0..).zip(&mut ranks) {
             own.stop.iter_mut().for_each(|stop| stop.rank = Some(rank));
-            (all.platform, all.rounds) = (own.platform, all.rounds.max(own.rounds));
+            all.platform = own.platform;
+            all.rounds = all.rounds.max(own.rounds);
             all.tasks += own.tasks;
             all.completed += own.completed;
             all.records += own.records;
@@ -154,11 +155,9 @@ impl fmt::Display for RunReport {
             None => write!(f, "Ran {tasks} on {chips}.")?,
         }
         let Some(tape) = &self.tape else { return write!(f, " Nothing was recorded.") };
-        let (records, payloads, stored) = (
-            text::count(self.records, "record"),
-            text::size(self.payload_bytes),
-            text::size(self.stored_bytes),
-        );
+        let records = text::count(self.records, "record");
+        let payloads = text::size(self.payload_bytes);
+        let stored = text::size(self.stored_bytes);
         write!(f, "\n{}: {records}, {payloads} of payloads ({stored} stored).", tape.display())?;
         if self.lost.any() {
             write!(f, "\nLost: {}.", self.lost)?;

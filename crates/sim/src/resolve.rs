@@ -33,9 +33,10 @@ impl RunOptions {
             ..defaults
         };
         config.dump.level = options.level(scene, config.repeats_without_dump(), &mut warnings)?;
-        (config.dump.outputs_before, config.dump.fingerprint) =
-            (options.dump_outputs_before, options.fingerprint);
-        (config.dump.budget, config.dump.keep_last) = (options.budget, options.keep_last);
+        config.dump.outputs_before = options.dump_outputs_before;
+        config.dump.fingerprint = options.fingerprint;
+        config.dump.budget = options.budget;
+        config.dump.keep_last = options.keep_last;
         if config.dump.level == Level::Off && config.dump != Level::Off.into() {
             warnings.push("dumping is off, so --fingerprint, --budget, --keep-last and --dump-outputs-before do nothing; add -o TAPE".into());
         }
@@ -150,7 +151,8 @@ impl RunOptions {
         if self.payload_kernels.is_empty() || !selector.funcs.is_empty() {
             selector.slots = self.payload_slots.iter().copied().collect();
             selector.tasks = self.payload_tasks.clone().map(|range| range.0);
-            (selector.every, selector.first) = (self.payload_every, self.payload_first);
+            selector.every = self.payload_every;
+            selector.first = self.payload_first;
         }
         selector.run_inputs = self.dump_inputs;
         Ok(Level::Hybrid(selector))

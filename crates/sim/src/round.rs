@@ -31,7 +31,9 @@ pub(crate) struct Recording {
 
 impl<'a> Round<'a> {
     pub fn start(simulator: &'a Simulator, number: u32, link: Link) -> Result<Self> {
-        let (config, chip, epoch) = (&simulator.config, &simulator.chip, Instant::now());
+        let config = &simulator.config;
+        let chip = &simulator.chip;
+        let epoch = Instant::now();
         let recording = config
             .dump_of(number)
             .map(|dump| Recording::start(simulator, dump, number, epoch))
@@ -64,12 +66,15 @@ impl<'a> Round<'a> {
 
 impl Recording {
     fn start(simulator: &Simulator, dump: DumpConfig, round: u32, epoch: Instant) -> Result<Option<Self>> {
-        let (config, chip) = (&simulator.config, &simulator.chip);
+        let config = &simulator.config;
+        let chip = &simulator.chip;
         let Some(path) = &config.tape else { return Ok(None) };
         config.inputs.check_output(path)?;
         let mut options = Options::new(dump, chip.aicpu_threads());
-        (options.profiling, options.force) = (config.runtime_profiling, config.force);
-        (options.ring_bytes, options.deadline) = (config.ring_bytes, config.deadline);
+        options.profiling = config.runtime_profiling;
+        options.force = config.force;
+        options.ring_bytes = config.ring_bytes;
+        options.deadline = config.deadline;
         options.meta = simulator.meta();
         if config.rounds.get() > 1 {
             options

@@ -20,7 +20,9 @@ impl Simulator {
         &self,
         mut orchestration: impl FnMut(&mut Orchestrator<'_>) -> Result<T>,
     ) -> Result<(RunReport, Option<T>)> {
-        let (config, mut report, mut value) = (&self.config, self.begin()?, None);
+        let config = &self.config;
+        let mut report = self.begin()?;
+        let mut value = None;
         while report.rounds < config.rounds.get() && report.stop.is_none() {
             drop(value);
             let fabric = Fabric::new(1, config.dump_of(report.rounds).is_some());
@@ -67,9 +69,11 @@ impl Round<'_> {
         if let Some(Recording { host, .. }) = self.recording {
             let argtape_host::Recording { summary, failure, .. } = host.finish();
             report.tape.clone_from(&self.config.tape);
-            (report.records, report.payload_bytes) = (summary.counts.records, summary.counts.payload_bytes);
-            (report.stored_bytes, report.lost, report.waited) =
-                (summary.stored_bytes, summary.lost, summary.waited);
+            report.records = summary.counts.records;
+            report.payload_bytes = summary.counts.payload_bytes;
+            report.stored_bytes = summary.stored_bytes;
+            report.lost = summary.lost;
+            report.waited = summary.waited;
             report.failure = failure
                 .map(|error| error.to_string())
                 .or(summary.damage.first().map(|damage| damage.message.clone()));
@@ -84,7 +88,8 @@ impl Round<'_> {
         report: &mut RunReport,
         orchestration: impl FnOnce(&mut Orchestrator<'_>) -> Result<T>,
     ) -> Result<Option<T>> {
-        let (runtime, device) = (&self.runtime, self.device());
+        let runtime = &self.runtime;
+        let device = self.device();
         std::thread::scope(|scope| {
             let closing = Closing(runtime);
             let schedulers = (1..self.simulator.chip.aicpu_threads()).map(|thread| {
@@ -117,7 +122,8 @@ impl Round<'_> {
             let impossible: Vec<_> =
                 schedulers.into_iter().filter_map(|thread| thread.join().unwrap_or(panicked)).collect();
 
-            (report.tasks, report.completed) = (orchestrator.submitted, runtime.state.lock().completed);
+            report.tasks = orchestrator.submitted;
+            report.completed = runtime.state.lock().completed;
             report.stop = self.abandon(&mut orchestrator);
             orchestrator.collector.check_all_again();
             if orchestrator.not_taken_once > 0 {
@@ -142,7 +148,8 @@ impl Round<'_> {
         let Orchestrator { collector, watchdog, .. } = orchestrator;
         let alarm = watchdog.alarm.as_ref()?;
         let link = &self.runtime.link;
-        let (logs, windows) = (link.take_all_events(), link.windows());
+        let logs = link.take_all_events();
+        let windows = link.windows();
         logs.iter().for_each(|(task, (events, dropped))| collector.communicated(*task, events, *dropped));
         let state = self.runtime.state.lock();
         let crashes = watchdog.crashes(&state);

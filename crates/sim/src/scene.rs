@@ -94,7 +94,8 @@ impl Scene {
 
     pub(crate) fn kernel_named(&self, name: &str) -> Result<FuncId, String> {
         let kernels = &self.kernels;
-        let (name, id) = (name.trim(), name.parse::<FuncId>().ok());
+        let id = name.parse::<FuncId>().ok();
+        let name = name.trim();
         let found = kernels.iter().find(|kernel| kernel.name == name && !name.is_empty());
         let found = found.or_else(|| kernels.iter().find(|kernel| Some(kernel.id) == id));
         let found = found.or_else(|| {

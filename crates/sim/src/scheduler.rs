@@ -230,7 +230,8 @@ impl Runtime {
 
     /// Adds a task and the joins that it is the first to need, and returns how many tasks are now in flight.
     pub fn submit(&self, job: Job, waits: &Waits, joins: &[(u64, Waits)]) -> usize {
-        let (id, job) = (job.payload.id, Arc::new(job));
+        let id = job.payload.id;
+        let job = Arc::new(job);
         let state = &mut *self.state.lock();
         for (number, members) in joins {
             if let waiting_for @ 1.. = state.enlist(Waiter::Join(*number), members) {
@@ -261,7 +262,8 @@ impl Runtime {
     /// Lets idle threads end. A core that is inside a kernel is abandoned.
     pub fn close(&self) {
         let mut state = self.state.lock();
-        (state.stopping, state.closed) = (true, true);
+        state.stopping = true;
+        state.closed = true;
         self.work.notify_all();
         self.cores.iter().for_each(|core| _ = core.work.notify_one());
         self.link.fabric.wake_delivery();
@@ -392,7 +394,8 @@ impl Runtime {
                 self.cores[core].work.wait(&mut state);
                 continue;
             };
-            let (id, payload) = (job.payload.id, &job.payload);
+            let id = job.payload.id;
+            let payload = &job.payload;
             let (start, result, end) = MutexGuard::unlocked(&mut state, || {
                 // SAFETY: the payload holds its buffers, and whoever added the kernel chose to run it.
                 let call = |kernel: &argtape_kernel::Kernel| unsafe {

@@ -114,15 +114,16 @@ impl Simulator {
 
     /// Puts a task's kernels on a cluster's lanes.
     pub(crate) fn lanes(&self, funcs: &[u16], blocks: u32) -> Result<(Lanes, [Option<Kernel>; 3]), String> {
-        let (mut lanes, mut kernels) = (Lanes::default(), [None, None, None]);
+        let mut lanes = Lanes::default();
+        let mut kernels = [None, None, None];
         for func in funcs {
             let loaded = self.kernels.get(func).ok_or_else(|| format!("no kernel has func id {func}"))?;
             let lane = Lane::ALL
                 .into_iter()
                 .find(|&lane| lane.kind() == loaded.core && lanes.0[lane as usize].is_none());
             let lane = lane.ok_or("a cluster has one aic and two aiv cores, and these kernels need more")?;
-            (lanes.0[lane as usize], kernels[lane as usize]) =
-                (Some(loaded.func), Some(loaded.kernel.clone()));
+            lanes.0[lane as usize] = Some(loaded.func);
+            kernels[lane as usize] = Some(loaded.kernel.clone());
         }
         let at_once = cores::capacity(self.chip.clusters(), lanes);
         if funcs.is_empty() {
@@ -140,14 +141,19 @@ impl Simulator {
     pub(crate) fn meta(&self) -> Meta {
         let mut meta = Meta::default();
         meta.platform = Some(self.config.platform.to_string());
-        (meta.rank, meta.ranks) = (self.config.rank, self.config.ranks);
+        meta.rank = self.config.rank;
+        meta.ranks = self.config.ranks;
         meta.cores = cores::kinds(self.chip.clusters());
         meta.pins.clone_from(&self.config.pins);
         for Loaded { func, name, arguments, core, kernel } in self.kernels.values() {
-            let (mut info, build) = (KernelInfo::default(), kernel.build().clone());
-            (info.name, info.core) = (Some(name.clone()).filter(|name| !name.is_empty()), Some(*core));
-            (info.build.hash, info.build.compiler) = (build.hash, build.compiler);
-            (info.build.version, info.build.flags) = (build.version, build.flags);
+            let mut info = KernelInfo::default();
+            let build = kernel.build().clone();
+            info.name = Some(name.clone()).filter(|name| !name.is_empty());
+            info.core = Some(*core);
+            info.build.hash = build.hash;
+            info.build.compiler = build.compiler;
+            info.build.version = build.version;
+            info.build.flags = build.flags;
             info.arguments.clone_from(arguments);
             meta.kernels.insert(*func, info);
         }

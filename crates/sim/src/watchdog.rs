@@ -81,14 +81,16 @@ impl<'a> Watchdog<'a> {
 
     fn look(&mut self, state: &mut State) -> Result<()> {
         self.looked_at = Instant::now();
-        let (fabric, new) = (&self.runtime.link.fabric, state.completed - self.completed);
+        let fabric = &self.runtime.link.fabric;
+        let new = state.completed - self.completed;
         let all_completed = fabric.completed.fetch_add(new, Relaxed) + new;
         // Waiting for the host, or copying a huge tensor, is the recorder's time and not the run's.
         if all_completed != self.all_completed || state.recording > 0 || state.tasks.is_empty() {
             self.moved_at = self.looked_at;
         }
         let cancelled = self.progress.advance(new).is_err();
-        (self.completed, self.all_completed) = (state.completed, all_completed);
+        self.completed = state.completed;
+        self.all_completed = all_completed;
         // A rank whose kernels all sleep lets the one that keeps them waiting be named first.
         let only_waits = || state.running_kernels(self.runtime.asleep.load(Relaxed).into()) == 0;
         let expired = |timeout| {

@@ -61,7 +61,8 @@ pub enum Opened<'a> {
 pub fn open(bytes: &[u8], position: u64) -> Opened<'_> {
     let Some(head) = bytes.first_chunk::<HEAD_BYTES>() else { return Opened::Short };
     let [kind_and_len, sum]: [u64; 2] = zerocopy::transmute!(*head);
-    let (kind, len) = (kind_and_len as u32, (kind_and_len >> 32) as usize);
+    let kind = kind_and_len as u32;
+    let len = (kind_and_len >> 32) as usize;
     if kind > 0xff || len > MAX_TAIL_BYTES + size_of::<Tensor>() {
         return Opened::Bad;
     }

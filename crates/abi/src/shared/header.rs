@@ -152,11 +152,14 @@ impl Header {
             return Err(LayoutError::Version { host: self.version, device: ABI_VERSION });
         }
         let mut config = DumpConfig::from(Level::from_number(self.level).ok_or(LayoutError::NotPrepared)?);
-        (config.outputs_before, config.fingerprint) = (self.outputs_before != 0, self.fingerprint != 0);
+        config.outputs_before = self.outputs_before != 0;
+        config.fingerprint = self.fingerprint != 0;
         if let Level::Hybrid(selector) = &mut config.level {
-            (selector.funcs, selector.slots) = (FuncSet(self.funcs), SlotSet::from_bits(self.slots));
+            selector.funcs = FuncSet(self.funcs);
+            selector.slots = SlotSet::from_bits(self.slots);
             selector.tasks = (self.has_tasks != 0).then_some(TaskId(self.tasks[0])..=TaskId(self.tasks[1]));
-            (selector.every, selector.first) = (NonZeroU64::new(self.every), NonZeroU64::new(self.first));
+            selector.every = NonZeroU64::new(self.every);
+            selector.first = NonZeroU64::new(self.first);
             selector.run_inputs = self.run_inputs != 0;
         }
         let layout = Layout::new(self.rings, self.ring_bytes)?;

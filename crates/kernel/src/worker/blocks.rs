@@ -101,7 +101,8 @@ impl Task<'_> {
     fn run_blocks(&self, together: &mut bool) {
         let order = block_order(self.job.blocks, self.order);
         let next = AtomicUsize::new(0);
-        let (order, next) = (&order, &next);
+        let order = &order;
+        let next = &next;
         thread::scope(|scope| {
             let (running, ended) = mpsc::channel::<()>();
             let start_runner = || {

@@ -188,7 +188,8 @@ pub(super) fn debug(job: &Job, shared: &Shared) -> Result<ExitStatus> {
         // Ctrl-C is the debugger's while it runs.
         // SAFETY: the action that was there is put back as it was.
         unsafe {
-            let (mut ignore, mut before): (libc::sigaction, libc::sigaction) = mem::zeroed();
+            let mut ignore: libc::sigaction = mem::zeroed();
+            let mut before: libc::sigaction = mem::zeroed();
             ignore.sa_sigaction = libc::SIG_IGN;
             libc::sigaction(libc::SIGINT, &ignore, &mut before);
             let status = gdb.wait();

@@ -110,7 +110,8 @@ pub(super) fn canaries(
 
 impl Watch {
     fn open(&mut self, region: usize, addr: u64) -> Option<()> {
-        let (bytes, page) = (&self.regions[region].bytes, memory::pages_of(&(addr..addr + 1)));
+        let bytes = &self.regions[region].bytes;
+        let page = memory::pages_of(&(addr..addr + 1));
         if !memory::pages_of(bytes).contains(&addr) || self.opened.len() == MAX_OPENED_PAGES {
             return None;
         }

@@ -48,7 +48,8 @@ impl ServerHandle {
         let start = || {
             let (socket, theirs) = UnixStream::pair()?;
             socket.set_read_timeout(Some(POLL_INTERVAL))?;
-            let (memory, closures) = (shared.file().try_clone()?, link.clone());
+            let memory = shared.file().try_clone()?;
+            let closures = link.clone();
             let process = match kind {
                 ServerKind::Native(_) => {
                     let program = entry::Program::for_job(job)?;

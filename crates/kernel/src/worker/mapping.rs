@@ -34,7 +34,8 @@ impl Mapping {
     /// The pages lie in a reservation, to which no reference exists.
     pub unsafe fn map(&self, kept: &Kept) -> io::Result<()> {
         let file = kept.open()?;
-        let (at, len) = (self.pages.start as *mut _, (self.pages.end - self.pages.start) as usize);
+        let at = self.pages.start as *mut _;
+        let len = (self.pages.end - self.pages.start) as usize;
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
         // SAFETY: the caller's promise.

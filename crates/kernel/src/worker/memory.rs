@@ -153,9 +153,10 @@ impl Pool {
         let start = start_of(region, front);
         let (mappings, kept): (Vec<Mapping>, Vec<&Kept>) =
             mappings(start, tensors.clone()).into_iter().unzip();
-        let runs = match self.eager && region.bytes < 1 << 28 {
-            true => vec![pages_of(&(start..start + region.bytes.max(1)))],
-            false => touched_pages(start, tensors),
+        let runs = if self.eager && region.bytes < 1 << 28 {
+            vec![pages_of(&(start..start + region.bytes.max(1)))]
+        } else {
+            touched_pages(start, tensors)
         };
         if total(&runs) > limit() {
             return Err(io::ErrorKind::OutOfMemory.into());

@@ -145,7 +145,8 @@ impl<'a> Server<'a> {
             };
             let tensors = &memory.descriptors();
             let launch = Launch::on(job.blocks, kernels.iter().map(|(lane, _)| *lane));
-            let (kernels, order) = (&kernels, trial.order);
+            let kernels = &kernels;
+            let order = trial.order;
             let task = Task {
                 job,
                 kernels,

@@ -108,7 +108,8 @@ impl<'a> Memory<'a> {
 
     /// Visits the tensor's memory in logical order, each run with its place in the payload. Mapped pages are left out.
     fn each_run(&self, tensor: &Argument, mut visit: impl FnMut(&mut [u8], Range<usize>)) {
-        let (base, mut at) = (self.base(tensor), 0);
+        let base = self.base(tensor);
+        let mut at = 0;
         let mappings = self.regions[tensor.region].mappings();
         for run in tensor.view.runs() {
             let run = base.wrapping_add(run.start)..base.wrapping_add(run.end);
@@ -127,7 +128,8 @@ impl<'a> Memory<'a> {
     fn in_windows(&self, run: Range<u64>, mut at: usize, visit: &mut impl FnMut(&mut [u8], Range<usize>)) {
         // SAFETY: a view's pages are open, and only this run is borrowed.
         for part in unsafe { bytes_at(run) }.chunks_mut(WINDOW_BYTES) {
-            let (end, visited) = (at + part.len(), self.visited.get() + part.len());
+            let end = at + part.len();
+            let visited = self.visited.get() + part.len();
             visit(part, at..end);
             at = end;
             if visited >= WINDOW_BYTES {

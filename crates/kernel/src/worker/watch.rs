@@ -223,8 +223,8 @@ impl Watcher {
     /// `None` where no page needs watching, or the processor cannot step.
     pub fn new(job: &Job, regions: &[Placed], fill: Fill) -> Option<Self> {
         let reads = |views, output, nth| {
-            let (stacks, changed) =
-                (Vec::with_capacity(nth + 1), Vec::with_capacity(MAX_OPEN * WIDEST as usize));
+            let stacks = Vec::with_capacity(nth + 1);
+            let changed = Vec::with_capacity(MAX_OPEN * WIDEST as usize);
             Search::Reads(Reads { views, output, nth, stacks, changed })
         };
         let (region, search) = match job.watch.filter(|_| CAN_STEP)? {

@@ -96,7 +96,8 @@ pub(super) fn read<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
 pub(super) fn take<T: DeserializeOwned>(received: &mut Vec<u8>) -> io::Result<Option<T>> {
     let Some((len, rest)) = received.split_first_chunk() else { return Ok(None) };
     let Some(bytes) = rest.get(..u32::from_le_bytes(*len) as usize) else { return Ok(None) };
-    let (message, len) = (decode(bytes)?, bytes.len());
+    let message = decode(bytes)?;
+    let len = bytes.len();
     received.drain(..4 + len);
     Ok(Some(message))
 }

@@ -17,7 +17,8 @@ impl Case<'_> {
     ) -> Result<SlotSet> {
         let mut supplied = SlotSet::EMPTY;
         for (&slot, value) in &self.options.overrides {
-            let (id, kernel) = (self.task.id, self.run.meta().describe(self.task.kernels));
+            let id = self.task.id;
+            let kernel = self.run.meta().describe(self.task.kernels);
             let wrong = |why: &dyn std::fmt::Display| {
                 Error::Usage(format!("--set-arg {slot}, for task {id} of {kernel}: {why}"))
             };

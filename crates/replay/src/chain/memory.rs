@@ -77,7 +77,8 @@ impl<'a> Memory<'a> {
 
     /// Stores `contents` where nothing is known yet. Returns whether there was any such place.
     pub fn fill_in(&mut self, access: AccessIx, contents: &Contents) -> bool {
-        let (view, held) = (self.flow.view(access), self.contents(access).known);
+        let view = self.flow.view(access);
+        let held = self.contents(access).known;
         let gaps: Vec<_> = contents.known.iter().flat_map(|known| held.gaps(known)).collect();
         if let Some(store) = self.store(access) {
             for gap in &gaps {

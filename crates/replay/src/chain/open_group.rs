@@ -96,7 +96,8 @@ impl<'a> OpenGroup<'a> {
         let Some(theirs) = settled_nearest(flow, write, &ours.bytes, footprints.all_work())? else {
             return Ok(None);
         };
-        let (place, dtype) = (footprints.place(member), self.flow.view(member).dtype());
+        let place = footprints.place(member);
+        let dtype = self.flow.view(member).dtype();
         let size = dtype.size();
         let mut siblings =
             flow.group_of(write).map_or(vec![write], |group| flow.groups()[group].members.clone());

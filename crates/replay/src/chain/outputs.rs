@@ -28,7 +28,8 @@ impl<'a> Chain<'a> {
         judge: &mut ChainJudge<'a>,
     ) {
         let flow = self.flow;
-        let (case, output) = (&finished.prepared.case, finished.tensor(flow, write));
+        let case = &finished.prepared.case;
+        let output = finished.tensor(flow, write);
         let Some(payload) = finished.result(output) else { return };
         if let Some(open_group) = flow.group_of(write).and_then(|group| self.groups.get_mut(&group)) {
             if case.is_asked(output) && case.zeroed.is_empty() {

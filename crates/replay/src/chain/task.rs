@@ -47,7 +47,8 @@ impl<'a> Chain<'a> {
         worker: &mut Worker,
         judge: &mut ChainJudge<'a>,
     ) -> Result<bool> {
-        let (session, flow) = (self.session, self.flow);
+        let session = self.session;
+        let flow = self.flow;
         let entry = flow.order.task(task);
         let mut unwritten: HashMap<AccessIx, Store> = HashMap::new();
         if let Some(shuffled) = &self.shuffled {
@@ -149,7 +150,9 @@ impl<'a> Chain<'a> {
         incoming: Carried,
         report: &mut TaskReport,
     ) {
-        let (flow, options, task) = (self.flow, self.session.options, finished.task);
+        let flow = self.flow;
+        let options = self.session.options;
+        let task = finished.task;
         let own = || flow.of_task(task).filter(|&access| flow.group_of(access).is_none());
         if options.shuffle.is_none() {
             let is_changed = |&access: &AccessIx| {

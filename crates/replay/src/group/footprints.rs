@@ -119,7 +119,8 @@ impl<'a> Footprints<'a> {
         // Only the members' terms are known to be this large, and not those of the sums inside a kernel.
         let usual = (self.terms.0 / self.terms.1.max(1) as f64).sqrt();
         rounding.term_size = usual * additions / rounding.terms as f64;
-        let (once, walk) = (Deviation::of_rounding_to(self.dtype), additions.sqrt() as f32);
+        let once = Deviation::of_rounding_to(self.dtype);
+        let walk = additions.sqrt() as f32;
         rounding.after(Deviation { rms: once.rms * walk / 4.0, peak: once.peak * walk })
     }
 }

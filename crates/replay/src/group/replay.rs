@@ -50,7 +50,8 @@ impl<'a> GroupReplay<'a> {
     /// `None` if the members see the bytes as different dtypes.
     pub fn of(flow: &'a Flow, group: GroupIx, rerun: &mut Rerun<'_, '_>) -> Result<Option<Self>> {
         let Some(footprints) = Footprints::new(flow, group) else { return Ok(None) };
-        let (members, count) = (footprints.members, footprints.cells.count);
+        let members = footprints.members;
+        let count = footprints.cells.count;
         let may_hide_members = flow.has_blind_spots() || flow.run.meta().facts.is_subset;
         let mut replay = Self {
             flow,

@@ -37,7 +37,8 @@ pub(super) fn dependent_task(rerun: &mut Rerun<'_, '_>, write: AccessIx) -> Resu
         let mut fed = HashMap::new();
         let edit = |case: &mut Case<'_>| {
             for read in flow.reads_of(task) {
-                let (slot, view) = (flow.access(read).slot, flow.view(read));
+                let slot = flow.access(read).slot;
+                let view = flow.view(read);
                 let mut contents = Contents { bytes: vec![0; view.bytes() as usize], ..Contents::default() };
                 for store in flow.writes(flow.access(read).past).iter().filter_map(|write| changes.get(write))
                 {
@@ -51,7 +52,8 @@ pub(super) fn dependent_task(rerun: &mut Rerun<'_, '_>, write: AccessIx) -> Resu
         };
         let Some(other) = rerun.outputs(task, edit)? else { return Ok(first.or(Some(id))) };
         for output in flow.writes_of(task) {
-            let (index, view) = (flow.access(output).slot.index(), flow.view(output));
+            let index = flow.access(output).slot.index();
+            let view = flow.view(output);
             let Some((plain, other)) = plain[index].as_ref().zip(other[index].as_ref()) else { continue };
             let size = view.dtype().size();
             let changed = different(plain.bytes(), other.bytes(), size);

@@ -40,12 +40,16 @@ impl Cache {
 
     /// Returns when the line was fetched, and whether memory holds something newer.
     pub fn load(&mut self, at: Spot, into: &mut [u8], seq: u64) -> (u64, bool) {
-        let (mut held, mut fetched, mut stale) = ([0; 8], seq, false);
+        let mut held = [0; 8];
+        let mut fetched = seq;
+        let mut stale = false;
         at.read(&mut held[..into.len()]);
         for (byte, into) in into.iter_mut().enumerate() {
             let (line, place) = self.line(at, byte, seq);
-            (*into, fetched) = (line.bytes[place], fetched.min(line.fetched));
-            let (addr, stored) = (line.at.addr, line.stored);
+            *into = line.bytes[place];
+            fetched = fetched.min(line.fetched);
+            let addr = line.at.addr;
+            let stored = line.stored;
             let own = stored | self.leaving.get(&addr).map_or(0, |&(_, mask)| mask);
             stale |= own >> place & 1 == 0 && *into != held[byte];
         }
@@ -57,7 +61,8 @@ impl Cache {
         let mut fetched = seq;
         for (byte, &value) in bytes.iter().enumerate() {
             let (line, place) = self.line(at, byte, seq);
-            (line.bytes[place], fetched) = (value, fetched.min(line.fetched));
+            line.bytes[place] = value;
+            fetched = fetched.min(line.fetched);
             line.stored |= 1 << place;
         }
         fetched

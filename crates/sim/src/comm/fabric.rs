@@ -101,13 +101,16 @@ pub(crate) struct Link {
 impl State {
     /// Numbers `event`, and keeps it for the tape.
     pub fn log(&mut self, caller: Caller, mut event: Event) -> Event {
-        (event.seq, event.block, event.lane) = (self.seq, caller.block, caller.lane);
+        event.seq = self.seq;
+        event.block = caller.block;
+        event.lane = caller.lane;
         self.seq += 1;
         if let Some(logs) = &mut self.logs {
             let (events, dropped) = logs.entry((caller.rank, caller.task)).or_default();
-            match events.len() < MAX_EVENTS_PER_TASK || event.op == Op::UNANSWERED {
-                true => events.push(event),
-                false => *dropped += 1,
+            if events.len() < MAX_EVENTS_PER_TASK || event.op == Op::UNANSWERED {
+                events.push(event)
+            } else {
+                *dropped += 1
             }
         }
         event
@@ -128,7 +131,8 @@ impl State {
     pub fn unanswered(&mut self, hopeless: bool) -> Vec<(Caller, Event)> {
         let waits = self.sleeping.iter().filter_map(|(&caller, sleep)| {
             let Sleep::Signal(at, mut wait) = *sleep else { return None };
-            (wait.op, wait.harmed) = (Op::UNANSWERED, hopeless.into());
+            wait.op = Op::UNANSWERED;
+            wait.harmed = hopeless.into();
             wait.value |= u64::from(at.signal().cast_unsigned()) << 32;
             wait.origin = self.signallers.owing(at, self.windows.len() as u16);
             Some((caller, wait))
@@ -219,7 +223,8 @@ impl Link {
 
     /// Lets the other ranks reach `tensor` as this rank's next window.
     pub fn share(&self, info: &BufferInfo, tensor: &Tensor) -> Result<()> {
-        let (fabric, own) = (&self.fabric, usize::from(self.index));
+        let fabric = &self.fabric;
+        let own = usize::from(self.index);
         let refused = |why: String| Err(Error::Invalid(format!("window {:?}: {why}", info.name)));
         let state = &mut *fabric.state.lock();
         let number = state.windows[own].len();

@@ -96,7 +96,8 @@ pub(super) fn can_add(dtype: DType) -> bool {
 }
 
 fn add(dtype: DType, sum: &mut [u8], held: &[u8]) {
-    let (a, b) = (word(sum), word(held));
+    let a = word(sum);
+    let b = word(held);
     let total: u64 = match dtype {
         DType::Float64 => (f64::from_bits(a) + f64::from_bits(b)).to_bits(),
         DType::Float32 => (f32::from_bits(a as u32) + f32::from_bits(b as u32)).to_bits().into(),

@@ -82,25 +82,32 @@ impl<'a> CorePort<'a> {
         core: &mut Core,
         call: Call<'_>,
     ) -> Result<(), String> {
-        let (caller, seq) = (self.caller, state.seq);
+        let caller = self.caller;
+        let seq = state.seq;
         let mut event = Event::default();
         event.barriers = core.barriers;
         let mut name = |op: Op, bytes: &Bytes| -> Result<Spot, String> {
             let at = state.locate(bytes)?;
-            (event.op, event.window, event.peer) = (op, at.window, at.rank);
-            (event.offset, event.bytes) = (bytes.range.start, bytes.range.end - bytes.range.start);
+            event.op = op;
+            event.window = at.window;
+            event.peer = at.rank;
+            event.offset = bytes.range.start;
+            event.bytes = bytes.range.end - bytes.range.start;
             Ok(at)
         };
         match call {
             Call::Load(bytes, into) => {
                 let at = name(Op::LOAD, &bytes)?;
                 let (fetched, stale) = core.cache.load(at, into, seq);
-                (event.value, event.origin, event.harmed) = (memory::word(into), fetched, stale.into());
+                event.value = memory::word(into);
+                event.origin = fetched;
+                event.harmed = stale.into();
                 core.note_read(at);
             }
             Call::Store(bytes, from) => {
                 let at = name(Op::STORE, &bytes)?;
-                (event.value, event.origin) = (memory::word(from), core.cache.store(at, from, seq));
+                event.value = memory::word(from);
+                event.origin = core.cache.store(at, from, seq);
                 core.wrote = true;
             }
             Call::Put(_, _, dtype, Update::Add, _) if !memory::can_add(dtype) => {
@@ -110,19 +117,23 @@ impl<'a> CorePort<'a> {
                 let put = Transfer::Put(name(Op::PUT, &bytes)?, from.to_vec(), dtype, update);
                 state.transfers.entry(caller).or_default().push(put);
                 event.value = Digest::of(from).0 as u64;
-                (event.mode, event.origin, core.wrote) = (update as u8, local, true);
+                event.mode = update as u8;
+                event.origin = local;
+                core.wrote = true;
             }
             Call::Get(bytes, into, local) => {
                 let at = name(Op::GET, &bytes)?;
                 at.read(into);
-                (event.value, event.origin) = (Digest::of(into).0 as u64, local);
+                event.value = Digest::of(into).0 as u64;
+                event.origin = local;
                 core.note_read(at);
             }
             Call::Notify(bytes, value, update) => {
                 let at = name(Op::NOTIFY, &bytes)?;
                 let signal = Transfer::Put(at, value.to_le_bytes().into(), DType::Int32, update);
                 state.signals.entry(caller).or_default().push((at, signal));
-                (event.value, event.mode) = (value.cast_unsigned().into(), update as u8);
+                event.value = value.cast_unsigned().into();
+                event.mode = update as u8;
                 core.overtaken |= core.wrote;
             }
             Call::Wait(bytes, expected, until) => {
@@ -130,7 +141,8 @@ impl<'a> CorePort<'a> {
                 if at.rank != caller.rank {
                     return Err(format!("a rank waits on its own window, and this is rank {}'s", at.rank));
                 }
-                (event.value, event.mode) = (expected.cast_unsigned().into(), until as u8);
+                event.value = expected.cast_unsigned().into();
+                event.mode = until as u8;
                 if !state.ends_wait(caller, at, event) {
                     self.sleep(state, Sleep::Signal(at, event));
                 }
@@ -203,7 +215,8 @@ impl Port for CorePort<'_> {
     }
 
     fn call(&self, call: Call<'_>) -> Result<(), String> {
-        let (mut state, core) = (self.enter(), &mut *self.core.borrow_mut());
+        let mut state = self.enter();
+        let core = &mut *self.core.borrow_mut();
         self.job.communicates.store(true, Relaxed);
         self.serve(&mut state, core, call)?;
         // Without a window there is nothing to land, and no delivery thread to wake the kernel.

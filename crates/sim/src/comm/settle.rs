@@ -135,8 +135,11 @@ impl State {
             let Some(Sleep::Fence(mut fence, _)) = self.sleeping.remove(&caller) else { continue };
             let transfers = self.transfers.remove(&caller).unwrap_or_default();
             if let Some((at, bytes)) = transfers.into_iter().map(Transfer::land).fold(None, Option::or) {
-                (fence.window, fence.peer, fence.offset) = (at.window, at.rank, at.offset());
-                (fence.bytes, fence.harmed) = (bytes, 1);
+                fence.window = at.window;
+                fence.peer = at.rank;
+                fence.offset = at.offset();
+                fence.bytes = bytes;
+                fence.harmed = 1;
             }
             self.log(caller, fence);
         }

@@ -26,12 +26,10 @@ impl Signallers {
             None => window.flat_map(BTreeMap::keys).copied().collect(),
         };
         let gathers = pairs.len() > 1 && pairs.iter().all(|&(receiver, _)| receiver == at.rank);
-        let mut candidates: BTreeSet<u16> = match pairs.is_empty() || gathers {
-            true => (0..ranks).filter(|&rank| rank != at.rank || ranks == 1).collect(),
-            false => pairs
-                .iter()
-                .map(|&(receiver, sender)| (at.rank + ranks + sender - receiver) % ranks)
-                .collect(),
+        let mut candidates: BTreeSet<u16> = if pairs.is_empty() || gathers {
+            (0..ranks).filter(|&rank| rank != at.rank || ranks == 1).collect()
+        } else {
+            pairs.iter().map(|&(receiver, sender)| (at.rank + ranks + sender - receiver) % ranks).collect()
         };
         let sent = |rank: u16| cell.and_then(|cell| cell.get(&(at.rank, rank))).copied().unwrap_or(0);
         let cells = self.0.range((at.window, 0)..=(at.window, u64::MAX));

@@ -86,7 +86,9 @@ impl Shape {
 pub(super) fn rects(run: Range<u64>, times: u64, pitch: u64) -> impl Iterator<Item = Rect> {
     let mut at = run.start;
     std::iter::from_fn(move || {
-        let (left, row, column) = (run.end.checked_sub(at).filter(|&left| left > 0)?, at / pitch, at % pitch);
+        let left = run.end.checked_sub(at).filter(|&left| left > 0)?;
+        let row = at / pitch;
+        let column = at % pitch;
         let (rows, width) =
             if column == 0 && left >= pitch { (left / pitch, pitch) } else { (1, left.min(pitch - column)) };
         at += rows * width;

@@ -51,7 +51,8 @@ struct Split {
 /// near enough to the middle to keep the tree shallow.
 fn cut_for(held: Rect, part: Rect) -> (usize, u64) {
     let axis = usize::from(part.spans(held, 0));
-    let (start, end) = (held.start[axis], held.end[axis]);
+    let start = held.start[axis];
+    let end = held.end[axis];
     let middle = start.midpoint(end);
     let size = part.end[axis] - part.start[axis];
     let phase = part.start[axis] % size;

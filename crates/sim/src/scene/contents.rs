@@ -34,7 +34,8 @@ impl Contents {
 
     /// Fills `buffer`, which is all zeros, a piece at a time.
     pub fn upload(&self, buffer: &Tensor) -> Result<()> {
-        let (view, size) = (buffer.layout(), buffer.layout().dtype().size());
+        let view = buffer.layout();
+        let size = buffer.layout().dtype().size();
         // A packed element holds two values: a list gives them in turn, and a fill gives both.
         let element = |values: &[Scalar]| match (values, view.dtype().values_per_element()) {
             ([first, ..], 2) => first.bits() | values[values.len() - 1].bits() << 4,

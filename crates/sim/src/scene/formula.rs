@@ -26,7 +26,8 @@ pub(super) fn fill_all(node: &mut Node, place: Place) -> Result<bool, Fault> {
 
 /// `text` with the value of each formula in its place. Braces that do not hold the word `rank` stay.
 fn fill(text: &str, place: Place) -> Result<String, String> {
-    let (mut filled, mut rest) = (String::new(), text);
+    let mut filled = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('{')
         && let Some((formula, after)) = after.split_once('}')
     {

@@ -26,12 +26,11 @@ impl Scene {
             .flat_map(|folder| self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name))));
         let mut own = saved.chain(save.map(Path::to_owned));
         let target = resolved(tape);
-        match own.any(|path| resolved(&path) == target) {
-            true => {
-                Err(argtape_model::Error::invalid(tape, "the run saves this itself; record to another path")
-                    .into())
-            }
-            false => Ok(()),
+        if own.any(|path| resolved(&path) == target) {
+            Err(argtape_model::Error::invalid(tape, "the run saves this itself; record to another path")
+                .into())
+        } else {
+            Ok(())
         }
     }
 

@@ -26,7 +26,8 @@ impl Scene {
         if let Some(ranks) = simulated {
             crate::config::check_rank_count(ranks)?;
         }
-        let (first, chips) = (rank.unwrap_or(0), simulated.unwrap_or(1));
+        let first = rank.unwrap_or(0);
+        let chips = simulated.unwrap_or(1);
         let count = ranks.unwrap_or(first.saturating_add(1));
         let variants =
             (0..chips).map(|chip| self.on_rank(first + chip, count)).collect::<Result<Vec<_>>>()?;
@@ -52,9 +53,12 @@ impl Scene {
             .chain(variants[0].is_none().then_some(self))
             .try_for_each(|scene| scene.check(&simulator))?;
 
-        let folder_of = |folder: &Path, chip: u32| match simulated.is_some() || ranks > Some(1) {
-            true => folder.join(format!("rank{}", first + chip)),
-            false => folder.to_owned(),
+        let folder_of = |folder: &Path, chip: u32| {
+            if simulated.is_some() || ranks > Some(1) {
+                folder.join(format!("rank{}", first + chip))
+            } else {
+                folder.to_owned()
+            }
         };
         for (chip, scene) in (0..).zip(&scenes) {
             if let Some(folder) = save {
@@ -162,7 +166,8 @@ impl Scene {
                 arg = arg.tensor(&buffers[buffer].with_layout(view)?, role);
             }
             arg.scalars.clone_from(&task.scalars);
-            (arg.marks, arg.after) = (task.marks, task.after.clone());
+            arg.marks = task.marks;
+            arg.after = task.after.clone();
             for _ in 0..task.repeat {
                 orchestrator.submit(&task.kernels, &arg)?;
             }
