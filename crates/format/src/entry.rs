@@ -1,5 +1,7 @@
 //! What a batch is made of. The order of variants and fields is the format: only append.
 
+pub(crate) mod quick;
+
 use argtape_abi::comm::{Event, Op};
 use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, MAX_DIMS, Role, Slot, Stage, TaskId};
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use crate::chunk::HEADER_BYTES;
 use crate::codec;
-use crate::entry::{Entry, FIRST_OPTIONAL_KIND};
+use crate::entry::{Entry, FIRST_OPTIONAL_KIND, quick};
 
 /// Starts a batch whose entries have lengths. No batch of version 1 starts so, and a tape whose own
 /// header is damaged can therefore still be read.
@@ -103,7 +103,7 @@ impl Iterator for Entries<'_> {
                 return codec::decode(&mut self.rest).or_else(|| self.give_up());
             }
             let Some(frame) = self.next_frame() else { return self.give_up() };
-            if let Some(entry) = codec::decode(&mut &frame[..]) {
+            if let Some(entry) = quick::decode(frame).or_else(|| codec::decode(&mut &frame[..])) {
                 return Some(entry);
             }
             match codec::decode::<u64>(&mut &frame[..]) {
