@@ -254,8 +254,6 @@ argtape_device_status argtape_device_before_dispatch(struct argtape_device *devi
 // Records outputs and in-outs. Call it once a task, after its last block and before any task that
 // depends on it starts.
 //
-// Call it also for a task that was submitted and will never run, with a `tensor_count` of 0.
-//
 // # Safety
 //
 // As for `argtape_device_before_dispatch`.
@@ -264,7 +262,7 @@ argtape_device_status argtape_device_after_completion(struct argtape_device *dev
 
 // Records the outputs so far, flagged as partial, of a task that is given up on.
 //
-// With a `tensor_count` of 0 it only frees the mark. The task stays open, so the run counts as stopped early.
+// For a task that was submitted and will never run, give a `tensor_count` of 0: that only frees its mark.
 //
 // # Safety
 //

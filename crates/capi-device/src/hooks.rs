@@ -79,8 +79,6 @@ pub unsafe extern "C" fn argtape_device_before_dispatch(
 /// Records outputs and in-outs. Call it once a task, after its last block and before any task that
 /// depends on it starts.
 ///
-/// Call it also for a task that was submitted and will never run, with a `tensor_count` of 0.
-///
 /// # Safety
 ///
 /// As for `argtape_device_before_dispatch`.
@@ -96,7 +94,7 @@ pub unsafe extern "C" fn argtape_device_after_completion(
 
 /// Records the outputs so far, flagged as partial, of a task that is given up on.
 ///
-/// With a `tensor_count` of 0 it only frees the mark. The task stays open, so the run counts as stopped early.
+/// For a task that was submitted and will never run, give a `tensor_count` of 0: that only frees its mark.
 ///
 /// # Safety
 ///

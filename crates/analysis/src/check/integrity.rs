@@ -24,6 +24,8 @@ pub(super) fn missing_ranks(capture: &Capture) -> Option<Finding> {
 /// `unfinished`: tasks that were dispatched and never completed.
 pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
     let mut waiting = 0;
+    let mut last_waiting = None;
+    let mut last_completed = None;
     let mut without_events = false;
     let mut without_outputs = Vec::new();
     let mut stuck: Vec<&Task> = Vec::new();
@@ -31,7 +33,11 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
     for &at in order.sequence() {
         let task = order.peek(at);
         match task.state {
-            TaskState::Submitted => waiting += u64::from(task.funcs().next().is_some()),
+            TaskState::Submitted if task.funcs().next().is_some() => {
+                waiting += 1;
+                last_waiting = last_waiting.max(Some((task.submitted, task.id)));
+            }
+            TaskState::Completed => last_completed = last_completed.max(Some((task.submitted, task.id))),
             TaskState::Unknown => {
                 without_events = true;
                 let records = subject.run.records(task.id)?;
@@ -66,7 +72,9 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
         findings.fault(finding.at(Site::new(subject.run, task), None, None));
     }
     if waiting > 0 {
-        if is_explained || summary.meta.facts.is_subset {
+        // A runtime may skip a task, such as one whose predicate is false. It then goes on to later ones.
+        let were_skipped = last_completed > last_waiting;
+        if is_explained || were_skipped || summary.meta.facts.is_subset {
             findings.note(Kind::Info, Integrity::NeverDispatched(waiting));
         } else {
             findings.fault(Finding::new(Kind::Incomplete, Integrity::NeverDispatched(waiting)));

@@ -1,8 +1,8 @@
 mod nans;
 mod strays;
 
-use argtape_abi::{Role, Slot, TaskId};
-use argtape_model::Facts;
+use argtape_abi::{FuncId, Role, Slot, TaskId};
+use argtape_model::{Facts, Kernels, MemorySource, Task, TaskState};
 
 use super::*;
 use crate::{Detail, Finding, Kind};
@@ -138,4 +138,19 @@ fn a_nan_scalar_is_the_programs_and_not_the_kernels() {
     program.scalar = Some(f32::NAN.into());
     let check = checked(program.task_with(&[input(0), output(1)], |values| values[1].fill(f32::NAN)));
     assert_eq!(of_tasks(&check.findings), [(Kind::NanInput, 0)]);
+}
+
+#[test]
+fn a_task_that_never_ran_was_skipped_if_a_later_one_completed() {
+    for (never_ran, findings) in [(1, vec![]), (2, vec![Kind::Incomplete])] {
+        let mut source = MemorySource::new("skips");
+        for id in 0..3 {
+            let mut task = Task::new(TaskId(id));
+            task.kernels = Kernels::Listed([FuncId::new(0), None, None]);
+            task.state = if id == never_ran { TaskState::Submitted } else { TaskState::Completed };
+            source.push(task, Vec::new());
+        }
+        let check = check(&source.into(), &Filter::default(), &Progress::default()).unwrap();
+        assert_eq!(check.findings.iter().map(|finding| finding.kind).collect::<Vec<_>>(), findings);
+    }
 }
