@@ -48,7 +48,7 @@ pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     size.ok().filter(|_| !is_fraction).ok_or("expected a size, such as 4096, 64KiB, 512MB or 1.5GiB")
 }
 
-/// A field that holds a number of bytes, as [`parse_size`] reads it.
+/// A field that holds a number of bytes, as [`parse_size()`] reads it.
 #[derive(Debug, Clone, Copy)]
 pub struct Size(u64);
 
