@@ -42,10 +42,22 @@ pub(crate) fn run(session: &Session<'_>, report: &mut Report) -> Result<()> {
         chain.walk(in_order, &mut worker, &mut judge)?;
         if let Some((order, seed)) = shuffled.zip(session.options.shuffle) {
             let submitted = chain.trace;
+            let submitted_reports = chain.reports;
             chain = Chain::new(session, index, &judged, &order)?;
             chain.shuffled =
                 Some(Shuffled { flow, seed, reordering: Reordering::of(flow, &order), submitted });
             chain.walk(&order, &mut worker, &mut judge)?;
+            // The recorded run may have taken this very order, and then only the submitted one shows the race.
+            let any_wrong =
+                |reports: &BTreeMap<TaskIx, TaskReport>| reports.values().any(TaskReport::is_wrong);
+            if any_wrong(&submitted_reports) && !any_wrong(&chain.reports) {
+                chain.reports = submitted_reports;
+                report.notes.push(format!(
+                    "{}the order of seed {seed} gives the recorded results and the submitted order does not, so a \
+                     dependency is missing",
+                    flow.run.place()
+                ));
+            }
             if order == in_order {
                 report
                     .notes

@@ -338,22 +338,50 @@ fn a_shuffle_finds_members_whose_work_depends_on_their_order() {
         let column = args.scalar::<i64>(2) as f32;
         shared.write(shared.to_vec().into_iter().map(|old| old / 2.0 + column));
     });
-    let sandbox = super::scene(
-        &["EACH Y[i] = Y[i] / 2 + a[2];"],
-        super::BUFFERS,
-        &[
-            "args = [{ in = \"x\" }, { inout = \"y\" }, { scalar = 1, dtype = \"int64\" }]",
-            "after = []\nargs = [{ in = \"x\" }, { inout = \"y\" }, { scalar = 5, dtype = \"int64\" }]",
-        ],
-    );
-    sandbox.run("run scene.toml -o run.tape", 0);
-    let capture = argtape::open(sandbox.path("run.tape")).unwrap();
-    let report = run(&capture, &Kernels::new().with(0, halve_and_add), |options| options.shuffle = Some(1));
-    assert_eq!(
-        (report.tasks[0].verdict, report.tasks[0].unordered_with),
-        (Verdict::Differs, Some(TaskId(1))),
-        "{report}"
-    );
+    let kernels = Kernels::new().with(0, halve_and_add);
+    let shuffled = |recorded_order: [usize; 2]| {
+        let mut source = MemorySource::new("unordered");
+        let mut value = 8.0f32;
+        let mut tasks = Vec::new();
+        for (time, id) in (0..).zip(recorded_order) {
+            let mut task = Task::new(TaskId(id as u64));
+            task.kernels = capture::Kernels::Listed([FuncId::new(0), None, None]);
+            task.deps = Some(std::iter::empty::<TaskId>().collect());
+            task.tensors = Some(2);
+            task.scalars = Some(1);
+            task.dispatched = Some(2 * time);
+            task.completed = Some(2 * time + 1);
+            let mut tensor = |slot: u64, stage, role, value: f32| {
+                let view = View::contiguous(DType::Float32, &[1]).unwrap();
+                let mut tensor = Tensor::new(view, source.store(&value.to_le_bytes()));
+                tensor.buffer = Some(Buffer::new(DeviceAddr((slot + 1) << 20), 0, Some(4)));
+                Record::new(task.id, Slot::new(slot).unwrap(), stage, role, tensor)
+            };
+            let column = [1i64, 5][id];
+            let mut records = vec![
+                tensor(0, Stage::Before, Role::Input, 1.0),
+                tensor(1, Stage::Before, Role::Inout, value),
+            ];
+            let scalar = Scalar::from(column);
+            records.push(Record::new(task.id, Slot::new(2).unwrap(), Stage::Before, Role::Input, scalar));
+            value = value / 2.0 + column as f32;
+            records.push(tensor(1, Stage::After, Role::Inout, value));
+            tasks.push((task, records));
+        }
+        tasks.sort_by_key(|(task, _)| task.id);
+        for (task, records) in tasks {
+            source.push(task, records);
+        }
+        run(&Capture::from(source), &kernels, |options| options.shuffle = Some(1))
+    };
+
+    let report = shuffled([0, 1]);
+    let first = &report.tasks[0];
+    assert_eq!((first.verdict, first.unordered_with), (Verdict::Differs, Some(TaskId(1))), "{report}");
+
+    // The shuffle repeats this order.
+    let report = shuffled([1, 0]);
+    assert!(report.has_fault() && report.to_string().contains("a dependency is missing"), "{report}");
 }
 
 #[test]
