@@ -157,13 +157,22 @@ fn stored_bytes(sandbox: &Sandbox, tape: &str) -> u64 {
     argtape::open(sandbox.path(tape)).unwrap().runs()[0].summary().stored_bytes
 }
 
+/// Records [`tiles`] into a tape that stores less than `most` beside the weights. A busy host drains the rings out of
+/// order, and a record that arrives far ahead of its turn is stored whole, so it may take another run.
+fn record_within(sandbox: &Sandbox, tape: &str, flags: &str, most: u64) {
+    let fits = |_| {
+        sandbox.run(&format!("run scene.toml -o {tape} --force --dump-once {flags}"), 0);
+        stored_bytes(sandbox, tape) < WEIGHT_BYTES + most
+    };
+    assert!((0..8).any(fits), "{} bytes are stored", stored_bytes(sandbox, tape));
+}
+
 #[test]
 fn tiles_of_weights_and_a_patched_in_out_are_exported_and_packed_as_they_were() {
     let sandbox = sandbox!();
     tiles(&sandbox);
     sandbox.run("run scene.toml -o full", 0);
-    sandbox.run("run scene.toml -o once --dump-once", 0);
-    assert!(stored_bytes(&sandbox, "once") < WEIGHT_BYTES + 3 * 65_536);
+    record_within(&sandbox, "once", "", 2 * 65_536 + 4096);
     sandbox.run("check once", 0);
     sandbox.run("diff once full --exact", 0);
     for format in ["tape", "simpler"] {
@@ -181,13 +190,12 @@ fn tiles_of_weights_and_a_patched_in_out_are_exported_and_packed_as_they_were() 
 fn keep_last_and_a_budget_hold_with_shared_bytes() {
     let sandbox = sandbox!();
     tiles(&sandbox);
-    sandbox.run("run scene.toml -o last --dump-once --keep-last 2", 0);
+    record_within(&sandbox, "last", "--keep-last 2", 65_536 + 3 * 4096);
     assert_eq!(
         with_payload(&sandbox, "last", "full"),
         [(14, 0), (14, 1), (14, 1), (15, 0), (15, 1), (15, 1)]
     );
     assert_eq!(verdicts(&sandbox, "last --task 14 --task 15", 0), ["exact"; 2]);
-    assert!(stored_bytes(&sandbox, "last") < WEIGHT_BYTES + 65_536 + 3 * 4096);
 
     sandbox.run(&format!("run scene.toml -o fits --dump-once --budget {WEIGHT_BYTES}"), 0);
     assert_eq!(with_payload(&sandbox, "fits", "full"), (0..16).map(|task| (task, 0)).collect::<Vec<_>>());
@@ -201,7 +209,7 @@ fn keep_last_and_a_budget_hold_with_shared_bytes() {
 fn a_flipped_byte_is_damage_to_the_payloads_that_hold_it_and_blames_no_task() {
     let sandbox = sandbox!();
     tiles(&sandbox);
-    sandbox.run("run scene.toml -o t --dump-once", 0);
+    record_within(&sandbox, "t", "", 2 * 65_536 + 4096);
     let capture = argtape::open(sandbox.path("t")).unwrap();
     let run = &capture.runs()[0];
     let payload = |task, nth: usize| run.read(&run.records(argtape::TaskId(task)).unwrap()[nth]).unwrap();
