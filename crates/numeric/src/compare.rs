@@ -1,24 +1,24 @@
 //! The one comparator.
 
 mod auto;
+mod distribution;
 mod mask;
 mod norms;
-mod regions;
 mod repeats;
 mod result;
 mod scan;
 mod span;
-mod spread;
 mod tally;
+mod zones;
 
 use argtape_abi::DType;
 use rayon::prelude::*;
 
-use self::regions::{Region, Regions};
 pub use self::result::{Comparison, Mismatch};
 use self::scan::{Check, Test};
 use self::span::{Pair, Span};
 pub use self::tally::Tally;
+use self::zones::{Zone, Zones};
 use crate::element::unpacked;
 use crate::rounding::Allowance;
 use crate::rules::{Kind, NanPolicy};
@@ -37,7 +37,8 @@ const CHUNK_BYTES: usize = 1 << 20;
 /// use argtape_numeric::{Comparator, Rule, Tally};
 ///
 /// let comparator = Comparator::new(&Rule::default(), DType::Uint8, &[2, 2], None)?;
-/// let (mut head, mut tail) = (Tally::default(), Tally::default());
+/// let mut head = Tally::default();
+/// let mut tail = Tally::default();
 /// comparator.update(&mut tail, 2, &[3, 9], &[3, 4]);
 /// comparator.update(&mut head, 0, &[1, 2], &[1, 2]);
 /// let comparison = comparator.finish(head.merge(tail));
@@ -54,7 +55,7 @@ pub struct Comparator {
     check: Check,
     /// Under `auto`, for floats.
     allowance: Option<Allowance>,
-    regions: Regions,
+    zones: Zones,
     level: Level,
 }
 
@@ -90,8 +91,8 @@ impl Comparator {
             Kind::RatioReldiff { diff_thd, .. } => strict(Test::Reldiff { diff_thd }),
             Kind::Ignore | Kind::Cosine { .. } | Kind::Distribution { .. } => Check::NOTHING,
         };
-        let regions = Regions::new(&rule, &shape, other)?;
-        Ok(Self { rule, dtype, shape, check, allowance, regions, level: Level::best() })
+        let zones = Zones::new(&rule, &shape, other)?;
+        Ok(Self { rule, dtype, shape, check, allowance, zones, level: Level::best() })
     }
 
     /// Adds to `tally` the whole elements that start `offset` bytes into both tensors.
@@ -105,24 +106,23 @@ impl Comparator {
         tally.keep = self.rule.max_show.max(1);
         let mut start = first;
         while start < end {
-            let (region, len) = self.regions.at(start, end - start);
+            let (zone, len) = self.zones.at(start, end - start);
             let bytes = (start - first) as usize * size..(start - first + len) as usize * size;
             let span =
                 Span { dtype: self.dtype, start, actual: &actual[bytes.clone()], expected: &expected[bytes] };
-            self.add_span(tally, region, span);
+            self.add_span(tally, zone, span);
             start += len;
         }
     }
 
-    fn add_span(&self, tally: &mut Tally, region: Region, span: Span<'_>) {
+    fn add_span(&self, tally: &mut Tally, zone: Zone, span: Span<'_>) {
         tally.seen += span.len();
-        tally.judged += if region == Region::Judged { span.len() } else { 0 };
         let wrong_before = tally.wrong;
-        let check = match region {
-            Region::Judged => self.check,
-            Region::Free => Check::NOTHING,
-            Region::Zero => Check { test: Test::Zero, ..Check::NOTHING },
-            Region::Equal => {
+        let check = match zone {
+            Zone::Judged => self.check,
+            Zone::Free => Check::NOTHING,
+            Zone::Zero => Check { test: Test::Zero, ..Check::NOTHING },
+            Zone::Equal => {
                 Check { test: Test::Close { rtol: 0.0, atol: 0.0 }, nan: NanPolicy::Fail, same_inf: true }
             }
         };
@@ -134,17 +134,22 @@ impl Comparator {
                 expected,
             }));
         }
-        scan::add(self.level, &check, region == Region::Judged, span, tally);
-        if let (Some(allowance), Region::Judged) = (&self.allowance, region) {
-            auto::add(self.level, allowance, self.shape.last().map_or(1, |&len| len), span, tally);
+        scan::add(self.level, &check, zone == Zone::Judged, span, tally);
+        if zone != Zone::Judged {
+            tally.wrong_outside += tally.wrong - wrong_before;
+            return;
         }
-        match (&self.rule.kind, region) {
-            (Kind::Cosine { min_cosine, max_rel_l2, .. }, Region::Judged) => {
-                tally.rows.add(span, self.shape.last().map_or(1, |&len| len), *min_cosine, *max_rel_l2);
+        tally.judged += span.len();
+        let row_len = self.shape.last().copied().unwrap_or(1);
+        if let Some(allowance) = &self.allowance {
+            auto::add(self.level, allowance, row_len, span, tally);
+        }
+        match self.rule.kind {
+            Kind::Cosine { min_cosine, max_rel_l2, .. } => {
+                tally.rows.add(span, row_len, min_cosine, max_rel_l2)
             }
-            (Kind::Distribution { .. }, Region::Judged) => tally.spread.get_or_insert_default().add(span),
-            (_, Region::Judged) => {}
-            _ => tally.wrong_outside += tally.wrong - wrong_before,
+            Kind::Distribution { .. } => tally.distribution.get_or_insert_default().add(span),
+            _ => {}
         }
     }
 
@@ -154,7 +159,7 @@ impl Comparator {
 
     /// The verdict. It fails unless `tally` covers the whole tensor.
     pub fn finish(&self, tally: Tally) -> Comparison {
-        Comparison::new(&self.rule, &self.shape, self.regions.failure.as_deref(), tally)
+        Comparison::new(&self.rule, &self.shape, self.zones.failure.as_deref(), tally)
     }
 
     /// Compares two whole tensors, on rayon when they are large.

@@ -201,7 +201,8 @@ fn in_lanes(a: &[f32], b: &[f32], mut add: impl FnMut(usize, f32, f32)) {
 /// Of the differences, and of the mean magnitudes.
 #[inline(always)]
 fn sums(a: &[f32], b: &[f32]) -> (f32, f32) {
-    let (mut apart, mut size) = ([0f32; LANES], [0f32; LANES]);
+    let mut apart = [0f32; LANES];
+    let mut size = [0f32; LANES];
     in_lanes(
         a,
         b,

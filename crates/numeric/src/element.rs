@@ -5,7 +5,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use argtape_abi::DType;
 
-use crate::number::{e2m1, e4m3, e8m0};
+use crate::number::{Number, e2m1, e4m3, e8m0};
 
 /// `f32` or `f64`.
 pub(crate) trait Real:
@@ -188,6 +188,11 @@ pub(crate) fn unpacked(dtype: DType, bytes: &[u8]) -> Cow<'_, [u8]> {
         return bytes.into();
     }
     bytes.iter().flat_map(|byte| [byte & 7 | (byte & 8) << 4, byte >> 4 & 7 | byte & 0x80]).collect()
+}
+
+/// The number that one element of [`unpacked`] bytes stands for.
+pub(crate) fn number_of_unpacked(dtype: DType, bits: u64) -> Number {
+    Number::masked(dtype, if dtype == DType::Fp4E2M1 { bits & 7 | bits >> 4 } else { bits })
 }
 
 /// Calls a generic function with the [`Element`] of a dtype. An unknown dtype is plain bytes.

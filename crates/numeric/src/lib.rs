@@ -3,7 +3,8 @@
 //! - [`Number`] is one exact value, and [`Array`] a tensor in memory.
 //! - [`Stats`] sums up a tensor, a piece at a time.
 //! - A [`Comparator`] judges a tensor against another under a [`Rule`], a piece at a time.
-//!   [`Rules`] says which rule holds for which kernel and slot.
+//!   [`Rules`] says which rule holds for which kernel and slot, and [`Rounding`] what the rule `auto` lets pass.
+//! - A [`Meter`] measures how far two tensors of any two dtypes are apart, and gives no verdict.
 //!
 //! Bytes are little-endian and row-major, and need no alignment. An index counts values: a packed
 //! FP4 element holds two. Vector instructions are chosen at run time.

@@ -3,7 +3,7 @@
 use argtape_abi::DType;
 
 use crate::Number;
-use crate::element::{Element, Real, for_element, unpacked};
+use crate::element::{Element, Real, for_element, number_of_unpacked, unpacked};
 use crate::vector::{Level, vectorised};
 
 /// Small enough to stay in the first-level cache between passes, and for its values to be counted in
@@ -76,11 +76,9 @@ impl Stats {
         if keys.0 > keys.1 {
             return;
         }
-        self.widen([keys.0, keys.1].map(|key| {
-            let bits = T::from_key(key).bits();
-            let bits = if self.dtype == DType::Fp4E2M1 { bits & 7 | bits >> 4 } else { bits };
-            (key.into(), Number::masked(self.dtype, bits))
-        }));
+        self.widen(
+            [keys.0, keys.1].map(|key| (key.into(), number_of_unpacked(self.dtype, T::from_key(key).bits()))),
+        );
         if let Some([total, small]) = &mut self.sums {
             let sum_at = |scale| vectorised!(level, sum::<T>(block, scale));
             let plain = sum_at(1.0);

@@ -12,7 +12,8 @@ fn array(dtype: DType, shape: &[u64], values: &[f64]) -> Array {
 
 /// Compares in one go, and checks that single elements, last to first, give the same verdict.
 fn judge(rule: &str, actual: &Array, expected: &Array, other: Option<&Array>) -> Comparison {
-    let (rule, size) = (rule.parse().unwrap(), actual.dtype().size());
+    let rule = rule.parse().unwrap();
+    let size = actual.dtype().size();
     let whole = compare(&rule, actual, expected, other).unwrap();
     let comparator = Comparator::new(&rule, actual.dtype(), actual.shape(), other).unwrap();
     let pieces = actual.bytes().chunks(size).zip(expected.bytes().chunks(size)).enumerate().rev();
@@ -120,7 +121,8 @@ fn ratio_reldiff_is_symmetric_and_absolute_near_zero() {
 
 #[test]
 fn valid_rows_shrinks_the_budget_and_frees_the_tail() {
-    let (mut actual, expected) = ([0.0; 400], [0.0; 400]);
+    let mut actual = [0.0; 400];
+    let expected = [0.0; 400];
     actual[7] = 1.0;
     let passes = |options, actual: &[f64]| {
         shaped(&format!("ratio_allclose({options})"), &[4, 100], actual, &expected).passed
@@ -226,8 +228,8 @@ fn the_largest_errors_are_placed_and_a_missing_piece_never_passes() {
 
 #[test]
 fn different_dtypes_are_compared_by_value() {
-    let (narrow, wide) =
-        (array(DType::Bfloat16, &[2], &[1.5, 1.001]), array(DType::Float64, &[2], &[1.5, 1.001]));
+    let narrow = array(DType::Bfloat16, &[2], &[1.5, 1.001]);
+    let wide = array(DType::Float64, &[2], &[1.5, 1.001]);
     assert_eq!(
         compare(&Rule::allclose(1e-5, 1e-5).unwrap(), &narrow, &wide, None).unwrap().first.unwrap().index,
         1

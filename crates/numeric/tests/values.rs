@@ -29,7 +29,8 @@ fn every_small_float_reads_back_from_its_text_and_decodes_alike_in_bulk() {
         [(Float16, 1 << 16), (Bfloat16, 1 << 16), (Fp8E4M3Fn, 256), (Fp8E8M0, 256), (Fp4E2M1, 16)]
     {
         for code in 0..codes {
-            let (number, mut bulk) = (Number::from_bits(dtype, code).unwrap(), Vec::new());
+            let number = Number::from_bits(dtype, code).unwrap();
+            let mut bulk = Vec::new();
             decode(dtype, &code.to_le_bytes()[..dtype.size()], &mut bulk);
             if number.to_f64().is_nan() {
                 assert!(bulk[0].is_nan());

@@ -27,5 +27,5 @@ mod words;
 pub use document::{Document, parse};
 pub use fault::Fault;
 pub use node::Node;
-pub use values::{Parsed, Size, parse_size};
+pub use values::{Parsed, Size, parse_fraction, parse_size};
 pub use words::{folded, nearest, suggestion};

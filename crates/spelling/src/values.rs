@@ -37,6 +37,17 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     }
 }
 
+/// Reads a number such as `1e-3` or `1_000`, or a fraction such as `1/128`.
+pub fn parse_fraction(text: &str) -> Result<f64, &'static str> {
+    let read = |text: &str| {
+        text.trim().replace('_', "").parse::<f64>().map_err(|_| "expected a number such as 1e-3 or 1/128")
+    };
+    match text.split_once('/') {
+        Some((above, below)) => Ok(read(above)? / read(below)?),
+        None => read(text),
+    }
+}
+
 /// Reads `4096`, `64 KiB`, `1.5GB` or `2g`, in any letter case.
 ///
 /// Every unit is a power of 1024, so `1GB` and `1GiB` are the same size.

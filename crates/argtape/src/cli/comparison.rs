@@ -1,6 +1,8 @@
-//! The comparison flags that `diff` and `replay` share.
+//! The comparison flags that commands share.
 
 use std::path::PathBuf;
+
+use argtape_spelling::parse_fraction;
 
 use crate::numeric::{Rule, Rules, load_rules};
 
@@ -10,11 +12,11 @@ use crate::numeric::{Rule, Rules, load_rules};
 pub(super) struct ComparisonFlags {
     /// Relative tolerance: a float passes when |a - e| <= atol + rtol * |e| [default: the rule auto,
     /// which needs no tolerance; 1e-5 with --atol or a rule that takes one]
-    #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = tolerance)]
+    #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = parse_fraction)]
     rtol: Option<f64>,
     /// Absolute tolerance; integers compare exactly [default: the rule auto; 1e-5 with --rtol or a
     /// rule that takes one]
-    #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = tolerance)]
+    #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = parse_fraction)]
     atol: Option<f64>,
     /// Every bit must be equal
     #[arg(long, conflicts_with_all = ["rtol", "atol"])]
@@ -39,11 +41,6 @@ pub(super) struct ComparisonFlags {
     /// Read comparison rules from a TOML file; flags come after it
     #[arg(long, visible_alias = "compare-file", value_name = "FILE")]
     rules: Option<PathBuf>,
-}
-
-fn tolerance(text: &str) -> Result<f64, &'static str> {
-    let read = |text: &str| text.trim().parse::<f64>().map_err(|_| "expected a number such as 1e-3 or 1/128");
-    text.split_once('/').map_or_else(|| read(text), |(above, below)| Ok(read(above)? / read(below)?))
 }
 
 impl ComparisonFlags {

@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use super::regions::axis_of;
 use super::repeats::repeats;
 use super::span::Pair;
 use super::tally::Tally;
+use super::zones::axis_of;
 use crate::rules::Kind;
 use crate::{Deviation, Number, Rule, position};
 
@@ -114,11 +114,11 @@ impl Comparison {
             Kind::TopK { dim, .. } if tally.wrong == 0 => reason = judge_repeats(&mut tally, shape, dim),
             Kind::Cosine { .. } => (reason, metrics) = judge_rows(&mut tally),
             Kind::Distribution { always_pass } => {
-                let spread = tally.spread.take().unwrap_or_default();
-                metrics = spread.metrics();
-                if let Some(pair) = spread.first_non_finite.filter(|_| !always_pass) {
-                    tally.wrong += spread.non_finite;
-                    tally.non_finite += spread.non_finite;
+                let distribution = tally.distribution.take().unwrap_or_default();
+                metrics = distribution.metrics();
+                if let Some(pair) = distribution.first_non_finite.filter(|_| !always_pass) {
+                    tally.wrong += distribution.non_finite;
+                    tally.non_finite += distribution.non_finite;
                     tally.list(pair);
                 }
             }
@@ -198,8 +198,7 @@ impl fmt::Display for Mismatch {
 
 impl Mismatch {
     fn describe(&self, f: &mut fmt::Formatter<'_>, other: &str) -> fmt::Result {
-        let actual = self.actual;
-        let expected = self.expected;
+        let Self { actual, expected, .. } = self;
         match self.position.as_slice() {
             [] => write!(f, "the value is {actual}, {other} {expected}")?,
             position => write!(f, "{position:?} is {actual}, {other} {expected}")?,

@@ -3,7 +3,7 @@
 use argtape_abi::DType;
 
 use crate::Number;
-use crate::element::{Element, Real, for_element};
+use crate::element::{Element, Real, for_element, number_of_unpacked};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Pair {
@@ -57,7 +57,7 @@ impl Span<'_> {
         let [actual, expected] = [self.actual, self.expected].map(|bytes| {
             let bits =
                 bytes.iter().take(self.dtype.size()).rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-            Number::masked(self.dtype, if self.dtype == DType::Fp4E2M1 { bits & 7 | bits >> 4 } else { bits })
+            number_of_unpacked(self.dtype, bits)
         });
         Pair { index: self.start, actual, expected }
     }

@@ -1,8 +1,8 @@
 //! What has been seen of two tensors so far.
 
+use super::distribution::Distribution;
 use super::norms::Rows;
 use super::span::Pair;
-use super::spread::Spread;
 use crate::Deviation;
 
 /// What a [`Comparator`](crate::Comparator) has seen of some pieces. Start with the default.
@@ -28,7 +28,7 @@ pub struct Tally {
     /// Every pair, under the rule for a top-k.
     pub(super) indices: Vec<Pair>,
     pub(super) rows: Rows,
-    pub(super) spread: Option<Box<Spread>>,
+    pub(super) distribution: Option<Box<Distribution>>,
 }
 
 impl Tally {
@@ -52,8 +52,8 @@ impl Tally {
         }
         self.rows.merge(other.rows);
         self.indices.extend(other.indices);
-        if let Some(spread) = other.spread {
-            self.spread.get_or_insert_default().merge(&spread);
+        if let Some(distribution) = other.distribution {
+            self.distribution.get_or_insert_default().merge(&distribution);
         }
         self
     }

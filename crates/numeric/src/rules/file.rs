@@ -1,6 +1,6 @@
 //! The rules file.
 
-use argtape_spelling::{Fault, Node, folded};
+use argtape_spelling::{Fault, Node, folded, parse_fraction};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -30,8 +30,7 @@ fn read(text: &str) -> Result<Rules, Fault> {
     let top = argtape_spelling::parse(text, "rules.toml".as_ref())?;
     let file: File = top.read()?;
     let number = |key: &str, text: Option<String>| {
-        text.map(|text| syntax::number(&text).ok_or_else(|| top.fault_at(key, "expected a number")))
-            .transpose()
+        text.map(|text| parse_fraction(&text).map_err(|why| top.fault_at(key, why))).transpose()
     };
     let mut rules = Rules::default();
     rules.set_tolerance(number("rtol", file.rtol)?, None).map_err(|why| top.fault_at("rtol", why))?;

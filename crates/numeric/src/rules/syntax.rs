@@ -1,7 +1,7 @@
 //! The text of a rule: `[FUNC[:SLOT]=]name[(key=value, ...)]`.
 
 use argtape_abi::Slot;
-use argtape_spelling::{folded, suggestion};
+use argtape_spelling::{folded, parse_fraction, suggestion};
 
 use crate::{Error, Result};
 
@@ -68,12 +68,6 @@ pub(super) fn split_rule(text: &str) -> Result<(&str, Vec<(String, String)>)> {
     if name.contains('=') { Err(wrong()) } else { Ok((name, pairs)) }
 }
 
-/// A number, or a fraction such as `1/128`.
-pub(super) fn number(text: &str) -> Option<f64> {
-    let read = |text: &str| text.trim().replace('_', "").parse::<f64>().ok();
-    text.split_once('/').map_or_else(|| read(text), |(above, below)| Some(read(above)? / read(below)?))
-}
-
 /// The parameters given to a rule. Those that it never asks for are errors.
 pub(super) struct Parameters {
     rule: &'static str,
@@ -109,11 +103,11 @@ impl Parameters {
         expected: &str,
         fits: fn(f64) -> bool,
     ) -> Result<Option<f64>> {
-        self.read(key, expected, |text| number(text).filter(|&value| fits(value)))
+        self.read(key, expected, |text| parse_fraction(text).ok().filter(|&value| fits(value)))
     }
 
     pub(super) fn number(&mut self, key: &'static str) -> Result<Option<f64>> {
-        self.read(key, "a number", number)
+        self.read(key, "a number", |text| parse_fraction(text).ok())
     }
 
     pub(super) fn share(&mut self, key: &'static str, default: f64) -> Result<f64> {

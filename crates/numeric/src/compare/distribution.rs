@@ -38,7 +38,7 @@ impl Magnitudes {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Spread {
+pub(super) struct Distribution {
     finite: u64,
     norms: Norms,
     over: [u64; 6],
@@ -49,7 +49,7 @@ pub(super) struct Spread {
     pub(super) first_non_finite: Option<Pair>,
 }
 
-impl Spread {
+impl Distribution {
     pub(super) fn add(&mut self, span: Span<'_>) {
         let mut at = 0;
         span.for_each(&mut |a, e| {

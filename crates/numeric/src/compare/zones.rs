@@ -4,7 +4,7 @@ use crate::rules::{Kind, ValidRows};
 use crate::{Array, Error, Number, Result, Rule, decode};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Region {
+pub(super) enum Zone {
     /// The rule's own test holds.
     Judged,
     /// Anything passes.
@@ -16,11 +16,11 @@ pub(super) enum Region {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Regions {
-    /// Of every `period` values the first `kept` are valid, and the others are this region.
-    valid: Option<(u64, u64, Region)>,
-    /// The length of a row, the rows that are judged in ascending order, and the region of the others.
-    rows: Option<(u64, Vec<u64>, Region)>,
+pub(super) struct Zones {
+    /// Of every `period` values the first `kept` are valid, and the others are this zone.
+    valid: Option<(u64, u64, Zone)>,
+    /// The length of a row, the rows that are judged in ascending order, and the zone of the others.
+    rows: Option<(u64, Vec<u64>, Zone)>,
     /// Why the rule fails whatever the values are.
     pub(super) failure: Option<String>,
 }
@@ -31,21 +31,21 @@ pub(super) fn axis_of(shape: &[u64], key: &str, axis: i64) -> Result<usize> {
     found.ok_or_else(|| Error::Rule(format!("{key} is {axis}, but the shape is {shape:?}")))
 }
 
-impl Regions {
+impl Zones {
     pub(super) fn new(rule: &Rule, shape: &[u64], other: Option<&Array>) -> Result<Self> {
-        let mut regions = Self { valid: None, rows: None, failure: None };
+        let mut zones = Self { valid: None, rows: None, failure: None };
         if let Some(valid) = rule.valid {
-            regions.cut(valid, shape)?;
+            zones.cut(valid, shape)?;
         }
         let other =
             |slot| other.ok_or_else(|| Error::Rule(format!("{rule} needs the values of slot {slot}")));
         match &rule.kind {
-            Kind::Ignore => regions.rows = Some((1, Vec::new(), Region::Free)),
+            Kind::Ignore => zones.rows = Some((1, Vec::new(), Zone::Free)),
             Kind::TopK { scores, dim, descending } => {
-                regions.out_of_order(shape, other(scores)?, *dim, *descending)?
+                zones.out_of_order(shape, other(scores)?, *dim, *descending)?
             }
             Kind::MappedPool { mapping, leading_rank_axis, .. } => {
-                regions.pool(shape, other(mapping)?, *leading_rank_axis)?;
+                zones.pool(shape, other(mapping)?, *leading_rank_axis)?;
             }
             Kind::Cosine { rows: Some(rows), .. } => {
                 let (&len, outer) = shape.split_last().unwrap_or((&1, &[]));
@@ -55,11 +55,11 @@ impl Regions {
                         "rows has {row}, but the shape {shape:?} has {count} rows"
                     )));
                 }
-                regions.rows = Some((len, rows.clone(), Region::Free));
+                zones.rows = Some((len, rows.clone(), Zone::Free));
             }
             _ => {}
         }
-        Ok(regions)
+        Ok(zones)
     }
 
     fn cut(&mut self, ValidRows { rows, axis, zero_tail }: ValidRows, shape: &[u64]) -> Result<()> {
@@ -69,7 +69,7 @@ impl Regions {
         match u64::try_from(rows).ok().filter(|&rows| rows <= len) {
             Some(rows) => {
                 self.valid =
-                    Some((len * inner, rows * inner, if zero_tail { Region::Zero } else { Region::Free }));
+                    Some((len * inner, rows * inner, if zero_tail { Zone::Zero } else { Zone::Free }));
             }
             None => self.failure = Some(format!("valid_rows is {rows}, but axis {axis} has {len} entries")),
         }
@@ -97,7 +97,7 @@ impl Regions {
             let along = at / step % len;
             (along > 0 && !ordered(at - step)) || (along + 1 < len && !ordered(at))
         });
-        self.rows = Some((1, judged.map(|at| at as u64).collect(), Region::Free));
+        self.rows = Some((1, judged.map(|at| at as u64).collect(), Zone::Free));
         Ok(())
     }
 
@@ -141,12 +141,12 @@ impl Regions {
             self.failure.get_or_insert(format!("the mapping lists row {} twice", pair[0] % rows));
         }
         listed.dedup();
-        self.rows = Some((row.iter().product(), listed, Region::Equal));
+        self.rows = Some((row.iter().product(), listed, Zone::Equal));
         Ok(())
     }
 
-    /// The region of value `index`, and how many values from there, `most` at most, are in it too.
-    pub(super) fn at(&self, index: u64, mut most: u64) -> (Region, u64) {
+    /// The zone of value `index`, and how many values from there, `most` at most, are in it too.
+    pub(super) fn at(&self, index: u64, mut most: u64) -> (Zone, u64) {
         if let Some((period, kept, tail)) = self.valid {
             let along = index % period;
             if along >= kept {
@@ -154,9 +154,9 @@ impl Regions {
             }
             most = most.min(kept - along);
         }
-        let Some((len, rows, others)) = &self.rows else { return (Region::Judged, most) };
+        let Some((len, rows, others)) = &self.rows else { return (Zone::Judged, most) };
         match rows.get(rows.partition_point(|&row| row < index / len)) {
-            Some(&row) if row == index / len => (Region::Judged, most.min(len - index % len)),
+            Some(&row) if row == index / len => (Zone::Judged, most.min(len - index % len)),
             Some(&row) => (*others, most.min(row * len - index)),
             None => (*others, most),
         }
