@@ -61,7 +61,9 @@ impl Pages {
              --no-proxy-server --disable-background-networking --disable-component-update --log-level=3",
         );
         // Its sandbox does not start as root, which is how CI containers run.
-        command.args(fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0).then_some("--no-sandbox"));
+        if fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0) {
+            command.arg("--no-sandbox");
+        }
         command.arg("--host-resolver-rules=MAP * ~NOTFOUND");
         command.arg(format!("--user-data-dir={}", self.folder.join("profile").display())).arg(page);
         command
@@ -70,12 +72,13 @@ impl Pages {
     /// Reports on `captures`, and returns the page as the browser parsed it.
     fn look(&self, name: &str, captures: &str, verdict: &str, sections: &[&str]) -> Result<String> {
         self.argtape(&format!("report {captures} -o {name}.html"), 1)?;
-        let (page, picture) =
-            (self.folder.join(format!("{name}.html")), self.folder.join(format!("{name}.png")));
+        let page = self.folder.join(format!("{name}.html"));
+        let picture = self.folder.join(format!("{name}.png"));
         let dom = shell::output(self.chromium(&page).arg("--dump-dom"))?;
         let start = Instant::now();
         shell::output(self.chromium(&page).arg(format!("--screenshot={}", picture.display())))?;
-        let (seconds, bytes) = (start.elapsed().as_secs_f64(), fs::metadata(&page)?.len());
+        let seconds = start.elapsed().as_secs_f64();
+        let bytes = fs::metadata(&page)?.len();
 
         let first_heading =
             dom.split_once("<h1 id=\"verdict\">").filter(|(before, _)| !before.contains("<section"));

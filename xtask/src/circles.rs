@@ -1,6 +1,7 @@
-//! Finds files of one crate that import each other. A file that only passes a name on does not count as using it.
+//! Finds files of one crate that import each other, directly or through others.
+//! A file that only passes a name on does not count as using it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -131,35 +132,52 @@ impl Crate {
     }
 }
 
-/// Each pair of files under the library's `src` folder that import each other.
+/// A shortest way from `start` back to itself, through modules that sort after it. So each circle has one start.
+fn circle_from<'a>(
+    start: &'a ModulePath,
+    uses: &'a BTreeMap<&ModulePath, BTreeSet<ModulePath>>,
+) -> Option<Vec<&'a ModulePath>> {
+    let mut seen = BTreeSet::new();
+    let mut ways = VecDeque::from([vec![start]]);
+    while let Some(way) = ways.pop_front() {
+        let used = &uses[way.last()?];
+        if way.len() > 1 && used.contains(start) {
+            return Some(way);
+        }
+        for next in used.iter().filter(|&next| next > start && seen.insert(next)) {
+            ways.push_back([&way[..], &[next]].concat());
+        }
+    }
+    None
+}
+
+/// The circles among the files under a library's `src` folder, each as a sentence.
 pub fn find(src: &Path) -> crate::Result<Vec<String>> {
     let mut modules = Crate::default();
     modules.load(Vec::new(), &src.join("lib.rs"), src)?;
     let uses: BTreeMap<_, _> = modules.0.keys().map(|module| (module, modules.uses(module))).collect();
-    let mut found = Vec::new();
-    for (&one, used) in &uses {
-        for other in used.iter().filter(|&other| one < other && uses[other].contains(one)) {
-            let [one, other] = [one, other].map(|module| modules.0[module].file.display());
-            found.push(format!("{one} and {other} import each other"));
-        }
-    }
-    Ok(found)
+    let describe = |circle: Vec<&ModulePath>| {
+        let files: Vec<_> = circle.iter().map(|&module| modules.0[module].file.to_string_lossy()).collect();
+        format!("these files import each other in a circle: {}", files.join(", "))
+    };
+    Ok(uses.keys().filter_map(|start| circle_from(start, &uses)).map(describe).collect())
 }
 
 #[test]
-fn a_circle_is_found_through_a_name_that_the_root_passes_on() {
+fn a_circle_of_three_is_found_through_a_name_that_the_root_passes_on() {
     let folder = tempfile::tempdir().unwrap();
     for (file, code) in [
-        ("lib.rs", "mod a; mod b; mod c; pub use a::A; pub use c::C;"),
+        ("lib.rs", "mod a; mod b; mod c; mod d; pub use a::A; pub use d::D;"),
         ("a.rs", "use crate::b; pub struct A; fn f() { b::g(); }"),
-        ("b.rs", "use crate::{A, C}; pub fn g() -> (A, C) { (A, C) }"),
-        ("c.rs", "pub struct C; #[cfg(test)] mod tests { fn t() { crate::b::g(); } }"),
+        ("b.rs", "pub fn g() { crate::c::h(); }"),
+        ("c.rs", "use crate::{A, D}; pub fn h() -> (A, D) { (A, D) }"),
+        ("d.rs", "pub struct D; #[cfg(test)] mod tests { fn t() { crate::c::h(); } }"),
     ] {
         fs::write(folder.path().join(file), code).unwrap();
     }
-    let [a, b] = ["a.rs", "b.rs"].map(|file| folder.path().join(file));
+    let files = ["a.rs", "b.rs", "c.rs"].map(|file| folder.path().join(file).display().to_string());
     assert_eq!(
         find(folder.path()).unwrap(),
-        [format!("{} and {} import each other", a.display(), b.display())]
+        [format!("these files import each other in a circle: {}", files.join(", "))]
     );
 }

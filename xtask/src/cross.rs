@@ -20,7 +20,8 @@ const CONDA_RUST: &str = "1.94";
 
 pub fn run(_args: &[String]) -> Result {
     let folder = shell::target()?.join("cross");
-    let (rust, built) = (rust_prefix(&folder)?, folder.join(TARGET));
+    let rust = rust_prefix(&folder)?;
+    let built = folder.join(TARGET);
     example(&rust, &folder)?;
     let cargo = Box::new(move |args: &str| {
         let mut cargo = command(rust.join("bin/cargo"), args);

@@ -31,7 +31,8 @@ fn lint() -> crate::Result {
 }
 
 fn fuzz(args: &[String]) -> crate::Result {
-    let (mut targets, mut seconds) = (Vec::new(), DEFAULT_SECONDS);
+    let mut targets = Vec::new();
+    let mut seconds = DEFAULT_SECONDS;
     for arg in args {
         match arg.parse() {
             Ok(number @ 1..) => seconds = number,

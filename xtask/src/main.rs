@@ -33,11 +33,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ),
     ("conformance", "the tests on real dumps, in ../shared or $ARGTAPE_SHARED", conformance::run),
     ("trials", "diff, check and replay on random task graphs with planted faults", trials::run),
-    (
-        "layers",
-        "each crate depends only on the layers below it, and no two files import each other",
-        layers::run,
-    ),
+    ("layers", "each crate depends only on the layers below it, and no files import each other", layers::run),
     ("package", "the crates as a user gets them: from git, from .crate files, installed", package::run),
     ("deny", "licences, duplicate versions and sources of dependencies", deny::run),
     ("bench", "speed and memory, each beside a reference", bench::run),

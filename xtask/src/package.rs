@@ -16,7 +16,8 @@ const EXAMPLE: &str = "crates/argtape/examples/record_and_replay.rs";
 const FOUND: &str = "First bad: task 0x";
 
 pub fn run(_args: &[String]) -> Result {
-    let (outside, target) = (tempfile::tempdir()?, shell::target()?);
+    let outside = tempfile::tempdir()?;
+    let target = shell::target()?;
     let user = User { folder: outside.path(), target: target.join("outside") };
     let crates = unpack(outside.path(), &target)?;
     let facade = &crates.iter().find(|(name, _)| name == "argtape").ok_or("argtape was not packaged")?.1;

@@ -57,9 +57,9 @@ fn functions(listing: &str) -> BTreeMap<&str, Function<'_>> {
                 ["and", "sp", _, mask] => number(mask).map(u64::wrapping_neg),
                 [jump, .., target] if jump == "bl" || jump == "b" || jump.starts_with("b.") => {
                     let callee = target.trim_matches(['<', '>']);
-                    function
-                        .callees
-                        .extend((target.starts_with('<') && !callee.contains('+')).then_some(callee));
+                    if target.starts_with('<') && !callee.contains('+') {
+                        function.callees.push(callee);
+                    }
                     Some(0)
                 }
                 _ => Some(0),

@@ -14,12 +14,15 @@ const NAME: &str = r#"</title></svg><img id="planted" src=x onerror="alert(1)"><
 /// element by task 21.
 pub fn write(folder: &Path, tasks: usize, fault: Option<f32>) -> Result {
     const CHAINS: usize = 4;
-    let (mut records, mut nodes, mut edges, mut payloads) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::<u8>::new());
+    let mut records = Vec::new();
+    let mut nodes = Vec::new();
+    let mut edges = Vec::new();
+    let mut payloads = Vec::<u8>::new();
     let mut matrices: Vec<Vec<f32>> =
         (0..CHAINS).map(|chain| (0..16).map(|at| (chain * 16 + at) as f32).collect()).collect();
     for task in 0..tasks {
-        let (chain, matrix) = (task % CHAINS, &mut matrices[task % CHAINS]);
+        let chain = task % CHAINS;
+        let matrix = &mut matrices[task % CHAINS];
         for stage in ["before_dispatch", "after_completion"] {
             if stage == "after_completion" {
                 matrix.iter_mut().for_each(|value| *value *= 1.0005);
