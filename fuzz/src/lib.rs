@@ -128,6 +128,8 @@ pub fn zipped_pt(pickle: &[u8]) -> Vec<u8> {
 /// A `.pt` file around `pickle` in the older form: five pickles in a row, then the storages.
 pub fn legacy_pt(pickle: &[u8]) -> Vec<u8> {
     let magic = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
-    let (version, system, keys) = (b"\x80\x02M\xe9\x03.", b"\x80\x02}.", b"\x80\x02]U\x010a.");
+    let version = b"\x80\x02M\xe9\x03.";
+    let system = b"\x80\x02}.";
+    let keys = b"\x80\x02]U\x010a.";
     [&magic[..], version, system, pickle, keys, &12u64.to_le_bytes(), &STORAGE].concat()
 }

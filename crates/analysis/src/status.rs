@@ -17,6 +17,16 @@ pub enum Status {
 }
 
 impl Status {
+    /// The command line's exit code.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::NothingFound => 0,
+            Self::Found => 1,
+            Self::Unable => 2,
+            Self::Unchecked => 3,
+        }
+    }
+
     /// A finding counts even if nothing else could be done.
     pub(crate) fn of(found: bool, able: bool) -> Self {
         match (found, able) {

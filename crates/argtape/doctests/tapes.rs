@@ -12,7 +12,8 @@
     for (tape, buffers) in [("good.tape", good), ("bug.tape", bug)] {
         let mut source = MemorySource::new(tape);
         for (id, name) in [(0, "abs"), (1, "sqrt")] {
-            let (func, mut kernel) = (FuncId::new(id).unwrap(), KernelInfo::default());
+            let func = FuncId::new(id).unwrap();
+            let mut kernel = KernelInfo::default();
             kernel.name = Some(name.into());
             source.meta_mut().kernels.insert(func, kernel);
             let mut task = Task::new(TaskId(id));

@@ -13,7 +13,8 @@ fn main() -> argtape::Result<()> {
     simulator.add_kernel(0, "double", CoreKind::Aiv, map(|x| 2.0 * x))?;
     let values = Array::from_f64(DType::Float32, &[2, 2], [1.0, 2.0, 3.0, -4.0])?;
     simulator.run(|run| {
-        let (x, y) = (run.upload("x", &values)?, run.zeros("y", DType::Float32, &[2, 2])?);
+        let x = run.upload("x", &values)?;
+        let y = run.zeros("y", DType::Float32, &[2, 2])?;
         run.submit(&[0], &Arg::new().input(&x.at(0)?).output(&y.at(0)?))?;
         run.submit(&[0], &Arg::new().input(&x.at(1)?).output(&y.at(1)?))
     })?;

@@ -8,7 +8,8 @@
 //! use argtape::analysis::{DiffOptions, diff};
 //! use argtape::{Progress, TaskId};
 //!
-//! let (bug, good) = (argtape::open("bug.tape")?, argtape::open("good.tape")?);
+//! let bug = argtape::open("bug.tape")?;
+//! let good = argtape::open("good.tape")?;
 //! let mut options = DiffOptions::default();
 //! options.rules.set_tolerance(Some(1e-3), None)?;
 //! let found = diff(&bug, &good, &options, &Progress::default())?;
@@ -24,7 +25,8 @@
 //! use argtape::analysis::{Kind, Question, check, why};
 //! use argtape::{Filter, Progress, TaskId};
 //!
-//! let (bug, progress) = (argtape::open("bug.tape")?, Progress::default());
+//! let bug = argtape::open("bug.tape")?;
+//! let progress = Progress::default();
 //! let finding = check(&bug, &Filter::default(), &progress)?.findings.remove(0);
 //! assert_eq!((finding.kind, finding.task), (Kind::NanOrigin, Some(TaskId(1))));
 //!
@@ -40,7 +42,8 @@
 //! use argtape::analysis::{Against, Golden, ReportOptions, diff_against, report};
 //! use argtape::{DType, Progress, Status, numeric::Array};
 //!
-//! let (bug, progress) = (argtape::open("bug.tape")?, Progress::default());
+//! let bug = argtape::open("bug.tape")?;
+//! let progress = Progress::default();
 //! let roots = Golden::new("roots", Array::from_f64(DType::Float32, &[2], [2.0, 3.0])?);
 //! let goldens = Against::goldens("my goldens", [roots]);
 //! assert!(!diff_against(&bug, &goldens, &Default::default(), &progress)?.equal);

@@ -8,6 +8,7 @@ mod console;
 mod filters;
 mod kernels;
 mod pairs;
+mod progress;
 mod python;
 mod signals;
 
@@ -17,8 +18,9 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 use self::commands::Command;
-use self::console::{Console, Exit};
+use self::console::Console;
 pub use self::python::{LoadJudge, LoadReference, Python};
+use crate::Status;
 
 /// Records every task of an NPU run, replays any of them on a CPU, and names the first that went wrong.
 ///
@@ -54,14 +56,15 @@ pub fn main_with(args: impl IntoIterator<Item = OsString>, python: Option<Python
             suggest_a_flag(&mut error, &args);
             // Nothing is left to tell if even this cannot be printed.
             let _ = error.print();
-            return if error.use_stderr() { Exit::Failed as u8 } else { Exit::Clean as u8 };
+            let status = if error.use_stderr() { Status::Unable } else { Status::NothingFound };
+            return status.exit_code();
         }
     };
     signals::survive_failed_writes();
     let mut console = Console::new(cli.json, cli.verbose);
     console.python = python;
     let result = cli.command.run(Cli::command, &mut console);
-    console.finish(result) as u8
+    console.finish(result).exit_code()
 }
 
 /// Where clap knows no flag like an unknown one, offers the subcommand's flag that is fewest edits away.

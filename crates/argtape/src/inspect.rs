@@ -5,7 +5,8 @@
 //! use argtape::inspect::{ShowOptions, list, show};
 //! use argtape::{Filter, Progress, Stage, TaskId};
 //!
-//! let (capture, mut filter) = (argtape::open("bug.tape")?, Filter::task(TaskId(1)));
+//! let capture = argtape::open("bug.tape")?;
+//! let mut filter = Filter::task(TaskId(1));
 //! filter.stages.push(Stage::After);
 //! let mut shapes = Vec::new();
 //! list(&capture, &filter, |record| {

@@ -9,7 +9,8 @@
 //! use argtape::replay::{Kernels, Options, PackOptions, pack, replay};
 //! use argtape::{Filter, Progress, TaskId};
 //!
-//! let (mut options, progress) = (PackOptions::default(), Progress::default());
+//! let mut options = PackOptions::default();
+//! let progress = Progress::default();
 //! options.filter = Filter::task(TaskId(0));
 //! pack(&argtape::open("good.tape")?, "abs.tape", &options, &progress)?;
 //!

@@ -10,7 +10,8 @@
 //! use argtape::replay::{Kernels, Options, Verdict, replay};
 //!
 //! std::fs::write("rules.toml", "[[rule]]\nat = 'placement'\nslot = 0\noffset = 4")?;
-//! let (rules, mut options) = (Arc::new(argtape::steer::open("rules.toml")?), Options::default());
+//! let rules = Arc::new(argtape::steer::open("rules.toml")?);
+//! let mut options = Options::default();
 //! options.steer = Some(rules.clone());
 //!
 //! let abs = Kernel::from_fn(|args| {

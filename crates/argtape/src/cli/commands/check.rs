@@ -7,6 +7,7 @@ use argtape_model::text::shell_word;
 use crate::analysis::{Detail, Finding, Kind, check};
 use crate::cli::console::{Console, Outcome};
 use crate::cli::filters::Filters;
+use crate::cli::progress::with_progress;
 
 /// Find what is wrong in one run: NaNs, races, unfinished tasks, lost or damaged data
 ///
@@ -29,7 +30,7 @@ pub(in crate::cli) struct Args {
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let capture = console.open(&args.capture)?;
     let filter = args.filters.into();
-    let check = console.with_progress("checking", |progress| check(&capture, &filter, progress))?;
+    let check = with_progress("checking", |progress| check(&capture, &filter, progress))?;
     console.print(&check)?;
     let path = shell_word(args.capture.display());
     console.next(match check.findings.first() {
@@ -53,5 +54,5 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         }
         _ => format!("info {path}"),
     })?;
-    Ok(check.status().into())
+    Ok(check.status())
 }

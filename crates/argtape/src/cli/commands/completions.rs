@@ -2,7 +2,8 @@
 
 use clap_complete::Shell;
 
-use crate::cli::console::{Console, Exit, Outcome};
+use crate::Status;
+use crate::cli::console::{Console, Outcome};
 
 /// Print a script that completes argtape's commands and flags
 #[derive(Debug, clap::Args)]
@@ -30,5 +31,5 @@ pub(super) fn run(args: Args, mut root: clap::Command, console: &mut Console) ->
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut root, "argtape", &mut script);
     console.print(&Script { script: String::from_utf8_lossy(&script).into_owned() })?;
-    Ok(Exit::Clean)
+    Ok(Status::NothingFound)
 }

@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use argtape_model::{KernelRef, text};
+use argtape_model::text;
 
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::console::{Console, Failure, Outcome};
-use crate::cli::kernels::BuildFlags;
-use crate::cli::pairs::{KERNEL, pair};
-use crate::cli::{kernels, signals};
+use crate::cli::kernels::KernelFlags;
+use crate::cli::progress::with_progress;
+use crate::cli::signals;
 use crate::debug::{Options, Steps, debug, debug_operators};
-use crate::replay::{InputTensors, has_operators};
+use crate::replay::has_operators;
 
 /// Find out why a run is wrong: every check that what you give allows, and one answer
 ///
@@ -43,17 +43,8 @@ pub(in crate::cli) struct Args {
     /// [default: the folder's steps.tape]
     #[arg(long, value_name = "FILE|DIR|TAPE")]
     steps: Option<PathBuf>,
-    /// The .so, .c or .cpp to replay a func id or a kernel's name with; repeatable, and wins over --kernels
-    #[arg(long, value_name = "ID=PATH", value_parser = pair::<KernelRef, PathBuf>(KERNEL))]
-    kernel: Vec<(KernelRef, PathBuf)>,
-    /// A scene, pypto's build folder, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
-    #[arg(long, value_name = "FILE|DIR")]
-    kernels: Vec<PathBuf>,
-    /// The run's inputs and weights, for tasks whose records lack them [default: the folder's data/in]
-    #[arg(long, value_name = "FILE|DIR")]
-    inputs: Option<PathBuf>,
     #[command(flatten)]
-    build: BuildFlags,
+    code: KernelFlags,
     /// Each kernel's maths as numpy or torch functions, as in replay; needs the Python package
     #[arg(long, value_name = "FILE.py")]
     reference: Option<PathBuf>,
@@ -70,7 +61,7 @@ pub(in crate::cli) struct Args {
     comparison: ComparisonFlags,
 }
 
-fn options(args: &Args, capture: &crate::Capture, console: &Console) -> Result<Options, Failure> {
+fn options(args: &Args, capture: &crate::Capture, console: &mut Console) -> Result<Options, Failure> {
     let mut options = Options::default();
     options.rules = args.comparison.rules()?;
     options.against = args.against.as_ref().map(|path| console.open_against(path)).transpose()?;
@@ -80,14 +71,14 @@ fn options(args: &Args, capture: &crate::Capture, console: &Console) -> Result<O
     for warning in options.steps.iter().flat_map(Steps::warnings) {
         console.warn(warning);
     }
-    if !args.kernel.is_empty() || !args.kernels.is_empty() {
-        options.kernels = Some(kernels::load(&args.kernels, &args.kernel, &args.build, capture)?);
+    if args.code.names_any() {
+        options.kernels = Some(args.code.load(capture)?);
     }
     options.output = args.output.clone();
     options.force = args.force;
-    options.inputs = args.inputs.as_ref().map(InputTensors::open).transpose()?;
+    options.inputs = args.code.open_inputs()?;
     options.read_files.extend(args.comparison.file().into_iter().chain(&args.reference));
-    for path in args.kernels.iter().chain(args.kernel.iter().map(|(_, path)| path)) {
+    for path in args.code.kernels.iter().chain(args.code.kernel.iter().map(|(_, path)| path)) {
         options.add_source(path);
     }
     Ok(options)
@@ -101,7 +92,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     };
     let options = options(&args, &capture, console)?;
     let python = console.python.filter(|_| has_operators(&capture));
-    let answer = console.with_progress("debugging", |progress| match (python, reference) {
+    let answer = with_progress("debugging", |progress| match (python, reference) {
         (Some(python), _) => signals::diverting_stdout(|| {
             let mut judge = (python.load_judge)(args.reference.as_deref(), &capture, progress)?;
             Ok(debug_operators(&capture, &options, judge.as_mut().map(|judge| &mut **judge as _), progress)?)
@@ -117,5 +108,5 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         let path = text::shell_word(args.capture.display());
         console.next(format_args!("show {path} --task {}{}", site.task, site.place.flags()))?;
     }
-    Ok(answer.status().into())
+    Ok(answer.status())
 }

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use argtape_model::text::shell_word;
 
-use crate::cli::console::{Console, Exit, Outcome};
+use crate::Status;
+use crate::cli::console::{Console, Outcome};
+use crate::cli::progress::with_progress;
 use crate::demo;
 use crate::sim::{self, Platform};
 
@@ -33,11 +35,11 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let platform =
         args.platform.unwrap_or(if cfg!(feature = "a2a3") { Platform::A2a3 } else { Platform::A5 });
     sim::chip(platform)?;
-    let demo = console.with_progress("recording", |progress| {
+    let demo = with_progress("recording", |progress| {
         demo::demo(&folder, args.force, platform, args.seed, progress)
     })?;
     console.print(&demo)?;
     let [good, bug] = ["good.tape", "bug.tape"].map(|tape| shell_word(folder.join(tape).display()));
     console.next(format_args!("diff {bug} {good}"))?;
-    Ok(Exit::Clean)
+    Ok(Status::NothingFound)
 }

@@ -8,6 +8,7 @@ use crate::analysis::{Agreement, DiffOptions, Divergence, Mapping, diff_against}
 use crate::cli::comparison::ComparisonFlags;
 use crate::cli::console::{Console, Outcome};
 use crate::cli::filters::Filters;
+use crate::cli::progress::with_progress;
 
 /// Find where two runs part: the first task that computed, or was given, something else
 ///
@@ -65,8 +66,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let options = args.flags.options()?;
     let capture = console.open(&args.a)?;
     let against = console.open_against(&args.b)?;
-    let diff = console
-        .with_progress("comparing", |progress| diff_against(&capture, &against, &options, progress))?;
+    let diff = with_progress("comparing", |progress| diff_against(&capture, &against, &options, progress))?;
     console.print(&diff)?;
     let a = shell_word(args.a.display());
     console.next(match &diff.first {
@@ -76,5 +76,5 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         None if diff.verdict == Agreement::Unchecked => format!("info {a}"),
         None => format!("check {a}"),
     })?;
-    Ok(diff.status().into())
+    Ok(diff.status())
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use argtape_abi::Platform;
 use argtape_model::{KernelRef, SlotRef, text};
 
-use crate::cli::console::{Console, Exit, Outcome};
+use crate::cli::console::{Console, Outcome, found_if};
 use crate::cli::filters::Filters;
 use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
+use crate::cli::progress::with_progress;
 use crate::export::{Format, Msprof, Options, export};
 use crate::replay::Override;
 
@@ -111,8 +112,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.filter = args.filters.into();
     options.force = args.force;
     let capture = console.open(&args.capture)?;
-    let exported =
-        console.with_progress("Exporting", |progress| export(&capture, &args.output, &options, progress))?;
+    let exported = with_progress("exporting", |progress| export(&capture, &args.output, &options, progress))?;
     exported.warnings.iter().for_each(|warning| console.warn(warning));
     console.print(&exported)?;
 
@@ -127,5 +127,5 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         Kind::Perfetto => console.say(format_args!("\nNext: open {output} at https://ui.perfetto.dev"))?,
         Kind::Npy | Kind::Raw | Kind::Safetensors => console.next(format_args!("ls {source}"))?,
     }
-    Ok(Exit::found_if(exported.has_findings()))
+    Ok(found_if(exported.has_findings()))
 }

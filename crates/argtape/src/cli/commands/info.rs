@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use argtape_model::text::shell_word;
 
-use crate::cli::console::Exit;
+use crate::Status;
 use crate::cli::console::{Console, Outcome};
 use crate::cli::filters::Filters;
 use crate::info::{info, info_with};
@@ -31,5 +31,5 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         None => info(&capture, &filter)?,
     })?;
     console.next(format_args!("check {}", shell_word(args.capture.display())))?;
-    Ok(Exit::Clean)
+    Ok(Status::NothingFound)
 }

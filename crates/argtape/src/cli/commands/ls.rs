@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use argtape_model::text;
 
-use crate::cli::console::{Console, Exit, Outcome};
+use crate::Status;
+use crate::cli::console::{Console, Outcome};
 use crate::cli::filters::Filters;
 
 /// List a capture's records, one a line
@@ -39,5 +40,5 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
             console.next(format_args!("info {path}"))?;
         }
     }
-    Ok(Exit::Clean)
+    Ok(Status::NothingFound)
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use argtape_model::text;
 
 use crate::TaskId;
-use crate::cli::console::{Console, Exit, Outcome};
+use crate::cli::console::{Console, Outcome, found_if};
+use crate::cli::progress::with_progress;
 use crate::replay::{self, PackOptions, Target};
 
 /// Cut a capture down to one task, as a small tape to send to someone
@@ -55,9 +56,9 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.blank = args.blank;
     options.keep_all = args.keep_all;
     options.force = args.force;
-    let packed = console
-        .with_progress("packing", |progress| replay::pack(&capture, &args.output, &options, progress))?;
+    let packed =
+        with_progress("packing", |progress| replay::pack(&capture, &args.output, &options, progress))?;
     console.print(&packed)?;
     console.next(format_args!("info {}", text::shell_word(args.output.display())))?;
-    Ok(Exit::found_if(packed.damaged > 0))
+    Ok(found_if(packed.damaged > 0))
 }

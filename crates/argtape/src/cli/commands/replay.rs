@@ -1,21 +1,23 @@
 //! `argtape replay`.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use argtape_model::{KernelRef, SlotRef, text};
+use argtape_model::{SlotRef, text};
 use argtape_sim::parse_seconds;
 
 use crate::analysis::Mapping;
 use crate::cli::comparison::ComparisonFlags;
-use crate::cli::console::{Console, Exit, Outcome};
+use crate::cli::console::{Console, Failure, Outcome};
 use crate::cli::filters::Filters;
-use crate::cli::kernels::BuildFlags;
-use crate::cli::pairs::{ARGUMENT, KERNEL, pair};
-use crate::cli::{kernels, signals};
-use crate::replay::{self, InputTensors, Options, Override, Report, Shard, Target};
-use crate::{Capture, steer};
+use crate::cli::kernels::KernelFlags;
+use crate::cli::pairs::{ARGUMENT, pair};
+use crate::cli::progress::with_progress;
+use crate::cli::signals;
+use crate::replay::{self, Options, Override, Report, Shard, Target};
+use crate::{Capture, Status, steer};
 
 /// Run recorded tasks again on this CPU, and name the first that goes wrong
 ///
@@ -39,15 +41,8 @@ cut; 2 no task was given a kernel; 3 nothing was found, but a task could not be 
 pub(in crate::cli) struct Args {
     /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
-    /// The .so, .c or .cpp for a func id or a kernel's name; repeatable, and wins over --kernels
-    #[arg(long, value_name = "ID=PATH", value_parser = pair::<KernelRef, PathBuf>(KERNEL))]
-    kernel: Vec<(KernelRef, PathBuf)>,
-    /// A scene, pypto's build folder, simpler's callable.bin, or a folder of files named by id or kernel name; repeatable
-    #[arg(long, value_name = "FILE|DIR")]
-    kernels: Vec<PathBuf>,
-    /// The run's inputs and weights, for tasks whose records lack them [default: the folder's data/in]
-    #[arg(long, value_name = "FILE|DIR")]
-    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    code: KernelFlags,
     /// Judge the recorded outputs by this file's numpy or torch functions; needs the Python package
     ///
     /// The file has a dict REFERENCES from kernel names or func ids to functions; or functions that are
@@ -58,8 +53,6 @@ pub(in crate::cli) struct Args {
     /// Whose arrays the references get [default: the file's FRAMEWORK, else numpy]
     #[arg(long, value_name = "NAME", value_parser = ["numpy", "torch"], conflicts_with_all = KERNELS_ONLY)]
     framework: Option<String>,
-    #[command(flatten)]
-    build: BuildFlags,
     /// This output may rightly be left partly unwritten; repeatable
     #[arg(long, value_name = "FUNC:SLOT", value_delimiter = ',')]
     partial: Vec<Target>,
@@ -134,44 +127,46 @@ const KERNELS_ONLY: [&str; 16] = [
 impl Args {
     /// The flags that rebuild a task as this replay did, each after a space.
     fn setup_flags(&self) -> String {
-        let lists = self.kernels.iter().map(|path| ("kernels", path.display().to_string()));
-        let single = self.kernel.iter().map(|(func, path)| ("kernel", format!("{func}={}", path.display())));
-        let cflags = self.build.cflags.iter().map(|flags| ("cflags", flags.clone()));
-        let simpler = self.build.simpler.iter().map(|path| ("simpler", path.display().to_string()));
-        let steer = self.steer.iter().map(|path| ("steer", path.display().to_string()));
-        let inputs = self.inputs.iter().map(|path| ("inputs", path.display().to_string()));
-        let set = self.set_arg.iter().map(|(slot, value)| ("set-arg", format!("{slot}={value}")));
-        let repeat = (self.repeat > 1).then(|| ("repeat", self.repeat.to_string()));
-        let flags = lists
-            .chain(single)
-            .chain(cflags)
-            .chain(simpler)
-            .chain(inputs)
-            .chain(steer)
-            .chain(set)
-            .chain(repeat);
-        let switches = [(self.zero_fill, " --zero-fill"), (self.strict, " --strict")];
-        let flags = flags.map(|(flag, value)| format!(" --{flag} {}", text::shell_word(value)));
-        flags.chain(switches.into_iter().filter(|(on, _)| *on).map(|(_, switch)| switch.into())).collect()
+        let mut flags = String::new();
+        let mut add =
+            |flag: &str, value: &dyn Display| flags += &format!(" --{flag} {}", text::shell_word(value));
+        let KernelFlags { kernel, kernels, inputs, build } = &self.code;
+        kernels.iter().for_each(|path| add("kernels", &path.display()));
+        kernel.iter().for_each(|(func, path)| add("kernel", &format_args!("{func}={}", path.display())));
+        build.cflags.iter().for_each(|cflags| add("cflags", cflags));
+        for (flag, path) in [("simpler", &build.simpler), ("inputs", inputs), ("steer", &self.steer)] {
+            path.iter().for_each(|path| add(flag, &path.display()));
+        }
+        self.set_arg.iter().for_each(|(slot, value)| add("set-arg", &format_args!("{slot}={value}")));
+        if self.repeat > 1 {
+            add("repeat", &self.repeat);
+        }
+        if self.zero_fill {
+            flags += " --zero-fill";
+        }
+        if self.strict {
+            flags += " --strict";
+        }
+        flags
     }
 }
 
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let capture = console.open(&args.capture)?;
-    let has_kernels = !args.kernel.is_empty() || !args.kernels.is_empty();
+    let has_kernels = args.code.names_any();
     let by_torch = !has_kernels && replay::has_operators(&capture);
     if !has_kernels && !by_torch && args.reference.is_none() {
         let usage = "there is nothing to run the tasks with; give --kernel, --kernels or --reference";
-        return Err(crate::Error::Usage(usage.into()).into());
+        return Err(Failure::usage(usage));
     }
     let mut options = Options::default();
     options.rules = args.comparison.rules()?;
     let rules = args.steer.as_ref().map(steer::open).transpose()?.map(Arc::new);
     options.steer = rules.clone().map(|rules| rules as _);
-    let kernels = kernels::load(&args.kernels, &args.kernel, &args.build, &capture)?;
+    let kernels = args.code.load(&capture)?;
     let setup = args.setup_flags();
     options.against = args.against.map(|path| console.open_against(&path)).transpose()?;
-    options.inputs = args.inputs.map(InputTensors::open).transpose()?;
+    options.inputs = args.code.open_inputs()?;
     options.mappings = args.map;
     options.filter = args.filters.into();
     options.partial = args.partial;
@@ -195,21 +190,20 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         return verify(&capture, file, args.framework.as_deref(), &options, console);
     }
     if args.gdb {
-        return Ok(if replay::debug(&capture, &kernels, &options)?.success() {
-            Exit::Clean
-        } else {
-            Exit::Failed
-        });
+        let gdb = replay::debug(&capture, &kernels, &options)?;
+        return Ok(if gdb.success() { Status::NothingFound } else { Status::Unable });
     }
 
-    let mut report = console
-        .with_progress("replaying", |progress| replay::replay(&capture, &kernels, &options, progress))?;
+    let mut report =
+        with_progress("replaying", |progress| replay::replay(&capture, &kernels, &options, progress))?;
     let unfired = rules.map(|rules| rules.unfired()).unwrap_or_default();
     unfired.iter().for_each(|rule| console.warn(rule));
-    report.notes.extend(unfired.into_iter().filter(|_| console.is_json()));
+    if console.is_json() {
+        report.notes.extend(unfired);
+    }
     console.print(&report)?;
     console.next(next(&report, &text::shell_word(args.capture.display()), &setup, options.chains()))?;
-    Ok(report.status().into())
+    Ok(report.status())
 }
 
 fn verify(
@@ -220,7 +214,7 @@ fn verify(
     console: &mut Console,
 ) -> Outcome {
     let load = console.reference_loader()?;
-    let report = console.with_progress("verifying", |progress| {
+    let report = with_progress("verifying", |progress| {
         signals::diverting_stdout(|| {
             let mut reference = load(file, framework, capture, progress)?;
             Ok::<_, crate::Error>(replay::verify(capture, &mut *reference, options, progress)?)
@@ -242,7 +236,7 @@ fn judge_operators(
         ))
     };
     let python = console.python.ok_or_else(|| lacks("use the argtape command of the Python package"))?;
-    let report = console.with_progress("judging", |progress| {
+    let report = with_progress("judging", |progress| {
         signals::diverting_stdout(|| {
             let mut judge =
                 (python.load_judge)(file, capture, progress)?.ok_or_else(|| lacks("install torch"))?;
@@ -260,7 +254,7 @@ fn print_judged(capture: &Capture, report: &Report, console: &mut Console) -> Ou
         Some(task) => format!("show {path} --task {}{}", task.task, task.place.flags()),
         None => next(report, &path, "", false),
     })?;
-    Ok(report.status().into())
+    Ok(report.status())
 }
 
 fn next(report: &Report, capture: &str, setup: &str, chained: bool) -> String {

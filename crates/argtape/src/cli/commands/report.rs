@@ -7,6 +7,7 @@ use argtape_model::text::shell_word;
 use super::diff::DiffFlags;
 use crate::analysis::{ReportOptions, report};
 use crate::cli::console::{Console, Outcome};
+use crate::cli::progress::with_progress;
 
 /// Write one offline HTML page: the verdict, the task graph, error growth and heat maps
 ///
@@ -42,12 +43,12 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.diff = args.flags.options()?;
     let capture = console.open(&args.capture)?;
     options.against = args.other.as_ref().map(|path| console.open_against(path)).transpose()?;
-    let report = console.with_progress("reporting", |progress| report(&capture, &options, progress))?;
+    let report = with_progress("reporting", |progress| report(&capture, &options, progress))?;
     console.print(&report)?;
     let path = shell_word(args.capture.display());
     console.next(match &args.other {
         Some(other) => format!("diff {path} {}", shell_word(other.display())),
         None => format!("check {path}"),
     })?;
-    Ok(report.status().into())
+    Ok(report.status())
 }

@@ -10,10 +10,10 @@ use argtape_sim::parse_seconds;
 use argtape_spelling::parse_size;
 use clap::builder::BoolishValueParser;
 
-use crate::cli::console::Exit;
-use crate::cli::console::{Console, Outcome};
+use crate::cli::console::{Console, Outcome, found_if};
 use crate::cli::kernels::BuildFlags;
 use crate::cli::pairs::pair;
+use crate::cli::progress::with_progress;
 use crate::cli::signals;
 use crate::sim::{self, Level, Platform, RunOptions, Scene, TaskRange};
 use crate::{FuncId, Slot};
@@ -165,7 +165,7 @@ pub(super) fn run(mut args: Args, console: &mut Console) -> Outcome {
     config.catch_faults = true;
 
     let mut simulator = sim::simulator(config)?;
-    let report = console.with_progress("Running", |progress| {
+    let report = with_progress("running", |progress| {
         simulator.report_to(progress);
         signals::diverting_stdout(|| scene.run(simulator, &toolchain, save.as_deref()))
     })?;
@@ -185,5 +185,5 @@ pub(super) fn run(mut args: Args, console: &mut Console) -> Outcome {
         }
         (Some(tape), None) => console.next(format_args!("check {tape}")),
     }?;
-    Ok(Exit::found_if(!report.is_clean()))
+    Ok(found_if(!report.is_clean()))
 }

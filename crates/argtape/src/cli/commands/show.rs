@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use argtape_model::text;
 
 use crate::Filter;
-use crate::cli::console::{Console, Exit, Outcome};
+use crate::cli::console::{Console, Failure, Outcome, found_if};
 use crate::cli::filters::Filters;
+use crate::cli::progress::with_progress;
 use crate::inspect::{Kind, ShowOptions, Shown, Slice, show};
 
 /// Print a task's values, statistics and histograms
@@ -40,22 +41,20 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let path = text::shell_word(args.capture.display());
     let capture = console.open(&args.capture)?;
     if filter.tasks.is_empty() {
-        return Err(
-            crate::Error::Usage(format!("show needs --task ID; argtape ls {path} lists the tasks")).into()
-        );
+        return Err(Failure::usage(format!("show needs --task ID; argtape ls {path} lists the tasks")));
     }
     let mut options = ShowOptions::default();
     options.slice = args.slice.unwrap_or_default();
     options.all = args.all;
     options.bins = args.bins.map(usize::from);
-    let shown = console.with_progress("reading", |progress| show(&capture, &filter, &options, progress))?;
+    let shown = with_progress("reading", |progress| show(&capture, &filter, &options, progress))?;
     if console.is_json() {
         console.print(&shown)?;
     } else {
         shown.for_each_line(|line| console.stream(&line))?;
     }
     console.next(next(&shown, &path))?;
-    Ok(Exit::found_if(shown.has_damage()))
+    Ok(found_if(shown.has_damage()))
 }
 
 fn next(shown: &Shown, path: &str) -> String {

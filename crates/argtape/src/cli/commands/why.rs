@@ -6,8 +6,9 @@ use argtape_model::SlotRef;
 use argtape_model::text::shell_word;
 
 use crate::analysis::{Question, why};
-use crate::cli::console::{Console, Exit, Outcome};
-use crate::{Filter, Stage, TaskId};
+use crate::cli::console::{Console, Outcome};
+use crate::cli::progress::with_progress;
+use crate::{Filter, Stage, Status, TaskId};
 
 /// Trace a slot, or one element of it, back through the tasks that wrote it
 ///
@@ -62,7 +63,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     question.depth = args.depth;
     question.rank = args.rank;
     question.dispatch = args.dispatch;
-    let why = console.with_progress("tracing", |progress| why(&capture, &question, progress))?;
+    let why = with_progress("tracing", |progress| why(&capture, &question, progress))?;
     console.print(&why)?;
     let site = why
         .producers
@@ -75,5 +76,5 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         site.task,
         site.place.flags()
     ))?;
-    Ok(Exit::Clean)
+    Ok(Status::NothingFound)
 }
