@@ -105,10 +105,8 @@ fn gather(
     let not_run = |pass| Evidence::new(PassReport::not_run(pass));
     let check = Evidence::of_check(check_indexed(index, &Filter::default(), progress)?);
 
-    let mut matching = argtape_steps::Options::default();
-    matching.rules = options.rules.clone();
     let mut steps = match options.steps.as_ref().or(found.steps.as_ref()) {
-        Some(steps) => Evidence::of_steps(argtape_steps::compare(index, steps, &matching, progress)?),
+        Some(steps) => Evidence::of_steps(argtape_steps::compare(index, steps, &options.rules, progress)?),
         None => not_run(Pass::Steps),
     };
 

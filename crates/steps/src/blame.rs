@@ -15,6 +15,6 @@ mod trace;
 
 pub(crate) use self::arguments::Arguments;
 pub(crate) use self::cause::{Blamed, causes, finding_at};
-pub(crate) use self::evidence::seem_other_inputs;
+pub(crate) use self::evidence::{seem_other_inputs, tallies};
 pub(crate) use self::suspects::suspects;
 pub(crate) use self::trace::Trace;

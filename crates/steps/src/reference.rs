@@ -5,6 +5,5 @@ mod step;
 mod steps;
 
 pub(crate) use self::reader::Reader;
-pub use self::step::Step;
-pub(crate) use self::step::widen;
+pub(crate) use self::step::{Step, widen};
 pub use self::steps::Steps;

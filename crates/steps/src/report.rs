@@ -1,16 +1,12 @@
 //! What the pass returns.
 
 use argtape_abi::{Slot, TaskId};
-use argtape_flow::AccessIx;
 use argtape_model::Place;
-use argtape_numeric::Array;
 use argtape_render::reason::StepName;
 use argtape_render::{Difference, Finding};
-use serde::Serialize;
 
 /// What the steps say of a capture.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     /// There is a cause.
     Found,
@@ -52,7 +48,7 @@ pub struct Cause {
     pub tensors: Option<Tensors>,
 }
 
-/// An output and the same elements of a step, as `float32` in the output's shape. What was not compared is 0 in both.
+/// An output beside the same elements of a step.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Tensors {
@@ -60,10 +56,6 @@ pub struct Tensors {
     pub slot: Slot,
     /// The step.
     pub step: StepName,
-    /// What the run wrote.
-    pub actual: Array,
-    /// What the reference computed.
-    pub expected: Array,
     /// How they differ.
     pub difference: Difference,
 }
@@ -74,63 +66,35 @@ pub struct Tensors {
 pub struct Write {
     /// The run, if the capture has several.
     pub place: Place,
-    /// The write in that run's flow.
-    pub access: AccessIx,
     /// The task.
     pub task: TaskId,
-    /// The slot.
-    pub slot: Slot,
     /// What was found.
     pub state: WriteState,
-    /// The step that it matches or differs from, as a position in [`Steps::list`](crate::Steps::list).
+    /// The step that it matches or differs from, counted in the order of their source.
     pub step: Option<usize>,
     /// All that was made from it matches, so it is right even if it has no step.
     pub cleared: bool,
 }
 
 /// What was found for one write.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WriteState {
     /// It is a step, or a part of one, up to rounding.
     Matches,
     /// The reference computes it, and has other values.
     Differs,
-    /// No step is seen to stand for it.
-    NoStep,
-    /// It holds only zeros or a constant, or the task left it as it was, or a rule ignores it.
-    ProvesNothing,
-    /// Its bytes are not in the capture.
-    NotCaptured,
+    /// No step stands for it, or it is a constant, unchanged, ignored by a rule or not captured.
+    Unknown,
 }
 
-/// The outputs that the filter allows, by their [`WriteState`]. A group's settled bytes are one output.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+/// How much was matched. A group's settled bytes are one output.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counts {
-    /// The reference's steps.
+    /// The steps that the reference computed.
     pub steps: u64,
-    /// See [`WriteState::Matches`].
+    /// The outputs that are [`WriteState::Matches`].
     pub matched: u64,
-    /// See [`WriteState::Differs`].
+    /// Those that are [`WriteState::Differs`].
     pub differing: u64,
-    /// See [`WriteState::NoStep`].
-    pub without_step: u64,
-    /// See [`WriteState::ProvesNothing`].
-    pub proving_nothing: u64,
-    /// See [`WriteState::NotCaptured`].
-    pub not_captured: u64,
-}
-
-impl Counts {
-    pub(crate) fn add(&mut self, state: WriteState) {
-        let count = match state {
-            WriteState::Matches => &mut self.matched,
-            WriteState::Differs => &mut self.differing,
-            WriteState::NoStep => &mut self.without_step,
-            WriteState::ProvesNothing => &mut self.proving_nothing,
-            WriteState::NotCaptured => &mut self.not_captured,
-        };
-        *count += 1;
-    }
 }

@@ -2,7 +2,7 @@
 
 use argtape_abi::{DType, Slot, Stage};
 use argtape_flow::{AccessIx, Flow, Part, TaskIx};
-use argtape_numeric::{Array, position, value_shape};
+use argtape_numeric::{position, value_shape};
 use argtape_render::reason::{Step, StepName, Support};
 use argtape_render::{Difference, Finding, Kind, Site};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,7 +17,7 @@ use super::repeat::{self, RepeatedView};
 use super::scalar::{self, WrongScalar};
 use super::trace::Trace;
 use crate::Result;
-use crate::matching::{Found, Judge, Matches, Pair};
+use crate::matching::{Found, Judge, Pair};
 use crate::reference::{Reader, widen};
 use crate::report::Tensors;
 use crate::search::Placement;
@@ -40,16 +40,15 @@ pub(crate) struct Causes {
     /// Tasks with a wrong output that the evidence does not settle on, likeliest first.
     pub likely: Vec<Blamed>,
     /// The outputs that those come from.
-    pub outputs: Vec<usize>,
+    pub accused: FxHashSet<usize>,
 }
 
 struct Blamer<'a, 'b> {
     trace: &'a Trace<'a>,
-    matches: &'a Matches,
     judge: &'a Judge<'a>,
     arguments: &'a mut Arguments<'b>,
     inputs: Inputs<'a>,
-    tallies: Vec<Tally>,
+    tallies: &'a [Tally],
     /// For each class, how many outputs were looked at in detail, and the last product among them.
     details: FxHashMap<usize, (usize, Option<Product>)>,
     /// For each class, the wrong argument of the last output that was looked at in detail.
@@ -60,22 +59,20 @@ struct Blamer<'a, 'b> {
 
 pub(crate) fn causes<'a>(
     trace: &'a Trace<'a>,
-    matches: &'a Matches,
+    tallies: &'a [Tally],
     judge: &'a Judge<'a>,
     arguments: &'a mut Arguments<'_>,
     reader: &mut Reader<'_>,
 ) -> Result<Causes> {
-    let tallies = evidence::tallies(trace);
-    let mut accused = evidence::accused(trace, &tallies);
+    let mut accused = evidence::accused(trace, tallies);
     // Of a task's wrong outputs, the one with the best evidence speaks for it.
     let place = |output: usize| {
         (trace.outputs.list[output].run, trace.outputs.flow(output).step_of(trace.outputs.write(output)))
     };
     accused.sort_by_key(|&(output, evidence)| (place(output), evidence, output));
-    let inputs = Inputs::new(trace, matches);
+    let inputs = Inputs::new(trace);
     let mut blamer = Blamer {
         trace,
-        matches,
         judge,
         arguments,
         inputs,
@@ -87,7 +84,7 @@ pub(crate) fn causes<'a>(
     };
     for (output, evidence) in accused {
         blamer.blame(output, evidence, reader)?;
-        blamer.causes.outputs.push(output);
+        blamer.causes.accused.insert(output);
     }
     Ok(blamer.causes)
 }
@@ -105,7 +102,7 @@ pub(crate) fn finding_at(
 
 /// The step that an output differs from: its nearest, or the only one that is left over.
 pub(crate) fn step_name(found: &Found, reader: &Reader<'_>) -> Option<StepName> {
-    with_only_unclaimed_tile(found).patch().map(|patch| reader.steps[patch.step].name().clone())
+    with_only_unclaimed_tile(found).patch().map(|patch| reader.steps[patch.step].name.clone())
 }
 
 fn with_only_unclaimed_tile(found: &Found) -> Found {
@@ -131,7 +128,7 @@ impl Blamer<'_, '_> {
 
         let is_unrelated = evidence != Evidence::Fits && !self.trace.found[output].placement.fit.resembles();
         if is_detailed && is_unrelated && !is_group {
-            let product = product::of(self.trace, self.matches, output, reader)?;
+            let product = product::of(self.trace, output, reader)?;
             self.details.entry(entry.class).or_default().1 = product;
         }
         // With a wrong operand, a sibling can resemble some step by accident.
@@ -241,7 +238,7 @@ impl Blamer<'_, '_> {
                 scalar::of(outputs.flow(output), outputs.write(output), pair)?
         {
             handed = Some((Some(slot), Step::WrongScalar { slot, own, right }));
-        } else if let Some(operand) = operator::of(self.trace, self.matches, output, reader)? {
+        } else if let Some(operand) = operator::of(self.trace, output, reader)? {
             handed = Some(operand);
         } else if evidence != Evidence::Fits
             && let Some(RepeatedView { slot, other }) = repeat::of(self.trace, output)?
@@ -263,14 +260,9 @@ impl Blamer<'_, '_> {
         let shape = outputs.shape(output);
         let [actual, expected] = pair.bytes();
         let difference = Difference::of(comparison, DType::Float32, &shape, &actual, &expected, None);
-        let [Ok(actual), Ok(expected)] =
-            [actual, expected].map(|bytes| Array::new(DType::Float32, &shape, bytes))
-        else {
-            return Ok(None);
-        };
         let slot = outputs.flow(output).access(outputs.write(output)).slot;
-        let step = reader.steps[patch.step].name().clone();
-        Ok(Some((pair, Tensors { slot, step, actual, expected, difference })))
+        let step = reader.steps[patch.step].name.clone();
+        Ok(Some((pair, Tensors { slot, step, difference })))
     }
 
     /// A member with a wrong argument is the one at fault, wherever that made it write.
@@ -316,7 +308,7 @@ impl Blamer<'_, '_> {
         if let Some(patch) = found.patch().filter(|patch| reader.steps[patch.step].len > patch.len()) {
             let step = &reader.steps[patch.step];
             support.push(Support::Place(position(
-                &value_shape(step.dtype(), step.shape()),
+                &value_shape(step.dtype, &step.shape),
                 patch.their_start as u64,
             )));
         }
@@ -326,7 +318,7 @@ impl Blamer<'_, '_> {
             } else {
                 found.unclaimed.beside_siblings
             };
-            support.push(Support::LeftOver(reader.steps[patch.step].name().clone(), tiles as u64));
+            support.push(Support::LeftOver(reader.steps[patch.step].name.clone(), tiles as u64));
         }
         for read in flow.reads_of(flow.access(write).task) {
             let made = flow
@@ -336,7 +328,7 @@ impl Blamer<'_, '_> {
                 .filter_map(|it| outputs.of_write(entry.run, it));
             let made = made.map(|input| &self.trace.found[input]).find(|input| input.state.is_match());
             if let Some(patch) = made.and_then(Found::patch) {
-                support.push(Support::Input(flow.access(read).slot, reader.steps[patch.step].name().clone()));
+                support.push(Support::Input(flow.access(read).slot, reader.steps[patch.step].name.clone()));
             }
         }
         let siblings = self.tallies[entry.class].matched as u64;

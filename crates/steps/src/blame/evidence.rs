@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::trace::{Trace, Trust};
-use crate::matching::{Matches, Repeat, State};
+use crate::matching::{Repeat, State};
 use crate::outputs::{KernelKey, kernel_key};
 
 /// The most kernels that are named at once.
@@ -24,7 +24,7 @@ pub(super) enum Evidence {
 
 /// The outputs of one slot of one kernel.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     pub matched: usize,
     /// Unmatched, and right all the same: the reference does not compute them.
     harmless: usize,
@@ -38,7 +38,7 @@ impl Tally {
     }
 }
 
-pub(super) fn tallies(trace: &Trace<'_>) -> Vec<Tally> {
+pub(crate) fn tallies(trace: &Trace<'_>) -> Vec<Tally> {
     let does_no_harm = |output: usize| {
         trace.fates[output].is_some_and(|fate| !fate.leads_to_wrong) && !trace.is_wrong(output)
     };
@@ -188,7 +188,7 @@ fn upheld(trace: &Trace<'_>, tallies: &[Tally], mut cases: Vec<Case>) -> FxHashS
 }
 
 /// Whether the run and the reference have too little in common for any mismatch to mean a fault.
-pub(crate) fn seem_other_inputs(trace: &Trace<'_>, matches: &Matches, steps: usize) -> bool {
+pub(crate) fn seem_other_inputs(trace: &Trace<'_>, steps: usize) -> bool {
     let outputs = trace.outputs;
     let is_alike = |output: &usize| {
         let found = &trace.found[*output];
@@ -230,9 +230,9 @@ pub(crate) fn seem_other_inputs(trace: &Trace<'_>, matches: &Matches, steps: usi
         let reads = outputs.flow(output).reads_of(outputs.task(output));
         given.extend(reads.filter_map(|read| outputs.of_read(outputs.list[output].run, read)));
     }
-    given.retain(|&input| matches.inputs[input].is_some());
+    given.retain(|&input| trace.matches.inputs[input].is_some());
     let is_slot_found = |found: bool| {
-        let slots = given.iter().filter(|&&input| matches.has_input(input) == found).map(|&input| {
+        let slots = given.iter().filter(|&&input| trace.matches.has_input(input) == found).map(|&input| {
             let flow = &outputs.flows[outputs.inputs[input].run];
             let read = outputs.inputs[input].read;
             (kernel_key(flow.task_of(read)), flow.access(read).slot)

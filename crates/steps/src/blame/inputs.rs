@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trace::Trace;
 use crate::Result;
-use crate::matching::{Matches, Repeat, State};
+use crate::matching::{Repeat, State};
 use crate::outputs::kernel_key;
 
 /// The most tasks whose inputs are read again, to see that nothing changed them on the way.
@@ -14,7 +14,6 @@ const MOST_REREAD: usize = 256;
 
 pub(super) struct Inputs<'a> {
     trace: &'a Trace<'a>,
-    matches: &'a Matches,
     /// For each run that was asked about, the tasks that do not wait for what they read.
     racing: Vec<Option<FxHashSet<TaskIx>>>,
     /// The first output that is unmatched, and that no task is seen to read.
@@ -26,7 +25,7 @@ pub(super) struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn new(trace: &'a Trace<'a>, matches: &'a Matches) -> Self {
+    pub fn new(trace: &'a Trace<'a>) -> Self {
         let is_loose_end = |&output: &usize| {
             let state = trace.found[output].state;
             (state.is_unmatched() || state == State::NotCaptured)
@@ -42,14 +41,7 @@ impl<'a> Inputs<'a> {
                 unplaced.entry((entry.run, view.dtype(), view.numel())).or_insert(output);
             }
         }
-        Self {
-            trace,
-            matches,
-            unplaced,
-            racing: vec![None; trace.outputs.flows.len()],
-            first_loose_end,
-            reread: 0,
-        }
+        Self { trace, unplaced, racing: vec![None; trace.outputs.flows.len()], first_loose_end, reread: 0 }
     }
 
     /// `write` is one of `output`'s.
@@ -111,7 +103,7 @@ impl<'a> Inputs<'a> {
         let outputs = self.trace.outputs;
         let flow = outputs.flow(output);
         let run = outputs.list[output].run;
-        if outputs.of_read(run, read).is_some_and(|input| self.matches.has_input(input)) {
+        if outputs.of_read(run, read).is_some_and(|input| self.trace.matches.has_input(input)) {
             return true;
         }
         let unplaced = self.unplaced.get(&(run, flow.view(read).dtype(), flow.view(read).numel()));

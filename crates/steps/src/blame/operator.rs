@@ -22,13 +22,12 @@ const MOST_PLACES: usize = 8;
 /// The reason, with the slot if only one can be the wrong one.
 pub(super) fn of(
     trace: &Trace<'_>,
-    matches: &Matches,
     output: usize,
     reader: &mut Reader<'_>,
 ) -> Result<Option<(Option<Slot>, Step)>> {
     let outputs = trace.outputs;
     let found = &trace.found[output];
-    let places = places(trace, matches, output, reader);
+    let places = places(trace, output, reader);
     if places.is_empty() || found.distinctive < FEWEST {
         return Ok(None);
     }
@@ -50,7 +49,7 @@ pub(super) fn of(
         for order in [[first, second], [second, first]] {
             let values = order.map(|(_, values)| values);
             if gives(operation, values, &own)
-                && let Some((side, operand)) = wrong_operand(&place, values, matches, reader)?
+                && let Some((side, operand)) = wrong_operand(&place, values, trace.matches, reader)?
             {
                 wrong.push((order[side].0, operand));
                 break;
@@ -60,7 +59,7 @@ pub(super) fn of(
     Ok(match wrong[..] {
         [] => None,
         [(slot, operand)] => {
-            Some((Some(slot), Step::WrongOperand { slot, right: reader.steps[operand].name().clone() }))
+            Some((Some(slot), Step::WrongOperand { slot, right: reader.steps[operand].name.clone() }))
         }
         [(slot, _), ..] => {
             let slot = wrong.iter().all(|&(other, _)| other == slot).then_some(slot);
@@ -71,12 +70,7 @@ pub(super) fn of(
 
 /// What the output may have been meant to be: the step that it is held against, and what the reference makes of its
 /// inputs. One that is held against some other step is not this operation's.
-fn places(
-    trace: &Trace<'_>,
-    matches: &Matches,
-    output: usize,
-    reader: &Reader<'_>,
-) -> Vec<(Patch, Operation)> {
+fn places(trace: &Trace<'_>, output: usize, reader: &Reader<'_>) -> Vec<(Patch, Operation)> {
     let found = &trace.found[output];
     let steps = reader.steps;
     let operation = |place: &Patch| {
@@ -84,13 +78,13 @@ fn places(
         let is_by_element =
             step.operands.len() == 2 && step.operands.iter().all(|&it| steps[it].len == step.len);
         let operation = step.operator.as_deref().and_then(Operation::of_operator);
-        operation.filter(|_| is_by_element && place.len() == found.len && !matches.claimed.has(place))
+        operation.filter(|_| is_by_element && place.len() == found.len && !trace.matches.claimed.has(place))
     };
     let mut places = Vec::from_iter(found.patch().cloned());
     if places.iter().any(|place| operation(place).is_none()) {
         return Vec::new();
     }
-    let inputs = matched_inputs(trace.outputs, trace.graph, matches, output);
+    let inputs = matched_inputs(trace.outputs, trace.graph, trace.matches, output);
     for input in inputs.iter().filter_map(|input| input.patches.first()) {
         for step in (0..steps.len()).filter(|&step| steps[step].operands.contains(&input.step)) {
             if places.len() < MOST_PLACES && places.iter().all(|known| known.step != step) {

@@ -8,7 +8,6 @@ use argtape_flow::{AccessIx, Part};
 
 use super::trace::Trace;
 use crate::Result;
-use crate::matching::Matches;
 use crate::outputs::values_of;
 use crate::reference::Reader;
 use crate::search::{Family, Tiles, Values, resolution};
@@ -76,13 +75,8 @@ impl Layout {
     }
 }
 
-pub(super) fn of(
-    trace: &Trace<'_>,
-    matches: &Matches,
-    output: usize,
-    reader: &mut Reader<'_>,
-) -> Result<Option<Product>> {
-    let outputs = trace.outputs;
+pub(super) fn of(trace: &Trace<'_>, output: usize, reader: &mut Reader<'_>) -> Result<Option<Product>> {
+    let Trace { outputs, matches, .. } = *trace;
     let flow = outputs.flow(output);
     let run = outputs.list[output].run;
     let reads: Vec<AccessIx> =

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arguments::Arguments;
 use super::cause::{Causes, finding_at, step_name};
-use super::evidence::tallies;
+use super::evidence::Tally;
 use super::trace::Trace;
 use crate::Result;
 use crate::graph::Node;
@@ -30,14 +30,13 @@ struct Suspect {
 }
 
 /// The wrong outputs that no cause explains, and for each node whether it comes after one that counts.
-fn mismatches(trace: &Trace<'_>, causes: &Causes) -> (Vec<usize>, Vec<bool>) {
-    let tallies = tallies(trace);
+fn mismatches(trace: &Trace<'_>, tallies: &[Tally], causes: &Causes) -> (Vec<usize>, Vec<bool>) {
     let counts = |output: usize| {
         trace.is_result[output] || !tallies[trace.outputs.list[output].class].is_computed_differently()
     };
     let mut wrong: Vec<usize> =
         (0..trace.found.len()).filter(|&it| trace.is_wrong(it) && counts(it)).collect();
-    wrong.extend(&causes.outputs);
+    wrong.extend(&causes.accused);
     let follows_wrong = trace.downstream_of(&wrong);
     let settled: Vec<usize> = causes.certain.iter().map(|blamed| blamed.output).collect();
     let beside_causes: Vec<usize> = settled.iter().flat_map(|&output| trace.outputs.beside(output)).collect();
@@ -66,12 +65,12 @@ fn brackets(trace: &Trace<'_>, mismatches: &[usize]) -> Vec<Option<usize>> {
     leads_to
 }
 
-/// The suspects beyond `causes.likely`, likeliest first. Each comes with its output and its write.
+/// The suspects beyond `causes.likely`, likeliest first.
 pub(crate) fn suspects(
     trace: &Trace<'_>,
+    tallies: &[Tally],
     causes: &Causes,
     arguments: &mut Arguments<'_>,
-    allows: impl Fn(usize, AccessIx) -> bool,
     reader: &Reader<'_>,
 ) -> Result<Vec<Finding>> {
     let outputs = trace.outputs;
@@ -80,18 +79,19 @@ pub(crate) fn suspects(
     let blamed = causes.certain.iter().chain(&causes.likely);
     let mut named: FxHashSet<(usize, TaskIx)> =
         blamed.map(|blamed| task_of(blamed.output, blamed.write)).collect();
-    let accused: FxHashSet<usize> = causes.outputs.iter().copied().collect();
-    let (mismatches, follows_wrong) = mismatches(trace, causes);
+    let (mismatches, follows_wrong) = mismatches(trace, tallies, causes);
     let leads_to = brackets(trace, &mismatches);
 
     let mut ranks = FxHashMap::default();
     let mut suspects = Vec::new();
-    for (output, entry) in outputs.list.iter().enumerate().filter(|(output, _)| !accused.contains(output)) {
+    for (output, entry) in
+        outputs.list.iter().enumerate().filter(|(output, _)| !causes.accused.contains(output))
+    {
         let Some(mismatch) = leads_to[output].filter(|_| trace.found[output].state != State::Unchanged)
         else {
             continue;
         };
-        for &write in entry.writes.iter().filter(|&&write| allows(output, write)) {
+        for &write in &entry.writes {
             let (run, task) = task_of(output, write);
             if named.insert((run, task)) {
                 let rank =

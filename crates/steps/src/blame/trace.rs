@@ -5,7 +5,7 @@ use argtape_abi::{DType, Role};
 use argtape_flow::TaskIx;
 
 use crate::graph::{Graph, Node};
-use crate::matching::{Distance, Found, State};
+use crate::matching::{Distance, Found, Matches, State};
 use crate::outputs::Outputs;
 
 /// How well some values are known to be right.
@@ -44,6 +44,8 @@ impl Fate {
 pub(crate) struct Trace<'a> {
     pub outputs: &'a Outputs,
     pub graph: &'a Graph,
+    pub matches: &'a Matches,
+    /// The outputs of `matches`.
     pub found: &'a [Found],
     /// For each node, the least trust in what it was made from.
     pub inputs: Vec<Trust>,
@@ -54,10 +56,11 @@ pub(crate) struct Trace<'a> {
 }
 
 impl<'a> Trace<'a> {
-    pub fn of(outputs: &'a Outputs, graph: &'a Graph, found: &'a [Found]) -> Self {
+    pub fn of(outputs: &'a Outputs, graph: &'a Graph, matches: &'a Matches) -> Self {
         let inputs = vec![Trust::Matched; graph.len()];
+        let fates = vec![None; graph.len()];
         let mut trace =
-            Self { outputs, graph, found, inputs, fates: vec![None; graph.len()], is_result: Vec::new() };
+            Self { outputs, graph, matches, found: &matches.outputs, inputs, fates, is_result: Vec::new() };
         trace.is_result = trace.results();
 
         let mut noise_passed_on = vec![Trust::Matched; graph.len()];

@@ -66,7 +66,7 @@ impl Judge<'_> {
         reader: &mut Reader<'_>,
         progress: &Progress,
     ) -> Result<()> {
-        let dtypes = reader.steps.iter().map(|step| computed_in(step.dtype()));
+        let dtypes = reader.steps.iter().map(|step| computed_in(step.dtype));
         let narrowest = dtypes.fold(DType::Float32, coarser);
         let start = Noise { usual: Deviation::NONE, most: Deviation::NONE, narrowest, follows_matches: true };
         let are_exact = self.classes_that_are_exact(&matches.outputs);
@@ -247,7 +247,7 @@ impl Judge<'_> {
         let patches = &found.placement.patches;
         let steps = expected(patches, values, reader)?;
         let step_dtype =
-            patches.iter().map(|patch| reader.steps[patch.step].dtype()).fold(values.dtype, coarser);
+            patches.iter().map(|patch| reader.steps[patch.step].dtype).fold(values.dtype, coarser);
         let pair = Pair::new(values, &steps, step_dtype, found.is_judged_whole, None);
         if pair.is_exact() && pair.measures.uncovered == 0 {
             return Ok(pair);

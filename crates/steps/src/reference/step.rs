@@ -19,19 +19,20 @@ pub(super) enum Bytes {
 
 /// One tensor that the reference computed. It holds no values, unless it was made from an array.
 #[derive(Debug, Clone)]
-pub struct Step {
-    pub(super) name: StepName,
-    dtype: DType,
-    shape: Vec<u64>,
+pub(crate) struct Step {
+    /// Its name, and where the reference computed it.
+    pub name: StepName,
+    pub dtype: DType,
+    pub shape: Vec<u64>,
     /// The reference was given it, and did not compute it.
-    pub(crate) is_input: bool,
+    pub is_input: bool,
     /// The operator that computed it and the steps that this read, where a tape tells.
-    pub(crate) operator: Option<Arc<str>>,
-    pub(crate) operands: Vec<usize>,
+    pub operator: Option<Arc<str>>,
+    pub operands: Vec<usize>,
     /// The lengths in values, without those of 1.
-    pub(crate) dims: Vec<usize>,
+    pub dims: Vec<usize>,
     /// The number of values.
-    pub(crate) len: usize,
+    pub len: usize,
     bytes: Bytes,
 }
 
@@ -52,33 +53,18 @@ impl Step {
         Self { name, dtype, shape, is_input: false, operator: None, operands: Vec::new(), len, dims, bytes }
     }
 
-    /// Its name, and where the reference computed it.
-    pub fn name(&self) -> &StepName {
-        &self.name
-    }
-
-    /// The type of its elements.
-    pub fn dtype(&self) -> DType {
-        self.dtype
-    }
-
-    /// The length of each dimension.
-    pub fn shape(&self) -> &[u64] {
-        &self.shape
-    }
-
     pub(super) fn has_values(&self) -> bool {
         self.len > 0 && self.dtype != DType::Unknown
     }
 
     /// The length and the stride of each of `dims`.
-    pub(crate) fn axes(&self) -> Vec<(usize, usize)> {
+    pub fn axes(&self) -> Vec<(usize, usize)> {
         let stride = |axis: usize| self.dims[axis + 1..].iter().product();
         self.dims.iter().enumerate().map(|(axis, &len)| (len, stride(axis))).collect()
     }
 
     /// The number of values that are best read at once, where `wanted` would do.
-    pub(crate) fn block_len(&self, wanted: usize) -> usize {
+    pub fn block_len(&self, wanted: usize) -> usize {
         match &self.bytes {
             Bytes::File(entry) if !entry.is_read_in_parts() => self.len,
             Bytes::File(_) | Bytes::Memory(_) => wanted,
@@ -87,7 +73,7 @@ impl Step {
     }
 
     /// Block number `block`, where `block_len` came from [`Step::block_len`].
-    pub(crate) fn read_block(&self, block: usize, block_len: usize) -> Result<Vec<f32>> {
+    pub fn read_block(&self, block: usize, block_len: usize) -> Result<Vec<f32>> {
         let byte_of =
             |value: usize| value.min(self.len) / self.dtype.values_per_element() * self.dtype.size();
         let start = byte_of(block * block_len);

@@ -53,8 +53,7 @@ impl Steps {
                     let Some(mut step) = step else { continue };
                     let Some(digest) = digest(run, &record)? else { continue };
                     // A view of a tensor is recorded again, and only the last may have the user's name for it.
-                    let first =
-                        *known.entry((digest, step.dtype(), step.dims.clone())).or_insert(steps.len());
+                    let first = *known.entry((digest, step.dtype, step.dims.clone())).or_insert(steps.len());
                     if step.is_input {
                         operands.push(first);
                     } else {
@@ -103,7 +102,7 @@ impl Steps {
     }
 
     /// The steps, in the order of their source.
-    pub fn list(&self) -> &[Step] {
+    pub(crate) fn list(&self) -> &[Step] {
         &self.steps
     }
 

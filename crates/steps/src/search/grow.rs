@@ -54,7 +54,7 @@ fn explain(
     reader: &mut Reader<'_>,
     explained: &mut [bool],
 ) -> Result<Vec<usize>> {
-    let resolution = values.resolution_with(reader.steps[patch.step].dtype());
+    let resolution = values.resolution_with(reader.steps[patch.step].dtype);
     let mut new = Vec::new();
     patch.for_each(reader, |at, theirs| {
         let own = values.values[at];
@@ -130,7 +130,7 @@ fn best_of(values: &Values, seeds: &[Seed], reader: &mut Reader<'_>) -> Result<P
     }
     rivals.retain(|(_, fit)| is_beyond_chance(fit, values));
     // Of equal steps, the one with the user's name for it is the one to show.
-    let is_nameless = |patch: &Patch| reader.steps[patch.step].name().variable.is_none();
+    let is_nameless = |patch: &Patch| reader.steps[patch.step].name.variable.is_none();
     rivals.sort_by(|(a, a_fit), (b, b_fit)| {
         b_fit.score.total_cmp(&a_fit.score).then((is_nameless(a), a.step).cmp(&(is_nameless(b), b.step)))
     });
@@ -161,7 +161,7 @@ struct Growth<'a, 'b> {
 impl<'a, 'b> Growth<'a, 'b> {
     fn new(values: &'a Values, seed: &'a Seed, reader: &'a mut Reader<'b>) -> Self {
         let step = &reader.steps[seed.step];
-        let resolution = values.resolution_with(step.dtype());
+        let resolution = values.resolution_with(step.dtype);
         Self { values, seed, their_axes: step.axes(), their_len: step.len, resolution, reader }
     }
 

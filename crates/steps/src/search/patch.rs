@@ -129,7 +129,7 @@ impl Patch {
     }
 
     pub fn fit(&self, values: &Values, reader: &mut Reader<'_>) -> Result<Fit> {
-        let mut fit = Fit::new(values.resolution_with(reader.steps[self.step].dtype()));
+        let mut fit = Fit::new(values.resolution_with(reader.steps[self.step].dtype));
         self.for_each(reader, |at, theirs| fit.add(values, at, theirs))?;
         Ok(fit)
     }
@@ -143,7 +143,7 @@ pub(crate) fn expected(
 ) -> Result<Vec<Option<f32>>> {
     let mut expected: Vec<Option<f32>> = vec![None; values.len()];
     for patch in patches {
-        let resolution = values.resolution_with(reader.steps[patch.step].dtype());
+        let resolution = values.resolution_with(reader.steps[patch.step].dtype);
         patch.for_each(reader, |at, theirs| {
             let own = values.values[at];
             let alike = |other: f32| (own - other).abs() <= values.tolerance(own, resolution);

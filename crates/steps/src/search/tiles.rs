@@ -120,7 +120,7 @@ impl Tiles {
             let step = &steps[number];
             if family.steps.contains(&number) {
                 Some(Relation::SameStep)
-            } else if step.is_input || step.dtype().is_float() != values.dtype.is_float() {
+            } else if step.is_input || step.dtype.is_float() != values.dtype.is_float() {
                 None
             } else if step.len == values.len() || family.dims.contains(&step.dims) {
                 Some(Relation::SameShape)
@@ -164,7 +164,7 @@ impl Tiles {
         let sample = values.sample(SAMPLE);
         let mut sampled = Vec::new();
         for tile in tiles {
-            let mut fit = Fit::new(values.resolution_with(reader.steps[tile.patch.step].dtype()));
+            let mut fit = Fit::new(values.resolution_with(reader.steps[tile.patch.step].dtype));
             // A sample can miss a tile that is cut short.
             if tile.patch.len() < values.len() {
                 fit = tile.patch.fit(values, reader)?;

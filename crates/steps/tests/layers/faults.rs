@@ -138,7 +138,7 @@ fn a_cause_comes_with_its_step_its_wrong_elements_and_the_state_of_each_write() 
     assert!(cause.finding.evidence.iter().any(|line| line == "the output lies at [16, 0] in that step"));
     assert!(cause.finding.evidence.iter().any(|line| line == "slot 0 matches `up`"));
     let tensors = cause.tensors.as_ref().unwrap();
-    assert_eq!(tensors.actual.shape(), [8, 32]);
+    assert_eq!(tensors.difference.comparison.elements, 8 * 32);
     assert_eq!(tensors.difference.comparison.first.as_ref().unwrap().position, [7, 0]);
     let differing = report.writes.iter().filter(|write| write.state == WriteState::Differs);
     assert_eq!(differing.map(|write| write.task.0).collect::<Vec<_>>(), [6, 10, 14]);

@@ -8,8 +8,8 @@ use argtape_flow::Index;
 use argtape_model::{
     Buffer, Capture, Kernels, MemorySource, Progress, Record, Task, TaskState, Tensor, View,
 };
-use argtape_numeric::Array;
-use argtape_steps::{Options, Report, Steps, compare};
+use argtape_numeric::{Array, Rules};
+use argtape_steps::{Report, Steps, compare};
 
 /// The rows and the columns of every buffer.
 pub const SIDE: usize = 32;
@@ -161,7 +161,7 @@ impl Program {
 }
 
 pub fn against(capture: &Capture, steps: &Steps) -> Report {
-    compare(&Index::new(capture), steps, &Options::default(), &Progress::default()).unwrap()
+    compare(&Index::new(capture), steps, &Rules::default(), &Progress::default()).unwrap()
 }
 
 pub fn blamed(report: &Report) -> Vec<u64> {
