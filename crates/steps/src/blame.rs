@@ -6,12 +6,12 @@ mod evidence;
 mod inputs;
 mod members;
 mod operation;
-mod operator;
 mod product;
-mod repeat;
-mod scalar;
+mod repeated_view;
 mod suspects;
 mod trace;
+mod wrong_operand;
+mod wrong_scalar;
 
 pub(crate) use self::arguments::Arguments;
 pub(crate) use self::cause::{Blamed, causes, finding_at};

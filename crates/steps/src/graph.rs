@@ -147,37 +147,41 @@ impl Graph {
         self.users[node].iter().map(|&user| user as usize)
     }
 
-    /// The nodes for which `is_end` holds that `edges` lead to first; `None` if there are many.
-    fn next(&self, from: usize, edges: &[Vec<u32>], is_end: impl Fn(usize) -> bool) -> Option<Vec<usize>> {
+    pub fn has_users(&self, node: usize) -> bool {
+        !self.users[node].is_empty()
+    }
+
+    /// The nodes for which `is_end` holds that `edges` lead to first; none if there are many.
+    fn next(&self, from: usize, edges: &[Vec<u32>], is_end: impl Fn(usize) -> bool) -> Vec<usize> {
         let mut seen = FxHashSet::default();
         let mut pending = vec![from];
         let mut ends = Vec::new();
         while let Some(node) = pending.pop() {
             if seen.len() + edges[node].len() > MOST_NEIGHBOURS {
-                return None;
+                return Vec::new();
             }
             for next in edges[node].iter().map(|&next| next as usize).filter(|&next| seen.insert(next)) {
                 if is_end(next) { ends.push(next) } else { pending.push(next) }
             }
         }
-        Some(ends)
+        ends
     }
 
-    /// The outputs that an output's tasks read; `None` if there are many.
-    pub fn inputs_of(&self, output: usize) -> Option<Vec<usize>> {
+    /// The outputs that an output's tasks read; none if there are many.
+    pub fn inputs_of(&self, output: usize) -> Vec<usize> {
         self.next(output, &self.sources, |node| matches!(self.nodes[node], Node::Output(_)))
     }
 
-    /// The slots through which later tasks read an output's buffer; `None` if there are many.
-    pub fn readers_of(&self, outputs: &Outputs, output: usize) -> Option<Vec<AccessIx>> {
+    /// The slots through which later tasks read an output's buffer; none if there are many.
+    pub fn readers_of(&self, outputs: &Outputs, output: usize) -> Vec<AccessIx> {
         let flow = outputs.flow(output);
-        let buffer = flow.access(outputs.write(output)).buffer?;
+        let Some(buffer) = outputs.access(output).buffer else { return Vec::new() };
         let mut reads = Vec::new();
-        for node in self.next(output, &self.users, |node| matches!(self.nodes[node], Node::Task(..)))? {
+        for node in self.next(output, &self.users, |node| matches!(self.nodes[node], Node::Task(..))) {
             if let Node::Task(_, task) = self.nodes[node] {
                 reads.extend(flow.reads_of(task).filter(|&read| flow.access(read).buffer == Some(buffer)));
             }
         }
-        Some(reads)
+        reads
     }
 }

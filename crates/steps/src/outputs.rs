@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use argtape_abi::{DType, Role, Slot, Stage};
-use argtape_flow::{AccessIx, Contents, Flow, Part, TaskIx};
+use argtape_abi::{DType, Scalar, Slot, Stage};
+use argtape_flow::{Access, AccessIx, Contents, Flow, Part, TaskIx};
 use argtape_model::{Kernels, Task, View};
 use argtape_numeric::value_shape;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -58,7 +58,7 @@ fn shape_of(view: &View) -> Vec<u64> {
 }
 
 /// The values of `bytes`, which fill `view`. Those that `before` shows to have been there already are unchanged.
-pub(crate) fn values_of(view: &View, bytes: &[u8], before: Option<&Contents>) -> Values {
+fn values_of(view: &View, bytes: &[u8], before: Option<&Contents>) -> Values {
     let dtype = view.dtype();
     let values = widen(dtype, bytes);
     let Some(before) = before else { return Values::new(dtype, &shape_of(view), values, |_| true) };
@@ -71,6 +71,22 @@ pub(crate) fn values_of(view: &View, bytes: &[u8], before: Option<&Contents>) ->
         }
     }
     Values::new(dtype, &shape_of(view), values, |at| changed[at])
+}
+
+/// The values that a task got in a slot, if they are all known.
+pub(crate) fn values_read(flow: &Flow, read: AccessIx) -> Result<Option<Values>> {
+    Ok(flow.before(read)?.into_whole().map(|bytes| values_of(flow.view(read), &bytes, None)))
+}
+
+/// Whether no earlier task wrote any of the slot's bytes.
+pub(crate) fn is_unwritten(flow: &Flow, access: AccessIx) -> bool {
+    matches!(flow.sets.part(flow.access(access).past), Part::Unwritten)
+}
+
+pub(crate) fn scalars_of(flow: &Flow, task: TaskIx) -> Result<Vec<(Slot, Scalar)>> {
+    let records = flow.run.records(flow.order.task(task).id)?;
+    let given = records.iter().filter(|record| record.copy == 0 && record.stage == Stage::Before);
+    Ok(given.filter_map(|record| Some((record.slot, record.scalar()?))).collect())
 }
 
 impl Outputs {
@@ -97,9 +113,7 @@ impl Outputs {
                     }
                     new.list[place].writes.push(at);
                     places[at] = Some(place as u32);
-                } else if matches!(flow.sets.part(access.past), Part::Unwritten)
-                    && flow.view(at).numel() <= MOST_INPUT_VALUES
-                {
+                } else if is_unwritten(flow, at) && flow.view(at).numel() <= MOST_INPUT_VALUES {
                     // Without addresses, nothing tells that two reads are of the same bytes.
                     let key = (access.buffer.ok_or(at), access.view);
                     if !inputs.contains_key(&key) && new.inputs.len() < MOST_INPUTS {
@@ -123,17 +137,28 @@ impl Outputs {
         self.list[output].writes[0]
     }
 
-    /// Its first task.
-    pub fn task(&self, output: usize) -> TaskIx {
-        self.flow(output).access(self.write(output)).task
+    /// The task, slot, role and buffer of that write.
+    pub fn access(&self, output: usize) -> Access {
+        self.flow(output).access(self.write(output))
+    }
+
+    /// The code that its first task runs.
+    pub fn kernel(&self, output: usize) -> KernelKey {
+        kernel_key(self.flow(output).task_of(self.write(output)))
+    }
+
+    /// The inputs and in-outs of its first task.
+    pub fn reads(&self, output: usize) -> impl Iterator<Item = AccessIx> {
+        self.flow(output).reads_of(self.access(output).task)
+    }
+
+    /// Those of them that are among `inputs`.
+    pub fn own_inputs(&self, output: usize) -> impl Iterator<Item = usize> {
+        self.reads(output).filter_map(move |read| self.of_read(self.list[output].run, read))
     }
 
     pub fn view(&self, output: usize) -> &View {
         self.flow(output).view(self.write(output))
-    }
-
-    pub fn role(&self, output: usize) -> Role {
-        self.flow(output).access(self.write(output)).role
     }
 
     pub fn shape(&self, output: usize) -> Vec<u64> {
@@ -158,8 +183,20 @@ impl Outputs {
             .map(|place| place as usize)
     }
 
-    pub fn of_task(&self, run: usize, task: TaskIx) -> impl Iterator<Item = usize> + Clone {
+    pub fn of_task(&self, run: usize, task: TaskIx) -> impl Iterator<Item = usize> {
         self.flows[run].of_task(task).filter_map(move |access| self.of_write(run, access))
+    }
+
+    /// The outputs of its first task, itself among them.
+    pub fn of_first_task(&self, output: usize) -> impl Iterator<Item = usize> {
+        self.of_task(self.list[output].run, self.access(output).task)
+    }
+
+    /// The outputs that a slot held before its task.
+    pub fn behind(&self, run: usize, access: AccessIx) -> impl Iterator<Item = usize> {
+        let flow = &self.flows[run];
+        let writes = flow.sets.list(flow.access(access).past);
+        writes.into_iter().filter_map(move |write| self.of_write(run, write))
     }
 
     /// The outputs of all its tasks, itself among them.
@@ -174,14 +211,16 @@ impl Outputs {
     }
 
     /// Its values, taking `last` to have ended last; `None` if the capture lacks them.
-    pub fn load(&self, output: usize, last: AccessIx) -> Result<Option<Values>> {
+    pub fn load(&self, output: usize, last: Option<AccessIx>) -> Result<Option<Values>> {
         let flow = self.flow(output);
         let view = self.view(output);
         if view.numel() > MOST_VALUES || view.dtype() == DType::Unknown {
             return Ok(None);
         }
+        let Some(last) = last else { return Ok(None) };
         let Some(bytes) = flow.settled_if_last(last)? else { return Ok(None) };
-        let before = if self.role(output).reads() { Some(flow.before(self.write(output))?) } else { None };
+        let before =
+            if self.access(output).role.reads() { Some(flow.before(self.write(output))?) } else { None };
         Ok(Some(values_of(view, &bytes, before.as_ref())))
     }
 

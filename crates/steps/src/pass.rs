@@ -102,7 +102,7 @@ fn gaps(trace: &Trace<'_>) -> Vec<Finding> {
         let write = outputs.write(output);
         let slot = flow.access(write).slot;
         // An in-out that nothing reads may be a cache or scratch space, unless the run ends with it.
-        let is_side = outputs.role(output) == Role::Inout && Some(&output) != results.last();
+        let is_side = outputs.access(output).role == Role::Inout && Some(&output) != results.last();
         let reason = match trace.found[output].state {
             _ if trace.is_beside_a_found_result(output) || trace.is_bookkeeping(output) => continue,
             State::NotCaptured => Step::ResultNotCaptured(slot),

@@ -17,4 +17,4 @@ pub(crate) use self::patch::{Fit, Patch, expected};
 pub(crate) use self::probes::windows;
 pub(crate) use self::scan::Probes;
 pub(crate) use self::tiles::{Family, Nearest, Relation, Tile, Tiles};
-pub(crate) use self::values::{Mark, Values, resolution};
+pub(crate) use self::values::{Mark, Values, median, resolution};

@@ -1,16 +1,16 @@
 //! What sets a task's arguments apart from those of its kernel's other tasks.
 
-use std::mem::Discriminant;
+use std::mem::{Discriminant, discriminant};
 
-use argtape_abi::{Slot, Stage};
-use argtape_flow::{Flow, Part, TaskIx};
+use argtape_abi::Slot;
+use argtape_flow::{Flow, TaskIx};
 use argtape_render::reason::{Aspect, Oddity};
 use rustc_hash::FxHashMap;
 
 use super::trace::Trace;
 use crate::Result;
 use crate::matching::State;
-use crate::outputs::{KernelKey, kernel_key};
+use crate::outputs::{KernelKey, is_unwritten, kernel_key, scalars_of};
 
 /// The longest inner loop that is looked for in a sequence of offsets.
 const LONGEST_PERIOD: usize = 32;
@@ -70,35 +70,23 @@ impl<'a> Arguments<'a> {
 
     fn sibling(&self, run: usize, task: TaskIx) -> Result<Sibling> {
         let outputs = self.trace.outputs;
-        let graph = self.trace.graph;
         let flow = &outputs.flows[run];
         let context = |access| {
-            let has_past = flow.access(access).role.reads()
-                && !matches!(flow.sets.part(flow.access(access).past), Part::Unwritten);
-            let is_work = |output: &usize| self.trace.found[*output].state != State::Ignored;
-            let is_read = outputs
-                .of_write(run, access)
-                .filter(is_work)
-                .is_some_and(|it| graph.users(it).next().is_some());
+            let has_past = flow.access(access).role.reads() && !is_unwritten(flow, access);
+            let is_read = outputs.of_write(run, access).is_some_and(|output| {
+                self.trace.found[output].state != State::Ignored && self.trace.graph.has_users(output)
+            });
             (has_past, is_read)
         };
         let context = flow.of_task(task).map(context).collect();
-        Ok(Sibling {
-            task,
-            context,
-            aspects: aspects(flow, task)?,
-            is_healthy: self.trace.is_healthy(run, task),
-        })
+        let is_healthy = self.trace.is_healthy(run, task);
+        Ok(Sibling { task, context, aspects: aspects(flow, task)?, is_healthy })
     }
 }
 
 pub(super) fn aspects(flow: &Flow, task: TaskIx) -> Result<Vec<(Slot, Aspect)>> {
-    let mut aspects = Vec::new();
-    for record in flow.run.records(flow.order.task(task).id)? {
-        if let Some(scalar) = record.scalar().filter(|_| record.copy == 0 && record.stage == Stage::Before) {
-            aspects.push((record.slot, Aspect::Scalar(scalar.bits())));
-        }
-    }
+    let scalars = scalars_of(flow, task)?.into_iter();
+    let mut aspects: Vec<_> = scalars.map(|(slot, scalar)| (slot, Aspect::Scalar(scalar.bits()))).collect();
     for access in flow.of_task(task) {
         let slot = flow.access(access).slot;
         let view = flow.view(access);
@@ -114,11 +102,8 @@ pub(super) fn aspects(flow: &Flow, task: TaskIx) -> Result<Vec<(Slot, Aspect)>> 
 fn count<'a>(siblings: impl Iterator<Item = &'a Sibling>) -> Counts {
     let mut counts = Counts::default();
     for (slot, aspect) in siblings.flat_map(|sibling| &sibling.aspects) {
-        *counts
-            .entry((*slot, std::mem::discriminant(aspect)))
-            .or_default()
-            .entry(aspect.clone())
-            .or_default() += 1;
+        let values = counts.entry((*slot, discriminant(aspect))).or_default();
+        *values.entry(aspect.clone()).or_default() += 1;
     }
     counts
 }
@@ -137,7 +122,7 @@ fn rare_values(siblings: &[Sibling]) -> Vec<(TaskIx, ScoredOddity)> {
         let all = count(alike.iter().copied());
         for sibling in alike.iter().filter(|sibling| !sibling.is_healthy) {
             let odd = sibling.aspects.iter().filter_map(|(slot, own)| {
-                let key = (*slot, std::mem::discriminant(own));
+                let key = (*slot, discriminant(own));
                 let is_healthy_elsewhere =
                     all_healthy.get(&key).is_some_and(|values| values.contains_key(own));
                 rare_value(*slot, own, healthy.get(&key), &all[&key], is_healthy_elsewhere)
@@ -179,11 +164,8 @@ fn broken_sequences(siblings: &[Sibling]) -> Vec<(TaskIx, ScoredOddity)> {
     for sibling in siblings {
         for (slot, aspect) in &sibling.aspects {
             if let Aspect::Scalar(value) | Aspect::Offset(value) = *aspect {
-                sequences.entry((*slot, std::mem::discriminant(aspect))).or_default().push((
-                    sibling,
-                    aspect,
-                    value.into(),
-                ));
+                let sequence = sequences.entry((*slot, discriminant(aspect))).or_default();
+                sequence.push((sibling, aspect, value.into()));
             }
         }
     }
@@ -198,10 +180,8 @@ fn broken_sequences(siblings: &[Sibling]) -> Vec<(TaskIx, ScoredOddity)> {
         // The last tile is often pulled back to fit.
         let is_wrong = at + 1 < values.len() || values[..at].contains(&values[at]);
         let oddity = Oddity { slot, own: own.clone(), usual: Some(usual) };
-        found.push((
-            sibling.task,
-            ScoredOddity { oddity, weight: if is_wrong { 2.0 } else { 0.5 }, is_wrong },
-        ));
+        let weight = if is_wrong { 2.0 } else { 0.5 };
+        found.push((sibling.task, ScoredOddity { oddity, weight, is_wrong }));
     }
     found.sort_by(|a, b| a.1.weight.total_cmp(&b.1.weight).then(b.1.oddity.slot.cmp(&a.1.oddity.slot)));
     found

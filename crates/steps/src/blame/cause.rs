@@ -1,23 +1,22 @@
 //! Turns each accused output into findings about tasks, with what shows the fault.
 
 use argtape_abi::{DType, Slot, Stage};
-use argtape_flow::{AccessIx, Flow, Part, TaskIx};
+use argtape_flow::{AccessIx, Flow, TaskIx};
 use argtape_numeric::{position, value_shape};
 use argtape_render::reason::{Step, StepName, Support};
 use argtape_render::{Difference, Finding, Kind, Site};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, ScoredOddity};
 use super::evidence::{self, Evidence, Tally};
 use super::inputs::Inputs;
 use super::members::{self, Members};
-use super::operator;
 use super::product::{self, Product};
-use super::repeat::{self, RepeatedView};
-use super::scalar::{self, WrongScalar};
 use super::trace::Trace;
+use super::{repeated_view, wrong_operand, wrong_scalar};
 use crate::Result;
 use crate::matching::{Found, Judge, Pair};
+use crate::outputs::is_unwritten;
 use crate::reference::{Reader, widen};
 use crate::report::Tensors;
 use crate::search::Placement;
@@ -28,7 +27,6 @@ const DETAILED: usize = 16;
 /// One task that is at fault, or that may be.
 pub(crate) struct Blamed {
     pub output: usize,
-    pub write: AccessIx,
     pub finding: Finding,
     pub tensors: Option<Tensors>,
 }
@@ -41,6 +39,53 @@ pub(crate) struct Causes {
     pub likely: Vec<Blamed>,
     /// The outputs that those come from.
     pub accused: FxHashSet<usize>,
+    /// The run and the task of each.
+    pub named: FxHashSet<(usize, TaskIx)>,
+}
+
+/// What the outputs of one kernel's slot showed, as long as they were looked at in detail.
+#[derive(Clone, Default)]
+struct Class {
+    accused: usize,
+    product: Option<Product>,
+    wrong_argument: Option<(Option<Slot>, Step)>,
+}
+
+/// What is known of one wrong output, for the finding of each of its tasks.
+struct Diagnosis {
+    is_certain: bool,
+    /// The tasks that are named for it.
+    tasks: u64,
+    step: Option<StepName>,
+    /// An argument that explains the whole fault: its slot, if just one can be it, and the reason.
+    wrong_argument: Option<(Option<Slot>, Step)>,
+    product: Option<Product>,
+    is_misplaced: bool,
+    has_old_contents: bool,
+}
+
+impl Diagnosis {
+    /// The finding's kind, slot and reason, for a task that writes the output through `slot`.
+    fn reason(&self, slot: Slot, odd: Option<&ScoredOddity>) -> (Kind, Option<Slot>, Step) {
+        let step = self.step.clone();
+        if !self.is_certain && self.tasks > 1 {
+            (Kind::Kernel, Some(slot), Step::SharesWrongElements { slot, step, tasks: self.tasks })
+        } else if !self.is_certain {
+            (Kind::Kernel, Some(slot), Step::Mismatch { slot, step })
+        } else if let Some((slot, reason)) = self.wrong_argument.clone() {
+            (Kind::Argument, slot, reason)
+        } else if let Some(odd) = odd.filter(|odd| odd.is_wrong) {
+            (Kind::Argument, Some(odd.oddity.slot), Step::OddArgument(odd.oddity.clone()))
+        } else if let Some(step) = step.clone().filter(|_| self.is_misplaced) {
+            (Kind::Argument, Some(slot), Step::Misplaced { slot, step })
+        } else if let Some(product) = self.product {
+            (Kind::Argument, product.unconfirmed, Step::WrongInput(product.unconfirmed))
+        } else if self.has_old_contents {
+            (Kind::Argument, Some(slot), Step::NotCleared(slot))
+        } else {
+            (Kind::Kernel, Some(slot), Step::Differs { slot, step })
+        }
+    }
 }
 
 struct Blamer<'a, 'b> {
@@ -49,11 +94,7 @@ struct Blamer<'a, 'b> {
     arguments: &'a mut Arguments<'b>,
     inputs: Inputs<'a>,
     tallies: &'a [Tally],
-    /// For each class, how many outputs were looked at in detail, and the last product among them.
-    details: FxHashMap<usize, (usize, Option<Product>)>,
-    /// For each class, the wrong argument of the last output that was looked at in detail.
-    last_handed: FxHashMap<usize, Option<(Option<Slot>, Step)>>,
-    named: FxHashSet<(usize, TaskIx)>,
+    classes: Vec<Class>,
     causes: Causes,
 }
 
@@ -71,17 +112,8 @@ pub(crate) fn causes<'a>(
     };
     accused.sort_by_key(|&(output, evidence)| (place(output), evidence, output));
     let inputs = Inputs::new(trace);
-    let mut blamer = Blamer {
-        trace,
-        judge,
-        arguments,
-        inputs,
-        tallies,
-        details: FxHashMap::default(),
-        last_handed: FxHashMap::default(),
-        named: FxHashSet::default(),
-        causes: Causes::default(),
-    };
+    let classes = vec![Class::default(); tallies.len()];
+    let mut blamer = Blamer { trace, judge, arguments, inputs, tallies, classes, causes: Causes::default() };
     for (output, evidence) in accused {
         blamer.blame(output, evidence, reader)?;
         blamer.causes.accused.insert(output);
@@ -120,133 +152,134 @@ impl Blamer<'_, '_> {
         let outputs = self.trace.outputs;
         let entry = &outputs.list[output];
         let flow = outputs.flow(output);
+        self.classes[entry.class].accused += 1;
+        let is_detailed = self.classes[entry.class].accused <= DETAILED;
         let is_group = flow.group_of(entry.writes[0]).is_some();
-        let details = self.details.entry(entry.class).or_default();
-        details.0 += 1;
-        let is_detailed = details.0 <= DETAILED;
-        let compared = if is_detailed || is_group { self.compare(output, reader)? } else { None };
-
-        let is_unrelated = evidence != Evidence::Fits && !self.trace.found[output].placement.fit.resembles();
-        if is_detailed && is_unrelated && !is_group {
-            let product = product::of(self.trace, output, reader)?;
-            self.details.entry(entry.class).or_default().1 = product;
+        let (pair, mut tensors) =
+            if is_detailed || is_group { self.compare(output, reader)?.unzip() } else { (None, None) };
+        if is_detailed && !is_group {
+            self.examine_arguments(output, evidence, pair.as_ref(), reader)?;
         }
-        // With a wrong operand, a sibling can resemble some step by accident.
-        let product = self.details[&entry.class].1.filter(|_| evidence != Evidence::Fits);
 
         let mut members = Members::All(entry.writes.clone());
         if is_group {
-            let pair =
-                compared.as_ref().map(|(pair, tensors)| (pair, tensors.difference.comparison.wrong as usize));
-            members = self.odd_member(output, members::at_fault(flow, &entry.writes, pair)?)?;
+            let wrong = tensors.as_ref().map(|tensors| tensors.difference.comparison.wrong as usize);
+            members =
+                self.odd_member(output, members::at_fault(flow, &entry.writes, pair.as_ref().zip(wrong))?)?;
         }
-        let (Members::All(writes) | Members::Some(writes)) = &members;
+        let (Members::All(at_fault) | Members::Some(at_fault)) = &members;
+        let mut writes = self.doubted(output, at_fault)?;
+        let doubted: FxHashSet<AccessIx> = writes.iter().copied().collect();
+        writes.extend(at_fault.iter().filter(|write| !doubted.contains(write)));
+
+        let has_old_contents = match &pair {
+            Some(pair) => adds_to_old_contents(flow, entry.writes[0], pair)?,
+            None => false,
+        };
+        let class = &self.classes[entry.class];
+        let diagnosis = Diagnosis {
+            is_certain: matches!(members, Members::All(_))
+                && doubted.is_empty()
+                && !self.inputs.has_doubtful_match(output, self.tallies[entry.class].open)
+                && !self.may_be_another_writers(output, has_old_contents),
+            tasks: writes.len() as u64,
+            step: step_name(&self.trace.found[output], reader),
+            wrong_argument: class.wrong_argument.clone().filter(|_| !is_group),
+            // With a wrong operand, a sibling can resemble some step by accident.
+            product: class.product.filter(|_| evidence != Evidence::Fits),
+            is_misplaced: self.trace.found[output].is_misplaced,
+            has_old_contents,
+        };
+        for write in writes {
+            if self.causes.named.insert((entry.run, flow.access(write).task)) {
+                let support = if is_detailed { self.support(output, write, reader) } else { Vec::new() };
+                self.name_task(output, write, &diagnosis, tensors.take(), support)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn name_task(
+        &mut self,
+        output: usize,
+        write: AccessIx,
+        diagnosis: &Diagnosis,
+        tensors: Option<Tensors>,
+        mut support: Vec<Support>,
+    ) -> Result<()> {
+        let flow = self.trace.outputs.flow(output);
+        let access = flow.access(write);
+        let odd = self.arguments.of(self.trace.outputs.list[output].run, access.task)?;
+        let (kind, slot, reason) = diagnosis.reason(access.slot, odd.as_ref());
+        let mut finding = finding_at(flow, write, slot, kind, reason);
+        if kind == Kind::Argument {
+            finding = finding.because(Support::Output(access.slot, diagnosis.step.clone()));
+        }
+        if let Some(tensors) = &tensors {
+            finding = finding.because(tensors.difference.text_with(["the run", "the step"]));
+        }
+        if let Some(Product { operands: [left, right], .. }) = diagnosis.product {
+            support.push(Support::Product(left, right));
+        }
+        if let Some(odd) = odd
+            && (diagnosis.wrong_argument.is_none() && !odd.is_wrong || !diagnosis.is_certain)
+        {
+            support.push(Support::Odd(odd.oddity));
+        }
+        let blamed = Blamed { output, finding: support.into_iter().fold(finding, Finding::because), tensors };
+        if diagnosis.is_certain {
+            self.causes.certain.push(blamed)
+        } else {
+            self.causes.likely.push(blamed)
+        }
+        Ok(())
+    }
+
+    /// The output's writes whose tasks may not have got right inputs.
+    fn doubted(&mut self, output: usize, at_fault: &[AccessIx]) -> Result<Vec<AccessIx>> {
+        let entry = &self.trace.outputs.list[output];
+        let at_fault: FxHashSet<&AccessIx> = at_fault.iter().collect();
         let mut doubted = Vec::new();
-        // A member that read too early may have added nothing, so it is not among the writers.
         for &write in &entry.writes {
-            let is_doubted = if writes.contains(&write) {
+            let is_doubted = if at_fault.contains(&write) {
                 !self.inputs.are_known(output, write)?
             } else {
-                self.inputs.races(entry.run, flow.access(write).task)?
+                // A member that read too early may have added nothing, so it is not among those at fault.
+                self.inputs.races(entry.run, self.trace.outputs.flow(output).access(write).task)?
             };
             if is_doubted {
                 doubted.push(write);
             }
         }
-        let has_old_contents = match &compared {
-            Some((pair, _)) => adds_to_old_contents(flow, entry.writes[0], pair)?,
-            None => false,
-        };
-        let mut handed = None;
-        if !is_group {
-            let pair = compared.as_ref().map(|(pair, _)| pair);
-            handed = self.wrongly_handed(output, evidence, pair, reader)?;
-        }
-        let is_certain = matches!(members, Members::All(_))
-            && doubted.is_empty()
-            && !self.inputs.has_doubtful_match(output, self.tallies[entry.class].open)
-            && !self.may_be_another_writers(output, has_old_contents);
-
-        let mut tensors = compared.map(|(_, tensors)| tensors);
-        let step = step_name(&self.trace.found[output], reader);
-        let others = writes.iter().filter(|write| !doubted.contains(write));
-        let tasks = (doubted.len() + others.clone().count()) as u64;
-        for &write in doubted.iter().chain(others) {
-            let task = flow.access(write).task;
-            let slot = flow.access(write).slot;
-            if !self.named.insert((entry.run, task)) {
-                continue;
-            }
-            let odd = self.arguments.of(entry.run, task)?;
-            let wrong_argument = odd.as_ref().filter(|odd| odd.is_wrong);
-
-            let (kind, at, reason) = match (handed.clone(), wrong_argument, product, step.clone()) {
-                (.., step) if !is_certain && tasks > 1 => {
-                    (Kind::Kernel, Some(slot), Step::SharesWrongElements { slot, step, tasks })
-                }
-                (.., step) if !is_certain => (Kind::Kernel, Some(slot), Step::Mismatch { slot, step }),
-                (Some((slot, reason)), ..) => (Kind::Argument, slot, reason),
-                (_, Some(odd), ..) => {
-                    (Kind::Argument, Some(odd.oddity.slot), Step::OddArgument(odd.oddity.clone()))
-                }
-                (.., Some(step)) if self.trace.found[output].is_misplaced => {
-                    (Kind::Argument, Some(slot), Step::Misplaced { slot, step })
-                }
-                (.., Some(product), _) => {
-                    (Kind::Argument, product.unconfirmed, Step::WrongInput(product.unconfirmed))
-                }
-                _ if has_old_contents => (Kind::Argument, Some(slot), Step::NotCleared(slot)),
-                (.., step) => (Kind::Kernel, Some(slot), Step::Differs { slot, step }),
-            };
-            let mut finding = finding_at(flow, write, at, kind, reason);
-            if kind == Kind::Argument {
-                finding = finding.because(Support::Output(slot, step.clone()));
-            }
-            if let Some(tensors) = &tensors {
-                finding = finding.because(tensors.difference.text_with(["the run", "the step"]));
-            }
-            let mut support = if is_detailed { self.support(output, write, reader) } else { Vec::new() };
-            support
-                .extend(product.map(|Product { operands: [left, right], .. }| Support::Product(left, right)));
-            support.extend(
-                odd.filter(|odd| handed.is_none() && !odd.is_wrong || !is_certain)
-                    .map(|odd| Support::Odd(odd.oddity)),
-            );
-            let finding = support.into_iter().fold(finding, Finding::because);
-            let blamed = Blamed { output, write, finding, tensors: tensors.take() };
-            if is_certain { self.causes.certain.push(blamed) } else { self.causes.likely.push(blamed) }
-        }
-        Ok(())
+        Ok(doubted)
     }
 
-    /// The argument that explains the whole fault of a task that shares its output with no other.
-    fn wrongly_handed(
+    /// Looks for an argument that explains the whole fault of a task that shares its output with no other.
+    fn examine_arguments(
         &mut self,
         output: usize,
         evidence: Evidence,
         pair: Option<&Pair>,
         reader: &mut Reader<'_>,
-    ) -> Result<Option<(Option<Slot>, Step)>> {
-        let outputs = self.trace.outputs;
-        let class = outputs.list[output].class;
-        if self.details[&class].0 > DETAILED {
-            return Ok(self.last_handed.get(&class).cloned().flatten());
+    ) -> Result<()> {
+        let trace = self.trace;
+        let class = &mut self.classes[trace.outputs.list[output].class];
+        if evidence != Evidence::Fits && !trace.found[output].placement.fit.resembles() {
+            class.product = product::find(trace, output, reader)?;
         }
-        let mut handed = None;
-        if let Some(pair) = pair
-            && let Some(WrongScalar { slot, own, right }) =
-                scalar::of(outputs.flow(output), outputs.write(output), pair)?
-        {
-            handed = Some((Some(slot), Step::WrongScalar { slot, own, right }));
-        } else if let Some(operand) = operator::of(self.trace, output, reader)? {
-            handed = Some(operand);
-        } else if evidence != Evidence::Fits
-            && let Some(RepeatedView { slot, other }) = repeat::of(self.trace, output)?
-        {
-            handed = Some((Some(slot), Step::RepeatedView { slot, other }));
+        class.wrong_argument = match pair {
+            Some(pair) => {
+                wrong_scalar::find(trace.outputs.flow(output), trace.outputs.access(output).task, pair)?
+            }
+            None => None,
+        };
+        if class.wrong_argument.is_none() {
+            class.wrong_argument = wrong_operand::find(trace, output, reader)?;
         }
-        self.last_handed.insert(class, handed.clone());
-        Ok(handed)
+        if class.wrong_argument.is_none() && evidence != Evidence::Fits {
+            class.wrong_argument = repeated_view::find(trace, output)?;
+        }
+        Ok(())
     }
 
     fn compare(&self, output: usize, reader: &mut Reader<'_>) -> Result<Option<(Pair, Tensors)>> {
@@ -260,7 +293,7 @@ impl Blamer<'_, '_> {
         let shape = outputs.shape(output);
         let [actual, expected] = pair.bytes();
         let difference = Difference::of(comparison, DType::Float32, &shape, &actual, &expected, None);
-        let slot = outputs.flow(output).access(outputs.write(output)).slot;
+        let slot = outputs.access(output).slot;
         let step = reader.steps[patch.step].name.clone();
         Ok(Some((pair, Tensors { slot, step, difference })))
     }
@@ -283,20 +316,13 @@ impl Blamer<'_, '_> {
     /// What a task left unwritten, or found uncleared, may have been the job of an earlier writer of the same in-out.
     fn may_be_another_writers(&self, output: usize, has_old_contents: bool) -> bool {
         let outputs = self.trace.outputs;
-        let entry = &outputs.list[output];
-        let flow = outputs.flow(output);
-        let access = flow.access(entry.writes[0]);
-        if !access.role.reads() || matches!(flow.sets.part(access.past), Part::Unwritten) {
+        let write = outputs.write(output);
+        if !outputs.access(output).role.reads() || is_unwritten(outputs.flow(output), write) {
             return false;
         }
-        let earlier =
-            flow.sets.list(access.past).into_iter().filter_map(|write| outputs.of_write(entry.run, write));
-        let mut earlier = earlier.map(|output| &self.trace.found[output]);
-        let measures = self.trace.found[output].measures;
-        if has_old_contents {
-            return true;
-        }
-        measures.stale > 0 && measures.far == 0 && earlier.any(|found| found.measures.stale > 0)
+        let is_stale = |output: usize| self.trace.found[output].measures.stale > 0;
+        let is_only_stale = is_stale(output) && self.trace.found[output].measures.far == 0;
+        has_old_contents || is_only_stale && outputs.behind(outputs.list[output].run, write).any(is_stale)
     }
 
     fn support(&self, output: usize, write: AccessIx, reader: &Reader<'_>) -> Vec<Support> {
@@ -307,10 +333,8 @@ impl Blamer<'_, '_> {
         let mut support = Vec::new();
         if let Some(patch) = found.patch().filter(|patch| reader.steps[patch.step].len > patch.len()) {
             let step = &reader.steps[patch.step];
-            support.push(Support::Place(position(
-                &value_shape(step.dtype, &step.shape),
-                patch.their_start as u64,
-            )));
+            let shape = value_shape(step.dtype, &step.shape);
+            support.push(Support::Place(position(&shape, patch.their_start as u64)));
         }
         if let Some(patch) = found.unclaimed.first.as_ref().filter(|_| found.patch().is_none()) {
             let tiles = if found.unclaimed.of_its_shape > 0 {
@@ -321,13 +345,8 @@ impl Blamer<'_, '_> {
             support.push(Support::LeftOver(reader.steps[patch.step].name.clone(), tiles as u64));
         }
         for read in flow.reads_of(flow.access(write).task) {
-            let made = flow
-                .sets
-                .list(flow.access(read).past)
-                .into_iter()
-                .filter_map(|it| outputs.of_write(entry.run, it));
-            let made = made.map(|input| &self.trace.found[input]).find(|input| input.state.is_match());
-            if let Some(patch) = made.and_then(Found::patch) {
+            let mut made = outputs.behind(entry.run, read).map(|input| &self.trace.found[input]);
+            if let Some(patch) = made.find(|input| input.state.is_match()).and_then(Found::patch) {
                 support.push(Support::Input(flow.access(read).slot, reader.steps[patch.step].name.clone()));
             }
         }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::trace::{Trace, Trust};
 use crate::matching::{Repeat, State};
-use crate::outputs::{KernelKey, kernel_key};
+use crate::outputs::{Input, KernelKey, kernel_key};
 
 /// The most kernels that are named at once.
 const MOST_KERNELS: usize = 16;
@@ -88,7 +88,8 @@ fn evidence(trace: &Trace<'_>, tally: Tally, output: usize) -> Option<Evidence> 
     let matters = trace.is_wrong(output) || fate.is_some_and(|fate| fate.leads_to_wrong);
     let has_a_place = found.state == State::Differs || found.unclaimed.beside_siblings > 0;
     let is_partly_found = found.state == State::NoStep && found.patch().is_some();
-    if is_partly_found || found.state == State::Blank && !is_all_blank(trace, output) {
+    // A constant beside outputs that match is how a mask or a short block looks.
+    if is_partly_found || found.state == State::Blank && trace.is_beside_a_match(output) {
         return None;
     }
     if matters && has_a_place && tally.matched >= tally.open.max(1) {
@@ -120,30 +121,25 @@ fn evidence(trace: &Trace<'_>, tally: Tally, output: usize) -> Option<Evidence> 
     (has_enough && (matters || is_alone && found.is_distinctive())).then_some(Evidence::LeftOver)
 }
 
-/// A constant beside outputs that match is how a mask or a short block looks.
-fn is_all_blank(trace: &Trace<'_>, output: usize) -> bool {
-    trace.outputs.beside(output).into_iter().all(|other| !trace.found[other].state.is_match())
-}
-
 /// The outputs that are wrong although their inputs are right, in order.
 pub(super) fn accused(trace: &Trace<'_>, tallies: &[Tally]) -> Vec<(usize, Evidence)> {
     let outputs = trace.outputs;
     let accuse =
         |output: usize| Some((output, evidence(trace, tallies[outputs.list[output].class], output)?));
     let mut accused: Vec<(usize, Evidence)> = (0..outputs.list.len()).filter_map(accuse).collect();
-    let kernel = |output: usize| kernel_key(outputs.flow(output).task_of(outputs.write(output)));
     let mut cases: Vec<Case> = Vec::new();
     for &(output, evidence) in &accused {
-        match cases.iter_mut().find(|case| case.kernel == kernel(output)) {
+        let kernel = outputs.kernel(output);
+        match cases.iter_mut().find(|case| case.kernel == kernel) {
             Some(case) => {
                 case.evidence = case.evidence.min(evidence);
                 case.outputs.push(output);
             }
-            None => cases.push(Case { kernel: kernel(output), evidence, outputs: vec![output] }),
+            None => cases.push(Case { kernel, evidence, outputs: vec![output] }),
         }
     }
     let upheld = upheld(trace, tallies, cases);
-    accused.retain(|&(output, _)| upheld.contains(&kernel(output)));
+    accused.retain(|&(output, _)| upheld.contains(&outputs.kernel(output)));
     accused
 }
 
@@ -220,26 +216,26 @@ pub(crate) fn seem_other_inputs(trace: &Trace<'_>, steps: usize) -> bool {
         // With other weights, every kernel that reads them goes its own way at once.
         let lost = first.iter().filter(|&it| !is_alike(it) && trace.found[*it].unclaimed.of_its_shape > 0);
         let lost = lost.filter(|&&it| !trace.is_cleared(it) && trace.fates[it].is_some());
-        let kernels: FxHashSet<_> =
-            lost.map(|&it| kernel_key(outputs.flow(it).task_of(outputs.write(it)))).collect();
+        let kernels: FxHashSet<_> = lost.map(|&it| outputs.kernel(it)).collect();
         let has_result = searched.any(|output| trace.is_result[output] && is_alike(&output));
         return kernels.len() >= 3 && !has_result;
     }
-    let mut given = FxHashSet::default();
-    for &output in &first {
-        let reads = outputs.flow(output).reads_of(outputs.task(output));
-        given.extend(reads.filter_map(|read| outputs.of_read(outputs.list[output].run, read)));
-    }
-    given.retain(|&input| trace.matches.inputs[input].is_some());
-    let is_slot_found = |found: bool| {
-        let slots = given.iter().filter(|&&input| trace.matches.has_input(input) == found).map(|&input| {
-            let flow = &outputs.flows[outputs.inputs[input].run];
-            let read = outputs.inputs[input].read;
-            (kernel_key(flow.task_of(read)), flow.access(read).slot)
-        });
-        slots.collect::<FxHashSet<_>>().len()
-    };
     let has_copies =
         trace.found.iter().any(|found| matches!(found.repeats, Some(Repeat::UsualCopy | Repeat::PlainCopy)));
-    !has_copies && is_slot_found(true) < is_slot_found(false).max(1)
+    !has_copies && lacks_most_inputs(trace, &first)
+}
+
+/// Whether the steps have none of the run's own inputs that these outputs read, or lack them in most kernels' slots.
+fn lacks_most_inputs(trace: &Trace<'_>, readers: &[usize]) -> bool {
+    let Trace { outputs, matches, .. } = *trace;
+    let mut found = FxHashSet::default();
+    let mut lacking = FxHashSet::default();
+    let inputs = readers.iter().flat_map(|&output| outputs.own_inputs(output));
+    for input in inputs.filter(|&input| matches.inputs[input].is_some()) {
+        let Input { run, read } = outputs.inputs[input];
+        let flow = &outputs.flows[run];
+        let slots = if matches.has_input(input) { &mut found } else { &mut lacking };
+        slots.insert((kernel_key(flow.task_of(read)), flow.access(read).slot));
+    }
+    found.len() < lacking.len().max(1)
 }

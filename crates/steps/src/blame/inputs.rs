@@ -28,20 +28,20 @@ impl<'a> Inputs<'a> {
     pub fn new(trace: &'a Trace<'a>) -> Self {
         let is_loose_end = |&output: &usize| {
             let state = trace.found[output].state;
-            (state.is_unmatched() || state == State::NotCaptured)
-                && trace.graph.users(output).next().is_none()
+            (state.is_unmatched() || state == State::NotCaptured) && !trace.graph.has_users(output)
         };
         let first_loose_end = (0..trace.found.len()).find(is_loose_end);
         let outputs = trace.outputs;
         let mut unplaced = FxHashMap::default();
         for (output, entry) in outputs.list.iter().enumerate() {
-            let has_address = outputs.flow(output).access(outputs.write(output)).buffer.is_some();
-            if !has_address && trace.graph.users(output).next().is_none() {
+            let has_address = outputs.access(output).buffer.is_some();
+            if !has_address && !trace.graph.has_users(output) {
                 let view = outputs.view(output);
                 unplaced.entry((entry.run, view.dtype(), view.numel())).or_insert(output);
             }
         }
-        Self { trace, unplaced, racing: vec![None; trace.outputs.flows.len()], first_loose_end, reread: 0 }
+        let racing = vec![None; outputs.flows.len()];
+        Self { trace, racing, first_loose_end, unplaced, reread: 0 }
     }
 
     /// `write` is one of `output`'s.
@@ -81,7 +81,7 @@ impl<'a> Inputs<'a> {
             let is_common = found.repeats == Some(Repeat::Duplicate) && open >= 3;
             found.is_doubtful_match() && is_wrong_throughout && !is_common
         };
-        self.trace.graph.inputs_of(output).unwrap_or_default().into_iter().any(hides_fault)
+        self.trace.graph.inputs_of(output).into_iter().any(hides_fault)
     }
 
     /// Whether the task does not wait for what it reads.
@@ -109,7 +109,7 @@ impl<'a> Inputs<'a> {
         let unplaced = self.unplaced.get(&(run, flow.view(read).dtype(), flow.view(read).numel()));
         let may_be_unplaced = |&other: &usize| {
             flow.step_of(outputs.write(other)) < flow.step_of(read)
-                && kernel_key(flow.task_of(outputs.write(other))) != kernel_key(flow.task_of(read))
+                && outputs.kernel(other) != kernel_key(flow.task_of(read))
         };
         if flow.access(read).buffer.is_some() && unplaced.is_some_and(may_be_unplaced) {
             return false;
@@ -123,7 +123,6 @@ impl<'a> Inputs<'a> {
         let Some(end) = self.first_loose_end else { return true };
         if outputs.list[end].run == run {
             let is_earlier = flow.step_of(outputs.write(end)) < flow.step_of(read);
-
             return flow.access(read).by == Evidence::Address || !is_earlier || is_sibling(end);
         }
         outputs.flow(end).run.dispatch() >= flow.run.dispatch()

@@ -55,8 +55,9 @@ pub(super) fn at_fault(flow: &Flow, writes: &[AccessIx], pair: Option<(&Pair, us
     if !alone.is_empty() && writers.iter().all(|(_, writers)| writers.iter().any(|it| alone.contains(it))) {
         return Ok(Members::All(in_order(alone)));
     }
-    if let Some((pair, wrong)) = pair {
-        let confined = confined(flow, writes[0], &writers, &worst(pair, wrong), pair.actual.len())?;
+    let pair = pair.map(|(pair, wrong)| (pair, worst(pair, wrong)));
+    if let Some((pair, wrong)) = &pair {
+        let confined = confined(flow, writes[0], &writers, wrong, pair.actual.len())?;
         if writers.iter().all(|(_, writers)| writers.iter().any(|member| confined.contains(member))) {
             possible = in_order(confined);
         }
@@ -68,13 +69,15 @@ pub(super) fn at_fault(flow: &Flow, writes: &[AccessIx], pair: Option<(&Pair, us
     let is_one_kernel = possible.iter().all(|member| runs_it(&member));
     let is_whole_kernel = writes.iter().filter(runs_it).count() == possible.len();
     let mut shares = Vec::new();
-    if let Some((pair, _)) = pair.filter(|_| possible.len() <= MOST_SEARCHED) {
+    if let Some((pair, _)) = &pair
+        && possible.len() <= MOST_SEARCHED
+    {
         for &member in &possible {
             shares.push((share_of_error(flow, member, pair, &elements)?, member));
         }
         shares.sort_by(|a, b| b.0.total_cmp(&a.0));
     }
-    let is_unrelated = pair.is_none_or(|(pair, wrong)| is_unrelated(pair, &worst(pair, wrong)));
+    let is_unrelated = pair.is_none_or(|(pair, wrong)| is_unrelated(pair, &wrong));
     Ok(match shares[..] {
         [(most, member), (next, _), ..] if most > 0.95 && next < 0.7 => Members::All(vec![member]),
         _ if is_one_kernel && (is_whole_kernel || is_unrelated) => Members::All(possible),
@@ -128,7 +131,6 @@ fn share_of_error(flow: &Flow, member: AccessIx, pair: &Pair, elements: &[u64]) 
         elements.iter().map(|element| at(element).unwrap_or(0.0)).collect()
     };
     let change = apart(&widen(dtype, &after), &widen(dtype, &before));
-
     let share = cosine(&change, &apart(&pair.actual, &pair.expected)).abs();
     Ok(if share.is_finite() && elements.len() >= 16 { share } else { 0.0 })
 }

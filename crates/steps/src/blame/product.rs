@@ -4,11 +4,11 @@
 //! did its job. The one mistake of its own that would look the same is a transpose too many or too few.
 
 use argtape_abi::Slot;
-use argtape_flow::{AccessIx, Part};
+use argtape_flow::AccessIx;
 
 use super::trace::Trace;
 use crate::Result;
-use crate::outputs::values_of;
+use crate::outputs::{is_unwritten, values_read};
 use crate::reference::Reader;
 use crate::search::{Family, Tiles, Values, resolution};
 
@@ -75,24 +75,21 @@ impl Layout {
     }
 }
 
-pub(super) fn of(trace: &Trace<'_>, output: usize, reader: &mut Reader<'_>) -> Result<Option<Product>> {
+pub(super) fn find(trace: &Trace<'_>, output: usize, reader: &mut Reader<'_>) -> Result<Option<Product>> {
     let Trace { outputs, matches, .. } = *trace;
     let flow = outputs.flow(output);
     let run = outputs.list[output].run;
-    let reads: Vec<AccessIx> =
-        flow.reads_of(outputs.task(output)).filter(|&it| flow.view(it).dtype().is_float()).collect();
+    let reads: Vec<AccessIx> = outputs.reads(output).filter(|&it| flow.view(it).dtype().is_float()).collect();
     let (&[left, right], Some(own)) = (&reads[..], outputs.load(output, trace.found[output].last)?) else {
         return Ok(None);
     };
-    let is_given = |read: &AccessIx| matches!(flow.sets.part(flow.access(*read).past), Part::Unwritten);
+    let is_given = |read: &AccessIx| is_unwritten(flow, *read);
     let is_small = |read: AccessIx| flow.view(read).numel() <= MOST_WORK as u64 / 8;
     if !reads.iter().any(is_given) || !is_small(left) || !is_small(right) || own.distinctive < 16 {
         return Ok(None);
     }
-    let load =
-        |read| Ok(flow.before(read)?.into_whole().map(|bytes| values_of(flow.view(read), &bytes, None)));
-    let loaded: [Result<_>; 2] = [load(left), load(right)];
-    let [Some(left_values), Some(right_values)] = &loaded.map(|values| values.ok().flatten()) else {
+    let [Some(left_values), Some(right_values)] = &[values_read(flow, left)?, values_read(flow, right)?]
+    else {
         return Ok(None);
     };
 
@@ -110,13 +107,8 @@ pub(super) fn of(trace: &Trace<'_>, output: usize, reader: &mut Reader<'_>) -> R
         let product = product(layout).collect();
         let product = Values::new(own.dtype, &outputs.shape(output), product, |_| true);
         let mut budget = 1 << 18;
-        let tiles = Tiles::of(
-            &product,
-            &Family::default(),
-            reader.steps,
-            [&matches.claimed, &matches.echoed],
-            &mut budget,
-        );
+        let claims = [&matches.claimed, &matches.echoed];
+        let tiles = Tiles::of(&product, &Family::default(), reader.steps, claims, &mut budget);
         if tiles.nearest(&product, reader, &mut budget)?.alike.is_some() {
             return Ok(None);
         }

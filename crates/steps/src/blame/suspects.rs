@@ -1,9 +1,9 @@
 //! Brackets a fault between the last match and the first mismatch, and ranks the tasks in between.
 
-use argtape_flow::{AccessIx, TaskIx};
+use argtape_flow::AccessIx;
 use argtape_render::reason::{Step, Support};
 use argtape_render::{Argument, Finding, Kind, Site};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::arguments::Arguments;
 use super::cause::{Causes, finding_at, step_name};
@@ -38,8 +38,8 @@ fn mismatches(trace: &Trace<'_>, tallies: &[Tally], causes: &Causes) -> (Vec<usi
         (0..trace.found.len()).filter(|&it| trace.is_wrong(it) && counts(it)).collect();
     wrong.extend(&causes.accused);
     let follows_wrong = trace.downstream_of(&wrong);
-    let settled: Vec<usize> = causes.certain.iter().map(|blamed| blamed.output).collect();
-    let beside_causes: Vec<usize> = settled.iter().flat_map(|&output| trace.outputs.beside(output)).collect();
+    let beside_causes: Vec<usize> =
+        causes.certain.iter().flat_map(|blamed| trace.outputs.beside(blamed.output)).collect();
     let is_explained = trace.downstream_of(&beside_causes);
     wrong.retain(|&output| !is_explained[output]);
     (wrong, follows_wrong)
@@ -48,16 +48,15 @@ fn mismatches(trace: &Trace<'_>, tallies: &[Tally], causes: &Causes) -> (Vec<usi
 /// For each node, the first mismatch that it leads to without a match on the way.
 fn brackets(trace: &Trace<'_>, mismatches: &[usize]) -> Vec<Option<usize>> {
     let mut leads_to: Vec<Option<usize>> = vec![None; trace.graph.len()];
-    for &output in mismatches.iter() {
+    for &output in mismatches {
         leads_to[output] = Some(output);
     }
+    let is_right = |output: usize| {
+        let found = &trace.found[output];
+        found.state == State::Matches && found.is_distinctive() && !found.is_doubtful_match()
+            || trace.is_cleared(output)
+    };
     for (number, node) in trace.graph.in_order().rev() {
-        let is_right = |output: usize| {
-            let found = &trace.found[output];
-
-            found.state == State::Matches && found.is_distinctive() && !found.is_doubtful_match()
-                || trace.is_cleared(output)
-        };
         if leads_to[number].is_none() && !matches!(node, Node::Output(output) if is_right(output)) {
             leads_to[number] = trace.graph.users(number).filter_map(|user| leads_to[user]).min();
         }
@@ -74,11 +73,7 @@ pub(crate) fn suspects(
     reader: &Reader<'_>,
 ) -> Result<Vec<Finding>> {
     let outputs = trace.outputs;
-    let task_of =
-        |output: usize, write: AccessIx| (outputs.list[output].run, outputs.flow(output).access(write).task);
-    let blamed = causes.certain.iter().chain(&causes.likely);
-    let mut named: FxHashSet<(usize, TaskIx)> =
-        blamed.map(|blamed| task_of(blamed.output, blamed.write)).collect();
+    let mut named = causes.named.clone();
     let (mismatches, follows_wrong) = mismatches(trace, tallies, causes);
     let leads_to = brackets(trace, &mismatches);
 
@@ -92,7 +87,8 @@ pub(crate) fn suspects(
             continue;
         };
         for &write in &entry.writes {
-            let (run, task) = task_of(output, write);
+            let run = entry.run;
+            let task = outputs.flow(output).access(write).task;
             if named.insert((run, task)) {
                 let rank =
                     ranks.entry((mismatch, kernel_key(outputs.flow(output).task_of(write)))).or_insert(0);
@@ -110,26 +106,32 @@ pub(crate) fn suspects(
     suspects.sort_by(|a, b| b.weight.total_cmp(&a.weight).then(a.rank_in_kernel.cmp(&b.rank_in_kernel)));
     suspects.truncate(MOST);
 
-    let mut findings = Vec::new();
-    for Suspect { output, write, mismatch, .. } in suspects {
-        let flow = outputs.flow(output);
-        let slot = flow.access(outputs.write(mismatch)).slot;
-        let step = step_name(&trace.found[mismatch], reader);
-        let own_slot = flow.access(write).slot;
-        let (run, task) = task_of(output, write);
-        let mut finding = if outputs.of_task(run, task).any(|own| own == mismatch) {
-            finding_at(flow, write, Some(slot), Kind::Kernel, Step::Mismatch { slot, step })
-        } else {
-            let site = Site::new(&flow.run, flow.task_of(outputs.write(mismatch)));
-            let finding =
-                finding_at(flow, write, Some(own_slot), Kind::Kernel, Step::LeadsTo(Argument { site, slot }));
-            finding.because(format_args!("there, {}", Support::Output(slot, step)))
-        };
-        if let Some(odd) = arguments.of(run, task)? {
-            finding.kind = if odd.is_wrong { Kind::Argument } else { Kind::Kernel };
-            finding = finding.because(Support::Odd(odd.oddity));
-        }
-        findings.push(finding);
+    suspects.iter().map(|suspect| finding(trace, suspect, arguments, reader)).collect()
+}
+
+fn finding(
+    trace: &Trace<'_>,
+    suspect: &Suspect,
+    arguments: &mut Arguments<'_>,
+    reader: &Reader<'_>,
+) -> Result<Finding> {
+    let Suspect { output, write, mismatch, .. } = *suspect;
+    let outputs = trace.outputs;
+    let flow = outputs.flow(output);
+    let run = outputs.list[output].run;
+    let own = flow.access(write);
+    let slot = outputs.access(mismatch).slot;
+    let step = step_name(&trace.found[mismatch], reader);
+    let mut finding = if outputs.of_task(run, own.task).any(|output| output == mismatch) {
+        finding_at(flow, write, Some(slot), Kind::Kernel, Step::Mismatch { slot, step })
+    } else {
+        let site = Site::new(&flow.run, flow.task_of(outputs.write(mismatch)));
+        finding_at(flow, write, Some(own.slot), Kind::Kernel, Step::LeadsTo(Argument { site, slot }))
+            .because(format_args!("there, {}", Support::Output(slot, step)))
+    };
+    if let Some(odd) = arguments.of(run, own.task)? {
+        finding.kind = if odd.is_wrong { Kind::Argument } else { Kind::Kernel };
+        finding = finding.because(Support::Odd(odd.oddity));
     }
-    Ok(findings)
+    Ok(finding)
 }

@@ -63,13 +63,12 @@ impl<'a> Trace<'a> {
             Self { outputs, graph, matches, found: &matches.outputs, inputs, fates, is_result: Vec::new() };
         trace.is_result = trace.results();
 
-        let mut noise_passed_on = vec![Trust::Matched; graph.len()];
+        let mut passed_on = vec![Trust::Matched; graph.len()];
         for (number, node) in graph.in_order() {
             let inputs =
-                graph.sources(number).map(|source| noise_passed_on[source]).min().unwrap_or(Trust::Matched);
+                graph.sources(number).map(|source| passed_on[source]).min().unwrap_or(Trust::Matched);
             trace.inputs[number] = inputs;
-            noise_passed_on[number] =
-                if let Node::Output(output) = node { trace.trust_in(output) } else { inputs };
+            passed_on[number] = if let Node::Output(output) = node { trace.trust_in(output) } else { inputs };
         }
 
         let mut handed_back = vec![None; graph.len()];
@@ -95,13 +94,10 @@ impl<'a> Trace<'a> {
             }
         }
         let mut is_result = vec![false; self.found.len()];
+        let is_work = |output: &usize| !matches!(self.found[*output].state, State::Unchanged | State::Fill);
+        let is_last =
+            |output: usize| !self.outputs.of_first_task(output).any(|own| is_work(&own) && is_read[own]);
         for class in &self.outputs.siblings {
-            let is_work =
-                |output: &usize| !matches!(self.found[*output].state, State::Unchanged | State::Fill);
-            let is_last = |output: usize| {
-                let mut own = self.outputs.of_task(self.outputs.list[output].run, self.outputs.task(output));
-                !own.any(|other| is_work(&other) && is_read[other])
-            };
             let written = || class.iter().copied().filter(is_work);
             let is_never_read = !written().any(|output| is_read[output]);
             let has_last = written().any(is_last);
@@ -112,12 +108,9 @@ impl<'a> Trace<'a> {
         }
         // A task whose every slot is read in some other task still ends the run with one of them.
         for output in 0..self.found.len() {
-            let own = || self.outputs.of_task(self.outputs.list[output].run, self.outputs.task(output));
+            let own = || self.outputs.of_first_task(output);
             if !own().any(|other| is_read[other] || is_result[other]) {
-                let work: Vec<usize> = own()
-                    .filter(|&other| !matches!(self.found[other].state, State::Unchanged | State::Fill))
-                    .collect();
-                for other in work {
+                for other in own().filter(is_work) {
                     is_result[other] = true;
                 }
             }
@@ -128,8 +121,8 @@ impl<'a> Trace<'a> {
     /// Bytes that are computed from integers alone are bookkeeping, for which no reference has a step.
     pub fn is_bookkeeping(&self, output: usize) -> bool {
         let flow = self.outputs.flow(output);
-        let mut reads = flow.reads_of(self.outputs.task(output));
-        let is_scratch = self.outputs.role(output) == Role::Inout;
+        let mut reads = self.outputs.reads(output);
+        let is_scratch = self.outputs.access(output).role == Role::Inout;
         self.outputs.view(output).dtype() == DType::Uint8
             && (is_scratch || reads.all(|read| !flow.view(read).dtype().is_float()))
     }
@@ -139,8 +132,10 @@ impl<'a> Trace<'a> {
         let inputs = self.inputs[output];
         match found.state {
             // An in-out that was matched only where it changed still holds earlier work.
-            State::Matches if found.distinctive < found.len / 2 && self.outputs.role(output).reads() => {
-                if found.patch().is_some_and(|it| it.len() == found.len) && found.measures.stale == 0 {
+            State::Matches
+                if found.distinctive < found.len / 2 && self.outputs.access(output).role.reads() =>
+            {
+                if found.whole_patch().is_some() && found.measures.stale == 0 {
                     Trust::Matched
                 } else {
                     inputs
@@ -150,19 +145,13 @@ impl<'a> Trace<'a> {
             State::Matches | State::Ignored | State::Unchanged => inputs,
             State::Close => inputs.min(Trust::Close),
             State::Fill => Trust::Matched,
-            State::Blank if self.has_matched_neighbour(output) && self.unclaimed_beside(output) == 0 => {
-                inputs
-            }
+            State::Blank if self.is_beside_a_match(output) && found.unclaimed.beside_siblings == 0 => inputs,
             _ if self.is_bookkeeping(output) => inputs,
             State::NotCaptured | State::Blank | State::NoStep | State::Differs => Trust::Unknown,
         }
     }
 
-    fn unclaimed_beside(&self, output: usize) -> usize {
-        self.found[output].unclaimed.beside_siblings
-    }
-
-    fn has_matched_neighbour(&self, output: usize) -> bool {
+    pub fn is_beside_a_match(&self, output: usize) -> bool {
         self.outputs.beside(output).into_iter().any(|other| self.found[other].state.is_match())
     }
 
@@ -249,7 +238,7 @@ impl<'a> Trace<'a> {
                     Some(later) if later.is_cleared => Some(Fate { is_followed, ..later }),
                     Some(later) => Some(Fate { is_followed, shown: None, ..later }),
                     None if self.is_result[output] && !self.is_beside_a_found_result(output) => {
-                        (self.outputs.role(output) == Role::Output).then_some(unfound)
+                        (self.outputs.access(output).role == Role::Output).then_some(unfound)
                     }
                     None => None,
                 }
@@ -265,7 +254,7 @@ impl<'a> Trace<'a> {
     /// For each node, whether it is one of the outputs `from` or was made from one.
     pub fn downstream_of(&self, from: &[usize]) -> Vec<bool> {
         let mut reached = vec![false; self.graph.len()];
-        for &output in from.iter() {
+        for &output in from {
             reached[output] = true;
         }
         for (number, _) in self.graph.in_order() {

@@ -19,6 +19,10 @@ type Examples = FxHashMap<(usize, usize), (usize, Patch)>;
 #[derive(Default)]
 pub(super) struct Analogies(FxHashMap<usize, Examples>);
 
+fn is_example(found: &Found) -> bool {
+    found.state == State::Matches && found.distinctive >= 8
+}
+
 /// The class of each matched input of `output`, with each place that has that input.
 fn inputs<'a>(
     outputs: &Outputs,
@@ -27,14 +31,10 @@ fn inputs<'a>(
     output: usize,
 ) -> Vec<(usize, &'a Patch)> {
     let mut places = Vec::new();
-    for input in graph.inputs_of(output).unwrap_or_default() {
+    for input in graph.inputs_of(output) {
         let placement = &found[input].placement;
-        if found[input].state == State::Matches
-            && found[input].distinctive >= 8
-            && placement.patches.len() == 1
-        {
-            let class = outputs.list[input].class;
-            places.extend(placement.patches.iter().chain(&placement.equals).map(|patch| (class, patch)));
+        if is_example(&found[input]) && placement.patches.len() == 1 {
+            places.extend(placement.places().map(|patch| (outputs.list[input].class, patch)));
         }
     }
     places
@@ -53,13 +53,9 @@ impl Analogies {
         let found = &matches.outputs;
         let examples = self.0.entry(outputs.list[output].class).or_insert_with(|| {
             let mut examples = Examples::default();
-            let is_example = |&&sibling: &&usize| {
-                found[sibling].state == State::Matches && found[sibling].distinctive >= 8
-            };
-            for &sibling in outputs.siblings_of(output).iter().filter(is_example).take(MOST_SIBLINGS) {
-                let Some(written) = found[sibling].patch().filter(|it| it.len() == found[sibling].len) else {
-                    continue;
-                };
+            let siblings = outputs.siblings_of(output).iter().filter(|&&sibling| is_example(&found[sibling]));
+            for &sibling in siblings.take(MOST_SIBLINGS) {
+                let Some(written) = found[sibling].whole_patch() else { continue };
                 for (class, read) in inputs(outputs, graph, found, sibling) {
                     examples.entry((class, read.step)).or_insert((read.their_start, written.clone()));
                 }

@@ -5,8 +5,9 @@ use argtape_numeric::{Deviation, Rounding};
 
 use crate::search::{Claims, Patch, Placement};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub(crate) enum State {
+    #[default]
     NotCaptured,
     /// A rule says to pass over it.
     Ignored,
@@ -69,7 +70,7 @@ pub(crate) struct Measures {
     pub exact_share: f32,
     /// It is the step times this constant, and little else.
     pub factor: Option<f32>,
-    /// Telling values that are read, and that no step has a place for.
+    /// Distinctive values that are read, and that no step has a place for.
     pub uncovered: usize,
     /// Values that the task left as they were, and that the step has otherwise.
     pub stale: usize,
@@ -77,11 +78,11 @@ pub(crate) struct Measures {
     pub far: usize,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Found {
     pub state: State,
-    /// The write whose record shows it settled.
-    pub last: AccessIx,
+    /// The write whose record shows it settled, if one does.
+    pub last: Option<AccessIx>,
     pub len: usize,
     pub distinctive: usize,
     /// The usual size of its values.
@@ -135,29 +136,17 @@ pub(crate) struct UnclaimedTiles {
 }
 
 impl Found {
-    pub fn new(last: AccessIx) -> Self {
-        Self {
-            state: State::NotCaptured,
-            last,
-            len: 0,
-            distinctive: 0,
-            size: 0.0,
-            placement: Placement::default(),
-            measures: Measures::default(),
-            rounding: Rounding::default(),
-            follows_matches: false,
-            is_judged_whole: false,
-            is_misplaced: false,
-            is_foretold: false,
-            is_near_a_match: false,
-            is_whole_step: false,
-            repeats: None,
-            unclaimed: UnclaimedTiles::default(),
-        }
-    }
-
     pub fn patch(&self) -> Option<&Patch> {
         self.placement.patches.first()
+    }
+
+    /// Its first patch, if that has all of it.
+    pub fn whole_patch(&self) -> Option<&Patch> {
+        self.patch().filter(|patch| patch.len() == self.len)
+    }
+
+    pub fn lies_in(&self, claims: &Claims) -> bool {
+        self.patch().is_some_and(|patch| claims.has(patch))
     }
 
     /// Whether it has enough values that a match is no accident.
@@ -214,7 +203,7 @@ impl Matches {
         self.claimed = Claims::default();
         self.echoed = Claims::default();
         for placement in matched.chain(inputs) {
-            for patch in placement.patches.iter().chain(&placement.equals) {
+            for patch in placement.places() {
                 self.claimed.add(patch);
             }
             for patch in &placement.neighbours {

@@ -92,7 +92,7 @@ impl Judge<'_> {
                         found.state = State::Ignored;
                     } else if found.patch().is_some() && found.state != State::Matches {
                         let is_continued = entry.writes.iter().any(|&write| is_continued[entry.run][write]);
-                        self.one(output, found, noise, is_continued, reader)?;
+                        self.best_verdict(output, found, noise, is_continued, reader)?;
                         let is_sharp = are_exact[entry.class] || stands_out(&found.measures, noise);
                         let was_copy = matches!(found.repeats, Some(Repeat::LoneCopy | Repeat::OddCopy));
                         if found.state == State::Close
@@ -152,7 +152,8 @@ impl Judge<'_> {
         self.rules.rule_for(kernels, flow.access(write).slot)
     }
 
-    fn one(
+    /// A group's last record is not always the one that seems to be, so each that may be is tried.
+    fn best_verdict(
         &self,
         output: usize,
         found: &mut Found,
@@ -160,9 +161,8 @@ impl Judge<'_> {
         is_continued: bool,
         reader: &mut Reader<'_>,
     ) -> Result<()> {
-        // A group's last record is not always the one that seems to be.
         let mut best: Option<Found> = None;
-        for last in self.outputs.last_writers(output)? {
+        for last in self.outputs.last_writers(output)?.into_iter().map(Some) {
             let Some(values) = self.outputs.load(output, last)? else { continue };
             let mut trial = Found { last, ..found.clone() };
             trial.is_judged_whole |= !is_continued && is_meant_whole(found, &values, reader);
@@ -198,11 +198,8 @@ impl Judge<'_> {
             |patch: &Patch| patch.len() == values.len() && reader.steps[patch.step].len == values.len();
         found.is_whole_step = found.patch().is_some_and(is_whole);
         let flow = self.outputs.flow(output);
-        let task = self.outputs.task(output);
-        let mut rounding = Rounding::of_kernel(
-            self.outputs.view(output).shape(),
-            flow.reads_of(task).map(|read| flow.view(read).shape()),
-        );
+        let inputs = self.outputs.reads(output).map(|read| flow.view(read).shape());
+        let mut rounding = Rounding::of_kernel(self.outputs.view(output).shape(), inputs);
         // Sums are not made in the narrow type that their result is stored in.
         rounding.terms = if resolution(pair.dtype) > f32::EPSILON { 1 } else { rounding.terms };
         let rounding = rounding.between(pair.dtype, DType::Float32);
@@ -270,7 +267,7 @@ impl Judge<'_> {
     fn elements_that_are_read(&self, output: usize) -> Option<Vec<bool>> {
         let flow = self.outputs.flow(output);
         let view = self.outputs.view(output);
-        let reads = self.graph.readers_of(self.outputs, output)?;
+        let reads = self.graph.readers_of(self.outputs, output);
         let mut views: Vec<_> = reads.into_iter().map(|read| flow.view(read)).collect();
         views.dedup();
         let has_all = |other: &&argtape_model::View| {

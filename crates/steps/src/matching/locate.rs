@@ -32,8 +32,8 @@ pub(super) fn by_value(outputs: &Outputs, reader: &mut Reader<'_>, progress: &Pr
     progress.expect(2 * count as u64);
     for output in 0..count {
         let last = outputs.last_writers(output)?.first().copied();
-        let mut found = Found::new(last.unwrap_or(outputs.write(output)));
-        if let Some(values) = last.map(|last| outputs.load(output, last)).transpose()?.flatten() {
+        let mut found = Found { last, ..Found::default() };
+        if let Some(values) = outputs.load(output, last)? {
             describe(&mut found, &values);
             ask(&mut probes, output, &values, count);
         }
@@ -59,13 +59,25 @@ pub(super) fn by_value(outputs: &Outputs, reader: &mut Reader<'_>, progress: &Pr
             *placement = Some(place(&values, &seeds, Placement::default(), reader)?);
         }
     }
-    let mut pending: Vec<usize> = (0..count).collect();
+    place_outputs(outputs, probes, &mut matches.outputs, reader, progress)?;
+    Ok(matches)
+}
+
+/// Grows the seeds of `probes`, which have been scanned for. What an output's pieces leave is looked up again.
+fn place_outputs(
+    outputs: &Outputs,
+    mut probes: Probes,
+    found: &mut [Found],
+    reader: &mut Reader<'_>,
+    progress: &Progress,
+) -> Result<()> {
+    let mut pending: Vec<usize> = (0..found.len()).collect();
     for round in 1..=ROUNDS {
         let mut next = Probes::default();
         let mut unfinished = Vec::new();
         for &output in &pending {
             progress.advance(u64::from(round == 1))?;
-            let found = &mut matches.outputs[output];
+            let found = &mut found[output];
             let seeds = probes.seeds(output);
             if seeds.is_empty() {
                 continue;
@@ -90,7 +102,7 @@ pub(super) fn by_value(outputs: &Outputs, reader: &mut Reader<'_>, progress: &Pr
         pending = unfinished;
         probes.scan(reader.steps, progress)?;
     }
-    Ok(matches)
+    Ok(())
 }
 
 fn describe(found: &mut Found, values: &Values) {
@@ -111,9 +123,8 @@ fn separate_fills_from_blanks(outputs: &Outputs, found: &mut [Found]) {
     let states: Vec<State> = found.iter().map(|found| found.state).collect();
     for (output, found) in found.iter_mut().enumerate() {
         let flow = outputs.flow(output);
-        let task = outputs.task(output);
-        let has_inputs = flow.of_task(task).any(|access| flow.access(access).role == Role::Input);
-        let mut own = outputs.of_task(outputs.list[output].run, task);
+        let has_inputs = outputs.reads(output).any(|read| flow.access(read).role == Role::Input);
+        let mut own = outputs.of_first_task(output);
         found.state = match found.state {
             State::Blank if !has_inputs => State::Fill,
             State::Unchanged if has_inputs && own.all(|other| states[other] == State::Unchanged) => {

@@ -1,6 +1,8 @@
 //! Where a kernel's tasks fill a buffer with the tiles of one step, each tile's place in the buffer says which it
 //! must be. That catches the right values in the wrong place, and a tile that was never written.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::found::{Found, Matches, State};
@@ -19,8 +21,23 @@ fn offset(outputs: &Outputs, output: usize) -> i64 {
 
 /// The places that have all of the output.
 fn places(found: &Found) -> impl Iterator<Item = &Patch> {
-    let Placement { patches, equals, .. } = &found.placement;
-    patches.iter().take(1).chain(equals).filter(|patch| patch.len() == found.len)
+    found.placement.best_places().filter(|patch| patch.len() == found.len)
+}
+
+/// The alignment that most of the tiles agree on, and the place of one that has it.
+fn usual_alignment(outputs: &Outputs, found: &[Found], tiles: &[usize]) -> Option<(Alignment, Patch)> {
+    let mut votes: FxHashMap<Alignment, (usize, &Patch)> = FxHashMap::default();
+    let mut voters = 0;
+    for &output in tiles {
+        voters += usize::from(places(&found[output]).next().is_some());
+        for patch in places(&found[output]) {
+            let alignment = (patch.step, patch.their_start as i64 - offset(outputs, output));
+            votes.entry(alignment).or_insert((0, patch)).0 += 1;
+        }
+    }
+    let (usual, (count, patch)) =
+        votes.into_iter().max_by_key(|&(alignment, (count, _))| (count, Reverse(alignment)))?;
+    (count >= 2 && 3 * count >= 2 * voters).then(|| (usual, patch.clone()))
 }
 
 pub(super) fn match_by_place(
@@ -30,41 +47,20 @@ pub(super) fn match_by_place(
 ) -> Result<()> {
     let mut tilings: FxHashMap<_, Vec<usize>> = FxHashMap::default();
     for (output, entry) in outputs.list.iter().enumerate() {
-        let flow = outputs.flow(output);
         let view = outputs.view(output);
-        let is_overwritten = !flow.lasts(outputs.write(output));
-        let state = matches.outputs[output].state;
-        if let Some(buffer) = flow.access(outputs.write(output)).buffer
-            && state != State::NotCaptured
-            && !is_overwritten
+        if let Some(buffer) = outputs.access(output).buffer
+            && matches.outputs[output].state != State::NotCaptured
+            && outputs.flow(output).lasts(outputs.write(output))
         {
-            tilings
-                .entry((entry.run, entry.class, buffer, view.shape(), view.strides()))
-                .or_default()
-                .push(output);
+            let key = (entry.run, entry.class, buffer, view.shape(), view.strides());
+            tilings.entry(key).or_default().push(output);
         }
     }
     for tiles in tilings.values().filter(|tiles| tiles.len() >= 3) {
-        let alignment =
-            |output: usize, patch: &Patch| (patch.step, patch.their_start as i64 - offset(outputs, output));
-        let mut votes: FxHashMap<Alignment, (usize, &Patch)> = FxHashMap::default();
-        let mut voters = 0;
-        for &output in tiles {
-            voters += usize::from(places(&matches.outputs[output]).next().is_some());
-            for patch in places(&matches.outputs[output]) {
-                votes.entry(alignment(output, patch)).or_insert((0, patch)).0 += 1;
-            }
-        }
-        let most =
-            votes.into_iter().max_by_key(|&(alignment, (count, _))| (count, std::cmp::Reverse(alignment)));
-        let Some((usual, (count, model))) = most else { continue };
-        if count < 2 || 3 * count < 2 * voters {
-            continue;
-        }
-        let model = model.clone();
+        let Some(((_, shift), model)) = usual_alignment(outputs, &matches.outputs, tiles) else { continue };
         for &output in tiles {
             let found = &mut matches.outputs[output];
-            let Ok(start) = usize::try_from(usual.1 + offset(outputs, output)) else { continue };
+            let Ok(start) = usize::try_from(shift + offset(outputs, output)) else { continue };
             let patch = model.moved_to(start);
             if places(found).any(|known| *known == patch)
                 || patch.their_last() >= reader.steps[patch.step].len

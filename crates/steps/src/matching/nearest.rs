@@ -8,8 +8,8 @@ use super::found::{Found, Matches, Repeat, State, UnclaimedTiles};
 use crate::Result;
 use crate::graph::Graph;
 use crate::outputs::Outputs;
-use crate::reference::Reader;
-use crate::search::{Family, Fit, Nearest, Patch, Placement, Relation, Tile, Tiles, Values};
+use crate::reference::{Reader, Step};
+use crate::search::{Claims, Family, Fit, Nearest, Patch, Placement, Relation, Tile, Tiles, Values};
 
 /// The tiles that may be looked at in all, so that the work grows no faster than the run.
 fn budget(outputs: &Outputs) -> usize {
@@ -18,13 +18,13 @@ fn budget(outputs: &Outputs) -> usize {
 
 /// The tiles for each kernel's slot and shape.
 #[derive(Default)]
-struct Lists {
+struct TileLists {
     families: FxHashMap<usize, Family>,
     tiles: FxHashMap<(usize, Vec<usize>), Tiles>,
     budget: usize,
 }
 
-impl Lists {
+impl TileLists {
     fn of(
         &mut self,
         outputs: &Outputs,
@@ -70,17 +70,15 @@ pub(super) fn search(
     let is_open = |found: &Found| match found.state {
         State::NoStep | State::Blank => found.patch().is_none(),
         State::Differs if found.is_misplaced => false,
-        State::Differs => !found.fits() || found.patch().is_some_and(|patch| matches.claimed.has(patch)),
+        State::Differs => !found.fits() || found.lies_in(&matches.claimed),
         _ => is_doubted(found),
     };
     let mut open: Vec<usize> =
         (0..outputs.list.len()).filter(|&output| is_open(&matches.outputs[output])).collect();
     // The budget goes first to the outputs that can be causes, and then to the results.
-    open.sort_by_key(|&output| {
-        (!matches.outputs[output].follows_matches, graph.users(output).next().is_some())
-    });
+    open.sort_by_key(|&output| (!matches.outputs[output].follows_matches, graph.has_users(output)));
 
-    let mut lists = Lists { budget: budget(outputs), ..Lists::default() };
+    let mut lists = TileLists { budget: budget(outputs), ..TileLists::default() };
     let mut left = budget(outputs);
     let mut analogies = Analogies::default();
     for output in open {
@@ -92,7 +90,7 @@ pub(super) fn search(
                 lists.of(outputs, output, values, matches, reader).nearest(values, reader, &mut left)?;
         }
         let found = &mut matches.outputs[output];
-        let is_claimed = found.patch().is_some_and(|patch| matches.claimed.has(patch));
+        let is_claimed = found.lies_in(&matches.claimed);
         found.is_near_a_match = nearest.is_near_claimed && !is_doubted(found);
         let better = choose(found, is_claimed, nearest).filter(|_| found.distinctive > 0);
         if is_doubted(found) && (better.is_some() || found.repeats != Some(Repeat::LoneCopy)) {
@@ -137,7 +135,7 @@ pub(super) fn settle(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
     for found in
         matches.outputs.iter_mut().filter(|found| found.state == State::Differs && !found.is_misplaced)
     {
-        if found.patch().is_some_and(|patch| matches.claimed.has(patch)) && found.measures.stale == 0 {
+        if found.lies_in(&matches.claimed) && found.measures.stale == 0 {
             found.forget_step();
         }
     }
@@ -147,8 +145,8 @@ pub(super) fn settle(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
     }
     accept_padded_pieces(matches, reader);
     for found in matches.outputs.iter().filter(|found| found.state == State::Differs) {
-        for it in found.placement.patches.iter().chain(&found.placement.equals) {
-            matches.echoed.add(it);
+        for patch in found.placement.places() {
+            matches.echoed.add(patch);
         }
     }
     count_unclaimed_tiles(outputs, matches, reader)
@@ -163,7 +161,7 @@ fn yield_to_later_outputs(outputs: &Outputs, found: &mut [Found]) {
         let Some(patch) = found.patch().filter(|_| !found.is_misplaced) else { continue };
         let own = (outputs.list[output].class, found.measures.distance.relative);
         let (class, distance) = *later.entry(patch.clone()).or_insert((usize::MAX, f32::INFINITY));
-        let is_chain = class == own.0 && outputs.role(output).reads();
+        let is_chain = class == own.0 && outputs.access(output).role.reads();
         if distance < 0.7 * own.1 || is_chain && found.measures.exact_share < 0.5 {
             found.forget_step();
         } else {
@@ -208,16 +206,14 @@ fn accept_padded_pieces(matches: &mut Matches, reader: &Reader<'_>) {
 }
 
 fn count_unclaimed_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut Reader<'_>) -> Result<()> {
-    let steps = reader.steps;
-    let parts = |patch: &Patch| steps[patch.step].len / patch.len();
     let matched = matches.outputs.iter().filter(|found| found.state.is_match()).filter_map(Found::patch);
-    let usual_parts: FxHashSet<usize> = matched.map(parts).chain([1]).collect();
+    let usual_parts: FxHashSet<usize> = matched.map(|patch| parts(patch, reader.steps)).chain([1]).collect();
 
     let mut open: Vec<usize> = (0..outputs.list.len()).collect();
     let is_open = |found: &Found| found.state.is_unmatched() || found.repeats == Some(Repeat::PlainCopy);
     open.retain(|&output| is_open(&matches.outputs[output]));
     open.sort_by_key(|&output| !matches.outputs[output].follows_matches);
-    let mut lists = Lists { budget: 4 * budget(outputs), ..Lists::default() };
+    let mut lists = TileLists { budget: 4 * budget(outputs), ..TileLists::default() };
     let mut known: FxHashMap<(usize, usize), UnclaimedTiles> = FxHashMap::default();
     for output in open {
         let found = &matches.outputs[output];
@@ -229,30 +225,45 @@ fn count_unclaimed_tiles(outputs: &Outputs, matches: &mut Matches, reader: &mut 
             && let Some(values) = outputs.load(output, found.last)?
         {
             let tiles = lists.of(outputs, output, &values, matches, reader);
-            let is_free = |tile: &Tile| !matches.claimed.touches(tile.patch.step);
-            let has_its_shape = |tile: &Tile| {
-                let dims = &steps[tile.patch.step].dims;
-                let parts = parts(&tile.patch);
-                let is_tile = parts > 1 && dims.len() <= values.dims.len().max(2);
-                // A flat buffer has no shape of its own.
-                let is_flat = parts == 1 && values.dims.len() == 1;
-                is_free(tile)
-                    && usual_parts.contains(&parts)
-                    && (dims.ends_with(&values.dims) || is_tile || is_flat)
-            };
             let most = outputs.siblings_of(output).len().max(64);
-            let beside_siblings =
-                tiles.unclaimed(0.0, most, reader, |tile| tile.relation <= Relation::SameShape)?;
-            let of_its_shape = tiles.unclaimed(values.size, most, reader, has_its_shape)?;
-            let unclaimed = UnclaimedTiles {
-                beside_siblings: beside_siblings.len(),
-                of_its_shape: of_its_shape.len(),
-                anywhere: tiles.unclaimed(values.size, 1, reader, is_free)?.len(),
-                first: of_its_shape.into_iter().chain(beside_siblings).next(),
-            };
+            let unclaimed = unclaimed_tiles(tiles, &values, &matches.claimed, &usual_parts, most, reader)?;
             known.insert(key, unclaimed);
         }
         matches.outputs[output].unclaimed = known.get(&key).cloned().unwrap_or_default();
     }
     Ok(())
+}
+
+/// How many such patches its step holds.
+fn parts(patch: &Patch, steps: &[Step]) -> usize {
+    steps[patch.step].len / patch.len()
+}
+
+/// Counts up to `most`. `usual_parts` are the numbers of parts into which matches cut their steps.
+fn unclaimed_tiles(
+    tiles: &Tiles,
+    values: &Values,
+    claimed: &Claims,
+    usual_parts: &FxHashSet<usize>,
+    most: usize,
+    reader: &mut Reader<'_>,
+) -> Result<UnclaimedTiles> {
+    let steps = reader.steps;
+    let is_free = |tile: &Tile| !claimed.touches(tile.patch.step);
+    let has_its_shape = |tile: &Tile| {
+        let dims = &steps[tile.patch.step].dims;
+        let parts = parts(&tile.patch, steps);
+        let is_tile = parts > 1 && dims.len() <= values.dims.len().max(2);
+        // A flat buffer has no shape of its own.
+        let is_flat = parts == 1 && values.dims.len() == 1;
+        is_free(tile) && usual_parts.contains(&parts) && (dims.ends_with(&values.dims) || is_tile || is_flat)
+    };
+    let beside_siblings = tiles.unclaimed(0.0, most, reader, |tile| tile.relation <= Relation::SameShape)?;
+    let of_its_shape = tiles.unclaimed(values.size, most, reader, has_its_shape)?;
+    Ok(UnclaimedTiles {
+        beside_siblings: beside_siblings.len(),
+        of_its_shape: of_its_shape.len(),
+        anywhere: tiles.unclaimed(values.size, 1, reader, is_free)?.len(),
+        first: of_its_shape.into_iter().chain(beside_siblings).next(),
+    })
 }

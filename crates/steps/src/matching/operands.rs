@@ -15,18 +15,17 @@ pub(crate) fn matched_inputs<'a>(
     matches: &'a Matches,
     output: usize,
 ) -> Vec<&'a Placement> {
-    let made = graph.inputs_of(output).unwrap_or_default().into_iter().map(|input| &matches.outputs[input]);
+    let made = graph.inputs_of(output).into_iter().map(|input| &matches.outputs[input]);
     let made = made.filter(|found| found.state.is_match()).map(|found| &found.placement);
-    let reads = outputs.flow(output).reads_of(outputs.task(output));
-    let given = reads.filter_map(|read| outputs.of_read(outputs.list[output].run, read));
-    let given = given.filter(|&input| matches.has_input(input)).filter_map(|it| matches.inputs[it].as_ref());
+    let given = outputs.own_inputs(output).filter(|&input| matches.has_input(input));
+    let given = given.filter_map(|input| matches.inputs[input].as_ref());
     made.chain(given).collect()
 }
 
 /// Whether the input is as large a part of one of the step's operands as `patch` is of the step.
 fn is_operand(input: &Placement, patch: &Patch, steps: &[Step]) -> bool {
     let step = &steps[patch.step];
-    input.patches.iter().chain(&input.equals).any(|place| {
+    input.places().any(|place| {
         step.operands.contains(&place.step)
             && place.len() as u128 * step.len as u128 == patch.len() as u128 * steps[place.step].len as u128
     })
@@ -49,7 +48,7 @@ pub(super) fn keep_steps_with_their_makers(
         }
         let inputs = matched_inputs(outputs, graph, matches, output);
         let reads_only_operands = inputs.iter().all(|input| is_operand(input, patch, steps));
-        let follows = |maker: &usize| graph.inputs_of(output).unwrap_or_default().contains(maker);
+        let follows = |maker: &usize| graph.inputs_of(output).contains(maker);
         if found.follows_matches && reads_only_operands && !inputs.is_empty() {
             makers.entry(patch.clone()).or_insert(output);
         } else if !reads_only_operands && makers.get(patch).is_some_and(follows) {

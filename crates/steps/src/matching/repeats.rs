@@ -3,17 +3,12 @@
 //! A task that hands an input on, where it should have added to it, matches a step too: the input's. Taken at its
 //! word, that would put the blame on the next task.
 
-use argtape_flow::Part;
 use rustc_hash::FxHashMap;
 
 use super::found::{Found, Matches, Repeat, State};
 use crate::graph::Graph;
-use crate::outputs::Outputs;
-use crate::search::{Patch, Placement};
-
-fn has_place(placement: &Placement, patch: &Patch) -> bool {
-    placement.patches.iter().take(1).chain(&placement.equals).any(|own| own == patch)
-}
+use crate::outputs::{Outputs, is_unwritten};
+use crate::search::Patch;
 
 fn is_copy(outputs: &Outputs, graph: &Graph, matches: &Matches, output: usize) -> bool {
     let found = &matches.outputs[output];
@@ -21,21 +16,17 @@ fn is_copy(outputs: &Outputs, graph: &Graph, matches: &Matches, output: usize) -
     else {
         return false;
     };
-    let run = outputs.list[output].run;
-    let made = graph.inputs_of(output).unwrap_or_default().into_iter().map(|input| &matches.outputs[input]);
+    let made = graph.inputs_of(output).into_iter().map(|input| &matches.outputs[input]);
     let made = made
         .filter(|input| input.state.is_match() && input.measures.stale == 0)
         .map(|input| &input.placement);
-    let reads = outputs.flow(output).reads_of(outputs.task(output));
-    let given = reads.filter_map(|read| matches.inputs[outputs.of_read(run, read)?].as_ref());
-    made.chain(given).any(|placement| placement.fit.error() < 0.01 && has_place(placement, patch))
+    let given = outputs.own_inputs(output).filter_map(|input| matches.inputs[input].as_ref());
+    made.chain(given).any(|input| input.fit.error() < 0.01 && input.best_places().any(|place| place == patch))
 }
 
 /// Which of the task's slots hold earlier work. The first task of a chain differs from the rest in that.
 fn context(outputs: &Outputs, output: usize) -> Vec<bool> {
-    let flow = outputs.flow(output);
-    let is_written = |read| !matches!(flow.sets.part(flow.access(read).past), Part::Unwritten);
-    flow.reads_of(outputs.task(output)).map(is_written).collect()
+    outputs.reads(output).map(|read| !is_unwritten(outputs.flow(output), read)).collect()
 }
 
 pub(super) fn question(outputs: &Outputs, graph: &Graph, matches: &mut Matches) {
@@ -66,7 +57,7 @@ pub(super) fn question(outputs: &Outputs, graph: &Graph, matches: &mut Matches) 
 fn kind_of_copy(outputs: &Outputs, output: usize) -> Repeat {
     let flow = outputs.flow(output);
     let own = outputs.view(output);
-    let operands = flow.reads_of(outputs.task(output)).filter(|&read| !flow.access(read).role.writes());
+    let operands = outputs.reads(output).filter(|&read| !flow.access(read).role.writes());
     let operands: Vec<_> =
         operands.map(|read| flow.view(read)).filter(|view| view.numel() == own.numel()).collect();
     match operands[..] {
@@ -91,7 +82,7 @@ fn mark_duplicates(class: &[usize], graph: &Graph, found: &mut [Found]) {
         return;
     }
     for output in places.into_values().filter(|outputs| outputs.len() > 1).flatten() {
-        if graph.users(output).next().is_some() {
+        if graph.has_users(output) {
             found[output].repeats = Some(Repeat::Duplicate);
         }
     }
@@ -99,8 +90,7 @@ fn mark_duplicates(class: &[usize], graph: &Graph, found: &mut [Found]) {
 
 /// Where a kernel's tasks leave the whole in-out as a step has it, one that leaves a part out of date has skipped it.
 fn judge_stale_ones_whole(class: &[usize], found: &mut [Found]) {
-    let is_whole =
-        |found: &Found| found.state.is_match() && found.patch().is_some_and(|it| it.len() == found.len);
+    let is_whole = |found: &Found| found.state.is_match() && found.whole_patch().is_some();
     let whole: Vec<usize> = class.iter().copied().filter(|&output| is_whole(&found[output])).collect();
     let stale: Vec<usize> =
         whole.iter().copied().filter(|&output| found[output].measures.stale > 0).collect();

@@ -32,6 +32,16 @@ impl Placement {
         Self { patches: vec![patch], fit, unexplained: values.distinctive - fit.alike, ..Self::default() }
     }
 
+    /// Every patch, and the places with the same values.
+    pub fn places(&self) -> impl Iterator<Item = &Patch> {
+        self.patches.iter().chain(&self.equals)
+    }
+
+    /// The first patch, and the places with the same values.
+    pub fn best_places(&self) -> impl Iterator<Item = &Patch> {
+        self.patches.iter().take(1).chain(&self.equals)
+    }
+
     /// Whether one patch has the whole tensor and is mostly right. The rest is then wrong, and not another piece.
     pub fn is_whole(&self, values: &Values) -> bool {
         self.patches.first().is_some_and(|patch| patch.len() == values.len()) && self.fit.share() > 0.55
@@ -57,11 +67,7 @@ fn explain(
     let resolution = values.resolution_with(reader.steps[patch.step].dtype);
     let mut new = Vec::new();
     patch.for_each(reader, |at, theirs| {
-        let own = values.values[at];
-        if values.is_distinctive_at(at)
-            && !explained[at]
-            && (own - theirs).abs() <= values.tolerance(own, resolution)
-        {
+        if values.is_distinctive_at(at) && !explained[at] && values.is_alike(at, theirs, resolution) {
             explained[at] = true;
             new.push(at);
         }
@@ -221,9 +227,7 @@ impl<'a, 'b> Growth<'a, 'b> {
         else {
             return Ok(false);
         };
-        let value = self.values.values[own];
-        Ok((value - self.reader.get(self.seed.step, theirs)?).abs()
-            <= self.values.tolerance(value, self.resolution))
+        Ok(self.values.is_alike(own, self.reader.get(self.seed.step, theirs)?, self.resolution))
     }
 
     /// How many values of the seed's window are alike once it is moved along `axis`; 0 if chance explains them.
@@ -293,8 +297,8 @@ impl<'a, 'b> Growth<'a, 'b> {
         let coordinate = self.seed.own / axis.own % axis.len;
         let own = (coordinate, axis.len - 1 - coordinate);
         let mut reach = own;
-        let outer_axes: Vec<_> = self.their_axes.iter().rev().map(|&(len, stride)| len * stride).collect();
-        for span in outer_axes.into_iter().filter(|&span| span > axis.theirs) {
+        let spans: Vec<_> = self.their_axes.iter().rev().map(|&(len, stride)| len * stride).collect();
+        for span in spans.into_iter().filter(|&span| span > axis.theirs) {
             let inside = self.seed.theirs % span;
             reach = (own.0.min(inside / axis.theirs), own.1.min((span - 1 - inside) / axis.theirs));
             // The tensor's axis may run on into the step's next row.

@@ -71,13 +71,21 @@ impl Patch {
     }
 
     /// The place in the step of its element with this number.
-    pub fn their_element(&self, mut number: usize) -> usize {
-        let mut place = self.their_start;
-        for axis in self.axes.iter().rev() {
-            place += number % axis.len * axis.theirs;
+    pub fn their_element(&self, number: usize) -> usize {
+        self.places(&self.axes, number).1
+    }
+
+    /// The places in the tensor and in the step of the element with this number, counted over `axes`.
+    #[inline]
+    fn places(&self, axes: &[Axis], mut number: usize) -> (usize, usize) {
+        let mut own = self.own_start;
+        let mut theirs = self.their_start;
+        for axis in axes.iter().rev() {
+            own += number % axis.len * axis.own;
+            theirs += number % axis.len * axis.theirs;
             number /= axis.len;
         }
-        place
+        (own, theirs)
     }
 
     /// Whether the step has its axes in another order.
@@ -104,16 +112,7 @@ impl Patch {
     pub fn rows(&self) -> (Axis, impl Iterator<Item = (usize, usize)> + '_) {
         let outer = &self.axes[..self.axes.len() - 1];
         let inner = self.axes[self.axes.len() - 1];
-        let start = move |mut row: usize| {
-            let mut start = (self.own_start, self.their_start);
-            for axis in outer.iter().rev() {
-                start.0 += row % axis.len * axis.own;
-                start.1 += row % axis.len * axis.theirs;
-                row /= axis.len;
-            }
-            start
-        };
-        (inner, (0..self.len() / inner.len).map(start))
+        (inner, (0..self.len() / inner.len).map(move |row| self.places(outer, row)))
     }
 
     /// Calls `visit` with each element's place in the tensor, and the step's value for it.
@@ -145,8 +144,7 @@ pub(crate) fn expected(
     for patch in patches {
         let resolution = values.resolution_with(reader.steps[patch.step].dtype);
         patch.for_each(reader, |at, theirs| {
-            let own = values.values[at];
-            let alike = |other: f32| (own - other).abs() <= values.tolerance(own, resolution);
+            let alike = |other: f32| values.is_alike(at, other, resolution);
             if expected[at].is_none_or(|earlier| !alike(earlier) && alike(theirs)) {
                 expected[at] = Some(theirs);
             }

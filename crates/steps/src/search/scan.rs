@@ -109,10 +109,8 @@ impl Probes {
     /// Asks for the windows of the tensor with this number.
     pub fn add(&mut self, tensor: usize, windows: &[Window]) {
         for window in windows {
-            let finer = window.precision..PRECISIONS.len();
-            if let Some(probe) =
-                finer.into_iter().find_map(|precision| self.enter(Window { precision, ..*window }))
-            {
+            let mut finer = window.precision..PRECISIONS.len();
+            if let Some(probe) = finer.find_map(|precision| self.enter(Window { precision, ..*window })) {
                 self.asked.entry(tensor).or_default().push((window.start, window.stride, probe));
             }
         }
@@ -141,14 +139,14 @@ impl Probes {
     }
 
     pub fn scan(&mut self, steps: &[Step], progress: &Progress) -> Result<()> {
-        let sieves = self.tables.each_ref().map(KeyFilter::of);
+        let filters = self.tables.each_ref().map(KeyFilter::of);
         let values: usize = steps.iter().map(|step| step.len).sum();
         self.has_chance_hits = values.saturating_mul(self.probes.len()) > MANY_PAIRS;
         let jobs = jobs(steps);
         progress.expect(jobs.len() as u64);
         for batch in jobs.chunks(BATCH) {
             let found: Result<Vec<_>> =
-                batch.par_iter().map(|job| self.scan_block(steps, job, &sieves)).collect();
+                batch.par_iter().map(|job| self.scan_block(steps, job, &filters)).collect();
             for (probe, hit) in found?.into_iter().flatten() {
                 let hits = &mut self.probes[probe as usize].hits;
                 hits.reserve_exact(1);
@@ -161,13 +159,13 @@ impl Probes {
     }
 
     /// The nearest hit of each probe in the block.
-    fn scan_block(&self, steps: &[Step], job: &Job, sieves: &[KeyFilter]) -> Result<FxHashMap<u32, Hit>> {
+    fn scan_block(&self, steps: &[Step], job: &Job, filters: &[KeyFilter]) -> Result<FxHashMap<u32, Hit>> {
         let step = &steps[job.step];
         let block_len = step.block_len(BLOCK_VALUES);
         let values = step.read_block(job.block, block_len)?;
         let mut nearest = FxHashMap::default();
         let mut scan_line = |line: &[f32], first: usize, stride: usize| {
-            self.scan_line(line, sieves, |probe, at, distance| {
+            self.scan_line(line, filters, |probe, at, distance| {
                 let at = job.block * block_len + first + at * stride;
                 let hit = Hit { step: job.step as u32, stride: stride as u32, at, distance };
                 let known = nearest.entry(probe).or_insert(hit);
@@ -187,9 +185,9 @@ impl Probes {
     }
 
     /// Calls `hit` with a probe, the place of its window in `line`, and their distance.
-    fn scan_line(&self, line: &[f32], sieves: &[KeyFilter], mut hit: impl FnMut(u32, usize, f32)) {
+    fn scan_line(&self, line: &[f32], filters: &[KeyFilter], mut hit: impl FnMut(u32, usize, f32)) {
         const KEY_MASK: u64 = (1 << (CODE_BITS as usize * WIDTH)) - 1;
-        for ((table, key_filter), precision) in self.tables.iter().zip(sieves).zip(PRECISIONS) {
+        for ((table, key_filter), precision) in self.tables.iter().zip(filters).zip(PRECISIONS) {
             if table.is_empty() {
                 continue;
             }

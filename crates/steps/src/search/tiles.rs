@@ -61,7 +61,7 @@ pub(crate) struct Nearest {
 
 /// The tiles of one shape, likeliest first.
 #[derive(Debug, Default)]
-pub(crate) struct Tiles(pub Vec<Tile>);
+pub(crate) struct Tiles(Vec<Tile>);
 
 /// The places in a step where a tensor of `dims` fits. At the step's edges a matrix may be cut short if `ragged`.
 fn cut(
@@ -112,10 +112,9 @@ impl Tiles {
         values: &Values,
         family: &Family,
         steps: &[Step],
-        claims: [&Claims; 2],
+        [claimed, echoed]: [&Claims; 2],
         budget: &mut usize,
     ) -> Self {
-        let [claimed, echoed] = claims;
         let relation = |number: usize| {
             let step = &steps[number];
             if family.steps.contains(&number) {
@@ -133,12 +132,12 @@ impl Tiles {
             return Self::default();
         }
         *budget = budget.saturating_sub(steps.len() / 16);
-        let mut kin: Vec<_> =
+        let mut related: Vec<_> =
             (0..steps.len()).filter_map(|number| Some((relation(number)?, number))).collect();
-        kin.sort_unstable();
+        related.sort_unstable();
 
         let mut tiles = Vec::new();
-        for (relation, number) in kin {
+        for (relation, number) in related {
             let step = &steps[number];
             let is_reversed = values.dims.len() == 2 && step.dims.iter().eq(values.dims.iter().rev());
             let transposed = family.is_transposed || is_reversed && step.dims != values.dims;
@@ -221,7 +220,7 @@ impl Tiles {
                 sizes.push(reader.get(tile.patch.step, at)?.abs());
             }
             let mut hasher = FxHasher::default();
-            for size in sizes.iter() {
+            for size in &sizes {
                 size.to_bits().hash(&mut hasher);
             }
             sizes.retain(|size| size.is_normal());

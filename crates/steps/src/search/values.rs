@@ -27,7 +27,7 @@ pub(crate) struct Values {
     pub dims: Vec<usize>,
     pub values: Vec<f32>,
     pub marks: Vec<Mark>,
-    /// The number of values that are [`Mark::Telling`].
+    /// The number of values that are [`Mark::Distinctive`].
     pub distinctive: usize,
     /// The median size of the distinctive values.
     pub size: f32,
@@ -41,7 +41,8 @@ pub(crate) fn resolution(dtype: DType) -> f32 {
     2.0 * Deviation::of_rounding_to(dtype).peak
 }
 
-fn median(values: &mut [f32]) -> f32 {
+/// The upper of the middle two, and 0 if there is none.
+pub(crate) fn median(values: &mut [f32]) -> f32 {
     if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(values.len() / 2, f32::total_cmp).1 }
 }
 
@@ -123,6 +124,11 @@ impl Values {
     #[inline]
     pub fn tolerance(&self, value: f32, resolution: f32) -> f32 {
         ALIKE * (value - self.median).abs().max(self.spread) + resolution * value.abs() + f32::MIN_POSITIVE
+    }
+
+    #[inline]
+    pub fn is_alike(&self, at: usize, theirs: f32, resolution: f32) -> bool {
+        (self.values[at] - theirs).abs() <= self.tolerance(self.values[at], resolution)
     }
 
     /// The resolution of the coarser of this tensor's dtype and `other`.

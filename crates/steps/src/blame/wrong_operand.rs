@@ -10,7 +10,7 @@ use super::operation::Operation;
 use super::trace::Trace;
 use crate::Result;
 use crate::matching::{Matches, matched_inputs};
-use crate::outputs::values_of;
+use crate::outputs::values_read;
 use crate::reference::Reader;
 use crate::search::{Patch, Values, resolution};
 
@@ -20,7 +20,7 @@ const FEWEST: usize = 16;
 const MOST_PLACES: usize = 8;
 
 /// The reason, with the slot if only one can be the wrong one.
-pub(super) fn of(
+pub(super) fn find(
     trace: &Trace<'_>,
     output: usize,
     reader: &mut Reader<'_>,
@@ -33,12 +33,12 @@ pub(super) fn of(
     }
     let flow = outputs.flow(output);
     let mut inputs = Vec::new();
-    for read in flow.reads_of(outputs.task(output)).filter(|&it| flow.view(it).dtype().is_float()) {
+    for read in outputs.reads(output).filter(|&it| flow.view(it).dtype().is_float()) {
         if inputs.len() == 2 || flow.view(read).numel() != found.len as u64 {
             return Ok(None);
         }
-        let Some(bytes) = flow.before(read)?.into_whole() else { return Ok(None) };
-        inputs.push((flow.access(read).slot, values_of(flow.view(read), &bytes, None)));
+        let Some(values) = values_read(flow, read)? else { return Ok(None) };
+        inputs.push((flow.access(read).slot, values));
     }
     let ([first, second], Some(own)) = (&inputs[..], outputs.load(output, found.last)?) else {
         return Ok(None);

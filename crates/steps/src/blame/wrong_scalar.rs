@@ -3,27 +3,21 @@
 //! If an output is exactly an input plus or times the task's scalar, and its step is that input plus or times another
 //! number, the kernel did as it was told.
 
-use argtape_abi::{DType, Scalar, Slot, Stage};
-use argtape_flow::{AccessIx, Flow};
+use argtape_abi::{DType, Scalar, Slot};
+use argtape_flow::{Flow, TaskIx};
+use argtape_render::reason::Step;
 
 use super::operation::Operation;
 use crate::Result;
 use crate::matching::Pair;
+use crate::outputs::scalars_of;
 use crate::reference::widen;
-use crate::search::resolution;
+use crate::search::{median, resolution};
 
 /// Fewer values could fit by accident.
 const FEWEST: usize = 8;
 /// What a scalar of six digits and a few roundings in `float32` can be off by.
 const PRECISION: f32 = 1e-5;
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct WrongScalar {
-    pub slot: Slot,
-    pub own: f32,
-    /// The value that gives the step.
-    pub right: f32,
-}
 
 /// Floats are often handed over as the bits of an integer.
 fn as_float(scalar: Scalar) -> Option<f32> {
@@ -32,15 +26,10 @@ fn as_float(scalar: Scalar) -> Option<f32> {
     may_be_float.then(|| f32::from_bits(bits))
 }
 
-/// The scalar that explains all of the difference in `pair`, which is the output of `write` beside its step.
-pub(super) fn of(flow: &Flow, write: AccessIx, pair: &Pair) -> Result<Option<WrongScalar>> {
-    let task = flow.access(write).task;
-    let mut scalars = Vec::new();
-    for record in flow.run.records(flow.order.task(task).id)? {
-        if record.copy == 0 && record.stage == Stage::Before {
-            scalars.extend(record.scalar().and_then(as_float).map(|value| (record.slot, value)));
-        }
-    }
+/// The scalar that explains all of the difference in `pair`, which is an output of `task` beside its step.
+pub(super) fn find(flow: &Flow, task: TaskIx, pair: &Pair) -> Result<Option<(Option<Slot>, Step)>> {
+    let scalars = scalars_of(flow, task)?.into_iter();
+    let scalars: Vec<_> = scalars.filter_map(|(slot, scalar)| Some((slot, as_float(scalar)?))).collect();
     if scalars.is_empty() {
         return Ok(None);
     }
@@ -51,7 +40,7 @@ pub(super) fn of(flow: &Flow, write: AccessIx, pair: &Pair) -> Result<Option<Wro
             let right =
                 Operation::ALL.into_iter().find_map(|operation| right_value(operation, own, &input, pair));
             if let Some(right) = right {
-                return Ok(Some(WrongScalar { slot, own, right }));
+                return Ok(Some((Some(slot), Step::WrongScalar { slot, own, right })));
             }
         }
     }
@@ -72,8 +61,7 @@ fn right_value(operation: Operation, own: f32, input: &[f32], pair: &Pair) -> Op
     }
     let mut solutions: Vec<f32> =
         compared().map(|at| operation.solve(input[at], pair.expected[at])).collect();
-    let middle = solutions.len() / 2;
-    let right = *solutions.select_nth_unstable_by(middle, f32::total_cmp).1;
+    let right = median(&mut solutions);
     // Subtracting where it should add is the kernel's own mistake.
     let is_inverse = (right - operation.inverse(own)).abs() <= precision * right.abs();
     (gives(right, &pair.expected) && !is_inverse).then_some(right)
