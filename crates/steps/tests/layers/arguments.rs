@@ -16,13 +16,11 @@ fn cause(right: Kernel, kernel: Kernel, handed: f32) -> Finding {
     program.scalar_dtype = DType::Float32;
     for (buffer, kernel, scalar) in [(1, right, 1.5), (2, kernel, handed)] {
         program.scalars = vec![scalar.to_bits().into()];
-        let args = [rows(Role::Input, 0, ALL), rows(Role::Output, buffer, ALL)];
+        let args = [input(0), output(buffer)];
         program.task(0, &args, |args| args[0].iter().map(|&value| kernel(value, scalar)).collect());
     }
     let [first, second] = [1.5, 2.0].map(|it| x.iter().map(|&value| right(value, it)).collect::<Vec<_>>());
-    let report = against(&program.capture(), &matrices(&[("first", &first), ("second", &second)]));
-    assert_eq!(blamed(&report), [1], "{report:?}");
-    report.causes[0].finding.clone()
+    cause_of(program, &matrices(&[("first", &first), ("second", &second)]), &[1])
 }
 
 #[test]
@@ -30,10 +28,7 @@ fn a_scalar_that_is_applied_correctly_is_the_fault_and_its_right_value_is_given(
     let kernels: [Kernel; 2] = [|value, scalar| value + scalar, |value, scalar| value * scalar];
     for kernel in kernels {
         let finding = cause(kernel, kernel, 2.125);
-        assert_eq!(
-            (finding.kind, finding.slot.map(|slot| slot.to_string())),
-            (Kind::Argument, Some("2".into()))
-        );
+        assert_eq!((finding.kind, finding.slot), (Kind::Argument, Slot::new(2)));
         assert!(finding.reason.to_string().contains("is 2.125, and 2.0 would give"), "{finding:?}");
     }
 }
@@ -90,14 +85,11 @@ fn cause_in_polynomial(second: u64, multiply: Kernel) -> Finding {
     ]);
 
     let mut program = Program::new(&[&x]);
-    let [input, output] = [Role::Input, Role::Output].map(|role| move |buffer| rows(role, buffer, ALL));
     program.task(0, &[input(0), output(1)], |_| one);
     program.task(0, &[input(0), output(2)], |_| two);
     program.task(1, &[input(1), input(second), output(3)], |args| each(multiply, &args[0], &args[1]));
     program.task(2, &[input(3), input(0), output(4)], |args| each(|a, b| a + b, &args[0], &args[1]));
-    let report = against(&program.capture(), &steps);
-    assert_eq!(blamed(&report), [2], "{report:?}");
-    report.causes[0].finding.clone()
+    cause_of(program, &steps, &[2])
 }
 
 #[test]
@@ -118,13 +110,11 @@ fn sums_that_swapped_their_inputs_have_wrong_arguments_though_either_may_be_the_
     let steps = tape(&[("add", &[&a, &b, &each(add, &a, &b)]), ("add", &[&c, &d, &each(add, &c, &d)])]);
     let mut program = Program::new(&[&a, &b, &c, &d]);
     for [left, right, sum] in [[0, 3, 4], [2, 1, 5]] {
-        let args =
-            [rows(Role::Input, left, ALL), rows(Role::Input, right, ALL), rows(Role::Output, sum, ALL)];
+        let args = [input(left), input(right), output(sum)];
         program.task(0, &args, |args| each(add, &args[0], &args[1]));
     }
-    let report = against(&program.capture(), &steps);
-    assert_eq!(blamed(&report), [0, 1], "{report:?}");
-    assert_eq!((report.causes[0].finding.kind, report.causes[0].finding.slot), (Kind::Argument, None));
+    let finding = cause_of(program, &steps, &[0, 1]);
+    assert_eq!((finding.kind, finding.slot), (Kind::Argument, None));
 }
 
 /// The cause among four tasks that each should make their rows of `tanh(x * w)`. The last two are handed the rows of
@@ -144,9 +134,7 @@ fn cause_in_tiles(handed: fn(usize) -> usize, read: fn(usize) -> usize) -> Findi
         ];
         program.task(0, &args, |args| each(kernel, &args[0], &w[read * SIDE..]));
     }
-    let report = against(&program.capture(), &matrices(&[("y", &each(kernel, &x, &w))]));
-    assert_eq!(blamed(&report), [2, 3], "{report:?}");
-    report.causes[0].finding.clone()
+    cause_of(program, &matrices(&[("y", &each(kernel, &x, &w))]), &[2, 3])
 }
 
 #[test]
@@ -167,7 +155,6 @@ fn a_right_product_of_flat_buffers_shows_a_wrong_operand() {
         program.task(0, &args, |args| product(&args[0], &args[1]));
     }
     let steps = matrices(&[("first", &product(&x, &w)), ("second", &product(&random(4), &w))]);
-    let report = against(&program.capture(), &steps);
-    assert_eq!(blamed(&report), [1], "{report:?}");
-    assert_eq!(report.causes[0].finding.kind, Kind::Argument);
+    let finding = cause_of(program, &steps, &[1]);
+    assert_eq!(finding.kind, Kind::Argument);
 }

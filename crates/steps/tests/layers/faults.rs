@@ -32,9 +32,9 @@ fn run(dtype: DType, faulty: &[u64], fault: Fault) -> Capture {
             ..rows(role, buffer, first..first + 8)
         };
         let mut args = match func {
-            0 => vec![tile(Role::Input, 0), rows(Role::Input, 1, ALL)],
+            0 => vec![tile(Role::Input, 0), input(1)],
             1 => vec![tile(Role::Input, 3)],
-            2 => vec![tile(Role::Input, 4), rows(Role::Input, 2, ALL)],
+            2 => vec![tile(Role::Input, 4), input(2)],
             _ => vec![tile(Role::Input, 5), tile(Role::Input, 0)],
         };
         args.push(tile(Role::Output, 3 + func));
@@ -168,12 +168,7 @@ fn a_task_that_was_handed_a_siblings_rows_has_a_wrong_argument() {
         let args = [rows(Role::Input, 0, from..from + 4), rows(Role::Output, 1, 4 * tile..4 * tile + 4)];
         program.task(1, &args, |args| kernel(1, args));
     }
-    let report = against(&program.capture(), &matrices(&[("y", &y)]));
-    assert_eq!((blamed(&report), report.causes[0].finding.kind), (vec![5], Kind::Argument));
-    assert!(
-        report.causes[0]
-            .finding
-            .message
-            .ends_with("slot 0 starts at 256, where the kernel's other tasks call for 640")
-    );
+    let finding = cause_of(program, &matrices(&[("y", &y)]), &[5]);
+    assert_eq!(finding.kind, Kind::Argument);
+    assert!(finding.message.ends_with("slot 0 starts at 256, where the kernel's other tasks call for 640"));
 }

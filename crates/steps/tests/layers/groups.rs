@@ -30,7 +30,7 @@ fn run(in_turn: bool, fault: impl Fn(usize, usize) -> (usize, f32)) -> Capture {
         let add = |(at, (sum, term)): (usize, (&f32, f32))| {
             if at % SIDE / 8 == band { sum + factor * term } else { *sum }
         };
-        let args = [rows(Role::Input, 0, ALL), rows(Role::Inout, 1, ALL)];
+        let args = [input(0), rows(Role::Inout, 1, ALL)];
         program.task(0, &args, |args| args[1].iter().zip(term(number)).enumerate().map(add).collect());
     }
     program.capture()

@@ -59,7 +59,7 @@ fn an_output_is_found_where_the_reference_computes_it_a_row_at_a_time() {
     let values = random(1);
     let row = |(row, values)| (format!("row{row}"), array(DType::Float32, &[SIDE], values));
     let steps = Steps::from_arrays(values.chunks(SIDE).enumerate().map(row)).unwrap();
-    assert_eq!(outcomes(rows(Role::Output, 0, ALL), &values, &steps), [Outcome::Clean, Outcome::Found]);
+    assert_eq!(outcomes(output(0), &values, &steps), [Outcome::Clean, Outcome::Found]);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn the_nearest_of_two_steps_within_a_percent_is_taken() {
     let step = random(1);
     let near: Vec<f32> = step.iter().map(|value| value * 0.993).collect();
     let mut program = Program::new(&[]);
-    program.task(0, &[Arg { dtype: DType::Bfloat16, ..rows(Role::Output, 0, ALL) }], |_| step.clone());
+    program.task(0, &[Arg { dtype: DType::Bfloat16, ..output(0) }], |_| step.clone());
     let report = against(&program.capture(), &matrices(&[("near", &near), ("step", &step)]));
     assert_eq!((report.outcome, report.writes[0].step), (Outcome::Clean, Some(1)));
 }
@@ -76,6 +76,6 @@ fn the_nearest_of_two_steps_within_a_percent_is_taken() {
 fn zeros_that_a_step_has_too_prove_nothing() {
     let zeros = vec![0.0; SIDE * SIDE];
     let mut program = Program::new(&[&random(1)]);
-    program.task(0, &[rows(Role::Input, 0, ALL), rows(Role::Output, 1, ALL)], |_| zeros.clone());
+    program.task(0, &[input(0), output(1)], |_| zeros.clone());
     assert_eq!(against(&program.capture(), &matrices(&[("zeros", &zeros)])).outcome, Outcome::Unchecked);
 }

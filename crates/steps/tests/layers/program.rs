@@ -9,6 +9,7 @@ use argtape_model::{
     Buffer, Capture, Kernels, MemorySource, Progress, Record, Task, TaskState, Tensor, View,
 };
 use argtape_numeric::{Array, Rules};
+use argtape_render::Finding;
 use argtape_steps::{Report, Steps, compare};
 
 /// The rows and the columns of every buffer.
@@ -58,6 +59,14 @@ pub fn rows(role: Role, buffer: u64, rows: Range<usize>) -> Arg {
     let shape = vec![rows.len() as u32, SIDE as u32];
     let strides = vec![SIDE as u32, 1];
     Arg { role, buffer, dtype: DType::Float32, shape, strides, start: rows.start * SIDE }
+}
+
+pub fn input(buffer: u64) -> Arg {
+    rows(Role::Input, buffer, ALL)
+}
+
+pub fn output(buffer: u64) -> Arg {
+    rows(Role::Output, buffer, ALL)
 }
 
 /// A whole buffer of this shape.
@@ -162,6 +171,13 @@ impl Program {
 
 pub fn against(capture: &Capture, steps: &Steps) -> Report {
     compare(&Index::new(capture), steps, &Rules::default(), &Progress::default()).unwrap()
+}
+
+/// The first cause of a run in which just `tasks` are to be blamed.
+pub fn cause_of(program: Program, steps: &Steps, tasks: &[u64]) -> Finding {
+    let report = against(&program.capture(), steps);
+    assert_eq!(blamed(&report), tasks, "{report:?}");
+    report.causes[0].finding.clone()
 }
 
 pub fn blamed(report: &Report) -> Vec<u64> {

@@ -13,7 +13,7 @@ fn message(steps: &Steps) -> String {
     let mut values = random(1);
     values[5] = 9.0;
     let mut program = Program::new(&[]);
-    program.task(0, &[rows(Role::Output, 0, ALL)], |_| values);
+    program.task(0, &[output(0)], |_| values);
     against(&program.capture(), steps).causes[0].finding.message.clone()
 }
 
