@@ -21,6 +21,8 @@ pub(super) struct Inputs<'a> {
     /// For each run, dtype and size, the first output that has no address and that no task is seen to read. A task
     /// that came too early for it has other bytes, so nothing links the two.
     unplaced: FxHashMap<(usize, DType, u64), usize>,
+    /// For each output of a group that was asked about, whether each member has its own part of it.
+    has_bands: FxHashMap<usize, bool>,
     reread: usize,
 }
 
@@ -41,7 +43,7 @@ impl<'a> Inputs<'a> {
             }
         }
         let racing = vec![None; outputs.flows.len()];
-        Self { trace, racing, first_loose_end, unplaced, reread: 0 }
+        Self { trace, racing, first_loose_end, unplaced, has_bands: FxHashMap::default(), reread: 0 }
     }
 
     /// `write` is one of `output`'s.
@@ -49,7 +51,10 @@ impl<'a> Inputs<'a> {
         let run = self.trace.outputs.list[output].run;
         let flow = self.trace.outputs.flow(output);
         let task = flow.access(write).task;
-        if flow.task_of(write).communicates || self.races(run, task)? || mixes_shared_slots(flow, write)? {
+        if flow.task_of(write).communicates
+            || self.races(run, task)?
+            || self.mixes_shared_slots(output, write)?
+        {
             return Ok(false);
         }
         if (flow.has_blind_spots() || flow.hides_tensors(task)) && !shows_every_producer(flow, task) {
@@ -69,6 +74,27 @@ impl<'a> Inputs<'a> {
             }
         }
         Ok(true)
+    }
+
+    /// Whether the task shares several in-outs with others that change the same elements. It may then compute one from
+    /// another, of which it got whatever the others had left so far.
+    fn mixes_shared_slots(&mut self, output: usize, write: AccessIx) -> Result<bool> {
+        let flow = self.trace.outputs.flow(output);
+        let shared =
+            |&access: &AccessIx| flow.access(access).role == Role::Inout && flow.group_of(access).is_some();
+        let Some(group) = flow.group_of(write) else { return Ok(false) };
+        if flow.of_task(flow.access(write).task).filter(shared).count() < 2 {
+            return Ok(false);
+        }
+        if let Some(&has_bands) = self.has_bands.get(&output) {
+            return Ok(!has_bands);
+        }
+        let view = flow.view(write);
+        let elements: Vec<u64> = spread(view.numel(), 1024).collect();
+        let has_bands =
+            Footprints::of(&[(flow, &flow.groups()[group].members, view)], &elements)?.has_bands();
+        self.has_bands.insert(output, has_bands);
+        Ok(!has_bands)
     }
 
     /// Whether an input matches in a way that may hide a fault. `open` of the output's siblings are unmatched too.
@@ -127,20 +153,6 @@ impl<'a> Inputs<'a> {
         }
         outputs.flow(end).run.dispatch() >= flow.run.dispatch()
     }
-}
-
-/// Whether the task shares several in-outs with others that change the same elements. It may then compute one from
-/// another, of which it got whatever the others had left so far.
-fn mixes_shared_slots(flow: &Flow, write: AccessIx) -> Result<bool> {
-    let shared =
-        |&access: &AccessIx| flow.access(access).role == Role::Inout && flow.group_of(access).is_some();
-    let Some(group) = flow.group_of(write) else { return Ok(false) };
-    if flow.of_task(flow.access(write).task).filter(shared).count() < 2 {
-        return Ok(false);
-    }
-    let view = flow.view(write);
-    let elements: Vec<u64> = spread(view.numel(), 1024).collect();
-    Ok(!Footprints::of(&[(flow, &flow.groups()[group].members, view)], &elements)?.has_bands())
 }
 
 /// Whether each task that it waits for wrote one of its recorded arguments, so that the others are the run's own.

@@ -3,7 +3,7 @@
 use argtape_flow::AccessIx;
 use argtape_render::reason::{Step, Support};
 use argtape_render::{Argument, Finding, Kind, Site};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arguments::Arguments;
 use super::cause::{Causes, finding_at, step_name};
@@ -38,8 +38,8 @@ fn mismatches(trace: &Trace<'_>, tallies: &[Tally], causes: &Causes) -> (Vec<usi
         (0..trace.found.len()).filter(|&it| trace.is_wrong(it) && counts(it)).collect();
     wrong.extend(&causes.accused);
     let follows_wrong = trace.downstream_of(&wrong);
-    let beside_causes: Vec<usize> =
-        causes.certain.iter().flat_map(|blamed| trace.outputs.beside(blamed.output)).collect();
+    let settled: FxHashSet<usize> = causes.certain.iter().map(|blamed| blamed.output).collect();
+    let beside_causes: Vec<usize> = settled.iter().flat_map(|&output| trace.outputs.beside(output)).collect();
     let is_explained = trace.downstream_of(&beside_causes);
     wrong.retain(|&output| !is_explained[output]);
     (wrong, follows_wrong)

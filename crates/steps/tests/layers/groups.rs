@@ -67,3 +67,18 @@ fn a_chain_of_additions_with_one_wrong_term_has_no_innocent_cause() {
         );
     }
 }
+
+#[test]
+fn a_large_group_whose_members_share_two_in_outs_has_only_suspects() {
+    let term = term(0);
+    let mut program = Program::new(&[&random(9)]);
+    program.in_turn = false;
+    for _ in 0..250 {
+        let args = [rows(Role::Inout, 0, ALL), rows(Role::Inout, 1, ALL)];
+        program
+            .task(0, &args, |args| args[1].iter().zip(&term).map(|(sum, term)| sum + 1.02 * term).collect());
+    }
+    let sum: Vec<f32> = term.iter().map(|term| 250.0 * term).collect();
+    let report = against(&program.capture(), &matrices(&[("sum", &sum)]));
+    assert_eq!((report.outcome, report.suspects.len()), (Outcome::Suspects, 250));
+}

@@ -151,7 +151,9 @@ impl Program {
         for (at, value) in output.places().zip(rounded.values()) {
             buffer[at] = value.to_f64() as f32;
         }
-        records.push(self.record(id, args.len() - 1, Stage::After, output));
+        for (slot, arg) in args.iter().enumerate().filter(|(_, arg)| arg.role.writes()) {
+            records.push(self.record(id, slot, Stage::After, arg));
+        }
 
         let mut task = Task::new(id);
         task.kernels = Kernels::Listed([FuncId::new(func), None, None]);
