@@ -54,7 +54,9 @@ fn answer(
     let against = options.against.as_ref().or(found.against.as_ref());
     let steps = options.steps.as_ref().or(found.steps.as_ref());
     Mapping::require_goldens(&options.mappings, against)?;
-    argtape_analysis::require_known_rules(&options.rules, capture)?;
+    let named = options.kernels.as_ref().map(|kernels| kernels.naming_arguments(capture));
+    let named = named.as_ref().unwrap_or(capture);
+    argtape_flow::require_known_rules(&options.rules, named)?;
     let mut inputs = capture.files();
     inputs.merge(&options.read_files);
     for tensors in options.inputs.iter().chain(&InputTensors::beside(capture).unwrap_or_default()) {
@@ -69,8 +71,7 @@ fn answer(
     let output =
         options.output.as_ref().map(|path| Output::protecting(path, options.force, inputs)).transpose()?;
 
-    let named = options.kernels.as_ref().map(|kernels| kernels.naming_arguments(capture));
-    let index = Index::new(named.as_ref().unwrap_or(capture));
+    let index = Index::new(named);
     let mut evidence = gather(&index, options, &found, task_judge, progress)?;
     let flows = Flows(capture.runs().iter().map(|run| index.flow(run, progress)).collect::<Result<_, _>>()?);
     // Replay minds such buffers itself, and still sees a kernel that writes one.

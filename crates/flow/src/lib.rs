@@ -5,6 +5,7 @@
 //!   [settled](Flow::settled) state repeats from run to run, and [`Footprints`] tell who wrote which part.
 //! - A record is not always what the kernel saw. [`Access::seen`] says when, and [`Flow::before`] gives the bytes.
 //! - A [`Pairing`] says which task of one run is which task of another.
+//! - [`rule_for`] picks the comparison rule for a task's slot.
 //! - An [`Index`] builds the flow of each run of a capture once, for all passes.
 //!
 //! ```
@@ -43,6 +44,7 @@ mod order;
 mod pairing;
 pub mod payloads;
 mod races;
+mod rules;
 mod samples;
 mod sets;
 mod settled;
@@ -70,6 +72,7 @@ pub use neighbours::{Neighbour, is_few_enough_for_an_overrun};
 pub use order::Order;
 pub use pairing::{Pairing, Sources};
 pub use races::{Conflict, Races, Unordered};
+pub use rules::{require_known_rules, rule_for};
 pub use samples::{Change, Samples};
 pub use sets::{Fold, Part, Set, Sets};
 pub use store::{Identity, Store, covers, overlap};

@@ -39,28 +39,35 @@ pub struct Rules {
 struct Target {
     /// A func id or a name.
     kernel: Option<String>,
-    slot: Option<Slot>,
+    argument: Argument,
+}
+
+#[derive(Debug, Clone, PartialEq, Default)]
+enum Argument {
+    #[default]
+    Any,
+    Slot(Slot),
+    Named(String),
 }
 
 impl Target {
     /// Reads `KERNEL:SLOT` or `KERNEL`, where `*` is any.
     fn parse(text: &str) -> Result<Self> {
         let split = text.rsplit_once(':').filter(|(kernel, _)| !kernel.ends_with(':'));
-        let (kernel, slot) = split.unwrap_or((text, "*"));
+        let (kernel, argument) = split.unwrap_or((text, "*"));
         let wrong = |why: &dyn fmt::Display| Error::Rule(format!("{text:?} is not FUNC:SLOT: {why}"));
-        let slot = (slot.trim() != "*").then(|| slot.parse()).transpose().map_err(|error| wrong(&error))?;
+        let argument = match argument.trim() {
+            "*" => Argument::Any,
+            name if name.starts_with(|first: char| first.is_alphabetic() || first == '_') => {
+                Argument::Named(name.into())
+            }
+            number => Argument::Slot(number.parse().map_err(|error| wrong(&error))?),
+        };
         match kernel.trim() {
             "" => Err(wrong(&"the kernel is missing; write * for any")),
-            kernel => Ok(Self { kernel: (kernel != "*").then(|| kernel.into()), slot }),
+            "*" => Ok(Self { kernel: None, argument }),
+            kernel => Ok(Self { kernel: Some(kernel.into()), argument }),
         }
-    }
-}
-
-/// Whether `wanted` is this kernel's id or name.
-fn names(wanted: &str, (id, name): (FuncId, Option<&str>)) -> bool {
-    match wanted.parse::<FuncId>() {
-        Ok(wanted) => wanted == id,
-        Err(_) => name.is_some_and(|name| name.eq_ignore_ascii_case(wanted)),
     }
 }
 
@@ -86,7 +93,7 @@ impl Rules {
         self.insert(target.unwrap_or("*"), rule.parse()?)
     }
 
-    /// Adds a rule for `FUNC:SLOT` or `FUNC`. A kernel is an id or a name, and `*` is any.
+    /// Adds a rule for `FUNC:SLOT` or `FUNC`. Each is a number or a name, and `*` is any.
     pub fn insert(&mut self, target: &str, rule: Rule) -> Result<()> {
         self.entries.push((Target::parse(target)?, rule));
         Ok(())
@@ -103,31 +110,50 @@ impl Rules {
         self.insert(target, Rule::ignore())
     }
 
-    /// The rule for `slot` of a task that runs these kernels, each an id and perhaps a name.
+    /// The rule for `slot` of a task that runs these kernels, each an id and perhaps a name, and whose arguments
+    /// have no names.
     pub fn rule_for<'a>(
         &self,
         kernels: impl IntoIterator<Item = (FuncId, Option<&'a str>)>,
         slot: Slot,
     ) -> Rule {
-        let kernels: Vec<_> =
-            if self.entries.is_empty() { Vec::new() } else { kernels.into_iter().collect() };
-        self.rule_where(|wanted| kernels.iter().any(|&kernel| names(wanted, kernel)), slot)
-    }
-
-    /// The kernels that entries name, as they were written.
-    pub fn kernels(&self) -> impl Iterator<Item = &str> {
-        self.entries.iter().filter_map(|(target, _)| target.kernel.as_deref())
-    }
-
-    /// The rule for `slot` of a task, of which `runs` tells whether it runs one of [`Rules::kernels`].
-    pub fn rule_where(&self, runs: impl Fn(&str) -> bool, slot: Slot) -> Rule {
-        let holds = |target: &Target| {
-            target.slot.is_none_or(|wanted| wanted == slot) && target.kernel.as_deref().is_none_or(&runs)
+        let kernels: Vec<_> = kernels.into_iter().collect();
+        let runs = |wanted: &str| match wanted.parse::<FuncId>() {
+            Ok(wanted) => kernels.iter().any(|&(id, _)| id == wanted),
+            Err(_) => {
+                kernels.iter().filter_map(|&(_, name)| name).any(|name| name.eq_ignore_ascii_case(wanted))
+            }
         };
+        self.rule_where(runs, slot, |_| false)
+    }
+
+    /// For each entry, the kernel and the name of an argument that it gives, as they were written.
+    pub fn names(&self) -> impl Iterator<Item = (Option<&str>, Option<&str>)> {
+        self.entries.iter().map(|(target, _)| match &target.argument {
+            Argument::Named(name) => (target.kernel.as_deref(), Some(name.as_str())),
+            Argument::Any | Argument::Slot(_) => (target.kernel.as_deref(), None),
+        })
+    }
+
+    /// The rule for `slot` of a task. Of [`Rules::names`], `runs` tells whether the task runs a kernel, and
+    /// `is_named` whether the slot has a name.
+    pub fn rule_where(
+        &self,
+        runs: impl Fn(&str) -> bool,
+        slot: Slot,
+        is_named: impl Fn(&str) -> bool,
+    ) -> Rule {
+        let is_the_slot = |argument: &Argument| match argument {
+            Argument::Any => true,
+            Argument::Slot(wanted) => *wanted == slot,
+            Argument::Named(name) => is_named(name),
+        };
+        let holds =
+            |target: &Target| target.kernel.as_deref().is_none_or(&runs) && is_the_slot(&target.argument);
         let entries = self.entries.iter().filter(|(target, _)| holds(target));
         let best = entries.max_by_key(|(target, rule)| {
             let kernel = target.kernel.is_some();
-            let slot = target.slot.is_some();
+            let slot = target.argument != Argument::Any;
             (u8::from(kernel) + u8::from(slot), rule.is_ignore(), kernel)
         });
         let mut rule = match best {
@@ -138,26 +164,5 @@ impl Rules {
         rule.rtol = rule.rtol.or(self.rtol);
         rule.atol = rule.atol.or(self.atol);
         rule
-    }
-
-    /// Fails, saying what exists, if an entry names a kernel that is not among these.
-    pub fn require_known<'a>(
-        &self,
-        kernels: impl IntoIterator<Item = (FuncId, Option<&'a str>)>,
-    ) -> Result<()> {
-        let kernels: std::collections::BTreeSet<_> = kernels.into_iter().collect();
-        let Some(wanted) = self.kernels().find(|wanted| !kernels.iter().any(|&kernel| names(wanted, kernel)))
-        else {
-            return Ok(());
-        };
-        let known = kernels.iter().take(24).map(|(id, name)| match name {
-            Some(name) => format!("{id} ({})", name.escape_debug()),
-            None => id.to_string(),
-        });
-        let known = match known.collect::<Vec<_>>().join(", ") {
-            known if known.is_empty() => "no task's kernel is known".into(),
-            known => format!("the kernels are {known}{}", if kernels.len() > 24 { " and more" } else { "" }),
-        };
-        Err(Error::Rule(format!("a comparison rule names kernel {wanted:?}, which no task runs; {known}")))
     }
 }

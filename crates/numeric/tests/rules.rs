@@ -275,8 +275,14 @@ fn the_most_specific_rule_of_a_file_holds() {
             "allclose(rtol=0.001, atol=1e-5)"
         ]
     );
-    let unknown = rules.require_known([1, 2].map(|id| (FuncId::new(id).unwrap(), None))).unwrap_err();
-    assert!(unknown.to_string().ends_with("\"ns::softmax\", which no task runs; the kernels are 1, 2"));
+}
+
+#[test]
+fn a_kernel_that_has_a_rules_name_takes_an_arguments_name_too() {
+    let mut rules = Rules::default();
+    rules.add("topk:indices=exact").unwrap();
+    rules.add("allclose:nan=equal").unwrap();
+    assert!(rules.names().eq([(Some("topk"), Some("indices")), (None, None)]));
 }
 
 #[test]

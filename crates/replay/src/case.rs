@@ -236,8 +236,7 @@ impl<'a> Case<'a> {
 
     /// The rule that the options give an output.
     pub fn users_rule(&self, output: &Operand) -> Rule {
-        let meta = self.run.meta();
-        self.options.rules.rule_for(self.task.funcs().map(|func| (func, meta.kernel_name(func))), output.slot)
+        argtape_flow::rule_for(&self.options.rules, self.run, self.task, output.slot)
     }
 
     /// Whether the options ask for this tensor to be compared.

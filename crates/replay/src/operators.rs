@@ -124,7 +124,7 @@ fn judge_task(
     options: &Options,
 ) -> Result<Option<(Ruling, Option<f64>)>> {
     let records = run.records(task.id)?;
-    let rule = |slot| argtape_analysis::rule_for_operator(&options.rules, task, slot);
+    let rule = |slot| argtape_flow::rule_for(&options.rules, run, task, slot);
     let is_asked = |record: &Record| {
         record.stage == Stage::After
             && record.tensor().is_some()

@@ -100,7 +100,7 @@ fn check(capture: &Capture, options: &Options) -> Result<()> {
         return Err(Error::Usage(message.into()));
     }
     options.filter.require_match(capture)?;
-    argtape_analysis::require_known_rules(&options.rules, capture)?;
+    argtape_flow::require_known_rules(&options.rules, capture)?;
     Mapping::require_goldens(&options.mappings, options.against.as_ref())?;
     for target in options.partial.iter().filter(|target| matches!(target.slot, SlotRef::Name(_))) {
         let mut filter = Filter::default();

@@ -84,6 +84,28 @@ fn diff_names_the_cause_its_pattern_and_the_other_build() {
 }
 
 #[test]
+fn a_rule_takes_an_arguments_name_for_its_slot() {
+    let sandbox = good_and_bad("");
+    sandbox.run("run good.toml --save goldens", 0);
+    sandbox.write(
+        "rules.toml",
+        "[[rule]]\nslot = 'b'\ncompare = 'ignore'\n[[rule]]\nslot = 'y'\ncompare = 'ignore'",
+    );
+    for command in [
+        "diff bad.tape good.tape",
+        "diff bad.tape goldens",
+        "replay bad.tape --kernels good.toml",
+        "debug bad.tape --steps goldens",
+    ] {
+        sandbox.run(&format!("{command} --ignore 0:a"), 1);
+        for flags in ["--ignore 0:b,0:y", "--compare *:b=ignore --ignore *:y", "--rules rules.toml"] {
+            sandbox.run(&format!("{command} {flags}"), 0);
+        }
+        assert!(sandbox.run(&format!("{command} --ignore 0:c"), 2).stderr.contains("slot 1 `b`"));
+    }
+}
+
+#[test]
 fn fingerprints_name_the_same_cause_and_descriptors_alone_compare_nothing() {
     let sandbox = good_and_bad("--dump-args 3 --fingerprint");
     assert_eq!(sandbox.json("diff good.tape bad.tape", 1)["first"]["task"], id(1));

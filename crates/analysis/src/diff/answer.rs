@@ -119,7 +119,7 @@ pub(crate) fn missing_ranks(capture: &Capture) -> Option<String> {
 impl Diff {
     pub(super) fn start(a: &Capture, b: PathBuf, options: &DiffOptions) -> Result<Self> {
         options.filter.require_match(a)?;
-        crate::require_known_rules(&options.rules, a)?;
+        argtape_flow::require_known_rules(&options.rules, a)?;
         Ok(Self {
             paths: [a.path().to_owned(), b],
             notes: missing_ranks(a).into_iter().collect(),

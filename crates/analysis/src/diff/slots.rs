@@ -164,8 +164,7 @@ impl<'a> TaskPair<'a> {
 
     pub fn rule(&self, slot: Slot) -> Rule {
         let a = &self.halves[0];
-        let kernels = a.task.funcs().map(|func| (func, a.flow.run.meta().kernel_name(func)));
-        self.options.rules.rule_for(kernels, slot)
+        argtape_flow::rule_for(&self.options.rules, &a.flow.run, a.task, slot)
     }
 
     /// What the shapes tell of how an output was computed.

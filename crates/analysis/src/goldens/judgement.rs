@@ -87,9 +87,8 @@ impl<'a> GoldenJudge<'a> {
     /// The rule for a golden at this place.
     pub fn rule(&self, found: &GoldenMatch) -> Rule {
         let Some(last) = found.parts.last() else { return Rule::default() };
-        let meta = self.flow.run.meta();
-        let kernels = self.flow.task_of(last.access).funcs().map(|func| (func, meta.kernel_name(func)));
-        let rule = self.rules.rule_for(kernels, last.slot).clone();
+        let rule =
+            argtape_flow::rule_for(self.rules, &self.flow.run, self.flow.task_of(last.access), last.slot);
         rule.given(self.upstream.rounding(self.flow, found.parts.iter().map(|part| part.access)))
     }
 

@@ -35,7 +35,7 @@ pub(super) struct ComparisonFlags {
     /// Most also take valid_rows, valid_axis=0, zero_tail=false and max_show=10.
     #[arg(long, value_name = "RULE", verbatim_doc_comment)]
     compare: Vec<String>,
-    /// Do not compare this slot of this kernel (an id, a name or *); repeatable
+    /// Do not compare this slot of this kernel (each a number, a name or *); repeatable
     #[arg(long, value_name = "FUNC:SLOT", value_delimiter = ',')]
     ignore: Vec<String>,
     /// Read comparison rules from a TOML file; flags come after it

@@ -33,8 +33,10 @@ pub(super) fn split_target(text: &str) -> (Option<&str>, &str) {
     let Some((head, rule)) = text.split_once('=') else { return (None, text) };
     let is_slot =
         |text: &str| text.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == '*' || c == '-');
+    // No parameter has a rule's name for its value.
+    let is_rule = rule.trim_start().split(['(', ',', ':', ' ']).next().and_then(rule_name).is_some();
     let is_target = match head.trim().split_once(['(', ',', ':', ' ']) {
-        Some((name, rest)) if rule_name(name).is_some() => is_slot(rest),
+        Some((name, rest)) if rule_name(name).is_some() => is_slot(rest) || is_rule,
         _ => !head.contains(['(', ',']) && rule.trim_start().starts_with(char::is_alphabetic),
     };
     if is_target { (Some(head), rule) } else { (None, text) }

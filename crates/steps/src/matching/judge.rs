@@ -148,8 +148,7 @@ impl Judge<'_> {
     fn rule(&self, output: usize) -> Rule {
         let flow = self.outputs.flow(output);
         let write = self.outputs.write(output);
-        let kernels = flow.task_of(write).funcs().map(|func| (func, flow.run.meta().kernel_name(func)));
-        self.rules.rule_for(kernels, flow.access(write).slot)
+        argtape_flow::rule_for(self.rules, &flow.run, flow.task_of(write), flow.access(write).slot)
     }
 
     /// A group's last record is not always the one that seems to be, so each that may be is tried.

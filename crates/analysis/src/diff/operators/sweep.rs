@@ -22,7 +22,7 @@ use super::origins::Origins;
 use super::sampling::{self, Ruling};
 use crate::diff::DiffOptions;
 use crate::diff::tensors::{Both, Streams};
-use crate::{Result, Side, rule_for_operator};
+use crate::{Result, Side};
 
 /// How a pair of tensors compares, best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -256,7 +256,9 @@ impl<'a> Sweep<'a> {
     pub fn rule(&self, record: &Record) -> Rule {
         let order = &self.flows[0].order;
         let task: Option<&Task> = order.position(record.task).map(|at| order.task(at));
-        task.map_or_else(Rule::default, |task| rule_for_operator(&self.options.rules, task, record.slot))
+        task.map_or_else(Rule::default, |task| {
+            argtape_flow::rule_for(&self.options.rules, &self.flows[0].run, task, record.slot)
+        })
     }
 
     /// Whether an argument is left out: by the user, or since it holds what was in memory before.
