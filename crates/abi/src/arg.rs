@@ -3,12 +3,8 @@
 use core::fmt;
 use core::str::FromStr;
 
-use crate::{DType, ParseError};
-
-fn one_of<T: Copy>(text: &str, names: &[(&str, T)]) -> Option<T> {
-    let found = names.iter().find(|(name, _)| text.trim().eq_ignore_ascii_case(name));
-    found.map(|&(_, value)| value)
-}
+use crate::DType;
+use crate::parse::{ParseError, one_of};
 
 /// When an argument was recorded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -35,29 +35,16 @@ pub fn peer_offset(dtype: DType, own: DeviceAddr, peer: DeviceAddr) -> Result<i6
 }
 
 /// Why a peer's window has no offset in elements.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum OffsetError {
     /// A value of this dtype is not a whole number of bytes.
+    #[error("{0} is a sub-byte dtype, so a peer has no offset in its elements; use uint8")]
     SubByte(DType),
     /// The windows lie this many bytes apart, which is no multiple of the dtype's size.
+    #[error("the windows lie {1} bytes apart, which is no whole number of {0} elements")]
     Fraction(DType, i64),
 }
-
-impl fmt::Display for OffsetError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::SubByte(dtype) => {
-                write!(f, "{dtype} is a sub-byte dtype, so a peer has no offset in its elements; use uint8")
-            }
-            Self::Fraction(dtype, bytes) => {
-                write!(f, "the windows lie {bytes} bytes apart, which is no whole number of {dtype} elements")
-            }
-        }
-    }
-}
-
-impl core::error::Error for OffsetError {}
 
 /// What a `wait` asks of its signal. The codes are the instruction set's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

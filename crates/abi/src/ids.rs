@@ -5,6 +5,8 @@ use core::str::FromStr;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::parse::{ParseError, hex_or_decimal};
+
 /// The most tensors that a task takes.
 pub const MAX_TENSORS: usize = 32;
 /// The most scalars that a task takes.
@@ -13,19 +15,6 @@ pub const MAX_SCALARS: usize = 16;
 pub const MAX_SLOTS: usize = MAX_TENSORS + MAX_SCALARS;
 /// Func ids are below this.
 pub const MAX_FUNCS: usize = 2048;
-
-/// Text that does not spell a value of the type asked for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("expected {0}")]
-pub struct ParseError(pub(crate) &'static str);
-
-fn hex_or_decimal(text: &str) -> Option<u64> {
-    let text = text.trim();
-    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-        Some(hex) => u64::from_str_radix(hex, 16).ok(),
-        None => text.parse().ok(),
-    }
-}
 
 /// A task's id within one run on one chip. Prints in hex, as `0x30000000c`, and serializes [in full](Self::in_full).
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, FromBytes, IntoBytes, Immutable)]

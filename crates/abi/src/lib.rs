@@ -23,6 +23,7 @@ pub mod comm;
 mod descriptor;
 mod dtype;
 mod ids;
+mod parse;
 mod platform;
 mod selection;
 pub mod shared;
@@ -36,9 +37,10 @@ pub use descriptor::{
 };
 pub use dtype::DType;
 pub use ids::{
-    CoreKind, DeviceAddr, FuncId, Lane, Lanes, MAX_FUNCS, MAX_SCALARS, MAX_SLOTS, MAX_TENSORS, ParseError,
-    Slot, SlotSet, TaskId,
+    CoreKind, DeviceAddr, FuncId, Lane, Lanes, MAX_FUNCS, MAX_SCALARS, MAX_SLOTS, MAX_TENSORS, Slot, SlotSet,
+    TaskId,
 };
+pub use parse::ParseError;
 pub use platform::Platform;
 pub use selection::{DumpConfig, FuncSet, Level, Selector};
 pub use shared::LayoutError;

@@ -3,7 +3,7 @@
 use core::fmt;
 use core::str::FromStr;
 
-use crate::ParseError;
+use crate::parse::{ParseError, one_of};
 
 /// A kind of chip. It reads from `a2a3` or `a5`, also with `sim` after it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
@@ -31,7 +31,6 @@ impl FromStr for Platform {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let names = [("a2a3", Self::A2a3), ("a2a3sim", Self::A2a3), ("a5", Self::A5), ("a5sim", Self::A5)];
-        let found = names.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-        found.map(|(_, platform)| platform).ok_or(ParseError("a2a3 or a5"))
+        one_of(text, &names).ok_or(ParseError("a2a3 or a5"))
     }
 }

@@ -36,8 +36,8 @@ proptest! {
 
     #[test]
     fn a_descriptor_has_a_dense_span_when_its_bytes_follow_each_other(view in views()) {
-let bytes = model(&view);
-let span = TensorDescriptor::new(DeviceAddr(0), 0, &view).dense_span();
+        let bytes = model(&view);
+        let span = TensorDescriptor::new(DeviceAddr(0), 0, &view).dense_span();
         let follow = bytes.windows(2).all(|pair| pair[1] == pair[0] + 1);
         prop_assert_eq!(span.map(Vec::from_iter).unwrap_or_default(), if follow { bytes } else { Vec::new() });
     }
