@@ -61,10 +61,9 @@ impl Hooks {
 
 impl Steer for Hooks {
     fn request(&self, site: &Site<'_>, request: &mut Request) {
-        self.requests
-            .iter()
-            .filter(|(point, _)| *point == site.point)
-            .for_each(|(_, hook)| hook(site, request));
+        for (_, hook) in self.requests.iter().filter(|(point, _)| *point == site.point) {
+            hook(site, request);
+        }
     }
 
     fn outcome(&self, site: &Site<'_>, request: &Request, outcome: &mut Outcome) {

@@ -15,7 +15,6 @@
 //! # Ok::<(), argtape_steer::Error>(())
 //! ```
 
-mod file;
 mod hooks;
 mod rule;
 mod rules;

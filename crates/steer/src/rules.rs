@@ -3,8 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
+use argtape_spelling::Fault;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
 use crate::rule::Rule;
-use crate::{Error, Outcome, Request, Site, Steer, file};
+use crate::{Error, Outcome, Request, Site, Steer};
 
 /// The rules of a steering file. Applying them takes no lock and allocates nothing.
 #[derive(Debug)]
@@ -17,7 +21,7 @@ impl Rules {
     /// Reads the text of a steering file, TOML or JSON. Messages call it `path`.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref().to_owned();
-        match file::parse(text, &path) {
+        match read_rules(text, &path) {
             Ok(rules) => Ok(Self { path, rules }),
             Err(fault) => Err(Error::Invalid { path, reason: fault.to_string() }),
         }
@@ -25,29 +29,40 @@ impl Rules {
 
     /// A sentence for each rule that has not fired so far.
     pub fn unfired(&self) -> Vec<String> {
-        let unfired = self.rules.iter().zip(1..).filter(|(rule, _)| !rule.seen.fired.load(Relaxed));
+        let unfired = self.rules.iter().zip(1..).filter(|(rule, _)| !rule.has_fired.load(Relaxed));
         unfired
             .map(|(rule, n)| format!("{}: rule {n} never fired ({})", self.path.display(), rule.text))
             .collect()
     }
 }
 
+fn read_rules(text: &str, path: &Path) -> Result<Vec<Rule>, Fault> {
+    #[derive(Deserialize)]
+    struct File {
+        #[serde(default)]
+        rule: Vec<IgnoredAny>,
+    }
+
+    let file = argtape_spelling::parse(text, path)?;
+    if file.read::<File>()?.rule.is_empty() {
+        return Err(file.fault("it holds no [[rule]]"));
+    }
+    let read = |(number, node)| Rule::read(node).map_err(|fault| fault.within(format_args!("rule {number}")));
+    (1..).zip(file.items_at("rule")).map(read).collect()
+}
+
 impl Steer for Rules {
     fn request(&self, site: &Site<'_>, request: &mut Request) {
         let asked = *request;
         for rule in &self.rules {
-            if rule.changes_request() && rule.fires(site, &asked, &rule.seen.requests) {
-                request.bytes = rule.bytes.unwrap_or(request.bytes);
-                request.align = rule.align.unwrap_or(request.align);
-                request.offset = rule.offset.unwrap_or(request.offset);
-                request.alias = rule.alias.or(request.alias);
-            }
+            rule.change(site, &asked, request);
         }
     }
 
     fn outcome(&self, site: &Site<'_>, request: &Request, outcome: &mut Outcome) {
+        // Every rule is asked, since each counts the decisions that it matches.
         for rule in &self.rules {
-            if rule.fail && rule.fires(site, request, &rule.seen.outcomes) {
+            if rule.refuses(site, request) {
                 *outcome = Outcome::Refused;
             }
         }
