@@ -12,12 +12,12 @@ use argtape_model::{Meta, Summary};
 use crossbeam_channel::{Sender, bounded, unbounded};
 use zerocopy::IntoBytes;
 
-use crate::drain::{Drain, Offered, WINDOW_BYTES};
+use crate::drain::WINDOW_BYTES;
 use crate::drain_thread::{DrainThread, Edit, Recording, Ring};
-use crate::frames::{RingState, Tape};
+use crate::frames::Tape;
 use crate::once::Originals;
-use crate::payload::Budget;
 use crate::selection::Selection;
+use crate::store::Store;
 use crate::{DeviceMemory, Error};
 
 /// How to record.
@@ -94,17 +94,9 @@ impl Collector {
             return Err(LayoutError::Size.into());
         }
         let deadline_ns = deadline.as_nanos().try_into().unwrap_or(u64::MAX);
-        memory.write(
-            0,
-            Header::new(&Settings { layout, config: config.clone(), profiling, deadline_ns }).as_bytes(),
-        )?;
-        let rings: Vec<Ring> = (0..rings)
-            .map(|ring| Ring {
-                drain: Drain::new(ring, layout),
-                state: RingState::default(),
-                lost: Offered::default(),
-            })
-            .collect();
+        let settings = Settings { layout, config: config.clone(), profiling, deadline_ns };
+        memory.write(0, Header::new(&settings).as_bytes())?;
+        let rings: Vec<Ring> = (0..rings).map(|index| Ring::new(index, layout)).collect();
         rings.iter().try_for_each(|ring| ring.drain.reset(&mut *memory))?;
 
         meta.config = Some(config.clone());
@@ -113,8 +105,7 @@ impl Collector {
             writer = writer.keeping_last(tasks);
         }
         let tape = Tape {
-            writer,
-            budget: Budget::new(config.budget),
+            store: Store::new(writer, config.budget),
             originals: Originals::default(),
             selection: Selection::default(),
             lost_marks: 0,
@@ -125,12 +116,9 @@ impl Collector {
         let (wake, woken) = bounded(1);
         let thread = std::thread::Builder::new()
             .name("argtape-drain".into())
-            .spawn(move || draining.run(&edited, &woken));
-        Ok(Self {
-            edits: Some(edits),
-            waker: Waker(wake),
-            thread: Some(thread.map_err(argtape_model::Error::io(path))?),
-        })
+            .spawn(move || draining.run(&edited, &woken))
+            .map_err(argtape_model::Error::io(path))?;
+        Ok(Self { edits: Some(edits), waker: Waker(wake), thread: Some(thread) })
     }
 
     /// A handle for the device's side, where it can signal the host.

@@ -99,9 +99,8 @@ impl Drain {
 
     /// Tells the device of a buffer that was kept. It looks once the tail has passed that buffer.
     fn acknowledge(&self, memory: &mut dyn DeviceMemory, receiver: &mut impl Receiver) -> io::Result<()> {
-        receiver
-            .kept()
-            .map_or(Ok(()), |number| memory.store(self.layout.control(self.ring) + control::KEPT, number))
+        let Some(number) = receiver.kept() else { return Ok(()) };
+        memory.store(self.layout.control(self.ring) + control::KEPT, number)
     }
 
     /// The head, and the counts if the check word vouches for all of them.

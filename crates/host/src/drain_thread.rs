@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use argtape_abi::DumpConfig;
+use argtape_abi::shared::Layout;
 use argtape_model::{Cause, Meta, PayloadState, Summary, text};
 use crossbeam_channel::{Receiver, select};
 
@@ -32,9 +33,15 @@ pub(crate) type Edit = Box<dyn FnOnce(&mut Meta) + Send>;
 
 pub(crate) struct Ring {
     pub drain: Drain,
-    pub state: RingState,
+    state: RingState,
     /// What the device offered and the host never got, and the time that the device waited.
-    pub lost: Offered,
+    lost: Offered,
+}
+
+impl Ring {
+    pub fn new(index: u32, layout: Layout) -> Self {
+        Self { drain: Drain::new(index, layout), state: RingState::default(), lost: Offered::default() }
+    }
 }
 
 pub(crate) struct DrainThread {
@@ -54,8 +61,8 @@ impl DrainThread {
             Frames { tape: &mut self.tape, ring: &mut ring.state, index }.interrupt(Cause::CutShort);
         }
         if let Err(error) = &drained {
-            self.tape.writer.damage(&format!("the recording stopped early: {error}"));
-            self.tape.writer.mark_incomplete();
+            self.tape.store.writer.damage(&format!("the recording stopped early: {error}"));
+            self.tape.store.writer.mark_incomplete();
         }
         self.close(drained.err().map(Error::Device))
     }
@@ -70,12 +77,12 @@ impl DrainThread {
                 if busy { (interval / 4).max(SHORTEST_POLL) } else { (interval * 2).min(LONGEST_POLL) };
             self.make_edits(edits);
             if flushed.elapsed() >= FLUSH_INTERVAL {
-                self.tape.writer.flush();
+                self.tape.store.writer.flush();
                 flushed = Instant::now();
             }
             select! {
                 recv(edits) -> edit => match edit {
-                    Ok(edit) => edit(self.tape.writer.meta_mut()),
+                    Ok(edit) => edit(self.tape.store.writer.meta_mut()),
                     Err(_) => return Ok(()),
                 },
                 recv(woken) -> _ => {}
@@ -86,7 +93,7 @@ impl DrainThread {
 
     /// Only those that wait now, so that a stream of edits cannot keep the rings from being drained.
     fn make_edits(&mut self, edits: &Receiver<Edit>) {
-        edits.try_iter().take(edits.len()).for_each(|edit| edit(self.tape.writer.meta_mut()));
+        edits.try_iter().take(edits.len()).for_each(|edit| edit(self.tape.store.writer.meta_mut()));
     }
 
     fn last_passes(&mut self) -> io::Result<u64> {
@@ -116,35 +123,38 @@ impl DrainThread {
             total.events = total.events.saturating_add(lost.events);
             total.waited_ns = total.waited_ns.saturating_add(lost.waited_ns);
         }
-        self.tape.originals.age(&mut self.tape.writer);
-        self.tape.writer.set_losses(total.records, total.events, Duration::from_nanos(total.waited_ns));
+        self.tape.originals.age(&mut self.tape.store);
+        self.tape.store.writer.set_losses(total.records, total.events, Duration::from_nanos(total.waited_ns));
         Ok(most)
     }
 
-    fn close(mut self, failure: Option<Error>) -> Recording {
-        let mut warnings = self.tape.selection.warnings(&self.config);
-        if self.tape.budget.refused > 0 {
-            let refused = text::count(self.tape.budget.refused, "payload");
-            warnings.push(format!(
-                "the budget of {} ran out: {refused} kept as fingerprints",
-                text::size(self.config.budget.unwrap_or(0))
-            ));
+    fn warnings(&self) -> Vec<String> {
+        let Tape { store, selection, lost_marks, .. } = &self.tape;
+        let mut warnings = selection.warnings(&self.config);
+        if store.refused > 0 {
+            let budget = text::size(self.config.budget.unwrap_or(0));
+            let refused = text::count(store.refused, "payload");
+            warnings.push(format!("the budget of {budget} ran out: {refused} kept as fingerprints"));
         }
-        if self.tape.lost_marks > 0 {
-            warnings.push(format!(
-                "the device's table of marks was full: {} lost",
-                text::count(self.tape.lost_marks, "mark")
-            ));
+        if *lost_marks > 0 {
+            let lost = text::count(*lost_marks, "mark");
+            warnings.push(format!("the device's table of marks was full: {lost} lost"));
         }
-        self.tape.writer.meta_mut().notes.extend(warnings.iter().cloned());
-        if let Some(pending @ 1..) = self.tape.writer.pending_tasks() {
+        warnings
+    }
+
+    fn close(self, failure: Option<Error>) -> Recording {
+        let mut warnings = self.warnings();
+        let mut writer = self.tape.store.writer;
+        writer.meta_mut().notes.extend(warnings.iter().cloned());
+        if let Some(pending @ 1..) = writer.pending_tasks() {
             let why = format!("its tape was closed with {} not completed", text::count(pending, "task"));
-            self.tape.writer.meta_mut().stopped.get_or_insert(why);
+            writer.meta_mut().stopped.get_or_insert(why);
         }
 
         let offered: u64 =
             self.rings.iter().map(|ring| ring.state.records.saturating_add(ring.lost.records)).sum();
-        let (mut summary, failure) = match self.tape.writer.close() {
+        let (mut summary, failure) = match writer.close() {
             Ok(summary) => (summary, failure),
             Err(error) => {
                 // Only the file knows how far the writes got.

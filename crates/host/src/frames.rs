@@ -5,20 +5,20 @@ use std::io;
 use argtape_abi::comm::Event;
 use argtape_abi::shared::frame::{self, Body};
 use argtape_abi::{DType, DeviceAddr, Lanes, Level, Role, Slot, Stage, TaskId, View};
-use argtape_format::{Members, Writer};
+use argtape_format::Members;
 use argtape_model::{Buffer, Cause, Deps, Kernels, Payload, Record, Span, Task, TaskState, Tensor};
 use zerocopy::FromBytes;
 
 use crate::drain::Receiver;
 use crate::once::{Originals, Transfer};
-use crate::payload::{self, Arriving, Budget};
+use crate::payload::Arriving;
 use crate::piece::Piece;
 use crate::selection::Selection;
+use crate::store::Store;
 
 /// What all rings feed.
 pub(crate) struct Tape {
-    pub writer: Writer,
-    pub budget: Budget,
+    pub store: Store,
     pub originals: Originals,
     pub selection: Selection,
     /// Marked arguments that the device's table had no room for.
@@ -72,39 +72,21 @@ fn part_of(total: u64, of_joins: u64, ids: &[u8]) -> Members {
 
 impl Receiver for Frames<'_> {
     fn frame(&mut self, kind: u32, carried: &[u8]) {
-        let understood = match kind {
-            frame::Data::KIND => split(carried).map(|(data, bytes)| self.data(data, bytes)),
-            _ => {
-                self.interrupt(Cause::NoSpace);
-                match kind {
-                    frame::Tensor::KIND => {
-                        split(carried).and_then(|(tensor, bytes)| self.tensor(&tensor, bytes))
-                    }
-                    frame::Scalars::KIND => {
-                        split(carried).and_then(|(scalars, bytes)| self.scalars(scalars, bytes))
-                    }
-                    frame::Comm::KIND => split(carried).and_then(|(comm, bytes)| self.comm(comm, bytes)),
-                    frame::Buffer::KIND => split(carried).map(|(buffer, _)| {
-                        let Tape { writer, budget, originals, .. } = &mut *self.tape;
-                        self.ring.transfer = originals.begin(writer, budget, &buffer);
-                    }),
-                    _ => self.event(kind, carried).map(|()| self.ring.events += 1),
-                }
-            }
-        };
-        if understood.is_none() {
+        if kind != frame::Data::KIND {
+            self.interrupt(Cause::NoSpace);
+        }
+        if self.take(kind, carried).is_none() {
             let task = u64::read_from_prefix(carried).map_or(0, |(task, _)| task);
-            self.tape.writer.damage(&format!(
-                "the device sent a record or an event of task {} that is not valid",
-                TaskId(task)
-            ));
+            let what =
+                format!("the device sent a record or an event of task {} that is not valid", TaskId(task));
+            self.tape.store.writer.damage(&what);
         }
     }
 
     fn gap(&mut self, what: String) {
         self.interrupt(Cause::Overwritten);
         tracing::warn!("{what}");
-        self.tape.writer.damage(&what);
+        self.tape.store.writer.damage(&what);
     }
 
     fn kept(&mut self) -> Option<u64> {
@@ -132,55 +114,74 @@ impl Frames<'_> {
     /// Ends the payload under way, if there is one.
     pub fn interrupt(&mut self, cause: Cause) {
         if let Some(arriving) = self.ring.arriving.take() {
-            arriving.end(&mut self.tape.writer, &mut self.tape.budget, &mut self.ring.piece, cause);
+            arriving.end(&mut self.tape.store, &mut self.ring.piece, cause);
         }
         if let Some(transfer) = self.ring.transfer.take() {
-            let Tape { writer, budget, originals, .. } = &mut *self.tape;
-            self.ring.kept = originals.end(transfer, writer, budget, &mut self.ring.piece);
+            self.ring.kept = self.tape.originals.end(transfer, &mut self.tape.store, &mut self.ring.piece);
+        }
+    }
+
+    /// `None` if the frame is not valid, here and below.
+    fn take(&mut self, kind: u32, carried: &[u8]) -> Option<()> {
+        match kind {
+            frame::Data::KIND => split(carried).map(|(data, bytes)| self.data(data, bytes)),
+            frame::Tensor::KIND => split(carried).and_then(|(tensor, bytes)| self.tensor(&tensor, bytes)),
+            frame::Scalars::KIND => split(carried).and_then(|(scalars, bytes)| self.scalars(scalars, bytes)),
+            frame::Comm::KIND => split(carried).and_then(|(comm, bytes)| self.comm(comm, bytes)),
+            frame::Buffer::KIND => split(carried).map(|(buffer, _)| {
+                self.ring.transfer = self.tape.originals.begin(&mut self.tape.store, &buffer);
+            }),
+            _ => self.event(kind, carried).map(|()| self.ring.events += 1),
         }
     }
 
     fn event(&mut self, kind: u32, carried: &[u8]) -> Option<()> {
-        let writer = &mut self.tape.writer;
+        let writer = &mut self.tape.store.writer;
         match kind {
-            frame::Submit::KIND => split(carried).map(|(submit, deps)| self.submit(&submit, deps)),
-            frame::Deps::KIND => split(carried)
-                .map(|(frame::Deps { task }, deps)| writer.dependencies(TaskId(task), &task_ids(deps))),
+            frame::Submit::KIND => {
+                let (submit, deps) = split(carried)?;
+                self.submit(&submit, deps);
+            }
+            frame::Deps::KIND => {
+                let (frame::Deps { task }, deps) = split(carried)?;
+                writer.dependencies(TaskId(task), &task_ids(deps));
+            }
             frame::Join::KIND => {
                 let (frame::Join { task, number, members, of_joins }, ids) = split(carried)?;
                 writer.join(TaskId(task), number, &part_of(members, of_joins, ids));
-                Some(())
             }
             frame::Waits::KIND => {
                 let (frame::Waits { task, members, of_joins }, ids) = split(carried)?;
                 writer.waits(TaskId(task), &part_of(members, of_joins, ids));
-                Some(())
             }
-            frame::Dispatch::KIND => split(carried)
-                .map(|(frame::Dispatch { task, seq }, _)| writer.dispatched(TaskId(task), Some(seq))),
-            frame::Complete::KIND => split(carried)
-                .map(|(frame::Complete { task, seq }, _)| writer.completed(TaskId(task), Some(seq))),
+            frame::Dispatch::KIND => {
+                let (frame::Dispatch { task, seq }, _) = split(carried)?;
+                writer.dispatched(TaskId(task), Some(seq));
+            }
+            frame::Complete::KIND => {
+                let (frame::Complete { task, seq }, _) = split(carried)?;
+                writer.completed(TaskId(task), Some(seq));
+            }
             frame::Fault::KIND => {
                 let (frame::Fault { task, addr, signal }, _) = split(carried)?;
                 writer.faulted(TaskId(task), signal.try_into().ok()?, DeviceAddr(addr));
-                Some(())
             }
             frame::Timing::KIND => {
                 let (frame::Timing { task, start, end, stage }, _) = split(carried)?;
-                let before = stage == Stage::Before as u64;
-                let scheduler = before.then_some(self.index);
-                let dispatch = before.then_some(start);
-                let finish = (!before).then_some(end);
-                writer.timed(TaskId(task), scheduler, dispatch, finish, end.checked_sub(start)?);
-                Some(())
+                let recording = end.checked_sub(start)?;
+                if stage == Stage::Before as u64 {
+                    writer.timed(TaskId(task), Some(self.index), Some(start), None, recording);
+                } else {
+                    writer.timed(TaskId(task), None, None, Some(end), recording);
+                }
             }
             frame::Span::KIND => {
                 let (frame::Span { task, start, end, core }, _) = split(carried)?;
                 writer.ran(TaskId(task), Span::new(core.try_into().ok()?, start, end.max(start)));
-                Some(())
             }
-            _ => None,
+            _ => return None,
         }
+        Some(())
     }
 
     fn submit(&mut self, submit: &frame::Submit, deps: &[u8]) {
@@ -194,11 +195,11 @@ impl Frames<'_> {
         task.submitted = Some(submit.seq);
         task.early_dispatch = submit.early_dispatch != 0;
         task.state = TaskState::Submitted;
-        tape.writer.submitted(&task);
+        tape.store.writer.submitted(&task);
 
         if submit.selective != 0
             && !tape.selection.selective
-            && let Some(config) = &mut tape.writer.meta_mut().config
+            && let Some(config) = &mut tape.store.writer.meta_mut().config
         {
             config.level = Level::Partial;
         }
@@ -215,7 +216,13 @@ impl Frames<'_> {
                 continue;
             }
             let (slot, value) = scalar.get()?;
-            self.tape.writer.record(&Record::new(TaskId(task), slot, Stage::Before, Role::Input, value));
+            self.tape.store.writer.record(&Record::new(
+                TaskId(task),
+                slot,
+                Stage::Before,
+                Role::Input,
+                value,
+            ));
             self.ring.records += 1;
         }
         Some(())
@@ -224,20 +231,16 @@ impl Frames<'_> {
     fn comm(&mut self, frame::Comm { task }: frame::Comm, bytes: &[u8]) -> Option<()> {
         let events = bytes.chunks(size_of::<Event>()).map(|bytes| Event::read_from_bytes(bytes).ok());
         let events: Vec<Event> = events.collect::<Option<_>>()?;
-        self.tape.writer.communicated(TaskId(task), &events);
+        self.tape.store.writer.communicated(TaskId(task), &events);
         self.ring.events += events.len() as u64;
         Some(())
     }
 
     fn tensor(&mut self, sent: &frame::Tensor, bytes: &[u8]) -> Option<()> {
         let dims = usize::from(sent.ndim);
-        let view = View::new(
-            DType::from_code(sent.dtype),
-            sent.shape.get(..dims)?,
-            sent.strides.get(..dims)?,
-            sent.start_offset,
-        )
-        .ok()?;
+        let shape = sent.shape.get(..dims)?;
+        let strides = sent.strides.get(..dims)?;
+        let view = View::new(DType::from_code(sent.dtype), shape, strides, sent.start_offset).ok()?;
         let refers = sent.intent == frame::REFER;
         if !refers && (sent.promised > view.bytes() || bytes.len() as u64 > sent.promised) {
             return None;
@@ -252,7 +255,7 @@ impl Frames<'_> {
         record.partial = sent.partial != 0;
         self.ring.records += 1;
 
-        let Tape { writer, budget, originals, .. } = &mut *self.tape;
+        let Tape { store, originals, .. } = &mut *self.tape;
         let keep = sent.intent == frame::KEEP;
         let shortfall = match sent.shortfall {
             frame::INJECTED => Cause::Injected,
@@ -260,16 +263,15 @@ impl Frames<'_> {
             _ => Cause::NoSpace,
         };
         if sent.intent == frame::DESCRIBE || view.bytes() == 0 {
-            writer.record(&record);
+            store.writer.record(&record);
         } else if refers {
-            originals.refer(writer, record, sent.promised);
+            originals.refer(store, record, sent.promised);
         } else if bytes.len() as u64 == view.bytes() {
-            payload::write_whole(writer, budget, record, bytes, keep);
+            store.write_whole(record, bytes, keep);
         } else if sent.promised == 0 {
-            payload::write_without_bytes(writer, record, Payload::Lost(shortfall));
+            store.write_without_bytes(record, Payload::Lost(shortfall));
         } else {
-            self.ring.arriving =
-                Some(Arriving::begin(writer, budget, record, sent.promised, shortfall, keep));
+            self.ring.arriving = Some(Arriving::begin(store, record, sent.promised, shortfall, keep));
             self.data(frame::Data { task: sent.task, offset: 0 }, bytes);
         }
         Some(())
@@ -293,12 +295,12 @@ impl Frames<'_> {
 
     /// The piece under way has grown by `len` bytes.
     fn advance(&mut self, len: usize) {
-        let Tape { writer, budget, originals, .. } = &mut *self.tape;
+        let Tape { store, originals, .. } = &mut *self.tape;
         if let Some(arriving) = &mut self.ring.arriving {
-            arriving.advance(writer, budget, &mut self.ring.piece, len);
+            arriving.advance(store, &mut self.ring.piece, len);
         }
         if let Some(transfer) = &mut self.ring.transfer {
-            originals.advance(transfer, writer, budget, &mut self.ring.piece, len);
+            originals.advance(transfer, store, &mut self.ring.piece, len);
         }
         if matches!(self.ring.awaited(), Some((_, 0))) {
             self.interrupt(Cause::Overwritten);

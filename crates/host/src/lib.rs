@@ -72,6 +72,7 @@ mod once;
 mod payload;
 mod piece;
 mod selection;
+mod store;
 
 pub use collector::{Collector, Options, Waker};
 pub use drain_thread::Recording;

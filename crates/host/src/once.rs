@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use argtape_abi::DeviceAddr;
 use argtape_abi::shared::frame;
-use argtape_format::{Original, Writer};
+use argtape_format::Original;
 use argtape_model::{Buffer, Cause, PIECE_BYTES, Payload, Record};
 
-use crate::payload::{self, Budget};
 use crate::piece::Piece;
+use crate::store::Store;
 
 /// A reference can lie in another ring than the check that came after it, and be drained this many passes later.
 const PASSES_KEPT: u32 = 16;
@@ -37,11 +37,11 @@ pub(crate) struct Transfer {
 
 impl Originals {
     /// `None` if the bytes that follow are of no use: the budget has no room, or there is no first copy.
-    pub fn begin(&self, writer: &Writer, budget: &mut Budget, sent: &frame::Buffer) -> Option<Transfer> {
+    pub fn begin(&self, store: &mut Store, sent: &frame::Buffer) -> Option<Transfer> {
         let buffer = Buffer::new(DeviceAddr(sent.addr), sent.generation, Some(sent.bytes));
         let purpose = match self.kept.get(&sent.number) {
             Some(kept) if sent.again != 0 && kept.buffer() == buffer => Purpose::Again { changed: None },
-            None if sent.again == 0 && budget.reserve(writer, sent.bytes) => {
+            None if sent.again == 0 && store.reserve(sent.bytes) => {
                 Purpose::First(Original::new(sent.number, buffer))
             }
             _ => return None,
@@ -50,27 +50,21 @@ impl Originals {
     }
 
     /// `piece` has grown by `len` bytes.
-    pub fn advance(
-        &self,
-        transfer: &mut Transfer,
-        writer: &mut Writer,
-        budget: &mut Budget,
-        piece: &mut Piece,
-        len: usize,
-    ) {
+    pub fn advance(&self, transfer: &mut Transfer, store: &mut Store, piece: &mut Piece, len: usize) {
         transfer.received += len as u64;
         if piece.room() > 0 && !transfer.is_complete() {
             return;
         }
         match &mut transfer.purpose {
             Purpose::First(original) => {
-                budget.release(piece.bytes().len() as u64);
-                writer.extend_original(original, &mut *piece);
+                store.release(piece.bytes().len() as u64);
+                store.writer.extend_original(original, &mut *piece);
             }
             Purpose::Again { changed } => {
                 let index = (transfer.received - 1) / PIECE_BYTES as u64;
                 let kept = self.kept.get(&transfer.number);
-                if let Some(more) = kept.and_then(|kept| writer.changed_bytes(kept, index, &mut *piece)) {
+                if let Some(more) = kept.and_then(|kept| store.writer.changed_bytes(kept, index, &mut *piece))
+                {
                     changed.get_or_insert(more.clone()).end = more.end;
                 }
             }
@@ -79,13 +73,7 @@ impl Originals {
     }
 
     /// Ends a transfer, whole or not. Returns its number if records may now refer to it.
-    pub fn end(
-        &mut self,
-        transfer: Transfer,
-        writer: &mut Writer,
-        budget: &mut Budget,
-        piece: &mut Piece,
-    ) -> Option<u64> {
+    pub fn end(&mut self, transfer: Transfer, store: &mut Store, piece: &mut Piece) -> Option<u64> {
         let is_whole = transfer.is_complete();
         let unstored = transfer.size - transfer.received + piece.bytes().len() as u64;
         piece.clear();
@@ -95,8 +83,8 @@ impl Originals {
                 return Some(transfer.number);
             }
             Purpose::First(original) => {
-                budget.release(unstored);
-                writer.drop_original(original);
+                store.release(unstored);
+                store.writer.drop_original(original);
             }
             Purpose::Again { changed } => {
                 self.ended.push((transfer.number, 0));
@@ -104,7 +92,7 @@ impl Originals {
                 // Where the rest did not come, it may have changed too.
                 let changed = changed.map(|bytes| if is_whole { bytes } else { bytes.start..transfer.size });
                 if is_whole || changed.is_some() {
-                    writer.checked_again(kept, changed);
+                    store.writer.checked_again(kept, changed);
                 }
             }
         }
@@ -112,21 +100,21 @@ impl Originals {
     }
 
     /// Writes a record that refers to copy `number`.
-    pub fn refer(&mut self, writer: &mut Writer, record: Record, number: u64) {
+    pub fn refer(&mut self, store: &mut Store, record: Record, number: u64) {
         match self.kept.get_mut(&number).filter(|original| original.holds(&record)) {
-            Some(original) => writer.record_within(&record, original),
-            None => payload::write_without_bytes(writer, record, Payload::Lost(Cause::Overwritten)),
+            Some(original) => store.writer.record_within(&record, original),
+            None => store.write_without_bytes(record, Payload::Lost(Cause::Overwritten)),
         }
     }
 
     /// Call it after each pass over all rings.
-    pub fn age(&mut self, writer: &mut Writer) {
+    pub fn age(&mut self, store: &mut Store) {
         self.ended.retain_mut(|(number, passes)| {
             *passes += 1;
             if *passes > PASSES_KEPT
                 && let Some(kept) = self.kept.remove(number)
             {
-                writer.drop_original(kept);
+                store.writer.drop_original(kept);
             }
             *passes <= PASSES_KEPT
         });
