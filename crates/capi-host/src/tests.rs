@@ -1,17 +1,19 @@
 //! The C calls against the real device collector.
 
+#[path = "../../host/tests/collectors/task.rs"]
+mod task;
+
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::PathBuf;
 use std::ptr::{NonNull, null, null_mut};
 use std::sync::Mutex;
 use std::thread::{self, ThreadId};
 
-use argtape_abi::{
-    CoreKind, DType, DeviceAddr, FuncId, Lanes, Level, Role, Scalar, TaskId, TensorDescriptor, View,
-};
-use argtape_aicpu::{Device, MarkEntry, Platform, Submission, Task, TensorArg};
+use argtape_abi::{CoreKind, FuncId, Level, Role, TaskId};
+use argtape_aicpu::{Device, MarkEntry, Platform};
 use argtape_model::Run;
 
+use self::task::Step;
 use crate::*;
 
 /// Calls into the library with pointers that the test keeps valid, or null.
@@ -96,35 +98,6 @@ impl Platform for &Chip {
     }
 }
 
-/// Task 1 of func 2, with one input.
-struct Reading(TensorDescriptor);
-
-impl Task for Reading {
-    fn id(&self) -> TaskId {
-        TaskId(1)
-    }
-
-    fn lanes(&self) -> Lanes {
-        Lanes([FuncId::new(2), None, None])
-    }
-
-    fn blocks(&self) -> u32 {
-        1
-    }
-
-    fn counts(&self) -> (usize, usize) {
-        (1, 0)
-    }
-
-    fn tensor(&self, _: usize) -> Option<TensorArg<'_>> {
-        Some(TensorArg::new(&self.0, Role::Input, 0))
-    }
-
-    fn scalar(&self, _: usize) -> Option<Scalar> {
-        None
-    }
-}
-
 fn text(start: *const c_char) -> String {
     c!(CStr::from_ptr(start)).to_str().unwrap().into()
 }
@@ -177,13 +150,10 @@ impl Chip {
 
     /// Records a task that reads `input`, which is said to have `buffer_bytes`.
     fn play(&self, input: &[u8], buffer_bytes: u64) {
-        let view = View::contiguous(DType::Uint8, &[input.len() as u32]).unwrap();
-        let task = Reading(TensorDescriptor::new(DeviceAddr(input.as_ptr() as u64), buffer_bytes, &view));
+        let mut task = Step::new(1, input, Role::Input);
+        task.tensor.buffer_bytes = buffer_bytes;
         let device = c!(Device::attach(NonNull::new(self.memory).unwrap(), CHIP_BYTES, self)).unwrap();
-        let mut collector = device.collector(0).unwrap();
-        collector.submit(&task, &Submission::default());
-        c!(collector.before_dispatch(&task));
-        c!(collector.after_completion(&task));
+        c!(task.play(&mut device.collector(0).unwrap(), || {}));
     }
 
     fn calls(&self) -> Vec<&'static str> {
@@ -305,12 +275,8 @@ fn bad_options_are_refused_with_the_reason() {
         let (status, why) = start(options, chip.mapped()).unwrap_err();
         assert!(status == expected && why.contains(words), "{status}: {why}");
     }
-    assert!(
-        start(good, Memory { copy_to_host: None, ..chip.copied() })
-            .unwrap_err()
-            .1
-            .contains("needs map, or both")
-    );
+    let (_, why) = start(good, Memory { copy_to_host: None, ..chip.copied() }).unwrap_err();
+    assert!(why.contains("needs map, or both"));
 }
 
 #[test]

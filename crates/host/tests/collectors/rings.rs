@@ -1,124 +1,58 @@
 //! The two collectors, joined by rings that are tiny, stalled or overwritten.
 
-use std::io;
-use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use argtape_abi::Role;
 use argtape_abi::shared::Layout;
-use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, Level, Role, Scalar, TaskId, TensorDescriptor, View};
-use argtape_aicpu::{Device, MarkEntry, Platform, Submission, Task, TensorArg};
-use argtape_host::{Collector, DeviceMemory, Mapped, Options};
+use argtape_aicpu::{MarkEntry, Platform};
+use argtape_host::{Collector, DeviceMemory, Mapped};
 use argtape_model::{Run, Summary};
 
-/// A clock that moves a millisecond with each wait, so that no test depends on real time.
-#[derive(Default)]
-struct Ticks(AtomicU64);
+use crate::runtime::{Runtime, Ticks};
+use crate::task::Step;
 
-impl Platform for Ticks {
-    fn now_ns(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-
-    fn wait(&self, _waited_ns: u64) {
-        self.0.fetch_add(1_000_000, Relaxed);
-        std::thread::sleep(Duration::from_micros(50));
-    }
-
-    fn marks(&self) -> &[MarkEntry] {
-        &[]
-    }
-}
-
-/// Memory that the host cannot read while the gate is held.
-struct Gated(Mapped, Arc<Mutex<()>>);
-
-impl DeviceMemory for Gated {
-    fn bytes(&self) -> u64 {
-        self.0.bytes()
-    }
-
-    fn read(&mut self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        let _open = self.1.lock().unwrap();
-        self.0.read(offset, into)
-    }
-
-    fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.0.write(offset, bytes)
-    }
-}
-
-/// One in-out tensor and one scalar: three records and three events.
-struct Step(u64, TensorDescriptor);
-
-impl Task for Step {
-    fn id(&self) -> TaskId {
-        TaskId(self.0)
-    }
-
-    fn lanes(&self) -> Lanes {
-        Lanes([None, FuncId::new(0), None])
-    }
-
-    fn blocks(&self) -> u32 {
-        1
-    }
-
-    fn counts(&self) -> (usize, usize) {
-        (1, 1)
-    }
-
-    fn tensor(&self, _index: usize) -> Option<TensorArg<'_>> {
-        Some(TensorArg::new(&self.1, Role::Inout, 0))
-    }
-
-    fn scalar(&self, _index: usize) -> Option<Scalar> {
-        Some(self.0.into())
-    }
+/// Starts a host that cannot read while `gate` is held.
+fn start_gated(runtime: &Runtime, gate: Arc<Mutex<()>>) -> Collector {
+    runtime.start(move |memory, offset, into| {
+        let _open = gate.lock().unwrap();
+        memory.read(offset, into)
+    })
 }
 
 fn contents(task: u64, len: u32) -> Vec<u8> {
     (0..u64::from(len)).map(|i| ((i * 31 + task * 7) % 251) as u8).collect()
 }
 
+/// Records one in-out tensor of `len` bytes and one scalar: three records and three events.
+fn play(collector: &mut argtape_aicpu::Collector<'_, impl Platform>, id: u64, len: u32) {
+    let bytes = contents(id, len);
+    let task = Step { scalar: Some(id.into()), ..Step::new(id, &bytes[..], Role::Inout) };
+    // SAFETY: the task's tensor is `bytes`.
+    unsafe { task.play(collector, || {}) };
+}
+
 /// Records `tasks` tasks. With `stalled`, the host reads nothing until they are done and that has
 /// had its way with shared memory.
 fn record(ring_bytes: u64, tasks: u64, len: u32, stalled: Option<&dyn Fn(&mut Mapped)>) -> (Summary, Run) {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
-    let mut options = Options::new(Level::Full.into(), 1);
-    options.ring_bytes = ring_bytes;
-    options.deadline = if stalled.is_some() { Duration::from_millis(20) } else { Duration::MAX };
-    let size = options.shared_bytes().unwrap() as usize;
-    let mut shared = vec![0u64; size / 8];
-    let base = NonNull::new(shared.as_mut_ptr().cast::<u8>()).unwrap();
-    // SAFETY: `shared` outlives both collectors, and is reached only through `base`.
-    let mapped = || unsafe { Mapped::new(base.as_ptr(), size) };
+    let mut runtime = Runtime::new(1, ring_bytes);
+    if stalled.is_some() {
+        runtime.options.deadline = Duration::from_millis(20);
+    }
     let gate = Arc::new(Mutex::new(()));
     let closed = stalled.map(|_| gate.lock().unwrap());
-    let host = Collector::start(Box::new(Gated(mapped(), gate.clone())), &path, options).unwrap();
+    let host = start_gated(&runtime, gate.clone());
 
-    // SAFETY: as above.
-    let device = unsafe { Device::attach(base, size, Ticks::default()) }.unwrap();
+    let device = runtime.attach(Ticks::default());
     let mut collector = device.collector(0).unwrap();
     assert!(device.collector(0).is_none() && device.collector(1).is_none());
-    for id in 0..tasks {
-        let bytes = contents(id, len);
-        let view = View::contiguous(DType::Uint8, &[len]).unwrap();
-        let task = Step(id, TensorDescriptor::new(DeviceAddr(bytes.as_ptr() as u64), len.into(), &view));
-        collector.submit(&task, &Submission::default());
-        // SAFETY: the descriptor describes `bytes`.
-        unsafe {
-            collector.before_dispatch(&task);
-            collector.after_completion(&task);
-        }
-    }
-    stalled.inspect(|interfere| interfere(&mut mapped()));
+    (0..tasks).for_each(|id| play(&mut collector, id, len));
+    stalled.inspect(|interfere| interfere(&mut runtime.mapped()));
     drop(closed);
     let recording = host.finish();
     assert!(recording.failure.is_none());
-    (recording.summary, argtape_format::open(&path).unwrap())
+    (recording.summary, runtime.tape())
 }
 
 /// Asserts that no value in `run` is wrong, and counts its whole payloads.
@@ -182,26 +116,12 @@ fn overwritten_shared_memory_is_reported_and_the_sound_frames_are_kept() {
     }
 }
 
-/// One ring of 4 KiB, and the host's way into it.
-fn small_memory(shared: &mut Vec<u64>) -> (Options, NonNull<u8>, impl Fn() -> Mapped + use<>) {
-    let mut options = Options::new(Level::Full.into(), 1);
-    options.ring_bytes = 4096;
-    let size = options.shared_bytes().unwrap() as usize;
-    shared.resize(size / 8, 0);
-    let base = NonNull::new(shared.as_mut_ptr().cast::<u8>()).unwrap();
-    // SAFETY: each caller keeps `shared` for longer than its collectors, and reaches it only through `base`.
-    (options, base, move || unsafe { Mapped::new(base.as_ptr(), size) })
-}
-
 #[test]
 fn every_edit_reaches_the_tape_in_order_although_the_host_is_stalled() {
-    let dir = tempfile::tempdir().unwrap();
-    let mut shared = Vec::new();
-    let (options, _, mapped) = small_memory(&mut shared);
+    let runtime = Runtime::new(1, 4096);
     let gate = Arc::new(Mutex::new(()));
     let closed = gate.lock().unwrap();
-    let host =
-        Collector::start(Box::new(Gated(mapped(), gate.clone())), &dir.path().join("t"), options).unwrap();
+    let host = start_gated(&runtime, gate.clone());
     for number in 0..1100 {
         host.edit_meta(move |meta| {
             meta.dispatch =
@@ -210,29 +130,7 @@ fn every_edit_reaches_the_tape_in_order_although_the_host_is_stalled() {
     }
     drop(closed);
     host.finish();
-    assert_eq!(argtape_format::open(&dir.path().join("t")).unwrap().meta().dispatch, Some(1100));
-}
-
-/// Memory whose frames reach the host after their head: the first two reads of them give zeros.
-struct Lagging(Mapped, u32);
-
-impl DeviceMemory for Lagging {
-    fn bytes(&self) -> u64 {
-        self.0.bytes()
-    }
-
-    fn read(&mut self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        self.0.read(offset, into)?;
-        if offset >= Layout::new(1, 4096).unwrap().data(0) && self.1 < 2 {
-            self.1 += 1;
-            into.fill(0);
-        }
-        Ok(())
-    }
-
-    fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.0.write(offset, bytes)
-    }
+    assert_eq!(runtime.tape().meta().dispatch, Some(1100));
 }
 
 /// A device whose writes reach the host's copy of the memory only when they are flushed.
@@ -275,30 +173,27 @@ impl Platform for Cached {
 
 #[test]
 fn frames_are_flushed_a_publication_at_a_time_and_read_again_if_they_lag_their_head() {
-    let dir = tempfile::tempdir().unwrap();
-    let mut shared = Vec::new();
-    let mut cache = Vec::new();
-    let (options, _, mapped) = small_memory(&mut shared);
-    let (_, own, _) = small_memory(&mut cache);
-    let host = Collector::start(Box::new(Lagging(mapped(), 0)), &dir.path().join("t"), options).unwrap();
-    let platform = Cached { own: own.addr().get(), host: mapped().into(), flushes: 0.into() };
-    // SAFETY: `cache` outlives the device, and is reached only through `own`.
-    let device = unsafe { Device::attach(own, mapped().bytes() as usize, platform) }.unwrap();
+    let runtime = Runtime::new(1, 4096);
+    let cache = Runtime::new(1, 4096);
+    // The frames reach the host after their head: the first two reads of them give zeros.
+    let mut lagging = 2;
+    let host = runtime.start(move |memory, offset, into| {
+        memory.read(offset, into)?;
+        if offset >= Layout::new(1, 4096).unwrap().data(0) && lagging > 0 {
+            lagging -= 1;
+            into.fill(0);
+        }
+        Ok(())
+    });
+    let own = cache.base.addr().get();
+    let device = cache.attach(Cached { own, host: runtime.mapped().into(), flushes: 0.into() });
     let mut collector = device.collector(0).unwrap();
     for id in 0..30 {
-        let bytes = contents(id, 100);
-        let view = View::contiguous(DType::Uint8, &[100]).unwrap();
-        let task = Step(id, TensorDescriptor::new(DeviceAddr(bytes.as_ptr() as u64), 100, &view));
-        collector.submit(&task, &Submission::default());
-        // SAFETY: the descriptor describes `bytes`.
-        unsafe {
-            collector.before_dispatch(&task);
-            collector.after_completion(&task);
-        }
+        play(&mut collector, id, 100);
         // Six frames in three publications, each of its data and then its control words.
         assert!(id > 0 || device.platform().flushes.load(Relaxed) == 6);
     }
     let summary = host.finish().summary;
     assert_eq!((summary.counts.records, summary.lost.any(), summary.damage.len()), (90, false, 0));
-    assert_eq!(sound_payloads(&argtape_format::open(&dir.path().join("t")).unwrap(), 100), 60);
+    assert_eq!(sound_payloads(&runtime.tape(), 100), 60);
 }
