@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU64};
 use std::time::Duration;
 
+use argtape_abi::shared::Header;
 use argtape_abi::{DType, DeviceAddr, Level, Selector, Stage, TaskId, TensorDescriptor, View};
 use argtape_host::{Collector, Mapped};
 use argtape_model::{Record, Run, TaskState};
@@ -256,8 +257,8 @@ fn a_bad_task_is_refused_and_its_arguments_are_counted_as_lost() {
 fn attaching_names_what_is_wrong_and_gives_no_device() {
     let bench = Bench::new(Level::Full, |_| {});
     let good = bench.options;
-    let mut zeros = [0u64; 32];
-    let mut newer = c!(good.shared.cast::<[u64; 32]>().read());
+    let mut zeros = [0u64; size_of::<Header>() / 8];
+    let mut newer = c!(good.shared.cast::<[u64; size_of::<Header>() / 8]>().read());
     newer[1] += 1;
     for (options, expected) in [
         (Options { size: good.size + 8, ..good }, ARGTAPE_DEVICE_API_MISMATCH),
