@@ -30,14 +30,15 @@ extern "C" fn pause(_: *mut c_void, _: u64) {
     std::thread::sleep(Duration::from_micros(50));
 }
 
-struct Bench {
+/// A host that records, and the memory that a device needs to attach to it.
+struct Runtime {
     host: Option<Collector>,
     options: Options,
     dir: tempfile::TempDir,
     _memory: (Vec<u64>, Vec<u8>),
 }
 
-impl Bench {
+impl Runtime {
     fn new(level: Level, edit: impl FnOnce(&mut argtape_host::Options)) -> Self {
         let mut asked = argtape_host::Options::new(level.into(), 2);
         asked.ring_bytes = 4096;
@@ -153,14 +154,14 @@ fn slots_with_payloads(run: &Run, id: u64) -> Vec<u16> {
 
 #[test]
 fn everything_that_c_says_of_a_task_reaches_the_tape() {
-    let mut bench = Bench::new(Level::Full, |_| {});
+    let mut runtime = Runtime::new(Level::Full, |_| {});
     let arguments = Arguments::new();
     let flags = ARGTAPE_DEPS_KNOWN | ARGTAPE_EARLY_DISPATCH;
     let deps = [3, 4];
     let submission = Submission { flags, deps: deps.as_ptr(), dep_count: 2, ..marking(0) };
-    assert_eq!(play(bench.attach(), &arguments.task(9), &submission), [ARGTAPE_DEVICE_OK; 3]);
+    assert_eq!(play(runtime.attach(), &arguments.task(9), &submission), [ARGTAPE_DEVICE_OK; 3]);
 
-    let run = bench.finish();
+    let run = runtime.finish();
     let task = run.task(TaskId(9)).unwrap().unwrap();
     let records = run.records(TaskId(9)).unwrap();
     assert_eq!((task.deps(), task.blocks, task.early_dispatch), (&[TaskId(3), TaskId(4)][..], Some(3), true));
@@ -174,14 +175,14 @@ fn everything_that_c_says_of_a_task_reaches_the_tape() {
 
 #[test]
 fn selective_mode_keeps_only_what_is_marked_from_then_on() {
-    let mut bench = Bench::new(Level::Full, |_| {});
+    let mut runtime = Runtime::new(Level::Full, |_| {});
     let arguments = Arguments::new();
-    let device = bench.attach();
+    let device = runtime.attach();
     play(device, &arguments.task(0), null());
     assert_eq!(c!(argtape_device_enable_selective(device)), ARGTAPE_DEVICE_OK);
     play(device, &arguments.task(1), &marking(0b10));
     play(device, &arguments.task(2), null());
-    let run = bench.finish();
+    let run = runtime.finish();
     assert_eq!([0, 1, 2].map(|id| slots_with_payloads(&run, id)), [vec![0, 1], vec![1], vec![]]);
 }
 
@@ -189,20 +190,20 @@ fn selective_mode_keeps_only_what_is_marked_from_then_on() {
 fn the_hybrid_level_says_that_it_wants_run_inputs_and_keeps_them() {
     let mut selector = Selector::default();
     selector.run_inputs = true;
-    let mut bench = Bench::new(Level::Hybrid(selector), |_| {});
+    let mut runtime = Runtime::new(Level::Hybrid(selector), |_| {});
     let arguments = Arguments::new();
-    let device = bench.attach();
+    let device = runtime.attach();
     let State { rings, level, wants_run_inputs, marks, .. } = state(device);
     assert_eq!((rings, level, wants_run_inputs, marks >= 8), (2, 3, 1, true));
     play(device, &arguments.task(0), &Submission { run_inputs: 1, ..marking(0) });
-    assert_eq!(slots_with_payloads(&bench.finish(), 0), [0]);
+    assert_eq!(slots_with_payloads(&runtime.finish(), 0), [0]);
 }
 
 #[test]
 fn a_crashed_task_keeps_its_signal_its_span_and_its_partial_output() {
-    let mut bench = Bench::new(Level::Full, |asked| asked.profiling = true);
+    let mut runtime = Runtime::new(Level::Full, |asked| asked.profiling = true);
     let arguments = Arguments::new();
-    let device = bench.attach();
+    let device = runtime.attach();
     let task = arguments.task(1);
     let statuses = c!([
         argtape_device_submit(device, 1, &task, null()),
@@ -212,7 +213,7 @@ fn a_crashed_task_keeps_its_signal_its_span_and_its_partial_output() {
         argtape_device_abandon(device, 0, &task),
     ]);
     assert_eq!((statuses, state(device).profiling), ([ARGTAPE_DEVICE_OK; 5], 1));
-    let run = bench.finish();
+    let run = runtime.finish();
     let task = run.task(TaskId(1)).unwrap().unwrap();
     assert_eq!(task.state, TaskState::Faulted { signal: 11, addr: DeviceAddr(0x40) });
     assert_eq!(task.timing.unwrap().spans, [argtape_model::Span::new(30, 100, 250)]);
@@ -222,10 +223,10 @@ fn a_crashed_task_keeps_its_signal_its_span_and_its_partial_output() {
 
 #[test]
 fn a_host_that_stops_draining_costs_the_deadline_once() {
-    let mut bench = Bench::new(Level::Full, |asked| asked.deadline = Duration::from_micros(20));
-    let device = bench.attach();
+    let mut runtime = Runtime::new(Level::Full, |asked| asked.deadline = Duration::from_micros(20));
+    let device = runtime.attach();
     let arguments = Arguments::new();
-    bench.finish();
+    runtime.finish();
     play(device, &arguments.task(0), null());
     let waited = state(device).waited_ns;
     play(device, &arguments.task(1), null());
@@ -234,9 +235,9 @@ fn a_host_that_stops_draining_costs_the_deadline_once() {
 
 #[test]
 fn a_bad_task_is_refused_and_its_arguments_are_counted_as_lost() {
-    let mut bench = Bench::new(Level::Full, |_| {});
+    let mut runtime = Runtime::new(Level::Full, |_| {});
     let arguments = Arguments::new();
-    let device = bench.attach();
+    let device = runtime.attach();
     let bad = [
         Task { tensors: null(), ..arguments.task(0) },
         Task { roles: null(), ..arguments.task(1) },
@@ -248,15 +249,15 @@ fn a_bad_task_is_refused_and_its_arguments_are_counted_as_lost() {
     for task in &bad {
         assert_eq!(play(device, task, null())[1..], [ARGTAPE_DEVICE_BAD_TASK; 2], "task {}", task.id);
     }
-    let run = bench.finish();
+    let run = runtime.finish();
     let summary = run.summary();
     assert_eq!((summary.counts.tasks, summary.counts.records, summary.lost.records), (6, 0, 5 * 3 + 32 + 1));
 }
 
 #[test]
 fn attaching_names_what_is_wrong_and_gives_no_device() {
-    let bench = Bench::new(Level::Full, |_| {});
-    let good = bench.options;
+    let runtime = Runtime::new(Level::Full, |_| {});
+    let good = runtime.options;
     let mut zeros = [0u64; size_of::<Header>() / 8];
     let mut newer = c!(good.shared.cast::<[u64; size_of::<Header>() / 8]>().read());
     newer[1] += 1;
@@ -284,23 +285,23 @@ fn attaching_names_what_is_wrong_and_gives_no_device() {
 
 #[test]
 fn attaching_again_is_refused_and_the_recording_goes_on() {
-    let mut bench = Bench::new(Level::Full, |_| {});
+    let mut runtime = Runtime::new(Level::Full, |_| {});
     let arguments = Arguments::new();
-    let device = bench.attach();
+    let device = runtime.attach();
     let mut second = null_mut();
     assert_eq!(c!(argtape_device_submit(device, 1, &arguments.task(0), null())), ARGTAPE_DEVICE_OK);
-    assert_eq!(c!(argtape_device_attach(&bench.options, &mut second)), ARGTAPE_DEVICE_ALREADY_USED);
+    assert_eq!(c!(argtape_device_attach(&runtime.options, &mut second)), ARGTAPE_DEVICE_ALREADY_USED);
     assert_eq!(play(device, &arguments.task(1), null()), [ARGTAPE_DEVICE_OK; 3]);
-    let run = bench.finish();
+    let run = runtime.finish();
     assert_eq!((run.summary().counts.tasks, run.summary().lost.any()), (2, false));
     assert_eq!(slots_with_payloads(&run, 1), [0, 1]);
 }
 
 #[test]
 fn a_task_that_never_runs_gives_its_mark_back_and_leaves_no_record() {
-    let mut bench = Bench::new(Level::Partial, |_| {});
+    let mut runtime = Runtime::new(Level::Partial, |_| {});
     let arguments = Arguments::new();
-    let device = bench.attach();
+    let device = runtime.attach();
     let skipped = 2 * state(device).marks;
     for id in 0..skipped {
         let task = Task { id, ..arguments.task(0) };
@@ -311,16 +312,16 @@ fn a_task_that_never_runs_gives_its_mark_back_and_leaves_no_record() {
         assert_eq!(statuses, [ARGTAPE_DEVICE_OK; 2]);
     }
     play(device, &Task { id: skipped, ..arguments.task(0) }, &marking(0b01));
-    let run = bench.finish();
+    let run = runtime.finish();
     assert_eq!(run.task(TaskId(0)).unwrap().unwrap().state, TaskState::Submitted);
     assert_eq!((run.summary().counts.records, slots_with_payloads(&run, skipped)), (1, vec![0]));
 }
 
 #[test]
 fn hooks_check_the_device_the_ring_and_their_pointers() {
-    let bench = Bench::new(Level::Full, |_| {});
+    let runtime = Runtime::new(Level::Full, |_| {});
     let arguments = Arguments::new();
-    let device = bench.attach();
+    let device = runtime.attach();
     let task = arguments.task(0);
     let no_deps = Submission { flags: ARGTAPE_DEPS_KNOWN, dep_count: 1, ..marking(0) };
     assert_eq!(c!(argtape_device_submit(device, 0, &task, &no_deps)), ARGTAPE_DEVICE_NULL_POINTER);
@@ -339,21 +340,21 @@ fn a_call_on_a_ring_that_is_in_use_is_refused() {
     extern "C" fn interrupt(_: *mut c_void, _: *const c_void, _: usize) {
         STATUS.store(c!(argtape_device_fault(DEVICE.load(Relaxed), 0, 1, 11, 0)), Relaxed);
     }
-    let mut bench = Bench::new(Level::Full, |_| {});
-    bench.options.flush = Some(interrupt);
-    DEVICE.store(bench.attach(), Relaxed);
+    let mut runtime = Runtime::new(Level::Full, |_| {});
+    runtime.options.flush = Some(interrupt);
+    DEVICE.store(runtime.attach(), Relaxed);
     assert_eq!(c!(argtape_device_fault(DEVICE.load(Relaxed), 0, 1, 11, 0)), ARGTAPE_DEVICE_OK);
     assert_eq!(STATUS.load(Relaxed), ARGTAPE_DEVICE_BUSY);
 }
 
 #[test]
 fn a_buffer_that_is_taken_once_gives_payloads_at_a_level_that_keeps_none() {
-    let mut bench = Bench::new(Level::Hybrid(Selector::default()), |_| {});
+    let mut runtime = Runtime::new(Level::Hybrid(Selector::default()), |_| {});
     let arguments = Arguments::new();
     let mut table = [0xffu8; 1 + ARGTAPE_DEVICE_ONCE_BYTES];
-    bench.options.once_storage = table[1..].as_mut_ptr().cast();
-    bench.options.once_storage_bytes = ARGTAPE_DEVICE_ONCE_BYTES;
-    let device = bench.attach();
+    runtime.options.once_storage = table[1..].as_mut_ptr().cast();
+    runtime.options.once_storage_bytes = ARGTAPE_DEVICE_ONCE_BYTES;
+    let device = runtime.attach();
     let task = arguments.task(0);
     let input = c!(task.tensors.read_unaligned()).buffer_addr;
     assert_eq!(c!(argtape_device_take_once(device, 1, 0, 6, 5)), ARGTAPE_DEVICE_NULL_POINTER);
@@ -364,7 +365,7 @@ fn a_buffer_that_is_taken_once_gives_payloads_at_a_level_that_keeps_none() {
     play(device, &arguments.task(1), null());
     assert_eq!(c!(argtape_device_check_all_again(device, 1)), ARGTAPE_DEVICE_OK);
 
-    let run = bench.finish();
+    let run = runtime.finish();
     assert_eq!(run.read(&run.records(TaskId(0)).unwrap()[0]).unwrap(), [1, 4, 2, 5, 3, 6]);
     assert_eq!((slots_with_payloads(&run, 1), &run.meta().unconfirmed), (vec![], &vec![]));
 }
