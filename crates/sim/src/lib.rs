@@ -29,6 +29,7 @@ mod heap;
 mod options;
 mod orchestrator;
 mod payload;
+mod pending;
 mod platform;
 mod ranks;
 mod report;
