@@ -134,16 +134,6 @@ impl Collector {
         }
     }
 
-    /// Has the tape say that the tasks which never finished are what stopped the run.
-    pub fn mark_hung(&self) {
-        self.edit_meta(|meta| meta.facts.ended_in_a_hang = true);
-    }
-
-    /// Has the tape say that the run ended before its program did, and why.
-    pub fn mark_stopped(&self, why: String) {
-        self.edit_meta(|meta| meta.stopped = Some(why));
-    }
-
     /// Drains what is left and closes the tape. Call it once the device has stopped publishing.
     pub fn finish(mut self) -> Recording {
         self.join().unwrap_or_else(|| Recording {

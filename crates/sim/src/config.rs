@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -97,14 +97,15 @@ impl RunConfig {
         self.rounds.get() > 1 && self.dump_round.is_none()
     }
 
-    /// What round `round` records, if it has a tape at all. Without a round picked, only times are
+    /// Where round `round` records and what, if it has a tape at all. Without a round picked, only times are
     /// kept of several, and those of the last, which is warm.
-    pub(crate) fn dump_of(&self, round: u32) -> Option<DumpConfig> {
-        self.tape.as_ref().filter(|_| round == self.dump_round.unwrap_or(self.rounds.get() - 1))?;
+    pub(crate) fn tape_of(&self, round: u32) -> Option<(&Path, DumpConfig)> {
+        let tape =
+            self.tape.as_deref().filter(|_| round == self.dump_round.unwrap_or(self.rounds.get() - 1))?;
         if self.repeats_without_dump() {
-            self.runtime_profiling.then(DumpConfig::default)
+            self.runtime_profiling.then(|| (tape, DumpConfig::default()))
         } else {
-            Some(self.dump.clone())
+            Some((tape, self.dump.clone()))
         }
     }
 }

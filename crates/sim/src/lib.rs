@@ -39,6 +39,7 @@ mod run;
 mod scene;
 mod scheduler;
 mod simulator;
+mod stop;
 mod tensor;
 mod watchdog;
 

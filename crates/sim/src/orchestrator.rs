@@ -6,20 +6,20 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use argtape_abi::{DType, DeviceAddr, Slot, SlotSet, TaskId, View};
+use argtape_abi::{DType, DeviceAddr, SlotSet, TaskId, View};
 use argtape_aicpu::{ReadOnly, Submission};
 use argtape_kernel::Launch;
-use argtape_model::BufferInfo;
+use argtape_model::{BufferInfo, text};
 use argtape_numeric::Array;
 
 use crate::config::MAX_TASKS_IN_FLIGHT;
 use crate::hazards::{Joiner, Set, Waits};
 use crate::heap::Allocation;
 use crate::payload::{Job, TaskPayload};
-use crate::platform::Collector;
+use crate::platform::{self, Collector};
 use crate::round::Round;
 use crate::watchdog::Watchdog;
-use crate::{Arg, Error, Result, Tensor};
+use crate::{Arg, Error, Result, RunReport, Tensor, stop};
 
 thread_local! {
     /// Whether the orchestration on this thread has asked for a selective dump.
@@ -37,16 +37,16 @@ pub fn enable_dump_tensor_selective() {
 /// The orchestration's handle on its run.
 pub struct Orchestrator<'a> {
     round: &'a Round<'a>,
-    pub(crate) collector: Collector<'a>,
+    collector: Collector<'a>,
     pub(crate) watchdog: Watchdog<'a>,
-    pub(crate) submitted: u64,
+    submitted: u64,
     /// Of the task that is being submitted.
     waits: Waits,
     joiner: Joiner,
     windows: HashSet<DeviceAddr>,
     /// Held until they are checked again.
     taken_once: Vec<Arc<Allocation>>,
-    pub(crate) not_taken_once: u64,
+    not_taken_once: u64,
 }
 
 impl fmt::Debug for Orchestrator<'_> {
@@ -56,18 +56,35 @@ impl fmt::Debug for Orchestrator<'_> {
 }
 
 impl<'a> Orchestrator<'a> {
-    pub(crate) fn new(round: &'a Round<'a>, collector: Collector<'a>, watchdog: Watchdog<'a>) -> Self {
+    pub(crate) fn new(round: &'a Round<'a>) -> Self {
         SELECTIVE.set(false);
         Self {
             round,
-            collector,
-            watchdog,
+            collector: platform::collector(round.device(), 0),
+            watchdog: Watchdog::new(&round.runtime, &round.simulator.progress, round.config.timeout),
             submitted: 0,
             waits: Waits::default(),
             joiner: Joiner::default(),
             windows: HashSet::new(),
             taken_once: Vec::new(),
             not_taken_once: 0,
+        }
+    }
+
+    /// Makes the last records, once the schedulers have ended, and tells `report` how the round went.
+    pub(crate) fn finish(mut self, report: &mut RunReport) {
+        report.tasks = self.submitted;
+        report.completed = self.round.runtime.state.lock().completed;
+        report.stop = stop::abandon(self.round, &mut self.collector, &self.watchdog);
+        self.collector.check_all_again();
+        if self.not_taken_once > 0 {
+            let warning = format!(
+                "{} could not be taken once, and got records as any other does: the budget or the device's table \
+                 was full, or a copy was lost",
+                text::count(self.not_taken_once, "buffer")
+            );
+            self.round.note(warning.clone());
+            report.warnings.push(warning);
         }
     }
 
@@ -102,9 +119,7 @@ impl<'a> Orchestrator<'a> {
         let info = BufferInfo::new(name, tensor.allocation.buffer, tensor.view);
         self.round.runtime.link.share(&info, &tensor)?;
         self.windows.insert(tensor.addr());
-        if let Some(host) = self.round.host() {
-            host.edit_meta(|meta| meta.windows.push(info));
-        }
+        self.round.edit_meta(|meta| meta.windows.push(info));
         Ok(tensor)
     }
 
@@ -124,9 +139,9 @@ impl<'a> Orchestrator<'a> {
             _ => {}
         }
         let allocation = Arc::new(allocated?.0);
-        if let Some((host, name)) = self.round.host().zip(named) {
+        if named.is_some() {
             let info = BufferInfo::new(name, allocation.buffer, view);
-            host.edit_meta(|meta| meta.buffers.push(info));
+            self.round.edit_meta(|meta| meta.buffers.push(info));
         }
         Ok(Tensor { allocation, view })
     }
@@ -158,7 +173,7 @@ impl<'a> Orchestrator<'a> {
         if allocation.has_writer.load(Relaxed) {
             self.wait()?;
         }
-        if self.round.host().is_none() {
+        if self.round.recording.is_none() {
             return Ok(());
         }
         let buffer = ReadOnly::new(tensor.addr(), allocation.buffer.generation, allocation.bytes);
@@ -240,11 +255,11 @@ impl<'a> Orchestrator<'a> {
     fn find_deps(&mut self, id: TaskId, arg: &Arg) -> SlotSet {
         let mut sets = Vec::new();
         let mut run_inputs = SlotSet::EMPTY;
-        for (slot, (tensor, role)) in (0..).zip(&arg.tensors) {
+        for (slot, (tensor, role)) in SlotSet::ALL.iter().zip(&arg.tensors) {
             let mut history = tensor.allocation.history.lock();
             let produced = history.writers(&tensor.view, &mut sets);
             if role.reads() && (!produced || self.windows.contains(&tensor.addr())) {
-                run_inputs = run_inputs.union(Slot::new(slot).into_iter().collect());
+                run_inputs.insert(slot);
             }
             if role.writes() {
                 history.readers(&tensor.view, &mut sets);

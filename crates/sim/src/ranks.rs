@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::Builder;
 
 use argtape_abi::comm::MAX_RANKS;
@@ -39,13 +40,12 @@ impl Simulator {
         let mut culprit = None;
         for number in 0..self.config.rounds.get() {
             drop(values);
-            let fabric = Fabric::new(ranks, self.config.dump_of(number).is_some());
+            let fabric = Fabric::new(ranks, self.config.tape_of(number).is_some());
             let results = run_round(&chips, &fabric, number, &mut reports, &orchestration);
             fabric.close();
-            culprit = fabric
-                .halt
-                .get()
-                .and_then(|halt| if let Halt::Rank(rank) = *halt { Some(rank) } else { None });
+            if let Some(&Halt::Rank(rank)) = fabric.halt.get() {
+                culprit = Some(rank);
+            }
             values = results?.into_iter().collect();
             if reports.iter().any(|report| report.stop.is_some()) {
                 values = None;
@@ -56,7 +56,7 @@ impl Simulator {
     }
 
     fn as_rank(&self, rank: u32, ranks: u32) -> Self {
-        let mut chip = self.duplicate();
+        let mut chip = self.clone();
         chip.config.rank = Some(rank);
         chip.config.ranks = Some(ranks);
         chip.config.tape = self.config.tape.as_deref().map(|folder| rank_tape(folder, rank));
@@ -86,7 +86,7 @@ impl Simulator {
 
 fn run_round<T: Send>(
     chips: &[Simulator],
-    fabric: &std::sync::Arc<Fabric>,
+    fabric: &Arc<Fabric>,
     number: u32,
     reports: &mut [RunReport],
     orchestration: &(impl Fn(&mut Orchestrator<'_>) -> Result<T> + Sync),
@@ -95,13 +95,11 @@ fn run_round<T: Send>(
         let mut threads = Vec::new();
         for ((rank, chip), report) in (0..).zip(chips).zip(reports) {
             let link = Link::new(fabric, rank, &chip.config);
-            report.rounds += 1;
             let stop = move || fabric.stop(rank.into());
             let run = move || {
-                let round = Round::start(chip, number, link);
-                round
-                    .and_then(|round| round.run(&chip.progress, report, orchestration))
-                    .inspect_err(|_| stop())
+                let result =
+                    Round::start(chip, number, link).and_then(|round| round.run(report, orchestration));
+                result.inspect_err(|_| stop())
             };
             let thread = Builder::new().name(format!("argtape-rank-{rank}")).spawn_scoped(scope, run);
             threads.push(thread.inspect_err(|_| stop()));

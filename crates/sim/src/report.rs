@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use argtape_abi::TaskId;
+use argtape_host::Recording;
 use argtape_model::{Kernels, Lost, text};
 use serde::Serialize;
 
@@ -92,7 +93,38 @@ pub enum StopKind {
     Peer,
 }
 
+/// Each warning once, with the ranks that gave it unless all did.
+fn warnings_of(ranks: &[RunReport]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for warning in ranks.iter().flat_map(|own| &own.warnings) {
+        let on: Vec<usize> =
+            (0..ranks.len()).filter(|&rank| ranks[rank].warnings.contains(warning)).collect();
+        let warning = match on.len() {
+            everywhere if everywhere == ranks.len() => warning.clone(),
+            1 => format!("rank {}: {warning}", on[0]),
+            _ => format!("ranks {}: {warning}", text::list(on, 8)),
+        };
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+    warnings
+}
+
 impl RunReport {
+    /// Takes what the tape at `path` holds and lacks.
+    pub(crate) fn add_tape(&mut self, path: &Path, Recording { summary, failure, .. }: Recording) {
+        self.tape = Some(path.to_owned());
+        self.records = summary.counts.records;
+        self.payload_bytes = summary.counts.payload_bytes;
+        self.stored_bytes = summary.stored_bytes;
+        self.lost = summary.lost;
+        self.waited = summary.waited;
+        let damage = summary.damage.first().map(|damage| damage.message.clone());
+        self.failure = failure.map(|error| error.to_string()).or(damage);
+        self.warnings.extend(summary.warnings);
+    }
+
     /// Adds up the ranks' reports. `culprit` is the rank that stopped first.
     pub(crate) fn of_ranks(mut ranks: Vec<Self>, folder: Option<&Path>, culprit: Option<u32>) -> Self {
         let mut all = Self::default();
@@ -112,16 +144,7 @@ impl RunReport {
             all.tape = all.tape.or(own.tape.as_ref().and(folder).map(Path::to_owned));
             all.failure = all.failure.or(own.failure.as_ref().map(|why| format!("rank {rank}: {why}")));
         }
-        for warning in ranks.iter().flat_map(|own| &own.warnings) {
-            let on: Vec<usize> =
-                (0..ranks.len()).filter(|&rank| ranks[rank].warnings.contains(warning)).collect();
-            let warning = match on.len() {
-                everywhere if everywhere == ranks.len() => warning.clone(),
-                1 => format!("rank {}: {warning}", on[0]),
-                _ => format!("ranks {}: {warning}", text::list(on, 8)),
-            };
-            all.warnings.extend(Some(warning).filter(|warning| !all.warnings.contains(warning)));
-        }
+        all.warnings = warnings_of(&ranks);
         let stops = ranks.iter().filter_map(|own| own.stop.as_ref());
         let cause = stops
             .min_by_key(|stop| (stop.kind != StopKind::Crashed, stop.rank != culprit, stop.task.is_none()));

@@ -1,11 +1,13 @@
 //! What one pass of an orchestration has: its scheduler, its device memory and its recording.
 
+use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Instant;
 
 use argtape_abi::DumpConfig;
 use argtape_host::Options;
+use argtape_model::Meta;
 
 use crate::comm::Link;
 use crate::heap::Heap;
@@ -19,10 +21,11 @@ pub(crate) struct Round<'a> {
     pub number: u32,
     pub heap: Arc<Heap>,
     pub runtime: Arc<Runtime>,
-    pub recording: Option<Recording>,
+    pub recording: Option<Recording<'a>>,
 }
 
-pub(crate) struct Recording {
+pub(crate) struct Recording<'a> {
+    pub path: &'a Path,
     pub host: argtape_host::Collector,
     device: Device,
     /// Dropped after `device`, which points into it.
@@ -34,41 +37,41 @@ impl<'a> Round<'a> {
         let config = &simulator.config;
         let chip = &simulator.chip;
         let epoch = Instant::now();
-        let recording = config
-            .dump_of(number)
-            .map(|dump| Recording::start(simulator, dump, number, epoch))
-            .transpose()?
-            .flatten();
-        let runtime = Runtime::new(
-            chip.clusters(),
-            Some(epoch).filter(|_| config.runtime_profiling && recording.is_some()),
-            link,
-        );
+        let start = |(path, dump)| Recording::start(simulator, path, dump, number, epoch);
+        let recording = config.tape_of(number).map(start).transpose()?;
+        let is_timed = config.runtime_profiling && recording.is_some();
+        let runtime = Runtime::new(chip.clusters(), is_timed.then_some(epoch), link);
         runtime.link.attach(Arc::downgrade(&runtime));
         Ok(Self { simulator, config, number, heap: Heap::new(chip.clone()), runtime, recording })
-    }
-
-    pub fn host(&self) -> Option<&argtape_host::Collector> {
-        self.recording.as_ref().map(|recording| &recording.host)
     }
 
     pub fn device(&self) -> Option<&Device> {
         self.recording.as_ref().map(|recording| &recording.device)
     }
 
+    /// Changes what the tape says of the run, if there is a tape.
+    pub fn edit_meta(&self, edit: impl FnOnce(&mut Meta) + Send + 'static) {
+        if let Some(recording) = &self.recording {
+            recording.host.edit_meta(edit);
+        }
+    }
+
     /// Puts a remark in the tape.
     pub fn note(&self, note: String) {
-        if let Some(host) = self.host() {
-            host.edit_meta(|meta| meta.notes.push(note));
-        }
+        self.edit_meta(|meta| meta.notes.push(note));
     }
 }
 
-impl Recording {
-    fn start(simulator: &Simulator, dump: DumpConfig, round: u32, epoch: Instant) -> Result<Option<Self>> {
+impl<'a> Recording<'a> {
+    fn start(
+        simulator: &Simulator,
+        path: &'a Path,
+        dump: DumpConfig,
+        round: u32,
+        epoch: Instant,
+    ) -> Result<Self> {
         let config = &simulator.config;
         let chip = &simulator.chip;
-        let Some(path) = &config.tape else { return Ok(None) };
         config.inputs.check_output(path)?;
         let mut options = Options::new(dump, chip.aicpu_threads());
         options.profiling = config.runtime_profiling;
@@ -76,24 +79,16 @@ impl Recording {
         options.ring_bytes = config.ring_bytes;
         options.deadline = config.deadline;
         options.meta = simulator.meta();
-        if config.rounds.get() > 1 {
-            options
-                .meta
-                .notes
-                .push(format!("this is round {round} of rounds 0 to {}", config.rounds.get() - 1));
+        if let last @ 1.. = config.rounds.get() - 1 {
+            options.meta.notes.push(format!("this is round {round} of rounds 0 to {last}"));
         }
         let rings = Region::new(options.shared_bytes()?)?;
         let host = argtape_host::Collector::start(chip.link(rings.clone()), path, options)?;
         let base =
             NonNull::new(rings.base()).ok_or_else(|| std::io::Error::other("the rings have no address"))?;
+        let platform = Aicpu::new(epoch, config.ring_bytes, host.waker(), config.steer.clone());
         // SAFETY: the region is new, and is kept beside the device.
-        let device = unsafe {
-            Device::attach(
-                base,
-                rings.bytes(),
-                Aicpu::new(epoch, config.ring_bytes, host.waker(), config.steer.clone()),
-            )
-        };
-        Ok(Some(Self { device: device.map_err(argtape_host::Error::from)?, host, _rings: rings }))
+        let device = unsafe { Device::attach(base, rings.bytes(), platform) };
+        Ok(Self { path, host, device: device.map_err(argtape_host::Error::from)?, _rings: rings })
     }
 }

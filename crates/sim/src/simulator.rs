@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use argtape_abi::{CoreKind, FuncId, Lane, Lanes, Level, MAX_SLOTS, Slot, SlotSet};
+use argtape_abi::{CoreKind, FuncId, Lane, Lanes, Level, MAX_SLOTS, SlotSet};
 use argtape_kernel::Kernel;
 use argtape_model::{KernelInfo, Meta, Progress, text};
 
 use crate::{Chip, Error, Result, RunConfig, RunReport, cores, fault};
 
 /// A simulated chip that is ready to run orchestrations.
+#[derive(Clone)]
 pub struct Simulator {
     pub(crate) chip: Arc<dyn Chip>,
     pub(crate) config: RunConfig,
@@ -21,10 +22,8 @@ pub struct Simulator {
 #[derive(Clone)]
 struct Loaded {
     func: FuncId,
-    name: String,
-    arguments: BTreeMap<Slot, String>,
-    core: CoreKind,
     kernel: Kernel,
+    info: KernelInfo,
 }
 
 impl fmt::Debug for Simulator {
@@ -58,7 +57,15 @@ impl Simulator {
             return Err(Error::Invalid(format!("func id {id} is taken")));
         }
         kernel.load()?;
-        self.kernels.insert(id, Loaded { func, name: name.into(), arguments: BTreeMap::new(), core, kernel });
+        let build = kernel.build().clone();
+        let mut info = KernelInfo::default();
+        info.name = (!name.is_empty()).then(|| name.to_owned());
+        info.core = Some(core);
+        info.build.hash = build.hash;
+        info.build.compiler = build.compiler;
+        info.build.version = build.version;
+        info.build.flags = build.flags;
+        self.kernels.insert(id, Loaded { func, kernel, info });
         Ok(())
     }
 
@@ -70,24 +77,13 @@ impl Simulator {
             return Err(Error::Invalid(format!("{} names, for at most {MAX_SLOTS} arguments", names.len())));
         }
         let names = SlotSet::ALL.iter().zip(names.iter().map(|name| text::name(name.as_ref().trim())));
-        kernel.arguments = names.filter(|(_, name)| !name.is_empty()).collect();
+        kernel.info.arguments = names.filter(|(_, name)| !name.is_empty()).collect();
         Ok(())
     }
 
     /// Counts completed tasks in `progress`. Cancelling that stops the run as Ctrl-C does.
     pub fn report_to(&mut self, progress: &Progress) {
         self.progress = progress.clone();
-    }
-
-    /// Another chip with the same kernels and settings.
-    pub(crate) fn duplicate(&self) -> Self {
-        let Self { chip, config, kernels, progress } = self;
-        Self {
-            chip: chip.clone(),
-            config: config.clone(),
-            kernels: kernels.clone(),
-            progress: progress.clone(),
-        }
     }
 
     /// Gets ready for the first round, and starts the report.
@@ -118,9 +114,9 @@ impl Simulator {
         let mut kernels = [None, None, None];
         for func in funcs {
             let loaded = self.kernels.get(func).ok_or_else(|| format!("no kernel has func id {func}"))?;
-            let lane = Lane::ALL
-                .into_iter()
-                .find(|&lane| lane.kind() == loaded.core && lanes.0[lane as usize].is_none());
+            let suits =
+                |&lane: &Lane| Some(lane.kind()) == loaded.info.core && lanes.0[lane as usize].is_none();
+            let lane = Lane::ALL.into_iter().find(suits);
             let lane = lane.ok_or("a cluster has one aic and two aiv cores, and these kernels need more")?;
             lanes.0[lane as usize] = Some(loaded.func);
             kernels[lane as usize] = Some(loaded.kernel.clone());
@@ -145,18 +141,7 @@ impl Simulator {
         meta.ranks = self.config.ranks;
         meta.cores = cores::kinds(self.chip.clusters());
         meta.pins.clone_from(&self.config.pins);
-        for Loaded { func, name, arguments, core, kernel } in self.kernels.values() {
-            let mut info = KernelInfo::default();
-            let build = kernel.build().clone();
-            info.name = Some(name.clone()).filter(|name| !name.is_empty());
-            info.core = Some(*core);
-            info.build.hash = build.hash;
-            info.build.compiler = build.compiler;
-            info.build.version = build.version;
-            info.build.flags = build.flags;
-            info.arguments.clone_from(arguments);
-            meta.kernels.insert(*func, info);
-        }
+        meta.kernels = self.kernels.values().map(|loaded| (loaded.func, loaded.info.clone())).collect();
         meta
     }
 }

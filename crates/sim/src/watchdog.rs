@@ -132,20 +132,24 @@ impl<'a> Watchdog<'a> {
     /// unfinished ones are the ones to look at.
     pub fn let_running_tasks_end(&self) {
         let by_peer = matches!(self.runtime.link.fabric.halt.get(), Some(Halt::Rank(_)));
-        if !(matches!(self.alarm, Some(Alarm::Crash | Alarm::Interrupt))
-            || by_peer && matches!(self.alarm, Some(Alarm::Halted)))
-        {
-            return;
+        match self.alarm {
+            Some(Alarm::Crash | Alarm::Interrupt) => {}
+            Some(Alarm::Halted) if by_peer => {}
+            _ => return,
         }
         let end = Instant::now() + GRACE;
         let mut state = self.runtime.state.lock();
-        let asleep = || self.runtime.asleep.load(Relaxed);
-        while Instant::now() < end
-            && !(asleep() > 0 && state.is_idle() && state.running_kernels(asleep().into()) == 0)
-            && (state.recording > 0
-                || state.tasks.values().filter(|task| task.dispatched).count() > self.crashes(&state).len())
-        {
+        while Instant::now() < end && self.may_complete_a_task(&state) {
             self.runtime.progress.wait_for(&mut state, POLL);
         }
+    }
+
+    fn may_complete_a_task(&self, state: &State) -> bool {
+        let asleep = self.runtime.asleep.load(Relaxed).into();
+        if asleep > 0 && state.is_idle() && state.running_kernels(asleep) == 0 {
+            return false;
+        }
+        let dispatched = state.tasks.values().filter(|task| task.dispatched).count();
+        state.recording > 0 || dispatched > self.crashes(state).len()
     }
 }

@@ -59,6 +59,7 @@ pub(crate) trait RankRuntime: Send + Sync {
     fn refuse(&self, task: TaskId, why: String);
 }
 
+#[derive(Default)]
 pub(crate) struct Fabric {
     pub(super) state: Mutex<State>,
     pub(super) woken: Condvar,
@@ -69,6 +70,7 @@ pub(crate) struct Fabric {
     pub completed: AtomicU64,
 }
 
+#[derive(Default)]
 pub(super) struct State {
     /// `None` until the rank has started.
     pub runtimes: Vec<Option<Weak<dyn RankRuntime>>>,
@@ -129,15 +131,24 @@ impl State {
 
     /// Logs and returns the waits under way. `hopeless` says that nothing could end them.
     pub fn unanswered(&mut self, hopeless: bool) -> Vec<(Caller, Event)> {
-        let waits = self.sleeping.iter().filter_map(|(&caller, sleep)| {
-            let Sleep::Signal(at, mut wait) = *sleep else { return None };
+        let mut waits = Vec::new();
+        for (caller, at, mut wait) in self.waits() {
             wait.op = Op::UNANSWERED;
             wait.harmed = hopeless.into();
             wait.value |= u64::from(at.signal().cast_unsigned()) << 32;
             wait.origin = self.signallers.owing(at, self.windows.len() as u16);
-            Some((caller, wait))
+            waits.push((caller, self.log(caller, wait)));
+        }
+        waits
+    }
+
+    /// The kernels that sleep for a signal.
+    pub fn waits(&self) -> Vec<(Caller, Spot, Event)> {
+        let waits = self.sleeping.iter().filter_map(|(&caller, sleep)| match *sleep {
+            Sleep::Signal(at, wait) => Some((caller, at, wait)),
+            _ => None,
         });
-        waits.collect::<Vec<_>>().into_iter().map(|(caller, wait)| (caller, self.log(caller, wait))).collect()
+        waits.collect()
     }
 
     pub fn copy_at(&self, base: DeviceAddr) -> Result<(u16, u16), String> {
@@ -164,23 +175,10 @@ impl Fabric {
         let state = State {
             runtimes: vec![None; chips as usize],
             windows: vec![Vec::new(); chips as usize],
-            copies: HashMap::new(),
-            transfers: BTreeMap::new(),
-            signals: BTreeMap::new(),
-            signallers: Signallers::default(),
-            sleeping: BTreeMap::new(),
-            waiting_since: None,
-            seq: 0,
             logs: recorded.then(HashMap::new),
-            closed: false,
+            ..State::default()
         };
-        Arc::new(Self {
-            state: Mutex::new(state),
-            woken: Condvar::new(),
-            delivery: OnceLock::new(),
-            halt: OnceLock::new(),
-            completed: AtomicU64::new(0),
-        })
+        Arc::new(Self { state: Mutex::new(state), ..Self::default() })
     }
 
     /// Has the delivery thread look whether every kernel sleeps. It takes no lock.
@@ -224,27 +222,9 @@ impl Link {
     /// Lets the other ranks reach `tensor` as this rank's next window.
     pub fn share(&self, info: &BufferInfo, tensor: &Tensor) -> Result<()> {
         let fabric = &self.fabric;
-        let own = usize::from(self.index);
-        let refused = |why: String| Err(Error::Invalid(format!("window {:?}: {why}", info.name)));
         let state = &mut *fabric.state.lock();
-        let number = state.windows[own].len();
-        let shape = |info: &BufferInfo| format!("{} {:?}", info.view.dtype(), info.view.shape());
-        let mut others =
-            state.windows.iter().enumerate().filter_map(|(rank, all)| Some((rank, &all.get(number)?.0)));
-        if state.windows.len() as u32 != self.ranks {
-            return refused(SEPARATE_PROCESSES.into());
-        } else if number == MAX_WINDOWS {
-            return refused(format!("a run has at most {MAX_WINDOWS} windows"));
-        } else if let Some((rank, other)) =
-            others.find(|(_, other)| (&other.name, &other.view) != (&info.name, &info.view))
-        {
-            return refused(format!(
-                "rank {own} makes it as {}, where rank {rank} makes {:?} as {}; every rank makes the same windows in the same order",
-                shape(info),
-                other.name,
-                shape(other)
-            ));
-        }
+        self.check_window(state, info)
+            .map_err(|why| Error::Invalid(format!("window {:?}: {why}", info.name)))?;
         if fabric.delivery.get().is_none() {
             let delivery = fabric.clone();
             let delivery = thread::Builder::new()
@@ -252,13 +232,39 @@ impl Link {
                 .spawn(move || delivery.deliver_until_closed())?;
             fabric.delivery.get_or_init(|| delivery.thread().clone());
         }
-        state.copies.insert(info.buffer.addr.0, (number as u16, self.index));
-        state.windows[own].push((info.clone(), tensor.clone()));
-        let made = (number as u16, self.index);
+        let windows = &mut state.windows[usize::from(self.index)];
+        let made = (windows.len() as u16, self.index);
+        windows.push((info.clone(), tensor.clone()));
+        state.copies.insert(info.buffer.addr.0, made);
         state
             .sleeping
             .retain(|_, sleep| !matches!(*sleep, Sleep::Window(window, rank) if (window, rank) == made));
         fabric.woken.notify_all();
+        Ok(())
+    }
+
+    fn check_window(&self, state: &State, info: &BufferInfo) -> Result<(), String> {
+        let number = state.windows[usize::from(self.index)].len();
+        if state.windows.len() as u32 != self.ranks {
+            return Err(SEPARATE_PROCESSES.into());
+        }
+        if number == MAX_WINDOWS {
+            return Err(format!("a run has at most {MAX_WINDOWS} windows"));
+        }
+        let shape = |info: &BufferInfo| format!("{} {:?}", info.view.dtype(), info.view.shape());
+        for (rank, windows) in state.windows.iter().enumerate() {
+            if let Some((other, _)) = windows.get(number)
+                && (&other.name, &other.view) != (&info.name, &info.view)
+            {
+                return Err(format!(
+                    "rank {} makes it as {}, where rank {rank} makes {:?} as {}; every rank makes the same windows in the same order",
+                    self.index,
+                    shape(info),
+                    other.name,
+                    shape(other)
+                ));
+            }
+        }
         Ok(())
     }
 
@@ -277,10 +283,8 @@ impl Link {
 
     /// This rank's windows.
     pub fn windows(&self) -> Vec<BufferInfo> {
-        self.fabric.state.lock().windows[usize::from(self.index)]
-            .iter()
-            .map(|(info, _)| info.clone())
-            .collect()
+        let state = self.fabric.state.lock();
+        state.windows[usize::from(self.index)].iter().map(|(info, _)| info.clone()).collect()
     }
 }
 

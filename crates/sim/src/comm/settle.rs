@@ -47,9 +47,8 @@ impl State {
         let mut asleep = vec![0; self.runtimes.len()];
         self.sleeping.keys().for_each(|caller| asleep[usize::from(caller.rank)] += 1);
         self.runtimes.iter().zip(asleep).all(|(runtime, asleep)| {
-            runtime
-                .as_ref()
-                .is_some_and(|started| started.upgrade().is_none_or(|runtime| runtime.is_still(asleep)))
+            let Some(started) = runtime else { return false };
+            started.upgrade().is_none_or(|runtime| runtime.is_still(asleep))
         })
     }
 
@@ -83,11 +82,7 @@ impl State {
     }
 
     fn end_waits(&mut self) {
-        let waiting = self.sleeping.iter().filter_map(|(&caller, sleep)| match *sleep {
-            Sleep::Signal(at, wait) => Some((caller, at, wait)),
-            _ => None,
-        });
-        for (caller, at, wait) in waiting.collect::<Vec<_>>() {
+        for (caller, at, wait) in self.waits() {
             if self.ends_wait(caller, at, wait) {
                 self.sleeping.remove(&caller);
             }
@@ -119,11 +114,8 @@ impl State {
     }
 
     fn fences(&self, overtaken: bool) -> Vec<Caller> {
-        let held = self
-            .sleeping
-            .iter()
-            .filter(|(_, sleep)| matches!(sleep, Sleep::Fence(_, it) if *it == overtaken));
-        held.map(|(&caller, _)| caller).collect()
+        let is_wanted = |sleep: &Sleep| matches!(*sleep, Sleep::Fence(_, it) if it == overtaken);
+        self.sleeping.iter().filter(|(_, sleep)| is_wanted(sleep)).map(|(&caller, _)| caller).collect()
     }
 
     fn end_fences(&mut self, mut callers: Vec<Caller>) {

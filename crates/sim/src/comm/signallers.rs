@@ -20,10 +20,11 @@ impl Signallers {
     /// never signalled in this window.
     pub fn owing(&self, at: Spot, ranks: u16) -> u64 {
         let cell = self.0.get(&(at.window, at.offset()));
-        let window = self.0.range((at.window, 0)..=(at.window, u64::MAX)).map(|(_, cell)| cell);
+        let in_window =
+            || self.0.range((at.window, 0)..=(at.window, u64::MAX)).flat_map(|(_, cell)| cell.keys());
         let pairs: BTreeSet<(u16, u16)> = match cell {
             Some(cell) => cell.keys().copied().collect(),
-            None => window.flat_map(BTreeMap::keys).copied().collect(),
+            None => in_window().copied().collect(),
         };
         let gathers = pairs.len() > 1 && pairs.iter().all(|&(receiver, _)| receiver == at.rank);
         let mut candidates: BTreeSet<u16> = if pairs.is_empty() || gathers {
@@ -32,16 +33,12 @@ impl Signallers {
             pairs.iter().map(|&(receiver, sender)| (at.rank + ranks + sender - receiver) % ranks).collect()
         };
         let sent = |rank: u16| cell.and_then(|cell| cell.get(&(at.rank, rank))).copied().unwrap_or(0);
-        let cells = self.0.range((at.window, 0)..=(at.window, u64::MAX));
-        let senders: BTreeSet<u16> =
-            cells.flat_map(|(_, cell)| cell.keys()).map(|&(_, sender)| sender).collect();
+        let senders: BTreeSet<u16> = in_window().map(|&(_, sender)| sender).collect();
         if !candidates.is_subset(&senders) {
             candidates.retain(|rank| !senders.contains(rank));
         }
         let least = candidates.iter().map(|&rank| sent(rank)).min();
-        candidates
-            .into_iter()
-            .filter(|&rank| Some(sent(rank)) == least)
-            .fold(0, |bits, rank| bits | 1 << rank)
+        candidates.retain(|&rank| Some(sent(rank)) == least);
+        candidates.into_iter().fold(0, |bits, rank| bits | 1 << rank)
     }
 }
