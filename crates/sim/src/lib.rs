@@ -49,7 +49,7 @@ pub use chip::{Chip, Region};
 pub use config::RunConfig;
 pub use error::{Error, Result};
 pub use options::{RunOptions, TaskRange, parse_seconds};
-pub use orchestrator::{Orchestrator, enable_dump_tensor_selective};
+pub use orchestrator::{Orchestrator, enable_dump_tensor_selective, wait_for_all_but};
 pub use report::{RunReport, Stop, StopKind};
 pub use scene::Scene;
 pub use simulator::Simulator;

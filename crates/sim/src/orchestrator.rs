@@ -34,6 +34,13 @@ pub fn enable_dump_tensor_selective() {
     SELECTIVE.set(true);
 }
 
+/// Waits until at most `tasks` of those submitted so far have not completed.
+///
+/// It lets a test fix the order of completions. It is no method, so that the `argtape` library does not show it.
+pub fn wait_for_all_but(orchestrator: &mut Orchestrator<'_>, tasks: usize) -> Result<()> {
+    orchestrator.watchdog.wait_until(tasks)
+}
+
 /// The orchestration's handle on its run.
 pub struct Orchestrator<'a> {
     round: &'a Round<'a>,
@@ -227,11 +234,6 @@ impl<'a> Orchestrator<'a> {
     /// Waits until every task submitted so far has completed.
     pub fn wait(&mut self) -> Result<()> {
         self.watchdog.wait_until(0)
-    }
-
-    /// Waits until at most this many of the tasks submitted so far have not completed.
-    pub fn wait_for_all_but(&mut self, tasks: usize) -> Result<()> {
-        self.watchdog.wait_until(tasks)
     }
 
     fn job(&self, id: TaskId, funcs: &[u16], arg: &Arg) -> Result<Job, String> {

@@ -132,7 +132,7 @@ impl Execution {
                 Event::Complete(task) => {
                     gates.release(&key(task));
                     in_flight -= 1;
-                    run.wait_for_all_but(in_flight)?;
+                    argtape_sim::wait_for_all_but(run, in_flight)?;
                 }
             }
         }
