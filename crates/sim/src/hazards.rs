@@ -225,38 +225,38 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(ProptestConfig {
-                cases: 500,
-                rng_seed: RngSeed::Fixed(7),
-                failure_persistence: None,
-                ..Default::default()
-            })]
+        #![proptest_config(ProptestConfig {
+            cases: 500,
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
-            #[test]
-            fn dependencies_are_those_of_a_table_with_an_entry_for_each_byte(
-                steps in proptest::collection::vec((view(), any::<bool>()), 1..40),
-            ) {
-    let mut history = Program::new(2000);
-    let mut bytes = vec![(None, Vec::new()); 2000];
-                for (task, (view, writes)) in (0..).zip(steps) {
-                    let size = view.dtype().size() as u64;
-                    let touched: BTreeSet<u64> =
-                        (0..view.numel()).map(|at| view.offset_of(at)).flat_map(|at| at..at + size).collect();
-    let mut deps = BTreeSet::new();
-    let mut produced = true;
-                    for at in touched {
-                        let (writer, readers) = &mut bytes[at as usize];
-                        deps.extend(*writer);
-                        if writes {
-                            *writer = Some(task);
-                            deps.extend(readers.drain(..));
-                        } else {
-                            produced &= writer.is_some();
-                            readers.push(task);
-                        }
+        #[test]
+        fn dependencies_are_those_of_a_table_with_an_entry_for_each_byte(
+            steps in proptest::collection::vec((view(), any::<bool>()), 1..40),
+        ) {
+            let mut history = Program::new(2000);
+            let mut bytes = vec![(None, Vec::new()); 2000];
+            for (task, (view, writes)) in (0..).zip(steps) {
+                let size = view.dtype().size() as u64;
+                let touched: BTreeSet<u64> =
+                    (0..view.numel()).map(|at| view.offset_of(at)).flat_map(|at| at..at + size).collect();
+                let mut deps = BTreeSet::new();
+                let mut produced = true;
+                for at in touched {
+                    let (writer, readers) = &mut bytes[at as usize];
+                    deps.extend(*writer);
+                    if writes {
+                        *writer = Some(task);
+                        deps.extend(readers.drain(..));
+                    } else {
+                        produced &= writer.is_some();
+                        readers.push(task);
                     }
-                    prop_assert_eq!(step(&mut history, task, &view, writes), (deps, produced));
                 }
+                prop_assert_eq!(step(&mut history, task, &view, writes), (deps, produced));
             }
         }
+    }
 }

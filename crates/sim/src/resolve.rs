@@ -5,6 +5,7 @@ use std::path::Path;
 use argtape_abi::{Level, Selector};
 use argtape_host::{Launched, tape_path};
 
+use crate::config::check_rank_count;
 use crate::{Error, Result, RunConfig, RunOptions, Scene};
 
 fn either<T: Clone>(first: Vec<T>, second: &[T]) -> Vec<T> {
@@ -15,7 +16,6 @@ impl RunOptions {
     /// The config for running `scene` with these flags over its own `[run]` table, and what to warn of.
     pub fn resolve(self, scene: &Scene) -> Result<(RunConfig, Vec<String>)> {
         let mut warnings = Vec::new();
-        let runtime_profiling = self.runtime_profiling.or(scene.options.runtime_profiling).unwrap_or(false);
         let options = self.over(&scene.options);
 
         let defaults = RunConfig::default();
@@ -23,7 +23,7 @@ impl RunOptions {
             platform: options.platform.unwrap_or_default(),
             force: options.force,
             dump_once: options.dump_once.clone(),
-            runtime_profiling,
+            runtime_profiling: options.runtime_profiling.unwrap_or(false),
             rounds: options.rounds.unwrap_or(defaults.rounds),
             dump_round: options.dump_round,
             timeout: options.timeout,
@@ -43,34 +43,38 @@ impl RunOptions {
         if config.dump.level == Level::Off && !config.dump_once.is_empty() {
             warnings.push("dumping is off, so --dump-once does nothing; add -o TAPE".into());
         }
+        options.place(scene, &mut config)?;
+        Ok((config, warnings))
+    }
 
+    /// Sets the rank, the number of ranks, and the tape that follows from them.
+    fn place(self, scene: &Scene, config: &mut RunConfig) -> Result<()> {
         let launched = Launched::from_env();
         let size = launched.and_then(|launched| launched.ranks);
         let has_peers = launched.is_some_and(|launched| launched.has_peers);
         // The scene's own number gives way to a launcher that has started several processes.
-        let simulated =
-            options.ranks.or(scene.options.ranks.filter(|_| options.rank.is_none() && !has_peers));
+        let simulated = self.ranks.or(scene.options.ranks.filter(|_| self.rank.is_none() && !has_peers));
         if let Some(ranks) = simulated {
-            crate::config::check_rank_count(ranks)?;
-            if options.rank.is_some() {
+            check_rank_count(ranks)?;
+            if self.rank.is_some() {
                 return Err(Error::Invalid(
                     "--ranks runs every rank and --rank one alone; give one of them".into(),
                 ));
             }
             config.ranks = simulated;
         } else {
-            config.rank = options.rank.or(launched.map(|launched| launched.rank));
+            config.rank = self.rank.or(launched.map(|launched| launched.rank));
             config.ranks = size.or(scene.options.ranks).filter(|&ranks| config.rank < Some(ranks));
         }
-        let records = config.dump.level != Level::Off || runtime_profiling;
+        let records = config.dump.level != Level::Off || config.runtime_profiling;
         let beside_scene =
             || Path::new(scene.path().file_stem().unwrap_or("run".as_ref())).with_added_extension("tape");
-        config.tape = options.output.or_else(|| records.then(beside_scene)).map(|output| match launched {
+        config.tape = self.output.or_else(|| records.then(beside_scene)).map(|output| match launched {
             _ if simulated.is_some() => output,
-            Some(launched) if options.rank.is_none() => launched.tape_path(&output, config.ranks),
+            Some(launched) if self.rank.is_none() => launched.tape_path(&output, config.ranks),
             _ => tape_path(&output, config.rank, config.ranks),
         });
-        Ok((config, warnings))
+        Ok(())
     }
 
     fn over(self, scene: &Self) -> Self {
@@ -97,6 +101,7 @@ impl RunOptions {
             keep_last: self.keep_last.or(scene.keep_last),
             rounds: self.rounds.or(scene.rounds),
             dump_round: self.dump_round.or(scene.dump_round),
+            runtime_profiling: self.runtime_profiling.or(scene.runtime_profiling),
             timeout: self.timeout.or(scene.timeout),
             deadline: self.deadline.or(scene.deadline),
             ring_size: self.ring_size.or(scene.ring_size),

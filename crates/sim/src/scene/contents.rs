@@ -1,6 +1,6 @@
 //! What a scene's buffer holds at first.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use argtape_abi::{DType, Scalar, View};
 use argtape_interop::tensors;
@@ -20,54 +20,52 @@ pub(super) enum Contents {
 }
 
 impl Contents {
-    pub fn file(&self) -> Option<&std::path::Path> {
+    pub fn file(&self) -> Option<&Path> {
         if let Self::File(path) = self { Some(path) } else { None }
     }
 
     /// Reads the file, if there is one, so that a bad one is refused before anything is written.
     pub fn check(&self, view: &View) -> Result<()> {
-        if let Self::File(path) = self {
-            tensors::load_as(path, view.dtype(), &wide(view.shape()))?;
-        }
-        Ok(())
+        self.file().map_or(Ok(()), |path| load(path, view).map(drop))
     }
 
     /// Fills `buffer`, which is all zeros, a piece at a time.
     pub fn upload(&self, buffer: &Tensor) -> Result<()> {
         let view = buffer.layout();
-        let size = buffer.layout().dtype().size();
-        // A packed element holds two values: a list gives them in turn, and a fill gives both.
-        let element = |values: &[Scalar]| match (values, view.dtype().values_per_element()) {
-            ([first, ..], 2) => first.bits() | values[values.len() - 1].bits() << 4,
-            _ => values.first().map_or(0, |value| value.bits()),
-        };
-        let bytes_of = |values: &[Scalar]| element(values).to_le_bytes().into_iter().take(size);
-        let mut pieces = (0..view.bytes())
-            .step_by(PIECE_BYTES)
-            .map(|from| (from, (view.bytes() - from).min(PIECE_BYTES as u64) as usize));
+        let dtype = view.dtype();
+        let starts = (0..view.bytes()).step_by(PIECE_BYTES);
+        let piece_len = |from: u64| (view.bytes() - from).min(PIECE_BYTES as u64) as usize;
         match self {
-            Self::Zeros => Ok(()),
-            Self::File(path) => {
-                Ok(buffer.upload(0, tensors::load_as(path, view.dtype(), &wide(view.shape()))?.bytes())?)
-            }
-            Self::Values(values) => Ok(buffer.upload(
-                0,
-                &values.chunks(view.dtype().values_per_element()).flat_map(bytes_of).collect::<Vec<u8>>(),
-            )?),
+            Self::Zeros => {}
+            Self::File(path) => buffer.upload(0, load(path, view)?.bytes())?,
+            Self::Values(values) => buffer.upload(0, &bytes_of(dtype, values))?,
             Self::Fill(value) => {
-                let piece = bytes_of(&[*value])
-                    .collect::<Vec<u8>>()
-                    .repeat(view.numel().min((PIECE_BYTES / size) as u64) as usize);
-                Ok(pieces.try_for_each(|(from, len)| buffer.upload(from, &piece[..len]))?)
+                let element = bytes_of(dtype, &vec![*value; dtype.values_per_element()]);
+                let piece = element.repeat(piece_len(0) / dtype.size());
+                for from in starts {
+                    buffer.upload(from, &piece[..piece_len(from)])?;
+                }
             }
             Self::Seed(seed) => {
                 let mut state = mix(*seed);
-                pieces.try_for_each(|(from, len)| {
-                    Ok(buffer.upload(from, &random(view.dtype(), len / size, &mut state)?)?)
-                })
+                for from in starts {
+                    buffer.upload(from, &random(dtype, piece_len(from) / dtype.size(), &mut state)?)?;
+                }
             }
         }
+        Ok(())
     }
+}
+
+fn load(path: &Path, view: &View) -> Result<Array> {
+    Ok(tensors::load_as(path, view.dtype(), &wide(view.shape()))?)
+}
+
+/// A packed element holds two values, the first in its low half.
+fn bytes_of(dtype: DType, values: &[Scalar]) -> Vec<u8> {
+    let element = |values: &[Scalar]| values.iter().rfold(0u64, |bits, value| bits << 4 | value.bits());
+    let elements = values.chunks(dtype.values_per_element()).map(element);
+    elements.flat_map(|bits| bits.to_le_bytes().into_iter().take(dtype.size())).collect()
 }
 
 /// SplitMix64's output function. Scenes rely on their values, so the generator is fixed here and not

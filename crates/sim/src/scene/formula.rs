@@ -96,13 +96,15 @@ impl Reader<'_> {
             Some(_) if depth == MAX_DEPTH => None,
             Some('(') => self.sum(depth + 1).filter(|_| self.take(")").is_some()),
             Some(_) => self.factor(depth + 1)?.checked_neg(),
-            None => match &*std::iter::from_fn(|| self.chars.next_if(char::is_ascii_alphanumeric))
-                .collect::<String>()
-            {
-                "rank" => Some(self.place.0.into()),
-                "ranks" => Some(self.place.1.into()),
-                number => number.parse().ok(),
-            },
+            None => {
+                let word: String =
+                    std::iter::from_fn(|| self.chars.next_if(char::is_ascii_alphanumeric)).collect();
+                match word.as_str() {
+                    "rank" => Some(self.place.0.into()),
+                    "ranks" => Some(self.place.1.into()),
+                    number => number.parse().ok(),
+                }
+            }
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use argtape_interop::tensors::NpyWriter;
-use argtape_model::{InputFiles, Output};
+use argtape_model::{Error, InputFiles, Output};
 
 use super::Scene;
 use crate::tensor::wide;
@@ -18,20 +18,19 @@ impl Scene {
         self.kernels.iter().map(|kernel| kernel.source.as_path()).chain(files).chain([self.path()])
     }
 
+    fn saved_files(&self, folder: &Path) -> impl Iterator<Item = PathBuf> {
+        self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name)))
+    }
+
     /// Refuses a tape that would clash with the buffers that the run saves.
     pub(super) fn check_tape_path(&self, tape: &Path, save: Option<&Path>) -> Result<()> {
+        let Some(folder) = save else { return Ok(()) };
         let resolved = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-        let saved = save
-            .into_iter()
-            .flat_map(|folder| self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name))));
-        let mut own = saved.chain(save.map(Path::to_owned));
         let target = resolved(tape);
-        if own.any(|path| resolved(&path) == target) {
-            Err(argtape_model::Error::invalid(tape, "the run saves this itself; record to another path")
-                .into())
-        } else {
-            Ok(())
+        if self.saved_files(folder).chain([folder.to_owned()]).any(|path| resolved(&path) == target) {
+            return Err(Error::invalid(tape, "the run saves this itself; record to another path").into());
         }
+        Ok(())
     }
 
     /// Refuses to save over a file without `force`, and over one that the run reads even with it.
@@ -43,24 +42,20 @@ impl Scene {
         inputs: &InputFiles,
     ) -> Result<()> {
         if let Some(file) = [root, folder].into_iter().find(|path| path.exists() && !path.is_dir()) {
-            return Err(
-                argtape_model::Error::invalid(file, "--save needs a folder, and this is a file").into()
-            );
+            return Err(Error::invalid(file, "--save needs a folder, and this is a file").into());
         }
-        let saved = || self.buffers.iter().map(|buffer| folder.join(file_name(&buffer.name)));
-        saved().try_for_each(|path| inputs.check_output(&path))?;
-        let taken = saved().find(|path| !force && path.exists());
-        taken.map_or(Ok(()), |path| Err(argtape_model::Error::Exists(path).into()))
+        self.saved_files(folder).try_for_each(|path| inputs.check_output(&path))?;
+        let taken = self.saved_files(folder).find(|path| !force && path.exists());
+        taken.map_or(Ok(()), |path| Err(Error::Exists(path).into()))
     }
 
     pub(super) fn save(&self, folder: &Path, buffers: &[Tensor]) -> Result<()> {
         // The folder may hold other files, such as the tape; `check_savable` has looked at ours.
         let output = Output::new(folder, true)?;
-        fs::create_dir(output.path()).map_err(argtape_model::Error::io(folder))?;
+        fs::create_dir(output.path()).map_err(Error::io(folder))?;
         for (buffer, tensor) in self.buffers.iter().zip(buffers) {
             let name = file_name(&buffer.name);
-            write_npy(&output.path().join(&name), tensor)
-                .map_err(argtape_model::Error::io(&folder.join(name)))?;
+            write_npy(&output.path().join(&name), tensor).map_err(Error::io(&folder.join(name)))?;
         }
         Ok(output.commit()?)
     }

@@ -122,13 +122,11 @@ struct Reader<'a> {
 }
 
 /// Refuses a table that has two of `keys`.
-fn at_most_one(node: &Node, keys: [(&str, bool); 4]) -> Result<()> {
-    let mut given = keys.into_iter().filter(|&(_, is_given)| is_given);
-    match (given.next(), given.next()) {
-        (Some((first, _)), Some((second, _))) => {
-            Err(node.fault(format_args!("{first:?} and {second:?} exclude each other")))
-        }
-        _ => Ok(()),
+fn at_most_one(node: &Node, keys: [&str; 4], are_given: [bool; 4]) -> Result<()> {
+    let mut given = keys.into_iter().zip(are_given).filter_map(|(key, is_given)| is_given.then_some(key));
+    match given.next().zip(given.next()) {
+        Some((first, second)) => Err(node.fault(format_args!("{first:?} and {second:?} exclude each other"))),
+        None => Ok(()),
     }
 }
 
@@ -190,15 +188,8 @@ impl Reader<'_> {
 
     fn contents(&self, node: &Node, table: &BufferTable<'_>, view: &View) -> Result<Contents> {
         let BufferTable { seed, fill, file, ref values, .. } = *table;
-        at_most_one(
-            node,
-            [
-                ("seed", seed.is_some()),
-                ("fill", fill.is_some()),
-                ("file", file.is_some()),
-                ("values", values.is_some()),
-            ],
-        )?;
+        let given = [seed.is_some(), fill.is_some(), file.is_some(), values.is_some()];
+        at_most_one(node, ["seed", "fill", "file", "values"], given)?;
         if let Some(seed) = seed {
             return Ok(Contents::Seed(seed));
         }
@@ -230,11 +221,8 @@ impl Reader<'_> {
     }
 
     fn task(&mut self, node: &Node) -> Result<()> {
-        let ranks = node
-            .get("ranks")
-            .map(Node::read::<Vec<u32>>)
-            .transpose()
-            .map_err(|fault| fault.within("ranks"))?;
+        let ranks = node.get("ranks").map(Node::read::<Vec<u32>>);
+        let ranks = ranks.transpose().map_err(|fault| fault.within("ranks"))?;
         self.varies |= ranks.is_some();
         // Another rank's task may hold a formula that makes no sense on this one.
         if ranks.is_some_and(|ranks| !ranks.contains(&self.rank)) {
@@ -283,12 +271,8 @@ impl Reader<'_> {
         let ArgumentTable { r#in, out, inout, scalar, .. } = table;
         at_most_one(
             node,
-            [
-                ("in", r#in.is_some()),
-                ("out", out.is_some()),
-                ("inout", inout.is_some()),
-                ("scalar", scalar.is_some()),
-            ],
+            ["in", "out", "inout", "scalar"],
+            [r#in, out, inout, scalar].map(|it| it.is_some()),
         )?;
         if let Some(text) = scalar {
             task.scalars.push(scalar_of(&table, text).map_err(|why| node.fault(why))?);

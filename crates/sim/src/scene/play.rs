@@ -1,14 +1,25 @@
 //! Running a scene.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use argtape_kernel::Toolchain;
 
-use super::{Scene, located};
+use super::{Scene, SceneBuffer, located};
 use crate::comm::SEPARATE_PROCESSES;
+use crate::config::check_rank_count;
 use crate::{
     Arg, Error, Orchestrator, Result, RunConfig, RunReport, Simulator, Tensor, enable_dump_tensor_selective,
 };
+
+/// One rank's share of a run.
+struct Part<'a> {
+    /// The scene as that rank reads it.
+    scene: &'a Scene,
+    /// For each buffer, whether it is taken once.
+    taken_once: Vec<bool>,
+    /// Where its buffers are saved.
+    folder: Option<PathBuf>,
+}
 
 impl Scene {
     /// Runs the scene on `simulator`, which has no kernels yet. With `save`, a run that completes
@@ -22,76 +33,56 @@ impl Scene {
         save: Option<&Path>,
     ) -> Result<RunReport> {
         let RunConfig { rank, ranks, force, rounds, .. } = simulator.config;
+        // Without a rank of its own, this process runs them all.
         let simulated = ranks.filter(|_| rank.is_none());
-        if let Some(ranks) = simulated {
-            crate::config::check_rank_count(ranks)?;
-        }
+        simulated.map(check_rank_count).transpose()?;
         let first = rank.unwrap_or(0);
-        let chips = simulated.unwrap_or(1);
+        let own_ranks = first..=first + (simulated.unwrap_or(1) - 1);
         let count = ranks.unwrap_or(first.saturating_add(1));
-        let variants =
-            (0..chips).map(|chip| self.on_rank(first + chip, count)).collect::<Result<Vec<_>>>()?;
+        let variants = own_ranks.clone().map(|rank| self.on_rank(rank, count)).collect::<Result<Vec<_>>>()?;
         let scenes: Vec<&Self> = variants.iter().map(|variant| variant.as_ref().unwrap_or(self)).collect();
         self.check_windows(&scenes, count)?;
-        let taken_once = scenes
-            .iter()
-            .map(|scene| scene.taken_once(&simulator.config.dump_once))
-            .collect::<Result<Vec<_>>>()?;
-        if let Some(tape) = &simulator.config.tape
-            && simulated.is_none()
-        {
+
+        let has_folder_each = simulated.is_some() || ranks > Some(1);
+        let mut parts = Vec::new();
+        for (rank, &scene) in own_ranks.zip(&scenes) {
+            let folder_in =
+                |root: &Path| if has_folder_each { root.join(format!("rank{rank}")) } else { root.into() };
+            let taken_once = scene.taken_once(&simulator.config.dump_once)?;
+            parts.push(Part { scene, taken_once, folder: save.map(folder_in) });
+        }
+        // `run_ranks` checks the tapes of several ranks itself.
+        let tape = simulator.config.tape.clone().filter(|_| simulated.is_none());
+        if let Some(tape) = &tape {
             self.check_tape_path(tape, save)?;
         }
         self.load_kernels(&mut simulator, toolchain)?;
         simulator.config.inputs.extend(scenes.iter().flat_map(|scene| scene.inputs()));
-        if let Some(tape) = simulator.config.tape.as_ref().filter(|_| simulated.is_none()) {
+        if let Some(tape) = &tape {
             simulator.config.inputs.check_output(tape)?;
         }
-        variants
-            .iter()
-            .flatten()
-            .chain(variants[0].is_none().then_some(self))
-            .try_for_each(|scene| scene.check(&simulator))?;
-
-        let folder_of = |folder: &Path, chip: u32| {
-            if simulated.is_some() || ranks > Some(1) {
-                folder.join(format!("rank{}", first + chip))
-            } else {
-                folder.to_owned()
-            }
-        };
-        for (chip, scene) in (0..).zip(&scenes) {
-            if let Some(folder) = save {
-                scene.check_savable(folder, &folder_of(folder, chip), force, &simulator.config.inputs)?;
+        let distinct = if self.text.is_some() { &scenes[..] } else { &scenes[..1] };
+        distinct.iter().try_for_each(|scene| scene.check(&simulator))?;
+        for Part { scene, folder, .. } in &parts {
+            if let Some((root, folder)) = save.zip(folder.as_deref()) {
+                scene.check_savable(root, folder, force, &simulator.config.inputs)?;
             }
             simulator.progress.expect(scene.task_count().saturating_mul(rounds.get().into()));
         }
+
         let play = |orchestrator: &mut Orchestrator<'_>| {
-            let chip = (orchestrator.rank() - first) as usize;
-            scenes[chip].orchestrate(orchestrator, &taken_once[chip])
+            let part = &parts[(orchestrator.rank() - first) as usize];
+            part.scene.orchestrate(orchestrator, &part.taken_once)
         };
         let (mut report, buffers) = match simulated {
             Some(ranks) => simulator.run_ranks(ranks, play)?,
-            None => {
-                simulator.run(play).map(|(report, buffers)| (report, buffers.map(|buffers| vec![buffers])))?
-            }
+            None => simulator.run(|orchestrator| Ok(vec![play(orchestrator)?]))?,
         };
-        match (save, buffers) {
-            (Some(folder), Some(buffers)) => {
-                let mut all = (0..).zip(scenes).zip(&buffers);
-                let saved = all
-                    .try_for_each(|((chip, scene), buffers)| scene.save(&folder_of(folder, chip), buffers));
-                saved.map_err(|error| match &report.failure {
-                    Some(failure) => {
-                        Error::Invalid(format!("{error}; the tape is not whole either: {failure}"))
-                    }
-                    None => error,
-                })?
-            }
-            (Some(folder), None) => report
-                .warnings
-                .push(format!("the run did not complete, so nothing is saved in {}", folder.display())),
-            (None, _) => {}
+        if let Some(buffers) = buffers {
+            save_all(&parts, &buffers, &report)?;
+        } else if let Some(folder) = save {
+            let folder = folder.display();
+            report.warnings.push(format!("the run did not complete, so nothing is saved in {folder}"));
         }
         Ok(report)
     }
@@ -99,12 +90,8 @@ impl Scene {
     /// `scenes` are those of the ranks in this process, and `ranks` counts all.
     fn check_windows(&self, scenes: &[&Self], ranks: u32) -> Result<()> {
         let windows = |scene: &Self| -> Vec<_> {
-            scene
-                .buffers
-                .iter()
-                .filter(|buffer| buffer.window)
-                .map(|buffer| (buffer.name.clone(), buffer.view))
-                .collect()
+            let windows = scene.buffers.iter().filter(|buffer| buffer.window);
+            windows.map(|buffer| (buffer.name.clone(), buffer.view)).collect()
         };
         let first = windows(scenes[0]);
         let why = match scenes.iter().position(|scene| windows(scene) != first) {
@@ -138,12 +125,12 @@ impl Scene {
                 .map_err(|why| located(&self.path, task.line, &format!("task {id}: {why}")))?;
             id += task.repeat;
         }
-        self.buffers.iter().try_for_each(|buffer| {
-            buffer
-                .contents
-                .check(&buffer.view)
-                .map_err(|error| located(&self.path, None, &format!("buffer {:?}: {error}", buffer.name)))
-        })
+        for SceneBuffer { name, view, contents, .. } in &self.buffers {
+            contents
+                .check(view)
+                .map_err(|error| located(&self.path, None, &format!("buffer {name:?}: {error}")))?;
+        }
+        Ok(())
     }
 
     fn orchestrate(&self, orchestrator: &mut Orchestrator<'_>, taken_once: &[bool]) -> Result<Vec<Tensor>> {
@@ -174,4 +161,15 @@ impl Scene {
         }
         Ok(buffers)
     }
+}
+
+fn save_all(parts: &[Part<'_>], buffers: &[Vec<Tensor>], report: &RunReport) -> Result<()> {
+    for (part, buffers) in parts.iter().zip(buffers) {
+        let Some(folder) = &part.folder else { continue };
+        part.scene.save(folder, buffers).map_err(|error| match &report.failure {
+            Some(failure) => Error::Invalid(format!("{error}; the tape is not whole either: {failure}")),
+            None => error,
+        })?;
+    }
+    Ok(())
 }
