@@ -129,12 +129,7 @@ fn every_payload(workspace: &Workspace, name: &str, layout: Layout) -> Result {
     let [check, hash] =
         medians(5, |side| if side == 0 { workspace.argtape("check full", 0) } else { Ok(hash()) })?;
     let work = format!("Decode {name}, 8,000 steps with every payload: CPU time of `check`");
-    workspace.at_most(
-        work,
-        Cost { seconds: check.cpu, ..check },
-        hash,
-        "to hash what its records describe",
-        2.0,
-    );
+    let cpu = Cost { seconds: check.cpu, ..check };
+    workspace.at_most(work, cpu, hash, "to hash what its records describe", 2.0);
     Ok(())
 }

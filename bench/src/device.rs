@@ -86,7 +86,8 @@ fn hooks(collector: &mut Collector<'_, Bare>, task: &Small) {
 pub fn hook(workspace: &Workspace) -> Result {
     const LOOPS: u32 = 100_000_000;
     let data = [[0; 256]; 3];
-    let (task, mut off) = (&small_tasks(&data)?[0], Collector::off());
+    let task = &small_tasks(&data)?[0];
+    let mut off = Collector::off();
     let [ours, empty] = medians(9, |side| {
         let start = Instant::now();
         match side {
@@ -97,11 +98,12 @@ pub fn hook(workspace: &Workspace) -> Result {
     })?;
     let [ours, empty] = [ours, empty].map(|cost| cost.seconds / f64::from(LOOPS));
     let reference = format!("{} empty loop", time(empty));
+    let more = format!("{} more", time(ours - empty));
     workspace.row(
         "Dumping off: the hooks, a task",
         time(ours),
         reference,
-        format!("{} more", time(ours - empty)),
+        more,
         "≤ 2 ns",
         ours - empty <= 2e-9,
     );
@@ -118,7 +120,9 @@ fn through_collector(tasks: &[Small], shared: &mut [u64], layout: Layout) -> Res
     let word = |word: u64| unsafe { base.add((layout.control(0) + word) as usize / 8) };
     // SAFETY: as above.
     let device = unsafe { Device::attach(base.cast(), layout.bytes() as usize, Bare) }?;
-    let (mut collector, mut spent, mut head) = (device.collector(0).ok_or("no ring")?, Duration::ZERO, 0);
+    let mut collector = device.collector(0).ok_or("no ring")?;
+    let mut spent = Duration::ZERO;
+    let mut head = 0;
     for burst in tasks.chunks(BURST) {
         let start = Instant::now();
         burst.iter().for_each(|task| hooks(&mut collector, task));
@@ -135,7 +139,8 @@ fn through_collector(tasks: &[Small], shared: &mut [u64], layout: Layout) -> Res
 
 pub fn cost(workspace: &Workspace) -> Result {
     let data: Vec<[u8; 256]> = (0..3 * TASKS).map(|index| [index as u8; 256]).collect();
-    let (tasks, layout) = (small_tasks(&data)?, Layout::new(1, RING_BYTES as u64)?);
+    let tasks = small_tasks(&data)?;
+    let layout = Layout::new(1, RING_BYTES as u64)?;
     let mut shared = vec![0u64; layout.bytes() as usize / 8];
     // Each tensor is its descriptor and its bytes. The rest of what we publish goes with the scalars.
     let scalar_bytes =
@@ -180,9 +185,12 @@ pub fn fingerprints(workspace: &Workspace) -> Result {
             let start = Instant::now();
             if side == 0 {
                 let mut stats = Stats::without_mean(dtype);
-                let digest = Digest::of_pieces(
-                    data.chunks(PIECE_BYTES).map(|piece| (Digest::of(piece), stats.update(piece)).0),
-                );
+                let pieces = data.chunks(PIECE_BYTES).map(|piece| {
+                    let digest = Digest::of(piece);
+                    stats.update(piece);
+                    digest
+                });
+                let digest = Digest::of_pieces(pieces);
                 black_box((digest, stats.range(), stats.nan()));
             } else {
                 black_box(&mut copy).copy_from_slice(black_box(&data));

@@ -1,15 +1,14 @@
 //! A layer of a model: many tasks take the same weights whole, and each writes a small part of one in-out.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 
 use argtape::kernel::Kernel;
 use argtape::numeric::Array;
-use argtape::sim::{self, Arg, CoreKind, Level, RunConfig};
+use argtape::sim::{Arg, Level};
 
 use crate::Result;
-use crate::measure::{Cost, Stopwatch, medians, time};
-use crate::recording::noise;
+use crate::measure::{Cost, medians, time};
+use crate::simulated::{self, TAPE, noise};
 use crate::workspace::Workspace;
 
 const TASKS: u64 = 200;
@@ -18,6 +17,8 @@ const WEIGHTS: u64 = 8 << 20;
 const PART: u64 = 1024;
 /// The weights, and the in-out before and after.
 const DISTINCT_BYTES: u64 = 4 * (WEIGHTS + 2 * TASKS * PART);
+/// More than any of its tapes takes.
+const TAPE_BYTES: u64 = 2 * DISTINCT_BYTES;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
@@ -37,52 +38,37 @@ struct Layer<'a> {
 impl Layer<'_> {
     /// From after the uploads until the tape is closed.
     fn run(&self, level: Level, way: Way, tasks: u64) -> Result<Cost> {
-        let mut config = RunConfig::default();
-        config.tape = (level != Level::Off).then(|| self.workspace.path("layer.tape"));
-        (config.platform, config.dump) = (self.workspace.platform(), level.into());
-        let _ = fs::remove_file(self.workspace.path("layer.tape"));
-        let mut simulator = sim::simulator(config)?;
-        simulator.add_kernel(0, "", CoreKind::Aiv, self.kernel.clone())?;
-        let mut warmed = Ok(());
-        let (report, started) = simulator.run(|run| {
-            let weights = run.upload("weights", &self.weights)?;
-            let out = run.upload("out", &self.start)?;
-            warmed = self.workspace.warm_page_cache(2 * DISTINCT_BYTES);
-            let start = Stopwatch::start();
-            if way != Way::Copied {
-                run.dump_once(&weights)?;
-            }
-            for task in 0..tasks as i32 {
-                let arg = Arg::new().input(&weights).after([]);
-                let arg = match way {
-                    Way::OwnPart => arg.inout(&out.at(task as u32)?).scalar(0i32),
-                    _ => arg.inout(&out).scalar(task),
-                };
-                run.submit(&[0], &arg)?;
-            }
-            // Handing the buffers back keeps their unmapping out of the time.
-            Ok((start, weights, out))
-        })?;
-        let cost = started.as_ref().filter(|_| report.is_clean()).ok_or_else(|| report.to_string())?.0.read();
-        warmed.map(|()| cost)
-    }
-
-    fn write_distinct_bytes(&self) -> Result<Cost> {
-        let _ = fs::remove_file(self.workspace.path("distinct"));
-        self.workspace.warm_page_cache(2 * DISTINCT_BYTES)?;
-        let start = Stopwatch::start();
-        let mut file = File::create(self.workspace.path("distinct"))?;
-        for array in [&self.weights, &self.start, &self.start] {
-            array.bytes().chunks(1 << 20).try_for_each(|piece| file.write_all(piece))?;
-        }
-        Ok(start.read())
+        let buffers = [("weights", &self.weights), ("out", &self.start)];
+        let (cost, _) =
+            simulated::run(self.workspace, level, &self.kernel, &buffers, TAPE_BYTES, |run, tensors| {
+                let weights = &tensors[0];
+                let out = &tensors[1];
+                if way != Way::Copied {
+                    run.dump_once(weights)?;
+                }
+                for task in 0..tasks as i32 {
+                    let arg = Arg::new().input(weights).after([]);
+                    let arg = match way {
+                        Way::OwnPart => arg.inout(&out.at(task as u32)?).scalar(0i32),
+                        _ => arg.inout(out).scalar(task),
+                    };
+                    run.submit(&[0], &arg)?;
+                }
+                Ok(())
+            })?;
+        Ok(cost)
     }
 
     fn recording(&self, way: Way, work: &str) -> Result {
         let [once, off, write] = medians(11, |side| match side {
             0 => self.run(Level::Full, way, TASKS),
             1 => self.run(Level::Off, way, TASKS),
-            _ => self.write_distinct_bytes(),
+            _ => simulated::write(
+                self.workspace,
+                "distinct",
+                &[&self.weights, &self.start, &self.start],
+                TAPE_BYTES,
+            ),
         })?;
         let added = once.seconds - off.seconds;
         let ratio = added / write.seconds;
@@ -102,10 +88,10 @@ impl Layer<'_> {
         let workspace = self.workspace;
         // In the layer's own tape, one task may need its whole group to be judged.
         self.run(Level::Full, Way::Copied, 1)?;
-        fs::rename(workspace.path("layer.tape"), workspace.path("one.tape"))?;
+        fs::rename(workspace.path(TAPE), workspace.path("one.tape"))?;
         let [copied] = medians(3, |_| {
             let cost = self.run(Level::Full, Way::Copied, TASKS)?;
-            Ok(Cost { megabytes: fs::metadata(workspace.path("layer.tape"))?.len() as f64 / 1e6, ..cost })
+            Ok(Cost { megabytes: fs::metadata(workspace.path(TAPE))?.len() as f64 / 1e6, ..cost })
         })?;
         let distinct = DISTINCT_BYTES as f64 / 1e6;
         let ratio = copied.megabytes / distinct;
@@ -118,8 +104,8 @@ impl Layer<'_> {
             ratio <= 1.5,
         );
 
-        let replay = |side| {
-            workspace.argtape(&format!("replay {}.tape --kernel 0=layer.c", ["layer", "one"][side]), 0)
+        let replay = |side: usize| {
+            workspace.argtape(&format!("replay {} --kernel 0=layer.c", [TAPE, "one.tape"][side]), 0)
         };
         let [all, one] = medians(5, replay)?;
         workspace.at_most("Layer: `replay`", all, one, "for one task", 20.0);

@@ -9,6 +9,7 @@ mod measure;
 mod reading;
 mod recording;
 mod scaling;
+mod simulated;
 mod steps;
 mod workspace;
 
@@ -47,26 +48,21 @@ fn main() -> Result {
     let (argtape, python) =
         args.next().zip(args.next()).ok_or("usage: argtape-bench ARGTAPE PYTHON [GROUP...]")?;
     let chosen: Vec<String> = args.collect();
-    let names = || ONCE.iter().chain(ON_EACH_PLATFORM).map(|&(name, _)| name);
-    if let Some(unknown) = chosen.iter().find(|&given| names().all(|name| name != given)) {
-        return Err(format!(
-            "no group is named {unknown}; there are {}",
-            names().collect::<Vec<_>>().join(", ")
-        )
-        .into());
+    let names: Vec<&str> = ONCE.iter().chain(ON_EACH_PLATFORM).map(|&(name, _)| name).collect();
+    if let Some(unknown) = chosen.iter().find(|given| !names.contains(&given.as_str())) {
+        return Err(format!("no group is named {unknown}; there are {}", names.join(", ")).into());
     }
-    println!(
-        "| Work | Platform | argtape | Reference | Result | Target | Met |\n|---|---|---|---|---|---|---|"
-    );
-    for (groups, platforms) in
-        [(ONCE, &[None][..]), (ON_EACH_PLATFORM, &[Some(Platform::A2a3), Some(Platform::A5)])]
-    {
-        for (_, group) in
-            groups.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|given| given == name))
-        {
-            for &platform in platforms {
-                group(&Workspace::new(&argtape, &python, platform)?)?;
-            }
+    let is_chosen =
+        |(name, _): &&(&str, Group)| chosen.is_empty() || chosen.iter().any(|given| given == name);
+
+    println!("| Work | Platform | argtape | Reference | Result | Target | Met |");
+    println!("|---|---|---|---|---|---|---|");
+    for (_, group) in ONCE.iter().filter(is_chosen) {
+        group(&Workspace::new(&argtape, &python, None)?)?;
+    }
+    for (_, group) in ON_EACH_PLATFORM.iter().filter(is_chosen) {
+        for platform in [Platform::A2a3, Platform::A5] {
+            group(&Workspace::new(&argtape, &python, Some(platform))?)?;
         }
     }
     Ok(())

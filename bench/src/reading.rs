@@ -57,22 +57,14 @@ manifest = json.load(open('dump/args_dump/args_dump.json'))
 open('seconds', 'w').write(str(time.perf_counter() - start))";
     // Only the manifest is to be read, on both sides.
     let _ = std::fs::remove_file(workspace.path("dump/deps.json"));
-    let [ours, python] =
-        medians(
-            3,
-            |side| if side == 0 { workspace.argtape("info dump", 0) } else { workspace.python(load) },
-        )?;
-    let (faster, smaller) = (python.seconds / ours.seconds, python.megabytes / ours.megabytes);
+    let open = |side| if side == 0 { workspace.argtape("info dump", 0) } else { workspace.python(load) };
+    let [ours, python] = medians(3, open)?;
+    let faster = python.seconds / ours.seconds;
+    let smaller = python.megabytes / ours.megabytes;
     let [ours, python] = [ours, python].map(|cost| format!("{}, {:.0} MB", cost.time(), cost.megabytes));
     let result = format!("{faster:.1}× faster, {smaller:.0}× smaller");
-    workspace.row(
-        "Opening a million-record manifest",
-        ours,
-        python + " `json.load`",
-        result,
-        "≥ 4×, ≥ 5×",
-        faster >= 4.0 && smaller >= 5.0,
-    );
+    let work = "Opening a million-record manifest";
+    workspace.row(work, ours, python + " `json.load`", result, "≥ 4×, ≥ 5×", faster >= 4.0 && smaller >= 5.0);
     Ok(())
 }
 
@@ -133,16 +125,10 @@ open('seconds', 'w').write(str(time.perf_counter() - start))"
         _ => cached(["a10", "b10"]).and_then(|_| workspace.argtape("diff a10 b10", 1)),
     })?;
     for (numpy, how) in [(whole, "whole"), (by_mib, "by the MiB")] {
-        let (faster, reference) =
-            (numpy.seconds / diff.seconds, format!("{} `isclose`, {how}", numpy.time()));
-        workspace.row(
-            "`diff` of 2 GiB that differ everywhere",
-            diff.time(),
-            reference,
-            format!("{faster:.1}× as fast"),
-            "≥ 5×",
-            faster >= 5.0,
-        );
+        let faster = numpy.seconds / diff.seconds;
+        let reference = format!("{} `isclose`, {how}", numpy.time());
+        let work = "`diff` of 2 GiB that differ everywhere";
+        workspace.row(work, diff.time(), reference, format!("{faster:.1}× as fast"), "≥ 5×", faster >= 5.0);
     }
 
     let [check, cat, check10] = medians(7, |side| match side {
@@ -166,7 +152,8 @@ open('seconds', 'w').write(str(time.perf_counter() - start))"
 pub fn replay(workspace: &Workspace) -> Result {
     const TASKS: u32 = 10_000;
     workspace.record(&small_scene(TASKS.into()), "small", "")?;
-    let (kernel, view) = (Kernel::open(workspace.path("add.c"))?, View::contiguous(DType::Float32, &[64])?);
+    let kernel = Kernel::open(workspace.path("add.c"))?;
+    let view = View::contiguous(DType::Float32, &[64])?;
     let mut memory = [[1f32; 64]; 3];
     let tensors =
         memory.each_mut().map(|row| TensorDescriptor::new(DeviceAddr(row.as_mut_ptr() as u64), 256, &view));
@@ -174,21 +161,16 @@ pub fn replay(workspace: &Workspace) -> Result {
         if side == 0 {
             return workspace.argtape("replay small --kernel 0=add.c", 0);
         }
-        let (start, launch) = (Instant::now(), Launch::new(1, 1));
+        let start = Instant::now();
+        let launch = Launch::new(1, 1);
         // SAFETY: the descriptors describe `memory`, and the kernel stays within them.
         (0..TASKS).try_for_each(|_| unsafe { kernel.call(&launch, &tensors, &[0, 0], 0, Lane::Aiv0) })?;
         Ok(Cost::since(start))
     })?;
     let more = (isolated.seconds - direct.seconds) / f64::from(TASKS);
-    let (reference, result) =
-        (format!("{} in-process", direct.time()), format!("{} more a task", time(more)));
-    workspace.row(
-        "`replay` of 10,000 small tasks, isolated",
-        isolated.time(),
-        reference,
-        result,
-        "≤ 50 µs",
-        more <= 50e-6,
-    );
+    let reference = format!("{} in-process", direct.time());
+    let result = format!("{} more a task", time(more));
+    let work = "`replay` of 10,000 small tasks, isolated";
+    workspace.row(work, isolated.time(), reference, result, "≤ 50 µs", more <= 50e-6);
     Ok(())
 }

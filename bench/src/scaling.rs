@@ -9,19 +9,11 @@ use crate::workspace::Workspace;
 pub fn row(workspace: &Workspace, work: &str, costs: [[Cost; 2]; 4]) {
     let each = |part: &dyn Fn(&[Cost; 2]) -> String| costs.iter().map(part).collect::<Vec<_>>().join(", ");
     let growth = |[full, tenth]: &[Cost; 2]| full.seconds / tenth.seconds;
-    let (full, tenth, result) = (
-        each(&|pair| pair[0].time()),
-        each(&|pair| pair[1].time()),
-        each(&|pair| format!("{:.1}×", growth(pair))),
-    );
-    workspace.row(
-        format!("{work}: `run`, `diff`, `check`, `replay`"),
-        full,
-        tenth,
-        result,
-        "≤ 12×",
-        costs.iter().all(|pair| growth(pair) <= 12.0),
-    );
+    let full = each(&|pair| pair[0].time());
+    let tenth = each(&|pair| pair[1].time());
+    let result = each(&|pair| format!("{:.1}×", growth(pair)));
+    let met = costs.iter().all(|pair| growth(pair) <= 12.0);
+    workspace.row(format!("{work}: `run`, `diff`, `check`, `replay`"), full, tenth, result, "≤ 12×", met);
 }
 
 fn scene(tasks: impl Iterator<Item = String>, rows: u64) -> String {

@@ -46,7 +46,8 @@ fn write_run(workspace: &Workspace, name: &str, layers: u64, wrong_from: u64) ->
     let mut source = MemorySource::new(name);
     let mut before: Vec<Option<Tensor>> = vec![None; TILES as usize];
     for number in 0..layers * TILES {
-        let (layer, tile) = (number / TILES, number % TILES);
+        let layer = number / TILES;
+        let tile = number % TILES;
         let start = tile / (COLUMNS / TILE) * TILE * COLUMNS + tile % (COLUMNS / TILE) * TILE;
         let first = (if layer < wrong_from { layer } else { layer + layers }) * ROWS * COLUMNS + start;
         let rounded = |at: u64| value(first + at / TILE * COLUMNS + at % TILE) * (1.0 + 1e-6 * value(at));

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -46,17 +46,15 @@ impl Workspace {
 
     /// Leaves `bytes` of free memory that was just in use. A virtual machine gives idle pages back to
     /// its host, and the first touch of one then costs several times what any write does.
-    pub fn warm_page_cache(&self, bytes: u64) -> Result {
+    pub fn warm_page_cache(&self, bytes: u64) -> io::Result<()> {
         let (mut file, mib) = (tempfile::tempfile_in(self.folder.path())?, vec![1; 1 << 20]);
-        Ok((0..bytes >> 20).try_for_each(|_| file.write_all(&mib))?)
+        (0..bytes >> 20).try_for_each(|_| file.write_all(&mib))
     }
 
     /// Runs the command line in the folder.
     pub fn argtape(&self, args: &str, code: i32) -> Result<Cost> {
-        measure::process(
-            Command::new(&self.argtape).args(args.split_whitespace()).current_dir(self.folder.path()),
-            code,
-        )
+        let mut command = Command::new(&self.argtape);
+        measure::process(command.args(args.split_whitespace()).current_dir(&self.folder), code)
     }
 
     /// Records `scene` as `tape`.
@@ -68,10 +66,8 @@ impl Workspace {
 
     /// Runs a Python program that writes, to the file `seconds`, how long the part that counts took.
     pub fn python(&self, program: &str) -> Result<Cost> {
-        let cost = measure::process(
-            Command::new(&self.python).args(["-c", program]).current_dir(self.folder.path()),
-            0,
-        )?;
+        let mut command = Command::new(&self.python);
+        let cost = measure::process(command.args(["-c", program]).current_dir(&self.folder), 0)?;
         Ok(Cost { seconds: fs::read_to_string(self.path("seconds"))?.parse()?, ..cost })
     }
 
@@ -84,11 +80,8 @@ impl Workspace {
         target: &str,
         met: bool,
     ) {
-        let platform = self.platforms();
-        println!(
-            "| {work} | {platform} | {ours} | {reference} | {result} | {target} | {} |",
-            if met { "yes" } else { "**no**" }
-        );
+        let met = if met { "yes" } else { "**no**" };
+        println!("| {work} | {} | {ours} | {reference} | {result} | {target} | {met} |", self.platforms());
     }
 
     /// A row that has no target, and explains another.
@@ -109,14 +102,8 @@ impl Workspace {
     /// A row for work that may take at most `most` times as long as its reference.
     pub fn at_most(&self, work: impl Display, ours: Cost, reference: Cost, named: &str, most: f64) {
         let ratio = ours.seconds / reference.seconds;
-        self.row(
-            work,
-            ours.time(),
-            format!("{} {named}", reference.time()),
-            format!("{ratio:.2}×"),
-            &format!("≤ {most}×"),
-            ratio <= most,
-        );
+        let reference = format!("{} {named}", reference.time());
+        self.row(work, ours.time(), reference, format!("{ratio:.2}×"), &format!("≤ {most}×"), ratio <= most);
     }
 
     /// A row for work on `bytes` bytes that must reach `least` of its reference's rate.
@@ -130,26 +117,14 @@ impl Workspace {
     ) {
         let ratio = reference.seconds / ours.seconds;
         let reference = format!("{} {named}", reference.rate(bytes));
-        self.row(
-            work,
-            ours.rate(bytes),
-            reference,
-            format!("{ratio:.2}"),
-            &format!("≥ {least}"),
-            ratio >= least,
-        );
+        let target = format!("≥ {least}");
+        self.row(work, ours.rate(bytes), reference, format!("{ratio:.2}"), &target, ratio >= least);
     }
 
     /// A row for the peak memory of each of several commands.
     pub fn memory(&self, work: impl Display, costs: &[Cost], most: f64) {
         let each: Vec<String> = costs.iter().map(|cost| format!("{:.0}", cost.megabytes)).collect();
-        self.row(
-            work,
-            format!("{} MB", each.join(", ")),
-            "",
-            "",
-            &format!("< {most} MB"),
-            costs.iter().all(|cost| cost.megabytes < most),
-        );
+        let met = costs.iter().all(|cost| cost.megabytes < most);
+        self.row(work, format!("{} MB", each.join(", ")), "", "", &format!("< {most} MB"), met);
     }
 }
