@@ -4,13 +4,14 @@ mod demo;
 mod faults;
 mod joins;
 mod old_tapes;
-mod old_tapes_v2;
 mod once;
 mod orchestration;
 mod round_trip;
 mod scenes;
 mod selection;
 mod stops;
+
+use std::time::{Duration, Instant};
 
 use argtape_tests::Sandbox;
 use serde_json::Value;
@@ -72,6 +73,30 @@ fn healthy(_task: u64) -> (i32, &'static str) {
     (0, "")
 }
 
+/// Task 5 fails in this way of [`STEP`].
+fn failing(way: i32) -> impl Fn(u64) -> (i32, &'static str) {
+    move |task| (if task == 5 { way } else { 0 }, "")
+}
+
+#[track_caller]
+fn eventually(condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(120), "it never happened");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Waits until the tape `t` of a run that hangs has all that the run publishes. Each ring reaches it by itself.
+#[track_caller]
+fn await_hang(sandbox: &Sandbox, tasks: u64, records: u64) {
+    eventually(|| {
+        let Ok(capture) = argtape::open(sandbox.path("t")) else { return false };
+        let counts = &capture.runs()[0].summary().counts;
+        (counts.tasks, counts.records, counts.unfinished) == (tasks, records, 1)
+    });
+}
+
 fn task_number(task: &Value) -> u64 {
     u64::from_str_radix(&task.as_str().unwrap()[2..], 16).unwrap()
 }
@@ -87,9 +112,14 @@ fn ints(bytes: &[u8]) -> Vec<i32> {
     bytes.as_chunks().0.iter().copied().map(i32::from_le_bytes).collect()
 }
 
+fn saved_ints(sandbox: &Sandbox, file: &str) -> Vec<i32> {
+    ints(argtape::tensors::load(sandbox.path(file), None).unwrap().bytes())
+}
+
 /// Asserts that every whole payload of a tape of [`chain`] is right, and counts them.
 fn right_payloads(path: &std::path::Path) -> u64 {
-    let (capture, mut whole) = (argtape::open(path).unwrap(), 0);
+    let capture = argtape::open(path).unwrap();
+    let mut whole = 0;
     let run = &capture.runs()[0];
     for task in run.tasks().unwrap().iter() {
         for record in run.records(task.id).unwrap().iter().filter(|record| !record.partial) {

@@ -12,7 +12,8 @@ fn example(file: &str) -> String {
 /// Runs an example without the line that makes the call `removed`. Returns whether every rank's
 /// result is right, and the findings.
 fn run(name: &str, ranks: u32, removed: Option<&str>) -> (bool, Vec<Value>) {
-    let (dir, source) = (sandbox!(), example(&format!("{name}.c")));
+    let dir = sandbox!();
+    let source = example(&format!("{name}.c"));
     let kept: Vec<&str> =
         source.lines().filter(|line| removed.is_none_or(|call| !line.contains(call))).collect();
     assert_eq!(source.lines().count() - kept.len(), usize::from(removed.is_some()));

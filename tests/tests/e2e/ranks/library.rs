@@ -11,8 +11,8 @@ fn simulator(kernel: impl Fn(&Args<'_>) + Send + Sync + 'static) -> Simulator {
 }
 
 fn one_task(run: &mut Orchestrator<'_>) -> Result<Tensor, Error> {
-    let (data, flag) =
-        (run.window("data", DType::Float32, &[4, 2])?, run.window("flag", DType::Int32, &[1])?);
+    let data = run.window("data", DType::Float32, &[4, 2])?;
+    let flag = run.window("flag", DType::Int32, &[1])?;
     run.submit(&[0], &Arg::new().inout(&data.view(1, &[4], &[2])?).inout(&flag))?;
     Ok(data)
 }
@@ -20,7 +20,8 @@ fn one_task(run: &mut Orchestrator<'_>) -> Result<Tensor, Error> {
 #[test]
 fn every_rank_adds_into_a_column_of_the_first() {
     let simulator = simulator(|args| {
-        let (column, flag) = (args.window::<f32>(0), args.window::<i32>(1));
+        let column = args.window::<f32>(0);
+        let flag = args.window::<i32>(1);
         column.peer(0).put(0, &[args.rank() as f32 + 0.5; 4], Update::Add);
         args.fence();
         flag.peer(0).notify(0, 1, Update::Add);

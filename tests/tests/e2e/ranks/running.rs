@@ -139,7 +139,8 @@ fn a_call_that_cannot_be_is_refused_where_it_is_made() {
 #[test]
 fn calls_survive_a_copy_and_a_capture_that_lacks_some_says_so() {
     let program = Program::new("argtape_put(next_data, 0, values, 8, ARGTAPE_SET); SIGNAL; AWAIT(1);", &[1]);
-    let (found, dir) = (program.run(2, false), &program.dir);
+    let found = program.run(2, false);
+    let dir = &program.dir;
     dir.run("export job --format tape -o copy", 0);
     assert_eq!(findings(dir, "copy", 1), found);
     assert!(!notes(dir, "job", 1).contains("could not check"));

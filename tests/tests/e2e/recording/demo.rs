@@ -2,7 +2,7 @@
 
 use argtape_tests::sandbox;
 
-use super::task_number;
+use super::{saved_ints, task_number};
 
 #[test]
 fn the_demo_names_the_softmax_of_the_first_sequence_of_odd_length() {
@@ -10,9 +10,7 @@ fn the_demo_names_the_softmax_of_the_first_sequence_of_odd_length() {
     let mut answers = Vec::new();
     for (seed, platform) in [(0, "a2a3"), (1, "a5")] {
         let demo = sandbox.json(&format!("demo -o demo{seed} --seed {seed} -p {platform}"), 0);
-        let lengths =
-            argtape::tensors::load(sandbox.path(format!("demo{seed}/buffers/context_lens.npy")), None);
-        let lengths = super::ints(lengths.unwrap().bytes());
+        let lengths = saved_ints(&sandbox, &format!("demo{seed}/buffers/context_lens.npy"));
         let odd = lengths.iter().position(|length| length % 2 == 1).unwrap();
         let blocks: u64 = lengths[..=odd].iter().map(|&length| (length as u64).div_ceil(16)).sum();
 

@@ -3,23 +3,23 @@
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use argtape::{Stage, TaskId};
 use argtape_tests::{Printed, Sandbox, sandbox};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit, test_kill_process_group};
 use serde_json::Value;
 
-use super::{PLATFORMS, chain, healthy, ints, right_payloads, task_number};
+use super::{
+    PLATFORMS, await_hang, chain, eventually, failing, healthy, ints, right_payloads, saved_ints, task_number,
+};
 
 /// Each finding's kind, and its task if it has one.
 fn findings(sandbox: &Sandbox, tape: &str) -> Vec<(String, Option<u64>)> {
     let check = sandbox.json(&format!("check {tape}"), 1);
     let finding = |found: &Value| {
-        (
-            found["kind"].as_str().unwrap().to_owned(),
-            found["task"].is_string().then(|| task_number(&found["task"])),
-        )
+        let task = found["task"].is_string().then(|| task_number(&found["task"]));
+        (found["kind"].as_str().unwrap().to_owned(), task)
     };
     check["findings"].as_array().unwrap().iter().map(finding).collect()
 }
@@ -28,35 +28,21 @@ fn spawn(sandbox: &Sandbox, args: &str) -> Child {
     sandbox.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn().unwrap()
 }
 
-#[track_caller]
-fn eventually(condition: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(120), "it never happened");
-        std::thread::sleep(Duration::from_millis(1));
-    }
-}
-
 /// Starts a run whose task 5 hangs, and returns once the tape shows that.
 fn stuck(sandbox: &Sandbox, platform: &str) -> Child {
-    chain(sandbox, 8, 8, |task| (if task == 5 { 3 } else { 0 }, ""));
+    chain(sandbox, 8, 8, failing(3));
     let child = spawn(sandbox, &format!("run scene.toml -p {platform} -o t"));
-    let summary =
-        || argtape::open(sandbox.path("t")).map(|capture| capture.runs()[0].summary().counts.clone());
-    eventually(|| {
-        summary().is_ok_and(|counts| (counts.tasks, counts.records, counts.unfinished) == (8, 17, 1))
-    });
+    await_hang(sandbox, 8, 17);
     child
 }
 
 #[test]
 fn a_crash_names_its_task_and_the_tape_repeats_it() {
-    for (platform, (way, name)) in PLATFORMS
-        .into_iter()
-        .flat_map(|platform| [(1, "SIGSEGV"), (2, "SIGABRT"), (4, "SIGSEGV")].map(|way| (platform, way)))
+    let ways = [(1, "SIGSEGV"), (2, "SIGABRT"), (4, "SIGSEGV")];
+    for (platform, (way, name)) in PLATFORMS.into_iter().flat_map(|platform| ways.map(|way| (platform, way)))
     {
         let sandbox = sandbox!();
-        chain(&sandbox, 8, 8, |task| (if task == 5 { way } else { 0 }, ""));
+        chain(&sandbox, 8, 8, failing(way));
         let said = sandbox.run(&format!("run scene.toml -p {platform} -o t"), 1).stdout;
         assert!(said.contains("0x5, odd (func 1)") && said.contains(name), "{said}");
         assert_eq!(right_payloads(&sandbox.path("t")), 11);
@@ -70,7 +56,7 @@ fn a_crash_names_its_task_and_the_tape_repeats_it() {
 fn a_kernel_that_exits_or_breaks_the_allocator_is_still_named() {
     for way in [6, 7] {
         let sandbox = sandbox!();
-        chain(&sandbox, 8, 8, |task| (if task == 5 { way } else { 0 }, ""));
+        chain(&sandbox, 8, 8, failing(way));
         let said = sandbox.run("run scene.toml -o t", 1);
         assert!((said.stdout + &said.stderr).contains("task 0x5"));
         assert_eq!(right_payloads(&sandbox.path("t")), 11);
@@ -97,7 +83,7 @@ fn a_lost_batch_makes_no_healthy_task_look_stuck() {
 fn a_timeout_closes_the_tape_with_the_outputs_so_far() {
     for platform in PLATFORMS {
         let sandbox = sandbox!();
-        chain(&sandbox, 8, 8, |task| (if task == 5 { 3 } else { 0 }, ""));
+        chain(&sandbox, 8, 8, failing(3));
         let report = sandbox.json(&format!("run scene.toml -p {platform} -o t --timeout 2"), 1);
         assert_eq!((&report["stop"]["kind"], task_number(&report["stop"]["task"])), (&"timeout".into(), 5));
         assert_eq!(findings(&sandbox, "t"), [("unfinished".into(), Some(5))]);
@@ -209,12 +195,10 @@ fn a_failing_disk_spoils_neither_the_results_nor_what_was_written() {
         unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Fsize, limit)?)) };
         let printed = Printed::expect(&mut command, 1);
         assert!(printed.stderr.contains("File too large"), "{}", printed.stderr);
-        assert_eq!(
-            ints(argtape::tensors::load(sandbox.path("saved/n.npy"), None).unwrap().bytes()),
-            [100; 9999]
-        );
+        assert_eq!(saved_ints(&sandbox, "saved/n.npy"), [100; 9999]);
 
-        let (report, info) = (&printed.json_lines()[0], sandbox.json("info t", 1));
+        let report = &printed.json_lines()[0];
+        let info = sandbox.json("info t", 1);
         assert_eq!(info["records"].as_u64().unwrap() + report["lost"]["records"].as_u64().unwrap(), 200);
         assert!(info["complete"] == false && info["payloads"]["full"].as_u64().unwrap() > 10);
     }
@@ -227,24 +211,18 @@ fn a_host_that_stops_draining_does_not_stop_the_run_and_every_record_is_accounte
         chain(&sandbox, 300, 8192, healthy);
         sandbox.write("scene.toml", std::fs::read_to_string(sandbox.path("scene.toml")).unwrap() + "[[task]]\nkernel = 0\nargs = [{ in = 'rows', shape = [2] }, { out = 'rows', offset = 2457600, shape = [2] }, { scalar = 5 }]");
         assert!(std::process::Command::new("mkfifo").arg(sandbox.path("pipe")).status().unwrap().success());
-        let mut child = spawn(
-            &sandbox,
-            &format!(
-                "run scene.toml -p {platform} -o pipe --ring-size 64KiB --deadline 0.2 --timeout 30 --json"
-            ),
-        );
+        let flags = "--ring-size 64KiB --deadline 0.2 --timeout 30 --json";
+        let mut child = spawn(&sandbox, &format!("run scene.toml -p {platform} -o pipe {flags}"));
         let mut pipe = std::fs::File::open(sandbox.path("pipe")).unwrap();
         // The last task speaks, while nothing of the tape has been read.
         child.stderr.as_mut().unwrap().read_exact(&mut [0; 4]).unwrap();
         std::io::copy(&mut pipe, &mut std::fs::File::create(sandbox.path("t")).unwrap()).unwrap();
 
         let output = child.wait_with_output().unwrap();
-        let (report, info) = (&Printed::from(&output).json_lines()[0], sandbox.json("info t", 0));
-        assert!(
-            output.status.code() == Some(1)
-                && report["completed"] == 301
-                && report["waited_seconds"].as_f64() >= Some(0.2)
-        );
+        let report = &Printed::from(&output).json_lines()[0];
+        let info = sandbox.json("info t", 0);
+        assert_eq!(output.status.code(), Some(1));
+        assert!(report["completed"] == 301 && report["waited_seconds"].as_f64() >= Some(0.2));
         assert_eq!(info["records"].as_u64().unwrap() + info["lost"]["records"].as_u64().unwrap(), 903);
         assert!(findings(&sandbox, "t").iter().any(|(kind, _)| kind == "lost"));
     }

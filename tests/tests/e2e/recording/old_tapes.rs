@@ -2,21 +2,18 @@
 
 use std::path::Path;
 
-use argtape::capture::{Cause, DeviceAddr, Payload, PayloadState, TaskState};
-use argtape::{Capture, Progress, Scalar, TaskId};
+use argtape::capture::{Cause, DeviceAddr, Origin, Payload, PayloadState, TaskState, Value};
+use argtape::{Progress, Record, Run, Scalar, Slot, TaskId};
 
 use super::ints;
 
-fn fixture(name: &str) -> Capture {
-    let capture =
-        argtape::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/tapes").join(name)).unwrap();
-    assert!(
-        capture
-            .runs()
-            .iter()
-            .all(|run| run.summary().complete && run.verify(&Progress::default()).unwrap().is_empty())
-    );
-    capture
+fn fixture(name: &str) -> Vec<Run> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/tapes").join(name);
+    let runs = argtape::open(path).unwrap().runs().to_vec();
+    for run in &runs {
+        assert!(run.summary().complete && run.verify(&Progress::default()).unwrap().is_empty());
+    }
+    runs
 }
 
 /// Task `n` reads column `n`, which is all `n`, and writes column `n + 1`. It was recorded with
@@ -24,21 +21,13 @@ fn fixture(name: &str) -> Capture {
 #[test]
 fn version_1_gives_back_every_kind_of_record() {
     use PayloadState::*;
-    let capture = fixture("v1/chain.tape");
-    let (run, meta) = (&capture.runs()[0], capture.runs()[0].meta());
+    let run = &fixture("v1/chain.tape")[0];
+    let meta = run.meta();
     assert!(meta.stopped.as_ref().is_some_and(|why| why.contains("crashed")));
-    assert_eq!(
-        (meta.platform.as_deref(), meta.pins["assembler"].as_str(), meta.buffers[0].name.as_str()),
-        (Some("a5"), "0.52", "rows")
-    );
-    assert_eq!(
-        (
-            run.summary().counts.records,
-            run.summary().lost.payloads,
-            meta.config.as_ref().unwrap().level.number()
-        ),
-        (28, 2, 3)
-    );
+    assert_eq!(meta.platform.as_deref(), Some("a5"));
+    assert_eq!((meta.pins["assembler"].as_str(), meta.buffers[0].name.as_str()), ("0.52", "rows"));
+    assert_eq!((run.summary().counts.records, run.summary().lost.payloads), (28, 2));
+    assert_eq!(meta.config.as_ref().unwrap().level.number(), 3);
 
     let states = [
         [Evicted; 2],
@@ -89,9 +78,8 @@ fn version_1_gives_back_every_kind_of_record() {
 /// The all-gather example on two ranks.
 #[test]
 fn version_1_gives_back_communication_events() {
-    let capture = fixture("v1/ranks");
     let mut numbers = Vec::new();
-    for run in capture.runs() {
+    for run in fixture("v1/ranks") {
         assert!(!run.meta().windows.is_empty());
         for task in run.tasks().unwrap().iter() {
             numbers.extend(run.comm_events(task.id).unwrap().iter().map(|event| event.seq));
@@ -99,4 +87,50 @@ fn version_1_gives_back_communication_events() {
     }
     numbers.sort_unstable();
     assert!(numbers.len() > 8 && numbers.iter().copied().eq(0..numbers.len() as u64));
+}
+
+/// All that a task's records say, but where the bytes lie in the file.
+fn contents(run: &Run, task: TaskId) -> Vec<impl PartialEq + std::fmt::Debug + use<>> {
+    let content = |mut record: Record| {
+        let mut kept = None;
+        if let Value::Tensor(tensor) = &mut record.value
+            && let Some(stored) = tensor.payload.stored()
+        {
+            let digests: Vec<_> =
+                (0..stored.piece_count()).map(|index| stored.piece(index).unwrap().1).collect();
+            kept = Some((tensor.payload.state(), tensor.payload.cause(), stored.bytes(), digests));
+            tensor.payload = Payload::None;
+        }
+        (record, kept)
+    };
+    run.records(task).unwrap().into_iter().map(content).collect()
+}
+
+#[test]
+fn version_2_gives_back_every_kind_of_record() {
+    let original = &fixture("v1/chain.tape")[0];
+    let copy = &fixture("v2/chain.tape")[0];
+    assert_eq!((copy.meta(), &copy.summary().counts), (original.meta(), &original.summary().counts));
+    assert_eq!(**copy.tasks().unwrap(), **original.tasks().unwrap());
+    for task in original.tasks().unwrap().iter() {
+        assert_eq!(contents(copy, task.id), contents(original, task.id));
+    }
+}
+
+/// A pack of the task that line 3 of `golden.py` ran: `größe = torch.add(ones, ones, alpha=2)`.
+#[test]
+fn version_2_gives_back_names_and_facts() {
+    let run = &fixture("v2/named.tape")[0];
+    assert_eq!(run.meta().origin, Origin::Torch);
+    assert!(run.meta().facts.is_subset);
+    assert_eq!(run.summary().counts.operators["aten.add.Tensor"].tasks, 1);
+    let task = run.task(TaskId(1)).unwrap().unwrap();
+    assert_eq!(task.operator(), Some("aten.add.Tensor"));
+    assert_eq!(task.source().unwrap().to_string(), "golden.py:3");
+    let names = [0, 1, 2, 3].map(|slot| task.argument_name(Slot::new(slot).unwrap()).unwrap());
+    assert_eq!(names, ["self", "other", "größe", "alpha"]);
+    let [first, _, alpha, sum] = run.records(task.id).unwrap().try_into().unwrap();
+    assert_eq!(ints(&run.read(&first).unwrap()), [1, 1]);
+    assert_eq!(alpha.scalar(), Some(Scalar::from(2i64)));
+    assert_eq!(ints(&run.read(&sum).unwrap()), [3, 3]);
 }

@@ -1,11 +1,10 @@
 //! Weights that are taken once, and replayed from one mapping.
 
 use std::fs;
-use std::time::{Duration, Instant};
 
 use argtape_tests::{Sandbox, sandbox};
 
-use super::{PLATFORMS, with_payload};
+use super::{PLATFORMS, await_hang, task_number, with_payload};
 
 /// `y[i] = w[4096 i] + 1`. Its scalar has it write past `y`, or into the middle of `w`, or hang.
 const PICK: &str = r#"
@@ -81,12 +80,12 @@ fn a_change_to_them_is_a_finding_and_no_reader_is_blamed() {
     let check = sandbox.json("check bad", 1);
     let message = check["findings"][0]["message"].as_str().unwrap();
     assert!(message.starts_with("buffer \"w\" was taken once") && message.contains("bytes 0.."), "{message}");
-    assert_eq!(super::task_number(&check["suspects"][0]["task"]), 3);
+    assert_eq!(task_number(&check["suspects"][0]["task"]), 3);
     assert_eq!(verdicts(&sandbox, "bad --task 4 --task 5", 3), ["not-replayable"; 2]);
     assert_eq!(sandbox.json("diff bad good", 1)["causes"].as_array().unwrap().len(), 0);
     let answer = sandbox.json("debug bad --kernels scene.toml", 1);
     let causes = answer["causes"].as_array().unwrap();
-    assert_eq!(causes.iter().map(|cause| super::task_number(&cause["task"])).collect::<Vec<_>>(), [3]);
+    assert_eq!(causes.iter().map(|cause| task_number(&cause["task"])).collect::<Vec<_>>(), [3]);
 }
 
 #[test]
@@ -110,12 +109,8 @@ fn a_killed_run_keeps_the_weights_and_says_that_they_were_not_checked_again() {
     let sandbox = sandbox!();
     layer(&sandbox, 4);
     let mut child = sandbox.command("run scene.toml -o t --dump-once").spawn().unwrap();
-    let records = || argtape::open(sandbox.path("t")).map_or(0, |it| it.runs()[0].summary().counts.records);
-    let start = Instant::now();
     // Three tasks, and the input and the scalar of the one that hangs.
-    while records() < 11 && start.elapsed() < Duration::from_secs(120) {
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    await_hang(&sandbox, 6, 11);
     child.kill().and_then(|()| child.wait()).unwrap();
 
     let check = sandbox.json("check t", 1);

@@ -57,7 +57,8 @@ fn selective_mode_turns_a_full_dump_into_marks_and_changes_no_other_level() {
             |config| config.dump = Level::from_number(level).unwrap().into(),
             |run| {
                 selective.then(enable_dump_tensor_selective);
-                let (x, y) = (run.zeros("x", DType::Int32, &[2])?, run.zeros("y", DType::Int32, &[2])?);
+                let x = run.zeros("x", DType::Int32, &[2])?;
+                let y = run.zeros("y", DType::Int32, &[2])?;
                 let arg = Arg::new().input(&x).output(&y).scalar(7);
                 assert!(
                     arg.clone().dump([(&x.at(0)?).into()]).is_err() && arg.clone().dump([3.into()]).is_err()
@@ -106,7 +107,8 @@ fn a_mixed_task_of_many_blocks_runs_at_once_and_records_each_slot_once() {
         );
         let expected: Vec<i32> = (1..=blocks as i32).flat_map(|block| [block; 3]).collect();
         assert_eq!(ints(result.unwrap().1.unwrap().bytes()), expected);
-        let (task, records) = (run.task(TaskId(0)).unwrap().unwrap(), run.records(TaskId(0)).unwrap());
+        let task = run.task(TaskId(0)).unwrap().unwrap();
+        let records = run.records(TaskId(0)).unwrap();
         assert_eq!(
             (task.blocks, task.funcs().map(|func| func.get()).collect::<Vec<_>>()),
             (Some(blocks), vec![1, 2, 2])

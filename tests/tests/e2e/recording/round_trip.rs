@@ -83,14 +83,16 @@ proptest! {
         for platform in [Platform::A2a3, Platform::A5] {
             let dir = tempfile::tempdir().unwrap();
             let mut config = RunConfig::recording(dir.path().join("t"));
-            (config.platform, config.ring_bytes) = (platform, 4096);
+            config.platform = platform;
+            config.ring_bytes = 4096;
             let mut simulator = sim::simulator(config).unwrap();
             (0..16).for_each(|func| simulator.add_kernel(func, "", CoreKind::Aiv, bumping(func)).unwrap());
             let (report, _) = simulator.run(|run| {
                 let arrays = types.iter().zip(&initial).map(|(&dtype, bytes)| Array::new(dtype, &[ELEMENTS.into()], bytes.clone()).unwrap());
                 let buffers = arrays.map(|array| run.upload("", &array)).collect::<Result<Vec<_>, _>>()?;
                 for (tensors, scalars) in &tasks {
-                    let (mut arg, mut func) = (Arg::new(), 0);
+                    let mut arg = Arg::new();
+                    let mut func = 0;
                     for (slot, tensor) in tensors.iter().enumerate() {
                         let (shape, strides): (Vec<_>, Vec<_>) = tensor.dims.iter().copied().unzip();
                         arg = arg.tensor(&buffers[tensor.buffer].view(tensor.offset, &shape, &strides)?, tensor.role);
@@ -103,7 +105,8 @@ proptest! {
             prop_assert!(report.is_clean());
 
             let capture = argtape::open(dir.path().join("t")).unwrap();
-            let (run, mut memory) = (&capture.runs()[0], initial.clone());
+            let run = &capture.runs()[0];
+            let mut memory = initial.clone();
             for (id, (tensors, scalars)) in (0..).zip(&tasks) {
                 let gather = |memory: &[Vec<u8>], tensor: &Argument| {
                     let size = types[tensor.buffer].size();

@@ -3,7 +3,7 @@
 use argtape_tests::{Printed, sandbox};
 use serde_json::json;
 
-use super::{PLATFORMS, STEP, chain, healthy, ints, right_payloads};
+use super::{PLATFORMS, STEP, chain, healthy, right_payloads, saved_ints};
 
 const HEAD: &str = "[[kernel]]\nid = 0\nname = 'step'\nsource = 'step.c'\n\
                     [[buffer]]\nname = 'x'\ndtype = 'int32'\nshape = [4, 4]\n";
@@ -23,17 +23,13 @@ fn a_run_saves_the_same_results_with_and_without_a_tape_on_both_platforms() {
     }
     assert_eq!(sandbox.json("run scene.toml --save off", 0)["records"], 0);
     for folder in ["a2a3", "a5", "off"] {
-        let rows = argtape::tensors::load(sandbox.path(folder).join("rows.npy"), None).unwrap();
-        assert_eq!(ints(rows.bytes()), (0..21).flat_map(|row| [row; 8]).collect::<Vec<_>>());
+        let rows = saved_ints(&sandbox, &format!("{folder}/rows.npy"));
+        assert_eq!(rows, (0..21).flat_map(|row| [row; 8]).collect::<Vec<_>>());
     }
     assert!(sandbox.run("run scene.toml -o a5.tape", 2).stderr.contains("--force"));
     for own in ["scene.toml", "./step.c", "off/rows.npy"] {
-        assert!(
-            sandbox
-                .run(&format!("run scene.toml -o {own} --save off --force"), 2)
-                .stderr
-                .contains("another ")
-        );
+        let said = sandbox.run(&format!("run scene.toml -o {own} --save off --force"), 2).stderr;
+        assert!(said.contains("another "), "{said}");
     }
     assert!(sandbox.run("run scene.toml --save off", 2).stderr.contains("rows.npy"));
 }
@@ -48,8 +44,7 @@ fn saved_buffers_never_replace_the_files_that_they_came_from() {
     sandbox.run("run first.toml --save data", 0);
     assert!(sandbox.run("run second.toml --save ./data --force", 2).stderr.contains("being read"));
     sandbox.run("run second.toml --save other", 0);
-    let saved = |name| ints(argtape::tensors::load(sandbox.path(name), None).unwrap().bytes())[0];
-    assert_eq!([saved("data/x.npy"), saved("other/x.npy")], [1, 2]);
+    assert_eq!(["data/x.npy", "other/x.npy"].map(|file| saved_ints(&sandbox, file)[0]), [1, 2]);
 }
 
 #[test]
@@ -117,10 +112,7 @@ fn a_scene_means_the_same_in_json_and_as_another_editor_saves_it() {
         let scene = sandbox.write(&format!("naïve dir/{name}"), text);
         let printed = Printed::expect(sandbox.command("run --save saved --force").arg(scene), 0);
         assert!(printed.stdout.starts_with("Ran 3 tasks on a5"));
-        assert_eq!(
-            ints(argtape::tensors::load(sandbox.path("saved/..%2Fx.npy"), None).unwrap().bytes()),
-            [19, 19]
-        );
+        assert_eq!(saved_ints(&sandbox, "saved/..%2Fx.npy"), [19, 19]);
     }
 }
 

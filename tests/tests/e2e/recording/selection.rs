@@ -46,12 +46,8 @@ fn a_partial_dump_holds_only_marks_and_a_full_one_ignores_them() {
     assert_eq!(sandbox.json("run scene.toml -o before --dump-outputs-before", 0)["records"], 24);
 
     chain(&sandbox, 6, 4, healthy);
-    assert!(
-        sandbox
-            .run("run scene.toml -o empty --dump-args partial", 0)
-            .stderr
-            .contains("no argument was marked")
-    );
+    let said = sandbox.run("run scene.toml -o empty --dump-args partial", 0).stderr;
+    assert!(said.contains("no argument was marked"), "{said}");
     let info = sandbox.json("info empty", 0);
     assert_eq!((&info["records"], &info["complete"]), (&0.into(), &true.into()));
 }
@@ -139,15 +135,9 @@ fn info_says_what_can_be_replayed_and_how_to_capture_the_rest() {
     let sandbox = sandbox!();
     chain(&sandbox, 4, 4, healthy);
     sandbox.run("run scene.toml -o t --dump-args 3 --dump-args-payload-kernel even", 0);
-    insta::assert_snapshot!(
-        sandbox
-            .run("info t", 0)
-            .stdout
-            .lines()
-            .filter(|line| !line.contains("compiler"))
-            .collect::<Vec<_>>()
-            .join("\n")
-    );
+    let info = sandbox.run("info t", 0).stdout;
+    let lines: Vec<&str> = info.lines().filter(|line| !line.contains("compiler")).collect();
+    insta::assert_snapshot!(lines.join("\n"));
     assert_eq!(sandbox.json("info t --func odd --slot 0", 0)["records"], 2);
     assert!(sandbox.run("info t --func third", 2).stderr.contains("even (func 0), odd (func 1)"));
 }

@@ -33,8 +33,10 @@ fn every_command_exits_1_on_a_tape_that_is_cut() {
 /// Records the first `tasks` of four tasks, each to its end, and stops there if that is not all.
 fn record(sandbox: &Sandbox, name: &str, tasks: usize, interrupt: bool) {
     let mut config = RunConfig::default();
-    (config.tape, config.dump) = (Some(sandbox.path(name)), Level::Full.into());
-    let (mut simulator, progress) = (simulator(config).unwrap(), Progress::default());
+    config.tape = Some(sandbox.path(name));
+    config.dump = Level::Full.into();
+    let mut simulator = simulator(config).unwrap();
+    let progress = Progress::default();
     simulator.report_to(&progress);
     let kernel = argtape::kernel::Kernel::open(sandbox.path("idle.c")).unwrap();
     simulator.add_kernel(0, "idle", CoreKind::Aiv, kernel).unwrap();
