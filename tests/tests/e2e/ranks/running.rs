@@ -94,10 +94,11 @@ fn a_deadlock_is_reported_with_who_waits_for_whom_and_needs_no_timeout() {
 #[test]
 fn a_crash_or_a_hang_on_one_rank_stops_the_others_and_is_no_deadlock() {
     for (fault, flags, kind) in
-        [("*(volatile int *)8 = 1;", "", "crashed"), ("for (;;) pause();", "--timeout 0.3", "timeout")]
+        [("*(volatile int *)8 = 1;", "", "crashed"), ("for (;;) pause();", "--timeout 2", "timeout")]
     {
-        let Program { dir, .. } =
-            Program::new(&format!("if (rank == 2) {{ usleep(100000); {fault} }} SIGNAL; AWAIT(3);"), &[1]);
+        // Signals land once every kernel sleeps, so the fault comes while the other ranks wait.
+        let body = format!("SIGNAL; if (rank == 2) {{ AWAIT(1); {fault} }} AWAIT(3);");
+        let Program { dir, .. } = Program::new(&body, &[1]);
         let report = dir.json(&format!("run scene.toml --ranks 3 -o job --save saved {flags}"), 1);
         assert_eq!((&report["stop"]["kind"], &report["stop"]["rank"]), (&json!(kind), &json!(2)));
         assert_eq!(report["ranks"][0]["stop"]["kind"], "peer");

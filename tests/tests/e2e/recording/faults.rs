@@ -140,8 +140,9 @@ ARGTAPE_KERNEL(args) {
 }
 "#;
 
-/// `ARGTAPE_KILLS=200` makes this the long test, which also holds each tape to the 100 ms promise.
-/// That needs an idle machine; `a_killed_run_keeps_all_that_it_had_published` needs no clock.
+/// `ARGTAPE_KILLS=200` makes this the long test, which also holds each tape to the 100 ms promise, and to one
+/// unfinished task. Both need an idle machine, since a host that is held up between two rings sees a later dispatch and
+/// not the completion before it. `a_killed_run_keeps_all_that_it_had_published` needs no clock.
 #[test]
 fn a_run_killed_at_any_moment_leaves_a_tape_that_opens_and_no_process() {
     let long: Option<u64> = std::env::var("ARGTAPE_KILLS").ok().map(|kills| kills.parse().unwrap());
@@ -160,7 +161,8 @@ fn a_run_killed_at_any_moment_leaves_a_tape_that_opens_and_no_process() {
 
         let capture = argtape::open(sandbox.path("t")).unwrap();
         let run = &capture.runs()[0];
-        assert!(!run.summary().complete && run.summary().counts.unfinished <= 1);
+        assert!(!run.summary().complete);
+        assert!(long.is_none() || run.summary().counts.unfinished <= 1);
         let holds = |task: u64| {
             let right = |record: &&argtape::Record| {
                 run.read(record).is_ok_and(|bytes| {

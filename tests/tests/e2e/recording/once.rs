@@ -152,14 +152,12 @@ fn stored_bytes(sandbox: &Sandbox, tape: &str) -> u64 {
     argtape::open(sandbox.path(tape)).unwrap().runs()[0].summary().stored_bytes
 }
 
-/// Records [`tiles`] into a tape that stores less than `most` beside the weights. A busy host drains the rings out of
-/// order, and a record that arrives far ahead of its turn is stored whole, so it may take another run.
+/// Records [`tiles`] into a tape that stores less than `most` beside the weights. A record that arrives far ahead of
+/// its turn is stored whole. With rings that are much smaller than the in-out, none can, however busy the host is.
 fn record_within(sandbox: &Sandbox, tape: &str, flags: &str, most: u64) {
-    let fits = |_| {
-        sandbox.run(&format!("run scene.toml -o {tape} --force --dump-once {flags}"), 0);
-        stored_bytes(sandbox, tape) < WEIGHT_BYTES + most
-    };
-    assert!((0..8).any(fits), "{} bytes are stored", stored_bytes(sandbox, tape));
+    sandbox.run(&format!("run scene.toml -o {tape} --dump-once --ring-size 4KiB {flags}"), 0);
+    let stored = stored_bytes(sandbox, tape);
+    assert!(stored < WEIGHT_BYTES + most, "{stored} bytes are stored");
 }
 
 #[test]
