@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use argtape_model::{Capture, Error, Result, Run, text};
+use argtape_model::{Capture, Error, MemorySource, Result, Run, text};
 
 use crate::msprobe;
 use crate::names::{STEPS_TAPE, entries, is_run_tape, is_tape_name, lower_name, numbered};
 use crate::search::runs_below;
 use crate::simpler::{Dump, Files};
-use crate::unreadable::Unreadable;
 
 /// Opens a tape, a simpler dump (its manifest, its folder or the run folder above) or a folder of ranks.
 /// A folder further up opens too, if there is just one run below it.
@@ -207,7 +206,8 @@ impl Ranks {
         let mut nameless = Vec::new();
         for found in self.found {
             let readable = found.run.is_ok();
-            let run = found.run.unwrap_or_else(|error| Run::new(Unreadable::new(found.path, &error)));
+            let run =
+                found.run.unwrap_or_else(|error| Run::new(MemorySource::unreadable(found.path, &error)));
             let rank = match found.rank {
                 Rank::Named(rank) => rank,
                 Rank::Unpinned => unpinned_rank,

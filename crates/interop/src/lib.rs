@@ -33,7 +33,6 @@ pub mod pypto;
 mod search;
 mod simpler;
 pub mod tensors;
-mod unreadable;
 
 pub use folder::open;
 pub use overrides::Override;

@@ -2,7 +2,7 @@
 
 use argtape_abi::{DType, Slot, SlotSet, Stage};
 
-use crate::{PayloadState, Record, Task};
+use crate::{Payload, PayloadState, Record, Task};
 
 /// Addresses on a chip and in a simulator's heap lie in this range. Few counts or offsets do.
 const ADDRESSES: std::ops::Range<u64> = 1 << 40..1 << 48;
@@ -23,7 +23,7 @@ impl Coverage {
         let mut coverage = Self::default();
         for record in records {
             coverage.describe(record);
-            coverage.hold(record.slot, record.stage, record.tensor().map(|tensor| tensor.payload.state()));
+            coverage.hold(record.slot, record.stage, record.payload().map(Payload::state));
         }
         coverage
     }

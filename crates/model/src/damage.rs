@@ -22,6 +22,6 @@ impl Damage {
 
     /// Damage to one record's payload.
     pub fn to_record(record: &Record, message: impl Into<String>) -> Self {
-        Self { record: Some((record.task, record.slot, record.stage)), message: message.into() }
+        Self { record: Some(record.key()), message: message.into() }
     }
 }

@@ -68,8 +68,7 @@ impl Filter {
 
     /// Whether the slot or name, the stage and the role of one of `task`'s records pass.
     pub fn allows_argument(&self, run: &Run, task: &Task, record: &Record) -> bool {
-        let buffer = record.tensor().and_then(|tensor| tensor.buffer.as_ref());
-        self.allows_slot(run, task, record.slot, buffer)
+        self.allows_slot(run, task, record.slot, record.buffer())
             && allows(&self.stages, record.stage)
             && allows(&self.roles, record.role)
     }
@@ -178,10 +177,16 @@ impl Filter {
                 text::list(places, 16)
             )));
         }
-        self.require_known(capture, &runs)?;
+        self.funcs.iter().try_for_each(|kernel| require_kernel(capture, &runs, kernel))?;
+        self.tasks.iter().try_for_each(|&id| require_task(capture, &runs, id))?;
+        self.require_record(capture, &runs)
+    }
+
+    /// Fails unless a task of `runs` passes, with a record that does if the filter picks records.
+    fn require_record(&self, capture: &Capture, runs: &[&Run]) -> Result<()> {
         let mut seen = BTreeSet::new();
         let mut any_task = false;
-        for run in &runs {
+        for run in runs {
             for task in self.candidates(run)?.iter().filter(|task| self.allows_task(task, run.meta())) {
                 any_task = true;
                 if !self.picks_records() {
@@ -191,67 +196,61 @@ impl Filter {
                     if self.allows_argument(run, task, &record) {
                         return Ok(());
                     }
-                    let buffer = record.tensor().and_then(|tensor| tensor.buffer.as_ref());
-                    let name = run.argument_name(task, record.slot, buffer).filter(|_| !self.args.is_empty());
-                    seen.insert((
-                        record.slot,
-                        name.map(|name| format!(" `{name}`")).unwrap_or_default(),
-                        record.stage,
-                        record.role,
-                    ));
+                    let name = match run.argument_name(task, record.slot, record.buffer()) {
+                        Some(name) if !self.args.is_empty() => format!(" `{name}`"),
+                        _ => String::new(),
+                    };
+                    seen.insert((record.slot, name, record.stage, record.role));
                 }
             }
         }
-        let seen =
-            seen.into_iter().map(|(slot, name, stage, role)| format!("slot {slot}{name} ({role}, {stage})"));
-        Err(Error::NoMatch(match text::list(seen, 24) {
-            _ if !any_task => {
-                format!("no task of {path} passes all the filters; its kernels are {}", kernels_of(&runs))
-            }
-            seen if seen.is_empty() => {
-                format!("no record of {path} passes the filters; the chosen tasks have no records")
-            }
-            seen => format!("no record of {path} passes the filters; the chosen tasks have {seen}"),
-        }))
-    }
-
-    fn require_known(&self, capture: &Capture, runs: &[&Run]) -> Result<()> {
         let path = capture.path().display();
-        for wanted in &self.funcs {
-            let has = |run: &&Run| {
-                let counts = &run.summary().counts;
-                counts.funcs().any(|func| wanted.names(func, run.meta()))
-                    || counts.operators.keys().any(|operator| wanted.names_operator(operator))
-                    || !counts.operators.is_empty()
-                        && run
-                            .tasks()
-                            .is_ok_and(|tasks| tasks.iter().any(|task| wanted.is_label(task.label())))
-            };
-            if !runs.iter().any(has) {
-                return Err(Error::NoMatch(format!(
-                    "no task of {path} runs kernel {wanted}; its kernels are {}",
-                    kernels_of(runs)
-                )));
-            }
+        if !any_task {
+            let kernels = kernels_of(runs);
+            return Err(Error::NoMatch(format!(
+                "no task of {path} passes all the filters; its kernels are {kernels}"
+            )));
         }
-        for &id in &self.tasks {
-            if runs.iter().find_map(|run| run.task(id).transpose()).transpose()?.is_none() {
-                let tasks = runs[0].tasks()?;
-                let ids = || tasks.iter().map(|task| task.id);
-                let exists = match ids().min().zip(ids().max()) {
-                    Some((low, high)) => {
-                        format!("{}, from {low} to {high}", text::count(tasks.len() as u64, "task"))
-                    }
-                    None => "no tasks".into(),
-                };
-                return Err(Error::NoMatch(format!(
-                    "{path} has no task {id}; {}it has {exists}",
-                    runs[0].place()
-                )));
-            }
-        }
-        Ok(())
+        let slots =
+            seen.iter().map(|(slot, name, stage, role)| format!("slot {slot}{name} ({role}, {stage})"));
+        let have = if seen.is_empty() { "no records".into() } else { text::list(slots, 24) };
+        Err(Error::NoMatch(format!("no record of {path} passes the filters; the chosen tasks have {have}")))
     }
+}
+
+fn require_kernel(capture: &Capture, runs: &[&Run], wanted: &KernelRef) -> Result<()> {
+    let has = |run: &&Run| {
+        let counts = &run.summary().counts;
+        let has_label =
+            || run.tasks().is_ok_and(|tasks| tasks.iter().any(|task| wanted.is_label(task.label())));
+        counts.funcs().any(|func| wanted.names(func, run.meta()))
+            || counts.operators.keys().any(|operator| wanted.names_operator(operator))
+            || !counts.operators.is_empty() && has_label()
+    };
+    if runs.iter().any(has) {
+        return Ok(());
+    }
+    let path = capture.path().display();
+    Err(Error::NoMatch(format!(
+        "no task of {path} runs kernel {wanted}; its kernels are {}",
+        kernels_of(runs)
+    )))
+}
+
+fn require_task(capture: &Capture, runs: &[&Run], id: TaskId) -> Result<()> {
+    for run in runs {
+        if run.task(id)?.is_some() {
+            return Ok(());
+        }
+    }
+    let tasks = runs[0].tasks()?;
+    let ids = || tasks.iter().map(|task| task.id);
+    let exists = match ids().min().zip(ids().max()) {
+        Some((low, high)) => format!("{}, from {low} to {high}", text::count(tasks.len() as u64, "task")),
+        None => "no tasks".into(),
+    };
+    let path = capture.path().display();
+    Err(Error::NoMatch(format!("{path} has no task {id}; {}it has {exists}", runs[0].place())))
 }
 
 fn kernels_of(runs: &[&Run]) -> String {

@@ -3,6 +3,16 @@
 //! A [`Capture`] is one or more [`Run`]s, each read from a source such as a tape. What a source cannot tell is
 //! absent from the model, never invented, and payloads are read only when asked for.
 //!
+//! | To | Start from |
+//! |---|---|
+//! | Learn what a run holds and lacks, without reading it | [`Summary`], and its [`Meta`] and [`Facts`] |
+//! | Go through tasks | [`TaskTable`], [`Task`], [`Deps`], [`Names`] |
+//! | Read arguments | [`Record`], [`View`], [`Payload`], and [`Run::read`] |
+//! | Pick a part of a capture as a user asks for it | [`Filter`], [`KernelRef`], [`SlotRef`] |
+//! | Read another format | [`Source`], or [`MemorySource`] for a small capture |
+//! | Write a file whole or not at all, and never over an input | [`Output`], [`InputFiles`] |
+//! | Read what a person saved, or print what a file held | [`text`] |
+//!
 //! ```
 //! use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
 //! use argtape_model::{Capture, MemorySource, Record, Task, Tensor};

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use argtape_abi::TaskId;
 
-use crate::{Capture, Error, Meta, Payload, Record, Result, Run, Source, Stored, Summary, Task, TaskTable};
+use crate::{
+    Capture, Error, Meta, Payload, Record, Result, Run, Source, Stored, Summary, Task, TaskTable, text,
+};
 
 /// A run put together by a program: for tests, and for small captures in a format that argtape does not read.
 /// [`Capture::from`] finishes it.
@@ -31,6 +33,13 @@ impl MemorySource {
             records: HashMap::new(),
             bytes: Vec::new(),
         }
+    }
+
+    /// Stands in for a rank that cannot be read, so that no command takes its capture for whole.
+    pub fn unreadable(path: PathBuf, error: &Error) -> Self {
+        let mut summary = Summary { format: "unreadable", ..Summary::default() };
+        summary.add_damage(text::printable(&format!("nothing can be read: {error}")).into());
+        Self { summary, ..Self::new(path) }
     }
 
     /// The run's names and settings.
@@ -81,9 +90,8 @@ impl Source for MemorySource {
 
     fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()> {
         let held = self.bytes.get(offset as usize..).and_then(|rest| rest.get(..piece.len()));
-        piece.copy_from_slice(
-            held.ok_or_else(|| Error::damaged(&self.path, "a payload lies past the stored bytes"))?,
-        );
+        let held = held.ok_or_else(|| Error::damaged(&self.path, "a payload lies past the stored bytes"))?;
+        piece.copy_from_slice(held);
         Ok(())
     }
 }

@@ -19,11 +19,10 @@ pub struct Place {
 impl Place {
     /// The flags that pick this run, each after a space; nothing for an empty place.
     pub fn flags(&self) -> String {
-        let flags = self
-            .rank
-            .zip(self.dispatch)
-            .map(|(rank, dispatch)| format!(" --rank {rank} --dispatch {dispatch}"));
-        flags.unwrap_or_default()
+        match self.rank.zip(self.dispatch) {
+            Some((rank, dispatch)) => format!(" --rank {rank} --dispatch {dispatch}"),
+            None => String::new(),
+        }
     }
 }
 

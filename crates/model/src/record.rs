@@ -41,6 +41,24 @@ impl Record {
         }
     }
 
+    /// The tensor's buffer, if this is a tensor and the source tells.
+    #[inline]
+    pub fn buffer(&self) -> Option<&Buffer> {
+        self.tensor()?.buffer.as_ref()
+    }
+
+    /// The tensor's payload, if this is a tensor.
+    #[inline]
+    pub fn payload(&self) -> Option<&Payload> {
+        self.tensor().map(|tensor| &tensor.payload)
+    }
+
+    /// What names it in its run, together with its copies.
+    #[inline]
+    pub fn key(&self) -> (TaskId, Slot, Stage) {
+        (self.task, self.slot, self.stage)
+    }
+
     /// The scalar, if this is one.
     pub fn scalar(&self) -> Option<Scalar> {
         match self.value {

@@ -14,7 +14,6 @@ use rayon::prelude::*;
 
 use crate::argument_names::ArgumentNames;
 use crate::digest_cache::DigestCache;
-use crate::source::read_piece;
 use crate::{
     Buffer, Damage, Digest, Error, Meta, PIECE_BYTES, Payload, PayloadState, Place, Progress, Record, Result,
     Source, Stored, Summary, Task, TaskTable, Unconfirmed,
@@ -158,23 +157,16 @@ impl Run {
         }
         let mut found = Vec::new();
         for record in self.records(task)?.iter().filter(|record| record.role.reads()) {
-            let Some(tensor) = record.tensor() else { continue };
-            let span = tensor.view.span();
-            let is_read = |it: &&Unconfirmed| {
-                tensor.buffer.is_some_and(|buffer| buffer.identity() == it.buffer.identity())
-                    && it
-                        .changed
-                        .as_ref()
-                        .is_none_or(|bytes| bytes.start < span.end && span.start < bytes.end)
-            };
-            found.extend(buffers.iter().filter(is_read).map(|buffer| (record.slot, buffer)));
+            let touched =
+                buffers.iter().filter(|buffer| record.tensor().is_some_and(|it| buffer.affects(it)));
+            found.extend(touched.map(|buffer| (record.slot, buffer)));
         }
         Ok(found.into_iter().min_by_key(|(_, buffer)| buffer.changed.is_none()))
     }
 
     /// The whole payload of `record`, or the reason that it has none. Nothing is read.
     pub fn whole(record: &Record) -> Result<&Stored> {
-        match record.tensor().map(|tensor| &tensor.payload) {
+        match record.payload() {
             Some(Payload::Full(stored)) => Ok(stored),
             other => {
                 let state = other.map_or(PayloadState::None, Payload::state);
@@ -228,9 +220,22 @@ impl Run {
     }
 
     fn fill(&self, stored: &Stored, index: u64, piece: &mut [u8]) -> Result<()> {
-        read_piece(&*self.source, stored, index, piece).inspect_err(|error| {
+        self.read_and_check(stored, index, piece).inspect_err(|error| {
             self.read_damaged_payload.fetch_or(matches!(error, Error::Damaged { .. }), Relaxed);
         })
+    }
+
+    fn read_and_check(&self, stored: &Stored, index: u64, piece: &mut [u8]) -> Result<()> {
+        let Some((offset, digest)) = stored.piece(index) else {
+            return Err(Error::damaged(self.path(), format!("a payload has no piece {index}")));
+        };
+        self.source.read_at(offset, piece)?;
+        if digest.is_some_and(|digest| digest != Digest::of(piece)) {
+            let place = self.source.place_of(offset);
+            let reason = format!("the {} payload bytes {place} fail their checksum", piece.len());
+            return Err(Error::damaged(self.path(), reason));
+        }
+        Ok(())
     }
 
     /// Whether any reading so far has come across damage, in a payload or as in [`Run::damage_seen`].
@@ -254,7 +259,7 @@ impl Run {
 
     /// The digest of a whole payload or a fingerprint. Reads the payload only if the source keeps none.
     pub fn digest(&self, record: &Record) -> Result<Digest> {
-        if let Some(digest) = record.tensor().and_then(|tensor| tensor.payload.digest()) {
+        if let Some(digest) = record.payload().and_then(Payload::digest) {
             return Ok(digest);
         }
         let stored = Self::whole(record)?;
@@ -314,7 +319,7 @@ impl Run {
     }
 
     fn payload_damage(&self, record: &Record, piece: &mut Vec<u8>) -> Result<Option<String>> {
-        let Some(payload) = record.tensor().map(|tensor| &tensor.payload) else { return Ok(None) };
+        let Some(payload) = record.payload() else { return Ok(None) };
         if *payload == Payload::Damaged {
             return Ok(Some("the payload is missing from the file".into()));
         }

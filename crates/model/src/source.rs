@@ -7,7 +7,7 @@ use std::sync::Arc;
 use argtape_abi::TaskId;
 use argtape_abi::comm::Event;
 
-use crate::{Damage, Digest, Progress, Record, Result, Stored, Summary, Task, TaskTable};
+use crate::{Damage, Digest, Progress, Record, Result, Summary, Task, TaskTable};
 
 /// One run on one chip, in some format. Read it through a [`Run`](crate::Run).
 pub trait Source: Send + Sync + 'static {
@@ -66,20 +66,4 @@ pub trait Source: Send + Sync + 'static {
     fn damage_seen(&self) -> Vec<Damage> {
         Vec::new()
     }
-}
-
-/// Reads piece `index` of `stored` into `piece`, and checks its digest if it has one.
-pub(crate) fn read_piece(source: &dyn Source, stored: &Stored, index: u64, piece: &mut [u8]) -> Result<()> {
-    let damaged = |reason: String| crate::Error::damaged(source.path(), reason);
-    let (offset, digest) =
-        stored.piece(index).ok_or_else(|| damaged(format!("a payload has no piece {index}")))?;
-    source.read_at(offset, piece)?;
-    if digest.is_some_and(|digest| digest != Digest::of(piece)) {
-        return Err(damaged(format!(
-            "the {} payload bytes {} fail their checksum",
-            piece.len(),
-            source.place_of(offset)
-        )));
-    }
-    Ok(())
 }

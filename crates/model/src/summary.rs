@@ -7,7 +7,7 @@ use std::time::Duration;
 use argtape_abi::{FuncId, TaskId};
 use rangemap::RangeInclusiveSet;
 
-use crate::{Coverage, Damage, Kernels, Meta, PayloadState, Record, Task};
+use crate::{Coverage, Damage, Kernels, Meta, PayloadState, Record, Task, text};
 
 /// A run at a glance.
 #[derive(Debug, Clone, Default)]
@@ -36,6 +36,12 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Notes damage to the capture as a whole, of which the user is warned on opening it.
+    pub fn add_damage(&mut self, message: String) {
+        self.damage.push(Damage::new(&message));
+        self.warnings.push(message);
+    }
+
     /// Whether the file is known, without reading it, to lack a part or to be damaged.
     pub fn is_cut(&self) -> bool {
         !self.complete || !self.damage.is_empty()
@@ -74,9 +80,9 @@ impl Lost {
 
 impl std::fmt::Display for Lost {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [records, payloads, events] =
-            [(self.records, "record"), (self.payloads, "payload"), (self.events, "event")]
-                .map(|(number, noun)| crate::text::count(number, noun));
+        let records = text::count(self.records, "record");
+        let payloads = text::count(self.payloads, "payload");
+        let events = text::count(self.events, "event");
         write!(f, "{records}, {payloads} and {events}")
     }
 }
@@ -148,9 +154,9 @@ impl Counts {
     }
 
     /// Counts records, and not their task.
-    pub fn add_records(&mut self, chosen: &[Record]) {
-        self.records += chosen.len() as u64;
-        for tensor in chosen.iter().filter_map(Record::tensor) {
+    pub fn add_records(&mut self, records: &[Record]) {
+        self.records += records.len() as u64;
+        for tensor in records.iter().filter_map(Record::tensor) {
             self.payloads[tensor.payload.state() as usize] += 1;
             let bytes = tensor.payload.stored().map_or(0, |stored| stored.bytes());
             self.payload_bytes = self.payload_bytes.saturating_add(bytes);

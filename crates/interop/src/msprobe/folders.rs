@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use argtape_model::{Capture, Error, Result, Run};
+use argtape_model::{Capture, Error, MemorySource, Result, Run};
 
 use super::document;
 use super::dump::Dump;
 use crate::names::{entries, lower_name, numbered};
-use crate::unreadable::Unreadable;
 
 const FILE: &str = "dump.json";
 const SIDECARS: [&str; 2] = ["stack.json", "construct.json"];
@@ -26,7 +25,7 @@ pub(crate) fn open(path: &Path) -> Result<Option<Capture>> {
         let run = match Dump::open(&file, rank, step) {
             Ok(dump) => Run::new(dump),
             Err(error) => {
-                let run = Run::new(Unreadable::new(file, &error));
+                let run = Run::new(MemorySource::unreadable(file, &error));
                 errors.push(error);
                 run
             }
