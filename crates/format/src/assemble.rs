@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use argtape_abi::{DType, DeviceAddr, Scalar, TaskId};
 
-use crate::entry::{Content, Entry, PieceRef, Position, cause_of};
+use crate::entry::{Content, Entry, PieceRef, Position, cause_of, tasks_at};
 use crate::names::NameReader;
 use crate::recipe;
 use argtape_model::{
@@ -30,7 +30,7 @@ pub(crate) fn apply(task: &mut Task, entry: &Entry, names: &mut NameReader, more
             }
         }
         Entry::Deps(ref distances) => {
-            let deps = distances.iter().map(|&distance| TaskId(task.id.0.wrapping_sub(distance)));
+            let deps = tasks_at(task.id, distances);
             match task.deps {
                 None => task.deps = Some(deps.collect()),
                 Some(_) => more_deps.extend(deps),
@@ -53,11 +53,8 @@ pub(crate) fn apply(task: &mut Task, entry: &Entry, names: &mut NameReader, more
             timing.recording = timing.recording.saturating_add(recording);
         }
         Entry::Span { core, start, length } => {
-            task.timing.get_or_insert_default().spans.push(Span::new(
-                core,
-                start,
-                start.wrapping_add(length),
-            ));
+            let span = Span::new(core, start, start.wrapping_add(length));
+            task.timing.get_or_insert_default().spans.push(span);
         }
         Entry::Comm(_) => task.communicates = true,
         Entry::Names(ref codes) => task.names = Some(names.names(codes)),
@@ -114,10 +111,8 @@ impl RecordParts {
         match *entry {
             Entry::Scalar { head, dtype, bits, six_digits } => {
                 let precision = if six_digits { Precision::SixDigits } else { Precision::Exact };
-                self.records.extend(head.record(
-                    self.task,
-                    Value::Scalar(Scalar::from_bits(DType::from_code(dtype), bits), precision),
-                ));
+                let scalar = Scalar::from_bits(DType::from_code(dtype), bits);
+                self.records.extend(head.record(self.task, Value::Scalar(scalar, precision)));
             }
             Entry::Other { head, ref text } => {
                 self.records.extend(head.record(self.task, Literal::new(text).into()));
@@ -137,12 +132,8 @@ impl RecordParts {
                 let Some(record) = head.record(self.task, tensor.into()) else { return };
                 if is_streamed {
                     self.last_streams.insert((record.slot.get(), record.stage as u8), self.streams.len());
-                    self.streams.push(Pending {
-                        record: self.records.len(),
-                        pieces: Vec::new(),
-                        gap: false,
-                        content,
-                    });
+                    let record = self.records.len();
+                    self.streams.push(Pending { record, pieces: Vec::new(), gap: false, content });
                 }
                 self.records.push(record);
             }

@@ -148,18 +148,13 @@ impl Batcher {
         if !block.head.is_empty() {
             let header = Header::encode(self.end, kind::BATCH, &block.head[HEADER..]);
             block.head[..HEADER].copy_from_slice(&header);
-            self.index.push(BatchRef {
-                offset: self.end,
-                tasks: Stretches::covering(std::mem::take(&mut self.tasks)),
-            });
+            let tasks = Stretches::covering(std::mem::take(&mut self.tasks));
+            self.index.push(BatchRef { offset: self.end, tasks });
             self.task = None;
             self.names.start_batch();
             if !block.pieces.is_empty() {
-                block.head.extend(Header::encode(
-                    self.end + block.head.len() as u64,
-                    kind::PIECES,
-                    &block.pieces,
-                ));
+                let offset = self.end + block.head.len() as u64;
+                block.head.extend(Header::encode(offset, kind::PIECES, &block.pieces));
             }
             let start = self.end + block.head.len() as u64;
             self.end = start + block.pieces.len() as u64;

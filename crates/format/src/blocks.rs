@@ -76,19 +76,13 @@ impl Blocks {
         }
         let mut slides = false;
         if span.end - span.start == tensor.view.bytes() {
-            slides = self
-                .last_views
-                .find(identity)
-                .is_some_and(|(start, end)| start < span.end && span.start < end);
+            let last = self.last_views.find(identity);
+            slides = last.is_some_and(|(start, end)| start < span.end && span.start < end);
             self.last_views.insert(identity, (span.start, span.end));
         }
         let is_first = !is_known && record.role == Role::Inout;
-        (is_known || is_first || slides).then(|| Repeat {
-            place,
-            view: tensor.view.clone(),
-            is_first,
-            is_cut: None,
-        })
+        let is_worth_cutting = is_known || is_first || slides;
+        is_worth_cutting.then(|| Repeat { place, view: tensor.view.clone(), is_first, is_cut: None })
     }
 
     /// Whether to look for the blocks of the payload's new pieces.
@@ -103,11 +97,8 @@ impl Blocks {
     /// Fills in where the file has each block, if `is_kept` and if reading it there is quick.
     pub fn find(&mut self, repeat: &Repeat, blocks: &mut [Block], is_kept: impl Fn(&Stretch) -> bool) {
         for block in blocks.iter_mut() {
-            block.found = self
-                .locations
-                .find(block.key)
-                .map(|location| location.stretch(block.bytes.len()))
-                .filter(&is_kept);
+            let location = self.locations.find(block.key);
+            block.found = location.map(|location| location.stretch(block.bytes.len())).filter(&is_kept);
         }
         if blocks.iter().any(|block| block.found.is_some()) {
             self.places.insert(repeat.place, 0);

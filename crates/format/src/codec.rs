@@ -33,9 +33,15 @@ pub(crate) fn to_vec(value: &impl Serialize) -> Vec<u8> {
     out
 }
 
+/// The value at the start of `bytes`. A later release may have appended fields.
+#[inline]
+pub(crate) fn decode<T: DeserializeOwned>(mut bytes: &[u8]) -> Option<T> {
+    take(&mut bytes)
+}
+
 /// Takes one value off the front of `bytes`.
 #[inline]
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> Option<T> {
+pub(crate) fn take<T: DeserializeOwned>(bytes: &mut &[u8]) -> Option<T> {
     let (value, used) = bincode::serde::decode_from_slice(bytes, config()).ok()?;
     *bytes = bytes.get(used..)?;
     Some(value)

@@ -9,12 +9,11 @@ impl Writer {
     pub fn copy_losses(&mut self, run: &Run) {
         let summary = run.summary();
         self.set_losses(summary.lost.records, summary.lost.events, summary.waited);
-        summary
-            .damage
-            .iter()
-            .chain(&run.damage_seen())
-            .filter(|damage| damage.record.is_none())
-            .for_each(|damage| self.damage(&damage.message));
+        for damage in summary.damage.iter().chain(&run.damage_seen()) {
+            if damage.record.is_none() {
+                self.damage(&damage.message);
+            }
+        }
         if !summary.complete {
             self.mark_incomplete();
         }
@@ -52,9 +51,8 @@ impl Writer {
     }
 
     fn copy_record(&mut self, run: &Run, record: &Record) -> Result<()> {
-        let Some((payload, stored)) =
-            record.tensor().and_then(|tensor| Some((&tensor.payload, tensor.payload.stored()?)))
-        else {
+        let payload = record.payload().unwrap_or(&Payload::None);
+        let Some(stored) = payload.stored() else {
             self.record(record);
             return Ok(());
         };

@@ -15,6 +15,19 @@ use argtape_model::{
 /// absence could change a verdict must get a kind below it.
 pub(crate) const FIRST_OPTIONAL_KIND: u64 = 128;
 
+/// A longer list of tasks or joins takes several entries.
+pub(crate) const IDS_PER_ENTRY: usize = 4096;
+
+/// How the entries of `task` name other tasks: by its id minus theirs, wrapping.
+pub(crate) fn distances(task: TaskId, others: &[TaskId]) -> Vec<u64> {
+    others.iter().map(|other| task.0.wrapping_sub(other.0)).collect()
+}
+
+/// The inverse of [`distances`].
+pub(crate) fn tasks_at(task: TaskId, distances: &[u64]) -> impl Iterator<Item = TaskId> {
+    distances.iter().map(move |&distance| TaskId(task.0.wrapping_sub(distance)))
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Entry {
     /// The entries that follow are about this task.
@@ -29,7 +42,7 @@ pub(crate) enum Entry {
         /// False for a task from a source that does not tell how far tasks got.
         has_events: bool,
     },
-    /// Each is the task's id minus the dependency's, wrapping.
+    /// The [`distances`] of the task's dependencies.
     Deps(Vec<u64>),
     Dispatch(Option<u64>),
     Complete(Option<u64>),
@@ -188,10 +201,8 @@ pub(crate) struct KernelCodes(bool, [u16; 3]);
 
 impl From<Kernels> for KernelCodes {
     fn from(kernels: Kernels) -> Self {
-        Self(
-            matches!(kernels, Kernels::Placed(_)),
-            kernels.places().map(|func| func.map_or(0, |func| func.get() + 1)),
-        )
+        let codes = kernels.places().map(|func| func.map_or(0, |func| func.get() + 1));
+        Self(matches!(kernels, Kernels::Placed(_)), codes)
     }
 }
 

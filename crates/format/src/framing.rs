@@ -78,7 +78,7 @@ impl<'a> Entries<'a> {
                 self.rest = rest;
                 usize::from(len)
             }
-            _ => codec::decode::<usize>(&mut self.rest)?,
+            _ => codec::take::<usize>(&mut self.rest)?,
         };
         let (frame, rest) = self.rest.split_at_checked(len)?;
         self.rest = rest;
@@ -100,13 +100,13 @@ impl Iterator for Entries<'_> {
     fn next(&mut self) -> Option<Entry> {
         while !self.rest.is_empty() {
             if !self.framed {
-                return codec::decode(&mut self.rest).or_else(|| self.give_up());
+                return codec::take(&mut self.rest).or_else(|| self.give_up());
             }
             let Some(frame) = self.next_frame() else { return self.give_up() };
-            if let Some(entry) = quick::decode(frame).or_else(|| codec::decode(&mut &frame[..])) {
+            if let Some(entry) = quick::decode(frame).or_else(|| codec::decode(frame)) {
                 return Some(entry);
             }
-            match codec::decode::<u64>(&mut &frame[..]) {
+            match codec::decode::<u64>(frame) {
                 Some(FIRST_OPTIONAL_KIND..) => {}
                 Some(1..) => self.skipped_needed = true,
                 // It may have named a task, and the entries after it would then go to the wrong one.

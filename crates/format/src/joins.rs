@@ -6,9 +6,7 @@ use std::sync::Arc;
 use argtape_abi::TaskId;
 use argtape_model::{Deps, JoinId, Joins, TaskRows};
 
-use crate::entry::MemberCodes;
-
-const IDS_PER_ENTRY: usize = 4096;
+use crate::entry::{IDS_PER_ENTRY, MemberCodes, distances, tasks_at};
 
 /// What a join stands for or a task waits for, or a part of that.
 #[derive(Debug, Default)]
@@ -38,14 +36,14 @@ impl Members {
         let mut joins = self.joins.chunks(IDS_PER_ENTRY);
         (0..tasks.len().max(joins.len()).max(1)).map(move |_| MemberCodes {
             total: self.total,
-            tasks: tasks.next().unwrap_or_default().iter().map(|it| task.0.wrapping_sub(it.0)).collect(),
+            tasks: distances(task, tasks.next().unwrap_or_default()),
             joins: joins.next().unwrap_or_default().iter().map(|&it| code(it)).collect(),
         })
     }
 
     fn add(&mut self, task: TaskId, codes: &MemberCodes, number: impl Fn(u64) -> u64) {
         self.total = codes.total;
-        self.tasks.extend(codes.tasks.iter().map(|&distance| TaskId(task.0.wrapping_sub(distance))));
+        self.tasks.extend(tasks_at(task, &codes.tasks));
         self.joins.extend(codes.joins.iter().map(|&code| number(code)));
     }
 

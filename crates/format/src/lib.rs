@@ -20,7 +20,6 @@ mod joins;
 mod location;
 mod names;
 mod original;
-mod piece;
 mod piece_buffer;
 mod read_cache;
 mod reader;

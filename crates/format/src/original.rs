@@ -75,7 +75,7 @@ impl Writer {
             self.announce(original, OnceStatus::InUse);
         }
         self.tally.record(record);
-        self.tally.payload(record.task, record.slot, record.stage, PayloadState::Full, view.bytes());
+        self.tally.payload(record.key(), PayloadState::Full, view.bytes());
         let owner = Owner::Task(record.task);
         if view.bytes() <= PIECE {
             let piece = self.piece_within(owner, original, view, 0);

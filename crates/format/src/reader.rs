@@ -16,14 +16,14 @@ use crate::batch_cache::BatchCache;
 use crate::chunk::{ChunkFile, HEADER_BYTES, Start, VERSION, kind, recognize};
 use crate::codec;
 use crate::entry::Entry;
-use crate::framing::{Batch, Entries};
+use crate::framing::Batch;
 use crate::gather::Gatherer;
 use crate::index::{BatchRef, PageRef};
 use crate::names::NameReader;
+use crate::recipe::{self, Recipe};
 use crate::scan::scan;
 use crate::table::{Missing, Table, TableBuilder};
 use crate::wire::{MetaChunk, SummaryChunk};
-use crate::{piece, recipe};
 use argtape_model::{Counts, Damage, Error, Progress, Record, Result, Run, Source, Summary, Task, TaskTable};
 
 const MAX_EXPECTED_TASKS: u64 = 1 << 22;
@@ -118,7 +118,7 @@ impl Tape {
     }
 
     fn decoded<T: serde::de::DeserializeOwned>(&self, offset: u64, kind: u32) -> io::Result<Option<T>> {
-        Ok(self.file.read(offset, kind)?.and_then(|body| codec::decode(&mut &body[..])))
+        Ok(self.file.read(offset, kind)?.and_then(|body| codec::decode(&body)))
     }
 
     fn rebuild(&mut self, live: bool) -> Result<()> {
@@ -134,12 +134,7 @@ impl Tape {
                     "the file ends at byte {}, inside the chunk that starts at byte {cut}",
                     self.file.len
                 )));
-            } else if self
-                .file
-                .header(cut)
-                .map_err(Error::io(&self.path))?
-                .is_none_or(|header| header.kind == kind::PIECES)
-            {
+            } else if self.may_be_pieces(cut)? {
                 // That batch's pieces are on their way.
                 found.batches.pop();
             }
@@ -151,9 +146,7 @@ impl Tape {
             counts.add(&task, &self.records(task.id)?);
         }
         let mut summary = self.summary.clone();
-        summary
-            .damage
-            .extend(found.damage.into_iter().chain(table.totals.damage.clone()).chain(self.damage_seen()));
+        summary.damage.extend([found.damage, table.totals.damage.clone(), self.damage_seen()].concat());
         summary.lost.records = table.totals.lost_records;
         summary.lost.events = table.totals.lost_events;
         summary.waited = table.totals.waited;
@@ -168,6 +161,12 @@ impl Tape {
         self.summary = summary;
         self.damage_seen.get_mut().clear();
         Ok(())
+    }
+
+    /// Whether the chunk at `offset` holds pieces, or has no whole header to tell.
+    fn may_be_pieces(&self, offset: u64) -> Result<bool> {
+        let header = self.file.header(offset).map_err(Error::io(&self.path))?;
+        Ok(header.is_none_or(|header| header.kind == kind::PIECES))
     }
 
     fn conclude(&mut self, live: bool) {
@@ -284,17 +283,8 @@ impl Tape {
     /// of calls are sure to come.
     fn entries(&self, task: TaskId, mut visit: impl FnMut(&Entry, u64)) -> Result<()> {
         let Some(table) = self.table_if_worthwhile()? else {
-            return self.search(task, |batch, entries| {
-                let mut ours = false;
-                for entry in entries {
-                    if let Entry::Task(id) = entry {
-                        ours = id == task.0;
-                    }
-                    if ours {
-                        visit(&entry, batch.pieces_start());
-                    }
-                }
-            });
+            return self
+                .search(task, |batch, entries| entries.for_each(|it| visit(&it, batch.pieces_start())));
         };
         for (offset, start) in table.groups(task) {
             let Some(batch) = self.read_batch(offset)? else { continue };
@@ -306,12 +296,24 @@ impl Tape {
         Ok(())
     }
 
-    /// Has `read` go through each batch that, by the index, may tell of `task`.
-    fn search(&self, task: TaskId, mut read: impl FnMut(&Batch, &mut Entries<'_>)) -> Result<()> {
+    /// Goes through each batch that, by the index, may tell of `task`. `read` gets the task's entries there, and
+    /// the strings that they may name.
+    fn search(
+        &self,
+        task: TaskId,
+        mut read: impl FnMut(&Batch, &mut dyn Iterator<Item = Entry>),
+    ) -> Result<()> {
         for offset in self.batch_offsets(Some(task)).map_err(Error::io(&self.path))? {
             let Some(batch) = self.read_batch(offset)? else { continue };
             let mut entries = batch.entries();
-            read(&batch, &mut entries);
+            let mut is_ours = false;
+            let is_wanted = |entry: &Entry| {
+                if let Entry::Task(id) = *entry {
+                    is_ours = id == task.0;
+                }
+                is_ours || matches!(entry, Entry::Text { .. })
+            };
+            read(&batch, &mut entries.by_ref().filter(is_wanted));
             if entries.skipped_needed() {
                 self.note_unreadable_entry(&batch);
             }
@@ -325,23 +327,15 @@ impl Tape {
         let mut has_joins = false;
         let mut names = NameReader::default();
         self.search(id, |_, entries| {
-            let mut ours = false;
             names.start_batch();
             for entry in entries {
-                if let Entry::Task(named) = entry {
-                    ours = named == id.0;
-                }
                 if let Entry::Text { number, text } = &entry {
                     names.define(*number, text);
-                } else if ours {
-                    has_joins |= matches!(entry, Entry::Waits(_));
-                    assemble::apply(
-                        task.get_or_insert_with(|| Task::new(id)),
-                        &entry,
-                        &mut names,
-                        &mut more_deps,
-                    );
+                    continue;
                 }
+                has_joins |= matches!(entry, Entry::Waits(_));
+                let task = task.get_or_insert_with(|| Task::new(id));
+                assemble::apply(task, &entry, &mut names, &mut more_deps);
             }
         })?;
         // Their members lie with other tasks.
@@ -352,6 +346,16 @@ impl Tape {
             assemble::add_deps(task, &more_deps);
         }
         Ok(task)
+    }
+
+    /// Reads a piece of any form; false if the file does not hold it. Only a gathered one is checked here.
+    fn fill(&self, offset: u64, piece: &mut [u8]) -> io::Result<bool> {
+        let Some(trailer) = recipe::trailer_of(offset) else { return self.file.fill(offset, piece) };
+        match Recipe::read(&self.file, trailer)? {
+            Some((Recipe::Patch(stretches), start)) => recipe::patch(&self.file, &stretches, start, piece),
+            Some((Recipe::Gather(gather), _)) => self.gatherer.read(&self.file, &gather, piece),
+            None => Ok(false),
+        }
     }
 }
 
@@ -394,7 +398,7 @@ impl Source for Tape {
     }
 
     fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()> {
-        if piece::read(&self.file, &self.gatherer, offset, piece).map_err(Error::io(&self.path))? {
+        if self.fill(offset, piece).map_err(Error::io(&self.path))? {
             return Ok(());
         }
         let place = self.place_of(offset);

@@ -87,7 +87,7 @@ impl Recipe {
         {
             return Ok(None);
         }
-        Ok(codec::decode(&mut &bytes[..]).map(|recipe| (recipe, trailer - len)))
+        Ok(codec::decode(&bytes).map(|recipe| (recipe, trailer - len)))
     }
 }
 
@@ -115,12 +115,13 @@ pub(crate) fn end_of(offset: u64, len: usize) -> u64 {
 
 /// The stretches of the file that make up a plain or a patched piece; `None` unless it holds all `len` bytes.
 pub(crate) fn parts_of(file: &ChunkFile, offset: u64, len: usize) -> io::Result<Option<Vec<Range<u64>>>> {
-    let (stretches, recipe) =
-        match trailer_of(offset).map(|trailer| Recipe::read(file, trailer)).transpose()? {
-            None => (vec![(Start::At(offset), len as u32)], 0),
-            Some(Some((Recipe::Patch(stretches), start))) => (stretches, start),
-            Some(_) => return Ok(None),
-        };
+    let (stretches, recipe) = match trailer_of(offset) {
+        None => (vec![(Start::At(offset), len as u32)], 0),
+        Some(trailer) => match Recipe::read(file, trailer)? {
+            Some((Recipe::Patch(stretches), start)) => (stretches, start),
+            _ => return Ok(None),
+        },
+    };
     let place = |&(start, len): &(Start, u32)| {
         let start = start.offset(recipe);
         start..start.saturating_add(len.into())

@@ -33,7 +33,9 @@ pub(crate) fn scan(file: &ChunkFile) -> io::Result<Scan> {
                 break;
             }
             let next = next_chunk(file, offset + 1)?;
-            scan.damage.push(Damage::new(format!("the chunk at byte {offset} has a damaged header; any records in bytes {offset}..{next} are lost")));
+            scan.damage.push(Damage::new(format!(
+                "the chunk at byte {offset} has a damaged header; any records in bytes {offset}..{next} are lost"
+            )));
             scan.skipped = true;
             offset = next;
             continue;
@@ -60,14 +62,12 @@ impl Scan {
                 return Ok(());
             }
             kind::META => {
-                let meta = file.body(header)?.and_then(|body| codec::decode::<MetaChunk>(&mut &body[..]));
-                (
-                    "a copy of the run's names and settings",
-                    meta.map(|meta| meta.apply(&mut self.meta)).is_some(),
-                )
+                let meta = file.body(header)?.and_then(|body| codec::decode::<MetaChunk>(&body));
+                let is_sound = meta.map(|meta| meta.apply(&mut self.meta)).is_some();
+                ("a copy of the run's names and settings", is_sound)
             }
             kind::SUMMARY => {
-                self.summary = file.body(header)?.and_then(|body| codec::decode(&mut &body[..]));
+                self.summary = file.body(header)?.and_then(|body| codec::decode(&body));
                 ("the summary, which is rebuilt", self.summary.is_some())
             }
             kind::INDEX_PAGE | kind::END => {

@@ -15,10 +15,9 @@ impl Sections {
         self.0.push((tag, codec::to_vec(value)));
     }
 
-    /// The start of the section with this tag; a later release may have appended fields.
     pub fn get<T: DeserializeOwned>(&self, tag: u64) -> Option<T> {
         let (_, bytes) = self.0.iter().find(|(found, _)| *found == tag)?;
-        codec::decode(&mut &bytes[..])
+        codec::decode(bytes)
     }
 }
 

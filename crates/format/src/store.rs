@@ -46,10 +46,8 @@ impl Store {
 
     pub fn find(&mut self, digest: Digest, len: usize) -> Option<Location> {
         let location = self.table(len).find(digest)?;
-        self.retention
-            .as_ref()
-            .is_none_or(|retention| !retention.stretches(location).is_empty())
-            .then_some(location)
+        let is_freed = self.retention.as_ref().is_some_and(|it| it.stretches(location).is_empty());
+        (!is_freed).then_some(location)
     }
 
     /// Stores a piece, for no more than its length. `repeat` comes with the piece's offset in its payload.
@@ -64,8 +62,9 @@ impl Store {
     ) -> Location {
         let len = piece.bytes().len();
         if let Some(location) = self.find(digest, len) {
-            if let Some((repeat, from)) =
-                repeat.filter(|(repeat, _)| repeat.is_first && location.form == Form::Plain)
+            if let Some((repeat, from)) = repeat
+                && repeat.is_first
+                && location.form == Form::Plain
             {
                 self.blocks.insert_all(&repeat.cut(from, piece.bytes()), location);
             }

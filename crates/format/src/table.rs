@@ -49,10 +49,10 @@ impl Table {
 
     /// Where the entries of a task's records and calls are: each a batch's offset, and a position in its body.
     pub fn groups(&self, task: TaskId) -> impl Iterator<Item = (u64, usize)> {
-        let range = self
-            .tasks
-            .position(task)
-            .map_or(0..0, |at| self.starts[at] as usize..self.starts[at + 1] as usize);
+        let range = match self.tasks.position(task) {
+            Some(at) => self.starts[at] as usize..self.starts[at + 1] as usize,
+            None => 0..0,
+        };
         self.groups[range].iter().map(|group| (self.batches[group.batch as usize], group.start as usize))
     }
 }

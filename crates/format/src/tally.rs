@@ -30,20 +30,16 @@ pub(crate) struct Tally {
     open: FxHashMap<TaskId, OpenTask>,
 }
 
-fn open(open: &mut FxHashMap<TaskId, OpenTask>, id: TaskId) -> &mut OpenTask {
-    open.entry(id).or_insert_with(|| OpenTask {
-        task: Task::new(id),
-        described: false,
-        coverage: Coverage::default(),
-        coverage_if_evicted: Coverage::default(),
-        evictable: [0; 2],
-        bytes: 0,
-    })
-}
-
 impl Tally {
     pub fn task(&mut self, id: TaskId) -> &mut OpenTask {
-        open(&mut self.open, id)
+        self.open.entry(id).or_insert_with(|| OpenTask {
+            task: Task::new(id),
+            described: false,
+            coverage: Coverage::default(),
+            coverage_if_evicted: Coverage::default(),
+            evictable: [0; 2],
+            bytes: 0,
+        })
     }
 
     /// Counts a record. A tensor's payload is counted by [`Tally::payload`], once it is known.
@@ -58,10 +54,10 @@ impl Tally {
         }
     }
 
-    pub fn payload(&mut self, task: TaskId, slot: Slot, stage: Stage, state: PayloadState, bytes: u64) {
+    pub fn payload(&mut self, (task, slot, stage): (TaskId, Slot, Stage), state: PayloadState, bytes: u64) {
         self.counts.payloads[state as usize] += 1;
         self.counts.payload_bytes += bytes;
-        let open = open(&mut self.open, task);
+        let open = self.task(task);
         open.coverage.hold(slot, stage, Some(state));
         if bytes == 0 {
             open.coverage_if_evicted.hold(slot, stage, Some(state));
@@ -72,10 +68,11 @@ impl Tally {
     }
 
     pub fn evict(&mut self, id: TaskId) {
-        let open = open(&mut self.open, id);
+        let open = self.task(id);
         open.coverage = open.coverage_if_evicted;
         let [whole, truncated] = std::mem::take(&mut open.evictable);
-        self.counts.payload_bytes -= std::mem::take(&mut open.bytes);
+        let bytes = std::mem::take(&mut open.bytes);
+        self.counts.payload_bytes -= bytes;
         self.counts.payloads[PayloadState::Full as usize] -= whole;
         self.counts.payloads[PayloadState::Truncated as usize] -= truncated;
         self.counts.payloads[PayloadState::Evicted as usize] += whole + truncated;

@@ -144,12 +144,8 @@ impl MetaChunk {
         let kernel = |(func, info): (&FuncId, &KernelInfo)| {
             let Build { hash, compiler, version, flags, .. } = info.build.clone();
             let vector_core = info.core.map(|core| core == CoreKind::Aiv);
-            Kernel {
-                func: func.get(),
-                name: info.name.clone(),
-                vector_core,
-                build: [hash, compiler, version, flags],
-            }
+            let build = [hash, compiler, version, flags];
+            Kernel { func: func.get(), name: info.name.clone(), vector_core, build }
         };
         let buffer =
             |info: &BufferInfo| (text::name(&info.name), info.buffer.into(), ViewCodes::of(&info.view));
@@ -274,8 +270,7 @@ pub(crate) struct SummaryChunk {
     stored_bytes: u64,
     unfinished: u64,
     payloads: [u64; 7],
-    /// Tasks, replayable tasks and nanoseconds.
-    kernels: Vec<(KernelCodes, [u64; 3])>,
+    kernels: Vec<(KernelCodes, Totals)>,
     replayable_ids: Vec<(u64, u64)>,
     lost_records: u64,
     lost_events: u64,
@@ -284,23 +279,29 @@ pub(crate) struct SummaryChunk {
     sections: Sections,
 }
 
+/// Tasks, replayable tasks and nanoseconds.
+type Totals = [u64; 3];
+
+fn totals(counts: &KernelCounts) -> Totals {
+    [counts.tasks, counts.replayable, counts.nanoseconds]
+}
+
+fn counts_of([tasks, replayable, nanoseconds]: Totals) -> KernelCounts {
+    KernelCounts::new(tasks, replayable, nanoseconds)
+}
+
 fn operator_totals(counts: &Counts) -> OperatorTotals {
     let bytes: usize = counts.operators.keys().map(|name| name.len()).sum();
     if bytes > MAX_OPERATOR_BYTES {
         return None;
     }
-    let totals =
-        counts.operators.iter().map(|(name, n)| (name.to_string(), [n.tasks, n.replayable, n.nanoseconds]));
-    Some(totals.collect())
+    Some(counts.operators.iter().map(|(name, counts)| (name.to_string(), totals(counts))).collect())
 }
 
 impl SummaryChunk {
     pub fn of(summary: &Summary, meta: u64, pages: Vec<PageRef>) -> Self {
         let counts = &summary.counts;
-        let kernels = counts
-            .kernels
-            .iter()
-            .map(|(&kernels, n)| (kernels.into(), [n.tasks, n.replayable, n.nanoseconds]));
+        let kernels = counts.kernels.iter().map(|(&kernels, counts)| (kernels.into(), totals(counts)));
         let mut sections = Sections::default();
         if !counts.operators.is_empty() {
             sections.add(OPERATORS, &operator_totals(counts));
@@ -335,18 +336,10 @@ impl SummaryChunk {
     }
 
     pub fn apply(&self, summary: &mut Summary) {
-        let operators =
-            self.operators().into_iter().flatten().map(|(name, [tasks, replayable, nanoseconds])| {
-                (text::name(&name).into(), KernelCounts::new(tasks, replayable, nanoseconds))
-            });
-        let kernels = self.kernels.iter().map(|&(kernels, [tasks, replayable, nanoseconds])| {
-            (kernels.into(), KernelCounts::new(tasks, replayable, nanoseconds))
-        });
-        let ids = self
-            .replayable_ids
-            .iter()
-            .filter(|(first, last)| first <= last)
-            .map(|&(first, last)| first..=last);
+        let operators = self.operators().into_iter().flatten();
+        let operators = operators.map(|(name, totals)| (text::name(&name).into(), counts_of(totals)));
+        let kernels = self.kernels.iter().map(|&(kernels, totals)| (kernels.into(), counts_of(totals)));
+        let ids = self.replayable_ids.iter().map(|&(first, last)| first..=last).filter(|ids| !ids.is_empty());
         summary.counts.tasks = self.tasks;
         summary.counts.records = self.records;
         summary.counts.payload_bytes = self.payload_bytes;

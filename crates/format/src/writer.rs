@@ -10,7 +10,7 @@ use argtape_abi::{DeviceAddr, Slot, Stage, TaskId};
 use crate::batch::Batcher;
 use crate::blocks::Repeat;
 use crate::chunk::{FILE_HEADER_BYTES, Header, file_header, kind};
-use crate::entry::{Content, Entry, PieceRef, cause_code};
+use crate::entry::{Content, Entry, IDS_PER_ENTRY, PieceRef, cause_code, distances};
 use crate::index::{BATCHES_PER_PAGE, PageRef};
 use crate::joins::{CopiedJoins, Members};
 use crate::piece_buffer::PieceBytes;
@@ -26,7 +26,6 @@ use argtape_model::{
     Span, Summary, Task, TaskState, text,
 };
 
-const DEPS_PER_ENTRY: usize = 4096;
 const MAX_NAMED_BUFFERS: usize = 10_000;
 const MAX_REMARKS: usize = 100;
 
@@ -138,18 +137,16 @@ impl Writer {
     pub fn submitted(&mut self, task: &Task) {
         let Task { id, kernels, blocks, tensors, scalars, submitted: seq, early_dispatch, .. } = *task;
         let has_events = task.state != TaskState::Unknown;
-        self.batcher.push(
-            Some(id),
-            &Entry::Submit {
-                seq,
-                kernels: kernels.into(),
-                blocks,
-                tensors,
-                scalars,
-                early_dispatch,
-                has_events,
-            },
-        );
+        let entry = Entry::Submit {
+            seq,
+            kernels: kernels.into(),
+            blocks,
+            tensors,
+            scalars,
+            early_dispatch,
+            has_events,
+        };
+        self.batcher.push(Some(id), &entry);
         if let Some(deps) = &task.deps {
             self.copy_deps(id, deps);
         }
@@ -176,9 +173,8 @@ impl Writer {
             // Without an entry, they would be read as unknown.
             self.batcher.push(Some(task), &Entry::Deps(Vec::new()));
         }
-        for part in deps.chunks(DEPS_PER_ENTRY) {
-            self.batcher
-                .push(Some(task), &Entry::Deps(part.iter().map(|dep| task.0.wrapping_sub(dep.0)).collect()));
+        for part in deps.chunks(IDS_PER_ENTRY) {
+            self.batcher.push(Some(task), &Entry::Deps(distances(task, part)));
         }
     }
 
@@ -287,13 +283,7 @@ impl Writer {
         if let Some(tensor) = record.tensor() {
             content = Content::without_bytes(&tensor.payload);
             let state = content.payload().filter(|_| tensor.view.bytes() > 0).map(|payload| payload.state());
-            self.tally.payload(
-                record.task,
-                record.slot,
-                record.stage,
-                state.unwrap_or(PayloadState::Full),
-                0,
-            );
+            self.tally.payload(record.key(), state.unwrap_or(PayloadState::Full), 0);
         }
         self.batcher.push(Some(record.task), &Entry::of(record, content));
     }
@@ -314,7 +304,7 @@ impl Writer {
             (Content::Damaged, PayloadState::Damaged, 0)
         };
         self.tally.record(record);
-        self.tally.payload(record.task, record.slot, record.stage, state, bytes);
+        self.tally.payload(record.key(), state, bytes);
         self.batcher.push(Some(record.task), &Entry::of(record, content));
     }
 
@@ -363,7 +353,7 @@ impl Writer {
     pub fn end(&mut self, stream: Stream, otherwise: &Payload) {
         let Stream { task, slot, stage, expected, bytes, .. } = stream;
         if bytes == expected {
-            return self.tally.payload(task, slot, stage, PayloadState::Full, bytes);
+            return self.tally.payload((task, slot, stage), PayloadState::Full, bytes);
         }
         let content = match otherwise {
             Payload::Lost(cause) | Payload::Truncated(_, cause) if bytes > 0 => {
@@ -373,8 +363,8 @@ impl Writer {
             other => Content::without_bytes(other),
         };
         match content.payload() {
-            Some(payload) => self.tally.payload(task, slot, stage, payload.state(), 0),
-            None => self.tally.payload(task, slot, stage, PayloadState::Truncated, bytes),
+            Some(payload) => self.tally.payload((task, slot, stage), payload.state(), 0),
+            None => self.tally.payload((task, slot, stage), PayloadState::Truncated, bytes),
         }
         self.batcher.push(Some(task), &Entry::Outcome { slot: slot.get(), stage: stage as u8, content });
     }

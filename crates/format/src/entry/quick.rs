@@ -132,7 +132,7 @@ fn what_is_read_here_is_what_the_derived_decoder_reads() {
             let at = number() as usize % bytes.len();
             bytes[at] = number() as u8;
             if let Some(read) = decode(&bytes) {
-                let derived = codec::decode::<Entry>(&mut &bytes[..]);
+                let derived = codec::decode::<Entry>(&bytes);
                 assert_eq!(
                     derived.map(|entry| codec::to_vec(&entry)),
                     Some(codec::to_vec(&read)),
