@@ -3,12 +3,12 @@
 use std::fs;
 use std::num::NonZeroU64;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use argtape_abi::{DType, DeviceAddr, FuncId, Lanes, Role, Scalar, Slot, Stage, TaskId};
 use argtape_format::Writer;
-use argtape_model::View;
 use argtape_model::*;
+
+use crate::samples::{create, tape_path, write};
 
 fn noise(seed: u64, len: usize) -> Vec<u8> {
     (0..len as u64)
@@ -44,20 +44,6 @@ fn chain(tasks: u64, bytes: usize) -> Run {
     Run::new(source)
 }
 
-fn write(run: &Run, mut writer: Writer, flush_each: bool) -> Summary {
-    for task in run.tasks().unwrap().iter() {
-        assert_eq!(writer.copy_task(run, task, &run.records(task.id).unwrap()).unwrap(), []);
-        if flush_each {
-            writer.flush();
-        }
-    }
-    writer.close().unwrap()
-}
-
-fn create(run: &Run, path: &Path) -> Writer {
-    Writer::create(path, run.meta().clone(), false).unwrap()
-}
-
 /// Asserts that all that `copy` gives is in `original`, and counts its records and readable payloads.
 #[track_caller]
 fn agreeing(original: &Run, copy: &Run) -> (u64, u64) {
@@ -86,8 +72,8 @@ fn agreeing(original: &Run, copy: &Run) -> (u64, u64) {
 #[test]
 fn a_tape_gives_back_every_task_and_stores_equal_payloads_once() {
     for (tasks, bytes) in [(3000, 40), (3, 2 * PIECE_BYTES + 17), (2, PIECE_BYTES), (2, 0)] {
-        let dir = tempfile::tempdir().unwrap();
-        let (run, path) = (chain(tasks, bytes), dir.path().join("t"));
+        let (path, _dir) = tape_path();
+        let run = chain(tasks, bytes);
         let written = write(&run, create(&run, &path), false);
         let copy = argtape_format::open(&path).unwrap();
         assert_eq!(copy.task(TaskId(tasks - 1)).unwrap(), run.task(TaskId(tasks - 1)).unwrap());
@@ -102,8 +88,8 @@ fn a_tape_gives_back_every_task_and_stores_equal_payloads_once() {
 
 #[test]
 fn a_cut_loses_only_what_follows_it() {
-    let dir = tempfile::tempdir().unwrap();
-    let (run, path) = (chain(4, 24), dir.path().join("t"));
+    let (path, _dir) = tape_path();
+    let run = chain(4, 24);
     write(&run, create(&run, &path), true);
     let whole = fs::read(&path).unwrap();
     let mut kept = (0, 0);
@@ -124,8 +110,8 @@ fn a_cut_loses_only_what_follows_it() {
 
 #[test]
 fn any_flipped_byte_is_reported_and_a_payload_byte_costs_that_payload_alone() {
-    let dir = tempfile::tempdir().unwrap();
-    let (run, path) = (chain(4, 24), dir.path().join("t"));
+    let (path, _dir) = tape_path();
+    let run = chain(4, 24);
     write(&run, create(&run, &path), true);
     let whole = fs::read(&path).unwrap();
     let output = whole.windows(24).position(|bytes| bytes == noise(2, 24)).unwrap();
@@ -146,8 +132,8 @@ fn any_flipped_byte_is_reported_and_a_payload_byte_costs_that_payload_alone() {
 
 #[test]
 fn keep_last_frees_older_payloads_but_not_pieces_that_kept_tasks_share() {
-    let dir = tempfile::tempdir().unwrap();
-    let (run, path) = (chain(400, 10_000), dir.path().join("t"));
+    let (path, _dir) = tape_path();
+    let run = chain(400, 10_000);
     let written = write(&run, create(&run, &path).keeping_last(NonZeroU64::new(5).unwrap()), false);
     let copy = argtape_format::open(&path).unwrap();
     assert_eq!(agreeing(&run, &copy), (1200, 10));
@@ -164,21 +150,19 @@ fn keep_last_frees_older_payloads_but_not_pieces_that_kept_tasks_share() {
 
 #[test]
 fn a_path_that_is_being_recorded_is_refused_even_with_force() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     let first = Writer::create(&path, Meta::default(), false).unwrap();
     assert!(matches!(Writer::create(&path, Meta::default(), true), Err(Error::Busy(_))));
     assert!(argtape_format::open(&path).unwrap().summary().warnings[0].contains("still being recorded"));
     first.close().unwrap();
     assert!(matches!(Writer::create(&path, Meta::default(), false), Err(Error::Exists(_))));
     Writer::create(&path, Meta::default(), true).unwrap().close().unwrap();
-    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(path.parent().unwrap()).unwrap().count(), 1);
 }
 
 #[test]
 fn a_newer_format_version_is_refused_by_name() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     fs::write(&path, [&b"ARGTAPE\0"[..], &9u32.to_le_bytes(), &(!9u32).to_le_bytes()].concat()).unwrap();
     assert!(argtape_format::open(&path).unwrap_err().to_string().contains("format version 9"));
 }

@@ -1,13 +1,13 @@
 //! What version 2 added to a tape, and what a later release may add.
 
 use std::fs;
-use std::path::Path;
 use std::sync::Arc;
 
 use argtape_abi::{Role, Scalar, Slot, Stage, TaskId};
-use argtape_format::Writer;
 use argtape_model::*;
 use twox_hash::XxHash3_64;
+
+use crate::samples::{tape_path, through_tape};
 
 const META: u32 = 1;
 const BATCH: u32 = 2;
@@ -23,25 +23,20 @@ fn named(id: u64, operator: &str) -> Task {
     task
 }
 
-/// Writes tasks that each have their id as a scalar.
-fn write(path: &Path, meta: Meta, tasks: impl Iterator<Item = Task>) -> Run {
+/// A run of tasks that each have their id as a scalar.
+fn run_of(meta: Meta, tasks: impl Iterator<Item = Task>) -> Run {
     let mut source = MemorySource::new("source");
+    *source.meta_mut() = meta;
     for task in tasks {
         let record =
             Record::new(task.id, Slot::default(), Stage::Before, Role::Input, Scalar::from(task.id.0));
         source.push(task, vec![record]);
     }
-    let run = Run::new(source);
-    let mut writer = Writer::create(path, meta, false).unwrap();
-    for task in run.tasks().unwrap().iter() {
-        writer.copy_task(&run, task, &run.records(task.id).unwrap()).unwrap();
-    }
-    writer.close().unwrap();
-    run
+    Run::new(source)
 }
 
 /// A closed tape of these chunks and no index, framed as docs/reference/tape-format.md says.
-fn by_hand(path: &Path, chunks: &[(u32, Vec<u8>)]) -> Run {
+fn by_hand(chunks: &[(u32, Vec<u8>)]) -> Run {
     let mut file = b"ARGTAPE\0\x02\0\0\0\xfd\xff\xff\xff".to_vec();
     for (kind, body) in chunks.iter().chain([&(6, vec![0; 8])]) {
         let start = file.len();
@@ -52,8 +47,9 @@ fn by_hand(path: &Path, chunks: &[(u32, Vec<u8>)]) -> Run {
         file.extend(XxHash3_64::oneshot_with_seed(start as u64, &file[start..]).to_le_bytes());
         file.extend(body);
     }
-    fs::write(path, file).unwrap();
-    argtape_format::open(path).unwrap()
+    let (path, _dir) = tape_path();
+    fs::write(&path, file).unwrap();
+    argtape_format::open(&path).unwrap()
 }
 
 /// Task 7, then `entry`, then the task's scalar 42.
@@ -63,8 +59,7 @@ fn around(entry: &[u8]) -> Run {
         batch.push(entry.len() as u8);
         batch.extend(entry);
     }
-    let dir = tempfile::tempdir().unwrap();
-    by_hand(&dir.path().join("t"), &[(BATCH, batch)])
+    by_hand(&[(BATCH, batch)])
 }
 
 fn scalars(run: &Run) -> Vec<Scalar> {
@@ -104,8 +99,7 @@ fn unknown_sections_and_facts_of_the_meta_are_skipped() {
     let mut meta = vec![0; 13];
     meta.extend([2, 99, 2, 0xff, 0xff]);
     meta.extend([1, 10, 9, 0, 1, 0, 0, 1, 0, 0, 1, 1]);
-    let dir = tempfile::tempdir().unwrap();
-    let run = by_hand(&dir.path().join("t"), &[(META, meta)]);
+    let run = by_hand(&[(META, meta)]);
     let mut expected = Facts::DUMPED;
     expected.lists_write_after_read = true;
     expected.is_subset = true;
@@ -115,16 +109,14 @@ fn unknown_sections_and_facts_of_the_meta_are_skipped() {
 
 #[test]
 fn a_subset_is_known_by_its_fact_and_not_by_a_note() {
-    let dir = tempfile::tempdir().unwrap();
     for is_subset in [false, true] {
         let mut meta = Meta::default();
         meta.origin = Origin::Torch;
         meta.facts.is_subset = is_subset;
         meta.stopped = is_subset.then(|| "a timeout".into());
         meta.notes.push(if is_subset { "other words" } else { "a pack of cards" }.into());
-        let path = dir.path().join(is_subset.to_string());
-        write(&path, meta.clone(), std::iter::empty());
-        assert_eq!(*argtape_format::open(&path).unwrap().meta(), meta);
+        let (path, _dir) = tape_path();
+        assert_eq!(*through_tape(&run_of(meta.clone(), std::iter::empty()), &path).meta(), meta);
     }
 }
 
@@ -132,11 +124,10 @@ fn a_subset_is_known_by_its_fact_and_not_by_a_note() {
 fn names_come_back_for_more_operators_than_there_are_func_ids() {
     // With the longer names, the operators do not fit the summary.
     for width in [4, 700] {
-        let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join("t");
+        let (path, _dir) = tape_path();
         let tasks = (0..4000).map(|id| named(id, &format!("op{:0width$}", id % 2000)));
-        let run = write(&path, Meta::default(), tasks);
-        let copy = argtape_format::open(&path).unwrap();
+        let run = run_of(Meta::default(), tasks);
+        let copy = through_tape(&run, &path);
         assert_eq!(copy.task(TaskId(3999)).unwrap(), run.task(TaskId(3999)).unwrap());
         let tasks = copy.tasks().unwrap();
         assert_eq!(**tasks, **run.tasks().unwrap());
@@ -150,17 +141,15 @@ fn names_come_back_for_more_operators_than_there_are_func_ids() {
 
 #[test]
 fn a_batch_spells_each_name_once() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
-    write(&path, Meta::default(), (0..100).map(|id| named(id, "aten.mm.default")));
+    let (path, _dir) = tape_path();
+    through_tape(&run_of(Meta::default(), (0..100).map(|id| named(id, "aten.mm.default"))), &path);
     let file = fs::read(&path).unwrap();
     assert_eq!(file.windows(14).filter(|bytes| bytes == b"Linear.forward").count(), 1);
 }
 
 #[test]
 fn a_name_cannot_steer_a_terminal() {
-    let dir = tempfile::tempdir().unwrap();
     let batch = [&[0xff, 2, 0, 7][..], &[5, 16, 0, 2, 0x1b, b'c'], &[8, 17, 1, 0, 0, 0, 0, 0, 0]].concat();
-    let run = by_hand(&dir.path().join("t"), &[(BATCH, batch)]);
+    let run = by_hand(&[(BATCH, batch)]);
     assert_eq!(run.task(TaskId(7)).unwrap().unwrap().operator(), Some(r"\u{1b}c"));
 }

@@ -10,6 +10,8 @@ use argtape_format::{Original, Writer};
 use argtape_model::{Buffer, Digest, Meta, PIECE_BYTES, Payload, Record, Run, Task, TaskState, Tensor, View};
 use twox_hash::XxHash3_64;
 
+use crate::samples::tape_path;
+
 fn noise(seed: u64, len: usize) -> Vec<u8> {
     let word = |at: u64| (at + (seed << 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_mul(2 * at + 1);
     (1..).flat_map(|at| word(at).to_le_bytes()).take(len).collect()
@@ -102,8 +104,7 @@ fn in_out(path: &Path, parts: usize, tasks: usize, keep_last: u64) -> (u64, Vec<
 
 #[test]
 fn an_in_out_costs_what_changed_in_it() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     for parts in [40, 300] {
         let (stored, expected) = in_out(&path, parts, 40, 0);
         assert_eq!(readable(&path, &expected).len(), 40);
@@ -114,8 +115,7 @@ fn an_in_out_costs_what_changed_in_it() {
 #[test]
 fn a_cache_that_grows_or_slides_by_a_row_costs_a_few_blocks_a_step() {
     const ROW: u32 = 512;
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     let memory = noise(1, 3 * 600 * ROW as usize);
     for (heads, slides) in [(1, false), (3, false), (1, true)] {
         let mut tape = Tape::new(&path, 0);
@@ -132,8 +132,7 @@ fn a_cache_that_grows_or_slides_by_a_row_costs_a_few_blocks_a_step() {
 
 #[test]
 fn a_flipped_byte_costs_the_payloads_that_hold_it_and_a_cut_those_after_it() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     let (_, expected) = in_out(&path, 4, 9, 0);
     let whole = fs::read(&path).unwrap();
     let written = noise(2, 4096);
@@ -157,8 +156,7 @@ fn a_flipped_byte_costs_the_payloads_that_hold_it_and_a_cut_those_after_it() {
 
 #[test]
 fn keep_last_frees_the_blocks_that_no_kept_payload_holds() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     let (stored, expected) = in_out(&path, 20, 150, 3);
     assert_eq!(readable(&path, &expected), [147, 148, 149]);
     assert!(stored < 2 * 20 * 4096, "{stored}");
@@ -188,8 +186,7 @@ fn matrix(path: &Path, memory: &[u8], keep_last: u64) -> (u64, Vec<Vec<u8>>) {
 
 #[test]
 fn views_of_a_buffer_that_is_taken_once_store_none_of_its_bytes_again() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     let memory = noise(3, 2100 * 1024);
     // The last view lies in the third piece alone.
     for (keep_last, kept, bytes) in [(0, 12, memory.len()), (4, 4, memory.len()), (1, 1, 52 * 1024)] {
@@ -202,8 +199,7 @@ fn views_of_a_buffer_that_is_taken_once_store_none_of_its_bytes_again() {
 
 #[test]
 fn a_flipped_byte_of_such_a_buffer_costs_only_the_views_that_hold_it() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     let memory = noise(3, 2100 * 1024);
     let (_, expected) = matrix(&path, &memory, 0);
     let whole = fs::read(&path).unwrap();
@@ -254,8 +250,7 @@ fn chunks(file: &[u8]) -> Vec<(u8, Range<usize>)> {
 
 #[test]
 fn a_tape_that_is_cut_before_the_second_look_says_so_wherever_a_record_refers_to_the_buffer() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     let expected = small(&path);
     let whole = fs::read(&path).unwrap();
     let mut states = Vec::new();
@@ -270,8 +265,7 @@ fn a_tape_that_is_cut_before_the_second_look_says_so_wherever_a_record_refers_to
 
 #[test]
 fn no_recipe_makes_a_reader_panic_or_spoils_another_payload() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     let expected = small(&path);
     let whole = fs::read(&path).unwrap();
     let pieces: Vec<_> = chunks(&whole).into_iter().filter(|(kind, _)| *kind == 3).collect();
@@ -297,8 +291,7 @@ fn no_recipe_makes_a_reader_panic_or_spoils_another_payload() {
 
 #[test]
 fn whatever_changes_and_is_freed_each_kept_payload_reads_back() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("t");
+    let (path, _dir) = tape_path();
     for seed in 0..24 {
         let mut random = fastrand::Rng::with_seed(seed);
         let keep_last = seed % 4 * 2;

@@ -1,8 +1,9 @@
 //! What only an operator has: many arguments, many dimensions, lists, keywords and plain values.
 
 use argtape_abi::{DType, Role, Slot, Stage, TaskId};
-use argtape_format::Writer;
 use argtape_model::{Literal, MemorySource, Names, Parameter, Position, Record, Run, Task, Tensor, View};
+
+use crate::samples::{tape_path, through_tape};
 
 #[test]
 fn a_call_that_no_kernel_could_get_comes_back_from_a_tape() {
@@ -27,13 +28,8 @@ fn a_call_that_no_kernel_could_get_comes_back_from_a_tape() {
     source.push(task.clone(), records.clone());
     let run = Run::new(source);
 
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("calls.tape");
-    let mut writer = Writer::create(&path, run.meta().clone(), false).unwrap();
-    writer.copy_task(&run, &task, &records).unwrap();
-    writer.close().unwrap();
-
-    let copy = argtape_format::open(&path).unwrap();
+    let (path, _dir) = tape_path();
+    let copy = through_tape(&run, &path);
     assert_eq!(copy.tasks().unwrap()[..], [task]);
     let read = copy.records(TaskId(0)).unwrap();
     assert_eq!(read[299].tensor().unwrap().view, view);

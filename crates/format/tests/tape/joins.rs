@@ -4,10 +4,11 @@ use argtape_abi::TaskId;
 use argtape_format::{Members, Writer};
 use argtape_model::{Deps, Meta, Task};
 
+use crate::samples::tape_path;
+
 #[test]
 fn members_add_up_and_a_number_that_names_no_earlier_join_is_lost() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("joins.tape");
+    let (path, _dir) = tape_path();
     let mut writer = Writer::create(&path, Meta::default(), false).unwrap();
     let many = Vec::from_iter((0..5000).map(TaskId));
     writer.join(TaskId(9000), 3, &Members::new(many, Vec::new()));
