@@ -31,6 +31,7 @@ mod names;
 mod overrides;
 pub mod pypto;
 mod search;
+mod sidecar;
 mod simpler;
 pub mod tensors;
 

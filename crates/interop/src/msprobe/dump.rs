@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use argtape_abi::{DType, Role, Slot, Stage, TaskId};
 use argtape_model::{
-    Damage, Digest, Facts, Literal, Names, Origin, Payload, Record, Result, Run, Scheme, Source, Stored,
-    Summary, Task, TaskState, TaskTable, Tensor, Value, text,
+    Digest, Facts, Literal, Names, Origin, Payload, Record, Result, Run, Scheme, Source, Stored, Summary,
+    Task, TaskState, TaskTable, Tensor, Value, text,
 };
 
 use super::arguments::{self, Argument};
@@ -198,11 +198,11 @@ impl Reader {
         summary.complete = document.fault.is_none();
 
         let name = file_name(path);
-        let entries = self.tasks.len();
-        let cut = document.fault.iter().map(|fault| format!("{name} is read up to entry {entries}: {fault}"));
+        if let Some(fault) = &document.fault {
+            summary.add_damage(format!("{name} is read up to entry {}: {fault}", self.tasks.len()));
+        }
         let lost = [Gap::MissingFile, Gap::ShortFile, Gap::Unreadable].map(|gap| self.describe(gap));
-        summary.warnings = cut.chain(lost.into_iter().flatten()).collect();
-        summary.damage = summary.warnings.iter().map(Damage::new).collect();
+        lost.into_iter().flatten().for_each(|message| summary.add_damage(message));
         summary.warnings.extend(self.describe(Gap::UnknownDtype));
         summary.warnings.extend(self.sidecars.warnings.iter().cloned());
         summary

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use argtape_model::{Error, Result, SourceLine, text};
+use argtape_model::{Error, SourceLine, text};
 
 use super::document::MAX_BYTES;
 use super::label::Label;
 use super::node::Node;
+use crate::sidecar::usable;
 
 /// The packages that only pass a call on.
 const FRAMEWORKS: [&str; 4] = ["torch", "torch_npu", "msprobe", "mindspore"];
@@ -23,7 +24,6 @@ pub(super) struct Sidecars {
 }
 
 impl Sidecars {
-    /// One that is absent or cannot be read costs only what it would have added.
     pub(super) fn beside(dump: &Path) -> Self {
         let mut sidecars = Self::default();
         for (name, around) in sidecars.read(dump, "construct.json", "module paths").members() {
@@ -54,12 +54,9 @@ impl Sidecars {
             return Node::Null;
         }
         let parse = |json: String| serde_json::from_str(&json).map_err(|error| Error::invalid(&path, error));
-        let node: Result<Node> = text::read(&path, MAX_BYTES).and_then(parse);
+        let node = usable(text::read(&path, MAX_BYTES).and_then(parse), what, &mut self.warnings);
         self.paths.push(path);
-        node.unwrap_or_else(|error| {
-            self.warnings.push(text::printable(&format!("{error}; going on without {what}")).into());
-            Node::Null
-        })
+        node.unwrap_or(Node::Null)
     }
 
     /// A backward call belongs where its forward call was made.

@@ -11,13 +11,14 @@ use argtape_abi::{DeviceAddr, Role, Slot, TaskId, View};
 use argtape_model::Buffer;
 
 use super::deps::{Arg, Deps, Submit, Use};
-use super::heap::{self, OUTPUT_ALIGN, Placed};
+use super::heap::{self, OUTPUT_ALIGN, Placed, padded};
 use super::nested::Nested;
+use super::records::Records;
 
 /// The buffers of a run.
 #[derive(Debug, Default)]
-pub(super) struct Buffers {
-    pub(super) list: Vec<Buffer>,
+struct Buffers {
+    list: Vec<Buffer>,
     /// The latest life of each address: its index in `list`, and its creator if that is known.
     current: HashMap<u64, (usize, Option<TaskId>)>,
     by_creator: HashMap<(u64, TaskId), usize>,
@@ -37,53 +38,50 @@ struct CreatedUse {
     consumer: usize,
 }
 
-impl Buffers {
-    /// Calls `assign` with each argument whose buffer can be told, and that buffer's index in `list`.
-    /// `view` gives the view that the manifest records for an argument, and `reads` a task's tensors
-    /// that are no pure outputs.
-    pub(super) fn find(
-        deps: &Deps,
-        nested: &Nested,
-        view: impl Fn(TaskId, Slot) -> Option<View>,
-        reads: impl Fn(TaskId) -> Vec<(Slot, View)>,
-        mut assign: impl FnMut(TaskId, Slot, usize),
-    ) -> Self {
-        let created_uses = created_uses(deps);
-        let mut in_manual_scopes = heap::place(deps, &view);
-        let mut buffers = Self::default();
-        for submit in &deps.tasks {
-            let creators = creators(deps, submit);
-            let mut used = Vec::new();
-            for (arg, creator) in submit.args().iter().zip(creators) {
-                if let Some(index) = buffers.used(deps, submit, arg, creator) {
-                    assign(submit.id, arg.slot, index);
-                    used.push((arg, index));
-                }
-            }
-            if let Some(node) = nested.first_node(submit.id).filter(|_| used.len() == submit.args().len()) {
-                for (slot, view) in reads(node) {
-                    if let Some(index) = only_holder(&used, &view) {
-                        assign(node, slot, index);
-                    }
-                }
-            }
-            if !nested.inside(submit.id).is_empty() {
-                buffers.forget_writers(&used);
-            }
-            let seen = &created_uses[created_uses.partition_point(|seen| seen.creator < submit.id)..];
-            let seen = &seen[..seen.iter().take_while(|seen| seen.creator == submit.id).count()];
+/// Gives each tensor of `records` its buffer, where that can be told.
+pub(super) fn assign(deps: &Deps, nested: &Nested, records: &mut Records) {
+    let created_uses = created_uses(deps);
+    let mut in_manual_scopes = heap::place(deps, records);
+    let mut buffers = Buffers::default();
+    for submit in &deps.tasks {
+        buffers.assign_existing(deps, nested, submit, records);
+        let seen = &created_uses[created_uses.partition_point(|seen| seen.creator < submit.id)..];
+        let seen = &seen[..seen.iter().take_while(|seen| seen.creator == submit.id).count()];
+        let placed = if seen.is_empty() {
+            in_manual_scopes.remove(&submit.id).unwrap_or_default()
+        } else {
             let outputs = submit.args().iter().filter(|arg| arg.allocated);
-            let outputs: Vec<_> = outputs.map(|arg| (arg.slot, view(submit.id, arg.slot))).collect();
-            let placed = if seen.is_empty() {
-                in_manual_scopes.remove(&submit.id).unwrap_or_default()
-            } else {
-                place_outputs(deps, &outputs, seen)
-            };
-            for (slot, addr, bytes) in placed {
-                assign(submit.id, slot, buffers.begin_life(addr, Some(submit.id), bytes));
+            let outputs: Vec<_> =
+                outputs.map(|arg| (arg.slot, records.view_at(submit.id, arg.slot))).collect();
+            place_outputs(deps, &outputs, seen)
+        };
+        for (slot, addr, bytes) in placed {
+            records.set_buffer(submit.id, slot, buffers.begin_life(addr, Some(submit.id), bytes));
+        }
+    }
+    records.buffers = buffers.list;
+}
+
+impl Buffers {
+    /// Assigns the arguments of `submit` that it does not allocate, and the inputs of its Graph's first task.
+    fn assign_existing(&mut self, deps: &Deps, nested: &Nested, submit: &Submit, records: &mut Records) {
+        let mut used = Vec::new();
+        for (arg, creator) in submit.args().iter().zip(creators(deps, submit)) {
+            if let Some(index) = self.used(deps, submit, arg, creator) {
+                records.set_buffer(submit.id, arg.slot, index);
+                used.push((arg, index));
             }
         }
-        buffers
+        if let Some(node) = nested.first_node(submit.id).filter(|_| used.len() == submit.args().len()) {
+            let reads = records.rows_of(node).iter().filter(|row| row.role.reads());
+            let held = reads.filter_map(|row| Some((row.slot, only_holder(&used, &records.view(row)?)?)));
+            for (slot, index) in held.collect::<Vec<_>>() {
+                records.set_buffer(node, slot, index);
+            }
+        }
+        if !nested.inside(submit.id).is_empty() {
+            self.forget_writers(&used);
+        }
     }
 
     fn begin_life(&mut self, addr: u64, creator: Option<TaskId>, bytes: Option<u64>) -> usize {
@@ -196,22 +194,14 @@ fn has_another_creator(deps: &Deps, submit: &Submit, creator: Option<TaskId>) ->
     created.any(|edge| Some(edge.pred) != creator && deps.position(edge.pred).is_none())
 }
 
-fn padded(bytes: u64) -> Option<u64> {
-    bytes.checked_next_multiple_of(OUTPUT_ALIGN)
-}
-
 /// By creator and address.
 fn created_uses(deps: &Deps) -> Vec<CreatedUse> {
     let mut created_uses = Vec::new();
     for (consumer, submit) in deps.tasks.iter().enumerate() {
         created_uses.extend(deps.edges_into(submit.id).iter().filter_map(|edge| {
             let arg = submit.args().iter().find(|arg| edge.created == Some(arg.slot))?;
-            Some(CreatedUse {
-                creator: edge.pred,
-                addr: deps.allocation(arg)?.addr,
-                used: arg.used?,
-                consumer,
-            })
+            let addr = deps.allocation(arg)?.addr;
+            Some(CreatedUse { creator: edge.pred, addr, used: arg.used?, consumer })
         }));
     }
     created_uses.sort_unstable_by_key(|seen| (seen.creator, seen.addr));
@@ -254,11 +244,8 @@ fn place_outputs(deps: &Deps, outputs: &[(Slot, Option<View>)], seen: &[CreatedU
         }
         let explained = |base: u64| {
             let fitting = unexplained.iter().filter(|(addr, used)| fits(base, *addr, used));
-            fitting
-                .map(|&(addr, _)| addr)
-                .chain(seen.iter().map(|seen| seen.addr))
-                .collect::<HashSet<u64>>()
-                .len()
+            let addresses = fitting.map(|&(addr, _)| addr).chain(seen.iter().map(|seen| seen.addr));
+            addresses.collect::<HashSet<u64>>().len()
         };
         bases.retain(|&base| explained(base) == packed.len());
     }

@@ -34,9 +34,14 @@ pub(super) struct Submit {
 }
 
 impl Submit {
+    /// Whether it is known to run no kernel, as a barrier or a Graph does.
+    pub(super) fn is_idle(&self) -> bool {
+        self.lanes == Some(Lanes::default())
+    }
+
     /// Whether a dump of every argument should have records of it.
     pub(super) fn runs_a_kernel_on_tensors(&self) -> bool {
-        self.lanes.is_some_and(|lanes| lanes != Lanes::default()) && !self.args().is_empty()
+        self.lanes.is_some() && !self.is_idle() && !self.args().is_empty()
     }
 
     pub(super) fn args(&self) -> &[Arg] {
@@ -110,16 +115,8 @@ impl FromStr for Word {
             ("creator", Self::Creator),
             ("wait", Self::Wait),
         ];
-        Ok(words
-            .into_iter()
-            .find(|(name, _)| text.eq_ignore_ascii_case(name))
-            .map_or(Self::Other, |(_, word)| word))
-    }
-}
-
-impl Default for Named<Word> {
-    fn default() -> Self {
-        Self(Word::Other)
+        let known = words.into_iter().find(|(name, _)| text.eq_ignore_ascii_case(name));
+        Ok(known.map_or(Self::Other, |(_, word)| word))
     }
 }
 
@@ -188,27 +185,20 @@ impl ArgEntry {
         let strides = self.strides?.checked("strides").ok()?;
         let view = View::new(dtype, &shape[..dims.len], &strides[..dims.len], self.start_offset.0).ok()?;
         let span = if view.numel() == 0 { 0..0 } else { view.span() };
-        Some(Use {
-            tensor: self.tensor_id?.0,
-            dtype,
-            numel: view.numel(),
-            start: span.start,
-            reach: span.end,
-        })
+        let tensor = self.tensor_id?.0;
+        Some(Use { tensor, dtype, numel: view.numel(), start: span.start, reach: span.end })
     }
 }
 
 impl Deps {
     pub(super) fn read(path: &Path) -> Result<Self> {
-        let mut json = Json::open(path)?;
         let mut deps = Self::default();
-        let read = json.object(|json, key| match key {
+        Json::read_file(path, |json, key| match key {
             "tasks" => json.array(|json| deps.add_task(&json.record()?)),
             "tensors" => json.array(|json| json.record().map(|entry| deps.add_tensor(&entry))),
             "edges" => json.array(|json| json.record().map(|entry| deps.add_edge(&entry))),
             _ => json.skip(),
-        });
-        read.map_err(|fault| json.error(path, fault))?;
+        })?;
         deps.edges.sort_by_key(|edge| edge.succ);
         Ok(deps)
     }
@@ -236,10 +226,8 @@ impl Deps {
         let dtype = entry.dtype.map(|Named(AnyDType(dtype))| dtype).filter(|&dtype| dtype != DType::Unknown);
         let bytes =
             dtype.zip(entry.buffer_numel).and_then(|(dtype, numel)| numel.0.checked_mul(dtype.size() as u64));
-        self.tensors.insert(
-            entry.tensor_id.0,
-            Allocation { addr: entry.buffer_addr.0, bytes, generation: entry.generation },
-        );
+        let allocation = Allocation { addr: entry.buffer_addr.0, bytes, generation: entry.generation };
+        self.tensors.insert(entry.tensor_id.0, allocation);
     }
 
     fn add_edge(&mut self, entry: &EdgeEntry) {

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use argtape_abi::{Stage, TaskId};
+use argtape_abi::{Lanes, Stage, TaskId};
+use argtape_model::{Kernels, Task};
 
 use super::row::{KernelHint, Row};
 
@@ -20,7 +21,7 @@ pub(super) struct Execution {
     /// By task, stage and slot, once sorted; repeats stay in the file's order.
     pub(super) rows: Vec<Row>,
     /// By task.
-    pub(super) kernels: Vec<(TaskId, KernelHint)>,
+    kernels: Vec<(TaskId, KernelHint)>,
     /// The tasks whose records are left out, since they do not divide among the executions.
     pub(super) uneven_tasks: Vec<TaskId>,
     pub(super) uneven_records: u64,
@@ -45,6 +46,21 @@ impl Execution {
             self.kernels.sort_by_key(|&(task, _)| task);
         }
         self.rows.shrink_to_fit();
+    }
+
+    /// The tasks that have records, by id, with what those tell of their kernels and blocks.
+    pub(super) fn tasks(&self, repeats_are_blocks: bool) -> Vec<Task> {
+        let rows = self.rows.chunk_by(|a, b| a.task == b.task);
+        let mut tasks = Vec::with_capacity(rows.clone().count());
+        for (rows, hints) in rows.zip(self.kernels.chunk_by(|a, b| a.0 == b.0)) {
+            let mut task = Task::new(rows[0].task);
+            task.kernels = kernels(hints.iter().map(|&(_, hint)| hint));
+            if repeats_are_blocks && matches!(hints[0].1, KernelHint::All([Some(_), ..])) {
+                task.blocks = repeats(rows);
+            }
+            tasks.push(task);
+        }
+        tasks
     }
 
     /// How many executions a window holds: as many as most outputs have records. Inputs have one for each block too.
@@ -87,4 +103,37 @@ impl Execution {
         }
         executions
     }
+}
+
+fn kernels(hints: impl Iterator<Item = KernelHint>) -> Kernels {
+    let mut lanes = Lanes::default();
+    let mut listed = Vec::new();
+    for hint in hints {
+        match hint {
+            KernelHint::All(all @ [Some(_), Some(_), Some(_)]) => return Kernels::Placed(Lanes(all)),
+            KernelHint::All(all) => {
+                let mut funcs = all.into_iter().flatten();
+                return Kernels::Listed([funcs.next(), funcs.next(), None]);
+            }
+            KernelHint::OnLane(lane, func) => lanes.0[lane] = Some(func),
+            KernelHint::One(func) if listed.len() < 3 && !listed.contains(&func) => listed.push(func),
+            KernelHint::First(func) => {
+                listed.retain(|&other| other != func);
+                listed.insert(0, func);
+            }
+            KernelHint::One(_) | KernelHint::Nothing => {}
+        }
+    }
+    if lanes != Lanes::default() {
+        return Kernels::Placed(lanes);
+    }
+    Kernels::Listed([0, 1, 2].map(|at| listed.get(at).copied()))
+}
+
+/// How often each of a task's before-records is written, which is once a block.
+fn repeats(rows: &[Row]) -> Option<u32> {
+    let before = &rows[..rows.partition_point(|row| row.stage == Stage::Before)];
+    let mut repeats = before.chunk_by(|a, b| a.slot == b.slot).map(<[Row]>::len);
+    let first = repeats.next()?;
+    repeats.all(|len| len == first).then(|| first.try_into().ok())?
 }

@@ -84,7 +84,7 @@ pub(super) fn exact_integer(number: f64) -> Option<i64> {
 }
 
 /// A string that names a `T`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Named<T>(pub(super) T);
 
 impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Named<T> {

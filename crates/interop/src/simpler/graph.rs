@@ -2,14 +2,44 @@
 
 use std::collections::{HashMap, HashSet};
 
-use argtape_abi::{Lanes, TaskId};
+use argtape_abi::{DType, FuncId, TaskId};
 use argtape_model::{Kernels, Task};
 
 use super::deps::{Deps, Submit};
 use super::nested::Nested;
+use super::records::Records;
 
 /// The most edges that are walked to order tasks around those that have no records.
 const MAX_BRIDGED_EDGES: usize = 1 << 24;
+
+fn is_listed(deps: &Deps, nested: &Nested, task: &Task) -> bool {
+    deps.position(task.id).is_some() || nested.place(task.id).is_some()
+}
+
+/// Where `deps` contradicts the manifest. File names are fixed, so a sidecar can be a leftover.
+pub(super) fn disagreement(
+    deps: &Deps,
+    nested: &Nested,
+    tasks: &[Task],
+    records: &Records,
+) -> Option<String> {
+    if !tasks.is_empty() && !tasks.iter().any(|task| is_listed(deps, nested, task)) {
+        return Some("it lists none of this dump's tasks".into());
+    }
+    tasks.iter().find_map(|task| {
+        let submit = deps.task(task.id)?;
+        let listed = |func: FuncId| submit.lanes.is_none_or(|lanes| lanes.funcs().any(|other| other == func));
+        if !task.funcs().all(listed) {
+            return Some(format!("task {} runs other kernels there", task.id));
+        }
+        records.rows_of(task.id).iter().find_map(|row| {
+            let used = submit.args().iter().find(|arg| arg.slot == row.slot)?.used?;
+            let view = records.view(row)?;
+            let same = view.numel() == used.numel && [used.dtype, DType::Unknown].contains(&view.dtype());
+            (!same).then(|| format!("task {} has another tensor in slot {} there", task.id, row.slot))
+        })
+    })
+}
 
 /// Adds kernels, counts, order and dependencies to `tasks`, which are sorted by id. Returns a
 /// warning if the dependencies had to be left out.
@@ -18,8 +48,7 @@ const MAX_BRIDGED_EDGES: usize = 1 << 24;
 /// is an order that its true edges allow, and in which no two of them can look like a race.
 pub(super) fn describe(deps: &Deps, nested: &Nested, tasks: &mut [Task]) -> Option<String> {
     // A task of unknown position would sort last, perhaps after its own consumers.
-    let is_placed = |task: &Task| deps.position(task.id).is_some() || nested.place(task.id).is_some();
-    let ordered = deps.is_in_submit_order() && tasks.iter().all(is_placed);
+    let ordered = deps.is_in_submit_order() && tasks.iter().all(|task| is_listed(deps, nested, task));
     let numbers = submit_numbers(deps, nested);
     let mut bridge = Bridge {
         deps,
@@ -56,15 +85,13 @@ pub(super) fn describe(deps: &Deps, nested: &Nested, tasks: &mut [Task]) -> Opti
 pub(super) fn has_last_tasks(deps: &Deps, tasks: &[Task]) -> bool {
     let awaited: HashSet<TaskId> =
         deps.tasks.iter().flat_map(|submit| deps.edges_into(submit.id)).map(|edge| edge.pred).collect();
-    let is_last = |submit: &&Submit| submit.lanes != Some(Lanes::default()) && !awaited.contains(&submit.id);
-    deps.tasks
-        .iter()
-        .filter(is_last)
-        .all(|submit| tasks.binary_search_by_key(&submit.id, |task| task.id).is_ok())
+    let is_last = |submit: &&Submit| !submit.is_idle() && !awaited.contains(&submit.id);
+    let is_recorded = |submit: &Submit| tasks.binary_search_by_key(&submit.id, |task| task.id).is_ok();
+    deps.tasks.iter().filter(is_last).all(is_recorded)
 }
 
 fn describe_task(task: &mut Task, submit: &Submit) {
-    if let Some(lanes) = submit.lanes.filter(|&lanes| lanes != Lanes::default()) {
+    if let Some(lanes) = submit.lanes.filter(|_| !submit.is_idle()) {
         task.kernels = Kernels::Placed(lanes);
     }
     task.blocks = submit.blocks.or(task.blocks);
@@ -95,22 +122,17 @@ struct Bridge<'a> {
 
 impl<'a> Bridge<'a> {
     fn waited_for(&self, id: TaskId) -> impl Iterator<Item = TaskId> + use<'a> {
-        self.deps
-            .edges_into(id)
-            .iter()
-            .filter(move |edge| edge.waits && edge.pred != id)
-            .map(|edge| edge.pred)
+        let edges = self.deps.edges_into(id).iter();
+        edges.filter(move |edge| edge.waits && edge.pred != id).map(|edge| edge.pred)
     }
 
     /// `None` once the budget is spent.
     fn dependencies(&mut self, id: TaskId) -> Option<Box<[TaskId]>> {
-        let deps = self.deps;
-        let runs_a_kernel = |submit: &Submit| submit.lanes != Some(Lanes::default());
         let mut found = Vec::new();
         for pred in self.waited_for(id).filter(|pred| !self.recorded.contains(pred)).collect::<Vec<_>>() {
             self.explore(pred)?;
             // It has no entry in the capture, but a reader should see that something ran there.
-            if deps.task(pred).is_some_and(runs_a_kernel) {
+            if self.deps.task(pred).is_some_and(|submit| !submit.is_idle()) {
                 found.push(pred);
             }
         }

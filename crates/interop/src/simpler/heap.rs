@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use argtape_abi::{Role, Slot, TaskId, View};
 
 use super::deps::{Arg, Deps};
+use super::records::Records;
 
 pub(super) const OUTPUT_ALIGN: u64 = 1024;
 /// The first address is guessed from this many of the first outputs, and of the addresses that are used next.
@@ -48,10 +49,14 @@ struct Heap<'a> {
     uses: HashMap<u64, Vec<(usize, &'a Arg)>>,
 }
 
-/// `view` gives the view that the manifest records for an argument.
-pub(super) fn place(deps: &Deps, view: impl Fn(TaskId, Slot) -> Option<View>) -> HashMap<TaskId, Placed> {
+/// The room that the runtime takes for an output of this size.
+pub(super) fn padded(bytes: u64) -> Option<u64> {
+    bytes.checked_next_multiple_of(OUTPUT_ALIGN)
+}
+
+pub(super) fn place(deps: &Deps, records: &Records) -> HashMap<TaskId, Placed> {
     let mut placed: HashMap<TaskId, Placed> = HashMap::new();
-    let rows = rows(deps, view);
+    let rows = rows(deps, records);
     if rows.is_empty() {
         return placed;
     }
@@ -70,7 +75,7 @@ pub(super) fn place(deps: &Deps, view: impl Fn(TaskId, Slot) -> Option<View>) ->
 }
 
 /// The outputs that lie side by side. A gap in the ids is an allocation of unknown size.
-fn rows(deps: &Deps, view: impl Fn(TaskId, Slot) -> Option<View>) -> Vec<Vec<Output>> {
+fn rows(deps: &Deps, records: &Records) -> Vec<Vec<Output>> {
     let mut manual: Vec<_> = deps.tasks.iter().enumerate().filter(|(_, submit)| submit.manual).collect();
     manual.sort_unstable_by_key(|(_, submit)| submit.id);
     let mut rows = Vec::new();
@@ -79,8 +84,8 @@ fn rows(deps: &Deps, view: impl Fn(TaskId, Slot) -> Option<View>) -> Vec<Vec<Out
         let mut offset: u64 = 0;
         for &(position, submit) in consecutive {
             for arg in submit.args().iter().filter(|arg| arg.allocated) {
-                let view = view(submit.id, arg.slot);
-                let size = view.and_then(|view| view.span().end.checked_next_multiple_of(OUTPUT_ALIGN));
+                let view = records.view_at(submit.id, arg.slot);
+                let size = view.and_then(|view| padded(view.span().end));
                 if let Some((view, end)) = view.zip(size.and_then(|size| offset.checked_add(size))) {
                     row.push(Output { task: submit.id, position, slot: arg.slot, view, offset });
                     offset = end;
@@ -148,8 +153,7 @@ impl<'a> Heap<'a> {
             if arg.role != Some(Role::Output) {
                 guess.read.push((at, addr));
                 let bytes = self.deps.allocation(arg).and_then(|allocation| allocation.bytes);
-                guess.of_their_size +=
-                    usize::from(bytes == output.view.span().end.checked_next_multiple_of(OUTPUT_ALIGN));
+                guess.of_their_size += usize::from(bytes == padded(output.view.span().end));
                 let edges = self.deps.edges_into(self.deps.tasks[position].id);
                 guess.awaited += usize::from(edges.iter().any(|edge| edge.pred == output.task));
             }

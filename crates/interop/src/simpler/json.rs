@@ -55,6 +55,15 @@ impl Json {
         })
     }
 
+    /// Reads a file that is one object, as [`Json::object`] does. Any fault is an error.
+    pub(super) fn read_file(
+        path: &Path,
+        member: impl FnMut(&mut Self, &str) -> Result<(), Fault>,
+    ) -> Result<(), Error> {
+        let mut json = Self::open(path)?;
+        json.object(member).map_err(|fault| json.error(path, fault))
+    }
+
     /// How far into the text the walk is.
     pub(super) fn position(&self) -> u64 {
         self.dropped + self.at as u64

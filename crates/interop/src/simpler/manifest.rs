@@ -12,6 +12,8 @@ use super::json::{Fault, Json};
 use super::losses::Losses;
 use super::row::{Entry, KernelHint, Layouts};
 
+/// The one level whose number has kept its meaning.
+pub(super) const PARTIAL_LEVEL: u64 = 1;
 /// A file that has this many unreadable records, and more of them than readable ones, is refused.
 const MAX_UNREADABLE: u64 = 1000;
 

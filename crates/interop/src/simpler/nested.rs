@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use argtape_abi::{Lanes, TaskId};
+use argtape_abi::TaskId;
 use argtape_model::Task;
 
-use super::deps::Deps;
+use super::deps::{Deps, Submit};
 
 /// An inner task is in this ring. Its local id is the outer task's, then its node's number.
 const INNER_RING: u64 = 1;
@@ -26,9 +26,7 @@ impl Nested {
         let mut nested = Self::default();
         for task in tasks {
             let Some((outer, _)) = outer_and_node(task.id) else { continue };
-            let runs_no_kernel =
-                deps.task(outer).is_some_and(|submit| submit.lanes == Some(Lanes::default()));
-            if runs_no_kernel && deps.position(task.id).is_none() {
+            if deps.task(outer).is_some_and(Submit::is_idle) && deps.position(task.id).is_none() {
                 nested.inner.entry(outer).or_default().push(task.id);
             }
         }

@@ -195,10 +195,6 @@ fn refused(error: ViewError) -> Fault {
 }
 
 impl Entry {
-    fn task(&self) -> TaskId {
-        TaskId(self.task_id.0)
-    }
-
     fn is_scalar(&self) -> bool {
         self.kind.map_or(self.value.is_some(), |Named(kind)| kind == Kind::Scalar)
     }
@@ -221,17 +217,10 @@ impl Entry {
             || Fault::Refused(format!("arg_index {index} is past the limit of {}", MAX_SLOTS - 1));
         let slot = Slot::on_device(index).ok_or_else(too_large)?;
         let value = if self.is_scalar() { self.scalar()? } else { self.tensor(slot, layouts)? };
+        let task = TaskId(self.task_id.0);
         let Named(stage) = self.stage;
         let Named(role) = self.role;
-        Ok(Row {
-            task: self.task(),
-            slot,
-            stage,
-            role,
-            ambiguous: self.arg_index_ambiguous,
-            partial: self.partial,
-            value,
-        })
+        Ok(Row { task, slot, stage, role, ambiguous: self.arg_index_ambiguous, partial: self.partial, value })
     }
 
     fn tensor(&self, slot: Slot, layouts: &mut Layouts) -> Result<RowValue, Fault> {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::FuncId;
-use argtape_model::{Error, Result, text};
+use argtape_model::{Error, Result};
 
 use super::deps::Deps;
-use super::{Files, names};
+use super::{Files, name_map};
+use crate::sidecar::usable;
 
 pub(super) struct Sidecars {
     pub(super) deps: Option<(PathBuf, Deps)>,
@@ -15,27 +16,15 @@ pub(super) struct Sidecars {
     pub(super) warnings: Vec<String>,
 }
 
-/// A sidecar that cannot be used costs only what it would have added.
-pub(super) fn unusable_warning(what: &str, error: &Error) -> String {
-    text::printable(&format!("{error}; going on without {what}")).into()
-}
-
 impl Sidecars {
     pub(super) const DEPS_CONTENTS: &str = "dependencies and buffers";
 
     pub(super) fn read(files: &Files) -> Self {
-        let mut sidecars = Self { deps: None, names: BTreeMap::new(), warnings: Vec::new() };
-        if let Some(path) = &files.deps {
-            match Deps::read(path) {
-                Ok(deps) => sidecars.deps = Some((path.clone(), deps)),
-                Err(error) => sidecars.warnings.push(unusable_warning(Self::DEPS_CONTENTS, &error)),
-            }
-        }
-        match names::read(&files.name_maps) {
-            Ok(names) => sidecars.names = names,
-            Err(error) => sidecars.warnings.push(unusable_warning("kernel names", &error)),
-        }
-        sidecars
+        let mut warnings = Vec::new();
+        let deps =
+            files.deps.as_ref().and_then(|path| usable(Deps::read(path), Self::DEPS_CONTENTS, &mut warnings));
+        let names = usable(name_map::read(&files.name_maps), "kernel names", &mut warnings);
+        Self { deps: files.deps.clone().zip(deps), names: names.unwrap_or_default(), warnings }
     }
 }
 

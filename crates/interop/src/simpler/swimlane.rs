@@ -44,11 +44,10 @@ fn read_handovers(json: &mut Json, handovers: &mut HashMap<(u64, u64), (u64, u64
 
 impl Swimlane {
     pub(super) fn read(path: &Path) -> Result<Self> {
-        let mut json = Json::open(path)?;
         let mut metadata = Metadata::default();
         let mut calls = Vec::new();
         let mut handovers = HashMap::new();
-        let read = json.object(|json, key| match key {
+        Json::read_file(path, |json, key| match key {
             "metadata" => json.record().map(|read| metadata = read),
             "aicore_tasks" => json.array(|json| columns::<5>(json).map(|row| calls.push(row))),
             "aicpu_tasks" => read_handovers(json, &mut handovers),
@@ -57,8 +56,7 @@ impl Swimlane {
                 _ => json.skip(),
             }),
             _ => json.skip(),
-        });
-        read.map_err(|fault| json.error(path, fault))?;
+        })?;
         let Number(hertz @ 1..) = metadata.clock_freq_hz else {
             return Err(Error::invalid(path, "it gives no `clock_freq_hz`, so its layout is not known"));
         };

@@ -28,10 +28,9 @@ pub(super) fn read(paths: &[PathBuf]) -> Result<BTreeMap<FuncId, String>> {
 }
 
 fn read_one(path: &Path) -> Result<BTreeMap<FuncId, String>> {
-    let mut json = Json::open(path)?;
     let mut level = CHIP_LEVEL;
     let mut names = BTreeMap::new();
-    let read = json.object(|json, key| match key {
+    Json::read_file(path, |json, key| match key {
         "level" => json.value().map(|read| level = read),
         "callable_id_to_name" if json.peek()? == b'{' => json.object(|json, id| {
             let name = json.value::<Option<String>>()?.filter(|name| !name.is_empty());
@@ -39,7 +38,6 @@ fn read_one(path: &Path) -> Result<BTreeMap<FuncId, String>> {
             Ok(())
         }),
         _ => json.skip(),
-    });
-    read.map_err(|fault| json.error(path, fault))?;
+    })?;
     Ok(if level == CHIP_LEVEL { names } else { BTreeMap::new() })
 }
