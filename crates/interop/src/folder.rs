@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use argtape_model::{Capture, Error, MemorySource, Result, Run, text};
+use argtape_model::{Capture, Error, MemorySource, Result, Run};
 
 use crate::msprobe;
-use crate::names::{STEPS_TAPE, entries, is_run_tape, is_tape_name, lower_name, numbered};
-use crate::search::runs_below;
+use crate::paths::{
+    entries, entries_if_any, is_rank_or_dispatch, is_run_tape, is_tape_name, lower_name, numbered,
+};
+use crate::search::only_run_below;
 use crate::simpler::{Dump, Files};
 
 /// Opens a tape, a simpler dump (its manifest, its folder or the run folder above) or a folder of ranks.
@@ -52,8 +54,8 @@ fn open_file(path: &Path) -> Result<Vec<Run>> {
 /// The manifests, sidecars and ranks' tapes that [`open`] would find in `folder`.
 pub(crate) fn parts_in(folder: &Path) -> Vec<PathBuf> {
     fn add(folder: &Path, depth: usize, parts: &mut Vec<PathBuf>) {
-        for path in entries(folder).unwrap_or_default() {
-            let placed = numbered(&path, "rank").or(numbered(&path, "d")).is_some();
+        for path in entries_if_any(folder) {
+            let placed = is_rank_or_dispatch(&path);
             if Files::would_read(&path) || is_tape_name(&path) && (placed || depth > 0) {
                 parts.push(path);
             } else if depth < 3 && (placed || ["args_dump", "rank_local"].contains(&&*lower_name(&path))) {
@@ -127,7 +129,7 @@ impl Ranks {
 
     /// Adds the runs in a folder's `d<k>` folders, and in the folder itself.
     fn search_dispatches(&mut self, folder: &Path, rank: Rank) {
-        let paths = entries(folder).unwrap_or_default();
+        let paths = entries_if_any(folder);
         let mut dispatches: Vec<_> =
             paths.iter().filter_map(|path| Some((numbered(path, "d")?, path))).collect();
         dispatches.sort();
@@ -158,7 +160,7 @@ impl Ranks {
         lone_deps: Option<PathBuf>,
     ) -> Option<PathBuf> {
         let files = Files::in_folder(folder);
-        let mut tapes = entries(folder).unwrap_or_default();
+        let mut tapes = entries_if_any(folder);
         tapes.retain(|path| is_run_tape(path) && (dispatch.is_some() || numbered(path, "d").is_none()));
         match files {
             Ok(mut files) if files.manifest.is_some() || (files.holds_a_run() && tapes.is_empty()) => {
@@ -186,22 +188,23 @@ impl Ranks {
         }
     }
 
+    /// The rank that stands for no chip: the one after the last.
+    fn unpinned_rank(&mut self) -> u32 {
+        let named = |found: &Found| if let Rank::Named(rank) = found.rank { Some(rank) } else { None };
+        let rank = self.found.iter().filter_map(named).max().map_or(0, |last| last.saturating_add(1));
+        if rank > 0 && self.found.iter().any(|found| found.rank == Rank::Unpinned) {
+            self.warnings
+                .push(format!("the dispatches that were pinned to no chip are shown as rank {rank}"));
+        }
+        rank
+    }
+
+    /// It has found something.
     fn into_capture(mut self, path: &Path) -> Result<Capture> {
         if self.found.iter().all(|found| found.run.is_err()) {
-            return Err(self
-                .found
-                .into_iter()
-                .find_map(|found| found.run.err())
-                .unwrap_or_else(|| nothing_in(path)));
+            return Err(self.found.remove(0).run.expect_err("none can be read"));
         }
-        let named = |found: &Found| if let Rank::Named(rank) = found.rank { Some(rank) } else { None };
-        let unpinned_rank =
-            self.found.iter().filter_map(named).max().map_or(0, |last| last.saturating_add(1));
-        if unpinned_rank > 0 && self.found.iter().any(|found| found.rank == Rank::Unpinned) {
-            self.warnings.push(format!(
-                "the dispatches that were pinned to no chip are shown as rank {unpinned_rank}"
-            ));
-        }
+        let unpinned_rank = self.unpinned_rank();
         let mut placed = BTreeMap::<(u32, u32), Run>::new();
         let mut nameless = Vec::new();
         for found in self.found {
@@ -246,29 +249,4 @@ impl Ranks {
         let capture = Capture::new(path, placed.into_values().collect());
         Ok(self.warnings.into_iter().fold(capture, Capture::with_warning))
     }
-}
-
-fn only_run_below(folder: &Path) -> Result<PathBuf> {
-    let mut below = runs_below(folder);
-    if below.runs.len() == 1 && !below.gave_up {
-        return Ok(below.runs.remove(0));
-    }
-    if below.runs.is_empty() {
-        return Err(nothing_in(folder));
-    }
-    let names = text::list(below.runs.iter().map(|path| path.display()), 12);
-    Err(Error::invalid(folder, format_args!("it is no run itself; name one of those below it: {names}")))
-}
-
-fn nothing_in(folder: &Path) -> Error {
-    if folder.join(STEPS_TAPE).exists() {
-        return Error::invalid(
-            folder,
-            "it holds the steps of a reference (steps.tape), but no run to judge by them",
-        );
-    }
-    Error::invalid(
-        folder,
-        "it holds no tape, no simpler dump (args_dump/args_dump.json), no msprobe dump (dump.json) and no rank<r> folders",
-    )
 }

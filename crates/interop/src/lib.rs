@@ -27,8 +27,8 @@
 pub mod export;
 mod folder;
 mod msprobe;
-mod names;
 mod overrides;
+mod paths;
 pub mod pypto;
 mod search;
 mod sidecar;

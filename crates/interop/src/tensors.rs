@@ -42,10 +42,11 @@ use self::contents::{contents_of, parse};
 use self::entry::Origin;
 pub use self::entry::{Entry, Side};
 pub use self::goldens::Goldens;
-use self::input::{Parsed, has_extension, open, read_bytes};
+use self::input::{Parsed, open, read_bytes};
 use self::layout::Layout;
 pub use self::npy::NpyWriter;
 pub(crate) use self::safetensors::safetensors_header;
+use crate::paths::has_extension;
 
 /// The tensors of a `.npy`, `.pt` or `.safetensors` file that is in memory.
 pub fn from_bytes(bytes: &[u8]) -> Result<Vec<Entry>> {
@@ -76,10 +77,8 @@ pub(crate) fn only_entry(path: &Path) -> Result<Entry> {
         0 => return Err(Error::invalid(path, "the file holds no tensor")),
         count => {
             let names = text::list(contents.iter().map(|(name, _)| text::name(name)), 8);
-            return Err(Error::invalid(
-                path,
-                format!("expected one tensor, but the file holds {count}: {names}"),
-            ));
+            let reason = format!("expected one tensor, but the file holds {count}: {names}");
+            return Err(Error::invalid(path, reason));
         }
     };
     let layout = layout.map_err(|why| Error::invalid(path, why))?;

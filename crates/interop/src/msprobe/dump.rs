@@ -18,7 +18,7 @@ use super::node::Node;
 use super::sidecars::Sidecars;
 use super::tensor::{Described, is_tensor};
 use super::tensor_files::{Found, TensorFiles};
-use crate::names::file_name;
+use crate::paths::file_name;
 
 pub(super) struct Dump {
     path: PathBuf,

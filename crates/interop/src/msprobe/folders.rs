@@ -7,7 +7,7 @@ use argtape_model::{Capture, Error, MemorySource, Result, Run};
 
 use super::document;
 use super::dump::Dump;
-use crate::names::{entries, lower_name, numbered};
+use crate::paths::{entries_if_any, lower_name, numbered};
 
 const FILE: &str = "dump.json";
 const SIDECARS: [&str; 2] = ["stack.json", "construct.json"];
@@ -65,7 +65,7 @@ fn below(folder: &Path) -> Vec<PathBuf> {
         return vec![own];
     }
     let mut files = in_step(folder);
-    for step in entries(folder).unwrap_or_default().iter().filter(|path| numbered(path, "step").is_some()) {
+    for step in entries_if_any(folder).iter().filter(|path| numbered(path, "step").is_some()) {
         files.extend(dump_in(step));
         files.extend(in_step(step));
     }
@@ -81,7 +81,7 @@ fn in_step(folder: &Path) -> Vec<PathBuf> {
         lower_name(path) == "rank"
             || ["rank", "proc", "pid"].iter().any(|kind| numbered(path, kind).is_some())
     };
-    entries(folder).unwrap_or_default().iter().filter(is_process).filter_map(|path| dump_in(path)).collect()
+    entries_if_any(folder).iter().filter(is_process).filter_map(|path| dump_in(path)).collect()
 }
 
 /// Each dump with its rank and step. Processes that have no rank get the numbers after the last rank's.

@@ -11,7 +11,7 @@ use argtape_model::{Error, Result, Stored, View, text};
 use crc32fast::Hasher;
 use zip::ZipArchive;
 
-use crate::names::{file_name, own_folders};
+use crate::paths::{file_name, own_folders};
 use crate::tensors::{Entry, only_entry};
 
 /// msprobe's own `compare` looks here too, whatever `dump_data_dir` says.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use argtape_model::{Capture, text};
 
-use crate::names::{STEPS_TAPE, entries, folder_of, is_tape_name, lower_name, numbered};
+use crate::paths::{STEPS_TAPE, entries_if_any, folder_of, is_rank_or_dispatch, is_tape_name, lower_name};
 use crate::tensors::Goldens;
 
 const CONFIG: &str = "kernel_config.py";
@@ -21,14 +21,14 @@ fn child(folder: &Path, name: &str) -> Option<PathBuf> {
     if exact.exists() {
         return Some(exact);
     }
-    entries(folder).ok()?.into_iter().find(|path| lower_name(path) == name)
+    entries_if_any(folder).into_iter().find(|path| lower_name(path) == name)
 }
 
 /// Whether the runtime makes a folder of this name below the one that it is given.
 fn is_inner(folder: &Path) -> bool {
     let Ok(real) = folder.canonicalize() else { return false };
     ["args_dump", "tensor_dump", "dfx_outputs", "rank_local"].contains(&&*lower_name(&real))
-        || numbered(&real, "rank").or(numbered(&real, "d")).is_some()
+        || is_rank_or_dispatch(&real)
 }
 
 fn config_in(folder: &Path) -> Option<PathBuf> {
@@ -86,7 +86,7 @@ impl BuildFolder {
         if let Some(only) = config_in(&self.0) {
             return vec![(None, only)];
         }
-        let programs = entries(&self.0.join("next_levels")).unwrap_or_default();
+        let programs = entries_if_any(&self.0.join("next_levels"));
         let named = |folder: &PathBuf| Some((Some(folder.file_name()?.to_str()?.into()), config_in(folder)?));
         programs.iter().filter_map(named).collect()
     }

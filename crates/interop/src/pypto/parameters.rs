@@ -6,6 +6,8 @@ use std::path::Path;
 use argtape_abi::Slot;
 use argtape_model::{Task, text};
 
+use crate::paths::has_extension;
+
 const MARKER: &str = "// Unpack ";
 
 /// A kernel's arguments, from comments such as `// Unpack tensor: x__ssa_v0` and the `args[2]` after each. A
@@ -22,8 +24,8 @@ pub struct Parameters {
 impl Parameters {
     /// Those of a source, or of the `.cpp` beside a library. A file that cannot be read names none.
     pub fn of_file(kernel: &Path) -> Self {
-        let is_library = kernel.extension().is_some_and(|end| end.eq_ignore_ascii_case("so"));
-        let source = if is_library { kernel.with_extension("cpp") } else { kernel.to_owned() };
+        let source =
+            if has_extension(kernel, &["so"]) { kernel.with_extension("cpp") } else { kernel.to_owned() };
         if !source.is_file() {
             return Self::default();
         }

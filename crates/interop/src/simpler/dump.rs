@@ -17,7 +17,7 @@ use super::records::Records;
 use super::sidecars::{self, Sidecars};
 use super::swimlane::Swimlane;
 use super::{Files, buffers, graph, program, roles, summary};
-use crate::names::file_name;
+use crate::paths::file_name;
 use crate::sidecar::usable;
 
 /// The times of the tasks that the manifest lacks.

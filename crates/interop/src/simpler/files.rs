@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use argtape_model::{Error, Result, text};
 
-use crate::names::{entries, folder_of, lower_name};
+use crate::paths::{entries, entries_if_any, folder_of, has_extension, lower_name};
 
 /// The newest name first.
 const SWIMLANES: [&str; 3] =
@@ -29,7 +29,7 @@ fn is_dump_name(path: &Path) -> bool {
 }
 
 fn is_file_of(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension)) && path.is_file()
+    has_extension(path, &[extension]) && path.is_file()
 }
 
 fn is_payload_file(path: &Path) -> bool {
@@ -48,7 +48,7 @@ fn is_swimlane_folder(path: &Path) -> bool {
 /// The files `records_e<N>.json` among `paths` and in their `swimlane-*` folders.
 fn epoch_swimlanes(paths: &[PathBuf]) -> Vec<(u64, PathBuf)> {
     let folders = paths.iter().filter(|path| is_swimlane_folder(path));
-    let all = folders.flat_map(|folder| entries(folder).unwrap_or_default()).chain(paths.iter().cloned());
+    let all = folders.flat_map(|folder| entries_if_any(folder)).chain(paths.iter().cloned());
     let mut found: Vec<(u64, PathBuf)> = all
         .filter_map(|path| Some((epoch_in_name(&path, "records_e", ".json")?, path)))
         .filter(|(_, path)| path.is_file())
@@ -108,9 +108,9 @@ impl Files {
     /// Sidecars lie above the folder that simpler made, or beside a manifest that was moved.
     fn of_manifest(manifest: PathBuf) -> Self {
         let folder = folder_of(&manifest);
-        let mut paths = entries(&folder).unwrap_or_default();
+        let mut paths = entries_if_any(&folder);
         if is_dump_name(&folder) || folder.canonicalize().is_ok_and(|real| is_dump_name(&real)) {
-            paths.extend(entries(&folder_of(&folder)).unwrap_or_default());
+            paths.extend(entries_if_any(&folder_of(&folder)));
         }
         Self { manifest: Some(manifest), ..Self::sidecars(&paths) }
     }

@@ -9,7 +9,7 @@ use argtape_abi::{DType, View};
 use argtape_model::{Cause, Error, PIECE_BYTES, Payload, Result, Stored, text};
 
 use super::row::TensorRow;
-use crate::names::own_folders;
+use crate::paths::own_folders;
 
 const PROBE_BYTES: u64 = 16 << 10;
 /// Looking for a byte that is not zero reads at most this many stretches of the file.

@@ -6,7 +6,7 @@ use argtape_model::{Kernels, Payload, PayloadState, Result, Summary, Task, text}
 use super::manifest::{Manifest, PARTIAL_LEVEL};
 use super::records::Records;
 use super::row::Row;
-use crate::names::file_name;
+use crate::paths::file_name;
 
 /// What a pass over all records finds, beside their counts.
 #[derive(Default)]

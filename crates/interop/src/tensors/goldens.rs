@@ -6,7 +6,7 @@ use argtape_model::{Error, Result, text};
 
 use super::contents::contents_of;
 use super::entry::{Entry, Side};
-use super::input::has_extension;
+use crate::paths::{entries, has_extension};
 
 const EXTENSIONS: &[&str] = &["pt", "pth", "npy", "npz", "safetensors"];
 
@@ -23,8 +23,8 @@ pub struct Goldens {
 }
 
 /// The tensor files in `folder`, and in the folders of the layout below it.
-fn files(folder: &Path, found: &mut Vec<PathBuf>, depth: usize) -> Result<()> {
-    for path in crate::names::entries(folder)? {
+fn find_files(folder: &Path, found: &mut Vec<PathBuf>, depth: usize) -> Result<()> {
+    for path in entries(folder)? {
         let name = path.file_name().unwrap_or_default();
         // macOS leaves a `._name` beside each file that it copies.
         if has_extension(&path, EXTENSIONS) && !name.as_encoded_bytes().starts_with(b".") && !path.is_dir() {
@@ -33,7 +33,7 @@ fn files(folder: &Path, found: &mut Vec<PathBuf>, depth: usize) -> Result<()> {
             && (name.eq_ignore_ascii_case("data") || Side::of(&path).is_some())
             && path.is_dir()
         {
-            files(&path, found, depth + 1)?;
+            find_files(&path, found, depth + 1)?;
         }
     }
     Ok(())
@@ -45,7 +45,7 @@ impl Goldens {
         let path = path.as_ref();
         let mut found = Vec::new();
         if path.is_dir() {
-            files(path, &mut found, 0).is_ok() && !found.is_empty()
+            find_files(path, &mut found, 0).is_ok() && !found.is_empty()
         } else {
             has_extension(path, EXTENSIONS)
         }
@@ -54,20 +54,18 @@ impl Goldens {
     /// Lists the tensors. It is an error if a file is unreadable, or if there is no tensor.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let mut goldens =
-            Self { path: path.into(), files: Vec::new(), entries: Vec::new(), warnings: Vec::new() };
         let is_folder = path.is_dir();
-        let mut found = Vec::new();
+        let mut files = Vec::new();
         if is_folder {
-            files(path, &mut found, 0)?
+            find_files(path, &mut files, 0)?;
         } else {
-            found.push(path.into())
+            files.push(path.into());
         }
-        goldens.files.clone_from(&found);
-        for file in found {
+        let mut goldens = Self { path: path.into(), files, entries: Vec::new(), warnings: Vec::new() };
+        for file in &goldens.files {
             let stem = file.file_stem().unwrap_or_default().to_string_lossy();
             let side = file.parent().and_then(Side::of);
-            let (origin, contents) = contents_of(&file)?;
+            let (origin, contents) = contents_of(file)?;
             for (key, layout) in contents {
                 let name = match key {
                     key if key.is_empty() => stem.to_string(),

@@ -16,6 +16,10 @@ pub(super) fn read_error(error: std::io::Error) -> String {
     }
 }
 
+pub(super) fn broken(error: zip::result::ZipError) -> String {
+    format!("the zip archive is damaged or cut short: {error}")
+}
+
 /// Exactly `len` bytes. Memory grows only with what the file really holds.
 pub(super) fn read_bytes(input: &mut impl Read, len: u64) -> Parsed<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -35,8 +39,4 @@ pub(super) fn open(path: &Path) -> Result<(File, u64)> {
         return Err(Error::invalid(path, "not a regular file"));
     }
     Ok((File::open(path).map_err(Error::io(path))?, found.len()))
-}
-
-pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|found| extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted)))
 }

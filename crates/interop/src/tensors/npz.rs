@@ -5,10 +5,9 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 
 use flate2 as _;
-use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::input::{Parsed, read_array, read_error};
+use super::input::{Parsed, broken, read_array, read_error};
 use super::layout::{Contents, Layout, MAX_TENSORS};
 use super::npy;
 
@@ -16,10 +15,6 @@ const SUFFIX: &str = ".npy";
 
 /// Each array's name, and where its `.npy` file lies.
 type Members = Vec<(String, Range<u64>)>;
-
-fn broken(error: ZipError) -> String {
-    format!("the zip archive is damaged or cut short: {error}")
-}
 
 pub(super) fn recognises(input: &mut (impl Read + Seek)) -> bool {
     ZipArchive::new(input).is_ok_and(|archive| archive.file_names().any(|name| name.ends_with(SUFFIX)))

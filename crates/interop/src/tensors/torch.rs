@@ -8,7 +8,7 @@ use argtape_abi::DType;
 use argtape_model::text;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::input::{Parsed, read_array, read_bytes, read_error};
+use super::input::{Parsed, broken, read_array, read_bytes, read_error};
 use super::layout::{Contents, Layout, MAX_DIMS, MAX_TENSORS};
 use super::pickle::{Id, Object, Pickle};
 
@@ -81,7 +81,6 @@ fn allowed(global: &str) -> bool {
 }
 
 pub(super) fn parse_zip(input: &mut (impl Read + Seek)) -> Parsed<Contents> {
-    let broken = |error| format!("the zip archive is damaged or cut short: {error}");
     let mut archive = ZipArchive::new(&mut *input).map_err(broken)?;
     let pickles = archive.file_names().filter_map(|name| name.strip_suffix("data.pkl"));
     let folder = pickles.min_by_key(|folder| folder.len()).map(str::to_owned);
@@ -124,11 +123,8 @@ pub(super) fn parse_legacy(input: &mut (impl Read + Seek)) -> Parsed<Contents> {
     let _machine = next()?;
     let pickle = next()?;
     let keys = next()?;
-    let sizes: HashMap<&str, u64> = pickle
-        .ids()
-        .filter_map(|id| storage(&pickle, id))
-        .map(|storage| (storage.key, storage.element))
-        .collect();
+    let declared = pickle.ids().filter_map(|id| storage(&pickle, id));
+    let sizes: HashMap<&str, u64> = declared.map(|storage| (storage.key, storage.element)).collect();
     let mut storages = HashMap::new();
     for &key in keys.sequence(keys.root).unwrap_or_default() {
         let (key, size) =

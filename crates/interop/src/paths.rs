@@ -16,6 +16,11 @@ pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// The same, and nothing for what is no folder or cannot be read.
+pub(crate) fn entries_if_any(folder: &Path) -> Vec<PathBuf> {
+    entries(folder).unwrap_or_default()
+}
+
 /// The folder that holds `path`, however `path` is spelled.
 pub(crate) fn folder_of(path: &Path) -> PathBuf {
     match (path.file_name(), path.parent()) {
@@ -42,6 +47,10 @@ pub(crate) fn lower_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
+pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|found| extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted)))
+}
+
 pub(crate) fn is_tape_name(path: &Path) -> bool {
     let name = lower_name(path);
     name.ends_with(".tape") && !name.starts_with('.') && path.is_file()
@@ -58,4 +67,9 @@ pub(crate) fn numbered(path: &Path, prefix: &str) -> Option<u32> {
     let digits =
         name.strip_suffix(".tape").unwrap_or(&name).strip_prefix(prefix)?.trim_start_matches(['_', '-']);
     digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+}
+
+/// Whether the name is that of a rank or of a dispatch.
+pub(crate) fn is_rank_or_dispatch(path: &Path) -> bool {
+    numbered(path, "rank").is_some() || numbered(path, "d").is_some()
 }
