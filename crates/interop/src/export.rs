@@ -4,6 +4,7 @@
 //! the capture, and payloads pass through one piece at a time.
 
 mod deps;
+mod job;
 mod msprof;
 mod out;
 mod outcome;
@@ -15,15 +16,14 @@ mod simpler;
 mod sink;
 mod tape;
 
-use std::collections::HashSet;
-use std::fs;
 use std::path::Path;
 
 use argtape_model::{Capture, Filter, Output, Progress, Run, text};
 
+use self::job::Job;
 pub use self::msprof::Msprof;
 pub use self::outcome::{Exported, Skipped};
-use self::sink::{Job, Sink};
+use self::sink::each_run;
 use crate::{Error, Result};
 
 /// What to write.
@@ -87,9 +87,8 @@ impl Options {
 pub fn export(capture: &Capture, path: &Path, options: &Options, progress: &Progress) -> Result<Exported> {
     refuse_to_write_into_source(capture, path, &options.format)?;
     let mut output = Output::protecting(path, options.force, capture.files())?;
-    let exported = Exported::new(options.format.name(), path);
-    let mut job =
-        Job { filter: &options.filter, progress, exported, piece: Vec::new(), inputs: Default::default() };
+    let exported = Exported { format: options.format.name(), path: path.into(), ..Exported::default() };
+    let mut job = Job::new(&options.filter, progress, exported);
     let staged = output.path();
     let written = match &options.format {
         Format::Npy => each_run::<payload_files::Npy>(capture, &staged, &mut job),
@@ -126,13 +125,13 @@ fn refuse_to_write_into_source(capture: &Capture, path: &Path, format: &Format) 
         let within = source.starts_with(&destination);
         within && matches!((format, is_dump), (Format::Simpler, true) | (Format::Tape, false))
     };
-    match capture.runs().iter().find(|run| replaced(run)) {
-        Some(_) => Err(Error::Request(format!(
-            "{} holds the capture that is being read; choose another output",
-            path.display()
-        ))),
-        None => Ok(()),
+    if capture.runs().iter().any(replaced) {
+        let path = path.display();
+        return Err(Error::Request(format!(
+            "{path} holds the capture that is being read; choose another output"
+        )));
     }
+    Ok(())
 }
 
 /// Refuses a folder in which files of another capture would stay, and be read as part of the new one.
@@ -157,75 +156,4 @@ fn with_final_path(mut error: Error, staged: &Path, destination: &Path) -> Error
         *path = destination.iter().chain(inner).collect();
     }
     error
-}
-
-fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<'_>) -> Result<()> {
-    let filter = job.filter;
-    let runs: Vec<&Run> = capture.runs().iter().filter(|run| filter.allows_run(run)).collect();
-    let in_folders = if S::FILE.is_some() { runs.len() > 1 } else { capture.runs().len() > 1 };
-    let start = |run: &Run| {
-        if !in_folders {
-            return S::create(staged, run, filter);
-        }
-        let folder = staged.join(format!("rank{}/d{}", run.rank(), run.dispatch()));
-        fs::create_dir_all(&folder).map_err(argtape_model::Error::io(&folder))?;
-        S::create(&S::FILE.map_or(folder.clone(), |name| folder.join(name)), run, filter)
-    };
-    for run in &runs {
-        job.progress.expect(expected_tasks(run, filter)?);
-    }
-
-    let mut started = HashSet::new();
-    let mut scalars = 0;
-    let mut open: Option<(Run, S)> = None;
-    filter.for_each(capture, |run, task, records| {
-        if started.insert((run.rank(), run.dispatch())) {
-            if let Some((earlier, sink)) = open.take() {
-                sink.finish(&earlier, job)?;
-            }
-            open = Some((run.clone(), start(run)?));
-        }
-        job.exported.tasks += 1;
-        job.exported.records += records.len() as u64;
-        scalars +=
-            records.iter().filter(|record| record.scalar().is_some() && record.copy == 0).count() as u64;
-        open.as_mut().map_or(Ok(()), |(_, sink)| sink.task(run, task, records, job))
-    })?;
-    if let Some((run, sink)) = open {
-        sink.finish(&run, job)?;
-    }
-    // A run with no tasks is still a run of the capture.
-    for run in runs.iter().filter(|run| !started.contains(&(run.rank(), run.dispatch()))) {
-        if !filter.picks_tasks() && !filter.picks_records() {
-            start(run)?.finish(run, job)?;
-        }
-    }
-
-    if S::PAYLOADS_ONLY && job.exported.payloads == 0 && job.exported.skipped.is_empty() {
-        let path = capture.path().display();
-        return Err(Error::Request(match job.exported.not_captured {
-            0 => format!("nothing to export: no record chosen from {path} is a tensor"),
-            count => {
-                format!("nothing to export: {path} has no payload for any of the {count} tensors chosen")
-            }
-        }));
-    }
-    if S::PAYLOADS_ONLY && scalars > 0 {
-        let scalars = text::count(scalars, "scalar");
-        job.exported.notes.push(format!(
-            "it leaves out {scalars}: this format holds only tensors; argtape ls prints scalars"
-        ));
-    }
-    job.exported
-        .notes
-        .extend(S::leaves_out(&runs).map(|what| format!("this format has no place for {what}")));
-    Ok(())
-}
-
-fn expected_tasks(run: &Run, filter: &Filter) -> Result<u64> {
-    Ok(match filter.tasks.len() {
-        0 if filter.funcs.is_empty() => run.summary().counts.tasks,
-        0 => run.tasks()?.iter().filter(|task| filter.allows_task(task, run.meta())).count() as u64,
-        named => named as u64,
-    })
 }

@@ -14,28 +14,33 @@ use argtape_model::{Capture, Run, Task, text};
 
 use self::arguments::Arguments;
 pub use self::options::Msprof;
+use super::job::Job;
 use super::out::Out;
-use super::sink::Job;
 use crate::{Error, Result};
 
 /// The vendor's model of one chip.
 struct Model {
-    /// What the templates call it.
-    names: [(&'static str, &'static str); 5],
+    /// What the templates call it, in the order of [`Model::KEYS`].
+    names: [&'static str; 5],
     /// The memory past which a case gets a warning. The vendor gives no figure, only a time to stay
     /// under; its a5 model is by far the slower.
     large_case_bytes: u64,
 }
 
 impl Model {
-    fn of(platform: Platform) -> Result<Self> {
-        let (names, large_case_bytes) = match platform {
+    const KEYS: [&str; 5] = ["@CHIP@", "@SOC@", "@CORE_ARCH@", "@CORE_NUMBER@", "@PTO_ARCH@"];
+
+    fn of(run: &Run, options: &Msprof, job: &mut Job<'_>) -> Result<Self> {
+        let platform = options.platform.or_else(|| run.meta().platform.as_ref()?.parse().ok());
+        if platform.is_none() {
+            job.note("the capture does not name its chip, so this is for a2a3; see --platform");
+        }
+        let (names, large_case_bytes) = match platform.unwrap_or(Platform::A2a3) {
             Platform::A2a3 => (["a2a3", "dav_2201", "dav-c220", "220", "PTO_NPU_ARCH_A2A3"], 16 << 20),
             Platform::A5 => (["a5", "dav_3510", "dav-c310", "310", "PTO_NPU_ARCH_A5"], 4 << 20),
             other => return Err(Error::Request(format!("no workspace can be written for {other}"))),
         };
-        let keys = ["@CHIP@", "@SOC@", "@CORE_ARCH@", "@CORE_NUMBER@", "@PTO_ARCH@"];
-        Ok(Self { names: std::array::from_fn(|at| (keys[at], names[at])), large_case_bytes })
+        Ok(Self { names, large_case_bytes })
     }
 }
 
@@ -50,31 +55,8 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
     job.inputs.extend(options.kernels.iter().map(|(_, source)| source));
     job.inputs.extend(options.set_args.iter().filter_map(|(_, value)| value.path()));
     let (run, task) = chosen_task(capture, job)?;
-    let platform =
-        options.platform.or_else(|| run.meta().platform.as_ref()?.parse().ok()).unwrap_or_else(|| {
-            job.exported
-                .notes
-                .push("the capture does not name its chip, so this is for a2a3; see --platform".into());
-            Platform::A2a3
-        });
-    let model = Model::of(platform)?;
-    let blocks = task.blocks.unwrap_or(1);
-    if options.block >= blocks.max(1) {
-        return Err(Error::Request(format!(
-            "--block is {}, but task {} has {}",
-            options.block,
-            task.id,
-            text::count(blocks.into(), "block")
-        )));
-    }
-    match task.blocks {
-        None => job
-            .exported
-            .warnings
-            .push("the capture does not tell the task's block count; 1 is assumed".into()),
-        Some(0 | 1) => {}
-        Some(_) => job.exported.notes.push(format!("block {} of {blocks} runs; see --block", options.block)),
-    }
+    let model = Model::of(&run, options, job)?;
+    let blocks = block_count(&task, options.block, job)?;
 
     let (includes, calls) = kernels::write(folder, &run, &task, options, job)?;
     let mut overrides = BTreeMap::new();
@@ -83,7 +65,7 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
     }
     let arguments = Arguments::restore(folder, &run, &task, &overrides, options.zero_fill, job)?;
     if arguments.bytes() > model.large_case_bytes {
-        job.exported.warnings.push(format!(
+        job.warn(format!(
             "this case takes {} of device memory, which may be too large for the cycle-accurate model: above \
              about {} expect hours, or a time-out and no trace. Cut it down: record smaller shapes with the \
              same tiles, or lower a loop count to 3 or 4 with --set-arg (see docs/reference/export.md)",
@@ -101,6 +83,28 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
         ("@CALLS@", calls),
         ("@ARGUMENTS@", arguments.to_string()),
     ];
+    let values = values.iter().map(|(key, value)| (*key, value.as_str()));
+    let values: Vec<_> = values.chain(Model::KEYS.into_iter().zip(model.names)).collect();
+    job.exported.tasks = 1;
+    fill_templates(folder, &values)
+}
+
+/// The task's number of blocks, of which `block` must be one.
+fn block_count(task: &Task, block: u32, job: &mut Job<'_>) -> Result<u32> {
+    let blocks = task.blocks.unwrap_or(1);
+    if block >= blocks.max(1) {
+        let has = text::count(blocks.into(), "block");
+        return Err(Error::Request(format!("--block is {block}, but task {} has {has}", task.id)));
+    }
+    match task.blocks {
+        None => job.warn("the capture does not tell the task's block count; 1 is assumed"),
+        Some(0 | 1) => {}
+        Some(_) => job.note(format!("block {block} of {blocks} runs; see --block")),
+    }
+    Ok(blocks)
+}
+
+fn fill_templates(folder: &Path, values: &[(&str, &str)]) -> Result<()> {
     for (name, template) in [
         ("replay_host.cpp", include_str!("../../templates/replay_host.cpp.in")),
         ("replay_kernel.cpp", include_str!("../../templates/replay_kernel.cpp.in")),
@@ -108,16 +112,12 @@ pub(super) fn write(capture: &Capture, folder: &Path, options: &Msprof, job: &mu
         ("CMakeLists.txt", include_str!("../../templates/CMakeLists.txt.in")),
         ("run_collect.sh", include_str!("../../templates/run_collect.sh.in")),
     ] {
-        let values = values.iter().map(|(key, value)| (*key, value.as_str())).chain(model.names);
-        Out::save(
-            &folder.join(name),
-            values.fold(template.to_owned(), |text, (key, value)| text.replace(key, value)),
-        )?;
+        let filled = values.iter().fold(template.to_owned(), |text, (key, value)| text.replace(key, value));
+        Out::save(&folder.join(name), filled)?;
     }
     let script = folder.join("run_collect.sh");
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755))
         .map_err(argtape_model::Error::io(&script))?;
-    job.exported.tasks = 1;
     Ok(())
 }
 

@@ -24,11 +24,8 @@ impl Out {
             }
             _ => Err(error),
         });
-        Ok(Self {
-            file: BufWriter::with_capacity(64 << 10, file.map_err(Error::io(path))?),
-            path: path.to_owned(),
-            len: 0,
-        })
+        let file = BufWriter::with_capacity(64 << 10, file.map_err(Error::io(path))?);
+        Ok(Self { file, path: path.to_owned(), len: 0 })
     }
 
     /// Writes a small file whole.

@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 const SHOWN: usize = 20;
 
 /// The result of an export.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Exported {
     /// See [`Format::name`](super::Format::name).
@@ -67,23 +67,11 @@ impl Exported {
     pub fn has_findings(&self) -> bool {
         !(self.skipped.is_empty() && self.damage.is_empty())
     }
+}
 
-    pub(super) fn new(format: &'static str, path: &Path) -> Self {
-        Self {
-            format,
-            path: path.to_owned(),
-            tasks: 0,
-            records: 0,
-            payloads: 0,
-            payload_bytes: 0,
-            not_captured: 0,
-            skipped: Vec::new(),
-            damage: Vec::new(),
-            zero_filled: Vec::new(),
-            warnings: Vec::new(),
-            notes: Vec::new(),
-        }
-    }
+/// `slot 2`, `slots 2, 3`.
+pub(super) fn slots(slots: &[Slot]) -> String {
+    format!("{} {}", if slots.len() == 1 { "slot" } else { "slots" }, text::list(slots, usize::MAX))
 }
 
 impl fmt::Display for Skipped {
@@ -105,20 +93,14 @@ impl fmt::Display for Exported {
                 write!(f, "\n  and {} more; --json lists all", self.skipped.len() - SHOWN)?;
             }
         }
-        self.damage
-            .iter()
-            .take(SHOWN)
-            .try_for_each(|damage| write!(f, "\nThe capture is damaged: {damage}"))?;
+        for damage in self.damage.iter().take(SHOWN) {
+            write!(f, "\nThe capture is damaged: {damage}")?;
+        }
         if self.not_captured > 0 {
             write!(f, "\nThe capture has no bytes for {}.", text::count(self.not_captured, "other tensor"))?;
         }
         if !self.zero_filled.is_empty() {
-            let slots = if self.zero_filled.len() == 1 { "slot" } else { "slots" };
-            write!(
-                f,
-                "\nZero-filled, since not captured whole: {slots} {}",
-                text::list(&self.zero_filled, usize::MAX)
-            )?;
+            write!(f, "\nZero-filled, since not captured whole: {}", slots(&self.zero_filled))?;
         }
         self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
     }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use argtape_abi::DType;
 use argtape_model::{Error, Filter, Record, Run, Task};
 
+use super::job::{Job, payload_name, shape};
 use super::out::Out;
-use super::sink::{Job, Sink, key, payload_name, shape};
+use super::sink::Sink;
 use crate::Result;
 use crate::tensors::NpyWriter;
 
@@ -28,7 +29,7 @@ impl<const NPY: bool> Sink for Folder<NPY> {
         for record in &records {
             let Some(stored) = job.whole(run, record) else { continue };
             if NPY && record.dtype() == DType::Unknown {
-                job.skip(run, key(record), "its dtype is unknown; --format raw writes its bytes".into());
+                job.skip(run, record, "its dtype is unknown; --format raw writes its bytes".into());
                 continue;
             }
             job.warn_if_partial(record);
@@ -48,7 +49,7 @@ impl<const NPY: bool> Sink for Folder<NPY> {
                 job.copy_pieces(run, stored, |piece| out.bytes(piece))?
             };
             match damage {
-                Some(damage) => out.discard().map(|()| job.skip(run, key(record), damage))?,
+                Some(damage) => out.discard().map(|()| job.skip(run, record, damage))?,
                 None => out.close()?,
             }
         }

@@ -8,8 +8,8 @@ use argtape_model::{Capture, Origin, Record, Run, Span, Task, TaskTable, Timing,
 use argtape_numeric::Number;
 use serde_json::{Map, json};
 
+use super::job::Job;
 use super::out::Out;
-use super::sink::Job;
 use crate::simpler::{Dump, Files};
 use crate::{Error, Result};
 
@@ -77,11 +77,11 @@ pub(super) fn write(capture: &Capture, path: &Path, job: &mut Job<'_>) -> Result
     for run in timeline.runs().iter().filter(|run| job.filter.allows_run(run)) {
         match chosen.remove(&(run.rank(), run.dispatch())) {
             Some(tasks) => trace.run(run, &TaskTable::new(tasks), job)?,
-            None => job.exported.notes.push(format!("{}none of the chosen tasks has times", run.place())),
+            None => job.note(format!("{}none of the chosen tasks has times", run.place())),
         }
     }
     if trace.process > 1 {
-        job.exported.notes.push("each run's timeline starts at zero, since chips share no clock".into());
+        job.note("each run's timeline starts at zero, since chips share no clock");
     }
     trace.out.bytes(b"\n]}\n")?;
     trace.out.close()

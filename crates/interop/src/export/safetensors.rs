@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use argtape_abi::DType;
 use argtape_model::{Filter, Record, Run, Task};
 
+use super::job::{Job, payload_name, shape};
 use super::out::Out;
-use super::sink::{Job, Sink, key, payload_name, shape};
+use super::sink::Sink;
 use crate::{Error, Result, tensors};
 
 /// Readers refuse a header of over 100 MB, and no entry of ours is shorter than 80 bytes.
@@ -40,7 +41,7 @@ impl Sink for Safetensors {
             match job.whole(run, &record) {
                 None => {}
                 Some(_) if record.dtype() == DType::Unknown => {
-                    job.skip(run, key(&record), "its dtype is unknown".into())
+                    job.skip(run, &record, "its dtype is unknown".into())
                 }
                 Some(_) => self.records.push(record),
             }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use argtape_abi::{DType, Level, Scalar, Stage};
 use argtape_model::{Build, Filter, Payload, PayloadState, Precision, Record, Run, Task, Value, text};
 
+use super::job::Job;
 use super::out::Out;
 use super::sidecars::{self, dtype_name};
-use super::sink::{Job, Sink};
+use super::sink::Sink;
 use crate::Result;
 
 /// The counters come before the records, so their room is kept and filled in last.
@@ -102,26 +103,29 @@ impl Sink for Simpler {
         } else {
             payloads.discard()?
         }
-        if !run.summary().complete || run.summary().is_stopped() {
-            let warning = format!("{}the capture is incomplete, which a dump has no way to say", run.place());
-            job.exported.warnings.push(warning);
-        }
-        if beyond_device > 0 {
-            job.exported.warnings.push(format!(
-                "{}the dump leaves out {}: it holds only scalars and tensors of up to 5 dimensions, in 48 slots",
-                run.place(),
-                text::count(beyond_device, "record")
-            ));
-        }
-        if left_out > 0 {
-            job.exported.tasks -= left_out;
-            job.exported.warnings.push(format!(
-                "{}the dump leaves out {} with no record, since it knows a task only by its records",
-                run.place(),
-                text::count(left_out, "task")
-            ));
-        }
+        job.exported.tasks -= left_out;
+        warn_of_omissions(run, beyond_device, left_out, job);
         sidecars::write(&self.folder, run, &self.tasks)
+    }
+}
+
+/// `beyond_device` counts records, and `left_out` tasks.
+fn warn_of_omissions(run: &Run, beyond_device: u64, left_out: u64, job: &mut Job<'_>) {
+    let place = run.place();
+    if !run.summary().complete || run.summary().is_stopped() {
+        job.warn(format!("{place}the capture is incomplete, which a dump has no way to say"));
+    }
+    if beyond_device > 0 {
+        job.warn(format!(
+            "{place}the dump leaves out {}: it holds only scalars and tensors of up to 5 dimensions, in 48 slots",
+            text::count(beyond_device, "record")
+        ));
+    }
+    if left_out > 0 {
+        job.warn(format!(
+            "{place}the dump leaves out {} with no record, since it knows a task only by its records",
+            text::count(left_out, "task")
+        ));
     }
 }
 

@@ -1,13 +1,13 @@
-//! What every format's writer has in common.
+//! The formats that are written run by run, and the walk over a capture that feeds them.
 
+use std::collections::HashSet;
+use std::fs;
 use std::path::Path;
 
-use argtape_abi::{Slot, Stage, TaskId};
-use argtape_model::{Error, Filter, InputFiles, Payload, Progress, Record, Run, Stored, Task};
+use argtape_model::{Capture, Filter, Record, Run, Task, text};
 
-use super::out::Out;
-use super::{Exported, Skipped};
-use crate::Result;
+use super::job::Job;
+use crate::{Error, Result};
 
 /// Writes one run.
 pub(super) trait Sink: Sized {
@@ -29,92 +29,81 @@ pub(super) trait Sink: Sized {
     fn finish(self, run: &Run, job: &mut Job<'_>) -> Result<()>;
 }
 
-/// An export under way.
-pub(super) struct Job<'a> {
-    pub(super) filter: &'a Filter,
-    pub(super) progress: &'a Progress,
-    pub(super) exported: Exported,
-    pub(super) piece: Vec<u8>,
-    /// The files that it has read beside the capture.
-    pub(super) inputs: InputFiles,
-}
-
-impl Job<'_> {
-    pub(super) fn skip(&mut self, run: &Run, (task, slot, stage): (TaskId, Slot, Stage), reason: String) {
-        self.exported.skipped.push(Skipped { place: run.place(), task, slot, stage, reason });
+/// Writes the chosen runs of `capture` at `staged`, each through a sink of its own.
+pub(super) fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<'_>) -> Result<()> {
+    let filter = job.filter;
+    let runs: Vec<&Run> = capture.runs().iter().filter(|run| filter.allows_run(run)).collect();
+    let in_folders = if S::FILE.is_some() { runs.len() > 1 } else { capture.runs().len() > 1 };
+    let start = |run: &Run| {
+        if !in_folders {
+            return S::create(staged, run, filter);
+        }
+        let folder = staged.join(format!("rank{}/d{}", run.rank(), run.dispatch()));
+        fs::create_dir_all(&folder).map_err(argtape_model::Error::io(&folder))?;
+        S::create(&S::FILE.map_or(folder.clone(), |name| folder.join(name)), run, filter)
+    };
+    for run in &runs {
+        job.progress.expect(expected_tasks(run, filter)?);
     }
 
-    /// The record's whole payload. A tensor that has none is counted or reported.
-    pub(super) fn whole<'r>(&mut self, run: &Run, record: &'r Record) -> Option<&'r Stored> {
-        match &record.tensor()?.payload {
-            Payload::Full(stored) => return Some(stored),
-            Payload::None | Payload::Fingerprint(_) | Payload::Evicted => self.exported.not_captured += 1,
-            other => {
-                let cause = other.cause().map(|cause| format!(": {cause}")).unwrap_or_default();
-                self.skip(run, key(record), format!("{}{cause}", other.state().explain()));
+    let mut started = HashSet::new();
+    let mut scalars = 0;
+    let mut open: Option<(Run, S)> = None;
+    filter.for_each(capture, |run, task, records| {
+        if started.insert((run.rank(), run.dispatch())) {
+            if let Some((earlier, sink)) = open.take() {
+                sink.finish(&earlier, job)?;
             }
+            open = Some((run.clone(), start(run)?));
         }
-        None
+        job.exported.tasks += 1;
+        job.exported.records += records.len() as u64;
+        scalars +=
+            records.iter().filter(|record| record.scalar().is_some() && record.copy == 0).count() as u64;
+        open.as_mut().map_or(Ok(()), |(_, sink)| sink.task(run, task, records, job))
+    })?;
+    if let Some((run, sink)) = open {
+        sink.finish(&run, job)?;
     }
-
-    /// Appends `stored` to `out`. If it turns out damaged, reports that, takes back what was written
-    /// of it, and returns false.
-    pub(super) fn append(
-        &mut self,
-        run: &Run,
-        record: &Record,
-        stored: &Stored,
-        out: &mut Out,
-    ) -> Result<bool> {
-        let start = out.len();
-        let Some(damage) = self.copy_pieces(run, stored, |piece| out.bytes(piece))? else { return Ok(true) };
-        self.skip(run, key(record), damage);
-        out.truncate(start).map(|()| false)
+    // A run with no tasks is still a run of the capture.
+    for run in runs.iter().filter(|run| !started.contains(&(run.rank(), run.dispatch()))) {
+        if !filter.picks_tasks() && !filter.picks_records() {
+            start(run)?.finish(run, job)?;
+        }
     }
+    if S::PAYLOADS_ONLY {
+        report_what_is_no_payload(capture, scalars, job)?;
+    }
+    if let Some(what) = S::leaves_out(&runs) {
+        job.note(format!("this format has no place for {what}"));
+    }
+    Ok(())
+}
 
-    /// Hands each piece of `stored` to `write`. Stops at one that is damaged, and says how it is.
-    pub(super) fn copy_pieces(
-        &mut self,
-        run: &Run,
-        stored: &Stored,
-        mut write: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<Option<String>> {
-        for index in 0..stored.piece_count() {
-            match run.read_piece(stored, index, &mut self.piece) {
-                Err(Error::Damaged { reason, .. }) => return Ok(Some(format!("it is damaged: {reason}"))),
-                other => other?,
+/// For a format that holds only payloads. It is an error if there was none.
+fn report_what_is_no_payload(capture: &Capture, scalars: u64, job: &mut Job<'_>) -> Result<()> {
+    if job.exported.payloads == 0 && job.exported.skipped.is_empty() {
+        let path = capture.path().display();
+        return Err(Error::Request(match job.exported.not_captured {
+            0 => format!("nothing to export: no record chosen from {path} is a tensor"),
+            count => {
+                format!("nothing to export: {path} has no payload for any of the {count} tensors chosen")
             }
-            write(&self.piece)?;
-            self.progress.advance(0)?;
-        }
-        self.exported.payloads += 1;
-        self.exported.payload_bytes += stored.bytes();
-        Ok(None)
+        }));
     }
-
-    /// Says once that formats which hold only payloads cannot flag an unfinished output.
-    pub(super) fn warn_if_partial(&mut self, record: &Record) {
-        const WARNING: &str =
-            "some outputs were taken while their tasks were still running; `ls` flags them as partial";
-        if record.partial && self.exported.warnings.iter().all(|warning| warning != WARNING) {
-            self.exported.warnings.push(WARNING.into());
-        }
+    if scalars > 0 {
+        let scalars = text::count(scalars, "scalar");
+        job.note(format!(
+            "it leaves out {scalars}: this format holds only tensors; argtape ls prints scalars"
+        ));
     }
+    Ok(())
 }
 
-pub(super) fn key(record: &Record) -> (TaskId, Slot, Stage) {
-    (record.task, record.slot, record.stage)
-}
-
-/// What a payload is called: `0x0000000000000002_before_0`, and `_copy1` after it for a repeat.
-pub(super) fn payload_name(record: &Record) -> String {
-    let name = format!("{}_{}_{}", record.task.in_full(), record.stage, record.slot);
-    if record.copy == 0 { name } else { format!("{name}_copy{}", record.copy) }
-}
-
-/// The record's shape, as tensor files count it.
-pub(super) fn shape(record: &Record) -> Vec<u64> {
-    record
-        .tensor()
-        .map_or_else(Vec::new, |tensor| tensor.view.shape().iter().map(|&len| len.into()).collect())
+fn expected_tasks(run: &Run, filter: &Filter) -> Result<u64> {
+    Ok(match filter.tasks.len() {
+        0 if filter.funcs.is_empty() => run.summary().counts.tasks,
+        0 => run.tasks()?.iter().filter(|task| filter.allows_task(task, run.meta())).count() as u64,
+        named => named as u64,
+    })
 }

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use argtape_abi::Level;
 use argtape_format::Writer;
-use argtape_model::{Filter, Record, Run, Task};
+use argtape_model::{Filter, Payload, Record, Run, Task};
 
-use super::sink::{Job, Sink};
+use super::job::Job;
+use super::sink::Sink;
 use crate::Result;
 
 pub(super) struct Tape(Writer);
@@ -32,10 +33,9 @@ impl Sink for Tape {
     fn task(&mut self, run: &Run, task: &Task, records: Vec<Record>, job: &mut Job<'_>) -> Result<()> {
         let damage = self.0.copy_task(run, task, &records)?;
         for record in &records {
-            let key = super::sink::key(record);
-            if let Some(damage) = damage.iter().find(|damage| damage.record == Some(key)) {
-                job.skip(run, key, format!("it is damaged: {}", damage.message));
-            } else if record.tensor().is_some_and(|tensor| tensor.payload.cause().is_some()) {
+            if let Some(damage) = damage.iter().find(|damage| damage.record == Some(record.key())) {
+                job.skip(run, record, format!("it is damaged: {}", damage.message));
+            } else if record.payload().and_then(Payload::cause).is_some() {
                 // The copy says what the original says, and keeps a truncated payload's first bytes.
             } else if let Some(stored) = job.whole(run, record) {
                 job.exported.payloads += 1;

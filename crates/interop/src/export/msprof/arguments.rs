@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use argtape_abi::{DType, Scalar, Slot, Stage, TensorDescriptor, View};
+use argtape_abi::{DType, DeviceAddr, Scalar, Slot, Stage, TensorDescriptor, View};
 use argtape_model::{
     Buffer, Coverage, PIECE_BYTES, Payload, Precision, Record, Run, Task, Tensor, Value, text,
 };
 use argtape_numeric::{Number, parse_scalar};
 
+use crate::export::job::{Job, shape};
 use crate::export::out::Out;
-use crate::export::sink::{Job, shape};
+use crate::export::outcome::slots;
 use crate::{Error, Override, Result};
 
 /// Where a tensor's first contents come from, in the order in which they are laid down.
@@ -32,14 +33,10 @@ struct Placed {
 
 #[derive(Default)]
 pub(super) struct Arguments {
-    /// Each buffer as the capture knows it, and its size.
-    buffers: Vec<(Option<Buffer>, u64)>,
+    /// Each buffer's identity if the capture knows it, and its size.
+    buffers: Vec<(Option<(DeviceAddr, u32)>, u64)>,
     tensors: Vec<Placed>,
     scalars: Vec<(Slot, Scalar)>,
-}
-
-fn slots(slots: &[Slot]) -> String {
-    format!("{} {}", if slots.len() == 1 { "slot" } else { "slots" }, text::list(slots, usize::MAX))
 }
 
 impl Arguments {
@@ -68,7 +65,7 @@ impl Arguments {
         }
         if task.tensors.is_none() {
             let seen = text::count(by_slot.len() as u64, "argument");
-            job.exported.warnings.push(format!(
+            job.warn(format!(
                 "the capture shows {seen} and does not tell whether the task has more; any later slot is null"
             ));
         }
@@ -135,34 +132,28 @@ impl Arguments {
     }
 
     fn warn(&self, rounded: &[Slot], job: &mut Job<'_>) {
-        let exported = &mut job.exported;
-        if !exported.zero_filled.is_empty() {
-            let warning = "a kernel that takes a loop count or an index from a zero-filled tensor runs another path, often a falsely fast one";
-            exported.warnings.push(warning.into());
+        if !job.exported.zero_filled.is_empty() {
+            job.warn(
+                "a kernel that takes a loop count or an index from a zero-filled tensor runs another path, often a \
+                 falsely fast one",
+            );
         }
         if !rounded.is_empty() {
-            exported.notes.push(format!(
-                "the dump gives {} to six digits only; --set-arg sets the true value",
-                slots(rounded)
-            ));
+            let rounded = slots(rounded);
+            job.note(format!("the dump gives {rounded} to six digits only; --set-arg sets the true value"));
         }
         let unknown = |placed: &&Placed| self.buffers[placed.buffer].0.is_none();
         if self.tensors.iter().filter(unknown).count() > 1 {
-            exported
-                .notes
-                .push("the capture does not tell which tensors share a buffer, so some get their own".into());
+            job.note("the capture does not tell which tensors share a buffer, so some get their own");
         }
     }
 
     /// The index of the tensor's buffer, grown to hold it.
     fn buffer(&mut self, tensor: &Tensor) -> usize {
-        let identity = |buffer: Option<Buffer>| buffer.map(|buffer| buffer.identity());
-        let shared = self
-            .buffers
-            .iter()
-            .position(|&(known, _)| known.is_some() && identity(known) == identity(tensor.buffer));
+        let identity = tensor.buffer.as_ref().map(Buffer::identity);
+        let shared = self.buffers.iter().position(|&(known, _)| known.is_some() && known == identity);
         let index = shared.unwrap_or_else(|| {
-            self.buffers.push((tensor.buffer, tensor.buffer.and_then(|buffer| buffer.bytes).unwrap_or(0)));
+            self.buffers.push((identity, tensor.buffer.and_then(|buffer| buffer.bytes).unwrap_or(0)));
             self.buffers.len() - 1
         });
         self.buffers[index].1 = self.buffers[index].1.max(tensor.view.span().end);
@@ -216,7 +207,7 @@ fn save_input(path: &Path, run: &Run, records: &[&Record], job: &mut Job<'_>) ->
     if lack.is_none() && before().count() > 1 && records.iter().any(|record| record.role.writes()) {
         let digest = run.digest(record)?;
         if before().any(|copy| run.digest(copy).is_ok_and(|other| other != digest)) {
-            job.exported.warnings.push(format!(
+            job.warn(format!(
                 "slot {} was recorded once a block while blocks ran, and the copies differ; the one restored may already hold some of the task's writes",
                 record.slot
             ));
@@ -227,7 +218,7 @@ fn save_input(path: &Path, run: &Run, records: &[&Record], job: &mut Job<'_>) ->
 
 /// Saves a payload if it is whole, else says why not.
 fn save(path: &Path, run: &Run, record: &Record, job: &mut Job<'_>) -> Result<Option<String>> {
-    let payload = record.tensor().map_or(&Payload::None, |tensor| &tensor.payload);
+    let payload = record.payload().unwrap_or(&Payload::None);
     let Payload::Full(stored) = payload else { return Ok(Some(payload.state().explain().into())) };
     let mut out = Out::create(path)?;
     match job.copy_pieces(run, stored, |piece| out.bytes(piece))? {

@@ -8,11 +8,14 @@ use argtape_abi::{CoreKind, FuncId, Lane, Lanes};
 use argtape_model::{KernelRef, Kernels, Run, Task, text};
 
 use super::options::Msprof;
+use crate::export::job::Job;
 use crate::export::out::Out;
-use crate::export::sink::Job;
 use crate::{Error, Result};
 
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
+/// The first words of a declaration.
+const STARTERS: &[&str] =
+    &["static", "inline", "const", "constexpr", "struct", "class", "enum", "void", "__aicore__", "AICORE"];
 
 struct Source {
     func: FuncId,
@@ -43,26 +46,12 @@ pub(super) fn write(
         let neighbour = included.iter().find(|(kind, _)| *kind == lane.kind()).map(|&(_, other)| other);
         let same_text = neighbour.filter(|other| other.text == source.text);
         if same_text.is_none() {
-            let taken = neighbour.map(|other| top_level_names(&other.text)).unwrap_or_default();
-            let mut names: BTreeSet<&str> =
-                top_level_names(&source.text).intersection(&taken).copied().collect();
-            names.insert("kernel_entry");
-            includes += &format!("#ifdef {guard}\n");
-            includes.extend(names.iter().map(|name| format!("#define {name} {name}_{func}\n")));
-            // A generated mixed kernel makes this name a variable of its own, and leaves it so.
-            includes += "#pragma push_macro(\"get_subblockid\")\n";
-            includes += &format!("#include \"kernels/func_{func}/replay_source.cpp\"\n");
-            includes += "#pragma pop_macro(\"get_subblockid\")\n";
-            includes.extend(names.iter().map(|name| format!("#undef {name}\n")));
-            includes += "#endif\n";
+            includes += &include_lines(source, neighbour, guard);
             copy(&folder.join(format!("kernels/func_{func}")), source, options, job)?;
             included.push((lane.kind(), source));
         }
-        let call = format!(
-            "kernel_entry_{}(args + {} * ARG_WORDS);",
-            same_text.unwrap_or(source).func,
-            lane as usize
-        );
+        let entry = same_text.unwrap_or(source).func;
+        let call = format!("kernel_entry_{entry}(args + {} * ARG_WORDS);", lane as usize);
         calls += &match lane {
             Lane::Aic => format!("#ifdef {guard}\n    {call}\n#endif\n"),
             _ => format!(
@@ -72,6 +61,22 @@ pub(super) fn write(
         };
     }
     Ok((includes.trim_end().into(), calls.trim_end().into()))
+}
+
+/// The lines that include `source`, with the names that it shares with its `neighbour` changed.
+fn include_lines(source: &Source, neighbour: Option<&Source>, guard: &str) -> String {
+    let func = source.func;
+    let taken = neighbour.map(|other| top_level_names(&other.text)).unwrap_or_default();
+    let mut names: BTreeSet<&str> = top_level_names(&source.text).intersection(&taken).copied().collect();
+    names.insert("kernel_entry");
+    let mut lines = format!("#ifdef {guard}\n");
+    lines.extend(names.iter().map(|name| format!("#define {name} {name}_{func}\n")));
+    // A generated mixed kernel makes this name a variable of its own, and leaves it so.
+    lines += "#pragma push_macro(\"get_subblockid\")\n";
+    lines += &format!("#include \"kernels/func_{func}/replay_source.cpp\"\n");
+    lines += "#pragma pop_macro(\"get_subblockid\")\n";
+    lines.extend(names.iter().map(|name| format!("#undef {name}\n")));
+    lines + "#endif\n"
 }
 
 /// One for each busy lane, in lane order.
@@ -101,11 +106,8 @@ fn read_source(path: &Path) -> Result<String> {
     use argtape_model::Error;
     let found = fs::metadata(path).map_err(Error::io(path))?;
     if !found.is_file() || found.len() > MAX_SOURCE_BYTES {
-        return Err(Error::invalid(
-            path,
-            format_args!("not a source file of at most {}", text::size(MAX_SOURCE_BYTES)),
-        )
-        .into());
+        let reason = format!("not a source file of at most {}", text::size(MAX_SOURCE_BYTES));
+        return Err(Error::invalid(path, reason).into());
     }
     let bytes = fs::read(path).map_err(Error::io(path))?;
     let source = text::decode(&bytes).map_err(Error::io(path))?;
@@ -123,7 +125,7 @@ fn guess_lanes(run: &Run, sources: &[Source], job: &mut Job<'_>) -> Lanes {
     let on_cube =
         sources.len() == Lane::ALL.len() || known.map_or_else(looks_like_cube, |kind| kind == CoreKind::Aic);
     if known.is_none() {
-        job.exported.warnings.push(format!(
+        job.warn(format!(
             "the capture does not tell which core runs func {}; from its source it is taken for a {} kernel (see replay_kernel.cpp)",
             first.func,
             if on_cube { "cube" } else { "vector" }
@@ -140,22 +142,8 @@ fn guess_lanes(run: &Run, sources: &[Source], job: &mut Job<'_>) -> Lanes {
 fn top_level_names(source: &str) -> BTreeSet<&str> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let lines = source.lines().map(|line| line.strip_prefix("[[block_local]] ").unwrap_or(line));
-    let declarations = lines.filter(|line| {
-        let first = line.split(|c| !is_word(c)).next().unwrap_or_default();
-        let starters = [
-            "static",
-            "inline",
-            "const",
-            "constexpr",
-            "struct",
-            "class",
-            "enum",
-            "void",
-            "__aicore__",
-            "AICORE",
-        ];
-        starters.contains(&first)
-    });
+    let declarations =
+        lines.filter(|line| STARTERS.contains(&line.split(|c| !is_word(c)).next().unwrap_or_default()));
     let names = declarations.filter_map(|line| {
         let line = line
             .rsplit_once("__attribute__((")
@@ -182,28 +170,27 @@ fn copy(folder: &Path, source: &Source, options: &Msprof, job: &mut Job<'_>) -> 
     let mut seen = HashSet::new();
     let mut for_cpu = source.text.contains("argtape.h");
     while let Some(name) = pending.pop() {
-        if !source_folder.join(&name).is_file()
-            || !seen.insert(source_folder.join(&name).components().collect::<PathBuf>())
-        {
+        let path = source_folder.join(&name);
+        if !path.is_file() || !seen.insert(path.clone()) {
             continue;
         }
         if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             let source = source.path.display();
             let name = name.display();
-            job.exported.warnings.push(format!(
+            job.warn(format!(
                 "{source} includes {name}, which lies outside its folder and is not copied; add that folder to KERNEL_INCLUDES when you build"
             ));
             continue;
         }
-        job.inputs.add(source_folder.join(&name));
-        let header = read_source(&source_folder.join(&name))?;
+        job.inputs.add(&path);
+        let header = read_source(&path)?;
         for_cpu |= header.contains("argtape.h");
         pending.extend(quoted_includes(&header).map(|inner| name.with_file_name(inner)));
         Out::save(&folder.join(&name), header)?;
     }
     if for_cpu {
         options.header.map_or(Ok(()), |header| Out::save(&folder.with_file_name("argtape.h"), header))?;
-        job.exported.warnings.push(format!(
+        job.warn(format!(
             "{} includes argtape.h, so it is written for a CPU; the vendor's compiler needs device code",
             source.path.display()
         ));
