@@ -12,7 +12,7 @@ fn a_manifest_reads_the_same_however_it_was_saved() {
     let sandbox = sandbox!();
     let clean = manifest(&chain(3));
     write_dump(&sandbox, "clean", &clean);
-    let expected = contents(&open_run(sandbox.path("clean")));
+    let expected = contents(&open_run(&sandbox, "clean"));
     assert_eq!(expected[1].1, Some(floats(&[3.0, 4.0])));
 
     let tree: Value = serde_json::from_str(&clean).unwrap();
@@ -42,7 +42,7 @@ fn a_manifest_reads_the_same_however_it_was_saved() {
     ];
     for (index, bytes) in saved.iter().enumerate() {
         write_dump(&sandbox, "résumé 1", bytes);
-        let capture = argtape::open(sandbox.path("résumé 1")).unwrap();
+        let capture = open(&sandbox, "résumé 1");
         assert_eq!((contents(&capture.runs()[0]), capture.warnings()), (expected.clone(), vec![]), "{index}");
     }
 }
@@ -52,7 +52,7 @@ fn every_cut_of_a_manifest_gives_the_records_before_it() {
     let sandbox = sandbox!();
     let whole = manifest(&chain(2));
     write_dump(&sandbox, "run", &whole);
-    let all = contents(&open_run(sandbox.path("run")));
+    let all = contents(&open_run(&sandbox, "run"));
     for len in 0..whole.trim_end().len() {
         sandbox.write("run/args_dump/args_dump.json", &whole[..len]);
         let Ok(capture) = argtape::open(sandbox.path("run")) else {
@@ -75,7 +75,7 @@ fn a_garbled_record_costs_only_itself() {
         let mut lines: Vec<String> = manifest(&chain(3)).lines().map(String::from).collect();
         lines[6] = lines[6].replace(from, to);
         write_dump(&sandbox, "run", lines.join("\n"));
-        let run = open_run(sandbox.path("run"));
+        let run = open_run(&sandbox, "run");
         assert_eq!((run.summary().counts.records, run.summary().lost.records), (5, 1), "{to}");
         assert!(run.summary().damage[0].message.contains("record 1"), "{to}");
     }
@@ -83,7 +83,6 @@ fn a_garbled_record_costs_only_itself() {
 
 #[test]
 fn each_flag_and_size_gives_its_payload_state() {
-    let sandbox = sandbox!();
     let cases = [
         (json!({}), PayloadState::Full),
         (json!({"shape": [0], "bin_size": 0}), PayloadState::Full),
@@ -95,13 +94,10 @@ fn each_flag_and_size_gives_its_payload_state() {
         (json!({"bin_offset": u64::MAX}), PayloadState::Damaged),
         (json!({"dtype": "COMPLEX32"}), PayloadState::None),
     ];
-    let records = cases.iter().zip(0..).map(|((changes, _), task)| {
-        let mut record = tensor(task, 0, "input", 0);
-        record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        record
-    });
-    write_dump(&sandbox, "run", manifest(&Vec::from_iter(records)));
-    let run = open_run(sandbox.path("run"));
+    let records =
+        cases.iter().zip(0..).map(|((changes, _), task)| with(tensor(task, 0, "input", 0), changes.clone()));
+    let sandbox = dumped(&Vec::from_iter(records));
+    let run = open_run(&sandbox, "run");
     for ((changes, state), task) in cases.iter().zip(0..) {
         let record = &run.records(TaskId(task)).unwrap()[0];
         assert_eq!(record.tensor().unwrap().payload.state(), *state, "{changes}");
@@ -112,14 +108,11 @@ fn each_flag_and_size_gives_its_payload_state() {
 
 #[test]
 fn payloads_that_are_all_zero_or_missing_get_a_warning() {
-    let sandbox = sandbox!();
-    write_dump(&sandbox, "run", manifest(&chain(2)));
+    let sandbox = dumped(&chain(2));
     let payloads = sandbox.write("run/args_dump/args.bin", [0; 24]);
-    assert!(argtape::open(sandbox.path("run")).unwrap().warnings()[0].contains("all zero"));
+    assert!(open(&sandbox, "run").warnings()[0].contains("all zero"));
     std::fs::remove_file(payloads).unwrap();
-    assert!(
-        argtape::open(sandbox.path("run")).unwrap().warnings()[0].contains("args.bin is missing: 4 payloads")
-    );
+    assert!(open(&sandbox, "run").warnings()[0].contains("args.bin is missing: 4 payloads"));
 }
 
 #[test]

@@ -11,10 +11,9 @@ use super::samples::*;
 
 #[test]
 fn npy_and_raw_write_one_file_a_payload() {
-    let sandbox = sandbox!();
     let mut records = chain(2);
     records.push(tensor(1, 0, "input", 32));
-    write_dump(&sandbox, "run", manifest(&records));
+    let sandbox = dumped(&records);
     sandbox.write("run/name_map.json", r#"{"callable_id_to_name": {"0": "../../evil"}}"#);
 
     assert_eq!(sandbox.json("export run --format raw --task 1 -o raw", 0)["payloads"], 3);
@@ -36,16 +35,15 @@ fn npy_and_raw_write_one_file_a_payload() {
 
 #[test]
 fn an_output_is_replaced_only_by_force_and_the_source_never() {
-    let sandbox = sandbox!();
-    write_dump(&sandbox, "run", manifest(&chain(2)));
+    let sandbox = dumped(&chain(2));
     sandbox.write("a.tape", "mine");
     assert!(sandbox.run("export run --format tape -o a.tape", 2).stderr.contains("--force"));
     assert_eq!(fs::read(sandbox.path("a.tape")).unwrap(), b"mine");
     sandbox.run("export run --format tape -o a.tape --force", 0);
     sandbox.run("export a.tape --format tape --task 0 -o a.tape --force", 2);
     sandbox.run("export run --format simpler --task 0 -o run --force", 2);
-    assert_eq!(contents(&open_run(sandbox.path("a.tape"))), contents(&open_run(sandbox.path("run"))));
-    assert_eq!(open_run(sandbox.path("run")).summary().counts.tasks, 2);
+    assert_eq!(contents(&open_run(&sandbox, "a.tape")), contents(&open_run(&sandbox, "run")));
+    assert_eq!(open_run(&sandbox, "run").summary().counts.tasks, 2);
 }
 
 #[test]
@@ -81,7 +79,7 @@ fn a_dump_says_how_many_tasks_it_leaves_out() {
     for (id, records) in [(0, vec![]), (1, vec![record]), (2, vec![])] {
         source.push(task(id, [0, -1, -1], 0), records);
     }
-    write_tape(&sandbox.path("a.tape"), source);
+    write_tape(&sandbox, "a.tape", source);
     let exported = sandbox.json("export a.tape --format simpler -o dump", 0);
     assert!(exported["warnings"][0].as_str().unwrap().contains("leaves out 2 tasks"), "{exported}");
     assert_eq!([&exported["tasks"], &sandbox.json("info dump", 0)["tasks"]], [1, 1]);
@@ -120,7 +118,7 @@ fn a_damaged_payload_is_skipped_and_reported_in_every_format() {
     };
     let records = vec![record(0), record(1), record(2)];
     source.push(task(0, [0, -1, -1], 3), records);
-    write_tape(&sandbox.path("a.tape"), source);
+    write_tape(&sandbox, "a.tape", source);
     let mut tape = fs::read(sandbox.path("a.tape")).unwrap();
     let in_second_piece = tape.windows(64).position(|window| window == [0x33; 64]).unwrap() + 100;
     tape[in_second_piece] ^= 1;
@@ -139,8 +137,7 @@ fn a_damaged_payload_is_skipped_and_reported_in_every_format() {
         [0, 2].map(|slot| format!("0x0000000000000000_before_{slot}.bin"))
     );
     for copy in ["simpler", "tape"] {
-        let bytes =
-            Vec::from_iter(contents(&open_run(sandbox.path(copy))).into_iter().map(|(_, bytes)| bytes));
+        let bytes = Vec::from_iter(contents(&open_run(&sandbox, copy)).into_iter().map(|(_, bytes)| bytes));
         assert_eq!(bytes, [Some(payloads[0].clone()), None, Some(payloads[2].clone())]);
     }
     let file = fs::read(sandbox.path("safetensors")).unwrap();
@@ -191,10 +188,10 @@ fn a_tape_comes_back_from_a_dump_with_the_same_records() {
         task.deps = Some((id < 99).then_some(TaskId(id + 1)).into_iter().collect());
         source.push(task, records);
     }
-    write_tape(&sandbox.path("a.tape"), source);
+    write_tape(&sandbox, "a.tape", source);
     sandbox.run("export a.tape --format simpler -o dump", 1);
 
-    let (tape, dump) = (open_run(sandbox.path("a.tape")), open_run(sandbox.path("dump")));
+    let (tape, dump) = (open_run(&sandbox, "a.tape"), open_run(&sandbox, "dump"));
     assert_eq!(contents(&dump), contents(&tape));
     let tasks = |run: &argtape::Run| {
         Vec::from_iter(

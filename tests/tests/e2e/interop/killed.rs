@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use argtape_tests::sandbox;
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
 
 use super::samples::*;
 
@@ -13,9 +14,7 @@ fn no_signal_leaves_a_hidden_folder_for_good() {
     let sandbox = sandbox!();
     write_dump(&sandbox, "small", manifest(&chain(1)));
     // Far more than can be written before the signal comes. The file is a hole.
-    let mut record = tensor(0, 0, "input", 0);
-    record["shape"] = [1u64 << 30].into();
-    record["bin_size"] = (4u64 << 30).into();
+    let record = with(tensor(0, 0, "input", 0), json!({"shape": [1u64 << 30], "bin_size": 4u64 << 30}));
     write_dump(&sandbox, "large", manifest(&[record]));
     let payloads = std::fs::File::options().write(true).open(sandbox.path("large/args_dump/args.bin"));
     payloads.unwrap().set_len(4 << 30).unwrap();

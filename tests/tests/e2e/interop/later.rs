@@ -14,20 +14,10 @@ fn write_with_head(sandbox: &Sandbox, folder: &str, head: &str, records: &[Value
     write_dump(sandbox, folder, manifest(records).replacen('{', &format!("{{{head},"), 1));
 }
 
-fn with(mut record: Value, changes: Value) -> Value {
-    record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    record
-}
-
 /// The first float of each record of each run.
-fn firsts(path: std::path::PathBuf) -> Vec<Vec<f32>> {
+fn firsts(sandbox: &Sandbox, name: &str) -> Vec<Vec<f32>> {
     let first = |(_, bytes): (_, Option<Vec<u8>>)| f32::from_le_bytes(*bytes.unwrap().first_chunk().unwrap());
-    argtape::open(path)
-        .unwrap()
-        .runs()
-        .iter()
-        .map(|run| contents(run).into_iter().map(first).collect())
-        .collect()
+    open(sandbox, name).runs().iter().map(|run| contents(run).into_iter().map(first).collect()).collect()
 }
 
 #[test]
@@ -41,7 +31,7 @@ fn what_the_host_discarded_is_lost_and_does_not_make_the_dump_hybrid() {
     let info = sandbox.run("info run", 1).stdout;
     assert!(info.contains("incomplete; lost 502 records, 1 payload"), "{info}");
     assert!(info.contains("--dump-args full") && !info.contains("level"), "{info}");
-    assert_eq!(open_run(sandbox.path("run")).summary().counts.payloads(PayloadState::Lost), 1);
+    assert_eq!(open_run(&sandbox, "run").summary().counts.payloads(PayloadState::Lost), 1);
 }
 
 #[test]
@@ -60,7 +50,7 @@ fn a_key_that_may_mean_loss_makes_the_dump_incomplete_unless_it_says_that_there_
     for (key, harmless, lossy) in cases {
         for (value, whole) in [(harmless, true), (lossy, false)] {
             write_with_head(&sandbox, "run", &format!("\"{key}\": {value}"), &chain(1));
-            let run = open_run(sandbox.path("run"));
+            let run = open_run(&sandbox, "run");
             assert_eq!(
                 (run.summary().complete, run.summary().warnings.is_empty()),
                 (whole, whole),
@@ -85,16 +75,16 @@ fn each_execution_of_a_window_is_a_dispatch() {
     };
     write_with_head(&sandbox, "good", WINDOW, &window(40));
     write_with_head(&sandbox, "bad", WINDOW, &window(48));
-    assert_eq!(firsts(sandbox.path("good")), [[1.0, 3.0, 5.0], [7.0, 9.0, 11.0]]);
-    assert_eq!(firsts(sandbox.path("good/args_dump/args_dump.json")), firsts(sandbox.path("good")));
-    assert_eq!(open_run(sandbox.path("good")).tasks().unwrap()[0].blocks, Some(2));
+    assert_eq!(firsts(&sandbox, "good"), [[1.0, 3.0, 5.0], [7.0, 9.0, 11.0]]);
+    assert_eq!(firsts(&sandbox, "good/args_dump/args_dump.json"), firsts(&sandbox, "good"));
+    assert_eq!(open_run(&sandbox, "good").tasks().unwrap()[0].blocks, Some(2));
     sandbox.run("diff good good", 0);
     assert_eq!(sandbox.json("diff good bad", 1)["verdict"], "differs");
     sandbox.run("diff good bad --dispatch 0", 0);
 
     write_with_head(&sandbox, "job/rank0/d0", WINDOW, &window(40));
     write_dump(&sandbox, "job/rank0/d1", manifest(&chain(1)));
-    let job = argtape::open(sandbox.path("job")).unwrap();
+    let job = open(&sandbox, "job");
     assert_eq!(Vec::from_iter(job.runs().iter().map(|run| run.dispatch())), [0, 1, 2]);
 }
 
@@ -104,15 +94,14 @@ fn a_task_that_lacks_an_execution_of_its_window_is_left_out_and_counted() {
     let mut records = [chain(3), chain(3)].concat();
     records.pop();
     write_with_head(&sandbox, "run", WINDOW, &records);
-    assert_eq!(firsts(sandbox.path("run")), [[1.0, 3.0, 3.0, 5.0]; 2]);
+    assert_eq!(firsts(&sandbox, "run"), [[1.0, 3.0, 3.0, 5.0]; 2]);
     assert!(sandbox.run("info run", 1).stdout.contains("lost 3 records"));
 }
 
 #[test]
 fn each_epoch_is_a_dispatch_with_the_times_of_its_own_file() {
-    let sandbox = sandbox!();
     let of_epoch = |epoch: u64| with(tensor(0, 0, "output", 8 * (epoch - 9)), json!({"run_epoch": epoch}));
-    write_dump(&sandbox, "run", manifest(&[of_epoch(10), of_epoch(9)]));
+    let sandbox = dumped(&[of_epoch(10), of_epoch(9)]);
     for (folder, epoch) in [("run", 8), ("run", 9), ("run", 10), ("times", 9), ("times", 10)] {
         let swimlane = json!({
             "metadata": {"clock_freq_hz": 1_000_000_000},
@@ -121,9 +110,9 @@ fn each_epoch_is_a_dispatch_with_the_times_of_its_own_file() {
         });
         sandbox.write(&format!("{folder}/swimlane-77/records_e{epoch}.json"), swimlane.to_string());
     }
-    assert_eq!(firsts(sandbox.path("run")), [[1.0], [3.0]]);
+    assert_eq!(firsts(&sandbox, "run"), [[1.0], [3.0]]);
     for folder in ["run", "times"] {
-        let capture = argtape::open(sandbox.path(folder)).unwrap();
+        let capture = open(&sandbox, folder);
         let dispatched = capture.runs().iter().map(|run| run.tasks().unwrap()[0].timing.as_ref()?.dispatch);
         assert_eq!(Vec::from_iter(dispatched), [Some(9), Some(10)], "{folder}");
     }
@@ -138,29 +127,27 @@ fn a_numbered_payload_file_without_a_manifest_is_a_run_that_died() {
 
 #[test]
 fn a_func_id_past_the_limit_costs_only_the_kernels_of_its_task() {
-    let sandbox = sandbox!();
     let of_func = |task: u64, func: u64| with(tensor(task, 0, "output", 0), json!({"func_id": [func]}));
-    write_dump(&sandbox, "run", manifest(&[of_func(0, 2047), of_func(1, 2048), of_func(2, 1 << 40)]));
+    let sandbox = dumped(&[of_func(0, 2047), of_func(1, 2048), of_func(2, 1 << 40)]);
     sandbox.run("export run --format tape -o run.tape", 0);
     for name in ["run", "run.tape"] {
-        let run = open_run(sandbox.path(name));
+        let run = open_run(&sandbox, name);
         let funcs = Vec::from_iter(
             run.tasks().unwrap().iter().map(|task| task.funcs().next().map(|func| func.get())),
         );
         assert_eq!((funcs, run.summary().counts.records), (vec![Some(2047), None, None], 3));
     }
-    assert!(open_run(sandbox.path("run")).summary().warnings[0].contains("kernels of 2 tasks"));
+    assert!(open_run(&sandbox, "run").summary().warnings[0].contains("kernels of 2 tasks"));
 }
 
 #[test]
 fn a_task_whose_id_names_its_graph_takes_that_graphs_place() {
-    let sandbox = sandbox!();
     let inner = 0x4000_0001_0000_0000;
-    write_dump(&sandbox, "run", manifest(&[0, 2, inner].map(|task| tensor(task, 0, "output", 0))));
+    let sandbox = dumped(&[0, 2, inner].map(|task| tensor(task, 0, "output", 0)));
     let task = |id: u64, func: i32| json!({"task_id": id.to_string(), "kernel_ids": [-1, func, -1]});
     let deps = json!({"tasks": [task(0, 0), task(1, -1), task(2, 0)], "tensors": [], "edges": []});
     sandbox.write("run/deps.json", deps.to_string());
-    let tasks = open_run(sandbox.path("run")).tasks().unwrap();
+    let tasks = open_run(&sandbox, "run").tasks().unwrap();
     assert_eq!(Vec::from_iter(tasks.iter().map(|task| task.id)), [0, inner, 2].map(TaskId));
 }
 

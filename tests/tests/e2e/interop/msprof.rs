@@ -42,25 +42,13 @@ fn prepared() -> Sandbox {
             |shape: &[u32], strides: &[u32], start| View::new(DType::Float32, shape, strides, start).unwrap();
         let second = if id == 0 { source.store(&floats(&[8.0, 9.0])) } else { Payload::Lost(Cause::NoSpace) };
         let scalar = |at, value: Scalar| Record::new(TaskId(id), slot(at), Stage::Before, Role::Input, value);
+        let first = source.store(&floats(&[1.0, 2.0, 3.0, 4.0]));
+        let flag = View::contiguous(DType::Bool, &[]).unwrap();
         let records = vec![
-            in_buffer(
-                id,
-                0,
-                Role::Input,
-                64,
-                view(&[2, 2], &[1, 8], 4),
-                source.store(&floats(&[1.0, 2.0, 3.0, 4.0])),
-            ),
+            in_buffer(id, 0, Role::Input, 64, view(&[2, 2], &[1, 8], 4), first),
             in_buffer(id, 1, Role::Input, 4096, view(&[2], &[1], 0), second),
             in_buffer(id, 2, Role::Output, 64, view(&[2], &[16], 4), source.store(&floats(&[1.0, 7.0]))),
-            in_buffer(
-                id,
-                3,
-                Role::Input,
-                8192,
-                View::contiguous(DType::Bool, &[]).unwrap(),
-                source.store(&[1]),
-            ),
+            in_buffer(id, 3, Role::Input, 8192, flag, source.store(&[1])),
             scalar(4, 128f32.sqrt().recip().into()),
             scalar(5, (-7i32).into()),
         ];
@@ -68,7 +56,7 @@ fn prepared() -> Sandbox {
         task.blocks = Some(4);
         source.push(task, records);
     }
-    write_tape(&sandbox.path("a.tape"), source);
+    write_tape(&sandbox, "a.tape", source);
     sandbox.write("src/local/label.h", "#define LABEL \"as\"\n");
     sandbox.write("src/k.cpp", KERNEL);
     sandbox.write("src/other.cpp", KERNEL.replace("LABEL", "\"other\""));
@@ -190,8 +178,7 @@ fn a_request_that_cannot_be_met_says_why() {
 fn only_a_large_case_gets_the_size_warning() {
     let sandbox = prepared();
     for (elements, warned) in [(1 << 10, false), (1 << 23, true)] {
-        let mut record = tensor(0, 0, "output", 0);
-        (record["shape"], record["bin_size"]) = (json!([elements]), json!(0));
+        let record = with(tensor(0, 0, "output", 0), json!({"shape": [elements], "bin_size": 0}));
         write_dump(&sandbox, "run", manifest(&[record]));
         let printed = sandbox.run("export run --format msprof --kernel 0=src/k.cpp -o case --force", 0);
         assert_eq!(printed.stderr.contains("too large for the cycle-accurate model"), warned);

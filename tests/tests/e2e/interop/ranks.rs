@@ -7,7 +7,7 @@ use super::samples::*;
 
 /// The rank, dispatch and task count of each run; and the warnings.
 fn opened(sandbox: &Sandbox, folder: &str) -> (Vec<(u32, u32, u64)>, String) {
-    let capture = argtape::open(sandbox.path(folder)).unwrap();
+    let capture = open(sandbox, folder);
     let runs = capture.runs().iter().map(|run| (run.rank(), run.dispatch(), run.summary().counts.tasks));
     (runs.collect(), capture.warnings().join("\n"))
 }
@@ -20,7 +20,7 @@ fn tape(sandbox: &Sandbox, name: &str, rank: Option<u32>, ranks: Option<u32>) {
     let mut source = MemorySource::new(name);
     (source.meta_mut().rank, source.meta_mut().ranks) = (rank, ranks);
     source.push(task(0, [0, -1, -1], 0), Vec::new());
-    write_tape(&sandbox.path(name), source);
+    write_tape(sandbox, name, source);
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn dependencies_that_lie_alone_belong_to_the_next_dispatch() {
     let sandbox = sandbox!();
     dumps(&sandbox, &["w/rank0/d1"]);
     sandbox.write("w/rank0/d0/deps.json", r#"{"tasks": [{"task_id": "0", "block_num": 5}]}"#);
-    assert_eq!(open_run(sandbox.path("w")).tasks().unwrap()[0].blocks, Some(5));
+    assert_eq!(open_run(&sandbox, "w").tasks().unwrap()[0].blocks, Some(5));
 }
 
 #[test]

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use argtape::{Record, Run, Task, TaskId, View};
+use argtape::{Capture, Record, Run, Task, TaskId, View};
 use argtape_abi::{DeviceAddr, FuncId, Lanes, Role, Slot, Stage};
 use argtape_format::Writer;
 use argtape_model::{Buffer, Kernels, MemorySource, Payload, Tensor};
-use argtape_tests::Sandbox;
+use argtape_tests::{Sandbox, sandbox};
 use serde_json::{Value, json};
 
 pub fn floats(values: &[f32]) -> Vec<u8> {
@@ -22,6 +22,12 @@ pub fn tensor(task: u64, slot: u8, role: &str, offset: u64) -> Value {
         "start_offset": 0, "numel": 2, "bin_offset": offset, "bin_size": 8,
         "truncated": false, "overwritten": false,
     })
+}
+
+/// `record` with the keys of `changes` set.
+pub fn with(mut record: Value, changes: Value) -> Value {
+    record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    record
 }
 
 /// `tasks` tasks that each read two floats and write the next two: 1 2, 3 4, 5 6 and so on.
@@ -47,8 +53,19 @@ pub fn write_dump(sandbox: &Sandbox, folder: &str, manifest: impl AsRef<[u8]>) {
         .write(&format!("{folder}/args_dump/args.bin"), floats(&Vec::from_iter((1..=32u8).map(f32::from))));
 }
 
-pub fn open_run(path: impl AsRef<Path>) -> Run {
-    argtape::open(path).unwrap().runs()[0].clone()
+/// A sandbox with a dump of `records` in `run`.
+pub fn dumped(records: &[Value]) -> Sandbox {
+    let sandbox = sandbox!();
+    write_dump(&sandbox, "run", manifest(records));
+    sandbox
+}
+
+pub fn open(sandbox: &Sandbox, name: &str) -> Capture {
+    argtape::open(sandbox.path(name)).unwrap()
+}
+
+pub fn open_run(sandbox: &Sandbox, name: &str) -> Run {
+    open(sandbox, name).runs()[0].clone()
 }
 
 /// Every record with its bytes, and without the place at which its file keeps them.
@@ -86,10 +103,11 @@ pub fn in_buffer(task: u64, number: u64, role: Role, addr: u64, view: View, payl
     Record::new(TaskId(task), slot(number), stage, role, tensor)
 }
 
-pub fn write_tape(path: &Path, source: MemorySource) {
+pub fn write_tape(sandbox: &Sandbox, name: &str, source: MemorySource) {
+    let path = sandbox.path(name);
     let run = Run::new(source);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-    let mut writer = Writer::create(path, run.meta().clone(), true).unwrap();
+    let mut writer = Writer::create(&path, run.meta().clone(), true).unwrap();
     for task in run.tasks().unwrap().iter() {
         writer.copy_task(&run, task, &run.records(task.id).unwrap()).unwrap();
     }

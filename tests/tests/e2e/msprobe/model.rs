@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::writer::{Mode, Writer};
 
-const N: usize = 16;
+pub const N: usize = 16;
 const ATTENTION: &str = "Module.attn.Attention.forward.0";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -34,7 +34,7 @@ pub const BF16: Model =
     Model { dtype: DType::Bfloat16, mode: Mode::Tensor, fault: Fault::None, is_level_0: false };
 pub const FP32: Model = Model { dtype: DType::Float32, ..BF16 };
 
-fn at(array: &Array, row: usize, column: usize) -> f64 {
+pub fn at(array: &Array, row: usize, column: usize) -> f64 {
     array.get(row * N + column).unwrap().to_f64()
 }
 

@@ -5,9 +5,8 @@ use argtape::numeric::{Array, Number};
 use argtape_tests::{Sandbox, sandbox};
 use serde_json::{Value, json};
 
+use super::model::{N, at};
 use super::writer::{Mode, Writer};
-
-const N: usize = 16;
 
 /// A dump whose calls are on lines 1, 2 and so on.
 struct Program<'a> {
@@ -61,10 +60,6 @@ impl<'a> Program<'a> {
         let mixed = self.call(operator, &[&query, &key, &value, &mask], mixed);
         self.map("Torch.tanh", &mixed, f64::tanh);
     }
-}
-
-fn at(array: &Array, row: usize, column: usize) -> f64 {
-    array.get(row * N + column).unwrap().to_f64()
 }
 
 /// Writes `a` in bf16 and `b` in fp32. `body` is told whether it writes `a`.
