@@ -3,8 +3,8 @@
 //! `dump` opens one, in these steps:
 //!
 //! 1. `files` finds its parts.
-//! 2. `manifest` reads a `row` for each record, through `json` and `fields`. It sorts them into `executions`, and
-//!    notes the `losses`. An execution's rows and the `payloads` make its `records`.
+//! 2. `manifest` reads each `entry` through `json` and `fields`, and keeps it as a `row`. It sorts those into
+//!    `executions`, and notes the `losses`. An execution's rows and the `payloads` make its `records`.
 //! 3. The `sidecars` add times (`swimlane`), names (`name_map`, `program`) and `deps`. From the last come `roles`,
 //!    the tasks' order (`graph`, `nested`) and their buffers (`buffers`, `heap`).
 //! 4. `summary` counts what there is, and words the warnings.
@@ -12,6 +12,7 @@
 mod buffers;
 mod deps;
 mod dump;
+mod entry;
 mod executions;
 mod fields;
 mod files;

@@ -6,11 +6,12 @@ use std::path::Path;
 use argtape_abi::TaskId;
 use argtape_model::{Error, Result, text};
 
+use super::entry::Entry;
 use super::executions::{Execution, MAX_EXECUTIONS};
 use super::fields::Number;
 use super::json::{Fault, Json};
 use super::losses::Losses;
-use super::row::{Entry, KernelHint, Layouts};
+use super::row::{KernelHint, Layouts};
 
 /// The one level whose number has kept its meaning.
 pub(super) const PARTIAL_LEVEL: u64 = 1;
