@@ -50,25 +50,8 @@ impl Arguments {
         job: &mut Job<'_>,
     ) -> Result<Self> {
         let records = run.records(task.id)?;
-        let refuse = |why: String| {
-            Error::Request(format!("{}task {} cannot be restored: {why}", run.place(), task.id))
-        };
-        let missing: Vec<Slot> = Coverage::of(&records).missing_arguments(task).iter().collect();
-        if !missing.is_empty() {
-            return Err(refuse(format!("{} has no record of {}", run.path().display(), slots(&missing))));
-        }
-        let mut by_slot = BTreeMap::<Slot, Vec<&Record>>::new();
-        records.iter().for_each(|record| by_slot.entry(record.slot).or_default().push(record));
-        if let Some(slot) = overrides.keys().find(|slot| !by_slot.contains_key(slot)) {
-            let has = text::count(by_slot.len() as u64, "argument");
-            return Err(Error::Request(format!("--set-arg {slot}: task {} has only {has}", task.id)));
-        }
-        if task.tensors.is_none() {
-            let seen = text::count(by_slot.len() as u64, "argument");
-            job.warn(format!(
-                "the capture shows {seen} and does not tell whether the task has more; any later slot is null"
-            ));
-        }
+        let refuse = |why: String| cannot_restore(run, task, why);
+        let by_slot = records_by_slot(run, task, &records, overrides, job)?;
         job.exported.records = records.len() as u64;
         job.progress.expect(by_slot.len() as u64);
 
@@ -96,17 +79,16 @@ impl Arguments {
                 Value::Tensor(tensor) => {
                     let view = tensor.view.on_device().ok_or_else(beyond_device)?;
                     let input = folder.join(format!("inputs/slot_{slot}.bin"));
-                    let contents = match set {
-                        Some(value) => set_tensor(&input, record, tensor, value).map(|()| Contents::Set)?,
-                        None => match save_input(&input, run, records, job)? {
-                            None => Contents::Recorded,
-                            Some(why) => {
-                                if records.iter().any(|record| record.role.reads()) {
-                                    lacking.push((slot, why));
-                                }
-                                Contents::Zeros
-                            }
-                        },
+                    let contents = if let Some(value) = set {
+                        set_tensor(&input, record, tensor, value)?;
+                        Contents::Set
+                    } else if let Some(why) = save_input(&input, run, records, job)? {
+                        if records.iter().any(|record| record.role.reads()) {
+                            lacking.push((slot, why));
+                        }
+                        Contents::Zeros
+                    } else {
+                        Contents::Recorded
                     };
                     let after = records.iter().find(|record| record.stage == Stage::After && !record.partial);
                     if let Some(after) = after {
@@ -164,6 +146,37 @@ impl Arguments {
     pub(super) fn bytes(&self) -> u64 {
         self.buffers.iter().fold(0, |sum, &(_, bytes)| sum.saturating_add(bytes))
     }
+}
+
+fn cannot_restore(run: &Run, task: &Task, why: String) -> Error {
+    Error::Request(format!("{}task {} cannot be restored: {why}", run.place(), task.id))
+}
+
+/// It is an error if the task, or one of `overrides`, has a slot that is not recorded.
+fn records_by_slot<'r>(
+    run: &Run,
+    task: &Task,
+    records: &'r [Record],
+    overrides: &BTreeMap<Slot, &Override>,
+    job: &mut Job<'_>,
+) -> Result<BTreeMap<Slot, Vec<&'r Record>>> {
+    let missing: Vec<Slot> = Coverage::of(records).missing_arguments(task).iter().collect();
+    if !missing.is_empty() {
+        let why = format!("{} has no record of {}", run.path().display(), slots(&missing));
+        return Err(cannot_restore(run, task, why));
+    }
+    let mut by_slot = BTreeMap::<Slot, Vec<&Record>>::new();
+    records.iter().for_each(|record| by_slot.entry(record.slot).or_default().push(record));
+    let seen = text::count(by_slot.len() as u64, "argument");
+    if let Some(slot) = overrides.keys().find(|slot| !by_slot.contains_key(slot)) {
+        return Err(Error::Request(format!("--set-arg {slot}: task {} has only {seen}", task.id)));
+    }
+    if task.tensors.is_none() {
+        job.warn(format!(
+            "the capture shows {seen} and does not tell whether the task has more; any later slot is null"
+        ));
+    }
+    Ok(by_slot)
 }
 
 fn refused(record: &Record, why: impl fmt::Display) -> Error {
