@@ -13,6 +13,7 @@ use twox_hash::XxHash3_128;
 
 use crate::cache::{BARRIER_HEADER, Cache};
 use crate::library::Library;
+use crate::source_text::SourceText;
 use crate::{Error, HEADER, Result, Target, simpler};
 
 /// Each operation rounds on its own, so results do not depend on the machine. The user's flags follow.
@@ -75,12 +76,10 @@ impl Toolchain {
     }
 
     pub(crate) fn build(&self, source: &Path, language: Language) -> Result<(Library, Build)> {
-        let text = fs::read(source).map_err(Error::io(source))?;
+        let text = SourceText(fs::read(source).map_err(Error::io(source))?);
         let absolute = std::path::absolute(source).map_err(Error::io(source))?;
         let of_simpler = match self.simpler.as_ref().filter(|_| language == Language::Cpp) {
-            Some(folder) => {
-                simpler::flags(folder, &self.target, &absolute, &String::from_utf8_lossy(&text), &self.flags)?
-            }
+            Some(folder) => simpler::flags(folder, &self.target, &absolute, &text, &self.flags)?,
             None => Vec::new(),
         };
         let compiler = self.compiler(language)?;
@@ -90,24 +89,7 @@ impl Toolchain {
             .collect();
         let cache = Cache::open(self.cache.as_deref())?;
 
-        let mut key = XxHash3_128::new();
-        let mut add = |bytes: &[u8]| key.write(&XxHash3_128::oneshot(bytes).to_le_bytes());
-        [absolute.as_os_str().as_bytes(), &text].into_iter().for_each(&mut add);
-        [HEADER, BARRIER_HEADER, env!("CARGO_PKG_VERSION"), &compiler.version]
-            .iter()
-            .for_each(|part| add(part.as_bytes()));
-        for word in compiler.words.iter().map(String::as_str).chain(flags.iter().copied()) {
-            add(word.as_bytes());
-            // A wrapper script, or a further source or archive to link.
-            if fs::metadata(word).is_ok_and(|found| found.is_file()) {
-                add(&fs::read(word).unwrap_or_default());
-            }
-        }
-        for name in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"] {
-            add(env::var_os(name).unwrap_or_default().as_bytes());
-        }
-        let key = key.finish_128();
-
+        let key = compiler.cache_key(&absolute, &text, &flags);
         let includes = fs::read(cache.path(key, "d")).map(|rule| prerequisites(&rule));
         let cached = includes.ok().and_then(|files| {
             let library = Library::inspect(source, &product(&cache, key, &files)).ok()?;
@@ -167,6 +149,28 @@ struct Compiler {
 }
 
 impl Compiler {
+    /// A hash of all that goes into a build, but for the files that the source includes.
+    fn cache_key(&self, source: &Path, text: &SourceText, flags: &[&str]) -> u128 {
+        let mut key = XxHash3_128::new();
+        let mut add = |bytes: &[u8]| key.write(&XxHash3_128::oneshot(bytes).to_le_bytes());
+        add(source.as_os_str().as_bytes());
+        add(&text.0);
+        for part in [HEADER, BARRIER_HEADER, env!("CARGO_PKG_VERSION"), &self.version] {
+            add(part.as_bytes());
+        }
+        for word in self.words.iter().map(String::as_str).chain(flags.iter().copied()) {
+            add(word.as_bytes());
+            // A wrapper script, or a further source or archive to link.
+            if Path::new(word).is_file() {
+                add(&fs::read(word).unwrap_or_default());
+            }
+        }
+        for name in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"] {
+            add(env::var_os(name).unwrap_or_default().as_bytes());
+        }
+        key.finish_128()
+    }
+
     fn run(&self, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Output> {
         let program = self.words.first().map_or("", String::as_str);
         let mut command = Command::new(program);
@@ -201,9 +205,9 @@ impl Compiler {
         let output = self.run(|command| {
             // These keep a kernel's functions and statics its own, whatever else the process holds.
             command.args(["-shared", "-fPIC", "-Wl,-Bsymbolic"]);
-            command.args(
-                (cpp && self.version.contains("Free Software Foundation")).then_some("-fno-gnu-unique"),
-            );
+            if cpp && self.version.contains("Free Software Foundation") {
+                command.arg("-fno-gnu-unique");
+            }
             command.arg("-I").arg(include.join("first"));
             command.args(flags).arg("-I").arg(&include).args(["-MD", "-MT", "kernel", "-MF"]).arg(&rule);
             command.args(["-x", if cpp { "c++" } else { "c" }]).arg(source).args(["-x", "none"]);

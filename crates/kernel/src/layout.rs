@@ -1,10 +1,11 @@
 //! The two layouts of a tensor's descriptor.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use argtape_abi::TensorDescriptor;
 use serde::{Deserialize, Serialize};
+
+use crate::source_text::SourceText;
 
 /// Where a kernel looks for the fields between a descriptor's version and its shape.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,9 +20,7 @@ pub enum Layout {
 impl Layout {
     /// As `source` or one of the `headers` that it includes declares it.
     pub(crate) fn declared_in(source: &Path, headers: &[PathBuf]) -> Option<Self> {
-        let says = |file: &Path, words| {
-            fs::read(file).is_ok_and(|text| String::from_utf8_lossy(&text).contains(words))
-        };
+        let says = |file: &Path, words| SourceText::of(file).contains(words);
         let has = |name, words| headers.iter().any(|file| file.ends_with(name) && says(file, words));
         if has("host_build_graph/tensor.h", "uint8_t ndims;") || says(source, "uint8_t ndims;") {
             Some(Self::Compact)

@@ -34,6 +34,7 @@ mod library;
 mod memory_file;
 pub mod port;
 mod simpler;
+mod source_text;
 mod symbol_library;
 mod window;
 pub mod worker;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use argtape_abi::{CoreKind, Platform};
 
+use crate::source_text::SourceText;
 use crate::{Error, Result};
 
 const COMPILER: &str = "g++-15";
@@ -55,7 +56,7 @@ pub(crate) fn flags(
     simpler: &Path,
     target: &Target,
     source: &Path,
-    text: &str,
+    text: &SourceText,
     given: &[String],
 ) -> Result<Vec<String>> {
     let mut flags = Vec::from(FLAGS.map(String::from));
@@ -74,7 +75,7 @@ fn folders_above(source: &Path) -> impl Iterator<Item = &str> {
     source.ancestors().skip(1).filter_map(|folder| folder.file_name()?.to_str())
 }
 
-fn core_of(source: &Path, text: &str) -> Result<CoreKind> {
+fn core_of(source: &Path, text: &SourceText) -> Result<CoreKind> {
     match (folders_above(source).next(), text.contains(CUBE), text.contains(VECTOR)) {
         (Some("aic"), ..) => Ok(CoreKind::Aic),
         (Some("aiv"), ..) => Ok(CoreKind::Aiv),

@@ -3,7 +3,6 @@
 use std::ffi::CStr;
 use std::fmt;
 use std::ops::Range;
-use std::path::PathBuf;
 
 use argtape_abi::{MAX_SLOTS, View};
 use serde::{Deserialize, Serialize};
@@ -12,6 +11,7 @@ use super::Kept;
 use crate::Kernel;
 use crate::layout::Layout;
 use crate::library::Library;
+use crate::source_text::SourceText;
 
 /// One task, to be run once for each trial.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -72,18 +72,13 @@ impl Job {
 
     /// See [`DroppedBarrier`].
     pub fn dropped_barrier(&self) -> DroppedBarrier {
-        let calls_it = |source: &PathBuf| {
-            let text = std::fs::read(source).unwrap_or_default();
-            let is_call = |line: &str| line.split("//").next().is_some_and(|code| code.contains("SYNCALL"));
-            String::from_utf8_lossy(&text).lines().any(is_call)
-        };
         let dropped = |library: &Library| match &library.source {
             _ if library.uses_barrier => DroppedBarrier::No,
             // With pto-isa's own header, a call would have been given a barrier.
             Some(_) if library.ingredients.iter().any(|it| it.ends_with("first/pto/common/cpu_stub.hpp")) => {
                 DroppedBarrier::No
             }
-            Some(source) if calls_it(source) => DroppedBarrier::Yes,
+            Some(source) if SourceText::of(source).has_in_code("SYNCALL") => DroppedBarrier::Yes,
             None if library.uses_pto => DroppedBarrier::Perhaps,
             _ => DroppedBarrier::No,
         };
