@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use argtape::kernel::Kernel;
 use argtape_abi::{DType, DeviceAddr, Lane, TensorDescriptor, View};
-use argtape_kernel::Launch;
+use argtape_kernel::{Launch, call};
 
 use crate::Result;
 use crate::measure::{self, Cost, medians, time};
@@ -161,10 +161,10 @@ pub fn replay(workspace: &Workspace) -> Result {
         if side == 0 {
             return workspace.argtape("replay small --kernel 0=add.c", 0);
         }
+        let launch = Launch::on(1, [Lane::Aiv0]);
         let start = Instant::now();
-        let launch = Launch::new(1, 1);
         // SAFETY: the descriptors describe `memory`, and the kernel stays within them.
-        (0..TASKS).try_for_each(|_| unsafe { kernel.call(&launch, &tensors, &[0, 0], 0, Lane::Aiv0) })?;
+        (0..TASKS).try_for_each(|_| unsafe { call(&kernel, &launch, &tensors, &[0, 0], 0, Lane::Aiv0) })?;
         Ok(Cost::since(start))
     })?;
     let more = (isolated.seconds - direct.seconds) / f64::from(TASKS);

@@ -64,14 +64,14 @@ pub fn open_kernels(
 ) -> crate::Result<Kernels> {
     let path = path.as_ref();
     if path.is_dir() {
-        return Ok(Kernels::in_folder(path, capture, toolchain)?);
+        return Ok(argtape_replay::kernels_in_folder(path, capture, toolchain)?);
     }
     if path.is_file() && Kernel::is_kernel_file(path) {
         let path = path.display();
         return Err(crate::Error::Usage(format!("{path} is one kernel; say which with --kernel ID=PATH")));
     }
     if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("py")) {
-        return Ok(Kernels::of_config(path, capture, toolchain)?);
+        return Ok(argtape_replay::kernels_of_config(path, capture, toolchain)?);
     }
     if Kernel::is_callable_file(path) {
         return Ok(Kernel::open_callable(path, toolchain)?.into_iter().collect());

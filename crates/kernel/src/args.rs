@@ -128,7 +128,7 @@ impl<'a> Args<'a> {
 
     /// The task's number of blocks.
     pub fn block_count(&self) -> u32 {
-        self.launch.blocks()
+        self.launch.blocks
     }
 
     /// The core of its cluster that this call runs on.
@@ -182,7 +182,7 @@ impl<T: Element> TensorArg<'_, T> {
     #[track_caller]
     pub fn get(&self, flat: usize) -> T {
         let at = self.address_of(flat);
-        // SAFETY: the element is inside the buffer, which the caller of `Kernel::call` vouches for.
+        // SAFETY: the element is inside the buffer, which the caller of `call` vouches for.
         T::from_word(unsafe { load(at, size_of::<T>()) })
     }
 

@@ -1,22 +1,15 @@
-//! A kernel of any kind, and one call of it.
+//! A kernel of any kind, and what it was built from.
 
-use std::mem::MaybeUninit;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
-use std::{fmt, fs, ptr};
+use std::{fmt, fs};
 
-use argtape_abi::{
-    ARG_WORDS, BLOCK_CONTEXT_WORD, BlockContext, CORE_CONTEXT_WORD, CoreContext, Lane, MAX_SCALARS,
-    MAX_TENSORS, TensorDescriptor,
-};
 use twox_hash::XxHash3_128;
 
 use crate::cache::Cache;
 use crate::compile::Language;
-use crate::layout::Layout;
 use crate::library::Library;
-use crate::{Args, Build, Error, Launch, Result, Toolchain, hooks};
+use crate::{Args, Build, Error, Result, Toolchain};
 
 /// A Rust closure, or a library that exports `kernel_entry`. Clones share it.
 #[derive(Clone)]
@@ -35,17 +28,7 @@ struct Recipe {
     for_lines: OnceLock<Option<Kernel>>,
 }
 
-/// The most conditions on which simpler lets a task defer its completion.
-const MAX_COMPLETIONS: usize = 64;
-
-/// Where a kernel lists those conditions. Nothing waits for them here: a task ends when its kernels return.
-#[repr(C, align(64))]
-struct Completions {
-    count_and_error: [u32; 2],
-    entries: [MaybeUninit<[u64; 4]>; MAX_COMPLETIONS],
-}
-
-enum Code {
+pub(crate) enum Code {
     Closure(Box<dyn Fn(&Args<'_>) + Send + Sync>),
     Native(Library),
 }
@@ -114,6 +97,10 @@ impl Kernel {
         recipe.for_lines.get_or_init(build).clone()
     }
 
+    pub(crate) fn code(&self) -> &Code {
+        &self.0.code
+    }
+
     pub(crate) fn library(&self) -> Option<&Library> {
         match &self.0.code {
             Code::Native(library) => Some(library),
@@ -143,91 +130,12 @@ impl Kernel {
     }
 
     /// Whether it is a library that calls `argtape_barrier`, and so needs all its blocks at once.
-    /// For a closure, only [`Launch::is_at_barrier`] tells.
     pub fn uses_barrier(&self) -> bool {
         self.library().is_some_and(|library| library.uses_barrier)
     }
 
-    /// Loads a library into this process now, so that [`Kernel::call`] cannot fail to.
+    /// Loads a library into this process now, so that no call of it can fail to.
     pub fn load(&self) -> Result<()> {
         self.library().map_or(Ok(()), |library| library.entry().map(drop))
-    }
-
-    /// Runs one block on one lane, on this thread. A closure's panic is [`Error::Panicked`].
-    ///
-    /// All calls of one task share one `launch`. The kernels of a block may wait for each other, so
-    /// give each lane its own thread.
-    ///
-    /// ```
-    /// use argtape_abi::{DType, DeviceAddr, Lane, TensorDescriptor, View};
-    /// use argtape_kernel::{Kernel, Launch};
-    ///
-    /// let scale = Kernel::from_fn(|args| {
-    ///     let x = args.tensor::<f32>(0);
-    ///     x.write(x.iter().map(|value| value * args.scalar::<f32>(1)));
-    /// });
-    ///
-    /// let mut x = [1.0f32, 2.0];
-    /// let view = View::contiguous(DType::Float32, &[2])?;
-    /// let tensor = TensorDescriptor::new(DeviceAddr(x.as_mut_ptr() as u64), 8, &view);
-    /// // SAFETY: the descriptor describes `x`, which nothing else uses during the call.
-    /// unsafe { scale.call(&Launch::new(1, 1), &[tensor], &[3.0f32.to_bits().into()], 0, Lane::Aiv0) }?;
-    /// assert_eq!(x, [3.0, 6.0]);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    ///
-    /// # Safety
-    ///
-    /// Each descriptor's buffer must be memory of this process that stays valid, and that no Rust
-    /// reference is used to reach, until the call returns. A native kernel can do anything.
-    pub unsafe fn call(
-        &self,
-        launch: &Launch,
-        tensors: &[TensorDescriptor],
-        scalars: &[u64],
-        block: u32,
-        lane: Lane,
-    ) -> Result<()> {
-        let compact: Vec<TensorDescriptor>;
-        let mut tensors = tensors;
-        if self.library().is_some_and(|library| library.layout.get() == Some(&Layout::Compact)) {
-            compact = tensors.iter().map(|&tensor| Layout::Compact.apply(tensor)).collect();
-            tensors = &compact;
-        }
-        // SAFETY: the caller's promise is the same.
-        unsafe {
-            self.enter(&Args { launch, tensors, scalars, block, lane, asked_for_more: false.into() }, |_| 0)
-        }
-    }
-
-    /// As [`Kernel::call`]; `unused_slot` gives the word in each slot past the last argument.
-    pub(crate) unsafe fn enter(&self, args: &Args<'_>, unused_slot: impl Fn(usize) -> u64) -> Result<()> {
-        let Args { launch, tensors, scalars, block, lane, .. } = *args;
-        let result = match &self.0.code {
-            _ if tensors.len() > MAX_TENSORS || scalars.len() > MAX_SCALARS => Err(Error::TooManyArguments),
-            Code::Closure(kernel) => catch_unwind(AssertUnwindSafe(|| kernel(args))).map_err(|panic| {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                Error::Panicked(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message").into())
-            }),
-            Code::Native(library) => library.entry().map(|entry| {
-                let mut completions = Completions {
-                    count_and_error: [0; 2],
-                    entries: [MaybeUninit::uninit(); MAX_COMPLETIONS],
-                };
-                let mut block = BlockContext::new(block, launch.blocks())
-                    .with_completions(&raw mut completions as u64, MAX_COMPLETIONS as u32);
-                let mut core = CoreContext::new(lane.sub_block());
-                let mut words: [u64; ARG_WORDS] = std::array::from_fn(unused_slot);
-                let slots =
-                    tensors.iter().map(|tensor| ptr::from_ref(tensor) as u64).chain(scalars.iter().copied());
-                words.iter_mut().zip(slots).for_each(|(word, slot)| *word = slot);
-                words[BLOCK_CONTEXT_WORD] = &raw mut block as u64;
-                words[CORE_CONTEXT_WORD] = &raw mut core as u64;
-                // SAFETY: the words are laid out as the ABI says; the caller vouches for the rest.
-                hooks::during(args, || unsafe { entry(words.as_mut_ptr()) });
-            }),
-        };
-        launch.leave(lane);
-        result
     }
 }

@@ -8,7 +8,7 @@ use parking_lot::{Condvar, Mutex};
 /// One run of one task: its barrier, and each block's pipe memory. Making one allocates nothing.
 #[derive(Debug)]
 pub struct Launch {
-    blocks: u32,
+    pub(crate) blocks: u32,
     barrier: Mutex<Barrier>,
     released: Condvar,
     /// By block, key and size. A slice never moves or goes before the launch does.
@@ -38,31 +38,16 @@ fn party(cores: Option<CoreKind>) -> usize {
 struct Line([u8; 64]);
 
 impl Launch {
-    /// The state for a task of `blocks` blocks, each of which calls `lanes` kernels, all on vector cores.
-    pub fn new(blocks: u32, lanes: usize) -> Self {
-        Self::on(blocks, std::iter::repeat_n(Lane::Aiv0, lanes))
-    }
-
     /// The state for a task of `blocks` blocks, each of which calls a kernel on each of `lanes`.
-    pub fn on(blocks: u32, lanes: impl Iterator<Item = Lane>) -> Self {
+    pub fn on(blocks: u32, lanes: impl IntoIterator<Item = Lane>) -> Self {
         let mut barrier = Barrier::default();
-        for party in lanes.flat_map(|lane| [None, Some(lane.kind())]).map(party) {
+        for party in lanes.into_iter().flat_map(|lane| [None, Some(lane.kind())]).map(party) {
             barrier.unfinished[party] += u64::from(blocks);
         }
         Self { blocks, barrier: barrier.into(), released: Condvar::new(), cluster_memory: Mutex::default() }
     }
 
-    /// The task's number of blocks.
-    pub fn blocks(&self) -> u32 {
-        self.blocks
-    }
-
-    /// Whether a kernel waits at the barrier, and so for blocks that may not have started.
-    pub fn is_at_barrier(&self) -> bool {
-        self.waiting() > 0
-    }
-
-    /// How many kernels wait at the barrier.
+    /// How many kernels wait at the barrier, and so for blocks that may not have started.
     pub fn waiting(&self) -> u64 {
         self.barrier.lock().waiting.iter().sum()
     }

@@ -22,6 +22,7 @@
 
 mod args;
 mod cache;
+mod call;
 mod callable;
 mod compile;
 mod error;
@@ -41,6 +42,7 @@ pub mod worker;
 
 pub use args::{Args, Element, TensorArg};
 pub use argtape_abi::comm::{Until, Update};
+pub use call::call;
 pub use compile::{Build, Toolchain};
 pub use error::{Error, Result};
 pub use half::{bf16, f16};

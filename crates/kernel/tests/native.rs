@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use argtape_abi::{DType, DeviceAddr, Lane, TensorDescriptor, View};
-use argtape_kernel::{Error, Kernel, Launch, Toolchain, bf16, f16};
+use argtape_kernel::{Error, Kernel, Launch, Toolchain, bf16, call, f16};
 
 fn build(dir: &Path, name: &str, source: &str, flags: &str) -> Result<Kernel, Error> {
     let mut toolchain = Toolchain::default().with_flags(flags)?;
@@ -17,11 +17,11 @@ fn build(dir: &Path, name: &str, source: &str, flags: &str) -> Result<Kernel, Er
 fn run(kernel: &Kernel, words: &mut [u32], blocks: u32) {
     let view = View::contiguous(DType::Uint32, &[words.len() as u32]).unwrap();
     let tensor = TensorDescriptor::new(DeviceAddr(words.as_mut_ptr() as u64), view.bytes(), &view);
-    let launch = &Launch::new(blocks, 1);
+    let launch = &Launch::on(blocks, [Lane::Aiv1]);
     std::thread::scope(|scope| {
         for block in 0..blocks {
             // SAFETY: `words` is borrowed until the threads have ended.
-            scope.spawn(move || unsafe { kernel.call(launch, &[tensor], &[], block, Lane::Aiv1) }.unwrap());
+            scope.spawn(move || unsafe { call(kernel, launch, &[tensor], &[], block, Lane::Aiv1) }.unwrap());
         }
     });
 }
@@ -121,6 +121,6 @@ fn the_headers_conversions_agree_with_the_half_crate() {
 fn a_closures_panic_is_a_result() {
     let kernel = Kernel::from_fn(|args| assert!(args.tensor::<f32>(0).is_empty()));
     // SAFETY: there is no tensor.
-    let result = unsafe { kernel.call(&Launch::new(1, 1), &[], &[], 0, Lane::Aic) };
+    let result = unsafe { call(&kernel, &Launch::on(1, [Lane::Aic]), &[], &[], 0, Lane::Aic) };
     assert!(result.unwrap_err().to_string().contains("slot 0 is not a tensor"));
 }

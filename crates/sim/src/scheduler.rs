@@ -328,7 +328,7 @@ impl Runtime {
             let (start, result, end) = MutexGuard::unlocked(&mut state, || {
                 // SAFETY: the payload holds its buffers, and whoever added the kernel chose to run it.
                 let call = |kernel: &argtape_kernel::Kernel| unsafe {
-                    kernel.call(&job.launch, &payload.tensors, &payload.scalars, block, lane)
+                    argtape_kernel::call(kernel, &job.launch, &payload.tensors, &payload.scalars, block, lane)
                 };
                 let run = || job.kernels[lane as usize].as_ref().map_or(Ok(()), call);
                 let calls = CorePort::new(&**self, &self.link, &self.asleep, &job, block, lane);

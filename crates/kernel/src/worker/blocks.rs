@@ -12,6 +12,7 @@ use argtape_abi::{Lane, TensorDescriptor};
 use parking_lot::Mutex;
 
 use super::{Job, Outcome, fault, trap_word};
+use crate::call::enter;
 use crate::{Args, Error, Kernel, Launch, port};
 
 /// A block that takes this long may be spinning on a flag that a later block sets.
@@ -76,7 +77,7 @@ impl Task<'_> {
             on_refusal: |why: &str| self.fail(Outcome::Refused(why.into())),
         };
         // SAFETY: the views lie in open pages of the trial's regions, which outlive every call.
-        match port::serving(&alone, || unsafe { kernel.enter(&args, unused_slot) }) {
+        match port::serving(&alone, || unsafe { enter(kernel, &args, unused_slot) }) {
             Ok(()) => {}
             Err(Error::Panicked(message)) if args.asked_for_more.load(SeqCst) => {
                 self.fail(Outcome::AskedForMore(message))
@@ -127,7 +128,7 @@ impl Task<'_> {
                     return;
                 }
                 *together =
-                    self.launch.is_at_barrier() || seen.1.elapsed() > STALL && next.load(SeqCst) == taken;
+                    self.launch.waiting() > 0 || seen.1.elapsed() > STALL && next.load(SeqCst) == taken;
             }
             (1..order.len().min(MAX_BLOCKS_AT_ONCE))
                 .take_while(|_| next.load(SeqCst) < order.len())

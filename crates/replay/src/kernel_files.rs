@@ -1,16 +1,16 @@
-//! A folder of kernels.
+//! Finds kernels in a folder or a config, and builds each for the chip and the core that ran it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use argtape_abi::{CoreKind, FuncId};
+use argtape_abi::{CoreKind, FuncId, Platform};
 use argtape_interop::pypto::{BuildFolder, KernelConfig, ListedKernel};
 use argtape_kernel::{Error as KernelError, Kernel, Target, Toolchain};
-use argtape_model::{Capture, Error as FileError, KernelRef, Run, text};
+use argtape_model::{self as model, Capture, Error as FileError, KernelRef, Run, text};
 use rayon::prelude::*;
 
-use crate::{Error, Kernels, Result, open_kernel};
+use crate::{Error, Kernels, Result};
 
 /// Where simpler's examples and pypto keep kernels, below their folder.
 const KERNEL_FOLDERS: [&str; 5] = ["kernels", "kernels/aic", "kernels/aiv", "aic", "aiv"];
@@ -25,17 +25,55 @@ struct Source<'a> {
     runs: Vec<Option<&'a Run>>,
 }
 
-impl Kernels {
-    /// The kernels that a `kernel_config.py` in `folder` lists. Without one, the files that are named by a func id or a
-    /// kernel's name in `capture`, such as `3.c`, `func_3.so` or `softmax.cpp`; and before them, the kernels of a
-    /// `callable.bin` there.
-    pub fn in_folder(folder: &Path, capture: &Capture, toolchain: &Toolchain) -> Result<Self> {
-        let build = BuildFolder::new(folder);
-        let configs = build.kernel_configs();
-        if let [(None, only)] = &configs[..] {
-            return Self::of_config(only, capture, toolchain);
+/// The kernel in `path`, as `func` of `capture`. With [`Toolchain::simpler`], it is built for the chip and the kind
+/// of core that ran it, unless the toolchain's target says otherwise.
+pub fn open_kernel(
+    path: &Path,
+    func: &KernelRef,
+    capture: &Capture,
+    toolchain: &Toolchain,
+) -> Result<Kernel> {
+    let mut toolchain = toolchain.clone();
+    let target = &mut toolchain.target;
+    for run in capture.runs().iter().filter(|_| toolchain.simpler.is_some()) {
+        target.platform = target.platform.or_else(|| platform_of(run));
+        if target.core.is_none() {
+            target.core = core_of(func, run)?;
         }
-        if !configs.is_empty() {
+    }
+    Ok(Kernel::open_with(path, &toolchain)?)
+}
+
+fn core_of(func: &KernelRef, run: &Run) -> Result<Option<CoreKind>> {
+    let meta = run.meta();
+    let is_it = |id: FuncId| func.names(id, meta);
+    let listed = meta.kernels.iter().find_map(|(&id, kernel)| kernel.core.filter(|_| is_it(id)));
+    if listed.is_some() {
+        return Ok(listed);
+    }
+    Ok(run.tasks()?.peek_all().find_map(|task| match task.kernels {
+        model::Kernels::Placed(lanes) => lanes.iter().find(|&(_, id)| is_it(id)).map(|(lane, _)| lane.kind()),
+        model::Kernels::Listed([Some(first), _, Some(_)]) if is_it(first) => Some(CoreKind::Aic),
+        model::Kernels::Listed([_, second, third]) => {
+            second.into_iter().chain(third).any(is_it).then_some(CoreKind::Aiv)
+        }
+        _ => None,
+    }))
+}
+
+fn platform_of(run: &Run) -> Option<Platform> {
+    run.meta().platform.as_ref()?.parse().ok()
+}
+
+/// The kernels that a `kernel_config.py` in `folder` lists. Without one, the files that are named by a func id or a
+/// kernel's name in `capture`, such as `3.c`, `func_3.so` or `softmax.cpp`; and before them, the kernels of a
+/// `callable.bin` there.
+pub fn kernels_in_folder(folder: &Path, capture: &Capture, toolchain: &Toolchain) -> Result<Kernels> {
+    let build = BuildFolder::new(folder);
+    match &build.kernel_configs()[..] {
+        [] => kernels_by_name(folder, capture, toolchain),
+        [(None, only)] => kernels_of_config(only, capture, toolchain),
+        _ => {
             let mut programs = BTreeMap::<PathBuf, Vec<&Run>>::new();
             for run in capture.runs() {
                 if let Some(config) = build.kernel_config_for(run.path()) {
@@ -46,44 +84,45 @@ impl Kernels {
             for (config, runs) in programs {
                 sources.extend(listed(&config, &runs, toolchain)?);
             }
-            return build_most(folder, sources, toolchain);
+            build_most(folder, sources, toolchain)
         }
-
-        let mut kernels = Self::new();
-        let callable = folder.join("callable.bin");
-        let mut files = named_files(&[folder.into()], capture)?;
-        if callable.is_file() {
-            kernels.extend(Kernel::open_callable(callable, toolchain)?);
-        } else if files.is_empty() {
-            let below: Vec<PathBuf> =
-                KERNEL_FOLDERS.iter().map(|name| folder.join(name)).filter(|it| it.is_dir()).collect();
-            files = named_files(&below, capture)?;
-        }
-        if files.is_empty() && kernels.funcs().next().is_none() {
-            let reason =
-                "no file there is named by a func id or a kernel of the capture, as 3.c or softmax.so is";
-            return Err(FileError::invalid(folder, reason).into());
-        }
-        let built: Vec<_> = files
-            .par_iter()
-            .map(|(func, file)| open_kernel(file, &KernelRef::Id(*func), capture, toolchain))
-            .collect();
-        for ((func, _), kernel) in files.into_iter().zip(built) {
-            kernels.insert_for(None, func, kernel?);
-        }
-        Ok(kernels)
     }
+}
 
-    /// The kernels of `capture` that the `kernel_config.py` at `path` lists. The file is not run.
-    ///
-    /// One that does not build for a CPU is left out, which a replay then says; it is an error if none does.
-    pub fn of_config(path: &Path, capture: &Capture, toolchain: &Toolchain) -> Result<Self> {
-        let mut sources = listed(path, &Vec::from_iter(capture.runs()), toolchain)?;
-        for source in &mut sources {
-            source.runs = vec![None];
-        }
-        build_most(path, sources, toolchain)
+fn kernels_by_name(folder: &Path, capture: &Capture, toolchain: &Toolchain) -> Result<Kernels> {
+    let mut kernels = Kernels::new();
+    let callable = folder.join("callable.bin");
+    let mut files = named_files(&[folder.into()], capture)?;
+    if callable.is_file() {
+        kernels.extend(Kernel::open_callable(callable, toolchain)?);
+    } else if files.is_empty() {
+        let below: Vec<PathBuf> =
+            KERNEL_FOLDERS.iter().map(|name| folder.join(name)).filter(|it| it.is_dir()).collect();
+        files = named_files(&below, capture)?;
     }
+    if files.is_empty() && kernels.funcs().next().is_none() {
+        let reason =
+            "no file there is named by a func id or a kernel of the capture, as 3.c or softmax.so is";
+        return Err(FileError::invalid(folder, reason).into());
+    }
+    let build = |(func, file): (FuncId, PathBuf)| {
+        (func, open_kernel(&file, &KernelRef::Id(func), capture, toolchain))
+    };
+    for (func, kernel) in files.into_par_iter().map(build).collect::<Vec<_>>() {
+        kernels.insert_for(None, func, kernel?);
+    }
+    Ok(kernels)
+}
+
+/// The kernels of `capture` that the `kernel_config.py` at `path` lists. The file is not run.
+///
+/// One that does not build for a CPU is left out, which a replay then says; it is an error if none does.
+pub fn kernels_of_config(path: &Path, capture: &Capture, toolchain: &Toolchain) -> Result<Kernels> {
+    let mut sources = listed(path, &Vec::from_iter(capture.runs()), toolchain)?;
+    for source in &mut sources {
+        source.runs = vec![None];
+    }
+    build_most(path, sources, toolchain)
 }
 
 /// The entries of a config that `runs` use.
@@ -97,7 +136,7 @@ fn listed<'a>(path: &Path, runs: &[&'a Run], toolchain: &Toolchain) -> Result<Ve
         let mut target = toolchain.target.clone();
         target.core = kernel.core.or(target.core);
         target.runtime = target.runtime.or_else(|| config.runtime.clone());
-        target.platform = target.platform.or_else(|| runs.first()?.meta().platform.as_ref()?.parse().ok());
+        target.platform = target.platform.or_else(|| platform_of(runs.first()?));
         target
     };
     let source = |kernel: ListedKernel| Source {
@@ -169,33 +208,29 @@ fn build_most(origin: &Path, sources: Vec<Source<'_>>, toolchain: &Toolchain) ->
     Err(errors.into_iter().min_by_key(|error| !needs_simpler(error)).unwrap_or_else(unrelated))
 }
 
-fn named_files(folders: &[PathBuf], capture: &Capture) -> Result<Vec<(FuncId, PathBuf)>> {
-    let mut files = Vec::new();
+fn named_files(folders: &[PathBuf], capture: &Capture) -> Result<BTreeMap<FuncId, PathBuf>> {
+    let mut found = BTreeMap::new();
     for folder in folders {
         for entry in fs::read_dir(folder).map_err(FileError::io(folder))? {
-            files.push((folder, entry.map_err(FileError::io(folder))?.path()));
-        }
-    }
-    let mut found = BTreeMap::<FuncId, PathBuf>::new();
-    for (folder, file) in files {
-        let Some(stem) = file.file_stem().filter(|_| Kernel::is_kernel_file(&file)) else { continue };
-        let stem = stem.to_string_lossy().into_owned();
-        let bare = ["func_", "func", "kernel_", "lib"].iter().find_map(|prefix| stem.strip_prefix(prefix));
-        let numbered = stem.split(['_', '-']).next().filter(|start| start.parse::<FuncId>().is_ok());
-        let readings =
-            [Some(&*stem), bare, numbered].into_iter().flatten().filter_map(|name| name.parse().ok());
-        for func in readings
-            .map(|func: KernelRef| func.funcs_in(capture))
-            .find(|ids| !ids.is_empty())
-            .unwrap_or_default()
-        {
-            if let Some(other) = found.insert(func, file.clone()) {
-                let mut both = [other, file].map(|file| text::name(&file.display().to_string()));
-                both.sort();
-                let reason = format!("both {} and {} stand for func {func}; keep one", both[0], both[1]);
-                return Err(FileError::invalid(folder, reason).into());
+            let file = entry.map_err(FileError::io(folder))?.path();
+            for func in funcs_named_by(&file, capture).unwrap_or_default() {
+                if let Some(other) = found.insert(func, file.clone()) {
+                    let mut both = [other, file].map(|file| text::name(&file.display().to_string()));
+                    both.sort();
+                    let reason = format!("both {} and {} stand for func {func}; keep one", both[0], both[1]);
+                    return Err(FileError::invalid(folder, reason).into());
+                }
             }
         }
     }
-    Ok(found.into_iter().collect())
+    Ok(found)
+}
+
+/// By the first reading of a kernel file's name that fits any func.
+fn funcs_named_by(file: &Path, capture: &Capture) -> Option<BTreeSet<FuncId>> {
+    let stem = file.file_stem().filter(|_| Kernel::is_kernel_file(file))?.to_string_lossy();
+    let bare = ["func_", "func", "kernel_", "lib"].iter().find_map(|prefix| stem.strip_prefix(prefix));
+    let numbered = stem.split(['_', '-']).next().filter(|start| start.parse::<FuncId>().is_ok());
+    let readings = [Some(&*stem), bare, numbered].into_iter().flatten().filter_map(|name| name.parse().ok());
+    readings.map(|func: KernelRef| func.funcs_in(capture)).find(|funcs| !funcs.is_empty())
 }
