@@ -83,6 +83,11 @@ impl Worker {
         Ok(outcomes)
     }
 
+    /// The same for one job.
+    pub fn run_one(&mut self, job: &Job) -> Result<Outcome> {
+        Ok(self.run(&[job])?.remove(0))
+    }
+
     /// Of a job with a [`Watch`] that has just run: the kernel that was caught, and its stack, the innermost call first.
     pub fn stack(&self, job: &Job) -> Option<(Kernel, Vec<Frame>)> {
         self.shared.header().watch_result.frames(job)
@@ -127,23 +132,13 @@ impl Worker {
                     self.servers.drain(..self.servers.len().saturating_sub(MAX_SERVERS));
                     return Ok(outcomes);
                 }
-                Some(Event::Ended(index, outcome)) => outcomes.get_mut(index).map_or((), |at| *at = outcome),
+                Some(Event::Ended(index, outcome)) if index < jobs.len() => outcomes[index] = outcome,
+                Some(Event::Ended(..)) => {}
                 Some(Event::Refused(index, message)) => return Err(load_error(&batch.load, index, message)),
                 None if (self.cancelled)() => return Err(Error::Worker("was interrupted".into())),
                 None => {
-                    let mut chunk = [0; 4096];
-                    match server.socket.read(&mut chunk) {
-                        Ok(len @ 1..) => received.extend_from_slice(&chunk[..len]),
-                        Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                            if server.has_died() {
-                                break server.cause_of_death(header);
-                            }
-                            if self.has_hung(&mut seen) {
-                                break Outcome::Timeout;
-                            }
-                        }
-                        _ => break server.cause_of_death(header),
+                    if let Some(lost) = self.receive(&mut server, &mut received, &mut seen) {
+                        break lost;
                     }
                 }
             }
@@ -164,6 +159,27 @@ impl Worker {
                 }
                 None => Error::Worker(format!("did not start: {lost}")),
             }),
+        }
+    }
+
+    /// Waits a moment for more bytes from the server. If it has died or hung, returns which.
+    fn receive(
+        &self,
+        server: &mut ServerHandle,
+        received: &mut Vec<u8>,
+        seen: &mut (u64, Instant),
+    ) -> Option<Outcome> {
+        let mut chunk = [0; 4096];
+        match server.socket.read(&mut chunk).map_err(|error| error.kind()) {
+            Ok(len @ 1..) => {
+                received.extend_from_slice(&chunk[..len]);
+                None
+            }
+            Err(io::ErrorKind::Interrupted) => None,
+            Err(io::ErrorKind::WouldBlock) if !server.has_died() => {
+                self.has_hung(seen).then_some(Outcome::Timeout)
+            }
+            _ => Some(server.cause_of_death(self.shared.header())),
         }
     }
 

@@ -18,32 +18,32 @@ use super::{Fault, Fill, Spot};
 const MAX_OPENED_PAGES: usize = 24_576;
 const SIGNAL_STACK_BYTES: usize = 1 << 16;
 
-struct Watched {
+struct Guarded {
     bytes: Range<u64>,
     reserved: Range<u64>,
 }
 
-struct Watch {
+struct Guard {
     /// The address of the [`Header`], which stays mapped while the process lives.
     header: usize,
     fill: Option<Fill>,
-    regions: Vec<Watched>,
+    regions: Vec<Guarded>,
     /// Region and page. Its capacity is reserved, so the handler never allocates.
     opened: Vec<(usize, u64)>,
 }
 
 /// No thread holds this while it runs a kernel, so the handler cannot find it taken by its own.
-static WATCH: Mutex<Watch> =
-    Mutex::new(Watch { header: 0, fill: None, regions: Vec::new(), opened: Vec::new() });
+static GUARD: Mutex<Guard> =
+    Mutex::new(Guard { header: 0, fill: None, regions: Vec::new(), opened: Vec::new() });
 
-fn watch() -> MutexGuard<'static, Watch> {
-    WATCH.lock().unwrap_or_else(PoisonError::into_inner)
+fn guard() -> MutexGuard<'static, Guard> {
+    GUARD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) fn install(header: &Header) {
-    let mut watch = watch();
-    watch.header = ptr::from_ref(header) as usize;
-    watch.opened.reserve(MAX_OPENED_PAGES);
+    let mut guard = guard();
+    guard.header = ptr::from_ref(header) as usize;
+    guard.opened.reserve(MAX_OPENED_PAGES);
     handle(&[libc::SIGSEGV, libc::SIGBUS], on_fault);
 }
 
@@ -65,9 +65,9 @@ pub(super) fn handle(
 
 /// Opens the page at `addr` as an access to it would. Returns whether it is a page of a region.
 pub(super) fn open_page(addr: u64) -> bool {
-    let mut watch = watch();
-    let region = watch.regions.iter().position(|it| it.reserved.contains(&addr));
-    region.and_then(|region| watch.open(region, addr)).is_some()
+    let mut guard = guard();
+    let region = guard.region_at(addr);
+    region.and_then(|region| guard.open(region, addr)).is_some()
 }
 
 /// Runs `work` with a stack for the handler, which it needs when a kernel has used up the thread's.
@@ -84,15 +84,15 @@ pub(super) fn with_signal_stack<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Runs `kernel` on `regions`, and adds to them the pages that it made the handler open.
-pub(super) fn watching<T>(regions: &mut [Placed], fill: Fill, kernel: impl FnOnce() -> T) -> T {
-    let mut before = watch();
+pub(super) fn guarding<T>(regions: &mut [Placed], fill: Fill, kernel: impl FnOnce() -> T) -> T {
+    let mut before = guard();
     before.fill = Some(fill);
     before
         .regions
-        .extend(regions.iter().map(|it| Watched { bytes: it.bytes.clone(), reserved: it.reserved() }));
+        .extend(regions.iter().map(|it| Guarded { bytes: it.bytes.clone(), reserved: it.reserved() }));
     drop(before);
     let result = kernel();
-    let mut after = watch();
+    let mut after = guard();
     after.regions.clear();
     after.opened.drain(..).for_each(|(region, page)| regions[region].adopt(page));
     result
@@ -108,7 +108,11 @@ pub(super) fn canaries(
     [(pages.start..start, slack), (start..end, gaps), (end..pages.end, slack)]
 }
 
-impl Watch {
+impl Guard {
+    fn region_at(&self, addr: u64) -> Option<usize> {
+        self.regions.iter().position(|region| region.reserved.contains(&addr))
+    }
+
     fn open(&mut self, region: usize, addr: u64) -> Option<()> {
         let bytes = &self.regions[region].bytes;
         let page = memory::pages_of(&(addr..addr + 1));
@@ -139,24 +143,24 @@ pub(super) extern "C" fn on_fault(signal: i32, info: *mut libc::siginfo_t, conte
     // SAFETY: the system passes both, and a fault's information has an address.
     let (code, addr, (write, fetch)) =
         unsafe { ((*info).si_code, (*info).si_addr() as u64, kind_of_access(&*context)) };
-    let mut watch = watch();
+    let mut guard = guard();
     if code > 0 {
         let addr = (code != libc::SI_KERNEL).then_some(addr);
-        let region = addr.and_then(|addr| watch.regions.iter().position(|it| it.reserved.contains(&addr)));
+        let region = addr.and_then(|addr| guard.region_at(addr));
         let place = region.zip(addr);
         if signal == libc::SIGSEGV
             && !fetch
-            && place.and_then(|(region, addr)| watch.open(region, addr)).is_some()
+            && place.and_then(|(region, addr)| guard.open(region, addr)).is_some()
         {
             return;
         }
-        let offset = |region: usize, addr: u64| addr.wrapping_sub(watch.regions[region].bytes.start) as i64;
+        let offset = |region: usize, addr: u64| addr.wrapping_sub(guard.regions[region].bytes.start) as i64;
         let spot = place.map(|(region, addr)| Spot { region, offset: offset(region, addr) });
-        // SAFETY: see `Watch::header`.
-        unsafe { &*(watch.header as *const Header) }.set_fault(Fault { addr, write: addr.and(write), spot });
+        // SAFETY: see `Guard::header`.
+        unsafe { &*(guard.header as *const Header) }.set_fault(Fault { addr, write: addr.and(write), spot });
     }
     // The first fault is the one to report.
-    mem::forget(watch);
+    mem::forget(guard);
     // SAFETY: the signal is delivered again as the handler returns, and ends the process.
     unsafe {
         libc::signal(signal, libc::SIG_DFL);

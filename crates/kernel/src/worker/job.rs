@@ -167,7 +167,7 @@ impl Argument {
     }
 
     /// Its kept bytes, unless `input` takes their place.
-    pub fn kept(&self) -> Option<&Kept> {
+    pub(super) fn kept(&self) -> Option<&Kept> {
         self.kept.as_ref().filter(|_| self.input.is_none())
     }
 
@@ -175,6 +175,24 @@ impl Argument {
     pub fn span(&self) -> Range<u64> {
         let span = self.view.span();
         self.first..self.first + (span.end - span.start)
+    }
+
+    /// Whether the two lie in one region, with spans that overlap.
+    pub(super) fn meets(&self, other: &Self) -> bool {
+        self.region == other.region
+            && self.span().start < other.span().end
+            && other.span().start < self.span().end
+    }
+
+    /// The address from which its view's offsets count, if its region starts at `start`. It may wrap below 0.
+    pub(super) fn base(&self, start: u64) -> u64 {
+        (start + self.first).wrapping_sub(self.view.span().start)
+    }
+
+    /// Where its elements then lie, in logical order.
+    pub(super) fn runs(&self, start: u64) -> impl Iterator<Item = Range<u64>> + use<> {
+        let base = self.base(start);
+        self.view.runs().map(move |run| base.wrapping_add(run.start)..base.wrapping_add(run.end))
     }
 }
 
@@ -303,30 +321,30 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Returned | Self::Varied { .. } | Self::Strayed { .. } => f.write_str("it returned"),
-            Self::Signal { signal, .. } => {
-                let names = [
-                    (libc::SIGSEGV, "SIGSEGV"),
-                    (libc::SIGBUS, "SIGBUS"),
-                    (libc::SIGABRT, "SIGABRT"),
-                    (libc::SIGFPE, "SIGFPE"),
-                    (libc::SIGILL, "SIGILL"),
-                    (libc::SIGTRAP, "SIGTRAP"),
-                    (libc::SIGKILL, "SIGKILL"),
-                    (libc::SIGTERM, "SIGTERM"),
-                ];
-                match names.iter().find(|(number, _)| number == signal) {
-                    Some((_, name)) => f.write_str(name),
-                    None => {
-                        // SAFETY: strsignal returns a C string for any number, read here at once.
-                        let words = unsafe { CStr::from_ptr(libc::strsignal(*signal)) }.to_string_lossy();
-                        write!(f, "signal {signal} ({words})")
-                    }
-                }
-            }
+            Self::Signal { signal, .. } => f.write_str(&signal_name(*signal)),
             Self::Exited(code) => write!(f, "it called exit({code})"),
             Self::Panicked(message) | Self::AskedForMore(message) => write!(f, "it panicked: {message}"),
             Self::Timeout => f.write_str("it ran out of time"),
             Self::Refused(cause) => f.write_str(cause),
         }
     }
+}
+
+fn signal_name(signal: i32) -> String {
+    let name = match signal {
+        libc::SIGSEGV => "SIGSEGV",
+        libc::SIGBUS => "SIGBUS",
+        libc::SIGABRT => "SIGABRT",
+        libc::SIGFPE => "SIGFPE",
+        libc::SIGILL => "SIGILL",
+        libc::SIGTRAP => "SIGTRAP",
+        libc::SIGKILL => "SIGKILL",
+        libc::SIGTERM => "SIGTERM",
+        _ => {
+            // SAFETY: strsignal returns a C string for any number, read here at once.
+            let words = unsafe { CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy();
+            return format!("signal {signal} ({words})");
+        }
+    };
+    name.into()
 }

@@ -244,14 +244,13 @@ fn mappings<'a>(start: u64, tensors: impl Iterator<Item = &'a Argument> + Clone)
     let mut found = Vec::new();
     for (tensor, kept) in tensors.clone().filter_map(|tensor| Some((tensor, tensor.kept()?))) {
         let span = tensor.span();
-        let meets = |other: &&Argument| other.span().start < span.end && span.start < other.span().end;
         let first = start + span.start;
         let pages = first.next_multiple_of(page())..(start + span.end) & !(page() - 1);
         let is_dense = tensor.view.runs().nth(1).is_none();
         if is_dense
             && first % page() == kept.start
             && !pages.is_empty()
-            && tensors.clone().filter(meets).count() == 1
+            && tensors.clone().filter(|other| tensor.meets(other)).count() == 1
         {
             found.push((Mapping { kept: kept.id, from: pages.start - first, pages }, kept));
         }
@@ -269,7 +268,7 @@ fn touched_pages<'a>(start: u64, tensors: impl Iterator<Item = &'a Argument>) ->
             runs.push(pages_of(&(start + span.start..start + span.end)));
             continue;
         }
-        let shift = (start + tensor.first).wrapping_sub(tensor.view.span().start);
+        let shift = tensor.base(start);
         for run in tensor.view.footprint().runs() {
             let run = pages_of(&(run.start.wrapping_add(shift)..run.end.wrapping_add(shift)));
             match runs.last_mut() {

@@ -16,7 +16,7 @@ use super::blocks::Task;
 use super::memory::Pool;
 use super::trial::Memory;
 use super::watch::{self, Watcher};
-use super::wire::{self, Batch, Event};
+use super::wire::{self, Batch, Event, Source};
 use super::{Job, Outcome, Shared, fault};
 use crate::library::Library;
 use crate::{Error, Kernel, Launch};
@@ -27,8 +27,8 @@ struct Server<'a> {
     kernels: Vec<Kernel>,
     /// The sets of kernels whose blocks were seen to wait for each other.
     together: BTreeSet<[Option<usize>; 3]>,
-    /// Whether faults are handled: only in a process of our own.
-    watched: bool,
+    /// True only in a process of our own.
+    handles_faults: bool,
     tell: &'a (dyn Fn(&Event) + Sync),
     stopped: &'a AtomicBool,
 }
@@ -73,10 +73,16 @@ pub(super) fn serve_once(batch: Batch<'_>, memory: File) -> io::Result<()> {
     server.run_batch(batch).map(drop)
 }
 
+fn load(source: &Source) -> Result<Kernel, Error> {
+    let kernel = Kernel::native(Library::inspect(&source.name(), Path::new(&source.path))?);
+    kernel.load()?;
+    Ok(kernel)
+}
+
 impl<'a> Server<'a> {
-    fn new(memory: File, watched: bool, tell: &'a (dyn Fn(&Event) + Sync)) -> io::Result<Self> {
+    fn new(memory: File, handles_faults: bool, tell: &'a (dyn Fn(&Event) + Sync)) -> io::Result<Self> {
         let shared = Shared::attach(memory)?;
-        if watched {
+        if handles_faults {
             fault::install(shared.header());
         }
         Ok(Self {
@@ -84,7 +90,7 @@ impl<'a> Server<'a> {
             pool: Pool::default(),
             kernels: Vec::new(),
             together: BTreeSet::new(),
-            watched,
+            handles_faults,
             tell,
             stopped: &NEVER_STOPPED,
         })
@@ -95,9 +101,7 @@ impl<'a> Server<'a> {
         self.shared.follow(batch.shared_bytes)?;
         for (index, source) in batch.load.iter().enumerate() {
             self.shared.header().set_loading(index);
-            let library = Library::inspect(&source.name(), Path::new(&source.path));
-            let kernel = library.map(Kernel::native);
-            match kernel.and_then(|kernel| kernel.load().map(|()| kernel)) {
+            match load(source) {
                 Ok(kernel) => self.kernels.push(kernel),
                 Err(error) => {
                     let message =
@@ -143,30 +147,26 @@ impl<'a> Server<'a> {
                     break;
                 }
             };
-            let tensors = &memory.descriptors();
-            let launch = Launch::on(job.blocks, kernels.iter().map(|(lane, _)| *lane));
-            let kernels = &kernels;
-            let order = trial.order;
             let task = Task {
                 job,
-                kernels,
-                tensors,
-                order,
-                launch,
+                kernels: &kernels,
+                tensors: &memory.descriptors(),
+                order: trial.order,
+                launch: Launch::on(job.blocks, kernels.iter().map(|(lane, _)| *lane)),
                 on_failure: &end,
                 failed: false.into(),
                 stopped: self.stopped,
             };
             let mut together = self.together.contains(&lanes);
             let beat = header.begin_call();
-            let returned = if !self.watched {
-                task.run(&mut together)
+            let run = || task.run(&mut together);
+            let returned = if !self.handles_faults {
+                run()
             } else if job.watch.is_some() {
                 let watcher = Watcher::new(job, &memory.regions, trial.fill);
-                let run = || watch::watching(watcher, header, || task.run(&mut together));
-                fault::watching(&mut memory.regions, trial.fill, run)
+                fault::guarding(&mut memory.regions, trial.fill, || watch::watching(watcher, header, run))
             } else {
-                fault::watching(&mut memory.regions, trial.fill, || task.run(&mut together))
+                fault::guarding(&mut memory.regions, trial.fill, run)
             };
             if !header.end_call(beat) || self.stopped.load(SeqCst) {
                 return false;

@@ -68,13 +68,7 @@ impl<'a> Memory<'a> {
         }
         memory.restore(data);
         let overlaps = |slot: usize, input: &Argument| {
-            let meets = |other: &Argument| {
-                other.span().start < input.span().end && input.span().start < other.span().end
-            };
-            job.tensors
-                .iter()
-                .enumerate()
-                .any(|(n, other)| n != slot && other.region == input.region && meets(other))
+            job.tensors.iter().enumerate().any(|(n, other)| n != slot && input.meets(other))
         };
         let shared: Vec<_> = memory.inputs().filter(|&(slot, input)| overlaps(slot, input)).collect();
         if !shared.is_empty() {
@@ -93,11 +87,6 @@ impl<'a> Memory<'a> {
         self.job.tensors.iter().enumerate().filter(|(_, tensor)| tensor.result.is_none())
     }
 
-    /// The address from which the tensor's start offset counts.
-    fn base(&self, tensor: &Argument) -> u64 {
-        (self.regions[tensor.region].bytes.start + tensor.first).wrapping_sub(tensor.view.span().start)
-    }
-
     /// The tensor's bytes before the task, and whatever follows them.
     fn input<'d>(&'d self, tensor: &Argument, data: &'d [u8]) -> Option<&'d [u8]> {
         match tensor.kept() {
@@ -108,11 +97,10 @@ impl<'a> Memory<'a> {
 
     /// Visits the tensor's memory in logical order, each run with its place in the payload. Mapped pages are left out.
     fn each_run(&self, tensor: &Argument, mut visit: impl FnMut(&mut [u8], Range<usize>)) {
-        let base = self.base(tensor);
+        let region = &self.regions[tensor.region];
+        let mappings = region.mappings();
         let mut at = 0;
-        let mappings = self.regions[tensor.region].mappings();
-        for run in tensor.view.runs() {
-            let run = base.wrapping_add(run.start)..base.wrapping_add(run.end);
+        for run in tensor.runs(region.bytes.start) {
             if mappings.is_empty() {
                 self.in_windows(run.clone(), at, &mut visit);
             } else {
@@ -160,10 +148,15 @@ impl<'a> Memory<'a> {
     }
 
     pub fn descriptors(&self) -> Vec<TensorDescriptor> {
-        let describe =
-            |it: &Argument| TensorDescriptor::new(DeviceAddr(self.base(it)), it.buffer_bytes, &it.view);
-        let layout = self.job.layout.unwrap_or_default();
-        self.job.tensors.iter().map(|tensor| layout.apply(describe(tensor))).collect()
+        let describe = |tensor: &Argument| {
+            let base = DeviceAddr(tensor.base(self.regions[tensor.region].bytes.start));
+            self.job.layout.unwrap_or_default().apply(TensorDescriptor::new(
+                base,
+                tensor.buffer_bytes,
+                &tensor.view,
+            ))
+        };
+        self.job.tensors.iter().map(describe).collect()
     }
 
     fn outputs(&self) -> impl Iterator<Item = (usize, &'a Argument, usize)> + use<'a> {

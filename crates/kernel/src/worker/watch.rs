@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+use rangemap::RangeSet;
 use rustix::mm::{MprotectFlags, mprotect};
 
 use super::memory::{Placed, page, pages_of};
@@ -71,41 +72,10 @@ unsafe fn byte_at(addr: u64) -> u8 {
     unsafe { (addr as *const u8).read_volatile() }
 }
 
-/// Sorted ranges that do not touch.
-struct Ranges(Vec<Range<u64>>);
-
-impl Ranges {
-    fn of_views<'a>(region: &Placed, tensors: impl Iterator<Item = &'a Argument>) -> Self {
-        let mut runs = Vec::new();
-        for tensor in tensors {
-            let base = (region.bytes.start + tensor.first).wrapping_sub(tensor.view.span().start);
-            runs.extend(
-                tensor.view.runs().map(|run| base.wrapping_add(run.start)..base.wrapping_add(run.end)),
-            );
-        }
-        runs.sort_unstable_by_key(|run| run.start);
-        runs.dedup_by(|next, last| {
-            let joins = next.start <= last.end;
-            if joins {
-                last.end = last.end.max(next.end);
-            }
-            joins
-        });
-        Self(runs)
-    }
-
-    /// The first that ends after `addr`.
-    fn from(&self, addr: u64) -> Option<&Range<u64>> {
-        self.0.get(self.0.partition_point(|range| range.end <= addr))
-    }
-
-    fn cover(&self, bytes: &Range<u64>) -> bool {
-        self.from(bytes.start).is_some_and(|range| range.start <= bytes.start && bytes.end <= range.end)
-    }
-
-    fn meet(&self, bytes: &Range<u64>) -> bool {
-        self.from(bytes.start).is_some_and(|range| range.start < bytes.end)
-    }
+/// The addresses of the tensors' elements.
+fn bytes_of<'a>(region: &Placed, tensors: impl IntoIterator<Item = &'a Argument>) -> RangeSet<u64> {
+    let runs = tensors.into_iter().flat_map(|tensor| tensor.runs(region.bytes.start));
+    runs.filter(|run| !run.is_empty()).collect()
 }
 
 /// Looks for the last store to at most 8 bytes.
@@ -150,7 +120,7 @@ impl Stores {
 
 /// Gives one stack's reads other bytes where they were not recorded.
 struct Reads {
-    views: Ranges,
+    views: RangeSet<u64>,
     /// For a pure output: its first byte, an element's size, and its poison. Else the bytes are those in no view.
     output: Option<(u64, u64, u8)>,
     nth: usize,
@@ -163,7 +133,7 @@ struct Reads {
 impl Reads {
     /// The byte's page must be open.
     fn is_unrecorded(&self, addr: u64) -> bool {
-        let is_in_view = self.views.cover(&(addr..addr + 1));
+        let is_in_view = self.views.contains(&addr);
         let Some((first, size, poison)) = self.output else { return !is_in_view };
         let start = addr - addr.wrapping_sub(first) % size;
         // SAFETY: only bytes of the open page are read.
@@ -213,7 +183,7 @@ pub(super) struct Watcher {
     search: Search,
     /// The region's pages, and those of them that were accessible at the start.
     pages: Range<u64>,
-    mapped: Ranges,
+    mapped: RangeSet<u64>,
     /// The pages that are open for this step.
     open: Vec<Range<u64>>,
     started: Instant,
@@ -236,7 +206,7 @@ impl Watcher {
             }
             Watch::ReadOutside { region: index, nth } => {
                 let region = regions.get(index)?;
-                let views = Ranges::of_views(region, job.tensors.iter().filter(|it| it.region == index));
+                let views = bytes_of(region, job.tensors.iter().filter(|it| it.region == index));
                 (region, reads(views, None, nth))
             }
             Watch::ReadOfOutput { slot, nth } => {
@@ -244,16 +214,14 @@ impl Watcher {
                 let region = regions.get(tensor.region)?;
                 let size = tensor.view.dtype().size() as u64;
                 let output = (region.bytes.start + tensor.first, size, fill.poison(slot));
-                (region, reads(Ranges::of_views(region, [tensor].into_iter()), Some(output), nth))
+                (region, reads(bytes_of(region, [tensor]), Some(output), nth))
             }
         };
-        let mut mapped = region.open().to_vec();
-        mapped.extend(region.mappings().iter().map(|mapping| mapping.pages.clone()));
-        mapped.sort_unstable_by_key(|pages| pages.start);
+        let kept = region.mappings().iter().map(|mapping| &mapping.pages);
         Some(Self {
             search,
             pages: pages_of(&region.bytes),
-            mapped: Ranges(mapped),
+            mapped: region.open().iter().chain(kept).cloned().collect(),
             open: Vec::with_capacity(MAX_OPEN),
             started: Instant::now(),
         })
@@ -263,8 +231,8 @@ impl Watcher {
         self.pages.contains(&page.start)
             && match &self.search {
                 Search::Stores(stores) => pages_of(&stores.bytes).contains(&page.start),
-                Search::Reads(reads) if reads.output.is_some() => reads.views.meet(page),
-                Search::Reads(reads) => !reads.views.cover(page),
+                Search::Reads(reads) if reads.output.is_some() => reads.views.overlaps(page),
+                Search::Reads(reads) => reads.views.get(&page.start).is_none_or(|view| view.end < page.end),
             }
     }
 
@@ -277,7 +245,7 @@ impl Watcher {
 
     /// Gives a page that no view touches its contents.
     fn map(&self, page: &Range<u64>) {
-        if !self.mapped.cover(page) && !fault::open_page(page.start) {
+        if !self.mapped.contains(&page.start) && !fault::open_page(page.start) {
             give_up();
         }
     }
@@ -286,7 +254,7 @@ impl Watcher {
         let each_page = |pages: Range<u64>| pages.step_by(page() as usize).map(page_at);
         let candidates = match &self.search {
             Search::Stores(stores) => vec![pages_of(&stores.bytes)],
-            Search::Reads(_) => self.mapped.0.clone(),
+            Search::Reads(_) => self.mapped.iter().cloned().collect(),
         };
         for page in candidates.into_iter().flat_map(each_page) {
             if matches!(self.search, Search::Stores(_)) || self.watches(&page) {
@@ -324,7 +292,7 @@ impl Watcher {
     }
 }
 
-/// Runs `kernel` and leaves in the header's trail what the job asks for. What it prints was seen before, and is dropped.
+/// Runs `kernel` and leaves in the header what the job asks for. What it prints was seen before, and is dropped.
 pub(super) fn watching<T>(mut armed: Option<Watcher>, header: &Header, kernel: impl FnOnce() -> T) -> T {
     HEADER.get_or_init(|| ptr::from_ref(header) as usize);
     if let Ok(nothing) = File::options().write(true).open("/dev/null") {
