@@ -48,10 +48,7 @@ impl<'a> ChainJudge<'a> {
             None => Ok(Self::Recorded(flow)),
             Some(Against::Capture(capture)) => {
                 let theirs = Box::new(Flow::of(counterpart(capture, &flow.run)?, progress)?);
-                let partners = Pairing::of(flow, &theirs, progress)?
-                    .pairs()
-                    .map(|[ours, theirs]| (ours, theirs))
-                    .collect();
+                let partners = Pairing::of(flow, &theirs, progress)?.pairs().map(Into::into).collect();
                 Ok(Self::Run { ours: flow, theirs, partners })
             }
             Some(Against::Goldens { goldens, .. }) => {

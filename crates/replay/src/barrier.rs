@@ -1,10 +1,10 @@
 //! A kernel is not called wrong for a barrier that its build for the CPU has dropped.
 
 use argtape_kernel::worker::{DroppedBarrier, Fill, Outcome, Trial};
-use argtape_render::reason::replay::Ground;
+use argtape_render::reason::replay::{Basis, Ground};
 
 use crate::Result;
-use crate::expected::Expected;
+use crate::expected::compare_values;
 use crate::ruling::{Ruling, Verdict};
 use crate::task_judge::TaskJudge;
 
@@ -35,7 +35,7 @@ impl TaskJudge<'_> {
         for (output, results) in self.case.tensors.iter().zip(upward.1.into_iter().zip(downward.1)) {
             let (Some(first), Some(second)) = results else { continue };
             let rule = self.case.users_rule(output).given(self.case.rounding(output));
-            if Expected::Values(first).rule_on(output, &rule, &second, None).verdict.is_bad() {
+            if compare_values(Basis::Trusted, output.slot, &rule, [&second, &first], None).verdict.is_bad() {
                 return Ok(true);
             }
         }

@@ -3,18 +3,16 @@
 //! That is measured: the task is computed again with every input value one step off. What a wrong element then moves
 //! by, over the size of a step, is the size of its terms.
 
-use argtape_abi::DType;
+use argtape_abi::{DType, Slot};
 use argtape_numeric::{Array, Comparison, Deviation, Rounding};
 
 use crate::Result;
+use crate::computation::{Computation, Tensors};
 
 /// An error above this share of the largest term that the inputs can make is not worth measuring.
 const SMALL: f64 = 1e-3;
 /// The steps that rounding may add up to even where the shapes show no sum.
 const FEWEST_STEPS: f64 = 4.0;
-
-/// Inputs, each with its slot.
-pub(crate) type Tensors = Vec<(usize, Array)>;
 
 /// Whether the values of this dtype are rounded, and are each one word whose neighbours are the next values.
 pub(crate) fn can_nudge(dtype: DType) -> bool {
@@ -36,19 +34,23 @@ fn nudged(array: &Array) -> Result<Array> {
 }
 
 /// `rounding` with the size of the terms behind the elements that `failed`; `None` if that cannot explain them.
-/// `compute` gives the output, which was `computed`, with some of the `inputs` replaced.
+/// `computed` is the output in `slot`.
 pub(crate) fn measure(
     mut rounding: Rounding,
     failed: &Comparison,
-    inputs: &Tensors,
+    slot: Slot,
     computed: &Array,
-    mut compute: impl FnMut(Tensors) -> Result<Option<Array>>,
+    computation: &mut dyn Computation,
 ) -> Result<Option<Rounding>> {
+    if !failed.rule.is_auto() || failed.non_finite > 0 || failed.mismatches.is_empty() {
+        return Ok(None);
+    }
+    let inputs = computation.float_inputs()?;
     let ranges = inputs.iter().filter_map(|(_, input)| input.stats().range());
     let largest = ranges.map(|(low, high)| high.max(-low)).fold(0.0, f64::max);
     let is_small =
         failed.max_abs.as_ref().is_some_and(|error| error.abs <= SMALL * largest * largest.max(1.0));
-    if !failed.rule.is_auto() || failed.non_finite > 0 || failed.mismatches.is_empty() || !is_small {
+    if !is_small {
         return Ok(None);
     }
     let mut dtypes: Vec<DType> = inputs.iter().map(|(_, input)| input.dtype()).collect();
@@ -58,7 +60,8 @@ pub(crate) fn measure(
     for dtype in dtypes {
         let of_dtype = inputs.iter().filter(|(_, input)| input.dtype() == dtype);
         let moved: Result<Tensors> = of_dtype.map(|(slot, input)| Ok((*slot, nudged(input)?))).collect();
-        let Some(moved) = compute(moved?)? else { continue };
+        let results = computation.with_inputs(moved?)?;
+        let Some(Some(moved)) = results.get(slot.index()) else { continue };
         let shift = |at: usize| Some((moved.get(at)?.to_f64() - computed.get(at)?.to_f64()).abs());
         let mut shifts: Vec<f64> =
             failed.mismatches.iter().filter_map(|wrong| shift(wrong.index as usize)).collect();

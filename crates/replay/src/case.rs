@@ -40,6 +40,11 @@ impl Stop {
     }
 }
 
+/// `None` in place of a ruling.
+pub(crate) fn unless_ruled<T>(result: Result<T, Stop>) -> Result<Option<T>> {
+    result.map(Some).or_else(|stop| stop.ruling().map(|_| None))
+}
+
 pub(crate) struct Case<'a> {
     pub run: &'a Run,
     pub task: &'a Task,
@@ -66,19 +71,18 @@ pub(crate) struct Case<'a> {
     pub is_wild_guess: bool,
 }
 
-fn slot_at(index: usize) -> Slot {
-    Slot::new(index as u64).unwrap_or_default()
+/// Tensors come first, so any record of a scalar also tells how many they are.
+fn tensor_count(task: &Task, records: &[Record]) -> usize {
+    let tensors = records.iter().filter(|record| record.tensor().is_some());
+    let past_last = tensors.map(|record| record.slot.index() + 1).max();
+    let first_scalar =
+        records.iter().find(|record| record.scalar().is_some()).map(|record| record.slot.index());
+    task.tensors.map(usize::from).or(first_scalar).max(past_last).unwrap_or(0)
 }
 
 impl<'a> Case<'a> {
-    /// `overridden` says whether the options' overrides apply to this task.
-    pub fn new(
-        context: &'a RunContext<'a>,
-        task: &'a Task,
-        options: &'a Options,
-        overridden: bool,
-    ) -> Result<Self, Stop> {
-        let run = context.run;
+    pub fn new(context: &'a RunContext<'a>, task: &'a Task) -> Result<Self, Stop> {
+        let RunContext { run, options, .. } = *context;
         let records = run.records(task.id)?;
 
         if task.communicates {
@@ -95,14 +99,7 @@ impl<'a> Case<'a> {
             return Err(Stop::lacking(None, Ground::TooManyBlocks { blocks, most: MAX_BLOCKS }));
         }
         let mut missing = Coverage::of(&records).missing_arguments(task);
-        let last_tensor = records
-            .iter()
-            .filter(|record| record.tensor().is_some())
-            .map(|record| record.slot.index() + 1)
-            .max();
-        let first_scalar =
-            records.iter().find(|record| record.scalar().is_some()).map(|record| record.slot.index());
-        let tensor_count = task.tensors.map(usize::from).or(first_scalar).max(last_tensor).unwrap_or(0);
+        let tensor_count = tensor_count(task, &records);
         let mut case = Self {
             run,
             task,
@@ -138,26 +135,32 @@ impl<'a> Case<'a> {
             case.guess_outputs(missing.without(SlotSet::ALL.without(SlotSet::first(tensor_count))));
             missing = missing.without(case.guessed);
         }
-        if overridden {
+        if !options.overrides.is_empty() && options.filter.allows_task(task, run.meta()) {
             missing = missing.without(case.apply_overrides(tensor_count, missing, &mut scalars)?);
         }
         if !missing.is_empty() {
             return Err(Stop::lacking(missing.iter().next(), Ground::NoRecord(missing)));
         }
-        case.tensors.sort_by_key(|tensor| tensor.slot);
+        case.put_in_order(scalars)?;
+        Ok(case)
+    }
+
+    /// A kernel takes its tensors and then its scalars, with no slot left out.
+    fn put_in_order(&mut self, mut scalars: Vec<(Slot, (Scalar, Precision))>) -> Result<(), Stop> {
+        self.tensors.sort_by_key(|tensor| tensor.slot);
         scalars.sort_by_key(|&(slot, _)| slot);
         scalars.dedup_by_key(|&mut (slot, _)| slot);
         let slots =
-            case.tensors.iter().map(|tensor| tensor.slot).chain(scalars.iter().map(|&(slot, _)| slot));
+            self.tensors.iter().map(|tensor| tensor.slot).chain(scalars.iter().map(|&(slot, _)| slot));
         let in_order = slots.enumerate().all(|(index, slot)| index == slot.index());
-        if !in_order || case.tensors.len() > MAX_TENSORS || scalars.len() > MAX_SCALARS {
+        if !in_order || self.tensors.len() > MAX_TENSORS || scalars.len() > MAX_SCALARS {
             return Err(Stop::lacking(None, Ground::OddArguments));
         }
-        if let Some(unknown) = case.tensors.iter().find(|tensor| tensor.view.dtype() == DType::Unknown) {
+        if let Some(unknown) = self.tensors.iter().find(|tensor| tensor.view.dtype() == DType::Unknown) {
             return Err(Stop::lacking(Some(unknown.slot), Ground::UnknownDtype(unknown.slot)));
         }
-        case.scalars = scalars.into_iter().map(|(_, scalar)| scalar).collect();
-        Ok(case)
+        self.scalars = scalars.into_iter().map(|(_, scalar)| scalar).collect();
+        Ok(())
     }
 
     fn add_tensor(&mut self, record: Record) {
@@ -231,7 +234,16 @@ impl<'a> Case<'a> {
     }
 
     pub fn scalar_slot(&self, index: usize) -> Slot {
-        slot_at(self.tensors.len() + index)
+        Slot::new((self.tensors.len() + index) as u64).unwrap_or_default()
+    }
+
+    pub fn tensor(&self, slot: Slot) -> &Operand {
+        &self.tensors[slot.index()]
+    }
+
+    /// The size of all its tensors.
+    pub fn bytes(&self) -> u64 {
+        self.tensors.iter().map(|tensor| tensor.view.bytes()).sum()
     }
 
     /// The rule that the options give an output.
@@ -248,9 +260,9 @@ impl<'a> Case<'a> {
             && !self.users_rule(output).is_ignore()
     }
 
-    /// Whether it is compared with its own record.
-    pub fn is_judged(&self, output: &Operand) -> bool {
-        self.is_asked(output) && !self.shared.contains(output.slot)
+    /// The outputs that are compared with their own records.
+    pub fn judged(&self) -> impl Iterator<Item = &Operand> {
+        self.tensors.iter().filter(|output| self.is_asked(output) && !self.shared.contains(output.slot))
     }
 
     /// Whether the user lets the kernel leave part of this output unwritten.
@@ -272,19 +284,6 @@ impl<'a> Case<'a> {
             rounding = rounding.after(if is_broadcast { deviation.broadcast() } else { deviation });
         }
         rounding
-    }
-
-    /// The same, where the task's narrower outputs are `rounded` apart.
-    pub fn rounding_after(&self, output: &Operand, rounded: Deviation) -> Rounding {
-        let is_narrow = output.view.dtype().size() < DType::Float32.size();
-        self.rounding(output).after(if is_narrow { Deviation::NONE } else { rounded })
-    }
-
-    /// The order in which to compare outputs, so that [`Case::rounding_after`] can be told of the narrow ones.
-    pub fn coarsest_first<'o>(&self, outputs: &[&'o Operand]) -> Vec<&'o Operand> {
-        let mut outputs = outputs.to_vec();
-        outputs.sort_by_key(|output| output.view.dtype().size());
-        outputs
     }
 
     /// Weighs a difference by what else than the kernel could be behind it.

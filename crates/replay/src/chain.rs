@@ -1,6 +1,5 @@
 //! Replay in which each task reads what the replayed tasks before it wrote.
 
-mod finished;
 mod memory;
 mod open_group;
 mod outputs;
@@ -29,24 +28,24 @@ pub(crate) fn run(session: &Session<'_>, report: &mut Report) -> Result<()> {
     let mut worker = session.worker()?;
     report.seed = session.options.shuffle;
     report.is_chain = true;
-    for picked in session.selection.picked.chunk_by(|a, b| a.0 == b.0) {
-        let index = picked[0].0;
+    for picked in session.selection.picked.chunk_by(|a, b| a.run == b.run) {
+        let index = picked[0].run;
         let flow = session.contexts[index].flow()?;
-        let judged: HashSet<TaskIx> = picked.iter().map(|&(_, position)| TaskIx::new(position)).collect();
-        let mut judge = ChainJudge::new(flow, session.options, session.progress, report)?;
+        let judged: HashSet<TaskIx> = picked.iter().map(|at| TaskIx::new(at.position)).collect();
+        let judge = ChainJudge::new(flow, session.options, session.progress, report)?;
         let shuffled = session.options.shuffle.map(|seed| shuffle::order(flow, seed)).transpose()?;
         let in_order = if shuffled.is_some() { flow.order.sequence() } else { needed(flow, &judged) };
         session.progress.expect(in_order.len() as u64 * (1 + u64::from(shuffled.is_some())));
 
-        let mut chain = Chain::new(session, index, &judged, in_order)?;
-        chain.walk(in_order, &mut worker, &mut judge)?;
+        let mut chain = Chain::new(session, index, &judged, judge, in_order)?;
+        chain.walk(in_order, &mut worker)?;
         if let Some((order, seed)) = shuffled.zip(session.options.shuffle) {
             let submitted = chain.trace;
             let submitted_reports = chain.reports;
-            chain = Chain::new(session, index, &judged, &order)?;
+            chain = Chain::new(session, index, &judged, chain.judge, &order)?;
             chain.shuffled =
                 Some(Shuffled { flow, seed, reordering: Reordering::of(flow, &order), submitted });
-            chain.walk(&order, &mut worker, &mut judge)?;
+            chain.walk(&order, &mut worker)?;
             // The recorded run may have taken this very order, and then only the submitted one shows the race.
             let any_wrong =
                 |reports: &BTreeMap<TaskIx, TaskReport>| reports.values().any(TaskReport::is_wrong);
@@ -68,7 +67,7 @@ pub(crate) fn run(session: &Session<'_>, report: &mut Report) -> Result<()> {
         chain.reports.retain(|task, _| judged.contains(task));
         let mut reports: Vec<TaskReport> = chain.reports.into_values().collect();
         excuse_idle_tasks(&mut reports);
-        judge.conclude(session.options, &mut reports, report)?;
+        chain.judge.conclude(session.options, &mut reports, report)?;
         report.tasks.extend(reports);
         report.notes.extend(notes);
     }
@@ -110,6 +109,7 @@ struct Chain<'a> {
     index: usize,
     flow: &'a Flow,
     judged: &'a HashSet<TaskIx>,
+    judge: ChainJudge<'a>,
     memory: Memory<'a>,
     /// By access.
     carried: Vec<Carried>,
@@ -133,6 +133,7 @@ impl<'a> Chain<'a> {
         session: &'a Session<'a>,
         index: usize,
         judged: &'a HashSet<TaskIx>,
+        judge: ChainJudge<'a>,
         order: &[TaskIx],
     ) -> Result<Self> {
         let flow = session.contexts[index].flow()?;
@@ -149,6 +150,7 @@ impl<'a> Chain<'a> {
             index,
             flow,
             judged,
+            judge,
             memory,
             carried: vec![Carried::default(); flow.access_count()],
             groups: HashMap::new(),
@@ -162,7 +164,7 @@ impl<'a> Chain<'a> {
         })
     }
 
-    fn walk(&mut self, order: &[TaskIx], worker: &mut Worker, judge: &mut ChainJudge<'a>) -> Result<()> {
+    fn walk(&mut self, order: &[TaskIx], worker: &mut Worker) -> Result<()> {
         let flow = self.flow;
         for &task in order {
             let groups: Vec<GroupIx> =
@@ -177,13 +179,12 @@ impl<'a> Chain<'a> {
                     )?);
                 }
             }
-            let is_given =
-                flow.order.task(task).funcs().all(|func| self.session.kernels[self.index].has(func));
-            if !(is_given && self.replay(task, worker, judge)?) {
+            let is_given = self.session.kernels[self.index].covers(flow.order.task(task));
+            if !(is_given && self.replay(task, worker)?) {
                 self.stand_in(task)?;
             }
             for group in groups {
-                self.count_member(group, judge)?;
+                self.count_member(group)?;
             }
             self.memory.release(task);
             worker.shared.release(0);

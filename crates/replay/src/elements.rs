@@ -1,6 +1,7 @@
 //! Payloads, element by element.
 
 use argtape_abi::DType;
+use argtape_flow::{Contents, covers};
 use argtape_numeric::{Number, decode};
 
 /// Payloads are searched in blocks of this many elements, since most blocks are equal.
@@ -57,6 +58,25 @@ fn each_difference(one: &[u8], other: &[u8], size: usize, visit: impl FnMut(usiz
 /// The value of element `at`; of packed values, the first.
 pub(crate) fn value(dtype: DType, bytes: &[u8], at: usize) -> f64 {
     Number::at(dtype, &bytes[at * dtype.size()..], 0).map_or(0.0, Number::to_f64)
+}
+
+/// All values, packed ones too.
+pub(crate) fn values(dtype: DType, bytes: &[u8]) -> Vec<f64> {
+    let mut values = Vec::new();
+    decode(dtype, bytes, &mut values);
+    values
+}
+
+/// Whether `contents` has all of element `at`.
+pub(crate) fn is_known(contents: &Contents, size: usize, at: usize) -> bool {
+    covers(&contents.known, at * size..(at + 1) * size)
+}
+
+/// Copies the known bytes of `contents` to their places in `payload`.
+pub(crate) fn copy_known(contents: &Contents, payload: &mut [u8]) {
+    for known in contents.known.iter() {
+        payload[known.clone()].copy_from_slice(&contents.bytes[known.clone()]);
+    }
 }
 
 /// How far two payloads are apart: the sum of the squares of the finite differences, then how many there are.

@@ -1,5 +1,6 @@
 //! What an output should hold, and how a result compares with it.
 
+use argtape_abi::Slot;
 use argtape_model::{Digest, Fingerprint, Payload, Record, Run};
 use argtape_numeric::{Array, Rule, Stats, compare};
 use argtape_render::Difference;
@@ -52,51 +53,54 @@ impl Expected {
         if let Self::Values(array) = self { Some(array.bytes()) } else { None }
     }
 
-    /// `other` is the tensor in the rule's other slot.
-    pub fn rule_on(&self, output: &Operand, rule: &Rule, actual: &Array, other: Option<&Array>) -> Ruling {
-        self.rule_on_as(Basis::Trusted, output, rule, actual, other)
-    }
-
-    /// As [`Expected::rule_on`], in words that suit `basis`.
-    pub fn rule_on_as(
+    /// See [`compare_values`].
+    pub fn rule_on(
         &self,
         basis: Basis,
-        output: &Operand,
+        slot: Slot,
         rule: &Rule,
         actual: &Array,
         other: Option<&Array>,
     ) -> Ruling {
-        let slot = output.slot;
-        let unchecked = |lack| Ruling::unchecked(slot, Ground::NotCompared { slot, lack });
         let expected = match self {
-            Self::Nothing(lack) => return unchecked(lack.clone()),
+            Self::Nothing(lack) => return Ruling::not_compared(slot, lack.clone()),
             Self::Fingerprint(print) if print.digest != Digest::of(actual.bytes()) => {
                 return match contradiction(print, rule, actual) {
                     Some(how) => Ruling::differs(slot, Ground::BreaksFingerprint { slot, how }),
-                    None => unchecked(Lack::OnlyHash),
+                    None => Ruling::not_compared(slot, Lack::OnlyHash),
                 };
             }
             Self::Same | Self::Fingerprint(_) => actual,
             Self::Values(expected) => expected,
         };
-        let comparison = match compare(rule, actual, expected, other) {
-            Ok(comparison) if comparison.is_exact() => return Ruling::EXACT,
-            Ok(comparison) => comparison,
-            Err(error) => return unchecked(Lack::Rule(error.to_string())),
-        };
-        let verdict = if comparison.passed { Verdict::Close } else { Verdict::Differs };
-        let ground = Ground::Compared { slot, comparison: Box::new(comparison.clone()), basis };
-        let mut ruling =
-            Ruling { deviation: comparison.deviation, ..Ruling::new(verdict, Some(slot), ground) };
-        if !comparison.passed {
-            // Patterns are looked for in bytes, so only between tensors of one dtype.
-            let [ours, theirs] = [actual, expected]
-                .map(|it| if actual.dtype() == expected.dtype() { it.bytes() } else { &[] });
-            ruling.difference =
-                Some(Difference::of(comparison, actual.dtype(), actual.shape(), ours, theirs, None).into());
-        }
-        ruling
+        compare_values(basis, slot, rule, [actual, expected], other)
     }
+}
+
+/// The ruling on `slot`, in words that suit `basis`. `other` is the tensor in the rule's other slot.
+pub(crate) fn compare_values(
+    basis: Basis,
+    slot: Slot,
+    rule: &Rule,
+    [actual, expected]: [&Array; 2],
+    other: Option<&Array>,
+) -> Ruling {
+    let comparison = match compare(rule, actual, expected, other) {
+        Ok(comparison) if comparison.is_exact() => return Ruling::EXACT,
+        Ok(comparison) => comparison,
+        Err(error) => return Ruling::not_compared(slot, Lack::Rule(error.to_string())),
+    };
+    let verdict = if comparison.passed { Verdict::Close } else { Verdict::Differs };
+    let ground = Ground::Compared { slot, comparison: Box::new(comparison.clone()), basis };
+    let mut ruling = Ruling { deviation: comparison.deviation, ..Ruling::new(verdict, Some(slot), ground) };
+    if !comparison.passed {
+        // Patterns are looked for in bytes, so only between tensors of one dtype.
+        let [ours, theirs] =
+            [actual, expected].map(|it| if actual.dtype() == expected.dtype() { it.bytes() } else { &[] });
+        ruling.difference =
+            Some(Difference::of(comparison, actual.dtype(), actual.shape(), ours, theirs, None).into());
+    }
+    ruling
 }
 
 /// How a result whose hash is not the fingerprint's is certain to break the rule.

@@ -2,13 +2,13 @@
 //! which are no input.
 
 use argtape_abi::Role;
-use argtape_flow::{Contents, covers};
+use argtape_flow::Contents;
 use argtape_kernel::worker::{Fill, Outcome};
 use argtape_numeric::Array;
 use argtape_render::reason::replay::{Dependence, Elements, Ground, Unwritten};
 
 use crate::Result;
-use crate::elements::{patch, same};
+use crate::elements::{is_known, patch, same};
 use crate::expected::Expected;
 use crate::operand::Operand;
 use crate::payloads::read_into;
@@ -138,7 +138,7 @@ impl TaskJudge<'_> {
         for (at, source) in sources.iter_mut().enumerate().filter(|(_, it)| **it == Source::Unwritten) {
             let element = at * size..(at + 1) * size;
             let wanted = expected.bytes().map(|bytes| &bytes[element.clone()]);
-            let was = held.bytes.get(element.clone()).filter(|_| covers(&held.known, element.clone()));
+            let was = held.bytes.get(element.clone()).filter(|_| is_known(&held, size, at));
             match (wanted, was) {
                 (Some(wanted), _) if may_leave => bytes[element].copy_from_slice(wanted),
                 (Some(wanted), Some(was)) if wanted != was => {

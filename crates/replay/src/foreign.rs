@@ -16,10 +16,10 @@ const MIN_BAD_TASKS: usize = 8;
 pub(crate) fn check_parameters(selection: &Selection<'_>, kernels: &[Resolved]) -> Result<()> {
     let mut seen = HashSet::new();
     for &at in &selection.picked {
-        let run = selection.runs[at.0].0;
+        let run = selection.runs[at.run].0;
         let task = &*selection.peek(at);
-        for func in task.funcs().filter(|&func| seen.insert((at.0, func))) {
-            let Some((path, parameters)) = kernels[at.0].parameters(func) else { continue };
+        for func in task.funcs().filter(|&func| seen.insert((at.run, func))) {
+            let Some((path, parameters)) = kernels[at.run].parameters(func) else { continue };
             if !parameters.fit(task) {
                 return Err(Error::ForeignKernels(format!(
                     "{} takes {}, and task {}, {}, has {}",

@@ -7,7 +7,9 @@ mod footprints;
 mod isolation;
 mod member;
 mod replay;
+mod shared_slot;
 
-pub(crate) use self::ends::{Start, settled_nearest};
+pub(crate) use self::ends::{Start, members_with_view_of, settled_nearest};
 pub(crate) use self::footprints::Footprints;
 pub(crate) use self::replay::GroupReplay;
+pub(crate) use self::shared_slot::SharedSlot;

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
 use argtape_abi::Role;
 use argtape_flow::Identity;
 use argtape_flow::payloads::{digest, intact};
 use argtape_kernel::worker::{Kept, Unfinished};
 use argtape_model::{Digest, Run, Stored};
+use parking_lot::Mutex;
 
 use crate::Result;
 use crate::operand::Operand;
@@ -34,12 +34,12 @@ struct State {
 }
 
 impl KeptInputs {
-    /// The recorded bytes of `tensor`, one of a task's `all`, if they are worth keeping and can be had.
+    /// The recorded bytes of `tensor`, of a task that takes `task_bytes`, if they are worth keeping and can be had.
     pub fn get(
         &self,
         run: &Run,
         tensor: &Operand,
-        all: &[Operand],
+        task_bytes: u64,
         page_offset: u64,
     ) -> Result<Option<Kept>> {
         let bytes = tensor.view.bytes();
@@ -51,15 +51,15 @@ impl KeptInputs {
         let Some(stored) = Run::whole(record).ok().filter(|stored| stored.bytes() == bytes) else {
             return Ok(None);
         };
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+
         let known = record.tensor().and_then(|tensor| tensor.payload.digest());
-        if lock().is_new((known, tensor.identity(), tensor.view.span())) {
+        if self.0.lock().is_new((known, tensor.identity(), tensor.view.span())) {
             return Ok(None);
         }
         let Some(digest) = digest(run, record)? else { return Ok(None) };
 
-        let mut state = lock();
-        state.largest_task = state.largest_task.max(all.iter().map(|tensor| tensor.view.bytes()).sum());
+        let mut state = self.0.lock();
+        state.largest_task = state.largest_task.max(task_bytes);
         let key = (digest, page_offset);
         let kept = match state.kept.iter().position(|(known, _)| *known == key) {
             Some(at) => Some(state.kept.remove(at).1),

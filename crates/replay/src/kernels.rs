@@ -7,7 +7,7 @@ use argtape_abi::{CoreKind, FuncId, Lanes};
 use argtape_analysis::BuildDifference;
 use argtape_interop::pypto::Parameters;
 use argtape_kernel::Kernel;
-use argtape_model::{self as format, Build, Capture, KernelRef, Meta, Run, Task};
+use argtape_model::{self as model, Build, Capture, KernelRef, Meta, Run, Task};
 
 /// Kernels, each for a func id or a kernel's name. Of two for one func, the later counts.
 #[derive(Debug, Clone, Default)]
@@ -59,7 +59,7 @@ impl Kernels {
     }
 
     /// What to do for a line in one of these `funcs` of `run`, if its library cannot give one.
-    pub fn advice_on_lines(&self, run: &Run, funcs: format::Kernels) -> Option<String> {
+    pub fn advice_on_lines(&self, run: &Run, funcs: model::Kernels) -> Option<String> {
         let kernels = self.resolve(run);
         let library = funcs.funcs().filter_map(|func| kernels.0.get(&func)).find(|it| it.lacks_lines())?;
         Some(format!(
@@ -122,6 +122,10 @@ impl Resolved {
         self.0.contains_key(&func)
     }
 
+    pub fn covers(&self, task: &Task) -> bool {
+        task.funcs().all(|func| self.has(func))
+    }
+
     /// A native kernel's file, and what its source says of its arguments.
     pub fn parameters(&self, func: FuncId) -> Option<(&Path, Parameters)> {
         let path = self.0.get(&func)?.path()?;
@@ -155,7 +159,7 @@ impl Resolved {
 
 /// The task's lanes; and a second reading, where the capture does not say which two cores ran.
 pub(crate) fn lanes(task: &Task, meta: &Meta) -> (Lanes, Option<Lanes>) {
-    if let format::Kernels::Placed(lanes) = task.kernels {
+    if let model::Kernels::Placed(lanes) = task.kernels {
         return (lanes, None);
     }
     let core = |func: FuncId| meta.kernels.get(&func).and_then(|kernel| kernel.core);

@@ -29,9 +29,11 @@
 
 mod against;
 mod barrier;
+mod batches;
 mod cancellation;
 mod case;
 mod chain;
+mod computation;
 mod crash;
 mod elements;
 mod expected;
@@ -49,6 +51,7 @@ mod operand;
 mod operators;
 mod options;
 mod outcome;
+mod output_rulings;
 mod pack;
 mod payloads;
 mod placement;

@@ -15,8 +15,9 @@ use argtape_render::reason::replay::{Dependence, Ground};
 use argtape_render::{Act, KernelLine};
 
 use crate::Result;
+use crate::computation::Results;
 use crate::ruling::Ruling;
-use crate::task_judge::{Results, TaskJudge};
+use crate::task_judge::TaskJudge;
 use crate::task_report::TaskReport;
 
 /// How many of a replay's faults get a line.

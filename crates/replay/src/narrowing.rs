@@ -1,10 +1,10 @@
 //! What the maths leaves open in a float output: its width, the side of a tie, and the bits of a NaN.
 
-use argtape_numeric::{Array, decode};
+use argtape_numeric::Array;
 use argtape_render::reason::replay::Ground;
 
 use crate::Result;
-use crate::elements::patch;
+use crate::elements::{patch, values};
 use crate::ruling::{Ruling, Verdict};
 
 /// How near a rounding tie, relative to its size, a wide value may fall on either side of it. Sums
@@ -16,24 +16,21 @@ pub(crate) fn rule_on(
     answer: &Array,
     recorded: &Array,
     exact: bool,
-    judge: impl Fn(Array) -> Ruling,
+    judge: impl Fn(&Array) -> Ruling,
 ) -> Result<Ruling> {
     let given = answer.dtype();
     let dtype = recorded.dtype();
     if !(given.is_float() && dtype.is_float()) {
-        return Ok(judge(answer.clone()));
+        return Ok(judge(answer));
     }
     let rounded = answer.cast(dtype)?;
-    let ruling = judge(rounded.clone());
+    let ruling = judge(&rounded);
     // Packed values share their bytes, and cannot be mended one by one.
     if ruling.verdict != Verdict::Differs || exact || dtype.values_per_element() > 1 {
         return Ok(ruling);
     }
-    let [unrounded, ours, theirs] = [answer, &rounded, recorded].map(|array| {
-        let mut values = Vec::new();
-        decode(array.dtype(), array.bytes(), &mut values);
-        values
-    });
+    let [unrounded, ours, theirs] =
+        [answer, &rounded, recorded].map(|array| values(array.dtype(), array.bytes()));
     // One step of a `float32` is within the tolerance anyway.
     let coarse = dtype.size() <= 2 && given.size() > dtype.size();
     let either_way = |at: usize| {
@@ -46,7 +43,7 @@ pub(crate) fn rule_on(
     }
     let mut bytes = rounded.into_bytes();
     patch(&mut bytes, recorded.bytes(), dtype.size(), either_way);
-    let mended = judge(Array::new(dtype, recorded.shape(), bytes)?);
+    let mended = judge(&Array::new(dtype, recorded.shape(), bytes)?);
     Ok(if mended.verdict == Verdict::Exact {
         Ruling::new(Verdict::Close, ruling.slot, Ground::OnlyTiesDiffer)
     } else {
@@ -64,8 +61,8 @@ mod tests {
     fn verdict(answer: f64, recorded: f64, exact: bool) -> Verdict {
         let answer = Array::from_f64(DType::Float32, &[1], [answer]).unwrap();
         let recorded = Array::from_f64(DType::Bfloat16, &[1], [recorded]).unwrap();
-        let judge = |answer: Array| {
-            if answer == recorded {
+        let judge = |answer: &Array| {
+            if *answer == recorded {
                 Ruling::EXACT
             } else {
                 Ruling::new(Verdict::Differs, None, Ground::NoOutput)

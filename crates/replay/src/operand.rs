@@ -1,9 +1,9 @@
 //! One tensor argument of a task, with its records.
 
-use argtape_abi::{DType, Role, Slot, View};
+use argtape_abi::{Role, Slot, View};
 use argtape_flow::Identity;
 use argtape_model::{Buffer, Record};
-use argtape_numeric::{Array, Deviation};
+use argtape_numeric::Array;
 
 use crate::Result;
 
@@ -40,10 +40,5 @@ impl Operand {
 
     pub fn position(&self, element: u64) -> Vec<u32> {
         self.view.unravel(element)[..self.view.shape().len()].to_vec()
-    }
-
-    /// What a difference in this output can do to the task's wider outputs, which may be sums of its rounded values.
-    pub fn passes_on(&self, deviation: Deviation) -> Deviation {
-        if self.view.dtype().size() < DType::Float32.size() { deviation } else { Deviation::NONE }
     }
 }

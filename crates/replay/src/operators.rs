@@ -172,7 +172,7 @@ fn lacking(record: &Record) -> Ruling {
             Some(slot),
             Ground::NoPayload { inputs: vec![(slot, lack)], could_run_on_zeros: false },
         ),
-        Stage::After => Ruling::unchecked(slot, Ground::NotCompared { slot, lack }),
+        Stage::After => Ruling::not_compared(slot, lack),
     }
 }
 
@@ -183,16 +183,13 @@ fn rule_on(run: &Run, record: &Record, output: Measured, rule: &Rule) -> Result<
     };
     let mut bytes = vec![0; expected.bytes().len()];
     if let Err(lack) = read_into(run, Some(record), &mut bytes)? {
-        return Ok((Ruling::unchecked(slot, Ground::NotCompared { slot, lack }), None));
+        return Ok((Ruling::not_compared(slot, lack), None));
     }
     let actual = Array::new(expected.dtype(), expected.shape(), bytes)?;
     let exact = Rule::exact();
     let comparison = match compare(if rule.is_auto() { &exact } else { rule }, &actual, &expected, None) {
         Ok(comparison) => comparison,
-        Err(error) => {
-            let lack = Lack::Rule(error.to_string());
-            return Ok((Ruling::unchecked(slot, Ground::NotCompared { slot, lack }), None));
-        }
+        Err(error) => return Ok((Ruling::not_compared(slot, Lack::Rule(error.to_string())), None)),
     };
     if comparison.passed && !rule.is_auto() {
         let verdict = if comparison.is_exact() { Verdict::Exact } else { Verdict::Close };

@@ -2,19 +2,17 @@
 
 use argtape_abi::Role;
 use argtape_kernel::worker::{Fill, Outcome, Trial};
-use argtape_numeric::{Array, Comparison, Deviation, Rounding};
+use argtape_numeric::{Array, Deviation, Rule};
 use argtape_render::reason::replay::{Ground, Variation};
 
 use crate::Result;
+use crate::computation::Results;
 use crate::expected::Expected;
+use crate::fills;
 use crate::operand::Operand;
+use crate::output_rulings::OutputRulings;
 use crate::ruling::{Ruling, Verdict};
-use crate::scalar_rounding::ScalarRounding;
-use crate::task_judge::{Results, Source, TaskJudge};
-use crate::{cancellation, fills};
-
-/// A larger input, such as a weight matrix, is not copied to measure cancellation.
-const MAX_NUDGED_BYTES: usize = 16 << 20;
+use crate::task_judge::{Source, TaskJudge};
 
 impl TaskJudge<'_> {
     pub fn rule(&mut self, outcome: &Outcome) -> Result<Ruling> {
@@ -23,7 +21,7 @@ impl TaskJudge<'_> {
         if matches!(outcome, Outcome::Returned | Outcome::Varied { .. } | Outcome::Strayed { .. }) {
             self.sources = Some(vec![Vec::new(); case.tensors.len()]);
         }
-        let judged: Vec<&Operand> = case.tensors.iter().filter(|it| case.is_judged(it)).collect();
+        let judged: Vec<&Operand> = case.judged().collect();
         let ruling = match *outcome {
             Outcome::Returned | Outcome::Varied { .. } if !case.guessed.is_empty() => {
                 return Ok(self.lacks_outputs());
@@ -34,10 +32,10 @@ impl TaskJudge<'_> {
                 }
                 return Ok(self.passed(&judged));
             }
-            Outcome::Returned => self.compare(&judged, &self.results(job)?)?,
+            Outcome::Returned => self.compare(&self.results(job)?)?,
             Outcome::Varied { trial, slot, element } => match self.fills(trial)? {
-                Some(results) => self.compare(&judged, &results)?,
-                None => self.rule_on_variation(trial, &case.tensors[slot], element, &judged)?,
+                Some(results) => self.compare(&results)?,
+                None => self.rule_on_variation(trial, &case.tensors[slot], element)?,
             },
             _ => return self.rule_on_fault(outcome),
         };
@@ -110,13 +108,7 @@ impl TaskJudge<'_> {
 
     /// Results that change though the inputs do not. Blocks that add floats in any order do that, so it
     /// is a finding only if a run breaks the rule, or if the user asked by `--repeat` or `--strict`.
-    fn rule_on_variation(
-        &mut self,
-        trial: usize,
-        output: &Operand,
-        element: u64,
-        judged: &[&Operand],
-    ) -> Result<Ruling> {
+    fn rule_on_variation(&mut self, trial: usize, output: &Operand, element: u64) -> Result<Ruling> {
         let tried = self.job.trials[trial];
         let slot = output.slot;
         let when = match tried {
@@ -125,13 +117,13 @@ impl TaskJudge<'_> {
             _ => Variation::Repeated,
         };
         let ground = Ground::NotDeterministic { slot, at: output.position(element), when };
-        let first = self.compare(judged, &self.results(self.job)?)?;
-        if !judged.iter().any(|judged| judged.slot == slot) {
+        let first = self.compare(&self.results(self.job)?)?;
+        if !self.case.judged().any(|judged| judged.slot == slot) {
             return Ok(first);
         }
         if trial + 1 == self.job.trials.len() && first.verdict.is_good() {
             let (outcome, again) = self.rerun(|job| job.trials[0] = tried)?;
-            if outcome == Outcome::Returned && self.compare(judged, &again)?.verdict == Verdict::Close {
+            if outcome == Outcome::Returned && self.compare(&again)?.verdict == Verdict::Close {
                 return Ok(Ruling::new(Verdict::Close, Some(slot), ground).and(Ground::RunsAreClose));
             }
         }
@@ -139,74 +131,33 @@ impl TaskJudge<'_> {
         Ok(Ruling { difference, ..Ruling::differs(slot, ground) })
     }
 
-    /// See [`cancellation::measure`].
-    fn cancellation(
-        &mut self,
-        output: &Operand,
-        rounding: Rounding,
-        failed: &Comparison,
-        result: &Array,
-    ) -> Result<Option<Rounding>> {
-        let mut inputs = Vec::new();
-        for tensor in self.case.tensors.iter().filter(|tensor| cancellation::can_nudge(tensor.view.dtype())) {
-            if let Some(bytes) =
-                self.input(tensor).filter(|bytes| failed.rule.is_auto() && bytes.len() <= MAX_NUDGED_BYTES)
-            {
-                inputs.push((tensor.slot.index(), tensor.array(bytes.to_vec())?));
-            }
-        }
-        cancellation::measure(rounding, failed, &inputs, result, |moved| {
-            self.rerun_on(output, moved.into_iter().map(|(slot, array)| (slot, array.into_bytes())).collect())
-        })
-    }
-
-    /// The gravest ruling among the outputs: of several alike, that on the lowest slot.
-    fn compare(&mut self, judged: &[&Operand], results: &Results) -> Result<Ruling> {
+    /// The gravest ruling among the outputs.
+    fn compare(&mut self, results: &Results) -> Result<Ruling> {
         let basis = self.case.options.basis();
-        let mut scalar_rounding = None;
-        let mut rulings = Vec::new();
-        let mut rounded = Deviation::NONE;
-        for output in self.case.coarsest_first(judged) {
+        let mut rulings = OutputRulings::new(self.case, results);
+        for (output, result) in rulings.in_order() {
             let index = output.slot.index();
-            let Some(result) = &results[index] else { continue };
-            let rounding = self.case.rounding_after(output, rounded);
-            let rule = self.case.users_rule(output).given(rounding);
+            let rule = rulings.rule(output);
             let expected = self.expected(output, None)?;
             let other = rule.other_slot().map(|slot| self.other(slot, results)).transpose()?.flatten();
-            let rule_on = |actual: &Array| expected.rule_on_as(basis, output, &rule, actual, other.as_ref());
+            let rule_on = |rule: &Rule, actual: &Array| {
+                expected.rule_on(basis, output.slot, rule, actual, other.as_ref())
+            };
             let sources = self.sources.as_ref().map(|sources| sources[index].clone()).unwrap_or_default();
             let mut ruling = if sources.is_empty() {
-                rule_on(result)
+                rule_on(&rule, result)
             } else {
-                self.rule_on_sources(output, sources, result, &expected, &rule_on)?
+                self.rule_on_sources(output, sources, result, &expected, &|actual| rule_on(&rule, actual))?
             };
-            if let (Verdict::Differs, [Ground::Compared { comparison, .. }]) =
-                (ruling.verdict, &ruling.grounds.0[..])
-                && let Some(rounding) = self.cancellation(output, rounding, comparison, result)?
-            {
-                let again = expected.rule_on_as(basis, output, &rule.clone().given(rounding), result, None);
-                ruling = if again.verdict.is_good() { again } else { ruling };
-            }
-            if let (Verdict::Close | Verdict::Differs, Expected::Values(recorded)) =
-                (ruling.verdict, &expected)
-            {
-                if scalar_rounding.is_none() {
-                    let case = self.case;
-                    let compute = |words| Ok(self.rerun(|job| job.scalars = words)?.1);
-                    scalar_rounding = Some(ScalarRounding::of(case, results, compute)?);
-                }
-                if let Some(Some(scalar_rounding)) = &scalar_rounding {
-                    ruling = scalar_rounding
-                        .excuse(ruling, &rule_on(&scalar_rounding.mend(index, result, recorded)?));
-                }
+            if let Expected::Values(recorded) = &expected {
+                let rule_on = |rule: &Rule, actual: &Array| Ok(rule_on(rule, actual));
+                ruling = rulings.excuse_rounding(output, ruling, [result, recorded], self, rule_on)?;
             }
             if ruling.verdict.is_good() {
                 self.deviations[index] = Some(ruling.deviation);
-                rounded = rounded.max(output.passes_on(ruling.deviation));
             }
-            rulings.push((output.slot, ruling));
+            rulings.add(output, ruling);
         }
-        rulings.sort_by_key(|&(slot, _)| slot);
-        Ok(rulings.into_iter().fold(Ruling::EXACT, |worst, (_, ruling)| worst.or_worse(ruling)))
+        Ok(rulings.gravest().unwrap_or(Ruling::EXACT))
     }
 }

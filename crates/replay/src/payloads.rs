@@ -1,9 +1,15 @@
 //! Reads records' payloads, or says what they lack.
 
-use argtape_model::{self as format, Payload, Record, Run};
+use argtape_abi::{Slot, Stage};
+use argtape_model::{Error, Payload, Record, Run};
 use argtape_render::reason::replay::Lack;
 
 use crate::Result;
+
+/// The record of a slot at a stage, unless the task was cut short there.
+pub(crate) fn find_record(records: &[Record], slot: Slot, stage: Stage) -> Option<&Record> {
+    records.iter().find(|record| (record.slot, record.stage) == (slot, stage) && !record.partial)
+}
 
 /// Fills `payload` with the whole payload of `record`.
 pub(crate) fn read_into(run: &Run, record: Option<&Record>, payload: &mut [u8]) -> Result<Result<(), Lack>> {
@@ -18,7 +24,7 @@ pub(crate) fn read_into(run: &Run, record: Option<&Record>, payload: &mut [u8]) 
         Ok(())
     });
     match copied {
-        Err(format::Error::Damaged { reason, .. }) => Ok(Err(Lack::Damaged(reason.to_string()))),
+        Err(Error::Damaged { reason, .. }) => Ok(Err(Lack::Damaged(reason.to_string()))),
         other => Ok(Ok(other?)),
     }
 }

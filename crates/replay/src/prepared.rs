@@ -2,20 +2,18 @@
 
 use argtape_abi::Lanes;
 use argtape_flow::covers;
-use argtape_kernel::worker::{Fill, Job, Layout, Outcome, Shared, Trial, Worker};
+use argtape_kernel::worker::{Argument, Fill, Job, Layout, Outcome, Region, Shared, Trial, Worker};
 use argtape_model::TaskState;
 use argtape_numeric::Deviation;
-use argtape_render::KernelLine;
 use argtape_render::reason::replay::{Ground, Refusal};
 use rangemap::RangeSet;
 
 use crate::case::{Case, Stop};
 use crate::kernels::{self, Resolved};
-use crate::lines::LineQuery;
 use crate::operand::Operand;
 use crate::ruling::{Ruling, Verdict};
-use crate::task_judge::{Baseline, NO_OVERLAY, Overlay, Source, TaskJudge};
-use crate::{Result, placement};
+use crate::task_judge::{Baseline, Overlay, Source, TaskJudge};
+use crate::{Options, Result, TaskReport, placement};
 
 /// A task that is ready to run.
 pub(crate) struct Prepared<'a> {
@@ -55,55 +53,7 @@ impl<'a> Prepared<'a> {
             return Err(Stop::lacking(None, Ground::MixesClosures));
         }
         let (regions, mut tensors, steered) = placement::place(&case, lanes)?;
-        let mut lacks = Vec::new();
-        for (index, argument) in tensors.iter_mut().enumerate() {
-            let Operand { slot, role, .. } = case.tensors[index];
-            let bytes = argument.view.bytes();
-            let given = case.tensors[index].given.is_some();
-            if !case.fed.contains(slot) {
-                let page_offset = argument.page_offset(regions[argument.region]);
-                argument.kept =
-                    case.context.kept.get(case.run, &case.tensors[index], &case.tensors, page_offset)?;
-            }
-            if argument.kept.is_some() {
-                argument.priority = 1;
-                continue;
-            }
-            let mut allocate = || {
-                shared.allocate(bytes).map_err(|error| {
-                    let cause = Refusal::System(bytes, error.to_string());
-                    Stop::lacking(Some(slot), Ground::NoMemory { slot, cause })
-                })
-            };
-            argument.result = role.writes().then(&mut allocate).transpose()?;
-            argument.input = (role.reads() || given).then(&mut allocate).transpose()?;
-            let Some(payload) = argument.input.map(|at| shared.get_mut(at, bytes)) else { continue };
-            let read = case.read_input(index, payload)?;
-            let mut fed = RangeSet::new();
-            if read.is_err() && options.zero_fill {
-                payload.fill(0);
-            }
-            if !given {
-                overlay(&case.tensors[index], payload, &mut fed);
-            }
-            argument.priority = 1 + u8::from(given);
-            if let Some(lack) = read.err().filter(|_| !covers(&fed, 0..payload.len())) {
-                lacks.push((slot, lack));
-                case.zeroed.insert(slot);
-                argument.priority = 0;
-            }
-        }
-        if !lacks.is_empty() && !options.zero_fill {
-            let ground = Ground::NoPayload { inputs: lacks, could_run_on_zeros: true };
-            return Err(Stop::lacking(case.zeroed.iter().next(), ground));
-        }
-        let mut trials: Vec<Trial> =
-            (0..options.repeat.max(1)).map(|order| Trial { order, ..Trial::default() }).collect();
-        if options.strict {
-            trials.push(Trial { front: true, ..Trial::default() });
-        }
-        // The other fill comes last: a kernel that may leave gaps always varies there.
-        trials.push(Trial { fill: Fill::OTHER, ..Trial::default() });
+        load_inputs(&mut case, &regions, &mut tensors, shared, overlay)?;
         let scalars = case.scalars.iter().map(|(scalar, _)| scalar.bits()).collect();
         let mut job = Job {
             kernels: on_lanes,
@@ -113,7 +63,7 @@ impl<'a> Prepared<'a> {
             tensors,
             scalars,
             trap_unused_slots: false,
-            trials,
+            trials: trials(options),
             layout: None,
             watch: None,
         };
@@ -130,7 +80,7 @@ impl<'a> Prepared<'a> {
         overlay: Overlay<'_>,
     ) -> Result<Judged> {
         let rule = |job: &Job, outcome: &Outcome, worker: &mut Worker| -> Result<Judged> {
-            let mut judge = TaskJudge::new(&self.case, job, worker, baseline, overlay);
+            let mut judge = TaskJudge { baseline, overlay, ..TaskJudge::new(&self.case, job, worker) };
             let ruling = judge.rule(outcome)?;
             let ruling = judge.excuse_dropped_barrier(ruling)?;
             Ok(Judged { ruling, sources: judge.sources, deviations: judge.deviations })
@@ -138,21 +88,19 @@ impl<'a> Prepared<'a> {
         let mut judged = rule(&self.job, outcome, worker)?;
         if let Some(lanes) = self.other_lanes.filter(|_| judged.ruling.verdict.is_bad()) {
             let job = Job { kernels: self.kernels.on(lanes), ..self.job.clone() };
-            let outcome = worker.run(&[&job])?.remove(0);
-            let other = rule(&job, &outcome, worker)?;
+            let other = rule(&job, &worker.run_one(&job)?, worker)?;
             judged =
                 if other.ruling.verdict.is_bad() { Judged { ruling: judged.ruling, ..other } } else { other };
         }
         if self.may_be_compact(&judged.ruling, outcome, worker)? {
             let job = Job { layout: Some(Layout::Compact), ..self.job.clone() };
-            let outcome = worker.run(&[&job])?.remove(0);
-            let other = rule(&job, &outcome, worker)?;
+            let other = rule(&job, &worker.run_one(&job)?, worker)?;
             if other.ruling.verdict.is_good() {
                 self.job.learn_layout(Layout::Compact);
                 judged = other;
             } else {
                 // A chain reads the results of the run that stands.
-                worker.run(&[&self.job])?;
+                worker.run_one(&self.job)?;
             }
         }
         Ok(Judged { ruling: self.qualified(judged.ruling), ..judged })
@@ -167,7 +115,7 @@ impl<'a> Prepared<'a> {
         if self.job.layout.is_some() {
             return Ok(false);
         }
-        let mut judge = TaskJudge::new(&self.case, &self.job, worker, &Baseline::Recorded, NO_OVERLAY);
+        let mut judge = self.task_judge(worker);
         let (compact, results) = judge.rerun(|job| job.layout = Some(Layout::Compact))?;
         let has_returned = matches!(outcome, Outcome::Returned | Outcome::Varied { .. });
         if compact != Outcome::Returned {
@@ -179,9 +127,14 @@ impl<'a> Prepared<'a> {
         Ok(!has_returned || results != judge.results(&self.job)?)
     }
 
-    /// Runs the task again for the line of its kernel that answers `query`.
-    pub fn line(&self, query: LineQuery, worker: &mut Worker) -> Result<Option<Box<KernelLine>>> {
-        TaskJudge::new(&self.case, &self.job, worker, &Baseline::Recorded, NO_OVERLAY).line(query)
+    /// For its results, and for running it again.
+    pub fn task_judge<'j>(&'j self, worker: &'j mut Worker) -> TaskJudge<'j> {
+        TaskJudge::new(&self.case, &self.job, worker)
+    }
+
+    pub fn report(&self, ruling: Ruling) -> TaskReport {
+        let zero_filled = self.case.zeroed.iter().collect();
+        TaskReport { zero_filled, ..TaskReport::new(self.case.run, self.case.task, ruling) }
     }
 
     /// Weighs a ruling by how sure its inputs were.
@@ -204,4 +157,69 @@ impl<'a> Prepared<'a> {
         }
         ruling
     }
+}
+
+/// Gives each tensor its place in `shared`, and its bytes from before the task.
+fn load_inputs(
+    case: &mut Case<'_>,
+    regions: &[Region],
+    tensors: &mut [Argument],
+    shared: &mut Shared,
+    overlay: Overlay<'_>,
+) -> Result<(), Stop> {
+    let options = case.options;
+    let task_bytes = case.bytes();
+    let mut lacks = Vec::new();
+    for (index, argument) in tensors.iter_mut().enumerate() {
+        let Operand { slot, role, .. } = case.tensors[index];
+        let bytes = argument.view.bytes();
+        let given = case.tensors[index].given.is_some();
+        if !case.fed.contains(slot) {
+            let page_offset = argument.page_offset(regions[argument.region]);
+            argument.kept = case.context.kept.get(case.run, &case.tensors[index], task_bytes, page_offset)?;
+        }
+        if argument.kept.is_some() {
+            argument.priority = 1;
+            continue;
+        }
+        let mut allocate = || {
+            shared.allocate(bytes).map_err(|error| {
+                let cause = Refusal::System(bytes, error.to_string());
+                Stop::lacking(Some(slot), Ground::NoMemory { slot, cause })
+            })
+        };
+        argument.result = role.writes().then(&mut allocate).transpose()?;
+        argument.input = (role.reads() || given).then(&mut allocate).transpose()?;
+        let Some(payload) = argument.input.map(|at| shared.get_mut(at, bytes)) else { continue };
+        let read = case.read_input(index, payload)?;
+        let mut fed = RangeSet::new();
+        if read.is_err() && options.zero_fill {
+            payload.fill(0);
+        }
+        if !given {
+            overlay(&case.tensors[index], payload, &mut fed);
+        }
+        argument.priority = 1 + u8::from(given);
+        if let Some(lack) = read.err().filter(|_| !covers(&fed, 0..payload.len())) {
+            lacks.push((slot, lack));
+            case.zeroed.insert(slot);
+            argument.priority = 0;
+        }
+    }
+    if !lacks.is_empty() && !options.zero_fill {
+        let ground = Ground::NoPayload { inputs: lacks, could_run_on_zeros: true };
+        return Err(Stop::lacking(case.zeroed.iter().next(), ground));
+    }
+    Ok(())
+}
+
+fn trials(options: &Options) -> Vec<Trial> {
+    let mut trials: Vec<Trial> =
+        (0..options.repeat.max(1)).map(|order| Trial { order, ..Trial::default() }).collect();
+    if options.strict {
+        trials.push(Trial { front: true, ..Trial::default() });
+    }
+    // The other fill comes last: a kernel that may leave gaps always varies there.
+    trials.push(Trial { fill: Fill::OTHER, ..Trial::default() });
+    trials
 }

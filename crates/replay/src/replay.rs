@@ -8,7 +8,7 @@ use argtape_kernel::worker::Worker;
 use argtape_model::{Capture, Progress, Task};
 use argtape_render::{KernelLine, Site};
 
-use crate::case::{Case, Stop};
+use crate::case::{Case, Stop, unless_ruled};
 use crate::lines::{Element, LineBudget, LineQuery};
 use crate::prepared::Prepared;
 use crate::rerun::Rerun;
@@ -16,7 +16,7 @@ use crate::review::{follows_early_dispatch, review};
 use crate::runner::KernelRunner;
 use crate::session::Session;
 use crate::task_judge::NO_OVERLAY;
-use crate::{Error, Kernels, Options, Report, Result, chain, foreign, gaps, unconfirmed};
+use crate::{Error, Kernels, Options, Report, Result, batches, chain, foreign, gaps, unconfirmed};
 
 /// Runs the capture's tasks again with `kernels`, and judges each.
 ///
@@ -51,24 +51,24 @@ pub fn replay_indexed(
     if !options.chains() {
         foreign::check_verdicts(index.capture(), &session.selection, &report)?;
     }
-    let without_line =
-        report.bad().next().filter(|task| task.line.as_ref().is_none_or(|it| it.source.is_none()));
-    let advice = without_line.and_then(|task| {
-        let run = index.capture().runs().iter().find(|run| run.place() == task.place)?;
-        kernels.advice_on_lines(run, task.func)
-    });
-    report.notes.extend(advice);
+    report.notes.extend(advice_on_lines(index.capture(), kernels, &report));
     session.contexts.iter().for_each(|context| context.note_inputs(&mut report));
     gaps::note(index.capture(), &options.filter, &mut report)?;
     Ok(report.summed_up(index.capture()))
 }
 
+/// What it takes to get a line, if the first bad task has none.
+fn advice_on_lines(capture: &Capture, kernels: &Kernels, report: &Report) -> Option<String> {
+    let task = report.bad().next().filter(|task| task.line.as_ref().is_none_or(|it| it.source.is_none()))?;
+    kernels.advice_on_lines(capture.runs().iter().find(|run| run.place() == task.place)?, task.func)
+}
+
 fn replay_each_task(session: &Session<'_>, report: &mut Report) -> Result<()> {
-    session.run_all(report)?;
+    report.tasks = batches::run(session)?;
     let mut worker = session.worker()?;
     for (run, reports) in session.selection.by_run(&mut report.tasks) {
         let mut runner = KernelRunner { kernels: &session.kernels[run], worker: &mut worker };
-        review(&session.contexts[run], &mut runner, session.options, session.progress, reports)?;
+        review(&session.contexts[run], &mut runner, reports)?;
     }
     let mut budget = LineBudget::default();
     for (run, reports) in session.selection.by_run(&mut report.tasks) {
@@ -88,16 +88,15 @@ fn prepare<'a>(
     task: &'a Task,
     worker: &mut Worker,
 ) -> Result<Prepared<'a>, Stop> {
-    let Session { options, progress, .. } = *session;
     let context = &session.contexts[run];
     let kernels = &session.kernels[run];
     let mut settled = None;
     if follows_early_dispatch(context.run, task)? {
         let flow = context.flow()?;
-        let rerun = Rerun { context, flow, options, progress, runner: &mut KernelRunner { kernels, worker } };
+        let rerun = Rerun { context, flow, runner: &mut KernelRunner { kernels, worker } };
         settled = flow.order.position(task.id).map(|task| rerun.settled(task)).transpose()?.flatten();
     }
-    let case = settled.map_or_else(|| Case::new(context, task, options, true), |settled| Ok(settled.case))?;
+    let case = settled.map_or_else(|| Case::new(context, task), |settled| Ok(settled.case))?;
     worker.shared.release(0);
     Prepared::new(case, kernels, &mut worker.shared, NO_OVERLAY)
 }
@@ -110,13 +109,11 @@ fn line(
     worker: &mut Worker,
 ) -> Result<Option<Box<KernelLine>>> {
     let Some(task) = session.contexts[run].run.task(task)? else { return Ok(None) };
-    if !task.funcs().all(|func| session.kernels[run].has(func)) {
+    if !session.kernels[run].covers(&task) {
         return Ok(None);
     }
-    match prepare(session, run, &task, worker) {
-        Ok(prepared) => prepared.line(query, worker),
-        Err(stop) => stop.ruling().map(|_| None),
-    }
+    let Some(prepared) = unless_ruled(prepare(session, run, &task, worker))? else { return Ok(None) };
+    prepared.task_judge(worker).line(query)
 }
 
 /// The line of its kernel with which the task at `site` last stores `element`.
@@ -161,7 +158,7 @@ pub fn debug(capture: &Capture, kernels: &Kernels, options: &Options) -> Result<
     };
     let task = session.selection.get(at).1;
     let mut worker = session.worker()?;
-    match prepare(&session, at.0, task, &mut worker) {
+    match prepare(&session, at.run, task, &mut worker) {
         Ok(Prepared { mut job, .. }) => {
             // The last trial, with the other fill, is the one that no option asks for.
             job.trials.pop();

@@ -6,7 +6,7 @@ use argtape_abi::TaskId;
 use argtape_flow::Index;
 use argtape_model::{Capture, Coverage, PayloadState, Place, Progress, Record, Task};
 
-use crate::case::{Case, Stop};
+use crate::case::{Case, unless_ruled};
 use crate::operand::Operand;
 use crate::run_context::RunContext;
 use crate::{InputTensors, Options, Report, Result};
@@ -37,10 +37,7 @@ pub fn also_replayable(capture: &Capture, inputs: Option<InputTensors>) -> Resul
         }
         for task in run.tasks()?.iter() {
             let coverage = Coverage::of(&run.records(task.id)?);
-            if !coverage.is_replayable(task)
-                && coverage.has_arguments(task)
-                && has_inputs(&context, task, &options)?
-            {
+            if !coverage.is_replayable(task) && coverage.has_arguments(task) && has_inputs(&context, task)? {
                 tasks.insert((run.place(), task.id));
             }
         }
@@ -53,12 +50,8 @@ pub fn also_replayable(capture: &Capture, inputs: Option<InputTensors>) -> Resul
     Ok(AlsoReplayable { tasks, notes })
 }
 
-fn has_inputs(context: &RunContext<'_>, task: &Task, options: &Options) -> Result<bool> {
-    let case = match Case::new(context, task, options, false) {
-        Ok(case) => case,
-        Err(Stop::Ruled(_)) => return Ok(false),
-        Err(Stop::Failed(error)) => return Err(error),
-    };
+fn has_inputs(context: &RunContext<'_>, task: &Task) -> Result<bool> {
+    let Some(case) = unless_ruled(Case::new(context, task))? else { return Ok(false) };
     for Operand { slot, before, .. } in case.tensors.iter().filter(|tensor| tensor.role.reads()) {
         let is_there = match before.first().and_then(Record::tensor).map(|tensor| tensor.payload.state()) {
             Some(PayloadState::Full) => true,

@@ -2,15 +2,16 @@
 
 use argtape_abi::Slot;
 use argtape_flow::{AccessIx, Contents, Flow, Seen, TaskIx, covers};
-use argtape_model::Progress;
+use argtape_numeric::Array;
 use argtape_render::reason::replay::Ground;
 
-use crate::case::{Case, Stop};
+use crate::Result;
+use crate::case::{Case, unless_ruled};
+use crate::computation::Results;
+use crate::elements::copy_known;
 use crate::ruling::Ruling;
 use crate::run_context::RunContext;
 use crate::runner::Runner;
-use crate::task_judge::Results;
-use crate::{Options, Result};
 
 /// How many steps are spent on finding whether a task waits for the writers of one input.
 const ORDER_BUDGET: u64 = 1 << 20;
@@ -20,8 +21,7 @@ const MAX_BETWEEN: usize = 8;
 pub(crate) struct Rerun<'a, 'r> {
     pub context: &'a RunContext<'a>,
     pub flow: &'a Flow,
-    pub options: &'a Options,
-    pub progress: &'a Progress,
+
     pub runner: &'r mut dyn Runner,
 }
 
@@ -35,23 +35,13 @@ impl<'a> Rerun<'a, '_> {
     /// The task, with its producers' settled outputs where its records may be older than what it read. `None` if it
     /// cannot be computed.
     pub fn settled(&self, task: TaskIx) -> Result<Option<Settled<'a>>> {
-        self.progress.advance(0)?;
+        self.context.progress.advance(0)?;
         let flow = self.flow;
-        let entry = self.flow.order.task(task);
-        let meta = flow.run.meta();
-        if !self.runner.covers(entry, meta) {
+        let entry = flow.order.task(task);
+        if !self.runner.covers(entry, flow.run.meta()) {
             return Ok(None);
         }
-        let mut case = match Case::new(
-            self.context,
-            entry,
-            self.options,
-            self.options.filter.allows_task(entry, meta),
-        ) {
-            Ok(case) => case,
-            Err(Stop::Ruled(_)) => return Ok(None),
-            Err(Stop::Failed(error)) => return Err(error),
-        };
+        let Some(mut case) = unless_ruled(Case::new(self.context, entry))? else { return Ok(None) };
         let mut is_changed = false;
         for read in flow.reads_of(task).filter(|&read| flow.access(read).seen == Seen::Early) {
             let slot = flow.access(read).slot;
@@ -112,7 +102,7 @@ impl<'a> Rerun<'a, '_> {
         };
         let result =
             self.outputs(access.task, give)?.and_then(|mut all| all.swap_remove(access.slot.index()));
-        Ok(result.map(|array| array.into_bytes()))
+        Ok(result.map(Array::into_bytes))
     }
 }
 
@@ -160,11 +150,8 @@ pub(crate) fn lay_over(case: &mut Case<'_>, slot: Slot, contents: &Contents) -> 
     if case.read_input(index, &mut bytes)?.is_err() {
         return Ok(false);
     }
-    let mut is_changed = false;
-    for known in contents.known.iter() {
-        is_changed |= bytes[known.clone()] != contents.bytes[known.clone()];
-        bytes[known.clone()].copy_from_slice(&contents.bytes[known.clone()]);
-    }
+    let is_changed = contents.known.iter().any(|known| bytes[known.clone()] != contents.bytes[known.clone()]);
+    copy_known(contents, &mut bytes);
     if covers(&contents.known, 0..bytes.len()) {
         case.doubt = doubt;
     }

@@ -4,21 +4,22 @@
 mod readers;
 mod siblings;
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{Role, Slot, SlotSet, Stage, TaskId};
-use argtape_flow::{AccessIx, GroupIx, TaskIx};
-use argtape_model::{Deps, Kernels, Progress, Run, Task};
+use argtape_flow::{AccessIx, Flow, GroupIx, TaskIx};
+use argtape_model::{Deps, Kernels, Run, Task};
 use argtape_render::reason::replay::{Ground, Unwritten, Variation};
 
+use crate::case::Case;
 use crate::elements::same;
-use crate::group::GroupReplay;
-use crate::operand::Operand;
+use crate::group::{GroupReplay, SharedSlot};
 use crate::rerun::{Rerun, Settled, indirect_unawaited_writer, unawaited_writer};
 use crate::ruling::{Ruling, Verdict};
 use crate::run_context::RunContext;
 use crate::runner::Runner;
-use crate::{Options, Result, TaskReport};
+use crate::{Result, TaskReport};
 
 /// For how many tasks of one kernel the readers of unwritten elements are followed in vain.
 const MAX_FOLLOWED: u32 = 64;
@@ -29,14 +30,13 @@ const LONG_RUN: u64 = 20_000;
 pub(crate) fn review(
     context: &RunContext<'_>,
     runner: &mut dyn Runner,
-    options: &Options,
-    progress: &Progress,
+
     reports: &mut [TaskReport],
 ) -> Result<()> {
     excuse_idle_tasks(reports);
     let mut doubtful = Vec::new();
     for (nth, report) in reports.iter().enumerate() {
-        if needs_the_flow(context, options, report)? {
+        if needs_the_flow(context, report)? {
             doubtful.push(nth);
         }
     }
@@ -44,7 +44,7 @@ pub(crate) fn review(
         return Ok(());
     }
     let flow = context.flow()?;
-    let rerun = Rerun { context, flow, options, progress, runner };
+    let rerun = Rerun { context, flow, runner };
     let mut review = Review { rerun, groups: HashMap::new(), followed: HashMap::new() };
     let mut overrun = Vec::new();
     let mut faulty: HashSet<Kernels> = HashSet::new();
@@ -106,8 +106,8 @@ pub(crate) fn rests_on_records(first: Option<&Ground>) -> bool {
     )
 }
 
-fn needs_the_flow(context: &RunContext<'_>, options: &Options, report: &TaskReport) -> Result<bool> {
-    let run = context.run;
+fn needs_the_flow(context: &RunContext<'_>, report: &TaskReport) -> Result<bool> {
+    let RunContext { run, options, .. } = *context;
     let is_about_values = !report.verdict.is_good() && rests_on_records(report.grounds.first());
     if !report.zero_filled.is_empty() || !(is_about_values || report.verdict.is_bad()) {
         return Ok(false);
@@ -144,6 +144,34 @@ fn raced_write(slot: Slot, writer: TaskId) -> Ruling {
     Ruling::unchecked(slot, Ground::RacedOutput { slot, writer })
 }
 
+/// Takes the task's slots that a group shares out of those that are judged by their records.
+fn take_shared_slots(flow: &Flow, task: TaskIx, case: &mut Case<'_>) -> Vec<SharedSlot> {
+    let mut slots = Vec::new();
+    for write in flow.writes_of(task) {
+        let slot = flow.access(write).slot;
+        let output = case.tensor(slot);
+        if let Some(group) = flow.group_of(write).filter(|_| case.is_asked(output) && output.given.is_none())
+        {
+            slots.push(SharedSlot::new(case, output, group, write));
+            case.shared.insert(slot);
+        }
+    }
+    slots
+}
+
+fn indirect_race(flow: &Flow, task: TaskIx) -> Option<Ruling> {
+    flow.reads_of(task).find_map(|read| {
+        let slot = flow.access(read).slot;
+        let writer = flow.task_of(indirect_unawaited_writer(flow, read)?).id;
+        Some(Ruling::lacking(Some(slot), Ground::RacedInput { slot, writer }))
+    })
+}
+
+/// Whether a ruling is bad already, and about this slot or a lower one.
+fn goes_before(ruling: &Ruling, shared: &SharedSlot) -> bool {
+    ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= shared.output.slot)
+}
+
 struct Review<'a, 'r> {
     rerun: Rerun<'a, 'r>,
     /// The groups that have members still to come.
@@ -155,25 +183,10 @@ impl Review<'_, '_> {
     fn revise(&mut self, task: TaskIx, first: Ruling) -> Result<Ruling> {
         let flow = self.rerun.flow;
         let Some(Settled { mut case, is_changed }) = self.rerun.settled(task)? else { return Ok(first) };
-        let mut members = Vec::new();
-        for write in flow.writes_of(task) {
-            let output = &case.tensors[flow.access(write).slot.index()];
-            if let Some(group) =
-                flow.group_of(write).filter(|_| case.is_asked(output) && output.given.is_none())
-            {
-                let terms = (case.users_rule(output), case.rounding(output));
-                members.push((group, write, Operand::described(output.slot, output.view), terms));
-                case.shared.insert(output.slot);
-            }
-        }
+        let shared_slots = take_shared_slots(flow, task, &mut case);
         let shared = case.shared;
-        let unawaited = flow.reads_of(task).find_map(|read| {
-            let slot = flow.access(read).slot;
-            let writer = flow.task_of(indirect_unawaited_writer(flow, read)?).id;
-            Some(Ruling::lacking(Some(slot), Ground::RacedInput { slot, writer }))
-        });
-        let doubt = case.doubt.clone().or(unawaited);
-        let has_other_outputs = case.tensors.iter().any(|output| case.is_judged(output));
+        let doubt = case.doubt.clone().or_else(|| indirect_race(flow, task));
+        let has_other_outputs = case.judged().next().is_some();
         let race = self.rerun.await_writers(task, &mut case)?;
 
         let is_about_values = rests_on_records(first.grounds.first());
@@ -186,33 +199,18 @@ impl Review<'_, '_> {
             self.weigh_race(task, shared, awaited, race.as_ref())?
         };
         ruling = self.weigh_overwriting(task, ruling)?;
-        for &(group, write, ref output, _) in &members {
-            if ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= output.slot) {
-                break;
-            }
-            if !self.groups.contains_key(&group) {
-                let replay = GroupReplay::of(flow, group, &mut self.rerun)?;
-                self.groups.insert(group, replay);
-            }
-            if let Some(other) = self.groups[&group].as_ref().and_then(|replay| replay.rival_of(write)) {
-                return Ok(Ruling::differs(output.slot, Ground::DoesNotCommute { slot: output.slot, other }));
+        for shared in shared_slots.iter().take_while(|shared| !goes_before(&ruling, shared)) {
+            if let Some(other) = self.rival_of(shared)? {
+                let slot = shared.output.slot;
+                return Ok(Ruling::differs(slot, Ground::DoesNotCommute { slot, other }));
             }
         }
-        for (group, write, output, terms) in members {
-            if ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= output.slot) {
+        for shared in &shared_slots {
+            if goes_before(&ruling, shared) {
                 break;
             }
-            let own = match self.groups.get_mut(&group) {
-                Some(Some(replay)) => {
-                    let own = replay.judge(write, &output, terms, &mut self.rerun)?;
-                    match replay.racing_writer.filter(|_| !own.verdict.is_good()) {
-                        Some(writer) => raced_write(output.slot, writer),
-                        None => own,
-                    }
-                }
-                _ => Ruling::unchecked(output.slot, Ground::NotSettled { slot: output.slot }),
-            };
-            let own = self.weigh_raced_member(task, write, own, race.as_ref())?;
+            let own = self.judge_member(shared)?;
+            let own = self.weigh_raced_member(task, shared.access, own, race.as_ref())?;
             ruling = if own.verdict.is_bad() { own } else { ruling.or_worse(own) };
         }
         Ok(match doubt {
@@ -221,15 +219,33 @@ impl Review<'_, '_> {
         })
     }
 
+    /// See [`GroupReplay::rival_of`]. This replays the group, if no member has asked before.
+    fn rival_of(&mut self, shared: &SharedSlot) -> Result<Option<TaskId>> {
+        if let Entry::Vacant(entry) = self.groups.entry(shared.group) {
+            entry.insert(GroupReplay::of(self.rerun.flow, shared.group, &mut self.rerun)?);
+        }
+        Ok(self.groups[&shared.group].as_ref().and_then(|replay| replay.rival_of(shared.access)))
+    }
+
+    fn judge_member(&mut self, shared: &SharedSlot) -> Result<Ruling> {
+        let slot = shared.output.slot;
+        let Some(Some(replay)) = self.groups.get_mut(&shared.group) else {
+            return Ok(Ruling::not_settled(slot));
+        };
+        let own = replay.judge(shared, &mut self.rerun)?;
+        Ok(match replay.racing_writer {
+            Some(writer) if !own.verdict.is_good() => raced_write(slot, writer),
+            _ => own,
+        })
+    }
+
     /// A recorded result is not the task's if it is what a writer left that the task does not wait for.
     fn weigh_overwriting(&self, task: TaskIx, ruling: Ruling) -> Result<Ruling> {
         let flow = self.rerun.flow;
-        let (Verdict::Differs, Some(Ground::Compared { slot, .. })) =
-            (ruling.verdict, ruling.grounds.first())
-        else {
+        let (Verdict::Differs, Some((slot, _))) = (ruling.verdict, ruling.comparison()) else {
             return Ok(ruling);
         };
-        let Some(write) = flow.at(task, *slot).filter(|&write| flow.group_of(write).is_none()) else {
+        let Some(write) = flow.at(task, slot).filter(|&write| flow.group_of(write).is_none()) else {
             return Ok(ruling);
         };
         let Some((writer, difference)) = unawaited_writer(flow, write).zip(ruling.difference.as_ref()) else {
@@ -243,18 +259,14 @@ impl Review<'_, '_> {
         let is_theirs = |at: usize| {
             left.known.contains(&(at * dtype.size())) && same(&left.bytes, &recorded, dtype.size(), at)
         };
-        Ok(if wrong.all(is_theirs) { raced_write(*slot, flow.task_of(writer).id) } else { ruling })
+        Ok(if wrong.all(is_theirs) { raced_write(slot, flow.task_of(writer).id) } else { ruling })
     }
 
     /// A few wrong elements right behind the output of a task that ran beside this one may be that task's.
     fn look_for_overrun(&self, task: TaskIx, ruling: &Ruling) -> Option<Ruling> {
         let flow = self.rerun.flow;
-        let Ground::Compared { slot, comparison, .. } =
-            ruling.grounds.first().filter(|_| ruling.verdict.is_bad())?
-        else {
-            return None;
-        };
-        let write = flow.at(task, *slot)?;
+        let (slot, comparison) = ruling.comparison()?;
+        let write = flow.at(task, slot)?;
         let at =
             flow.overrun_start(write, comparison.mismatches.iter().map(|it| it.index), comparison.wrong)?;
         let ran_beside = |other: TaskIx| {
@@ -264,21 +276,18 @@ impl Review<'_, '_> {
         let writers =
             flow.neighbours(write, at, Some(task)).into_iter().filter(|it| it.gap == 0 && it.is_past_end);
         let writer = writers.map(|it| flow.access(it.write).task).find(|&other| ran_beside(other))?;
-        Some(Ruling::unchecked(
-            *slot,
-            Ground::MayBeOverrun { slot: *slot, writer: flow.order.task(writer).id },
-        ))
+        Some(Ruling::unchecked(slot, Ground::MayBeOverrun { slot, writer: flow.order.task(writer).id }))
     }
 
     /// With no dependencies there are no groups, though tasks may share a slot all the same.
     fn look_for_siblings(&self, task: TaskIx, first: Ruling) -> Result<Ruling> {
         let flow = self.rerun.flow;
-        let Some(Ground::Compared { slot, comparison, .. }) = first.grounds.first() else { return Ok(first) };
-        let Some(write) = flow.at(task, *slot) else { return Ok(first) };
+        let Some((slot, comparison)) = first.comparison() else { return Ok(first) };
+        let Some(write) = flow.at(task, slot) else { return Ok(first) };
         let packed = flow.view(write).dtype().values_per_element() as u64;
         let wrong: Vec<u64> = comparison.mismatches.iter().map(|it| it.index / packed).collect();
         let Some(with) = siblings::ran_beside(flow, write, &wrong)? else { return Ok(first) };
-        Ok(Ruling::unchecked(*slot, Ground::SeemsShared { slot: *slot, with }).over(first))
+        Ok(Ruling::unchecked(slot, Ground::SeemsShared { slot, with }).over(first))
     }
 
     /// A task that does not wait for a writer saw its bytes at any stage. Its kernel is wrong only if the stage

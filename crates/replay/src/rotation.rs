@@ -4,8 +4,10 @@
 //! element lies at the start, where the kernel does write. Stale memory does not come out of that.
 
 use argtape_abi::Role;
+use argtape_numeric::Array;
 
 use crate::Result;
+use crate::computation::Computation;
 use crate::elements::value;
 use crate::operand::Operand;
 use crate::task_judge::{Source, TaskJudge};
@@ -74,8 +76,8 @@ impl TaskJudge<'_> {
             let input = &self.case.tensors[index];
             let Some(mut bytes) = self.input(input).map(<[u8]>::to_vec) else { continue };
             bytes.rotate_left(by as usize * input.view.dtype().size());
-            inputs.push((index, bytes));
+            inputs.push((index, input.array(bytes)?));
         }
-        Ok(self.rerun_on(output, inputs)?.map(|array| array.into_bytes()))
+        Ok(self.with_inputs(inputs)?.swap_remove(output.slot.index()).map(Array::into_bytes))
     }
 }

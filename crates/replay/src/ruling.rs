@@ -3,9 +3,9 @@
 use std::fmt;
 
 use argtape_abi::Slot;
-use argtape_numeric::Deviation;
+use argtape_numeric::{Comparison, Deviation};
 use argtape_render::Difference;
-use argtape_render::reason::replay::{Ground, Grounds};
+use argtape_render::reason::replay::{Ground, Grounds, Lack};
 use serde::Serialize;
 
 /// How a task fared.
@@ -79,6 +79,14 @@ impl Ruling {
         Self::new(Verdict::Unchecked, Some(slot), ground)
     }
 
+    pub fn not_compared(slot: Slot, lack: Lack) -> Self {
+        Self::unchecked(slot, Ground::NotCompared { slot, lack })
+    }
+
+    pub fn not_settled(slot: Slot) -> Self {
+        Self::unchecked(slot, Ground::NotSettled { slot })
+    }
+
     pub fn differs(slot: Slot, ground: Ground) -> Self {
         Self::new(Verdict::Differs, Some(slot), ground)
     }
@@ -87,6 +95,14 @@ impl Ruling {
     pub fn suspect(slot: Slot, members: usize, wrong: Self) -> Self {
         let ruling = Self::unchecked(slot, Ground::SumIsWrong { slot, members });
         Self { difference: wrong.difference.clone(), ..ruling.over(wrong) }
+    }
+
+    /// The comparison that it rests on, with its slot.
+    pub fn comparison(&self) -> Option<(Slot, &Comparison)> {
+        match self.grounds.first()? {
+            Ground::Compared { slot, comparison, .. } => Some((*slot, comparison)),
+            _ => None,
+        }
     }
 
     /// Adds a clause to the grounds.
@@ -101,12 +117,14 @@ impl Ruling {
         self
     }
 
+    /// Whether the task is one of those that may be behind its group's wrong result.
+    fn is_suspect(&self) -> bool {
+        matches!(self.grounds.first(), Some(Ground::SumIsWrong { .. }))
+    }
+
     /// A group's wrong result is graver than anything that could not be judged.
     pub fn is_graver_than(&self, other: &Self) -> bool {
-        let gravity = |ruling: &Self| {
-            let is_suspect = matches!(ruling.grounds.first(), Some(Ground::SumIsWrong { .. }));
-            (ruling.verdict.is_bad(), is_suspect, ruling.verdict)
-        };
+        let gravity = |ruling: &Self| (ruling.verdict.is_bad(), ruling.is_suspect(), ruling.verdict);
         gravity(self) > gravity(other)
     }
 

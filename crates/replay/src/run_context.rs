@@ -1,11 +1,12 @@
 //! A run under replay, with its flow. That is built when a task first needs it: a task that passes on its own
 //! records never does.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use argtape_abi::{Slot, TaskId};
 use argtape_flow::{AccessIx, Contents, Flow, Index, Uses};
 use argtape_model::{Progress, Run};
+use parking_lot::Mutex;
 
 use crate::input_tensors::InputTensors;
 use crate::kept::KeptInputs;
@@ -14,10 +15,11 @@ use crate::{Options, Report, Result};
 
 pub(crate) struct RunContext<'a> {
     pub run: &'a Run,
+    pub options: &'a Options,
+    pub progress: &'a Progress,
     /// Shared by all runs, whose ranks may well have the same weights.
     pub kept: Arc<KeptInputs>,
     index: &'a Index,
-    progress: &'a Progress,
     flow: OnceLock<Arc<Flow>>,
     /// Held while the flow is built, so that workers do not each build their own.
     building: Mutex<()>,
@@ -31,7 +33,7 @@ impl<'a> RunContext<'a> {
     /// One for each run of the index's capture.
     pub fn all(
         index: &'a Index,
-        options: &Options,
+        options: &'a Options,
         progress: &'a Progress,
         report: &mut Report,
     ) -> Vec<Self> {
@@ -46,6 +48,7 @@ impl<'a> RunContext<'a> {
         let kept = Arc::<KeptInputs>::default();
         let context = |run| Self {
             run,
+            options,
             kept: kept.clone(),
             index,
             progress,
@@ -62,7 +65,7 @@ impl<'a> RunContext<'a> {
         if let Some(flow) = self.flow.get() {
             return Ok(flow);
         }
-        let _turn = self.building.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.building.lock();
         let flow = self.index.flow(self.run, self.progress)?;
         Ok(self.flow.get_or_init(|| flow))
     }
@@ -74,7 +77,7 @@ impl<'a> RunContext<'a> {
     /// Which of the given inputs stand for this run's buffers; `None` if none were given.
     pub fn supply(&self) -> Result<Option<Arc<Supply>>> {
         let Some(inputs) = &self.inputs else { return Ok(None) };
-        let mut supply = self.supply.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut supply = self.supply.lock();
         if supply.is_none() {
             let runs = self.index.capture().runs();
             let earlier = runs
@@ -91,7 +94,7 @@ impl<'a> RunContext<'a> {
 
     /// Says in `report` which inputs stood in for payloads.
     pub fn note_inputs(&self, report: &mut Report) {
-        if let Some(supply) = &*self.supply.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(supply) = &*self.supply.lock() {
             report.inputs.extend(supply.used());
             report.inputs_path = self.inputs.as_ref().map(|inputs| inputs.path.clone());
         }

@@ -6,12 +6,13 @@
 
 use argtape_abi::{DType, Slot};
 use argtape_model::Precision;
-use argtape_numeric::{Array, Number, decode};
+use argtape_numeric::{Array, Number};
 use argtape_render::reason::replay::Ground;
 
 use crate::Result;
 use crate::case::Case;
-use crate::elements::patch;
+use crate::computation::{Computation, Results};
+use crate::elements::{patch, values};
 use crate::ruling::{Ruling, Verdict};
 
 /// What the scalars' rounding can do to each output.
@@ -31,68 +32,65 @@ fn ends(value: f32) -> [f32; 2] {
     })
 }
 
-fn values(array: &Array) -> Vec<f64> {
-    let mut values = Vec::new();
-    decode(array.dtype(), array.bytes(), &mut values);
-    values
+/// Other words that a scalar may have had, each with whether its effect bounds that of the true word.
+fn other_words(word: u64) -> Vec<(u64, bool)> {
+    let value = f32::from_bits(word as u32);
+    // A double near 1 with this low half; and the ends, or another NaN.
+    let mut words = vec![(word | 0x3ff1_2345 << 32, false)];
+    if value.is_nan() {
+        words.push((word ^ 0x8000_0001, false));
+    } else {
+        words.extend(ends(value).map(|end| (u64::from(end.to_bits()), true)));
+    }
+    words.retain(|&(other, _)| other != word);
+    words
+}
+
+/// Adds to `reach` how far each value has `moved` from `base`.
+fn widen(reach: &mut Vec<f64>, base: &Array, moved: &Array, is_bound: bool) {
+    reach.resize(base.values().count(), 0.0);
+    let pairs = reach.iter_mut().zip(base.values().zip(moved.values()));
+    for (reach, (base, moved)) in pairs.filter(|(_, (base, moved))| base != moved) {
+        let step = match base.to_integer().zip(moved.to_integer()) {
+            Some((base, moved)) => base.abs_diff(moved) as f64,
+            None => (base.to_f64() - moved.to_f64()).abs(),
+        };
+        *reach += if is_bound && !step.is_nan() { step } else { f64::INFINITY };
+    }
 }
 
 impl ScalarRounding {
-    /// `compute` gives the outputs, by tensor, for these scalar words; `computed` are those for the
-    /// recorded ones. `None` if no rounded scalar matters.
-    pub fn of(
-        case: &Case<'_>,
-        computed: &[Option<Array>],
-        mut compute: impl FnMut(Vec<u64>) -> Result<Vec<Option<Array>>>,
-    ) -> Result<Option<Self>> {
+    /// `computed` are the results for the recorded scalars.
+    pub fn of(case: &Case<'_>, computed: &Results, computation: &mut dyn Computation) -> Result<Self> {
         let words: Vec<u64> = case.scalars.iter().map(|(scalar, _)| scalar.bits()).collect();
-        let mut scalar_rounding = Self { reach: vec![Vec::new(); computed.len()], culprits: Vec::new() };
-        for (index, _) in
-            case.scalars.iter().enumerate().filter(|(_, (_, precision))| *precision == Precision::SixDigits)
-        {
-            let word = words[index];
-            let value = f32::from_bits(words[index] as u32);
-            // A double near 1 with this low half; and the ends, or another NaN.
-            let mut tries = vec![(word | 0x3ff1_2345 << 32, false)];
-            if value.is_nan() {
-                tries.push((word ^ 0x8000_0001, false))
-            } else {
-                tries.extend(ends(value).map(|end| (u64::from(end.to_bits()), true)))
-            }
+        let mut reach = vec![Vec::new(); computed.len()];
+        let mut culprits = Vec::new();
+        for index in (0..words.len()).filter(|&index| case.scalars[index].1 == Precision::SixDigits) {
             let mut matters = false;
-            for (tried, bounded) in tries.into_iter().filter(|&(tried, _)| tried != word) {
+            for (other, is_bound) in other_words(words[index]) {
                 let mut words = words.clone();
-                words[index] = tried;
-                for ((reach, base), moved) in
-                    scalar_rounding.reach.iter_mut().zip(computed).zip(compute(words)?)
+                words[index] = other;
+                for (reach, pair) in
+                    reach.iter_mut().zip(computed.iter().zip(computation.with_scalars(words)?))
                 {
-                    let Some((base, moved)) =
-                        base.as_ref().zip(moved.as_ref()).filter(|(base, moved)| base != moved)
-                    else {
-                        continue;
-                    };
-                    matters = true;
-                    reach.resize(base.values().count(), 0.0);
-                    for (reach, (base, moved)) in reach.iter_mut().zip(base.values().zip(moved.values())) {
-                        let step = match base.to_integer().zip(moved.to_integer()) {
-                            Some((base, moved)) => base.abs_diff(moved) as f64,
-                            None => (base.to_f64() - moved.to_f64()).abs(),
-                        };
-                        *reach += if base == moved {
-                            0.0
-                        } else if bounded && !step.is_nan() {
-                            step
-                        } else {
-                            f64::INFINITY
-                        };
+                    if let (Some(base), Some(moved)) = pair
+                        && *base != moved
+                    {
+                        matters = true;
+                        widen(reach, base, &moved, is_bound);
                     }
                 }
             }
             if matters {
-                scalar_rounding.culprits.push((case.scalar_slot(index), value));
+                culprits.push((case.scalar_slot(index), f32::from_bits(words[index] as u32)));
             }
         }
-        Ok(Some(scalar_rounding).filter(|scalar_rounding| !scalar_rounding.culprits.is_empty()))
+        Ok(Self { reach, culprits })
+    }
+
+    /// Whether any rounded scalar changes a result.
+    pub fn matters(&self) -> bool {
+        !self.culprits.is_empty()
     }
 
     /// `computed`, with each element that rounding explains replaced by the `recorded` one.
@@ -101,8 +99,8 @@ impl ScalarRounding {
         let reach = &self.reach[tensor];
         let mut bytes = computed.bytes().to_vec();
         if dtype != DType::Fp4E2M1 {
-            let ours = values(computed);
-            let theirs = values(recorded);
+            let ours = values(dtype, computed.bytes());
+            let theirs = values(recorded.dtype(), recorded.bytes());
             // Twice the reach, since results are rounded too.
             let explained = |at: usize| {
                 reach

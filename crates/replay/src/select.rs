@@ -10,11 +10,19 @@ use argtape_model::{Capture, Filter, KernelRef, Run, SlotRef, Task, TaskTable};
 
 use crate::{Error, Options, Report, Result, TaskReport};
 
+/// One task of a [`Selection`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Pick {
+    /// The position of its run in the capture.
+    pub run: usize,
+    /// Its position in that run's table.
+    pub position: usize,
+}
+
 /// Tasks, by run and then as submitted.
 pub(crate) struct Selection<'a> {
     pub runs: Vec<(&'a Run, Arc<TaskTable>)>,
-    /// Indexes into `runs` and into that run's table.
-    pub picked: Vec<(usize, usize)>,
+    pub picked: Vec<Pick>,
 }
 
 impl<'a> Selection<'a> {
@@ -39,20 +47,19 @@ impl<'a> Selection<'a> {
             };
             let allowed =
                 table.peek_all().enumerate().filter(|(_, task)| filter.allows_task(task, run.meta()));
-            selection.picked.extend(allowed.map(|(position, _)| (index, position)));
+            selection.picked.extend(allowed.map(|(position, _)| Pick { run: index, position }));
             selection.runs.push((run, table));
         }
         let mut picked = std::mem::take(&mut selection.picked);
         let mut skipped = 0;
         picked.retain(|&at| {
-            let Some(funcs) = missing(at.0, &selection.peek(at)) else { return true };
+            let Some(funcs) = missing(at.run, &selection.peek(at)) else { return true };
             report.missing_kernels.extend(funcs);
             skipped += 1;
             false
         });
         if let Some(count) = options.slowest.filter(|_| !picked.is_empty()) {
-            let duration =
-                |&at: &(usize, usize)| selection.get(at).1.timing.as_ref().map(|timing| timing.duration());
+            let duration = |&at: &Pick| selection.get(at).1.timing.as_ref().map(|timing| timing.duration());
             picked.retain(|at| duration(at).is_some());
             if picked.is_empty() {
                 let path = capture.path().display();
@@ -78,18 +85,18 @@ impl<'a> Selection<'a> {
     /// Splits `reports`, one for each picked task, by the number of their run.
     pub fn by_run<'r>(&self, mut reports: &'r mut [TaskReport]) -> Vec<(usize, &'r mut [TaskReport])> {
         let mut runs = Vec::new();
-        for picked in self.picked.chunk_by(|a, b| a.0 == b.0) {
-            runs.extend(reports.split_off_mut(..picked.len()).map(|reports| (picked[0].0, reports)));
+        for picked in self.picked.chunk_by(|a, b| a.run == b.run) {
+            runs.extend(reports.split_off_mut(..picked.len()).map(|reports| (picked[0].run, reports)));
         }
         runs
     }
 
-    pub fn get(&self, (run, position): (usize, usize)) -> (&'a Run, &Task) {
+    pub fn get(&self, Pick { run, position }: Pick) -> (&'a Run, &Task) {
         (self.runs[run].0, self.runs[run].1.at(position))
     }
 
     /// The task alone, for a pass over all: see [`TaskTable::peek`].
-    pub fn peek(&self, (run, position): (usize, usize)) -> Cow<'_, Task> {
+    pub fn peek(&self, Pick { run, position }: Pick) -> Cow<'_, Task> {
         self.runs[run].1.peek(position)
     }
 }

@@ -8,19 +8,22 @@ use argtape_render::reason::replay::Lack;
 use rangemap::RangeSet;
 
 use crate::Result;
+use crate::cancellation::can_nudge;
 use crate::case::Case;
+use crate::computation::{Computation, Results, Tensors};
 use crate::elements::{patch, same};
 use crate::expected::Expected;
 use crate::operand::Operand;
+use crate::payloads::find_record;
+
+/// A larger input, such as a weight matrix, is not copied to measure cancellation.
+const MAX_NUDGED_BYTES: usize = 16 << 20;
 
 /// Copies into a payload the bytes that replayed tasks have left in a tensor, and notes which.
 pub(crate) type Overlay<'a> = &'a dyn Fn(&Operand, &mut [u8], &mut RangeSet<usize>);
 
 /// The overlay of a task that runs from its own records.
 pub(crate) const NO_OVERLAY: Overlay<'static> = &|_, _, _| {};
-
-/// What a task left in each tensor that it writes, by slot.
-pub(crate) type Results = Vec<Option<Array>>;
 
 /// What a task's outputs are judged by.
 pub(crate) enum Baseline<'a> {
@@ -53,21 +56,17 @@ pub(crate) struct TaskJudge<'a> {
 }
 
 impl<'a> TaskJudge<'a> {
-    pub fn new(
-        case: &'a Case<'a>,
-        job: &'a Job,
-        worker: &'a mut Worker,
-        baseline: &'a Baseline<'a>,
-        overlay: Overlay<'a>,
-    ) -> Self {
+    /// For a task that runs from its own records, and is judged by them.
+    pub fn new(case: &'a Case<'a>, job: &'a Job, worker: &'a mut Worker) -> Self {
+        let deviations = vec![None; case.tensors.len()];
         Self {
             case,
             job,
             worker,
-            baseline,
-            overlay,
+            baseline: &Baseline::Recorded,
+            overlay: NO_OVERLAY,
             sources: None,
-            deviations: vec![None; case.tensors.len()],
+            deviations,
         }
     }
 
@@ -84,29 +83,11 @@ impl<'a> TaskJudge<'a> {
                 }
             }
         }
-        let outcome = self.worker.run(&[&job])?.remove(0);
+        let outcome = self.worker.run_one(&job)?;
         let results =
             if outcome == Outcome::Returned { self.results(&job)? } else { vec![None; job.tensors.len()] };
         self.worker.shared.release(used);
         Ok((outcome, results))
-    }
-
-    /// What the first trial makes of an output, with other bytes in some inputs.
-    pub fn rerun_on(&mut self, output: &Operand, inputs: Vec<(usize, Vec<u8>)>) -> Result<Option<Array>> {
-        let used = self.worker.shared.used();
-        let mut places = Vec::new();
-        for (index, bytes) in inputs {
-            let Ok(at) = self.worker.shared.allocate(bytes.len() as u64) else { continue };
-            self.worker.shared.get_mut(at, bytes.len() as u64).copy_from_slice(&bytes);
-            places.push((index, at));
-        }
-        let (_, mut results) = self.rerun(|job| {
-            for (index, at) in places {
-                job.tensors[index].input = Some(at);
-            }
-        })?;
-        self.worker.shared.release(used);
-        Ok(results.swap_remove(output.slot.index()))
     }
 
     /// What the first trial was given in a tensor.
@@ -134,7 +115,7 @@ impl<'a> TaskJudge<'a> {
             Baseline::None(lack) => return Ok(Expected::Nothing(lack.clone())),
             Baseline::Other(run, records) => (run, records),
         };
-        let at = |stage| records.iter().find(|it| (it.slot, it.stage) == (output.slot, stage) && !it.partial);
+        let at = |stage| find_record(records, output.slot, stage);
         let expected = Expected::of(run, at(Stage::After), output, result)?;
         let (Some(after), Some(fed), Some(made)) =
             (expected.bytes(), self.input(output), self.result(output))
@@ -158,5 +139,35 @@ impl<'a> TaskJudge<'a> {
         let Some(tensor) = self.case.tensors.get(slot.index()) else { return Ok(None) };
         let input = || Some(tensor.array(self.input(tensor)?.to_vec()));
         results[slot.index()].clone().map(Ok).or_else(input).transpose()
+    }
+}
+
+impl Computation for TaskJudge<'_> {
+    fn float_inputs(&self) -> Result<Tensors> {
+        let mut inputs = Vec::new();
+        for tensor in self.case.tensors.iter().filter(|tensor| can_nudge(tensor.view.dtype())) {
+            if let Some(bytes) = self.input(tensor).filter(|bytes| bytes.len() <= MAX_NUDGED_BYTES) {
+                inputs.push((tensor.slot.index(), tensor.array(bytes.to_vec())?));
+            }
+        }
+        Ok(inputs)
+    }
+
+    fn with_inputs(&mut self, inputs: Tensors) -> Result<Results> {
+        let used = self.worker.shared.used();
+        let mut tensors = self.job.tensors.clone();
+        for (slot, array) in inputs {
+            let len = array.bytes().len() as u64;
+            let Ok(at) = self.worker.shared.allocate(len) else { continue };
+            self.worker.shared.get_mut(at, len).copy_from_slice(array.bytes());
+            tensors[slot].input = Some(at);
+        }
+        let (_, results) = self.rerun(|job| job.tensors = tensors)?;
+        self.worker.shared.release(used);
+        Ok(results)
+    }
+
+    fn with_scalars(&mut self, words: Vec<u64>) -> Result<Results> {
+        Ok(self.rerun(|job| job.scalars = words)?.1)
     }
 }

@@ -3,23 +3,23 @@
 use argtape_abi::{Role, Scalar, Slot};
 use argtape_flow::Index;
 use argtape_model::{Capture, Meta, Progress, Task};
-use argtape_numeric::{Array, Deviation, Rule, value_shape};
+use argtape_numeric::{Array, Rule, value_shape};
 use argtape_render::reason::replay::{Basis, Ground};
 
-use crate::cancellation::Tensors;
-use crate::case::{Case, Stop};
+use crate::cancellation::can_nudge;
+use crate::case::{Case, Stop, unless_ruled};
+use crate::computation::{Computation, Results, Tensors};
 use crate::elements::{patch, value};
-use crate::expected::Expected;
+use crate::expected::{Expected, compare_values};
 use crate::operand::Operand;
+use crate::output_rulings::OutputRulings;
 use crate::reference::{Argument, Inputs, Reference};
 use crate::review::review;
 use crate::ruling::{Ruling, Verdict};
 use crate::run_context::RunContext;
 use crate::runner::Runner;
-use crate::scalar_rounding::ScalarRounding;
 use crate::select::Selection;
-use crate::task_judge::Results;
-use crate::{Error, Options, Report, Result, TaskReport, cancellation, gaps, narrowing, unconfirmed};
+use crate::{Error, Options, Report, Result, TaskReport, gaps, narrowing, unconfirmed};
 
 /// The most bytes that one task's tensors may take; the reference gets them all in memory.
 const MAX_TASK_BYTES: u64 = 16 << 30;
@@ -65,7 +65,7 @@ pub fn verify_indexed(
     progress.expect(selection.picked.len() as u64);
     for &at in &selection.picked {
         let (run, task) = selection.get(at);
-        let ruling = match Case::new(&contexts[at.0], task, options, true) {
+        let ruling = match Case::new(&contexts[at.run], task) {
             Ok(case) => runner.judge(case)?,
             Err(stop) => stop.ruling()?,
         };
@@ -73,7 +73,7 @@ pub fn verify_indexed(
         progress.advance(1)?;
     }
     for (run, reports) in selection.by_run(&mut report.tasks) {
-        review(&contexts[run], &mut runner, options, progress, reports)?;
+        review(&contexts[run], &mut runner, reports)?;
     }
     contexts.iter().for_each(|context| context.note_inputs(&mut report));
     unconfirmed::excuse(capture, &mut report)?;
@@ -89,11 +89,10 @@ impl Runner for ReferenceRunner<'_> {
     }
 
     fn outputs(&mut self, mut case: Case<'_>) -> Result<Option<Results>> {
-        let inputs = match gather(&mut case) {
-            Ok(inputs) => inputs,
-            Err(stop) => return stop.ruling().map(|_| None),
+        let Some(inputs) = unless_ruled(gather(&mut case))? else { return Ok(None) };
+        let Ok(mut answers) = (Question { case: &case, reference: self.0, inputs }).ask() else {
+            return Ok(None);
         };
-        let Ok(mut answers) = ask(&case, self.0, &inputs) else { return Ok(None) };
         for (output, answer) in case.tensors.iter().zip(&mut answers) {
             let Some(given) = answer.take() else { continue };
             let dtype = output.view.dtype();
@@ -113,16 +112,20 @@ impl Runner for ReferenceRunner<'_> {
         judge(case, self.0).or_else(Stop::ruling)
     }
 
-    fn compare(&self, output: &Operand, rule: &Rule, computed: Array, recorded: Array) -> Result<Ruling> {
-        Ok(Expected::Values(computed).rule_on(output, rule, &recorded, None))
+    fn compare(&self, slot: Slot, rule: &Rule, computed: &Array, recorded: &Array) -> Ruling {
+        compare_values(Basis::Trusted, slot, rule, [recorded, computed], None)
     }
+}
+
+fn argument(tensor: &Operand, array: Array) -> Argument {
+    if tensor.role.writes() { Argument::Inout(array) } else { Argument::Input(array) }
 }
 
 fn gather<'a>(case: &mut Case<'a>) -> Result<Inputs<'a>, Stop> {
     if !case.guessed.is_empty() {
         return Err(Stop::lacking(None, Ground::NeverCompleted { slots: case.guessed, was_tried: false }));
     }
-    if case.tensors.iter().map(|tensor| tensor.view.bytes()).sum::<u64>() > MAX_TASK_BYTES {
+    if case.bytes() > MAX_TASK_BYTES {
         return Err(Stop::lacking(None, Ground::TooLarge { most: MAX_TASK_BYTES }));
     }
     let mut arguments = Vec::new();
@@ -139,133 +142,133 @@ fn gather<'a>(case: &mut Case<'a>) -> Result<Inputs<'a>, Stop> {
                 Ground::NoPayload { inputs: vec![(slot, lack)], could_run_on_zeros: false },
             ));
         }
-        let array = case.tensors[index].array(bytes)?;
-        arguments.push(if role.writes() { Argument::Inout(array) } else { Argument::Input(array) });
+        let tensor = &case.tensors[index];
+        arguments.push(argument(tensor, tensor.array(bytes)?));
     }
     arguments.extend(case.scalars.iter().map(|&(scalar, _)| Argument::Scalar(scalar)));
     Ok(Inputs { run: case.run, task: case.task, arguments })
 }
 
-/// The reference's answer by tensor, each in its slot's shape.
-fn ask(case: &Case<'_>, reference: &mut dyn Reference, inputs: &Inputs<'_>) -> Result<Results, Ground> {
-    let mut answers = vec![None; case.tensors.len()];
-    for (slot, array) in reference.compute(inputs).map_err(Ground::ReferenceFailed)? {
-        let output = case.tensors.get(slot).filter(|tensor| tensor.role.writes());
-        let output = output.ok_or(Ground::ReferenceGaveNoOutput(slot))?;
-        let shape = value_shape(output.view.dtype(), &output.shape());
-        let theirs = value_shape(array.dtype(), array.shape());
-        let [ours, given] =
-            [&shape, &theirs].map(|shape| shape.iter().copied().filter(|&len| len != 1).collect::<Vec<_>>());
-        let flat =
-            ours.len().min(given.len()) <= 1 && ours.iter().product::<u64>() == given.iter().product::<u64>();
-        let wrong = || Ground::ReferenceGaveShape { slot, given: theirs.clone(), wanted: shape.clone() };
-        let shape = if array.dtype() == output.view.dtype() { output.shape() } else { shape.clone() };
-        let reshaped =
-            Array::new(array.dtype(), &shape, array.into_bytes()).ok().filter(|_| ours == given || flat);
-        answers[slot] = Some(reshaped.ok_or_else(wrong)?);
-    }
-    Ok(answers)
+/// One task, as it is put to the reference.
+struct Question<'a> {
+    case: &'a Case<'a>,
+    reference: &'a mut dyn Reference,
+    inputs: Inputs<'a>,
 }
 
-fn float_inputs(inputs: &Inputs<'_>) -> Tensors {
-    let tensors = (0..inputs.arguments.len()).filter_map(|slot| Some((slot, inputs.tensor(slot)?)));
-    tensors
-        .filter(|(_, array)| cancellation::can_nudge(array.dtype()))
-        .map(|(slot, array)| (slot, array.clone()))
-        .collect()
-}
-
-/// The reference's answer, with some inputs replaced.
-fn ask_with(
-    case: &Case<'_>,
-    reference: &mut dyn Reference,
-    inputs: &Inputs<'_>,
-    moved: Tensors,
-) -> Option<Results> {
-    let mut arguments = inputs.arguments.clone();
-    for (slot, array) in moved {
-        if let Argument::Input(input) | Argument::Inout(input) = &mut arguments[slot] {
-            *input = array;
+impl Question<'_> {
+    /// The reference's answer by tensor, each in its slot's shape.
+    fn ask(&mut self) -> Result<Results, Ground> {
+        let mut answers = vec![None; self.case.tensors.len()];
+        for (slot, array) in self.reference.compute(&self.inputs).map_err(Ground::ReferenceFailed)? {
+            let output = self.case.tensors.get(slot).filter(|tensor| tensor.role.writes());
+            answers[slot] = Some(reshaped(array, output.ok_or(Ground::ReferenceGaveNoOutput(slot))?)?);
         }
+        Ok(answers)
     }
-    ask(case, reference, &Inputs { run: inputs.run, task: inputs.task, arguments }).ok()
+
+    /// The same with other arguments in some slots.
+    fn ask_with(&mut self, mut others: Vec<(usize, Argument)>) -> Results {
+        let mut swap = |inputs: &mut Inputs<'_>| {
+            for (slot, other) in &mut others {
+                std::mem::swap(&mut inputs.arguments[*slot], other);
+            }
+        };
+        swap(&mut self.inputs);
+        let answers = self.ask().unwrap_or_default();
+        swap(&mut self.inputs);
+        answers
+    }
+
+    fn recorded(&self, output: &Operand) -> Result<Expected> {
+        Expected::of(self.case.run, output.after.as_ref(), output, None)
+    }
+
+    /// The tensor that a rule consults: after the task if it writes it, else before.
+    fn other(&self, slot: Slot) -> Result<Option<Array>> {
+        if let Some(output) = self.case.tensors.get(slot.index()).filter(|it| it.role.writes())
+            && let Expected::Values(array) = self.recorded(output)?
+        {
+            return Ok(Some(array));
+        }
+        Ok(self.inputs.tensor(slot.index()).cloned())
+    }
+}
+
+impl Computation for Question<'_> {
+    fn float_inputs(&self) -> Result<Tensors> {
+        let tensors = (0..self.case.tensors.len()).filter_map(|slot| Some((slot, self.inputs.tensor(slot)?)));
+        Ok(tensors
+            .filter(|(_, array)| can_nudge(array.dtype()))
+            .map(|(slot, array)| (slot, array.clone()))
+            .collect())
+    }
+
+    fn with_inputs(&mut self, inputs: Tensors) -> Result<Results> {
+        let others = inputs
+            .into_iter()
+            .map(|(slot, array)| (slot, argument(&self.case.tensors[slot], array)))
+            .collect();
+        Ok(self.ask_with(others))
+    }
+
+    fn with_scalars(&mut self, words: Vec<u64>) -> Result<Results> {
+        let scalars = self
+            .case
+            .scalars
+            .iter()
+            .zip(words)
+            .map(|((scalar, _), word)| Scalar::from_bits(scalar.dtype(), word));
+        Ok(self.ask_with((self.case.tensors.len()..).zip(scalars.map(Argument::Scalar)).collect()))
+    }
+}
+
+/// The two may differ in dimensions of length 1, or either be flat.
+fn reshaped(answer: Array, output: &Operand) -> Result<Array, Ground> {
+    let wanted = value_shape(output.view.dtype(), &output.shape());
+    let given = value_shape(answer.dtype(), answer.shape());
+    let [ours, theirs] =
+        [&wanted, &given].map(|shape| shape.iter().copied().filter(|&len| len != 1).collect::<Vec<_>>());
+    let is_flat =
+        ours.len().min(theirs.len()) <= 1 && ours.iter().product::<u64>() == theirs.iter().product::<u64>();
+    let shape = if answer.dtype() == output.view.dtype() { output.shape() } else { wanted.clone() };
+    let array =
+        Array::new(answer.dtype(), &shape, answer.into_bytes()).ok().filter(|_| ours == theirs || is_flat);
+    array.ok_or(Ground::ReferenceGaveShape { slot: output.slot.index(), given, wanted })
 }
 
 fn judge(mut case: Case<'_>, reference: &mut dyn Reference) -> Result<Ruling, Stop> {
-    let mut inputs = gather(&mut case)?;
-    let answers = ask(&case, reference, &inputs).map_err(|why| Stop::lacking(None, why))?;
-    let recorded = |tensor: &Operand| Expected::of(case.run, tensor.after.as_ref(), tensor, None);
-    let mut scalar_rounding = None;
-    let mut rulings = Vec::new();
-    let mut rounded = Deviation::NONE;
-    let judged: Vec<&Operand> = case.tensors.iter().filter(|output| case.is_judged(output)).collect();
-    for output in case.coarsest_first(&judged) {
-        let Some(answer) = &answers[output.slot.index()] else { continue };
-        let rounding = case.rounding_after(output, rounded);
-        let rule = case.users_rule(output).given(rounding);
-        let other = |slot: Slot| match case
-            .tensors
-            .get(slot.index())
-            .filter(|it| it.role.writes())
-            .map(recorded)
-            .transpose()?
-        {
-            Some(Expected::Values(array)) => Ok::<_, Error>(Some(array)),
-            _ => Ok(inputs.tensor(slot.index()).cloned()),
-        };
-        let other = rule.other_slot().map(other).transpose()?.flatten();
-        let ruling = match recorded(output)? {
-            Expected::Values(actual) => {
-                let judge =
-                    |answer: Array| Expected::Values(answer).rule_on(output, &rule, &actual, other.as_ref());
-                let rule_on = |answer: &Array| narrowing::rule_on(answer, &actual, rule.is_exact(), judge);
-                let mut ruling = rule_on(answer)?;
-                if let (Verdict::Differs, Some(Ground::Compared { comparison, .. })) =
-                    (ruling.verdict, ruling.grounds.first())
-                {
-                    let compute = |moved| {
-                        Ok(ask_with(&case, reference, &inputs, moved)
-                            .and_then(|mut all| all.swap_remove(output.slot.index())))
-                    };
-                    if let Some(rounding) =
-                        cancellation::measure(rounding, comparison, &float_inputs(&inputs), answer, compute)?
-                    {
-                        let expected = Expected::Values(answer.cast(actual.dtype())?);
-                        let again = expected.rule_on(output, &rule.clone().given(rounding), &actual, None);
-                        ruling = if again.verdict.is_good() { again } else { ruling };
-                    }
-                }
-                if scalar_rounding.is_none() && matches!(ruling.verdict, Verdict::Close | Verdict::Differs) {
-                    scalar_rounding = Some(ScalarRounding::of(&case, &answers, |words| {
-                        let scalars = case
-                            .scalars
-                            .iter()
-                            .zip(words)
-                            .map(|((scalar, _), word)| Scalar::from_bits(scalar.dtype(), word));
-                        inputs.arguments.splice(case.tensors.len().., scalars.map(Argument::Scalar));
-                        Ok(ask(&case, reference, &inputs).unwrap_or_default())
-                    })?);
-                }
-                match &scalar_rounding {
-                    Some(Some(scalar_rounding)) => scalar_rounding.excuse(
-                        ruling,
-                        &rule_on(&scalar_rounding.mend(output.slot.index(), answer, &actual)?)?,
-                    ),
-                    _ => ruling,
-                }
+    let inputs = gather(&mut case)?;
+    let mut question = Question { case: &case, reference, inputs };
+    let answers = question.ask().map_err(|why| Stop::lacking(None, why))?;
+    let mut rulings = OutputRulings::new(&case, &answers);
+    for (output, answer) in rulings.in_order() {
+        let slot = output.slot;
+        let rule = rulings.rule(output);
+        let other = rule.other_slot().map(|slot| question.other(slot)).transpose()?.flatten();
+        let ruling = match question.recorded(output)? {
+            Expected::Values(recorded) => {
+                let rule_on = |rule: &Rule, answer: &Array| {
+                    narrowing::rule_on(answer, &recorded, rule.is_exact(), |answer| {
+                        compare_values(Basis::Trusted, slot, rule, [&recorded, answer], other.as_ref())
+                    })
+                };
+                rulings.excuse_rounding(
+                    output,
+                    rule_on(&rule, answer)?,
+                    [answer, &recorded],
+                    &mut question,
+                    rule_on,
+                )?
             }
-            other => other.rule_on(output, &rule, &answer.cast(output.view.dtype())?, None),
+            lacking => lacking.rule_on(Basis::Trusted, slot, &rule, &answer.cast(output.view.dtype())?, None),
         };
-        if ruling.verdict.is_good() {
-            rounded = rounded.max(output.passes_on(ruling.deviation));
-        }
-        rulings.push((output.slot, ruling));
+        rulings.add(output, ruling);
     }
-    rulings.sort_by_key(|&(slot, _)| slot);
-    Ok(match rulings.into_iter().map(|(_, ruling)| ruling).reduce(Ruling::or_worse) {
+    Ok(match rulings.gravest() {
         Some(ruling) => case.qualified(ruling),
         None if !case.shared.is_empty() => Ruling::EXACT,
-        None if judged.is_empty() => Ruling::new(Verdict::Unchecked, None, Ground::NoOutput),
+        None if case.judged().next().is_none() => Ruling::new(Verdict::Unchecked, None, Ground::NoOutput),
         None => Ruling::new(Verdict::Unchecked, None, Ground::ReferenceGaveNothing),
     })
 }

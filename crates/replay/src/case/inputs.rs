@@ -6,6 +6,7 @@ use argtape_render::reason::replay::{Ground, Lack, Unsupplied};
 
 use super::Case;
 use crate::Result;
+use crate::elements::copy_known;
 use crate::payloads::{merge_copies, read_into};
 use crate::ruling::Ruling;
 use crate::supply::Supply;
@@ -69,9 +70,7 @@ impl Case<'_> {
             return Ok(false);
         }
         let Some(shown) = self.context.shown_before(self.task.id, tensor.slot)? else { return Ok(false) };
-        for known in shown.known.iter() {
-            payload[known.clone()].copy_from_slice(&shown.bytes[known.clone()]);
-        }
+        copy_known(&shown, payload);
         Ok(covers(&shown.known, 0..payload.len()))
     }
 }

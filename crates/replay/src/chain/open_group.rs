@@ -5,16 +5,15 @@ use std::collections::hash_map::Entry;
 
 use argtape_abi::TaskId;
 use argtape_flow::{AccessIx, Contents, Flow, GroupIx, covers};
-use argtape_numeric::{Rounding, Rule};
+use argtape_numeric::Rule;
 use argtape_render::reason::replay::{Basis, Ground, Lack};
 
 use super::memory::Memory;
 use crate::Result;
 use crate::against::Settling;
-use crate::elements::{different, patched, same};
-use crate::expected::Expected;
-use crate::group::{Footprints, Start, settled_nearest};
-use crate::operand::Operand;
+use crate::elements::{different, is_known, patched, same};
+use crate::expected::compare_values;
+use crate::group::{Footprints, SharedSlot, Start, members_with_view_of, settled_nearest};
 use crate::ruling::{Ruling, Verdict};
 use crate::unwritten::look_written;
 
@@ -29,8 +28,8 @@ pub(super) struct OpenGroup<'a> {
     pub gap: Option<TaskId>,
     is_start_sure: bool,
     basis: Basis,
-    /// The members whose slot is to be judged, each with its rule and its rounding.
-    pub asked: Vec<(AccessIx, Rule, Rounding)>,
+    /// The slots that are to be judged.
+    pub asked: Vec<SharedSlot>,
 }
 
 impl<'a> OpenGroup<'a> {
@@ -38,10 +37,7 @@ impl<'a> OpenGroup<'a> {
     pub fn open(flow: &'a Flow, group: GroupIx, memory: &mut Memory<'_>, basis: Basis) -> Result<Self> {
         let footprints = Footprints::new(flow, group);
         let mut is_start_sure = true;
-        let mut places: Vec<_> =
-            footprints.iter().flat_map(|footprints| footprints.cells.places.values()).collect();
-        places.sort_by_key(|place| place.members.iter().map(|&member| flow.task_of(member).dispatched).min());
-        for place in places {
+        for place in footprints.iter().flat_map(Footprints::places_by_dispatch) {
             let held = memory.contents(place.members[0]);
             if !covers(&held.known, 0..held.bytes.len()) {
                 let start = Start::of(flow, &place.members)?;
@@ -60,27 +56,25 @@ impl<'a> OpenGroup<'a> {
     ) -> Result<Vec<(AccessIx, Ruling)>> {
         let mut sides = HashMap::new();
         let mut rulings = Vec::new();
-        for (member, rule, rounding) in &self.asked {
-            let slot = self.flow.access(*member).slot;
-            let not_settled = Ruling::unchecked(slot, Ground::NotSettled { slot });
-            let ruling = match (settling(*member), self.gap, &self.footprints) {
-                (Err(lack), ..) => Ruling::unchecked(slot, Ground::NotCompared { slot, lack }),
+        for shared in &self.asked {
+            let member = shared.access;
+            let slot = shared.output.slot;
+            let ruling = match (settling(member), self.gap, &self.footprints) {
+                (Err(lack), ..) => Ruling::not_compared(slot, lack),
                 (_, Some(first), _) => Ruling::unchecked(slot, Ground::SiblingsNotReplayed { slot, first }),
-                (_, _, None) => not_settled,
+                (_, _, None) => Ruling::not_settled(slot),
                 (Ok(settling), None, Some(footprints)) => {
-                    let view = self.flow.access(*member).view;
+                    let view = self.flow.access(member).view;
                     if let Entry::Vacant(entry) = sides.entry(view) {
-                        entry.insert(self.sides(footprints, *member, memory.contents(*member), settling)?);
+                        entry.insert(self.sides(footprints, member, memory.contents(member), settling)?);
                     }
                     match &sides[&view] {
-                        Some([ours, theirs]) => {
-                            self.judge(footprints, *member, (rule, *rounding), [ours, theirs])?
-                        }
-                        None => not_settled,
+                        Some([ours, theirs]) => self.judge(footprints, shared, [ours, theirs])?,
+                        None => Ruling::not_settled(slot),
                     }
                 }
             };
-            rulings.push((*member, ruling));
+            rulings.push((member, ruling));
         }
         Ok(rulings)
     }
@@ -99,14 +93,11 @@ impl<'a> OpenGroup<'a> {
         let place = footprints.place(member);
         let dtype = self.flow.view(member).dtype();
         let size = dtype.size();
-        let mut siblings =
-            flow.group_of(write).map_or(vec![write], |group| flow.groups()[group].members.clone());
-        siblings.retain(|&it| flow.access(it).view == flow.access(write).view);
-        let start = Start::of(flow, &siblings)?.contents;
+        let start = Start::of(flow, &members_with_view_of(flow, write))?.contents;
 
         // What neither side is seen to have written is nobody's work, and may be uninitialised.
         let is_untouched = |at: usize| footprints.writer_count(place.cell(at)) == 0;
-        let is_known = |at: usize| covers(&start.known, at * size..(at + 1) * size);
+        let is_known = |at: usize| is_known(&start, size, at);
         let is_blank_written = look_written(dtype, &theirs, |at| is_untouched(at) && !is_known(at));
         let mut unused = different(&ours.bytes, &theirs, size);
         unused.retain(|&at| {
@@ -119,29 +110,23 @@ impl<'a> OpenGroup<'a> {
     fn judge(
         &self,
         footprints: &Footprints<'_>,
-        member: AccessIx,
-        (users_rule, rounding): (&Rule, Rounding),
+        shared: &SharedSlot,
         [ours, theirs]: [&[u8]; 2],
     ) -> Result<Ruling> {
-        let slot = self.flow.access(member).slot;
-        let Some(view) = self.flow.view(member).on_device() else {
-            return Ok(Ruling::lacking(Some(slot), Ground::BeyondDevice(slot)));
-        };
-        let output = Operand::described(slot, view);
-        let size = view.dtype().size();
-        let expected = Expected::Values(output.array(theirs.to_vec())?);
+        let SharedSlot { access: member, ref users_rule, .. } = *shared;
+        let slot = shared.output.slot;
         let compare = |rule: &Rule, elements: &[usize]| -> Result<Ruling> {
-            let actual = output.array(patched(theirs, ours, size, elements))?;
-            Ok(expected.rule_on_as(
+            let rule = rule.clone().given(footprints.rounding(shared.rounding));
+            Ok(compare_values(
                 self.basis,
-                &output,
-                &rule.clone().given(footprints.rounding(rounding)),
-                &actual,
+                slot,
+                &rule,
+                shared.arrays([ours, theirs], elements)?.each_ref(),
                 None,
             ))
         };
         let place = footprints.place(member);
-        let all = different(ours, theirs, size);
+        let all = different(ours, theirs, shared.size());
         let own: Vec<usize> =
             all.iter().copied().filter(|&at| footprints.touches(member, place.cell(at))).collect();
         let whole = compare(users_rule, &all)?;
@@ -152,7 +137,7 @@ impl<'a> OpenGroup<'a> {
             return Ok(Ruling::unchecked(slot, Ground::OrderOfSums { slot }));
         }
         if !self.is_start_sure {
-            return Ok(Ruling::unchecked(slot, Ground::NotSettled { slot }));
+            return Ok(Ruling::not_settled(slot));
         }
 
         let members = footprints.members.len();

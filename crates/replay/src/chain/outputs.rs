@@ -8,32 +8,31 @@ use argtape_flow::{AccessIx, GroupIx, TaskIx};
 use argtape_numeric::Rounding;
 use rangemap::RangeSet;
 
+use super::Chain;
 use super::shuffled::BEFORE;
-use crate::against::ChainJudge;
 use crate::elements::different;
-use crate::task_judge::Source;
+use crate::group::SharedSlot;
+use crate::task_judge::{Source, TaskJudge};
 use crate::{Result, TaskReport};
 
-use super::Chain;
-use super::finished::Finished;
-
-impl<'a> Chain<'a> {
+impl Chain<'_> {
     /// Stores what the kernel wrote in a slot.
     pub(super) fn commit(
         &mut self,
-        finished: &Finished<'_>,
+        finished: &TaskJudge<'_>,
         write: AccessIx,
         sources: &[Source],
         report: &mut TaskReport,
-        judge: &mut ChainJudge<'a>,
     ) {
         let flow = self.flow;
-        let case = &finished.prepared.case;
-        let output = finished.tensor(flow, write);
+        let case = finished.case;
+        let output = case.tensor(flow.access(write).slot);
         let Some(payload) = finished.result(output) else { return };
-        if let Some(open_group) = flow.group_of(write).and_then(|group| self.groups.get_mut(&group)) {
+        if let Some(group) = flow.group_of(write)
+            && let Some(open_group) = self.groups.get_mut(&group)
+        {
             if case.is_asked(output) && case.zeroed.is_empty() {
-                open_group.asked.push((write, case.users_rule(output), case.rounding(output)));
+                open_group.asked.push(SharedSlot::new(case, output, group, write));
             }
             if open_group.gap.is_some() {
                 return;
@@ -69,7 +68,7 @@ impl<'a> Chain<'a> {
             shuffled.blame(report, [write, other], true);
         }
         if flow.group_of(write).is_none() {
-            judge.offer(write, || {
+            self.judge.offer(write, || {
                 let mut bytes = payload.to_vec();
                 self.memory.read(write, &mut bytes, &mut RangeSet::new());
                 bytes
@@ -100,7 +99,7 @@ impl<'a> Chain<'a> {
     }
 
     /// Counts one member of the group as done, and judges them all if it was the last.
-    pub(super) fn count_member(&mut self, group: GroupIx, judge: &mut ChainJudge<'a>) -> Result<()> {
+    pub(super) fn count_member(&mut self, group: GroupIx) -> Result<()> {
         let Entry::Occupied(mut entry) = self.groups.entry(group) else { return Ok(()) };
         entry.get_mut().waiting -= 1;
         if entry.get().waiting > 0 {
@@ -108,7 +107,7 @@ impl<'a> Chain<'a> {
         }
         let open_group = entry.remove();
         let had_diverged = self.has_diverged;
-        for (member, ruling) in open_group.conclude(&self.memory, |member| judge.settling(member))? {
+        for (member, ruling) in open_group.conclude(&self.memory, |member| self.judge.settling(member))? {
             if ruling.verdict.is_good() {
                 self.carried[member].deviation = ruling.deviation;
             }
@@ -141,10 +140,10 @@ impl<'a> Chain<'a> {
             self.keep(task, report);
         }
         for &member in self.flow.groups()[group].members.iter().filter(|_| open_group.gap.is_none()) {
-            judge.offer(member, || self.memory.contents(member).bytes);
+            self.judge.offer(member, || self.memory.contents(member).bytes);
         }
         if let Some(footprints) = open_group.footprints.filter(|_| open_group.gap.is_none()) {
-            judge.offer_group(group, footprints);
+            self.judge.offer_group(group, footprints);
         }
         Ok(())
     }

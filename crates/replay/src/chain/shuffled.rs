@@ -5,7 +5,8 @@ use argtape_flow::{AccessIx, Flow, Seen, Store, TaskIx};
 use argtape_model::Digest;
 use argtape_render::reason::replay::{Ground, Overtaking};
 
-use crate::group::{Footprints, Start};
+use crate::elements::copy_known;
+use crate::group::{Footprints, Start, members_with_view_of};
 use crate::ruling::{Ruling, Verdict};
 use crate::shuffle::Reordering;
 use crate::{Result, TaskReport};
@@ -46,12 +47,7 @@ impl Shuffled<'_> {
                 Some(group) if groups.contains(&(group, view)) => continue,
                 Some(group) => {
                     groups.push((group, view));
-                    let mut members = flow.groups()[group].members.clone();
-                    members.retain(|&member| flow.view(member) == view);
-                    let start = Start::of(flow, &members)?.contents;
-                    for known in start.known.iter() {
-                        bytes[known.clone()].copy_from_slice(&start.bytes[known.clone()]);
-                    }
+                    copy_known(&Start::of(flow, &members_with_view_of(flow, write))?.contents, &mut bytes);
                 }
             }
             store.write(view, &bytes, 0..bytes.len());

@@ -11,17 +11,15 @@ use argtape_render::reason::replay::Ground;
 use rangemap::RangeSet;
 
 use super::shuffled::{AFTER, BEFORE};
-use crate::against::ChainJudge;
+use super::{Carried, Chain};
 use crate::case::Case;
 use crate::lines::LineQuery;
 use crate::operand::Operand;
 use crate::prepared::{Judged, Prepared};
+use crate::task_judge::TaskJudge;
 use crate::{Result, TaskReport, Verdict};
 
-use super::finished::Finished;
-use super::{Carried, Chain};
-
-impl<'a> Chain<'a> {
+impl Chain<'_> {
     /// What reaches a slot from the writes that it reads.
     fn incoming(&self, read: AccessIx) -> Carried {
         let writes = self.flow.sets.list(self.flow.access(read).past);
@@ -41,12 +39,7 @@ impl<'a> Chain<'a> {
     }
 
     /// Returns whether the task gave a result.
-    pub(super) fn replay(
-        &mut self,
-        task: TaskIx,
-        worker: &mut Worker,
-        judge: &mut ChainJudge<'a>,
-    ) -> Result<bool> {
+    pub(super) fn replay(&mut self, task: TaskIx, worker: &mut Worker) -> Result<bool> {
         let session = self.session;
         let flow = self.flow;
         let entry = flow.order.task(task);
@@ -73,8 +66,7 @@ impl<'a> Chain<'a> {
                 self.memory.read(access, payload, filled);
             }
         };
-        let case =
-            Case::new(&session.contexts[self.index], entry, session.options, self.judged.contains(&task));
+        let case = Case::new(&session.contexts[self.index], entry);
         let fed =
             flow.of_task(task).filter(|access| unwritten.contains_key(access) || self.memory.has(*access));
         let prepared = case.and_then(|mut case| {
@@ -89,21 +81,20 @@ impl<'a> Chain<'a> {
             }
         };
         let incoming = self.note_incoming(task, &mut prepared.case);
-        let outcome = worker.run(&[&prepared.job])?.remove(0);
+        let outcome = worker.run_one(&prepared.job)?;
         let Judged { ruling, sources, deviations } =
-            prepared.judge(&outcome, worker, &judge.baseline(task)?, &overlay)?;
+            prepared.judge(&outcome, worker, &self.judge.baseline(task)?, &overlay)?;
         let sources = sources.filter(|_| ruling.verdict != Verdict::NotReplayable);
-        let mut report = TaskReport::new(&flow.run, entry, ruling);
-        report.zero_filled = prepared.case.zeroed.iter().collect();
+        let mut report = prepared.report(ruling);
+        let mut finished = prepared.task_judge(worker);
         if let Some(query) = LineQuery::of(&report.ruling())
             && self.judged.contains(&task)
             && self.lines.wants(&report)
         {
-            report.line = prepared.line(query, worker)?;
+            report.line = finished.line(query)?;
         }
 
-        let finished = Finished { task, prepared: &prepared, worker };
-        self.compare_inputs(&finished, sources.is_some(), incoming, &mut report);
+        self.compare_inputs(task, &finished, sources.is_some(), incoming, &mut report);
         if let Some(sources) = &sources {
             for write in flow.writes_of(task) {
                 let index = flow.access(write).slot.index();
@@ -113,7 +104,7 @@ impl<'a> Chain<'a> {
                     is_zeroed: !prepared.case.zeroed.is_empty(),
                     is_shared: incoming.is_shared || flow.group_of(write).is_some(),
                 };
-                self.commit(&finished, write, &sources[index], &mut report, judge);
+                self.commit(&finished, write, &sources[index], &mut report);
             }
         }
         self.keep(task, report);
@@ -145,18 +136,19 @@ impl<'a> Chain<'a> {
     /// Says so if the task was fed other bytes than in the recorded run, or than in the submitted order.
     fn compare_inputs(
         &mut self,
-        finished: &Finished<'_>,
+        task: TaskIx,
+        finished: &TaskJudge<'_>,
         has_result: bool,
         incoming: Carried,
         report: &mut TaskReport,
     ) {
         let flow = self.flow;
         let options = self.session.options;
-        let task = finished.task;
+
         let own = || flow.of_task(task).filter(|&access| flow.group_of(access).is_none());
         if options.shuffle.is_none() {
             let is_changed = |&access: &AccessIx| {
-                let tensor = finished.tensor(flow, access);
+                let tensor = finished.case.tensor(flow.access(access).slot);
                 let recorded = tensor.before.first().filter(|_| tensor.before.len() == 1);
                 let recorded = recorded.and_then(|record| flow.run.digest(record).ok());
                 recorded
@@ -172,7 +164,7 @@ impl<'a> Chain<'a> {
             return;
         }
         for access in own() {
-            let tensor = finished.tensor(flow, access);
+            let tensor = finished.case.tensor(flow.access(access).slot);
             let result = finished.result(tensor).filter(|_| has_result);
             self.trace.digests[access] = [finished.input(tensor).map(Digest::of), result.map(Digest::of)];
         }

@@ -46,6 +46,13 @@ fn recorded_before(flow: &Flow, member: AccessIx) -> Result<Option<(Vec<u8>, boo
     Ok(Some((before, is_whole)))
 }
 
+/// The members of its group that have the view of `write`. With no group, that is the write alone.
+pub(crate) fn members_with_view_of(flow: &Flow, write: AccessIx) -> Vec<AccessIx> {
+    let mut members = flow.group_of(write).map_or(vec![write], |group| flow.groups()[group].members.clone());
+    members.retain(|&member| flow.access(member).view == flow.access(write).view);
+    members
+}
+
 /// What a view held before any member ran.
 pub(crate) struct Start {
     pub contents: Contents,
@@ -132,11 +139,10 @@ pub(crate) fn settled_nearest(
         Ok(nearest)
     };
     let Some((apart, likely)) = nearest_of(&flow.last_writers(member)?)? else { return Ok(None) };
-    let Some(group) = flow.group_of(member).filter(|_| has_all_work && apart.0 > 0.0) else {
+    if flow.group_of(member).is_none() || !has_all_work || apart.0 == 0.0 {
         return Ok(Some(likely));
-    };
-    let mut all = flow.groups()[group].members.clone();
-    all.retain(|&other| flow.access(other).view == flow.access(member).view);
-    let other = nearest_of(&all)?.filter(|(nearer, _)| nearer.0 < FAR_NEARER * apart.0);
+    }
+    let other = nearest_of(&members_with_view_of(flow, member))?
+        .filter(|(nearer, _)| nearer.0 < FAR_NEARER * apart.0);
     Ok(Some(other.map_or(likely, |(_, settled)| settled)))
 }

@@ -55,6 +55,15 @@ impl<'a> Footprints<'a> {
         self.cells.place(self.flow, member)
     }
 
+    /// The places, in the order in which the first of their members was dispatched.
+    pub fn places_by_dispatch(&self) -> Vec<&Place> {
+        let mut places: Vec<_> = self.cells.places.values().collect();
+        places.sort_by_key(|place| {
+            place.members.iter().map(|&member| self.flow.task_of(member).dispatched).min()
+        });
+        places
+    }
+
     /// Notes, once for each member, the elements that it changes.
     pub fn add(&mut self, member: AccessIx, elements: &[usize]) {
         let cells = cells_of(self.place(member), elements);

@@ -1,12 +1,11 @@
 //! One member of a group, with its records and what its kernel makes of them.
 
-use argtape_flow::AccessIx;
-use argtape_numeric::{Rounding, Rule};
+use argtape_numeric::Rule;
 
 use super::ends::OwnRecords;
+use super::shared_slot::SharedSlot;
 use crate::Result;
-use crate::elements::{patched, same, value};
-use crate::operand::Operand;
+use crate::elements::{same, value};
 use crate::rerun::Rerun;
 use crate::ruling::Ruling;
 
@@ -15,41 +14,43 @@ const PROBES: usize = 128;
 
 /// One member under judgement.
 pub(super) struct Member<'a> {
-    pub access: AccessIx,
-    pub output: &'a Operand,
+    pub shared: &'a SharedSlot,
     pub records: OwnRecords,
     /// What its kernel makes of `records.before`.
     pub made: Vec<u8>,
-    pub users_rule: Rule,
-    pub rounding: Rounding,
 }
 
 impl Member<'_> {
-    /// Holds some elements of `ours` against `theirs`.
+    /// Whether its records show no change in an element.
+    pub fn is_quiet(&self, at: usize) -> bool {
+        same(&self.records.before, &self.records.after, self.shared.size(), at)
+    }
+
+    /// Holds some elements of the computed side against the recorded one.
     pub fn compare(
         &self,
         rerun: &Rerun<'_, '_>,
         rule: &Rule,
-        [ours, theirs]: [&[u8]; 2],
+        sides: [&[u8]; 2],
         elements: &[usize],
     ) -> Result<Ruling> {
         if elements.is_empty() {
             return Ok(Ruling::EXACT);
         }
-        let ours = self.output.array(patched(theirs, ours, self.output.view.dtype().size(), elements))?;
-        rerun.runner.compare(self.output, rule, ours, self.output.array(theirs.to_vec())?)
+        let [computed, recorded] = self.shared.arrays(sides, elements)?;
+        Ok(rerun.runner.compare(self.shared.output.slot, rule, &computed, &recorded))
     }
 
     /// Holds some elements against its own record.
     pub fn by_own_record(&self, rerun: &Rerun<'_, '_>, elements: &[usize]) -> Result<Ruling> {
-        let rule = self.users_rule.clone().given(self.rounding);
+        let rule = self.shared.users_rule.clone().given(self.shared.rounding);
         self.compare(rerun, &rule, [&self.made, &self.records.after], elements)
     }
 }
 
 /// The elements that are furthest off both in the member's own record and in the total, ascending.
 pub(super) fn worst(member: &Member<'_>, elements: &[usize], sides: Option<[&[u8]; 2]>) -> Vec<usize> {
-    let dtype = member.output.view.dtype();
+    let dtype = member.shared.output.view.dtype();
     let apart = |[ours, theirs]: [&[u8]; 2], at: usize| {
         let apart = (value(dtype, ours, at) - value(dtype, theirs, at)).abs();
         if apart.is_nan() && !same(ours, theirs, dtype.size(), at) { f64::INFINITY } else { apart.max(0.0) }

@@ -7,14 +7,14 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use argtape_abi::{DType, TaskId};
-use argtape_flow::{AccessIx, Flow, GroupIx, covers};
+use argtape_flow::{AccessIx, Flow, GroupIx};
 use argtape_numeric::Deviation;
 use rangemap::RangeSet;
 
 use super::ends::{OwnRecords, Start};
 use super::footprints::{Footprints, cells_of};
 use crate::Result;
-use crate::elements::{different, same, value};
+use crate::elements::{different, is_known, same, value};
 use crate::rerun::{Rerun, unawaited_writer};
 
 pub(crate) struct GroupReplay<'a> {
@@ -78,7 +78,8 @@ impl<'a> GroupReplay<'a> {
         }
         // Members that add through different views have no one record from after them all.
         replay.are_ends_sure &= !replay.footprints.overlap() || replay.footprints.cells.places.len() == 1;
-        replay.racing_writer = racing_writer(flow, members);
+        let racing = members.iter().find_map(|&member| unawaited_writer(flow, member));
+        replay.racing_writer = racing.map(|writer| flow.task_of(writer).id);
         replay.has_own_part =
             members.iter().map(|&member| (member, replay.footprints.has_own_part(member))).collect();
         Ok(Some(replay))
@@ -86,14 +87,12 @@ impl<'a> GroupReplay<'a> {
 
     fn find_start(&mut self) -> Result<()> {
         let flow = self.flow;
-        let mut places: Vec<_> = self.footprints.cells.places.values().collect();
-        places.sort_by_key(|place| place.members.iter().map(|&member| flow.task_of(member).dispatched).min());
-        for place in &places {
+        for place in self.footprints.places_by_dispatch() {
             let Start { contents, is_sure } = Start::of(flow, &place.members)?;
             let size = flow.view(place.members[0]).dtype().size();
             for at in 0..contents.bytes.len() / size {
                 let cell = place.cell(at);
-                if !covers(&contents.known, at * size..(at + 1) * size) {
+                if !is_known(&contents, size, at) {
                     continue;
                 }
                 if !self.is_start_known[cell] {
@@ -197,9 +196,4 @@ fn transforms(dtype: DType, sides: [&[u8]; 4], at: usize) -> bool {
         && is_changed
         && (new - other_new).abs() > rounding
         && ((new - old) - (other_new - other_old)).abs() > rounding
-}
-
-fn racing_writer(flow: &Flow, members: &[AccessIx]) -> Option<TaskId> {
-    let writer = members.iter().find_map(|&member| unawaited_writer(flow, member))?;
-    Some(flow.task_of(writer).id)
 }

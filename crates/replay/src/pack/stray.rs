@@ -8,9 +8,10 @@ use std::collections::{HashMap, HashSet};
 use argtape_abi::{DType, Role, Slot, Stage, TaskId};
 use argtape_flow::Flow;
 use argtape_model::{MemorySource, Payload, Progress, Record, Run, Task, TaskTable, Value};
-use argtape_numeric::decode;
 
 use crate::Result;
+use crate::elements::values;
+use crate::payloads::find_record;
 
 /// Pointers, text and counters read as floats are mostly outside these bounds; data is not.
 const TINY: f64 = 1e-15;
@@ -59,25 +60,15 @@ fn distinct(values: &[f64], test: fn(f64) -> bool, enough: usize) -> bool {
         .any(|value| seen.insert(value.to_bits()) && seen.len() >= enough)
 }
 
-fn values(dtype: DType, bytes: &[u8]) -> Vec<f64> {
-    let mut values = Vec::new();
-    decode(dtype, bytes, &mut values);
-    values
-}
-
-fn find(records: &[Record], slot: Slot, stage: Stage) -> Option<&Record> {
-    records.iter().find(|record| (record.slot, record.stage) == (slot, stage) && !record.partial)
-}
-
 impl Inout {
     fn read(run: &Run, records: &[Record], slot: Slot) -> Option<Self> {
-        let record = find(records, slot, Stage::Before).filter(|record| record.role == Role::Inout)?;
+        let record = find_record(records, slot, Stage::Before).filter(|record| record.role == Role::Inout)?;
         let dtype = record.dtype();
         if !matches!(dtype, DType::Bfloat16 | DType::Float32 | DType::Float64) {
             return None;
         }
         let before = run.read(record).ok()?;
-        let after = run.read(find(records, slot, Stage::After)?).ok()?;
+        let after = run.read(find_record(records, slot, Stage::After)?).ok()?;
         let changed =
             before.chunks(dtype.size()).zip(after.chunks(dtype.size())).map(|(a, b)| a != b).collect();
         Some(Self { record: record.clone(), old: values(dtype, &before), before, changed })
@@ -121,7 +112,7 @@ impl Inout {
 /// Whether all that the task wrote is recorded, finite and of an ordinary size.
 fn has_ordinary_results(run: &Run, records: &[Record]) -> bool {
     records.iter().filter(|record| record.role.writes() && record.dtype().is_float()).all(|record| {
-        let bytes = |stage| run.read(find(records, record.slot, stage)?).ok();
+        let bytes = |stage| run.read(find_record(records, record.slot, stage)?).ok();
         let Some(after) = bytes(Stage::After) else { return false };
         let old = values(record.dtype(), &bytes(Stage::Before).unwrap_or_default());
         let is_kept = |at: usize, value: f64| old.get(at).is_some_and(|old| old.to_bits() == value.to_bits());

@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use argtape_abi::{Stage, TaskId};
-use argtape_flow::{AccessIx, Contents, Store, TaskIx, covers};
+use argtape_flow::{AccessIx, Contents, Store, TaskIx};
 use argtape_model::View;
 
 use crate::Result;
 use crate::case::Case;
-use crate::elements::{different, same};
+use crate::elements::{different, is_known, same};
 use crate::rerun::{Rerun, lay_over};
 
 /// How many tasks a change is followed through. One that lives so long is no padding.
@@ -61,10 +61,8 @@ pub(super) fn dependent_task(rerun: &mut Rerun<'_, '_>, write: AccessIx) -> Resu
                 continue;
             }
             let is_left_alone = |&at: &usize| {
-                fed.get(&output).is_some_and(|fed| {
-                    covers(&fed.known, at * size..(at + 1) * size)
-                        && same(&fed.bytes, other.bytes(), size, at)
-                })
+                fed.get(&output)
+                    .is_some_and(|fed| is_known(fed, size, at) && same(&fed.bytes, other.bytes(), size, at))
             };
             let has_readers = add_readers(rerun, output, &mut waiting)?;
             if !changed.iter().all(is_left_alone) {
@@ -97,7 +95,7 @@ fn unwritten(rerun: &mut Rerun<'_, '_>, write: AccessIx) -> Result<Option<Store>
         rerun.context.shown_before(flow.task_of(write).id, flow.access(write).slot)?.unwrap_or_default();
     let size = view.dtype().size();
     let mut elements = different(&made, &recorded, size);
-    elements.retain(|&at| same(&made, &start, size, at) && !covers(&shown.known, at * size..(at + 1) * size));
+    elements.retain(|&at| same(&made, &start, size, at) && !is_known(&shown, size, at));
     Ok(Some(stored(view, &made, &elements)))
 }
 

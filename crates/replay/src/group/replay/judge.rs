@@ -7,20 +7,19 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use argtape_flow::{AccessIx, Samples};
-use argtape_numeric::{Rounding, Rule};
+use argtape_numeric::Rule;
 use argtape_render::reason::replay::Ground;
 
+use super::GroupReplay;
 use crate::Result;
 use crate::elements::{different, patched, same};
 use crate::group::ends::settled_nearest;
 use crate::group::isolation::is_isolated;
-use crate::operand::Operand;
+use crate::group::member::{Member, worst};
+use crate::group::shared_slot::SharedSlot;
 use crate::rerun::Rerun;
 use crate::ruling::{Ruling, Verdict};
 use crate::unwritten::look_written;
-
-use super::GroupReplay;
-use crate::group::member::{Member, worst};
 
 /// The most members whose records are sampled for one group, counting each time that one is.
 const MAX_SAMPLED: usize = 1 << 17;
@@ -59,37 +58,31 @@ impl GroupReplay<'_> {
     }
 
     /// Rules on a member's shared slot.
-    pub fn judge(
-        &mut self,
-        access: AccessIx,
-        output: &Operand,
-        (users_rule, rounding): (Rule, Rounding),
-        rerun: &mut Rerun<'_, '_>,
-    ) -> Result<Ruling> {
+    pub fn judge(&mut self, shared: &SharedSlot, rerun: &mut Rerun<'_, '_>) -> Result<Ruling> {
+        let access = shared.access;
         if self.only_looked_on(access) {
             return Ok(Ruling::EXACT);
         }
-        let not_settled = Ruling::unchecked(output.slot, Ground::NotSettled { slot: output.slot });
+        let not_settled = Ruling::not_settled(shared.output.slot);
         let Some(records) = self.records(access)? else { return Ok(not_settled) };
         let Some(made) = rerun.work(access, &records.before)? else { return Ok(not_settled) };
-        let member = Member { access, output, records, made, users_rule, rounding };
-        let size = output.view.dtype().size();
-        let mut unexplained = different(&member.made, &member.records.after, size);
+        let member = Member { shared, records, made };
+        let mut unexplained = different(&member.made, &member.records.after, shared.size());
         let by_record = member.by_own_record(rerun, &unexplained)?;
         if by_record.verdict != Verdict::Differs {
             return Ok(by_record);
         }
 
         let place = self.footprints.place(access);
-        let is_quiet = |at: usize| same(&member.records.before, &member.records.after, size, at);
-        unexplained.retain(|&at| is_quiet(at) || !self.is_bystander(access, place.cell(at)));
+
+        unexplained.retain(|&at| member.is_quiet(at) || !self.is_bystander(access, place.cell(at)));
         let overwritten = self.overwritten(&member, &unexplained, rerun)?;
         // Additions can cancel, so records that show no change rule out a sibling only where none adds.
         let is_own = |at: usize| {
             let cell = place.cell(at);
             let is_sole_witness = member.records.is_whole && self.witnesses[cell] == 1;
             let has_no_rival = self.footprints.writer_count(cell) <= 1 && !self.is_open[cell];
-            has_no_rival && (is_quiet(at) || is_sole_witness) || overwritten.binary_search(&at).is_ok()
+            has_no_rival && (member.is_quiet(at) || is_sole_witness) || overwritten.binary_search(&at).is_ok()
         };
         let (own, mixed): (Vec<usize>, Vec<usize>) = unexplained.into_iter().partition(|&at| is_own(at));
         let (open, closed): (Vec<usize>, Vec<usize>) =
@@ -116,22 +109,20 @@ impl GroupReplay<'_> {
         elements: &[usize],
         rerun: &mut Rerun<'_, '_>,
     ) -> Result<Vec<usize>> {
-        let place = self.footprints.place(member.access);
+        let place = self.footprints.place(member.shared.access);
         let is_its_alone = |&at: &usize| {
-            let is_quiet =
-                same(&member.records.before, &member.records.after, member.output.view.dtype().size(), at);
-            self.footprints.touches(member.access, place.cell(at))
-                && (is_quiet || self.footprints.writer_count(place.cell(at)) == 1)
+            self.footprints.touches(member.shared.access, place.cell(at))
+                && (member.is_quiet(at) || self.footprints.writer_count(place.cell(at)) == 1)
         };
         let mut found: Vec<usize> = elements.iter().copied().filter(is_its_alone).collect();
         for byte in EXTREMES {
             if found.is_empty() {
                 break;
             }
-            let Some(other) = rerun.work(member.access, &vec![byte; member.made.len()])? else {
+            let Some(other) = rerun.work(member.shared.access, &vec![byte; member.made.len()])? else {
                 return Ok(Vec::new());
             };
-            found.retain(|&at| same(&other, &member.made, member.output.view.dtype().size(), at));
+            found.retain(|&at| same(&other, &member.made, member.shared.size(), at));
         }
         Ok(found)
     }
@@ -144,12 +135,10 @@ impl GroupReplay<'_> {
         rerun: &Rerun<'_, '_>,
     ) -> Result<Ruling> {
         let by_record = member.by_own_record(rerun, elements)?;
-        if by_record.verdict != Verdict::Differs
-            || matches!(self.blame(member, elements, None, rerun)?, Blame::Alone)
-        {
+        if by_record.verdict != Verdict::Differs || self.is_alone(member, elements, rerun)? {
             return Ok(by_record);
         }
-        let slot = member.output.slot;
+        let slot = member.shared.output.slot;
         let ground = match self.first_unreplayed {
             Some(first) => Ground::SiblingsNotReplayed { slot, first },
             None => Ground::NotSettled { slot },
@@ -168,28 +157,27 @@ impl GroupReplay<'_> {
         if by_record.verdict != Verdict::Differs {
             return Ok(by_record);
         }
-        let slot = member.output.slot;
-        let not_settled = Ruling::unchecked(slot, Ground::NotSettled { slot });
-        let view = self.flow.access(member.access).view;
+        let slot = member.shared.output.slot;
+        let not_settled = Ruling::not_settled(slot);
+        let view = self.flow.access(member.shared.access).view;
         if !self.ends.contains_key(&view) {
-            let ends = self.total_and_settled(member.access)?.map(Rc::new);
+            let ends = self.total_and_settled(member.shared.access)?.map(Rc::new);
             self.ends.insert(view, ends);
         }
         let Some(ends) = self.ends[&view].clone() else {
-            let is_alone = matches!(self.blame(member, elements, None, rerun)?, Blame::Alone);
-            return Ok(if is_alone { by_record } else { not_settled });
+            return Ok(if self.is_alone(member, elements, rerun)? { by_record } else { not_settled });
         };
         let sides = [&ends[0][..], &ends[1]];
-        let rounding = self.footprints.rounding(member.rounding);
-        let by_total = member.compare(rerun, &member.users_rule.clone().given(rounding), sides, elements)?;
+        let rounding = self.footprints.rounding(member.shared.rounding);
+        let by_total =
+            member.compare(rerun, &member.shared.users_rule.clone().given(rounding), sides, elements)?;
         if by_total.verdict != Verdict::Differs {
             return Ok(by_total);
         }
         if self.footprints.overlap()
             && member.compare(rerun, &Rule::default().given(rounding), sides, elements)?.verdict.is_good()
         {
-            let is_alone = matches!(self.blame(member, elements, None, rerun)?, Blame::Alone);
-            return Ok(if is_alone {
+            return Ok(if self.is_alone(member, elements, rerun)? {
                 by_record
             } else {
                 Ruling::unchecked(slot, Ground::OrderOfSums { slot })
@@ -225,6 +213,11 @@ impl GroupReplay<'_> {
         Ok(Some([patched(&total, &settled, view.dtype().size(), &blank), settled]))
     }
 
+    /// Whether the records alone show that no sibling is behind `elements`.
+    fn is_alone(&mut self, member: &Member<'_>, elements: &[usize], rerun: &Rerun<'_, '_>) -> Result<bool> {
+        Ok(matches!(self.blame(member, elements, None, rerun)?, Blame::Alone))
+    }
+
     /// Traces the worst of `elements` through the siblings' records. `sides` are the total and the settled state,
     /// where those are known to differ.
     fn blame(
@@ -234,6 +227,7 @@ impl GroupReplay<'_> {
         sides: Option<[&[u8]; 2]>,
         rerun: &Rerun<'_, '_>,
     ) -> Result<Blame> {
+        let SharedSlot { access, output, users_rule, rounding, .. } = member.shared;
         let members = self.footprints.members;
         self.sampled += members.len();
         if self.may_hide_members || self.sampled > MAX_SAMPLED {
@@ -241,8 +235,8 @@ impl GroupReplay<'_> {
         }
         let probes = worst(member, elements, sides);
         let flat: Vec<u64> = probes.iter().map(|&at| at as u64).collect();
-        let samples = Samples::take(self.flow, members, &member.output.view.into(), &flat)?;
-        let place = self.footprints.place(member.access);
+        let samples = Samples::take(self.flow, members, &output.view.into(), &flat)?;
+        let place = self.footprints.place(*access);
         // Where replay leaves a hole, the members' scalars may tell whose it is.
         let holes: Vec<u64> = flat
             .iter()
@@ -252,10 +246,10 @@ impl GroupReplay<'_> {
         let owners: HashMap<u64, Vec<AccessIx>> = if holes.is_empty() {
             HashMap::new()
         } else {
-            self.flow.writers_of(member.access, &holes)?.into_iter().collect()
+            self.flow.writers_of(*access, &holes)?.into_iter().collect()
         };
 
-        let own = members.iter().position(|&it| it == member.access).unwrap_or(0);
+        let own = members.iter().position(|&it| it == *access).unwrap_or(0);
         let mut alone = Vec::new();
         let mut suspected = 0;
         for (probe, &at) in probes.iter().enumerate() {
@@ -265,7 +259,7 @@ impl GroupReplay<'_> {
                     && !self.is_bystander(members[nth], cell)
                     && owners.get(&(at as u64)).is_none_or(|owners| owners.contains(&members[nth]))
             };
-            if owners.get(&(at as u64)).is_some_and(|owners| !owners.contains(&member.access)) {
+            if owners.get(&(at as u64)).is_some_and(|owners| !owners.contains(access)) {
                 continue;
             }
             suspected += 1;
@@ -286,7 +280,7 @@ impl GroupReplay<'_> {
         }
         let is_wrong_in_total = match sides {
             Some(sides) => {
-                let rule = member.users_rule.clone().given(self.footprints.rounding(member.rounding));
+                let rule = users_rule.clone().given(self.footprints.rounding(*rounding));
                 member.compare(rerun, &rule, sides, &alone)?.verdict.is_bad()
             }
             None => true,
