@@ -87,6 +87,57 @@ pub fn pack(
     let (run, tasks) = pick(capture, options, progress)?;
     let output = Output::protecting(path, options.force, capture.files())?;
     let stray = if options.keep_all { Stray::default() } else { Stray::find(run, &tasks, progress)? };
+    let cleaned = stray.slots();
+    let cleaning = (!cleaned.is_empty())
+        .then(|| format!("zeros stand for stray memory that nothing wrote or used, in {}", places(&cleaned)));
+    let mut meta = meta_of_pack(run, &tasks, &options.blank)?;
+    meta.notes.extend(cleaning.clone());
+    if !options.keep_all {
+        remove_private(&mut meta);
+    }
+    let mut writer = Writer::create(&output.path(), meta, false)?;
+
+    let mut packed = Packed { path: path.to_owned(), tasks: tasks.len() as u64, ..Packed::default() };
+    let mut blanking = Blanking { unmatched: options.blank.iter().collect(), ..Blanking::default() };
+    progress.expect(packed.tasks);
+    for task in tasks.iter() {
+        let mut records = run.records(task.id)?;
+        packed.blanked += blanking.apply(&options.blank, run, task, &mut records);
+        packed.records += records.len() as u64;
+        let coverage = Coverage::of(&records);
+        let is_whole_call = task.operator().is_some() && coverage.missing_inputs().is_empty();
+        packed.replayable += u64::from(is_whole_call || coverage.is_replayable(task));
+        let mut task = task.clone();
+        if !options.keep_all {
+            remove_source_folder(&mut task);
+        }
+        packed.damaged += match stray.cleaned(run, &task, &records)? {
+            Some(clean) => {
+                let records = clean.records(task.id)?;
+                writer.copy_task(&clean, &task, &records)?;
+                records.iter().filter_map(Record::tensor).filter(|it| it.payload == Payload::Damaged).count()
+            }
+            None => writer.copy_task(run, &task, &records)?.len(),
+        } as u64;
+        progress.advance(1)?;
+    }
+    if let Some(target) = blanking.unmatched.first() {
+        return Err(Error::Usage(format!(
+            "--blank {target} names no tensor of the packed tasks, so nothing was written"
+        )));
+    }
+    writer.close()?;
+    packed.bytes = output.path().metadata().map_or(0, |file| file.len());
+    output.commit()?;
+
+    packed.cleaned = cleaned.len() as u64;
+    packed.notes = notes(&packed, &blanking.twins());
+    packed.notes.extend(cleaning.map(|note| format!("{note}; --keep-all keeps it")));
+    Ok(packed)
+}
+
+/// What the run says of these tasks.
+fn meta_of_pack(run: &Run, tasks: &TaskTable, blank: &[Target]) -> Result<Meta> {
     let mut meta = run.meta().clone();
     let mut used = HashSet::new();
     let funcs: HashSet<_> = tasks.iter().flat_map(Task::funcs).collect();
@@ -106,72 +157,49 @@ pub fn pack(
         text::count(tasks.len() as u64, "task"),
         run.summary().counts.tasks
     ));
-    meta.notes.extend(
-        options.blank.iter().map(|target| format!("the payloads of {target} were left out on request")),
-    );
-    let cleaned = stray.slots();
-    let places = text::list(cleaned.iter().map(|(task, slot)| format!("task {task} slot {slot}")), 4);
-    let cleaning = (!cleaned.is_empty())
-        .then(|| format!("zeros stand for stray memory that nothing wrote or used, in {places}"));
-    meta.notes.extend(cleaning.clone());
-    if !options.keep_all {
-        remove_private(&mut meta);
-    }
-    let mut writer = Writer::create(&output.path(), meta, false)?;
+    meta.notes
+        .extend(blank.iter().map(|target| format!("the payloads of {target} were left out on request")));
+    Ok(meta)
+}
 
-    let mut packed = Packed { path: path.to_owned(), tasks: tasks.len() as u64, ..Packed::default() };
-    let mut unmatched: Vec<&Target> = options.blank.iter().collect();
-    let mut blanked = HashSet::new();
-    let mut kept = HashMap::<Digest, (TaskId, Slot)>::new();
-    progress.expect(packed.tasks);
-    for task in tasks.iter() {
-        let mut records = run.records(task.id)?;
-        for record in &mut records {
+/// Leaves out the payloads that `--blank` names, and finds where else their bytes are.
+#[derive(Default)]
+struct Blanking<'a> {
+    /// The targets that have named no tensor so far.
+    unmatched: Vec<&'a Target>,
+    blanked: HashSet<Digest>,
+    kept: HashMap<Digest, (TaskId, Slot)>,
+}
+
+impl Blanking<'_> {
+    /// Returns how many of the records lose their payloads.
+    fn apply(&mut self, targets: &[Target], run: &Run, task: &Task, records: &mut [Record]) -> u64 {
+        let mut count = 0;
+        for record in records.iter_mut().filter(|_| !targets.is_empty()) {
             let slot = record.slot;
-            let buffer = record.tensor().and_then(|tensor| tensor.buffer);
-            let names = |target: &Target| target.names(run, task, slot, buffer.as_ref());
-            let digest = if options.blank.is_empty() { None } else { run.digest(record).ok() };
+            let digest = run.digest(record).ok();
             let Value::Tensor(tensor) = &mut record.value else { continue };
-            unmatched.retain(|target| !names(target));
-            if tensor.view.numel() > 0 && options.blank.iter().any(names) {
+            let names = |target: &Target| target.names(run, task, slot, tensor.buffer.as_ref());
+            self.unmatched.retain(|target| !names(target));
+            if tensor.view.numel() > 0 && targets.iter().any(names) {
                 tensor.payload = Payload::None;
-                blanked.extend(digest);
-                packed.blanked += 1;
+                self.blanked.extend(digest);
+                count += 1;
             } else if tensor.view.numel() > 0 {
-                kept.extend(digest.map(|digest| (digest, (task.id, slot))));
+                self.kept.extend(digest.map(|digest| (digest, (task.id, slot))));
             }
         }
-        packed.records += records.len() as u64;
-        let coverage = Coverage::of(&records);
-        let is_whole_call = task.operator().is_some() && coverage.missing_inputs().is_empty();
-        packed.replayable += u64::from(is_whole_call || coverage.is_replayable(task));
-        let mut task = task.clone();
-        if !options.keep_all {
-            remove_source_folder(&mut task);
-        }
-        packed.damaged += match stray.cleaned(run, &task, &records)? {
-            Some(clean) => {
-                let records = clean.records(task.id)?;
-                writer.copy_task(&clean, &task, &records)?;
-                records.iter().filter_map(Record::tensor).filter(|it| it.payload == Payload::Damaged).count()
-            }
-            None => writer.copy_task(run, &task, &records)?.len(),
-        } as u64;
-        progress.advance(1)?;
+        count
     }
-    if let Some(target) = unmatched.first() {
-        return Err(Error::Usage(format!(
-            "--blank {target} names no tensor of the packed tasks, so nothing was written"
-        )));
+
+    /// The slots that still hold the bytes of a blanked payload.
+    fn twins(&self) -> BTreeSet<(TaskId, Slot)> {
+        self.blanked.iter().filter_map(|digest| self.kept.get(digest).copied()).collect()
     }
-    writer.close()?;
-    packed.bytes = output.path().metadata().map_or(0, |file| file.len());
-    output.commit()?;
-    let twins: BTreeSet<_> = blanked.iter().filter_map(|digest| kept.get(digest)).collect();
-    packed.cleaned = cleaned.len() as u64;
-    packed.notes = notes(&packed, &twins);
-    packed.notes.extend(cleaning.map(|note| format!("{note}; --keep-all keeps it")));
-    Ok(packed)
+}
+
+fn places<'a>(slots: impl IntoIterator<Item = &'a (TaskId, Slot)>) -> String {
+    text::list(slots.into_iter().map(|(task, slot)| format!("task {task} slot {slot}")), 4)
 }
 
 /// Removes what tells of the sender's machine. A kernel's hash and its compiler's version still tell builds apart.
@@ -193,15 +221,14 @@ fn remove_source_folder(task: &mut Task) {
     }
 }
 
-fn notes(packed: &Packed, twins: &BTreeSet<&(TaskId, Slot)>) -> Vec<String> {
+fn notes(packed: &Packed, twins: &BTreeSet<(TaskId, Slot)>) -> Vec<String> {
     let mut notes = vec![
         "payloads are raw memory: an uninitialised buffer can hold anything that the process read before; \
          --blank FUNC:SLOT leaves one out"
             .to_owned(),
     ];
     if !twins.is_empty() {
-        let places = text::list(twins.iter().map(|(task, slot)| format!("task {task} slot {slot}")), 4);
-        notes.push(format!("the bytes of a blanked payload are still in {places}"));
+        notes.push(format!("the bytes of a blanked payload are still in {}", places(twins)));
     }
     if packed.replayable < packed.tasks {
         let lacking = packed.tasks - packed.replayable;
@@ -246,24 +273,28 @@ fn pick<'a>(
         Error::Usage(format!("several runs have that task; pick one with {}", text::list(flags, 8)))
     })?;
     if options.producers {
-        let lineage = Flow::of(run, progress)?;
-        let table = run.tasks()?;
-        let mut pending: Vec<&Task> = tasks.keys().filter_map(|&id| table.find(id)).collect();
-        let mut unions = HashSet::new();
-        let mut joins = HashSet::new();
-        while let Some(task) = pending.pop() {
-            let mut producers =
-                task.deps.as_ref().map(|deps| deps.not_entered(&mut joins)).unwrap_or_default();
-            for read in lineage.order.position(task.id).into_iter().flat_map(|task| lineage.reads_of(task)) {
-                let mut add = |write| producers.push(lineage.task_of(write).id);
-                lineage.sets.walk(lineage.access(read).past, &mut |set| unions.insert(set), &mut add);
-            }
-            for producer in producers.into_iter().filter_map(|id| table.find(id)) {
-                if tasks.insert(producer.id, producer.clone()).is_none() {
-                    pending.push(producer);
-                }
+        add_producers(&Flow::of(run, progress)?, &mut tasks)?;
+    }
+    Ok((run, TaskTable::new(tasks.into_values().collect())))
+}
+
+/// Adds all that the tasks depend on or read from. Each join and each set of writers is opened once.
+fn add_producers(flow: &Flow, tasks: &mut HashMap<TaskId, Task>) -> Result<()> {
+    let table = flow.run.tasks()?;
+    let mut pending: Vec<&Task> = tasks.keys().filter_map(|&id| table.find(id)).collect();
+    let mut unions = HashSet::new();
+    let mut joins = HashSet::new();
+    while let Some(task) = pending.pop() {
+        let mut producers = task.deps.as_ref().map(|deps| deps.not_entered(&mut joins)).unwrap_or_default();
+        for read in flow.order.position(task.id).into_iter().flat_map(|task| flow.reads_of(task)) {
+            let mut add = |write| producers.push(flow.task_of(write).id);
+            flow.sets.walk(flow.access(read).past, &mut |set| unions.insert(set), &mut add);
+        }
+        for producer in producers.into_iter().filter_map(|id| table.find(id)) {
+            if tasks.insert(producer.id, producer.clone()).is_none() {
+                pending.push(producer);
             }
         }
     }
-    Ok((run, TaskTable::new(tasks.into_values().collect())))
+    Ok(())
 }

@@ -76,7 +76,7 @@ enum Choice {
     /// With its position among the given tensors.
     Tensor(usize, Matched),
     None(Unsupplied),
-    /// The error's message.
+    /// The error's message, without the path of the inputs.
     Several(String),
 }
 
@@ -129,22 +129,20 @@ impl Supply {
         let mut other_values = None;
         for (at, need) in self.needs.iter().enumerate().filter(|(_, need)| need.recorded.is_some()) {
             let (named, others) = self.fits(need);
-            let mut differing = None;
+            let mut is_found = false;
             for fit in named.iter().chain(&others) {
-                match fit.agrees_with(&self.flow.run, need)? {
-                    Some(true) if !owners.contains_key(&fit.number) => {
-                        owners.insert(fit.number, at);
-                    }
-                    Some(false) => {
-                        differing = named.first().map(|fit| fit.number);
-                        continue;
-                    }
-                    _ => {}
+                let agrees = fit.agrees_with(&self.flow.run, need)?;
+                if agrees == Some(true) {
+                    owners.entry(fit.number).or_insert(at);
                 }
-                differing = None;
-                break;
+                if agrees != Some(false) {
+                    is_found = true;
+                    break;
+                }
             }
-            other_values = other_values.or(differing);
+            if !is_found {
+                other_values = other_values.or(named.first().map(|fit| fit.number));
+            }
         }
         self.other_values = other_values;
         Ok(owners)
