@@ -35,6 +35,7 @@ mod case;
 mod chain;
 mod computation;
 mod crash;
+mod early_dispatch;
 mod elements;
 mod expected;
 mod fills;

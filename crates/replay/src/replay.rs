@@ -12,7 +12,7 @@ use crate::case::{Case, Stop, unless_ruled};
 use crate::lines::{Element, LineBudget, LineQuery};
 use crate::prepared::Prepared;
 use crate::rerun::Rerun;
-use crate::review::{follows_early_dispatch, review};
+use crate::review::review;
 use crate::runner::KernelRunner;
 use crate::session::Session;
 use crate::task_judge::NO_OVERLAY;
@@ -91,7 +91,7 @@ fn prepare<'a>(
     let context = &session.contexts[run];
     let kernels = &session.kernels[run];
     let mut settled = None;
-    if follows_early_dispatch(context.run, task)? {
+    if context.follows_early_dispatch(task)? {
         let flow = context.flow()?;
         let rerun = Rerun { context, flow, runner: &mut KernelRunner { kernels, worker } };
         settled = flow.order.position(task.id).map(|task| rerun.settled(task)).transpose()?.flatten();

@@ -51,7 +51,9 @@ impl<'a> Rerun<'a, '_> {
             }
             is_changed |= lay_over(&mut case, slot, &contents)?;
         }
-        if let Some(read) = flow.reads_of(task).find(|&read| has_untraced_early_writer(flow, read)) {
+        if self.context.follows_early_dispatch(entry)?
+            && let Some(read) = flow.reads_of(task).find(|&read| has_untraced_early_writer(flow, read))
+        {
             let slot = flow.access(read).slot;
             case.doubt = Some(Ruling::lacking(Some(slot), Ground::RecordedEarly { slot }));
         }

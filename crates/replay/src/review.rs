@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{Role, Slot, SlotSet, Stage, TaskId};
 use argtape_flow::{AccessIx, Flow, GroupIx, TaskIx};
-use argtape_model::{Deps, Kernels, Run, Task};
+use argtape_model::Kernels;
 use argtape_render::reason::replay::{Ground, Unwritten, Variation};
 
 use crate::case::Case;
@@ -114,7 +114,7 @@ fn needs_the_flow(context: &RunContext<'_>, report: &TaskReport) -> Result<bool>
     }
     let Some(task) = run.task(report.task)? else { return Ok(false) };
     // An input that was recorded too early can also send a kernel astray.
-    if follows_early_dispatch(run, &task)? {
+    if context.follows_early_dispatch(&task)? {
         return Ok(true);
     }
     if !is_about_values {
@@ -128,16 +128,6 @@ fn needs_the_flow(context: &RunContext<'_>, report: &TaskReport) -> Result<bool>
     // What a task wrote all over a pure output is its own. Only a race could excuse it, and that is for `check`.
     let is_own = !is_inout && matches!(report.grounds.0[..], [Ground::Compared { .. }]);
     Ok(!(is_own && !options.filter.tasks.is_empty() && run.summary().counts.tasks > LONG_RUN))
-}
-
-/// Whether the task's inputs may have been recorded while a producer ran.
-pub(crate) fn follows_early_dispatch(run: &Run, task: &Task) -> Result<bool> {
-    for dep in task.deps.iter().flat_map(Deps::to_list) {
-        if run.task(dep)?.is_some_and(|dep| dep.early_dispatch) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 fn raced_write(slot: Slot, writer: TaskId) -> Ruling {

@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use argtape_abi::{Slot, TaskId};
 use argtape_flow::{AccessIx, Contents, Flow, Index, Uses};
-use argtape_model::{Progress, Run};
+use argtape_model::{Progress, Run, Task};
 use parking_lot::Mutex;
 
+use crate::early_dispatch::EarlyDispatch;
 use crate::input_tensors::InputTensors;
 use crate::kept::KeptInputs;
 use crate::supply::Supply;
@@ -24,6 +25,7 @@ pub(crate) struct RunContext<'a> {
     /// Held while the flow is built, so that workers do not each build their own.
     building: Mutex<()>,
     uses: OnceLock<Uses>,
+    early_dispatch: EarlyDispatch,
     inputs: Option<InputTensors>,
     /// Made when a task first lacks a payload.
     supply: Mutex<Option<Arc<Supply>>>,
@@ -55,6 +57,7 @@ impl<'a> RunContext<'a> {
             flow: OnceLock::new(),
             building: Mutex::new(()),
             uses: OnceLock::new(),
+            early_dispatch: EarlyDispatch::default(),
             inputs: inputs.clone(),
             supply: Mutex::new(None),
         };
@@ -68,6 +71,11 @@ impl<'a> RunContext<'a> {
         let _turn = self.building.lock();
         let flow = self.index.flow(self.run, self.progress)?;
         Ok(self.flow.get_or_init(|| flow))
+    }
+
+    /// Whether the task's inputs may have been recorded while a producer ran.
+    pub fn follows_early_dispatch(&self, task: &Task) -> Result<bool> {
+        self.early_dispatch.reaches(self.run, task)
     }
 
     pub fn has_inputs(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use argtape_abi::{DType, Slot, Stage};
-use argtape_flow::{AccessIx, Flow};
+use argtape_flow::{AccessIx, DepFold, Flow};
 use argtape_model::{Buffer, Kernels, Stored, View};
 use rangemap::RangeSet;
 
@@ -123,10 +123,11 @@ impl Writes {
 }
 
 /// Whether the task waits for one whose writes the capture may not show.
-fn follows_unseen_writes(flow: &Flow, read: AccessIx) -> bool {
-    let deps = flow.order.deps(flow.access(read).task);
-    let is_cut_out = flow.run.meta().facts.is_subset && flow.task_of(read).deps().len() > deps.len();
-    is_cut_out || deps.iter().any(|&dep| flow.hides_tensors(dep))
+fn follows_unseen_writes(flow: &Flow, read: AccessIx, any_dep: &mut DepFold<'_, bool>) -> bool {
+    let task = flow.access(read).task;
+    let is_cut_out =
+        flow.run.meta().facts.is_subset && flow.task_of(read).deps().len() > flow.order.deps(task).len();
+    is_cut_out || any_dep.sum(task, |dep| flow.hides_tensors(dep))
 }
 
 /// In the order of their first reads.
@@ -134,6 +135,7 @@ pub(super) fn find(flow: &Flow, writes: &Writes) -> Result<Vec<Need>> {
     let mut needs: Vec<Need> = Vec::new();
     let mut known = HashMap::new();
     let mut views = HashSet::new();
+    let mut any_dep = DepFold::any(&flow.order);
     let has_losses = flow.has_losses();
     let reads = flow.in_order().filter(|&access| flow.access(access).role.reads());
     for read in reads.filter(|&read| !writes.may_reach(flow, read)) {
@@ -171,7 +173,7 @@ pub(super) fn find(flow: &Flow, writes: &Writes) -> Result<Vec<Need>> {
             }
             Some(_) => {}
             None => {
-                need.is_unsure |= follows_unseen_writes(flow, read);
+                need.is_unsure |= follows_unseen_writes(flow, read, &mut any_dep);
                 need.missing.push(read);
             }
         }
