@@ -16,7 +16,7 @@ use argtape_numeric::Deviation;
 
 use self::memory::Memory;
 use self::open_group::OpenGroup;
-use self::shuffled::{Shuffled, Trace};
+use self::shuffled::{Shuffled, Trace, take_on};
 use crate::against::ChainJudge;
 use crate::lines::LineBudget;
 use crate::review::excuse_idle_tasks;
@@ -33,36 +33,14 @@ pub(crate) fn run(session: &Session<'_>, report: &mut Report) -> Result<()> {
         let flow = session.contexts[index].flow()?;
         let judged: HashSet<TaskIx> = picked.iter().map(|at| TaskIx::new(at.position)).collect();
         let judge = ChainJudge::new(flow, session.options, session.progress, report)?;
-        let shuffled = session.options.shuffle.map(|seed| shuffle::order(flow, seed)).transpose()?;
-        let in_order = if shuffled.is_some() { flow.order.sequence() } else { needed(flow, &judged) };
-        session.progress.expect(in_order.len() as u64 * (1 + u64::from(shuffled.is_some())));
-
-        let mut chain = Chain::new(session, index, &judged, judge, in_order)?;
-        chain.walk(in_order, &mut worker)?;
-        if let Some((order, seed)) = shuffled.zip(session.options.shuffle) {
-            let submitted = chain.trace;
-            let submitted_reports = chain.reports;
-            chain = Chain::new(session, index, &judged, chain.judge, &order)?;
-            chain.shuffled =
-                Some(Shuffled { flow, seed, reordering: Reordering::of(flow, &order), submitted });
-            chain.walk(&order, &mut worker)?;
-            // The recorded run may have taken this very order, and then only the submitted one shows the race.
-            let any_wrong =
-                |reports: &BTreeMap<TaskIx, TaskReport>| reports.values().any(TaskReport::is_wrong);
-            if any_wrong(&submitted_reports) && !any_wrong(&chain.reports) {
-                chain.reports = submitted_reports;
-                report.notes.push(format!(
-                    "{}the order of seed {seed} gives the recorded results and the submitted order does not, so a \
-                     dependency is missing",
-                    flow.run.place()
-                ));
+        let mut chain = match session.options.shuffle {
+            Some(seed) => walk_both_orders(session, index, &judged, judge, seed, &mut worker, report)?,
+            None => {
+                let order = needed(flow, &judged);
+                session.progress.expect(order.len() as u64);
+                Chain::new(session, index, &judged, judge, order)?.walk(order, &mut worker)?
             }
-            if order == in_order {
-                report
-                    .notes
-                    .push(format!("{}the dependencies allow only the submitted order", flow.run.place()));
-            }
-        }
+        };
         let notes = chain.notes();
         chain.reports.retain(|task, _| judged.contains(task));
         let mut reports: Vec<TaskReport> = chain.reports.into_values().collect();
@@ -72,6 +50,31 @@ pub(crate) fn run(session: &Session<'_>, report: &mut Report) -> Result<()> {
         report.notes.extend(notes);
     }
     Ok(())
+}
+
+/// Returns the chain in the order of `seed`, which is held against that in the submitted order.
+fn walk_both_orders<'a>(
+    session: &'a Session<'a>,
+    index: usize,
+    judged: &'a HashSet<TaskIx>,
+    judge: ChainJudge<'a>,
+    seed: u64,
+    worker: &mut Worker,
+    report: &mut Report,
+) -> Result<Chain<'a>> {
+    let flow = session.contexts[index].flow()?;
+    let submitted = flow.order.sequence();
+    let order = shuffle::order(flow, seed)?;
+    if order == submitted {
+        report.notes.push(format!("{}the dependencies allow only the submitted order", flow.run.place()));
+    }
+    session.progress.expect(2 * order.len() as u64);
+    let Chain { judge, trace, .. } =
+        Chain::new(session, index, judged, judge, submitted)?.walk(submitted, worker)?;
+    let mut chain = Chain::new(session, index, judged, judge, &order)?;
+    chain.shuffled =
+        Some(Shuffled { flow, seed, reordering: Reordering::of(flow, &order), submitted: trace });
+    chain.walk(&order, worker)
 }
 
 /// The tasks up to the last that is judged, or that shares a slot with one.
@@ -114,7 +117,7 @@ struct Chain<'a> {
     /// By access.
     carried: Vec<Carried>,
     groups: HashMap<GroupIx, OpenGroup<'a>>,
-    /// Its digests are kept only for a shuffle.
+    /// It is kept only for a shuffle.
     trace: Trace,
     shuffled: Option<Shuffled<'a>>,
     /// Some task has fared otherwise than in the submitted order, so later ones inherit that.
@@ -154,7 +157,7 @@ impl<'a> Chain<'a> {
             memory,
             carried: vec![Carried::default(); flow.access_count()],
             groups: HashMap::new(),
-            trace: Trace { digests: vec![[None; 2]; traced], is_wrong: vec![false; flow.task_count()] },
+            trace: Trace { digests: vec![[None; 2]; traced], ..Trace::default() },
             shuffled: None,
             has_diverged: false,
             reports: BTreeMap::new(),
@@ -164,7 +167,7 @@ impl<'a> Chain<'a> {
         })
     }
 
-    fn walk(&mut self, order: &[TaskIx], worker: &mut Worker) -> Result<()> {
+    fn walk(mut self, order: &[TaskIx], worker: &mut Worker) -> Result<Self> {
         let flow = self.flow;
         for &task in order {
             let groups: Vec<GroupIx> =
@@ -190,13 +193,18 @@ impl<'a> Chain<'a> {
             worker.shared.release(0);
             self.session.progress.advance(1)?;
         }
-        Ok(())
+        Ok(self)
     }
 
-    fn keep(&mut self, task: TaskIx, report: TaskReport) {
-        self.trace.is_wrong[task] = report.is_wrong();
-        self.has_diverged |=
-            self.shuffled.as_ref().is_some_and(|it| it.submitted.is_wrong[task] != report.is_wrong());
+    /// Keeps the report on a task that has just run. Its shared slots are judged later.
+    fn keep(&mut self, task: TaskIx, mut report: TaskReport) {
+        if let Some(shuffled) = &self.shuffled {
+            let submitted = shuffled.submitted.wrong_tasks.get(&task);
+            self.has_diverged |= submitted.is_some() != report.verdict.is_bad();
+            take_on(&mut report, submitted);
+        } else if self.session.options.shuffle.is_some() && report.verdict.is_bad() {
+            self.trace.wrong_tasks.insert(task, report.ruling());
+        }
         if self.judged.contains(&task) || self.session.options.shuffle.is_some() {
             self.reports.insert(task, report);
         }

@@ -122,6 +122,11 @@ impl Ruling {
         matches!(self.grounds.first(), Some(Ground::SumIsWrong { .. }))
     }
 
+    /// Whether it is bad, or a suspect.
+    pub fn is_wrong(&self) -> bool {
+        self.verdict.is_bad() || self.is_suspect()
+    }
+
     /// A group's wrong result is graver than anything that could not be judged.
     pub fn is_graver_than(&self, other: &Self) -> bool {
         let gravity = |ruling: &Self| (ruling.verdict.is_bad(), ruling.is_suspect(), ruling.verdict);

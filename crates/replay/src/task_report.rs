@@ -134,10 +134,6 @@ impl TaskReport {
         matches!(self.grounds.first(), Some(Ground::SumIsWrong { .. } | Ground::MayBeOverrun { .. }))
     }
 
-    pub(crate) fn is_wrong(&self) -> bool {
-        self.verdict.is_bad() || self.is_suspect()
-    }
-
     /// Whether it shows a fault by itself. One in a signature does, though the kernel cannot be judged.
     pub(crate) fn has_fault(&self) -> bool {
         let is_signature = self.verdict == Verdict::NotReplayable

@@ -129,6 +129,7 @@ pub enum Ground {
     // Chains.
     InputDiffers(Slot),
     InputsReordered,
+    OnlyInSubmittedOrder,
     MissingDependency(Box<Overtaking>),
     PartIsClose,
     MayBeInherited,
@@ -326,6 +327,7 @@ impl fmt::Display for Ground {
 
             Self::InputDiffers(slot) => write!(f, "its input in slot {slot} already differs from the recorded one"),
             Self::InputsReordered => f.write_str("its inputs differ because of the order of earlier tasks"),
+            Self::OnlyInSubmittedOrder => f.write_str("that is in the submitted order, and not in the shuffled one"),
             Self::MissingDependency(overtaking) => overtaking.fmt(f),
             Self::MayBeInherited => f.write_str("it may only pass on the error of an earlier task"),
             Self::PartIsClose => f.write_str("its part is within tolerance"),

@@ -9,7 +9,7 @@ use argtape_numeric::Rounding;
 use rangemap::RangeSet;
 
 use super::Chain;
-use super::shuffled::BEFORE;
+use super::shuffled::take_on;
 use crate::elements::different;
 use crate::group::SharedSlot;
 use crate::task_judge::{Source, TaskJudge};
@@ -111,33 +111,35 @@ impl Chain<'_> {
             if ruling.verdict.is_good() {
                 self.carried[member].deviation = ruling.deviation;
             }
-            let task = self.flow.access(member).task;
-            let Some(mut report) = self.reports.remove(&task) else { continue };
+            let is_wrong = ruling.is_wrong();
+            if is_wrong && self.session.options.shuffle.is_some() {
+                self.trace.wrong_members.insert(member, ruling.clone());
+            }
+            let Some(report) = self.reports.get_mut(&self.flow.access(member).task) else { continue };
             report.worsen(ruling);
-            // The recorded run may have had either order.
-            if let Some(shuffled) = &self.shuffled
-                && shuffled.submitted.is_wrong[task] != report.is_wrong()
-                && report.unordered_with.is_none()
-            {
-                let sibling = open_group
-                    .footprints
-                    .as_ref()
-                    .and_then(|footprints| shuffled.reordered_sibling(footprints, member));
-                let is_fed_otherwise =
-                    |&it: &AccessIx| shuffled.is_changed(&self.trace, self.flow.access(it).task, BEFORE);
-                let members = &self.flow.groups()[group].members;
-                match (
-                    shuffled.reordered_read(&self.trace, task, !had_diverged && report.verdict.is_bad()),
-                    sibling,
-                ) {
-                    (Some(pair), _) => shuffled.blame(&mut report, pair, false),
-                    (None, Some(other)) if !had_diverged && !members.iter().any(is_fed_otherwise) => {
-                        shuffled.blame(&mut report, [member, other], true);
-                    }
-                    (None, _) => {}
+            let Some(shuffled) = &self.shuffled else { continue };
+            let submitted = shuffled.submitted.wrong_members.get(&member);
+            if submitted.is_some() == is_wrong {
+                continue;
+            }
+            self.has_diverged = true;
+            if report.unordered_with.is_none() {
+                let is_bad =
+                    report.verdict.is_bad() || submitted.is_some_and(|ruling| ruling.verdict.is_bad());
+                let read = shuffled.reordered_read(
+                    &self.trace,
+                    self.flow.access(member).task,
+                    !had_diverged && is_bad,
+                );
+                if let Some(pair) = read {
+                    shuffled.blame(report, pair, false);
+                } else if let Some(footprints) = open_group.footprints.as_ref().filter(|_| !had_diverged)
+                    && let Some(sibling) = shuffled.reordered_sibling(&self.trace, footprints, member)
+                {
+                    shuffled.blame(report, [member, sibling], true);
                 }
             }
-            self.keep(task, report);
+            take_on(report, submitted);
         }
         for &member in self.flow.groups()[group].members.iter().filter(|_| open_group.gap.is_none()) {
             self.judge.offer(member, || self.memory.contents(member).bytes);

@@ -1,4 +1,8 @@
 //! Holds a shuffled chain against the same chain in the submitted order, and names the missing dependency.
+//!
+//! The recorded run may have had either order, so a result that is wrong in either walk is wrong.
+
+use std::collections::HashMap;
 
 use argtape_abi::{Slot, Stage};
 use argtape_flow::{AccessIx, Flow, Seen, Store, TaskIx};
@@ -20,8 +24,10 @@ pub(super) const AFTER: usize = 1;
 pub(super) struct Trace {
     /// By access, but for shared slots: the hashes of what it was fed, and of what it then held.
     pub digests: Vec<[Option<Digest>; 2]>,
-    /// By task: it was bad, or a suspect.
-    pub is_wrong: Vec<bool>,
+    /// The rulings that were bad, apart from those on shared slots.
+    pub wrong_tasks: HashMap<TaskIx, Ruling>,
+    /// The rulings on shared slots that were bad, or made a suspect.
+    pub wrong_members: HashMap<AccessIx, Ruling>,
 }
 
 pub(super) struct Shuffled<'a> {
@@ -80,11 +86,19 @@ impl Shuffled<'_> {
     }
 
     /// A sibling that was submitted after `member`, ran before it, and changes elements that it changes too.
-    pub fn reordered_sibling(&self, footprints: &Footprints<'_>, member: AccessIx) -> Option<AccessIx> {
+    /// `None` if the order changed a member's inputs, which may then be the cause.
+    pub fn reordered_sibling(
+        &self,
+        trace: &Trace,
+        footprints: &Footprints<'_>,
+        member: AccessIx,
+    ) -> Option<AccessIx> {
         let is_reordered = |&other: &AccessIx| {
             self.flow.step_of(other) > self.flow.step_of(member) && self.reordering.runs_before(other, member)
         };
-        footprints.members.iter().copied().filter(is_reordered).find(|&other| footprints.meet(member, other))
+        let members = || footprints.members.iter().copied();
+        let sibling = members().filter(is_reordered).find(|&other| footprints.meet(member, other));
+        sibling.filter(|_| !members().any(|it| self.is_changed(trace, self.flow.access(it).task, BEFORE)))
     }
 
     /// Puts it on the report that nothing orders its slot `own` with the write `other`.
@@ -119,5 +133,12 @@ impl Shuffled<'_> {
         let harmed =
             if overwrites { Some(own) } else { self.flow.writes_of(self.flow.access(own).task).next() };
         harmed.map(|access| self.flow.access(access).slot)
+    }
+}
+
+/// Gives a report the ruling from the submitted order, where only that order was wrong.
+pub(super) fn take_on(report: &mut TaskReport, submitted: Option<&Ruling>) {
+    if let Some(ruling) = submitted.filter(|_| !report.verdict.is_bad()) {
+        report.worsen(ruling.clone().and(Ground::OnlyInSubmittedOrder));
     }
 }

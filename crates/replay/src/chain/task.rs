@@ -173,7 +173,7 @@ impl Chain<'_> {
             return;
         }
         // After a group, other bits may be another order of its sums, so only a verdict shows harm.
-        let fares_otherwise = report.verdict.is_bad() != shuffled.submitted.is_wrong[task];
+        let fares_otherwise = report.verdict.is_bad() != shuffled.submitted.wrong_tasks.contains_key(&task);
         if !fares_otherwise && (incoming.is_shared || !shuffled.is_changed(&self.trace, task, AFTER)) {
             return;
         }

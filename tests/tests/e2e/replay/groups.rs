@@ -375,13 +375,46 @@ fn a_shuffle_finds_members_whose_work_depends_on_their_order() {
         run(&Capture::from(source), &kernels, |options| options.shuffle = Some(1))
     };
 
-    let report = shuffled([0, 1]);
-    let first = &report.tasks[0];
-    assert_eq!((first.verdict, first.unordered_with), (Verdict::Differs, Some(TaskId(1))), "{report}");
+    // The shuffle repeats the second order, so there only the submitted one is wrong.
+    for recorded_order in [[0, 1], [1, 0]] {
+        let report = shuffled(recorded_order);
+        let first = &report.tasks[0];
+        assert_eq!((first.verdict, first.unordered_with), (Verdict::Differs, Some(TaskId(1))), "{report}");
+        assert!(report.to_string().contains("a dependency is missing"), "{report}");
+    }
+}
 
-    // The shuffle repeats this order.
-    let report = shuffled([1, 0]);
-    assert!(report.has_fault() && report.to_string().contains("a dependency is missing"), "{report}");
+#[test]
+fn what_is_wrong_in_the_submitted_order_stays_wrong_in_any_shuffle() {
+    let bug = Some((1, Bug::Decay));
+    let kernels = Work::Adds.kernels(bug);
+    let mut only_in_submitted = 0;
+    for seed in 0..4 {
+        let capture = Plan { bug, is_serial: true, ..Plan::new(Work::Adds, 2 * seed) }.record();
+        let reader_is_bad = |report: &Report| bad(report).contains(&READER);
+        let chained = run(&capture, &kernels, |options| options.chain = true);
+        for shuffle in 0..12 {
+            let report = run(&capture, &kernels, |options| options.shuffle = Some(shuffle));
+            assert!(reader_is_bad(&report) || !reader_is_bad(&chained), "{report}");
+            if report.tasks[READER].reason.as_ref().is_some_and(|it| it.contains("in the submitted order")) {
+                assert!(report.tasks.iter().any(|task| task.unordered_with.is_some()), "{report}");
+                only_in_submitted += 1;
+            }
+        }
+    }
+    assert!(only_in_submitted > 0);
+}
+
+#[test]
+fn a_shuffle_names_no_missing_dependency_for_a_member_that_is_wrong_in_both_orders() {
+    for work in WORKS {
+        let kernels = work.kernels(Some((2, Bug::Value)));
+        let report = run(&Plan::new(work, 2).record(), &kernels, |options| options.shuffle = Some(1));
+        assert!(
+            report.has_fault() && report.tasks.iter().all(|task| task.unordered_with.is_none()),
+            "{report}"
+        );
+    }
 }
 
 #[test]
