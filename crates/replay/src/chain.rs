@@ -1,7 +1,9 @@
 //! Replay in which each task reads what the replayed tasks before it wrote.
 
+mod against;
 mod memory;
 mod open_group;
+mod order;
 mod outputs;
 mod shuffled;
 mod task;
@@ -14,14 +16,14 @@ use argtape_kernel::worker::Worker;
 use argtape_model::text;
 use argtape_numeric::Deviation;
 
+use self::against::ChainJudge;
 use self::memory::Memory;
 use self::open_group::OpenGroup;
+use self::order::Reordering;
 use self::shuffled::{Shuffled, Trace, take_on};
-use crate::against::ChainJudge;
 use crate::lines::LineBudget;
 use crate::review::excuse_idle_tasks;
 use crate::session::Session;
-use crate::shuffle::{self, Reordering};
 use crate::{Error, Report, Result, TaskReport};
 
 pub(crate) fn run(session: &Session<'_>, report: &mut Report) -> Result<()> {
@@ -64,7 +66,7 @@ fn walk_both_orders<'a>(
 ) -> Result<Chain<'a>> {
     let flow = session.contexts[index].flow()?;
     let submitted = flow.order.sequence();
-    let order = shuffle::order(flow, seed)?;
+    let order = order::shuffled(flow, seed)?;
     if order == submitted {
         report.notes.push(format!("{}the dependencies allow only the submitted order", flow.run.place()));
     }

@@ -8,14 +8,14 @@
 //!
 //! ```
 //! use argtape_abi::{DType, FuncId, Role, Slot, Stage, TaskId, View};
-//! use argtape_model::{self as format, Capture, MemorySource, Progress, Record, Task, Tensor};
+//! use argtape_model::{self as model, Capture, MemorySource, Progress, Record, Task, Tensor};
 //! use argtape_kernel::Kernel;
 //! use argtape_replay::{Kernels, Options, Verdict, replay};
 //!
 //! // A run in which func 0 wrote [1, 2, 3].
 //! let mut source = MemorySource::new("example");
 //! let mut task = Task::new(TaskId(0));
-//! task.kernels = format::Kernels::Listed([FuncId::new(0), None, None]);
+//! task.kernels = model::Kernels::Listed([FuncId::new(0), None, None]);
 //! let output = Tensor::new(View::contiguous(DType::Uint8, &[3])?, source.store(&[1, 2, 3]));
 //! source.push(task, vec![Record::new(TaskId(0), Slot::default(), Stage::After, Role::Output, output)]);
 //!
@@ -27,60 +27,62 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod against;
-mod barrier;
+// What a caller gives, and what comes back.
+mod error;
+mod input_tensors;
+mod kernel_files;
+mod kernels;
+mod options;
+mod reference;
+mod report;
+mod task_report;
+
+// The commands.
+mod operators;
+mod pack;
+mod replay;
+mod replayable;
+mod verify;
+
+// Which tasks run, and in what order.
 mod batches;
-mod cancellation;
-mod case;
 mod chain;
-mod computation;
-mod crash;
+mod run_context;
+mod select;
+mod session;
+
+// From a task's records to a job.
+mod case;
 mod early_dispatch;
+mod kept;
+mod operand;
+mod payloads;
+mod prepared;
+mod supply;
+
+// From its results to a ruling.
+mod computation;
 mod elements;
 mod expected;
-mod fills;
+mod lines;
+mod output_rulings;
+mod ruling;
+mod task_judge;
+mod unwritten;
+
+// A second look at what did not pass: at its producers, at its group, and at the capture itself.
 mod foreign;
 mod gaps;
 mod group;
-mod input_tensors;
-mod kept;
-mod kernel_files;
-mod kernels;
-mod lines;
-mod narrowing;
-mod operand;
-mod operators;
-mod options;
-mod outcome;
-mod output_rulings;
-mod pack;
-mod payloads;
-mod placement;
-mod prepared;
-mod reference;
-mod replay;
-mod replayable;
-mod report;
 mod rerun;
 mod review;
-mod rotation;
-mod ruling;
-mod run_context;
 mod runner;
-mod scalar_rounding;
-mod select;
-mod session;
-mod shuffle;
-mod supply;
-mod task_judge;
-mod task_report;
 mod unconfirmed;
-mod unwritten;
-mod verify;
 
 pub use argtape_interop::Override;
 pub use argtape_render::reason::operator::{Region, Unjudged};
 pub use argtape_render::reason::replay::Basis;
+pub use error::{Error, Result};
 pub use input_tensors::InputTensors;
 pub use kernel_files::{kernels_in_folder, kernels_of_config, open_kernel};
 pub use kernels::Kernels;
@@ -96,33 +98,3 @@ pub use ruling::Verdict;
 pub use supply::{Matched, Supplied};
 pub use task_report::TaskReport;
 pub use verify::{verify, verify_indexed};
-
-/// A result with this crate's [`Error`].
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// A replay could not start, or could not go on. What happens to one task is a [`Verdict`].
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A capture could not be read, or a tape written.
-    #[error(transparent)]
-    Capture(#[from] argtape_model::Error),
-    /// Two runs could not be paired, or goldens matched.
-    #[error(transparent)]
-    Analysis(#[from] argtape_analysis::Error),
-    /// A kernel could not be built or loaded.
-    #[error(transparent)]
-    Kernel(#[from] argtape_kernel::Error),
-    /// A comparison rule or a value is not valid.
-    #[error(transparent)]
-    Numeric(#[from] argtape_numeric::Error),
-    /// The kernels are not those of the program that was recorded.
-    #[error("these kernels do not belong to this capture: {0}")]
-    ForeignKernels(String),
-    /// Two of the inputs fit one buffer, or one fits two.
-    #[error("{0}")]
-    AmbiguousInput(String),
-    /// What was asked for cannot be done with this capture. The text says what can.
-    #[error("{0}")]
-    Usage(String),
-}

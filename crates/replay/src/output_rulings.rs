@@ -1,14 +1,17 @@
 //! Gathers the rulings on one task's outputs, and takes back those that rounding explains.
 
+mod cancellation;
+mod scalar_rounding;
+
 use argtape_abi::{DType, Slot};
 use argtape_numeric::{Array, Deviation, Rounding, Rule};
 
+use self::scalar_rounding::ScalarRounding;
+use crate::Result;
 use crate::case::Case;
 use crate::computation::{Computation, Results};
 use crate::operand::Operand;
 use crate::ruling::{Ruling, Verdict};
-use crate::scalar_rounding::ScalarRounding;
-use crate::{Result, cancellation};
 
 pub(crate) struct OutputRulings<'a> {
     case: &'a Case<'a>,

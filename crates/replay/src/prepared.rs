@@ -1,5 +1,7 @@
 //! From a task's arguments to a job that is ready to run.
 
+mod placement;
+
 use argtape_abi::Lanes;
 use argtape_flow::covers;
 use argtape_kernel::worker::{Argument, Fill, Job, Layout, Outcome, Region, Shared, Trial, Worker};
@@ -13,7 +15,7 @@ use crate::kernels::{self, Resolved};
 use crate::operand::Operand;
 use crate::ruling::{Ruling, Verdict};
 use crate::task_judge::{Baseline, Overlay, Source, TaskJudge};
-use crate::{Options, Result, TaskReport, placement};
+use crate::{Options, Result, TaskReport};
 
 /// A task that is ready to run.
 pub(crate) struct Prepared<'a> {

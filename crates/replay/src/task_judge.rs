@@ -1,5 +1,11 @@
 //! What is needed to judge one task: its job, which can be run again with a change, and its baseline.
 
+mod barrier;
+mod crash;
+mod fills;
+mod outcome;
+mod rotation;
+
 use argtape_abi::{Slot, Stage};
 use argtape_kernel::worker::{Job, Outcome, Trial, Worker};
 use argtape_model::{Record, Run};
@@ -8,9 +14,8 @@ use argtape_render::reason::replay::Lack;
 use rangemap::RangeSet;
 
 use crate::Result;
-use crate::cancellation::can_nudge;
 use crate::case::Case;
-use crate::computation::{Computation, Results, Tensors};
+use crate::computation::{Computation, Results, Tensors, can_nudge};
 use crate::elements::{patch, same};
 use crate::expected::Expected;
 use crate::operand::Operand;

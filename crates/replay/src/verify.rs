@@ -1,14 +1,15 @@
 //! Judging a capture by a reference: the recorded outputs are on trial, and no kernel runs.
 
+mod narrowing;
+
 use argtape_abi::{Role, Scalar, Slot};
 use argtape_flow::Index;
 use argtape_model::{Capture, Meta, Progress, Task};
 use argtape_numeric::{Array, Rule, value_shape};
 use argtape_render::reason::replay::{Basis, Ground};
 
-use crate::cancellation::can_nudge;
 use crate::case::{Case, Stop, unless_ruled};
-use crate::computation::{Computation, Results, Tensors};
+use crate::computation::{Computation, Results, Tensors, can_nudge};
 use crate::elements::{patch, value};
 use crate::expected::{Expected, compare_values};
 use crate::operand::Operand;
@@ -19,7 +20,7 @@ use crate::ruling::{Ruling, Verdict};
 use crate::run_context::RunContext;
 use crate::runner::Runner;
 use crate::select::Selection;
-use crate::{Error, Options, Report, Result, TaskReport, gaps, narrowing, unconfirmed};
+use crate::{Error, Options, Report, Result, TaskReport, gaps, unconfirmed};
 
 /// The most bytes that one task's tensors may take; the reference gets them all in memory.
 const MAX_TASK_BYTES: u64 = 16 << 30;

@@ -8,9 +8,9 @@ use argtape_flow::{AccessIx, Contents, Flow, GroupIx, covers};
 use argtape_numeric::Rule;
 use argtape_render::reason::replay::{Basis, Ground, Lack};
 
+use super::against::Settling;
 use super::memory::Memory;
 use crate::Result;
-use crate::against::Settling;
 use crate::elements::{different, is_known, patched, same};
 use crate::expected::compare_values;
 use crate::group::{Footprints, SharedSlot, Start, members_with_view_of, settled_nearest};

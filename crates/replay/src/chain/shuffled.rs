@@ -9,10 +9,10 @@ use argtape_flow::{AccessIx, Flow, Seen, Store, TaskIx};
 use argtape_model::Digest;
 use argtape_render::reason::replay::{Ground, Overtaking};
 
+use super::order::Reordering;
 use crate::elements::copy_known;
 use crate::group::{Footprints, Start, members_with_view_of};
 use crate::ruling::{Ruling, Verdict};
-use crate::shuffle::Reordering;
 use crate::{Result, TaskReport};
 
 /// Indexes into a pair of [`Trace::digests`].

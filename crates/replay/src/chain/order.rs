@@ -6,7 +6,7 @@ use argtape_model::Digest;
 use crate::{Error, Result};
 
 /// The tasks in the order that `seed` picks: not the submitted one, if there is another.
-pub(crate) fn order(flow: &Flow, seed: u64) -> Result<Vec<TaskIx>> {
+pub(crate) fn shuffled(flow: &Flow, seed: u64) -> Result<Vec<TaskIx>> {
     if flow.order.tasks().any(|task| task.deps.is_none()) {
         let path = flow.run.path().display();
         return Err(Error::Usage(format!(

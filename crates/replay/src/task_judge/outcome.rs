@@ -5,10 +5,10 @@ use argtape_kernel::worker::{Fill, Outcome, Trial};
 use argtape_numeric::{Array, Deviation, Rule};
 use argtape_render::reason::replay::{Ground, Variation};
 
+use super::fills;
 use crate::Result;
 use crate::computation::Results;
 use crate::expected::Expected;
-use crate::fills;
 use crate::operand::Operand;
 use crate::output_rulings::OutputRulings;
 use crate::ruling::{Ruling, Verdict};

@@ -14,11 +14,6 @@ const SMALL: f64 = 1e-3;
 /// The steps that rounding may add up to even where the shapes show no sum.
 const FEWEST_STEPS: f64 = 4.0;
 
-/// Whether the values of this dtype are rounded, and are each one word whose neighbours are the next values.
-pub(crate) fn can_nudge(dtype: DType) -> bool {
-    matches!(dtype, DType::Float64 | DType::Float32 | DType::Float16 | DType::Bfloat16)
-}
-
 /// Each finite value but zero, one step up or down.
 fn nudged(array: &Array) -> Result<Array> {
     let size = array.dtype().size();
