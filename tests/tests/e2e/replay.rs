@@ -15,7 +15,10 @@ mod usage;
 mod views;
 mod workers;
 
-use argtape_tests::{Sandbox, sandbox};
+use std::process::Command;
+
+use argtape::kernel::Kernel;
+use argtape_tests::{Printed, Sandbox, sandbox};
 use serde_json::Value;
 
 /// Three vectors of 100 floats: `x` and `z` are random, `y` is zero.
@@ -27,6 +30,7 @@ buffer = [
 ]
 "#;
 const X_TO_Y: &str = r#"args = [{ in = "x" }, { out = "y" }]"#;
+const Y_TO_Z: &str = "kernel = 1\nargs = [{ in = \"y\" }, { out = \"z\" }]";
 const DOUBLE: &str = "EACH Y[i] = 2 * X[i];";
 
 /// A kernel's source. `X` and `Y` point into slots 0 and 1, and `n` is the size of slot 1.
@@ -42,13 +46,14 @@ fn source(body: &str) -> String {
 }
 
 /// A folder with `scene.toml`, whose kernel `n` is `kn.c`; each task is the keys of its table.
-fn scene(bodies: &[&str], buffers: &str, tasks: &[&str]) -> Sandbox {
-    let (sandbox, mut text) = (sandbox!(), format!("{buffers}\n"));
+fn scene(bodies: &[&str], buffers: &str, tasks: &[impl AsRef<str>]) -> Sandbox {
+    let sandbox = sandbox!();
+    let mut text = format!("{buffers}\n");
     for (id, body) in bodies.iter().enumerate() {
         sandbox.write(&format!("k{id}.c"), source(body));
         text += &format!("[[kernel]]\nid = {id}\nname = \"k{id}\"\ncore = \"aiv\"\nsource = \"k{id}.c\"\n");
     }
-    for task in tasks {
+    for task in tasks.iter().map(AsRef::as_ref) {
         text += &format!("[[task]]\n{}{task}\n", if task.contains("kernel =") { "" } else { "kernel = 0\n" });
     }
     sandbox.write("scene.toml", text);
@@ -56,10 +61,43 @@ fn scene(bodies: &[&str], buffers: &str, tasks: &[&str]) -> Sandbox {
 }
 
 /// As [`scene`], recorded in full as `run.tape`.
-fn recorded(bodies: &[&str], tasks: &[&str]) -> Sandbox {
+fn recorded(bodies: &[&str], tasks: &[impl AsRef<str>]) -> Sandbox {
     let sandbox = scene(bodies, BUFFERS, tasks);
     sandbox.run("run scene.toml -o run.tape", 0);
     sandbox
+}
+
+/// Tasks from `x` to `y`, each with its number as a scalar.
+fn numbered(count: usize) -> Vec<String> {
+    let task =
+        |n| format!(r#"args = [{{ in = "x" }}, {{ out = "y" }}, {{ scalar = {n}, dtype = "int64" }}]"#);
+    (0..count).map(task).collect()
+}
+
+/// A closure that multiplies slot 0 into slot 1.
+fn times(factor: f32) -> Kernel {
+    Kernel::from_fn(move |args| args.tensor(1).write(args.tensor::<f32>(0).iter().map(|x| factor * x)))
+}
+
+/// Builds a shared library in the folder.
+#[track_caller]
+fn build(sandbox: &Sandbox, compiler: &str, flags: &str) {
+    let mut command = Command::new(compiler);
+    command.args(["-shared", "-fPIC"]).args(flags.split_whitespace()).current_dir(sandbox.path(""));
+    Printed::expect(&mut command, 0);
+}
+
+/// The bytes of a task's `nth` record.
+fn payload(sandbox: &Sandbox, tape: &str, task: u64, nth: usize) -> Vec<u8> {
+    let capture = argtape::open(sandbox.path(tape)).unwrap();
+    let run = &capture.runs()[0];
+    run.read(&run.records(argtape::TaskId(task)).unwrap()[nth]).unwrap()
+}
+
+/// Replays `run.tape` with the kernels of its scene.
+#[track_caller]
+fn replay_scene(sandbox: &Sandbox, flags: &str, code: i32) -> Value {
+    sandbox.json(&format!("replay run.tape --kernels scene.toml {flags}"), code)
 }
 
 /// Replays `run.tape` with `body` as func 0.

@@ -7,7 +7,7 @@ use super::*;
 /// The twin is clean under the strictest flags; each bug gets its verdict, slot and words.
 #[track_caller]
 fn check(sandbox: &Sandbox, bugs: &[(&str, &str, &str, Option<u64>, &str)]) {
-    let twin = sandbox.json("replay run.tape --kernels scene.toml --strict --repeat 3", 0);
+    let twin = replay_scene(sandbox, "--strict --repeat 3", 0);
     assert!(verdicts(&twin).iter().all(|&verdict| verdict == "exact"), "{twin:#}");
     for &(body, flags, verdict, slot, words) in bugs {
         let report = replay_with(sandbox, body, flags, 1);
@@ -116,12 +116,12 @@ fn an_unwritten_element_passes_where_the_capture_shows_what_it_held() {
     let second = r#"kernel = 1
                     args = [{ in = "z" }, { out = "y" }]"#;
     let after_a_writer = recorded(&[DOUBLE, half], &[X_TO_Y, second]);
-    assert_eq!(verdicts(&after_a_writer.json("replay run.tape --kernels scene.toml", 0)), ["exact", "exact"]);
+    assert_eq!(verdicts(&replay_scene(&after_a_writer, "", 0)), ["exact", "exact"]);
 
     let alone = recorded(&[half], &[X_TO_Y]);
-    assert_task(&alone.json("replay run.tape --kernels scene.toml", 3), 0, "unchecked", "--partial 0:1");
+    assert_task(&replay_scene(&alone, "", 3), 0, "unchecked", "--partial 0:1");
     alone.run("run scene.toml -o run.tape --force --dump-outputs-before", 0);
-    assert_task(&alone.json("replay run.tape --kernels scene.toml", 0), 0, "exact", "");
+    assert_task(&replay_scene(&alone, "", 0), 0, "exact", "");
     assert_task(&replay_with(&alone, "", "", 1), 0, "differs", "50 of 100 elements");
 }
 

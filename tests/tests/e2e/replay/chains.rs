@@ -3,7 +3,6 @@
 use super::*;
 
 const ADD_ONE: &str = "EACH Y[i] = X[i] + 1;";
-const Y_TO_Z: &str = "kernel = 1\nargs = [{ in = \"y\" }, { out = \"z\" }]";
 
 #[test]
 fn a_chain_from_the_runs_inputs_shows_whether_a_fix_repairs_the_result() {
@@ -41,13 +40,10 @@ fn a_shuffle_names_both_tasks_of_each_kind_of_missing_dependency() {
         (r#"args = [{ in = "z" }, { out = "y" }]"#, 0, 1),
     ] {
         let ordered = recorded(&[DOUBLE, ADD_ONE], &[X_TO_Y, &format!("kernel = 1\n{second}")]);
-        assert_eq!(
-            verdicts(&ordered.json("replay run.tape --kernels scene.toml --shuffle 7", 0)),
-            ["exact", "exact"]
-        );
+        assert_eq!(verdicts(&replay_scene(&ordered, "--shuffle 7", 0)), ["exact", "exact"]);
 
         let racy = recorded(&[DOUBLE, &late], &[X_TO_Y, &format!("kernel = 1\nafter = []\n{second}")]);
-        let report = racy.json("replay run.tape --kernels scene.toml --shuffle 7", 1);
+        let report = replay_scene(&racy, "--shuffle 7", 1);
         assert_task(&report, blamed, "differs", "--shuffle 7 repeats this");
         assert_eq!(report["tasks"][blamed]["unordered_with"], report["tasks"][other]["task"], "{report:#}");
     }
@@ -58,14 +54,14 @@ fn a_shuffle_of_independent_tasks_on_one_buffer_finds_nothing() {
     let every_other = |offset| {
         format!(r#"args = [{{ in = "x" }}, {{ out = "y", offset = {offset}, shape = [50], strides = [2] }}]"#)
     };
-    let sandbox = recorded(&["EACH Y[2 * i] = X[i];", ADD_ONE], &[&every_other(0), &every_other(1), Y_TO_Z]);
-    assert_eq!(sandbox.json("replay run.tape --kernels scene.toml --shuffle 1", 0)["counts"]["exact"], 3);
+    let sandbox =
+        recorded(&["EACH Y[2 * i] = X[i];", ADD_ONE], &[every_other(0), every_other(1), Y_TO_Z.into()]);
+    assert_eq!(replay_scene(&sandbox, "--shuffle 1", 0)["counts"]["exact"], 3);
 }
 
 #[test]
 fn a_pack_holds_a_task_or_its_ancestors_and_leaves_out_what_is_blanked() {
-    let unrelated = r#"args = [{ in = "x" }, { out = "y" }]"#;
-    let sandbox = recorded(&[DOUBLE, ADD_ONE], &[X_TO_Y, Y_TO_Z, unrelated]);
+    let sandbox = recorded(&[DOUBLE, ADD_ONE], &[X_TO_Y, Y_TO_Z, X_TO_Y]);
     assert!(sandbox.run("pack run.tape --task 1 -o one.tape", 0).stdout.contains("raw memory"));
     assert_eq!(verdicts(&sandbox.json("replay one.tape --kernels scene.toml", 0)), ["exact"]);
     sandbox.run("check one.tape", 0);
@@ -74,11 +70,7 @@ fn a_pack_holds_a_task_or_its_ancestors_and_leaves_out_what_is_blanked() {
     sandbox.run("pack run.tape --task 1 --blank 1:5 -o none.tape", 2);
     assert!(!sandbox.path("none.tape").exists());
 
-    let secret = {
-        let capture = argtape::open(sandbox.path("run.tape")).unwrap();
-        let run = &capture.runs()[0];
-        run.read(&run.records(argtape::TaskId(0)).unwrap()[0]).unwrap()
-    };
+    let secret = payload(&sandbox, "run.tape", 0, 0);
     for (blank, held) in [("", true), ("--blank k0:0", false)] {
         assert_eq!(
             sandbox.json(&format!("pack run.tape --task 1 --producers {blank} -o two.tape --force"), 0)["tasks"],

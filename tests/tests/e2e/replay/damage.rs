@@ -1,6 +1,5 @@
 //! A capture that is cut short or damaged does not pass on what is left of it.
 
-use argtape::kernel::Kernel;
 use argtape::replay::{Kernels, replay};
 use serde_json::json;
 
@@ -25,8 +24,7 @@ fn a_cut_tape_does_not_pass() {
     );
     assert_eq!(sandbox.json("replay cut.tape --kernels scene.toml --task 1", 1)["may_lack_tasks"], false);
 
-    let double = Kernel::from_fn(|args| args.tensor(1).write(args.tensor::<f32>(0).iter().map(|x| 2.0 * x)));
-    let kernels = Kernels::new().with(0, double);
+    let kernels = Kernels::new().with(0, times(2.0));
     let passed = |tape| {
         let capture = argtape::open(sandbox.path(tape)).unwrap();
         replay(&capture, &kernels, &Default::default(), &Default::default()).unwrap().passed()

@@ -5,7 +5,6 @@ use serde_json::json;
 use super::*;
 
 const HALF: &str = "n /= 2; EACH Y[i] = 2 * X[i];";
-const Y_TO_Z: &str = "kernel = 1\nargs = [{ in = \"y\" }, { out = \"z\" }]";
 
 #[test]
 fn unwritten_elements_are_a_fault_only_if_a_result_depends_on_them() {
@@ -23,22 +22,14 @@ fn unwritten_elements_are_a_fault_only_if_a_result_depends_on_them() {
 fn padding_that_only_becomes_more_padding_is_no_fault() {
     let z_to_x = "kernel = 2\nargs = [{ in = \"z\" }, { out = \"x\" }]";
     let sandbox = recorded(&[HALF, DOUBLE, "EACH Y[i] = X[i / 2];"], &[X_TO_Y, Y_TO_Z, z_to_x]);
-    assert_eq!(
-        verdicts(&sandbox.json("replay run.tape --kernels scene.toml", 3)),
-        ["unchecked", "exact", "exact"]
-    );
+    assert_eq!(verdicts(&replay_scene(&sandbox, "", 3)), ["unchecked", "exact", "exact"]);
 }
 
 #[test]
 fn a_kernel_that_writes_nothing_has_not_passed() {
     let sandbox = scene(&[""], BUFFERS, &[X_TO_Y]);
     sandbox.run("run scene.toml -o run.tape --dump-outputs-before", 0);
-    assert_task(
-        &sandbox.json("replay run.tape --kernels scene.toml", 3),
-        0,
-        "unchecked",
-        "it writes nothing",
-    );
+    assert_task(&replay_scene(&sandbox, "", 3), 0, "unchecked", "it writes nothing");
     sandbox.run("replay run.tape --kernels scene.toml --partial 0:1", 0);
 }
 
@@ -101,7 +92,7 @@ fn a_chain_does_not_pass_a_golden_of_which_it_writes_only_part() {
 
     let short = recorded(&[DOUBLE], &[&half(0)]);
     short.write("y.npy", std::fs::read(whole.path("goldens/y.npy")).unwrap());
-    let report = short.json("replay run.tape --kernels scene.toml --against y.npy", 1);
+    let report = replay_scene(&short, "--against y.npy", 1);
     assert_eq!([&report["findings"][0]["kind"], &report["first_bad"]], [&json!("unwritten"), &Value::Null]);
 }
 

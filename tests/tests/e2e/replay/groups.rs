@@ -9,6 +9,8 @@ use argtape::{
     Capture, DType, Filter, FuncId, Progress, Record, Role, Scalar, Slot, Stage, Status, Task, TaskId, View,
 };
 
+use super::times;
+
 const MEMBERS: usize = 4;
 const PART: usize = 96;
 const LEN: usize = MEMBERS * PART;
@@ -69,9 +71,7 @@ impl Work {
                 shared.set(at, value);
             }
         });
-        let reader =
-            Kernel::from_fn(|args| args.tensor(1).write(args.tensor::<f32>(0).iter().map(|x| 2.0 * x)));
-        Kernels::new().with(0, member).with(1, reader)
+        Kernels::new().with(0, member).with(1, times(2.0))
     }
 }
 
@@ -326,8 +326,7 @@ fn another_order_of_additions_is_no_fault_even_under_the_exact_rule() {
 #[test]
 fn a_wrong_consumer_under_early_dispatch_is_still_found() {
     let capture = Plan { is_early: true, ..Plan::new(Work::Adds, 2) }.record();
-    let triple = Kernel::from_fn(|args| args.tensor(1).write(args.tensor::<f32>(0).iter().map(|x| 3.0 * x)));
-    let report = run(&capture, &Work::Adds.kernels(None).with(1, triple), |_| {});
+    let report = run(&capture, &Work::Adds.kernels(None).with(1, times(3.0)), |_| {});
     assert_eq!(bad(&report), [READER], "{report}");
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use argtape::kernel::Kernel;
 use argtape::numeric::Array;
 use argtape::replay::{Inputs, Kernels, Options, Outputs, Verdict, replay, verify};
 use argtape::steer::{Hooks, Outcome, Point};
@@ -24,16 +23,16 @@ fn a_pack_replays_in_five_lines() -> argtape::Result<()> {
 
 #[test]
 fn a_closures_panic_or_hang_costs_one_task() {
-    let task =
-        |n| format!(r#"args = [{{ in = "x" }}, {{ out = "y" }}, {{ scalar = {n}, dtype = "int32" }}]"#);
-    let sandbox = recorded(&[DOUBLE], &[&task(0), &task(1), &task(2), &task(3)]);
-    let kernel = Kernel::from_fn(|args| match args.scalar::<i32>(2) {
+    let sandbox = recorded(&[DOUBLE], &numbered(4));
+    let kernel = Kernel::from_fn(|args| match args.scalar::<i64>(2) {
         1 => args.tensor(1).set(100, 0f32),
         2 => std::thread::sleep(Duration::from_secs(3600)),
         _ => args.tensor(1).write(args.tensor::<f32>(0).iter().map(|x| 2.0 * x)),
     });
-    let (capture, mut options) = (argtape::open(sandbox.path("run.tape")).unwrap(), Options::default());
-    (options.timeout, options.jobs) = (Duration::from_secs(2), Some(1));
+    let capture = argtape::open(sandbox.path("run.tape")).unwrap();
+    let mut options = Options::default();
+    options.timeout = Duration::from_secs(2);
+    options.jobs = Some(1);
     let report = replay(&capture, &Kernels::new().with(0, kernel), &options, &Progress::default()).unwrap();
     let verdicts: Vec<Verdict> = report.tasks.iter().map(|task| task.verdict).collect();
     assert_eq!(verdicts, [Verdict::Exact, Verdict::Crashed, Verdict::Timeout, Verdict::Exact]);
@@ -43,7 +42,8 @@ fn a_closures_panic_or_hang_costs_one_task() {
 #[test]
 fn a_hook_that_grants_foreign_memory_is_an_error() {
     let sandbox = recorded(&[DOUBLE], &[X_TO_Y]);
-    let (capture, mut options) = (argtape::open(sandbox.path("run.tape")).unwrap(), Options::default());
+    let capture = argtape::open(sandbox.path("run.tape")).unwrap();
+    let mut options = Options::default();
     let hooks = Hooks::new().on_outcome(Point::Placement, |_, _, outcome| {
         *outcome = Outcome::Granted { addr: 1 << 40, bytes: 400 }
     });
@@ -56,13 +56,7 @@ fn a_hook_that_grants_foreign_memory_is_an_error() {
 
 #[test]
 fn a_reference_finds_the_wrong_task_and_its_own_errors_are_not_the_kernels() {
-    let task =
-        |n| format!(r#"args = [{{ in = "x" }}, {{ out = "y" }}, {{ scalar = {n}, dtype = "int32" }}]"#);
-    let tasks: Vec<String> = (0..5).map(task).collect();
-    let sandbox = recorded(
-        &["EACH Y[i] = 2 * X[i] + (a[2] == 3 && i == 8);"],
-        &tasks.iter().map(String::as_str).collect::<Vec<_>>(),
-    );
+    let sandbox = recorded(&["EACH Y[i] = 2 * X[i] + (a[2] == 3 && i == 8);"], &numbered(5));
     let caller = std::thread::current().id();
     let mut reference = |inputs: &Inputs<'_>| -> Outputs {
         assert_eq!(std::thread::current().id(), caller);

@@ -1,9 +1,5 @@
 //! The line of a kernel at which its fault shows. Each kernel marks the expected one with `HERE`.
 
-use std::process::Command;
-
-use argtape_tests::Printed;
-
 use super::*;
 
 const HEADER: &str = "#include <string.h>
@@ -94,8 +90,7 @@ fn a_library_without_line_tables_gives_functions_and_no_line() {
     sandbox.write("argtape.h", argtape::kernel::HEADER);
     let replay_built = |body: &str, flags: &str| {
         let marked = write_marked(&sandbox, body);
-        let flags = format!("-shared -fPIC -I. other.c -o other.so {flags}");
-        Printed::expect(Command::new("cc").args(flags.split_whitespace()).current_dir(sandbox.path("")), 0);
+        build(&sandbox, "cc", &format!("-I. other.c -o other.so {flags}"));
         (sandbox.json("replay run.tape --kernel 0=other.so", 1)["first_bad"].clone(), marked)
     };
     let (found, _) = replay_built("copy(Y, 0, n); // HERE", "");

@@ -68,8 +68,7 @@ fn a_fingerprint_confirms_equal_outputs_and_refutes_distant_ones() {
 #[test]
 fn a_damaged_input_is_never_restored() {
     let sandbox = recorded(&[DOUBLE], &[X_TO_Y]);
-    let capture = argtape::open(sandbox.path("run.tape")).unwrap();
-    let input = capture.runs()[0].read(&capture.runs()[0].records(argtape::TaskId(0)).unwrap()[0]).unwrap();
+    let input = payload(&sandbox, "run.tape", 0, 0);
     let mut tape = std::fs::read(sandbox.path("run.tape")).unwrap();
     let at = tape.windows(input.len()).position(|bytes| bytes == input).unwrap();
     tape[at + 9] ^= 1;

@@ -1,8 +1,5 @@
 //! What leaves the user's machine, and what must stay on it.
 
-use argtape::TaskId;
-use argtape_tests::Sandbox;
-
 use super::*;
 
 /// Tiny and huge values in turn, as pointers look when they are read as floats.
@@ -29,8 +26,7 @@ fn packed(sandbox: &Sandbox, task: u64, flags: &str) -> Vec<f32> {
     let report = sandbox.json("replay pack.tape --kernels scene.toml", 0);
     assert!(verdicts(&report).iter().all(|&verdict| verdict == "exact"), "{report}");
     sandbox.run("check pack.tape", 0);
-    let run = argtape::open(sandbox.path("pack.tape")).unwrap().runs()[0].clone();
-    let bytes = run.read(&run.records(TaskId(task)).unwrap()[1]).unwrap();
+    let bytes = payload(sandbox, "pack.tape", task, 1);
     bytes.chunks(4).map(|word| f32::from_le_bytes(word.try_into().unwrap())).collect()
 }
 

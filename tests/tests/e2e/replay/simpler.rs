@@ -1,9 +1,5 @@
 //! Kernels that are written for simpler, built against small stand-ins for its headers and pto-isa's.
 
-use std::process::Command;
-
-use argtape_tests::Printed;
-
 use super::*;
 
 const DESCRIPTOR: &str = "#include <stdint.h>
@@ -50,14 +46,6 @@ fn replay(sandbox: &Sandbox, flags: &str, code: i32) -> Value {
     let mut command = sandbox.command(&format!("replay run.tape --json {flags}"));
     command.env("CXX", std::env::var_os("CXX").unwrap_or("c++".into())).env_remove("PTO_ISA_ROOT");
     Printed::expect(&mut command, code).json_lines().remove(0)
-}
-
-fn build(sandbox: &Sandbox, compiler: &str, flags: &str) {
-    let mut command = Command::new(compiler);
-    Printed::expect(
-        command.args(["-shared", "-fPIC"]).args(flags.split(' ')).current_dir(sandbox.path("")),
-        0,
-    );
 }
 
 #[test]

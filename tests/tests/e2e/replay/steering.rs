@@ -5,7 +5,7 @@ use super::*;
 #[track_caller]
 fn steered(sandbox: &Sandbox, rule: &str, code: i32) -> Value {
     sandbox.write("rules.toml", format!("[[rule]]\nat = \"placement\"\n{rule}"));
-    sandbox.json("replay run.tape --kernels scene.toml --steer rules.toml", code)
+    replay_scene(sandbox, "--steer rules.toml", code)
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_refused_payload_leaves_every_other_task_replayable() {
     let sandbox = scene(&[DOUBLE], BUFFERS, &[&format!("repeat = 3\n{X_TO_Y}")]);
     sandbox.write("arena.toml", "[[rule]]\nat = \"arena\"\ntask = 1\nslot = 0\nfail = true");
     sandbox.command("run scene.toml -o run.tape --steer arena.toml").output().unwrap();
-    let report = sandbox.json("replay run.tape --kernels scene.toml", 3);
+    let report = replay_scene(&sandbox, "", 3);
     assert_eq!(verdicts(&report), ["exact", "not-replayable", "exact"]);
     assert_task(&report, 1, "not-replayable", "injected");
 }

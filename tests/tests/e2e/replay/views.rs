@@ -36,7 +36,7 @@ fn any_views_replay_exactly_alone_chained_and_shuffled() {
         format!("[[buffer]]\nname = \"b{n}\"\ndtype = \"{dtype}\"\nshape = [{ELEMENTS}]\nseed = {n}\n")
     };
     let buffers: String = ["uint8", "int16", "int64"].into_iter().enumerate().map(buffer).collect();
-    let sandbox = scene(&[MIX], &buffers, &tasks.iter().map(String::as_str).collect::<Vec<_>>());
+    let sandbox = scene(&[MIX], &buffers, &tasks);
     sandbox.run("run scene.toml -o run.tape", 0);
     sandbox.run("run scene.toml -o inputs.tape --dump-args 3 --dump-inputs", 0);
     for flags in ["run.tape --strict", "run.tape --shuffle 3", "inputs.tape --against run.tape"] {

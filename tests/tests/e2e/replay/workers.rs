@@ -6,12 +6,6 @@ use std::{fs, thread};
 
 use super::*;
 
-fn numbered(count: usize) -> Vec<String> {
-    let task =
-        |n| format!(r#"args = [{{ in = "x" }}, {{ out = "y" }}, {{ scalar = {n}, dtype = "int64" }}]"#);
-    (0..count).map(task).collect()
-}
-
 fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
@@ -25,8 +19,7 @@ fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
 
 #[test]
 fn a_crash_or_a_hang_costs_one_task_and_workers_are_reused() {
-    let tasks = numbered(40);
-    let sandbox = recorded(&[DOUBLE], &tasks.iter().map(String::as_str).collect::<Vec<_>>());
+    let sandbox = recorded(&[DOUBLE], &numbered(40));
     sandbox.write(
         "other.c",
         source(&format!(
@@ -69,7 +62,7 @@ fn a_variable_alone_does_not_make_a_worker() {
     let sandbox = sandbox!();
     let mut help = sandbox.command("--help");
     help.env("ARGTAPE_SERVE", env!("CARGO_PKG_VERSION")).env("ARGTAPE_SERVE_ONCE", sandbox.path(""));
-    assert!(argtape_tests::Printed::expect(&mut help, 0).stdout.contains("Usage:"));
+    assert!(Printed::expect(&mut help, 0).stdout.contains("Usage:"));
 }
 
 #[test]
@@ -83,7 +76,7 @@ fn a_cancelled_replay_starts_no_further_closure() {
     let (progress, calls) = (argtape::Progress::default(), Arc::new(AtomicUsize::new(0)));
     let (returned, gate) = std::sync::mpsc::channel::<()>();
     let (cancelling, counted, gate) = (progress.clone(), calls.clone(), std::sync::Mutex::new(gate));
-    let kernel = argtape::kernel::Kernel::from_fn(move |_| {
+    let kernel = Kernel::from_fn(move |_| {
         counted.fetch_add(1, SeqCst);
         cancelling.cancel();
         let _ = gate.lock().unwrap().recv();
@@ -99,11 +92,10 @@ fn a_cancelled_replay_starts_no_further_closure() {
 
 #[test]
 fn a_recorded_crash_repeats_and_its_fix_is_unchecked() {
-    let tasks = numbered(3);
     let body = format!("if (a[2] == 2) *(volatile int *)8 = 1; {DOUBLE}");
-    let sandbox = scene(&[&body], BUFFERS, &tasks.iter().map(String::as_str).collect::<Vec<_>>());
+    let sandbox = scene(&[&body], BUFFERS, &numbered(3));
     sandbox.run("run scene.toml -o run.tape", 1);
-    let report = sandbox.json("replay run.tape --kernels scene.toml", 1);
+    let report = replay_scene(&sandbox, "", 1);
     assert_eq!(verdicts(&report), ["exact", "exact", "crashed"]);
     assert_task(&report, 2, "crashed", "the recorded run did not get past this task either");
     assert_task(&replay_with(&sandbox, DOUBLE, "", 1), 2, "unchecked", "does not here");
@@ -118,12 +110,7 @@ fn a_hang_repeats_from_a_killed_run_that_left_inputs_only() {
     eventually(|| dispatched().filter(|&unfinished| unfinished == 1));
     run.kill().unwrap();
     run.wait().unwrap();
-    assert_task(
-        &sandbox.json("replay run.tape --kernels scene.toml --timeout 0.2", 1),
-        0,
-        "timeout",
-        "is a guess",
-    );
+    assert_task(&replay_scene(&sandbox, "--timeout 0.2", 1), 0, "timeout", "is a guess");
     assert_task(&replay_with(&sandbox, DOUBLE, "", 1), 0, "not-replayable", "never completed");
 }
 
@@ -141,15 +128,7 @@ fn two_builds_of_one_cpp_kernel_keep_their_own_statics() {
     );
     sandbox.write("include/argtape.h", argtape::kernel::HEADER);
     for (func, factor) in [(0, 2), (1, 3)] {
-        let flags = format!("-shared -fPIC -Iinclude -DFACTOR={factor} k.cpp -o include/{func}.so");
-        assert!(
-            std::process::Command::new("c++")
-                .args(flags.split(' '))
-                .current_dir(sandbox.path(""))
-                .status()
-                .unwrap()
-                .success()
-        );
+        build(&sandbox, "c++", &format!("-Iinclude -DFACTOR={factor} k.cpp -o include/{func}.so"));
     }
     assert_eq!(verdicts(&sandbox.json("replay run.tape --kernels include --jobs 1", 0)), ["exact", "exact"]);
 }
@@ -157,8 +136,7 @@ fn two_builds_of_one_cpp_kernel_keep_their_own_statics() {
 #[test]
 #[ignore = "needs gdb"]
 fn gdb_stops_at_the_kernel_with_the_recorded_arguments() {
-    let tasks = numbered(3);
-    let sandbox = recorded(&[DOUBLE], &tasks.iter().map(String::as_str).collect::<Vec<_>>());
+    let sandbox = recorded(&[DOUBLE], &numbered(3));
     assert!(sandbox.run("replay run.tape --kernels scene.toml --gdb", 2).stderr.contains("--task"));
     let script = fs::File::open(sandbox.write("script", "print a[2] + 40\ncontinue\n")).unwrap();
     let output = sandbox
