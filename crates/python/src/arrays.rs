@@ -20,11 +20,7 @@ pub fn from_flat((dtype, shape, bytes): Flat) -> PyResult<Array> {
 
 /// The same three, with bytes that Python owns and may write to.
 pub fn to_flat<'py>(py: Python<'py>, array: &Array) -> PyResult<Bound<'py, PyAny>> {
-    let bytes = PyByteArray::new_with(py, array.bytes().len(), |bytes| {
-        bytes.copy_from_slice(array.bytes());
-        Ok(())
-    })?;
-    (array.dtype().name(), array.shape(), bytes).into_bound_py_any(py)
+    (array.dtype().name(), array.shape(), PyByteArray::new(py, array.bytes())).into_bound_py_any(py)
 }
 
 /// A tensor's whole payload, as bytes that Python owns and may write to.

@@ -122,6 +122,16 @@ impl Handle {
         let capture = self.0.clone();
         interruptible(py, move |progress| work(&capture, progress))
     }
+
+    /// The same, for work that takes only the filters.
+    fn filtered<T: Send + 'static>(
+        &self,
+        keywords: &Bound<'_, PyDict>,
+        work: fn(&Capture, &Filter, &Progress) -> argtape::Result<T>,
+    ) -> PyResult<T> {
+        let filter = Keywords::read(keywords, Keywords::filter)?;
+        self.with(keywords.py(), move |capture, progress| work(capture, &filter, progress))
+    }
 }
 
 #[pymethods]
@@ -145,24 +155,20 @@ impl Handle {
     }
 
     fn tasks(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Vec<Task>> {
-        let filter = Keywords::read(keywords, Keywords::filter)?;
-        self.with(keywords.py(), move |capture, progress| listing::tasks(capture, &filter, progress))
+        self.filtered(keywords, listing::tasks)
     }
 
     fn records(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Vec<Record>> {
-        let filter = Keywords::read(keywords, Keywords::filter)?;
-        self.with(keywords.py(), move |capture, progress| listing::records(capture, &filter, progress))
+        self.filtered(keywords, listing::records)
     }
 
     fn info(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Views> {
-        let filter = Keywords::read(keywords, Keywords::filter)?;
-        self.with(keywords.py(), move |capture, _| views(&argtape::info::info(capture, &filter)?))
+        self.filtered(keywords, |capture, filter, _| views(&argtape::info::info(capture, filter)?))
     }
 
     fn check(&self, keywords: &Bound<'_, PyDict>) -> PyResult<Views> {
-        let filter = Keywords::read(keywords, Keywords::filter)?;
-        self.with(keywords.py(), move |capture, progress| {
-            views(&analysis::check(capture, &filter, progress)?)
+        self.filtered(keywords, |capture, filter, progress| {
+            views(&analysis::check(capture, filter, progress)?)
         })
     }
 
@@ -242,6 +248,7 @@ impl Handle {
         references: Option<Bound<'_, PyAny>>,
         keywords: &Bound<'_, PyDict>,
     ) -> PyResult<(Views, Vec<String>)> {
+        let py = keywords.py();
         let kernels = kernels.map(KernelSources::parse).transpose()?;
         let (request, against) = Keywords::read(keywords, |keywords| {
             Ok((Request::read(keywords, kernels)?, keywords.get::<Other>("against")?))
@@ -253,19 +260,17 @@ impl Handle {
         };
         let progress = Progress::default();
         if self.has_operators()
-            && let Some(mut torch) =
-                Torch::new(keywords.py(), references.as_ref(), &self.0, progress.clone())?
+            && let Some(mut torch) = Torch::new(py, references.as_ref(), &self.0, &progress)?
         {
-            let answer = keywords.py().detach(|| answer(&self.0, Maths::Operators(&mut torch), &progress));
-            return torch.interruption.map_or_else(|| answer.map_err(raise), Err);
+            let answer = py.detach(|| answer(&self.0, Maths::Operators(&mut torch), &progress));
+            return torch.interruption.or(answer);
         }
         let Some(references) = references else {
-            return self
-                .with(keywords.py(), move |capture, progress| answer(capture, Maths::Nothing, progress));
+            return self.with(py, move |capture, progress| answer(capture, Maths::Nothing, progress));
         };
-        let mut references = References::new(references, &self.0, progress.clone())?;
-        let answer = keywords.py().detach(|| answer(&self.0, Maths::References(&mut references), &progress));
-        references.interruption.map_or_else(|| answer.map_err(raise), Err)
+        let mut references = References::new(references, &self.0, &progress)?;
+        let answer = py.detach(|| answer(&self.0, Maths::References(&mut references), &progress));
+        references.interruption.or(answer)
     }
 
     /// Judges operators by torch and by `references`, or with `only_references` by those alone, on the calling thread.
@@ -279,14 +284,11 @@ impl Handle {
         let options = Keywords::read(keywords, |keywords| judging(keywords, &self.0))?;
         let progress = Progress::default();
         let missing = || raise(Error::Usage("operators are judged by torch, which is not installed".into()));
-        let mut torch =
-            Torch::new(py, references.as_ref(), &self.0, progress.clone())?.ok_or_else(missing)?;
-        if only_references {
-            torch = torch.only_references();
-        }
+        let mut torch = Torch::new(py, references.as_ref(), &self.0, &progress)?.ok_or_else(missing)?;
+        torch.only_references = only_references;
         let report =
             py.detach(|| report_views(&replay::judge_operators(&self.0, &mut torch, &options, &progress)?));
-        torch.interruption.map_or_else(|| report.map_err(raise), Err)
+        torch.interruption.or(report)
     }
 
     /// The references run on the calling thread, where its debugger, its warning filters and torch's
@@ -298,10 +300,10 @@ impl Handle {
     ) -> PyResult<(Views, String)> {
         let options = Keywords::read(keywords, |keywords| judging(keywords, &self.0))?;
         let progress = Progress::default();
-        let mut references = References::new(references, &self.0, progress.clone())?;
-        let report = keywords
-            .py()
-            .detach(|| report_views(&replay::verify(&self.0, &mut references, &options, &progress)?));
-        references.interruption.map_or_else(|| report.map_err(raise), Err)
+        let mut references = References::new(references, &self.0, &progress)?;
+        let py = keywords.py();
+        let report =
+            py.detach(|| report_views(&replay::verify(&self.0, &mut references, &options, &progress)?));
+        references.interruption.or(report)
     }
 }

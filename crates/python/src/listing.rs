@@ -7,7 +7,7 @@ use argtape_model::Error;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{IntoPyDict, PyTuple};
 
 use crate::arrays;
 use crate::errors::raise;
@@ -93,11 +93,8 @@ impl Task {
     /// The tasks that it waited for, if the capture tells.
     #[getter]
     fn deps<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
-        self.task
-            .deps
-            .as_ref()
-            .map(|deps| deps.to_list().into_iter().map(|id| task_id(py, id)).collect())
-            .transpose()
+        let deps = self.task.deps.as_ref();
+        deps.map(|deps| deps.to_list().into_iter().map(|id| task_id(py, id)).collect()).transpose()
     }
 
     /// Its records: all, or those of some slots, stages or roles.
@@ -109,8 +106,7 @@ impl Task {
         stage: Option<Bound<'py, PyAny>>,
         role: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let given =
-            pyo3::types::IntoPyDict::into_py_dict([("slot", slot), ("stage", stage), ("role", role)], py)?;
+        let given = [("slot", slot), ("stage", stage), ("role", role)].into_py_dict(py)?;
         let mut filter = Keywords::read(&given, Keywords::filter)?;
         filter.tasks = vec![self.task.id];
         let found = py.detach(|| records(&self.run.clone().into(), &filter, &Progress::default()));
@@ -154,8 +150,7 @@ impl Record {
     fn read<'py>(&self, py: Python<'py>, maker: &str) -> PyResult<Bound<'py, PyAny>> {
         let record = self.recorded()?;
         if record.tensor().is_none() {
-            let task = record.task;
-            let slot = record.slot;
+            let Listed { task, slot, .. } = self.listed;
             return Err(PyTypeError::new_err(format!("task {task} slot {slot} is a scalar; use its value")));
         }
         let bytes = arrays::payload(py, &self.run, &record)?;

@@ -6,14 +6,14 @@ use std::path::Path;
 use argtape::capture::{KernelRef, Parameter, Place, Value};
 use argtape::replay::{self, Judgement, Measured, OperatorJudge, Region, Unjudged, Verdict};
 use argtape::{Capture, Filter, Progress, Record, Run, Task, TaskId};
-use pyo3::exceptions::{PyException, PyIndexError, PyValueError};
+use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use pyo3::{IntoPyObjectExt, intern};
 
 use crate::arrays::{self, Flat};
-use crate::errors::raise;
-use crate::keywords::parse;
+use crate::errors::{Interruption, about, raise};
+use crate::references::{from_file, kernels_of};
 
 /// One recorded call of an operator. Its payloads are read when they are asked for.
 #[pyclass(frozen, module = "argtape._native")]
@@ -118,12 +118,10 @@ pub struct Torch {
     judge: Py<PyAny>,
     kernels: Vec<KernelRef>,
     /// Operators without a reference are skipped.
-    only_references: bool,
+    pub only_references: bool,
     /// The tasks of the run that was last asked for one, by label.
     labels: Option<(Place, HashMap<String, TaskId>)>,
-    progress: Progress,
-    /// What ended the whole call, such as a `KeyboardInterrupt`.
-    pub interruption: Option<PyErr>,
+    pub interruption: Interruption,
 }
 
 impl Torch {
@@ -132,42 +130,26 @@ impl Torch {
         py: Python<'_>,
         references: Option<&Bound<'_, PyAny>>,
         capture: &Capture,
-        progress: Progress,
+        progress: &Progress,
     ) -> PyResult<Option<Self>> {
+        let arrays = py.import("argtape._arrays")?;
         let mut named = Filter::default();
-        match references {
-            Some(references) => {
-                for key in references.getattr("kernels")?.try_iter()? {
-                    named.funcs.push(parse("references", &key?)?);
-                }
-                named.require_match(capture).map_err(raise)?;
-            }
-            None if !py.import("argtape._arrays")?.call_method0("has_torch")?.is_truthy()? => {
-                return Ok(None);
-            }
-            None => {}
+        if let Some(references) = references {
+            named.funcs = kernels_of(references)?;
+            named.require_match(capture).map_err(raise)?;
+        } else if !arrays.call_method0("has_torch")?.is_truthy()? {
+            return Ok(None);
         }
-        py.import("argtape._arrays")?.call_method0("import_torch")?;
+        arrays.call_method0("import_torch")?;
         let judge = py.import("argtape._judge")?.getattr("Judge")?.call1((references,))?.unbind();
-        Ok(Some(Self {
-            judge,
-            kernels: named.funcs,
-            only_references: false,
-            labels: None,
-            progress,
-            interruption: None,
-        }))
-    }
-
-    pub fn only_references(self) -> Self {
-        Self { only_references: true, ..self }
+        let interruption = Interruption::of(progress);
+        Ok(Some(Self { judge, kernels: named.funcs, only_references: false, labels: None, interruption }))
     }
 
     /// Of two references for one operator, the later counts.
     fn reference(&self, task: &Task) -> Option<usize> {
-        self.kernels
-            .iter()
-            .rposition(|kernel| task.operator().is_some_and(|name| kernel.names_operator(name)))
+        let operator = task.operator()?;
+        self.kernels.iter().rposition(|kernel| kernel.names_operator(operator))
     }
 
     /// For a call whose label says that it is the backward pass of another, that other.
@@ -207,13 +189,9 @@ impl OperatorJudge for Torch {
 
     fn judge(&mut self, call: &replay::Call<'_>) -> Judgement {
         Python::attach(|py| {
-            self.ask(py, call).unwrap_or_else(|error| {
-                let message = error.to_string();
-                if !error.is_instance_of::<PyException>(py) {
-                    self.progress.cancel();
-                    self.interruption = Some(error);
-                }
-                Judgement::Unjudged(Unjudged::Raised(message))
+            let judgement = self.ask(py, call);
+            judgement.unwrap_or_else(|error| {
+                Judgement::Unjudged(Unjudged::Raised(self.interruption.note(py, error)))
             })
         })
     }
@@ -225,23 +203,15 @@ pub fn load(
     capture: &Capture,
     progress: &Progress,
 ) -> argtape::Result<Option<Box<dyn OperatorJudge>>> {
-    let source =
-        file.map(|path| argtape_model::text::read(path, argtape_model::text::MAX_FILE_BYTES)).transpose()?;
-    Python::attach(|py| {
-        let load = || {
-            let loader = py.import("argtape._command")?.getattr("load")?;
-            let references =
-                source.map(|source| loader.call1((file, source, "torch", names(capture)))).transpose()?;
-            Torch::new(py, references.as_ref(), capture, progress.clone())
-        };
-        match load() {
-            Ok(judge) => Ok(judge.map(|judge| Box::new(judge) as _)),
-            Err(error) => {
-                let path = file.unwrap_or(capture.path()).display();
-                Err(argtape::Error::Usage(format!("{path}: {}", error.value(py))))
-            }
-        }
-    })
+    let judge = match file {
+        Some(path) => from_file(path, Some("torch"), names(capture), |functions| {
+            Torch::new(functions.py(), Some(&functions), capture, progress)
+        })?,
+        None => Python::attach(|py| {
+            Torch::new(py, None, capture, progress).map_err(|error| about(capture.path(), py, &error))
+        })?,
+    };
+    Ok(judge.map(|judge| Box::new(judge) as _))
 }
 
 /// What a file's functions may be named after: the part of each operator's name that follows its namespace.

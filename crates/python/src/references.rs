@@ -4,33 +4,34 @@ use std::path::Path;
 
 use argtape::replay::{Argument, Inputs, Outputs, Reference};
 use argtape::{Capture, Filter, Progress, Task};
-use argtape_model::{KernelRef, Meta};
-use pyo3::exceptions::PyException;
+use argtape_model::{KernelRef, Meta, text};
 use pyo3::intern;
 use pyo3::prelude::*;
 
 use crate::arrays::{self, Flat};
-use crate::errors::raise;
+use crate::errors::{Interruption, about, raise};
 use crate::keywords::parse;
 
 pub struct References {
     /// An `argtape._references.References`, which knows its functions by their place in `kernels`.
     functions: Py<PyAny>,
     kernels: Vec<KernelRef>,
-    progress: Progress,
-    /// What ended the whole call, such as a `KeyboardInterrupt`.
-    pub interruption: Option<PyErr>,
+    pub interruption: Interruption,
+}
+
+/// The kernel of each function of an `argtape._references.References`.
+pub fn kernels_of(functions: &Bound<'_, PyAny>) -> PyResult<Vec<KernelRef>> {
+    functions.getattr("kernels")?.try_iter()?.map(|key| parse("references", &key?)).collect()
 }
 
 impl References {
     /// As for native kernels, a name must be in the capture, and an id need not.
-    pub fn new(functions: Bound<'_, PyAny>, capture: &Capture, progress: Progress) -> PyResult<Self> {
-        let keys = functions.getattr("kernels")?.try_iter()?;
-        let kernels: Vec<KernelRef> = keys.map(|key| parse("references", &key?)).collect::<PyResult<_>>()?;
+    pub fn new(functions: Bound<'_, PyAny>, capture: &Capture, progress: &Progress) -> PyResult<Self> {
+        let kernels = kernels_of(&functions)?;
         let mut named = Filter::default();
         named.funcs.extend(kernels.iter().filter(|kernel| matches!(kernel, KernelRef::Name(_))).cloned());
         named.require_match(capture).map_err(raise)?;
-        Ok(Self { functions: functions.unbind(), kernels, progress, interruption: None })
+        Ok(Self { functions: functions.unbind(), kernels, interruption: Interruption::of(progress) })
     }
 
     /// The functions for a task's kernels, in lane order. Of two for one kernel, the later counts.
@@ -71,18 +72,11 @@ impl Reference for References {
     }
 
     fn compute(&mut self, inputs: &Inputs<'_>) -> Outputs {
-        if self.progress.is_cancelled() {
+        if self.interruption.is_cancelled() {
             return Err("interrupted".into());
         }
         Python::attach(|py| {
-            self.call(py, inputs).unwrap_or_else(|error| {
-                let message = error.to_string();
-                if !error.is_instance_of::<PyException>(py) {
-                    self.progress.cancel();
-                    self.interruption = Some(error);
-                }
-                Err(message)
-            })
+            self.call(py, inputs).unwrap_or_else(|error| Err(self.interruption.note(py, error)))
         })
     }
 }
@@ -94,16 +88,23 @@ pub fn load(
     capture: &Capture,
     progress: &Progress,
 ) -> argtape::Result<Box<dyn Reference>> {
-    let source = argtape_model::text::read(path, argtape_model::text::MAX_FILE_BYTES)?;
-    let names: Vec<&str> = capture.kernels().filter_map(|(_, name)| name).collect();
+    let names = capture.kernels().filter_map(|(_, name)| name).collect();
+    Ok(Box::new(from_file(path, framework, names, |functions| {
+        References::new(functions, capture, progress)
+    })?))
+}
+
+/// Runs a file of references for kernels with these `names`, and hands its functions to `wrap`.
+pub fn from_file<T>(
+    path: &Path,
+    framework: Option<&str>,
+    names: Vec<&str>,
+    wrap: impl FnOnce(Bound<'_, PyAny>) -> PyResult<T>,
+) -> argtape::Result<T> {
+    let source = text::read(path, text::MAX_FILE_BYTES)?;
     Python::attach(|py| {
-        let load = || {
-            let loader = py.import("argtape._command")?.getattr("load")?;
-            References::new(loader.call1((path, source, framework, names))?, capture, progress.clone())
-        };
-        match load() {
-            Ok(references) => Ok(Box::new(references) as _),
-            Err(error) => Err(argtape::Error::Usage(format!("{}: {}", path.display(), error.value(py)))),
-        }
+        let load =
+            || wrap(py.import("argtape._command")?.call_method1("load", (path, source, framework, names))?);
+        load().map_err(|error| about(path, py, &error))
     })
 }
