@@ -39,7 +39,7 @@ impl Call {
         self.run.meta().pins.get(name).map(String::as_str)
     }
 
-    /// The fields of an `argtape._calls.Entry` for each record.
+    /// The fields of an `argtape._judge.calls.Entry` for each record.
     fn entries<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let entry = |record: &Record| {
             let position = self.task.names.as_ref().and_then(|names| names.positions.get(&record.slot));
@@ -71,7 +71,7 @@ impl Call {
     }
 }
 
-/// The fields of an `argtape._measure.Measured`, after the index of the record.
+/// The fields of an `argtape._judge.measure.Measured`, after the index of the record.
 type PlainMeasured = (usize, String, Option<f64>, Option<(Vec<(u64, u64)>, f64)>, Option<Flat>);
 
 #[derive(FromPyObject)]
@@ -114,7 +114,7 @@ fn unjudged(code: &str, detail: String) -> PyResult<Judgement> {
 }
 
 pub struct Torch {
-    /// An `argtape._judge.Judge`, which knows the user's references by their place in `kernels`.
+    /// An `argtape._judge.judge.Judge`, which knows the user's references by their place in `kernels`.
     judge: Py<PyAny>,
     kernels: Vec<KernelRef>,
     /// Operators without a reference are skipped.
@@ -141,7 +141,7 @@ impl Torch {
             return Ok(None);
         }
         arrays.call_method0("import_torch")?;
-        let judge = py.import("argtape._judge")?.getattr("Judge")?.call1((references,))?.unbind();
+        let judge = py.import("argtape._judge.judge")?.getattr("Judge")?.call1((references,))?.unbind();
         let interruption = Interruption::of(progress);
         Ok(Some(Self { judge, kernels: named.funcs, only_references: false, labels: None, interruption }))
     }

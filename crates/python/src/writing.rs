@@ -1,4 +1,4 @@
-//! The tape that `argtape.record` writes. All that knows torch is in `argtape._recording`.
+//! The tape that `argtape.record` writes. All that knows torch is in `argtape._recorder`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -19,7 +19,7 @@ use pyo3::types::{PyBool, PyFloat, PyInt};
 
 use crate::errors::raise;
 
-/// `argtape._tensors.Layout`.
+/// `argtape._recorder.tensors.Layout`.
 #[derive(FromPyObject)]
 struct Layout(String, Vec<u32>, Vec<u32>, u64);
 

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 import pytest
-from argtape._bytecode import Code
+from argtape._recorder.bytecode import Code
 
 MANY_NAMES = "".join(f"v{n} = {n}.5; " for n in range(300))
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ._errors import CaptureWarning, Error
-from ._selection import Patterns
+from ._recorder.selection import Patterns
 
 if TYPE_CHECKING:
     from ._keywords import Path
@@ -41,7 +41,7 @@ def record(
     from ._arrays import import_torch
 
     import_torch()
-    from ._recording import Options, Recorder
+    from ._recorder.recording import Options, Recorder
 
     recorder = Recorder(os.fspath(path), Options(*chosen, fingerprint, max_bytes, per_rank, force))
     try:

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import _dispatch
-from ._callers import Assignment, Callers, stack
-from ._literals import UNKNOWN
-from ._modules import Modules, Origin, Origins, inside_backward
-from ._native import TapeWriter
-from ._operators import COMPLEX_SLOTS, Argument, Operator, Place, Plain, operator, results
-from ._selection import Patterns
-from ._slots import Keep, Slots
-from ._storages import Storage
+from .._literals import UNKNOWN
+from .._native import TapeWriter
+from .._operators import COMPLEX_SLOTS, Argument, Operator, Place, Plain, operator, results
+from . import dispatch
+from .callers import Assignment, Callers, stack
+from .modules import Modules, Origin, Origins, inside_backward
+from .selection import Patterns
+from .slots import Keep, Slots
+from .storages import Storage
 
 #: Of a task's tensors, of its results and of its other values, so many have a slot.
 _MAX_OF_A_KIND = 21_000
@@ -59,7 +59,7 @@ class _Task:
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, path: str, options: Options) -> None:
         super().__init__()
-        _dispatch.admit_higher_order_operators(type(self))
+        dispatch.admit_higher_order_operators(type(self))
         self._options = options
         self._tape = TapeWriter(
             path,
@@ -91,14 +91,14 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         # A forked child, such as a data loader's worker, inherits the mode but not the tape's thread.
         if self._closed or os.getpid() != self._process:
-            return _dispatch.call(func, args, kwargs)
+            return dispatch.call(func, args, kwargs)
         # The recorder's own use of tensors is hidden from other modes and from subclasses.
         with self._lock, torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
             task = self._start(operator(func), args, kwargs)
         if task is None:
-            return _dispatch.call(func, args, kwargs)
+            return dispatch.call(func, args, kwargs)
         try:
-            returned = _dispatch.call(func, args, kwargs)
+            returned = dispatch.call(func, args, kwargs)
         except BaseException:
             self._raised = task.id
             raise

@@ -7,10 +7,10 @@ from typing import Any, Callable, Literal
 
 import torch
 
-from ._calls import Arguments, Output, tensors_in
-from ._registry import Function
-from ._reruns import is_inexact
-from ._unjudged import UnjudgedError
+from .calls import Arguments, Output, tensors_in
+from .registry import Function
+from .reruns import is_inexact
+from .unjudged import UnjudgedError
 
 #: msprobe records what the last node of a call's graph gives. A device that fuses the call has only that
 #: node, which then gives the gradients of the call's inputs.

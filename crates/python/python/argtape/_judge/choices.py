@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ._calls import Arguments, Entry
+from .calls import Arguments, Entry
 
 #: Of these, only so many results count. The others are workspace, whose meaning depends on the device.
 _RESULTS = (

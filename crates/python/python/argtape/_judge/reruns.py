@@ -11,10 +11,10 @@ from typing import Any, Callable
 
 import torch
 
-from ._calls import Arguments
-from ._operators import is_pointwise
-from ._registry import Function
-from ._unjudged import UnjudgedError
+from .._operators import is_pointwise
+from .calls import Arguments
+from .registry import Function
+from .unjudged import UnjudgedError
 
 #: From arguments, and a function that disturbs what is kept for the backward pass, to each recorded output's
 #: counterpart or `None`.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from ._bytecode import Code, Destination
+from .bytecode import Code, Destination
 
 
 def _folder(path: str) -> str:
@@ -35,14 +35,15 @@ class Callers:
     """Tells the user's frames from those of torch, argtape and Python's own library."""
 
     def __init__(self, torch_folder: str) -> None:
-        ours = _folder(os.path.dirname(__file__))
+        recorder = _folder(os.path.dirname(__file__))
+        ours = _folder(os.path.dirname(os.path.dirname(__file__)))
         torch = _folder(torch_folder)
         # A device's plug-in lies beside torch.
         self._torch = (torch, _folder(torch_folder + "_npu"))
         self._libraries = (ours, *self._torch, "<frozen ")
         # What stands between compiled code and the recorder.
         self._hooks = (
-            *(ours + "_recording.py", ours + "_dispatch.py"),
+            *(recorder + "recording.py", recorder + "dispatch.py"),
             *(torch + "_compile.py", torch + os.path.join("_dynamo", "eval_frame.py")),
         )
         self._standard = _folder(sysconfig.get_path("stdlib"))

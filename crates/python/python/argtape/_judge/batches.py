@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from ._calls import Arguments
-from ._registry import Function
+from .calls import Arguments
+from .registry import Function
 
 _COMPARISONS = {f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "and", "or")}
 _MAX_DIMS = 5

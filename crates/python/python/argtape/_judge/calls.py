@@ -8,12 +8,12 @@ from typing import Any, Callable, Literal, NamedTuple
 
 import torch
 
-from . import _literals
-from ._arrays import to_torch, torch_dtype
-from ._errors import Error
-from ._native import Call
-from ._operators import COMPLEX_SLOTS
-from ._unjudged import NoValuesError, UnjudgedError
+from .. import _literals
+from .._arrays import to_torch, torch_dtype
+from .._errors import Error
+from .._native import Call
+from .._operators import COMPLEX_SLOTS
+from .unjudged import NoValuesError, UnjudgedError
 
 #: The most memory that a call's tensors may take once they are widened.
 _MAX_BYTES = 8 << 30

@@ -12,16 +12,16 @@ from typing import Any, Callable
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from . import _batches, _choices, _gradients, _registry
-from ._arrays import flatten
-from ._calls import Arguments, Output, Recorded, tensors_in
-from ._limits import require_safe
-from ._measure import Measured, measure
-from ._native import Call
-from ._references import References, by_slot, explained
-from ._registry import Function
-from ._reruns import Compute, Reruns, as_real
-from ._unjudged import NoValuesError, UnjudgedError
+from .._arrays import flatten
+from .._native import Call
+from .._references import References, by_slot, explained
+from . import batches, choices, gradients, registry
+from .calls import Arguments, Output, Recorded, tensors_in
+from .limits import require_safe
+from .measure import Measured, measure
+from .registry import Function
+from .reruns import Compute, Reruns, as_real
+from .unjudged import NoValuesError, UnjudgedError
 
 _MAX_MESSAGE_CHARS = 200
 
@@ -44,7 +44,7 @@ class Judge:
                 elif call.label.endswith(".backward"):
                     judged = _backward(call, forward)
                 else:
-                    judged = _best([partial(_forward, call, it) for it in _registry.functions(call.operator)])
+                    judged = _best([partial(_forward, call, it) for it in registry.functions(call.operator)])
                 return [_plain(*one, wants_values) for one in judged]
         except NoValuesError as lack:
             return lack.record
@@ -106,23 +106,23 @@ def _forward(call: Call, function: Function) -> _Judged:
     if function.is_view and not recorded.has_input_values():
         raise UnjudgedError("computes-nothing")
     arguments = _arguments(function, recorded)
-    outputs = [it for it in recorded.outputs() if not _choices.is_workspace(function.name, it.entry)]
+    outputs = [it for it in recorded.outputs() if not choices.is_workspace(function.name, it.entry)]
 
     if function.is_api and len(outputs) == 1:
-        arguments = _batches.aligned(function, arguments, outputs[0].values)
+        arguments = batches.aligned(function, arguments, outputs[0].values)
 
     def compute(given: Arguments, _: Callable[[Any], Any]) -> list[Any]:
         returned = function.run(*given.args, **given.kwargs)
         return [given.find(output.entry, returned) for output in outputs]
 
     judged = _judged(call, function, compute, arguments, outputs)
-    if _is_wrong(judged) and _choices.has_several_answers(function.name):
+    if _is_wrong(judged) and choices.has_several_answers(function.name):
         raise UnjudgedError("not-unique")
     return judged
 
 
 def _backward(call: Call, forward: Call | None) -> _Judged:
-    functions = _registry.functions(call.operator if forward is None else forward.operator)
+    functions = registry.functions(call.operator if forward is None else forward.operator)
     if forward is None:
         raise UnjudgedError("no-forward")
     recorded = Recorded(call)
@@ -130,24 +130,24 @@ def _backward(call: Call, forward: Call | None) -> _Judged:
     incoming, outputs = recorded.arguments().args, recorded.outputs()
     count = 1 + max(entry.key for entry in recorded.entries if entry.place == "result")
 
-    def read(function: Function, reading: _gradients.Reading) -> _Judged:
+    def read(function: Function, reading: gradients.Reading) -> _Judged:
         try:
             arguments = _arguments(function, Recorded(forward))
         except NoValuesError as lack:
             raise UnjudgedError("no-forward") from lack
         derivative = function._replace(name=f"{function.name}_backward", only_moves=False)
-        compute = partial(_gradients.compute, function, reading, outputs, count)
+        compute = partial(gradients.compute, function, reading, outputs, count)
         both = Arguments([incoming, *arguments.args], arguments.kwargs)
         return _judged(call, derivative, compute, both, outputs)
 
     # With other dtypes or strides than the judge's, a call may end in one more cast or view.
     is_cast = any(it.dtype != outputs[0].values.dtype for it in tensors_in(incoming))
-    if is_cast and count == 1 and _gradients.passes_on(incoming, outputs):
+    if is_cast and count == 1 and gradients.passes_on(incoming, outputs):
         raise UnjudgedError("computes-nothing")
     try:
-        return _best([partial(read, it, reading) for it in functions for reading in _gradients.READINGS])
+        return _best([partial(read, it, reading) for it in functions for reading in gradients.READINGS])
     except UnjudgedError as unjudged:
-        if unjudged.reason == "other-outputs" and _gradients.passes_on(incoming, outputs):
+        if unjudged.reason == "other-outputs" and gradients.passes_on(incoming, outputs):
             raise UnjudgedError("computes-nothing") from None
         raise
 
@@ -198,7 +198,7 @@ def _judged(
     if not torch.equal(state, torch.get_rng_state()):
         raise UnjudgedError("random")
     rights = [it.detach() if isinstance(it, torch.Tensor) else None for it in reruns.right]
-    rights = _choices.adopt(function.name, arguments, values, rights)
+    rights = choices.adopt(function.name, arguments, values, rights)
     judged: _Judged = []
     for index, (output, right) in enumerate(zip(outputs, rights)):
         if right is None:

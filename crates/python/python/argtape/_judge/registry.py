@@ -13,9 +13,9 @@ from typing import Any, Callable, NamedTuple
 
 import torch
 
-from ._operators import UNINITIALISED, is_collective, operator
-from ._stand_ins import STAND_INS
-from ._unjudged import UnjudgedError
+from .._operators import UNINITIALISED, is_collective, operator
+from .stand_ins import STAND_INS
+from .unjudged import UnjudgedError
 
 #: They reach beyond their arguments, depend on where memory lies, or trust an index or a packed buffer.
 _REFUSED = re.compile(

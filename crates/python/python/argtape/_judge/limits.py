@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from ._calls import Arguments, tensors_in
-from ._operators import is_pointwise
-from ._registry import Function
-from ._unjudged import UnjudgedError
+from .._operators import is_pointwise
+from .calls import Arguments, tensors_in
+from .registry import Function
+from .unjudged import UnjudgedError
 
 #: A result may have this many elements, or a few times as many as any tensor of the recorded call.
 _MAX_UNRECORDED = 1 << 28

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 import torch
 
-from ._arrays import Flat, flatten
-from ._choices import same
-from ._regions import ALARM, Survey, survey
-from ._reruns import Reruns, as_real, is_inexact
+from .._arrays import Flat, flatten
+from .choices import same
+from .regions import ALARM, Survey, survey
+from .reruns import Reruns, as_real, is_inexact
 
 #: So many elements are widened at a time.
 _CHUNK = 1 << 18

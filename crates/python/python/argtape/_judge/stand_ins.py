@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 import torch
 
-from ._unjudged import UnjudgedError
+from .unjudged import UnjudgedError
 
 
 def _by_name(name: str, maths: Callable[[dict[str, Any]], Any], *args: Any, **kwargs: Any) -> Any:

@@ -7,10 +7,10 @@ from typing import Literal
 
 import torch
 
-from . import _tensors
-from ._native import TapeWriter
-from ._operators import Argument
-from ._storages import Storage, Storages
+from .._native import TapeWriter
+from .._operators import Argument
+from . import tensors
+from .storages import Storage, Storages
 
 #: Which bytes of a tensor to keep: all, those that the tape holds anyway, or none.
 Keep = Literal["all", "held", "none"]
@@ -30,7 +30,7 @@ class Slots:
 
     def storage(self, tensor: torch.Tensor) -> Storage | None:
         try:
-            return self._storages.of(tensor) if _tensors.has_storage(tensor) else None
+            return self._storages.of(tensor) if tensors.has_storage(tensor) else None
         except Exception:
             return None
 
@@ -50,14 +50,14 @@ class Slots:
     ) -> None:
         """The values are hashed at every use, since numpy, `.data` and foreign kernels change them unseen."""
         place, role, tensor = argument
-        layout, buffer, values = _tensors.OPAQUE, None, None
+        layout, buffer, values = tensors.OPAQUE, None, None
         try:
-            layout, size = _tensors.describe(tensor, storage is not None)
+            layout, size = tensors.describe(tensor, storage is not None)
             if storage is not None and size is not None and in_buffer:
                 buffer = storage.buffer
             gap = None if keep == "none" else self._gap(tensor, storage, size)
             if keep != "none" and gap is None:
-                values = _tensors.row_major(tensor)
+                values = tensors.row_major(tensor)
             elif keep == "all" and stage == "after":
                 self.gaps[f"outputs without values, since they are {gap}"] += 1
         except Exception as error:
@@ -67,7 +67,7 @@ class Slots:
 
     def _gap(self, tensor: torch.Tensor, storage: Storage | None, size: int | None) -> str | None:
         """Why its values cannot be kept."""
-        if size is None or storage is None or not _tensors.can_read_now(tensor):
+        if size is None or storage is None or not tensors.can_read_now(tensor):
             return "sparse, meta or otherwise not in plain memory"
         if self._max_bytes is not None and size > self._max_bytes:
             return f"larger than max_bytes={self._max_bytes}"
