@@ -51,14 +51,13 @@ impl Call {
             };
             let items = position.map_or(&[][..], |position| &position.items);
             let (kind, value) = match &record.value {
-                Value::Tensor(tensor) => {
-                    let described = (record.dtype().name(), tensor.view.shape(), Run::whole(record).is_ok());
-                    ("tensor", described.into_bound_py_any(py)?)
-                }
+                Value::Tensor(_) => ("tensor", Run::whole(record).is_ok().into_bound_py_any(py)?),
                 Value::Scalar(scalar, _) => ("number", arrays::plain(py, *scalar)?),
                 Value::Other(literal) => ("literal", literal.text().into_bound_py_any(py)?),
             };
-            (record.slot.index(), record.stage.to_string(), place, key, items, kind, value)
+            let shape = record.tensor().map_or(&[][..], |tensor| tensor.view.shape());
+            let stage = record.stage.to_string();
+            (record.slot.index(), stage, place, key, items, kind, value, record.dtype().name(), shape)
                 .into_bound_py_any(py)
         };
         self.records.iter().map(entry).collect()

@@ -81,6 +81,11 @@ def must_run(*args: object, cwd: Path) -> None:
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.fixture
+def tape(tmp_path: Path) -> Path:
+    return tmp_path / "run.tape"
+
+
 @pytest.fixture(scope="session")
 def small(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """A folder with SCENE's kernels, `full.tape`, and `bare.tape`, which has payloads of func 1 only."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-import runpy
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import argtape
 import pytest
@@ -15,33 +16,31 @@ from conftest import CHECKOUT
 EXAMPLE = CHECKOUT / "crates/python/examples/paged_attention.py"
 
 
-def test_the_example_names_exactly_the_faulty_tasks(
-    dumps: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
-) -> None:
-    monkeypatch.setattr(sys, "argv", ["example", str(dumps / "pa-bug")])
+def run_example(dump: Path, is_bad: bool) -> Any:
+    """The example's `result`. It ends by raising if that is bad."""
     names: dict[str, Any] = {}
-    with pytest.raises(argtape.BadTaskError):
+    ending = pytest.raises(argtape.BadTaskError) if is_bad else nullcontext()
+    with mock.patch.object(sys, "argv", ["example", str(dump)]), ending:
         exec(EXAMPLE.read_text(), names)
-    result = names["result"]
+    return names["result"]
+
+
+def test_the_example_names_exactly_the_faulty_tasks(dumps: Path, capsys: pytest.CaptureFixture[str]) -> None:
+    result = run_example(dumps / "pa-bug", is_bad=True)
     assert [(task.task, task.slot) for task in result.bad] == [(0x200000019, 1), (0x20000003D, 1)]
     assert result.counts["exact"] + result.counts["close"] == 62
     assert capsys.readouterr().out.startswith("First bad: task 0x200000019, SF (func 1), slot 1")
 
 
 @pytest.mark.parametrize("name", ["pa-good", "pa-good-2"])
-def test_the_example_passes_good_runs(dumps: Path, monkeypatch: pytest.MonkeyPatch, name: str) -> None:
-    monkeypatch.setattr(sys, "argv", ["example", str(dumps / name)])
-    result = runpy.run_path(str(EXAMPLE))["result"]
+def test_the_example_passes_good_runs(dumps: Path, name: str) -> None:
+    result = run_example(dumps / name, is_bad=False)
     assert (result.passed, len(result.tasks), result.skipped) == (True, 64, 0)
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-def test_tasks_that_pass_a_nan_on_are_not_blamed(dumps: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(sys, "argv", ["example", str(dumps / "pa-nan")])
-    names: dict[str, Any] = {}
-    with pytest.raises(argtape.BadTaskError):
-        exec(EXAMPLE.read_text(), names)
-    assert [task.task for task in names["result"].bad] == [0x200000028]
+def test_tasks_that_pass_a_nan_on_are_not_blamed(dumps: Path) -> None:
+    assert [task.task for task in run_example(dumps / "pa-nan", is_bad=True).bad] == [0x200000028]
 
 
 def test_the_page_shows_the_example_as_it_is() -> None:

@@ -36,11 +36,6 @@ class Block(torch.nn.Module):  # type: ignore[misc]
         return x + F.silu(self.up(mixed.transpose(1, 2).reshape(len(x), 16)))
 
 
-@pytest.fixture
-def tape(tmp_path: Path) -> Path:
-    return tmp_path / "run.tape"
-
-
 def recorded(tape: Path, program: Callable[[], Any], kernels: Any = None) -> argtape.Capture:
     with kernels or nullcontext(), argtape.record(tape, force=True):
         program()

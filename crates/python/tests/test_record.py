@@ -18,11 +18,6 @@ import torch
 from conftest import run
 
 
-@pytest.fixture
-def tape(tmp_path: Path) -> Path:
-    return tmp_path / "reference.tape"
-
-
 def outputs(tape: Path, **filters: Any) -> list[argtape.Record]:
     return list(argtape.open(tape).records(stage="after", **filters))
 
@@ -372,7 +367,7 @@ def test_an_exception_that_the_program_handles_is_no_finding(tape: Path) -> None
 
 def test_a_file_is_replaced_only_when_asked(tape: Path) -> None:
     tape.write_text("mine")
-    with pytest.raises(argtape.Error, match=r"reference\.tape.*force=True"), argtape.record(tape):
+    with pytest.raises(argtape.Error, match=r"run\.tape.*force=True"), argtape.record(tape):
         pytest.fail("the block ran")
     assert tape.read_text() == "mine"
     with argtape.record(tape, force=True):

@@ -25,7 +25,8 @@ _T = TypeVar("_T")
 
 def open(path: kw.Path) -> Capture:
     """Opens a tape, a simpler dump (its manifest, its folder or the run folder) or a folder of ranks."""
-    return Capture(path)._warning()
+    capture = Capture(path)
+    return capture._with_warnings(capture)
 
 
 class Capture:
@@ -47,16 +48,12 @@ class Capture:
             raise Error(f"{self.path} is closed")
         return self._open
 
-    def _warning(self, more: Iterable[str] = (), depth: int = 3) -> Self:
-        """Passes each warning on once, as coming from the user's call."""
+    def _with_warnings(self, result: _T, more: Iterable[str] = ()) -> _T:
+        """Returns `result`, and passes each warning on once, as coming from the user's call."""
         for warning in [*(self._open.warnings() if self._open else ()), *more]:
             if warning not in self._warned:
                 self._warned.add(warning)
-                warnings.warn(warning, CaptureWarning, stacklevel=depth)
-        return self
-
-    def _read(self, result: _T, more: Iterable[str] = ()) -> _T:
-        self._warning(more, depth=4)
+                warnings.warn(warning, CaptureWarning, stacklevel=3)
         return result
 
     def close(self) -> None:
@@ -77,15 +74,15 @@ class Capture:
 
     def info(self, **filters: Unpack[kw.Filters]) -> Info:
         """What the capture holds and what it lacks."""
-        return self._read(Info(self._handle.info(filters)))
+        return self._with_warnings(Info(self._handle.info(filters)))
 
     def tasks(self, **filters: Unpack[kw.Filters]) -> Listing[Task]:
         """The tasks that pass the filters, as submitted."""
-        return self._read(Listing(self._handle.tasks(filters)))
+        return self._with_warnings(Listing(self._handle.tasks(filters)))
 
     def records(self, **filters: Unpack[kw.Filters]) -> Listing[Record]:
         """The records that pass the filters. No payload is read."""
-        return self._read(Listing(self._handle.records(filters)))
+        return self._with_warnings(Listing(self._handle.records(filters)))
 
     def debug(
         self,
@@ -121,7 +118,7 @@ class Capture:
                 if results and native.get("against") is None:
                     native["_results"] = results
             views, more = handle.debug(sources, functions, native)
-        return self._read(Answer(views, functions.first_error if functions else None), more)
+        return self._with_warnings(Answer(views, functions.first_error if functions else None), more)
 
     def _references(
         self, given: Mapping[Any, Callable[..., Any]] | kw.Path, framework: str | None
@@ -139,16 +136,16 @@ class Capture:
 
     def check(self, **filters: Unpack[kw.Filters]) -> Check:
         """Finds NaNs, races, unfinished tasks and lost or damaged data."""
-        return self._read(Check(self._handle.check(filters)))
+        return self._with_warnings(Check(self._handle.check(filters)))
 
     def diff(self, other: Capture | kw.Path, **options: Unpack[kw.Diffing]) -> Diff:
         """Finds where this run parts from another, or from goldens."""
         views, more = self._handle.diff(_native_form(other), options)
-        return self._read(Diff(views), more)
+        return self._with_warnings(Diff(views), more)
 
     def why(self, task: int | str, slot: int | str, **options: Unpack[kw.Tracing]) -> Why:
         """Traces a slot, or one `element` of it, back through the tasks that wrote it."""
-        return self._read(Why(self._handle.why(task, slot, options)))
+        return self._with_warnings(Why(self._handle.why(task, slot, options)))
 
     def verify(
         self,
@@ -170,7 +167,7 @@ class Capture:
             views, brief = self._handle.judge(functions, True, _native_options(options))
         else:
             views, brief = self._handle.verify(functions, _native_options(options))
-        return self._read(Replay(views, brief, functions.first_error))
+        return self._with_warnings(Replay(views, brief, functions.first_error))
 
     def replay(
         self,
@@ -193,10 +190,10 @@ class Capture:
                 raise TypeError(f"{self.path} holds no torch operators, so replay needs kernels")
             functions = None if reference is None else self._references(reference, "torch")
             views, brief = self._handle.judge(functions, False, _native_options(options))
-            return self._read(Replay(views, brief, functions.first_error if functions else None))
+            return self._with_warnings(Replay(views, brief, functions.first_error if functions else None))
         if reference is not None:
             raise TypeError("reference cannot be used with kernels; verify judges a run by references")
-        return self._read(Replay(*self._handle.replay(_sources(kernels), _native_options(options))))
+        return self._with_warnings(Replay(*self._handle.replay(_sources(kernels), _native_options(options))))
 
 
 def _is_path(value: object) -> bool:

@@ -104,8 +104,10 @@ def _verdict(entry: dict[str, Any]) -> TaskVerdict:
 
 
 class _Result:
-    def __init__(self, views: tuple[str, str]) -> None:
+    def __init__(self, views: tuple[str, str], cause: Exception | None = None) -> None:
+        """`cause` is the first exception that a reference raised."""
         self._text, self._json = views
+        self._cause = cause
 
     def to_json(self) -> str:
         """What the command prints under `--json`."""
@@ -190,10 +192,6 @@ class Diff(_Verdict):
 class Answer(_Verdict):
     """What `Capture.debug` found."""
 
-    def __init__(self, views: tuple[str, str], cause: Exception | None = None) -> None:
-        super().__init__(views)
-        self._cause = cause
-
     @property
     def passes(self) -> list[dict[str, Any]]:
         """Each check: its `name`, whether it `ran`, and if not, what it `needs`."""
@@ -249,11 +247,10 @@ class Replay(_Result):
     first_bad: TaskVerdict | None
 
     def __init__(self, views: tuple[str, str], brief: str, cause: Exception | None = None) -> None:
-        super().__init__(views)
+        super().__init__(views, cause)
         self.passed, self.counts, self.skipped, first, *faults = json.loads(brief)
         self._reference_failed, self._has_fault = faults
         self.first_bad = _verdict(first) if first else None
-        self._cause = cause
 
     @cached_property
     def tasks(self) -> Listing[TaskVerdict]:

@@ -22,7 +22,7 @@ _PLACING = ("device", "pin_memory", "generator")
 
 
 class Entry(NamedTuple):
-    """One record. A tensor's value is its dtype, its shape and whether the capture holds its bytes."""
+    """One record. A tensor's value is whether the capture holds its bytes."""
 
     slot: int
     stage: Literal["before", "after"]
@@ -31,6 +31,8 @@ class Entry(NamedTuple):
     items: list[int]
     kind: Literal["tensor", "number", "literal"]
     value: Any
+    dtype: str
+    shape: list[int]
 
 
 class Output(NamedTuple):
@@ -95,15 +97,15 @@ class Recorded:
         self.entries = [Entry(*fields) for fields in call.entries()]
         marks = [entry.value for entry in self.entries if entry.key == COMPLEX_SLOTS]
         self._complex_slots = _literals.parse(marks[0]) if marks else []
-        self._tensors = [entry for entry in self.entries if entry.kind == "tensor"]
+        self.tensors = [entry for entry in self.entries if entry.kind == "tensor"]
 
     def has_input_values(self) -> bool:
-        return any(entry.stage == "before" and entry.value[2] for entry in self._tensors)
+        return any(entry.stage == "before" and entry.value for entry in self.tensors)
 
     def require_room(self, bytes_an_element: int) -> None:
-        if any(entry.value[0] == "unknown" for entry in self._tensors):
+        if any(entry.dtype == "unknown" for entry in self.tensors):
             raise UnjudgedError("argument")
-        if sum(math.prod(entry.value[1]) for entry in self._tensors) * bytes_an_element > _MAX_BYTES:
+        if sum(math.prod(entry.shape) for entry in self.tensors) * bytes_an_element > _MAX_BYTES:
             raise UnjudgedError("too-large")
 
     def outputs(self) -> list[Output]:
@@ -131,28 +133,25 @@ class Recorded:
             elif entry.stage == "before" and reads_values:
                 tree[last] = self._read(index)
             else:
-                tree[last] = self._joined(
-                    entry, torch.zeros(entry.value[1], dtype=torch_dtype(entry.value[0]))
-                )
+                tree[last] = self._joined(entry, torch.zeros(entry.shape, dtype=torch_dtype(entry.dtype)))
         return Arguments(_listed(trees["positional"]), {k: _listed(v) for k, v in trees["keyword"].items()})
 
     def _literal(self, text: str, guesses_dtype: bool) -> Any:
         try:
             return _literals.parse(text)
         except _literals.UndescribedError as error:
-            results = [entry for entry in self._tensors if entry.place == "result"]
+            results = [entry for entry in self.tensors if entry.place == "result"]
             if guesses_dtype and results and text == _literals.UNKNOWN:
-                return torch_dtype(results[0].value[0])
+                return torch_dtype(results[0].dtype)
             raise UnjudgedError("argument") from error
 
     def _read(self, index: int) -> torch.Tensor:
         entry = self.entries[index]
-        dtype, shape, _ = entry.value
         try:
             data = self._call.read(index)
         except Error as error:
             raise NoValuesError(index) from error
-        return self._joined(entry, to_torch(dtype, shape, data))
+        return self._joined(entry, to_torch(entry.dtype, entry.shape, data))
 
     def _joined(self, entry: Entry, tensor: torch.Tensor) -> torch.Tensor:
         return torch.view_as_complex(tensor) if entry.slot in self._complex_slots else tensor

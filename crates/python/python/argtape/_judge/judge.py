@@ -184,7 +184,7 @@ def _by_reference(call: Call, references: References, chosen: int) -> _Judged:
 def _arguments(function: Function, recorded: Recorded) -> Arguments:
     recorded.require_room(2 if function.only_moves else 8)
     arguments = recorded.arguments(function.reads_values, guesses_dtype=function.is_api)
-    largest = max((math.prod(it.value[1]) for it in recorded.entries if it.kind == "tensor"), default=0)
+    largest = max((math.prod(entry.shape) for entry in recorded.tensors), default=0)
     require_safe(function, arguments, largest)
     return arguments
 

@@ -69,7 +69,7 @@ class Reruns:
         self._outputs = outputs
         self._tf32 = tf32
         self._generator = torch.Generator().manual_seed(0)
-        self._squares: list[Any] = [None] * len(outputs)
+        self._squares: dict[int, torch.Tensor] = {}
         self._samples = 0
         self._wide: torch.dtype | None = None
         #: The right outputs.
@@ -148,12 +148,9 @@ class Reruns:
             for index, (it, right) in enumerate(zip(moved, self.right)):
                 if is_inexact(it) and is_inexact(right) and it.shape == right.shape:
                     square = as_real(it - right).double().square_().nan_to_num_(nan=0.0, posinf=0.0)
-                    self._squares[index] = (
-                        square if self._squares[index] is None else self._squares[index] + square
-                    )
+                    self._squares[index] = square.add_(self._squares.get(index, 0))
             self._samples += 1
-        squares = self._squares[output]
-        return None if squares is None else squares / self._samples
+        return self._squares[output] / self._samples if output in self._squares else None
 
     def _disturbed(self, value: Any) -> Any:
         wide = _widened(value, self._wide)

@@ -50,14 +50,6 @@ def _dropout(given: dict[str, Any]) -> torch.Tensor:
     return given["input"]
 
 
-def _softmax(given: dict[str, Any]) -> torch.Tensor:
-    return given["self"].softmax(given["dim"])
-
-
-def _log_softmax(given: dict[str, Any]) -> torch.Tensor:
-    return given["self"].log_softmax(given["dim"])
-
-
 def _batch_norm(given: dict[str, Any]) -> Any:
     names = ("input", "weight", "bias", "running_mean", "running_var", "training")
     rates = given["exponential_average_factor"], given["epsilon"]
@@ -74,8 +66,8 @@ _MATHS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "_scaled_dot_product_fused_attention_overrideable": _attention,
     "_scaled_dot_product_fused_attention_overrideable_backward": _attention_backward,
     "native_dropout": _dropout,
-    "_softmax": _softmax,
-    "_log_softmax": _log_softmax,
+    "_softmax": lambda given: given["self"].softmax(given["dim"]),
+    "_log_softmax": lambda given: given["self"].log_softmax(given["dim"]),
     "cudnn_batch_norm": _batch_norm,
 }
 STAND_INS: dict[str, Callable[..., Any]] = {name: partial(_by_name, name, it) for name, it in _MATHS.items()}

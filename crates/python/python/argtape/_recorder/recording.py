@@ -133,9 +133,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         origin, node = self._origin(frames)
         tensors, values = called.arguments(args, kwargs)
         # Both are asked, so that each learns which of its names have run.
-        if not all(
-            [self._options.operators.allows(called.name), self._options.modules.allows(origin.module)]
-        ):
+        is_chosen = self._options.operators.allows(called.name)
+        is_in_chosen_module = self._options.modules.allows(origin.module)
+        if not (is_chosen and is_in_chosen_module):
             self._skip(called, tensors, frames)
             return None
         if max(len(tensors), len(values)) > _MAX_OF_A_KIND:
@@ -261,7 +261,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return
         if task.operator.is_view:
             tensor = result.tensor
-            is_whole = tensor.numel() * tensor.element_size() == storage.buffer[2] and tensor.is_contiguous()
+            is_whole = tensor.numel() * tensor.element_size() == storage.size and tensor.is_contiguous()
             keep = "held" if is_whole else "none"
         # A view writes no memory, so its record names none: lineage leads to what computed the values.
         self._slots.write(task.id, slot, "after", result, storage, keep, in_buffer=False)

@@ -54,7 +54,7 @@ class Slots:
         try:
             layout, size = tensors.describe(tensor, storage is not None)
             if storage is not None and size is not None and in_buffer:
-                buffer = storage.buffer
+                buffer = storage.address, storage.generation, storage.size
             gap = None if keep == "none" else self._gap(tensor, storage, size)
             if keep != "none" and gap is None:
                 values = tensors.row_major(tensor)
@@ -71,6 +71,6 @@ class Slots:
             return "sparse, meta or otherwise not in plain memory"
         if self._max_bytes is not None and size > self._max_bytes:
             return f"larger than max_bytes={self._max_bytes}"
-        if size > max(_MAX_BROADCAST_BYTES, storage.buffer[2]):
+        if size > max(_MAX_BROADCAST_BYTES, storage.size):
             return "broadcast to more than 1 GiB"
         return None

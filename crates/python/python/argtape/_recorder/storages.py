@@ -10,8 +10,9 @@ class Storage:
     """One life of a torch storage at one address. It does not keep the memory alive."""
 
     def __init__(self, storage: torch.UntypedStorage, generation: int) -> None:
-        #: The address, the generation and the size.
-        self.buffer = (storage.data_ptr(), generation, storage.nbytes())
+        self.address: int = storage.data_ptr()
+        self.generation = generation
+        self.size: int = storage.nbytes()
         self._alive = StorageWeakRef(storage)
         self._writer: int | None = None
         self._readers: list[int] = []
@@ -44,7 +45,7 @@ class Storages:
     def of(self, tensor: torch.Tensor) -> Storage:
         storage = tensor.untyped_storage()
         known = self._known.get(storage._cdata)
-        if known is not None and known.buffer[0] == storage.data_ptr():
+        if known is not None and known.address == storage.data_ptr():
             return known
         if len(self._known) >= self._sweep_at:
             self._known = {key: kept for key, kept in self._known.items() if kept.is_alive()}

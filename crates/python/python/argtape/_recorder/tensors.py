@@ -31,12 +31,6 @@ class Layout(NamedTuple):
 OPAQUE = Layout(_UNKNOWN, (), (), 0)
 
 
-class Described(NamedTuple):
-    layout: Layout
-    #: The size of its values; `None` if they cannot be kept, and its layout says nothing of its storage.
-    size: int | None
-
-
 def has_storage(tensor: torch.Tensor) -> bool:
     """Whether its elements lie in plain memory. Those of a meta, sparse or wrapping tensor do not."""
     if tensor.layout != torch.strided or tensor.is_meta or tensor.is_nested or tensor.is_quantized:
@@ -47,10 +41,13 @@ def has_storage(tensor: torch.Tensor) -> bool:
     return not is_lazy and torch._C._has_storage(tensor)
 
 
-def describe(tensor: torch.Tensor, in_storage: bool) -> Described:
-    """`in_storage` is what `has_storage` says of it."""
+def describe(tensor: torch.Tensor, in_storage: bool) -> tuple[Layout, int | None]:
+    """Its layout, and the size of its values if they can be kept. `in_storage` is what `has_storage` says.
+
+    Without a size, the layout says nothing of its storage.
+    """
     if not in_storage and (tensor.is_nested or not all(type(length) is int for length in tensor.shape)):
-        return Described(OPAQUE, None)
+        return OPAQUE, None
     dtype, is_complex = _spelled(tensor.dtype)
     shape = tuple(tensor.shape)
     readable = in_storage and _fits_storage(tensor) and (dtype != _UNKNOWN or tensor.element_size() == 1)
@@ -61,8 +58,8 @@ def describe(tensor: torch.Tensor, in_storage: bool) -> Described:
         shape, strides = (*shape, 2), (*(2 * stride for stride in strides), 1)
     size = tensor.numel() * tensor.element_size()
     if max(0, 0, *shape, *strides) > _MAX_LENGTH or size > _MAX_BYTES:
-        return Described(OPAQUE, None)
-    return Described(Layout(dtype, shape, strides, offset), size if readable else None)
+        return OPAQUE, None
+    return Layout(dtype, shape, strides, offset), size if readable else None
 
 
 @cache

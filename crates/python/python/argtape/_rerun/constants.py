@@ -52,10 +52,8 @@ def vary(args: Any, names: list[str], golden: Callable[[Any], object]) -> list[s
         before = tensors_of(trial.clone())
         golden(trial)
         for other, result in tensors_of(trial).items():
-            is_changed = not same_bytes(result, before[other]) and not same_bytes(
-                result, usual_tensors[other]
-            )
-            if is_changed and not is_constant(result):
+            is_as_usual = same_bytes(result, before[other]) or same_bytes(result, usual_tensors[other])
+            if not is_as_usual and not is_constant(result):
                 varied[name] = before[name]
     for name, values in varied.items():
         tensors_of(args)[name].copy_(values)

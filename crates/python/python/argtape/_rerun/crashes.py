@@ -10,7 +10,7 @@ import json
 import os
 import sys
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from .. import _native
@@ -25,11 +25,6 @@ class Note:
     settings: Settings
     #: When the test began, by `time.monotonic`.
     start: float
-
-    def save(self, path: Path) -> None:
-        draft = path.with_suffix(".draft")
-        draft.write_text(json.dumps(asdict(self), default=str), "utf-8")
-        draft.replace(path)
 
     @classmethod
     def load(cls, path: Path) -> Note:

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Generator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ import pytest
 
 from . import SETTINGS, crashes, goldens, randomness, scenes
 from .explain import Explanation, Settings, explain
-from .job import Failure, RandomState
+from .job import Failure, RandomState, save_json
 from .script_tests import ScriptFile, ScriptTest, is_golden_script
 
 #: The attribute of a report that has its `Failure`. xdist carries it from a worker to the controller.
@@ -63,7 +63,7 @@ class FirstRun:
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
         if note := crashes.note_of(self._notes, crashitem):
-            setattr(report, _FAILURE, json.dumps(asdict(note.failure)))
+            setattr(report, _FAILURE, note.failure.to_json())
             report.duration = note.seconds()
 
     @pytest.hookimpl(tryfirst=True)
@@ -92,7 +92,7 @@ class FirstRun:
             path.unlink(missing_ok=True)
         elif self._notes.is_dir():
             failure = replace(running, state_at_start=self._start, path=str(item.path))
-            crashes.Note(item.nodeid, failure, self._settings, self._start_time).save(path)
+            save_json(path, crashes.Note(item.nodeid, failure, self._settings, self._start_time))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -110,7 +110,7 @@ class FirstRun:
                 failure.state_at_start = self._start
         if failure is not None:
             failure.path = str(item.path)
-            setattr(report, _FAILURE, json.dumps(asdict(failure)))
+            setattr(report, _FAILURE, failure.to_json())
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
@@ -132,7 +132,7 @@ class FirstRun:
             if terminal is not None:
                 terminal.write("" if self._explained else "\n")
                 terminal.write(f"argtape: running {report.nodeid} again\n", flush=True)
-            failure = Failure(**json.loads(getattr(report, _FAILURE)))
+            failure = Failure.from_json(getattr(report, _FAILURE))
             try:
                 explanation = explain(report.nodeid, failure, report.duration, self._settings)
             except KeyboardInterrupt:

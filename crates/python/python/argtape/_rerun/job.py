@@ -11,6 +11,13 @@ from typing import Any, Literal
 RandomState = dict[str, Any]
 
 
+def save_json(path: Path, value: Any) -> None:
+    """Writes a dataclass at one stroke, since the process may die at any time."""
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps(asdict(value), default=str), "utf-8")
+    draft.replace(path)
+
+
 @dataclass
 class Failure:
     """How to make a failed test's run again."""
@@ -33,6 +40,13 @@ class Failure:
     script: list[str] | None = None
     #: Whether the first run killed its process.
     has_crashed: bool = False
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Failure:
+        return cls(**json.loads(text))
 
 
 @dataclass
@@ -65,9 +79,7 @@ class Job:
     progress: Progress = field(default_factory=Progress)
 
     def save(self) -> None:
-        draft = self.scratch / "job.draft"
-        draft.write_text(json.dumps(asdict(self), default=str), "utf-8")
-        draft.replace(self.scratch / "job.json")
+        save_json(self.scratch / "job.json", self)
 
     @classmethod
     def load(cls, scratch: Path) -> Job:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import importlib
-import json
 import runpy
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 from . import goldens, randomness
-from .job import Failure, Job
+from .job import Failure, Job, save_json
 
 
 def watch(note: Path, command: list[str]) -> None:
@@ -25,7 +23,7 @@ def watch(note: Path, command: list[str]) -> None:
             return
         failure.state_at_start = start
         failure.script = command
-        note.write_text(json.dumps(asdict(failure)), "utf-8")
+        save_json(note, failure)
 
     _run(command, goldens.Watcher(save))
 

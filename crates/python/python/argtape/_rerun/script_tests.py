@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import json
 import shlex
 import subprocess
 import sys
@@ -23,9 +22,7 @@ def is_golden_script(path: Path) -> bool:
     except (OSError, SyntaxError, ValueError):
         return False
     imported = {node.module for node in ast.walk(module) if isinstance(node, ast.ImportFrom)}
-    for node in ast.walk(module):
-        if isinstance(node, ast.Import):
-            imported.update(alias.name for alias in node.names)
+    imported |= {it.name for node in ast.walk(module) if isinstance(node, ast.Import) for it in node.names}
     has_main = any(isinstance(node, ast.If) and "__main__" in ast.dump(node.test) for node in module.body)
     definitions = [node for node in module.body if isinstance(node, (ast.FunctionDef, ast.ClassDef))]
     # pypto-lib also names programs `test_...`, but compiles them with a decorator of `pl`.
@@ -53,7 +50,7 @@ class ScriptTest(pytest.Item):
             note = Path(scratch, "failure.json")
             watched = [sys.executable, "-m", "argtape._rerun.script", "watch", str(note), *command]
             code = subprocess.run(watched, cwd=self.config.invocation_params.dir, check=False).returncode
-            self.failure = Failure(**json.loads(note.read_text("utf-8"))) if note.exists() else None
+            self.failure = Failure.from_json(note.read_text("utf-8")) if note.exists() else None
         if code != 0:
             pytest.fail(f"{self.path.name} ended with {describe_exit(code)}", pytrace=False)
 
