@@ -1,7 +1,6 @@
 //! Why something is a finding or a note. Each area has a file, with its reasons and their words.
 
 mod comm;
-mod fault;
 mod gap;
 mod golden;
 mod integrity;
@@ -18,7 +17,6 @@ mod step;
 use std::fmt;
 
 pub use self::comm::{Comm, Missing, NearMiss, Party, Wait, WindowBytes};
-pub(crate) use self::fault::Fault;
 pub use self::gap::Gap;
 pub use self::golden::{Golden, Trail};
 pub use self::integrity::{Integrity, Loss};
@@ -47,15 +45,6 @@ macro_rules! reasons {
             }
         })*
 
-        impl Reason {
-            /// `None` for a reason that is never grouped.
-            pub(crate) fn fault(&self) -> Option<Fault> {
-                match self {
-                    $(Self::$area(reason) => reason.fault(),)*
-                    Self::Said(_) => None,
-                }
-            }
-        }
 
         impl fmt::Display for Reason {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -7,7 +7,6 @@ use argtape_abi::comm::{LINE_BYTES, Op, Until};
 use argtape_abi::{Slot, TaskId};
 use argtape_model::text::list;
 
-use super::Fault;
 use crate::Argument;
 
 /// The call that would have prevented a fault.
@@ -157,21 +156,6 @@ pub enum Comm {
         /// How many the capture has.
         recorded: usize,
     },
-}
-
-impl Comm {
-    pub(super) fn fault(&self) -> Option<Fault> {
-        match self {
-            Self::Overtaken { place, missing, .. }
-            | Self::Unpublished { place, missing, .. }
-            | Self::SharedLine { place, missing, .. } => {
-                Some(Fault::of(self, (&place.window, place.rank, missing)))
-            }
-            Self::OldLine { place, .. } => Some(Fault::of(self, (&place.window, place.rank))),
-            Self::OldSignal { wait, .. } => Some(Fault::of(self, &wait.window)),
-            _ => None,
-        }
-    }
 }
 
 impl Missing {

@@ -4,7 +4,6 @@ use std::fmt;
 
 use argtape_model::text::count;
 
-use super::Fault;
 use crate::Kind;
 
 /// Why something was not checked. A number counts what that goes for.
@@ -25,12 +24,6 @@ pub enum Gap {
     OrderUnknown,
     /// Findings of a kind, past the limit.
     NotListed(Kind, u64),
-}
-
-impl Gap {
-    pub(super) fn fault(&self) -> Option<Fault> {
-        None
-    }
 }
 
 impl fmt::Display for Gap {

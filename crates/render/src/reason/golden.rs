@@ -6,7 +6,6 @@ use std::sync::Arc;
 use argtape_abi::{Slot, Stage};
 use argtape_model::text::count;
 
-use super::Fault;
 use super::sibling::Oddity;
 
 /// Where a task stands to the wrong elements of the goldens.
@@ -45,15 +44,6 @@ pub enum Golden {
     },
     /// Its values chose its place over this many others.
     PlacedByValue(Arc<str>, usize),
-}
-
-impl Golden {
-    pub(super) fn fault(&self) -> Option<Fault> {
-        match self {
-            Self::Differs(name, _, stage) => Some(Fault::of(self, (name, stage))),
-            _ => None,
-        }
-    }
 }
 
 impl fmt::Display for Golden {

@@ -6,8 +6,6 @@ use argtape_abi::{DeviceAddr, Slot, Stage, TaskId};
 use argtape_model::text::{count, list};
 use argtape_model::{Cause, PayloadState};
 
-use super::Fault;
-
 /// What the recorder can lose.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -75,16 +73,6 @@ pub enum Integrity {
         /// Why.
         cause: Cause,
     },
-}
-
-impl Integrity {
-    pub(super) fn fault(&self) -> Option<Fault> {
-        match self {
-            Self::Crashed { signal, .. } => Some(Fault::of(self, signal)),
-            Self::NeverCompleted { .. } => Some(Fault::of(self, ())),
-            _ => None,
-        }
-    }
 }
 
 fn write_crash(f: &mut fmt::Formatter<'_>, signal: i32, addr: DeviceAddr) -> fmt::Result {

@@ -4,7 +4,6 @@ use std::fmt;
 
 use argtape_abi::Slot;
 
-use super::Fault;
 use crate::{Argument, Site};
 
 /// What becomes of a NaN.
@@ -81,13 +80,6 @@ pub enum Nan {
     FirstInf(Slot),
     /// The task overflowed in this slot, and the other task makes a NaN of that.
     Overflowed(Slot, Site),
-}
-
-impl Nan {
-    pub(super) fn fault(&self) -> Option<Fault> {
-        let inf = if let Self::Made { inf, .. } = self { inf.as_ref().map(|inf| inf.func) } else { None };
-        Some(Fault::of(self, inf))
-    }
 }
 
 impl fmt::Display for Fate {

@@ -6,8 +6,6 @@ use std::ops::Range;
 use argtape_abi::Slot;
 use argtape_model::text::count;
 
-use super::Fault;
-
 /// What the second look at such buffers says, and what follows from it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -28,12 +26,6 @@ pub enum Once {
         /// Whether the buffer is known to have changed there.
         has_changed: bool,
     },
-}
-
-impl Once {
-    pub(super) fn fault(&self) -> Option<Fault> {
-        None
-    }
 }
 
 impl fmt::Display for Once {

@@ -7,7 +7,6 @@ use argtape_model::text::{count, list};
 use argtape_model::{Literal, Position, View};
 use argtape_numeric::Number;
 
-use super::Fault;
 use crate::{Argument, Kind, Side, Site};
 
 /// In what a task's inputs differ, where that does not explain its outputs.
@@ -171,14 +170,6 @@ impl Parting {
             Self::Dependency { .. } | Self::Race(_) | Self::Overwritten(_) => Kind::Race,
             _ => Kind::Argument,
         }
-    }
-
-    pub(super) fn fault(&self) -> Option<Fault> {
-        let other = match self {
-            Self::Dependency { on: other, .. } | Self::Race(other) | Self::Kernel(other) => Some(other.func),
-            _ => None,
-        };
-        Some(Fault::of(self, (other, matches!(self, Self::OnlyIn(Side::A)))))
     }
 }
 

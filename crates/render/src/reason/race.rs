@@ -4,7 +4,6 @@ use std::fmt;
 
 use argtape_abi::Slot;
 
-use super::Fault;
 use crate::{Argument, Site};
 
 /// What a task does through a slot.
@@ -95,21 +94,6 @@ pub enum Race {
         /// The slot in which the change shows.
         victim: Argument,
     },
-}
-
-impl Race {
-    pub(super) fn fault(&self) -> Option<Fault> {
-        match self {
-            Self::Unordered { other, theirs, .. } => Some(Fault::of(self, (other.func, theirs))),
-            Self::Overwrites { reader: other, .. } | Self::InGroup { other, .. } => {
-                Some(Fault::of(self, other.site.func))
-            }
-            Self::Changed { writer, doubt, .. } => {
-                Some(Fault::of(self, (writer.site.func, writer.slot, doubt)))
-            }
-            Self::LiesNextTo { .. } => None,
-        }
-    }
 }
 
 impl Use {

@@ -13,7 +13,6 @@ pub use self::details::{
     AccessPlace, Basis, Dependence, Elements, FingerprintMismatch, Lack, Overtaking, Refusal, Unsupplied,
     Unwritten, Variation,
 };
-use super::Fault;
 use super::operator::{Excess, Unjudged};
 
 /// The grounds of one verdict, the deciding one first.
@@ -24,15 +23,6 @@ impl Grounds {
     /// The deciding one.
     pub fn first(&self) -> Option<&Ground> {
         self.0.first()
-    }
-
-    pub(super) fn fault(&self) -> Option<Fault> {
-        let first = self.first()?;
-        Some(match first {
-            Ground::Depends { on, .. } => Fault::of(first, on),
-            Ground::Died(how) => Fault::of(first, how),
-            _ => Fault::of(first, ()),
-        })
     }
 }
 

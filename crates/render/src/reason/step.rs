@@ -6,7 +6,6 @@ use argtape_abi::{Slot, TaskId};
 use argtape_model::SourceLine;
 use argtape_model::text::{count, printable};
 
-use super::Fault;
 use crate::Argument;
 
 /// What a reference calls one of its steps. It prints as `` `weights` at golden.py:18``.
@@ -167,15 +166,6 @@ pub enum Step {
     PartOfRun,
     /// No result tells anything.
     NoResult,
-}
-
-impl Step {
-    pub(super) fn fault(&self) -> Option<Fault> {
-        match self {
-            Self::LeadsTo(_) | Self::Mismatch { .. } | Self::SharesWrongElements { .. } => None,
-            _ => Some(Fault::of(self, ())),
-        }
-    }
 }
 
 fn mismatch(slot: Slot, step: Option<&StepName>) -> String {
