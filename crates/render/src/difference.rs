@@ -59,27 +59,52 @@ impl Difference {
 
     /// As [`Difference::of`], given only the stretch that [`window_of`] picks.
     pub fn in_window(comparison: Comparison, dtype: DType, shape: &[u64], window: Option<Window>) -> Self {
-        let heat = window.as_ref().map(|window| {
-            let mut heat = Heat::new(dtype, shape, HEAT_SIDE);
-            heat.add(window.start, &window.after[0], Some(&window.after[1]));
-            Box::new(heat)
-        });
-        let (patterns, sampled) =
-            window.map(|window| detect::patterns(&comparison, dtype, shape, &window)).unwrap_or_default();
-        Self { sampled: sampled && !patterns.is_empty(), comparison, patterns, heat }
+        let Some(window) = window else { return comparison.into() };
+        let mut heat = Heat::new(dtype, shape, HEAT_SIDE);
+        heat.add(window.start, &window.after[0], Some(&window.after[1]));
+        let (patterns, sampled) = detect::patterns(&comparison, dtype, shape, &window);
+        Self { sampled: sampled && !patterns.is_empty(), comparison, patterns, heat: Some(Box::new(heat)) }
     }
 
-    /// The patterns in words, if there are any.
-    pub fn pattern_text(&self) -> Option<String> {
-        self.pattern_text_with(["A", "B"])
-    }
-
-    /// The same, with other names for A and B.
+    /// The patterns in words, if there are any, with these names for A and B.
     pub fn pattern_text_with(&self, names: [&str; 2]) -> Option<String> {
         let named = |pattern: &Pattern| fmt::from_fn(|f| pattern.describe(f, names)).to_string();
         let patterns: Vec<String> = self.patterns.iter().map(named).collect();
         let scope = if self.sampled { " (in the part that was examined)" } else { "" };
         (!patterns.is_empty()).then(|| format!("{}{scope}", patterns.join("; ")))
+    }
+
+    /// As it prints, with other names for A and B.
+    pub fn text_with(&self, names: [&str; 2]) -> String {
+        fmt::from_fn(|f| self.describe(f, names)).to_string()
+    }
+
+    fn describe(&self, f: &mut fmt::Formatter<'_>, names @ [a, b]: [&str; 2]) -> fmt::Result {
+        let Comparison { elements, wrong, different, allowed, max_abs, max_rel, max_ulp, .. } =
+            &self.comparison;
+        match &self.comparison.reason {
+            Some(reason) => f.write_str(reason)?,
+            None if *wrong == 0 => write!(f, "{different} of {elements} elements differ, within tolerance")?,
+            None if *allowed > 0 => write!(f, "{wrong} of {elements} elements differ ({allowed} allowed)")?,
+            None => write!(f, "{wrong} of {elements} elements differ")?,
+        }
+        if let Some(Mismatch { position, actual, expected, .. }) = &self.comparison.first {
+            write!(f, "; first at {position:?}: {actual} in {a}, {expected} in {b}")?;
+        }
+        let mut peaks = Vec::new();
+        if let Some(peak) = max_abs {
+            peaks.push(format!("{:.3} absolute at {:?}", Number::from(peak.abs), peak.position));
+        }
+        if let Some(peak) = max_rel {
+            peaks.push(format!("{:.3} relative at {:?}", Number::from(peak.rel), peak.position));
+        }
+        if let Some(Mismatch { ulp: Some(ulp), position, .. }) = max_ulp {
+            peaks.push(format!("{ulp} ULP at {position:?}"));
+        }
+        if !peaks.is_empty() {
+            write!(f, "\nlargest error: {}", peaks.join(", "))?;
+        }
+        self.pattern_text_with(names).map_or(Ok(()), |text| write!(f, "\npattern: {text}"))
     }
 }
 
@@ -93,41 +118,6 @@ impl From<Comparison> for Difference {
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.describe(f, ["A", "B"])
-    }
-}
-
-impl Difference {
-    /// As it prints, with other names for A and B.
-    pub fn text_with(&self, names: [&str; 2]) -> String {
-        fmt::from_fn(|f| self.describe(f, names)).to_string()
-    }
-
-    fn describe(&self, f: &mut fmt::Formatter<'_>, names @ [a, b]: [&str; 2]) -> fmt::Result {
-        let Comparison { elements, wrong, different, allowed, .. } = &self.comparison;
-        match &self.comparison.reason {
-            Some(reason) => f.write_str(reason)?,
-            None if *wrong == 0 => write!(f, "{different} of {elements} elements differ, within tolerance")?,
-            None if *allowed > 0 => write!(f, "{wrong} of {elements} elements differ ({allowed} allowed)")?,
-            None => write!(f, "{wrong} of {elements} elements differ")?,
-        }
-        if let Some(Mismatch { position, actual, expected, .. }) = &self.comparison.first {
-            write!(f, "; first at {position:?}: {actual} in {a}, {expected} in {b}")?;
-        }
-        let Comparison { max_abs, max_rel, max_ulp, .. } = &self.comparison;
-        let peaks = [
-            max_abs
-                .as_ref()
-                .map(|peak| format!("{:.3} absolute at {:?}", Number::from(peak.abs), peak.position)),
-            max_rel
-                .as_ref()
-                .map(|peak| format!("{:.3} relative at {:?}", Number::from(peak.rel), peak.position)),
-            max_ulp.as_ref().and_then(|peak| Some(format!("{} ULP at {:?}", peak.ulp?, peak.position))),
-        ];
-        let peaks: Vec<String> = peaks.into_iter().flatten().collect();
-        if !peaks.is_empty() {
-            write!(f, "\nlargest error: {}", peaks.join(", "))?;
-        }
-        self.pattern_text_with(names).map_or(Ok(()), |text| write!(f, "\npattern: {text}"))
     }
 }
 

@@ -32,6 +32,11 @@ impl Hits {
         Self(hits.into_iter().map(|along| along.into_iter().flatten().collect()).collect())
     }
 
+    /// The smallest block that holds them all.
+    pub(super) fn bounds(&self) -> Option<Vec<Range<u64>>> {
+        self.0.iter().map(|along| Some(*along.first()?..along.last()? + 1)).collect()
+    }
+
     /// Whether the wrong elements fall apart. A small gap is one that the values leave by chance.
     pub(super) fn are_split(&self) -> bool {
         let least_gap = if self.0.len() == 1 { 8 } else { 2 };

@@ -187,10 +187,10 @@ impl Values {
         let distances =
             (1..=64).chain((1..=16).map(|rows| rows * columns)).chain((7..16).map(|power| 1 << power));
         distances.filter(|by| by * 2 <= len).find_map(|by| {
-            let later = follows(&self.a, &self.b, by).then_some(by as i64);
-            later
-                .or_else(|| follows(&self.b, &self.a, by).then_some(-(by as i64)))
-                .map(|by| Pattern::Shifted { by })
+            if follows(&self.a, &self.b, by) {
+                return Some(Pattern::Shifted { by: by as i64 });
+            }
+            follows(&self.b, &self.a, by).then_some(Pattern::Shifted { by: -(by as i64) })
         })
     }
 
@@ -230,19 +230,17 @@ impl Values {
         Rows { a: &a[..len], b: &b[..len], columns: columns as usize, tolerance }.pattern()
     }
 
-    /// The first and the last wrong element of each row, which reach as far as all do.
-    fn ends_of_rows(&self) -> impl Iterator<Item = u32> + Clone {
-        let columns = self.shape.last().map_or(1, |&len| len.max(1));
+    /// The flat index of the first wrong element of each row.
+    fn firsts_of_rows(&self, columns: u64) -> impl Iterator<Item = u64> + Clone {
         let mut rest = &self.wrong[..];
-        let rows = std::iter::from_fn(move || {
+        std::iter::from_fn(move || {
             let first = *rest.first()?;
-            let left = columns - (self.start + u64::from(first)) % columns;
+            let flat = self.start + u64::from(first);
+            let left = columns - flat % columns;
             let near = &rest[..rest.len().min(left as usize)];
-            let (row, later) = rest.split_at(near.partition_point(|&at| u64::from(at - first) < left));
-            rest = later;
-            Some([first, *row.last()?])
-        });
-        rows.flatten()
+            rest = &rest[near.partition_point(|&at| u64::from(at - first) < left)..];
+            Some(flat)
+        })
     }
 
     fn place(&self, sampled: bool) -> Option<Pattern> {
@@ -255,14 +253,7 @@ impl Values {
         if hits.are_split() {
             return None;
         }
-        let mut ranges: Vec<Range<u64>> = shape.iter().map(|&len| len..0).collect();
-        for at in self.ends_of_rows() {
-            let mut flat = self.start + u64::from(at);
-            for (range, &len) in ranges.iter_mut().zip(shape).rev() {
-                *range = range.start.min(flat % len)..range.end.max(flat % len + 1);
-                flat /= len;
-            }
-        }
+        let ranges = hits.bounds()?;
         let volume: u64 = ranges.iter().map(|range| range.end - range.start).product();
         let dense = count * 2 >= volume;
         let whole = |dim: usize| ranges[dim] == (0..shape[dim]);
@@ -287,7 +278,7 @@ impl Values {
     fn edges(&self) -> Option<Pattern> {
         let [.., rows, columns] = *self.shape else { return None };
         let cell = |flat: u64| (flat / columns % rows, flat % columns);
-        let cells = self.ends_of_rows().map(|at| cell(self.start + u64::from(at)));
+        let cells = self.firsts_of_rows(columns).map(cell);
         let column =
             cells.clone().filter(|cell| cell.0 == 0).map(|cell| cell.1).min().filter(|&first| first > 0)?;
         let row = cells.clone().filter(|cell| cell.1 < column).map(|cell| cell.0).min()?;

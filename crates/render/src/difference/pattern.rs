@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use argtape_abi::DType;
+use argtape_model::text::list;
 use argtape_numeric::Number;
 use serde::Serialize;
 
@@ -14,6 +15,12 @@ pub enum Side {
     A,
     /// The second, which it is judged by.
     B,
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// A shape that the wrong elements take, or a relation between their values.
@@ -136,16 +143,11 @@ impl Pattern {
                 write!(f, "tail rows and columns only, from row {row} and column {column}")
             }
             Self::Tile { ranges } => {
-                let ranges: Vec<String> =
-                    ranges.iter().map(|range| format!("{}:{}", range.start, range.end)).collect();
-                write!(f, "one tile, [{}]", ranges.join(", "))
+                let ranges = ranges.iter().map(|range| format!("{}:{}", range.start, range.end));
+                write!(f, "one tile, [{}]", list(ranges, usize::MAX))
             }
-            Self::Bands { dim, period, range } => {
-                write!(
-                    f,
-                    "repeating bands: {}:{} of every {period} along dimension {dim}",
-                    range.start, range.end
-                )
+            Self::Bands { dim, period, range: Range { start, end } } => {
+                write!(f, "repeating bands: {start}:{end} of every {period} along dimension {dim}")
             }
             Self::BlockFactor { size } => write!(f, "a factor for each block of {size} elements"),
             Self::ColumnFactor => f.write_str("a factor for each column"),

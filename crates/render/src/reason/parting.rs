@@ -173,12 +173,6 @@ impl Parting {
     }
 }
 
-impl fmt::Display for Side {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::A { "A" } else { "B" })
-    }
-}
-
 fn size(relative: f32) -> String {
     format!("{relative:.1e}")
 }
