@@ -64,11 +64,6 @@ pub fn report(capture: &Capture, options: &ReportOptions, progress: &Progress) -
     Ok(HtmlReport { path: options.output.clone(), ..report })
 }
 
-/// JSON has no place for a name that is not UTF-8.
-fn lossy<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
-    path.as_deref().map(Path::to_string_lossy).serialize(serializer)
-}
-
 /// A page about one capture, or about how it differs from another.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -80,7 +75,7 @@ pub struct HtmlReport {
     /// Whether all that was asked for could be checked or compared.
     pub checked: bool,
     /// Where the page was saved.
-    #[serde(serialize_with = "lossy")]
+    #[serde(serialize_with = "argtape_render::lossy_path")]
     pub path: Option<PathBuf>,
     #[serde(skip)]
     is_partial: bool,
@@ -178,7 +173,7 @@ fn lists(check: &Check, diff: Option<&Diff>) -> Markup {
     notes.extend(check.notes.iter().map(shown));
     html! {
         @if let Some(diff) = diff {
-            @let suspects = diff.suspects.iter().map(|it| shown(format_args!("{}{}", it.place, it.message)));
+            @let suspects = diff.suspects.iter().map(|it| shown(it.message_with_run()));
             (section("inputs", "Differing inputs", items(diff.inputs.iter().map(divergence))))
             (section("causes", "Causes", items(diff.causes.iter().map(divergence))))
             (section("goldens", "Goldens", items(diff.goldens.iter().map(shown))))

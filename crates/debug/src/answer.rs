@@ -1,6 +1,6 @@
 //! The one answer.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use argtape_abi::Slot;
 use argtape_analysis::Status;
@@ -46,13 +46,8 @@ pub struct Answer {
     /// The number of tasks in the capture.
     pub tasks: u64,
     /// Where the page was saved.
-    #[serde(serialize_with = "lossy")]
+    #[serde(serialize_with = "argtape_render::lossy_path")]
     pub path: Option<PathBuf>,
-}
-
-/// JSON has no place for a name that is not UTF-8.
-fn lossy<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
-    path.as_deref().map(Path::to_string_lossy).serialize(serializer)
 }
 
 /// One task that is at fault by itself.

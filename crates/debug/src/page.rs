@@ -11,10 +11,8 @@ use crate::flows::Flows;
 use crate::passes::Evidence;
 
 pub(crate) fn html(answer: &Answer, evidence: &[Evidence], flows: &Flows, paths: &[&Path]) -> String {
-    let entry = |finding: &Finding| PageEntry {
-        head: format!("{}{}", finding.place, finding.message),
-        lines: finding.evidence.clone(),
-    };
+    let entry =
+        |finding: &Finding| PageEntry { head: finding.message_with_run(), lines: finding.evidence.clone() };
     let mut page = Page::new(&answer.headline(), answer.status(), paths);
     page.add_list("findings", "What is wrong", answer.findings.iter().map(entry));
     page.add_list("suspects", "Suspects, likeliest first", answer.suspects.iter().map(entry));

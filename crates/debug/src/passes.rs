@@ -91,7 +91,7 @@ impl Evidence {
         };
         let mut evidence = Self::new(PassReport::ran(Pass::Check, outcome(check.status()), message));
         let gaps = check.notes.iter().filter(|note| note.kind == Kind::Unchecked);
-        evidence.report.notes = gaps.map(|note| format!("{}{}", note.place, note.message)).collect();
+        evidence.report.notes = gaps.map(Finding::message_with_run).collect();
         evidence.add_findings(check.findings);
         evidence.suspects = check.suspects;
         evidence
@@ -139,7 +139,7 @@ impl Evidence {
         }
         if let Some(first) = other_inputs.first() {
             // Tests without a seed are common, so the first reader of such inputs is no cause.
-            evidence.report.notes.insert(0, format!("{}{}", first.place, first.message));
+            evidence.report.notes.insert(0, first.message_with_run());
             if evidence.causes.is_empty() && evidence.symptoms.is_empty() {
                 evidence.report.outcome = Outcome::OtherInputs;
                 evidence.report.message = Some("what the run is held against comes from other inputs".into());
@@ -166,8 +166,7 @@ impl Evidence {
             Own::OtherInputs => (Outcome::OtherInputs, "the steps seem to come from other inputs".into()),
         };
         let mut evidence = Self::new(PassReport::ran(Pass::Steps, outcome, message));
-        evidence.report.notes =
-            report.notes.iter().map(|note| format!("{}{}", note.place, note.message)).collect();
+        evidence.report.notes = report.notes.iter().map(Finding::message_with_run).collect();
         for cause in report.causes {
             if let Some((tensors, site)) = cause.tensors.zip(cause.finding.site()) {
                 let title = format!("{site}, {}, against {}", site.slot(tensors.slot), tensors.step);

@@ -25,7 +25,7 @@ impl Answer {
                     let slot = first.slot.map(|slot| format!(", {}", site.slot(slot))).unwrap_or_default();
                     format!("Found: {site}{}{slot}: {}.", site.source_location(), fault(first.kind))
                 }
-                None => format!("Found: {}{}.", first.place, first.message),
+                None => format!("Found: {}.", first.message_with_run()),
             },
             (Conclusion::Clean, _) => {
                 format!("Clean: nothing is wrong in {}.", count(self.tasks, "task"))
@@ -80,7 +80,7 @@ impl fmt::Display for Answer {
             write!(f, "\n\n{}:", if self.first.is_some() { "Also found" } else { "What is wrong" })?;
         }
         for finding in others.iter().take(FINDINGS) {
-            write!(f, "\n  {}{}", finding.place, finding.message)?;
+            write!(f, "\n  {}", finding.message_with_run())?;
         }
         if others.len() > FINDINGS {
             write!(f, "\n  and {} more", others.len() - FINDINGS)?;
@@ -90,7 +90,7 @@ impl fmt::Display for Answer {
             write!(f, "\n\n{}, likeliest first:", count(self.suspects.len() as u64, "suspect"))?;
         }
         for suspect in self.suspects.iter().take(if self.first.is_some() { FINDINGS } else { SUSPECTS }) {
-            write!(f, "\n  {}{}", suspect.place, suspect.message)?;
+            write!(f, "\n  {}", suspect.message_with_run())?;
         }
         if !self.advice.is_empty() {
             write!(f, "\n\n{}", self.advice.join("\n"))?;

@@ -145,6 +145,11 @@ impl Finding {
         self.count = self.tasks.len() as u64;
     }
 
+    /// Its message, after its run if the capture has several.
+    pub fn message_with_run(&self) -> String {
+        format!("{}{}", self.place, self.message)
+    }
+
     /// Its reason in words, with the names of its task's arguments.
     pub fn reason_in_words(&self) -> String {
         let words = self.reason.to_string();
@@ -171,6 +176,6 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}{}", self.kind, self.place, self.message)
+        write!(f, "{}: {}", self.kind, self.message_with_run())
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use argtape_abi::{Slot, TaskId};
 use argtape_model::{Kernels, Place, Run, Task};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::Call;
+use crate::json::without_ids;
 
 /// A task of some run. It flattens into the JSON keys `rank`, `dispatch`, `task`, `func` and `kernel`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -25,20 +26,10 @@ pub struct Site {
     #[serde(flatten)]
     pub call: Option<Box<Call>>,
     /// The same in words: `silu (func 33)`. JSON has the [name](Site::name) alone.
-    #[serde(serialize_with = "name_alone")]
+    #[serde(serialize_with = "crate::json::name_alone")]
     pub kernel: String,
     #[serde(skip)]
     arguments: Option<Arc<BTreeMap<Slot, String>>>,
-}
-
-/// `silu` of `silu (func 33)`.
-pub fn without_ids(kernel: &str) -> &str {
-    kernel.rsplit_once(" (func ").map_or(kernel, |(name, _)| name)
-}
-
-/// Serializes a kernel in words as its name.
-pub fn name_alone<S: Serializer>(kernel: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(without_ids(kernel))
 }
 
 impl Site {

@@ -72,9 +72,7 @@ impl fmt::Display for Check {
                 *seen += 1;
                 match finding.kind {
                     _ if *seen > most => {}
-                    Kind::Info | Kind::Unchecked => {
-                        write!(f, "\n{label}{}{}", finding.place, finding.message)?
-                    }
+                    Kind::Info | Kind::Unchecked => write!(f, "\n{label}{}", finding.message_with_run())?,
                     _ => write!(f, "\n{label}{finding}")?,
                 }
             }
@@ -82,13 +80,10 @@ impl fmt::Display for Check {
                 write!(f, "\n{label}{kind}: {} more; --json lists them", seen - most)?;
             }
             if let Some((first, more)) = in_groups.split_first() {
-                write!(f, "\n{label}{}{}", first.place, first.message)?;
+                write!(f, "\n{label}{}", first.message_with_run())?;
                 if !more.is_empty() {
-                    write!(
-                        f,
-                        "; --json lists {} of kernels like that",
-                        count(more.len() as u64, "more pair")
-                    )?;
+                    let pairs = count(more.len() as u64, "more pair");
+                    write!(f, "; --json lists {pairs} of kernels like that")?;
                 }
             }
         }

@@ -108,7 +108,7 @@ fn write_findings(f: &mut fmt::Formatter<'_>, heading: &str, findings: &[Finding
     }
     write!(f, "\n\n{heading}:")?;
     for finding in findings.iter().take(SHOWN) {
-        write!(f, "\n  {}{}", finding.place, finding.message)?;
+        write!(f, "\n  {}", finding.message_with_run())?;
     }
     if findings.len() > SHOWN {
         write!(f, "\n  and {} more; --json lists them", findings.len() - SHOWN)?;

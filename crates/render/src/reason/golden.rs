@@ -88,10 +88,10 @@ impl fmt::Display for Golden {
                 f.write_str("place it with --map NAME=TASK:SLOT")
             }
             Self::PlacedByValue(name, others) => {
+                let all = others + 1;
                 write!(
                     f,
-                    "the golden {name} has the shape of {} outputs, and was held against the nearest",
-                    others + 1
+                    "the golden {name} has the shape of {all} outputs, and was held against the nearest"
                 )
             }
         }

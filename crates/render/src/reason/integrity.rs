@@ -117,13 +117,10 @@ impl fmt::Display for Integrity {
                 "the run did not close its capture whole: it is still going, was killed or lost count, or the file was cut short",
             ),
             Self::MissingRanks { folder, ranks } => {
-                write!(
-                    f,
-                    "missing from {folder}: {}",
-                    list(ranks.iter().map(|rank| format!("rank {rank}")), 8)
-                )
+                let ranks = list(ranks.iter().map(|rank| format!("rank {rank}")), 8);
+                write!(f, "missing from {folder}: {ranks}")
             }
-            Self::Damaged { record: Some((slot, stage)), how } => write!(f, "slot {slot} ({stage}): {how}"),
+Self::Damaged { record: Some((slot, stage)), how } => write!(f, "slot {slot} ({stage}): {how}"),
             Self::Damaged { record: None, how } => f.write_str(how),
             Self::NoChecksums(format) => {
                 write!(f, "a {format} has no checksums, so a changed byte cannot be seen")

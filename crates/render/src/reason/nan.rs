@@ -90,7 +90,7 @@ impl fmt::Display for Fate {
                 write!(f, "it reaches slot {slot} of task {}, which no later task reads", site.task)
             }
             Self::BecomesInteger(Argument { site, slot }) => {
-                write!(f, "{} makes the integers in slot {slot} of it", site.in_its_run().to_string() + ",")
+                write!(f, "{}, makes the integers in slot {slot} of it", site.in_its_run())
             }
             Self::MayReach(Argument { site, slot }) => write!(
                 f,

@@ -158,11 +158,15 @@ impl Parting {
     /// The kind of finding that it is.
     pub fn kind(&self) -> Kind {
         match self {
-            Self::Outputs(_) | Self::SeenLater(_) | Self::Born { .. } => Kind::Kernel,
-            Self::AmongMembers(_) | Self::Uncompared(_) | Self::InputsUnknown | Self::Grows(_) => {
-                Kind::Kernel
-            }
-            Self::FingerprintMismatch(..) | Self::InModule(_) => Kind::Kernel,
+            Self::Outputs(_)
+            | Self::SeenLater(_)
+            | Self::Born { .. }
+            | Self::AmongMembers(_)
+            | Self::Uncompared(_)
+            | Self::InputsUnknown
+            | Self::Grows(_)
+            | Self::FingerprintMismatch(..)
+            | Self::InModule(_) => Kind::Kernel,
             Self::Unfinished(_) => Kind::Unfinished,
             Self::BlownUp { .. } | Self::Stepped(..) | Self::LoneCalls(..) | Self::LoneLevel(..) => {
                 Kind::Info
@@ -173,12 +177,8 @@ impl Parting {
     }
 }
 
-fn size(relative: f32) -> String {
-    format!("{relative:.1e}")
-}
-
-fn input(position: Option<&Position>) -> String {
-    position.map_or("an input".into(), |position| format!("its input {position}"))
+fn input(position: &Option<Position>) -> String {
+    position.as_ref().map_or("an input".into(), |position| format!("its input {position}"))
 }
 
 fn call(site: &Site) -> String {
@@ -246,31 +246,23 @@ impl fmt::Display for Parting {
                 f.write_str("different outputs, from inputs that are equal as far as they were captured")
             }
             Self::Outputs(Inputs::Rounded(by)) => {
-                write!(f, "different outputs, from inputs that differ only by rounding ({})", size(*by))
+                write!(f, "different outputs, from inputs that differ only by rounding ({by:.1e})")
             }
             Self::Outputs(Inputs::Unused(slot)) => {
                 write!(f, "different outputs, from inputs that differ only in unused bytes of slot {slot}")
             }
-            Self::SeenLater(Argument { site, slot }) => {
-                write!(
-                    f,
-                    "equal inputs, and its output differs where task {} reads it in slot {slot}",
-                    site.task
-                )
+            Self::SeenLater(Argument { site: Site { task, .. }, slot }) => {
+                write!(f, "equal inputs, and its output differs where task {task} reads it in slot {slot}")
             }
             Self::Unfinished(side) => write!(f, "it never finished in {side}"),
             Self::Born { amplifier, sizes: [small, large] } => write!(
                 f,
-                "a small difference ({}) is born here, and {}, blows it up to {}",
-                size(*small),
-                amplifier.in_its_run(),
-                size(*large)
+                "a small difference ({small:.1e}) is born here, and {}, blows it up to {large:.1e}",
+                amplifier.in_its_run()
             ),
             Self::BlownUp { origin, sizes: [small, large] } => write!(
                 f,
-                "it amplifies to {} a small difference ({}) that was born in {}",
-                size(*large),
-                size(*small),
+                "it amplifies to {large:.1e} a small difference ({small:.1e}) that was born in {}",
                 origin.in_its_run()
             ),
             Self::Stepped(step, elements) => {
@@ -324,9 +316,7 @@ impl fmt::Display for Parting {
             }
             Self::Grows([small, large]) => write!(
                 f,
-                "its outputs differ by {} and its inputs by {}: it is at fault, or it amplifies rounding",
-                size(*large),
-                size(*small)
+                "its outputs differ by {large:.1e} and its inputs by {small:.1e}: it is at fault, or it amplifies rounding"
             ),
             Self::Overwritten(slot) => {
                 write!(
@@ -338,21 +328,21 @@ impl fmt::Display for Parting {
             Self::Input(position) => write!(
                 f,
                 "{} is wrong, and no recorded operator made it so: look at the code that prepares it",
-                input(position.as_ref())
+                input(position)
             ),
             Self::MadeOtherwise(position, makers) => {
                 let makers = [Side::A, Side::B].into_iter().zip(&**makers);
                 let makers = makers
                     .filter_map(|(side, maker)| Some(format!("only {side} calls {}", call(maker.as_ref()?))));
                 let makers = makers.collect::<Vec<_>>().join(", and ");
-                write!(f, "{} differs, and the runs make it differently: {makers}", input(position.as_ref()))
+                write!(f, "{} differs, and the runs make it differently: {makers}", input(position))
             }
             Self::OtherTensor(position, makers) => {
                 let [ours, theirs] = makers.each_ref().map(call);
                 write!(
                     f,
                     "{} is another tensor: it comes from {ours} in A, and from {theirs} in B",
-                    input(position.as_ref())
+                    input(position)
                 )
             }
             Self::Argument(Some(position), how) => write!(f, "its argument {position} is {how}"),

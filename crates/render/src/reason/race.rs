@@ -3,6 +3,7 @@
 use std::fmt;
 
 use argtape_abi::Slot;
+use argtape_model::text::count;
 
 use crate::{Argument, Site};
 
@@ -155,11 +156,12 @@ impl fmt::Display for Race {
             }
             Self::LiesNextTo { slot, gap, is_past_end, victim } => {
                 let side = if *is_past_end { "past the end" } else { "before the start" };
-                let gap = if *gap == 0 { "just".into() } else { argtape_model::text::count(*gap, "byte") };
+                let gap = if *gap == 0 { "just".into() } else { count(*gap, "byte") };
+                let task = victim.site.task;
                 write!(
                     f,
-                    "may write outside its view: what changed in slot {} of task {} ",
-                    victim.slot, victim.site.task
+                    "may write outside its view: what changed in slot {} of task {task} ",
+                    victim.slot
                 )?;
                 write!(f, "lies {gap} {side} of its slot {slot}; replay shows whether it does")
             }

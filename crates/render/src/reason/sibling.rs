@@ -44,9 +44,9 @@ impl Property {
         }
     }
 
-    /// What it measures, without its slot: `width`.
-    fn noun(self) -> String {
-        match self {
+    /// What has it and what it measures: `slot 0` and `width`.
+    fn words(self) -> (String, String) {
+        let noun = match self {
             Self::Length { rank: 1, .. } => "length".into(),
             Self::Length { axis, rank, .. } if axis + 1 == rank => "width".into(),
             Self::Length { rank: 2, .. } => "height".into(),
@@ -55,12 +55,8 @@ impl Property {
             Self::Blocks => "block count".into(),
             Self::Stride { axis, .. } => format!("stride along axis {axis}"),
             Self::Offset(_) => "start offset".into(),
-        }
-    }
-
-    /// What has it: `slot 0`.
-    fn owner(self) -> String {
-        self.slot().map_or("launch".into(), |slot| format!("slot {slot}"))
+        };
+        (self.slot().map_or("launch".into(), |slot| format!("slot {slot}")), noun)
     }
 }
 
@@ -94,8 +90,7 @@ pub struct Condition {
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let owner = self.property.owner();
-        let noun = self.property.noun();
+        let (owner, noun) = self.property.words();
         match self.test {
             Test::Is(value) => write!(f, "{owner} has a {noun} of {value}"),
             Test::IsNot(value) => write!(f, "{owner} has a {noun} other than {value}"),
@@ -171,19 +166,13 @@ impl fmt::Display for Oddity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Rare { property, value, usual } => {
-                write!(
-                    f,
-                    "its {} has a {} of {value}, where {usual} is usual",
-                    property.owner(),
-                    property.noun()
-                )
+                let (owner, noun) = property.words();
+                write!(f, "its {owner} has a {noun} of {value}, where {usual} is usual")
             }
-            Self::Repeated(property) => write!(
-                f,
-                "its {} has the {} of another task's, where most have their own",
-                property.owner(),
-                property.noun()
-            ),
+            Self::Repeated(property) => {
+                let (owner, noun) = property.words();
+                write!(f, "its {owner} has the {noun} of another task's, where most have their own")
+            }
             Self::Twin => {
                 f.write_str("another task has the same views and scalars, where most have their own")
             }

@@ -97,18 +97,12 @@ impl fmt::Display for Remark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::UnusedBytes(inputs) => {
-                write!(
-                    f,
-                    "bytes that no task wrote differ in {}, and no output differs for it",
-                    count(inputs, "input")
-                )
+                let inputs = count(inputs, "input");
+                write!(f, "bytes that no task wrote differ in {inputs}, and no output differs for it")
             }
             Self::Addresses(scalars) => {
-                write!(
-                    f,
-                    "what seem to be addresses differ in {}, and no output does",
-                    count(scalars, "scalar")
-                )
+                let scalars = count(scalars, "scalar");
+                write!(f, "what seem to be addresses differ in {scalars}, and no output does")
             }
             Self::ResultsUnjudged(results) => {
                 write!(f, "{} of the run could not be compared", count(results, "result"))
@@ -117,11 +111,8 @@ impl fmt::Display for Remark {
                 "a capture holds marked tasks only, and nothing shows that the results are among them",
             ),
             Self::AfterChoice(tasks) => {
-                write!(
-                    f,
-                    "{} could not be judged: rounding changed a choice that comes before",
-                    count(tasks, "task")
-                )
+                let tasks = count(tasks, "task");
+                write!(f, "{tasks} could not be judged: rounding changed a choice that comes before")
             }
             Self::AfterPadding(tasks) => write!(
                 f,
@@ -130,18 +121,12 @@ impl fmt::Display for Remark {
                 count(tasks, "task")
             ),
             Self::ByStatistics(tasks) => {
-                write!(
-                    f,
-                    "{} compared by statistics alone, which a fault need not change",
-                    count(tasks, "task")
-                )
+                let tasks = count(tasks, "task");
+                write!(f, "{tasks} compared by statistics alone, which a fault need not change")
             }
             Self::MoreRunInputs(tasks) => {
-                write!(
-                    f,
-                    "the runs' own inputs differ for {} too, so values prove little",
-                    count(tasks, "more task")
-                )
+                let tasks = count(tasks, "more task");
+                write!(f, "the runs' own inputs differ for {tasks} too, so values prove little")
             }
             Self::SlotIgnored(slot) => write!(f, "slot {slot} was ignored"),
             Self::SlotUnseen(slot) => write!(f, "slot {slot}, which no task writes, could not be compared"),

@@ -168,7 +168,7 @@ pub enum Step {
     NoResult,
 }
 
-fn mismatch(slot: Slot, step: Option<&StepName>) -> String {
+fn mismatch(slot: &Slot, step: &Option<StepName>) -> String {
     match step {
         Some(step) => format!("slot {slot} differs from {step}"),
         None => format!("slot {slot} matches no step"),
@@ -179,7 +179,7 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Differs { slot, step } => {
-                write!(f, "has the right inputs, but {}", mismatch(*slot, step.as_ref()))
+                write!(f, "has the right inputs, but {}", mismatch(slot, step))
             }
             Self::OddArgument(oddity) => write!(f, "was handed a wrong argument: {oddity}"),
             Self::WrongScalar { slot, own, right } => {
@@ -205,26 +205,14 @@ impl fmt::Display for Step {
             }
             Self::NotCleared(slot) => write!(f, "adds to old contents of slot {slot} that no task cleared"),
             Self::LeadsTo(Argument { site, slot }) => {
-                write!(
-                    f,
-                    "comes after the last match, and leads to the wrong slot {slot} of {}",
-                    site.in_its_run()
-                )
+                let site = site.in_its_run();
+                write!(f, "comes after the last match, and leads to the wrong slot {slot} of {site}")
             }
             Self::Mismatch { slot, step } => {
-                write!(
-                    f,
-                    "has a wrong output, though its inputs may be wrong too: {}",
-                    mismatch(*slot, step.as_ref())
-                )
+                write!(f, "has a wrong output, though its inputs may be wrong too: {}", mismatch(slot, step))
             }
             Self::SharesWrongElements { slot, step, tasks } => {
-                write!(
-                    f,
-                    "is one of {} that wrote where {}",
-                    count(*tasks, "task"),
-                    mismatch(*slot, step.as_ref())
-                )
+                write!(f, "is one of {} that wrote where {}", count(*tasks, "task"), mismatch(slot, step))
             }
             Self::OtherInputs => f.write_str(
                 "the steps do not match what the run computed, so they seem to come from other inputs; \
@@ -268,7 +256,7 @@ pub enum Support {
 impl fmt::Display for Support {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Output(slot, step) => f.write_str(&mismatch(*slot, step.as_ref())),
+            Self::Output(slot, step) => f.write_str(&mismatch(slot, step)),
             Self::Place(position) => write!(f, "the output lies at {position:?} in that step"),
             Self::Input(slot, step) => write!(f, "slot {slot} matches {step}"),
             Self::Siblings(tasks) => {

@@ -256,12 +256,8 @@ impl fmt::Display for AccessPlace {
                 write!(f, "{} past the end of slot {slot}, {}", distance(bytes), side(in_buffer))
             }
             Self::Between { slot, bytes } => {
-                write!(
-                    f,
-                    "between the elements of slot {slot}, {} from its first, {}",
-                    distance(bytes),
-                    side(true)
-                )
+                let bytes = distance(bytes);
+                write!(f, "between the elements of slot {slot}, {bytes} from its first, inside its buffer")
             }
             Self::OutsideBuffers => f.write_str("outside its buffers"),
             Self::Address(address) => write!(f, "at address {address:#x}, near none of its buffers"),
