@@ -27,12 +27,6 @@ use self::scan::Scan;
 use self::subject::Subject;
 use crate::Result;
 
-type Pass = fn(&Subject<'_>, &mut Findings<'_>) -> Result<()>;
-
-/// Each pass looks for its own kinds of finding. They run in this order, which is the order printed.
-const PASSES: &[Pass] =
-    &[integrity::unfinished, integrity::file, once::changes, nan::origins, race::races, lines::shared];
-
 /// Checks every run of a capture. `filter` picks the runs, and the tasks and slots that are reported.
 pub fn check(capture: &Capture, filter: &Filter, progress: &Progress) -> Result<Check> {
     check_indexed(&Index::new(capture), filter, progress)
@@ -50,17 +44,20 @@ pub fn check_indexed(index: &Index, filter: &Filter, progress: &Progress) -> Res
         let scan = Scan::of(&flow, progress)?;
         check.tasks += flow.task_count() as u64;
         check.tensors += scan.seen;
-        let mut findings = Findings::new(run, filter, flow.task_count());
-        let has_peers = crate::strays::has_peers(run, capture.runs());
-        let subject = Subject { capture, run, flow: &flow, scan: &scan, has_peers, progress };
+        let mut findings = Findings::new(run, filter);
+        let subject = Subject { capture, run, flow: &flow, scan: &scan, progress };
         for finding in between_ranks.remove(&at).into_iter().flatten() {
             findings.fault(finding);
         }
-        for pass in PASSES.iter() {
-            pass(&subject, &mut findings)?;
-        }
+        // This is the order in which the findings are printed.
+        integrity::unfinished(&subject, &mut findings)?;
+        integrity::file(&subject, &mut findings)?;
+        once::changes(&subject, &mut findings);
+        let carriers = nan::origins(&subject, &mut findings)?;
+        race::races(&subject, &mut findings)?;
+        lines::shared(&subject, &mut findings)?;
         findings.note_unlisted();
-        let Findings { faults, notes, mut suspects, carriers, .. } = findings;
+        let Findings { faults, notes, mut suspects, .. } = findings;
         let mut listed = HashSet::new();
         suspects.retain(|suspect| listed.insert(suspect.task));
         check.findings.extend(faults.finish());

@@ -2,12 +2,13 @@
 
 use argtape_abi::Stage;
 use argtape_flow::payloads::Pieces;
-use argtape_flow::{AccessIx, Evidence, Flow, Held, Neighbour, Part, Seen, Set, TaskIx};
+use argtape_flow::{AccessIx, Evidence, Flow, Held, Neighbour, Part, Seen, Set};
 use argtape_model::Run;
-use argtape_render::Argument;
 use argtape_render::reason::{Doubt, Race};
 
-use crate::{Detail, Finding, Kind, Result, Site};
+pub(crate) use crate::accesses::argument;
+use crate::accesses::{finding_at, race_at};
+use crate::{Finding, Kind, Result};
 
 /// Each search looks at every write of the run, so only this many changes are searched for.
 pub(crate) const MAX_SEARCHES: usize = 100;
@@ -71,28 +72,24 @@ impl Change {
     /// As a finding at the reader.
     pub fn finding(self, flow: &Flow, doubt: Option<Doubt>) -> Finding {
         let view = flow.view(self.read);
-        let own = argument(flow, self.read);
+        let position = self.at.map(|at| view.unravel(at / view.dtype().size() as u64));
         let writer = argument(flow, self.write);
-        let position =
-            self.at.map(|at| view.unravel(at / view.dtype().size() as u64)[..view.shape().len()].to_vec());
-        let detail = Detail::Race { other_task: writer.site.task, other_slot: writer.slot };
-        let race = Race::Changed { slot: own.slot, writer, position, doubt };
-        Finding::new(Kind::Race, race).at(own.site, Some(own.slot), Some(Stage::Before)).with(detail)
+        let race = Race::Changed { slot: flow.access(self.read).slot, writer, position, doubt };
+        race_at(flow, self.read, Some(Stage::Before), self.write, race)
     }
 
-    /// Who can have made it, likeliest first.
+    /// Who can have made it, likeliest first. Where only fingerprints show the change, an overrun is taken to have
+    /// hit the first byte.
     pub fn suspects(self, flow: &Flow) -> Vec<Finding> {
-        suspects(flow, self.read, self.at, Some(flow.access(self.write).task))
+        let since = Some(flow.access(self.write).task);
+        let neighbours = flow.neighbours(self.read, self.at.unwrap_or(0), since);
+        neighbours.into_iter().map(|neighbour| suspect(flow, self.read, neighbour)).collect()
     }
-}
-
-/// Whether other ranks may write into this run's memory, which no record shows.
-pub(crate) fn has_peers(run: &Run, runs: &[Run]) -> bool {
-    run.meta().ranks > Some(1) || runs.iter().any(|other| other.rank() != run.rank())
 }
 
 /// What else than a stray write can change bytes in one run.
 pub(crate) struct Doubts {
+    /// Other ranks may write into its memory, which no record shows.
     has_peers: bool,
     lacks_tasks: bool,
     has_checksums: bool,
@@ -101,11 +98,13 @@ pub(crate) struct Doubts {
 }
 
 impl Doubts {
-    pub fn of(flow: &Flow, has_peers: bool) -> Self {
+    /// `runs` are all those of the capture.
+    pub fn of(flow: &Flow, runs: &[Run]) -> Self {
         let facts = flow.run.meta().facts;
         let hiding = flow.order.sequence().iter().filter(|&&task| flow.hides_tensors(task));
         Self {
-            has_peers,
+            has_peers: flow.run.meta().ranks > Some(1)
+                || runs.iter().any(|run| run.rank() != flow.run.rank()),
             lacks_tasks: flow.has_losses()
                 || facts.is_subset
                 || flow.records_marks_only() && !facts.lists_every_task,
@@ -131,28 +130,10 @@ pub(crate) fn is_fault(doubt: Option<Doubt>) -> bool {
     matches!(doubt, None | Some(Doubt::File))
 }
 
-/// An access as results name it.
-pub(crate) fn argument(flow: &Flow, access: AccessIx) -> Argument {
-    Argument { site: Site::new(&flow.run, flow.task_of(access)), slot: flow.access(access).slot }
-}
-
-/// Who can have changed byte `at` of `victim`'s payload after `since` wrote it, likeliest first. Where only
-/// fingerprints show the change, an overrun is taken to have hit the first byte.
-pub(crate) fn suspects(
-    flow: &Flow,
-    victim: AccessIx,
-    at: Option<u64>,
-    since: Option<TaskIx>,
-) -> Vec<Finding> {
-    flow.neighbours(victim, at.unwrap_or(0), since).into_iter().map(|it| suspect(flow, victim, it)).collect()
-}
-
-pub(crate) fn suspect(
-    flow: &Flow,
-    victim: AccessIx,
-    Neighbour { write, gap, is_past_end }: Neighbour,
-) -> Finding {
-    let Argument { site, slot } = argument(flow, write);
+/// The finding that a neighbour of the bytes that changed in `victim` may have written them.
+pub(crate) fn suspect(flow: &Flow, victim: AccessIx, neighbour: Neighbour) -> Finding {
+    let Neighbour { write, gap, is_past_end } = neighbour;
+    let slot = flow.access(write).slot;
     let reason = Race::LiesNextTo { slot, gap, is_past_end, victim: argument(flow, victim) };
-    Finding::new(Kind::Race, reason).at(site, Some(slot), Some(Stage::After))
+    finding_at(flow, write, Some(Stage::After), Kind::Race, reason)
 }

@@ -134,7 +134,7 @@ pub(super) fn find(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
 
 pub(super) fn report(subject: &Subject<'_>, findings: &mut Findings<'_>, changes: &[Change]) {
     let flow = subject.flow;
-    let doubts = Doubts::of(flow, subject.has_peers);
+    let doubts = Doubts::of(flow, subject.capture.runs());
     for (number, &change) in changes.iter().enumerate() {
         let doubt = doubts.about(flow, change);
         let is_fault = strays::is_fault(doubt);

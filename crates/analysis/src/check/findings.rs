@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use argtape_abi::Slot;
-use argtape_model::{Filter, Run};
+use argtape_model::{Filter, KernelRef, Run};
 use argtape_render::reason::Gap;
-use argtape_render::{Grouping, Reason};
+use argtape_render::{Call, Grouping, Reason};
 
 use crate::{Finding, Kind};
 
@@ -21,11 +20,10 @@ pub(super) struct Findings<'a> {
     filter: &'a Filter,
     /// How many there are of each kind, as notes (`false`) and as faults.
     counts: BTreeMap<(Kind, bool), u64>,
-    pub carriers: Vec<Option<Slot>>,
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(run: &'a Run, filter: &'a Filter, tasks: usize) -> Self {
+    pub fn new(run: &'a Run, filter: &'a Filter) -> Self {
         Self {
             faults: Grouping::default(),
             notes: Grouping::default(),
@@ -33,29 +31,30 @@ impl<'a> Findings<'a> {
             run,
             filter,
             counts: BTreeMap::new(),
-            carriers: vec![None; tasks],
         }
     }
 
-    /// Returns whether the filter lets it pass.
-    pub fn add(&mut self, fault: bool, finding: Finding) -> bool {
+    fn is_selected(&self, finding: &Finding) -> bool {
         let Filter { tasks, funcs, slots, .. } = self.filter;
-        let runs = |func: &argtape_model::KernelRef| {
-            finding.func.funcs().any(|own| func.names(own, self.run.meta()))
-                || finding.site().is_some_and(|site| {
-                    site.call.as_ref().is_some_and(|call| {
-                        func.names_operator(site.name()) || func.is_label(call.label.as_deref())
-                    })
-                })
+        let Some(site) = finding.site() else { return true };
+        let runs = |func: &KernelRef| {
+            let is_call =
+                |call: &Call| func.names_operator(site.name()) || func.is_label(call.label.as_deref());
+            site.func.funcs().any(|own| func.names(own, self.run.meta()))
+                || site.call.as_deref().is_some_and(is_call)
         };
-        let selected = finding.task.is_none_or(|task| {
-            (tasks.is_empty() || tasks.contains(&task)) && (funcs.is_empty() || funcs.iter().any(runs))
-        });
-        if !selected || finding.slot.is_some_and(|slot| !slots.is_empty() && !slots.contains(&slot)) {
+        (tasks.is_empty() || tasks.contains(&site.task))
+            && (funcs.is_empty() || funcs.iter().any(runs))
+            && finding.slot.is_none_or(|slot| slots.is_empty() || slots.contains(&slot))
+    }
+
+    /// Adds a fault or a note. Returns whether the filter lets it pass.
+    pub fn add(&mut self, is_fault: bool, finding: Finding) -> bool {
+        if !self.is_selected(&finding) {
             return false;
         }
-        let seen = self.counts.entry((finding.kind, fault)).or_default();
-        let list = if fault { &mut self.faults } else { &mut self.notes };
+        let seen = self.counts.entry((finding.kind, is_fault)).or_default();
+        let list = if is_fault { &mut self.faults } else { &mut self.notes };
         if *seen >= MAX_LISTED || list.add(finding.in_run(self.run.place())) {
             *seen += 1;
         }

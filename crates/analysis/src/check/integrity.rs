@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use argtape_abi::{Role, Stage};
-use argtape_model::{Capture, PayloadState, Run, Task, TaskState};
+use argtape_model::{Capture, Damage, Record, Run, Task, TaskState, Tensor};
 use argtape_render::reason::{Integrity, Loss};
 
 use super::findings::Findings;
@@ -52,25 +52,10 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
             _ => {}
         }
     }
-    // A crash stops the other tasks, so it goes first.
-    stuck.sort_by_key(|task| task.state == TaskState::Dispatched);
     let summary = subject.run.summary();
-    let lost_events = summary.lost.events > 0;
-    let is_explained = !stuck.is_empty() || summary.is_stopped() || summary.is_cut() || lost_events;
-    let may_wait = stuck.iter().any(|task| task.communicates);
-    let absent =
-        if may_wait { ranks::absent(subject.capture.runs(), subject.run.dispatch())? } else { Vec::new() };
-    for task in stuck {
-        let finding = match task.state {
-            TaskState::Faulted { signal, addr } => {
-                Finding::new(Kind::Unfinished, Integrity::Crashed { signal, addr })
-                    .with(Detail::Crash { signal })
-            }
-            _ => ranks::waiting(subject, task, &absent)?
-                .unwrap_or_else(|| Finding::new(Kind::Unfinished, Integrity::NeverCompleted { lost_events })),
-        };
-        findings.fault(finding.at(Site::new(subject.run, task), None, None));
-    }
+    let is_explained =
+        !stuck.is_empty() || summary.is_stopped() || summary.is_cut() || summary.lost.events > 0;
+    report_stuck(subject, findings, stuck)?;
     if waiting > 0 {
         // A runtime may skip a task, such as one whose predicate is false. It then goes on to later ones.
         let were_skipped = last_completed > last_waiting;
@@ -84,6 +69,26 @@ pub(super) fn unfinished(subject: &Subject<'_>, findings: &mut Findings<'_>) -> 
         findings.note(Kind::Unfinished, Integrity::NoOutputs(without_outputs));
     } else if without_events {
         findings.note(Kind::Unchecked, Integrity::NoEvents);
+    }
+    Ok(())
+}
+
+fn report_stuck(subject: &Subject<'_>, findings: &mut Findings<'_>, mut stuck: Vec<&Task>) -> Result<()> {
+    let run = subject.run;
+    // A crash stops the other tasks, so it goes first.
+    stuck.sort_by_key(|task| task.state == TaskState::Dispatched);
+    let may_wait = stuck.iter().any(|task| task.communicates);
+    let absent = if may_wait { ranks::absent(subject.capture.runs(), run.dispatch())? } else { Vec::new() };
+    for task in stuck {
+        let finding = if let TaskState::Faulted { signal, addr } = task.state {
+            Finding::new(Kind::Unfinished, Integrity::Crashed { signal, addr }).with(Detail::Crash { signal })
+        } else if let Some(waiting) = ranks::waiting(run, task, &absent)? {
+            waiting
+        } else {
+            let lost_events = run.summary().lost.events > 0;
+            Finding::new(Kind::Unfinished, Integrity::NeverCompleted { lost_events })
+        };
+        findings.fault(finding.at(Site::new(run, task), None, None));
     }
     Ok(())
 }
@@ -110,12 +115,8 @@ pub(super) fn file(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
     }
     let structure = run.verify_structure(subject.progress)?;
     let said: HashSet<_> = structure.iter().filter_map(|damage| damage.record).collect();
-    let payloads = subject
-        .scan
-        .damage
-        .iter()
-        .filter(|damage| damage.record.is_none_or(|record| !said.contains(&record)));
-    for damage in structure.iter().chain(payloads) {
+    let is_unsaid = |damage: &&Damage| damage.record.is_none_or(|record| !said.contains(&record));
+    for damage in structure.iter().chain(subject.scan.damage.iter().filter(is_unsaid)) {
         let order = &subject.flow.order;
         let record = damage
             .record
@@ -148,25 +149,23 @@ fn lost(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
     // First, so that a long list of payloads cannot push them out.
     total(findings, summary.lost.records, Loss::Records);
     total(findings, summary.lost.events, Loss::Events);
-    let mut unlisted = summary.lost.payloads;
-    let lossy =
-        [PayloadState::Lost, PayloadState::Truncated].iter().any(|&state| summary.counts.payloads(state) > 0);
-    for task in
-        subject.flow.order.sequence().iter().filter(|_| lossy).map(|&task| subject.flow.order.task(task))
-    {
-        for record in subject.run.records(task.id)? {
-            let Some(payload) = record.tensor().map(|tensor| &tensor.payload) else { continue };
+    let listed = if summary.counts.lost_payloads() > 0 { lost_payloads(subject, findings)? } else { 0 };
+    total(findings, summary.lost.payloads.saturating_sub(listed), Loss::Payloads);
+    Ok(())
+}
+
+/// Lists the records whose payloads are lost or truncated, and returns their number.
+fn lost_payloads(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<u64> {
+    let mut listed = 0;
+    for task in subject.flow.order.tasks() {
+        for record @ &Record { slot, stage, .. } in &subject.run.records(task.id)? {
+            let Some(Tensor { payload, .. }) = record.tensor() else { continue };
             let Some(cause) = payload.cause() else { continue };
-            let slot = record.slot;
-            let stage = record.stage;
-            let finding = Finding::new(
-                Kind::Lost,
-                Integrity::PayloadLost { slot, stage, state: payload.state(), cause },
-            );
-            findings.fault(finding.at(Site::new(subject.run, task), Some(slot), Some(stage)));
-            unlisted = unlisted.saturating_sub(1);
+            let reason = Integrity::PayloadLost { slot, stage, state: payload.state(), cause };
+            let site = Site::new(subject.run, task);
+            findings.fault(Finding::new(Kind::Lost, reason).at(site, Some(slot), Some(stage)));
+            listed += 1;
         }
     }
-    total(findings, unlisted, Loss::Payloads);
-    Ok(())
+    Ok(listed)
 }

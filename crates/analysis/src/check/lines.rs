@@ -11,7 +11,8 @@ use argtape_render::reason::Comm;
 
 use super::findings::Findings;
 use super::subject::Subject;
-use crate::{Finding, Kind, Result};
+use crate::accesses::{argument, finding_at};
+use crate::{Kind, Result};
 
 /// The most runs of bytes of one view that are looked at. Its later rows repeat what the first show.
 const MAX_RUNS: usize = 16;
@@ -77,9 +78,8 @@ pub(super) fn shared(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Resu
                     {
                         continue;
                     }
-                    let reason = Comm::ViewsShareLine { slot: own.slot, other: subject.argument(other) };
-                    let note = Finding::new(Kind::FalseSharing, reason);
-                    if findings.add(false, note.at(subject.argument(write).site, Some(own.slot), None)) {
+                    let reason = Comm::ViewsShareLine { slot: own.slot, other: argument(flow, other) };
+                    if findings.add(false, finding_at(flow, write, None, Kind::FalseSharing, reason)) {
                         noted.insert(pair);
                     }
                 }

@@ -5,15 +5,16 @@ mod fates;
 
 use std::collections::HashSet;
 
-use argtape_abi::{Role, Stage};
-use argtape_flow::{AccessIx, Fold, Seen, Set, TaskIx};
+use argtape_abi::{Role, Slot, Stage};
+use argtape_flow::{Access, AccessIx, Fold, Seen, Set, TaskIx};
 use argtape_numeric::{position, value_shape};
 use argtape_render::reason::{Fate, Gap, Nan, Older};
 
-use self::elements::{Reach, first_new, reach, writers_of_nans};
+use self::elements::{Shared, first_new, spoils, writers_of_nans};
 use super::findings::Findings;
 use super::scan::{INF, NAN, NEGATIVE_INF, REPEATED, SEEN};
 use super::subject::Subject;
+use crate::accesses::finding_at;
 use crate::{Detail, Finding, Kind, Result, Site};
 
 // Where the NaNs in some bytes come from, as bits.
@@ -74,10 +75,11 @@ struct Tracer<'a> {
     inf_of: Fold<'a, Option<InfBirth>>,
     origins: Vec<Origin>,
     first_inf: Option<AccessIx>,
+    shared: Shared,
 }
 
-/// `nan-origin`.
-pub(super) fn origins(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
+/// `nan-origin`. Returns for each task its first output that holds a NaN which some task made.
+pub(super) fn origins(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<Vec<Option<Slot>>> {
     let Subject { flow, scan, .. } = subject;
     let floats = || flow.in_order().filter(|&access| flow.view(access).dtype().is_float());
     let is_unseen =
@@ -90,8 +92,9 @@ pub(super) fn origins(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Res
     }
     let has =
         |access, bits| [Stage::Before, Stage::After].iter().any(|&stage| scan.image(access, stage).has(bits));
+    let mut carriers = vec![None; flow.task_count()];
     if !floats().any(|access| has(access, NAN | INF)) {
-        return Ok(());
+        return Ok(carriers);
     }
 
     let mut tracer = Tracer {
@@ -102,15 +105,15 @@ pub(super) fn origins(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Res
         inf_of: Fold::new(&flow.sets, None, likelier),
         origins: Vec::new(),
         first_inf: None,
+        shared: writers_of_nans(subject)?,
     };
-    let shared = writers_of_nans(subject)?;
     for &task in flow.order.sequence() {
         let inputs = tracer.inputs(task);
-        tracer.outputs(task, &inputs, &shared)?;
+        tracer.outputs(task, &inputs)?;
     }
     let carries = |write: AccessIx| tracer.sources[write] & TRACED != 0;
     for write in flow.in_order().filter(|&write| carries(write) && scan.image(write, Stage::After).has(NAN)) {
-        findings.carriers[flow.access(write).task].get_or_insert(flow.access(write).slot);
+        carriers[flow.access(write).task].get_or_insert(flow.access(write).slot);
     }
     let ends = fates::Ends::of(subject, carries)?;
     for origin in &tracer.origins {
@@ -119,11 +122,10 @@ pub(super) fn origins(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Res
         findings.add(is_fault, describe(subject, origin, fate)?);
     }
     if let Some(write) = tracer.first_inf.filter(|_| tracer.origins.is_empty()) {
-        let own = subject.argument(write);
-        let note = Finding::new(Kind::Info, Nan::FirstInf(own.slot));
-        findings.add(false, note.at(own.site, Some(own.slot), Some(Stage::After)));
+        let reason = Nan::FirstInf(flow.access(write).slot);
+        findings.add(false, finding_at(flow, write, Some(Stage::After), Kind::Info, reason));
     }
-    Ok(())
+    Ok(carriers)
 }
 
 impl Tracer<'_> {
@@ -179,8 +181,7 @@ impl Tracer<'_> {
         inputs
     }
 
-    /// `shared` has the members of groups that can have written a NaN which lasted, and whether each alone can have.
-    fn outputs(&mut self, task: TaskIx, inputs: &Inputs, shared: &elements::Shared) -> Result<()> {
+    fn outputs(&mut self, task: TaskIx, inputs: &Inputs) -> Result<()> {
         let Subject { flow, scan, .. } = self.subject;
         let passed_on = inputs.sources & TRACED;
         let origins = self.origins.len();
@@ -189,7 +190,7 @@ impl Tracer<'_> {
             let in_group = flow.group_of(write).is_some();
             self.sources[write] = if !image.has(SEEN) {
                 passed_on | UNSEEN
-            } else if !image.has(NAN) || in_group && !shared.writers.contains_key(&write) {
+            } else if !image.has(NAN) || in_group && !self.shared.contains_key(&write) {
                 if in_group { old & JUNK } else { 0 }
             } else if passed_on != 0 && old & !UNSEEN == 0
                 || self.origins.len() > origins
@@ -197,14 +198,14 @@ impl Tracer<'_> {
             {
                 TRACED
             } else {
-                self.trace(write, old, inputs, shared)?
+                self.trace(write, old, inputs)?
             };
             self.trace_inf(write, inputs);
         }
         // An argmax over NaNs gives an integer like any other.
         if passed_on == 0
             && self.origins.len() == origins
-            && let Some(write) = fates::integers_of(self.subject, task)
+            && let Some(write) = fates::integers_of(flow, task)
         {
             let is_input = |given: &&Given| flow.access(given.read).role == Role::Input;
             if let Some(&given) =
@@ -218,7 +219,7 @@ impl Tracer<'_> {
     }
 
     /// Where the NaNs in an output come from. Notes the task as their origin if it is.
-    fn trace(&mut self, write: AccessIx, old: u8, inputs: &Inputs, shared: &elements::Shared) -> Result<u8> {
+    fn trace(&mut self, write: AccessIx, old: u8, inputs: &Inputs) -> Result<u8> {
         let Subject { flow, scan, .. } = self.subject;
         let task = flow.access(write).task;
         let held_nans = old & !UNSEEN != 0 && scan.image(write, Stage::Before).has(NAN);
@@ -227,14 +228,14 @@ impl Tracer<'_> {
         let mut given = None;
         for &input in &inputs.given {
             let is_own = input.read == write;
-            if (has_new || is_own) && reach(self.subject, input.read, write, has_new)? == Reach::Spoils {
+            if (has_new || is_own) && spoils(self.subject, input.read, write, has_new)? {
                 given = given.or(Some(input));
             }
         }
         if !has_new && given.is_none() {
             return Ok(old);
         }
-        let siblings = shared.writers.get(&write).map_or(&[][..], Vec::as_slice);
+        let siblings = self.shared.get(&write).map_or(&[][..], Vec::as_slice);
         let has_carrying_sibling = siblings.iter().any(|&other| self.reads_traced(flow.access(other).task));
         if inputs.sources & TRACED != 0 || has_carrying_sibling || scan.scalars[task] & NAN != 0 && !has_new {
             return Ok(TRACED);
@@ -288,32 +289,29 @@ fn describe(subject: &Subject<'_>, origin: &Origin, fate: Fate) -> Result<Findin
         Fate::Reaches(end) | Fate::BecomesInteger(end) => Some(end.site.task),
         _ => None,
     };
+    let mut detail = Detail::Nan { inf_task: None, position: None, reaches };
     if let Some(Given { read, from_unseen }) = origin.given {
-        let own = subject.argument(read);
-        let buffer = flow.buffer_name(read).map(str::to_owned);
-        let is_inout = flow.access(read).role.writes();
+        let Access { slot, role, .. } = flow.access(read);
         let reason = if from_unseen {
-            Nan::FromUnseen { slot: own.slot, fate }
+            Nan::FromUnseen { slot, fate }
         } else {
-            Nan::Given { slot: own.slot, buffer, is_inout, fate }
+            let buffer = flow.buffer_name(read).map(str::to_owned);
+            Nan::Given { slot, buffer, is_inout: role.writes(), fate }
         };
-        let finding = Finding::new(Kind::NanInput, reason).at(own.site, Some(own.slot), Some(Stage::Before));
-        return Ok(finding.with(Detail::Nan { inf_task: None, position: None, reaches }));
+        return Ok(finding_at(flow, read, Some(Stage::Before), Kind::NanInput, reason).with(detail));
     }
-    let own = subject.argument(origin.write);
-    let view = flow.view(origin.write);
-    if subject.scan.scalars[flow.access(origin.write).task] & NAN != 0 {
-        let finding = Finding::new(Kind::NanInput, Nan::FromScalar { slot: own.slot, fate });
-        let detail = Detail::Nan { inf_task: None, position: None, reaches };
-        return Ok(finding.at(own.site, Some(own.slot), Some(Stage::After)).with(detail));
-    }
-    let shape: Vec<u64> = view.shape().iter().map(|&len| len.into()).collect();
-    let position = first_new(subject, origin.write)?
-        .flatten()
-        .map(|at| position(&value_shape(view.dtype(), &shape), at));
-    let inf = origin.inf.map(|inf| flow.order.task(flow.order.sequence()[inf.step as usize]));
-    let detail = Detail::Nan { inf_task: inf.map(|inf| inf.id), position: position.clone(), reaches };
-    let inf = inf.map(|inf| Site::new(subject.run, inf));
-    let reason = Nan::Made { slot: own.slot, position, inf, fate, older: origin.older };
-    Ok(Finding::new(Kind::NanOrigin, reason).at(own.site, Some(own.slot), Some(Stage::After)).with(detail))
+    let Access { task, slot, .. } = flow.access(origin.write);
+    let (kind, reason) = if subject.scan.scalars[task] & NAN != 0 {
+        (Kind::NanInput, Nan::FromScalar { slot, fate })
+    } else {
+        let view = flow.view(origin.write);
+        let shape: Vec<u64> = view.shape().iter().map(|&len| len.into()).collect();
+        let first = first_new(subject, origin.write)?.flatten();
+        let position = first.map(|at| position(&value_shape(view.dtype(), &shape), at));
+        let inf = origin.inf.map(|inf| flow.order.task(flow.order.sequence()[inf.step as usize]));
+        detail = Detail::Nan { inf_task: inf.map(|inf| inf.id), position: position.clone(), reaches };
+        let inf = inf.map(|inf| Site::new(subject.run, inf));
+        (Kind::NanOrigin, Nan::Made { slot, position, inf, fate, older: origin.older })
+    };
+    Ok(finding_at(flow, origin.write, Some(Stage::After), kind, reason).with(detail))
 }

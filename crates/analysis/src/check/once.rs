@@ -7,9 +7,9 @@ use argtape_render::reason::Once;
 use super::findings::Findings;
 use super::subject::Subject;
 use crate::strays::{self, MAX_SEARCHES};
-use crate::{Finding, Kind, Result};
+use crate::{Finding, Kind};
 
-pub(super) fn changes(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
+pub(super) fn changes(subject: &Subject<'_>, findings: &mut Findings<'_>) {
     let flow = subject.flow;
     let meta = subject.run.meta();
     let mut unchecked = 0;
@@ -37,5 +37,4 @@ pub(super) fn changes(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Res
     if unchecked > 0 {
         findings.note(Kind::Unchecked, Once::NotChecked(unchecked));
     }
-    Ok(())
 }

@@ -3,15 +3,16 @@
 use std::collections::HashSet;
 
 use argtape_abi::Stage;
-use argtape_flow::{AccessIx, Conflict, Flow, Footprints, Set, Unordered, spread};
+use argtape_flow::{AccessIx, Conflict, Flow, Footprints, Races, Set, Unordered, spread};
 use argtape_model::Task;
-use argtape_render::reason::{Gap, Harm, Race, Use};
+use argtape_render::reason::{Gap, Harm, Race};
 
 use super::changes;
 use super::findings::Findings;
 use super::subject::Subject;
+use crate::accesses::{argument, race_at, site, use_of};
 use crate::strays::Change;
-use crate::{Detail, Finding, Kind, Result};
+use crate::{Kind, Result};
 
 /// `race`, of both sorts. A slot is reported once.
 pub(super) fn races(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result<()> {
@@ -72,13 +73,13 @@ fn unordered(
     for (Unordered { earlier, later, .. }, harm) in found {
         let own = use_of(flow, later);
         let theirs = use_of(flow, earlier);
-        let race = Race::Unordered { own, other: subject.argument(earlier).site, theirs, harm };
+        let race = Race::Unordered { own, other: site(flow, earlier), theirs, harm };
         // A lost event may have been the one with the dependency.
-        findings.add(harm.is_some() || !flow.has_losses(), between(subject, [earlier, later], race));
+        findings.add(harm.is_some() || !flow.has_losses(), race_at(flow, later, None, earlier, race));
     }
     for Unordered { earlier, later, conflict } in shared {
         let own = use_of(flow, later);
-        let other = subject.argument(earlier);
+        let other = argument(flow, earlier);
         let race = match conflict {
             Conflict::InGroup => Race::InGroup { own, other },
             _ => {
@@ -86,9 +87,14 @@ fn unordered(
                 Race::Overwrites { slot: own.slot, reader: other, came_after }
             }
         };
-        findings.add(false, between(subject, [earlier, later], race));
+        findings.add(false, race_at(flow, later, None, earlier, race));
     }
 
+    note_gaps(flow, &races, findings);
+    Ok(raced)
+}
+
+fn note_gaps(flow: &Flow, races: &Races, findings: &mut Findings<'_>) {
     if races.unplaced > 0 {
         findings.note(Kind::Unchecked, Gap::Unplaced(races.unplaced));
     }
@@ -98,19 +104,6 @@ fn unordered(
     if races.gave_up {
         findings.note(Kind::Unchecked, Gap::OrderUnknown);
     }
-    Ok(raced)
-}
-
-fn use_of(flow: &Flow, access: AccessIx) -> Use {
-    Use { slot: flow.access(access).slot, writes: flow.access(access).role.writes() }
-}
-
-fn between(subject: &Subject<'_>, [earlier, later]: [AccessIx; 2], race: Race) -> Finding {
-    let own = subject.argument(later);
-    let other = subject.argument(earlier);
-    Finding::new(Kind::Race, race)
-        .at(own.site, Some(own.slot), None)
-        .with(Detail::Race { other_task: other.site.task, other_slot: other.slot })
 }
 
 /// Whether the kernels' times show `one` to begin before `other` ends.
@@ -122,8 +115,7 @@ fn began_before_end(one: &Task, other: &Task) -> Option<bool> {
 /// What shows that the later task of a pair wrote before the earlier one had read.
 fn overwritten_too_soon(subject: &Subject<'_>, pair: Unordered) -> Option<Harm> {
     let flow = subject.flow;
-    let read = pair.earlier;
-    let write = pair.later;
+    let Unordered { earlier: read, later: write, .. } = pair;
     let digest = |access, stage| subject.scan.image(access, stage).digest();
     let old = digest(write, Stage::Before);
     let new = digest(write, Stage::After);

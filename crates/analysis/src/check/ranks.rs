@@ -6,7 +6,6 @@ use argtape_abi::comm::{Event, Op};
 use argtape_model::{Capture, Progress, Run, Task, TaskState};
 use argtape_render::reason::Comm;
 
-use super::subject::Subject;
 use crate::calls::{Calls, hazards, wait_of};
 use crate::{Detail, Finding, Kind, Result};
 
@@ -72,13 +71,13 @@ pub(super) fn absent(runs: &[Run], dispatch: u32) -> Result<Vec<u32>> {
 }
 
 /// The finding for an unfinished task that was waiting for a signal. `absent` is what [`absent`] gives.
-pub(super) fn waiting(subject: &Subject<'_>, task: &Task, absent: &[u32]) -> Result<Option<Finding>> {
-    let Some(event) = unanswered(subject.run, task)? else { return Ok(None) };
+pub(super) fn waiting(run: &Run, task: &Task, absent: &[u32]) -> Result<Option<Finding>> {
+    let Some(event) = unanswered(run, task)? else { return Ok(None) };
     let deadlock = event.harmed != 0;
     let ranks = ranks_in(event.origin);
     // Short of a deadlock, a rank may have been stopped between two tasks.
     let finished = if deadlock { absent.to_vec() } else { Vec::new() };
     let detail = Detail::Wait { deadlock, waits_for: ranks.clone(), finished: finished.clone() };
-    let reason = Comm::Unanswered { wait: wait_of(subject.run.meta(), &event), ranks, deadlock, finished };
+    let reason = Comm::Unanswered { wait: wait_of(run.meta(), &event), ranks, deadlock, finished };
     Ok(Some(Finding::new(Kind::Unfinished, reason).with(detail)))
 }

@@ -1,17 +1,17 @@
 //! The one reading of every payload: its checksum, its digest, and whether it holds NaN or Inf.
 
-use argtape_flow::{AccessIx, Flow, TaskIx};
 use std::collections::HashMap;
 use std::sync::Mutex;
 
 use argtape_abi::{DType, Stage};
+use argtape_flow::payloads::{Scratch, short};
+use argtape_flow::{AccessIx, Flow, TaskIx};
 use argtape_model::{Damage, Digest, Error, Payload, Progress, Record, Run, Statistics, Stored};
 use argtape_numeric::{Number, Stats};
 use rayon::prelude::*;
 
 use super::parts::Parts;
 use crate::Result;
-use argtape_flow::payloads::{Scratch, short};
 
 /// The most shared pieces that are remembered at a time.
 const REMEMBERED: usize = 1 << 17;

@@ -8,8 +8,9 @@ use argtape_render::reason::{Harm, Race, Use};
 use super::element::Origin;
 use super::step::Step;
 use super::tracer::Tracer;
-use crate::strays::{self, Change, Doubts, argument};
-use crate::{Detail, Finding, Kind, Result};
+use crate::accesses::{race_at, site, use_of};
+use crate::strays::{self, Change, Doubts};
+use crate::{Finding, Result};
 
 /// Past the slot that was asked about, a trace compares reads until they add up to this many bytes.
 const MAX_BYTES: u64 = 1 << 31;
@@ -74,7 +75,7 @@ impl Tracer<'_> {
                 return Ok(());
             }
         }
-        let doubt = Doubts::of(flow, strays::has_peers(&flow.run, self.runs)).about(flow, change);
+        let doubt = Doubts::of(flow, self.runs).about(flow, change);
         self.why.changes.push(change.finding(flow, doubt));
         if strays::is_fault(doubt) {
             for suspect in change.suspects(flow) {
@@ -88,16 +89,10 @@ impl Tracer<'_> {
 }
 
 fn race(flow: &Flow, read: AccessIx, write: AccessIx) -> Finding {
-    let reader = argument(flow, read);
-    let writer = argument(flow, write);
-    let detail = Detail::Race { other_task: writer.site.task, other_slot: writer.slot };
-    let race = Race::Unordered {
-        own: Use { slot: reader.slot, writes: false },
-        other: writer.site,
-        theirs: Use { slot: writer.slot, writes: true },
-        harm: Some(Harm::OtherBytes),
-    };
-    Finding::new(Kind::Race, race).at(reader.site, Some(reader.slot), Some(Stage::Before)).with(detail)
+    let own = Use { slot: flow.access(read).slot, writes: false };
+    let harm = Some(Harm::OtherBytes);
+    let race = Race::Unordered { own, other: site(flow, write), theirs: use_of(flow, write), harm };
+    race_at(flow, read, Some(Stage::Before), write, race)
 }
 
 /// The first byte of the stretch of changed elements that holds element `flat`. An overrun begins next to its task.

@@ -1,10 +1,10 @@
 //! Which elements hold the NaNs, where knowing that a tensor has some is not enough.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use argtape_abi::{DType, Stage};
 use argtape_flow::payloads::{Scratch, intact};
-use argtape_flow::{AccessIx, Flow};
+use argtape_flow::{AccessIx, Flow, Samples};
 use argtape_model::PIECE_BYTES;
 use argtape_numeric::decode;
 
@@ -12,21 +12,9 @@ use crate::Result;
 use crate::check::scan::{NAN, REPEATED};
 use crate::check::subject::Subject;
 
-/// The members of groups that can have written a NaN which is still there once their group has settled.
-#[derive(Default)]
-pub(super) struct Shared {
-    /// Each with the other members that can have written all its NaNs; none, if some can only be its own.
-    pub writers: HashMap<AccessIx, Vec<AccessIx>>,
-}
-
-/// What NaNs that a task was handed have to do with those in its output.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
-    /// They can be where the output's come from.
-    Spoils,
-    /// They lie in bytes that the task does not use.
-    Unused,
-}
+/// The members of groups that can have written a NaN which is still there once their group has settled. Each comes
+/// with the other members that can have written all its NaNs; none, if some can only be its own.
+pub(super) type Shared = HashMap<AccessIx, Vec<AccessIx>>;
 
 fn values(dtype: DType, bytes: &[u8]) -> Vec<f64> {
     let mut values = Vec::new();
@@ -63,7 +51,7 @@ pub(super) fn first_new(subject: &Subject<'_>, write: AccessIx) -> Result<Option
 
 /// Whether the NaNs in `read`, which no task made, can be behind those in `write`. `has_new` says whether that has
 /// any which it did not hold before.
-pub(super) fn reach(subject: &Subject<'_>, read: AccessIx, write: AccessIx, has_new: bool) -> Result<Reach> {
+pub(super) fn spoils(subject: &Subject<'_>, read: AccessIx, write: AccessIx, has_new: bool) -> Result<bool> {
     let flow = subject.flow;
     if read == write {
         return accumulates(subject, write, has_new);
@@ -73,7 +61,7 @@ pub(super) fn reach(subject: &Subject<'_>, read: AccessIx, write: AccessIx, has_
     let (Some(input), Some(output)) =
         (flow.recorded(read, Stage::Before)?, flow.recorded(write, Stage::After)?)
     else {
-        return Ok(Reach::Spoils);
+        return Ok(true);
     };
     let [input, output] = [(read, input), (write, output)].map(|(access, bytes)| {
         values(flow.view(access).dtype(), &bytes).iter().map(|value| value.is_nan()).collect::<Vec<_>>()
@@ -85,16 +73,16 @@ pub(super) fn reach(subject: &Subject<'_>, read: AccessIx, write: AccessIx, has_
     let output_row = flow.view(write).shape().last().map_or(1, |&len| len as usize).min(row);
     let is_less_than_a_row = output.iter().filter(|&&nan| nan).count() < output_row;
     let is_unused = (fills_rows || is_partly_written) && is_less_than_a_row && share(&output) < share(&input);
-    Ok(if is_unused { Reach::Unused } else { Reach::Spoils })
+    Ok(!is_unused)
 }
 
 /// Whether an in-out keeps its NaNs because the task adds to them, and not because it leaves those elements alone.
-fn accumulates(subject: &Subject<'_>, inout: AccessIx, has_new: bool) -> Result<Reach> {
+fn accumulates(subject: &Subject<'_>, inout: AccessIx, has_new: bool) -> Result<bool> {
     let flow = subject.flow;
     let (Some(before), Some(after)) =
         (flow.recorded(inout, Stage::Before)?, flow.recorded(inout, Stage::After)?)
     else {
-        return Ok(Reach::Unused);
+        return Ok(false);
     };
     let [before, after] = [before, after].map(|bytes| values(flow.view(inout).dtype(), &bytes));
     let pairs = || before.iter().zip(&after);
@@ -112,7 +100,7 @@ fn accumulates(subject: &Subject<'_>, inout: AccessIx, has_new: bool) -> Result<
         // Nothing shows but NaNs, so it is judged by whether the task has anything else to show for its work.
         changes_nothing_else(subject, inout)
     };
-    Ok(if adds && !overwrites_a_nan && !has_new { Reach::Spoils } else { Reach::Unused })
+    Ok(adds && !overwrites_a_nan && !has_new)
 }
 
 fn changes_nothing_else(subject: &Subject<'_>, inout: AccessIx) -> bool {
@@ -137,34 +125,32 @@ pub(super) fn writers_of_nans(subject: &Subject<'_>) -> Result<Shared> {
 /// `members` have one view, and a NaN in their records.
 fn add_writers(flow: &Flow, members: &[AccessIx], shared: &mut Shared) -> Result<()> {
     let Some(settled) = flow.settled(members[0])? else {
-        shared.writers.extend(members.iter().map(|&member| (member, members.to_vec())));
+        shared.extend(members.iter().map(|&member| (member, members.to_vec())));
         return Ok(());
     };
     let settled = values(flow.view(members[0]).dtype(), &settled);
     let nans: Vec<u64> = (0..).zip(settled).filter(|(_, value)| value.is_nan()).map(|(at, _)| at).collect();
-    let samples = |writers: &[AccessIx], element| {
-        argtape_flow::Samples::take(flow, writers, flow.view(members[0]), &[element])
-    };
-    let mut known = std::collections::HashSet::new();
+    let mut known = HashSet::new();
     for (element, mut writers) in flow.writers_of(members[0], &nans)? {
         if !known.insert(writers.clone()) {
             continue;
         }
         // Only those that found a number there and left a NaN can have made it.
-        let samples = samples(&writers, element)?;
-        let made: Vec<bool> = (0..writers.len())
-            .map(|at| samples.at(at, 0))
-            .map(|change| change.after.is_none_or(f64::is_nan) && !change.before.is_some_and(f64::is_nan))
-            .collect();
-        let mut made_it = made.iter();
-        if made.contains(&true) {
-            writers.retain(|_| made_it.next() == Some(&true));
-        } else {
+        let samples = Samples::take(flow, &writers, flow.view(members[0]), &[element])?;
+        let made_it = |&number: &usize| {
+            let change = samples.at(number, 0);
+            change.after.is_none_or(f64::is_nan) && !change.before.is_some_and(f64::is_nan)
+        };
+        let makers: Vec<AccessIx> =
+            (0..writers.len()).filter(made_it).map(|number| writers[number]).collect();
+        if makers.is_empty() {
             writers.truncate(1);
+        } else {
+            writers = makers;
         }
         for &writer in &writers {
             let others: Vec<AccessIx> = writers.iter().copied().filter(|&other| other != writer).collect();
-            let known = shared.writers.entry(writer).or_insert_with(|| others.clone());
+            let known = shared.entry(writer).or_insert_with(|| others.clone());
             known.retain(|other| others.contains(other));
         }
     }

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use argtape_abi::{Role, Stage};
-use argtape_flow::{AccessIx, Flow, TaskIx};
+use argtape_flow::{AccessIx, Flow, Seen, TaskIx};
 use argtape_render::reason::Fate;
 
 use crate::Result;
+use crate::accesses::argument;
 use crate::check::scan::{NAN, SEEN};
 use crate::check::subject::Subject;
 
@@ -14,8 +15,7 @@ use crate::check::subject::Subject;
 pub(super) struct Ends(Vec<Option<AccessIx>>);
 
 /// The task's first output, if all its outputs are integers. A NaN cannot show in those.
-pub(super) fn integers_of(subject: &Subject<'_>, task: TaskIx) -> Option<AccessIx> {
-    let flow = subject.flow;
+pub(super) fn integers_of(flow: &Flow, task: TaskIx) -> Option<AccessIx> {
     let mut writes = flow.writes_of(task);
     writes.clone().next().filter(|_| writes.all(|write| !flow.view(write).dtype().is_float()))
 }
@@ -34,7 +34,7 @@ impl Ends {
         let Subject { flow, scan, .. } = subject;
         let may_hold = |read: AccessIx| {
             let image = scan.image(read, Stage::Before);
-            image.has(NAN) || !image.has(SEEN) || flow.access(read).seen != argtape_flow::Seen::AsRecorded
+            image.has(NAN) || !image.has(SEEN) || flow.access(read).seen != Seen::AsRecorded
         };
         // An in-out over other bytes of an output does not use up that output's NaNs.
         let mut consumed = flow.read_by(|role| role == Role::Input);
@@ -59,7 +59,7 @@ impl Ends {
                     end = end.or(ends[write]);
                 }
                 let reads_one = || flow.reads_of(task).any(|read| scan.image(read, Stage::Before).has(NAN));
-                let Some(end) = end.or_else(|| integers_of(subject, task).filter(|_| reads_one())) else {
+                let Some(end) = end.or_else(|| integers_of(flow, task).filter(|_| reads_one())) else {
                     continue;
                 };
                 for read in flow.reads_of(task).filter(|&read| may_hold(read)) {
@@ -82,10 +82,10 @@ impl Ends {
         let ends = flow.writes_of(task).filter_map(|write| self.0[write]);
         match ends.min_by_key(|&end| !is_certain(end)) {
             None => Fate::Dies,
-            Some(end) if is_integer(end) => Fate::BecomesInteger(subject.argument(end)),
-            Some(end) if !is_certain(end) => Fate::MayReach(subject.argument(end)),
+            Some(end) if is_integer(end) => Fate::BecomesInteger(argument(flow, end)),
+            Some(end) if !is_certain(end) => Fate::MayReach(argument(flow, end)),
             Some(end) if flow.access(end).task == task => Fate::IsResult,
-            Some(end) => Fate::Reaches(subject.argument(end)),
+            Some(end) => Fate::Reaches(argument(flow, end)),
         }
     }
 }
