@@ -2,7 +2,6 @@
 
 mod findings;
 mod hazards;
-mod history;
 mod senders;
 mod signals;
 
@@ -15,12 +14,14 @@ use argtape_model::{Progress, Run, Task, TaskTable};
 
 pub(crate) use self::findings::wait_of;
 pub(crate) use self::hazards::{Fault, Hazard, hazards};
-pub(crate) use self::history::{History, Moment};
 pub(crate) use self::senders::{LateSender, late_senders};
 use crate::Result;
 
 /// One rank's copy of a window: the rank, and the window's number.
 pub(crate) type Replica = (u16, u16);
+
+/// A signal: its copy of a window, and its offset there.
+type Cell = (Replica, u64);
 
 /// One call of one kernel: its run, its task's position there, its block and its lane.
 type Caller = (u32, u32, u32, u8);
@@ -83,6 +84,20 @@ impl Call {
     pub(crate) fn copy(&self) -> Replica {
         (self.event.peer, self.event.window)
     }
+
+    /// The signal that it names, if it is a wait or a notify.
+    fn cell(&self) -> Cell {
+        (self.copy(), self.event.offset)
+    }
+
+    fn is_of_task_of(&self, other: &Self) -> bool {
+        (self.run, self.task) == (other.run, other.task)
+    }
+}
+
+/// The bytes that two ranges share.
+fn overlap(one: &Range<u64>, other: &Range<u64>) -> Range<u64> {
+    one.start.max(other.start)..one.end.min(other.end)
 }
 
 impl<'a> Calls<'a> {
@@ -131,7 +146,7 @@ impl<'a> Calls<'a> {
 
     /// Whether the program itself puts `first` before `second` on one rank.
     fn precedes(&self, first: &Call, second: &Call) -> bool {
-        if (first.run, first.task) == (second.run, second.task) {
+        if first.is_of_task_of(second) {
             return first.caller() == second.caller() || first.event.barriers < second.event.barriers;
         }
         let completed = self.task(first).completed;

@@ -6,6 +6,7 @@ mod changed;
 mod element;
 mod follow;
 mod follow_windows;
+mod history;
 mod question;
 mod step;
 #[cfg(test)]

@@ -65,13 +65,10 @@ impl Calls<'_> {
             Fault::Overtaken { write, signal, .. } => {
                 let near_miss = self.near_miss(own, write..signal, missing);
                 let signal = &self.list[signal];
-                let is_own = (signal.run, signal.task) == (own.run, own.task);
-                let by = if is_own { None } else { Some(self.task(signal).id) };
+                let by = if signal.is_of_task_of(own) { None } else { Some(self.task(signal).id) };
                 let to = signal.event.peer.into();
-                (
-                    Kind::SignalBeforeData,
-                    Comm::Overtaken { op, place, to, by, reader: party, missing, near_miss },
-                )
+                let reason = Comm::Overtaken { op, place, to, by, reader: party, missing, near_miss };
+                (Kind::SignalBeforeData, reason)
             }
             Fault::OldLine { read, .. } => {
                 let near_miss =
@@ -88,16 +85,14 @@ impl Calls<'_> {
             }
             Fault::OldSignal { write, .. } => {
                 let wait = wait_of(self.run(own).meta(), &own.event);
-                (
-                    Kind::StaleSignal,
-                    Comm::OldSignal { wait, place, sender: self.party(own, &self.list[write]) },
-                )
+                let sender = self.party(own, &self.list[write]);
+                (Kind::StaleSignal, Comm::OldSignal { wait, place, sender })
             }
         }
     }
 
     fn party(&self, own: &Call, other: &Call) -> Party {
-        if (other.run, other.task) != (own.run, own.task) {
+        if !other.is_of_task_of(own) {
             Party::Task(self.run(other).rank(), self.task(other).id)
         } else if other.event.block != own.event.block {
             Party::Block(other.event.block)

@@ -11,7 +11,7 @@ use argtape_render::reason::Missing;
 use rangemap::RangeMap;
 
 use super::signals::{EarlyWait, early_waits};
-use super::{Call, Caller, Calls, DirtyLine, NEVER, Replica};
+use super::{Call, Caller, Calls, Cell, DirtyLine, NEVER, Replica, overlap};
 
 /// What went wrong. Calls are named by their `seq`.
 #[derive(Debug, Clone, Copy)]
@@ -57,11 +57,10 @@ struct Judge<'a> {
     calls: &'a Calls<'a>,
     /// The last write that was made to each byte, arrived or not.
     latest: HashMap<Replica, RangeMap<u64, usize>>,
-    /// What each rank has heard through its waits, and what each signal cell would tell it.
-    heard: HashMap<u32, Heard>,
-    cells: HashMap<(Replica, u64), Heard>,
-    /// Each state of `heard`, with the call that brought it about.
-    heard_since: HashMap<u32, Vec<(u64, Heard)>>,
+    /// What each rank has heard through its waits: each state, with the call that brought it about.
+    heard: HashMap<u32, Vec<(u64, Heard)>>,
+    /// What each signal would tell a rank that waits for it.
+    cells: HashMap<Cell, Heard>,
     /// Writes that no signal has followed yet: by the writer's run and the rank written to.
     unsignalled: HashMap<(u32, u16), BTreeMap<Caller, Vec<usize>>>,
     /// Writes that were on their way when a signal went to the same rank, each with that signal.
@@ -82,14 +81,10 @@ pub(crate) fn hazards(calls: &Calls<'_>) -> Vec<Hazard> {
         while let Some((due, line)) = dirty_lines.next_if(|(due, _)| *due == call.event.seq) {
             judge.write_back(*due, line);
         }
-        if call.event.op == Op::FENCE && call.event.harmed != 0 && !judge.explained.contains(&call.event.seq)
-        {
-            judge.report(
-                Fault::SharedLine { store: at, write: None },
-                Missing::Nothing,
-                call.copy(),
-                call.event.range(),
-            );
+        let event = &call.event;
+        if event.op == Op::FENCE && event.harmed != 0 && !judge.explained.contains(&event.seq) {
+            let fault = Fault::SharedLine { store: at, write: None };
+            judge.report(fault, Missing::Nothing, call.copy(), event.range());
         }
     }
     if calls.whole {
@@ -122,7 +117,6 @@ impl<'a> Judge<'a> {
             latest: HashMap::new(),
             heard: HashMap::new(),
             cells: HashMap::new(),
-            heard_since: HashMap::new(),
             unsignalled: HashMap::new(),
             overtaken: BTreeMap::new(),
             judged: HashSet::new(),
@@ -133,9 +127,27 @@ impl<'a> Judge<'a> {
 
     /// One past the last signal of `rank` that the call's own rank had heard of by then.
     fn had_heard(&self, call: &Call, rank: u32) -> u64 {
-        let states = self.heard_since.get(&call.run).map_or(&[][..], Vec::as_slice);
+        let states = self.heard.get(&call.run).map_or(&[][..], Vec::as_slice);
         let latest = states[..states.partition_point(|&(since, _)| since < call.event.seq)].last();
         latest.and_then(|(_, heard)| heard.get(rank as usize)).copied().unwrap_or(0)
+    }
+
+    /// One past the last signal of the rank of `write` that the rank of `call` has heard of so far.
+    fn has_heard(&self, call: &Call, write: &Call) -> u64 {
+        let latest = self.heard.get(&call.run).and_then(|states| states.last());
+        latest.and_then(|(_, heard)| heard.get(self.rank(write))).copied().unwrap_or(0)
+    }
+
+    /// The rank of `call` learns what the signal that it reads tells.
+    fn hear(&mut self, call: &Call) {
+        let Some(told) = self.cells.get(&call.cell()) else { return };
+        let states = self.heard.entry(call.run).or_default();
+        let known = states.last().map_or(&[][..], |(_, heard)| heard);
+        if told.iter().enumerate().any(|(rank, signal)| Some(signal) > known.get(rank)) {
+            let mut heard = known.to_vec();
+            join(&mut heard, told);
+            states.push((call.event.seq, heard));
+        }
     }
 
     fn rank(&self, call: &Call) -> usize {
@@ -163,23 +175,16 @@ impl<'a> Judge<'a> {
 
     fn call(&mut self, at: usize, call: &Call) {
         let event = &call.event;
-        let cell = (call.copy(), call.event.offset);
-        if matches!(event.op, Op::WAIT | Op::LOAD | Op::GET)
-            && let Some(told) = self.cells.get(&cell)
-            && (event.op == Op::WAIT || event.harmed == 0)
-        {
-            let heard = self.heard.entry(call.run).or_default();
-            join(heard, told);
-            let states = self.heard_since.entry(call.run).or_default();
-            if states.last().is_none_or(|(_, last)| last != heard) {
-                states.push((event.seq, heard.clone()));
-            }
+        if event.op == Op::WAIT || matches!(event.op, Op::LOAD | Op::GET) && event.harmed == 0 {
+            self.hear(call);
         }
-        if matches!(event.op, Op::PUT | Op::NOTIFY) && !event.range().is_empty() {
+        if event.range().is_empty() {
+            return;
+        }
+        if matches!(event.op, Op::PUT | Op::NOTIFY) {
             self.lines_of_signals(at, call);
         }
         match event.op {
-            _ if event.range().is_empty() => {}
             Op::LOAD | Op::GET => self.read(at, call),
             Op::STORE | Op::PUT => {
                 self.latest.entry(call.copy()).or_default().insert(event.range(), at);
@@ -189,8 +194,8 @@ impl<'a> Judge<'a> {
             Op::NOTIFY => {
                 self.latest.entry(call.copy()).or_default().insert(event.range(), at);
                 let rank = self.rank(call);
-                let told = self.cells.entry(cell).or_default();
-                if let Some(heard) = self.heard.get(&call.run) {
+                let told = self.cells.entry(call.cell()).or_default();
+                if let Some((_, heard)) = self.heard.get(&call.run).and_then(|states| states.last()) {
                     join(told, heard);
                 }
                 told.resize(told.len().max(rank + 1), 0);
@@ -215,7 +220,7 @@ impl<'a> Judge<'a> {
                 // A store's own line is judged when it is written back.
                 if write.event.op == Op::STORE
                     || calls.precedes(write, call)
-                    || self.had_heard_of(call, write)
+                    || self.has_heard(call, write) > write.event.seq
                 {
                     continue;
                 }
@@ -223,23 +228,14 @@ impl<'a> Judge<'a> {
                     (at, earlier, bytes)
                 } else if sets(write) {
                     let line = calls.bytes_of(call.copy(), calls.line_of(call.copy(), bytes.start).0);
-                    (earlier, at, own.start.max(line.start)..own.end.min(line.end))
+                    (earlier, at, overlap(&own, &line))
                 } else {
                     continue;
                 };
-                self.report(
-                    Fault::SharedLine { store, write: Some(undone) },
-                    Missing::Nothing,
-                    call.copy(),
-                    bytes,
-                );
+                let fault = Fault::SharedLine { store, write: Some(undone) };
+                self.report(fault, Missing::Nothing, call.copy(), bytes);
             }
         }
-    }
-
-    /// Whether the rank of `call` has had word of a signal that is `write`, or that followed it.
-    fn had_heard_of(&self, call: &Call, write: &Call) -> bool {
-        self.heard.get(&call.run).and_then(|heard| heard.get(self.rank(write))) > Some(&write.event.seq)
     }
 
     /// Each write is looked at by the first signal that follows it.
@@ -258,7 +254,7 @@ impl<'a> Judge<'a> {
 
     fn writes_in(&self, copy: Replica, bytes: &Range<u64>) -> Vec<(Range<u64>, usize)> {
         let all = self.latest.get(&copy).into_iter().flat_map(|latest| latest.overlapping(bytes));
-        all.map(|(part, &write)| (part.start.max(bytes.start)..part.end.min(bytes.end), write)).collect()
+        all.map(|(part, &write)| (overlap(part, bytes), write)).collect()
     }
 
     fn read(&mut self, read: usize, call: &Call) {
@@ -275,10 +271,9 @@ impl<'a> Judge<'a> {
             {
                 continue;
             }
-            let heard = self.heard.get(&call.run).and_then(|heard| heard.get(self.rank(write))).copied();
             let signal =
-                heard.and_then(|heard| heard.checked_sub(1)).filter(|&signal| signal > write.event.seq);
-            let follows = self.calls.precedes(write, call);
+                self.has_heard(call, write).checked_sub(1).filter(|&signal| signal > write.event.seq);
+            let follows = calls.precedes(write, call);
             let (fault, missing) = match signal {
                 None if !follows => continue,
                 _ if follows && write.landed > event.seq => {
@@ -317,19 +312,17 @@ impl<'a> Judge<'a> {
             let harmless = write.landed < fetched
                 || own
                     && (write.event.op == Op::STORE || write.event.op == Op::PUT && write.sent > store.sent)
-                || write.landed == NEVER
-                    && (write.run, write.task) != (store.run, store.task)
-                    && self.calls.precedes(write, store);
+                || write.landed == NEVER && !write.is_of_task_of(store) && calls.precedes(write, store);
             let mut undone = bytes.filter(|&byte| mask >> calls.line_of(copy, byte).1 & 1 == 0);
             let Some(start) = undone.next().filter(|_| !harmless) else { continue };
-            let heard = self.heard.get(&store.run).and_then(|heard| heard.get(self.rank(write)));
+            let is_heard_of = self.has_heard(store, write) > write.landed;
             let missing = match write.event.op {
                 Op::PUT if own && write.landed > store.event.seq && write.sent < store.event.seq => {
                     Missing::Fence
                 }
                 Op::NOTIFY => Missing::Nothing,
                 _ if write.landed < store.event.seq
-                    && (own || heard > Some(&write.landed) || self.calls.precedes(write, store)) =>
+                    && (own || is_heard_of || calls.precedes(write, store)) =>
                 {
                     Missing::Cacheinvalid
                 }
@@ -352,14 +345,14 @@ impl<'a> Judge<'a> {
             })
             .collect();
         for (write, call) in calls.list.iter().enumerate().filter(|(_, call)| call.landed > call.event.seq) {
+            if !matches!(call.event.op, Op::STORE | Op::PUT) || self.judged.contains(&write) {
+                continue;
+            }
             let task = calls.task(call);
             let local = usize::from(call.event.peer) == self.rank(call);
             let lost = call.sent == NEVER
                 || call.landed == NEVER && local && depended_on.contains(&(call.run, task.id));
             let (fault, by) = match self.overtaken.get(&write) {
-                _ if !matches!(call.event.op, Op::STORE | Op::PUT) || self.judged.contains(&write) => {
-                    continue;
-                }
                 Some(&signal) => (Fault::Overtaken { write, signal, read: None }, signal as u64),
                 None if lost && task.state == TaskState::Completed => {
                     (Fault::Unpublished { write, read: None }, NEVER)

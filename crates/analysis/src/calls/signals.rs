@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use argtape_abi::comm::Op;
 
-use super::{Call, Calls, Replica};
+use super::{Call, Calls, Cell, overlap};
 
 /// The most waits that are looked into, and the most calls that are searched for each.
 const MAX_WAITS: usize = 1024;
@@ -30,12 +30,12 @@ struct Signal {
 
 /// `knew(call, rank)` is one past the last signal of `rank` that the call's own rank had heard of by then.
 pub(super) fn early_waits(calls: &Calls<'_>, knew: impl Fn(&Call, u32) -> u64) -> Vec<EarlyWait> {
-    let mut signals = HashMap::<(Replica, u64), Signal>::new();
+    let mut signals = HashMap::<Cell, Signal>::new();
     let mut old = Vec::new();
     for (at, call) in
         calls.list.iter().enumerate().filter(|(_, call)| matches!(call.event.op, Op::WAIT | Op::NOTIFY))
     {
-        let signal = signals.entry((call.copy(), call.event.offset)).or_default();
+        let signal = signals.entry(call.cell()).or_default();
         if call.event.op == Op::NOTIFY {
             signal.notifies.push(at);
             continue;
@@ -45,7 +45,7 @@ pub(super) fn early_waits(calls: &Calls<'_>, knew: impl Fn(&Call, u32) -> u64) -
         }
         signal.waits.push(at);
     }
-    let signal_of = |wait: usize| &signals[&(calls.list[wait].copy(), calls.list[wait].event.offset)];
+    let signal_of = |wait: usize| &signals[&calls.list[wait].cell()];
     old.retain(|&wait| signal_of(wait).notifies.last() > Some(&wait));
     old.truncate(MAX_WAITS);
     old.into_iter().filter_map(|wait| missed_data(calls, wait, signal_of(wait), &knew)).collect()
@@ -78,18 +78,15 @@ fn missed_data(
     let notify = *later.find(|&&notify| calls.list[notify].run != wait.run)?;
     let writes = published(calls, notify, at as u64);
     let is_read = |call: &&Call| call.run == wait.run && matches!(call.event.op, Op::LOAD | Op::GET);
-    let overlap = |read: &Call, write: &Call| {
-        let ours = read.event.range();
-        let theirs = write.event.range();
-        let bytes = ours.start.max(theirs.start)..ours.end.min(theirs.end);
-        (read.copy() == write.copy() && !bytes.is_empty()).then_some(bytes)
-    };
     let mut is_unread = true;
     for read in calls.list[at..].iter().take(SEARCHED_CALLS).filter(is_read) {
         for &write in &writes {
-            let Some(bytes) = overlap(read, &calls.list[write]) else { continue };
-            is_unread = false;
             let sent = &calls.list[write];
+            let bytes = overlap(&read.event.range(), &sent.event.range());
+            if read.copy() != sent.copy() || bytes.is_empty() {
+                continue;
+            }
+            is_unread = false;
             if read.event.seq < sent.landed
                 && calls.precedes(wait, read)
                 && knew(sent, rank) <= read.event.seq
@@ -113,10 +110,7 @@ fn missed_data(
 fn published(calls: &Calls<'_>, notify: usize, by: u64) -> Vec<usize> {
     const MAX_WRITES: usize = 64;
     let signal = &calls.list[notify];
-    let is_same_signal = |call: &Call| {
-        call.event.op == Op::NOTIFY
-            && (call.copy(), call.event.offset) == (signal.copy(), signal.event.offset)
-    };
+    let is_same_signal = |call: &Call| call.event.op == Op::NOTIFY && call.cell() == signal.cell();
     let own = (0..notify).rev().take(SEARCHED_CALLS).filter(|&at| calls.precedes(&calls.list[at], signal));
     let since = own.take_while(|&at| !is_same_signal(&calls.list[at]));
     let is_late_write = |call: &Call| matches!(call.event.op, Op::PUT | Op::STORE) && call.landed > by;

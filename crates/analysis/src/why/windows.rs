@@ -6,8 +6,9 @@ use std::ops::Range;
 use argtape_abi::comm::{Op, Update};
 use argtape_flow::{AccessIx, Flow, TaskIx};
 
+use super::history::{History, Moment};
 use super::step::At;
-use crate::calls::{Calls, History, Moment, NEVER, Replica};
+use crate::calls::{Calls, NEVER, Replica};
 
 #[derive(Clone, Copy)]
 pub(super) struct Write {

@@ -4,17 +4,17 @@ use std::ops::Range;
 
 /// A place in the order of all ranks: twice the number of calls so far, plus one during a call; then a
 /// task's step, for tasks between the same two calls.
-pub(crate) type Moment = (u64, u32);
+pub(super) type Moment = (u64, u32);
 
 /// The writes to one copy of a window. It is cut wherever a write starts or ends.
-pub(crate) struct History<W> {
+pub(super) struct History<W> {
     cuts: Vec<u64>,
     /// For the bytes between two cuts, their writes by time.
     writes: Vec<Vec<(Moment, W)>>,
 }
 
 impl<W: Copy> History<W> {
-    pub(crate) fn new(mut all: Vec<(Moment, Range<u64>, W)>) -> Self {
+    pub(super) fn new(mut all: Vec<(Moment, Range<u64>, W)>) -> Self {
         all.sort_by_key(|&(moment, ..)| moment);
         let mut cuts: Vec<u64> =
             all.iter().flat_map(|(_, bytes, _)| [bytes.start, bytes.end]).chain([0, u64::MAX]).collect();
@@ -35,7 +35,7 @@ impl<W: Copy> History<W> {
     }
 
     /// Each part of `bytes`, with the writes to it before `moment`, earliest first.
-    pub(crate) fn before(
+    pub(super) fn before(
         &self,
         bytes: Range<u64>,
         moment: Moment,
