@@ -15,8 +15,10 @@ mod text;
 mod tracer;
 mod windows;
 
+use std::cell::OnceCell;
+
 use argtape_abi::{Role, Stage};
-use argtape_flow::{AccessIx, Flow};
+use argtape_flow::{Access, AccessIx, Flow};
 use argtape_model::{Capture, Progress};
 
 pub use self::answer::{Producer, RunInput, Why};
@@ -25,14 +27,17 @@ pub use self::question::Question;
 use self::question::{flat_index, pick_run};
 use self::step::Step;
 use self::tracer::Tracer;
-use crate::{Error, Evidence, Result, Site};
+use crate::accesses::site;
+use crate::{Error, Evidence, Result};
 
 /// Finds the tasks that wrote some bytes, then those that wrote their inputs, back to the inputs
 /// of the run. Bytes that no task of a run wrote are looked for in the capture's other runs.
 pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Result<Why> {
     let Question { task, slot, .. } = *question;
-    let at = pick_run(capture, question)?;
-    let flow = Flow::of(&capture.runs()[at], progress)?;
+    let run = pick_run(capture, question)?;
+    let flow = Flow::of(&capture.runs()[run], progress)?;
+    let flows: Vec<OnceCell<Flow>> = capture.runs().iter().map(|_| OnceCell::new()).collect();
+    let flow = flows[run].get_or_init(|| flow);
     let access = flow.find(task, slot).ok_or_else(|| {
         Error::Query(format!(
             "slot {slot} of task {task} is a scalar: the program passes it, and no task writes it"
@@ -40,33 +45,12 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
     })?;
     let role = flow.access(access).role;
     let stage = question.stage.unwrap_or(if role == Role::Output { Stage::After } else { Stage::Before });
-    let view = flow.view(access);
-    let element = question.element.as_ref().map(|index| flat_index(view.shape(), index)).transpose()?;
-    let site = Site::new(&flow.run, flow.task_of(access));
-    let why = Why {
-        arg: site.arg(slot),
-        site,
-        slot,
-        stage,
-        element: element.map(|flat| view.unravel(flat)),
-        value: element.map(|flat| value(&flow, access, stage, flat)).transpose()?.flatten(),
-        by: if flow.access(access).buffer.is_some()
-            || role == Role::Output && flow.task_of(access).deps.is_some()
-        {
-            Evidence::Address
-        } else {
-            Evidence::Content
-        },
-        producers: Vec::new(),
-        inputs: Vec::new(),
-        changes: Vec::new(),
-        suspects: Vec::new(),
-        overwritten: None,
-        lacks_views: !flow.run.meta().facts.shows_every_move,
-        notes: crate::diff::missing_ranks(capture).into_iter().collect(),
-    };
-    let mut tracer = Tracer::new(capture.runs(), at, flow, why, progress);
-    let is_shared = tracer.flow(at).group_of(access).is_some();
+    let element =
+        question.element.as_ref().map(|index| flat_index(flow.view(access).shape(), index)).transpose()?;
+    let mut tracer = Tracer::new(capture.runs(), &flows, untraced(flow, access, stage, element)?, progress);
+    tracer.why.notes.extend(crate::diff::missing_ranks(capture));
+
+    let is_shared = flow.group_of(access).is_some();
     if is_shared {
         tracer.note(
             "tasks that run beside this one share the slot, so its records also hold their work so far",
@@ -74,27 +58,51 @@ pub fn why(capture: &Capture, question: &Question, progress: &Progress) -> Resul
     }
     // A member of a group need not have written the element that its record shows.
     let is_own_work = stage == Stage::After && role.writes() && !(is_shared && element.is_some());
-    if is_own_work && windows::window_of(tracer.flow(at), access).is_none() {
-        let write = written_inside(tracer.flow(at), access)?.unwrap_or(access);
-        tracer.wrote((at, write), None, tracer.why.by, element, 1)?;
+    if is_own_work && windows::window_of(flow, access).is_none() {
+        let write = written_inside(flow, access)?.unwrap_or(access);
+        tracer.wrote((run, write), None, tracer.why.by, element, 1)?;
     } else {
-        tracer.queue.push_back(Step { read: (at, access), element, depth: 1 });
+        tracer.queue.push_back(Step { read: (run, access), element, depth: 1 });
     }
     while let Some(step) = tracer.queue.pop_front() {
         if question.depth.is_some_and(|most| step.depth > most) {
-            tracer.why.notes.push("the trace stops at the depth that was asked for".into());
+            tracer.note("the trace stops at the depth that was asked for");
             break;
         }
         progress.advance(0)?;
         tracer.follow(&step)?;
     }
-    if tracer.flows.iter().flatten().any(|run| run.has_blind_spots() || run.untracked_buffers() > 0) {
-        tracer
-            .why
-            .notes
-            .push("not every argument was recorded or could be followed, so writers may be missing".into());
+    if flows
+        .iter()
+        .filter_map(OnceCell::get)
+        .any(|flow| flow.has_blind_spots() || flow.untracked_buffers() > 0)
+    {
+        tracer.note("not every argument was recorded or could be followed, so writers may be missing");
     }
     Ok(tracer.why)
+}
+
+/// The answer about `access`, or about one `element` of it, before any writer is found.
+fn untraced(flow: &Flow, access: AccessIx, stage: Stage, element: Option<u64>) -> Result<Why> {
+    let Access { slot, role, buffer, .. } = flow.access(access);
+    let is_exact = buffer.is_some() || role == Role::Output && flow.task_of(access).deps.is_some();
+    let site = site(flow, access);
+    Ok(Why {
+        arg: site.arg(slot),
+        site,
+        slot,
+        stage,
+        element: element.map(|flat| flow.view(access).unravel(flat)),
+        value: element.map(|flat| value(flow, access, stage, flat)).transpose()?.flatten(),
+        by: if is_exact { Evidence::Address } else { Evidence::Content },
+        producers: Vec::new(),
+        inputs: Vec::new(),
+        changes: Vec::new(),
+        suspects: Vec::new(),
+        overwritten: None,
+        lacks_views: !flow.run.meta().facts.shows_every_move,
+        notes: Vec::new(),
+    })
 }
 
 /// If `result` is a module's, the output of the call inside it that it hands on.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use argtape_abi::Stage;
-use argtape_flow::{AccessIx, Flow, payloads};
+use argtape_flow::{AccessIx, payloads};
 use argtape_model::{Digest, Run};
 use rayon::prelude::*;
 
@@ -16,36 +16,34 @@ impl Tracer<'_> {
     pub(super) fn follow_across(&mut self, step: &Step) -> Result<bool> {
         let (run, read) = step.read;
         // Where windows are known, no other buffer is reached from another rank.
-        let reachable = self.runs.len() > 1 && self.runs[run].meta().windows.is_empty();
+        let ours = &self.runs[run];
+        let reachable = self.runs.len() > 1 && ours.meta().windows.is_empty();
         let Some(record) = self.flow(run).record(read, Stage::Before)?.filter(|_| reachable) else {
             return Ok(false);
         };
-        let view = self.flow(run).view(read).clone();
+        let view = self.flow(run).view(read);
         let size = view.dtype().size() as u64;
         let stored = Run::whole(&record).ok();
-        let head =
-            stored.map(|stored| payloads::window(&self.runs[run], stored, 0, 1 << 16)).transpose()?.flatten();
+        let head = stored.map(|stored| payloads::window(ours, stored, 0, 1 << 16)).transpose()?.flatten();
         // Memory that was only cleared is equal everywhere.
         if view.numel() == 0 || head.is_some_and(|head| head.iter().all(|&byte| byte == 0)) {
             return Ok(false);
         }
         self.index_writes()?;
-        let mut shares = vec![(0..view.numel(), payloads::digest(&self.runs[run], &record)?)];
+        let mut shares = vec![(0..view.numel(), payloads::digest(ours, &record)?)];
         let ranks = self.runs.iter().map(|run| u64::from(run.rank()) + 1).max().unwrap_or(1);
         let share = view.numel() / ranks;
         if let Some(stored) =
             stored.filter(|_| ranks > 1 && view.numel().is_multiple_of(ranks) && share * size <= 64 << 20)
         {
             for first in (0..ranks).map(|rank| rank * share) {
-                let bytes = payloads::window(&self.runs[run], stored, first * size, share * size)?;
+                let bytes = payloads::window(ours, stored, first * size, share * size)?;
                 shares.push((first..first + share, bytes.map(|bytes| Digest::of(&bytes))));
             }
         }
         let mut found = false;
-        for (range, digest) in
-            shares.into_iter().filter(|(range, _)| step.element.is_none_or(|flat| range.contains(&flat)))
-        {
-            let ours = &self.runs[run];
+        shares.retain(|(range, _)| step.element.is_none_or(|flat| range.contains(&flat)));
+        for (range, digest) in shares {
             let writes =
                 digest.and_then(|digest| self.elsewhere.as_ref()?.get(&digest)).into_iter().flatten();
             let possible = writes.filter(|write| {
@@ -57,13 +55,8 @@ impl Tracer<'_> {
                 continue;
             };
             let theirs = self.flow(write.0).view(write.1).dtype().size() as u64;
-            self.wrote(
-                write,
-                Some(step.read),
-                Evidence::Content,
-                step.element.map(|flat| (flat - range.start) * size / theirs),
-                step.depth,
-            )?;
+            let element = step.element.map(|flat| (flat - range.start) * size / theirs);
+            self.wrote(write, Some(step.read), Evidence::Content, element, step.depth)?;
             found = true;
             if range.end - range.start == view.numel() {
                 break;
@@ -78,25 +71,20 @@ impl Tracer<'_> {
         }
         let mut index: HashMap<Digest, Vec<At>> = HashMap::new();
         for (at, run) in self.runs.iter().enumerate() {
-            if self.flows[at].is_none() {
-                self.flows[at] = Some(Flow::of(run, self.progress)?);
-            }
-            let flow = self.flow(at);
+            let flow = self.load(at)?;
             let digest = |write, stage| {
                 flow.record(write, stage)?.map_or(Ok(None), |record| payloads::digest(run, &record))
             };
-            let made = |&write: &AccessIx| {
-                let new = digest(write, Stage::After)?;
-                Ok(if new == digest(write, Stage::Before)? { None } else { new })
+            let made = |&write: &AccessIx| -> Result<Option<(Digest, AccessIx)>> {
+                let old = digest(write, Stage::Before)?;
+                Ok(digest(write, Stage::After)?.filter(|&new| Some(new) != old).map(|new| (new, write)))
             };
             let writes: Vec<AccessIx> =
                 flow.in_order().filter(|&write| flow.access(write).role.writes()).collect();
-            for (&write, digest) in
-                writes.iter().zip(writes.par_iter().map(made).collect::<Result<Vec<_>>>()?)
+            for (digest, write) in
+                writes.par_iter().map(made).collect::<Result<Vec<_>>>()?.into_iter().flatten()
             {
-                if let Some(digest) = digest {
-                    index.entry(digest).or_default().push((at, write));
-                }
+                index.entry(digest).or_default().push((at, write));
             }
         }
         self.elsewhere = Some(index);

@@ -1,9 +1,12 @@
 //! What `why` finds.
 
 use argtape_abi::{Slot, Stage, TaskId};
+use argtape_flow::{AccessIx, Flow};
 use argtape_numeric::Number;
+use argtape_render::Argument;
 use serde::Serialize;
 
+use crate::accesses::argument;
 use crate::{Evidence, Finding, Site};
 
 /// The result of [`why`](crate::why()).
@@ -98,4 +101,11 @@ pub struct RunInput {
     /// Tasks that the reader waited for and whose tensors are not all recorded. One may be the writer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unrecorded: Vec<TaskId>,
+}
+
+impl RunInput {
+    pub(super) fn new(flow: &Flow, read: AccessIx, buffer: Option<String>, unrecorded: Vec<TaskId>) -> Self {
+        let Argument { site, slot } = argument(flow, read);
+        Self { arg: site.arg(slot), site, slot, buffer, unrecorded }
+    }
 }

@@ -42,7 +42,7 @@ impl Tracer<'_> {
             self.note("the farthest reads were not held against their writers; argtape check does that");
             return Ok(None);
         }
-        let Some(flow) = &self.flows[run] else { return Ok(None) };
+        let flow = self.flow(run);
         let search = &mut self.changes;
         let digest = |access, stage| Ok(flow.digest(access, stage)?.map(short));
         let access = flow.access(read);
@@ -59,7 +59,7 @@ impl Tracer<'_> {
 
     /// Lists a change, and who can have made it.
     pub(super) fn report(&mut self, run: usize, change: Change) -> Result<()> {
-        let Some(flow) = &self.flows[run] else { return Ok(()) };
+        let flow = self.flow(run);
         let unordered = match self.changes.unordered.get(&run) {
             Some(known) => known,
             None => self.changes.unordered.entry(run).or_insert(flow.races()?.unordered),

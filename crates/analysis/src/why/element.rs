@@ -44,11 +44,8 @@ impl Origin {
         while let Some(write) = last {
             let Some(group) = flow.group_of(write) else {
                 let writers = element.placed(&[write]);
-                return Ok(Self {
-                    is_changed: element.differs_from(&writers)?,
-                    writers,
-                    is_ambiguous: false,
-                });
+                let is_changed = element.differs_from(&writers)?;
+                return Ok(Self { writers, is_ambiguous: false, is_changed });
             };
             let members = &flow.groups()[group].members;
             let origin = element.among(members, write)?;

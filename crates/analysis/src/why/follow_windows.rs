@@ -3,31 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use argtape_abi::Stage;
-use argtape_flow::{Flow, locate};
+use argtape_flow::locate;
 use rangemap::RangeSet;
 
 use super::answer::RunInput;
-use super::step::{At, Step};
+use super::step::Step;
 use super::tracer::Tracer;
 use super::windows::{Read, Windows, Write};
 use crate::calls::Calls;
-use crate::{Evidence, Result, Site};
+use crate::{Evidence, Result};
 
 impl Tracer<'_> {
     fn index_windows(&mut self, dispatch: u32) -> Result<Windows> {
         if let Some(windows) = self.windows.remove(&dispatch) {
             return Ok(windows);
         }
-        for (at, run) in self.runs.iter().enumerate().filter(|(_, run)| run.dispatch() == dispatch) {
-            if self.flows[at].is_none() {
-                self.flows[at] = Some(Flow::of(run, self.progress)?);
-            }
+        for at in (0..self.runs.len()).filter(|&at| self.runs[at].dispatch() == dispatch) {
+            self.load(at)?;
         }
         let calls = Calls::of(self.runs, dispatch, self.progress)?;
         if !calls.whole {
             self.why.notes.push("calls of some rank are missing, so writers of windows may be too".into());
         }
-        Ok(Windows::of(&calls, &self.flows))
+        Ok(Windows::of(&calls, self.flows))
     }
 
     /// Follows a step whose slot is a view of `window`.
@@ -87,23 +85,11 @@ impl Tracer<'_> {
             }
         }
         for rank in inputs {
-            self.why.inputs.push(self.window_input(step.read, window, rank));
+            let name = flow.run.meta().window_name(window);
+            let buffer =
+                if flow.run.rank() == u32::from(rank) { name } else { format!("{name} of rank {rank}") };
+            self.why.inputs.push(RunInput::new(flow, slot, Some(buffer), Vec::new()));
         }
         Ok(())
-    }
-
-    fn window_input(&self, (run, slot): At, window: u16, rank: u16) -> RunInput {
-        let flow = self.flow(run);
-        let run = &flow.run;
-        let name = flow.run.meta().window_name(window);
-        let buffer = if run.rank() == u32::from(rank) { name } else { format!("{name} of rank {rank}") };
-        let site = Site::new(run, flow.task_of(slot));
-        RunInput {
-            unrecorded: Vec::new(),
-            arg: site.arg(flow.access(slot).slot),
-            site,
-            slot: flow.access(slot).slot,
-            buffer: Some(buffer),
-        }
     }
 }

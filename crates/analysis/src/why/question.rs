@@ -42,22 +42,15 @@ pub(super) fn pick_run(capture: &Capture, question: &Question) -> Result<usize> 
     filter.require_match(capture)?;
     let mut holders = Vec::new();
     for (at, run) in capture.runs().iter().enumerate().filter(|(_, run)| filter.allows_run(run)) {
-        holders.extend(
-            run.records(question.task)?.iter().any(|record| record.slot == question.slot).then_some(at),
-        );
-    }
-    match *holders {
-        [only] => Ok(only),
-        _ => {
-            let flags =
-                list(holders.iter().map(|&at| capture.runs()[at].place().flags().trim().to_owned()), 4);
-            Err(Error::Query(format!(
-                "{} runs have task {}; choose one: {flags}",
-                holders.len(),
-                question.task
-            )))
+        if run.records(question.task)?.iter().any(|record| record.slot == question.slot) {
+            holders.push(at);
         }
     }
+    if let [only] = *holders {
+        return Ok(only);
+    }
+    let flags = list(holders.iter().map(|&at| capture.runs()[at].place().flags().trim().to_owned()), 4);
+    Err(Error::Query(format!("{} runs have task {}; choose one: {flags}", holders.len(), question.task)))
 }
 
 pub(super) fn flat_index(shape: &[u32], index: &[i64]) -> Result<u64> {

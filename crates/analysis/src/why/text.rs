@@ -10,14 +10,33 @@ use crate::{Evidence, Finding};
 
 impl fmt::Display for Why {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 40;
-        match &self.element {
-            Some(element) => write!(
-                f,
-                "Element {element:?}{} of slot",
-                self.value.map(|value| format!(" = {value}")).unwrap_or_default()
-            )?,
-            None => f.write_str("Slot")?,
+        self.write_headline(f)?;
+        f.write_str(match self.by {
+            Evidence::Address => "\nTraced by address, which is exact.",
+            Evidence::Content => {
+                "\nTraced by content where there are no addresses: equal bytes need not be the same bytes."
+            }
+        })?;
+        write_findings(f, "Changed on the way", &self.changes)?;
+        write_findings(f, "Suspects", &self.suspects)?;
+        if !self.producers.is_empty() {
+            write_producers(f, &self.producers)?;
+            let (inputs, open): (Vec<_>, Vec<_>) =
+                self.inputs.iter().partition(|input| input.unrecorded.is_empty());
+            let or_views = if self.lacks_views { ", or views that the dump omits" } else { "" };
+            write_reads(f, &format!("Inputs of the run{or_views}"), &inputs)?;
+            write_reads(f, "Inputs of the run, or outputs that were not recorded", &open)?;
+        }
+        self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
+    }
+}
+
+impl Why {
+    fn write_headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.element, self.value) {
+            (Some(element), Some(value)) => write!(f, "Element {element:?} = {value} of slot")?,
+            (Some(element), None) => write!(f, "Element {element:?} of slot")?,
+            (None, _) => f.write_str("Slot")?,
         }
         let arg = self.arg.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
         write!(f, " {}{arg} of {} ({}) ", self.slot, self.site, self.stage)?;
@@ -31,74 +50,51 @@ impl fmt::Display for Why {
         };
         let writers = list(writers.map(|writer| &writer.site), 3);
         match (&self.overwritten, nearest) {
-            (Some(writer), _) => {
-                write!(f, "changed after {writer}, wrote it. No task's records show that write.")?
+            (Some(writer), _) => write!(f, "changed after {writer}, wrote it. No task's records show that write."),
+            (None, Some(_)) if self.changes.iter().any(is_changed) => {
+                write!(f, "is not all as its writers left it: some bytes changed after {writers}, wrote there.")
             }
-            (None, Some(_)) if self.changes.iter().any(is_changed) => write!(
-                f,
-                "is not all as its writers left it: some bytes changed after {writers}, wrote there."
-            )?,
-            (None, Some(_)) => write!(f, "was written by {writers}.")?,
+            (None, Some(_)) => write!(f, "was written by {writers}."),
             (None, None) => match self.inputs.iter().find(|input| !input.unrecorded.is_empty()) {
                 Some(input) => write!(
                     f,
                     "has no recorded writer. It may come from {}, whose tensors are not all recorded.",
                     list(&input.unrecorded, 3)
-                )?,
+                ),
                 None if self.lacks_views => f.write_str(
                     "has no recorded writer: it is an input of the run, or a slice or other view, which the dump omits.",
-                )?,
-                None => f.write_str("has no recorded writer: it is an input of the run.")?,
+                ),
+                None => f.write_str("has no recorded writer: it is an input of the run."),
             },
         }
-        f.write_str(match self.by {
-            Evidence::Address => "\nTraced by address, which is exact.",
-            Evidence::Content => {
-                "\nTraced by content where there are no addresses: equal bytes need not be the same bytes."
-            }
-        })?;
-        write_findings(f, "Changed on the way", &self.changes)?;
-        write_findings(f, "Suspects", &self.suspects)?;
-        if !self.producers.is_empty() {
-            write!(f, "\n\n{}, by steps back:", count(self.producers.len() as u64, "write"))?;
-        }
-        for producer in self.producers.iter().take(SHOWN) {
-            let Producer { site, slot, depth, by, read_by, read_as, read_on_rank, via, element, .. } =
-                producer;
-            write!(f, "\n{depth:>4}  {site}, {}", site.slot(*slot))?;
-            if let Some(element) = element {
-                write!(f, " at {element:?}")?;
-            }
-            read_by
-                .zip(*read_as)
-                .iter()
-                .try_for_each(|(task, slot)| write!(f, " -> slot {slot} of {task}"))?;
-            if let Some(rank) = read_on_rank {
-                write!(f, " on rank {rank}")?;
-            }
-            if let Some(call) = via {
-                write!(f, " (by {call})")?;
-            }
-            f.write_str(if producer.unchanged { " (left unchanged)" } else { "" })?;
-            f.write_str(if producer.changed { " (changed afterwards)" } else { "" })?;
-            f.write_str(if *by == Evidence::Content { " (by content)" } else { "" })?;
-        }
-        if self.producers.len() > SHOWN {
-            write!(f, "\n      and {} more; --json lists them", self.producers.len() - SHOWN)?;
-        }
-        if !self.producers.is_empty() {
-            let (inputs, open): (Vec<_>, Vec<_>) =
-                self.inputs.iter().partition(|input| input.unrecorded.is_empty());
-            let heading = if self.lacks_views {
-                "Inputs of the run, or views that the dump omits"
-            } else {
-                "Inputs of the run"
-            };
-            write_reads(f, heading, &inputs)?;
-            write_reads(f, "Inputs of the run, or outputs that were not recorded", &open)?;
-        }
-        self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
     }
+}
+
+fn write_producers(f: &mut fmt::Formatter<'_>, producers: &[Producer]) -> fmt::Result {
+    const SHOWN: usize = 40;
+    write!(f, "\n\n{}, by steps back:", count(producers.len() as u64, "write"))?;
+    for producer @ Producer { site, slot, depth, .. } in producers.iter().take(SHOWN) {
+        write!(f, "\n{depth:>4}  {site}, {}", site.slot(*slot))?;
+        if let Some(element) = &producer.element {
+            write!(f, " at {element:?}")?;
+        }
+        if let Some((task, slot)) = producer.read_by.zip(producer.read_as) {
+            write!(f, " -> slot {slot} of {task}")?;
+        }
+        if let Some(rank) = producer.read_on_rank {
+            write!(f, " on rank {rank}")?;
+        }
+        if let Some(call) = &producer.via {
+            write!(f, " (by {call})")?;
+        }
+        f.write_str(if producer.unchanged { " (left unchanged)" } else { "" })?;
+        f.write_str(if producer.changed { " (changed afterwards)" } else { "" })?;
+        f.write_str(if producer.by == Evidence::Content { " (by content)" } else { "" })?;
+    }
+    if producers.len() > SHOWN {
+        write!(f, "\n      and {} more; --json lists them", producers.len() - SHOWN)?;
+    }
+    Ok(())
 }
 
 fn write_findings(f: &mut fmt::Formatter<'_>, heading: &str, findings: &[Finding]) -> fmt::Result {

@@ -1,5 +1,6 @@
 //! The state of one trace.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use argtape_flow::payloads::Pieces;
@@ -9,11 +10,13 @@ use argtape_model::{Digest, Progress, Run};
 use super::answer::Why;
 use super::step::{At, Step};
 use super::windows::Windows;
+use crate::Result;
 
 pub(super) struct Tracer<'a> {
     pub runs: &'a [Run],
     pub progress: &'a Progress,
-    pub flows: Vec<Option<Flow>>,
+    /// For each run, once the trace has reached it.
+    pub flows: &'a [OnceCell<Flow>],
     /// Every run's writes by digest, once bytes have to be looked for in another run.
     pub elsewhere: Option<HashMap<Digest, Vec<At>>>,
     /// By dispatch, once a window is reached.
@@ -39,10 +42,7 @@ pub(super) struct ChangeSearch {
 }
 
 impl<'a> Tracer<'a> {
-    /// `flow` is that of the run at `start`, which the question is about.
-    pub fn new(runs: &'a [Run], start: usize, flow: Flow, why: Why, progress: &'a Progress) -> Self {
-        let mut flows: Vec<_> = runs.iter().map(|_| None).collect();
-        flows[start] = Some(flow);
+    pub fn new(runs: &'a [Run], flows: &'a [OnceCell<Flow>], why: Why, progress: &'a Progress) -> Self {
         Self {
             runs,
             progress,
@@ -58,8 +58,17 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub fn flow(&self, run: usize) -> &Flow {
-        self.flows[run].as_ref().expect("a run is followed before any of its accesses is named")
+    /// The flow of a run that the trace may not have reached yet.
+    pub fn load(&self, run: usize) -> Result<&'a Flow> {
+        if let Some(flow) = self.flows[run].get() {
+            return Ok(flow);
+        }
+        let flow = Flow::of(&self.runs[run], self.progress)?;
+        Ok(self.flows[run].get_or_init(|| flow))
+    }
+
+    pub fn flow(&self, run: usize) -> &'a Flow {
+        self.flows[run].get().expect("a run is followed before any of its accesses is named")
     }
 
     pub fn note(&mut self, note: &str) {

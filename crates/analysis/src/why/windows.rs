@@ -1,5 +1,6 @@
 //! Who wrote and who read the bytes of each window, and when.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
@@ -16,7 +17,7 @@ pub(super) struct Write {
     pub at: At,
     /// `None` for a task that declares the slot as an output.
     pub call: Option<Op>,
-    pub adds: bool,
+    adds: bool,
 }
 
 /// Bytes that one call, or one slot, reads.
@@ -32,13 +33,13 @@ pub(super) struct Read {
 pub(super) struct Windows {
     /// For each copy: the calls and the plain tasks that wrote it; and the tasks that make calls and
     /// declare it as an output, which may have written it through a pointer or not at all.
-    pub histories: HashMap<Replica, [History<Write>; 2]>,
+    histories: HashMap<Replica, [History<Write>; 2]>,
     /// By run and task: how many calls there had been at its dispatch, and at its end.
     pub spans: HashMap<(usize, TaskIx), [u64; 2]>,
     /// By run, task and window.
     pub reads: HashMap<(usize, TaskIx, u16), Vec<Read>>,
     /// Puts that add, whose earlier writes have been followed.
-    pub summed: HashSet<(Replica, u64, Moment)>,
+    summed: HashSet<(Replica, u64, Moment)>,
 }
 
 /// The number of the window that an access is a view of.
@@ -47,7 +48,7 @@ pub(super) fn window_of(flow: &Flow, access: AccessIx) -> Option<u16> {
 }
 
 impl Windows {
-    pub fn of(calls: &Calls<'_>, flows: &[Option<Flow>]) -> Self {
+    pub fn of(calls: &Calls<'_>, flows: &[OnceCell<Flow>]) -> Self {
         let mut windows = Self::default();
         let mut writes: HashMap<Replica, [Vec<_>; 2]> = HashMap::new();
         let mut ends = HashMap::new();
@@ -56,18 +57,14 @@ impl Windows {
             let event = call.event;
             let copy = call.copy();
             let task = TaskIx::new(call.task as usize);
-            let Some(flow) = &flows[run] else { continue };
+            let Some(flow) = flows[run].get() else { continue };
             ends.insert((run, task), event.seq + 1);
-            let read = |seq: u64| Read {
-                copy,
-                bytes: event.range(),
-                moment: (2 * seq + 1, 0),
-                call: Some(event.op),
-            };
             match event.op {
                 Op::LOAD | Op::GET => {
                     let seq = if event.op == Op::LOAD { event.origin.min(event.seq) } else { event.seq };
-                    windows.reads.entry((run, task, event.window)).or_default().push(read(seq));
+                    let read =
+                        Read { copy, bytes: event.range(), moment: (2 * seq + 1, 0), call: Some(event.op) };
+                    windows.reads.entry((run, task, event.window)).or_default().push(read);
                 }
                 Op::STORE | Op::PUT if call.landed != NEVER => {
                     let slot = flow.of_task(task).find(|&own| window_of(flow, own) == Some(event.window));
@@ -81,14 +78,15 @@ impl Windows {
             }
         }
         let job = flows.iter().enumerate().filter(|&(run, _)| calls.tables.contains_key(&(run as u32)));
-        for (run, flow) in job.filter_map(|(run, flow)| Some((run, flow.as_ref()?))) {
+        for (run, flow) in job.filter_map(|(run, flow)| Some((run, flow.get()?))) {
             let tasks = TaskIx::range(0..flow.task_count()).map(|task| (task, flow.order.task(task)));
             let ended = tasks.filter_map(|(at, task)| Some((task.completed?, *ends.get(&(run, at))?)));
             let mut clock: BTreeMap<u64, u64> = ended.collect();
-            clock.values_mut().fold(0, |latest, end| {
-                *end = latest.max(*end);
-                *end
-            });
+            let mut latest = 0;
+            for end in clock.values_mut() {
+                latest = latest.max(*end);
+                *end = latest;
+            }
             for access in flow.in_order() {
                 let Some(window) = window_of(flow, access) else { continue };
                 let at = flow.access(access).task;
@@ -100,9 +98,8 @@ impl Windows {
                     let write = Write { at: (run, access), call: None, adds: false };
                     let moment = (2 * start, flow.order.step(at));
                     let runs = flow.view(access).footprint().runs().map(|bytes| (moment, bytes, write));
-                    writes.entry((flow.run.rank() as u16, window)).or_default()
-                        [usize::from(task.communicates)]
-                    .extend(runs);
+                    let copy = (flow.run.rank() as u16, window);
+                    writes.entry(copy).or_default()[usize::from(task.communicates)].extend(runs);
                 }
             }
         }
