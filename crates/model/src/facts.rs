@@ -24,6 +24,8 @@ pub struct Facts {
     pub has_every_rank: bool,
     /// Nothing but the tasks may change a buffer that they use, so any other change is a fault.
     pub only_tasks_write: bool,
+    /// A dump level and the kernels' signatures chose what was recorded, and argtape's flags cannot choose more.
+    pub is_selected_by_signatures: bool,
 }
 
 impl Facts {
@@ -39,6 +41,7 @@ impl Facts {
         shows_every_move: true,
         has_every_rank: true,
         only_tasks_write: true,
+        is_selected_by_signatures: false,
     };
 
     /// What simpler's args dump guarantees.
@@ -53,11 +56,17 @@ impl Facts {
         shows_every_move: true,
         has_every_rank: true,
         only_tasks_write: true,
+        is_selected_by_signatures: true,
     };
 
     /// What a dump of a framework's calls guarantees, such as msprobe's.
-    pub const HOOKED: Self =
-        Self { roles_are_reliable: true, shows_every_move: false, has_every_rank: false, ..Self::DUMPED };
+    pub const HOOKED: Self = Self {
+        roles_are_reliable: true,
+        shows_every_move: false,
+        has_every_rank: false,
+        is_selected_by_signatures: false,
+        ..Self::DUMPED
+    };
 }
 
 impl Default for Facts {

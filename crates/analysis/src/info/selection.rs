@@ -3,19 +3,16 @@
 use std::collections::BTreeSet;
 
 use argtape_abi::{DumpConfig, FuncId, Level};
-use argtape_model::{Counts, Coverage, Origin, PayloadState, Record, Result, Run, Summary, text};
+use argtape_model::{Counts, Coverage, PayloadState, Record, Result, Run, Summary, text};
 
 pub(super) fn flags(config: &DumpConfig) -> String {
     let mut flags = vec![format!("--dump-args {}", config.level.name())];
     if let Level::Hybrid(selector) = &config.level {
         flags.extend(selector.funcs.iter().map(|func| format!("--dump-args-payload-func-id {func}")));
         flags.extend(selector.slots.iter().map(|slot| format!("--dump-args-payload-slot {slot}")));
-        flags.extend(
-            selector
-                .tasks
-                .as_ref()
-                .map(|ids| format!("--dump-args-payload-tasks {}..{}", ids.start().0, ids.end().0)),
-        );
+        if let Some(ids) = &selector.tasks {
+            flags.push(format!("--dump-args-payload-tasks {}..{}", ids.start().0, ids.end().0));
+        }
         flags.extend(selector.every.map(|every| format!("--dump-args-payload-every {every}")));
         flags.extend(selector.first.map(|first| format!("--dump-args-payload-first {first}")));
         if selector.run_inputs {
@@ -37,7 +34,7 @@ pub(super) fn advice_for_the_rest(run: &Run, counts: &Counts) -> Result<Option<S
     if counts.replayable() >= counts.tasks {
         return Ok(None);
     }
-    if run.meta().origin == Origin::Simpler {
+    if run.meta().facts.is_selected_by_signatures {
         return rest_of_a_dump(run).map(Some);
     }
     Ok(rest_of_a_tape(run.summary(), counts))

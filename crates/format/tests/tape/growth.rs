@@ -103,6 +103,7 @@ fn unknown_sections_and_facts_of_the_meta_are_skipped() {
     let mut expected = Facts::DUMPED;
     expected.lists_write_after_read = true;
     expected.is_subset = true;
+    expected.is_selected_by_signatures = false;
     assert_eq!(run.meta().facts, expected);
     assert!(run.summary().warnings.is_empty());
 }
