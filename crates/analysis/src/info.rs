@@ -7,8 +7,10 @@ mod timeline;
 use std::collections::{BTreeMap, HashSet};
 
 use argtape_abi::TaskId;
+use argtape_flow::Order;
 use argtape_model::{
-    Capture, Counts, Coverage, Filter, KernelInfo, Kernels, Lost, PayloadState, Place, Result, Run,
+    Capture, Counts, Coverage, Filter, KernelCounts, KernelInfo, Kernels, Lost, PayloadState, Place, Result,
+    Run, Summary,
 };
 use serde::Serialize;
 
@@ -162,7 +164,39 @@ pub fn info_counting(
     Ok(Info { path: capture.path().display().to_string(), totals, ranks, missing_ranks, runs })
 }
 
+impl KernelUse {
+    /// The kernels by their ids, and then the operators.
+    fn all(run: &Run, counts: &Counts) -> Vec<Self> {
+        let new =
+            |func, name: String, &KernelCounts { tasks, replayable, nanoseconds, .. }: &KernelCounts| {
+                let kernel = argtape_render::without_ids(&name).into();
+                Self { func, name, kernel, tasks, replayable, nanoseconds }
+            };
+        let mut all: Vec<Self> =
+            counts.kernels.iter().map(|(&func, n)| new(func, run.meta().describe(func), n)).collect();
+        all.sort_by_cached_key(|kernel| kernel.func.funcs().collect::<Vec<_>>());
+        all.extend(counts.operators.iter().map(|(name, n)| new(Kernels::default(), name.to_string(), n)));
+        all
+    }
+}
+
 impl Totals {
+    fn of(summary: &Summary, counts: &Counts) -> Self {
+        let payloads = PayloadState::ALL.iter().map(|&state| (state, counts.payloads(state)));
+        Self {
+            tasks: counts.tasks,
+            records: counts.records,
+            complete: summary.complete,
+            stopped: summary.is_stopped(),
+            payload_bytes: counts.payload_bytes,
+            stored_bytes: summary.stored_bytes,
+            lost: summary.lost,
+            payloads: payloads.filter(|&(_, number)| number > 0).collect(),
+            replayable: counts.replayable(),
+            unfinished: counts.unfinished,
+        }
+    }
+
     fn add(&mut self, other: &Self) {
         let sums = [
             (&mut self.tasks, other.tasks),
@@ -189,43 +223,14 @@ impl RunInfo {
     fn of(run: &Run, counts: &Counts) -> Result<Self> {
         let summary = run.summary();
         let meta = run.meta();
-        let payloads = PayloadState::ALL.iter().map(|&state| (state, counts.payloads(state)));
-        let kernels = counts.kernels.iter().map(|(&func, n)| KernelUse {
-            func,
-            name: meta.describe(func),
-            kernel: argtape_render::without_ids(&meta.describe(func)).into(),
-            tasks: n.tasks,
-            replayable: n.replayable,
-            nanoseconds: n.nanoseconds,
-        });
-        let mut kernels: Vec<KernelUse> = kernels.collect();
-        kernels.sort_by_cached_key(|kernel| kernel.func.funcs().collect::<Vec<_>>());
-        kernels.extend(counts.operators.iter().map(|(operator, n)| KernelUse {
-            func: Kernels::default(),
-            name: operator.to_string(),
-            kernel: operator.to_string(),
-            tasks: n.tasks,
-            replayable: n.replayable,
-            nanoseconds: n.nanoseconds,
-        }));
+        let kernels = KernelUse::all(run, counts);
         let timed = kernels.iter().any(|kernel| kernel.nanoseconds > 0);
         Ok(Self {
             rank: run.place().rank.or(meta.rank),
             dispatch: run.place().dispatch.or(meta.dispatch),
             format: summary.format,
             platform: meta.platform.clone(),
-            totals: Totals {
-                tasks: counts.tasks,
-                records: counts.records,
-                complete: summary.complete,
-                stopped: summary.is_stopped(),
-                payload_bytes: counts.payload_bytes,
-                stored_bytes: summary.stored_bytes,
-                lost: summary.lost,
-                payloads: payloads.filter(|&(_, number)| number > 0).collect(),
-                replayable: counts.replayable(),
-                unfinished: counts.unfinished,
-            },
+            totals: Totals::of(summary, counts),
             level: meta.config.as_ref().map(|config| config.level.number()),
             selection: meta.config.as_ref().map(selection::flags),
             replayable_tasks: counts.replayable_ids().collect(),
@@ -233,7 +238,7 @@ impl RunInfo {
             kernels,
             builds: meta.kernels.iter().map(|(func, info)| (func.get(), info.clone())).collect(),
             pins: meta.pins.clone(),
-            critical_path: if timed { timeline::critical_path(&*run.tasks()?) } else { None },
+            critical_path: if timed { timeline::critical_path(&Order::of(run)?) } else { None },
             waited_seconds: summary.waited.as_secs_f64(),
             damage: summary.damage.iter().map(|damage| damage.message.clone()).collect(),
             notes: summary.notes(),

@@ -1,5 +1,6 @@
 //! [`Info`] as text.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
@@ -23,12 +24,8 @@ impl Display for Info {
         let totals = &self.totals;
         write!(f, "{}: {}, {}", self.path, count(totals.tasks, "task"), count(totals.records, "record"))?;
         if self.runs.len() > 1 {
-            write!(
-                f,
-                " in {} on {}",
-                count(self.runs.len() as u64, "run"),
-                count(self.ranks as u64, "rank")
-            )?;
+            let runs = count(self.runs.len() as u64, "run");
+            write!(f, " in {runs} on {}", count(self.ranks as u64, "rank"))?;
         }
         write!(f, "; {}", if totals.complete { "complete" } else { "incomplete" })?;
         if totals.stopped {
@@ -61,40 +58,15 @@ impl Display for RunInfo {
         let rank = self.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
         row(f, "format", format_args!("{}{platform}{rank}", self.format))?;
         if let Some(flags) = &self.selection {
-            row(f, "selection", format_args!("{flags}"))?;
+            row(f, "selection", flags)?;
         }
         if !totals.payloads.is_empty() {
             let states =
                 list(totals.payloads.iter().map(|(state, number)| format!("{number} {state}")), usize::MAX);
-            row(
-                f,
-                "payloads",
-                format_args!(
-                    "{states}; {} ({} stored)",
-                    size(totals.payload_bytes),
-                    size(totals.stored_bytes)
-                ),
-            )?;
+            let [bytes, stored] = [totals.payload_bytes, totals.stored_bytes].map(size);
+            row(f, "payloads", format_args!("{states}; {bytes} ({stored} stored)"))?;
         }
-        let stretch = |&(first, last): &(_, _)| {
-            if first == last { format!("{first}") } else { format!("{first}..{last}") }
-        };
-        match totals.replayable {
-            0 if self.runs_operators && totals.payload_bytes > 0 => {
-                row(f, "replayable", "by torch, with the argtape command of the Python package")
-            }
-            0 => row(f, "replayable", "no task"),
-            all if all == totals.tasks => row(f, "replayable", "every task"),
-            some => row(
-                f,
-                "replayable",
-                format_args!(
-                    "{some} of {}: {}",
-                    totals.tasks,
-                    list(self.replayable_tasks.iter().map(stretch), 4)
-                ),
-            ),
-        }?;
+        row(f, "replayable", self.replayable_in_words())?;
         if let Some(advice) = &self.capture_the_rest {
             row(f, "for the rest", advice)?;
         }
@@ -108,23 +80,14 @@ impl Display for RunInfo {
             let tasks = count(path.tasks.len() as u64, "task");
             let own = time(path.nanoseconds);
             let all = time(path.run_nanoseconds);
-            row(
-                f,
-                "critical path",
-                format_args!("{own} of {all}, through {tasks}: {}", list(&path.tasks, 3)),
-            )?;
+            let first = list(&path.tasks, 3);
+            row(f, "critical path", format_args!("{own} of {all}, through {tasks}: {first}"))?;
             if path.recording_nanoseconds > 0 {
-                row(
-                    f,
-                    "recording",
-                    format_args!(
-                        "{} on schedulers, apart from kernel time",
-                        time(path.recording_nanoseconds)
-                    ),
-                )?;
+                let recording = time(path.recording_nanoseconds);
+                row(f, "recording", format_args!("{recording} on schedulers, apart from kernel time"))?;
             }
         }
-        let compilers: std::collections::BTreeSet<_> =
+        let compilers: BTreeSet<_> =
             self.builds.values().filter_map(|kernel| kernel.build.version.as_ref()).collect();
         for version in compilers {
             row(f, "compiler", version)?;
@@ -143,6 +106,21 @@ impl Display for RunInfo {
 }
 
 impl RunInfo {
+    fn replayable_in_words(&self) -> String {
+        let stretch = |&(first, last): &(_, _)| {
+            if first == last { format!("{first}") } else { format!("{first}..{last}") }
+        };
+        let tasks = self.totals.tasks;
+        match self.totals.replayable {
+            0 if self.runs_operators && self.totals.payload_bytes > 0 => {
+                "by torch, with the argtape command of the Python package".into()
+            }
+            0 => "no task".into(),
+            all if all == tasks => "every task".into(),
+            some => format!("{some} of {tasks}: {}", list(self.replayable_tasks.iter().map(stretch), 4)),
+        }
+    }
+
     fn kernel_table(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Some(width) = self.kernels.iter().map(|kernel| kernel.name.chars().count().max(6)).max() else {
             return Ok(());
@@ -161,12 +139,8 @@ impl RunInfo {
                 write!(f, "  {:>10}", kernel.replayable)?;
             }
             if timed {
-                write!(
-                    f,
-                    "  {:>10}  {:>10}",
-                    time(kernel.nanoseconds),
-                    time(kernel.nanoseconds / kernel.tasks.max(1))
-                )?;
+                let mean = time(kernel.nanoseconds / kernel.tasks.max(1));
+                write!(f, "  {:>10}  {mean:>10}", time(kernel.nanoseconds))?;
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! The critical path.
 
 use argtape_abi::TaskId;
-use argtape_model::{JoinId, Task, TaskTable};
+use argtape_flow::{DepFold, Order, TaskIx};
 use serde::Serialize;
 
 /// The chain of dependent tasks with the most kernel time. No number of cores runs the program faster.
@@ -18,51 +18,34 @@ pub struct CriticalPath {
     pub recording_nanoseconds: u64,
 }
 
-pub(super) fn critical_path(tasks: &TaskTable) -> Option<CriticalPath> {
-    // For each task: the longest chain that ends in it, and the task before it there. A dependency
-    // is submitted first, so one pass in the table's order will do.
-    let mut chains: Vec<(u64, Option<usize>)> = Vec::with_capacity(tasks.len());
-    // For each join so far, the longest of its tasks' chains. They come in the order in which tasks need them.
-    let mut joined: Vec<Option<(u64, usize)>> = Vec::new();
-    for task in tasks.iter() {
-        let longest = |deps: &[TaskId], joins: &[JoinId], joined: &[Option<(u64, usize)>]| {
-            let listed = deps.iter().filter_map(|&dep| tasks.position(dep));
-            let listed = listed.filter_map(|at| Some((chains.get(at)?.0, at)));
-            listed.chain(joins.iter().filter_map(|join| *joined.get(join.position())?)).max()
-        };
-        let before = task.deps.as_ref().and_then(|deps| {
-            let Some((joins, table)) = deps.joins() else { return longest(deps, &[], &[]) };
-            let needed = joins.iter().max().map_or(0, |last| last.position() + 1);
-            for join in table.all().get(joined.len()..needed).unwrap_or_default() {
-                joined.push(longest(&join.tasks, &join.joins, &joined));
-            }
-            longest(deps.listed(), joins, &joined)
-        });
-        let before = before.map(|(_, at)| at);
-        let own = task.timing.as_ref().map_or(0, |timing| timing.duration());
-        chains.push((own.saturating_add(before.map_or(0, |at| chains[at].0)), before));
+pub(super) fn critical_path(order: &Order) -> Option<CriticalPath> {
+    // For each task: the longest chain that ends in it, and the task before it there.
+    let mut chains: Vec<(u64, Option<TaskIx>)> = vec![(0, None); order.sequence().len()];
+    let mut longest = DepFold::new(order, (0, None), Ord::max);
+    for &task in order.sequence() {
+        let (above, before) = longest.sum(task, |dep| (chains[dep].0, Some(dep)));
+        let own = order.task(task).timing.as_ref().map_or(0, |timing| timing.duration());
+        chains[task] = (own.saturating_add(above), before);
     }
-    let last = (0..chains.len()).max_by_key(|&at| chains[at].0)?;
-    let mut path: Vec<TaskId> =
-        std::iter::successors(Some(last), |&at| chains[at].1).map(|at| tasks[at].id).collect();
-    path.reverse();
+    let last = TaskIx::range(0..chains.len()).max_by_key(|&task| chains[task].0)?;
+    let mut tasks: Vec<TaskId> =
+        std::iter::successors(Some(last), |&task| chains[task].1).map(|task| order.id(task)).collect();
+    tasks.reverse();
 
-    let timings = || tasks.iter().filter_map(|task: &Task| task.timing.as_deref());
+    let timings = || order.tasks().filter_map(|task| task.timing.as_deref());
     let spans = || timings().flat_map(|timing| &timing.spans);
+    let start = spans().map(|span| span.start).min()?;
     Some(CriticalPath {
-        tasks: path,
+        tasks,
         nanoseconds: chains[last].0,
-        run_nanoseconds: spans()
-            .map(|span| span.end)
-            .max()?
-            .saturating_sub(spans().map(|span| span.start).min()?),
+        run_nanoseconds: spans().map(|span| span.end).max()?.saturating_sub(start),
         recording_nanoseconds: timings().fold(0, |sum, timing| sum.saturating_add(timing.recording)),
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use argtape_model::{Span, Timing};
+    use argtape_model::{MemorySource, Run, Span, Task, Timing};
 
     use super::*;
 
@@ -76,9 +59,13 @@ mod tests {
             task.timing = Some(timing.into());
             task
         };
-        let tasks =
-            vec![task(0, &[], 0, 10), task(1, &[0], 10, 50), task(2, &[0], 10, 15), task(3, &[1, 2], 60, 61)];
-        let path = critical_path(&TaskTable::new(tasks)).unwrap();
+        let mut source = MemorySource::new("diamond");
+        for task in
+            [task(0, &[], 0, 10), task(1, &[0], 10, 50), task(2, &[0], 10, 15), task(3, &[1, 2], 60, 61)]
+        {
+            source.push(task, Vec::new());
+        }
+        let path = critical_path(&Order::of(&Run::new(source)).unwrap()).unwrap();
         assert_eq!(
             (path.tasks, path.nanoseconds, path.run_nanoseconds),
             ([0, 1, 3].map(TaskId).into(), 51, 61)
