@@ -174,11 +174,8 @@ impl Listed {
     /// The line to print above this record and those after it, in the same columns.
     pub fn heading(&self) -> String {
         let indent = self.place.to_string().len();
-        format!(
-            "{:indent$}{}  kernel",
-            "",
-            columns([&"task", &"stage", &"slot", &"role", &"dtype", &"shape or value", &"payload"])
-        )
+        let columns = columns([&"task", &"stage", &"slot", &"role", &"dtype", &"shape or value", &"payload"]);
+        format!("{:indent$}{columns}  kernel", "")
     }
 
     /// The kernel, and the task's label and source line if it has them.

@@ -10,6 +10,7 @@ use argtape_numeric::{Number, Stats, value_shape};
 use serde::Serialize;
 
 use super::printing::{THRESHOLD, print};
+use super::slice::Selection;
 use super::values::Values;
 use super::{Histogram, Kind, Listed, Slice};
 
@@ -100,18 +101,7 @@ pub fn show(capture: &Capture, filter: &Filter, options: &ShowOptions, progress:
                 match options.slice.select(&value_shape(record.dtype(), &shape)) {
                     Ok(selection) => {
                         fitted = true;
-                        inspected.slice_shape = (!options.slice.is_empty()).then(|| selection.shape());
-                        inspected.describe(tensor);
-                        if let Some(stored) = tensor.payload.stored().cloned() {
-                            let dtype = Some(record.dtype()).filter(|&dtype| dtype != DType::Unknown);
-                            let values = Values {
-                                run: run.clone(),
-                                stored,
-                                dtype: dtype.unwrap_or(DType::Uint8),
-                                selection,
-                            };
-                            inspected.read(values, options, progress)?;
-                        }
+                        inspected.look_at(run, tensor, selection, options, progress)?;
                     }
                     Err(why) => {
                         misfit.get_or_insert(format!("{name} slot {}: {why}", record.slot));
@@ -126,27 +116,32 @@ pub fn show(capture: &Capture, filter: &Filter, options: &ShowOptions, progress:
     misfit.filter(|_| !fitted).map_or(Ok(shown), |why| Err(Error::NoMatch(why)))
 }
 
+/// What a reader of a record's values should know of them.
+fn caveats(record: &Listed) -> Vec<String> {
+    let mut notes = Vec::new();
+    if record.rounded {
+        notes.push("rounded: the source kept six digits, so the kernel may have got a nearby value");
+    }
+    if record.partial {
+        notes.push("partial: taken while the task was still running, so this is not its result");
+    }
+    if record.ambiguous {
+        notes.push("the source is not sure of this slot: one variable was passed twice");
+    }
+    if record.dtype == DType::Unknown && record.kind != Kind::Other {
+        notes.push("the dtype is unknown, so only bytes can be shown");
+    }
+    if record.dtype == DType::Fp4E2M1 {
+        notes.push("each element packs two values, so the last dimension is doubled");
+    }
+    notes.into_iter().map(str::to_owned).collect()
+}
+
 impl Inspected {
     fn new(run: &Run, task: &Task, record: &Record) -> Self {
         let listed = Listed::new(run, task, record);
-        let notes = [
-            (
-                listed.rounded,
-                "rounded: the source kept six digits, so the kernel may have got a nearby value",
-            ),
-            (listed.partial, "partial: taken while the task was still running, so this is not its result"),
-            (listed.ambiguous, "the source is not sure of this slot: one variable was passed twice"),
-            (
-                listed.dtype == DType::Unknown && listed.kind != Kind::Other,
-                "the dtype is unknown, so only bytes can be shown",
-            ),
-            (
-                listed.dtype == DType::Fp4E2M1,
-                "each element packs two values, so the last dimension is doubled",
-            ),
-        ];
         let mut inspected = Self {
-            notes: notes.iter().filter(|(holds, _)| *holds).map(|(_, note)| (*note).into()).collect(),
+            notes: caveats(&listed),
             record: listed,
             slice_shape: None,
             count: None,
@@ -177,6 +172,21 @@ impl Inspected {
         self.negative_inf = Some(stats.negative_inf());
     }
 
+    fn look_at(
+        &mut self,
+        run: &Run,
+        tensor: &Tensor,
+        selection: Selection,
+        options: &ShowOptions,
+        progress: &Progress,
+    ) -> Result<()> {
+        self.slice_shape = (!options.slice.is_empty()).then(|| selection.shape());
+        self.describe(tensor);
+        let Some(stored) = tensor.payload.stored().cloned() else { return Ok(()) };
+        let dtype = if self.record.dtype == DType::Unknown { DType::Uint8 } else { self.record.dtype };
+        self.read(Values { run: run.clone(), stored, dtype, selection }, options, progress)
+    }
+
     /// Says what the payload lacks, and takes what a fingerprint tells.
     fn describe(&mut self, tensor: &Tensor) {
         let state = tensor.payload.state();
@@ -185,11 +195,8 @@ impl Inspected {
         match &tensor.payload {
             Payload::Full(_) => {}
             Payload::Truncated(stored, _) => {
-                self.notes.push(format!(
-                    "truncated after {} of {} bytes{cause}",
-                    stored.bytes(),
-                    tensor.view.bytes()
-                ));
+                let all = tensor.view.bytes();
+                self.notes.push(format!("truncated after {} of {all} bytes{cause}", stored.bytes()));
             }
             Payload::Fingerprint(print) if self.slice_shape.is_none() && dtype != DType::Unknown => {
                 self.notes.push(format!("no values: {}", state.explain()));
@@ -226,14 +233,12 @@ impl Inspected {
             self.record.payload = PayloadState::Damaged;
             self.notes.push(format!("damaged: {reason}"));
         }
-        if stats.count() == 0 && chosen > 0 {
+        let held = stats.count();
+        if held == 0 && chosen > 0 {
             return Ok(());
         }
-        if stats.count() < chosen {
-            self.notes.push(format!(
-                "the statistics cover {} of {chosen} values; the others print as ?",
-                stats.count()
-            ));
+        if held < chosen {
+            self.notes.push(format!("the statistics cover {held} of {chosen} values; the others print as ?"));
         }
         if self.record.dtype != DType::Unknown {
             self.sum_up(&stats);
@@ -252,14 +257,12 @@ impl Inspected {
         let copy = if self.record.copy > 0 { format!(", copy {}", self.record.copy) } else { String::new() };
         let slice = self.slice_shape.as_ref().map(|shape| format!(", slice {slice} of shape {shape:?}"));
         let arg = self.record.name_or_position().map(|arg| format!(" `{arg}`")).unwrap_or_default();
+        let head = format!("slot {slot}{arg} ({role}, {stage}{copy})");
+        let form = self.record.form();
         if self.record.kind == Kind::Other {
-            return format!("slot {slot}{arg} ({role}, {stage}{copy}) {}", self.record.form());
+            return format!("{head} {form}");
         }
-        format!(
-            "slot {slot}{arg} ({role}, {stage}{copy}): {dtype} {}{}",
-            self.record.form(),
-            slice.unwrap_or_default()
-        )
+        format!("{head}: {dtype} {form}{}", slice.unwrap_or_default())
     }
 
     fn statistics(&self) -> Option<String> {
@@ -293,12 +296,12 @@ impl Shown {
         let mut task = None;
         for shown in &self.records {
             let Listed { place, task: id, .. } = &shown.record;
-            match task.replace((place, id)) {
-                Some(last) if last == (place, id) => {}
-                last => {
-                    last.map_or(Ok(()), |_| emit(""))?;
-                    emit(&format!("{place}task {id}, {}", shown.record.task_in_words()))?;
+            if task != Some((place, id)) {
+                if task.is_some() {
+                    emit("")?;
                 }
+                emit(&format!("{place}task {id}, {}", shown.record.task_in_words()))?;
+                task = Some((place, id));
             }
             emit("")?;
             emit(&shown.title(&self.options.slice))?;

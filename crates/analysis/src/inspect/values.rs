@@ -50,15 +50,12 @@ impl Cursor<'_> {
         let Values { run, stored, .. } = self.values;
         let wanted = index / self.values.per_piece();
         if self.index != Some(wanted) {
-            let present = wanted < stored.piece_count();
-            match present.then(|| run.read_piece(stored, wanted, &mut self.piece)).transpose() {
-                Ok(Some(())) => {}
-                Ok(None) => self.piece.clear(),
-                Err(Error::Damaged { reason, .. }) => {
-                    self.damage.get_or_insert(reason);
-                    self.piece.clear();
-                }
-                Err(error) => return Err(error),
+            if wanted >= stored.piece_count() {
+                self.piece.clear();
+            } else if let Err(error) = run.read_piece(stored, wanted, &mut self.piece) {
+                let Error::Damaged { reason, .. } = error else { return Err(error) };
+                self.damage.get_or_insert(reason);
+                self.piece.clear();
             }
             self.index = Some(wanted);
         }
@@ -122,12 +119,8 @@ struct Nested<'a, 'b> {
 impl Serialize for Nested<'_, '_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let [(len, step), axes @ ..] = self.axes else {
-            return self
-                .cursor
-                .borrow_mut()
-                .get(self.first)
-                .map_err(ser::Error::custom)?
-                .serialize(serializer);
+            let value = self.cursor.borrow_mut().get(self.first).map_err(ser::Error::custom)?;
+            return value.serialize(serializer);
         };
         let inner = |at: u64| Nested {
             cursor: self.cursor,
