@@ -26,21 +26,18 @@ impl Status {
             Self::Unchecked => 3,
         }
     }
-
-    /// A finding counts even if nothing else could be done.
-    pub(crate) fn of(found: bool, able: bool) -> Self {
-        match (found, able) {
-            (true, _) => Self::Found,
-            (false, true) => Self::NothingFound,
-            (false, false) => Self::Unable,
-        }
-    }
 }
 
 impl Check {
     /// [`Status::Unable`] if the capture holds no task.
     pub fn status(&self) -> Status {
-        Status::of(!self.findings.is_empty(), self.tasks > 0)
+        if !self.findings.is_empty() {
+            Status::Found
+        } else if self.tasks > 0 {
+            Status::NothingFound
+        } else {
+            Status::Unable
+        }
     }
 }
 

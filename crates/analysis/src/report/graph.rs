@@ -65,14 +65,12 @@ impl<'a> Graph<'a> {
 
     /// The path without its middle, if it is long.
     fn drawn_path(&self) -> Vec<TaskIx> {
-        let len = self.path.len();
         let half = MAX_NODES / 10;
-        self.path
-            .iter()
-            .enumerate()
-            .filter(|&(at, _)| at < half || at + half >= len)
-            .map(|(_, &task)| task)
-            .collect()
+        let mut path = self.path.clone();
+        if path.len() > 2 * half {
+            path.drain(half..self.path.len() - half);
+        }
+        path
     }
 
     /// The number of tasks on the longest path.

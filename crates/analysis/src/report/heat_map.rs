@@ -2,7 +2,7 @@
 
 use argtape_abi::DType;
 use argtape_flow::payloads::{Scratch, intact};
-use argtape_model::{PIECE_BYTES, Record, Run};
+use argtape_model::{PIECE_BYTES, Record, Run, Stored};
 use argtape_numeric::Number;
 use argtape_render::Heat;
 use maud::{Markup, Render, html};
@@ -32,13 +32,12 @@ impl HeatMap {
         theirs: Option<(&Run, &Record)>,
     ) -> Result<Option<Self>> {
         let (Some(tensor), Ok(stored)) = (ours.1.tensor(), Run::whole(ours.1)) else { return Ok(None) };
-        let other = theirs.map(|(run, record)| {
-            let alike = Run::whole(record)
-                .ok()
-                .filter(|other| other.bytes() == stored.bytes() && record.dtype() == ours.1.dtype());
-            alike.map(|other| (run, other)).ok_or(())
-        });
-        let Ok(other) = other.transpose() else { return Ok(None) };
+        let mut other = None;
+        if let Some((run, record)) = theirs {
+            let is_alike = |it: &&Stored| it.bytes() == stored.bytes() && record.dtype() == ours.1.dtype();
+            let Some(stored) = Run::whole(record).ok().filter(is_alike) else { return Ok(None) };
+            other = Some((run, stored));
+        }
         let shape: Vec<u64> = tensor.view.shape().iter().map(|&len| len.into()).collect();
         let mut map = Self::new(title, tensor.view.dtype(), &shape);
         for index in 0..stored.piece_count() {

@@ -21,19 +21,6 @@ pub(super) fn shown(text: impl Display) -> String {
     start.lines().map(printable).collect::<Vec<_>>().join("\n") + end
 }
 
-pub(super) fn header(tone: &str, verdict: &str, sources: Markup) -> Markup {
-    html! { header class=(tone) { h1 #verdict { (shown(verdict)) } p { (sources) } } }
-}
-
-/// Nothing, if `content` is empty.
-pub(super) fn section(id: &str, title: &str, content: Markup) -> Markup {
-    html! {
-        @if !content.0.is_empty() {
-            section id=(id) { h2 { (title) } (content) } "\n"
-        }
-    }
-}
-
 pub(super) fn items(entries: impl ExactSizeIterator<Item = impl Render>) -> Markup {
     let count = entries.len();
     html! {

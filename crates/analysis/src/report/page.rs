@@ -8,7 +8,7 @@ use maud::{Markup, Render, html};
 
 use super::graph::Graph;
 use super::heat_map::HeatMap;
-use super::markup::{document, figures, header, items, section, shown};
+use super::markup::{document, figures, items, shown};
 use super::privacy::without_paths;
 use crate::diff::Mark;
 use crate::{Difference, Status};
@@ -32,13 +32,26 @@ pub struct PageEntry {
 impl<'a> Page<'a> {
     /// `paths` are the capture's and then those of what it was judged by. The page keeps only their last parts.
     pub fn new(verdict: &str, status: Status, paths: &'a [&'a Path]) -> Self {
+        let names = html! { @for path in paths { code { (shown(path.display())) } " \u{a0} " } };
+        Self::with_names(verdict, status, paths, names)
+    }
+
+    /// The same, where `names` stands below the verdict in place of the paths.
+    pub(super) fn with_names(verdict: &str, status: Status, paths: &'a [&'a Path], names: Markup) -> Self {
         let tone = match status {
             Status::Found => "bad",
             Status::NothingFound => "good",
             _ => "unsure",
         };
-        let names = html! { @for path in paths { code { (shown(path.display())) } " \u{a0} " } };
-        Self { paths, parts: vec![header(tone, verdict, names)] }
+        let header = html! { header class=(tone) { h1 #verdict { (shown(verdict)) } p { (names) } } };
+        Self { paths, parts: vec![header] }
+    }
+
+    /// Adds a section, unless `content` is empty.
+    pub(super) fn add(&mut self, id: &str, title: &str, content: Markup) {
+        if !content.0.is_empty() {
+            self.parts.push(html! { section id=(id) { h2 { (title) } (content) } "\n" });
+        }
     }
 
     /// Adds a section, unless there is no entry.
@@ -51,7 +64,7 @@ impl<'a> Page<'a> {
         let entries = entries.map(|entry| {
             html! { (shown(entry.head)) @for line in entry.lines.iter().take(16) { pre { (shown(line)) } } }
         });
-        self.parts.push(section(id, title, items(entries)));
+        self.add(id, title, items(entries));
     }
 
     /// Draws where each of these differences lies, under its title.
@@ -61,7 +74,7 @@ impl<'a> Page<'a> {
             Some(HeatMap { title: format!("{title}{scope}"), heat: difference.heat.as_deref()?.clone() })
         };
         let maps: Vec<HeatMap> = differences.filter_map(map).collect();
-        self.parts.push(section("tensors", "Bad tensors", figures(&maps)));
+        self.add("tensors", "Bad tensors", figures(&maps));
     }
 
     /// Draws the tasks around the way from the first of `causes` to a result.
@@ -83,7 +96,7 @@ impl<'a> Page<'a> {
             marks[cause] = Mark::Root;
         }
         let graph = Graph::new(flow, &marks, causes.first().copied());
-        self.parts.push(section("graph", "Task graph", graph.render()));
+        self.add("graph", "Task graph", graph.render());
     }
 
     /// The page.
