@@ -22,49 +22,87 @@ pub(crate) struct Fault {
 
 /// The faults, earliest first. Findings that share a task are one.
 pub(crate) fn merge(evidence: &[Evidence], flows: &Flows) -> Result<Vec<Fault>> {
+    let (mut faults, owners) = by_shared_tasks(&named(evidence, flows));
+    let agreeing = |pass| evidence.iter().filter(move |one| one.pass() == pass).flat_map(|one| &one.agreeing);
+    let right_kernels: HashSet<&Key> = agreeing(Pass::Reference).chain(agreeing(Pass::Operators)).collect();
+    let replayed: HashSet<&Key> = agreeing(Pass::Replay).collect();
+    let is_right =
+        |key: &Key| right_kernels.contains(key) || evidence.iter().any(|one| one.right.contains(key));
+
+    for (number, Fault { finding, passes }) in faults.iter_mut().enumerate() {
+        let place = finding.place;
+        let is_shown_by_replay = passes.contains(&Pass::Replay);
+        finding.tasks.sort_by_cached_key(|&task| flows.step((place, task)));
+        finding.count = finding.tasks.len() as u64;
+        if let Some(site) = finding.site().cloned() {
+            // This words it again, for its new count.
+            *finding = finding.clone().at(site, finding.slot, finding.stage);
+        }
+        if finding.kind == Kind::Kernel
+            && !is_shown_by_replay
+            && keys(finding).all(|key| right_kernels.contains(&key))
+        {
+            finding.kind = Kind::Argument;
+            finding.evidence.push("It agrees with its reference, so it was handed a wrong argument.".into());
+        }
+        if number < MAX_EXPLAINED
+            && let Some(flow) = flows.at(place)
+        {
+            // A replay that tells the faulty tasks apart vouches for those with which it agrees.
+            let is_healthy = |task| {
+                let key = (place, task);
+                !owners.contains_key(&key)
+                    && (is_right(&key) || is_shown_by_replay && replayed.contains(&key))
+            };
+            finding.evidence.extend(siblings(flow, finding, is_healthy)?);
+        }
+        finding.evidence.push(format!("Shown by: {}.", list(&*passes, 5)));
+        if finding.count == 1 {
+            finding.tasks.clear();
+        }
+    }
+    Ok(faults)
+}
+
+/// Each pass's causes, but for those that another pass shows to be innocent; earliest first.
+fn named<'a>(evidence: &'a [Evidence], flows: &Flows) -> Vec<(Pass, &'a Finding)> {
     let of_values = evidence.iter().filter(|one| one.pass() != Pass::Check);
     let after_causes = flows.downstream(&of_values.flat_map(|one| &one.causes).flat_map(keys).collect());
-    let victims: HashSet<Key> = evidence
-        .iter()
-        .flat_map(|one| &one.symptoms)
-        .filter(|it| it.kind == Kind::Race)
-        .flat_map(keys)
-        .collect();
-    let agreeing = |pass| evidence.iter().filter(move |one| one.pass() == pass).flat_map(|one| &one.agreeing);
-    let right_kernels: HashSet<Key> =
-        agreeing(Pass::Reference).chain(agreeing(Pass::Operators)).copied().collect();
+    let races = evidence.iter().flat_map(|one| &one.symptoms).filter(|it| it.kind == Kind::Race);
+    let victims: HashSet<Key> = races.flat_map(keys).collect();
 
-    let mut named: Vec<(Pass, &Finding)> = Vec::new();
-    for one in evidence {
-        let is_innocent = |finding: &&Finding| match (one.pass(), finding.kind) {
-            // A NaN is born where wrong values first meet, which may be long after the fault.
-            (Pass::Check, Kind::NanOrigin) => keys(finding).all(|key| after_causes.contains(&key)),
-            // These passes take a task's input to be what its writer left.
-            (Pass::Diff | Pass::Steps, _) => keys(finding).all(|key| victims.contains(&key)),
-            _ => false,
-        };
-        named.extend(
-            one.causes.iter().filter(|finding| !is_innocent(finding)).map(|finding| (one.pass(), finding)),
-        );
-    }
-    named.sort_by_cached_key(|&(pass, finding)| {
-        let step = keys(finding).next().and_then(|key| flows.step(key));
-        // A wrong argument or a race explains a wrong output, and a wrong output explains a NaN.
-        let depth = match finding.kind {
-            Kind::Kernel => 1,
-            Kind::NanOrigin => 2,
-            _ => 0,
-        };
-        // Between ranks nothing gives an order, so each pass's own order stands.
-        (flows.0.len() == 1).then_some((step, depth, pass))
+    let mut named: Vec<(Pass, &Finding)> =
+        evidence.iter().flat_map(|one| one.causes.iter().map(|cause| (one.pass(), cause))).collect();
+    named.retain(|&(pass, finding)| match (pass, finding.kind) {
+        // A NaN is born where wrong values first meet, which may be long after the fault.
+        (Pass::Check, Kind::NanOrigin) => !keys(finding).all(|key| after_causes.contains(&key)),
+        // These passes take a task's input to be what its writer left.
+        (Pass::Diff | Pass::Steps, _) => !keys(finding).all(|key| victims.contains(&key)),
+        _ => true,
     });
+    // Between ranks nothing gives an order, so each pass's own order stands.
+    if flows.0.len() == 1 {
+        named.sort_by_cached_key(|&(pass, finding)| {
+            // A wrong argument or a race explains a wrong output, and a wrong output explains a NaN.
+            let depth = match finding.kind {
+                Kind::Kernel => 1,
+                Kind::NanOrigin => 2,
+                _ => 0,
+            };
+            (keys(finding).next().and_then(|key| flows.step(key)), depth, pass)
+        });
+    }
+    named
+}
 
+/// Makes one fault of findings that share a task. Each task comes with the position of its fault.
+fn by_shared_tasks(named: &[(Pass, &Finding)]) -> (Vec<Fault>, HashMap<Key, usize>) {
     let mut faults: Vec<Fault> = Vec::new();
     let mut owners: HashMap<Key, usize> = HashMap::new();
-    for (pass, finding) in named {
+    for &(pass, finding) in named {
         let owner = keys(finding).find_map(|key| owners.get(&key).copied()).unwrap_or(faults.len());
         if owner == faults.len() {
-            faults.push(Fault { finding: Finding::clone(finding), passes: Vec::new() });
+            faults.push(Fault { finding: finding.clone(), passes: Vec::new() });
             faults[owner].finding.tasks.clear();
         }
         let fault = &mut faults[owner];
@@ -78,42 +116,7 @@ pub(crate) fn merge(evidence: &[Evidence], flows: &Flows) -> Result<Vec<Fault>> 
             fault.passes.push(pass);
         }
     }
-
-    let healthy: HashSet<Key> =
-        evidence.iter().flat_map(|one| one.right.iter()).chain(&right_kernels).copied().collect();
-    for (number, fault) in faults.iter_mut().enumerate() {
-        let finding = &mut fault.finding;
-        let place = finding.place;
-        finding.tasks.sort_by_cached_key(|&task| flows.step((place, task)));
-        finding.count = finding.tasks.len() as u64;
-        if let Some(site) = finding.site().cloned() {
-            *finding = finding.clone().at(site, finding.slot, finding.stage);
-        }
-        if finding.kind == Kind::Kernel
-            && !fault.passes.contains(&Pass::Replay)
-            && keys(finding).all(|key| right_kernels.contains(&key))
-        {
-            finding.kind = Kind::Argument;
-            finding.evidence.push("It agrees with its reference, so it was handed a wrong argument.".into());
-        }
-        if number < MAX_EXPLAINED
-            && let Some(flow) = flows.at(place)
-        {
-            // A replay that tells the faulty tasks apart vouches for those with which it agrees.
-            let replayed: HashSet<&Key> =
-                agreeing(Pass::Replay).filter(|_| fault.passes.contains(&Pass::Replay)).collect();
-            let is_healthy = |task| {
-                let key = (place, task);
-                !owners.contains_key(&key) && (healthy.contains(&key) || replayed.contains(&key))
-            };
-            finding.evidence.extend(siblings(flow, finding, is_healthy)?);
-        }
-        finding.evidence.push(format!("Shown by: {}.", list(&fault.passes, 5)));
-        if finding.count == 1 {
-            finding.tasks.clear();
-        }
-    }
-    Ok(faults)
+    (faults, owners)
 }
 
 /// The most faults whose tasks are held against their siblings.

@@ -141,17 +141,13 @@ mod tests {
     use super::*;
 
     fn said(faulty: &[u64], healthy: &[u64]) -> Option<String> {
-        let numbers = |values: &mut dyn Iterator<Item = u64>| {
-            values.map(|it| Number::from_bits(DType::Uint64, it).unwrap()).collect()
-        };
+        let number = |value| Number::from_bits(DType::Uint64, value).unwrap();
         let slot = Slot::default();
-        let scattered = (0..(faulty.len() + healthy.len()) as u64).map(|task| (task * 37 + 50) % 101);
+        let widths = faulty.iter().chain(healthy).copied().map(number);
+        let offsets = (0..(faulty.len() + healthy.len()) as u64).map(|task| number((task * 37 + 50) % 101));
         let columns = BTreeMap::from([
-            (
-                Property::Length { slot, axis: 1, rank: 2 },
-                numbers(&mut faulty.iter().chain(healthy).copied()),
-            ),
-            (Property::Offset(slot), numbers(&mut scattered.into_iter())),
+            (Property::Length { slot, axis: 1, rank: 2 }, widths.collect()),
+            (Property::Offset(slot), offsets.collect()),
         ]);
         find(&columns, faulty.len()).map(|condition| condition.to_string())
     }

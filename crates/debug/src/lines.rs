@@ -1,9 +1,9 @@
 //! Gives each fault in a kernel the line at which it shows, whichever pass found it.
 
 use argtape_abi::Stage;
-use argtape_flow::Index;
+use argtape_flow::{AccessIx, Flow, Index};
 use argtape_model::Progress;
-use argtape_numeric::Array;
+use argtape_numeric::Number;
 use argtape_render::reason::Step;
 use argtape_render::{Finding, KernelLine, Kind, Reason};
 use argtape_replay::{Element, line_of_store};
@@ -65,11 +65,14 @@ impl Lines<'_> {
             .filter(|(key, _)| *key == (site.place, site.task))
             .map(|&(_, element)| element)
             .collect();
-        if finding.kind == Kind::NanOrigin {
-            elements.splice(..0, first_nan(finding, flows)?);
-        }
-        if elements.is_empty() && finding.kind == Kind::Kernel {
-            elements.extend(first_of_output(finding, flows));
+        if let Some((flow, write)) = slot_of(finding, flows) {
+            let has_no_step = matches!(finding.reason, Reason::Step(Step::Differs { step: None, .. }));
+            if finding.kind == Kind::NanOrigin {
+                elements.splice(..0, first_nan(flow, write)?);
+            } else if elements.is_empty() && has_no_step {
+                // An output that resembles no step has no first wrong element but its first.
+                elements.push(element(flow, write, 0));
+            }
         }
         elements.sort_by_key(|element| Some(element.slot) != finding.slot);
         elements.dedup();
@@ -84,29 +87,25 @@ impl Lines<'_> {
     }
 }
 
-/// An output that resembles no step has no first wrong element but its first.
-fn first_of_output(finding: &Finding, flows: &Flows) -> Option<Element> {
+/// The finding's slot, in its run.
+fn slot_of<'a>(finding: &Finding, flows: &'a Flows) -> Option<(&'a Flow, AccessIx)> {
     let flow = flows.at(finding.place)?;
-    let slot = finding.slot?;
-    let view = flow.view(flow.find(finding.task?, slot)?);
-    let has_no_step = matches!(finding.reason, Reason::Step(Step::Differs { step: None, .. }));
-    let of = view.numel() * view.dtype().values_per_element() as u64;
-    has_no_step.then_some(Element { slot, index: 0, of })
+    Some((flow, flow.find(finding.task?, finding.slot?)?))
 }
 
-/// In the finding's output; where it has none, its first infinity.
-fn first_nan(finding: &Finding, flows: &Flows) -> Result<Option<Element>> {
-    let Some((flow, (task, slot))) = flows.at(finding.place).zip(finding.task.zip(finding.slot)) else {
-        return Ok(None);
-    };
-    let Some(write) = flow.find(task, slot) else { return Ok(None) };
+fn element(flow: &Flow, write: AccessIx, index: u64) -> Element {
     let view = flow.view(write);
-    let recorded = flow.recorded(write, Stage::After)?;
-    let Some(array) = recorded.and_then(|bytes| Array::new(view.dtype(), &[view.numel()], bytes).ok()) else {
-        return Ok(None);
-    };
-    let first = |is_it: fn(f64) -> bool| array.values().position(|value| is_it(value.to_f64()));
-    let index = first(f64::is_nan).or_else(|| first(|value| value == f64::INFINITY));
-    let of = view.numel() * view.dtype().values_per_element() as u64;
-    Ok(index.map(|index| Element { slot, index: index as u64, of }))
+    Element {
+        slot: flow.access(write).slot,
+        index,
+        of: view.numel() * view.dtype().values_per_element() as u64,
+    }
+}
+
+/// An output's first NaN; where it has none, its first infinity.
+fn first_nan(flow: &Flow, write: AccessIx) -> Result<Option<Element>> {
+    let Some(bytes) = flow.recorded(write, Stage::After)? else { return Ok(None) };
+    let values = || Number::all(flow.view(write).dtype(), &bytes).map(Number::to_f64);
+    let index = values().position(f64::is_nan).or_else(|| values().position(|value| value == f64::INFINITY));
+    Ok(index.map(|index| element(flow, write, index as u64)))
 }

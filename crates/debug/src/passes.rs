@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use argtape_abi::{Slot, Stage};
-use argtape_analysis::{Check, Diff, Status};
+use argtape_analysis::{Agreement, Check, Diff, GoldenResult, Status};
 use argtape_model::text::{count, list};
 use argtape_render::reason::replay::Ground;
 use argtape_render::reason::{Golden, Parting, Race};
-
 use argtape_render::{Difference, Finding, Kind, Reason, Site};
 use argtape_replay::Element;
 use argtape_steps::WriteState;
@@ -59,6 +58,24 @@ impl Evidence {
         self.wrong_elements.extend(element.map(|element| ((site.place, site.task), element)));
     }
 
+    fn add_differences(&mut self, diff: &Diff) {
+        for root in diff.inputs.iter().chain(&diff.causes).take(MAX_DIFFERENCES) {
+            for slot in &root.slots {
+                let Some(difference) = &slot.difference else { continue };
+                if slot.stage == Stage::After {
+                    self.add_wrong_output(&root.site, slot.slot, difference);
+                }
+                let title = format!("{}, {}, against what is expected", root.site, root.site.slot(slot.slot));
+                self.differences.push((title, difference.clone()));
+            }
+        }
+        for golden in diff.goldens.iter().filter(|golden| golden.is_wrong()).take(MAX_DIFFERENCES) {
+            if let Some(difference) = difference_from(golden) {
+                self.differences.push((format!("{}, against its golden", golden.name), difference.clone()));
+            }
+        }
+    }
+
     fn add_findings(&mut self, findings: Vec<Finding>) {
         for finding in findings {
             let is_missing_evidence = matches!(finding.kind, Kind::Damaged | Kind::Lost | Kind::Incomplete);
@@ -76,10 +93,10 @@ impl Evidence {
     }
 
     /// Makes sure that a pass that failed leaves something to show for it.
-    fn explained(mut self, kind: Kind, why: impl FnOnce() -> String) -> Self {
+    fn explained(mut self, kind: Kind, why: String) -> Self {
         let is_silent = self.causes.is_empty() && self.symptoms.is_empty() && self.suspects.is_empty();
         if self.report.outcome == Outcome::Wrong && is_silent {
-            self.symptoms.push(Finding::new(kind, why()));
+            self.symptoms.push(Finding::new(kind, why));
         }
         self
     }
@@ -98,38 +115,22 @@ impl Evidence {
     }
 
     pub fn of_diff(diff: Diff) -> Self {
-        let headline = diff.headline();
-        let wrong_goldens: Vec<_> = diff.goldens.iter().filter(|golden| golden.is_wrong()).collect();
-        let message = match wrong_goldens.first() {
-            Some(golden) => match golden.difference.as_ref().and_then(|slot| slot.difference.as_ref()) {
+        let headline = as_clause(&diff.headline());
+        let message = match diff.goldens.iter().find(|golden| golden.is_wrong()) {
+            Some(golden @ GoldenResult { name, .. }) => match difference_from(golden) {
                 Some(Difference { comparison, .. }) => {
                     format!(
-                        "{} of {} elements differ from the golden {}",
-                        comparison.wrong, comparison.elements, golden.name
+                        "{} of {} elements differ from the golden {name}",
+                        comparison.wrong, comparison.elements
                     )
                 }
-                None => format!("the run differs from the golden {}", golden.name),
+                None => format!("the run differs from the golden {name}"),
             },
-            None => as_clause(&headline),
+            None => headline.clone(),
         };
         let mut evidence = Self::new(PassReport::ran(Pass::Diff, outcome(diff.status()), message));
-        for root in diff.inputs.iter().chain(&diff.causes).take(MAX_DIFFERENCES) {
-            for slot in &root.slots {
-                if let Some(difference) = slot.difference.as_ref().filter(|_| slot.stage == Stage::After) {
-                    evidence.add_wrong_output(&root.site, slot.slot, difference);
-                }
-                let title = format!("{}, {}, against what is expected", root.site, root.site.slot(slot.slot));
-                evidence.differences.extend(slot.difference.clone().map(|difference| (title, difference)));
-            }
-        }
-        for golden in wrong_goldens.iter().take(MAX_DIFFERENCES) {
-            let difference = golden.difference.as_ref().and_then(|slot| slot.difference.clone());
-            evidence
-                .differences
-                .extend(difference.map(|it| (format!("{}, against its golden", golden.name), it)));
-        }
-        let kind =
-            if diff.verdict == argtape_analysis::Agreement::Damaged { Kind::Damaged } else { Kind::Suspect };
+        evidence.add_differences(&diff);
+        let kind = if diff.verdict == Agreement::Damaged { Kind::Damaged } else { Kind::Suspect };
         evidence.report.notes = diff.notes;
         let (other_inputs, findings): (Vec<Finding>, Vec<Finding>) =
             diff.findings.into_iter().partition(is_other_input);
@@ -149,7 +150,7 @@ impl Evidence {
             evidence.suspects = diff.suspects;
         }
         evidence.right = diff.cleared.into_iter().collect();
-        evidence.explained(kind, || as_clause(&headline))
+        evidence.explained(kind, headline)
     }
 
     pub fn of_steps(report: argtape_steps::Report) -> Self {
@@ -181,7 +182,7 @@ impl Evidence {
                 evidence.right.insert((writes[0].place, writes[0].task));
             }
         }
-        evidence.explained(Kind::Suspect, || "the run's results are not the reference's".into())
+        evidence.explained(Kind::Suspect, "the run's results are not the reference's".into())
     }
 
     pub fn of_operators(report: argtape_replay::Report) -> Self {
@@ -222,27 +223,32 @@ impl Evidence {
                 && evidence.differences.len() < MAX_DIFFERENCES
             {
                 evidence.add_wrong_output(&task.site, slot, difference);
-                evidence.differences.push((
-                    format!("{}, {}, against {other}", task.site, task.site.slot(slot)),
-                    (**difference).clone(),
-                ));
+                let title = format!("{}, {}, against {other}", task.site, task.site.slot(slot));
+                evidence.differences.push((title, (**difference).clone()));
             }
         }
         let unjudged = report.tasks.iter().filter(|task| !task.verdict.is_good() && !task.verdict.is_bad());
         let example = unjudged
             .filter(|task| !matches!(task.grounds.first(), Some(Ground::NotJudged(_))))
-            .min_by_key(|task| !task.reference_failed)
-            .and_then(|task| Some((task, task.reason.as_ref()?)));
-        evidence.report.notes.extend(
-            example.map(|(task, reason)| {
-                format!("{}, was not judged: {}", task.site, task.naming_slots(reason))
-            }),
-        );
+            .min_by_key(|task| !task.reference_failed);
+        if let Some(task) = example
+            && let Some(reason) = &task.reason
+        {
+            evidence.report.notes.push(format!(
+                "{}, was not judged: {}",
+                task.site,
+                task.naming_slots(reason)
+            ));
+        }
         evidence.report.notes.extend(report.notes);
         evidence.add_findings(report.findings);
         evidence.suspects = report.suspects;
-        evidence.explained(Kind::Damaged, || "the capture is damaged or incomplete".into())
+        evidence.explained(Kind::Damaged, "the capture is damaged or incomplete".into())
     }
+}
+
+fn difference_from(golden: &GoldenResult) -> Option<&Difference> {
+    golden.difference.as_ref()?.difference.as_ref()
 }
 
 fn has_another_shape(finding: &Finding) -> bool {

@@ -2,7 +2,7 @@
 
 use argtape_analysis::{Against, DiffOptions, Mapping, check_indexed, diff_against_indexed};
 use argtape_flow::Index;
-use argtape_model::{Capture, Filter, Output, Progress, text};
+use argtape_model::{Capture, Filter, InputFiles, Output, Progress, text};
 use argtape_replay::{
     InputTensors, OperatorJudge, Reference, Report, has_operators, judge_operators, replay_indexed,
     verify_indexed,
@@ -57,19 +57,9 @@ fn answer(
     let named = options.kernels.as_ref().map(|kernels| kernels.naming_arguments(capture));
     let named = named.as_ref().unwrap_or(capture);
     argtape_flow::require_known_rules(&options.rules, named)?;
-    let mut inputs = capture.files();
-    inputs.merge(&options.read_files);
-    for tensors in options.inputs.iter().chain(&InputTensors::beside(capture).unwrap_or_default()) {
-        inputs.merge(&tensors.files());
-    }
-    if let Some(against) = against {
-        inputs.merge(&against.files());
-    }
-    if let Some(steps) = steps {
-        inputs.merge(steps.files());
-    }
-    let output =
-        options.output.as_ref().map(|path| Output::protecting(path, options.force, inputs)).transpose()?;
+    let protect =
+        |path| Output::protecting(path, options.force, read_files(capture, options, against, steps));
+    let output = options.output.as_deref().map(protect).transpose()?;
 
     let index = Index::new(named);
     let mut evidence = gather(&index, options, &found, task_judge, progress)?;
@@ -84,16 +74,35 @@ fn answer(
     let lines = Lines { index: &index, options, progress };
     let mut answer = weigh(&evidence, &flows, &lines)?;
     if let Some((output, path)) = output.zip(options.output.as_ref()) {
-        let paths: Vec<_> = [Some(capture.path()), against.map(Against::path), steps.map(Steps::path)]
-            .into_iter()
-            .flatten()
-            .collect();
+        let paths = [Some(capture.path()), against.map(Against::path), steps.map(Steps::path)];
+        let paths: Vec<_> = paths.into_iter().flatten().collect();
         let html = page::html(&answer, &evidence, &flows, &paths);
         std::fs::write(output.path(), html).map_err(argtape_model::Error::io(path))?;
         output.commit()?;
         answer.path = Some(path.clone());
     }
     Ok(answer)
+}
+
+/// All that the page must not replace.
+fn read_files(
+    capture: &Capture,
+    options: &Options,
+    against: Option<&Against>,
+    steps: Option<&Steps>,
+) -> InputFiles {
+    let mut files = capture.files();
+    files.merge(&options.read_files);
+    for tensors in options.inputs.iter().chain(&InputTensors::beside(capture).unwrap_or_default()) {
+        files.merge(&tensors.files());
+    }
+    if let Some(against) = against {
+        files.merge(&against.files());
+    }
+    if let Some(steps) = steps {
+        files.merge(steps.files());
+    }
+    files
 }
 
 fn gather(
@@ -103,9 +112,21 @@ fn gather(
     task_judge: Option<TaskJudge<'_, '_>>,
     progress: &Progress,
 ) -> Result<Vec<Evidence>> {
-    let not_run = |pass| Evidence::new(PassReport::not_run(pass));
     let check = Evidence::of_check(check_indexed(index, &Filter::default(), progress)?);
+    let [steps, diff] = by_values(index, options, found, progress)?;
+    let [replay, recomputed] = by_running(index, options, found, task_judge, progress)?;
+    if recomputed.pass() == Pass::Operators && options.kernels.is_none() {
+        return Ok(vec![check, recomputed, steps, diff]);
+    }
+    Ok(vec![check, steps, diff, replay, recomputed])
+}
 
+fn not_run(pass: Pass) -> Evidence {
+    Evidence::new(PassReport::not_run(pass))
+}
+
+/// The passes that hold the run against values from elsewhere: the steps, and another run or goldens.
+fn by_values(index: &Index, options: &Options, found: &Found, progress: &Progress) -> Result<[Evidence; 2]> {
     let mut steps = match options.steps.as_ref().or(found.steps.as_ref()) {
         Some(steps) => Evidence::of_steps(argtape_steps::compare(index, steps, &options.rules, progress)?),
         None => not_run(Pass::Steps),
@@ -129,7 +150,17 @@ fn gather(
         diff.report.used = Some(goldens.path().display().to_string());
         diff.report.notes.extend(goldens.warnings());
     }
+    Ok([steps, diff])
+}
 
+/// The passes that run each task again: by its kernels, and by `task_judge`.
+fn by_running(
+    index: &Index,
+    options: &Options,
+    found: &Found,
+    task_judge: Option<TaskJudge<'_, '_>>,
+    progress: &Progress,
+) -> Result<[Evidence; 2]> {
     let mut running = argtape_replay::Options::default();
     running.rules = options.rules.clone();
     running.inputs = options.inputs.clone();
@@ -153,10 +184,7 @@ fn gather(
         _ if has_operators(capture) => not_run(Pass::Operators),
         _ => not_run(Pass::Reference),
     };
-    if recomputed.pass() == Pass::Operators && options.kernels.is_none() {
-        return Ok(vec![check, recomputed, steps, diff]);
-    }
-    Ok(vec![check, steps, diff, replay, recomputed])
+    Ok([replay, recomputed])
 }
 
 /// Kernels or a folder's inputs that do not suit the run should not keep the other passes from answering.
