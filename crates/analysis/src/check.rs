@@ -44,7 +44,7 @@ pub fn check_indexed(index: &Index, filter: &Filter, progress: &Progress) -> Res
         let scan = Scan::of(&flow, progress)?;
         check.tasks += flow.task_count() as u64;
         check.tensors += scan.seen;
-        let mut findings = Findings::new(run, filter);
+        let mut findings = Findings::new(&flow, filter);
         let subject = Subject { capture, run, flow: &flow, scan: &scan, progress };
         for finding in between_ranks.remove(&at).into_iter().flatten() {
             findings.fault(finding);

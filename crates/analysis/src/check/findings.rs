@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use argtape_model::{Filter, KernelRef, Run};
+use argtape_flow::Flow;
+use argtape_model::Filter;
 use argtape_render::reason::Gap;
-use argtape_render::{Call, Grouping, Reason};
+use argtape_render::{Grouping, Reason};
 
 use crate::{Finding, Kind};
 
@@ -16,36 +17,33 @@ pub(super) struct Findings<'a> {
     pub faults: Grouping,
     pub notes: Grouping,
     pub suspects: Vec<Finding>,
-    run: &'a Run,
+    flow: &'a Flow,
     filter: &'a Filter,
     /// How many there are of each kind, as notes (`false`) and as faults.
     counts: BTreeMap<(Kind, bool), u64>,
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(run: &'a Run, filter: &'a Filter) -> Self {
+    pub fn new(flow: &'a Flow, filter: &'a Filter) -> Self {
         Self {
             faults: Grouping::default(),
             notes: Grouping::default(),
             suspects: Vec::new(),
-            run,
+            flow,
             filter,
             counts: BTreeMap::new(),
         }
     }
 
     fn is_selected(&self, finding: &Finding) -> bool {
-        let Filter { tasks, funcs, slots, .. } = self.filter;
-        let Some(site) = finding.site() else { return true };
-        let runs = |func: &KernelRef| {
-            let is_call =
-                |call: &Call| func.names_operator(site.name()) || func.is_label(call.label.as_deref());
-            site.func.funcs().any(|own| func.names(own, self.run.meta()))
-                || site.call.as_deref().is_some_and(is_call)
+        let Flow { run, order, .. } = self.flow;
+        let Some(at) = finding.task.and_then(|task| order.position(task)) else { return true };
+        let task = order.task(at);
+        let allows_slot = |slot| {
+            let buffer = self.flow.at(at, slot).and_then(|access| self.flow.buffer_of(access));
+            self.filter.allows_slot(run, task, slot, buffer)
         };
-        (tasks.is_empty() || tasks.contains(&site.task))
-            && (funcs.is_empty() || funcs.iter().any(runs))
-            && finding.slot.is_none_or(|slot| slots.is_empty() || slots.contains(&slot))
+        self.filter.allows_task(task, run.meta()) && finding.slot.is_none_or(allows_slot)
     }
 
     /// Adds a fault or a note. Returns whether the filter lets it pass.
@@ -55,7 +53,7 @@ impl<'a> Findings<'a> {
         }
         let seen = self.counts.entry((finding.kind, is_fault)).or_default();
         let list = if is_fault { &mut self.faults } else { &mut self.notes };
-        if *seen >= MAX_LISTED || list.add(finding.in_run(self.run.place())) {
+        if *seen >= MAX_LISTED || list.add(finding.in_run(self.flow.run.place())) {
             *seen += 1;
         }
         true

@@ -154,3 +154,24 @@ fn a_task_that_never_ran_was_skipped_if_a_later_one_completed() {
         assert_eq!(check.findings.iter().map(|finding| finding.kind).collect::<Vec<_>>(), findings);
     }
 }
+
+#[test]
+fn a_slot_is_picked_by_its_name_as_by_its_number() {
+    let mut program = Program::default();
+    program.task_with(&[input(0), output(1)], |values| values[1][0] = f32::NAN);
+    let capture = program.capture().naming_arguments(|run| {
+        let names = [(0, "x"), (1, "y")].map(|(slot, name)| (Slot::new(slot).unwrap(), name.to_owned()));
+        run.summary().counts.funcs().map(|func| (func, names.clone().into())).collect()
+    });
+    for (slots, findings) in
+        [(["0", "0"], 0), (["x", "x"], 0), (["1", "1"], 1), (["y", "y"], 1), (["0", "y"], 1)]
+    {
+        let mut filter = Filter::default();
+        filter.add_slots(slots.map(|slot| slot.parse().unwrap()));
+        assert_eq!(
+            check(&capture, &filter, &Progress::default()).unwrap().findings.len(),
+            findings,
+            "{slots:?}"
+        );
+    }
+}
