@@ -140,8 +140,11 @@ impl Finding {
         if self.tasks.is_empty() {
             self.tasks.extend(self.task);
         }
-        self.tasks.extend(other.all_tasks());
-        self.tasks.dedup();
+        for &task in other.all_tasks() {
+            if self.tasks.last() != Some(&task) {
+                self.tasks.push(task);
+            }
+        }
         self.count = self.tasks.len() as u64;
     }
 

@@ -112,3 +112,26 @@ impl Fault {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use argtape_abi::TaskId;
+    use argtape_model::{MemorySource, Run, Task};
+
+    use super::*;
+    use crate::Site;
+
+    /// This many would take minutes if each cost a pass over those before it.
+    #[test]
+    fn any_number_of_tasks_with_one_fault_are_one_finding_that_counts_each_once() {
+        let run = Run::new(MemorySource::new("run"));
+        let hung = |number: u64| {
+            let site = Site::new(&run, &Task::new(TaskId(number / 2)));
+            Finding::new(Kind::Unfinished, Integrity::NeverCompleted { lost_events: false })
+                .at(site, None, None)
+        };
+        let grouped = Grouping::of((0..200_000).map(hung));
+        assert_eq!((grouped.len(), grouped[0].count), (1, 100_000));
+        assert!(grouped[0].tasks.iter().copied().eq((0..100_000).map(TaskId)));
+    }
+}
