@@ -1,19 +1,19 @@
 //! Finds where two runs part.
+//!
+//! `kernels` or `operators` compares each pair of runs, and gives its `roots`. `once` and `windows` take out those that
+//! have another explanation, and `settle` puts the rest into the `answer`. `golden` compares a run with goldens.
 
 mod answer;
 mod by_task;
-mod causes;
 mod divergence;
-mod effects;
 mod golden;
 mod golden_result;
-mod host;
+mod kernels;
 mod once;
 mod operators;
 mod options;
+mod roots;
 mod settle;
-mod shared;
-mod slots;
 mod state;
 mod tensors;
 #[cfg(test)]
@@ -41,7 +41,7 @@ pub fn diff(a: &Capture, b: &Capture, options: &DiffOptions, progress: &Progress
     let mut diff = Diff::start(a, b.path().to_owned(), options)?;
     diff.notes.extend(missing_ranks(b));
     let several = a.runs().len() > 1 || b.runs().len() > 1;
-    let mut roots = Vec::new();
+    let mut runs = Vec::new();
     for (ours, theirs) in diff.pair_runs(a, b, &options.filter) {
         for build in BuildDifference::between(ours.meta(), theirs.meta()) {
             if !diff.builds.contains(&build) {
@@ -53,18 +53,18 @@ pub fn diff(a: &Capture, b: &Capture, options: &DiffOptions, progress: &Progress
         let mut found = if runs_operators(ours) && runs_operators(theirs) {
             operators::compare(&mut diff, flows, options, progress)?
         } else {
-            causes::compare(&mut diff, flows, options, several, progress)?
+            kernels::compare(&mut diff, flows, options, several, progress)?
         };
-        once::demote(&mut diff, &mut found, [ours, theirs])?;
-        roots.push(found);
+        once::demote(&mut diff, &mut found)?;
+        runs.push(found);
         for run in [ours, theirs] {
             diff.damaged |= !run.verify_structure(progress)?.is_empty();
         }
     }
     diff.note_gaps(a, &options.filter);
     diff.note_gaps(b, &options.filter);
-    windows::demote(&mut diff, &mut roots, [a, b], progress)?;
-    operators::demote(&mut diff, &mut roots);
-    diff.settle(roots);
+    windows::demote(&mut diff, &mut runs, [a, b], progress)?;
+    operators::demote(&mut diff, &mut runs);
+    diff.settle(runs);
     Ok(diff.finish())
 }

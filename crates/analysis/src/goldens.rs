@@ -1,19 +1,23 @@
 //! Golden tensors, and the user's word on where they belong.
+//!
+//! `places` finds the slots that each golden stands for, `judge` holds their bytes against it, and `blame` traces the
+//! wrong elements back to the tasks that are at fault or may be.
 
 mod assembly;
 pub(crate) mod blame;
-mod fits;
+mod candidates;
+mod distance;
+mod feeds;
+pub(crate) mod judge;
 pub(crate) mod judgement;
-mod likeness;
 pub(crate) mod matched;
-mod oddness;
 mod places;
+mod rounding;
+mod siblings;
 mod statistics;
-mod suspects;
+pub(crate) mod suspects;
 #[cfg(test)]
 mod tests;
-mod trail;
-mod upstream;
 mod writers;
 
 use std::fmt;

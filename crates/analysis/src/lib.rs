@@ -52,7 +52,8 @@ pub use check::{Check, check, check_indexed};
 pub use diff::{
     Agreement, Compared, Diff, DiffOptions, Divergence, GoldenResult, Growth, Outliers, SlotDifference, diff,
 };
-pub use goldens::judgement::{GoldenJudge, Judgement, PartJudgement};
+pub use goldens::judge::GoldenJudge;
+pub use goldens::judgement::{Judgement, PartJudgement};
 pub use goldens::matched::{GoldenMatch, GoldenPart};
 pub use goldens::{Golden, Mapping};
 pub use properties::properties;

@@ -1,14 +1,15 @@
 //! What a slot held before and after its task, also where its own record does not show that.
 
 use argtape_abi::Stage;
+use argtape_model::View;
 use rangemap::RangeSet;
 
 use crate::accesses::{Evidence, Seen};
-use crate::bytes::locate;
 use crate::flow::Flow;
 use crate::payloads::intact;
 use crate::settled::distance;
 use crate::store::{Store, covers};
+use crate::views::{locate, spans_overlap};
 use crate::{AccessIx, Result};
 
 /// A view's bytes, as far as a capture shows them.
@@ -22,8 +23,15 @@ pub struct Contents {
 
 impl Contents {
     fn whole(bytes: Vec<u8>) -> Self {
-        let known = (!bytes.is_empty()).then_some(0..bytes.len()).into_iter().collect();
+        let mut known = RangeSet::new();
+        if !bytes.is_empty() {
+            known.insert(0..bytes.len());
+        }
         Self { bytes, known }
+    }
+
+    fn unknown(view: &View) -> Self {
+        Self { bytes: vec![0; view.bytes() as usize], known: RangeSet::new() }
     }
 
     /// The bytes, if all are known.
@@ -48,10 +56,7 @@ impl Flow {
         let view = self.view(last);
         let mut others = self.last_of_each_view(group)?.to_vec();
         others.dedup_by_key(|member| self.access(*member).view);
-        others.retain(|&other| {
-            let span = self.view(other).span();
-            self.view(other) != view && span.start < view.span().end && view.span().start < span.end
-        });
+        others.retain(|&other| self.view(other) != view && spans_overlap(view, self.view(other)));
         others.sort_by_key(|&other| self.task_of(other).completed);
         for other in others {
             let later = self.ended_after(other, last);
@@ -97,41 +102,43 @@ impl Flow {
         let dtype = self.view(member).dtype();
         let members =
             self.group_of(member).map_or(std::slice::from_ref(&member), |it| &self.groups[it].members);
-        let mut first: Option<(f64, Vec<u8>)> = None;
+        let mut first: Option<Vec<u8>> = None;
+        let mut furthest = 0.0;
         for &other in members.iter().filter(|&&other| self.access(other).view == self.access(member).view) {
             for record in self.copies(other, Stage::Before)? {
-                let Some(bytes) = intact(self.run.read(&record))? else { return Ok(None) };
-                let found = (distance(dtype, &bytes, &settled).0, bytes);
-                let Some(known) = first.take() else {
-                    first = Some(found);
+                let Some(mut later) = intact(self.run.read(&record))? else { return Ok(None) };
+                let apart = distance(dtype, &later, &settled).0;
+                let Some(first) = &mut first else {
+                    first = Some(later);
+                    furthest = apart;
                     continue;
                 };
-                let (mut earlier, (_, later)) =
-                    if found.0 > known.0 { (found, known) } else { (known, found) };
+                if apart > furthest {
+                    std::mem::swap(first, &mut later);
+                    furthest = apart;
+                }
                 let size = dtype.size();
                 for ((own, other), last) in
-                    earlier.1.chunks_mut(size).zip(later.chunks(size)).zip(settled.chunks(size))
+                    first.chunks_mut(size).zip(later.chunks(size)).zip(settled.chunks(size))
                 {
                     if own == last && other.len() == size {
                         own.copy_from_slice(other);
                     }
                 }
-                first = Some(earlier);
             }
         }
-        Ok(first.map(|(_, bytes)| bytes))
+        Ok(first)
     }
 
     /// What earlier tasks left in the bytes of any slot, a pure output too. Its own records play no part.
     pub fn left_before(&self, access: AccessIx) -> Result<Contents> {
-        let bytes = vec![0; self.view(access).bytes() as usize];
-        self.overlay(access, Contents { bytes, known: RangeSet::new() })
+        self.overlay(access, Contents::unknown(self.view(access)))
     }
 
     /// Lays the settled bytes of the access's writers over `contents`. Those that were not captured become unknown.
     fn overlay(&self, access: AccessIx, mut contents: Contents) -> Result<Contents> {
         let view = self.view(access);
-        let mut writes = self.writes(self.access(access).past);
+        let mut writes = self.writes_before(access);
         let mut seen = std::collections::HashSet::new();
         writes.retain(|&write| {
             self.group_of(write).is_none_or(|group| seen.insert((group, self.access(write).view)))
@@ -140,8 +147,7 @@ impl Flow {
             && (self.view(only) == view
                 || self.access(access).by == Evidence::Content && self.view(only).bytes() == view.bytes())
         {
-            let unknown = || Contents { bytes: vec![0; view.bytes() as usize], known: RangeSet::new() };
-            return Ok(self.settled(only)?.map_or_else(unknown, Contents::whole));
+            return Ok(self.settled(only)?.map_or_else(|| Contents::unknown(view), Contents::whole));
         }
         let mut store = Store::default();
         if !contents.known.is_empty() {

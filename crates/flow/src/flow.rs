@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
-use argtape_abi::{Level, Role, Slot, Stage, TaskId};
-use argtape_model::{Buffer, Kernels, Record, Run, Stored, Task, View};
+use argtape_abi::{Level, Role, Slot, TaskId};
+use argtape_model::{Buffer, Facts, Kernels, Run, Task, View};
 
 use crate::accesses::{Access, Accesses, Evidence};
 use crate::order::Order;
-use crate::payloads::readable;
 use crate::sets::{Set, Sets};
-use crate::{AccessIx, GroupIx, Result, TaskIx};
+use crate::{AccessIx, GroupIx, TaskIx};
 
 /// A slot through which a task wrote.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -97,6 +96,11 @@ impl Flow {
         writes
     }
 
+    /// The last writes to an access's bytes before its task, earliest first.
+    pub fn writes_before(&self, access: AccessIx) -> Vec<AccessIx> {
+        self.writes(self.access(access).past)
+    }
+
     /// Every access, in the order of the tasks.
     pub fn in_order(&self) -> impl DoubleEndedIterator<Item = AccessIx> {
         self.order.sequence().iter().flat_map(|&task| self.of_task(task))
@@ -177,9 +181,7 @@ impl Flow {
 
     /// The name that the program gave its buffer.
     pub fn buffer_name(&self, access: AccessIx) -> Option<&str> {
-        let identity = self.buffer_of(access)?.identity();
-        let named = self.run.meta().buffers.iter().find(|named| named.buffer.identity() == identity)?;
-        Some(&named.name)
+        self.run.buffer_name(self.buffer_of(access)?)
     }
 
     /// Its task.
@@ -217,6 +219,11 @@ impl Flow {
         self.untracked_buffers
     }
 
+    /// What the run's source guarantees.
+    pub fn facts(&self) -> Facts {
+        self.run.meta().facts
+    }
+
     /// Whether the recorder lost records or events, or damage took some.
     pub fn has_losses(&self) -> bool {
         let summary = self.run.summary();
@@ -239,35 +246,6 @@ impl Flow {
     /// Whether the capture lacks the run's end, so that what it does not hold may have happened all the same.
     pub fn is_cut(&self) -> bool {
         let summary = self.run.summary();
-        self.run.meta().facts.is_written_as_it_runs && !summary.complete && !summary.damage.is_empty()
-    }
-
-    /// The access's record at a stage, if it is a result and tells something of the bytes.
-    pub fn record(&self, access: AccessIx, stage: Stage) -> Result<Option<Record>> {
-        Ok(self.copies(access, stage)?.next())
-    }
-
-    /// Where the whole payload of that record is, if the capture has it.
-    pub fn stored(&self, access: AccessIx, stage: Stage) -> Result<Option<Stored>> {
-        Ok(self.copies(access, stage)?.find_map(|record| Run::whole(&record).ok().cloned()))
-    }
-
-    /// Every such record: a dump repeats those from before dispatch once for each block.
-    pub fn copies(&self, access: AccessIx, stage: Stage) -> Result<impl Iterator<Item = Record> + use<>> {
-        let slot = self.access(access).slot;
-        let records = self.run.records(self.order.id(self.access(access).task))?;
-        Ok(records
-            .into_iter()
-            .filter(move |record| (record.slot, record.stage) == (slot, stage) && readable(record)))
-    }
-
-    /// The task's integer scalars, by slot. They often say which part of a shared tensor is its own.
-    pub fn integers(&self, task: TaskIx) -> Result<Vec<(Slot, u64)>> {
-        let records = self.run.records(self.order.id(task))?;
-        let integer = |record: &Record| {
-            let scalar = record.scalar().filter(|scalar| record.copy == 0 && !scalar.dtype().is_float())?;
-            Some((record.slot, scalar.bits()))
-        };
-        Ok(records.iter().filter_map(integer).collect())
+        self.facts().is_written_as_it_runs && !summary.complete && !summary.damage.is_empty()
     }
 }

@@ -22,6 +22,11 @@ pub fn spread(len: u64, most: usize) -> impl Iterator<Item = u64> {
     })
 }
 
+/// At most `most` of `elements`, at the positions that [`spread`] gives.
+pub(crate) fn spread_over(elements: &[u64], most: usize) -> Vec<u64> {
+    spread(elements.len() as u64, most).map(|at| elements[at as usize]).collect()
+}
+
 /// What a group's records and scalars show of who wrote some of its elements. Members and elements are named by
 /// their numbers in the lists that it was made from.
 #[derive(Debug)]
@@ -59,8 +64,7 @@ impl Footprints {
             let most = readings.iter().map(runs_for).max().unwrap_or(0).max(1);
             readings.retain(|reading| runs_for(reading) == most);
         }
-        let elements: Vec<u64> =
-            spread(elements.len() as u64, most).map(|at| elements[at as usize]).collect();
+        let elements = spread_over(elements, most);
         Ok(Self { samples: take(&elements)?, elements, readings, members: members.len() })
     }
 
@@ -92,8 +96,7 @@ impl Flow {
     /// group. Of many elements, an even spread is answered for.
     pub fn writers_of(&self, write: AccessIx, elements: &[u64]) -> Result<Vec<(u64, Vec<AccessIx>)>> {
         let Some(group) = self.group_of(write) else {
-            let some = spread(elements.len() as u64, 2 * PROBES);
-            return Ok(some.map(|at| (elements[at as usize], vec![write])).collect());
+            return Ok(spread_over(elements, 2 * PROBES).into_iter().map(|at| (at, vec![write])).collect());
         };
         let members = &self.groups[group].members;
         let footprints = Footprints::of(&[(self, members, self.view(write))], elements)?;

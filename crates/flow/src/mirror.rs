@@ -6,9 +6,9 @@ use argtape_abi::Stage;
 use argtape_model::{Digest, PIECE_BYTES, View};
 use rangemap::{RangeMap, RangeSet};
 
-use crate::bytes::locate;
 use crate::flow::Flow;
 use crate::payloads::short;
+use crate::views::locate;
 use crate::{AccessIx, Result};
 
 /// A view with shorter runs, or fewer bytes, is quicker hashed than followed part by part.

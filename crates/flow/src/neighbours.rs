@@ -1,9 +1,8 @@
 //! Who can have written bytes that are not its own: the tasks whose outputs lie next to them.
 
-use argtape_model::Task;
-
-use crate::bytes::locate;
 use crate::flow::Flow;
+use crate::settled::ended_before;
+use crate::views::locate;
 use crate::{AccessIx, TaskIx};
 
 /// How far from its output a task is taken to stray, at least. A larger output may stray by its own size.
@@ -28,11 +27,6 @@ pub struct Neighbour {
     pub gap: u64,
     /// Whether the byte comes after the view, as an overrun does.
     pub is_past_end: bool,
-}
-
-/// Whether the events show that `one` had ended before `other` began.
-fn ended_before(one: &Task, other: &Task) -> bool {
-    one.completed.zip(other.dispatched).is_some_and(|(ended, began)| ended < began)
 }
 
 impl Flow {

@@ -5,9 +5,9 @@ use argtape_model::{Run, Stored, View};
 use argtape_numeric::Number;
 use rayon::prelude::*;
 
-use crate::bytes::locate;
 use crate::flow::Flow;
 use crate::payloads::Pieces;
+use crate::views::locate;
 use crate::{AccessIx, Result};
 
 /// What one member's records show of one element. Its siblings may have done the change meanwhile.

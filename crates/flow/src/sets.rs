@@ -4,7 +4,6 @@
 //! n squared entries. Here such a set is one node of a graph, and costs at most log n new nodes.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use crate::{AccessIx, GroupIx};
 
@@ -62,7 +61,7 @@ impl Sets {
         set.union_index().map_or(set == Set::UNWRITTEN, |at| self.has_unwritten[at])
     }
 
-    fn union(&mut self, left: Set, right: Set) -> Set {
+    pub(crate) fn union(&mut self, left: Set, right: Set) -> Set {
         if left == right {
             return left;
         }
@@ -159,88 +158,5 @@ impl<'a, T: Copy> Fold<'a, T> {
         let (left, right) = self.sets.unions[at];
         let sum = (self.add)(self.sum(left, value), self.sum(right, value));
         *self.sums[at].insert(sum)
-    }
-}
-
-/// The latest write to each atom of one buffer, as a segment tree.
-pub(crate) struct Latest {
-    nodes: Vec<Node>,
-    width: u32,
-}
-
-#[derive(Clone, Copy)]
-enum Node {
-    /// One write covers all atoms below, whatever the nodes there say.
-    Whole(Set),
-    /// The union of the two nodes below, once it has been asked for.
-    Split(Option<Set>),
-}
-
-impl Latest {
-    pub(crate) fn new(atoms: u32) -> Self {
-        let width = atoms.next_power_of_two();
-        Self { nodes: vec![Node::Whole(Set::UNWRITTEN); 2 * width as usize], width }
-    }
-
-    pub(crate) fn write(&mut self, atoms: &[Range<u32>], set: Set) {
-        for range in atoms.iter() {
-            self.assign(1, 0..self.width, range, set);
-        }
-    }
-
-    /// Calls `visit` with what each atom holds now.
-    pub(crate) fn for_each(&self, visit: &mut impl FnMut(Set)) {
-        let mut pending = vec![1];
-        while let Some(node) = pending.pop() {
-            match self.nodes[node] {
-                Node::Whole(set) => visit(set),
-                Node::Split(_) => pending.extend([2 * node, 2 * node + 1]),
-            }
-        }
-    }
-
-    pub(crate) fn read(&mut self, atoms: &[Range<u32>], sets: &mut Sets) -> Set {
-        self.collect(1, 0..self.width, atoms, sets).unwrap_or(Set::UNWRITTEN)
-    }
-
-    fn assign(&mut self, node: usize, held: Range<u32>, range: &Range<u32>, set: Set) {
-        if range.start <= held.start && held.end <= range.end {
-            self.nodes[node] = Node::Whole(set);
-        } else if range.start < held.end && held.start < range.end {
-            if let whole @ Node::Whole(_) = self.nodes[node] {
-                self.nodes[2 * node..2 * node + 2].fill(whole);
-            }
-            self.nodes[node] = Node::Split(None);
-            let middle = held.start.midpoint(held.end);
-            self.assign(2 * node, held.start..middle, range, set);
-            self.assign(2 * node + 1, middle..held.end, range, set);
-        }
-    }
-
-    /// `ranges` ascend, and each overlaps `held`.
-    fn collect(
-        &mut self,
-        node: usize,
-        held: Range<u32>,
-        ranges: &[Range<u32>],
-        sets: &mut Sets,
-    ) -> Option<Set> {
-        let first = ranges.first()?;
-        let covered = first.start <= held.start && held.end <= first.end;
-        match self.nodes[node] {
-            Node::Whole(set) => return Some(set),
-            Node::Split(Some(set)) if covered => return Some(set),
-            Node::Split(_) => {}
-        }
-        let middle = held.start.midpoint(held.end);
-        let low = &ranges[..ranges.partition_point(|range| range.start < middle)];
-        let high = &ranges[ranges.partition_point(|range| range.end <= middle)..];
-        let low = self.collect(2 * node, held.start..middle, low, sets);
-        let high = self.collect(2 * node + 1, middle..held.end, high, sets);
-        let set = low.into_iter().chain(high).reduce(|low, high| sets.union(low, high));
-        if covered {
-            self.nodes[node] = Node::Split(set);
-        }
-        set
     }
 }

@@ -12,8 +12,8 @@ use argtape_numeric::decode;
 use rayon::prelude::*;
 
 use crate::flow::Flow;
-use crate::footprints::spread;
-use crate::payloads::intact;
+use crate::footprints::spread_over;
+
 use crate::samples::Samples;
 use crate::{AccessIx, GroupIx, Result};
 
@@ -25,6 +25,11 @@ const CANDIDATES: usize = 4;
 /// When the task ended, in an order that holds for all tasks that have the same kind of number.
 fn end_of(task: &Task) -> [Option<u64>; 2] {
     [task.timing.as_ref().and_then(|timing| timing.spans.iter().map(|span| span.end).max()), task.completed]
+}
+
+/// Whether the events show that `one` had ended before `other` began.
+pub(crate) fn ended_before(one: &Task, other: &Task) -> bool {
+    one.completed.zip(other.dispatched).is_some_and(|(ended, began)| ended < began)
 }
 
 impl Flow {
@@ -58,38 +63,41 @@ impl Flow {
         ends.find_map(|(ours, theirs)| Some(ours? > theirs?))
     }
 
-    /// `members` have one view.
-    fn rank(&self, members: &[AccessIx]) -> Result<Vec<AccessIx>> {
+    /// The member that times or events show to have ended last.
+    fn last_by_events(&self, members: &[AccessIx]) -> Option<AccessIx> {
         let timed = |&member: &AccessIx| Some((end_of(self.task_of(member))[0]?, member));
-        if let Some((_, last)) =
-            members.iter().map(timed).collect::<Option<Vec<_>>>().into_iter().flatten().max()
-        {
-            return Ok(vec![last]);
+        if let Some(ends) = members.iter().map(timed).collect::<Option<Vec<_>>>() {
+            return ends.into_iter().max().map(|(_, last)| last);
         }
         // A completion is numbered after its record is taken, so it proves nothing of tasks that ran side by side.
-        let completed = |member: AccessIx| self.task_of(member).completed;
-        if let Some(&last) = members.iter().max_by_key(|&&member| completed(member)) {
-            let began = self.task_of(last).dispatched;
-            let is_earlier = |other| completed(other).is_some() && completed(other) < began;
-            if members.iter().all(|&other| other == last || is_earlier(other)) {
-                return Ok(vec![last]);
-            }
+        let last = *members.iter().max_by_key(|&&member| self.task_of(member).completed)?;
+        let has_ended = |other| ended_before(self.task_of(other), self.task_of(last));
+        members.iter().all(|&other| other == last || has_ended(other)).then_some(last)
+    }
+
+    /// Those of `members`, which have one view, that may have ended last, likeliest first.
+    fn rank(&self, members: &[AccessIx]) -> Result<Vec<AccessIx>> {
+        if let Some(last) = self.last_by_events(members) {
+            return Ok(vec![last]);
         }
-        let bytes = |member, stage| self.recorded(member, stage);
         let Some(unsettled) = self.unsettled_elements(members)? else {
             // Any member that lacks its bytes may be the last.
-            let lacking =
-                members.iter().find(|&&member| bytes(member, Stage::After).is_ok_and(|it| it.is_none()));
+            let lacking = members
+                .iter()
+                .find(|&&member| self.recorded(member, Stage::After).is_ok_and(|it| it.is_none()));
             return Ok(lacking.copied().into_iter().collect());
         };
         if unsettled.is_empty() {
             return Ok(members[members.len() - 1..].to_vec());
         }
 
+        self.rank_by_values(members, &spread_over(&unsettled, PROBES))
+    }
+
+    /// The same by the records' values in the elements `probes`.
+    fn rank_by_values(&self, members: &[AccessIx], probes: &[u64]) -> Result<Vec<AccessIx>> {
         let view = self.view(members[0]);
-        let probes: Vec<u64> =
-            spread(unsettled.len() as u64, PROBES).map(|at| unsettled[at as usize]).collect();
-        let samples = Samples::take(self, members, view, &probes)?;
+        let samples = Samples::take(self, members, view, probes)?;
         let mut stale = vec![0; members.len()];
         let mut advanced = vec![0; members.len()];
         for probe in 0..probes.len() {
@@ -103,7 +111,7 @@ impl Flow {
             }
         }
         let first = (0..members.len()).min_by_key(|&member| advanced[member]).unwrap_or(0);
-        let start = match bytes(members[first], Stage::Before)? {
+        let start = match self.recorded(members[first], Stage::Before)? {
             Some(start) => start,
             None => self.left_before(members[first])?.bytes,
         };
@@ -114,9 +122,10 @@ impl Flow {
             members.iter().zip(stale).filter(|&(_, stale)| stale <= 2 * fewest + probes.len() / 50 + 1);
         let mut ranked = Vec::new();
         for (&member, stale) in fresh {
-            let after = bytes(member, Stage::After)?.unwrap_or_default();
+            let after = self.recorded(member, Stage::After)?.unwrap_or_default();
             ranked.push((distance(view.dtype(), &start, &after), member, stale > 2 * fewest));
         }
+        let completed = |member: AccessIx| self.task_of(member).completed;
         ranked.sort_by(|&(a, one, _), &(b, other, _)| {
             completed(other).cmp(&completed(one)).then(b.0.total_cmp(&a.0)).then(b.1.cmp(&a.1))
         });
@@ -153,12 +162,6 @@ impl Flow {
             let elements = (0..).zip(differs.chunks(size));
             elements.filter(|(_, bytes)| bytes.iter().any(|&byte| byte != 0)).map(|(at, _)| at).collect()
         }))
-    }
-
-    /// The whole payload of an access's record, if it is there and intact.
-    pub fn recorded(&self, access: AccessIx, stage: Stage) -> Result<Option<Vec<u8>>> {
-        let Some(record) = self.record(access, stage)? else { return Ok(None) };
-        Ok(intact(self.run.read(&record))?.filter(|bytes| bytes.len() as u64 == self.view(access).bytes()))
     }
 }
 

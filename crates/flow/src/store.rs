@@ -71,20 +71,12 @@ pub fn covers(filled: &RangeSet<usize>, bytes: Range<usize>) -> bool {
     bytes.is_empty() || filled.get(&bytes.start).is_some_and(|held| held.end >= bytes.end)
 }
 
-/// Whether two views of one buffer have a byte in common.
-pub fn overlap(one: &View, other: &View) -> bool {
-    if one.span().start >= other.span().end || other.span().start >= one.span().end {
-        return false;
-    }
-    let bytes: RangeSet<u64> = one.footprint().runs().collect();
-    other.footprint().runs().any(|run| bytes.overlaps(&run))
-}
-
 #[cfg(test)]
 mod tests {
     use argtape_abi::DType;
 
     use super::*;
+    use crate::overlap;
 
     #[test]
     fn a_read_gives_what_strided_writes_left_across_pages() {

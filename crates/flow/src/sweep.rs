@@ -6,9 +6,10 @@ use std::ops::Range;
 use argtape_model::View;
 use rustc_hash::FxHashMap;
 
-use crate::atoms::Atoms;
 use crate::flow::Flow;
-use crate::sets::{Latest, Set, Sets};
+use crate::latest::Latest;
+use crate::regions::Regions;
+use crate::sets::{Set, Sets};
 use crate::{AccessIx, GroupIx};
 
 /// The most runs of bytes, over all distinct overlapping views of a run, that are walked.
@@ -58,14 +59,15 @@ fn sweep(flow: &Flow, backward: bool) -> Swept {
         }
         numbers.sort_unstable();
         let views: Vec<View> = numbers.iter().map(|&number| flow.views[number as usize].clone()).collect();
-        let Some(atoms) = Atoms::of(&views, &mut budget) else {
+        let Some(regions) = Regions::of(&views, &mut budget) else {
             swept.untracked_buffers += 1;
             continue;
         };
-        let atoms_of =
-            |access| &atoms.of_view[numbers.partition_point(|&number| number < flow.access(access).view)][..];
+        let regions_of = |access| {
+            &regions.of_view[numbers.partition_point(|&number| number < flow.access(access).view)][..]
+        };
         let group_of = |access| flow.group_of(access).filter(|_| !backward);
-        swept.walk(flow, accesses, atoms.count, atoms_of, group_of);
+        swept.walk(flow, accesses, regions.count, regions_of, group_of);
     }
     swept
 }
@@ -118,11 +120,11 @@ impl Swept {
         &mut self,
         flow: &Flow,
         accesses: &[AccessIx],
-        atoms: u32,
-        atoms_of: impl Fn(AccessIx) -> &'a [Range<u32>],
+        regions: u32,
+        regions_of: impl Fn(AccessIx) -> &'a [Range<u32>],
         group_of: impl Fn(AccessIx) -> Option<GroupIx>,
     ) {
-        let mut latest = Latest::new(atoms);
+        let mut latest = Latest::new(regions);
         let mut groups: HashMap<GroupIx, MembersSoFar> = HashMap::new();
         // A view that is read again with no write in between gets the very same set.
         let mut known: FxHashMap<u32, (u32, Set)> = FxHashMap::default();
@@ -132,7 +134,7 @@ impl Swept {
                 let view = flow.access(access).view;
                 self.found[access] = match known.get(&view) {
                     Some(&(at, set)) if at == version => set,
-                    _ => latest.read(atoms_of(access), &mut self.sets),
+                    _ => latest.read(regions_of(access), &mut self.sets),
                 };
                 known.insert(view, (version, self.found[access]));
             }
@@ -145,7 +147,7 @@ impl Swept {
                     so_far.before = Some(self.found[write]);
                     written = so_far.add(write, group, &mut self.sets);
                 }
-                latest.write(atoms_of(write), written);
+                latest.write(regions_of(write), written);
                 self.lasting[write] = false;
                 version += 1;
             }

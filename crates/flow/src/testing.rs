@@ -6,10 +6,12 @@ use std::collections::HashMap;
 
 use argtape_abi::{DType, DeviceAddr, FuncId, Role, Scalar, Slot, Stage, TaskId, View};
 use argtape_model::{
-    Buffer, Capture, Digest, Facts, Fingerprint, Kernels, MemorySource, Payload, Record, Run, Task,
+    Buffer, Capture, Digest, Facts, Fingerprint, Kernels, MemorySource, Payload, Progress, Record, Run, Task,
     TaskState, Tensor,
 };
 use argtape_numeric::{Array, Number, Stats};
+
+use crate::Flow;
 
 /// A role, a buffer's number and a view of it. All views of one buffer have one dtype.
 pub type Arg = (Role, u64, View);
@@ -72,6 +74,14 @@ pub struct Program {
 }
 
 impl Program {
+    pub fn keeping(keep: Keep) -> Self {
+        Self { keep, ..Self::default() }
+    }
+
+    pub fn without_addresses() -> Self {
+        Self { hide_addresses: true, ..Self::default() }
+    }
+
     pub fn poke(&mut self, buffer: u64, element: u64, value: f32) -> &mut Self {
         self.memory.insert((buffer, element), value);
         self
@@ -173,6 +183,10 @@ impl Program {
     pub fn run(&mut self) -> Run {
         self.source().meta_mut().facts = self.facts;
         Run::new(self.source.take().unwrap())
+    }
+
+    pub fn flow(&mut self) -> Flow {
+        Flow::of(&self.run(), &Progress::default()).unwrap()
     }
 
     pub fn capture(&mut self) -> Capture {

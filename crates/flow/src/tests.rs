@@ -1,14 +1,14 @@
 mod groups;
 mod joins;
 
+use std::collections::HashMap;
+
+use argtape_abi::{Role, Slot, TaskId};
 use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::testing::{Arg, Program, input, output, view};
-use argtape_abi::{Role, Slot, TaskId};
-use argtape_model::Progress;
-use proptest::test_runner::{Config, RngSeed};
-use std::collections::HashMap;
+use crate::testing::{Arg, Keep, Program, input, output, view};
 
 pub(crate) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() }
@@ -28,7 +28,7 @@ proptest! {
         for &arg in &args {
             program.task(&[arg]);
         }
-        let flow = Flow::of(&program.run(), &Progress::default()).unwrap();
+        let flow = program.flow();
         let mut owners = HashMap::new();
         for (&(role, buffer, view), task) in args.iter().zip(0u64..) {
             let places: Vec<_> = (0..view.numel()).map(|flat| (buffer, view.offset_of(flat))).collect();
@@ -47,7 +47,7 @@ proptest! {
 }
 
 fn writers(program: &mut Program, task: u64) -> Vec<(u64, Evidence)> {
-    let flow = Flow::of(&program.run(), &Progress::default()).unwrap();
+    let flow = program.flow();
     flow.writers(TaskId(task), Slot::default()).iter().map(|writer| (writer.task.0, writer.by)).collect()
 }
 
@@ -60,8 +60,7 @@ fn a_reused_address_is_another_buffer() {
 
 #[test]
 fn without_addresses_a_window_is_found_in_the_output_that_holds_it() {
-    let mut program = Program::default();
-    program.hide_addresses = true;
+    let mut program = Program::without_addresses();
     program.task(&[input(0), output(1)]).task(&[input(2), output(3)]);
     program.task(&[(Role::Input, 1, view(1, &[2, 2], &[4, 1]))]);
     assert_eq!(writers(&mut program, 2), [(0, Evidence::Content)]);
@@ -69,14 +68,13 @@ fn without_addresses_a_window_is_found_in_the_output_that_holds_it() {
 
 #[test]
 fn reads_of_a_growing_cache_share_their_sets_of_writers() {
-    let mut program = Program::default();
+    let mut program = Program::keeping(Keep::Nothing);
     let steps = 256;
-    program.keep = crate::testing::Keep::Nothing;
     for step in 0..steps {
         program.after(&[]).task(&[(Role::Output, 0, view(step.into(), &[1], &[1]))]);
         program.after(&[]).task(&[(Role::Input, 0, view(0, &[step + 1], &[1]))]);
     }
-    let flow = Flow::of(&program.run(), &Progress::default()).unwrap();
+    let flow = program.flow();
     assert_eq!(flow.writers(TaskId(511), Slot::default()).len(), 256);
     let mut unions = std::collections::HashSet::new();
     let mut nothing = |_| {};
@@ -90,7 +88,7 @@ fn reads_of_a_growing_cache_share_their_sets_of_writers() {
 fn a_read_past_what_can_be_compared_is_skipped_and_never_called_the_same() {
     let mut program = Program::default();
     program.task(&[(Role::Output, 0, view(0, &[5000], &[2]))]);
-    let flow = Flow::of(&program.poke(0, 2, 7.0).task(&[input(0)]).run(), &Progress::default()).unwrap();
+    let flow = program.poke(0, 2, 7.0).task(&[input(0)]).flow();
     let held = flow.compare(AccessIx::new(1), &[AccessIx::new(0)], &mut Default::default());
     assert_eq!(held.unwrap(), Held::Skipped);
 }

@@ -7,7 +7,8 @@ use crate::accesses::Seen;
 use crate::contents::Contents;
 use crate::flow::Flow;
 use crate::sets::{Set, Sets};
-use crate::store::{Store, covers, overlap};
+use crate::store::{Store, covers};
+use crate::views::overlap;
 use crate::{AccessIx, Result, sweep};
 
 /// How many uses of a buffer are looked through, from any one of them.

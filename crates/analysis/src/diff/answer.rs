@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use argtape_abi::TaskId;
+use argtape_abi::{Slot, TaskId};
 use argtape_model::{Capture, Filter, Place, Run, text::count};
-use argtape_render::reason::Remark;
+use argtape_render::reason::{Remark, Skip};
 use serde::Serialize;
 
 use super::divergence::{Divergence, Growth, Outliers};
@@ -116,6 +116,11 @@ pub(crate) fn missing_ranks(capture: &Capture) -> Option<String> {
     (!missing.is_empty()).then(|| format!("missing from {}: {ranks}", capture.path().display()))
 }
 
+/// A capture's only run is compared whatever its rank.
+fn chosen_runs<'a>(capture: &'a Capture, filter: &Filter) -> Vec<&'a Run> {
+    capture.runs().iter().filter(|run| capture.runs().len() == 1 || filter.allows_run(run)).collect()
+}
+
 impl Diff {
     pub(super) fn start(a: &Capture, b: PathBuf, options: &DiffOptions) -> Result<Self> {
         options.filter.require_match(a)?;
@@ -130,7 +135,7 @@ impl Diff {
     /// Notes what `capture` lacks of its runs, which keeps the verdict from being equal.
     pub(super) fn note_gaps(&mut self, capture: &Capture, filter: &Filter) {
         self.damaged |= filter.ranks.is_empty() && !capture.missing_ranks().is_empty();
-        for run in capture.runs().iter().filter(|run| capture.runs().len() == 1 || filter.allows_run(run)) {
+        for run in chosen_runs(capture, filter) {
             let summary = run.summary();
             let path = run.path().display();
             let damaged = summary.is_cut() || !run.damage_seen().is_empty();
@@ -157,30 +162,21 @@ impl Diff {
         b: &'a Capture,
         filter: &Filter,
     ) -> Vec<(&'a Run, &'a Run)> {
-        let [ours, theirs] = [a, b].map(|capture| {
-            let alone = capture.runs().len() == 1;
-            capture.runs().iter().filter(|run| alone || filter.allows_run(run)).collect::<Vec<_>>()
-        });
+        let [ours, theirs] = [a, b].map(|capture| chosen_runs(capture, filter));
         if let ([ours], [theirs]) = (&*ours, &*theirs)
             && a.missing_ranks() == b.missing_ranks()
         {
             return vec![(ours, theirs)];
         }
-        let twin = |run: &Run, others: &[&'a Run]| {
-            others
-                .iter()
-                .copied()
-                .find(|other| (other.rank(), other.dispatch()) == (run.rank(), run.dispatch()))
-        };
-        for (runs, others, lacking) in [(&ours, &theirs, b), (&theirs, &ours, a)] {
-            self.lone_runs.extend(runs.iter().filter(|run| twin(run, others).is_none()).map(|run| {
-                format!(
-                    "rank {} dispatch {} is missing from {}",
-                    run.rank(),
-                    run.dispatch(),
-                    lacking.path().display()
-                )
-            }));
+        let place = |run: &Run| (run.rank(), run.dispatch());
+        let twin = |run, others: &[&'a Run]| others.iter().copied().find(|other| place(other) == place(run));
+        for (runs, others, lacking) in [(&ours, &theirs, b.path()), (&theirs, &ours, a.path())] {
+            for (rank, dispatch) in
+                runs.iter().filter(|run| twin(run, others).is_none()).map(|run| place(run))
+            {
+                self.lone_runs
+                    .push(format!("rank {rank} dispatch {dispatch} is missing from {}", lacking.display()));
+            }
         }
         self.notes.extend(self.lone_runs.clone());
         ours.iter().filter_map(|&run| Some((run, twin(run, &theirs)?))).collect()
@@ -197,9 +193,29 @@ impl Diff {
         self.is_partial = true;
     }
 
-    pub(super) fn skip(&mut self, why: String) {
+    pub(super) fn skip(&mut self, why: &Skip) {
         self.compared.skipped += 1;
-        *self.gaps.entry(why).or_default() += 1;
+        *self.gaps.entry(why.to_string()).or_default() += 1;
+    }
+
+    pub(super) fn skip_damaged(&mut self) {
+        self.damaged = true;
+        self.compared.skipped += 1;
+        *self.gaps.entry("the payload is damaged".into()).or_default() += 1;
+    }
+
+    /// Keeps a task's errors if they are the first, or have grown most.
+    pub(super) fn note_growth(&mut self, site: impl FnOnce() -> Site, slot: Slot, [input, output]: [f64; 2]) {
+        let factor = |most: &Growth| most.output_error.to_f64() / most.input_error.to_f64();
+        let is_largest = input > 0.0 && output / input > self.largest_growth.as_ref().map_or(1.0, factor);
+        if is_largest || self.first_error.is_none() {
+            let growth =
+                Growth { site: site(), slot, input_error: input.into(), output_error: output.into() };
+            self.first_error.get_or_insert_with(|| growth.clone());
+            if is_largest {
+                self.largest_growth = Some(growth);
+            }
+        }
     }
 
     pub(super) fn finish(mut self) -> Self {

@@ -11,12 +11,6 @@ pub(crate) struct ByTask<T> {
     blank: T,
 }
 
-impl<T: Default> From<Vec<T>> for ByTask<T> {
-    fn from(values: Vec<T>) -> Self {
-        Self { values, blank: T::default() }
-    }
-}
-
 impl<T> Index<TaskIx> for ByTask<T> {
     type Output = T;
 

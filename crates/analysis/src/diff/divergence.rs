@@ -4,14 +4,33 @@ use std::borrow::Cow;
 use std::fmt;
 
 use argtape_abi::{DType, Slot, Stage, TaskId};
+use argtape_flow::{Flow, TaskIx};
+use argtape_model::text;
 use argtape_numeric::{Comparison, Number};
 use argtape_render::Reason;
+use argtape_render::reason::Parting;
 use serde::Serialize;
 
-use crate::{Difference, Finding, Kind, Site};
+use crate::{Difference, Finding, Kind, Side, Site};
 
 /// The most tasks whose slots are described.
 pub(super) const MAX_DESCRIBED: usize = 1000;
+
+/// The runs' names, by their index in a pair.
+pub(super) const SIDES: [Side; 2] = [Side::A, Side::B];
+
+pub(super) fn site_of(flow: &Flow, task: TaskIx) -> Site {
+    Site::new(&flow.run, &flow.order.peek(task))
+}
+
+/// The first few tasks' ids.
+pub(super) fn ids(sites: &[Site]) -> String {
+    text::list(sites.iter().map(|site| format!("{}{}", site.place, site.task)), 4)
+}
+
+pub(super) fn finding(site: Site, slot: Option<Slot>, why: Parting) -> Finding {
+    Finding::new(why.kind(), why).at(site, slot, None)
+}
 
 /// A task at which two runs part.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -125,14 +144,10 @@ impl Divergence {
     pub fn finding(&self) -> Finding {
         let finding = Finding::new(self.kind, (*self.reason).clone());
         let finding = finding.at(self.site.clone(), Some(self.slot), Some(self.stage));
-        let finding = self
-            .slots
-            .iter()
-            .filter(|slot| !slot.message.is_empty())
-            .map(|slot| self.site.naming_slots(&slot.to_string()))
-            .fold(finding, Finding::because);
+        let slots = self.slots.iter().filter(|slot| !slot.message.is_empty());
+        let slots = slots.map(|slot| self.site.naming_slots(&slot.to_string()));
         let reasons = self.possible_reasons.iter().map(|reason| format!("possible reason: {reason}"));
-        reasons.fold(finding, Finding::because)
+        slots.chain(reasons).fold(finding, Finding::because)
     }
 }
 
@@ -153,14 +168,8 @@ impl fmt::Display for Divergence {
 
 impl fmt::Display for Growth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}, {}: from {:.3} to {:.3}",
-            self.site,
-            self.site.slot(self.slot),
-            self.input_error,
-            self.output_error
-        )
+        let Self { site, slot, input_error, output_error } = self;
+        write!(f, "{site}, {}: from {input_error:.3} to {output_error:.3}", site.slot(*slot))
     }
 }
 

@@ -4,16 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use argtape_abi::{Slot, Stage};
-use argtape_flow::{AccessIx, Flow, Index, TaskIx};
+use argtape_abi::{DType, Stage};
+use argtape_flow::{Access, AccessIx, Flow, Index, TaskIx};
 use argtape_model::Progress;
 use argtape_numeric::Number;
 use argtape_render::reason::Golden as Reason;
 use argtape_render::{Grouping, Kind};
 
-use super::divergence::MAX_DESCRIBED;
-use super::{Diff, DiffOptions, Divergence, GoldenResult, Growth, Outliers, SlotDifference};
+use super::divergence::{MAX_DESCRIBED, site_of};
+use super::{Diff, DiffOptions, Divergence, GoldenResult, Outliers, SlotDifference};
 use crate::goldens::blame::{Blame, Role, Verdicts, Wrong};
+use crate::goldens::suspects::Suspect;
 use crate::report::HeatMap;
 use crate::{Finding, Golden, GoldenJudge, GoldenMatch, Judgement, Result, Site};
 
@@ -84,13 +85,20 @@ struct RunDiff<'a> {
 struct Details {
     /// How each wrong golden differs, by its number.
     differences: HashMap<usize, SlotDifference>,
-    /// The outputs that are not their goldens bit for bit, with the largest error and the golden.
-    errors: Vec<(AccessIx, f64, usize)>,
+    errors: Vec<OutputError>,
+}
+
+/// The largest error of an output that is not its golden bit for bit.
+#[derive(Clone, Copy)]
+struct OutputError {
+    write: AccessIx,
+    size: f64,
+    golden: usize,
 }
 
 impl RunDiff<'_> {
     fn site(&self, task: TaskIx) -> Site {
-        Site::new(&self.flow.run, self.flow.order.task(task))
+        site_of(self.flow, task)
     }
 
     fn compare(&mut self, matches: &[Option<GoldenMatch>], progress: &Progress) -> Result<()> {
@@ -122,7 +130,18 @@ impl RunDiff<'_> {
         if matches.iter().flatten().filter(|found| found.stage == Stage::After).count() > 1 {
             self.add_growth(&details);
         }
-        self.add_verdicts(blame.verdicts(progress)?, &details);
+        let Verdicts { wrong, suspects, right } = blame.verdicts(progress)?;
+        let names: Vec<Arc<str>> = self.goldens.iter().map(|golden| golden.name.as_str().into()).collect();
+        self.add_wrong_tasks(&wrong, &names, &details);
+        for Suspect { task, golden, trail, oddity, .. } in suspects {
+            let finding = Finding::new(Kind::Suspect, Reason::Suspect(names[golden].clone(), trail, oddity));
+            self.diff.suspects.push(finding.at(
+                self.site(task),
+                oddity.and_then(|oddity| oddity.slot()),
+                None,
+            ));
+        }
+        self.diff.cleared.extend(right.into_iter().map(|task| (flow.run.place(), flow.order.id(task))));
         Ok(())
     }
 
@@ -166,9 +185,15 @@ impl RunDiff<'_> {
             map.heat.add(0, actual, Some(expected.bytes()));
             map
         });
-        let difference = (difference.is_some() || has_other_fingerprint).then(|| {
-            let slot = access.map(|access| access.slot).unwrap_or_default();
-            describe(slot, found, expected.shape().to_vec(), difference)
+        let difference = (difference.is_some() || has_other_fingerprint).then(|| SlotDifference {
+            slot: access.map(|access| access.slot).unwrap_or_default(),
+            stage: found.stage,
+            dtype: found.dtype().unwrap_or(DType::Unknown),
+            shape: expected.shape().to_vec(),
+            message: difference
+                .as_ref()
+                .map_or("the fingerprint is not the golden's".into(), ToString::to_string),
+            difference,
         });
         let mut writers: Vec<TaskIx> =
             wrong.iter().map(|wrong| self.flow.access(wrong.access).task).collect();
@@ -203,108 +228,71 @@ impl RunDiff<'_> {
         }
     }
 
-    /// The outputs with goldens and with errors that the task reads.
-    fn errors_into<'d>(
-        &self,
-        task: TaskIx,
-        details: &'d Details,
-    ) -> impl Iterator<Item = &'d (AccessIx, f64, usize)> + use<'d> {
-        let flow = self.flow;
-        let writes: HashSet<_> =
-            flow.reads_of(task).flat_map(|read| flow.sets.list(flow.access(read).past)).collect();
-        details.errors.iter().filter(move |(write, ..)| writes.contains(write))
-    }
-
     fn add_growth(&mut self, details: &Details) {
+        let flow = self.flow;
         let mut errors = details.errors.clone();
-        errors.sort_by_key(|&(write, ..)| self.flow.step_of(write));
-        let factor = |growth: &Growth| growth.output_error.to_f64() / growth.input_error.to_f64();
-        for (write, output, _) in errors {
-            let access = self.flow.access(write);
-            let input = self.errors_into(access.task, details).map(|error| error.1).fold(0.0, f64::max);
-            let input_error = Number::from(input);
-            let output_error = Number::from(output);
-            let growth =
-                Growth { site: self.site(access.task), slot: access.slot, input_error, output_error };
-            if input > 0.0 && factor(&growth) > self.diff.largest_growth.as_ref().map_or(1.0, factor) {
-                self.diff.largest_growth = Some(growth.clone());
-            }
-            self.diff.first_error.get_or_insert(growth);
+        errors.sort_by_key(|error| flow.step_of(error.write));
+        for output in errors {
+            let Access { task, slot, .. } = flow.access(output.write);
+            let input = details.errors_into(flow, task).map(|error| error.size).fold(0.0, f64::max);
+            self.diff.note_growth(|| site_of(flow, task), slot, [input, output.size]);
         }
     }
 
-    fn add_verdicts(&mut self, verdicts: Verdicts, details: &Details) {
-        let names: Vec<Arc<str>> = self.goldens.iter().map(|golden| golden.name.as_str().into()).collect();
+    /// `names` are the goldens'.
+    fn add_wrong_tasks(&mut self, wrong: &[(Wrong, Role)], names: &[Arc<str>], details: &Details) {
         let mut roots: Vec<Divergence> = Vec::new();
         let mut findings = Grouping::default();
-        for &(wrong, role) in &verdicts.wrong {
-            let access = self.flow.access(wrong.access);
-            let name = &names[wrong.golden];
-            let site = self.site(access.task);
-            if role == Role::Follower && self.diff.follows.last() != Some(&site) {
-                self.diff.follows.push(site);
-                continue;
-            }
-            if role != Role::Cause && role != Role::Input {
-                continue;
-            }
-            let difference = details.differences.get(&wrong.golden).filter(|_| roots.len() < MAX_DESCRIBED);
-            let mut slots: Vec<SlotDifference> = difference.cloned().into_iter().collect();
-            for slot in slots.iter_mut() {
-                slot.slot = access.slot;
-            }
-            if let Some(same) = roots.last_mut().filter(|root| root.site == site && root.stage == wrong.stage)
-            {
+        for &(Wrong { golden, access, stage, .. }, role) in wrong {
+            let Access { task, slot, .. } = self.flow.access(access);
+            let site = self.site(task);
+            let (kind, what) = match role {
+                Role::Cause => (Kind::Kernel, "output"),
+                Role::Input => (Kind::Argument, "input"),
+                Role::Follower if self.diff.follows.last() != Some(&site) => {
+                    self.diff.follows.push(site);
+                    continue;
+                }
+                Role::Follower | Role::Suspect => continue,
+            };
+            let is_described = roots.len() < MAX_DESCRIBED;
+            let difference = details.differences.get(&golden).filter(|_| is_described);
+            let slots =
+                Vec::from_iter(difference.map(|difference| SlotDifference { slot, ..difference.clone() }));
+            if let Some(same) = roots.last_mut().filter(|root| root.site == site && root.stage == stage) {
                 same.slots.extend(slots);
                 continue;
             }
             let mut possible_reasons = Vec::new();
-            if role == Role::Cause && roots.len() < MAX_DESCRIBED {
-                for &(_, error, golden) in self.errors_into(access.task, details) {
-                    let error = Number::from(error);
-                    let name = &names[golden];
+            if role == Role::Cause && is_described {
+                for error in details.errors_into(self.flow, task) {
+                    let name = &names[error.golden];
+                    let size = Number::from(error.size);
                     possible_reasons
-                        .push(format!("its input {name} passes, but is up to {error:.3} from its golden"));
+                        .push(format!("its input {name} passes, but is up to {size:.3} from its golden"));
                 }
             }
-            let kind = if role == Role::Cause { Kind::Kernel } else { Kind::Argument };
-            let reason = Reason::Differs(name.clone(), access.slot, wrong.stage);
-            let finding = Finding::new(kind, reason.clone());
-            let mut finding = finding.at(site.clone(), Some(access.slot), Some(wrong.stage));
-            for line in slots.iter().map(|slot| &slot.message).chain(&possible_reasons) {
-                finding = finding.because(line);
-            }
-            findings.add(finding);
-            let what = if role == Role::Cause { "output" } else { "input" };
+            let name = &names[golden];
+            let reason = Reason::Differs(name.clone(), slot, stage);
+            let finding = Finding::new(kind, reason.clone()).at(site.clone(), Some(slot), Some(stage));
+            let evidence = slots.iter().map(|slot| &slot.message).chain(&possible_reasons);
+            findings.add(evidence.fold(finding, Finding::because));
+            let message = format!("its {what} differs from the golden {name}").into();
             roots.push(Divergence {
-                message: format!("its {what} differs from the golden {name}").into(),
+                message,
                 slots,
                 possible_reasons,
-                ..Divergence::new(site, access.slot, wrong.stage, kind, reason)
+                ..Divergence::new(site, slot, stage, kind, reason)
             });
         }
         self.diff.findings.splice(0..0, findings.finish());
         for root in roots {
             self.diff.first.get_or_insert_with(|| root.clone());
-            if root.stage == Stage::After {
-                self.diff.causes.push(root);
-            } else {
-                self.diff.inputs.push(root);
+            match root.stage {
+                Stage::After => self.diff.causes.push(root),
+                Stage::Before => self.diff.inputs.push(root),
             }
         }
-        for (suspect, golden) in verdicts.suspects {
-            let reason = Reason::Suspect(names[golden].clone(), suspect.trail, suspect.oddity);
-            let slot = suspect.oddity.and_then(|oddity| oddity.slot());
-            self.diff.suspects.push(Finding::new(Kind::Suspect, reason).at(
-                self.site(suspect.task),
-                slot,
-                None,
-            ));
-        }
-        let place = self.flow.run.place();
-        self.diff
-            .cleared
-            .extend(verdicts.right.into_iter().map(|task| (place, self.flow.order.task(task).id)));
     }
 }
 
@@ -318,20 +306,14 @@ impl Details {
         if let Some(peak) = peak
             && let Some(part) = judgement.part_at(peak.index)
         {
-            let error = if comparison.non_finite > 0 { f64::INFINITY } else { peak.abs };
-            self.errors.push((found.parts[part].access, error, golden));
+            let size = if comparison.non_finite > 0 { f64::INFINITY } else { peak.abs };
+            self.errors.push(OutputError { write: found.parts[part].access, size, golden });
         }
     }
-}
 
-fn describe(
-    slot: Slot,
-    found: &GoldenMatch,
-    shape: Vec<u64>,
-    difference: Option<crate::Difference>,
-) -> SlotDifference {
-    let message =
-        difference.as_ref().map_or("the fingerprint is not the golden's".into(), ToString::to_string);
-    let dtype = found.dtype().unwrap_or(argtape_abi::DType::Unknown);
-    SlotDifference { slot, stage: found.stage, dtype, shape, message, difference }
+    /// The errors of the outputs that the task reads.
+    fn errors_into(&self, flow: &Flow, task: TaskIx) -> impl Iterator<Item = &OutputError> {
+        let writes: HashSet<_> = flow.reads_of(task).flat_map(|read| flow.writes_before(read)).collect();
+        self.errors.iter().filter(move |error| writes.contains(&error.write))
+    }
 }

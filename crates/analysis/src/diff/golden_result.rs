@@ -6,7 +6,7 @@ use argtape_abi::{Slot, Stage};
 use argtape_model::text::{count, list};
 use serde::Serialize;
 
-use super::divergence::SlotDifference;
+use super::divergence::{SlotDifference, ids};
 use crate::Site;
 use crate::report::HeatMap;
 
@@ -56,38 +56,27 @@ pub(super) fn headline(goldens: &[GoldenResult]) -> Option<String> {
     let wrong: Vec<&GoldenResult> = goldens.iter().filter(|golden| golden.is_wrong()).collect();
     let first = wrong.first()?;
     if wrong.iter().all(|golden| golden.wrong_writers.is_empty() && golden.unwritten > 0) {
-        return Some(format!(
-            "No task writes {} of the golden {}.",
-            count(first.unwritten, "element"),
-            first.name
-        ));
+        let elements = count(first.unwritten, "element");
+        return Some(format!("No task writes {elements} of the golden {}.", first.name));
     }
     let mut names: Vec<&str> = wrong.iter().map(|golden| golden.name.as_str()).collect();
     names.dedup();
     let noun = if names.len() == 1 { "golden" } else { "goldens" };
-    Some(format!(
-        "The run differs from the {noun} {}, and no single task is shown to be the cause.",
-        list(names, 3)
-    ))
+    let names = list(names, 3);
+    Some(format!("The run differs from the {noun} {names}, and no single task is shown to be the cause."))
 }
 
 impl fmt::Display for GoldenResult {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let name = &self.name;
-        match (self.site.as_ref().zip(self.slot), &self.difference) {
+        let difference = self.difference.as_ref().map(|difference| difference.message.replace('\n', "\n  "));
+        match (self.site.as_ref().zip(self.slot), difference) {
             (_, Some(difference)) if self.wrong_writers.len() > 1 => {
-                let ids = self.wrong_writers.iter().map(|site| format!("{}{}", site.place, site.task));
                 let tasks = count(self.wrong_writers.len() as u64, "task");
-                write!(f, "{name} differs from {tasks}: {}", list(ids, 4))?;
-                write!(f, "\n  {}", difference.message.replace('\n', "\n  "))?;
+                write!(f, "{name} differs from {tasks}: {}\n  {difference}", ids(&self.wrong_writers))?;
             }
             (Some((site, slot)), Some(difference)) => {
-                write!(
-                    f,
-                    "{name} differs from {site}, {}\n  {}",
-                    site.slot(slot),
-                    difference.message.replace('\n', "\n  ")
-                )?;
+                write!(f, "{name} differs from {site}, {}\n  {difference}", site.slot(slot))?;
             }
             (Some((site, slot)), None) => {
                 let extent = if self.passed { "" } else { " in part" };

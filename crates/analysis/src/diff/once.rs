@@ -1,34 +1,32 @@
 //! Tasks whose inputs only look the same, since a buffer was taken once.
 
-use argtape_model::Run;
 use argtape_render::Grouping;
 use argtape_render::reason::Once;
 
 use super::Diff;
-use super::causes::Roots;
+use super::roots::RunPair;
 use crate::{Kind, Result};
 
 /// Makes suspects of the causes that read such a buffer in either run, if it changed or was not checked again.
-pub(super) fn demote(diff: &mut Diff, roots: &mut Roots, runs: [&Run; 2]) -> Result<()> {
-    if runs.iter().all(|run| run.meta().unconfirmed.is_empty()) {
+pub(super) fn demote(diff: &mut Diff, pair: &mut RunPair) -> Result<()> {
+    let [ours, theirs] = [&pair.trace.flow.run, &pair.trace.other.run];
+    if ours.meta().unconfirmed.is_empty() && theirs.meta().unconfirmed.is_empty() {
         return Ok(());
     }
     let mut suspects = Grouping::default();
-    let mut stays = Vec::new();
-    for found in &roots.found {
-        let mut input = runs[0].unconfirmed_input(found.site.task)?;
-        if let (None, Some(twin)) = (input, found.task_in_b) {
-            input = runs[1].unconfirmed_input(twin)?;
+    for root in std::mem::take(&mut pair.roots) {
+        let mut input = ours.unconfirmed_input(root.found.site.task)?;
+        if let (None, Some(twin)) = (input, root.found.task_in_b) {
+            input = theirs.unconfirmed_input(twin)?;
         }
-        let input = input.filter(|_| found.kind == Kind::Kernel);
-        if let Some((slot, buffer)) = input {
-            suspects
-                .add(found.finding().because(Once::Reads { slot, has_changed: buffer.changed.is_some() }));
+        match input {
+            Some((slot, buffer)) if root.found.kind == Kind::Kernel => {
+                let doubt = Once::Reads { slot, has_changed: buffer.changed.is_some() };
+                suspects.add(root.found.finding().because(doubt));
+            }
+            _ => pair.roots.push(root),
         }
-        stays.push(input.is_none());
     }
-    let mut stays = stays.into_iter();
-    roots.retain(|_, _| stays.next() == Some(true));
     diff.suspects.extend(suspects.finish());
     Ok(())
 }

@@ -7,12 +7,17 @@
 mod alignment;
 mod arguments;
 mod attention;
+mod blame;
 mod formulas;
 mod gaps;
+mod inputs;
+mod judged;
 mod kinds;
 mod limits;
 mod origins;
-mod roots;
+mod outputs;
+mod unpaired;
+
 mod sampling;
 mod sweep;
 
@@ -22,10 +27,10 @@ use argtape_abi::Stage;
 use argtape_flow::Flow;
 use argtape_model::{Progress, Run};
 
+use self::blame::Blame;
 use self::kinds::OperatorKind;
-use self::roots::Blame;
-use super::causes::{Root, Roots};
-use super::{Diff, DiffOptions, Mark};
+use super::roots::{Root, RunPair};
+use super::{Diff, DiffOptions};
 use crate::Result;
 
 /// Whether all of a run's tasks are operators.
@@ -40,7 +45,7 @@ pub(super) fn compare(
     flows: [Arc<Flow>; 2],
     options: &DiffOptions,
     progress: &Progress,
-) -> Result<Roots> {
+) -> Result<RunPair> {
     let both = [&*flows[0], &*flows[1]];
     let mut blame = Blame::new(diff, both, options)?;
     progress.expect(blame.steps() as u64);
@@ -52,28 +57,19 @@ pub(super) fn compare(
 }
 
 /// A fault reaches later steps through the weights, and other ranks through collectives. Neither is a root there.
-pub(super) fn demote(diff: &mut Diff, runs: &mut [Roots]) {
-    let flows: Vec<Arc<Flow>> = diff.traces.iter().map(|trace| trace.flow.clone()).collect();
-    let is_collective = |at: usize, root: &Root| {
-        OperatorKind::of(flows[at].order.task(root.task)) == OperatorKind::Collective
-    };
-    let steps = || runs.iter().enumerate().map(|(at, run)| (at, run, flows[at].run.dispatch()));
-    let first = steps().filter(|(_, run, _)| !run.roots.is_empty()).map(|(.., step)| step).min();
-    let has_own = steps()
-        .any(|(at, run, step)| Some(step) == first && run.roots.iter().any(|root| !is_collective(at, root)));
-    for (at, run) in runs.iter_mut().enumerate().filter(|(at, _)| runs_operators(&flows[*at].run)) {
-        let is_later = first.is_some_and(|first| first < flows[at].run.dispatch());
-        run.retain(|root, found| {
-            let follows = if is_collective(at, root) && found.stage == Stage::After {
-                is_later || has_own
-            } else {
-                is_later && found.stage == Stage::Before
-            };
-            if follows {
-                diff.traces[at].marks[root.task] = Mark::Follows;
-                diff.follows.push(found.site.clone());
-            }
-            !follows
+pub(super) fn demote(diff: &mut Diff, runs: &mut [RunPair]) {
+    let is_collective =
+        |flow: &Flow, root: &Root| OperatorKind::of(flow.order.task(root.task)) == OperatorKind::Collective;
+    let step = |run: &RunPair| run.trace.flow.run.dispatch();
+    let Some(first) = runs.iter().filter(|run| !run.roots.is_empty()).map(step).min() else { return };
+    let mut first_runs = runs.iter().filter(|run| step(run) == first);
+    let has_own = first_runs.any(|run| run.roots.iter().any(|root| !is_collective(&run.trace.flow, root)));
+    for run in runs.iter_mut().filter(|run| runs_operators(&run.trace.flow.run)) {
+        let is_later = first < step(run);
+        let flow = run.trace.flow.clone();
+        run.demote(&mut diff.follows, |root| match root.found.stage {
+            Stage::Before => is_later,
+            Stage::After => is_collective(&flow, root) && (is_later || has_own),
         });
     }
 }

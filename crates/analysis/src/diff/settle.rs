@@ -7,19 +7,19 @@ use argtape_model::Digest;
 use argtape_render::Grouping;
 use argtape_render::reason::Remark;
 
-use super::causes::{Class, Roots};
-use super::{Diff, Divergence, Mark};
+use super::roots::{Class, RunPair};
+use super::{Diff, Divergence};
 
 impl Diff {
-    /// `runs` has an entry for each trace.
-    pub(super) fn settle(&mut self, mut runs: Vec<Roots>) {
+    pub(super) fn settle(&mut self, mut runs: Vec<RunPair>) {
         self.follow_other_runs(&mut runs);
         let inputs_differ = self.say_once_that_inputs_differ(&mut runs);
 
         let several = runs.len() > 1;
         let mut best = None;
         for (at, run) in runs.iter().enumerate() {
-            for (root, found) in run.roots.iter().zip(&run.found) {
+            for root in &run.roots {
+                let found = &root.found;
                 // Within a run, dependencies decide. Between ranks nothing does, so a task that had equal inputs
                 // beyond doubt goes before one that may have been sent bad ones.
                 let is_doubtful = several && (found.stage == Stage::Before || !root.received.is_empty());
@@ -33,7 +33,9 @@ impl Diff {
         }
         self.first = best.map(|(_, found)| found.clone());
         for run in runs {
-            self.take_roots(run.found);
+            // This reuses the roots' memory.
+            self.take_roots(run.roots.into_iter().map(|root| root.found).collect());
+            self.traces.push(run.trace);
         }
 
         let first = self.first.as_ref().map(|first| &first.site);
@@ -51,26 +53,19 @@ impl Diff {
     }
 
     /// A root whose differing input is another run's differing output only follows from that.
-    fn follow_other_runs(&mut self, runs: &mut [Roots]) {
+    fn follow_other_runs(&mut self, runs: &mut [RunPair]) {
         let sent: Vec<HashSet<_>> = runs.iter_mut().map(|run| std::mem::take(&mut run.sent)).collect();
         for (at, run) in runs.iter_mut().enumerate() {
             let is_from_elsewhere = |digests: &[Digest; 2]| {
                 sent.iter().enumerate().any(|(other, sent)| other != at && sent.contains(digests))
             };
-            run.retain(|root, found| {
-                let follows = root.received.iter().any(is_from_elsewhere);
-                if follows {
-                    self.traces[at].marks[root.task] = Mark::Follows;
-                    self.follows.push(found.site.clone());
-                }
-                !follows
-            });
+            run.demote(&mut self.follows, |root| root.received.iter().any(is_from_elsewhere));
         }
     }
 
     /// Where the runs' own inputs differ, one root says so. Offsets can then differ rightly, and are only suspects
     /// unless one task alone has another.
-    fn say_once_that_inputs_differ(&mut self, runs: &mut [Roots]) -> bool {
+    fn say_once_that_inputs_differ(&mut self, runs: &mut [RunPair]) -> bool {
         let count = |class| runs.iter().flat_map(|run| &run.roots).filter(|root| root.class == class).count();
         let inputs = count(Class::RunInputs);
         let offsets = count(Class::Offset);
@@ -79,21 +74,14 @@ impl Diff {
         }
         let mut is_said = false;
         let mut suspects = Grouping::default();
-        for (at, run) in runs.iter_mut().enumerate() {
-            run.retain(|root, found| {
-                let stays = match root.class {
-                    Class::Program => true,
-                    Class::Offset => offsets == 1,
-                    Class::RunInputs => !std::mem::replace(&mut is_said, true),
-                };
-                if !stays {
-                    self.traces[at].marks[root.task] = Mark::Follows;
-                    self.follows.push(found.site.clone());
-                    if root.class == Class::Offset {
-                        suspects.add(found.finding());
-                    }
+        for run in runs {
+            run.demote(&mut self.follows, |root| match root.class {
+                Class::Offset if offsets > 1 => {
+                    suspects.add(root.found.finding());
+                    true
                 }
-                stays
+                Class::Program | Class::Offset => false,
+                Class::RunInputs => std::mem::replace(&mut is_said, true),
             });
         }
         self.suspects.extend(suspects.finish());

@@ -31,6 +31,11 @@ impl State {
         }
     }
 
+    /// Whether it differs, and only fingerprints show that.
+    pub fn has_other_fingerprint(&self) -> bool {
+        matches!(self, Self::Other(ArgumentDifference::Fingerprints))
+    }
+
     /// Whether it was asked for and could not be compared.
     pub fn is_unknown(&self) -> bool {
         matches!(self, Self::Unknown(_) | Self::Damaged)

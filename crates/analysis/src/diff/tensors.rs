@@ -5,13 +5,13 @@ use std::sync::{Mutex, PoisonError};
 
 use argtape_abi::DType;
 use argtape_flow::payloads::{Scratch, intact};
-use argtape_model::{PIECE_BYTES, Run, Stored, View};
+use argtape_model::{PIECE_BYTES, Payload, PayloadState, Run, Stored, View};
 use argtape_numeric::{Array, Comparator, Comparison, Rule, Tally, compare, decode};
 use argtape_render::reason::Skip;
 use rayon::prelude::*;
 
 use super::state::State;
-use crate::{Difference, Result};
+use crate::{Difference, Result, Side};
 
 /// A smaller piece is quicker read again than looked up.
 const SHARED_BYTES: usize = 4096;
@@ -20,6 +20,20 @@ const REMEMBERED: usize = 1 << 17;
 
 pub(super) fn shape_of(view: &View) -> Vec<u64> {
     view.shape().iter().map(|&len| len.into()).collect()
+}
+
+/// Why two payloads are not compared, of which one or both have neither bytes nor a fingerprint.
+pub(super) fn why_skipped(payloads: [&Payload; 2]) -> Skip {
+    match payloads.map(Payload::state) {
+        [ours, theirs] if ours == theirs => Skip::Payload(None, ours),
+        [PayloadState::Full | PayloadState::Fingerprint, theirs] => Skip::Payload(Some(Side::B), theirs),
+        [ours, _] => Skip::Payload(Some(Side::A), ours),
+    }
+}
+
+/// Whether each element is one number, so that it can be held against one of another dtype.
+pub(super) fn is_plain(dtype: DType) -> bool {
+    dtype != DType::Unknown && dtype.values_per_element() == 1
 }
 
 /// Reads the bytes behind hashes, since a hash that is equal says nothing of a byte that has flipped since.
@@ -151,7 +165,7 @@ impl Both {
     }
 
     /// The flat indices of the values that `comparison` counts as wrong: those that are furthest apart.
-    pub fn wrong(&self, comparison: &Comparison) -> Vec<u64> {
+    pub fn wrong(&self, comparison: &Comparison) -> Vec<usize> {
         let [a, b] = self.values();
         let mut wrong: Vec<usize> = (0..a.len()).filter(|&at| a[at].to_bits() != b[at].to_bits()).collect();
         let count = comparison.wrong as usize;
@@ -162,7 +176,7 @@ impl Both {
             wrong.truncate(count);
             wrong.sort_unstable();
         }
-        wrong.into_iter().map(|at| at as u64).collect()
+        wrong
     }
 }
 

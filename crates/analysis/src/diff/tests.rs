@@ -62,9 +62,8 @@ proptest! {
             }
         }
         let run = |order: &[usize], base, faulty| {
-            let mut program = Program::default();
+            let mut program = Program::keeping(keep);
             program.base = base;
-            program.keep = keep;
             for &task in order {
                 program.task_with(&graph[task], |values| if Some(task) == faulty { spoil(values) });
             }
@@ -96,7 +95,7 @@ fn with(set: impl Fn(&mut Program)) -> Program {
 
 #[test]
 fn a_cause_is_found_without_addresses_or_dependencies() {
-    let blind = || with(|program| program.hide_addresses = true);
+    let blind = Program::without_addresses;
     let found = compare(&mut chain(blind(), |_| {}), &mut chain(blind(), spoil));
     assert_eq!((tasks(&found.causes), found.follows.len()), (vec![1], 1));
 }
@@ -191,7 +190,7 @@ fn under_a_tolerance_the_first_error_and_its_growth_are_shown() {
 
 #[test]
 fn what_was_not_captured_or_is_damaged_is_never_equal() {
-    let run = |keep| chain(with(|program| program.keep = keep), |_| {});
+    let run = |keep| chain(Program::keeping(keep), |_| {});
     assert_eq!(compare(&mut run(Keep::Bytes), &mut run(Keep::Nothing)).verdict, Agreement::Unchecked);
     let mut b = run(Keep::Bytes);
     b.keep = Keep::Damage;

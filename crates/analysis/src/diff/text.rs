@@ -6,8 +6,9 @@ use argtape_abi::Stage;
 use argtape_model::text::{count, list};
 use argtape_render::Grouping;
 
+use super::divergence::ids;
 use super::{Agreement, Compared, Diff, Divergence};
-use crate::{Finding, Site};
+use crate::Finding;
 
 /// The most findings, and the most suspects, that are printed.
 const SHOWN: usize = 3;
@@ -17,7 +18,13 @@ const EVIDENCE: usize = 7;
 impl Diff {
     /// The answer, in one sentence.
     pub fn headline(&self) -> String {
-        let Compared { tasks, tensors, rounding, scalars, skipped } = self.compared;
+        if let Some(first) = &self.first {
+            return where_they_part(first);
+        }
+        if let Some(headline) = super::golden_result::headline(&self.goldens) {
+            return headline;
+        }
+        let Compared { tasks, tensors, scalars, .. } = self.compared;
         let compared = match self.goldens.len() as u64 {
             0 => format!(
                 "{}, {} and {}",
@@ -27,86 +34,73 @@ impl Diff {
             ),
             goldens => count(goldens, "golden"),
         };
-        if let Some(headline) = super::golden_result::headline(&self.goldens).filter(|_| self.first.is_none())
-        {
-            return headline;
-        }
-        match (&self.first, self.verdict) {
-            (Some(Divergence { site, slot, stage: Stage::After, .. }), _) => {
-                format!("The runs part at {site}{}, output {}.", site.source_location(), site.slot(*slot))
-            }
-            (Some(Divergence { site, slot, message, .. }), _) => {
-                let slot =
-                    if message.contains("slot") { String::new() } else { format!(", {}", site.slot(*slot)) };
-                format!(
-                    "The runs part before {site}{}{slot}: {}.",
-                    site.source_location(),
-                    site.naming_slots(message)
-                )
-            }
-            (None, Agreement::Differs) if !self.lone_runs.is_empty() => {
-                format!("The captures differ: {}.", list(&self.lone_runs, 3))
-            }
-            (None, Agreement::Differs) if !(self.only_in_a.is_empty() && self.only_in_b.is_empty()) => {
-                let lone = [("A", &self.only_in_a), ("B", &self.only_in_b)].into_iter().filter_map(
-                    |(side, sites)| {
-                        let more = if sites.len() > 1 {
-                            format!(" and {} more", sites.len() - 1)
-                        } else {
-                            String::new()
-                        };
-                        Some(format!("only {side} has {}{more}", sites.first()?))
-                    },
-                );
-                format!("The runs have different tasks: {}.", lone.collect::<Vec<_>>().join("; "))
-            }
-            (None, Agreement::Differs) if !self.suspects.is_empty() => {
-                let first = &self.suspects[0];
-                let of_one =
-                    self.suspects.len() > 1 && self.suspects.iter().all(|suspect| suspect.func == first.func);
-                let kernel = first.kernel.as_ref().filter(|_| of_one).map(|name| format!(", all of {name}"));
-                let suspects = count(self.suspects.len() as u64, "suspect");
-                format!(
-                    "The runs differ, and the evidence singles out no task: {suspects}{}.",
-                    kernel.unwrap_or_default()
-                )
-            }
-            (None, Agreement::Differs) if !self.findings.is_empty() => {
-                "The runs differ, and the evidence singles out no task.".into()
-            }
-            (None, Agreement::Differs) => "The runs differ, and each difference follows from another.".into(),
-            (None, Agreement::Unchecked) if tasks == 0 && !self.only_in_a.is_empty() => {
-                "Nothing could be compared: the runs have no task in common.".into()
-            }
-            (None, Agreement::Unchecked) if tensors > 0 || self.is_partial && !self.goldens.is_empty() => {
-                format!("No difference in {compared}, but not all that was asked for could be compared.")
-            }
-            (None, Agreement::Unchecked) => {
-                "Nothing could be compared: no tensor has its bytes on both sides.".into()
-            }
-            (None, Agreement::Damaged) => {
+        match self.verdict {
+            Agreement::Equal => self.how_equal(compared),
+            Agreement::Differs => self.how_different(),
+            Agreement::Damaged => {
                 format!("No difference in {compared}, but a capture is damaged or incomplete.")
             }
-            (None, Agreement::Equal) => {
-                let is_inexact =
-                    self.first_error.is_some() || self.goldens.iter().any(|golden| !golden.is_exact);
-                let (how, compared) = match rounding {
-                    0 if is_inexact => (" within tolerance", compared),
-                    0 => ("", compared),
-                    _ => (
-                        " but for rounding",
-                        format!("{compared}; rounding alone changed {}", count(rounding, "tensor")),
-                    ),
-                };
-                match skipped {
-                    0 => format!("Equal{how}: compared {compared}."),
-                    _ => {
-                        format!("Equal{how}: compared {compared}; {} not compared.", count(skipped, "record"))
-                    }
-                }
+            Agreement::Unchecked if tasks == 0 && !self.only_in_a.is_empty() => {
+                "Nothing could be compared: the runs have no task in common.".into()
+            }
+            Agreement::Unchecked if tensors > 0 || self.is_partial && !self.goldens.is_empty() => {
+                format!("No difference in {compared}, but not all that was asked for could be compared.")
+            }
+            Agreement::Unchecked => {
+                "Nothing could be compared: no tensor has its bytes on both sides.".into()
             }
         }
     }
+
+    fn how_equal(&self, mut compared: String) -> String {
+        let Compared { rounding, skipped, .. } = self.compared;
+        let mut how = "";
+        if rounding > 0 {
+            how = " but for rounding";
+            compared += &format!("; rounding alone changed {}", count(rounding, "tensor"));
+        } else if self.first_error.is_some() || self.goldens.iter().any(|golden| !golden.is_exact) {
+            how = " within tolerance";
+        }
+        if skipped > 0 {
+            compared += &format!("; {} not compared", count(skipped, "record"));
+        }
+        format!("Equal{how}: compared {compared}.")
+    }
+
+    /// For runs that differ, with no task at which they are seen to part.
+    fn how_different(&self) -> String {
+        let sides = [("A", &self.only_in_a), ("B", &self.only_in_b)]
+            .into_iter()
+            .filter(|(_, sites)| !sites.is_empty());
+        let lone: Vec<_> = sides.map(|(side, sites)| format!("only {side} has {}", list(sites, 1))).collect();
+        if !self.lone_runs.is_empty() {
+            format!("The captures differ: {}.", list(&self.lone_runs, 3))
+        } else if !lone.is_empty() {
+            format!("The runs have different tasks: {}.", lone.join("; "))
+        } else if let [first, others @ ..] = &self.suspects[..] {
+            let mut suspects = count(self.suspects.len() as u64, "suspect");
+            if let Some(kernel) = &first.kernel
+                && !others.is_empty()
+                && others.iter().all(|other| other.func == first.func)
+            {
+                suspects += &format!(", all of {kernel}");
+            }
+            format!("The runs differ, and the evidence singles out no task: {suspects}.")
+        } else if !self.findings.is_empty() {
+            "The runs differ, and the evidence singles out no task.".into()
+        } else {
+            "The runs differ, and each difference follows from another.".into()
+        }
+    }
+}
+
+fn where_they_part(Divergence { site, slot, stage, message, .. }: &Divergence) -> String {
+    let source = site.source_location();
+    if *stage == Stage::After {
+        return format!("The runs part at {site}{source}, output {}.", site.slot(*slot));
+    }
+    let slot = if message.contains("slot") { String::new() } else { format!(", {}", site.slot(*slot)) };
+    format!("The runs part before {site}{source}{slot}: {}.", site.naming_slots(message))
 }
 
 impl fmt::Display for Diff {
@@ -121,7 +115,7 @@ impl fmt::Display for Diff {
             ("Only in B", &self.only_in_b),
         ] {
             if !sites.is_empty() {
-                lines.push(format!("{label}, {}: {}", count(sites.len() as u64, "task"), ids(sites.iter())));
+                lines.push(format!("{label}, {}: {}", count(sites.len() as u64, "task"), ids(sites)));
             }
         }
         let amplifiers = Grouping::of(self.amplifiers.iter().cloned());
@@ -161,8 +155,4 @@ fn section(f: &mut Formatter<'_>, noun: &str, findings: &[Finding]) -> fmt::Resu
     }
     let rest = findings.iter().skip(SHOWN).filter_map(|finding| Some(finding.site()?.to_string()));
     if findings.len() > SHOWN { write!(f, "\n  and {}", list(rest, 2)) } else { Ok(()) }
-}
-
-fn ids<'a>(sites: impl Iterator<Item = &'a Site>) -> String {
-    list(sites.map(|site| format!("{}{}", site.place, site.task)), 4)
 }

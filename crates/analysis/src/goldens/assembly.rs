@@ -136,6 +136,21 @@ impl Assembly {
         }
     }
 
+    /// Makes the first contents that are wrong unknown. Returns whether there were any.
+    pub fn forget_initial(&mut self, is_wrong: &[bool]) -> bool {
+        let size = self.expected.dtype().size();
+        let mut has_any = false;
+        for (element, (source, &is_wrong)) in self.sources.iter_mut().zip(is_wrong).enumerate() {
+            if is_wrong && *source == Source::Initial {
+                let bytes = element * size..(element + 1) * size;
+                self.actual[bytes.clone()].copy_from_slice(&self.expected.bytes()[bytes]);
+                *source = Source::Untouched;
+                has_any = true;
+            }
+        }
+        has_any
+    }
+
     /// Whether the golden has a zero there, of either sign.
     pub fn expects_zero(&self, element: usize) -> bool {
         let packed = self.expected.dtype().values_per_element();

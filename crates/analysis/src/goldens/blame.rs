@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use argtape_abi::Stage;
-use argtape_flow::{AccessIx, Flow, Fold, GroupIx, Set, TaskIx, spread};
+use argtape_flow::{Access, AccessIx, Flow, Fold, GroupIx, Set, TaskIx, spread};
 use argtape_model::Progress;
 
+use super::feeds::{Feeds, may_have_unseen_producers, trace_back};
 use super::judgement::Judgement;
 use super::matched::GoldenMatch;
 use super::suspects::{Suspect, rank};
-use super::trail::{Feeds, may_have_unseen_producers, trace_back};
 use super::writers::{Share, writers};
 use crate::Result;
 
@@ -61,39 +61,32 @@ pub(crate) struct Blame<'a> {
 pub(crate) struct Verdicts {
     /// In the order of the tasks.
     pub wrong: Vec<(Wrong, Role)>,
-    /// Each with the number of a golden that it may have spoilt.
-    pub suspects: Vec<(Suspect, usize)>,
+    /// Likeliest first.
+    pub suspects: Vec<Suspect>,
     /// The tasks of which goldens vouch for every output.
     pub right: Vec<TaskIx>,
 }
 
 impl<'a> Blame<'a> {
     pub fn new(flow: &'a Flow) -> Self {
-        let none = vec![false; flow.access_count()];
-        let wrong = Vec::new();
-        let holders = Vec::new();
-        let right_writers = Vec::new();
         let mut members = HashMap::<_, Vec<_>>::new();
         for (number, group) in flow.groups().iter().enumerate() {
             for &member in &group.members {
                 members.entry((GroupIx::new(number), flow.access(member).view)).or_default().push(member);
             }
         }
+        let pure_outputs =
+            flow.in_order().map(|access| flow.access(access)).filter(|access| !access.role.reads());
         Self {
             flow,
             members,
-            wrong,
-            holders,
-            right_writers,
-            filled: flow
-                .in_order()
-                .map(|it| flow.access(it))
-                .filter(|it| !it.role.reads())
-                .filter_map(|it| it.buffer)
-                .collect(),
+            wrong: Vec::new(),
+            holders: Vec::new(),
+            right_writers: Vec::new(),
             singled_out: HashSet::new(),
-            wrote_right: none.clone(),
-            read_right: none,
+            wrote_right: vec![false; flow.access_count()],
+            read_right: vec![false; flow.access_count()],
+            filled: pure_outputs.filter_map(|access| access.buffer).collect(),
         }
     }
 
@@ -122,22 +115,26 @@ impl<'a> Blame<'a> {
                 self.holders.push((part.access, golden));
             }
             if is_whole && !judged.wrong.is_empty() && flow.access(part.access).role.reads() {
-                let right = spread(part.view.numel(), RIGHT_SAMPLES)
-                    .filter(|at| judged.wrong.binary_search(at).is_err());
-                let spoilers: HashSet<AccessIx> = shares.iter().map(|share| share.write).collect();
-                let others =
-                    writers(flow, part.access, right.collect())?.into_iter().map(|share| share.write);
-                let before = self.right_writers.len();
-                self.right_writers.extend(
-                    others.filter(|write| !spoilers.contains(write)).map(|write| flow.access(write).task),
-                );
-                if self.right_writers.len() > before {
-                    self.singled_out.extend(spoilers.iter().map(|&write| flow.access(write).task));
-                }
+                self.add_other_writers(part.access, &judged.wrong, &shares)?;
             }
         }
         self.wrong[start..].sort_by_key(|wrong| (flow.step_of(wrong.access), wrong.access));
         Ok(&self.wrong[start..])
+    }
+
+    /// Notes the tasks that wrote only right elements of a slot whose `wrong` ones are those of `shares`.
+    fn add_other_writers(&mut self, write: AccessIx, wrong: &[u64], shares: &[Share]) -> Result<()> {
+        let flow = self.flow;
+        let right =
+            spread(flow.view(write).numel(), RIGHT_SAMPLES).filter(|at| wrong.binary_search(at).is_err());
+        let spoilers: HashSet<AccessIx> = shares.iter().map(|share| share.write).collect();
+        let mut others = writers(flow, write, right.collect())?;
+        others.retain(|share| !spoilers.contains(&share.write));
+        if !others.is_empty() {
+            self.right_writers.extend(others.iter().map(|share| flow.access(share.write).task));
+            self.singled_out.extend(spoilers.iter().map(|&write| flow.access(write).task));
+        }
+        Ok(())
     }
 
     fn add_right(&mut self, access: AccessIx, stage: Stage, is_whole: bool, is_judged: bool) {
@@ -161,81 +158,76 @@ impl<'a> Blame<'a> {
         let flow = self.flow;
         self.wrong.sort_by_key(|wrong| (flow.step_of(wrong.access), wrong.stage, wrong.access));
         let fed_by = self.fed_by();
-        let follows = |task: TaskIx, golden: usize| fed_by[task].is_other_than(golden);
-        let mut all_right = Fold::new(&flow.sets, true, |a, b| a && b);
-        let has_blind_spots = flow.has_blind_spots();
-        let mut wrong = Vec::new();
-        for &one in &self.wrong {
-            let task = flow.access(one.access).task;
-            let role = if follows(task, one.golden) {
-                Role::Follower
-            } else if one.stage == Stage::Before && flow.access(one.access).past == Set::UNWRITTEN {
-                Role::Input
-            } else if one.stage == Stage::After
-                && one.is_alone
-                && self.has_right_inputs(task, has_blind_spots, &mut all_right)
-            {
-                Role::Cause
-            } else {
-                Role::Suspect
-            };
-            wrong.push((one, role));
-        }
-
-        // Each task with wrong elements that nothing explains is one part to trace back from.
-        let explained: HashSet<AccessIx> =
-            wrong.iter().filter(|(_, role)| *role != Role::Suspect).map(|(one, _)| one.access).collect();
-        let mut starts = BTreeMap::new();
+        let wrong = self.roles(&fed_by);
         let mut wrote = vec![false; flow.task_count()];
-        for (one, _) in wrong.iter().filter(|(_, role)| *role == Role::Suspect) {
+        let mut causes = HashSet::new();
+        for (one, role) in &wrong {
             let task = flow.access(one.access).task;
-            if one.stage == Stage::After {
-                wrote[task] = true;
-                starts.insert(task, one.golden);
-            } else {
-                starts.extend(
-                    flow.writes(flow.access(one.access).past)
-                        .into_iter()
-                        .map(|write| (flow.access(write).task, one.golden)),
-                );
+            wrote[task] |= *role == Role::Suspect && one.stage == Stage::After;
+            if *role == Role::Cause {
+                causes.insert(task);
             }
         }
-        for &(holder, golden) in self.holders.iter().filter(|(holder, _)| !explained.contains(holder)) {
-            if !follows(flow.access(holder).task, golden) {
-                starts.entry(flow.access(holder).task).or_insert(golden);
-            }
-        }
-        let mut feeds = vec![Feeds::default(); flow.task_count()];
-        for (number, (&task, &golden)) in starts.iter().enumerate() {
-            feeds[task].add(Feeds {
-                wrong: Feeds::bit(number, starts.len()),
-                right: 0,
-                golden: golden as u32,
-            });
-        }
-        for (number, &task) in self.right_writers.iter().enumerate() {
-            feeds[task].right |= Feeds::bit(number, self.right_writers.len());
-        }
-        trace_back(flow, &mut feeds, |write| self.wrote_right[write] || explained.contains(&write));
-
-        let causes: HashSet<TaskIx> = wrong
-            .iter()
-            .filter(|(_, role)| *role == Role::Cause)
-            .map(|(one, _)| flow.access(one.access).task)
-            .collect();
-        let mut suspects = rank(flow, &feeds, &wrote, &self.singled_out, progress)?;
+        let mut suspects = rank(flow, &self.feeds(&wrong, &fed_by), &wrote, &self.singled_out, progress)?;
         suspects.retain(|suspect| !causes.contains(&suspect.task));
-        let suspects = suspects.into_iter().map(|suspect| {
-            let golden = feeds[suspect.task].golden as usize;
-            (suspect, golden)
-        });
         let is_right = |&task: &TaskIx| {
             !flow.hides_tensors(task)
                 && flow.writes_of(task).next().is_some()
                 && flow.writes_of(task).all(|write| self.wrote_right[write])
         };
         let right = flow.order.sequence().iter().copied().filter(is_right).collect();
-        Ok(Verdicts { wrong, suspects: suspects.collect(), right })
+        Ok(Verdicts { wrong, suspects, right })
+    }
+
+    fn roles(&self, fed_by: &[Reached]) -> Vec<(Wrong, Role)> {
+        let mut all_right = Fold::new(&self.flow.sets, true, |a, b| a && b);
+        let has_blind_spots = self.flow.has_blind_spots();
+        let with_role = |&one: &Wrong| {
+            let Access { task, past, .. } = self.flow.access(one.access);
+            let role = match one.stage {
+                _ if fed_by[task].is_other_than(one.golden) => Role::Follower,
+                Stage::Before if past == Set::UNWRITTEN => Role::Input,
+                Stage::After
+                    if one.is_alone && self.has_right_inputs(task, has_blind_spots, &mut all_right) =>
+                {
+                    Role::Cause
+                }
+                _ => Role::Suspect,
+            };
+            (one, role)
+        };
+        self.wrong.iter().map(with_role).collect()
+    }
+
+    /// What each task feeds. Each task with wrong elements that nothing explains is one part to trace back from.
+    fn feeds(&self, wrong: &[(Wrong, Role)], fed_by: &[Reached]) -> Vec<Feeds> {
+        let flow = self.flow;
+        let task_of = |access| flow.access(access).task;
+        let mut explained = HashSet::new();
+        let mut starts = BTreeMap::new();
+        for &(Wrong { golden, access, stage, .. }, role) in wrong {
+            if role != Role::Suspect {
+                explained.insert(access);
+            } else if stage == Stage::After {
+                starts.insert(task_of(access), golden);
+            } else {
+                starts.extend(flow.writes_before(access).into_iter().map(|write| (task_of(write), golden)));
+            }
+        }
+        for &(holder, golden) in &self.holders {
+            if !explained.contains(&holder) && !fed_by[task_of(holder)].is_other_than(golden) {
+                starts.entry(task_of(holder)).or_insert(golden);
+            }
+        }
+        let mut feeds = vec![Feeds::default(); flow.task_count()];
+        for (number, (&task, &golden)) in starts.iter().enumerate() {
+            feeds[task] = Feeds { wrong: Feeds::bit(number, starts.len()), right: 0, golden: golden as u32 };
+        }
+        for (number, &task) in self.right_writers.iter().enumerate() {
+            feeds[task].right |= Feeds::bit(number, self.right_writers.len());
+        }
+        trace_back(flow, &mut feeds, |write| self.wrote_right[write] || explained.contains(&write));
+        feeds
     }
 
     /// For each task, the goldens whose wrong elements reach it.
@@ -287,10 +279,7 @@ impl<'a> Blame<'a> {
         // Bytes that no task of this run wrote may come from another rank, or from an earlier dispatch.
         let is_alone = flow.run.place().rank.is_none() && !entry.communicates;
         // Bytes that nobody wrote, of a buffer that others fill, are more likely a missing write than an input.
-        let is_a_gap = |read: AccessIx| {
-            let own = flow.access(read);
-            own.buffer.is_some_and(|buffer| self.filled.contains(&buffer))
-        };
+        let is_a_gap = |read| flow.access(read).buffer.is_some_and(|buffer| self.filled.contains(&buffer));
         let is_right = |read: AccessIx| {
             let past = flow.access(read).past;
             self.read_right[read]

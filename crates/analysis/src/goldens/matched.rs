@@ -53,18 +53,15 @@ impl GoldenPart {
 }
 
 impl GoldenMatch {
+    fn new(stage: Stage, parts: Vec<GoldenPart>, buffer: Option<u32>) -> Self {
+        Self { stage, parts, buffer, is_named: false, is_guess: false, rivals: 0 }
+    }
+
     /// The golden is one slot.
     pub(crate) fn of_slot(flow: &Flow, access: AccessIx, stage: Stage) -> Self {
         let own = flow.view(access);
         let view = View::contiguous(own.dtype(), own.shape()).unwrap_or_else(|_| own.clone());
-        Self {
-            stage,
-            parts: vec![GoldenPart::new(flow, access, view)],
-            buffer: None,
-            is_named: false,
-            is_guess: false,
-            rivals: 0,
-        }
+        Self::new(stage, vec![GoldenPart::new(flow, access, view)], None)
     }
 
     /// The golden is the buffer in which these slots lie.
@@ -72,7 +69,11 @@ impl GoldenMatch {
         let parts =
             accesses.iter().map(|&access| GoldenPart::new(flow, access, flow.view(access).clone())).collect();
         let buffer = accesses.first().and_then(|&access| flow.access(access).buffer);
-        Self { stage, parts, buffer, is_named: false, is_guess: false, rivals: 0 }
+        Self::new(stage, parts, buffer)
+    }
+
+    pub(crate) fn accesses(&self) -> impl Iterator<Item = AccessIx> {
+        self.parts.iter().map(|part| part.access)
     }
 
     /// What tells one place from another.

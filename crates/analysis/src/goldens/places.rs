@@ -6,8 +6,8 @@ use argtape_abi::{Slot, Stage, TaskId};
 use argtape_flow::{AccessIx, Flow};
 use argtape_model::text;
 
-use super::fits::Fits;
-use super::likeness::{Distance, distances};
+use super::candidates::Candidates;
+use super::distance::{Distance, distances};
 use super::matched::GoldenMatch;
 use crate::{Error, Golden, Mapping, Result};
 
@@ -21,57 +21,68 @@ impl GoldenMatch {
             let names = text::list(goldens.iter().map(|golden| &golden.name), 12);
             return Err(Error::Goldens(format!("--map names {:?}, but the goldens are {names}", stray.name)));
         }
-        let fits = Fits::of(flow);
+        let candidates = Candidates::of(flow);
         let mut matches = Vec::new();
         for golden in goldens {
             matches.push(match mappings.iter().rev().find(|map| map.names(golden)) {
-                Some(map) => Some(mapped(&fits, golden, map)?),
-                None => named(&fits, golden)?,
+                Some(map) => Some(mapped(&candidates, golden, map)?),
+                None => named(&candidates, golden)?,
             });
         }
-        let mut taken: Taken = matches.iter().flatten().map(Self::end).collect();
+        let taken: Taken = matches.iter().flatten().map(Self::end).collect();
         let open = |stage| {
-            (0..goldens.len()).filter(|&at| matches[at].is_none() && goldens[at].stage == stage).collect()
+            Vec::from_iter(
+                (0..goldens.len()).filter(|&at| matches[at].is_none() && goldens[at].stage == stage),
+            )
         };
-        let inputs: Vec<usize> = open(Stage::Before);
-        let results: Vec<usize> = open(Stage::After);
-        place_inputs(&fits, goldens, &inputs, &taken, &mut matches);
-
-        // The golden that is nearest to a place chooses first, and leaves the others to look further.
-        let mut choosers = Vec::new();
-        for &at in &results {
-            let choice = by_shape(&fits, &goldens[at], &taken);
-            let distance = match &choice {
-                Ok(Some(fit)) if results.len() > 1 => {
-                    distances(flow, &goldens[at], std::slice::from_ref(fit))?[0]
-                }
-                _ => None,
-            };
-            choosers.push((distance.map_or(f32::INFINITY, |distance| distance.mean), at, choice));
-        }
-        choosers.sort_by(|a, b| a.0.total_cmp(&b.0));
-        for (position, (distance, at, mut choice)) in choosers.into_iter().enumerate() {
-            let rival = choice.as_ref().ok().and_then(Option::as_ref).and_then(|fit| {
-                let rival =
-                    matches.iter().position(|other| other.as_ref().is_some_and(|it| it.end() == fit.end()));
-                Some((fit, rival?))
-            });
-            if let Some((fit, rival)) = rival.filter(|_| distance.is_infinite()) {
-                return Err(ambiguous(&goldens[at], std::slice::from_ref(fit), Some(&goldens[rival])));
-            }
-            if rival.is_some() || (choice.is_err() && position > 0) {
-                choice = by_shape(&fits, &goldens[at], &taken);
-            }
-            matches[at] = choice?;
-            taken.extend(matches[at].iter().map(Self::end));
-        }
+        let [inputs, results] = [Stage::Before, Stage::After].map(open);
+        place_inputs(&candidates, goldens, &inputs, &taken, &mut matches);
+        place_results(&candidates, goldens, &results, taken, &mut matches)?;
         Ok(matches)
     }
 }
 
+/// The golden that is nearest to a place chooses first, and leaves the others to look further.
+fn place_results(
+    candidates: &Candidates<'_>,
+    goldens: &[Golden],
+    open: &[usize],
+    mut taken: Taken,
+    matches: &mut [Option<GoldenMatch>],
+) -> Result<()> {
+    let mut choosers = Vec::new();
+    for &at in open {
+        let choice = by_shape(candidates, &goldens[at], &taken);
+        let distance = match &choice {
+            Ok(Some(fit)) if open.len() > 1 => {
+                distances(candidates.flow, &goldens[at], std::slice::from_ref(fit))?[0]
+            }
+            _ => None,
+        };
+        choosers.push((distance.map_or(f32::INFINITY, |distance| distance.mean), at, choice));
+    }
+    choosers.sort_by(|a, b| a.0.total_cmp(&b.0));
+    for (position, (distance, at, mut choice)) in choosers.into_iter().enumerate() {
+        let rival = choice.as_ref().ok().and_then(Option::as_ref).and_then(|fit| {
+            let rival =
+                matches.iter().position(|other| other.as_ref().is_some_and(|it| it.end() == fit.end()));
+            Some((fit, rival?))
+        });
+        if let Some((fit, rival)) = rival.filter(|_| distance.is_infinite()) {
+            return Err(ambiguous(&goldens[at], std::slice::from_ref(fit), Some(&goldens[rival])));
+        }
+        if rival.is_some() || (choice.is_err() && position > 0) {
+            choice = by_shape(candidates, &goldens[at], &taken);
+        }
+        matches[at] = choice?;
+        taken.extend(matches[at].iter().map(GoldenMatch::end));
+    }
+    Ok(())
+}
+
 /// Inputs are a courtesy: one that fits two places, or shares its place, is left out.
 fn place_inputs(
-    fits: &Fits<'_>,
+    candidates: &Candidates<'_>,
     goldens: &[Golden],
     open: &[usize],
     taken: &Taken,
@@ -79,7 +90,7 @@ fn place_inputs(
 ) {
     let mut found = Vec::new();
     for &at in open {
-        let mut places = fits.inputs(&goldens[at]);
+        let mut places = candidates.inputs(&goldens[at]);
         places.retain(|place| !taken.contains(&place.end()));
         if let [only] = places.as_slice() {
             found.push((at, only.clone()));
@@ -125,6 +136,15 @@ impl Ranking {
         distance.is_some_and(test).then(|| GoldenMatch { rivals: self.0.len() - 1, ..place.clone() })
     }
 
+    /// The places that a fault may have made out of the nearest one's values.
+    fn faulty_copies_of_nearest(&self) -> Vec<GoldenMatch> {
+        let Some((nearest, Some(least))) = self.0.first() else { return Vec::new() };
+        let copies = self.0.iter().filter(|(place, distance)| {
+            place.dtype() == nearest.dtype() && distance.is_some_and(|it| it.could_be_faulty_copy_of(*least))
+        });
+        copies.map(|(place, _)| place.clone()).collect()
+    }
+
     fn places(&self) -> Vec<GoldenMatch> {
         self.0.iter().map(|(place, _)| place.clone()).collect()
     }
@@ -135,31 +155,22 @@ impl Ranking {
 }
 
 /// Results go before other outputs, whatever their values: a faulty last task may have a right input.
-fn by_shape(fits: &Fits<'_>, golden: &Golden, taken: &Taken) -> Result<Option<GoldenMatch>> {
-    let rank = |places| Ranking::of(fits.flow, golden, places, taken);
+fn by_shape(candidates: &Candidates<'_>, golden: &Golden, taken: &Taken) -> Result<Option<GoldenMatch>> {
+    let rank = |places| Ranking::of(candidates.flow, golden, places, taken);
     let guess = |place: &GoldenMatch| Some(GoldenMatch { is_guess: true, ..place.clone() });
-    let results = rank(fits.results(golden))?;
+    let results = rank(candidates.results(golden))?;
 
     if let Some(nearest) = results.nearest_if(Distance::is_close) {
-        let is_faulty_copy = |distance: Option<Distance>| {
-            distance
-                .zip(results.0[0].1)
-                .is_some_and(|(distance, nearest)| distance.could_be_faulty_copy_of(nearest))
-        };
-        let copies = results
-            .0
-            .iter()
-            .filter(|(place, distance)| place.dtype() == nearest.dtype() && is_faulty_copy(*distance));
-        let copies: Vec<GoldenMatch> = copies.map(|(place, _)| place.clone()).collect();
+        let copies = results.faulty_copies_of_nearest();
         if copies.is_empty() {
             return Ok(Some(nearest));
         }
         return Err(ambiguous(golden, &[vec![nearest], copies].concat(), None));
     }
     // People keep a test's inputs beside its results.
-    let mut inputs = fits.inputs(golden);
-    inputs.retain(|input| !fits.flow.access(input.parts[0].access).role.writes());
-    if let Some(input) = rank(inputs)?.nearest_if(Distance::is_none) {
+    let mut inputs = candidates.inputs(golden);
+    inputs.retain(|input| !candidates.flow.access(input.parts[0].access).role.writes());
+    if let Some(input) = rank(inputs)?.nearest_if(Distance::is_zero) {
         return Ok(Some(GoldenMatch { rivals: 0, ..input }));
     }
     let same_dtype = results.of_dtype(golden);
@@ -168,18 +179,18 @@ fn by_shape(fits: &Fits<'_>, golden: &Golden, taken: &Taken) -> Result<Option<Go
         let is_unfounded = only.parts.len() > 1 && only.buffer.is_none();
         return Ok(if is_unfounded { results.nearest_if(Distance::is_related) } else { Some(only.clone()) });
     }
-    if let Some(piece) = rank(fits.pieces(golden))?.nearest_if(Distance::is_close) {
+    if let Some(piece) = rank(candidates.pieces(golden))?.nearest_if(Distance::is_close) {
         return Ok(Some(piece));
     }
 
-    let others = rank(fits.intermediates(golden))?;
+    let others = rank(candidates.intermediates(golden))?;
     let close = others.nearest_if(Distance::is_close);
     if results.0.is_empty() {
         return match (others.nearest_if(Distance::is_related), others.of_dtype(golden).as_slice()) {
             // One of many outputs is bound to be somewhat like a golden that stands for none of them.
             (Some(nearest), _) if close.is_some() || nearest.rivals == 0 => Ok(Some(nearest)),
             (Some(_), _) => Err(ambiguous(golden, &others.places(), None)),
-            (None, []) => Ok(rank(fits.pieces(golden))?.nearest_if(Distance::is_related)),
+            (None, []) => Ok(rank(candidates.pieces(golden))?.nearest_if(Distance::is_related)),
             (None, [only]) => Ok(guess(only)),
             (None, several) => Err(ambiguous(golden, several, None)),
         };
@@ -198,13 +209,13 @@ fn by_shape(fits: &Fits<'_>, golden: &Golden, taken: &Taken) -> Result<Option<Go
     }
 }
 
-fn mapped(fits: &Fits<'_>, golden: &Golden, map: &Mapping) -> Result<GoldenMatch> {
-    let flow = fits.flow;
+fn mapped(candidates: &Candidates<'_>, golden: &Golden, map: &Mapping) -> Result<GoldenMatch> {
+    let flow = candidates.flow;
     let Mapping { name, task, slot } = map;
     let wrong = |why: String| Error::Goldens(format!("--map {name}={:#x}:{slot}: {why}", task.0));
-    flow.order
-        .position(*task)
-        .ok_or_else(|| wrong(format!("{} has no such task", flow.run.path().display())))?;
+    if flow.order.position(*task).is_none() {
+        return Err(wrong(format!("{} has no such task", flow.run.path().display())));
+    }
     let access = flow.find(*task, *slot).ok_or_else(|| wrong("no tensor is recorded in that slot".into()))?;
     let role = flow.access(access).role;
     let view = flow.view(access);
@@ -212,15 +223,15 @@ fn mapped(fits: &Fits<'_>, golden: &Golden, map: &Mapping) -> Result<GoldenMatch
     if view.numel() == golden.elements() {
         return Ok(GoldenMatch::of_slot(flow, access, if is_input { Stage::Before } else { Stage::After }));
     }
-    let tiles = fits.tiles_beside(access);
-    if !is_input && fits.spans(tiles, golden) {
+    let tiles = candidates.tiles_beside(access);
+    if !is_input && candidates.spans(tiles, golden) {
         return Ok(GoldenMatch::of_tiles(flow, tiles, Stage::After));
     }
     Err(wrong(format!("the slot has shape {:?}, and the golden {:?}", view.shape(), golden.shape)))
 }
 
-fn named(fits: &Fits<'_>, golden: &Golden) -> Result<Option<GoldenMatch>> {
-    let flow = fits.flow;
+fn named(candidates: &Candidates<'_>, golden: &Golden) -> Result<Option<GoldenMatch>> {
+    let flow = candidates.flow;
     let Some(named) = flow.run.meta().buffers.iter().find(|buffer| buffer.name == golden.name) else {
         return Ok(None);
     };
@@ -238,13 +249,14 @@ fn named(fits: &Fits<'_>, golden: &Golden) -> Result<Option<GoldenMatch>> {
     };
     let mut accesses: Vec<AccessIx> = flow.in_order().filter(in_buffer).collect();
     let buffer = accesses.first().and_then(|&access| flow.access(access).buffer);
-    let writes = fits.final_writes(buffer);
+    let writes = candidates.final_writes(buffer);
     let found = if golden.stage == Stage::After && (accesses.is_empty() || !writes.is_empty()) {
         GoldenMatch::of_tiles(flow, &writes.iter().copied().filter(inside).collect::<Vec<_>>(), Stage::After)
     } else {
         let mut seen = HashSet::new();
-        accesses
-            .retain(|read| inside(read) && fits.is_run_input(*read) && seen.insert(flow.access(*read).view));
+        accesses.retain(|read| {
+            inside(read) && candidates.is_run_input(*read) && seen.insert(flow.access(*read).view)
+        });
         GoldenMatch::of_tiles(flow, &accesses, Stage::Before)
     };
     Ok(Some(GoldenMatch { buffer, is_named: true, ..found }))

@@ -7,8 +7,8 @@ use argtape_model::Progress;
 use argtape_render::reason::Trail;
 use argtape_render::reason::sibling::Oddity;
 
-use super::oddness::oddness;
-use super::trail::Feeds;
+use super::feeds::Feeds;
+use super::siblings::standouts;
 use crate::Result;
 
 /// What any task behind a wrong element starts with. One that stands out in every way has 1 more.
@@ -21,10 +21,12 @@ const WORTH_SAYING: f32 = 0.3;
 /// A task that may be why a golden differs.
 pub(crate) struct Suspect {
     pub task: TaskIx,
+    /// The number of a golden that it may have spoilt.
+    pub golden: usize,
     pub trail: Trail,
     pub oddity: Option<Oddity>,
     /// Only the order of scores means anything.
-    pub score: f32,
+    score: f32,
 }
 
 /// Every task that feeds a wrong part, likeliest first. `wrote` tells those that wrote wrong elements themselves,
@@ -43,7 +45,7 @@ pub(crate) fn rank(
     if all.wrong == 0 {
         return Ok(Vec::new());
     }
-    let oddness = oddness(flow, feeds, progress)?;
+    let standouts = standouts(flow, feeds, progress)?;
     let share = |own: u64, all: u64| own.count_ones() as f32 / all.count_ones().max(1) as f32;
 
     // For each task, the most that it or any suspect before it stands out.
@@ -55,7 +57,7 @@ pub(crate) fn rank(
             .reads_of(task)
             .map(|read| fold.sum(flow.access(read).past, &|write| so_far[flow.access(write).task]));
         let earlier = earlier.fold(0.0, f32::max);
-        let own = oddness[task];
+        let own = standouts[task];
         so_far[task] = earlier.max(own.weight);
         // An odd input makes odd outputs, but not odd arguments.
         let inherits = if matches!(own.oddity, Some(Oddity::Output { .. })) { 0.7 } else { 0.25 };
@@ -79,12 +81,8 @@ pub(crate) fn rank(
         let exclusive = if trail == Trail::Both { 0.5 * wrong / (wrong + right) } else { 1.0 };
         // One fault that explains every wrong part is likelier than one for each.
         let score = exclusive * (0.6 + 0.4 * wrong) * (BASE + stands_out);
-        suspects.push(Suspect {
-            task,
-            trail,
-            oddity: own.oddity.filter(|_| own.weight >= WORTH_SAYING),
-            score,
-        });
+        let oddity = own.oddity.filter(|_| own.weight >= WORTH_SAYING);
+        suspects.push(Suspect { task, golden: feeds[task].golden as usize, trail, oddity, score });
     }
 
     // A faulty kernel shows in any of its tasks, so a second task of one kernel adds less than a first of another.

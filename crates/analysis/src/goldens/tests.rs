@@ -53,8 +53,7 @@ fn tiles(numbers: &[u64], mut program: Program) -> Program {
 #[test]
 fn of_two_results_with_its_shape_a_golden_stands_for_the_one_with_its_values() {
     let two = |keep| {
-        let mut program = Program::default();
-        program.keep = keep;
+        let mut program = Program::keeping(keep);
         program.task(&[input(0), output(1)]).task(&[input(2), input(5), output(3)]);
         program
     };
@@ -90,11 +89,7 @@ fn every_writer_of_a_wrong_tile_is_a_cause_if_it_read_only_the_runs_inputs() {
 
 #[test]
 fn tiles_are_placed_by_their_offsets_where_there_are_no_addresses() {
-    let hidden = |numbers: &[u64]| {
-        let mut program = Program::default();
-        program.hide_addresses = true;
-        tiles(numbers, program)
-    };
+    let hidden = |numbers: &[u64]| tiles(numbers, Program::without_addresses());
     let mut values = hidden(&[0, 1, 2]).peek(&whole(9, 24));
     assert!(against_out(&mut hidden(&[0, 1, 2]), &values).equal);
     assert_eq!(against_out(&mut hidden(&[0, 1]), &values).status(), Status::Unchecked);
@@ -228,8 +223,7 @@ fn suspects_feed_the_wrong_elements_and_the_one_unlike_its_siblings_leads() {
 #[test]
 fn a_fingerprint_that_rounding_could_explain_is_no_finding() {
     let printed = || {
-        let mut program = Program::default();
-        program.keep = Keep::Fingerprint;
+        let mut program = Program::keeping(Keep::Fingerprint);
         program.task(&[input(0), output(1)]);
         program
     };

@@ -42,7 +42,7 @@ pub(crate) fn writers(flow: &Flow, last: AccessIx, elements: Vec<u64>) -> Result
             continue;
         }
         let mut seen = HashSet::new();
-        for earlier in flow.writes(flow.access(write).past).into_iter().rev() {
+        for earlier in flow.writes_before(write).into_iter().rev() {
             if !seen.insert(flow.access(earlier).view) {
                 continue;
             }

@@ -1,14 +1,9 @@
 //! Tasks that share an in-out, and who of them wrote what.
 
 use argtape_abi::{Scalar, Slot, TaskId};
-use argtape_model::Progress;
 
 use crate::testing::{Program, inout, input, output};
 use crate::{AccessIx, Conflict, Flow, Seen};
-
-fn flow(program: &mut Program) -> Flow {
-    Flow::of(&program.run(), &Progress::default()).unwrap()
-}
 
 fn slot_0(flow: &Flow, task: u64) -> AccessIx {
     flow.find(TaskId(task), Slot::default()).unwrap()
@@ -47,7 +42,7 @@ fn writers_of(flow: &Flow, elements: &[u64]) -> Vec<Vec<u64>> {
 
 #[test]
 fn unordered_tasks_on_one_inout_are_a_group_and_the_task_that_cleared_it_is_no_member() {
-    let flow = flow(own_parts().task(&[input(0)]));
+    let flow = own_parts().task(&[input(0)]).flow();
     assert_eq!(groups(&flow), [[1, 2, 3, 4]]);
     let past = |task| tasks(&flow, &flow.writes(flow.access(slot_0(&flow, task)).past));
     assert_eq!((past(3), past(5)), (vec![0], vec![1, 2, 3, 4]));
@@ -58,9 +53,9 @@ fn unordered_tasks_on_one_inout_are_a_group_and_the_task_that_cleared_it_is_no_m
 #[test]
 fn a_chain_on_one_inout_is_no_group_and_neither_are_two_plain_outputs() {
     assert!(
-        groups(&flow(Program::default().task(&[inout(0)]).task(&[inout(0)]).task(&[inout(0)]))).is_empty()
+        groups(&Program::default().task(&[inout(0)]).task(&[inout(0)]).task(&[inout(0)]).flow()).is_empty()
     );
-    let flow = flow(Program::default().task(&[output(0)]).after(&[]).task(&[output(0)]));
+    let flow = Program::default().task(&[output(0)]).after(&[]).task(&[output(0)]).flow();
     assert!(groups(&flow).is_empty());
     assert_eq!(flow.races().unwrap().unordered[0].conflict, Conflict::AfterWrite);
 }
@@ -72,12 +67,12 @@ fn a_task_that_waits_for_all_members_parts_two_groups() {
     for _ in 0..2 {
         program.after(&[5]).task(&[inout(0), input(1)]);
     }
-    assert_eq!(groups(&flow(&mut program)), [vec![1, 2, 3, 4], vec![6, 7]]);
+    assert_eq!(groups(&program.flow()), [vec![1, 2, 3, 4], vec![6, 7]]);
 }
 
 #[test]
 fn every_member_has_the_settled_state_of_the_group_and_its_first_contents() {
-    let flow = flow(&mut own_parts());
+    let flow = own_parts().flow();
     let settled = [1.0f32, 1.0, 2.0, 2.0, 3.0, 3.0, 4.0, 4.0].map(f32::to_le_bytes).concat();
     for member in 1..=4 {
         assert_eq!(flow.settled(slot_0(&flow, member)).unwrap().as_ref(), Some(&settled));
@@ -87,26 +82,28 @@ fn every_member_has_the_settled_state_of_the_group_and_its_first_contents() {
 
 #[test]
 fn an_element_goes_to_the_member_that_changed_it_or_to_all_that_added_to_it() {
-    assert_eq!(writers_of(&flow(&mut own_parts()), &[0, 3, 7]), [[1], [2], [4]]);
-    let sums = flow(&mut shared(|member, values| {
+    assert_eq!(writers_of(&own_parts().flow(), &[0, 3, 7]), [[1], [2], [4]]);
+    let sums = shared(|member, values| {
         values[0] += 1.0;
         values[1] += (member % 2) as f32;
-    }));
+    })
+    .flow();
     assert_eq!(writers_of(&sums, &[0, 1]), [vec![1, 2, 3, 4], vec![2, 4]]);
 }
 
 #[test]
 fn an_element_that_was_skipped_goes_to_the_member_whose_scalar_gives_it_that_part() {
-    let flow = flow(&mut shared(|member, values| {
+    let flow = shared(|member, values| {
         let len = if member == 2 { 1 } else { 2 };
         values[2 * member..][..len].fill(member as f32 + 1.0);
-    }));
+    })
+    .flow();
     assert_eq!(writers_of(&flow, &[5]), [[3]]);
 }
 
 #[test]
 fn a_reader_that_waits_for_no_member_races_and_one_that_waits_for_some_is_beside_the_group() {
-    let flow = flow(own_parts().after(&[1]).task(&[input(0)]).after(&[0]).task(&[input(0), output(2)]));
+    let flow = own_parts().after(&[1]).task(&[input(0)]).after(&[0]).task(&[input(0), output(2)]).flow();
     assert_eq!(flow.access(slot_0(&flow, 5)).seen, Seen::BesideGroup);
     let races = flow.races().unwrap().unordered;
     let racing: Vec<_> =

@@ -173,7 +173,7 @@ proptest! {
             program.keep = if is_kept { Keep::Bytes } else { Keep::Nothing };
             program.task(&[(role, 0, view)]);
         }
-        let flow = Flow::of(&program.run(), &Progress::default()).unwrap();
+        let flow = program.flow();
         let mut mirror = Mirror::new(&flow, 0..200);
         for own in AccessIx::range(0..flow.access_count()) {
             let access = flow.access(own);

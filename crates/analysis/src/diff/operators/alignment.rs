@@ -1,30 +1,31 @@
 //! Which call of one run is which call of the other. Call counts and dtypes are not used, since they shift.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::hash::{DefaultHasher, Hash, Hasher};
+
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use argtape_flow::{Flow, TaskIx};
+use argtape_flow::{Flow, TaskIx, hash};
 use argtape_model::Task;
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
+use super::arguments::Half;
 use super::kinds::OperatorKind;
+use crate::{Result, Site};
 
 /// Two long runs that have little in common are aligned coarsely after this.
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// A call, as it is matched.
 pub(super) struct Call<'a> {
+    pub flow: &'a Flow,
     pub at: TaskIx,
     pub task: &'a Task,
-    pub nature: OperatorKind,
+    pub kind: OperatorKind,
     /// The other run's step.
     pub partner: Option<usize>,
     /// A hash of its tensors' shapes.
     shapes: u64,
-    /// A hash of its scalars.
-    scalars: u64,
 }
 
 /// Both runs' calls in order. A *step* is a place in these lists.
@@ -34,23 +35,30 @@ pub(super) struct Alignment<'a> {
     rewritten: HashSet<Option<&'a str>>,
 }
 
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
-
 /// `is_kept` is asked whether a call is a module's.
 fn calls(flow: &Flow, is_kept: impl Fn(bool) -> bool) -> Vec<Call<'_>> {
     let call = |&at: &TaskIx| {
         let task = flow.order.task(at);
         let shapes = flow.of_task(at).fold(0, |sum, access| hash((sum, flow.view(access).shape())));
-        Call { at, task, nature: OperatorKind::of(task), partner: None, shapes, scalars: flow.scalars_of(at) }
+        Call { flow, at, task, kind: OperatorKind::of(task), partner: None, shapes }
     };
     flow.order.sequence().iter().filter(|&&at| is_kept(flow.order.task(at).is_module())).map(call).collect()
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    pub fn site(&self) -> Site {
+        Site::new(&self.flow.run, self.task)
+    }
+
+    pub fn half(&self) -> Result<Half<'a>> {
+        Ok(Half { run: &self.flow.run, task: self.task, records: self.flow.run.records(self.task.id)? })
+    }
+
+    /// Whether it matters, and the other run does not make it.
+    pub fn is_lone(&self) -> bool {
+        self.partner.is_none() && self.kind.matters()
+    }
+
     fn whole_key(&self) -> u64 {
         hash((self.task.operator(), self.task.module(), self.shapes))
     }
@@ -66,50 +74,60 @@ impl<'a> Alignment<'a> {
         let mut alignment = Self { calls: flows.map(|flow| calls(flow, is_kept)), rewritten: HashSet::new() };
         let deadline = Instant::now() + PATIENCE;
         // The calls of a pack have lost the neighbours that would tell them from their like.
-        if flows.iter().any(|flow| flow.run.meta().facts.is_subset) {
+        if flows.iter().any(|flow| flow.facts().is_subset) {
             alignment.pass(|call| Some(hash((call.whole_key(), call.task.label(), call.task.id))), deadline);
         }
         // Each pass works in the stretches that the passes before it left open.
         let passes: [fn(&Call<'_>) -> u64; 4] = [
-            |call| hash((call.whole_key(), call.scalars)),
+            |call| hash((call.whole_key(), call.flow.scalars_of(call.at))),
             |call| call.whole_key(),
             |call| hash((call.task.operator(), call.shapes)),
             |call| hash((call.task.operator(), call.task.module())),
         ];
         for key in passes {
-            alignment.pass(|call| call.nature.matters().then(|| key(call)), deadline);
+            alignment.pass(|call| call.kind.matters().then(|| key(call)), deadline);
         }
-        alignment.pass(|call| (!call.nature.matters()).then(|| call.whole_key()), deadline);
+        alignment.pass(|call| (!call.kind.matters()).then(|| call.whole_key()), deadline);
         alignment.pair_moved_calls();
-        let [ours, theirs] = [0, 1].map(|side| alignment.lone(side).map(|call| call.task.module()));
+        let [ours, theirs] = alignment
+            .calls
+            .each_ref()
+            .map(|calls| calls.iter().filter(|call| call.is_lone()).map(|call| call.task.module()));
         let ours: HashSet<_> = ours.collect();
         alignment.rewritten = theirs.filter(|module| ours.contains(module)).collect();
         alignment
     }
 
-    /// The calls that matter and that the other run has not.
-    pub fn lone(&self, side: usize) -> impl Iterator<Item = &Call<'a>> {
-        self.calls[side].iter().filter(|call| call.partner.is_none() && call.nature.matters())
+    /// B's call for one of A's.
+    pub fn partner(&self, call: &Call<'_>) -> Option<&Call<'a>> {
+        Some(&self.calls[1][call.partner?])
+    }
+
+    /// One of A's calls and its partner, with their records.
+    pub fn halves(&self, call: &Call<'a>) -> Result<Option<[Half<'a>; 2]>> {
+        let Some(partner) = self.partner(call) else { return Ok(None) };
+        Ok(Some([call.half()?, partner.half()?]))
     }
 
     /// The first of A's steps before which either run has made a call that the other has not.
     pub fn first_after_lone_call(&self) -> Option<usize> {
-        let is_lone = |call: &Call<'_>| call.partner.is_none() && call.nature.matters();
-        let theirs = self.calls[1].iter().position(is_lone).unwrap_or(usize::MAX);
-        self.calls[0].iter().position(|call| is_lone(call) || call.partner.is_some_and(|step| step > theirs))
+        let theirs = self.calls[1].iter().position(Call::is_lone).unwrap_or(usize::MAX);
+        self.calls[0].iter().position(|call| call.is_lone() || call.partner.is_some_and(|step| step > theirs))
     }
 
-    /// Whether two calls may only look alike, as two products do in two ways of writing attention.
-    pub fn is_doubtful(&self, steps: [usize; 2]) -> bool {
-        let [a, b] = [0, 1].map(|side| self.calls[side][steps[side]].task);
+    /// Whether a call and its partner may only look alike, as two products do in two ways of writing attention.
+    pub fn is_doubtful(&self, side: usize, call: &Call<'a>) -> bool {
+        let Some(partner) = call.partner else { return false };
+        let other = self.calls[1 - side][partner].task;
+        let in_a = if side == 0 { call.task } else { other };
         let line = |task: &Task| task.source().map(|source| source.line);
-        self.rewritten.contains(&a.module()) && line(a) != line(b)
+        self.rewritten.contains(&in_a.module()) && line(call.task) != line(other)
     }
 
     /// The lone calls since the last one before `step` that matters and has a partner, latest first.
     pub fn lone_before(&self, side: usize, step: usize) -> impl Iterator<Item = &Call<'a>> {
         let earlier = self.calls[side][..step].iter().rev();
-        earlier.filter(|call| call.nature.matters()).take_while(|call| call.partner.is_none())
+        earlier.filter(|call| call.kind.matters()).take_while(|call| call.partner.is_none())
     }
 
     fn join(&mut self, a: usize, b: usize) {
@@ -132,13 +150,11 @@ impl<'a> Alignment<'a> {
 
     fn pass(&mut self, key: impl Fn(&Call<'_>) -> Option<u64>, deadline: Instant) {
         for stretch in self.open_stretches() {
-            let [(our_steps, ours), (their_steps, theirs)]: [(Vec<usize>, Vec<u64>); 2] =
-                [0, 1].map(|side| {
-                    stretch[side]
-                        .clone()
-                        .filter_map(|step| Some((step, key(&self.calls[side][step])?)))
-                        .unzip()
-                });
+            let keys = |side: usize| -> (Vec<usize>, Vec<u64>) {
+                stretch[side].clone().filter_map(|step| Some((step, key(&self.calls[side][step])?))).unzip()
+            };
+            let (our_steps, ours) = keys(0);
+            let (their_steps, theirs) = keys(1);
             for change in capture_diff_slices_deadline(Algorithm::Myers, &ours, &theirs, Some(deadline)) {
                 if let DiffOp::Equal { old_index, new_index, len } = change {
                     for at in 0..len {
@@ -151,7 +167,7 @@ impl<'a> Alignment<'a> {
 
     /// Calls that are independent may run in another order, as those of a backward pass do.
     fn pair_moved_calls(&mut self) {
-        let is_open = |(_, call): &(usize, &Call<'_>)| call.partner.is_none() && call.nature.matters();
+        let is_open = |(_, call): &(usize, &Call<'_>)| call.is_lone();
         let mut waiting: HashMap<u64, VecDeque<usize>> = HashMap::new();
         for (step, call) in self.calls[1].iter().enumerate().filter(is_open) {
             waiting.entry(call.whole_key()).or_default().push_back(step);

@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 
 use argtape_abi::{Slot, Stage};
-use argtape_model::{Literal, Position, Record, Run, Task, Value};
+use argtape_model::{Literal, Parameter, Position, Record, Run, Task, Value};
 use argtape_numeric::Number;
 use argtape_render::reason::ArgumentDifference;
-
-use crate::Result;
 
 /// One call as one run has it.
 pub(super) struct Half<'a> {
@@ -23,10 +21,6 @@ enum Place<'a> {
 }
 
 impl<'a> Half<'a> {
-    pub fn new(run: &'a Run, task: &'a Task) -> Result<Self> {
-        Ok(Self { run, task, records: run.records(task.id)? })
-    }
-
     pub fn at(&self, stage: Stage) -> impl Iterator<Item = &Record> {
         self.records.iter().filter(move |record| record.stage == stage)
     }
@@ -34,8 +28,7 @@ impl<'a> Half<'a> {
     /// What is passed under this keyword, or else at this place.
     pub fn argument(&self, index: usize, name: &str) -> Option<&Record> {
         let named = self.at(Stage::Before).find(|record| self.task.argument_name(record.slot) == Some(name));
-        let place =
-            Position::new(argtape_model::Parameter::Positional(index.try_into().unwrap_or(u32::MAX)), []);
+        let place = Position::new(Parameter::Positional(index.try_into().unwrap_or(u32::MAX)), []);
         let placed = || self.at(Stage::Before).find(|record| self.task.position(record.slot) == Some(&place));
         named.or_else(placed).filter(|record| record.literal().is_none_or(|literal| literal.text() != "None"))
     }
@@ -47,6 +40,11 @@ impl<'a> Half<'a> {
     fn place(&self, record: &Record) -> Place<'a> {
         self.task.position(record.slot).map_or(Place::Slot(record.slot), Place::InCall)
     }
+}
+
+/// A tensor's shape; empty for any other argument.
+pub(super) fn shape(record: &Record) -> &[u32] {
+    record.tensor().map_or(&[], |tensor| tensor.view.shape())
 }
 
 /// Each of A's records of a stage, with B's if it has one.

@@ -4,7 +4,7 @@
 use argtape_abi::Stage;
 use argtape_model::Record;
 
-use super::arguments::Half;
+use super::arguments::{self, Half};
 use super::attention::{Attention, HIDDEN};
 use super::kinds::stem;
 
@@ -38,7 +38,7 @@ enum Form {
 }
 
 fn shape_of(record: Option<&Record>) -> &[u32] {
-    record.and_then(Record::tensor).map_or(&[], |tensor| tensor.view.shape())
+    record.map_or(&[], arguments::shape)
 }
 
 fn count(shape: &[u32]) -> u64 {
@@ -124,21 +124,22 @@ impl<'a> Formula<'a> {
         let input = half.argument(0, "input");
         let stem = stem(half.task);
         let last = shape.last().map_or(1, |&len| len.into());
+        // The length and the stride of the dimension that this argument names.
+        let axis = |index| {
+            let dim = (half.number(index, "dim")? as i64).checked_rem_euclid(shape.len() as i64)? as usize;
+            Some((u64::from(shape[dim]), count(&shape[dim + 1..])))
+        };
+        let is_log = stem.starts_with("log_softmax");
+        let with_weights = || vec![input, half.argument(1, "weight"), half.argument(2, "bias")];
         let (form, operands) = match stem.as_str() {
             "softmax" | "safe_softmax" | "log_softmax" => {
-                let dim = (half.number(1, "dim")? as i64).checked_rem_euclid(shape.len() as i64)? as usize;
-                let is_log = stem == "log_softmax";
-                (
-                    Form::Softmax { len: shape[dim].into(), stride: count(&shape[dim + 1..]), is_log },
-                    vec![input],
-                )
+                let (len, stride) = axis(1)?;
+                (Form::Softmax { len, stride, is_log }, vec![input])
             }
             "softmax_backward_data" | "log_softmax_backward_data" => {
-                let dim = (half.number(2, "dim")? as i64).checked_rem_euclid(shape.len() as i64)? as usize;
-                let len = shape[dim].into();
-                let stride = count(&shape[dim + 1..]);
+                let (len, stride) = axis(2)?;
                 let operands = vec![half.argument(0, "grad_output"), half.argument(1, "output")];
-                (Form::SoftmaxGradient { len, stride, is_log: stem.starts_with("log") }, operands)
+                (Form::SoftmaxGradient { len, stride, is_log }, operands)
             }
             "layer_norm" | "native_layer_norm" | "layernorm" | "rms_norm" => {
                 let is_centred = stem != "rms_norm";
@@ -148,14 +149,8 @@ impl<'a> Formula<'a> {
                 let len = weight.map_or(last, |_| count(shape_of(weight)));
                 (Form::Norm { len, eps, is_centred }, vec![input, weight, bias])
             }
-            "linear" => {
-                let operands = vec![input, half.argument(1, "weight"), half.argument(2, "bias")];
-                (Form::Product { is_transposed: true }, operands)
-            }
-            "conv1d" if half.task.is_module() => {
-                let operands = vec![input, half.argument(1, "weight"), half.argument(2, "bias")];
-                (Form::Product { is_transposed: false }, operands)
-            }
+            "linear" => (Form::Product { is_transposed: true }, with_weights()),
+            "conv1d" if half.task.is_module() => (Form::Product { is_transposed: false }, with_weights()),
             "matmul" | "mm" | "bmm" => {
                 (Form::Product { is_transposed: false }, vec![input, half.argument(1, "other"), None])
             }
@@ -180,34 +175,31 @@ impl<'a> Formula<'a> {
         shape_of(self.operands[operand])
     }
 
+    /// Whether the operands have the shapes that the form takes, and are small enough.
     fn fits(&self) -> bool {
-        let are_filled = (0..self.operands.len()).all(|operand| count(self.operand_shape(operand)) > 0);
+        let has_empty = (0..self.operands.len()).any(|operand| count(self.operand_shape(operand)) == 0);
+        if has_empty || self.terms() > 1 << 22 || self.operands[0].is_none() {
+            return false;
+        }
         let first = self.operand_shape(0);
-        are_filled
-            && self.terms() <= 1 << 22
-            && self.operands[0].is_some()
-            && match self.form {
-                Form::Pointwise(_) => true,
-                Form::Softmax { .. } | Form::Norm { .. } => first == self.shape,
-                Form::SoftmaxGradient { .. } => first == self.shape && self.operand_shape(1) == self.shape,
-                Form::Attention { .. } => {
-                    let mask = self.operand_shape(3);
-                    self.terms() <= 1 << 18
-                        && matches!(
-                            (first, self.operand_shape(1), self.operand_shape(2), self.shape),
-                            (&[batch, heads, queries, width], &[key_batch, shared, keys, key_width], value, output)
-                                if (key_batch, key_width) == (batch, width)
-                                    && heads % shared == 0
-                                    && output.len() == 4
-                                    && output[..3] == [batch, heads, queries]
-                                    && value == [batch, shared, keys, output[3]]
-                                    && mask.last().is_none_or(|&len| len == keys)
-                        )
-                }
-                Form::Product { .. } => {
-                    first.len() >= 2 && self.operand_shape(1).len() >= 2 && self.shape.len() >= 2
-                }
+        match self.form {
+            Form::Pointwise(_) => true,
+            Form::Softmax { .. } | Form::Norm { .. } => first == self.shape,
+            Form::SoftmaxGradient { .. } => first == self.shape && self.operand_shape(1) == self.shape,
+            Form::Product { .. } => {
+                first.len() >= 2 && self.operand_shape(1).len() >= 2 && self.shape.len() >= 2
             }
+            Form::Attention { .. } => {
+                let &[batch, heads, queries, width] = first else { return false };
+                let &[_, shared, keys, columns] = self.operand_shape(2) else { return false };
+                self.terms() <= 1 << 18
+                    && heads % shared == 0
+                    && self.operand_shape(1) == [batch, shared, keys, width]
+                    && self.operand_shape(2)[0] == batch
+                    && self.shape == [batch, heads, queries, columns]
+                    && self.operand_shape(3).last().is_none_or(|&len| len == keys)
+            }
+        }
     }
 
     /// Whether its output can be wrong and still differ less than its input does.

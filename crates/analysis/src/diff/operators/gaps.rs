@@ -3,12 +3,13 @@
 use argtape_abi::DType;
 use argtape_flow::payloads::{Scratch, intact};
 use argtape_model::{
-    Digest, Error, PIECE_BYTES, Payload, PayloadState, Record, Run, Scheme, Statistics, Stored, Tensor, View,
+    Digest, Error, PIECE_BYTES, Payload, Record, Run, Scheme, Statistics, Stored, Tensor, View,
 };
 use argtape_numeric::{Distance, Meter, Spread, Stats};
 use argtape_render::reason::{ArgumentDifference, Skip};
 
-use crate::{Result, Side};
+use crate::Result;
+use crate::diff::tensors::{is_plain, why_skipped};
 
 /// How two tensors differ.
 #[derive(Debug, Clone)]
@@ -42,10 +43,6 @@ pub(super) fn have_one_shape(views: [&View; 2]) -> bool {
     a.eq(b)
 }
 
-fn is_readable(dtype: DType) -> bool {
-    dtype != DType::Unknown && dtype.values_per_element() == 1
-}
-
 /// The tensors have one shape. `keys` are their [content keys](Run::content_key), if they have any. Unless the runs
 /// are expected to agree bit for bit, checksums that differ tell nothing.
 pub(super) fn measure(
@@ -62,18 +59,14 @@ pub(super) fn measure(
         _ if one_dtype && keys.is_some_and(|[a, b]| a == b && a.scheme() != Scheme::Statistics) => {
             read_through(runs, payloads).map(|()| Gap::Same)
         }
-        [Payload::Full(a), Payload::Full(b)] if dtypes.into_iter().all(is_readable) => {
+        [Payload::Full(a), Payload::Full(b)] if dtypes.into_iter().all(is_plain) => {
             by_bytes(runs, [a, b], tensors.map(|tensor| &tensor.view))
         }
         [Payload::Full(_) | Payload::Fingerprint(_), Payload::Full(_) | Payload::Fingerprint(_)] => {
             by_fingerprints(runs, records, tensors, expects_same_bits)
         }
         [Payload::Damaged, _] | [_, Payload::Damaged] => Ok(Gap::Damaged),
-        _ => Ok(Gap::Unknown(match payloads.map(Payload::state) {
-            [ours, theirs] if ours == theirs => Skip::Payload(None, ours),
-            [PayloadState::Full | PayloadState::Fingerprint, theirs] => Skip::Payload(Some(Side::B), theirs),
-            [ours, _] => Skip::Payload(Some(Side::A), ours),
-        })),
+        _ => Ok(Gap::Unknown(why_skipped(payloads))),
     };
     Ok(intact(gap)?.unwrap_or(Gap::Damaged))
 }
@@ -177,10 +170,8 @@ fn digest_by(run: &Run, record: &Record, scheme: Scheme) -> Result<Digest, Error
         }
         Ok::<_, Error>(())
     })?;
-    Ok(Digest::foreign(
-        scheme,
-        if scheme == Scheme::Crc32 { crc.finalize().into() } else { u64::from_le_bytes(xor) },
-    ))
+    let sum = if scheme == Scheme::Crc32 { crc.finalize().into() } else { u64::from_le_bytes(xor) };
+    Ok(Digest::foreign(scheme, sum))
 }
 
 fn statistics(run: &Run, tensor: &Tensor) -> Result<Option<Statistics>, Error> {

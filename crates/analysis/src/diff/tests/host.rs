@@ -16,8 +16,7 @@ fn wide(role: Role, buffer: u64) -> Arg {
 
 /// Tasks 0 and 1 fill buffers 1 and 2, task 2 has these arguments, and task 3 reads all of buffer 3.
 fn around(args: &[Arg], keep: Keep) -> Program {
-    let mut program = Program::default();
-    program.keep = keep;
+    let mut program = Program::keeping(keep);
     program.task(&[wide(Role::Input, 10), wide(Role::Output, 1)]);
     program.task(&[wide(Role::Input, 11), wide(Role::Output, 2)]);
     program.task(args).task(&[wide(Role::Input, 3), wide(Role::Output, 4)]);

@@ -1,0 +1,145 @@
+//! Judges the outputs of a pair of calls, against the difference that went into them.
+
+use argtape_abi::Stage;
+use argtape_model::Task;
+use argtape_numeric::{Rounding, Spread};
+use argtape_render::reason::{ArgumentDifference, Skip};
+
+use super::arguments::{Half, matched, shape};
+use super::formulas::Formula;
+use super::gaps::Gap;
+use super::judged::{Given, Judged, Verdict};
+use super::kinds::{is_attentions_gradient, is_closed, stem, takes_logits};
+use super::limits::{GAIN, GAIN_BETWEEN, Limit};
+use super::sampling::{self, Ruling};
+use super::sweep::Sweep;
+use crate::Result;
+
+impl<'a> Sweep<'a> {
+    pub fn outputs(&mut self, halves: &[Half<'a>; 2], given: &Given) -> Result<Vec<Judged>> {
+        let task = halves[0].task;
+        if task.is_backward()
+            && let Some(gradient) = given.first_distance()
+        {
+            self.gradients.insert(task.module(), gradient.clone());
+        }
+        let expects_same_bits = self.expects_same_bits || is_closed(task) && given.are_shown_same();
+        if takes_logits(task)
+            && given.verdict() == Verdict::Fine
+            && let Some(logits) = given.first_distance()
+        {
+            // What is absolute in the logits is relative in the probabilities.
+            let Spread { whole, row, .. } = logits.spread;
+            let [whole, row, peak] = [whole * logits.size, row * logits.size, logits.largest]
+                .map(|apart| apart.min(1.0) / GAIN_BETWEEN);
+            self.noise = self.noise.max(Spread { whole, row, peak });
+        }
+        let mut outputs = Vec::new();
+        for (ours, theirs) in matched(halves, Stage::After) {
+            let Some(theirs) = theirs.filter(|_| !self.is_left_out(&halves[0], ours)) else { continue };
+            let Some(mut output) = self.measure([ours, theirs], expects_same_bits)? else { continue };
+            if !output.is_known {
+                let is_rounding = output.is_wrong() && self.explain(halves, given, &mut output)?;
+                self.settle(&mut output, is_rounding);
+            }
+            outputs.push(output);
+        }
+        Ok(outputs)
+    }
+
+    fn unit_of_call(&self, given: &Given, output: &Judged) -> f64 {
+        given.tensors.iter().map(|input| self.unit(input)).fold(self.unit(output), f64::max)
+    }
+
+    /// What the operator's formula says of a difference, if it has one that applies.
+    fn recompute(&self, halves: &[Half<'a>; 2], given: &Given, output: &Judged) -> Result<Option<Ruling>> {
+        let records = output.records.each_ref();
+        let formulas = [0, 1].map(|side| Formula::of(&halves[side], records[side]));
+        match (&output.gap, formulas) {
+            (Gap::Measured(distance), [Some(a), Some(b)])
+                if given.others.is_empty() && self.rule(records[0]).is_auto() =>
+            {
+                sampling::rule(halves, &[a, b], records, distance, self.unit_of_call(given, output))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The difference that can have gone into an output, where `own` is that of the call's recorded inputs.
+    fn incoming(&self, task: &Task, given: &Given, output: &Judged, own: Spread) -> Spread {
+        let with_noise = own.max(self.noise);
+        if is_attentions_gradient(task) {
+            // Where one key takes all of a query's weight, that row's gradient is what is left of a cancellation.
+            return Spread { row: 4.0 * with_noise.row, peak: 4.0 * with_noise.peak, ..with_noise };
+        }
+        let is_seen = given.verdict() != Verdict::Unknown
+            && !given.tensors.is_empty()
+            && matches!(output.gap, Gap::Measured(_));
+        if is_closed(task) && is_seen { own } else { with_noise }
+    }
+
+    /// Whether rounding explains an output that differs.
+    fn explain(&self, halves: &[Half<'a>; 2], given: &Given, output: &mut Judged) -> Result<bool> {
+        if given.verdict() > Verdict::Unknown {
+            // Whatever was chosen before, each output must fit its own inputs.
+            if given.verdict() == Verdict::Chosen
+                && let Some(Ruling::Wrong(side, excess)) = self.recompute(halves, given, output)?
+            {
+                output.misfit = Some((side, excess));
+            }
+            return Ok(false);
+        }
+        let Some(distance) = output.gap.distance().cloned() else {
+            if !given.are_same() && matches!(output.gap, Gap::Other(ArgumentDifference::Fingerprints)) {
+                output.gap = Gap::Unknown(Skip::Fingerprints);
+                output.verdict = Verdict::Unknown;
+            }
+            return Ok(false);
+        };
+        let task = halves[0].task;
+        let is_measured = matches!(output.gap, Gap::Measured(_));
+        let own = given.spread_into(&output.records[0]);
+        let incoming = self.incoming(task, given, output, own);
+        let unit = self.unit_of_call(given, output);
+        let limit = Limit::of_output(incoming, unit, GAIN);
+        let is_auto = self.rule(&output.records[0]).is_auto();
+
+        if distance.unlike == 0 && distance.largest == 0.0 && distance.spread == Spread::default() {
+            return Ok(true);
+        }
+        if is_auto && !output.records[0].dtype().is_float() && incoming != Spread::default() {
+            let share = distance.unlike.saturating_sub(2) as f64 / distance.values as f64;
+            if share <= 4.0 * GAIN * (incoming.whole + unit)
+                || ["sort", "argsort", "topk"].contains(&&*stem(task))
+            {
+                output.verdict = Verdict::Chosen;
+            }
+            return Ok(false);
+        }
+        if is_auto && is_measured && distance.unlike == 0 && given.others.is_empty() {
+            if let Some(formula) = Formula::of(&halves[0], &output.records[0]) {
+                let has_grown = Limit::of_output(own, unit, 1.0).excess(&distance) > 1.0;
+                if !has_grown && !formula.can_shrink() && incoming != Spread::default() {
+                    return Ok(true);
+                }
+                match self.recompute(halves, given, output)? {
+                    Some(Ruling::Explained) if incoming != Spread::default() => return Ok(true),
+                    Some(Ruling::Wrong(side, excess)) => {
+                        output.misfit = Some((side, excess));
+                        return Ok(false);
+                    }
+                    _ => {}
+                }
+            }
+            let terms = given.first_distance();
+            let terms = terms
+                .or(self.gradients.get(&task.module()))
+                .filter(|_| task.is_backward() || stem(task) == "sum");
+            if terms.is_some_and(|terms| limit.covers_sum(&distance, terms)) {
+                return Ok(true);
+            }
+        }
+        let inputs = given.tensors.iter().map(|input| shape(&input.records[0]));
+        self.is_within(output, limit, Rounding::of_kernel(shape(&output.records[0]), inputs))
+    }
+}
