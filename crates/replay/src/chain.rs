@@ -20,7 +20,7 @@ use self::against::ChainJudge;
 use self::memory::Memory;
 use self::open_group::OpenGroup;
 use self::order::Reordering;
-use self::shuffled::{Shuffled, Trace, take_on};
+use self::shuffled::{Shuffled, Trace, apply_submitted_ruling};
 use crate::lines::LineBudget;
 use crate::review::excuse_idle_tasks;
 use crate::session::Session;
@@ -203,7 +203,7 @@ impl<'a> Chain<'a> {
         if let Some(shuffled) = &self.shuffled {
             let submitted = shuffled.submitted.wrong_tasks.get(&task);
             self.has_diverged |= submitted.is_some() != report.verdict.is_bad();
-            take_on(&mut report, submitted);
+            apply_submitted_ruling(&mut report, submitted);
         } else if self.session.options.shuffle.is_some() && report.verdict.is_bad() {
             self.trace.wrong_tasks.insert(task, report.ruling());
         }

@@ -9,7 +9,7 @@ use argtape_numeric::Rounding;
 use rangemap::RangeSet;
 
 use super::Chain;
-use super::shuffled::take_on;
+use super::shuffled::apply_submitted_ruling;
 use crate::elements::different;
 use crate::group::SharedSlot;
 use crate::task_judge::{Source, TaskJudge};
@@ -139,7 +139,7 @@ impl Chain<'_> {
                     shuffled.blame(report, [member, sibling], true);
                 }
             }
-            take_on(report, submitted);
+            apply_submitted_ruling(report, submitted);
         }
         for &member in self.flow.groups()[group].members.iter().filter(|_| open_group.gap.is_none()) {
             self.judge.offer(member, || self.memory.contents(member).bytes);

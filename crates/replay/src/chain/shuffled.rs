@@ -137,7 +137,7 @@ impl Shuffled<'_> {
 }
 
 /// Gives a report the ruling from the submitted order, where only that order was wrong.
-pub(super) fn take_on(report: &mut TaskReport, submitted: Option<&Ruling>) {
+pub(super) fn apply_submitted_ruling(report: &mut TaskReport, submitted: Option<&Ruling>) {
     if let Some(ruling) = submitted.filter(|_| !report.verdict.is_bad()) {
         report.worsen(ruling.clone().and(Ground::OnlyInSubmittedOrder));
     }

@@ -348,8 +348,9 @@ fn a_shuffle_finds_members_whose_work_depends_on_their_order() {
             task.deps = Some(std::iter::empty::<TaskId>().collect());
             task.tensors = Some(2);
             task.scalars = Some(1);
-            task.dispatched = Some(2 * time);
-            task.completed = Some(2 * time + 1);
+            task.submitted = Some(id as u64);
+            task.dispatched = Some(2 + 2 * time);
+            task.completed = Some(3 + 2 * time);
             let mut tensor = |slot: u64, stage, role, value: f32| {
                 let view = View::contiguous(DType::Float32, &[1]).unwrap();
                 let mut tensor = Tensor::new(view, source.store(&value.to_le_bytes()));
@@ -389,7 +390,9 @@ fn what_is_wrong_in_the_submitted_order_stays_wrong_in_any_shuffle() {
     let kernels = Work::Adds.kernels(bug);
     let mut only_in_submitted = 0;
     for seed in 0..4 {
-        let capture = Plan { bug, is_serial: true, ..Plan::new(Work::Adds, 2 * seed) }.record();
+        // With events, the recorded order would count as the submitted one.
+        let capture =
+            Plan { bug, is_serial: true, has_events: false, ..Plan::new(Work::Adds, seed) }.record();
         let reader_is_bad = |report: &Report| bad(report).contains(&READER);
         let chained = run(&capture, &kernels, |options| options.chain = true);
         for shuffle in 0..12 {
