@@ -248,7 +248,7 @@ impl<'a> Case<'a> {
 
     /// The rule that the options give an output.
     pub fn users_rule(&self, output: &Operand) -> Rule {
-        argtape_flow::rule_for(&self.options.rules, self.run, self.task, output.slot)
+        argtape_flow::rule_for(&self.options.rules, self.run, self.task, output.slot, output.buffer.as_ref())
     }
 
     /// Whether the options ask for this tensor to be compared.

@@ -124,17 +124,18 @@ fn judge_task(
     options: &Options,
 ) -> Result<Option<(Ruling, Option<f64>)>> {
     let records = run.records(task.id)?;
-    let rule = |slot| argtape_flow::rule_for(&options.rules, run, task, slot);
+    let rule =
+        |record: &Record| argtape_flow::rule_for(&options.rules, run, task, record.slot, record.buffer());
     let is_asked = |record: &Record| {
         record.stage == Stage::After
             && record.tensor().is_some()
             && options.filter.allows_record(record)
-            && !rule(record.slot).is_ignore()
+            && !rule(record).is_ignore()
     };
     if !records.iter().any(is_asked) {
         return Ok(None);
     }
-    let wants_values = records.iter().any(|record| is_asked(record) && !rule(record.slot).is_auto());
+    let wants_values = records.iter().any(|record| is_asked(record) && !rule(record).is_auto());
     let outputs = match judge.judge(&Call { run, task, records: &records, wants_values }) {
         Judgement::ComputesNothing => return Ok(None),
         Judgement::Unjudged(why) => {
@@ -149,7 +150,7 @@ fn judge_task(
     let mut worst: Option<(Ruling, Option<f64>)> = None;
     for output in outputs {
         let Some(record) = records.get(output.record).filter(|record| is_asked(record)) else { continue };
-        let (ruling, ratio) = rule_on(run, record, output, &rule(record.slot))?;
+        let (ruling, ratio) = rule_on(run, record, output, &rule(record))?;
         let is_worse = |(known, known_ratio): &(Ruling, Option<f64>)| {
             ruling.is_graver_than(known)
                 || known.verdict.is_good() && ruling.verdict == known.verdict && ratio > *known_ratio

@@ -91,15 +91,16 @@ fn a_rule_takes_an_arguments_name_for_its_slot() {
         "rules.toml",
         "[[rule]]\nslot = 'b'\ncompare = 'ignore'\n[[rule]]\nslot = 'y'\ncompare = 'ignore'",
     );
-    for command in [
-        "diff bad.tape good.tape",
-        "diff bad.tape goldens",
-        "replay bad.tape --kernels good.toml",
-        "debug bad.tape --steps goldens",
+    for (command, ignored) in [
+        ("diff bad.tape good.tape", 0),
+        ("diff bad.tape goldens", 0),
+        ("replay bad.tape --kernels good.toml", 0),
+        // No result is then left to find among the steps.
+        ("debug bad.tape --steps goldens", 3),
     ] {
         sandbox.run(&format!("{command} --ignore 0:a"), 1);
         for flags in ["--ignore 0:b,0:y", "--compare *:b=ignore --ignore *:y", "--rules rules.toml"] {
-            sandbox.run(&format!("{command} {flags}"), 0);
+            sandbox.run(&format!("{command} {flags}"), ignored);
         }
         assert!(sandbox.run(&format!("{command} --ignore 0:c"), 2).stderr.contains("slot 1 `b`"));
     }

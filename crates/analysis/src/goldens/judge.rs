@@ -1,7 +1,7 @@
 //! Holds the bytes at a golden's place against the golden.
 
 use argtape_abi::Stage;
-use argtape_flow::{AccessIx, Flow, rule_for};
+use argtape_flow::{AccessIx, Flow};
 use argtape_model::{Digest, Fingerprint, Payload, Record};
 use argtape_numeric::{
     Array, Comparator, Comparison, Deviation, Rule, Rules, Stats, compare, convert, decode,
@@ -49,7 +49,7 @@ impl<'a> GoldenJudge<'a> {
     /// The rule for a golden at this place.
     pub fn rule(&self, found: &GoldenMatch) -> Rule {
         let Some(last) = found.parts.last() else { return Rule::default() };
-        let rule = rule_for(self.rules, &self.flow.run, self.flow.task_of(last.access), last.slot);
+        let rule = self.flow.rule_of(self.rules, last.access);
         rule.given(self.upstream.rounding(self.flow, found.accesses()))
     }
 

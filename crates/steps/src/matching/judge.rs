@@ -148,7 +148,7 @@ impl Judge<'_> {
     fn rule(&self, output: usize) -> Rule {
         let flow = self.outputs.flow(output);
         let write = self.outputs.write(output);
-        argtape_flow::rule_for(self.rules, &flow.run, flow.task_of(write), flow.access(write).slot)
+        flow.rule_of(self.rules, write)
     }
 
     /// A group's last record is not always the one that seems to be, so each that may be is tried.

@@ -48,7 +48,8 @@ impl TaskPair<'_> {
 
     pub fn rule(&self, slot: Slot) -> Rule {
         let a = &self.halves[0];
-        argtape_flow::rule_for(&self.options.rules, &a.flow.run, a.task, slot)
+        let buffer = a.access(slot).and_then(|access| a.flow.buffer_of(access));
+        argtape_flow::rule_for(&self.options.rules, &a.flow.run, a.task, slot, buffer)
     }
 
     /// What the shapes tell of how an output was computed.

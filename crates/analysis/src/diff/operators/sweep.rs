@@ -125,7 +125,9 @@ impl<'a> Sweep<'a> {
     pub fn rule(&self, record: &Record) -> Rule {
         let Flow { run, order, .. } = self.flows[0];
         let task = order.position(record.task).map(|at| order.task(at));
-        task.map_or_else(Rule::default, |task| rule_for(&self.options.rules, run, task, record.slot))
+        task.map_or_else(Rule::default, |task| {
+            rule_for(&self.options.rules, run, task, record.slot, record.buffer())
+        })
     }
 
     /// Whether an argument is left out: by the user, or since it holds what was in memory before.
