@@ -9,7 +9,7 @@ use rangemap::RangeSet;
 
 use super::location::{Form, Location};
 use super::piece_buffer::PieceBytes;
-use super::sink::{Parcel, Sink};
+use super::sink::{PendingWrite, Sink};
 use crate::layout::chunk::{HEADER_BYTES, Header, kind};
 use crate::layout::entry::{Entry, Position};
 use crate::layout::framing;
@@ -28,7 +28,7 @@ pub(super) struct Batcher {
     /// The file's length once everything sent is written.
     end: u64,
     /// `head` holds room for a chunk header and the entries, or nothing.
-    parcel: Parcel,
+    pending: PendingWrite,
     task: Option<TaskId>,
     tasks: Vec<(u64, u64)>,
     names: NameWriter,
@@ -42,7 +42,7 @@ pub(super) struct Batcher {
 impl Batcher {
     pub fn new(sink: Sink, end: u64) -> Self {
         Self {
-            parcel: sink.empty_parcel(),
+            pending: sink.empty_write(),
             sink,
             end,
             task: None,
@@ -72,9 +72,9 @@ impl Batcher {
 
     #[inline]
     fn open(&mut self) {
-        if self.parcel.head.is_empty() {
-            self.parcel.head.resize(HEADER, 0);
-            self.parcel.head.push(framing::FRAMED);
+        if self.pending.head.is_empty() {
+            self.pending.head.resize(HEADER, 0);
+            self.pending.head.push(framing::FRAMED);
         }
     }
 
@@ -82,16 +82,16 @@ impl Batcher {
     fn add(&mut self, task: Option<TaskId>, entry: &Entry) {
         self.open();
         if let Some(id) = task.filter(|_| task != self.task) {
-            framing::append(&Entry::Task(id.0), &mut self.parcel.head);
+            framing::append(&Entry::Task(id.0), &mut self.pending.head);
             self.task = task;
             self.tasks.push((id.0, id.0));
         }
-        framing::append(entry, &mut self.parcel.head);
+        framing::append(entry, &mut self.pending.head);
     }
 
     #[inline]
     fn flush_if_full(&mut self) {
-        if self.parcel.head.len() >= BATCH_BYTES || self.parcel.pieces.len() >= BATCH_PIECE_BYTES {
+        if self.pending.head.len() >= BATCH_BYTES || self.pending.pieces.len() >= BATCH_PIECE_BYTES {
             self.flush();
         }
     }
@@ -99,7 +99,7 @@ impl Batcher {
     /// Adds bytes to this batch. The entry that refers to their piece must be pushed next.
     pub fn store(&mut self, piece: impl PieceBytes) -> Location {
         let location = self.next_location();
-        piece.append_to(&mut self.parcel.pieces);
+        piece.append_to(&mut self.pending.pieces);
         location
     }
 
@@ -113,7 +113,7 @@ impl Batcher {
     pub fn next_location(&self) -> Location {
         Location {
             batch: self.piece_areas.len() as u32,
-            offset: self.parcel.pieces.len() as u32,
+            offset: self.pending.pieces.len() as u32,
             form: Form::Plain,
         }
     }
@@ -141,27 +141,27 @@ impl Batcher {
     }
 
     pub fn flush(&mut self) {
-        if self.parcel.head.is_empty() && self.to_free.is_empty() {
+        if self.pending.head.is_empty() && self.to_free.is_empty() {
             return;
         }
-        let mut parcel = std::mem::replace(&mut self.parcel, self.sink.empty_parcel());
-        if !parcel.head.is_empty() {
-            let header = Header::encode(self.end, kind::BATCH, &parcel.head[HEADER..]);
-            parcel.head[..HEADER].copy_from_slice(&header);
+        let mut pending = std::mem::replace(&mut self.pending, self.sink.empty_write());
+        if !pending.head.is_empty() {
+            let header = Header::encode(self.end, kind::BATCH, &pending.head[HEADER..]);
+            pending.head[..HEADER].copy_from_slice(&header);
             let tasks = IdRanges::covering(std::mem::take(&mut self.tasks));
             self.index.push(ChunkRef { offset: self.end, tasks });
             self.task = None;
             self.names.start_batch();
-            if !parcel.pieces.is_empty() {
-                let offset = self.end + parcel.head.len() as u64;
-                parcel.head.extend(Header::encode(offset, kind::PIECES, &parcel.pieces));
+            if !pending.pieces.is_empty() {
+                let offset = self.end + pending.head.len() as u64;
+                pending.head.extend(Header::encode(offset, kind::PIECES, &pending.pieces));
             }
-            let start = self.end + parcel.head.len() as u64;
-            self.end = start + parcel.pieces.len() as u64;
+            let start = self.end + pending.head.len() as u64;
+            self.end = start + pending.pieces.len() as u64;
             self.piece_areas.push(start..self.end);
         }
-        parcel.holes = self.holes();
-        self.sink.send(parcel);
+        pending.holes = self.holes();
+        self.sink.send(pending);
     }
 
     /// The freed pieces' ranges, each widened over freed neighbours to whole blocks where it can be.
@@ -189,7 +189,7 @@ impl Batcher {
 
     pub fn append(&mut self, head: Vec<u8>) {
         self.end += head.len() as u64;
-        self.sink.send(Parcel { head, ..Parcel::default() });
+        self.sink.send(PendingWrite { head, ..PendingWrite::default() });
     }
 
     /// Returns once all so far can be read from the file, unless a write has failed.

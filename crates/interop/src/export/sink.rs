@@ -72,7 +72,7 @@ pub(super) fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<
         }
     }
     if S::PAYLOADS_ONLY {
-        report_what_is_no_payload(capture, scalars, job)?;
+        require_payload_and_note_scalars(capture, scalars, job)?;
     }
     if let Some(what) = S::leaves_out(&runs) {
         job.note(format!("this format has no place for {what}"));
@@ -81,7 +81,7 @@ pub(super) fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<
 }
 
 /// For a format that holds only payloads. It is an error if there was none.
-fn report_what_is_no_payload(capture: &Capture, scalars: u64, job: &mut Job<'_>) -> Result<()> {
+fn require_payload_and_note_scalars(capture: &Capture, scalars: u64, job: &mut Job<'_>) -> Result<()> {
     if job.exported.payloads == 0 && job.exported.skipped.is_empty() {
         let path = capture.path().display();
         return Err(Error::Request(match job.exported.not_captured {

@@ -16,7 +16,7 @@ pub(super) fn read_error(error: std::io::Error) -> String {
     }
 }
 
-pub(super) fn broken(error: zip::result::ZipError) -> String {
+pub(super) fn zip_error(error: zip::result::ZipError) -> String {
     format!("the zip archive is damaged or cut short: {error}")
 }
 

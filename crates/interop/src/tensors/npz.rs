@@ -7,7 +7,7 @@ use std::ops::Range;
 use flate2 as _;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::input::{Parsed, broken, read_array, read_error};
+use super::input::{Parsed, read_array, read_error, zip_error};
 use super::layout::{Contents, Layout, MAX_TENSORS};
 use super::npy;
 
@@ -22,13 +22,13 @@ pub(super) fn recognises(input: &mut (impl Read + Seek)) -> bool {
 
 /// The arrays. If the archive is compressed, their layouts are in the temporary file that comes with them.
 pub(super) fn parse(input: &mut (impl Read + Seek)) -> Parsed<(Contents, Option<File>)> {
-    let mut archive = ZipArchive::new(&mut *input).map_err(broken)?;
+    let mut archive = ZipArchive::new(&mut *input).map_err(zip_error)?;
     if archive.len() > MAX_TENSORS {
         return Err(format!("the archive has more than the limit of {MAX_TENSORS} arrays"));
     }
     let mut members = Members::new();
     for index in 0..archive.len() {
-        let member = archive.by_index_raw(index).map_err(broken)?;
+        let member = archive.by_index_raw(index).map_err(zip_error)?;
         let Some(name) = member.name().strip_suffix(SUFFIX) else { continue };
         if member.compression() != CompressionMethod::Stored {
             drop(member);
@@ -48,7 +48,7 @@ fn unpack(archive: &mut ZipArchive<impl Read + Seek>) -> Parsed<(File, Members)>
     let mut members = Members::new();
     let mut start = 0;
     for index in 0..archive.len() {
-        let mut member = archive.by_index(index).map_err(broken)?;
+        let mut member = archive.by_index(index).map_err(zip_error)?;
         let Some(name) = member.name().strip_suffix(SUFFIX).map(str::to_owned) else { continue };
         let len =
             io::copy(&mut member, &mut file).map_err(|error| format!("it cannot be unpacked: {error}"))?;

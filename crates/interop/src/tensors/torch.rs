@@ -8,7 +8,7 @@ use argtape_abi::DType;
 use argtape_model::text;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::input::{Parsed, broken, read_array, read_bytes, read_error};
+use super::input::{Parsed, read_array, read_bytes, read_error, zip_error};
 use super::layout::{Contents, Layout, MAX_DIMS, MAX_TENSORS};
 use super::pickle::{Id, Object, Pickle};
 
@@ -81,13 +81,13 @@ fn allowed(global: &str) -> bool {
 }
 
 pub(super) fn parse_zip(input: &mut (impl Read + Seek)) -> Parsed<Contents> {
-    let mut archive = ZipArchive::new(&mut *input).map_err(broken)?;
+    let mut archive = ZipArchive::new(&mut *input).map_err(zip_error)?;
     let pickles = archive.file_names().filter_map(|name| name.strip_suffix("data.pkl"));
     let folder = pickles.min_by_key(|folder| folder.len()).map(str::to_owned);
     let folder = folder.ok_or("a zip archive without data.pkl, so from neither torch.save nor np.savez")?;
     let mut members = HashMap::new();
     for index in 0..archive.len() {
-        let member = archive.by_index_raw(index).map_err(broken)?;
+        let member = archive.by_index_raw(index).map_err(zip_error)?;
         let Some(name) = member.name().strip_prefix(&folder) else { continue };
         let needed = name == "data.pkl" || name == "byteorder" || name.starts_with("data/");
         if needed && member.is_file() && member.compression() != CompressionMethod::Stored {
