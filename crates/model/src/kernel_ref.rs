@@ -48,12 +48,12 @@ impl KernelRef {
     }
 
     /// Whether this is the whole of a call's label, such as `Functional.softmax.1.forward`.
-    pub fn is_label(&self, label: Option<&str>) -> bool {
+    pub(crate) fn is_label(&self, label: Option<&str>) -> bool {
         matches!(self, Self::Name(name) if label.is_some_and(|label| label.eq_ignore_ascii_case(name)))
     }
 
     /// Whether this names the operator of `task`, or is its label.
-    pub fn names_call(&self, task: &Task) -> bool {
+    fn names_call(&self, task: &Task) -> bool {
         task.operator().is_some_and(|operator| self.names_operator(operator) || self.is_label(task.label()))
     }
 
