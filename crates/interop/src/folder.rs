@@ -105,15 +105,20 @@ impl Ranks {
         }
         let local = paths.iter().find(|path| lower_name(path) == "rank_local" && path.is_dir());
         if self.found.is_empty() && local.is_none() {
-            let rank =
-                numbered(folder, "rank").filter(|_| paths.iter().any(|path| numbered(path, "d").is_some()));
-            self.search_dispatches(folder, rank.map_or(Rank::Unnamed, Rank::Named));
+            let has_dispatches = paths.iter().any(|path| numbered(path, "d").is_some());
+            let rank = match numbered(folder, "rank") {
+                Some(rank) if has_dispatches => Rank::Named(rank),
+                _ => Rank::Unnamed,
+            };
+            self.search_dispatches(folder, rank);
             return Ok(());
         }
         if let Some(local) = local {
             self.search_dispatches(local, Rank::Unpinned);
         }
-        if let Some(files) = Files::in_folder(folder).ok().filter(|files| files.manifest.is_some()) {
+        if let Ok(files) = Files::in_folder(folder)
+            && files.manifest.is_some()
+        {
             self.add(folder, Rank::Unpinned, None, Dump::open(&files));
         }
         Ok(())
@@ -180,9 +185,14 @@ impl Ranks {
 
     /// Each execution of a dump is a dispatch.
     fn add(&mut self, path: &Path, rank: Rank, dispatch: Option<u32>, runs: Result<Vec<Run>>) {
-        let runs = runs.map_or_else(|error| vec![Err(error)], |runs| runs.into_iter().map(Ok).collect());
+        let runs = match runs {
+            Ok(runs) => runs.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        };
         for (execution, run) in runs.into_iter().enumerate() {
-            self.shift += u32::from(execution > 0);
+            if execution > 0 {
+                self.shift += 1;
+            }
             let dispatch = dispatch.map(|dispatch| dispatch.saturating_add(self.shift));
             self.found.push(Found { path: path.to_owned(), rank, dispatch, run });
         }

@@ -66,7 +66,7 @@ pub(crate) fn numbered(path: &Path, prefix: &str) -> Option<u32> {
     let name = lower_name(path);
     let digits =
         name.strip_suffix(".tape").unwrap_or(&name).strip_prefix(prefix)?.trim_start_matches(['_', '-']);
-    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+    if digits.bytes().all(|byte| byte.is_ascii_digit()) { digits.parse().ok() } else { None }
 }
 
 /// Whether the name is that of a rank or of a dispatch.

@@ -49,7 +49,10 @@ impl<const NPY: bool> Sink for Folder<NPY> {
                 job.copy_pieces(run, stored, |piece| out.bytes(piece))?
             };
             match damage {
-                Some(damage) => out.discard().map(|()| job.skip(run, record, damage))?,
+                Some(damage) => {
+                    out.discard()?;
+                    job.skip(run, record, damage);
+                }
                 None => out.close()?,
             }
         }

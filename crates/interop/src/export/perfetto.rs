@@ -133,7 +133,9 @@ impl Trace {
             records.retain(|record| job.filter.allows_argument(run, task, record));
             self.slices(run, task, deps, timing, &records)?;
             tracks.extend(timing.spans.iter().map(|span| Track::Core(span.core)));
-            tracks.extend(timing.dispatch.map(|_| Track::Scheduler(timing.scheduler)));
+            if timing.dispatch.is_some() {
+                tracks.insert(Track::Scheduler(timing.scheduler));
+            }
             job.exported.tasks += 1;
             job.exported.records += records.len() as u64;
             job.progress.advance(1)?;
@@ -162,7 +164,9 @@ impl Trace {
         let mut args = Map::new();
         args.insert("task".into(), json!(task.id));
         args.insert("func".into(), json!(task.kernels));
-        args.extend(task.blocks.map(|blocks| ("blocks".into(), blocks.into())));
+        if let Some(blocks) = task.blocks {
+            args.insert("blocks".into(), blocks.into());
+        }
         if !deps.is_empty() {
             args.insert("after".into(), text::list(deps.iter().map(|id| id.in_full()), 16).into());
         }
@@ -179,8 +183,9 @@ impl Trace {
         }
         // A scheduler has many tasks in flight, and slices on one track cannot overlap: each gets a mark.
         let Some(dispatch) = timing.dispatch else { return Ok(()) };
-        let in_flight = timing.finish.map(|finish| microseconds(finish.saturating_sub(dispatch)));
-        args.extend(in_flight.map(|time| ("in_flight_us".into(), time.into())));
+        if let Some(finish) = timing.finish {
+            args.insert("in_flight_us".into(), microseconds(finish.saturating_sub(dispatch)).into());
+        }
         let mark =
             json!({"ph": "i", "s": "t", "cat": "dispatch", "name": format!("dispatch {name}"), "args": args});
         self.at(Track::Scheduler(timing.scheduler), dispatch, mark)

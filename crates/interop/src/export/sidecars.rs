@@ -125,7 +125,7 @@ fn write_swimlane(mut out: Out, run: &Run, tasks: &[Task]) -> Result<()> {
     };
     let cores = &run.meta().cores;
     let metadata = json!({"clock_freq_hz": 1_000_000_000, "num_cores": cores.len(), "core_types": cores});
-    let level = 1 + u8::from(handovers().next().is_some());
+    let level = if handovers().next().is_some() { 2 } else { 1 };
     let opening = format!(r#"{{"chip_swimlane_level": {level}, "metadata": {metadata}, "aicore_tasks": ["#);
     let rows =
         calls().map(|((id, _, span), register)| json!([span.core, id.0, register, span.start, span.end, 0]));

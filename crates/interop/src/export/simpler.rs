@@ -55,7 +55,8 @@ impl Sink for Simpler {
             }),
         ];
         let present = kinds.iter().filter(|(_, has)| runs.iter().any(|run| has(run))).map(|(name, _)| name);
-        Some(text::list(present, kinds.len())).filter(|list| !list.is_empty())
+        let list = text::list(present, kinds.len());
+        (!list.is_empty()).then_some(list)
     }
 
     fn create(path: &Path, _: &Run, _: &Filter) -> Result<Self> {
@@ -142,7 +143,13 @@ impl Totals {
     fn head(&self, partial: bool, dropped: u64, has_payloads: bool) -> String {
         let Self { stages: [before, after], roles: [input, output, inout], truncated, overwritten, .. } =
             self;
-        let level = if partial { 1 } else { 2 + u8::from(self.unselected) };
+        let level = if partial {
+            1
+        } else if self.unselected {
+            3
+        } else {
+            2
+        };
         let total = before + after;
         let bin_file = if has_payloads { r#""args.bin""# } else { "null" };
         let repeats = if self.repeats_mislead { "\n  \"repeats_are_blocks\": false," } else { "" };

@@ -60,14 +60,17 @@ pub(super) fn each_run<S: Sink>(capture: &Capture, staged: &Path, job: &mut Job<
         job.exported.records += records.len() as u64;
         scalars +=
             records.iter().filter(|record| record.scalar().is_some() && record.copy == 0).count() as u64;
-        open.as_mut().map_or(Ok(()), |(_, sink)| sink.task(run, task, records, job))
+        match &mut open {
+            Some((_, sink)) => sink.task(run, task, records, job),
+            None => Ok(()),
+        }
     })?;
     if let Some((run, sink)) = open {
         sink.finish(&run, job)?;
     }
     // A run with no tasks is still a run of the capture.
-    for run in runs.iter().filter(|run| !started.contains(&(run.rank(), run.dispatch()))) {
-        if !filter.picks_tasks() && !filter.picks_records() {
+    if !filter.picks_tasks() && !filter.picks_records() {
+        for run in runs.iter().filter(|run| !started.contains(&(run.rank(), run.dispatch()))) {
             start(run)?.finish(run, job)?;
         }
     }

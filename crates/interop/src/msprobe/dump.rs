@@ -100,8 +100,9 @@ impl Reader {
                 self.note(Gap::Unreadable, name);
                 continue;
             };
-            let value = self.value(name, node, result.as_ref().filter(|_| role == Role::Input))?;
-            let stage = if role == Role::Input { Stage::Before } else { Stage::After };
+            let (stage, result) =
+                if role == Role::Input { (Stage::Before, result.as_ref()) } else { (Stage::After, None) };
+            let value = self.value(name, node, result)?;
             records.push(Record::new(task.id, slot, stage, role, value));
             names.positions.insert(slot, position);
             if let Some(own_name) = own_name {

@@ -45,7 +45,8 @@ pub(crate) fn holds_dumps(folder: &Path) -> bool {
 /// The dump that a file is, or is a sidecar of.
 fn named_by(file: &Path) -> Option<PathBuf> {
     if SIDECARS.contains(&lower_name(file).as_str()) {
-        return Some(file.with_file_name(FILE)).filter(|dump| dump.is_file());
+        let dump = file.with_file_name(FILE);
+        return dump.is_file().then_some(dump);
     }
     is_dump(file).then(|| file.to_owned())
 }
@@ -73,7 +74,8 @@ fn below(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn dump_in(folder: &Path) -> Option<PathBuf> {
-    Some(folder.join(FILE)).filter(|file| is_dump(file))
+    let file = folder.join(FILE);
+    is_dump(&file).then_some(file)
 }
 
 fn in_step(folder: &Path) -> Vec<PathBuf> {

@@ -40,7 +40,7 @@ impl<'a> Label<'a> {
         let (path, class) = module.rsplit_once('.').unwrap_or(("", module));
         Self {
             operator: format!("Module.{class}{suffix}"),
-            module: Some(path).filter(|path| !path.is_empty()),
+            module: (!path.is_empty()).then_some(path),
             forward: direction.map(|_| format!("{stem}.forward.{count}")),
             is_gradients,
         }

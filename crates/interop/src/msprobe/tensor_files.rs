@@ -159,7 +159,7 @@ impl TensorFile {
         let name = archive.file_names().find(|name| name.ends_with("/data/0"))?.to_owned();
         let member = archive.by_index_raw(archive.index_for_name(&name)?).ok()?;
         let is_the_tensor = member.data_start() == offset && member.size() == self.view.bytes();
-        Some(member.crc32()).filter(|&crc| is_the_tensor && crc != 0)
+        (is_the_tensor && member.crc32() != 0).then_some(member.crc32())
     }
 
     fn read_at(&self, offset: u64, piece: &mut [u8]) -> Result<()> {

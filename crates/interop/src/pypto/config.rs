@@ -79,8 +79,8 @@ impl KernelConfig {
 
     /// Where it calls a kernel otherwise than a run does.
     pub fn contradiction(&self, meta: &Meta) -> Option<String> {
-        self.kernels.iter().find_map(|kernel| {
-            let ours = kernel.name.as_deref().filter(|_| kernel.has_own_name)?;
+        self.kernels.iter().filter(|kernel| kernel.has_own_name).find_map(|kernel| {
+            let ours = kernel.name.as_deref()?;
             let theirs = meta.kernel_name(kernel.func).filter(|theirs| !theirs.eq_ignore_ascii_case(ours))?;
             Some(format!("func {} is {ours} there, and {theirs} in the run", kernel.func))
         })

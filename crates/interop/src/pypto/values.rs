@@ -246,7 +246,10 @@ impl Scope {
     }
 
     fn copy_of(&mut self, name: &str) -> Option<Value> {
-        let value = self.names.get(name).filter(|_| self.copied <= MAX_COPIED)?;
+        if self.copied > MAX_COPIED {
+            return None;
+        }
+        let value = self.names.get(name)?;
         let (size, depth) = value.measure();
         self.copied += size;
         (depth <= MAX_DEPTH && self.copied <= MAX_COPIED).then(|| value.clone())

@@ -72,7 +72,9 @@ impl Buffers {
                 used.push((arg, index));
             }
         }
-        if let Some(node) = nested.first_node(submit.id).filter(|_| used.len() == submit.args().len()) {
+        if used.len() == submit.args().len()
+            && let Some(node) = nested.first_node(submit.id)
+        {
             let reads = records.rows_of(node).iter().filter(|row| row.role.reads());
             let held = reads.filter_map(|row| Some((row.slot, only_holder(&used, &records.view(row)?)?)));
             for (slot, index) in held.collect::<Vec<_>>() {
@@ -89,7 +91,9 @@ impl Buffers {
         let earlier = self.current.insert(addr, (index, creator));
         let generation = earlier.map_or(0, |(earlier, _)| self.list[earlier].generation + 1);
         self.list.push(Buffer::new(DeviceAddr(addr), generation, bytes));
-        self.by_creator.extend(creator.map(|creator| ((addr, creator), index)));
+        if let Some(creator) = creator {
+            self.by_creator.insert((addr, creator), index);
+        }
         index
     }
 
@@ -126,7 +130,7 @@ impl Buffers {
             }
             (None, current) => current.map(|(index, _)| index),
         };
-        let first_size = allocation.bytes.filter(|_| current.is_none());
+        let first_size = if current.is_none() { allocation.bytes } else { None };
         let index = known.unwrap_or_else(|| self.begin_life(allocation.addr, creator, first_size));
         if submit.manual && creator.is_none() && (known.is_none() || self.unclaimed.contains_key(&index)) {
             self.unclaimed.insert(index, submit.id);
@@ -174,7 +178,10 @@ fn creators(deps: &Deps, submit: &Submit) -> Vec<Option<TaskId>> {
         // A bare allocation is not listed as a task, so its buffers can only be told by lying side by side.
         let unlisted = creators[from].is_some_and(|creator| deps.position(creator).is_none());
         for at in 0..args.len() {
-            let Some(other) = deps.allocation(&args[at]).filter(|_| creators[at].is_none()) else { continue };
+            if creators[at].is_some() {
+                continue;
+            }
+            let Some(other) = deps.allocation(&args[at]) else { continue };
             let (low, high) = if other.addr < known.addr { (other, known) } else { (known, other) };
             let adjacent = low.bytes.and_then(padded) == Some(high.addr - low.addr);
             if other.addr == known.addr

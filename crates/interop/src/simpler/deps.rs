@@ -235,7 +235,7 @@ impl Deps {
         self.edges.push(Edge {
             pred: TaskId(entry.pred.0),
             succ: TaskId(entry.succ.0),
-            created: slot.filter(|_| entry.source.0 == Word::Creator),
+            created: if entry.source.0 == Word::Creator { slot } else { None },
             waits: entry.flags.is_none_or(|flags| flags.kept().iter().any(|flag| flag.0 == Word::Wait)),
         });
     }

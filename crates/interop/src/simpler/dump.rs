@@ -205,7 +205,10 @@ fn open_payloads(path: &Path, manifest: &Manifest, has_records: bool) -> Result<
         None if path.with_extension("bin").exists() => Some(file_name(&path.with_extension("bin"))),
         None => Some("args.bin".into()),
     };
-    name.map_or_else(|| Ok(Payloads::default()), |name| Payloads::open(path, &name))
+    match name {
+        Some(name) => Payloads::open(path, &name),
+        None => Ok(Payloads::default()),
+    }
 }
 
 impl Source for Dump {

@@ -133,7 +133,10 @@ impl Entry {
         let strides = match (&self.strides, &self.raw_shape) {
             (Some(strides), _) => same_rank(strides, "strides")?,
             (None, whole) => {
-                let whole = whole.as_ref().map_or(Ok(shape), |whole| same_rank(whole, "raw_shape"))?;
+                let whole = match whole {
+                    Some(whole) => same_rank(whole, "raw_shape")?,
+                    None => shape,
+                };
                 let (_, strides) = View::contiguous(dtype, &whole[..ndim]).map_err(refused)?.padded();
                 if let Some(offsets) = &self.offsets {
                     let steps = same_rank(offsets, "offsets")?.into_iter().zip(strides);
@@ -168,9 +171,10 @@ impl Entry {
                     bits as u32 == printed.to_bits()
                         || (printed.is_nan() && f32::from_bits(bits as u32).is_nan())
                 };
-                self.exact_bits
-                    .filter(agrees)
-                    .map_or((printed.to_bits().into(), false), |bits| (bits.0, true))
+                match self.exact_bits.filter(agrees) {
+                    Some(Number(bits)) => (bits, true),
+                    None => (printed.to_bits().into(), false),
+                }
             }
             // Nothing says how a later writer spells it, so its bits are known only if it is an integer.
             DType::Unknown => word(text, dtype).map_or((0, false), |bits| (bits, true)),

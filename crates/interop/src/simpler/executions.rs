@@ -135,5 +135,5 @@ fn repeats(rows: &[Row]) -> Option<u32> {
     let before = &rows[..rows.partition_point(|row| row.stage == Stage::Before)];
     let mut repeats = before.chunk_by(|a, b| a.slot == b.slot).map(<[Row]>::len);
     let first = repeats.next()?;
-    repeats.all(|len| len == first).then(|| first.try_into().ok())?
+    if repeats.all(|len| len == first) { first.try_into().ok() } else { None }
 }

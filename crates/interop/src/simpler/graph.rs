@@ -91,7 +91,9 @@ pub(super) fn has_last_tasks(deps: &Deps, tasks: &[Task]) -> bool {
 }
 
 fn describe_task(task: &mut Task, submit: &Submit) {
-    if let Some(lanes) = submit.lanes.filter(|_| !submit.is_idle()) {
+    if let Some(lanes) = submit.lanes
+        && !submit.is_idle()
+    {
         task.kernels = Kernels::Placed(lanes);
     }
     task.blocks = submit.blocks.or(task.blocks);

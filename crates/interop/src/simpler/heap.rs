@@ -141,8 +141,10 @@ impl<'a> Heap<'a> {
         let mut guess = Guess::default();
         for (at, output) in row.iter().enumerate() {
             let unread = at - guess.read.last().map_or(0, |&(last, _)| last);
-            let addr = start.checked_add(output.offset - row[0].offset);
-            let Some(addr) = addr.filter(|_| unread <= MAX_UNREAD) else { break };
+            if unread > MAX_UNREAD {
+                break;
+            }
+            let Some(addr) = start.checked_add(output.offset - row[0].offset) else { break };
             let Some((position, arg)) = self.first_use(addr, row[0].position) else { continue };
             let fits = arg.used.is_some_and(|used| {
                 used.dtype == output.view.dtype() && used.reach <= output.view.span().end

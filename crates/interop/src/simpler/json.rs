@@ -116,7 +116,9 @@ impl Json {
 
     fn eat(&mut self, byte: u8) -> Result<bool, Fault> {
         let found = self.peek()? == byte;
-        self.at += usize::from(found);
+        if found {
+            self.at += 1;
+        }
         Ok(found)
     }
 

@@ -66,7 +66,9 @@ impl Manifest {
         if !manifest.has_records {
             return Err(Error::invalid(path, "not the manifest of a simpler dump: it has no `args` array"));
         }
-        if let Some(first) = manifest.first_unreadable.as_ref().filter(|_| manifest.kept == 0) {
+        if manifest.kept == 0
+            && let Some(first) = &manifest.first_unreadable
+        {
             return Err(Error::invalid(path, format_args!("no record can be read; {first}")));
         }
         manifest.layouts.finish();
@@ -195,7 +197,10 @@ impl Manifest {
     /// A remark if the file is whole and its own count is not what it lists.
     pub(super) fn miscount(&self, name: &str) -> Option<String> {
         let listed = self.kept + self.unreadable;
-        let total = self.total.filter(|&total| !self.cut && self.unreadable == 0 && total != listed)?;
+        let total = self.total?;
+        if self.cut || self.unreadable > 0 || total == listed {
+            return None;
+        }
         Some(format!("{name} counts {total} records and lists {listed}: it was changed after it was written"))
     }
 }

@@ -33,8 +33,12 @@ fn read_one(path: &Path) -> Result<BTreeMap<FuncId, String>> {
     Json::read_file(path, |json, key| match key {
         "level" => json.value().map(|read| level = read),
         "callable_id_to_name" if json.peek()? == b'{' => json.object(|json, id| {
-            let name = json.value::<Option<String>>()?.filter(|name| !name.is_empty());
-            names.extend(id.parse().ok().zip(name.as_deref().map(text::name)));
+            if let Some(name) = json.value::<Option<String>>()?
+                && !name.is_empty()
+                && let Ok(func) = id.parse()
+            {
+                names.insert(func, text::name(&name));
+            }
             Ok(())
         }),
         _ => json.skip(),

@@ -29,14 +29,16 @@ impl Payloads {
         let refuse =
             |why: &str| Error::invalid(manifest, format_args!("`bin_file` is `{}`, {why}", text::name(name)));
         let mut parts = Path::new(name).components().filter(|part| *part != Component::CurDir);
-        let (Some(Component::Normal(plain)), None, false) =
-            (parts.next(), parts.next(), name.contains(['\\', '\0']))
-        else {
-            return Err(refuse(
-                "but it must be a plain file name: nothing outside the dump's folder is read",
-            ));
+        let path = match (parts.next(), parts.next()) {
+            (Some(Component::Normal(plain)), None) if !name.contains(['\\', '\0']) => {
+                manifest.with_file_name(plain)
+            }
+            _ => {
+                return Err(refuse(
+                    "but it must be a plain file name: nothing outside the dump's folder is read",
+                ));
+            }
         };
-        let path = manifest.with_file_name(plain);
         let target = match path.canonicalize() {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Ok(Self { path, file: None, len: 0 });
@@ -116,6 +118,9 @@ impl Payloads {
 
     /// A warning if the first `len` bytes are all zero. A large file is only sampled.
     pub(super) fn all_zero(&self, len: u64) -> Result<Option<String>> {
+        if len == 0 {
+            return Ok(None);
+        }
         let step = len.div_ceil(MAX_PROBES).max(PROBE_BYTES);
         let mut probe = Vec::new();
         for offset in (0..len).step_by(step as usize) {
@@ -127,11 +132,9 @@ impl Payloads {
         }
         let sampled =
             if step > PROBE_BYTES { format!(" in {MAX_PROBES} samples of the file") } else { String::new() };
-        Ok((len > 0).then(|| {
-            format!(
-                "the payloads are all zero{sampled}: unless the run's data really is, the recorder copied \
-                 memory that was never filled, as some releases of simpler do on a5"
-            )
-        }))
+        Ok(Some(format!(
+            "the payloads are all zero{sampled}: unless the run's data really is, the recorder copied \
+             memory that was never filled, as some releases of simpler do on a5"
+        )))
     }
 }

@@ -67,9 +67,14 @@ impl Swimlane {
         let mut timings = HashMap::<TaskId, Timing>::new();
         for [core, task, register, start, end] in calls {
             // A core that never finished the call leaves its end at zero.
-            let Some(index) = u16::try_from(core).ok().filter(|_| start <= end) else { continue };
+            if end < start {
+                continue;
+            }
+            let Ok(index) = u16::try_from(core) else { continue };
             let timing = timings.entry(TaskId(task)).or_default();
-            timing.spans.reserve_exact(usize::from(timing.spans.is_empty()));
+            if timing.spans.is_empty() {
+                timing.spans.reserve_exact(1);
+            }
             timing.spans.push(Span::new(index, nanoseconds(start), nanoseconds(end)));
             let Some(&(dispatch, finish)) = handovers.get(&(core, register)) else { continue };
             let dispatch = nanoseconds(dispatch);

@@ -41,7 +41,9 @@ pub(super) fn parse(
     };
     for (name, layout) in &contents {
         let named = |why| if name.is_empty() { why } else { format!("tensor {}: {why}", text::name(name)) };
-        layout.as_ref().map_or(Ok(()), |layout| layout.check(len)).map_err(named)?;
+        if let Ok(layout) = layout {
+            layout.check(len).map_err(named)?;
+        }
     }
     Ok((origin, contents))
 }

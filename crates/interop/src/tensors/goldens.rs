@@ -117,8 +117,8 @@ impl Goldens {
     /// Of an in-out's two, a plain name means the one in `out`. Otherwise it refuses to choose.
     pub fn find(&self, name: &str) -> Result<&Entry> {
         let matching = |matches: &dyn Fn(&Entry) -> bool| {
-            Some(self.entries.iter().filter(|entry| matches(entry)).collect::<Vec<_>>())
-                .filter(|found| !found.is_empty())
+            let found: Vec<&Entry> = self.entries.iter().filter(|entry| matches(entry)).collect();
+            (!found.is_empty()).then_some(found)
         };
         let by_key = |entry: &Entry| {
             let stem = entry.path().file_stem().unwrap_or_default().to_string_lossy();

@@ -36,7 +36,10 @@ impl Layout {
     /// The bytes from the first element to the end of the last.
     pub(super) fn span(&self) -> Parsed<u64> {
         let bytes = Array::size_of(self.dtype, &self.shape).map_err(|error| error.to_string())?;
-        let Some(strides) = self.strides.as_ref().filter(|_| bytes > 0) else { return Ok(bytes) };
+        if bytes == 0 {
+            return Ok(0);
+        }
+        let Some(strides) = &self.strides else { return Ok(bytes) };
         let elements = (self.shape.iter().zip(strides))
             .try_fold(1u64, |span, (len, stride)| span.checked_add((len - 1).checked_mul(*stride)?));
         let span = elements.and_then(|elements| elements.checked_mul(self.dtype.size() as u64));
@@ -63,7 +66,10 @@ impl Layout {
     }
 
     pub(super) fn strides_unless_row_major(&self) -> Option<&[u64]> {
-        let strides = self.strides.as_deref().filter(|_| !self.shape.contains(&0))?;
+        let strides = self.strides.as_deref()?;
+        if self.shape.contains(&0) {
+            return None;
+        }
         let mut expected = 1;
         let row_major = self.shape.iter().zip(strides).rev().all(|(&len, &stride)| {
             let matches = len == 1 || stride == expected;

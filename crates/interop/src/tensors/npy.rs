@@ -119,9 +119,10 @@ impl<W: Write> NpyWriter<W> {
 
     /// Writes the next whole elements, in row-major order.
     pub fn write(&mut self, piece: &[u8]) -> io::Result<()> {
-        let missing = self.missing.checked_sub(piece.len() as u64);
-        let missing = missing.filter(|_| piece.len().is_multiple_of(self.dtype.size()));
-        self.missing = missing.ok_or_else(|| io::Error::other("the bytes do not fit the array's shape"))?;
+        if piece.len() as u64 > self.missing || !piece.len().is_multiple_of(self.dtype.size()) {
+            return Err(io::Error::other("the bytes do not fit the array's shape"));
+        }
+        self.missing -= piece.len() as u64;
         if !numpy_lacks(self.dtype) {
             return self.out.write_all(piece);
         }

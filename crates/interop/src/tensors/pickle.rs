@@ -48,8 +48,14 @@ impl std::ops::Index<Id> for Pickle {
 impl Pickle {
     /// Reads up to and including the pickle's last opcode. Any global that is not `allowed` is an error.
     pub(super) fn read(input: &mut impl Read, allowed: fn(&str) -> bool) -> Parsed<Self> {
-        let (objects, stack, marks, memo) = Default::default();
-        let mut machine = Machine { input: input.take(MAX_BYTES), allowed, objects, stack, marks, memo };
+        let mut machine = Machine {
+            input: input.take(MAX_BYTES),
+            allowed,
+            objects: Vec::new(),
+            stack: Vec::new(),
+            marks: Vec::new(),
+            memo: HashMap::new(),
+        };
         for _ in 0..MAX_OPCODES {
             match machine.step() {
                 Ok(Some(root)) => return Ok(Self { objects: machine.objects, root }),
@@ -156,7 +162,7 @@ impl<R: Read> Machine<R> {
             0x8a | 0x8b => match self.counted(if opcode == 0x8a { 1 } else { 4 })? {
                 bytes if bytes.len() > 16 => Object::Other,
                 bytes => {
-                    let sign = -i128::from(bytes.last().is_some_and(|&byte| byte >= 0x80));
+                    let sign = if bytes.last().is_some_and(|&byte| byte >= 0x80) { -1 } else { 0 };
                     Object::Int(bytes.iter().rfold(sign, |value, &byte| value << 8 | i128::from(byte)))
                 }
             },

@@ -278,7 +278,8 @@ impl<'a> Walk<'a> {
             (stored.class, stored.dtype)
         };
         let Some(dtype) = dtype else { return Some(Err(format!("the dtype {name} is not supported"))) };
-        if let Some(Object::Dict(flags)) = rest.get(2 + usize::from(has_dtype)).map(|&flags| &pickle[flags])
+        let flags = rest.get(if has_dtype { 3 } else { 2 });
+        if let Some(Object::Dict(flags)) = flags.map(|&flags| &pickle[flags])
             && flags.iter().take(16).any(|&flag| pickle.text(flag) == Some("neg"))
         {
             return Some(Err("the tensor is a negated view; save its resolve_neg()".into()));

@@ -73,7 +73,11 @@ impl Arguments {
                     if set.is_none() && *precision != Precision::Exact {
                         rounded.push(slot);
                     }
-                    arguments.scalars.push((slot, set.map_or(Ok(*scalar), |value| number(record, value))?));
+                    let scalar = match set {
+                        Some(value) => number(record, value)?,
+                        None => *scalar,
+                    };
+                    arguments.scalars.push((slot, scalar));
                 }
                 Value::Other(_) => return Err(beyond_device()),
                 Value::Tensor(tensor) => {
@@ -166,7 +170,9 @@ fn records_by_slot<'r>(
         return Err(cannot_restore(run, task, why));
     }
     let mut by_slot = BTreeMap::<Slot, Vec<&Record>>::new();
-    records.iter().for_each(|record| by_slot.entry(record.slot).or_default().push(record));
+    for record in records {
+        by_slot.entry(record.slot).or_default().push(record);
+    }
     let seen = text::count(by_slot.len() as u64, "argument");
     if let Some(slot) = overrides.keys().find(|slot| !by_slot.contains_key(slot)) {
         return Err(Error::Request(format!("--set-arg {slot}: task {} has only {seen}", task.id)));

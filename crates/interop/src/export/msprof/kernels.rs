@@ -132,7 +132,8 @@ fn guess_lanes(run: &Run, sources: &[Source], job: &mut Job<'_>) -> Lanes {
         ));
     }
     let mut lanes = Lanes::default();
-    for (lane, source) in lanes.0.iter_mut().skip(usize::from(!on_cube)).zip(sources) {
+    let first_lane = if on_cube { Lane::Aic } else { Lane::Aiv0 };
+    for (lane, source) in lanes.0[first_lane as usize..].iter_mut().zip(sources) {
         *lane = Some(source.func);
     }
     lanes
@@ -189,7 +190,9 @@ fn copy(folder: &Path, source: &Source, options: &Msprof, job: &mut Job<'_>) -> 
         Out::save(&folder.join(&name), header)?;
     }
     if for_cpu {
-        options.header.map_or(Ok(()), |header| Out::save(&folder.with_file_name("argtape.h"), header))?;
+        if let Some(header) = options.header {
+            Out::save(&folder.with_file_name("argtape.h"), header)?;
+        }
         job.warn(format!(
             "{} includes argtape.h, so it is written for a CPU; the vendor's compiler needs device code",
             source.path.display()
