@@ -111,9 +111,9 @@ impl Filter {
                 task.id
             )))
         })?;
-        match slots.first().filter(|_| slots.len() == 1) {
-            Some(&only) => Ok(only),
-            None => {
+        match slots.first() {
+            Some(&only) if slots.len() == 1 => Ok(only),
+            _ => {
                 Err(Error::NoMatch(format!("{wanted} is in slots {}; give the number", text::list(slots, 8))))
             }
         }

@@ -211,10 +211,16 @@ impl Fingerprint {
 
     /// What another tool noted of the values, if it made this fingerprint.
     pub fn statistics(&self) -> Option<Statistics> {
-        let range = self.range.or((self.nan > 0).then_some((f64::NAN, f64::NAN)));
-        let (min, max) = range.filter(|_| !self.is_counted())?;
-        let [mean, norm] =
-            self.moments.map(|bits| Some(f64::from(f32::from_bits(bits))).filter(|it| !it.is_nan()));
+        if self.is_counted() {
+            return None;
+        }
+        let (min, max) = match self.range {
+            Some(range) => range,
+            None if self.nan > 0 => (f64::NAN, f64::NAN),
+            None => return None,
+        };
+        let moments = self.moments.map(f32::from_bits);
+        let [mean, norm] = moments.map(|moment| (!moment.is_nan()).then_some(moment.into()));
         Some(Statistics { min, max, mean, norm })
     }
 

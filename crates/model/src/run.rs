@@ -197,7 +197,8 @@ impl Run {
 
     /// The stretches of the source that make up piece `index` of `stored`, if it can tell. Other pieces may have them too.
     pub fn parts(&self, stored: &Stored, index: u64) -> Result<Option<Vec<Range<u64>>>> {
-        stored.piece(index).map_or(Ok(None), |(offset, _)| self.source.parts(offset, stored.piece_len(index)))
+        let Some((offset, _)) = stored.piece(index) else { return Ok(None) };
+        self.source.parts(offset, stored.piece_len(index))
     }
 
     /// Calls `visit` with the position and the bytes of each of `parts`, unchecked. False if one cannot be read.
@@ -220,9 +221,11 @@ impl Run {
     }
 
     fn fill(&self, stored: &Stored, index: u64, piece: &mut [u8]) -> Result<()> {
-        self.read_and_check(stored, index, piece).inspect_err(|error| {
-            self.read_damaged_payload.fetch_or(matches!(error, Error::Damaged { .. }), Relaxed);
-        })
+        let read = self.read_and_check(stored, index, piece);
+        if matches!(read, Err(Error::Damaged { .. })) {
+            self.read_damaged_payload.store(true, Relaxed);
+        }
+        read
     }
 
     fn read_and_check(&self, stored: &Stored, index: u64, piece: &mut [u8]) -> Result<()> {
@@ -323,7 +326,10 @@ impl Run {
         if *payload == Payload::Damaged {
             return Ok(Some("the payload is missing from the file".into()));
         }
-        let Some(stored) = payload.stored().filter(|_| self.summary().checksums) else { return Ok(None) };
+        if !self.summary().checksums {
+            return Ok(None);
+        }
+        let Some(stored) = payload.stored() else { return Ok(None) };
         match (0..stored.piece_count()).try_for_each(|index| self.read_piece(stored, index, piece)) {
             Err(Error::Damaged { reason, .. }) => Ok(Some(reason)),
             other => other.map(|()| None),

@@ -181,9 +181,11 @@ impl View {
         // A dimension that goes on where the one inside it ends is the same dimension, made longer.
         dims.dedup_by(|&mut (stride, len), (inner_stride, inner_len)| {
             let goes_on = inner_stride.checked_mul(*inner_len) == Some(stride);
-            let joined = inner_len.checked_mul(len).filter(|_| goes_on);
-            *inner_len = joined.unwrap_or(*inner_len);
-            joined.is_some()
+            if goes_on && let Some(joined) = inner_len.checked_mul(len) {
+                *inner_len = joined;
+                return true;
+            }
+            false
         });
         let (strides, shape): (Vec<u32>, Vec<u32>) = dims.into_iter().rev().unzip();
         match Self::new(self.dtype(), &shape, &strides, self.start_offset()) {

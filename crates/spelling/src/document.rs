@@ -123,10 +123,13 @@ impl<'a> Source<'a> {
         let headers = self.text.lines().filter(|line| line.trim_start().starts_with(&header));
         let cuts = headers.step_by(TABLES_A_PART).skip(1).map(|line| self.offset(line));
         let ends: Vec<usize> = cuts.chain([self.text.len()]).collect();
+        if ends.len() == 1 {
+            return None;
+        }
         let later = || ends.windows(2).map(|ends| ends[0]..ends[1]);
         let other_header = |line: &str| line.starts_with('[') && !line.starts_with(&header);
 
-        let mut entries = (ends.len() > 1).then(|| self.toml(0..ends[0]).ok())??;
+        let mut entries = self.toml(0..ends[0]).ok()?;
         for part in later().filter(|part| self.text[part.clone()].lines().map(str::trim).any(other_header)) {
             for (key, node) in self.toml(part).ok()?.into_iter().filter(|(key, _)| key != long_key) {
                 // No file of ours has more keys; this keeps the search below short.

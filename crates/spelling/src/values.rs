@@ -55,8 +55,10 @@ pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let text = text.trim().to_ascii_lowercase().replace("bytes", "b").replace("byte", "b");
     // The library would round `1.5` bytes, where a unit was surely forgotten.
     let is_fraction = text.trim_end_matches('b').trim().parse().is_ok_and(|bytes: f64| bytes.fract() != 0.0);
-    let size = parse_size::Config::new().with_binary().parse_size(&text);
-    size.ok().filter(|_| !is_fraction).ok_or("expected a size, such as 4096, 64KiB, 512MB or 1.5GiB")
+    match parse_size::Config::new().with_binary().parse_size(&text) {
+        Ok(size) if !is_fraction => Ok(size),
+        _ => Err("expected a size, such as 4096, 64KiB, 512MB or 1.5GiB"),
+    }
 }
 
 /// A field that holds a number of bytes, as [`parse_size()`] reads it.

@@ -37,7 +37,7 @@ impl Batch {
     }
 
     pub fn entries(&self) -> Entries<'_> {
-        self.entries_from(usize::from(self.is_framed()))
+        self.entries_from(if self.is_framed() { size_of_val(&FRAMED) } else { 0 })
     }
 
     /// The entries from an [`Entries::position`] on.

@@ -187,8 +187,11 @@ impl MetaChunk {
     }
 
     fn origin(&self) -> Origin {
-        let code = self.sections.get::<usize>(ORIGIN).unwrap_or(usize::from(self.from_simpler));
-        ORIGINS.get(code).copied().unwrap_or_default()
+        match self.sections.get::<usize>(ORIGIN) {
+            Some(code) => ORIGINS.get(code).copied().unwrap_or_default(),
+            None if self.from_simpler => Origin::Simpler,
+            None => Origin::Argtape,
+        }
     }
 
     /// Replaces `meta`, but for the buffers that this chunk builds on. The strings are not yet safe.

@@ -173,7 +173,10 @@ impl RecordParts {
             Content::Streamed => (arrived.min(whole), Cause::CutShort),
             other => return other.payload().unwrap_or(Payload::Damaged),
         };
-        match self.stored(bytes, &stream.pieces).filter(|_| !stream.gap && bytes <= whole) {
+        if stream.gap || bytes > whole {
+            return Payload::Damaged;
+        }
+        match self.stored(bytes, &stream.pieces) {
             None => Payload::Damaged,
             Some(stored) if bytes == whole => Payload::Full(stored),
             Some(_) if bytes == 0 => Payload::Lost(cause),

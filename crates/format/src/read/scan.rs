@@ -65,7 +65,10 @@ impl Scan {
             }
             kind::META => {
                 let meta = file.body(header)?.and_then(|body| codec::decode::<MetaChunk>(&body));
-                let is_sound = meta.map(|meta| meta.apply(&mut self.meta)).is_some();
+                let is_sound = meta.is_some();
+                if let Some(meta) = meta {
+                    meta.apply(&mut self.meta);
+                }
                 ("a copy of the run's names and settings", is_sound)
             }
             kind::SUMMARY => {

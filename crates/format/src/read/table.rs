@@ -90,8 +90,12 @@ fn correct_states(tasks: &mut TaskTable, missing: Missing, abandoned: &HashSet<T
     for position in (0..tasks.len()).rev() {
         let task = tasks.peek(position);
         let began = !matches!(task.state, TaskState::Unknown | TaskState::Submitted);
-        let deps = task.deps.iter().filter(|_| began).flat_map(|deps| deps.not_entered(&mut entered));
-        let waited_for: Vec<usize> = deps.filter_map(|dep| tasks.position(dep)).collect();
+        let waited_for: Vec<usize> = match &task.deps {
+            Some(deps) if began => {
+                deps.not_entered(&mut entered).into_iter().filter_map(|dep| tasks.position(dep)).collect()
+            }
+            _ => Vec::new(),
+        };
         let open = matches!(task.state, TaskState::Submitted | TaskState::Dispatched);
         if open && missing == Missing::Any && !abandoned.contains(&task.id) {
             tasks.set_state(position, TaskState::Unknown);
@@ -213,7 +217,9 @@ impl TableBuilder {
             *task = position as u32;
             starts[position + 1] += 1;
         }
-        (0..tasks.len()).for_each(|position| starts[position + 1] += starts[position]);
+        for position in 0..tasks.len() {
+            starts[position + 1] += starts[position];
+        }
         groups.sort_unstable();
         let mut groups: Vec<Group> = groups.into_iter().map(|(_, group)| group).collect();
         groups.shrink_to_fit();

@@ -81,7 +81,9 @@ impl Batcher {
     #[inline]
     fn add(&mut self, task: Option<TaskId>, entry: &Entry) {
         self.open();
-        if let Some(id) = task.filter(|_| task != self.task) {
+        if let Some(id) = task
+            && task != self.task
+        {
             framing::append(&Entry::Task(id.0), &mut self.pending.head);
             self.task = task;
             self.tasks.push((id.0, id.0));

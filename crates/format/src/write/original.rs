@@ -68,8 +68,9 @@ impl Writer {
 
     /// Writes a tensor whose bytes are those of `original`, which [holds](Original::holds) it.
     pub fn record_within(&mut self, record: &Record, original: &mut Original) {
-        let Some(view) = record.tensor().map(|tensor| &tensor.view).filter(|_| original.holds(record)) else {
-            return self.record(record);
+        let view = match record.tensor() {
+            Some(tensor) if original.holds(record) => &tensor.view,
+            _ => return self.record(record),
         };
         if !original.is_announced {
             self.announce(original, OnceStatus::InUse);
@@ -153,7 +154,10 @@ impl Writer {
 
     fn read_back(&mut self, piece: Piece, len: usize) -> Option<Vec<u8>> {
         self.batcher.wait_for_the_file();
-        let file = File::open(Some(&self.path).filter(|path| path.is_file())?).ok()?;
+        if !self.path.is_file() {
+            return None;
+        }
+        let file = File::open(&self.path).ok()?;
         let mut bytes = vec![0; len];
         let file_bytes = file.metadata().ok()?.len();
         let file = ChunkFile::new(file, file_bytes);

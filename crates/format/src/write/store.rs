@@ -12,13 +12,16 @@ use crate::layout::recipe::{Recipe, Start, TRAILER_BYTES};
 
 /// Pieces from this size on have their own table, so that many small ones cannot push out a weight.
 const LARGE_BYTES: usize = 16 << 10;
-/// The small table stays in a core's cache; the large one remembers at least 3.5 GiB.
-const GENERATION: [usize; 2] = [7 << 10, 224 << 10];
+/// The small table stays in a core's cache.
+const SMALL_GENERATION: usize = 7 << 10;
+/// The large one remembers at least 3.5 GiB.
+const LARGE_GENERATION: usize = 224 << 10;
 /// No stretch takes more of a recipe, and nor does the recipe's own start.
 const STRETCH_BYTES: usize = 16;
 
 pub(super) struct Store {
-    pieces: [Recent<Digest, Location>; 2],
+    small_pieces: Recent<Digest, Location>,
+    large_pieces: Recent<Digest, Location>,
     /// By the digest of the recipe.
     gathers: Recent<Digest, Location>,
     pub blocks: Blocks,
@@ -30,8 +33,9 @@ pub(super) struct Store {
 impl Default for Store {
     fn default() -> Self {
         Self {
-            pieces: GENERATION.map(Recent::new),
-            gathers: Recent::new(GENERATION[1]),
+            small_pieces: Recent::new(SMALL_GENERATION),
+            large_pieces: Recent::new(LARGE_GENERATION),
+            gathers: Recent::new(LARGE_GENERATION),
             blocks: Blocks::default(),
             retention: None,
             bytes: 0,
@@ -41,7 +45,7 @@ impl Default for Store {
 
 impl Store {
     fn table(&mut self, len: usize) -> &mut Recent<Digest, Location> {
-        &mut self.pieces[usize::from(len >= LARGE_BYTES)]
+        if len >= LARGE_BYTES { &mut self.large_pieces } else { &mut self.small_pieces }
     }
 
     pub fn find(&mut self, digest: Digest, len: usize) -> Option<Location> {
@@ -144,7 +148,9 @@ impl Store {
             self.gathers.insert(key, location);
             location
         });
-        if let Some(retention) = self.retention.as_mut().filter(|it| it.stretches(location).is_empty()) {
+        if let Some(retention) = &mut self.retention
+            && retention.stretches(location).is_empty()
+        {
             let used: Vec<Stretch> =
                 sources.flat_map(|source| retention.stretches(source)).cloned().collect();
             retention.add(location, &used);

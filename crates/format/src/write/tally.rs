@@ -13,7 +13,8 @@ pub(super) struct OpenTask {
     /// The coverage that is left without stored bytes.
     coverage_if_evicted: Coverage,
     /// Whole and truncated payloads that have bytes in the file, and those bytes.
-    evictable: [u64; 2],
+    whole: u64,
+    truncated: u64,
     bytes: u64,
 }
 
@@ -37,7 +38,8 @@ impl Tally {
             described: false,
             coverage: Coverage::default(),
             coverage_if_evicted: Coverage::default(),
-            evictable: [0; 2],
+            whole: 0,
+            truncated: 0,
             bytes: 0,
         })
     }
@@ -61,16 +63,19 @@ impl Tally {
         open.coverage.hold(slot, stage, Some(state));
         if bytes == 0 {
             open.coverage_if_evicted.hold(slot, stage, Some(state));
+        } else if state == PayloadState::Truncated {
+            open.truncated += 1;
         } else {
-            open.evictable[usize::from(state == PayloadState::Truncated)] += 1;
-            open.bytes += bytes;
+            open.whole += 1;
         }
+        open.bytes += bytes;
     }
 
     pub fn evict(&mut self, id: TaskId) {
         let open = self.task(id);
         open.coverage = open.coverage_if_evicted;
-        let [whole, truncated] = std::mem::take(&mut open.evictable);
+        let whole = std::mem::take(&mut open.whole);
+        let truncated = std::mem::take(&mut open.truncated);
         let bytes = std::mem::take(&mut open.bytes);
         self.counts.payload_bytes -= bytes;
         self.counts.payloads[PayloadState::Full as usize] -= whole;

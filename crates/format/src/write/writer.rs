@@ -263,8 +263,11 @@ impl Writer {
         let mut content = Content::None;
         if let Some(tensor) = record.tensor() {
             content = Content::without_bytes(&tensor.payload);
-            let state = content.payload().filter(|_| tensor.view.bytes() > 0).map(|payload| payload.state());
-            self.tally.payload(record.key(), state.unwrap_or(PayloadState::Full), 0);
+            let state = match content.payload() {
+                Some(payload) if tensor.view.bytes() > 0 => payload.state(),
+                _ => PayloadState::Full,
+            };
+            self.tally.payload(record.key(), state, 0);
         }
         self.batcher.push(Some(record.task), &Entry::of(record, content));
     }

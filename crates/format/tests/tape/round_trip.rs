@@ -47,7 +47,8 @@ fn chain(tasks: u64, bytes: usize) -> Run {
 /// Asserts that all that `copy` gives is in `original`, and counts its records and readable payloads.
 #[track_caller]
 fn agreeing(original: &Run, copy: &Run) -> (u64, u64) {
-    let (mut records, mut payloads) = (0, 0);
+    let mut records = 0;
+    let mut payloads = 0;
     for task in original.tasks().unwrap().iter() {
         let truth = original.records(task.id).unwrap();
         for record in copy.records(task.id).unwrap() {
