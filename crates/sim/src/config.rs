@@ -100,8 +100,10 @@ impl RunConfig {
     /// Where round `round` records and what, if it has a tape at all. Without a round picked, only times are
     /// kept of several, and those of the last, which is warm.
     pub(crate) fn tape_of(&self, round: u32) -> Option<(&Path, DumpConfig)> {
-        let tape =
-            self.tape.as_deref().filter(|_| round == self.dump_round.unwrap_or(self.rounds.get() - 1))?;
+        if round != self.dump_round.unwrap_or(self.rounds.get() - 1) {
+            return None;
+        }
+        let tape = self.tape.as_deref()?;
         if self.repeats_without_dump() {
             self.runtime_profiling.then(|| (tape, DumpConfig::default()))
         } else {

@@ -45,7 +45,10 @@ impl FreeCores {
     /// Takes the cores for one block, in the lowest cluster that has them, so that few threads do
     /// most of the work.
     pub fn take(&mut self, lanes: Lanes) -> Option<impl Iterator<Item = (CoreId, Lane)> + use<>> {
-        let cluster = self.has_room(lanes).then(|| self.candidates(lanes).trailing_zeros() as usize)?;
+        if !self.has_room(lanes) {
+            return None;
+        }
+        let cluster = self.candidates(lanes).trailing_zeros() as usize;
         let mut taken = [None; 3];
         for (lane, _) in lanes.iter() {
             let own = lane as usize;
@@ -57,8 +60,10 @@ impl FreeCores {
     }
 
     pub fn release(&mut self, core: CoreId) {
-        let (row, cluster) =
-            core.checked_sub(self.clusters).map_or((0, core), |vector| (1 + vector % 2, vector / 2));
+        let (row, cluster) = match core.checked_sub(self.clusters) {
+            Some(vector) => (1 + vector % 2, vector / 2),
+            None => (0, core),
+        };
         self.free[row] |= 1 << cluster;
     }
 }

@@ -93,7 +93,9 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
         LAST_TASK.store(flag.task.load(Relaxed), Relaxed);
         IN_ALLOCATOR.store(true, Release);
         flag.signal.store(signal, Release);
-        REAPER.get().into_iter().for_each(Thread::unpark);
+        if let Some(reaper) = REAPER.get() {
+            reaper.unpark();
+        }
         // SAFETY: it only reads, under each of the allocator's locks in turn. If this thread holds one
         // it never returns, which is what the reaper looks for.
         #[cfg(target_env = "gnu")]

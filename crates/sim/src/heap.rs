@@ -65,8 +65,9 @@ impl State {
             self.by_size.remove(&(neighbour.end - neighbour.start, neighbour.start));
         }
         self.free.insert(block.clone());
-        self.by_size
-            .extend(self.free.get(&block.start).map(|merged| (merged.end - merged.start, merged.start)));
+        if let Some(merged) = self.free.get(&block.start) {
+            self.by_size.insert((merged.end - merged.start, merged.start));
+        }
     }
 
     /// The smallest free range that holds `size` bytes, cut to that size.
@@ -114,7 +115,9 @@ impl Heap {
         let site = Site::buffer(name);
         let plain = Request::new(bytes, ALIGN);
         let mut request = plain;
-        steer.inspect(|steer| steer.request(&site, &mut request));
+        if let Some(steer) = steer {
+            steer.request(&site, &mut request);
+        }
         if !request.align.is_power_of_two() || request.alias.is_some() {
             return Err(Impossible(
                 "asked the device for an alias, or for an alignment that is no power of two",
@@ -129,7 +132,9 @@ impl Heap {
             bytes: request.bytes,
         });
         let mut outcome = served;
-        steer.inspect(|steer| steer.outcome(&site, &request, &mut outcome));
+        if let Some(steer) = steer {
+            steer.outcome(&site, &request, &mut outcome);
+        }
         let injected = (request, outcome) != (plain, served);
 
         match (outcome.check(served), block) {
@@ -137,7 +142,9 @@ impl Heap {
                 Ok((self.occupy(block, addr, bytes)?, injected))
             }
             (checked, block) => {
-                block.into_iter().for_each(|block| self.state.lock().give_back(block));
+                if let Some(block) = block {
+                    self.state.lock().give_back(block);
+                }
                 checked?;
                 let buffer = name.map_or("a buffer".into(), |name| format!("buffer {name:?}"));
                 Err(Error::OutOfMemory { buffer, bytes, injected })

@@ -135,7 +135,7 @@ impl<'a> Orchestrator<'a> {
         let view = View::contiguous(dtype, shape)
             .map_err(|error| Error::Invalid(format!("buffer {name:?}: {error}")))?;
         self.free_taken_buffers();
-        let named = Some(name).filter(|name| !name.is_empty());
+        let named = (!name.is_empty()).then_some(name);
         let allocated = self.round.heap.allocate(named, view.bytes(), self.round.config.steer.as_deref());
         match &allocated {
             Ok((allocation, true)) => self.round.note(format!(
@@ -220,7 +220,9 @@ impl<'a> Orchestrator<'a> {
         for (number, members) in &self.joiner.new {
             self.collector.join(id, *number, &members.tasks, &members.joins);
         }
-        if let Some(device) = self.round.device().filter(|_| SELECTIVE.get()) {
+        if let Some(device) = self.round.device()
+            && SELECTIVE.get()
+        {
             device.enable_selective();
         }
         self.collector.submit(&job.payload, &submission);

@@ -129,7 +129,9 @@ impl RunReport {
     pub(crate) fn of_ranks(mut ranks: Vec<Self>, folder: Option<&Path>, culprit: Option<u32>) -> Self {
         let mut all = Self::default();
         for (rank, own) in (0..).zip(&mut ranks) {
-            own.stop.iter_mut().for_each(|stop| stop.rank = Some(rank));
+            if let Some(stop) = &mut own.stop {
+                stop.rank = Some(rank);
+            }
             all.platform = own.platform;
             all.rounds = all.rounds.max(own.rounds);
             all.tasks += own.tasks;
@@ -137,11 +139,11 @@ impl RunReport {
             all.records += own.records;
             all.payload_bytes += own.payload_bytes;
             all.stored_bytes += own.stored_bytes;
-            all.lost.records += own.lost.records;
-            all.lost.events += own.lost.events;
-            all.lost.payloads += own.lost.payloads;
+            all.lost += own.lost;
             all.waited += own.waited;
-            all.tape = all.tape.or(own.tape.as_ref().and(folder).map(Path::to_owned));
+            if own.tape.is_some() {
+                all.tape = folder.map(Path::to_owned);
+            }
             all.failure = all.failure.or(own.failure.as_ref().map(|why| format!("rank {rank}: {why}")));
         }
         all.warnings = warnings_of(&ranks);
@@ -185,6 +187,9 @@ impl fmt::Display for RunReport {
         if self.lost.any() {
             write!(f, "\nLost: {}.", self.lost)?;
         }
-        self.failure.iter().try_for_each(|failure| write!(f, "\nThe tape is not whole: {failure}"))
+        if let Some(failure) = &self.failure {
+            write!(f, "\nThe tape is not whole: {failure}")?;
+        }
+        Ok(())
     }
 }

@@ -53,7 +53,8 @@ impl RunOptions {
         let size = launched.and_then(|launched| launched.ranks);
         let has_peers = launched.is_some_and(|launched| launched.has_peers);
         // The scene's own number gives way to a launcher that has started several processes.
-        let simulated = self.ranks.or(scene.options.ranks.filter(|_| self.rank.is_none() && !has_peers));
+        let simulated =
+            if self.rank.is_some() || has_peers { self.ranks } else { self.ranks.or(scene.options.ranks) };
         if let Some(ranks) = simulated {
             check_rank_count(ranks)?;
             if self.rank.is_some() {

@@ -345,9 +345,14 @@ impl Runtime {
     fn returned(self: &Arc<Self>, state: &mut State, core: CoreId, id: TaskId, times: Option<(u64, u64)>) {
         state.calls[core] = None;
         state.free.release(core);
-        let Some(task) = state.tasks.get_mut(&id).filter(|_| !state.closed) else { return };
+        if state.closed {
+            return;
+        }
+        let Some(task) = state.tasks.get_mut(&id) else { return };
         task.running -= 1;
-        task.spans.extend(times.map(|(start, end)| (core, start, end)));
+        if let Some((start, end)) = times {
+            task.spans.push((core, start, end));
+        }
         let ended = task.running == 0 && task.placed_blocks == task.job.payload.blocks;
         if ended {
             state.ended.push_back(id);

@@ -99,7 +99,9 @@ impl Simulator {
                 config.rounds
             ));
         }
-        if let Some(tape) = config.tape.as_ref().filter(|tape| tape.is_file() && !config.force)
+        if let Some(tape) = &config.tape
+            && tape.is_file()
+            && !config.force
             && config.dump_round.is_some_and(|round| round > 0)
         {
             // Refuse now, and not after the rounds before the recorded one.

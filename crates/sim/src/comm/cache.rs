@@ -32,7 +32,9 @@ impl Cache {
         let line = self.lines.entry(at.addr).or_insert_with(|| {
             let mut bytes = [0; LINE];
             at.read(&mut bytes);
-            self.leaving.get(&at.addr).inspect(|(own, mask)| copy_masked(own, *mask, &mut bytes));
+            if let Some((own, mask)) = self.leaving.get(&at.addr) {
+                copy_masked(own, *mask, &mut bytes);
+            }
             Line { at, bytes, stored: 0, fetched: seq }
         });
         (line, (addr - at.addr) as usize)

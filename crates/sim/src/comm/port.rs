@@ -184,10 +184,13 @@ impl Core {
     /// At the end of a turn: whether it went on reading the same few places.
     fn end_turn(&mut self) -> Option<bool> {
         self.calls += 1;
-        (self.calls == CALLS_PER_TURN).then(|| {
-            self.calls = 0;
-            std::mem::take(&mut self.reads) as usize > 8 * std::mem::take(&mut self.read).len()
-        })
+        if self.calls < CALLS_PER_TURN {
+            return None;
+        }
+        self.calls = 0;
+        let reads = std::mem::take(&mut self.reads) as usize;
+        let places = std::mem::take(&mut self.read).len();
+        Some(reads > 8 * places)
     }
 }
 
@@ -220,7 +223,9 @@ impl Port for CorePort<'_> {
         self.job.communicates.store(true, Relaxed);
         self.serve(&mut state, core, call)?;
         // Without a window there is nothing to land, and no delivery thread to wake the kernel.
-        if let Some(polling) = core.end_turn().filter(|_| state.windows.iter().any(|own| !own.is_empty())) {
+        if let Some(polling) = core.end_turn()
+            && state.windows.iter().any(|own| !own.is_empty())
+        {
             self.sleep(&mut state, Sleep::Turn(polling));
         }
         Ok(())

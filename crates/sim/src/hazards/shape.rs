@@ -76,9 +76,9 @@ impl Shape {
     }
 
     pub fn rects(&self) -> impl Iterator<Item = Rect> {
-        let exact = self.is_exact();
-        let runs = self.first.runs_of(0, if exact { self.first.bytes() } else { 0 });
-        runs.chain((!exact).then(|| self.first.span())).flat_map(|run| rects(run, self.times, self.pitch))
+        let (run_bytes, span) =
+            if self.is_exact() { (self.first.bytes(), None) } else { (0, Some(self.first.span())) };
+        self.first.runs_of(0, run_bytes).chain(span).flat_map(|run| rects(run, self.times, self.pitch))
     }
 }
 

@@ -50,7 +50,7 @@ struct Split {
 /// Where to cut `held` for a write of `part`: at an edge that the next writes of that size will have too, if one is
 /// near enough to the middle to keep the tree shallow.
 fn cut_for(held: Rect, part: Rect) -> (usize, u64) {
-    let axis = usize::from(part.spans(held, 0));
+    let axis = if part.spans(held, 0) { 1 } else { 0 };
     let start = held.start[axis];
     let end = held.end[axis];
     let middle = start.midpoint(end);
@@ -121,9 +121,10 @@ impl Node {
 
     /// Calls `visit` with each rectangle that has a writer.
     pub fn for_each_write(&mut self, held: Rect, visit: &mut impl FnMut(Rect, Writer)) {
-        match &mut self.split {
-            Some(split) => split.sides(held).for_each(|(half, held)| half.for_each_write(held, visit)),
-            None => self.writer.into_iter().for_each(|writer| visit(held, writer)),
+        if let Some(split) = &mut self.split {
+            split.sides(held).for_each(|(half, held)| half.for_each_write(held, visit));
+        } else if let Some(writer) = self.writer {
+            visit(held, writer);
         }
     }
 

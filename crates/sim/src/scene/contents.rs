@@ -26,7 +26,10 @@ impl Contents {
 
     /// Reads the file, if there is one, so that a bad one is refused before anything is written.
     pub fn check(&self, view: &View) -> Result<()> {
-        self.file().map_or(Ok(()), |path| load(path, view).map(drop))
+        if let Some(path) = self.file() {
+            load(path, view)?;
+        }
+        Ok(())
     }
 
     /// Fills `buffer`, which is all zeros, a piece at a time.

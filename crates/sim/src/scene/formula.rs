@@ -35,7 +35,7 @@ fn fill(text: &str, place: Place) -> Result<String, String> {
         let lower = formula.to_ascii_lowercase();
         if lower.contains("rank") {
             let mut reader = Reader { chars: lower.chars().peekable(), place };
-            let value = reader.sum(0).filter(|_| reader.peek().is_none()).ok_or_else(|| {
+            let value = reader.formula().ok_or_else(|| {
                 format!(
                     "{{{}}} has no value on rank {} of {}; a formula has rank, ranks, whole numbers, + - * / % and brackets",
                     argtape_model::text::name(formula),
@@ -68,6 +68,12 @@ impl Reader<'_> {
         self.chars.next_if(|&c| among.contains(c))
     }
 
+    /// A sum with nothing after it.
+    fn formula(&mut self) -> Option<i64> {
+        let sum = self.sum(0)?;
+        self.peek().is_none().then_some(sum)
+    }
+
     fn sum(&mut self, depth: u32) -> Option<i64> {
         let mut sum = self.product(depth)?;
         while let Some(sign) = self.take("+-") {
@@ -94,7 +100,11 @@ impl Reader<'_> {
     fn factor(&mut self, depth: u32) -> Option<i64> {
         match self.take("(-") {
             Some(_) if depth == MAX_DEPTH => None,
-            Some('(') => self.sum(depth + 1).filter(|_| self.take(")").is_some()),
+            Some('(') => {
+                let sum = self.sum(depth + 1)?;
+                self.take(")")?;
+                Some(sum)
+            }
             Some(_) => self.factor(depth + 1)?.checked_neg(),
             None => {
                 let word: String =

@@ -45,8 +45,10 @@ impl Scene {
             return Err(Error::invalid(file, "--save needs a folder, and this is a file").into());
         }
         self.saved_files(folder).try_for_each(|path| inputs.check_output(&path))?;
-        let taken = self.saved_files(folder).find(|path| !force && path.exists());
-        taken.map_or(Ok(()), |path| Err(Error::Exists(path).into()))
+        if !force && let Some(taken) = self.saved_files(folder).find(|path| path.exists()) {
+            return Err(Error::Exists(taken).into());
+        }
+        Ok(())
     }
 
     pub(super) fn save(&self, folder: &Path, buffers: &[Tensor]) -> Result<()> {

@@ -41,9 +41,8 @@ impl Scene {
 
     /// The scene as `rank` of `ranks` reads it, unless all read the same.
     pub(super) fn on_rank(&self, rank: u32, ranks: u32) -> crate::Result<Option<Self>> {
-        let scene =
-            self.text.as_ref().map(|text| read_scene(text, &self.path, Some((rank, ranks)))).transpose();
-        scene.map_err(|fault| {
+        let Some(text) = &self.text else { return Ok(None) };
+        read_scene(text, &self.path, Some((rank, ranks))).map(Some).map_err(|fault| {
             located(&self.path, fault.line, &format!("rank {rank} of {ranks}: {}", fault.message))
         })
     }
@@ -57,8 +56,10 @@ fn read_scene(text: &str, path: &Path, place: Option<Place>) -> Result<Scene> {
     if ["kernel", "buffer", "task"].iter().all(|key| top.get(key).is_none()) {
         return Err(top.fault("not a scene: it has no [[kernel]], [[buffer]] or [[task]]"));
     }
-    let run = top.get("run").map(run_table).transpose().map_err(|fault| fault.within("[run]"))?;
-    let run = run.unwrap_or_default();
+    let run = match top.get("run") {
+        Some(node) => run_table(node).map_err(|fault| fault.within("[run]"))?,
+        None => RunTable::default(),
+    };
     let place = place.unwrap_or((0, run.ranks.unwrap_or(1)));
     let mut has_formulas = false;
     for key in ["buffer", "task"] {
@@ -221,12 +222,13 @@ impl Reader<'_> {
     }
 
     fn task(&mut self, node: &Node) -> Result<()> {
-        let ranks = node.get("ranks").map(Node::read::<Vec<u32>>);
-        let ranks = ranks.transpose().map_err(|fault| fault.within("ranks"))?;
-        self.varies |= ranks.is_some();
-        // Another rank's task may hold a formula that makes no sense on this one.
-        if ranks.is_some_and(|ranks| !ranks.contains(&self.rank)) {
-            return Ok(());
+        if let Some(ranks) = node.get("ranks") {
+            let ranks: Vec<u32> = ranks.read().map_err(|fault| fault.within("ranks"))?;
+            self.varies = true;
+            // Another rank's task may hold a formula that makes no sense on this one.
+            if !ranks.contains(&self.rank) {
+                return Ok(());
+            }
         }
         let table: TaskTable<'_> = node.read()?;
         let funcs = table.kernel.iter().map(|name| self.scene.kernel_named(name).map(FuncId::get));

@@ -34,8 +34,10 @@ impl Scene {
     ) -> Result<RunReport> {
         let RunConfig { rank, ranks, force, rounds, .. } = simulator.config;
         // Without a rank of its own, this process runs them all.
-        let simulated = ranks.filter(|_| rank.is_none());
-        simulated.map(check_rank_count).transpose()?;
+        let simulated = if rank.is_none() { ranks } else { None };
+        if let Some(ranks) = simulated {
+            check_rank_count(ranks)?;
+        }
         let first = rank.unwrap_or(0);
         let own_ranks = first..=first + (simulated.unwrap_or(1) - 1);
         let count = ranks.unwrap_or(first.saturating_add(1));
@@ -52,7 +54,7 @@ impl Scene {
             parts.push(Part { scene, taken_once, folder: save.map(folder_in) });
         }
         // `run_ranks` checks the tapes of several ranks itself.
-        let tape = simulator.config.tape.clone().filter(|_| simulated.is_none());
+        let tape = if simulated.is_none() { simulator.config.tape.clone() } else { None };
         if let Some(tape) = &tape {
             self.check_tape_path(tape, save)?;
         }
