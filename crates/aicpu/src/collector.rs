@@ -110,8 +110,8 @@ impl<P: Platform> Collector<'_, P> {
     /// [`Collector::after_completion`]. It is recorded only when profiling is on.
     #[inline]
     pub fn ran(&mut self, task: TaskId, core: u16, start_ns: u64, end_ns: u64) {
-        if let Some(Recorder { ring, .. }) =
-            self.0.as_mut().filter(|recorder| recorder.device.settings.profiling)
+        if let Some(Recorder { ring, device, .. }) = &mut self.0
+            && device.settings.profiling
         {
             ring.event(&frame::Span { task: task.0, start: start_ns, end: end_ns, core: core.into() }, &[]);
             ring.publish();
@@ -166,7 +166,7 @@ impl<P: Platform> Recorder<'_, P> {
             plan != device.default_plan() && !device.marks.insert(device.platform.marks(), id, plan);
 
         // A list that lacked its joins, were their frame lost, would pass for a whole one.
-        let plain = submission.deps.filter(|_| submission.joins.is_empty());
+        let plain = if submission.joins.is_empty() { submission.deps } else { None };
         let deps = plain.unwrap_or_default().as_bytes();
         let (first, more) = deps.split_at_checked(self.id_bytes()).unwrap_or((deps, &[]));
         let event = frame::Submit {
@@ -185,7 +185,9 @@ impl<P: Platform> Recorder<'_, P> {
         };
         self.ring.event(&event, first);
         self.ids(&frame::Deps { task: id.0 }, more);
-        if let (Some(tasks), None) = (submission.deps, plain) {
+        if let Some(tasks) = submission.deps
+            && !submission.joins.is_empty()
+        {
             let members = (tasks.len() + submission.joins.len()) as u64;
             self.ids(&frame::Waits { task: id.0, members, of_joins: 0 }, tasks.as_bytes());
             self.ids(&frame::Waits { task: id.0, members, of_joins: 1 }, submission.joins.as_bytes());

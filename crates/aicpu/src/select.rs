@@ -32,7 +32,8 @@ impl Counters {
             && selector.first.is_none_or(|first| {
                 // One kernel on both vector lanes is still one task of that kernel.
                 let [cube, vector0, vector1] = lanes.0;
-                let funcs = [cube, vector0, vector1.filter(|_| vector1 != vector0)].into_iter().flatten();
+                let vector1 = if vector1 == vector0 { None } else { vector1 };
+                let funcs = [cube, vector0, vector1].into_iter().flatten();
                 funcs.filter(wanted).filter(|&func| self.count(func) < first.get()).count() > 0
             });
         if !passes {

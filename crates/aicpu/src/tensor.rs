@@ -28,7 +28,9 @@ impl<P: Platform> Recorder<'_, P> {
         let slots = if plan.selective { all.intersection(plan.kept) } else { all };
         for slot in slots.iter() {
             let Some(arg) = task.tensor(slot.index()) else {
-                self.ring.offered_records += u64::from(stage == Stage::Before);
+                if stage == Stage::Before {
+                    self.ring.offered_records += 1;
+                }
                 continue;
             };
             let (belongs, kept) = match stage {
@@ -61,12 +63,12 @@ impl<P: Platform> Recorder<'_, P> {
     /// False unless the tensor is an input within a buffer that was taken once.
     #[inline(never)]
     fn by_reference(&mut self, task: &impl Task, arg: &TensorArg<'_>, record: Record) -> bool {
-        let Some(original) = self.original_of(arg).filter(|_| !arg.role.writes()) else { return false };
-        if !arg
-            .descriptor
-            .view()
-            .is_ok_and(|view| view.bytes() > 0 && view.span().end <= original.buffer.bytes)
-        {
+        if arg.role.writes() {
+            return false;
+        }
+        let Some(original) = self.original_of(arg) else { return false };
+        let Ok(view) = arg.descriptor.view() else { return false };
+        if view.bytes() == 0 || view.span().end > original.buffer.bytes {
             return false;
         }
         let body =

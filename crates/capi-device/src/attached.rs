@@ -141,9 +141,10 @@ unsafe fn attach(mut options: Options) -> Outcome<*mut Attached> {
     if options.shared_bytes == 0 {
         options.shared_bytes = u64::MAX;
     }
-    let shared = NonNull::new(options.shared.cast::<u8>())
-        .filter(|_| !options.storage.is_null() && options.now_ns.is_some())
-        .ok_or(ARGTAPE_DEVICE_NULL_POINTER)?;
+    if options.storage.is_null() || options.now_ns.is_none() {
+        return Err(ARGTAPE_DEVICE_NULL_POINTER);
+    }
+    let shared = NonNull::new(options.shared.cast::<u8>()).ok_or(ARGTAPE_DEVICE_NULL_POINTER)?;
     // SAFETY: passed on from the caller.
     let Settings { layout, config, profiling, .. } = unsafe { settings(options) }?;
 

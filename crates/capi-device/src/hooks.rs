@@ -27,8 +27,11 @@ pub unsafe extern "C" fn argtape_device_submit(
     status(|| unsafe {
         let attached = Attached::get(device)?;
         let task = Task::load(task)?;
-        let submission = (!submission.is_null()).then(|| Submission::load(submission)).transpose()?;
-        let submission = submission.as_ref().map(|given| given.checked()).transpose()?.unwrap_or_default();
+        let submission = if submission.is_null() { None } else { Some(Submission::load(submission)?) };
+        let submission = match &submission {
+            Some(given) => given.checked()?,
+            None => Default::default(),
+        };
         attached.with_ring(ring, |collector, _| {
             let task = task.without_arguments();
             collector.submit(&task, &submission);

@@ -30,7 +30,7 @@ pub unsafe extern "C" fn argtape_device_take_once(
             if buffer_addr == 0 {
                 return Err(ARGTAPE_DEVICE_NULL_POINTER);
             }
-            collector.take_once(buffer).then_some(()).ok_or(ARGTAPE_DEVICE_NOT_TAKEN)
+            if collector.take_once(buffer) { Ok(()) } else { Err(ARGTAPE_DEVICE_NOT_TAKEN) }
         })
     })
 }

@@ -116,10 +116,10 @@ pub(crate) unsafe trait Growable: Sized {
         }
         // SAFETY: not null, so the caller vouches for it.
         let bytes = unsafe { at.cast::<u32>().read_unaligned() } as usize;
-        (Self::FIRST_BYTES..=size_of::<Self>())
-            .contains(&bytes)
-            .then_some(bytes)
-            .ok_or(ARGTAPE_DEVICE_API_MISMATCH)
+        if bytes < Self::FIRST_BYTES || bytes > size_of::<Self>() {
+            return Err(ARGTAPE_DEVICE_API_MISMATCH);
+        }
+        Ok(bytes)
     }
 
     /// # Safety

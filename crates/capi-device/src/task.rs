@@ -158,7 +158,7 @@ impl Task {
     ) -> Checked<'a> {
         // SAFETY: passed on from the caller.
         let arguments = unsafe { self.arguments(scratch) };
-        let outcome = arguments.as_ref().map(drop).ok_or(ARGTAPE_DEVICE_BAD_TASK);
+        let outcome = if arguments.is_some() { Ok(()) } else { Err(ARGTAPE_DEVICE_BAD_TASK) };
         Checked { task: self, arguments: arguments.unwrap_or_default(), outcome }
     }
 

@@ -102,8 +102,11 @@ pub extern "C" fn argtape_host_abi_version() -> u32 {
 ///
 /// `start` is null or a C string.
 pub(crate) unsafe fn name(start: *const c_char) -> Option<String> {
+    if start.is_null() {
+        return None;
+    }
     // SAFETY: not null, so the caller vouches for it.
-    let given = (!start.is_null()).then(|| unsafe { CStr::from_ptr(start) })?;
+    let given = unsafe { CStr::from_ptr(start) };
     (!given.is_empty()).then(|| text::name(&given.to_string_lossy()))
 }
 

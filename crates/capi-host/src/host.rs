@@ -123,8 +123,9 @@ pub unsafe extern "C" fn argtape_host_wake(host: *const Host) -> Status {
 pub unsafe extern "C" fn argtape_host_finish(host: *mut Host, result: *mut Report) -> Status {
     guard(|| {
         // SAFETY: passed on from the caller.
-        let (host, bytes) =
-            unsafe { (Host::get(host)?, if result.is_null() { 0 } else { Report::load(result)?.0 }) };
+        let host = unsafe { Host::get(host) }?;
+        // SAFETY: as above.
+        let bytes = if result.is_null() { 0 } else { unsafe { Report::load(result) }?.0 };
         let mut running = lock(&host.collector);
         let ended = match running.take() {
             Some(collector) => host.ended.get_or_init(|| Ended::new(collector.finish(), host.path.clone())),

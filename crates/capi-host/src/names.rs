@@ -75,7 +75,9 @@ pub unsafe extern "C" fn argtape_host_name_kernel(host: *mut Host, kernel: *cons
         let (_, kernel) = Kernel::load(kernel)?;
         let func = func_id(kernel.func)?;
         let mut info = KernelInfo::default();
-        info.core = (kernel.core != 0).then(|| core_kind(kernel.core)).transpose()?;
+        if kernel.core != 0 {
+            info.core = Some(core_kind(kernel.core)?);
+        }
         info.name = name(kernel.name);
         info.build.hash = name(kernel.hash);
         info.build.compiler = name(kernel.compiler);

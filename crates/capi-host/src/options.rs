@@ -134,7 +134,7 @@ impl Options {
         let mut config = DumpConfig::from(level);
         config.outputs_before = self.has(ARGTAPE_OUTPUTS_BEFORE);
         config.fingerprint = self.has(ARGTAPE_FINGERPRINT);
-        config.budget = Some(self.budget_bytes).filter(|&bytes| bytes != u64::MAX);
+        config.budget = (self.budget_bytes != u64::MAX).then_some(self.budget_bytes);
         config.keep_last = NonZeroU64::new(self.keep_last);
 
         let mut options = argtape_host::Options::new(config, self.rings);

@@ -172,9 +172,10 @@ impl Drain {
         self.waiting = match self.waiting {
             _ if self.tail >= end => None,
             Some((head, passes)) if self.tail < head => Some((head, passes.saturating_add(1))),
-            _ => offered.map(|_| (end, 1)),
+            _ if offered.is_some() => Some((end, 1)),
+            _ => None,
         };
-        self.offered = offered.filter(|_| self.waiting.is_none());
+        self.offered = if self.is_waiting() { None } else { offered };
         if self.offered.is_some() {
             self.close_gap(receiver);
         } else if last {
@@ -193,9 +194,10 @@ impl Drain {
         available: u64,
         receiver: &mut impl Receiver,
     ) -> io::Result<bool> {
-        let Some((data, most)) = receiver.awaited().filter(|_| self.gap_from.is_none()) else {
+        if self.gap_from.is_some() {
             return Ok(false);
-        };
+        }
+        let Some((data, most)) = receiver.awaited() else { return Ok(false) };
         let len = most.min(frame::max_tail(self.layout.ring_bytes()));
         let carried_len = size_of::<frame::Data>() + len;
         let size = frame::size(carried_len) as u64;

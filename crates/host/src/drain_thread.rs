@@ -158,9 +158,11 @@ impl DrainThread {
             Ok(summary) => (summary, failure),
             Err(error) => {
                 // Only the file knows how far the writes got.
-                let written = argtape_format::is_tape(&self.path)
-                    .then(|| argtape_format::open(&self.path).ok())
-                    .flatten();
+                let written = if argtape_format::is_tape(&self.path) {
+                    argtape_format::open(&self.path).ok()
+                } else {
+                    None
+                };
                 let mut summary = written.map(|run| run.summary().clone()).unwrap_or_default();
                 summary.lost.records = offered.saturating_sub(summary.counts.records);
                 summary.lost.payloads += summary.counts.payloads(PayloadState::Damaged);

@@ -246,7 +246,7 @@ impl Frames<'_> {
             return None;
         }
         let mut tensor = Tensor::new(view, Payload::None);
-        let size = Some(sent.buffer_bytes).filter(|&size| size != 0);
+        let size = (sent.buffer_bytes != 0).then_some(sent.buffer_bytes);
         tensor.buffer = Some(Buffer::new(DeviceAddr(sent.addr), sent.generation.try_into().ok()?, size));
         let slot = Slot::on_device(sent.slot.into())?;
         let stage = Stage::from_code(sent.stage)?;

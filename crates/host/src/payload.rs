@@ -40,7 +40,9 @@ impl Arriving {
         } else if keep && store.reserve(promised) {
             (Handling::Stored(store.writer.begin(&record)), promised)
         } else {
-            store.refused += u64::from(keep);
+            if keep {
+                store.refused += 1;
+            }
             (Handling::Fingerprinted { pieces: Vec::new(), stats: Stats::without_mean(record.dtype()) }, 0)
         };
         Self { record, handling, size, promised, shortfall, received: 0, reserved }

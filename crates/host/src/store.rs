@@ -45,7 +45,9 @@ impl Store {
         if keep && (self.has_room(len as u64) || self.writer.holds(digest, len)) {
             return self.writer.record_whole(&record, piece, digest);
         }
-        self.refused += u64::from(keep);
+        if keep {
+            self.refused += 1;
+        }
         let mut stats = Stats::without_mean(record.dtype());
         stats.update(piece.bytes());
         self.write_fingerprint(record, digest, &stats);

@@ -124,8 +124,7 @@ fn every_edit_reaches_the_tape_in_order_although_the_host_is_stalled() {
     let host = start_gated(&runtime, gate.clone());
     for number in 0..1100 {
         host.edit_meta(move |meta| {
-            meta.dispatch =
-                Some(meta.dispatch.unwrap_or(0)).filter(|&made| made == number).map(|made| made + 1)
+            meta.dispatch = (meta.dispatch.unwrap_or(0) == number).then_some(number + 1)
         });
     }
     drop(closed);
