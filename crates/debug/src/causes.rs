@@ -152,8 +152,9 @@ pub(crate) fn by_task(faults: &[Fault], flows: &Flows) -> Vec<Cause> {
                 Some(first) => format!("{}, has the same fault as task {first}", site.in_its_run()),
                 None => finding.message.clone(),
             };
+            let is_first = finding.task == Some(site.task);
             causes.push(Cause {
-                line: finding.line.clone().filter(|_| finding.task == Some(site.task)),
+                line: if is_first { finding.line.clone() } else { None },
                 arg: site.arg(finding.slot),
                 site,
                 slot: finding.slot,

@@ -45,7 +45,8 @@ fn find(columns: &BTreeMap<Property, Vec<Number>>, faulty: usize) -> Option<Cond
             Some(Condition { property, test: test(faulty, healthy)? })
         });
         if found.is_some() {
-            return found.filter(|_| choices.len().max(1) as f64 / ways <= CHANCE);
+            let chance = choices.len().max(1) as f64 / ways;
+            return if chance <= CHANCE { found } else { None };
         }
     }
     None

@@ -37,7 +37,10 @@ impl Flows {
     /// The tasks that read what one of `sources` wrote, directly or not.
     pub fn downstream(&self, sources: &HashSet<Key>) -> HashSet<Key> {
         let mut found = HashSet::new();
-        for flow in self.0.iter().filter(|_| !sources.is_empty()) {
+        if sources.is_empty() {
+            return found;
+        }
+        for flow in &self.0 {
             let mut passes_on = vec![false; flow.task_count()];
             let mut fold = Fold::new(&flow.sets, false, |a, b| a || b);
             for &task in flow.order.sequence() {

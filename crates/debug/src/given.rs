@@ -23,11 +23,17 @@ pub(crate) struct Found {
 impl Found {
     pub fn beside(capture: &Capture, options: &Options) -> Result<Self> {
         let Some(folder) = BuildFolder::of(capture) else { return Ok(Self::default()) };
-        Ok(Self {
-            against: folder.goldens().filter(|_| options.against.is_none()).map(open_goldens).transpose()?,
-            steps: folder.steps().filter(|_| options.steps.is_none()).map(Steps::open).transpose()?,
-            kernels: (!folder.kernel_configs().is_empty()).then(|| folder.path().into()),
-        })
+        let mut found = Self::default();
+        if options.against.is_none() {
+            found.against = folder.goldens().map(open_goldens).transpose()?;
+        }
+        if options.steps.is_none() {
+            found.steps = folder.steps().map(Steps::open).transpose()?;
+        }
+        if !folder.kernel_configs().is_empty() {
+            found.kernels = Some(folder.path().into());
+        }
+        Ok(found)
     }
 }
 

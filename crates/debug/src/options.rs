@@ -42,7 +42,8 @@ impl Options {
     /// Adds a file to `read_files`, or the files of a folder.
     pub fn add_source(&mut self, path: &Path) {
         self.read_files.add(path);
-        self.read_files
-            .extend(std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()));
+        if let Ok(entries) = std::fs::read_dir(path) {
+            self.read_files.extend(entries.flatten().map(|entry| entry.path()));
+        }
     }
 }

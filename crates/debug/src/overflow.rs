@@ -13,9 +13,10 @@ use crate::flows::Flows;
 pub(crate) fn trace(finding: &mut Finding, flows: &Flows) -> Result<()> {
     let Reason::Nan(Nan::Made { inf: Some(origin), .. }) = &finding.reason else { return Ok(()) };
     let Some((flow, reader)) = flows.at(finding.place).zip(finding.site()) else { return Ok(()) };
-    let Some(task) = flow.order.position(origin.task).filter(|_| origin.task != reader.task) else {
+    if origin.task == reader.task {
         return Ok(());
-    };
+    }
+    let Some(task) = flow.order.position(origin.task) else { return Ok(()) };
     for write in flow.writes_of(task) {
         let Some(bytes) = flow.recorded(write, Stage::After)? else { continue };
         if Stats::of(flow.view(write).dtype(), &bytes).positive_inf() > 0 {

@@ -54,8 +54,9 @@ impl Evidence {
     }
 
     fn add_wrong_output(&mut self, site: &Site, slot: Slot, difference: &Difference) {
-        let element = Element::first_wrong(slot, &difference.comparison);
-        self.wrong_elements.extend(element.map(|element| ((site.place, site.task), element)));
+        if let Some(element) = Element::first_wrong(slot, &difference.comparison) {
+            self.wrong_elements.push(((site.place, site.task), element));
+        }
     }
 
     fn add_differences(&mut self, diff: &Diff) {

@@ -168,7 +168,9 @@ fn by_running(
         Some(kernels) => replayed(Pass::Replay, replay_indexed(index, kernels, &running, progress), options)?,
         None => not_run(Pass::Replay),
     };
-    if let Some(folder) = found.kernels.as_ref().filter(|_| !replay.report.ran) {
+    if !replay.report.ran
+        && let Some(folder) = &found.kernels
+    {
         let folder = text::shell_word(folder.display());
         replay.report.needs = Some(format!("--kernels {folder}; the folder's kernels run only when you ask"));
     }

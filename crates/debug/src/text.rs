@@ -75,7 +75,7 @@ impl fmt::Display for Answer {
             evidence(f, first)?;
         }
 
-        let others = &self.findings[usize::from(self.first.is_some())..];
+        let others = if self.first.is_some() { &self.findings[1..] } else { &self.findings[..] };
         if !others.is_empty() {
             write!(f, "\n\n{}:", if self.first.is_some() { "Also found" } else { "What is wrong" })?;
         }
@@ -106,11 +106,16 @@ impl fmt::Display for Answer {
             let explains = pass.name != Pass::Check
                 && (self.verdict != Conclusion::Found
                     || !matches!(pass.outcome, Outcome::Wrong | Outcome::Passed));
-            for note in pass.notes.iter().take(if explains { NOTES } else { 0 }) {
-                write!(f, "\n{:11}{note}", "")?;
+            if explains {
+                for note in pass.notes.iter().take(NOTES) {
+                    write!(f, "\n{:11}{note}", "")?;
+                }
             }
         }
-        self.path.iter().try_for_each(|path| write!(f, "\n\nWrote {}; open it in a browser.", path.display()))
+        if let Some(path) = &self.path {
+            write!(f, "\n\nWrote {}; open it in a browser.", path.display())?;
+        }
+        Ok(())
     }
 }
 

@@ -33,7 +33,7 @@ pub(crate) fn weigh(evidence: &[Evidence], flows: &Flows, lines: &Lines<'_>) -> 
     };
     Ok(Answer {
         verdict,
-        first: findings.first().filter(|_| verdict == Conclusion::Found).cloned(),
+        first: if verdict == Conclusion::Found { findings.first().cloned() } else { None },
         causes,
         findings,
         suspects,
