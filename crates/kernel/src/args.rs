@@ -236,8 +236,12 @@ impl<T: Element> TensorArg<'_, T> {
     #[track_caller]
     fn address_of(&self, flat: usize) -> *mut u8 {
         assert!(flat < self.len(), "element {flat} is outside shape {:?}", self.shape());
-        let dense = || self.addr() + (flat * size_of::<T>()) as u64;
-        (if self.dense { dense() } else { self.base + self.view.offset_of(flat as u64) }) as *mut u8
+        let addr = if self.dense {
+            self.addr() + (flat * size_of::<T>()) as u64
+        } else {
+            self.base + self.view.offset_of(flat as u64)
+        };
+        addr as *mut u8
     }
 }
 

@@ -26,10 +26,13 @@ impl Cache {
             return Self::at(&root);
         }
         let user = var("XDG_CACHE_HOME").or_else(|| Some(var("HOME")?.join(".cache")));
-        let usable = |cache: &Self| tempfile::tempfile_in(&cache.0).is_ok();
-        user.and_then(|user| Self::at(&user.join("argtape")).ok())
-            .filter(usable)
-            .map_or_else(Self::temporary, Ok)
+        if let Some(user) = user
+            && let Ok(cache) = Self::at(&user.join("argtape"))
+            && tempfile::tempfile_in(&cache.0).is_ok()
+        {
+            return Ok(cache);
+        }
+        Self::temporary()
     }
 
     fn at(root: &Path) -> Result<Self> {

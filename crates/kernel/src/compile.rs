@@ -78,9 +78,11 @@ impl Toolchain {
     pub(crate) fn build(&self, source: &Path, language: Language) -> Result<(Library, Build)> {
         let text = SourceText(fs::read(source).map_err(Error::io(source))?);
         let absolute = std::path::absolute(source).map_err(Error::io(source))?;
-        let of_simpler = match self.simpler.as_ref().filter(|_| language == Language::Cpp) {
-            Some(folder) => simpler::flags(folder, &self.target, &absolute, &text, &self.flags)?,
-            None => Vec::new(),
+        let of_simpler = match (&self.simpler, language) {
+            (Some(folder), Language::Cpp) => {
+                simpler::flags(folder, &self.target, &absolute, &text, &self.flags)?
+            }
+            _ => Vec::new(),
         };
         let compiler = self.compiler(language)?;
         let flags: Vec<&str> = DEFAULT_FLAGS
@@ -121,7 +123,7 @@ impl Toolchain {
             Language::Cpp => (&self.cxx, "CXX", "c++"),
         };
         let is_for_simpler = self.simpler.is_some() && language == Language::Cpp;
-        let of_simpler = || simpler::compiler().filter(|_| is_for_simpler);
+        let of_simpler = || if is_for_simpler { simpler::compiler() } else { None };
         let command = chosen.clone().or_else(of_simpler).or_else(|| env::var(variable).ok());
         let command = command.filter(|command| !command.trim().is_empty()).unwrap_or_else(|| usual.into());
         let words = if Path::new(&command).is_file() { vec![command.clone()] } else { words(&command)? };

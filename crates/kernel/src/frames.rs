@@ -80,7 +80,10 @@ fn short_name(name: &str) -> String {
     // The compiler's copies of a function end in `.cold`, `.isra.0` and the like.
     let name = name.split('.').next().unwrap_or(name);
     let options = DemangleOptions::new().no_params().no_return_type();
-    let symbol = Symbol::new(name).ok().filter(|_| name.starts_with("_Z"));
+    if !name.starts_with("_Z") {
+        return name.into();
+    }
+    let symbol = Symbol::new(name).ok();
     let Some(whole) = symbol.and_then(|symbol| symbol.demangle(&options).ok()) else { return name.into() };
     let mut short = String::new();
     let mut depth = 0u32;

@@ -136,6 +136,9 @@ impl Kernel {
 
     /// Loads a library into this process now, so that no call of it can fail to.
     pub fn load(&self) -> Result<()> {
-        self.library().map_or(Ok(()), |library| library.entry().map(drop))
+        if let Some(library) = self.library() {
+            library.entry()?;
+        }
+        Ok(())
     }
 }

@@ -153,9 +153,11 @@ fn runtimes(file: &ElfFile64<'_, LittleEndian>, path: &Path) -> Option<Vec<PathB
     let folders = texts(&[elf::DT_RPATH, elf::DT_RUNPATH]).flat_map(|list| list.split(':'));
     let folders: Vec<PathBuf> =
         folders.map(|it| it.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into()).collect();
-    let needed = texts(&[elf::DT_NEEDED]).any(|name| RUNTIMES.contains(&name));
+    if !texts(&[elf::DT_NEEDED]).any(|name| RUNTIMES.contains(&name)) {
+        return None;
+    }
     let find = |name: &&str| {
         folders.iter().map(|folder| folder.join(name)).find(|file| file.is_absolute() && file.is_file())
     };
-    needed.then(|| RUNTIMES.iter().filter_map(find).collect())
+    Some(RUNTIMES.iter().filter_map(find).collect())
 }

@@ -64,7 +64,10 @@ pub(crate) fn flags(
         flags.push(format!("-I{}", folder.display()));
     }
     if !given.iter().any(|flag| flag.contains(CUBE) || flag.contains(VECTOR)) {
-        let core = target.core.map_or_else(|| core_of(source, text), Ok)?;
+        let core = match target.core {
+            Some(core) => core,
+            None => core_of(source, text)?,
+        };
         flags.push(format!("-D{}", if core == CoreKind::Aic { CUBE } else { VECTOR }));
     }
     Ok(flags)

@@ -238,9 +238,11 @@ pub(crate) unsafe extern "C" fn comm(
 ) -> i64 {
     let name = CALLS.get(code as usize).copied().unwrap_or("comm");
     let target = || -> Served<Target> {
+        if tensor.is_null() {
+            return Err("the tensor is null".into());
+        }
         // SAFETY: the caller's promise. A kernel's own copy of a descriptor need not be aligned.
-        let tensor =
-            (!tensor.is_null()).then(|| unsafe { tensor.read_unaligned() }).ok_or("the tensor is null")?;
+        let tensor = unsafe { tensor.read_unaligned() };
         Ok(Target {
             buffer: DeviceAddr(tensor.buffer_addr),
             view: tensor.view().map_err(|why| why.to_string())?,
@@ -249,8 +251,9 @@ pub(crate) unsafe extern "C" fn comm(
     let update = || {
         [Update::Add, Update::Set].get(mode as usize).copied().ok_or(format!("{mode} is no argtape_update"))
     };
-    let local =
-        |len: usize| (len == 0 || !first.is_null()).then_some(first.cast::<u8>()).ok_or("a pointer is null");
+    let local = |len: usize| {
+        if len > 0 && first.is_null() { Err("a pointer is null") } else { Ok(first.cast::<u8>()) }
+    };
     let read = |len: usize| -> Served<Vec<u8>> {
         let from = local(len)?;
         // SAFETY: the kernel passes this many bytes.

@@ -111,9 +111,9 @@ impl Worker {
         // Watching changes a process for good, so such a job has one to itself.
         let is_watched = jobs[0].watch.is_some();
         let jobs = if is_watched { &jobs[..1] } else { jobs };
-        let mut server = match self.servers.iter().position(|server| server.kind == kind && !is_watched) {
-            Some(index) => self.servers.remove(index),
-            None => ServerHandle::start(kind, jobs[0], &self.shared)?,
+        let mut server = match self.servers.iter().position(|server| server.kind == kind) {
+            Some(index) if !is_watched => self.servers.remove(index),
+            _ => ServerHandle::start(kind, jobs[0], &self.shared)?,
         };
         let header = self.shared.header();
         header.reset();

@@ -130,9 +130,12 @@ impl Task<'_> {
                 *together =
                     self.launch.waiting() > 0 || seen.1.elapsed() > STALL && next.load(SeqCst) == taken;
             }
-            (1..order.len().min(MAX_BLOCKS_AT_ONCE))
-                .take_while(|_| next.load(SeqCst) < order.len())
-                .for_each(|_| start_runner());
+            for _ in 1..order.len().min(MAX_BLOCKS_AT_ONCE) {
+                if next.load(SeqCst) >= order.len() {
+                    break;
+                }
+                start_runner();
+            }
         });
     }
 }

@@ -61,12 +61,15 @@ extern "C" fn before_main() {
         Some(folder) => serve_debugger(Path::new(&folder)),
         None => serve_parent(),
     });
-    let failed = served.err().filter(|error| {
-        !matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset)
-    });
-    let code = failed.inspect(|error| eprintln!("argtape's worker: {error}")).is_some();
+    let mut code = 0;
+    if let Err(error) = served
+        && !matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset)
+    {
+        eprintln!("argtape's worker: {error}");
+        code = 1;
+    }
     // SAFETY: `main` and the exit handlers belong to a program that never started.
-    unsafe { libc::_exit(code.into()) }
+    unsafe { libc::_exit(code) }
 }
 
 fn may_serve(version: &OsStr, is_privileged: bool) -> io::Result<()> {
@@ -122,7 +125,7 @@ fn own_library() -> Option<&'static File> {
             let ours = object_of((&raw const BEFORE_MAIN).cast())?;
             let program = object_of(libc::getauxval(libc::AT_ENTRY) as *const _)?;
             let name = OsStr::from_bytes(CStr::from_ptr(ours.dli_fname).to_bytes());
-            (ours.dli_fbase != program.dli_fbase).then(|| File::open(name).ok())?
+            if ours.dli_fbase == program.dli_fbase { None } else { File::open(name).ok() }
         }
     });
     LIBRARY.as_ref()
@@ -146,7 +149,8 @@ impl Program {
         runtimes.dedup_by_key(|path| path.file_name());
         let libraries = runtimes.into_iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
         let mut preload = env::var_os("LD_PRELOAD").unwrap_or_default();
-        for library in libraries.iter().chain(own_library().filter(|_| chosen.is_none())) {
+        let own = if chosen.is_none() { own_library() } else { None };
+        for library in libraries.iter().chain(own) {
             preload.extend([OsStr::new(" "), path_of(library)?.as_os_str()]);
         }
         Ok(Self {

@@ -168,7 +168,7 @@ impl Argument {
 
     /// Its kept bytes, unless `input` takes their place.
     pub(super) fn kept(&self) -> Option<&Kept> {
-        self.kept.as_ref().filter(|_| self.input.is_none())
+        if self.input.is_some() { None } else { self.kept.as_ref() }
     }
 
     /// The bytes of its region from its first element to the end of its last.

@@ -216,7 +216,9 @@ impl Pool {
             }
             let fits = bytes + more <= MAX_IDLE_BYTES
                 && (idle.is_of_last_job || idle.mappings.is_empty() || mapped <= MAX_IDLE_MAPPED_BYTES);
-            bytes += if fits { more } else { 0 };
+            if fits {
+                bytes += more;
+            }
             fits
         });
         self.idle.truncate(MAX_IDLE_RESERVATIONS);

@@ -133,10 +133,12 @@ impl<'a> Server<'a> {
         let tell = self.tell;
         let end = |outcome| tell(&Event::Ended(index, outcome));
         let (header, pager, data) = self.shared.parts();
-        for (lane, kernel) in kernels.iter().filter(|_| job.watch.is_some()) {
-            let entry = kernel.library().and_then(|library| library.entry().ok());
-            header.watch_result.entries[*lane as usize]
-                .store(entry.map_or(0, |entry| entry as usize as u64), SeqCst);
+        if job.watch.is_some() {
+            for (lane, kernel) in &kernels {
+                let entry = kernel.library().and_then(|library| library.entry().ok());
+                header.watch_result.entries[*lane as usize]
+                    .store(entry.map_or(0, |entry| entry as usize as u64), SeqCst);
+            }
         }
         for (number, &trial) in job.trials.iter().enumerate() {
             header.set_trial(number);
@@ -178,13 +180,13 @@ impl<'a> Server<'a> {
                 memory.save_results(data);
             }
             let varied = if number > 0 { memory.variation(number, data) } else { None };
-            let finding = memory.stray_write(data).or(varied).filter(|_| returned);
+            let finding = memory.stray_write(data).or(varied);
             memory.regions.drain(..).for_each(|region| self.pool.give_back(region));
-            if let Some(finding) = finding {
-                end(finding);
+            if !returned {
                 break;
             }
-            if !returned {
+            if let Some(finding) = finding {
+                end(finding);
                 break;
             }
         }

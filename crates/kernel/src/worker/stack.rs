@@ -59,7 +59,9 @@ impl Stack {
             let (address, stack) =
                 unsafe { (_Unwind_GetIPInfo(context, &mut is_exact) as u64, &*stack.cast::<Stack>()) };
             // A return address may belong to the line after the call.
-            c_int::from(!stack.push(address.wrapping_sub(u64::from(is_exact == 0))))
+            let address = if is_exact == 0 { address.wrapping_sub(1) } else { address };
+            let is_full = !stack.push(address);
+            c_int::from(is_full)
         }
         self.clear();
         // SAFETY: `self` outlives the call, and `visit` changes only its atomics.
@@ -82,7 +84,10 @@ impl WatchResult {
     /// The frames that are in one of the job's kernels, and that kernel.
     pub fn frames(&self, job: &Job) -> Option<(Kernel, Vec<Frame>)> {
         let addresses: Vec<u64> = self.stack.addresses().collect();
-        job.kernels.iter().zip(&self.entries).filter(|_| !addresses.is_empty()).find_map(|(kernel, entry)| {
+        if addresses.is_empty() {
+            return None;
+        }
+        job.kernels.iter().zip(&self.entries).find_map(|(kernel, entry)| {
             let kernel = kernel.as_ref()?;
             let frames = frames::of(kernel.library()?, entry.load(SeqCst), &addresses)?;
             (!frames.is_empty()).then(|| (kernel.clone(), frames))

@@ -184,12 +184,10 @@ impl<'a> Memory<'a> {
 
     /// The address of the first byte in the mapped pages of `tensor` that is not as in `payload`.
     fn first_mapped_change(&self, tensor: &Argument, payload: &[u8]) -> Option<u64> {
+        tensor.kept()?;
         let region = &self.regions[tensor.region];
         let first = region.bytes.start + tensor.first;
-        let mapping = region
-            .mappings()
-            .iter()
-            .find(|it| tensor.kept().is_some() && it.pages.start == first + it.from)?;
+        let mapping = region.mappings().iter().find(|it| it.pages.start == first + it.from)?;
         mapping.written_pages(page()).into_iter().find_map(|start| {
             // SAFETY: the page is mapped, and the slice is dropped at once.
             let now = unsafe { bytes_at(start..start + page()) };

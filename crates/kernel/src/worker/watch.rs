@@ -192,12 +192,15 @@ pub(super) struct Watcher {
 impl Watcher {
     /// `None` where no page needs watching, or the processor cannot step.
     pub fn new(job: &Job, regions: &[Placed], fill: Fill) -> Option<Self> {
+        if !CAN_STEP {
+            return None;
+        }
         let reads = |views, output, nth| {
             let stacks = Vec::with_capacity(nth + 1);
             let changed = Vec::with_capacity(MAX_OPEN * WIDEST as usize);
             Search::Reads(Reads { views, output, nth, stacks, changed })
         };
-        let (region, search) = match job.watch.filter(|_| CAN_STEP)? {
+        let (region, search) = match job.watch? {
             Watch::Crash => return None,
             Watch::Store { spot, bytes } => {
                 let region = regions.get(spot.region)?;
@@ -301,7 +304,9 @@ pub(super) fn watching<T>(mut armed: Option<Watcher>, header: &Header, kernel: i
     }
     // The unwinder sets itself up on first use, which must not be in a handler.
     LATEST.take();
-    armed.iter_mut().for_each(Watcher::arm);
+    if let Some(watcher) = &mut armed {
+        watcher.arm();
+    }
     *watcher() = armed;
     fault::handle(&[SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP], on_signal);
     let result = kernel();

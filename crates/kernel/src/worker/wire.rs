@@ -44,10 +44,12 @@ impl<'a> Batch<'a> {
         let mut load = Vec::new();
         let mut index_of = |kernel: &Kernel| {
             known.iter().position(|seen| ptr::eq(seen.build(), kernel.build())).unwrap_or_else(|| {
-                let library = kernel.library();
-                load.extend(
-                    library.map(|it| Source { name: it.name.clone().into(), path: it.path.clone().into() }),
-                );
+                if let Some(library) = kernel.library() {
+                    load.push(Source {
+                        name: library.name.clone().into(),
+                        path: library.path.clone().into(),
+                    });
+                }
                 known.push(kernel.clone());
                 known.len() - 1
             })
