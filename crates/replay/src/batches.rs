@@ -57,7 +57,10 @@ pub(crate) fn run(session: &Session<'_>) -> Result<Vec<TaskReport>> {
         }
         thread();
     });
-    first_error.lock().take().map_or(Ok(done.into_inner().reports), Err)
+    if let Some(error) = first_error.lock().take() {
+        return Err(error);
+    }
+    Ok(done.into_inner().reports)
 }
 
 fn job_count(options: &Options) -> usize {
@@ -82,11 +85,16 @@ fn run_share(
         let mut batch = Vec::new();
         let mut turn = None;
         let before = done.len();
-        while let Some((at, task)) = rest.next_if(|_| worker.shared.used() < BATCH_BYTES && turn.is_none()) {
+        while worker.shared.used() < BATCH_BYTES
+            && turn.is_none()
+            && let Some((at, task)) = rest.next()
+        {
             let context = &session.contexts[at.run];
             let used = worker.shared.used();
             let prepared = Case::new(context, task).and_then(|case| {
-                turn = (case.bytes() > LARGE_TASK_BYTES).then(|| large_task.lock());
+                if case.bytes() > LARGE_TASK_BYTES {
+                    turn = Some(large_task.lock());
+                }
                 Prepared::new(case, &session.kernels[at.run], &mut worker.shared, NO_OVERLAY)
             });
             match prepared {

@@ -42,7 +42,11 @@ impl Stop {
 
 /// `None` in place of a ruling.
 pub(crate) fn unless_ruled<T>(result: Result<T, Stop>) -> Result<Option<T>> {
-    result.map(Some).or_else(|stop| stop.ruling().map(|_| None))
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(Stop::Ruled(_)) => Ok(None),
+        Err(Stop::Failed(error)) => Err(error),
+    }
 }
 
 pub(crate) struct Case<'a> {
@@ -215,7 +219,9 @@ impl<'a> Case<'a> {
             let record = model.iter().find(|record| record.slot == slot);
             let view = record.and_then(Record::tensor).and_then(|tensor| tensor.view.on_device()).or(largest);
             let view = view.or(View::contiguous(DType::Float32, &[1024]).ok());
-            if let Some(view) = view.filter(|_| record.is_none_or(|record| record.role == Role::Output)) {
+            if let Some(view) = view
+                && record.is_none_or(|record| record.role == Role::Output)
+            {
                 self.tensors.push(Operand::described(slot, view));
                 self.guessed.insert(slot);
             }
@@ -224,12 +230,8 @@ impl<'a> Case<'a> {
 
     /// Whether the task may have arguments past those that were recorded.
     pub fn may_lack_arguments(&self) -> bool {
-        let all_scalars = self
-            .run
-            .meta()
-            .config
-            .as_ref()
-            .is_some_and(|config| matches!(config.level, Level::Full | Level::Hybrid(_)));
+        let config = self.run.meta().config.as_ref();
+        let all_scalars = config.is_some_and(|config| matches!(config.level, Level::Full | Level::Hybrid(_)));
         self.task.tensors.is_none() || self.task.scalars.is_none() && !all_scalars
     }
 

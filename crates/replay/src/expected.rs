@@ -31,10 +31,9 @@ impl Expected {
             return Ok(Self::Nothing(Lack::OtherTensor));
         }
         let payload = tensor.map(|tensor| &tensor.payload);
-        if payload
-            .and_then(Payload::digest)
-            .zip(result)
-            .is_some_and(|(digest, result)| digest == Digest::of(result))
+        if let Some(result) = result
+            && let Some(digest) = payload.and_then(Payload::digest)
+            && digest == Digest::of(result)
         {
             return Ok(Self::Same);
         }

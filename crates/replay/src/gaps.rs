@@ -24,7 +24,7 @@ pub(crate) fn note(capture: &Capture, filter: &Filter, report: &mut Report) -> R
             (summary.lost.events > 0, "lost events"),
         ];
         let cause = causes.into_iter().find(|&(holds, _)| holds).map(|(_, cause)| cause);
-        if let Some(cause) = cause.filter(|_| !by_id) {
+        if !by_id && let Some(cause) = cause {
             report.may_lack_tasks = true;
             report.notes.push(format!("{path} {cause}, so tasks may be missing; argtape check says how"));
         }
@@ -43,12 +43,8 @@ fn damage_cost_a_verdict(run: &Run, broken: bool, tasks: &[TaskReport]) -> Resul
     }
     if run.summary().counts.payloads(PayloadState::Damaged) > 0 {
         for task in unjudged {
-            if run
-                .records(task.task)?
-                .iter()
-                .filter_map(Record::tensor)
-                .any(|it| it.payload == Payload::Damaged)
-            {
+            let records = run.records(task.task)?;
+            if records.iter().filter_map(Record::tensor).any(|it| it.payload == Payload::Damaged) {
                 return Ok(true);
             }
         }

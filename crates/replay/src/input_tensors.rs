@@ -46,7 +46,7 @@ impl InputTensors {
         let has_inputs = file.entries().iter().any(|entry| entry.side() != Some(Side::Out));
         let tensor = |entry: &Entry| {
             let stem = entry.path().file_stem().unwrap_or_default().to_string_lossy();
-            let key = entry.name().strip_prefix(&format!("{stem}.")).filter(|_| is_folder);
+            let key = if is_folder { entry.name().strip_prefix(&format!("{stem}.")) } else { None };
             InputTensor {
                 name: key.unwrap_or(entry.name()).into(),
                 dtype: entry.dtype(),

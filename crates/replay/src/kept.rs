@@ -47,7 +47,10 @@ impl KeptInputs {
             return Ok(None);
         }
         let is_dense = tensor.view.runs().next().is_some_and(|run| run.end - run.start == bytes);
-        let Some(record) = tensor.before.first().filter(|_| is_dense) else { return Ok(None) };
+        if !is_dense {
+            return Ok(None);
+        }
+        let Some(record) = tensor.before.first() else { return Ok(None) };
         let Some(stored) = Run::whole(record).ok().filter(|stored| stored.bytes() == bytes) else {
             return Ok(None);
         };
@@ -68,7 +71,9 @@ impl KeptInputs {
                 load(run, stored, page_offset)?
             }
         };
-        state.kept.extend(kept.clone().map(|kept| (key, kept)));
+        if let Some(kept) = &kept {
+            state.kept.push((key, kept.clone()));
+        }
         Ok(kept)
     }
 }
@@ -100,5 +105,8 @@ fn load(run: &Run, stored: &Stored, page_offset: u64) -> Result<Option<Kept>> {
         is_written = is_written && file.write(at, piece).is_ok();
         Ok(())
     });
-    Ok(intact(read)?.filter(|()| is_written).and_then(|()| file.finish().ok()))
+    if intact(read)?.is_none() || !is_written {
+        return Ok(None);
+    }
+    Ok(file.finish().ok())
 }

@@ -33,9 +33,12 @@ pub fn open_kernel(
     capture: &Capture,
     toolchain: &Toolchain,
 ) -> Result<Kernel> {
+    if toolchain.simpler.is_none() {
+        return Ok(Kernel::open_with(path, toolchain)?);
+    }
     let mut toolchain = toolchain.clone();
     let target = &mut toolchain.target;
-    for run in capture.runs().iter().filter(|_| toolchain.simpler.is_some()) {
+    for run in capture.runs() {
         target.platform = target.platform.or_else(|| platform_of(run));
         if target.core.is_none() {
             target.core = core_of(func, run)?;
@@ -47,7 +50,7 @@ pub fn open_kernel(
 fn core_of(func: &KernelRef, run: &Run) -> Result<Option<CoreKind>> {
     let meta = run.meta();
     let is_it = |id: FuncId| func.names(id, meta);
-    let listed = meta.kernels.iter().find_map(|(&id, kernel)| kernel.core.filter(|_| is_it(id)));
+    let listed = meta.kernels.iter().filter(|&(&id, _)| is_it(id)).find_map(|(_, kernel)| kernel.core);
     if listed.is_some() {
         return Ok(listed);
     }
@@ -158,8 +161,8 @@ fn listed<'a>(path: &Path, runs: &[&'a Run], toolchain: &Toolchain) -> Result<Ve
 fn prebuilt(config: &Path, kernel: &ListedKernel, toolchain: &Toolchain) -> Option<PathBuf> {
     let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
     let source = kernel.source.as_deref()?;
-    let beside = Some(source.with_extension("so")).filter(|library| library.is_file());
-    let library = beside.or_else(|| cached(config, kernel))?;
+    let beside = source.with_extension("so");
+    let library = if beside.is_file() { beside } else { cached(config, kernel)? };
     let built = modified(&library)?;
     let is_current =
         modified(source).is_none_or(|edited| edited <= built && *toolchain == Toolchain::default());
@@ -171,7 +174,8 @@ fn cached(config: &Path, kernel: &ListedKernel) -> Option<PathBuf> {
     let stem = kernel.source.as_deref()?.file_stem()?.to_str()?;
     let core = if kernel.core? == CoreKind::Aic { "aic" } else { "aiv" };
     let name = format!("incore_{}_{core}_{stem}.bin", kernel.func);
-    Some(config.with_file_name("cache").join(name)).filter(|library| Kernel::open(library).is_ok())
+    let library = config.with_file_name("cache").join(name);
+    Kernel::open(&library).is_ok().then_some(library)
 }
 
 /// A program may have kernels that only a chip can run, and they must not keep the others from replay.
@@ -228,7 +232,10 @@ fn named_files(folders: &[PathBuf], capture: &Capture) -> Result<BTreeMap<FuncId
 
 /// By the first reading of a kernel file's name that fits any func.
 fn funcs_named_by(file: &Path, capture: &Capture) -> Option<BTreeSet<FuncId>> {
-    let stem = file.file_stem().filter(|_| Kernel::is_kernel_file(file))?.to_string_lossy();
+    if !Kernel::is_kernel_file(file) {
+        return None;
+    }
+    let stem = file.file_stem()?.to_string_lossy();
     let bare = ["func_", "func", "kernel_", "lib"].iter().find_map(|prefix| stem.strip_prefix(prefix));
     let numbered = stem.split(['_', '-']).next().filter(|start| start.parse::<FuncId>().is_ok());
     let readings = [Some(&*stem), bare, numbered].into_iter().flatten().filter_map(|name| name.parse().ok());

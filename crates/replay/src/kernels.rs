@@ -134,7 +134,7 @@ impl Resolved {
 
     /// The func of the one kernel, if there is no other.
     pub fn only(&self) -> Option<FuncId> {
-        self.0.keys().next().copied().filter(|_| self.0.len() == 1)
+        if self.0.len() == 1 { self.0.keys().next().copied() } else { None }
     }
 
     pub fn on(&self, lanes: Lanes) -> [Option<Kernel>; 3] {

@@ -60,7 +60,10 @@ pub(crate) enum LineQuery {
 
 impl LineQuery {
     pub fn of(ruling: &Ruling) -> Option<Self> {
-        match ruling.grounds.first().filter(|_| ruling.verdict.is_bad())? {
+        if !ruling.verdict.is_bad() {
+            return None;
+        }
+        match ruling.grounds.first()? {
             Ground::BadAccess { .. }
             | Ground::Died(_)
             | Ground::WritesInput { .. }
@@ -176,7 +179,10 @@ impl TaskJudge<'_> {
         let trial = Trial { fill: Fill::OTHER, ..Trial::default() };
         let (Outcome::Returned, plain) = self.watch(job, trial, Watch::Crash)? else { return Ok(None) };
         let started = Instant::now();
-        for watch in (0..MAX_READS).map_while(watch).take_while(|_| started.elapsed() < MAX_READ_SEARCH) {
+        for watch in (0..MAX_READS).map_while(watch) {
+            if started.elapsed() >= MAX_READ_SEARCH {
+                break;
+            }
             let (outcome, results) = self.watch(job, trial, watch)?;
             match (outcome, self.caught(job, Act::Read)) {
                 (Outcome::Returned, Some(_)) if results[output.index()] == plain[output.index()] => {}

@@ -179,8 +179,9 @@ fn lacking(record: &Record) -> Ruling {
 
 fn rule_on(run: &Run, record: &Record, output: Measured, rule: &Rule) -> Result<(Ruling, Option<f64>)> {
     let slot = record.slot;
-    let Some(expected) = output.expected.filter(|_| output.verdict.is_bad() || !rule.is_auto()) else {
-        return Ok((Ruling { verdict: output.verdict, ..Ruling::EXACT }, output.ratio));
+    let expected = match output.expected {
+        Some(expected) if output.verdict.is_bad() || !rule.is_auto() => expected,
+        _ => return Ok((Ruling { verdict: output.verdict, ..Ruling::EXACT }, output.ratio)),
     };
     let mut bytes = vec![0; expected.bytes().len()];
     if let Err(lack) = read_into(run, Some(record), &mut bytes)? {
@@ -196,11 +197,10 @@ fn rule_on(run: &Run, record: &Record, output: Measured, rule: &Rule) -> Result<
         let verdict = if comparison.is_exact() { Verdict::Exact } else { Verdict::Close };
         return Ok((Ruling { verdict, ..Ruling::EXACT }, output.ratio));
     }
-    let excess = output.ratio.filter(|_| rule.is_auto()).map(|overall| Excess {
-        slot,
-        overall,
-        region: output.region,
-    });
+    let excess = match output.ratio {
+        Some(overall) if rule.is_auto() => Some(Excess { slot, overall, region: output.region }),
+        _ => None,
+    };
     let ratio = excess.as_ref().map(Excess::ratio).or(output.ratio);
     let ground = match excess {
         Some(excess) => Ground::BeyondRounding(Box::new(excess)),

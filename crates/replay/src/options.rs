@@ -133,7 +133,8 @@ impl FromStr for Target {
         let (func, slot) =
             parts.ok_or_else(|| Error::Usage("expected FUNC:SLOT, such as 3:1 or softmax:1".into()))?;
         let slot = slot.parse::<SlotRef>().map_err(|error| Error::Usage(error.to_string()))?;
-        Ok(Self { func: func.parse().ok().filter(|_| func.trim() != "*"), slot })
+        let func = if func.trim() == "*" { None } else { func.parse().ok() };
+        Ok(Self { func, slot })
     }
 }
 

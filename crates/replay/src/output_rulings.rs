@@ -58,7 +58,8 @@ impl<'a> OutputRulings<'a> {
         computation: &mut dyn Computation,
         rule_on: impl Fn(&Rule, &Array) -> Result<Ruling>,
     ) -> Result<Ruling> {
-        if (ruling.verdict, ruling.grounds.0.len()) == (Verdict::Differs, 1)
+        if ruling.verdict == Verdict::Differs
+            && ruling.grounds.0.len() == 1
             && let Some((slot, failed)) = ruling.comparison()
             && let Some(rounding) =
                 cancellation::measure(self.rounding(output), failed, slot, computed, computation)?

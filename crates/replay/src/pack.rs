@@ -106,7 +106,9 @@ pub fn pack(
         packed.records += records.len() as u64;
         let coverage = Coverage::of(&records);
         let is_whole_call = task.operator().is_some() && coverage.missing_inputs().is_empty();
-        packed.replayable += u64::from(is_whole_call || coverage.is_replayable(task));
+        if is_whole_call || coverage.is_replayable(task) {
+            packed.replayable += 1;
+        }
         let mut task = task.clone();
         if !options.keep_all {
             remove_source_folder(&mut task);
@@ -132,7 +134,9 @@ pub fn pack(
 
     packed.cleaned = cleaned.len() as u64;
     packed.notes = notes(&packed, &blanking.twins());
-    packed.notes.extend(cleaning.map(|note| format!("{note}; --keep-all keeps it")));
+    if let Some(note) = cleaning {
+        packed.notes.push(format!("{note}; --keep-all keeps it"));
+    }
     Ok(packed)
 }
 
@@ -150,7 +154,9 @@ fn meta_of_pack(run: &Run, tasks: &TaskTable, blank: &[Target]) -> Result<Meta> 
     meta.buffers.retain(|named| used.contains(&named.buffer.identity()));
     meta.unconfirmed.retain(|taken| used.contains(&taken.buffer.identity()));
     // A pack lacks the run's other tasks in any case.
-    meta.notes.extend(meta.stopped.take().map(|why| format!("it comes from a run that stopped: {why}")));
+    if let Some(why) = meta.stopped.take() {
+        meta.notes.push(format!("it comes from a run that stopped: {why}"));
+    }
     meta.facts.is_subset = true;
     meta.notes.push(format!(
         "a pack of {} out of {}",
@@ -174,8 +180,11 @@ struct Blanking<'a> {
 impl Blanking<'_> {
     /// Returns how many of the records lose their payloads.
     fn apply(&mut self, targets: &[Target], run: &Run, task: &Task, records: &mut [Record]) -> u64 {
+        if targets.is_empty() {
+            return 0;
+        }
         let mut count = 0;
-        for record in records.iter_mut().filter(|_| !targets.is_empty()) {
+        for record in records {
             let slot = record.slot;
             let digest = run.digest(record).ok();
             let Value::Tensor(tensor) = &mut record.value else { continue };
@@ -185,8 +194,10 @@ impl Blanking<'_> {
                 tensor.payload = Payload::None;
                 self.blanked.extend(digest);
                 count += 1;
-            } else if tensor.view.numel() > 0 {
-                self.kept.extend(digest.map(|digest| (digest, (task.id, slot))));
+            } else if tensor.view.numel() > 0
+                && let Some(digest) = digest
+            {
+                self.kept.insert(digest, (task.id, slot));
             }
         }
         count

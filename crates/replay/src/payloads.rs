@@ -38,7 +38,10 @@ pub(crate) fn merge_copies(
     payload: &mut [u8],
 ) -> Result<bool> {
     let [first, others @ ..] = copies else { return Ok(true) };
-    let Some(tensor) = first.tensor().filter(|_| !others.is_empty()) else { return Ok(true) };
+    if others.is_empty() {
+        return Ok(true);
+    }
+    let Some(tensor) = first.tensor() else { return Ok(true) };
     let size = tensor.view.dtype().size();
     let mut last = vec![0; payload.len()];
     let has_last = read_into(run, after, &mut last)?.is_ok();

@@ -46,8 +46,10 @@ impl<'a> Prepared<'a> {
         let options = case.options;
         let (mut lanes, other_lanes) = kernels::lanes(case.task, case.run.meta());
         if lanes == Lanes::default() {
-            let only = kernels.only().filter(|_| options.filter.tasks.contains(&case.task.id));
-            lanes.0[1] = Some(only.ok_or_else(|| Stop::lacking(None, Ground::UnknownKernel))?);
+            match kernels.only() {
+                Some(only) if options.filter.tasks.contains(&case.task.id) => lanes.0[1] = Some(only),
+                _ => return Err(Stop::lacking(None, Ground::UnknownKernel)),
+            }
         }
         let on_lanes = kernels.on(lanes);
         let closures = on_lanes.iter().flatten().filter(|kernel| kernel.path().is_none()).count();
@@ -88,7 +90,9 @@ impl<'a> Prepared<'a> {
             Ok(Judged { ruling, sources: judge.sources, deviations: judge.deviations })
         };
         let mut judged = rule(&self.job, outcome, worker)?;
-        if let Some(lanes) = self.other_lanes.filter(|_| judged.ruling.verdict.is_bad()) {
+        if judged.ruling.verdict.is_bad()
+            && let Some(lanes) = self.other_lanes
+        {
             let job = Job { kernels: self.kernels.on(lanes), ..self.job.clone() };
             let other = rule(&job, &worker.run_one(&job)?, worker)?;
             judged =
@@ -190,8 +194,12 @@ fn load_inputs(
                 Stop::lacking(Some(slot), Ground::NoMemory { slot, cause })
             })
         };
-        argument.result = role.writes().then(&mut allocate).transpose()?;
-        argument.input = (role.reads() || given).then(&mut allocate).transpose()?;
+        if role.writes() {
+            argument.result = Some(allocate()?);
+        }
+        if role.reads() || given {
+            argument.input = Some(allocate()?);
+        }
         let Some(payload) = argument.input.map(|at| shared.get_mut(at, bytes)) else { continue };
         let read = case.read_input(index, payload)?;
         let mut fed = RangeSet::new();
@@ -201,8 +209,10 @@ fn load_inputs(
         if !given {
             overlay(&case.tensors[index], payload, &mut fed);
         }
-        argument.priority = 1 + u8::from(given);
-        if let Some(lack) = read.err().filter(|_| !covers(&fed, 0..payload.len())) {
+        argument.priority = if given { 2 } else { 1 };
+        if let Err(lack) = read
+            && !covers(&fed, 0..payload.len())
+        {
             lacks.push((slot, lack));
             case.zeroed.insert(slot);
             argument.priority = 0;

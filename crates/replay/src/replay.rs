@@ -73,7 +73,9 @@ fn replay_each_task(session: &Session<'_>, report: &mut Report) -> Result<()> {
     let mut budget = LineBudget::default();
     for (run, reports) in session.selection.by_run(&mut report.tasks) {
         for report in reports.iter_mut().filter(|report| report.verdict.is_bad()) {
-            if let Some(query) = LineQuery::of(&report.ruling()).filter(|_| budget.wants(report)) {
+            if let Some(query) = LineQuery::of(&report.ruling())
+                && budget.wants(report)
+            {
                 report.line = line(session, run, report.task, query, &mut worker)?;
             }
         }
@@ -94,9 +96,14 @@ fn prepare<'a>(
     if context.follows_early_dispatch(task)? {
         let flow = context.flow()?;
         let rerun = Rerun { context, flow, runner: &mut KernelRunner { kernels, worker } };
-        settled = flow.order.position(task.id).map(|task| rerun.settled(task)).transpose()?.flatten();
+        if let Some(position) = flow.order.position(task.id) {
+            settled = rerun.settled(position)?;
+        }
     }
-    let case = settled.map_or_else(|| Case::new(context, task), |settled| Ok(settled.case))?;
+    let case = match settled {
+        Some(settled) => settled.case,
+        None => Case::new(context, task)?,
+    };
     worker.shared.release(0);
     Prepared::new(case, kernels, &mut worker.shared, NO_OVERLAY)
 }

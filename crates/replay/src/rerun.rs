@@ -21,7 +21,6 @@ const MAX_BETWEEN: usize = 8;
 pub(crate) struct Rerun<'a, 'r> {
     pub context: &'a RunContext<'a>,
     pub flow: &'a Flow,
-
     pub runner: &'r mut dyn Runner,
 }
 

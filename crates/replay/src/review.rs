@@ -30,7 +30,6 @@ const LONG_RUN: u64 = 20_000;
 pub(crate) fn review(
     context: &RunContext<'_>,
     runner: &mut dyn Runner,
-
     reports: &mut [TaskReport],
 ) -> Result<()> {
     excuse_idle_tasks(reports);
@@ -140,7 +139,9 @@ fn take_shared_slots(flow: &Flow, task: TaskIx, case: &mut Case<'_>) -> Vec<Shar
     for write in flow.writes_of(task) {
         let slot = flow.access(write).slot;
         let output = case.tensor(slot);
-        if let Some(group) = flow.group_of(write).filter(|_| case.is_asked(output) && output.given.is_none())
+        if let Some(group) = flow.group_of(write)
+            && case.is_asked(output)
+            && output.given.is_none()
         {
             slots.push(SharedSlot::new(case, output, group, write));
             case.shared.insert(slot);
@@ -289,7 +290,10 @@ impl Review<'_, '_> {
         awaited: Ruling,
         race: Option<&Ruling>,
     ) -> Result<Ruling> {
-        let Some(race) = race.filter(|_| !awaited.verdict.is_good()) else { return Ok(awaited) };
+        if awaited.verdict.is_good() {
+            return Ok(awaited);
+        }
+        let Some(race) = race else { return Ok(awaited) };
         let Some(Settled { mut case, .. }) = self.rerun.settled(task)? else { return Ok(awaited) };
         case.shared = shared;
         let recorded = self.rerun.runner.judge(case)?;
@@ -307,7 +311,10 @@ impl Review<'_, '_> {
         own: Ruling,
         race: Option<&Ruling>,
     ) -> Result<Ruling> {
-        let Some(race) = race.filter(|_| own.verdict.is_bad()) else { return Ok(own) };
+        if !own.verdict.is_bad() {
+            return Ok(own);
+        }
+        let Some(race) = race else { return Ok(own) };
         let index = self.rerun.flow.access(write).slot.index();
         let recorded = self.rerun.outputs(task, |_| Ok(()))?;
         let Some(Settled { mut case, .. }) = self.rerun.settled(task)? else { return Ok(own) };
@@ -326,9 +333,10 @@ impl Review<'_, '_> {
             return Ok(ruling);
         };
         let in_vain = self.followed.entry((flow.order.task(task).kernels, elements.slot)).or_default();
-        let Some(write) = flow.at(task, elements.slot).filter(|_| *in_vain < MAX_FOLLOWED) else {
+        if *in_vain >= MAX_FOLLOWED {
             return Ok(ruling);
-        };
+        }
+        let Some(write) = flow.at(task, elements.slot) else { return Ok(ruling) };
         let Some(user) = readers::dependent_task(&mut self.rerun, write)? else {
             *in_vain += 1;
             return Ok(ruling);

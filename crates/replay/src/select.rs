@@ -58,7 +58,9 @@ impl<'a> Selection<'a> {
             skipped += 1;
             false
         });
-        if let Some(count) = options.slowest.filter(|_| !picked.is_empty()) {
+        if let Some(count) = options.slowest
+            && !picked.is_empty()
+        {
             let duration = |&at: &Pick| selection.get(at).1.timing.as_ref().map(|timing| timing.duration());
             picked.retain(|at| duration(at).is_some());
             if picked.is_empty() {
@@ -73,8 +75,12 @@ impl<'a> Selection<'a> {
         }
         let held = |nth: usize| options.shard.is_none_or(|shard| shard.holds(nth));
         let any = !picked.is_empty();
-        let mut nth = 0..;
-        picked.retain(|_| nth.next().is_some_and(held));
+        let mut nth = 0;
+        picked.retain(|_| {
+            let is_held = held(nth);
+            nth += 1;
+            is_held
+        });
         picked.shrink_to_fit();
         report.skipped = (0..skipped).filter(|&nth| held(nth)).count() as u64;
         report.idle_shard = any && picked.is_empty();

@@ -38,7 +38,7 @@ impl<'a> Session<'a> {
         let kernels: Vec<Resolved> = capture.runs().iter().map(|run| given.resolve(run)).collect();
         let missing = |run: usize, task: &Task| {
             let funcs: Vec<FuncId> = task.funcs().filter(|&func| !kernels[run].has(func)).collect();
-            Some(funcs).filter(|funcs| !funcs.is_empty())
+            if funcs.is_empty() { None } else { Some(funcs) }
         };
         let selection = Selection::new(capture, options, report, missing)?;
         foreign::check_parameters(&selection, &kernels)?;

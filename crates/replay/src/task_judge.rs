@@ -106,10 +106,14 @@ impl<'a> TaskJudge<'a> {
     }
 
     pub fn results(&self, job: &Job) -> Result<Results> {
-        let result = |tensor: &Operand| {
-            Some(tensor.array(self.worker.shared.result(&job.tensors[tensor.slot.index()])?.to_vec()))
+        let copy = |tensor: &Operand| {
+            let Some(bytes) = self.worker.shared.result(&job.tensors[tensor.slot.index()]) else {
+                return Ok(None);
+            };
+            let array = tensor.array(bytes.to_vec());
+            self.worker.shared.evict_pages();
+            array.map(Some)
         };
-        let copy = |tensor| result(tensor).inspect(|_| self.worker.shared.evict_pages()).transpose();
         self.case.tensors.iter().map(copy).collect()
     }
 
@@ -142,8 +146,10 @@ impl<'a> TaskJudge<'a> {
     /// The tensor that a rule consults: after the task if it writes it, else before.
     pub fn other(&self, slot: Slot, results: &Results) -> Result<Option<Array>> {
         let Some(tensor) = self.case.tensors.get(slot.index()) else { return Ok(None) };
-        let input = || Some(tensor.array(self.input(tensor)?.to_vec()));
-        results[slot.index()].clone().map(Ok).or_else(input).transpose()
+        if let Some(result) = &results[slot.index()] {
+            return Ok(Some(result.clone()));
+        }
+        self.input(tensor).map(|bytes| tensor.array(bytes.to_vec())).transpose()
     }
 }
 

@@ -85,7 +85,7 @@ impl TaskReport {
         self.verdict = verdict;
         self.slot = slot;
         self.difference = difference;
-        self.reason = grounds.first().map(|_| grounds.to_string());
+        self.reason = if grounds.0.is_empty() { None } else { Some(grounds.to_string()) };
         self.reference_failed = matches!(
             grounds.first(),
             Some(
@@ -178,10 +178,12 @@ impl TaskReport {
                 region,
             });
         }
-        let comparison = self
-            .difference
-            .as_ref()
-            .map(|difference| difference.comparison.text_with(basis.word()).to_string());
-        comparison.into_iter().chain(self.patterns(basis)).fold(finding, Finding::because)
+        if let Some(difference) = &self.difference {
+            finding = finding.because(difference.comparison.text_with(basis.word()));
+        }
+        if let Some(patterns) = self.patterns(basis) {
+            finding = finding.because(patterns);
+        }
+        finding
     }
 }

@@ -99,7 +99,9 @@ impl Runner for ReferenceRunner<'_> {
             let dtype = output.view.dtype();
             let mut bytes = given.cast(dtype)?.into_bytes();
             // A reference cannot leave part of a pure output as it was.
-            if let Some(start) = output.given.as_ref().filter(|_| output.role == Role::Output) {
+            if output.role == Role::Output
+                && let Some(start) = &output.given
+            {
                 let values: Vec<f64> =
                     (0..bytes.len() / dtype.size()).map(|at| value(dtype, &bytes, at)).collect();
                 patch(&mut bytes, start.bytes(), dtype.size(), |at| values[at] == 0.0 || values[at].is_nan());
@@ -214,12 +216,8 @@ impl Computation for Question<'_> {
     }
 
     fn with_scalars(&mut self, words: Vec<u64>) -> Result<Results> {
-        let scalars = self
-            .case
-            .scalars
-            .iter()
-            .zip(words)
-            .map(|((scalar, _), word)| Scalar::from_bits(scalar.dtype(), word));
+        let dtypes = self.case.scalars.iter().map(|(scalar, _)| scalar.dtype());
+        let scalars = dtypes.zip(words).map(|(dtype, word)| Scalar::from_bits(dtype, word));
         Ok(self.ask_with((self.case.tensors.len()..).zip(scalars.map(Argument::Scalar)).collect()))
     }
 }
@@ -233,9 +231,10 @@ fn reshaped(answer: Array, output: &Operand) -> Result<Array, Ground> {
     let is_flat =
         ours.len().min(theirs.len()) <= 1 && ours.iter().product::<u64>() == theirs.iter().product::<u64>();
     let shape = if answer.dtype() == output.view.dtype() { output.shape() } else { wanted.clone() };
-    let array =
-        Array::new(answer.dtype(), &shape, answer.into_bytes()).ok().filter(|_| ours == theirs || is_flat);
-    array.ok_or(Ground::ReferenceGaveShape { slot: output.slot.index(), given, wanted })
+    match Array::new(answer.dtype(), &shape, answer.into_bytes()) {
+        Ok(array) if ours == theirs || is_flat => Ok(array),
+        _ => Err(Ground::ReferenceGaveShape { slot: output.slot.index(), given, wanted }),
+    }
 }
 
 fn judge(mut case: Case<'_>, reference: &mut dyn Reference) -> Result<Ruling, Stop> {

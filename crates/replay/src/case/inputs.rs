@@ -56,8 +56,9 @@ impl Case<'_> {
             }
             Some(_) => {}
             None => {
-                self.doubt =
-                    doubt.map(|ground| Ruling::lacking(Some(tensor.slot), ground)).or(self.doubt.take())
+                if let Some(ground) = doubt {
+                    self.doubt = Some(Ruling::lacking(Some(tensor.slot), ground));
+                }
             }
         }
         Ok(Ok(()))

@@ -30,7 +30,10 @@ pub(crate) struct Settling<'a> {
 /// The run of `capture` that has the same place as `run`.
 fn counterpart<'a>(capture: &'a Capture, run: &Run) -> Result<&'a Run> {
     let same = |other: &&Run| (other.rank(), other.dispatch()) == (run.rank(), run.dispatch());
-    let only = capture.runs().first().filter(|_| capture.runs().len() == 1 && run.place().rank.is_none());
+    let only = match capture.runs() {
+        [only] if run.place().rank.is_none() => Some(only),
+        _ => None,
+    };
     capture.runs().iter().find(same).or(only).ok_or_else(|| {
         let path = capture.path().display();
         Error::Usage(format!("{path} has no rank {} dispatch {}", run.rank(), run.dispatch()))

@@ -53,7 +53,9 @@ impl Chain<'_> {
                 self.carried[write].deviation = self.carried[write].deviation.max(so_far);
             }
         }
-        self.unplaced += u64::from(output.buffer.is_none());
+        if output.buffer.is_none() {
+            self.unplaced += 1;
+        }
 
         let overtakers = self.shuffled.as_ref().map(|it| it.reordering.overtakers(write)).unwrap_or_default();
         let before: Vec<_> = overtakers.iter().map(|&other| self.memory.contents(other).bytes).collect();
@@ -133,7 +135,8 @@ impl Chain<'_> {
                 );
                 if let Some(pair) = read {
                     shuffled.blame(report, pair, false);
-                } else if let Some(footprints) = open_group.footprints.as_ref().filter(|_| !had_diverged)
+                } else if !had_diverged
+                    && let Some(footprints) = &open_group.footprints
                     && let Some(sibling) = shuffled.reordered_sibling(&self.trace, footprints, member)
                 {
                     shuffled.blame(report, [member, sibling], true);
@@ -141,10 +144,13 @@ impl Chain<'_> {
             }
             apply_submitted_ruling(report, submitted);
         }
-        for &member in self.flow.groups()[group].members.iter().filter(|_| open_group.gap.is_none()) {
+        if open_group.gap.is_some() {
+            return Ok(());
+        }
+        for &member in &self.flow.groups()[group].members {
             self.judge.offer(member, || self.memory.contents(member).bytes);
         }
-        if let Some(footprints) = open_group.footprints.filter(|_| open_group.gap.is_none()) {
+        if let Some(footprints) = open_group.footprints {
             self.judge.offer_group(group, footprints);
         }
         Ok(())

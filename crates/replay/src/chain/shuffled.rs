@@ -97,8 +97,9 @@ impl Shuffled<'_> {
             self.flow.step_of(other) > self.flow.step_of(member) && self.reordering.runs_before(other, member)
         };
         let members = || footprints.members.iter().copied();
-        let sibling = members().filter(is_reordered).find(|&other| footprints.meet(member, other));
-        sibling.filter(|_| !members().any(|it| self.is_changed(trace, self.flow.access(it).task, BEFORE)))
+        let sibling = members().filter(is_reordered).find(|&other| footprints.meet(member, other))?;
+        let has_other_inputs = members().any(|it| self.is_changed(trace, self.flow.access(it).task, BEFORE));
+        if has_other_inputs { None } else { Some(sibling) }
     }
 
     /// Puts it on the report that nothing orders its slot `own` with the write `other`.
@@ -138,7 +139,9 @@ impl Shuffled<'_> {
 
 /// Gives a report the ruling from the submitted order, where only that order was wrong.
 pub(super) fn apply_submitted_ruling(report: &mut TaskReport, submitted: Option<&Ruling>) {
-    if let Some(ruling) = submitted.filter(|_| !report.verdict.is_bad()) {
+    if !report.verdict.is_bad()
+        && let Some(ruling) = submitted
+    {
         report.worsen(ruling.clone().and(Ground::OnlyInSubmittedOrder));
     }
 }

@@ -57,8 +57,10 @@ impl Chain<'_> {
         }
         let overlay = |tensor: &Operand, payload: &mut [u8], filled: &mut RangeSet<usize>| {
             // Only the recorded input holds what other ranks wrote into a window.
-            let is_window = tensor.buffer.is_some_and(|buffer| flow.run.meta().window_of(&buffer).is_some());
-            let Some(access) = flow.at(task, tensor.slot).filter(|_| !is_window) else { return };
+            if tensor.buffer.is_some_and(|buffer| flow.run.meta().window_of(&buffer).is_some()) {
+                return;
+            }
+            let Some(access) = flow.at(task, tensor.slot) else { return };
             if let Some(store) = unwritten.get(&access) {
                 store.read(&tensor.view.into(), payload, filled);
             }
@@ -84,7 +86,7 @@ impl Chain<'_> {
         let outcome = worker.run_one(&prepared.job)?;
         let Judged { ruling, sources, deviations } =
             prepared.judge(&outcome, worker, &self.judge.baseline(task)?, &overlay)?;
-        let sources = sources.filter(|_| ruling.verdict != Verdict::NotReplayable);
+        let sources = if ruling.verdict == Verdict::NotReplayable { None } else { sources };
         let mut report = prepared.report(ruling);
         let mut finished = prepared.task_judge(worker);
         if let Some(query) = LineQuery::of(&report.ruling())
@@ -149,11 +151,9 @@ impl Chain<'_> {
         if options.shuffle.is_none() {
             let is_changed = |&access: &AccessIx| {
                 let tensor = finished.case.tensor(flow.access(access).slot);
-                let recorded = tensor.before.first().filter(|_| tensor.before.len() == 1);
-                let recorded = recorded.and_then(|record| flow.run.digest(record).ok());
-                recorded
-                    .zip(finished.input(tensor))
-                    .is_some_and(|(recorded, fed)| recorded != Digest::of(fed))
+                let [record] = &tensor.before[..] else { return false };
+                let Ok(recorded) = flow.run.digest(record) else { return false };
+                finished.input(tensor).is_some_and(|fed| recorded != Digest::of(fed))
             };
             if report.verdict.is_bad()
                 && options.against.is_none()
@@ -165,7 +165,7 @@ impl Chain<'_> {
         }
         for access in own() {
             let tensor = finished.case.tensor(flow.access(access).slot);
-            let result = finished.result(tensor).filter(|_| has_result);
+            let result = if has_result { finished.result(tensor) } else { None };
             self.trace.digests[access] = [finished.input(tensor).map(Digest::of), result.map(Digest::of)];
         }
         let Some(shuffled) = &self.shuffled else { return };

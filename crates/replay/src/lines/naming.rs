@@ -28,14 +28,11 @@ pub(super) fn line(kernel: &Kernel, frames: Vec<worker::Frame>, act: Act) -> Ker
     };
     let own = frames.iter().filter_map(|frame| frame.line.as_ref()).find(|(file, _)| !is_header(file));
     let home = own.and_then(|(file, _)| file.parent());
+    let is_foreign = |file: &Path| is_header(file) && home.is_some_and(|home| !file.starts_with(home));
     let frame = |frame: &worker::Frame| Frame {
         function: frame.function.as_deref().map(text::name),
         source: frame.line.as_ref().map(source_line),
-        is_foreign: frame
-            .line
-            .as_ref()
-            .zip(home)
-            .is_some_and(|((file, _), home)| is_header(file) && !file.starts_with(home)),
+        is_foreign: frame.line.as_ref().is_some_and(|(file, _)| is_foreign(file)),
     };
     let mut found = KernelLine {
         source: own.map(source_line),

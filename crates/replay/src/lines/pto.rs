@@ -50,7 +50,10 @@ fn is_word(letter: char) -> bool {
 
 /// The function whose definition starts on this line.
 fn function_name(line: &str) -> Option<&str> {
-    let (_, rest) = line.split_once("void ").filter(|_| line.starts_with(is_word))?;
+    if !line.starts_with(is_word) {
+        return None;
+    }
+    let (_, rest) = line.split_once("void ")?;
     Some(rest.split_once('(')?.0.trim())
 }
 
@@ -70,14 +73,17 @@ fn operations<'a>(module: &'a str, head: &str) -> Option<Vec<(&'a str, Option<So
     let mut operations = Vec::new();
     let mut goes_on = false;
     for line in lines.take_while(|line| !is_function(line)) {
-        let assigned = line.split_once(" = ").filter(|_| line.starts_with('%'));
-        if let Some(rest) = assigned.map_or(line, |(_, rest)| rest).strip_prefix("pto.") {
+        let operation = match line.split_once(" = ") {
+            Some((_, assigned)) if line.starts_with('%') => assigned,
+            _ => line,
+        };
+        if let Some(rest) = operation.strip_prefix("pto.") {
             operations.push((rest.split(|it| !is_word(it)).next()?, None));
             goes_on = true;
         } else if !["ins(", "outs(", ":", "{"].iter().any(|start| line.starts_with(start)) {
             goes_on = false;
         }
-        if let Some((_, place)) = operations.last_mut().filter(|_| goes_on) {
+        if goes_on && let Some((_, place)) = operations.last_mut() {
             *place = location(line);
         }
     }

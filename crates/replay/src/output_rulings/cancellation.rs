@@ -69,5 +69,5 @@ pub(crate) fn measure(
     // The errors of a sum add up as a random walk. `size` is that of all terms together, not of each.
     let terms = rounding.terms.max(1) as f64;
     rounding.term_size = size * terms.sqrt().max(FEWEST_STEPS) / terms;
-    Ok(Some(rounding).filter(|_| size > 0.0))
+    Ok((size > 0.0).then_some(rounding))
 }

@@ -32,11 +32,8 @@ fn buffer_bytes(tensor: &Operand) -> u64 {
         let elements = if view.numel() == 0 { 0 } else { view.start_offset().saturating_add(reach) };
         elements.saturating_mul(view.dtype().size() as u64)
     };
-    tensor
-        .buffer
-        .and_then(|buffer| buffer.bytes)
-        .unwrap_or_else(|| rows(&tensor.view))
-        .max(tensor.view.span().end)
+    let recorded = tensor.buffer.and_then(|buffer| buffer.bytes);
+    recorded.unwrap_or_else(|| rows(&tensor.view)).max(tensor.view.span().end)
 }
 
 fn recorded(case: &Case<'_>) -> Vec<Spot> {
@@ -61,11 +58,9 @@ fn recorded(case: &Case<'_>) -> Vec<Spot> {
             if both.is_some_and(|(ours, theirs)| ours.start < theirs.end && theirs.start < ours.end) {
                 let from = spot.group;
                 let to = spots[earlier].group;
-                spots
-                    .iter_mut()
-                    .chain([&mut spot])
-                    .filter(|it| it.group == from)
-                    .for_each(|it| it.group = to);
+                for member in spots.iter_mut().chain([&mut spot]).filter(|it| it.group == from) {
+                    member.group = to;
+                }
             }
         }
         spots.push(spot);
@@ -81,8 +76,10 @@ pub(crate) fn place(case: &Case<'_>, lanes: Lanes) -> Result<(Vec<Region>, Vec<A
         }
     }
     let mut spots = recorded(case);
-    let steered =
-        case.options.steer.as_deref().map_or(Ok(false), |steer| steer_all(steer, case, lanes, &mut spots))?;
+    let steered = match case.options.steer.as_deref() {
+        Some(steer) => steer_all(steer, case, lanes, &mut spots)?,
+        None => false,
+    };
     let mut groups: Vec<(usize, i128)> = Vec::new();
     let mut regions = Vec::new();
     let mut arguments = Vec::new();

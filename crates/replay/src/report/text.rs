@@ -24,7 +24,7 @@ fn gather<'a>(tasks: impl Iterator<Item = &'a TaskReport>) -> Vec<Alike<'a>> {
     let mut groups: Vec<Alike<'a>> = Vec::new();
     let mut known = HashMap::new();
     for task in tasks {
-        let slot = task.slot.filter(|_| !task.verdict.is_good());
+        let slot = if task.verdict.is_good() { None } else { task.slot };
         let key = (task.func, task.name(), task.verdict, slot, task.grounds.first().map(discriminant));
         let at = *known.entry(key).or_insert(groups.len());
         match groups.get_mut(at) {
@@ -45,8 +45,10 @@ impl Alike<'_> {
         for line in self.first.reason.iter().chain(&self.first.patterns(basis)) {
             writeln!(f, "  {}", self.first.naming_slots(line))?;
         }
-        for line in self.first.line.iter().map(ToString::to_string).collect::<String>().lines() {
-            writeln!(f, "  {line}")?;
+        if let Some(kernel_line) = &self.first.line {
+            for line in kernel_line.to_string().lines() {
+                writeln!(f, "  {line}")?;
+            }
         }
         if !self.others.is_empty() {
             let others = if self.first.is_suspect() { "also suspect are" } else { "and so for" };
@@ -68,11 +70,12 @@ impl Alike<'_> {
             f.write_str("; the first")?;
         }
         write!(f, ": {}", first.naming_slots(first.reason.as_deref().unwrap_or("")))?;
-        first
-            .line
-            .iter()
-            .filter_map(|line| line.source.as_ref())
-            .try_for_each(|source| write!(f, " (at {source})"))
+        if let Some(line) = &first.line
+            && let Some(source) = &line.source
+        {
+            write!(f, " (at {source})")?;
+        }
+        Ok(())
     }
 }
 
@@ -162,7 +165,8 @@ impl fmt::Display for Report {
         for build in self.builds.iter().take(MAX_LISTED) {
             write!(f, "\nnote: recorded against replayed: {build}")?;
         }
-        if let Some(more) = self.builds.len().checked_sub(MAX_LISTED).filter(|&more| more > 0) {
+        if self.builds.len() > MAX_LISTED {
+            let more = self.builds.len() - MAX_LISTED;
             write!(f, "\nnote: the builds differ in {more} more ways, which --json lists")?;
         }
         self.inputs_in_words().iter().chain(&self.notes).try_for_each(|note| write!(f, "\nnote: {note}"))

@@ -74,7 +74,7 @@ pub(super) fn dependent_task(rerun: &mut Rerun<'_, '_>, write: AccessIx) -> Resu
             changes.insert(output, stored(view, other.bytes(), &changed));
         }
     }
-    Ok(first.filter(|_| !waiting.is_empty()))
+    Ok(if waiting.is_empty() { None } else { first })
 }
 
 fn add_readers(rerun: &Rerun<'_, '_>, write: AccessIx, waiting: &mut BTreeMap<u32, TaskIx>) -> Result<bool> {

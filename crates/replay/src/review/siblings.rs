@@ -27,8 +27,10 @@ pub(super) fn ran_beside(flow: &Flow, write: AccessIx, elements: &[u64]) -> Resu
     let witness =
         |at: usize| (1..members.len()).find(|&other| overlap(samples.at(0, at), samples.at(other, at)));
     let witnesses: Vec<usize> = (0..elements.len()).filter_map(witness).collect();
-    let first = witnesses.first().filter(|_| 2 * witnesses.len() > elements.len());
-    Ok(first.map(|&other| flow.task_of(members[other]).id))
+    if 2 * witnesses.len() <= elements.len() {
+        return Ok(None);
+    }
+    Ok(Some(flow.task_of(members[witnesses[0]]).id))
 }
 
 /// Whether two changes start or end at one value, which is no zero that any two buffers could hold.

@@ -56,7 +56,8 @@ fn name_of(flow: &Flow, access: AccessIx) -> Option<&str> {
 fn addresses(flow: &Flow, access: AccessIx) -> Option<std::ops::Range<u64>> {
     let base = flow.buffer_of(access)?.addr.0;
     let span = flow.view(access).span();
-    Some(base.saturating_add(span.start)..base.saturating_add(span.end)).filter(|range| !range.is_empty())
+    let range = base.saturating_add(span.start)..base.saturating_add(span.end);
+    if range.is_empty() { None } else { Some(range) }
 }
 
 impl Writes {

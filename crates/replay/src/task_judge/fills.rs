@@ -67,7 +67,7 @@ impl TaskJudge<'_> {
         let was_changed = self.restore_unwritten(output, &mut sources, &mut bytes, expected)?;
         let unwritten = sources.contains(&Source::Unwritten);
         let dependent = sources.contains(&Source::Fill);
-        let mut whole = rule_on(&output.array(bytes.clone())?);
+        let whole = rule_on(&output.array(bytes.clone())?);
         if let Some(wanted) = expected.bytes() {
             // An element that holds the expected value by chance must not pass for that.
             let unlike: Vec<u8> = wanted.iter().map(|&byte| if byte == 0xff { 0x45 } else { 0xff }).collect();
@@ -101,7 +101,7 @@ impl TaskJudge<'_> {
         } else {
             self.rule_on_unwritten(output, &sources, expected, was_changed)?
         };
-        ruling.difference = whole.difference.take().filter(|_| ruling.verdict == Verdict::Differs);
+        ruling.difference = if ruling.verdict == Verdict::Differs { whole.difference } else { None };
         Ok(ruling)
     }
 
@@ -138,7 +138,7 @@ impl TaskJudge<'_> {
         for (at, source) in sources.iter_mut().enumerate().filter(|(_, it)| **it == Source::Unwritten) {
             let element = at * size..(at + 1) * size;
             let wanted = expected.bytes().map(|bytes| &bytes[element.clone()]);
-            let was = held.bytes.get(element.clone()).filter(|_| is_known(&held, size, at));
+            let was = if is_known(&held, size, at) { held.bytes.get(element.clone()) } else { None };
             match (wanted, was) {
                 (Some(wanted), _) if may_leave => bytes[element].copy_from_slice(wanted),
                 (Some(wanted), Some(was)) if wanted != was => {
@@ -229,8 +229,7 @@ impl TaskJudge<'_> {
         let size = output.view.dtype().size();
         let mut matters = |fill: Fill| {
             let (outcome, results) = self.rerun(|job| job.trials[0].fill = fill)?;
-            let Some(moved) = results[output.slot.index()].as_ref().filter(|_| outcome == Outcome::Returned)
-            else {
+            let (Outcome::Returned, Some(moved)) = (outcome, &results[output.slot.index()]) else {
                 return Ok(true);
             };
             let is_moved =

@@ -127,7 +127,7 @@ impl TaskJudge<'_> {
                 return Ok(Ruling::new(Verdict::Close, Some(slot), ground).and(Ground::RunsAreClose));
             }
         }
-        let difference = first.difference.filter(|_| first.slot == Some(slot));
+        let difference = if first.slot == Some(slot) { first.difference } else { None };
         Ok(Ruling { difference, ..Ruling::differs(slot, ground) })
     }
 

@@ -86,8 +86,8 @@ impl<'a> Goldens<'a> {
                 report.notes.push(format!("{place}{}", judgement.doubt(golden.name.as_str().into())));
                 report.lacks_goldens = true;
             }
-            if let Some(comparison) =
-                judgement.comparison.as_ref().filter(|_| judgement.unwritten + judgement.unseen == 0)
+            if judgement.unwritten + judgement.unseen == 0
+                && let Some(comparison) = &judgement.comparison
             {
                 report.notes.push(format!("{place}the golden {}: {comparison}", golden.name));
             }
@@ -115,8 +115,10 @@ impl<'a> Goldens<'a> {
         for (part, judged) in found.parts.iter().zip(&judgement.parts).filter(|(_, judged)| judged.judged > 0)
         {
             let is_wrong = judged.is_wrong() || fails_as_a_whole;
-            let own = judgement.difference_in(part).filter(|own| own.comparison.passed != is_wrong);
-            let own = own.or_else(|| judgement.difference().filter(|_| is_wrong));
+            let mut own = judgement.difference_in(part).filter(|own| own.comparison.passed != is_wrong);
+            if own.is_none() && is_wrong {
+                own = judgement.difference();
+            }
             let ruling = match own {
                 Some(own) if own.comparison.is_exact() => Ruling::EXACT,
                 Some(own) => {

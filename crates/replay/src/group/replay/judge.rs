@@ -48,10 +48,10 @@ impl GroupReplay<'_> {
 
     /// The usual case, which needs no further run: all that a member's own work does not explain is its siblings'.
     fn only_looked_on(&self, member: AccessIx) -> bool {
-        let Some(cells) = self.unexplained.get(&member).filter(|_| self.saw_only_changes.contains(&member))
-        else {
+        if !self.saw_only_changes.contains(&member) {
             return false;
-        };
+        }
+        let Some(cells) = self.unexplained.get(&member) else { return false };
         let has_own_part = self.has_own_part[&member];
         !self.footprints.touches_any(member, cells)
             && cells.iter().cloned().flatten().all(|cell| self.is_anothers(cell, has_own_part))
@@ -74,7 +74,6 @@ impl GroupReplay<'_> {
         }
 
         let place = self.footprints.place(access);
-
         unexplained.retain(|&at| member.is_quiet(at) || !self.is_bystander(access, place.cell(at)));
         let overwritten = self.overwritten(&member, &unexplained, rerun)?;
         // Additions can cancel, so records that show no change rule out a sibling only where none adds.
