@@ -133,7 +133,7 @@ pub fn pack(
     output.commit()?;
 
     packed.cleaned = cleaned.len() as u64;
-    packed.notes = notes(&packed, &blanking.twins());
+    packed.notes = notes(&packed, &blanking.remaining_copies());
     if let Some(note) = cleaning {
         packed.notes.push(format!("{note}; --keep-all keeps it"));
     }
@@ -204,7 +204,7 @@ impl Blanking<'_> {
     }
 
     /// The slots that still hold the bytes of a blanked payload.
-    fn twins(&self) -> BTreeSet<(TaskId, Slot)> {
+    fn remaining_copies(&self) -> BTreeSet<(TaskId, Slot)> {
         self.blanked.iter().filter_map(|digest| self.kept.get(digest).copied()).collect()
     }
 }
@@ -232,14 +232,14 @@ fn remove_source_folder(task: &mut Task) {
     }
 }
 
-fn notes(packed: &Packed, twins: &BTreeSet<(TaskId, Slot)>) -> Vec<String> {
+fn notes(packed: &Packed, remaining_copies: &BTreeSet<(TaskId, Slot)>) -> Vec<String> {
     let mut notes = vec![
         "payloads are raw memory: an uninitialised buffer can hold anything that the process read before; \
          --blank FUNC:SLOT leaves one out"
             .to_owned(),
     ];
-    if !twins.is_empty() {
-        notes.push(format!("the bytes of a blanked payload are still in {}", places(twins)));
+    if !remaining_copies.is_empty() {
+        notes.push(format!("the bytes of a blanked payload are still in {}", places(remaining_copies)));
     }
     if packed.replayable < packed.tasks {
         let lacking = packed.tasks - packed.replayable;

@@ -159,7 +159,7 @@ fn indirect_race(flow: &Flow, task: TaskIx) -> Option<Ruling> {
 }
 
 /// Whether a ruling is bad already, and about this slot or a lower one.
-fn goes_before(ruling: &Ruling, shared: &SharedSlot) -> bool {
+fn is_bad_at_or_before(ruling: &Ruling, shared: &SharedSlot) -> bool {
     ruling.verdict.is_bad() && ruling.slot.is_none_or(|slot| slot <= shared.output.slot)
 }
 
@@ -190,14 +190,14 @@ impl Review<'_, '_> {
             self.weigh_race(task, shared, awaited, race.as_ref())?
         };
         ruling = self.weigh_overwriting(task, ruling)?;
-        for shared in shared_slots.iter().take_while(|shared| !goes_before(&ruling, shared)) {
+        for shared in shared_slots.iter().take_while(|shared| !is_bad_at_or_before(&ruling, shared)) {
             if let Some(other) = self.rival_of(shared)? {
                 let slot = shared.output.slot;
                 return Ok(Ruling::differs(slot, Ground::DoesNotCommute { slot, other }));
             }
         }
         for shared in &shared_slots {
-            if goes_before(&ruling, shared) {
+            if is_bad_at_or_before(&ruling, shared) {
                 break;
             }
             let own = self.judge_member(shared)?;

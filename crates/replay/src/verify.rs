@@ -91,7 +91,7 @@ impl Runner for ReferenceRunner<'_> {
 
     fn outputs(&mut self, mut case: Case<'_>) -> Result<Option<Results>> {
         let Some(inputs) = unless_ruled(gather(&mut case))? else { return Ok(None) };
-        let Ok(mut answers) = (Question { case: &case, reference: self.0, inputs }).ask() else {
+        let Ok(mut answers) = (ReferenceCall { case: &case, reference: self.0, inputs }).ask() else {
             return Ok(None);
         };
         for (output, answer) in case.tensors.iter().zip(&mut answers) {
@@ -153,13 +153,13 @@ fn gather<'a>(case: &mut Case<'a>) -> Result<Inputs<'a>, Stop> {
 }
 
 /// One task, as it is put to the reference.
-struct Question<'a> {
+struct ReferenceCall<'a> {
     case: &'a Case<'a>,
     reference: &'a mut dyn Reference,
     inputs: Inputs<'a>,
 }
 
-impl Question<'_> {
+impl ReferenceCall<'_> {
     /// The reference's answer by tensor, each in its slot's shape.
     fn ask(&mut self) -> Result<Results, Ground> {
         let mut answers = vec![None; self.case.tensors.len()];
@@ -198,7 +198,7 @@ impl Question<'_> {
     }
 }
 
-impl Computation for Question<'_> {
+impl Computation for ReferenceCall<'_> {
     fn float_inputs(&self) -> Result<Tensors> {
         let tensors = (0..self.case.tensors.len()).filter_map(|slot| Some((slot, self.inputs.tensor(slot)?)));
         Ok(tensors
@@ -239,14 +239,14 @@ fn reshaped(answer: Array, output: &Operand) -> Result<Array, Ground> {
 
 fn judge(mut case: Case<'_>, reference: &mut dyn Reference) -> Result<Ruling, Stop> {
     let inputs = gather(&mut case)?;
-    let mut question = Question { case: &case, reference, inputs };
-    let answers = question.ask().map_err(|why| Stop::lacking(None, why))?;
+    let mut call = ReferenceCall { case: &case, reference, inputs };
+    let answers = call.ask().map_err(|why| Stop::lacking(None, why))?;
     let mut rulings = OutputRulings::new(&case, &answers);
     for (output, answer) in rulings.in_order() {
         let slot = output.slot;
         let rule = rulings.rule(output);
-        let other = rule.other_slot().map(|slot| question.other(slot)).transpose()?.flatten();
-        let ruling = match question.recorded(output)? {
+        let other = rule.other_slot().map(|slot| call.other(slot)).transpose()?.flatten();
+        let ruling = match call.recorded(output)? {
             Expected::Values(recorded) => {
                 let rule_on = |rule: &Rule, answer: &Array| {
                     narrowing::rule_on(answer, &recorded, rule.is_exact(), |answer| {
@@ -257,7 +257,7 @@ fn judge(mut case: Case<'_>, reference: &mut dyn Reference) -> Result<Ruling, St
                     output,
                     rule_on(&rule, answer)?,
                     [answer, &recorded],
-                    &mut question,
+                    &mut call,
                     rule_on,
                 )?
             }
