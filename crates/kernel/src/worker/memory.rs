@@ -48,6 +48,17 @@ fn total(runs: &[Range<u64>]) -> u64 {
     runs.iter().map(|run| run.end - run.start).sum()
 }
 
+/// Makes one run of those that are at most `gap` apart. `runs` are sorted by their starts.
+pub(super) fn join_runs(runs: &mut Vec<Range<u64>>, gap: u64) {
+    runs.dedup_by(|next, last| {
+        let joins = next.start <= last.end + gap;
+        if joins {
+            last.end = last.end.max(next.end);
+        }
+        joins
+    });
+}
+
 /// Maps private zeros: anywhere if `at` is 0, else in place of what is there.
 pub(super) fn map(at: u64, bytes: u64, protection: ProtFlags) -> io::Result<u64> {
     let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
@@ -284,13 +295,7 @@ fn touched_pages<'a>(start: u64, tensors: impl Iterator<Item = &'a Argument>) ->
     runs.sort_unstable_by_key(|run| run.start);
     let mut gap = page();
     loop {
-        runs.dedup_by(|next, last| {
-            let joins = next.start <= last.end + gap;
-            if joins {
-                last.end = last.end.max(next.end);
-            }
-            joins
-        });
+        join_runs(&mut runs, gap);
         if runs.len() <= MAX_RUNS {
             return runs;
         }

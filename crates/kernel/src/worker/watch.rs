@@ -17,7 +17,7 @@ use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 use rangemap::RangeSet;
 use rustix::mm::{MprotectFlags, mprotect};
 
-use super::memory::{Placed, page, pages_of};
+use super::memory::{Placed, join_runs, page, pages_of};
 use super::processor::{self, CAN_STEP};
 use super::shared::Header;
 use super::stack::Stack;
@@ -72,10 +72,18 @@ unsafe fn byte_at(addr: u64) -> u8 {
     unsafe { (addr as *const u8).read_volatile() }
 }
 
-/// The addresses of the tensors' elements.
-fn bytes_of<'a>(region: &Placed, tensors: impl IntoIterator<Item = &'a Argument>) -> RangeSet<u64> {
-    let runs = tensors.into_iter().flat_map(|tensor| tensor.runs(region.bytes.start));
-    runs.filter(|run| !run.is_empty()).collect()
+/// The addresses of the tensors' elements, if their region starts at `start`.
+fn bytes_of<'a>(start: u64, tensors: impl IntoIterator<Item = &'a Argument>) -> RangeSet<u64> {
+    let mut runs = Vec::new();
+    for tensor in tensors {
+        let base = tensor.base(start);
+        let offsets = tensor.view.footprint().runs().filter(|run| !run.is_empty());
+        runs.extend(offsets.map(|run| base.wrapping_add(run.start)..base.wrapping_add(run.end)));
+    }
+    // A view may have millions of runs, and the set takes each by an insert of its own.
+    runs.sort_unstable_by_key(|run| run.start);
+    join_runs(&mut runs, 0);
+    runs.into_iter().collect()
 }
 
 /// Looks for the last store to at most 8 bytes.
@@ -209,7 +217,7 @@ impl Watcher {
             }
             Watch::ReadOutside { region: index, nth } => {
                 let region = regions.get(index)?;
-                let views = bytes_of(region, job.tensors.iter().filter(|it| it.region == index));
+                let views = bytes_of(region.bytes.start, job.tensors.iter().filter(|it| it.region == index));
                 (region, reads(views, None, nth))
             }
             Watch::ReadOfOutput { slot, nth } => {
@@ -217,7 +225,7 @@ impl Watcher {
                 let region = regions.get(tensor.region)?;
                 let size = tensor.view.dtype().size() as u64;
                 let output = (region.bytes.start + tensor.first, size, fill.poison(slot));
-                (region, reads(bytes_of(region, [tensor]), Some(output), nth))
+                (region, reads(bytes_of(region.bytes.start, [tensor]), Some(output), nth))
             }
         };
         let kept = region.mappings().iter().map(|mapping| &mapping.pages);
@@ -354,5 +362,41 @@ extern "C" fn on_signal(signal: i32, info: *mut libc::siginfo_t, context: *mut l
     // A thread that is about to end the process keeps its turn, so that its stack stays.
     if is_fault && !is_stepping && header.fault().is_none() {
         TURN.store(0, SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use argtape_abi::{DType, View};
+
+    use super::*;
+
+    fn tensor(shape: &[u32], strides: &[u32], first: u64) -> Argument {
+        let view = View::new(DType::Uint16, shape, strides, 5).unwrap();
+        Argument {
+            view,
+            buffer_bytes: 0,
+            region: 0,
+            first,
+            input: None,
+            kept: None,
+            priority: 0,
+            result: None,
+        }
+    }
+
+    #[test]
+    fn views_that_overlap_or_touch_are_one_range_and_gaps_stay() {
+        let rows = tensor(&[3, 2], &[4, 1], 0);
+        let first_gap = tensor(&[3], &[1], 2);
+        let empty = tensor(&[0], &[1], 12);
+        assert_eq!(Vec::from_iter(bytes_of(100, [&rows, &first_gap, &empty])), [100..112, 116..120]);
+    }
+
+    /// In logical order it has four billion runs.
+    #[test]
+    fn a_transposed_view_is_not_walked_by_element() {
+        let transposed = tensor(&[1 << 16, 1 << 16], &[1, 1 << 16], 8);
+        assert_eq!(bytes_of(100, [&transposed]), RangeSet::from_iter(Some(108..108 + (2 << 32))));
     }
 }
