@@ -193,7 +193,10 @@ impl<'a> Calls<'a> {
                     self.list[at].sent = event.seq;
                     own.sent.push(at);
                 }
-                Op::NOTIFY => (self.list[at].sent, self.list[at].landed) = (event.seq, event.seq),
+                Op::NOTIFY => {
+                    self.list[at].sent = event.seq;
+                    self.list[at].landed = event.seq;
+                }
                 Op::INVALIDATE_LINE if event.bytes > 0 => {
                     written_back.extend(own.cached.remove(&(copy, self.line_of(copy, event.offset).0)));
                 }

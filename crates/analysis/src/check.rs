@@ -37,7 +37,9 @@ pub fn check_indexed(index: &Index, filter: &Filter, progress: &Progress) -> Res
     let capture = index.capture();
     filter.require_match(capture)?;
     let mut check = Check::default();
-    check.findings.extend(integrity::missing_ranks(capture).filter(|_| filter.ranks.is_empty()));
+    if filter.ranks.is_empty() {
+        check.findings.extend(integrity::missing_ranks(capture));
+    }
     let (mut between_ranks, unchecked) = ranks::of(capture, progress)?;
     for (at, run) in capture.runs().iter().enumerate().filter(|(_, run)| filter.allows_run(run)) {
         let flow = index.flow(run, progress)?;

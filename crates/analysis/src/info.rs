@@ -149,11 +149,14 @@ pub fn info_counting(
             Ok(())
         })?;
     }
-    let describe = |run: &Run| {
-        let counts = if is_summed_up { &run.summary().counts } else { narrowed.get(&run.place())? };
-        filter.allows_run(run).then(|| RunInfo::of(run, counts))
-    };
-    let runs: Vec<RunInfo> = capture.runs().iter().filter_map(describe).collect::<Result<_>>()?;
+    let mut runs = Vec::new();
+    for run in capture.runs().iter().filter(|run| filter.allows_run(run)) {
+        if is_summed_up {
+            runs.push(RunInfo::of(run, &run.summary().counts)?);
+        } else if let Some(counts) = narrowed.get(&run.place()) {
+            runs.push(RunInfo::of(run, counts)?);
+        }
+    }
 
     let missing_ranks = capture.missing_ranks();
     let mut totals = Totals { complete: missing_ranks.is_empty(), ..Totals::default() };

@@ -90,8 +90,9 @@ impl HtmlReport {
         let checked =
             compared.map_or(check.tasks > 0, |it| matches!(it, Status::Found | Status::NothingFound));
         let status = if found { Status::Found } else { compared.unwrap_or(check.status()) };
+        let leading_diff = if differs || check.findings.is_empty() { diff } else { None };
         let verdict = match diff {
-            Some(diff) if differs || check.findings.is_empty() => diff.headline(),
+            Some(diff) if leading_diff.is_some() => diff.headline(),
             Some(diff) => format!("{} {}", diff.headline(), check.headline()),
             None => check.headline(),
         };
@@ -103,7 +104,7 @@ impl HtmlReport {
 
         let mut maps: Vec<HeatMap> =
             diff.iter().flat_map(|diff| &diff.goldens).filter_map(|golden| golden.heat_map.clone()).collect();
-        if let Some(focus) = Focus::of(check, diff.filter(|_| differs || check.findings.is_empty())) {
+        if let Some(focus) = Focus::of(check, leading_diff) {
             let graph = Graph::new(focus.flow, &focus.marks, focus.start);
             page.add("graph", "Task graph", graph.render());
             if let Some(trace) = focus.trace {
@@ -130,10 +131,11 @@ impl HtmlReport {
 impl Display for HtmlReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.verdict)?;
-        let size = size(self.html.len() as u64);
-        self.path
-            .iter()
-            .try_for_each(|path| write!(f, "\nWrote {} ({size}); open it in a browser.", path.display()))
+        if let Some(path) = &self.path {
+            let size = size(self.html.len() as u64);
+            write!(f, "\nWrote {} ({size}); open it in a browser.", path.display())?;
+        }
+        Ok(())
     }
 }
 

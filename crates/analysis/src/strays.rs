@@ -6,8 +6,7 @@ use argtape_flow::{AccessIx, Evidence, Flow, Held, Neighbour, Part, Seen, Set};
 use argtape_model::Run;
 use argtape_render::reason::{Doubt, Race};
 
-pub(crate) use crate::accesses::argument;
-use crate::accesses::{finding_at, race_at};
+use crate::accesses::{argument, finding_at, race_at};
 use crate::{Finding, Kind, Result};
 
 /// Each search looks at every write of the run, so only this many changes are searched for.

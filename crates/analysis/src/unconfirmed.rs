@@ -31,9 +31,12 @@ pub fn doubt_unconfirmed(
 ) -> Result<()> {
     for run in capture.runs().iter().filter(|run| !run.meta().unconfirmed.is_empty()) {
         for finding in std::mem::take(findings) {
-            match doubt(run, &finding)?.filter(|_| finding.place == run.place()) {
-                Some(doubt) => suspects.push(finding.because(doubt)),
-                None => findings.push(finding),
+            if finding.place == run.place()
+                && let Some(doubt) = doubt(run, &finding)?
+            {
+                suspects.push(finding.because(doubt));
+            } else {
+                findings.push(finding);
             }
         }
     }

@@ -105,7 +105,10 @@ impl Calls<'_> {
 
     /// Looks among `between` for a region `cacheinvalid` that seems meant for `call`'s bytes.
     fn near_miss(&self, call: &Call, between: Range<usize>, missing: Missing) -> Option<NearMiss> {
-        let between = self.list.get(between).filter(|_| missing == Missing::Cacheinvalid)?;
+        if missing != Missing::Cacheinvalid {
+            return None;
+        }
+        let between = self.list.get(between)?;
         let names_them = |other: &&Call| {
             (other.run, other.task, other.event.block) == (call.run, call.task, call.event.block)
                 && (other.event.op, other.event.window) == (Op::INVALIDATE_LINE, call.event.window)

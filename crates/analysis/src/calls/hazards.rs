@@ -313,8 +313,11 @@ impl<'a> Judge<'a> {
                 || own
                     && (write.event.op == Op::STORE || write.event.op == Op::PUT && write.sent > store.sent)
                 || write.landed == NEVER && !write.is_of_task_of(store) && calls.precedes(write, store);
+            if harmless {
+                continue;
+            }
             let mut undone = bytes.filter(|&byte| mask >> calls.line_of(copy, byte).1 & 1 == 0);
-            let Some(start) = undone.next().filter(|_| !harmless) else { continue };
+            let Some(start) = undone.next() else { continue };
             let is_heard_of = self.has_heard(store, write) > write.landed;
             let missing = match write.event.op {
                 Op::PUT if own && write.landed > store.event.seq && write.sent < store.event.seq => {

@@ -97,12 +97,15 @@ fn missed_data(
     }
     // A plain pointer leaves no event. If nothing ever waits for the data again, this wait was meant for it.
     let is_last_wait = signal.waits.last() < Some(&notify);
+    let saw_all = calls.whole && calls.list.len() - at <= SEARCHED_CALLS;
+    if !(is_unread && is_last_wait && saw_all) {
+        return None;
+    }
     let to_waiter = |&&write: &&usize| {
         let write = &calls.list[write];
         u32::from(write.event.peer) == rank && knew(write, rank) <= at as u64
     };
-    let saw_all = calls.whole && calls.list.len() - at <= SEARCHED_CALLS;
-    let write = *writes.iter().find(to_waiter).filter(|_| is_unread && is_last_wait && saw_all)?;
+    let write = *writes.iter().find(to_waiter)?;
     Some(EarlyWait { wait: at, write, bytes: calls.list[write].event.range() })
 }
 

@@ -62,7 +62,10 @@ impl fmt::Display for Check {
         for (label, list, most) in
             [("", others, 5), ("suspect: ", &self.suspects, 3), ("note: ", &self.notes, 4)]
         {
-            f.write_str(if list.is_empty() { "" } else { "\n" })?;
+            if list.is_empty() {
+                continue;
+            }
+            writeln!(f)?;
             let mut shown = BTreeMap::<Kind, usize>::new();
             // Groups are the ordinary way of some programs, and one example says what their notes are.
             let (in_groups, list): (Vec<_>, Vec<_>) =

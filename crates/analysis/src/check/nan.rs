@@ -121,7 +121,9 @@ pub(super) fn origins(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Res
         let is_fault = !matches!(fate, Fate::Dies | Fate::MayReach(_));
         findings.add(is_fault, describe(subject, origin, fate)?);
     }
-    if let Some(write) = tracer.first_inf.filter(|_| tracer.origins.is_empty()) {
+    if tracer.origins.is_empty()
+        && let Some(write) = tracer.first_inf
+    {
         let reason = Nan::FirstInf(flow.access(write).slot);
         findings.add(false, finding_at(flow, write, Some(Stage::After), Kind::Info, reason));
     }
@@ -153,7 +155,7 @@ impl Tracer<'_> {
             let is_shown =
                 image.has(SEEN) && (access.seen == Seen::AsRecorded || has_unwritten && upstream == 0);
             let sources = if !is_shown {
-                upstream | if has_unwritten { UNSEEN } else { 0 }
+                if has_unwritten { upstream | UNSEEN } else { upstream }
             } else if !image.has(NAN) {
                 0
             } else if upstream & TRACED != 0 || holds_own {
@@ -276,8 +278,10 @@ impl Tracer<'_> {
             Some(InfBirth { negative: false, step })
         } else if is_new(NEGATIVE_INF, INF | NEGATIVE_INF) && inputs.inf.is_none() {
             Some(InfBirth { negative: true, step })
+        } else if image.has(INF | NEGATIVE_INF) || !image.has(SEEN) {
+            inputs.inf
         } else {
-            inputs.inf.filter(|_| image.has(INF | NEGATIVE_INF) || !image.has(SEEN))
+            None
         };
     }
 }

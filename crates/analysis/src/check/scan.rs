@@ -111,11 +111,15 @@ impl Scan {
             };
             let Some(access) = flow.at(task, record.slot) else { continue };
             let kept = &mut scan.images[access.position() - first][record.stage as usize];
-            if let Some(image) = image.filter(|_| !record.partial) {
+            if !record.partial
+                && let Some(image) = image
+            {
                 scan.seen += 1;
                 *kept = if kept.has(SEEN) { Image { bits: kept.bits | image.bits, ..*kept } } else { image };
             }
-            kept.bits |= if record.copy > 0 { REPEATED } else { 0 };
+            if record.copy > 0 {
+                kept.bits |= REPEATED;
+            }
         }
         progress.advance(1)?;
         Ok(scan)
@@ -155,31 +159,37 @@ fn image(run: &Run, record: &Record, remembered: &Remembered) -> Result<Option<I
 }
 
 fn read(run: &Run, stored: &Stored, dtype: DType, remembered: &Remembered) -> Result<Image, Error> {
-    let piece = |index| {
+    let piece = |index| -> Result<_, Error> {
         let (offset, digest) = stored.piece(index).unwrap_or_default();
         let key = (offset, stored.piece_len(index), dtype);
         // Only a source with checksums shares pieces, and a small one is quicker read than looked up.
-        let shared = Some(&remembered.pieces).filter(|_| run.summary().checksums && key.1 >= 4096);
-        if let Some(known) = shared.and_then(|shared| shared.lock().ok()?.get(&key).copied()) {
+        let is_shared = run.summary().checksums && key.1 >= 4096;
+        if is_shared
+            && let Ok(pieces) = remembered.pieces.lock()
+            && let Some(&known) = pieces.get(&key)
+        {
             return Ok(known);
         }
         let mut by_parts = None;
-        if let Some(digest) = shared.and(digest)
+        if is_shared
+            && let Some(digest) = digest
             && let Some(parts) = run.parts(stored, index)?.filter(|parts| parts.len() > 1)
         {
             let found = remembered.parts.scan(run, &parts, dtype, digest, |bytes| bits_of(dtype, bytes))?;
             by_parts = found.map(|found| (digest, found));
         }
-        let whole = || {
-            let bytes = Scratch::read(run, stored, index)?;
-            Ok((digest.unwrap_or_else(|| Digest::of(&bytes)), bits_of(dtype, &bytes)))
-        };
-        let found = by_parts.map_or_else(whole, Ok::<_, Error>)?;
-        if let Some(mut remembered) = shared.and_then(|shared| shared.lock().ok()) {
-            if remembered.len() == REMEMBERED {
-                remembered.clear();
+        let found = match by_parts {
+            Some(found) => found,
+            None => {
+                let bytes = Scratch::read(run, stored, index)?;
+                (digest.unwrap_or_else(|| Digest::of(&bytes)), bits_of(dtype, &bytes))
             }
-            remembered.insert(key, found);
+        };
+        if is_shared && let Ok(mut pieces) = remembered.pieces.lock() {
+            if pieces.len() == REMEMBERED {
+                pieces.clear();
+            }
+            pieces.insert(key, found);
         }
         Ok(found)
     };

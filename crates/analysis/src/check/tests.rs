@@ -100,8 +100,10 @@ fn write_after_read_is_a_note_on_a_dump_unless_the_bytes_show_harm() {
         let mut program = Program::default();
         program.facts = facts;
         program.task(&[output(0)]);
-        for at in (0..8).filter(|_| harmed) {
-            program.poke(0, at, 9.0);
+        if harmed {
+            for at in 0..8 {
+                program.poke(0, at, 9.0);
+            }
         }
         let check = checked(
             program.task(&[input(0)]).after(&[0]).task_with(&[output(0)], |values| values[0].fill(9.0)),

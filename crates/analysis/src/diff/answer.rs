@@ -112,8 +112,11 @@ pub struct Compared {
 
 pub(crate) fn missing_ranks(capture: &Capture) -> Option<String> {
     let missing = capture.missing_ranks();
+    if missing.is_empty() {
+        return None;
+    }
     let ranks = argtape_model::text::list(missing.iter().map(|rank| format!("rank {rank}")), 8);
-    (!missing.is_empty()).then(|| format!("missing from {}: {ranks}", capture.path().display()))
+    Some(format!("missing from {}: {ranks}", capture.path().display()))
 }
 
 /// A capture's only run is compared whatever its rank.

@@ -43,7 +43,9 @@ pub(crate) fn diff_goldens(
         let mut matches = GoldenMatch::find(&flow, &goldens, &options.mappings)?;
         for (found, is_placed) in matches.iter_mut().zip(&mut is_placed) {
             // A buffer that one run of several leaves alone belongs to another run.
-            found.take_if(|found| found.parts.is_empty() && capture.runs().len() > 1);
+            if capture.runs().len() > 1 && found.as_ref().is_some_and(|found| found.parts.is_empty()) {
+                *found = None;
+            }
             *is_placed |= found.is_some();
         }
         RunDiff { diff: &mut diff, flow: &flow, goldens: &goldens, options }.compare(&matches, progress)?;
@@ -195,10 +197,11 @@ impl RunDiff<'_> {
                 .map_or("the fingerprint is not the golden's".into(), ToString::to_string),
             difference,
         });
-        let mut writers: Vec<TaskIx> =
-            wrong.iter().map(|wrong| self.flow.access(wrong.access).task).collect();
-        writers.dedup();
-        writers.retain(|_| found.stage == Stage::After);
+        let mut writers = Vec::new();
+        if found.stage == Stage::After {
+            writers.extend(wrong.iter().map(|wrong| self.flow.access(wrong.access).task));
+            writers.dedup();
+        }
         self.diff.goldens.push(GoldenResult {
             name: golden.name.clone(),
             site: access.map(|access| self.site(access.task)),
@@ -256,9 +259,10 @@ impl RunDiff<'_> {
                 Role::Follower | Role::Suspect => continue,
             };
             let is_described = roots.len() < MAX_DESCRIBED;
-            let difference = details.differences.get(&golden).filter(|_| is_described);
-            let slots =
-                Vec::from_iter(difference.map(|difference| SlotDifference { slot, ..difference.clone() }));
+            let mut slots = Vec::new();
+            if is_described && let Some(difference) = details.differences.get(&golden) {
+                slots = vec![SlotDifference { slot, ..difference.clone() }];
+            }
             if let Some(same) = roots.last_mut().filter(|root| root.site == site && root.stage == stage) {
                 same.slots.extend(slots);
                 continue;
@@ -298,9 +302,10 @@ impl RunDiff<'_> {
 
 impl Details {
     fn add_error(&mut self, golden: usize, found: &GoldenMatch, judgement: &Judgement) {
-        let Some(comparison) = judgement.comparison.as_ref().filter(|_| found.stage == Stage::After) else {
+        if found.stage != Stage::After {
             return;
-        };
+        }
+        let Some(comparison) = &judgement.comparison else { return };
         let peak =
             if comparison.non_finite > 0 { comparison.first.as_ref() } else { comparison.max_abs.as_ref() };
         if let Some(peak) = peak

@@ -16,10 +16,9 @@ mod kinds;
 mod limits;
 mod origins;
 mod outputs;
-mod unpaired;
-
 mod sampling;
 mod sweep;
+mod unpaired;
 
 use std::sync::Arc;
 

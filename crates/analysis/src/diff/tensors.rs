@@ -46,8 +46,10 @@ impl Verifier {
     pub fn is_intact(&self, side: usize, run: &Run, stored: &Stored) -> Result<bool> {
         let known = || self.intact[side].lock().unwrap_or_else(PoisonError::into_inner);
         let piece = |index| {
-            let shared =
-                stored.piece(index).filter(|_| stored.piece_len(index) >= SHARED_BYTES).map(|(at, _)| at);
+            let shared = match stored.piece(index) {
+                Some((offset, _)) if stored.piece_len(index) >= SHARED_BYTES => Some(offset),
+                _ => None,
+            };
             if shared.is_some_and(|offset| known().contains(&offset)) {
                 return Ok(());
             }
@@ -105,8 +107,8 @@ impl Streams<'_> {
         let pieces = (0..self.stored[0].piece_count()).into_par_iter().map(piece);
         let merged =
             pieces.try_reduce(Default::default, |a: (Tally, bool), b| Ok((a.0.merge(b.0), a.1 || b.1)));
-        Ok(intact(merged)?
-            .map_or((State::Damaged, false), |(tally, carried)| (comparator.finish(tally).into(), carried)))
+        let Some((tally, carried)) = intact(merged)? else { return Ok((State::Damaged, false)) };
+        Ok((comparator.finish(tally).into(), carried))
     }
 }
 
@@ -147,8 +149,10 @@ impl Both {
 
     pub fn compare(&self, rule: &Rule, other: Option<&Array>) -> State {
         let rule = rule.clone().between(self.dtypes[0], self.dtypes[1]);
-        compare(&rule, &self.arrays[0], &self.arrays[1], other)
-            .map_or_else(|error| State::Unknown(Skip::Rule(error)), State::from)
+        match compare(&rule, &self.arrays[0], &self.arrays[1], other) {
+            Ok(comparison) => comparison.into(),
+            Err(error) => State::Unknown(Skip::Rule(error)),
+        }
     }
 
     pub fn difference(&self, comparison: &Comparison) -> Difference {

@@ -233,6 +233,10 @@ impl<'a> Blame<'a> {
     /// For each task, the goldens whose wrong elements reach it.
     fn fed_by(&self) -> Vec<Reached> {
         let flow = self.flow;
+        let mut fed_by = vec![Reached::None; flow.task_count()];
+        if self.wrong.is_empty() {
+            return fed_by;
+        }
         let mut harmed = vec![Reached::None; flow.access_count()];
         let mut given = BTreeMap::new();
         for one in &self.wrong {
@@ -240,13 +244,12 @@ impl<'a> Blame<'a> {
             match one.stage {
                 Stage::After => harmed[one.access] = harmed[one.access].and(Reached::One(one.golden)),
                 Stage::Before => {
-                    _ = given.insert((access.buffer.ok_or(one.access), access.view, access.past), one.golden)
+                    given.insert((access.buffer.ok_or(one.access), access.view, access.past), one.golden);
                 }
             }
         }
-        let mut fed_by = vec![Reached::None; flow.task_count()];
         let mut fold = Fold::new(&flow.sets, Reached::None, Reached::and);
-        for &task in flow.order.sequence().iter().filter(|_| !self.wrong.is_empty()) {
+        for &task in flow.order.sequence() {
             let mut reached = Reached::None;
             for read in flow.reads_of(task) {
                 let access = flow.access(read);

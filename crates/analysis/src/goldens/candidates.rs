@@ -64,8 +64,10 @@ impl<'a> Candidates<'a> {
     fn end(&self, writes: &[AccessIx]) -> Option<u64> {
         let dtype = self.flow.view(*writes.first()?).dtype();
         let views = || writes.iter().map(|&write| self.flow.view(write));
-        let end = views().map(|view| view.start_offset() + view.extent()).max();
-        end.filter(|_| views().all(|view| view.dtype() == dtype))
+        if views().any(|view| view.dtype() != dtype) {
+            return None;
+        }
+        views().map(|view| view.start_offset() + view.extent()).max()
     }
 
     /// Whether the write's buffer has the golden's size, if its size is known.

@@ -123,12 +123,12 @@ impl<'a> GoldenJudge<'a> {
         mut parts: Vec<PartJudgement>,
     ) -> Result<Judgement> {
         // Writes of another dtype are no parts, and may well cover the rest.
-        let has_other_writes = self.flow.in_order().any(|write| {
-            found.buffer.is_some()
-                && self.flow.access(write).buffer == found.buffer
+        let is_other_write = |write| {
+            self.flow.access(write).buffer == found.buffer
                 && self.flow.lasts(write)
                 && self.flow.view(write).dtype() != assembly.dtypes[0]
-        });
+        };
+        let has_other_writes = found.buffer.is_some() && self.flow.in_order().any(is_other_write);
         let is_blind = self.is_blind || has_other_writes || found.is_guess;
         if found.stage == Stage::After && !has_other_writes && assembly.sources.contains(&Source::Untouched) {
             self.add_initial(golden, found, &mut assembly)?;
@@ -189,8 +189,10 @@ impl<'a> GoldenJudge<'a> {
     /// The number of elements that pass `rule` only if a quantiser on the way took other steps.
     fn stepped(&self, found: &GoldenMatch, rule: &Rule, assembly: &Assembly) -> Result<u64> {
         let Assembly { actual, expected, dtypes, .. } = assembly;
-        let strict = self.upstream.without_quantiser_steps(self.flow, found.accesses());
-        let Some(strict) = strict.filter(|_| dtypes.iter().all(|dtype| dtype.size() > 1)) else {
+        if dtypes.iter().any(|dtype| dtype.size() <= 1) {
+            return Ok(0);
+        }
+        let Some(strict) = self.upstream.without_quantiser_steps(self.flow, found.accesses()) else {
             return Ok(0);
         };
         let strict = rule.clone().given(strict).between(dtypes[0], dtypes[1]);

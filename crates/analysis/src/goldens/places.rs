@@ -63,15 +63,15 @@ fn place_results(
     }
     choosers.sort_by(|a, b| a.0.total_cmp(&b.0));
     for (position, (distance, at, mut choice)) in choosers.into_iter().enumerate() {
-        let rival = choice.as_ref().ok().and_then(Option::as_ref).and_then(|fit| {
-            let rival =
-                matches.iter().position(|other| other.as_ref().is_some_and(|it| it.end() == fit.end()));
-            Some((fit, rival?))
-        });
-        if let Some((fit, rival)) = rival.filter(|_| distance.is_infinite()) {
-            return Err(ambiguous(&goldens[at], std::slice::from_ref(fit), Some(&goldens[rival])));
-        }
-        if rival.is_some() || (choice.is_err() && position > 0) {
+        if let Ok(Some(fit)) = &choice
+            && let Some(rival) =
+                matches.iter().position(|other| other.as_ref().is_some_and(|it| it.end() == fit.end()))
+        {
+            if distance.is_infinite() {
+                return Err(ambiguous(&goldens[at], std::slice::from_ref(fit), Some(&goldens[rival])));
+            }
+            choice = by_shape(candidates, &goldens[at], &taken);
+        } else if choice.is_err() && position > 0 {
             choice = by_shape(candidates, &goldens[at], &taken);
         }
         matches[at] = choice?;

@@ -155,8 +155,11 @@ impl Siblings<'_> {
     }
 
     fn weigh_statistic(&mut self, slot: Slot, statistic: Statistic, values: &[(TaskIx, f64)]) {
-        let scaled = |value: f64| if statistic == Statistic::Size { value.log2() } else { value };
         // A NaN stands out even where the kernel has one task.
+        if values.len() <= 2 && statistic != Statistic::NonFinite {
+            return;
+        }
+        let scaled = |value: f64| if statistic == Statistic::Size { value.log2() } else { value };
         let usual =
             if statistic == Statistic::NonFinite { 0.0 } else { median(values.iter().map(|it| it.1)) };
         let apart = |value: f64| scaled(value) - scaled(usual);
@@ -171,8 +174,7 @@ impl Siblings<'_> {
         let harmless = values.iter().filter(|(task, _)| self.feeds[*task].is_harmless());
         let (low, high) =
             harmless.fold((0f64, 0f64), |(low, high), it| (low.min(apart(it.1)), high.max(apart(it.1))));
-        for &(task, value) in values.iter().filter(|_| values.len() > 2 || statistic == Statistic::NonFinite)
-        {
+        for &(task, value) in values {
             let deviations = (apart(value) - apart(value).clamp(low, high)).abs() / spread;
             let weight = if statistic == Statistic::NonFinite { CHOSEN } else { MEASURED };
             let weight = weight * (1.0 - OUTLIER / deviations).max(0.0) as f32;
@@ -202,7 +204,9 @@ impl Counts {
         for &(task, key) in keys {
             let (all, harmless) = by_key.entry(key).or_default();
             *all += 1;
-            *harmless += u32::from(feeds[task].is_harmless());
+            if feeds[task].is_harmless() {
+                *harmless += 1;
+            }
         }
         let mut by_count = BTreeMap::new();
         for &(count, _) in by_key.values() {

@@ -81,7 +81,7 @@ pub(crate) fn rank(
         let exclusive = if trail == Trail::Both { 0.5 * wrong / (wrong + right) } else { 1.0 };
         // One fault that explains every wrong part is likelier than one for each.
         let score = exclusive * (0.6 + 0.4 * wrong) * (BASE + stands_out);
-        let oddity = own.oddity.filter(|_| own.weight >= WORTH_SAYING);
+        let oddity = if own.weight >= WORTH_SAYING { own.oddity } else { None };
         suspects.push(Suspect { task, golden: feeds[task].golden as usize, trail, oddity, score });
     }
 

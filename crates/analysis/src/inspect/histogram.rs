@@ -28,7 +28,8 @@ impl Histogram {
             let bins = (high - low) / width + 1;
             let edges = (0..=bins).map(|bin| low + bin * width).map(|edge| {
                 let dtype = if edge < 0 { DType::Int64 } else { DType::Uint64 };
-                let exact = Number::from_bits(dtype, edge as u64).filter(|_| edge <= u64::MAX.into());
+                let exact =
+                    if edge <= u64::MAX.into() { Number::from_bits(dtype, edge as u64) } else { None };
                 exact.unwrap_or(Number::from(edge as f64))
             });
             return Self {

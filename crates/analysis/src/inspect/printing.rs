@@ -15,7 +15,8 @@ const LINE_WIDTH: usize = 75;
 fn positions(len: u64, abridged: bool) -> impl Iterator<Item = Option<u64>> {
     let (head, tail) =
         if abridged && len > 2 * EDGE_ITEMS { (EDGE_ITEMS, len - EDGE_ITEMS) } else { (len, len) };
-    (0..head).map(Some).chain((tail > head).then_some(None)).chain((tail..len).map(Some))
+    let gap = if tail > head { Some(None) } else { None };
+    (0..head).map(Some).chain(gap).chain((tail..len).map(Some))
 }
 
 /// What the printed values need, so that they line up.

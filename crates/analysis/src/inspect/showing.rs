@@ -113,7 +113,10 @@ pub fn show(capture: &Capture, filter: &Filter, options: &ShowOptions, progress:
         }
         Ok::<_, Error>(())
     })?;
-    misfit.filter(|_| !fitted).map_or(Ok(shown), |why| Err(Error::NoMatch(why)))
+    if !fitted && let Some(why) = misfit {
+        return Err(Error::NoMatch(why));
+    }
+    Ok(shown)
 }
 
 /// What a reader of a record's values should know of them.
@@ -225,7 +228,8 @@ impl Inspected {
         let dtype = values.chunk_dtype();
         let chosen = values.selection.count();
         let bins = options.bins.unwrap_or(10).min(MAX_BINS);
-        progress.expect(chosen.saturating_mul(1 + u64::from(bins > 0)));
+        let passes = if bins > 0 { 2 } else { 1 };
+        progress.expect(chosen.saturating_mul(passes));
         let mut cursor = values.cursor();
         let mut stats = Stats::new(dtype);
         cursor.for_each_chunk(progress, |chunk| stats.update(chunk))?;
@@ -243,7 +247,9 @@ impl Inspected {
         if self.record.dtype != DType::Unknown {
             self.sum_up(&stats);
         }
-        if let Some((least, greatest)) = self.min.zip(self.max).filter(|_| bins > 0) {
+        if bins > 0
+            && let Some((least, greatest)) = self.min.zip(self.max)
+        {
             let histogram = self.histogram.insert(Histogram::new(least, greatest, bins));
             cursor.for_each_chunk(progress, |chunk| histogram.add(dtype, chunk))?;
         }
@@ -266,16 +272,18 @@ impl Inspected {
     }
 
     fn statistics(&self) -> Option<String> {
-        let mut parts: Vec<String> =
-            self.min.zip(self.max).map(|(min, max)| format!("min {min}, max {max}")).into_iter().collect();
+        if self.record.kind != Kind::Tensor {
+            return None;
+        }
+        let mut parts = Vec::new();
+        parts.extend(self.min.zip(self.max).map(|(min, max)| format!("min {min}, max {max}")));
         parts.extend(self.mean.map(|mean| format!("mean {:.8}", Number::from(mean))));
         if self.record.dtype.is_float() {
             parts.extend(self.nan.zip(self.inf).map(|(nan, inf)| format!("{nan} NaN, {inf} Inf")));
         }
         let negative =
             self.negative_inf.filter(|&count| count > 0).map(|count| format!(" ({count} negative)"));
-        (self.record.kind == Kind::Tensor && !parts.is_empty())
-            .then(|| parts.join(", ") + &negative.unwrap_or_default())
+        (!parts.is_empty()).then(|| parts.join(", ") + &negative.unwrap_or_default())
     }
 }
 
@@ -313,7 +321,7 @@ impl Shown {
             }
             let telling =
                 self.options.bins.is_some() || (shown.count > Some(FEW_VALUES) && shown.min != shown.max);
-            if let Some(histogram) = shown.histogram.as_ref().filter(|_| telling) {
+            if telling && let Some(histogram) = &shown.histogram {
                 emit("  histogram:")?;
                 for line in histogram.lines().iter() {
                     emit(&format!("  {line}"))?;

@@ -68,7 +68,9 @@ impl<'a> Focus<'a> {
     ) -> Result<Vec<HeatMap>> {
         let Flow { run, order, .. } = self.flow;
         let mut slots: Vec<(TaskIx, Slot, Stage)> = Vec::new();
-        if let Some(diff) = diff.filter(|_| self.trace.is_some()) {
+        if self.trace.is_some()
+            && let Some(diff) = diff
+        {
             let roots = diff.inputs.iter().chain(&diff.causes).filter(|root| root.site.place == run.place());
             for root in roots.take(MAX_MAPS / 4) {
                 let task = order.position(root.site.task);

@@ -46,10 +46,12 @@ impl<'a> Graph<'a> {
         let mut best_above = DepFold::new(order, None, Ord::max);
         for &task in order.sequence() {
             let above = best_above.sum(task, |dep| Some((best[dep]?.0, Some(dep))));
-            let gain = u32::from(marks[task] >= Mark::Close);
+            let gain = if marks[task] >= Mark::Close { 1 } else { 0 };
             best[task] =
                 if Some(task) == start { Some((1, None)) } else { above.map(|(sum, dep)| (sum + gain, dep)) };
-            if let Some((sum, _)) = best[task].filter(|&(sum, _)| end.is_none_or(|(most, _)| sum > most)) {
+            if let Some((sum, _)) = best[task]
+                && end.is_none_or(|(most, _)| sum > most)
+            {
                 end = Some((sum, task));
             }
         }

@@ -17,10 +17,10 @@ impl Tracer<'_> {
         let (run, read) = step.read;
         // Where windows are known, no other buffer is reached from another rank.
         let ours = &self.runs[run];
-        let reachable = self.runs.len() > 1 && ours.meta().windows.is_empty();
-        let Some(record) = self.flow(run).record(read, Stage::Before)?.filter(|_| reachable) else {
+        if self.runs.len() == 1 || !ours.meta().windows.is_empty() {
             return Ok(false);
-        };
+        }
+        let Some(record) = self.flow(run).record(read, Stage::Before)? else { return Ok(false) };
         let view = self.flow(run).view(read);
         let size = view.dtype().size() as u64;
         let stored = Run::whole(&record).ok();
@@ -33,8 +33,10 @@ impl Tracer<'_> {
         let mut shares = vec![(0..view.numel(), payloads::digest(ours, &record)?)];
         let ranks = self.runs.iter().map(|run| u64::from(run.rank()) + 1).max().unwrap_or(1);
         let share = view.numel() / ranks;
-        if let Some(stored) =
-            stored.filter(|_| ranks > 1 && view.numel().is_multiple_of(ranks) && share * size <= 64 << 20)
+        if let Some(stored) = stored
+            && ranks > 1
+            && view.numel().is_multiple_of(ranks)
+            && share * size <= 64 << 20
         {
             for first in (0..ranks).map(|rank| rank * share) {
                 let bytes = payloads::window(ours, stored, first * size, share * size)?;
@@ -72,8 +74,9 @@ impl Tracer<'_> {
         let mut index: HashMap<Digest, Vec<At>> = HashMap::new();
         for (at, run) in self.runs.iter().enumerate() {
             let flow = self.load(at)?;
-            let digest = |write, stage| {
-                flow.record(write, stage)?.map_or(Ok(None), |record| payloads::digest(run, &record))
+            let digest = |write, stage| match flow.record(write, stage)? {
+                Some(record) => payloads::digest(run, &record),
+                None => Ok(None),
             };
             let made = |&write: &AccessIx| -> Result<Option<(Digest, AccessIx)>> {
                 let old = digest(write, Stage::Before)?;
@@ -81,9 +84,8 @@ impl Tracer<'_> {
             };
             let writes: Vec<AccessIx> =
                 flow.in_order().filter(|&write| flow.access(write).role.writes()).collect();
-            for (digest, write) in
-                writes.par_iter().map(made).collect::<Result<Vec<_>>>()?.into_iter().flatten()
-            {
+            let found = writes.par_iter().map(made).collect::<Result<Vec<_>>>()?;
+            for (digest, write) in found.into_iter().flatten() {
                 index.entry(digest).or_default().push((at, write));
             }
         }

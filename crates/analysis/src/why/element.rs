@@ -92,10 +92,10 @@ impl Element<'_> {
         for &(write, flat) in writes {
             let is_as_wide =
                 self.flow.view(write).dtype().size() == self.flow.view(self.access).dtype().size();
-            match value(self.flow, write, Stage::After, flat)?.filter(|_| is_as_wide) {
-                Some(left) if left.bits() == own.bits() => return Ok(Some(false)),
-                Some(_) => {}
-                None => differs = None,
+            match value(self.flow, write, Stage::After, flat)? {
+                Some(left) if is_as_wide && left.bits() == own.bits() => return Ok(Some(false)),
+                Some(_) if is_as_wide => {}
+                _ => differs = None,
             }
         }
         Ok(differs)

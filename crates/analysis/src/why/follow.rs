@@ -87,7 +87,10 @@ impl Tracer<'_> {
         self.listed.insert(write, self.why.producers.len());
         let flow = self.flow(write.0);
         let access = flow.access(write.1);
-        let unchanged = element.map_or(Ok(false), |flat| is_unchanged(flow, write.1, flat))?;
+        let unchanged = match element {
+            Some(flat) => is_unchanged(flow, write.1, flat)?,
+            None => false,
+        };
         let site = site(flow, write.1);
         let producer = Producer {
             arg: site.arg(access.slot),

@@ -39,14 +39,14 @@ impl Tracer<'_> {
         let asked_after = step.depth == 1 && self.why.stage == Stage::After;
         let by_producer = step.depth > 1 && step.element.is_none();
         let [start, end] = windows.spans.get(&(run, access.task)).copied().unwrap_or_default();
-        let moment = (
-            2 * if asked_after || by_producer { end } else { start },
-            flow.order.step(access.task) + u32::from(asked_after),
-        );
+        let calls = if asked_after || by_producer { end } else { start };
+        let own_step = flow.order.step(access.task);
+        let moment = (2 * calls, if asked_after { own_step + 1 } else { own_step });
         let key = (run, access.task, window);
-        let by_calls = windows.reads.get_mut(&key).filter(|_| by_producer).map(std::mem::take);
         let byte = step.element.map(|flat| view.offset_of(flat));
-        let reads = by_calls.unwrap_or_else(|| {
+        let reads = if by_producer && let Some(by_calls) = windows.reads.get_mut(&key) {
+            std::mem::take(by_calls)
+        } else {
             let bytes: RangeSet<u64> = match byte {
                 _ if by_producer && !access.role.reads() => RangeSet::new(),
                 Some(byte) => std::iter::once(byte..byte + 1).collect(),
@@ -54,34 +54,37 @@ impl Tracer<'_> {
             };
             let copy = (flow.run.rank() as u16, window);
             bytes.into_iter().map(|bytes| Read { copy, bytes, moment, call: None }).collect()
-        });
+        };
         let own = |write: &Write| write.at.0 == run && flow.access(write.at.1).task == access.task;
         let mut found = BTreeMap::new();
         let mut inputs = BTreeSet::new();
         for read in &reads {
             let keep = |write: Write| {
-                _ = found.entry(write.at).or_insert((write.call.or(read.call), write.call.is_none()))
+                found.entry(write.at).or_insert((write.call.or(read.call), write.call.is_none()));
             };
             if windows.sources(read, |write| own(write) && !asked_after, keep) {
                 inputs.insert(read.copy.0);
             }
         }
-        found
-            .retain(|&(other, slot), _| asked_after || other != run || flow.access(slot).task != access.task);
+        if !asked_after {
+            found.retain(|&(other, slot), _| other != run || flow.access(slot).task != access.task);
+        }
         self.windows.insert(self.runs[run].dispatch(), windows);
 
         for (write, (call, declared)) in found {
             let theirs = self.flow(write.0).view(write.1);
-            let element = byte
-                .filter(|_| declared)
-                .and_then(|byte| locate(theirs, byte))
-                .map(|at| at / theirs.dtype().size() as u64);
-            let reader = Some(step.read).filter(|&read| read != write);
+            let element = match byte {
+                Some(byte) if declared => locate(theirs, byte).map(|at| at / theirs.dtype().size() as u64),
+                _ => None,
+            };
+            let reader = if step.read == write { None } else { Some(step.read) };
             let listed = self.why.producers.len();
             self.wrote(write, reader, Evidence::Address, element, step.depth)?;
             if let Some(producer) = self.why.producers.get_mut(listed) {
                 producer.via = call.map(|call| call.to_string());
-                producer.read_on_rank = Some(self.runs[run].rank()).filter(|_| write.0 != run);
+                if write.0 != run {
+                    producer.read_on_rank = Some(self.runs[run].rank());
+                }
             }
         }
         for rank in inputs {

@@ -58,11 +58,13 @@ pub(super) fn flat_index(shape: &[u32], index: &[i64]) -> Result<u64> {
         1 => vec![shape.iter().fold(1i64, |product, &len| product.saturating_mul(len.into()))],
         _ => shape.iter().map(|&len| len.into()).collect(),
     };
-    let step = |flat: u64, (&at, &len): (&i64, &i64)| {
-        (-len..len)
-            .contains(&at)
-            .then(|| flat.saturating_mul(len as u64).saturating_add(at.rem_euclid(len) as u64))
-    };
-    let flat = index.iter().zip(&lens).try_fold(0, step).filter(|_| lens.len() == index.len());
-    flat.ok_or_else(|| Error::Query(format!("there is no element {index:?} in a tensor of shape {shape:?}")))
+    let fits = |(at, &len): (&i64, &i64)| (-len..len).contains(at);
+    if lens.len() != index.len() || !index.iter().zip(&lens).all(fits) {
+        return Err(Error::Query(format!("there is no element {index:?} in a tensor of shape {shape:?}")));
+    }
+    let mut flat = 0u64;
+    for (&at, &len) in index.iter().zip(&lens) {
+        flat = flat.saturating_mul(len as u64).saturating_add(at.rem_euclid(len) as u64);
+    }
+    Ok(flat)
 }

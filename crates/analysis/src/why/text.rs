@@ -87,9 +87,15 @@ fn write_producers(f: &mut fmt::Formatter<'_>, producers: &[Producer]) -> fmt::R
         if let Some(call) = &producer.via {
             write!(f, " (by {call})")?;
         }
-        f.write_str(if producer.unchanged { " (left unchanged)" } else { "" })?;
-        f.write_str(if producer.changed { " (changed afterwards)" } else { "" })?;
-        f.write_str(if producer.by == Evidence::Content { " (by content)" } else { "" })?;
+        if producer.unchanged {
+            f.write_str(" (left unchanged)")?;
+        }
+        if producer.changed {
+            f.write_str(" (changed afterwards)")?;
+        }
+        if producer.by == Evidence::Content {
+            f.write_str(" (by content)")?;
+        }
     }
     if producers.len() > SHOWN {
         write!(f, "\n      and {} more; --json lists them", producers.len() - SHOWN)?;

@@ -71,8 +71,8 @@ impl Windows {
                     let adds = event.op == Op::PUT && event.mode == Update::Add as u8;
                     let write = slot.map(|slot| Write { at: (run, slot), call: Some(event.op), adds });
                     let landed = (2 * call.landed + 1, 0);
-                    writes.entry(copy).or_default()[0]
-                        .extend(write.map(|write| (landed, event.range(), write)));
+                    let [sure, _] = writes.entry(copy).or_default();
+                    sure.extend(write.map(|write| (landed, event.range(), write)));
                 }
                 _ => {}
             }
@@ -99,7 +99,12 @@ impl Windows {
                     let moment = (2 * start, flow.order.step(at));
                     let runs = flow.view(access).footprint().runs().map(|bytes| (moment, bytes, write));
                     let copy = (flow.run.rank() as u16, window);
-                    writes.entry(copy).or_default()[usize::from(task.communicates)].extend(runs);
+                    let [sure, possible] = writes.entry(copy).or_default();
+                    if task.communicates {
+                        possible.extend(runs);
+                    } else {
+                        sure.extend(runs);
+                    }
                 }
             }
         }

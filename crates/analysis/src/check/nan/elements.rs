@@ -31,7 +31,7 @@ pub(super) fn first_new(subject: &Subject<'_>, write: AccessIx) -> Result<Option
         return Ok(None);
     }
     let Some(new) = flow.stored(write, Stage::After)? else { return Ok(Some(None)) };
-    let old = flow.stored(write, Stage::Before)?.filter(|_| before.has(NAN));
+    let old = if before.has(NAN) { flow.stored(write, Stage::Before)? } else { None };
     let dtype = flow.view(write).dtype();
     let piece = |stored, index| -> Result<Vec<f64>> {
         Ok(intact(Scratch::read(subject.run, stored, index))?

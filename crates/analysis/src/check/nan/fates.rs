@@ -16,8 +16,10 @@ pub(super) struct Ends(Vec<Option<AccessIx>>);
 
 /// The task's first output, if all its outputs are integers. A NaN cannot show in those.
 pub(super) fn integers_of(flow: &Flow, task: TaskIx) -> Option<AccessIx> {
-    let mut writes = flow.writes_of(task);
-    writes.clone().next().filter(|_| writes.all(|write| !flow.view(write).dtype().is_float()))
+    if flow.writes_of(task).any(|write| flow.view(write).dtype().is_float()) {
+        return None;
+    }
+    flow.writes_of(task).next()
 }
 
 /// Whether nothing suggests that the task leaves part of this input alone, as it does a cache's unused rows.
@@ -58,10 +60,13 @@ impl Ends {
                     }
                     end = end.or(ends[write]);
                 }
-                let reads_one = || flow.reads_of(task).any(|read| scan.image(read, Stage::Before).has(NAN));
-                let Some(end) = end.or_else(|| integers_of(flow, task).filter(|_| reads_one())) else {
-                    continue;
-                };
+                if end.is_none()
+                    && let Some(integers) = integers_of(flow, task)
+                    && flow.reads_of(task).any(|read| scan.image(read, Stage::Before).has(NAN))
+                {
+                    end = Some(integers);
+                }
+                let Some(end) = end else { continue };
                 for read in flow.reads_of(task).filter(|&read| may_hold(read)) {
                     flow.sets.walk(flow.access(read).past, &mut |set| seen.insert(set), &mut |write| {
                         if carries(write) {

@@ -93,7 +93,7 @@ fn picks_among_ties(output: &Pair, wrong: &[usize], input: &Pair, incoming: Devi
         let rows = input.len() / len;
         let is_tie = |&at: &usize| {
             let row = &input.b[at / (output.len() / rows) * len..][..len];
-            let value = |index: f64| row.get(index as usize).filter(|_| index >= 0.0);
+            let value = |index: f64| if index >= 0.0 { row.get(index as usize) } else { None };
             value(output.a[at]).zip(value(output.b[at])).is_some_and(|(one, other)| {
                 let size = one.abs().max(other.abs()).max(root_mean_square(row.iter().copied()));
                 (one - other).abs() <= 4.0 * f64::from(incoming.peak) * size

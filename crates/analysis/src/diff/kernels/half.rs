@@ -35,7 +35,8 @@ impl<'a> Half<'a> {
     }
 
     pub fn digest(&self, slot: Slot, stage: Stage) -> Result<Option<Digest>> {
-        self.record(slot, stage).map_or(Ok(None), |record| Ok(payloads::digest(&self.flow.run, record)?))
+        let Some(record) = self.record(slot, stage) else { return Ok(None) };
+        Ok(payloads::digest(&self.flow.run, record)?)
     }
 
     pub fn is_float(&self, slot: Slot) -> bool {

@@ -8,8 +8,8 @@ use argtape_model::View;
 use argtape_render::reason::{Endpoint, Parting};
 
 use super::pair::TaskPair;
+use crate::accesses::argument;
 use crate::diff::divergence::{SIDES, site_of};
-use crate::strays::argument;
 use crate::{Result, Site};
 
 pub(super) struct Host<'a> {
@@ -38,7 +38,7 @@ impl<'a> Host<'a> {
             let ours = flows[0].access(ours);
             if let Some(both) = ours.buffer.zip(theirs) {
                 // A write counts twice: where a buffer's one writer and one reader disagree, the reader has strayed.
-                *pairs.entry(both.into()).or_default() += 1 + usize::from(ours.role.writes());
+                *pairs.entry(both.into()).or_default() += if ours.role.writes() { 2 } else { 1 };
             }
         }
         let twins = [0, 1].map(|side| {
@@ -163,7 +163,10 @@ impl<'a> Host<'a> {
         let digests = pair.digests(slot, stage)?.filter(|[a, b]| a != b && stage == Stage::Before);
         let flow = self.flows[0];
         for other in flow.of_task(pair.task()).map(|access| flow.access(access).slot) {
-            let Some(theirs) = pair.accesses(other).filter(|_| other != slot) else { continue };
+            if other == slot {
+                continue;
+            }
+            let Some(theirs) = pair.accesses(other) else { continue };
             let by_bytes = digests.is_some() && digests == pair.digests(other, stage)?.map(|[a, b]| [b, a]);
             let is_placed =
                 own.iter().zip(self.flows).all(|(&access, flow)| flow.access(access).buffer.is_some());

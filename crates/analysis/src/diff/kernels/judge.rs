@@ -39,8 +39,10 @@ impl Sweep<'_> {
         self.join_groups(pair, &slots, &inputs)?;
         self.blame(pair, &slots, inputs)?;
         self.seen_wrong_output |= !self.wrong[task].is_empty();
-        for &slot in self.wrong[task].iter().filter(|_| self.several) {
-            self.sent.extend(pair.digests(slot, Stage::After)?);
+        if self.several {
+            for &slot in &self.wrong[task] {
+                self.sent.extend(pair.digests(slot, Stage::After)?);
+            }
         }
         Ok(())
     }
@@ -71,8 +73,8 @@ impl Sweep<'_> {
                     self.written.round(accesses[0], inputs.deviation, inputs.birth);
                 }
                 let is_asked = !matches!(slot.after, State::Ignored | State::Unasked);
-                if let Some(place) =
-                    self.host.view(accesses).or_else(|| self.host.buffer(accesses)).filter(|_| is_asked)
+                if is_asked
+                    && let Some(place) = self.host.view(accesses).or_else(|| self.host.buffer(accesses))
                 {
                     self.moved.insert(accesses[0], place);
                     flags |= Flags::MOVED;
@@ -111,7 +113,9 @@ impl Sweep<'_> {
             _ if scalar => self.diff.compared.scalars += 1,
             _ => {
                 self.diff.compared.tensors += 1;
-                self.diff.compared.rounding += u64::from(state.rounding().is_some());
+                if state.rounding().is_some() {
+                    self.diff.compared.rounding += 1;
+                }
             }
         }
     }

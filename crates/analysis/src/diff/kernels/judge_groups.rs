@@ -142,7 +142,9 @@ impl Sweep<'_> {
         judged.incoming = judged.incoming.max(incoming);
         if judged.settled.state.fails_auto() {
             judged.settled = compare_group(pair, &judged.shared, slot, judged.incoming, is_fresh)?;
-            self.diff.compared.rounding += u64::from(judged.settled.state.rounding().is_some());
+            if judged.settled.state.rounding().is_some() {
+                self.diff.compared.rounding += 1;
+            }
         }
         Ok(())
     }
@@ -173,7 +175,7 @@ impl Sweep<'_> {
     fn flag_member(&mut self, at: usize, writes: [AccessIx; 2], inputs: &Inputs) {
         let GroupState { settled, stepped, .. } = &self.groups[at];
         let is_faulty = inputs.are_faulty();
-        let stepped = stepped.filter(|_| !is_faulty);
+        let stepped = if is_faulty { None } else { *stepped };
         let flags = match flags_of(settled) {
             flags if stepped.is_some_and(|(step, _)| step == Jump::Choice) => {
                 (flags - Flags::WRONG) | Flags::CHOSEN
@@ -258,7 +260,10 @@ impl Sweep<'_> {
             return Ok(true);
         }
         if !moved.is_empty() {
-            return moved.into_iter().try_for_each(|write| self.add_moved_root(write)).map(|()| true);
+            for write in moved {
+                self.add_moved_root(write)?;
+            }
+            return Ok(true);
         }
         for &member in &judged.shared.members[0] {
             if let Some(pair) = self.pair_of(self.flows[0].access(member).task)?
@@ -292,8 +297,9 @@ impl Sweep<'_> {
         if how == reason::Inputs::Same && starts.as_ref().is_some_and(|it| it.arrays[0] != it.arrays[1]) {
             how = reason::Inputs::Unused(first.slot);
         }
-        if let Some(pair) =
-            self.pair_of(*task)?.filter(|_| comparison.rule.is_auto() && !inputs.rounded.is_empty())
+        if comparison.rule.is_auto()
+            && !inputs.rounded.is_empty()
+            && let Some(pair) = self.pair_of(*task)?
         {
             match self.weigh_rounding(&pair, first.slot, (both, comparison), inputs)? {
                 Outcome::Cause => {}

@@ -198,8 +198,8 @@ impl Sweep<'_> {
         } else if has(Flags::UNSEEN) || !is_partly_written && slot.role == Role::Input && hides_writer() {
             let may_be_rounding = slot.before.has_other_fingerprint() && !flow.groups().is_empty();
             inputs.unseen.push((slot.slot, !may_be_rounding));
-        } else if let Some(stray) =
-            self.stray(pair, slot.slot, !has(Flags::UNWRITTEN | Flags::JUNK))?.filter(|_| !is_reachable)
+        } else if let Some(stray) = self.stray(pair, slot.slot, !has(Flags::UNWRITTEN | Flags::JUNK))?
+            && !is_reachable
         {
             inputs.strays.push(stray);
         } else {
@@ -226,9 +226,10 @@ impl Sweep<'_> {
     }
 
     fn waived(&self, pair: &TaskPair<'_>, slot: Slot) -> Parting {
-        let is_described = self.is_describing();
-        let writers =
-            if is_described { self.written.writers(0, pair.task(), slot, Flags::WAIVED) } else { Vec::new() };
+        if !self.is_describing() {
+            return Parting::Waived(None);
+        }
+        let writers = self.written.writers(0, pair.task(), slot, Flags::WAIVED);
         Parting::Waived(writers.first().map(|&write| self.site(self.flows[0].access(write).task)))
     }
 

@@ -71,9 +71,12 @@ impl Sweep<'_> {
     }
 
     fn received(&self, pair: &TaskPair<'_>) -> Result<Vec<[Digest; 2]>> {
+        if !self.several {
+            return Ok(Vec::new());
+        }
         let flow = self.flows[0];
         let mut received = Vec::new();
-        for read in flow.reads_of(pair.task()).filter(|_| self.several) {
+        for read in flow.reads_of(pair.task()) {
             received.extend(pair.digests(flow.access(read).slot, Stage::Before)?.filter(|[a, b]| a != b));
         }
         Ok(received)
@@ -97,9 +100,10 @@ impl Sweep<'_> {
     /// Makes a cause of an earlier task's output, which had passed.
     pub(super) fn add_earlier_cause(&mut self, write: AccessIx, why: Parting) -> Result<()> {
         let access = self.flows[0].access(write);
-        let Some(pair) = self.pair_of(access.task)?.filter(|_| self.marks[access.task] != Mark::Root) else {
+        if self.marks[access.task] == Mark::Root {
             return Ok(());
-        };
+        }
+        let Some(pair) = self.pair_of(access.task)? else { return Ok(()) };
         let slots = pair.compare()?;
         let own: Vec<&SlotPair> = slots.iter().filter(|slot| slot.slot == access.slot).collect();
         if !own.is_empty() && self.add_cause(&pair, &own, why, &[])? {

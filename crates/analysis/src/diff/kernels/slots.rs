@@ -145,7 +145,7 @@ impl TaskPair<'_> {
     fn after(&self, slot: Slot, rule: &Rule, may_have_differed: bool) -> Result<(State, bool)> {
         let [a, b] = &self.halves;
         if a.task.state.is_unfinished() != b.task.state.is_unfinished() {
-            let side = usize::from(b.task.state.is_unfinished());
+            let side = if a.task.state.is_unfinished() { 0 } else { 1 };
             let finished_elsewhere = self.halves[1 - side].record(slot, Stage::After).is_some();
             let state = if finished_elsewhere && self.halves[side].is_stuck() {
                 State::Other(ArgumentDifference::Unfinished(SIDES[side]))

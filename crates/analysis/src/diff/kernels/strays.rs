@@ -103,9 +103,8 @@ impl Sweep<'_> {
         }
         let in_a = |access| if side == 0 { Some(access) } else { self.pairing.counterpart(1, access) };
         let mut suspects = Vec::new();
-        for mut neighbour in
-            self.flows[side].neighbours(victim, at, since).into_iter().filter(|it| it.gap <= reach)
-        {
+        let neighbours = self.flows[side].neighbours(victim, at, since);
+        for mut neighbour in neighbours.into_iter().filter(|it| it.gap <= reach) {
             let Some((write, victim)) = in_a(neighbour.write).zip(in_a(victim)) else { continue };
             neighbour.write = write;
             let is_rebuilt = self.is_rebuilt(self.flows[0].access(write).task) == Some(true);
@@ -123,9 +122,10 @@ impl Sweep<'_> {
     pub(super) fn may_be_overrun(&mut self, pair: &TaskPair<'_>, wrong: &[&SlotPair]) -> bool {
         let task = pair.task();
         let [SlotPair { slot, after: State::Values(comparison), .. }] = wrong else { return false };
-        let Some(writes) = pair.accesses(*slot).filter(|_| self.is_rebuilt(task) != Some(true)) else {
+        if self.is_rebuilt(task) == Some(true) {
             return false;
-        };
+        }
+        let Some(writes) = pair.accesses(*slot) else { return false };
         let listed = comparison.mismatches.iter().map(|mismatch| mismatch.index);
         let Some(at) = self.flows[0].overrun_start(writes[0], listed, comparison.wrong) else { return false };
         let tasks = pair.tasks();

@@ -8,8 +8,9 @@ use super::inputs::Inputs;
 use super::pair::TaskPair;
 use super::sweep::{MAX_LISTED, Sweep};
 use super::written::Flags;
+use crate::Result;
+use crate::accesses::argument;
 use crate::diff::Mark;
-use crate::{Result, strays};
 
 /// The most tasks behind an output that was not compared which become suspects.
 const MAX_BEHIND: usize = 32;
@@ -39,27 +40,24 @@ impl Sweep<'_> {
             && differs
             && !is_lossy
             && self.has_equal_inputs[flow.access(only).task]
-            && let Some(read) =
-                flow.at(task, slot).filter(|&read| !flow.sets.has_unwritten(flow.access(read).past))
+            && let Some(read) = flow.at(task, slot)
+            && !flow.sets.has_unwritten(flow.access(read).past)
         {
-            return self.add_earlier_cause(only, Parting::SeenLater(strays::argument(flow, read)));
+            return self.add_earlier_cause(only, Parting::SeenLater(argument(flow, read)));
         }
         let mut behind: Vec<TaskIx> = writers.iter().rev().map(|&write| flow.access(write).task).collect();
         if behind.is_empty() {
             behind.extend(flow.order.deps(task).iter().filter(|&&dep| flow.hides_tensors(dep)));
         }
         let mut next = 0;
-        while let Some(&earlier) = behind.get(next).filter(|_| next < MAX_BEHIND) {
+        while next < MAX_BEHIND
+            && let Some(&earlier) = behind.get(next)
+        {
             self.suspect(earlier, None, Parting::Uncompared(self.site(task)));
             let is_open = |dep: &&TaskIx| self.marks[**dep] == Mark::Unchecked || flow.hides_tensors(**dep);
-            let open: Vec<TaskIx> = flow
-                .order
-                .deps(earlier)
-                .iter()
-                .filter(is_open)
-                .filter(|dep| !behind.contains(dep))
-                .copied()
-                .collect();
+            let deps = flow.order.deps(earlier);
+            let open: Vec<TaskIx> =
+                deps.iter().filter(is_open).filter(|dep| !behind.contains(dep)).copied().collect();
             behind.extend(open);
             next += 1;
         }

@@ -128,9 +128,10 @@ impl<'a> Written<'a> {
                 flags |= self.folds[side].sum(past, &|write| self.flags[side][write]);
             }
         }
-        let Some(past) = pasts[0].filter(|_| !self.rounded.is_empty()) else {
+        if self.rounded.is_empty() {
             return (flags, Rounded::default());
-        };
+        }
+        let Some(past) = pasts[0] else { return (flags, Rounded::default()) };
         let fold = self
             .rounded_fold
             .get_or_insert_with(|| Fold::new(&self.flows[0].sets, Rounded::default(), Rounded::max));

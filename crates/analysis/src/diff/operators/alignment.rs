@@ -1,7 +1,6 @@
 //! Which call of one run is which call of the other. Call counts and dtypes are not used, since they shift.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -69,8 +68,11 @@ impl<'a> Alignment<'a> {
         // Dumps of two levels are compared in what both record: modules, or the operators inside them.
         let both_have =
             |is_module| flows.iter().all(|flow| flow.order.tasks().any(|task| task.is_module() == is_module));
-        let shared = [false, true].map(both_have);
-        let is_kept = |is_module: bool| shared[usize::from(is_module)] || shared == [false; 2];
+        let have_modules = both_have(true);
+        let have_operators = both_have(false);
+        let is_kept = |is_module: bool| {
+            if is_module { have_modules || !have_operators } else { have_operators || !have_modules }
+        };
         let mut alignment = Self { calls: flows.map(|flow| calls(flow, is_kept)), rewritten: HashSet::new() };
         let deadline = Instant::now() + PATIENCE;
         // The calls of a pack have lost the neighbours that would tell them from their like.

@@ -153,9 +153,10 @@ impl<'a> Blame<'a> {
                 Gap::Unknown(why) => self.diff.skip(why),
                 Gap::Damaged => self.diff.skip_damaged(),
                 gap => {
-                    let is_rounded = judged.verdict == Verdict::Fine && gap.spread() != Spread::default();
                     self.diff.compared.tensors += 1;
-                    self.diff.compared.rounding += u64::from(is_rounded);
+                    if judged.verdict == Verdict::Fine && gap.spread() != Spread::default() {
+                        self.diff.compared.rounding += 1;
+                    }
                 }
             }
         }
@@ -191,7 +192,8 @@ impl<'a> Blame<'a> {
             ArgumentDifference::Values(values) => values.iter().all(|value| value.dtype().is_float()),
             _ => false,
         });
-        if let Some((slot, unlike)) = constant.or(given.others.first().filter(|_| is_wrong)) {
+        let at_fault = if is_wrong { constant.or(given.others.first()) } else { constant };
+        if let Some((slot, unlike)) = at_fault {
             if is_first {
                 let why =
                     Parting::Argument(slot.and_then(|slot| task.position(slot).cloned()), unlike.clone());
@@ -253,8 +255,11 @@ impl<'a> Blame<'a> {
             let inner = calls[step].task;
             let is_weight =
                 inner.position(input.slot()).is_some_and(|it| matches!(it.parameter, Parameter::Weight(_)));
+            if is_weight || inner.is_backward() {
+                break;
+            }
             let outer = (step + 1..calls.len()).find(|&later| encloses(calls[later].task, inner));
-            let Some(outer) = outer.filter(|_| !is_weight && !inner.is_backward()) else { break };
+            let Some(outer) = outer else { break };
             let Some(halves) = self.sweep.alignment.halves(&calls[outer])? else { break };
             let given = self.sweep.inputs(outer, &halves)?;
             if let Some(earlier) = given.tensors.into_iter().find(Judged::is_wrong) {

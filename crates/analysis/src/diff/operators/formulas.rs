@@ -144,9 +144,9 @@ impl<'a> Formula<'a> {
             "layer_norm" | "native_layer_norm" | "layernorm" | "rms_norm" => {
                 let is_centred = stem != "rms_norm";
                 let weight = half.argument(2, "weight");
-                let bias = half.argument(3, "bias").filter(|_| is_centred);
-                let eps = half.number(3 + usize::from(is_centred), "eps").unwrap_or(1e-5);
-                let len = weight.map_or(last, |_| count(shape_of(weight)));
+                let bias = if is_centred { half.argument(3, "bias") } else { None };
+                let eps = half.number(if is_centred { 4 } else { 3 }, "eps").unwrap_or(1e-5);
+                let len = if weight.is_some() { count(shape_of(weight)) } else { last };
                 (Form::Norm { len, eps, is_centred }, vec![input, weight, bias])
             }
             "linear" => (Form::Product { is_transposed: true }, with_weights()),

@@ -135,8 +135,10 @@ fn by_fingerprints(
         && scheme != Scheme::Statistics
         && prints.iter().flatten().all(|print| print.scheme() == scheme)
     {
-        let digest =
-            |side: usize| prints[side].map_or_else(|| digest_by(runs[side], records[side], scheme), Ok);
+        let digest = |side: usize| match prints[side] {
+            Some(digest) => Ok(digest),
+            None => digest_by(runs[side], records[side], scheme),
+        };
         if digest(0)? == digest(1)? {
             return Ok(Gap::Same);
         }
@@ -144,10 +146,10 @@ fn by_fingerprints(
             return Ok(Gap::Other(ArgumentDifference::Fingerprints));
         }
     }
-    let both = statistics(runs[0], tensors[0])?.zip(statistics(runs[1], tensors[1])?);
-    Ok(both.map_or(Gap::Unknown(Skip::Fingerprints), |(a, b)| {
-        Gap::Estimated(estimate([a, b], &tensors[0].view))
-    }))
+    Ok(match [statistics(runs[0], tensors[0])?, statistics(runs[1], tensors[1])?] {
+        [Some(a), Some(b)] => Gap::Estimated(estimate([a, b], &tensors[0].view)),
+        _ => Gap::Unknown(Skip::Fingerprints),
+    })
 }
 
 fn digest_by(run: &Run, record: &Record, scheme: Scheme) -> Result<Digest, Error> {
@@ -201,7 +203,9 @@ fn estimate([a, b]: [Statistics; 2], view: &View) -> Distance {
     let mut distance = Distance::default();
     distance.values = view.numel();
     if a.max.is_nan() || b.max.is_nan() {
-        distance.unlike = u64::from(a.max.is_nan() != b.max.is_nan());
+        if a.max.is_nan() != b.max.is_nan() {
+            distance.unlike = 1;
+        }
         return distance;
     }
     let is_masked = view.dtype().is_float() && a.min < -6e4 && b.min < -6e4;
@@ -211,12 +215,18 @@ fn estimate([a, b]: [Statistics; 2], view: &View) -> Distance {
             distance.size = distance.size.max(a.abs()).max(b.abs());
             distance.largest = distance.largest.max((a - b).abs());
         }
-        distance.unlike += u64::from(a != b && !(view.dtype().is_float() && a.is_finite() && b.is_finite()));
+        if a != b && !(view.dtype().is_float() && a.is_finite() && b.is_finite()) {
+            distance.unlike += 1;
+        }
     }
     let by_ends = if distance.largest > 0.0 { distance.largest / distance.size } else { 0.0 };
     // A norm is taken in the tensor's own dtype, where it can overflow.
-    let norms =
-        a.norm.zip(b.norm).filter(|(a, b)| !is_masked && a.is_finite() && b.is_finite() && a.min(*b) > 0.0);
-    distance.spread = Spread::even(norms.map_or(0.0, |(a, b)| (a - b).abs() / a.max(b)).max(by_ends));
+    let by_norms = match (a.norm, b.norm) {
+        (Some(a), Some(b)) if !is_masked && a.is_finite() && b.is_finite() && a.min(b) > 0.0 => {
+            (a - b).abs() / a.max(b)
+        }
+        _ => 0.0,
+    };
+    distance.spread = Spread::even(by_norms.max(by_ends));
     distance
 }

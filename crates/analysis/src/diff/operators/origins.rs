@@ -127,7 +127,9 @@ fn trace<'a>(flow: &'a Flow, calls: &'a [Call<'a>], mut read: AccessIx) -> Input
         };
         let call = &calls[step];
         if call.kind != OperatorKind::Moves {
-            way.maker = Some(call).filter(|call| call.kind.matters());
+            if call.kind.matters() {
+                way.maker = Some(call);
+            }
             break;
         }
         let Some(source) = flow.reads_of(call.at).next() else { break };

@@ -36,7 +36,10 @@ impl<'a> Sweep<'a> {
         }
         let mut outputs = Vec::new();
         for (ours, theirs) in matched(halves, Stage::After) {
-            let Some(theirs) = theirs.filter(|_| !self.is_left_out(&halves[0], ours)) else { continue };
+            let Some(theirs) = theirs else { continue };
+            if self.is_left_out(&halves[0], ours) {
+                continue;
+            }
             let Some(mut output) = self.measure([ours, theirs], expects_same_bits)? else { continue };
             if !output.is_known {
                 let is_rounding = output.is_wrong() && self.explain(halves, given, &mut output)?;
@@ -131,11 +134,10 @@ impl<'a> Sweep<'a> {
                     _ => {}
                 }
             }
-            let terms = given.first_distance();
-            let terms = terms
-                .or(self.gradients.get(&task.module()))
-                .filter(|_| task.is_backward() || stem(task) == "sum");
-            if terms.is_some_and(|terms| limit.covers_sum(&distance, terms)) {
+            if (task.is_backward() || stem(task) == "sum")
+                && let Some(terms) = given.first_distance().or(self.gradients.get(&task.module()))
+                && limit.covers_sum(&distance, terms)
+            {
                 return Ok(true);
             }
         }

@@ -72,7 +72,10 @@ fn excess(
     let mut operands = Vec::new();
     for (number, operand) in formula.operands.iter().enumerate() {
         let needed: Vec<Series> = places.iter().map(|&at| formula.needs(number, at)).collect();
-        let values = operand.map_or(Ok(Some(Vec::new())), |it| gather(run, it, &needed))?;
+        let values = match operand {
+            Some(record) => gather(run, record, &needed)?,
+            None => Some(Vec::new()),
+        };
         let Some(values) = values else { return Ok(None) };
         operands.push(values);
     }
@@ -111,9 +114,10 @@ fn gather(run: &Run, record: &Record, series: &[Series]) -> Result<Option<Vec<f6
         return Ok(Number::from_scalar(scalar).map(|number| vec![number.to_f64(); total]));
     }
     let dtype = record.dtype();
-    let Some(stored) = Run::whole(record).ok().filter(|_| dtype.values_per_element() == 1) else {
+    if dtype.values_per_element() != 1 {
         return Ok(None);
-    };
+    }
+    let Ok(stored) = Run::whole(record) else { return Ok(None) };
     let mut values = vec![0.0; total];
     while let Some(first) = open.iter().map(|&((next, ..), _)| next).min() {
         let Some(bytes) = Pieces::default().at(run, stored, first * dtype.size() as u64)? else {

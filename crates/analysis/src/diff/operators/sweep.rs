@@ -124,10 +124,8 @@ impl<'a> Sweep<'a> {
     /// The rule for one of A's records.
     pub fn rule(&self, record: &Record) -> Rule {
         let Flow { run, order, .. } = self.flows[0];
-        let task = order.position(record.task).map(|at| order.task(at));
-        task.map_or_else(Rule::default, |task| {
-            rule_for(&self.options.rules, run, task, record.slot, record.buffer())
-        })
+        let Some(at) = order.position(record.task) else { return Rule::default() };
+        rule_for(&self.options.rules, run, order.task(at), record.slot, record.buffer())
     }
 
     /// Whether an argument is left out: by the user, or since it holds what was in memory before.
@@ -213,13 +211,13 @@ impl<'a> Sweep<'a> {
 
     fn passes(&self, judged: &Judged, rule: &Rule) -> Result<bool> {
         let [ours, theirs] = &judged.records;
-        let state = match ours.tensor().filter(|_| ours.dtype() == theirs.dtype()) {
-            Some(tensor) => {
+        let state = match ours.tensor() {
+            Some(tensor) if ours.dtype() == theirs.dtype() => {
                 let stored = [Run::whole(ours)?, Run::whole(theirs)?];
                 let runs = self.flows.map(|flow| &flow.run);
                 Some(Streams { runs, view: &tensor.view, stored, starts: None }.compare(rule, None)?.0)
             }
-            None => self.load(judged)?.map(|both| both.compare(rule, None)),
+            _ => self.load(judged)?.map(|both| both.compare(rule, None)),
         };
         Ok(state.is_some_and(|state| !state.differs()))
     }
