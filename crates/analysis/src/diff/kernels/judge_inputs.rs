@@ -48,7 +48,7 @@ impl Sweep<'_> {
             inputs.kept.push((slot.slot, upstream));
         }
         if slot.before.fails_auto() && rounded.birth.is_some() && !has(Flags::WRONG) {
-            slot.before = pair.before(slot.slot, rounded.deviation)?;
+            slot.before = pair.before(slot.slot, &pair.rule(slot.slot), rounded.deviation)?;
         }
         let may_follow = has(Flags::UNWRITTEN) && self.may_follow_unseen(pair, slot.slot);
 

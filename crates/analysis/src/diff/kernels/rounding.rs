@@ -137,7 +137,8 @@ impl Sweep<'_> {
             rounding.term_size = term_size(pair, slot)?.max(offset(pair, slot.slot, rounding.terms)?);
             slot.has_cancelled = rounding.term_size > 0.0;
             if incoming != Deviation::NONE || rounding.term_size > 0.0 {
-                pair.judge_output(slot, rounding)?;
+                let rule = pair.rule(slot.slot).given(rounding);
+                pair.judge_output(slot, &rule)?;
             }
         }
         Ok(())

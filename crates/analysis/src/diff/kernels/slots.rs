@@ -51,27 +51,28 @@ impl TaskPair<'_> {
             carried: false,
             has_cancelled: false,
         };
+        let rule = self.rule(slot);
         if role.reads() {
-            pair.before = match self.left_out(first, Stage::Before) {
+            pair.before = match self.left_out(first, &rule, Stage::Before) {
                 Some(state) => state,
-                None => self.before(slot, Deviation::NONE)?,
+                None => self.before(slot, &rule, Deviation::NONE)?,
             };
         }
         if role.writes() {
-            match self.left_out(first, Stage::After) {
+            match self.left_out(first, &rule, Stage::After) {
                 Some(state) => pair.after = state,
-                None => self.judge_output(&mut pair, self.rounding(slot))?,
+                None => self.judge_output(&mut pair, &rule.given(self.rounding(slot)))?,
             }
         }
         Ok(pair)
     }
 
     /// Why the records of `first`'s slot are not compared at a stage, if they are not.
-    fn left_out(&self, first: &Record, stage: Stage) -> Option<State> {
+    fn left_out(&self, first: &Record, rule: &Rule, stage: Stage) -> Option<State> {
         let Half { flow, task, .. } = self.halves[0];
         let mut record = first.clone();
         record.stage = stage;
-        if self.rule(record.slot).is_ignore() {
+        if rule.is_ignore() {
             Some(State::Ignored)
         } else if !self.is_asked_for() || !self.options.filter.allows_argument(&flow.run, task, &record) {
             Some(State::Unasked)
@@ -93,7 +94,7 @@ impl TaskPair<'_> {
     }
 
     /// Compares an input whose writers left it this far apart.
-    pub fn before(&self, slot: Slot, written: Deviation) -> Result<State> {
+    pub fn before(&self, slot: Slot, rule: &Rule, written: Deviation) -> Result<State> {
         let records = match self.records(slot, Stage::Before) {
             Ok(records) => records,
             Err(why) => return Ok(State::Unknown(why)),
@@ -108,7 +109,7 @@ impl TaskPair<'_> {
             }
             return Ok(State::Other(ArgumentDifference::Literals([a.clone(), b.clone()])));
         }
-        let rule = self.rule(slot).given(Rounding::default().after(written));
+        let rule = rule.clone().given(Rounding::default().after(written));
         let state = self.tensors(records, &rule, None)?.0;
         if matches!(
             state,
@@ -136,9 +137,8 @@ impl TaskPair<'_> {
     }
 
     /// Fills in `after` and `carried`.
-    pub fn judge_output(&self, pair: &mut SlotPair, rounding: Rounding) -> Result<()> {
-        let rule = self.rule(pair.slot).given(rounding);
-        (pair.after, pair.carried) = self.after(pair.slot, &rule, !matches!(pair.before, State::Same))?;
+    pub fn judge_output(&self, pair: &mut SlotPair, rule: &Rule) -> Result<()> {
+        (pair.after, pair.carried) = self.after(pair.slot, rule, !matches!(pair.before, State::Same))?;
         Ok(())
     }
 
