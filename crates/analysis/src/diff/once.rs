@@ -1,10 +1,12 @@
 //! Tasks whose inputs only look the same, since a buffer was taken once.
 
+use std::collections::HashSet;
+
 use argtape_render::Grouping;
 use argtape_render::reason::Once;
 
 use super::Diff;
-use super::roots::RunPair;
+use super::roots::{Root, RunPair};
 use crate::{Kind, Result};
 
 /// Makes suspects of the causes that read such a buffer in either run, if it changed or was not checked again.
@@ -14,19 +16,20 @@ pub(super) fn demote(diff: &mut Diff, pair: &mut RunPair) -> Result<()> {
         return Ok(());
     }
     let mut suspects = Grouping::default();
-    for root in std::mem::take(&mut pair.roots) {
+    let mut doubted = HashSet::new();
+    let is_cause = |root: &Root| root.found.kind == Kind::Kernel;
+    for root in pair.roots.iter().filter(|root| is_cause(root)) {
         let mut input = ours.unconfirmed_input(root.found.site.task)?;
         if let (None, Some(twin)) = (input, root.found.task_in_b) {
             input = theirs.unconfirmed_input(twin)?;
         }
-        match input {
-            Some((slot, buffer)) if root.found.kind == Kind::Kernel => {
-                let doubt = Once::Reads { slot, has_changed: buffer.changed.is_some() };
-                suspects.add(root.found.finding().because(doubt));
-            }
-            _ => pair.roots.push(root),
+        if let Some((slot, buffer)) = input {
+            let doubt = Once::Reads { slot, has_changed: buffer.changed.is_some() };
+            suspects.add(root.found.finding().because(doubt));
+            doubted.insert(root.task);
         }
     }
+    pair.roots.retain(|root| !(is_cause(root) && doubted.contains(&root.task)));
     diff.suspects.extend(suspects.finish());
     Ok(())
 }
