@@ -90,7 +90,7 @@ impl Call {
         (self.copy(), self.event.offset)
     }
 
-    fn is_of_task_of(&self, other: &Self) -> bool {
+    fn has_same_task(&self, other: &Self) -> bool {
         (self.run, self.task) == (other.run, other.task)
     }
 }
@@ -146,7 +146,7 @@ impl<'a> Calls<'a> {
 
     /// Whether the program itself puts `first` before `second` on one rank.
     fn precedes(&self, first: &Call, second: &Call) -> bool {
-        if first.is_of_task_of(second) {
+        if first.has_same_task(second) {
             return first.caller() == second.caller() || first.event.barriers < second.event.barriers;
         }
         let completed = self.task(first).completed;

@@ -65,7 +65,7 @@ impl Calls<'_> {
             Fault::Overtaken { write, signal, .. } => {
                 let near_miss = self.near_miss(own, write..signal, missing);
                 let signal = &self.list[signal];
-                let by = if signal.is_of_task_of(own) { None } else { Some(self.task(signal).id) };
+                let by = if signal.has_same_task(own) { None } else { Some(self.task(signal).id) };
                 let to = signal.event.peer.into();
                 let reason = Comm::Overtaken { op, place, to, by, reader: party, missing, near_miss };
                 (Kind::SignalBeforeData, reason)
@@ -92,7 +92,7 @@ impl Calls<'_> {
     }
 
     fn party(&self, own: &Call, other: &Call) -> Party {
-        if !other.is_of_task_of(own) {
+        if !other.has_same_task(own) {
             Party::Task(self.run(other).rank(), self.task(other).id)
         } else if other.event.block != own.event.block {
             Party::Block(other.event.block)

@@ -312,7 +312,7 @@ impl<'a> Judge<'a> {
             let harmless = write.landed < fetched
                 || own
                     && (write.event.op == Op::STORE || write.event.op == Op::PUT && write.sent > store.sent)
-                || write.landed == NEVER && !write.is_of_task_of(store) && calls.precedes(write, store);
+                || write.landed == NEVER && !write.has_same_task(store) && calls.precedes(write, store);
             if harmless {
                 continue;
             }

@@ -70,7 +70,7 @@ impl Mirrored {
         for own in self.accesses.chunk_by(|&a, &b| flow.access(a).task == flow.access(b).task) {
             subject.progress.advance(0)?;
             for &read in own.iter().filter(|&&read| has_several_writers(flow, read)) {
-                let Some((.., digest)) = likeness(subject, read) else { continue };
+                let Some((.., digest)) = read_key(subject, read) else { continue };
                 let found = mirror.change(read, digest)?;
                 changes.extend(found.map(|(write, at)| Change { read, write, at: Some(at) }));
             }
@@ -83,7 +83,7 @@ impl Mirrored {
 }
 
 /// For a read that can be held against its writers, what it shares with every read that would give the same answer.
-fn likeness(subject: &Subject<'_>, read: AccessIx) -> Option<(Set, u32, u64)> {
+fn read_key(subject: &Subject<'_>, read: AccessIx) -> Option<(Set, u32, u64)> {
     let flow = subject.flow;
     let access = flow.access(read);
     let image = subject.scan.image(read, Stage::Before);
@@ -96,7 +96,7 @@ fn likeness(subject: &Subject<'_>, read: AccessIx) -> Option<(Set, u32, u64)> {
 /// Whether a read can be held against its writers, and has not simply the digest of the only one.
 fn is_open(subject: &Subject<'_>, read: AccessIx) -> bool {
     let flow = subject.flow;
-    let Some((past, view, digest)) = likeness(subject, read) else { return false };
+    let Some((past, view, digest)) = read_key(subject, read) else { return false };
     let Part::Write(write) = flow.sets.part(past) else { return true };
     flow.access(write).view != view || subject.scan.image(write, Stage::After).digest() != Some(digest)
 }
@@ -112,7 +112,7 @@ pub(super) fn find(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
     reads.retain(|&read| {
         !(has_several_writers(subject.flow, read) && mirrored.contains_key(&subject.flow.access(read).buffer))
     });
-    reads.sort_by_cached_key(|&read| likeness(subject, read));
+    reads.sort_by_cached_key(|&read| read_key(subject, read));
     let one = |pieces: &mut Pieces, alike: &[AccessIx]| -> Result<Vec<Change>> {
         subject.progress.advance(0)?;
         let digest = |access, stage| Ok(subject.scan.image(access, stage).digest());
@@ -120,7 +120,7 @@ pub(super) fn find(subject: &Subject<'_>, findings: &mut Findings<'_>) -> Result
         let found = Change::find(subject.flow, alike[0], digest, pieces, skip)?;
         Ok(found.iter().flat_map(|&found| alike.iter().map(move |&read| Change { read, ..found })).collect())
     };
-    let alike = reads.par_chunk_by(|&a, &b| likeness(subject, a) == likeness(subject, b));
+    let alike = reads.par_chunk_by(|&a, &b| read_key(subject, a) == read_key(subject, b));
     let found = alike.map_init(Pieces::default, one).filter(|found| !found.as_ref().is_ok_and(Vec::is_empty));
     let mut changes = found.collect::<Result<Vec<_>>>()?.concat();
     let found = mirrored.par_iter().map(|(_, buffer)| buffer.changes(subject));

@@ -9,7 +9,6 @@ mod culprits;
 mod describe;
 mod effects;
 mod finish;
-mod half;
 mod host;
 mod inputs;
 mod judge;
@@ -22,6 +21,7 @@ mod shared;
 mod slots;
 mod strays;
 mod sweep;
+mod task_in_run;
 mod unseen;
 mod written;
 
@@ -31,9 +31,9 @@ use argtape_flow::{Flow, Pairing, TaskIx};
 use argtape_model::Progress;
 use rayon::prelude::*;
 
-use self::half::Half;
 use self::pair::TaskPair;
 use self::sweep::Sweep;
+use self::task_in_run::TaskInRun;
 use super::roots::RunPair;
 use super::tensors::Verifier;
 use super::{Diff, DiffOptions, Trace};
@@ -61,8 +61,8 @@ pub(super) fn compare(
         let compare = |at: usize| {
             progress.advance(1)?;
             let Some([(ours, our_task), (theirs, their_task)]) = &tasks[at] else { return Ok(None) };
-            let halves = [Half::new(&a, *ours, our_task)?, Half::new(&b, *theirs, their_task)?];
-            let pair = TaskPair { halves, options, verifier: &verifier };
+            let in_runs = [TaskInRun::new(&a, *ours, our_task)?, TaskInRun::new(&b, *theirs, their_task)?];
+            let pair = TaskPair { in_runs, options, verifier: &verifier };
             Ok(Some((pair.compare()?, pair)))
         };
         let compared = (0..batch.len()).into_par_iter().map(compare).collect::<Result<Vec<_>>>()?;

@@ -17,15 +17,15 @@ pub(super) fn demote(diff: &mut Diff, pair: &mut RunPair) -> Result<()> {
     }
     let mut suspects = Grouping::default();
     let mut doubted = HashSet::new();
-    let is_cause = |root: &Root| root.found.kind == Kind::Kernel;
+    let is_cause = |root: &Root| root.divergence.kind == Kind::Kernel;
     for root in pair.roots.iter().filter(|root| is_cause(root)) {
-        let mut input = ours.unconfirmed_input(root.found.site.task)?;
-        if let (None, Some(twin)) = (input, root.found.task_in_b) {
+        let mut input = ours.unconfirmed_input(root.divergence.site.task)?;
+        if let (None, Some(twin)) = (input, root.divergence.task_in_b) {
             input = theirs.unconfirmed_input(twin)?;
         }
         if let Some((slot, buffer)) = input {
             let doubt = Once::Reads { slot, has_changed: buffer.changed.is_some() };
-            suspects.add(root.found.finding().because(doubt));
+            suspects.add(root.divergence.finding().because(doubt));
             doubted.insert(root.task);
         }
     }

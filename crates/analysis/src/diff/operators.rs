@@ -8,10 +8,10 @@ mod alignment;
 mod arguments;
 mod attention;
 mod blame;
+mod compared;
 mod formulas;
 mod gaps;
 mod inputs;
-mod judged;
 mod kinds;
 mod limits;
 mod origins;
@@ -66,7 +66,7 @@ pub(super) fn demote(diff: &mut Diff, runs: &mut [RunPair]) {
     for run in runs.iter_mut().filter(|run| runs_operators(&run.trace.flow.run)) {
         let is_later = first < step(run);
         let flow = run.trace.flow.clone();
-        run.demote(&mut diff.follows, |root| match root.found.stage {
+        run.demote(&mut diff.follows, |root| match root.divergence.stage {
             Stage::Before => is_later,
             Stage::After => is_collective(&flow, root) && (is_later || has_own),
         });

@@ -22,7 +22,7 @@ pub(super) enum Class {
 /// A task whose difference no earlier task of its run explains.
 pub(super) struct Root {
     pub task: TaskIx,
-    pub found: Divergence,
+    pub divergence: Divergence,
     pub class: Class,
     pub below_another: bool,
     /// Both runs' digests of each differing input that no task of the run explains.
@@ -30,8 +30,8 @@ pub(super) struct Root {
 }
 
 impl Root {
-    pub fn new(task: TaskIx, found: Divergence) -> Self {
-        Self { task, found, class: Class::Program, below_another: false, received: Box::default() }
+    pub fn new(task: TaskIx, divergence: Divergence) -> Self {
+        Self { task, divergence, class: Class::Program, below_another: false, received: Box::default() }
     }
 }
 
@@ -48,7 +48,7 @@ impl RunPair {
     pub fn demote(&mut self, follows: &mut Vec<Site>, mut only_follows: impl FnMut(&Root) -> bool) {
         for root in self.roots.extract_if(.., |root| only_follows(root)) {
             self.trace.marks[root.task] = Mark::Follows;
-            follows.push(root.found.site);
+            follows.push(root.divergence.site);
         }
     }
 }

@@ -19,7 +19,7 @@ impl Diff {
         let mut best = None;
         for (at, run) in runs.iter().enumerate() {
             for root in &run.roots {
-                let found = &root.found;
+                let found = &root.divergence;
                 // Within a run, dependencies decide. Between ranks nothing does, so a task that had equal inputs
                 // beyond doubt goes before one that may have been sent bad ones.
                 let is_doubtful = several && (found.stage == Stage::Before || !root.received.is_empty());
@@ -34,7 +34,7 @@ impl Diff {
         self.first = best.map(|(_, found)| found.clone());
         for run in runs {
             // This reuses the roots' memory.
-            self.take_roots(run.roots.into_iter().map(|root| root.found).collect());
+            self.take_roots(run.roots.into_iter().map(|root| root.divergence).collect());
             self.traces.push(run.trace);
         }
 
@@ -77,7 +77,7 @@ impl Diff {
         for run in runs {
             run.demote(&mut self.follows, |root| match root.class {
                 Class::Offset if offsets > 1 => {
-                    suspects.add(root.found.finding());
+                    suspects.add(root.divergence.finding());
                     true
                 }
                 Class::Program | Class::Offset => false,

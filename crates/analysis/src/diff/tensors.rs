@@ -114,13 +114,13 @@ impl Streams<'_> {
 
 /// Two tensors in memory, widened to one dtype.
 #[derive(Clone)]
-pub(super) struct Both {
+pub(super) struct TensorPair {
     pub arrays: [Array; 2],
     /// What they were before that.
     dtypes: [DType; 2],
 }
 
-impl Both {
+impl TensorPair {
     /// `None` unless they have equally many values, which can be read.
     pub fn new(views: [&View; 2], [a, b]: [Vec<u8>; 2]) -> Option<Self> {
         let dtypes = views.map(View::dtype);

@@ -158,7 +158,7 @@ pub(super) fn demote(
     for (at, sender) in blamed {
         let RunPair { roots, trace, .. } = &mut runs[at];
         if roots.iter().all(|root| root.task != sender.task) {
-            diff.follows.retain(|site| *site != sender.found.site);
+            diff.follows.retain(|site| *site != sender.divergence.site);
             trace.marks[sender.task] = Mark::Root;
             roots.insert(roots.partition_point(|root| root.task < sender.task), sender);
         }

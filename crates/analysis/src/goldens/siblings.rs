@@ -26,39 +26,39 @@ const OUTLIER: f64 = 4.0;
 
 /// How much a task stands out, from 0 to 1, and in what.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Standout {
+pub(super) struct Anomaly {
     pub weight: f32,
     pub oddity: Option<Oddity>,
 }
 
 /// For each task. Kernels that feed nothing wrong are not looked at.
-pub(super) fn standouts(flow: &Flow, feeds: &[Feeds], progress: &Progress) -> Result<Vec<Standout>> {
+pub(super) fn anomalies(flow: &Flow, feeds: &[Feeds], progress: &Progress) -> Result<Vec<Anomaly>> {
     let mut kernels = BTreeMap::<_, Vec<TaskIx>>::new();
     for &task in flow.order.sequence() {
         let entry = flow.order.task(task);
         kernels.entry((entry.funcs().collect::<Vec<_>>(), entry.operator())).or_default().push(task);
     }
     let mut producers = Fold::new(&flow.sets, 0, u64::max);
-    let mut standouts = vec![Standout::default(); flow.task_count()];
+    let mut anomalies = vec![Anomaly::default(); flow.task_count()];
     for tasks in kernels.into_values().filter(|tasks| tasks.iter().any(|&task| feeds[task].wrong != 0)) {
-        let mut siblings = Siblings { flow, feeds, tasks: &tasks, standouts: &mut standouts };
+        let mut siblings = Siblings { flow, feeds, tasks: &tasks, anomalies: &mut anomalies };
         siblings.weigh_arguments(&mut producers)?;
         siblings.weigh_outputs(progress)?;
     }
-    Ok(standouts)
+    Ok(anomalies)
 }
 
 struct Siblings<'a> {
     flow: &'a Flow,
     feeds: &'a [Feeds],
     tasks: &'a [TaskIx],
-    standouts: &'a mut [Standout],
+    anomalies: &'a mut [Anomaly],
 }
 
 impl Siblings<'_> {
     fn offer(&mut self, task: TaskIx, weight: f32, oddity: Oddity) {
-        if weight > self.standouts[task].weight {
-            self.standouts[task] = Standout { weight, oddity: Some(oddity) };
+        if weight > self.anomalies[task].weight {
+            self.anomalies[task] = Anomaly { weight, oddity: Some(oddity) };
         }
     }
 

@@ -8,7 +8,7 @@ use argtape_render::reason::Trail;
 use argtape_render::reason::sibling::Oddity;
 
 use super::feeds::Feeds;
-use super::siblings::standouts;
+use super::siblings::anomalies;
 use crate::Result;
 
 /// What any task behind a wrong element starts with. One that stands out in every way has 1 more.
@@ -45,7 +45,7 @@ pub(crate) fn rank(
     if all.wrong == 0 {
         return Ok(Vec::new());
     }
-    let standouts = standouts(flow, feeds, progress)?;
+    let anomalies = anomalies(flow, feeds, progress)?;
     let share = |own: u64, all: u64| own.count_ones() as f32 / all.count_ones().max(1) as f32;
 
     // For each task, the most that it or any suspect before it stands out.
@@ -57,7 +57,7 @@ pub(crate) fn rank(
             .reads_of(task)
             .map(|read| fold.sum(flow.access(read).past, &|write| so_far[flow.access(write).task]));
         let earlier = earlier.fold(0.0, f32::max);
-        let own = standouts[task];
+        let own = anomalies[task];
         so_far[task] = earlier.max(own.weight);
         // An odd input makes odd outputs, but not odd arguments.
         let inherits = if matches!(own.oddity, Some(Oddity::Output { .. })) { 0.7 } else { 0.25 };

@@ -82,7 +82,7 @@ impl Sweep<'_> {
         }
         if are_equal {
             for outside in inputs.outside.iter().filter(|outside| outside.is_seen) {
-                self.unused.insert((pair.halves[0].task.kernels, outside.slot));
+                self.unused.insert((pair.in_runs[0].task.kernels, outside.slot));
                 self.diff.remark(Remark::UnusedBytes(1));
             }
             for _ in inputs.if_it_matters.iter().filter(|(_, why)| matches!(why, Parting::Scalar(..))) {
@@ -90,8 +90,8 @@ impl Sweep<'_> {
             }
         } else if let Some(given) = inputs.given().find(|given| !given.is_partly_written) {
             self.add_outside_root(pair, slots, given)?;
-            for (side, half) in pair.halves.iter().enumerate() {
-                for write in half.flow.writes_of(half.at) {
+            for (side, in_run) in pair.in_runs.iter().enumerate() {
+                for write in in_run.flow.writes_of(in_run.at) {
                     self.written.replace(side, write, Flags::empty(), Flags::WRONG);
                 }
             }
@@ -168,7 +168,7 @@ impl Sweep<'_> {
             return Ok(());
         }
         let [mut writes, theirs] =
-            [0, 1].map(|side| self.written.writers(side, pair.halves[side].at, slot, Flags::MOVED));
+            [0, 1].map(|side| self.written.writers(side, pair.in_runs[side].at, slot, Flags::MOVED));
         writes.extend(theirs.into_iter().filter_map(|write| self.pairing.counterpart(1, write)));
         writes.into_iter().try_for_each(|write| self.add_moved_root(write))
     }

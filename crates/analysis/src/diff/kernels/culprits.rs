@@ -8,7 +8,7 @@ use argtape_numeric::Comparison;
 
 use super::shared::Shared;
 use crate::Result;
-use crate::diff::tensors::Both;
+use crate::diff::tensors::TensorPair;
 
 /// With more values than this in one element, sums of two of its changes are not tried.
 const FEW_VALUES: usize = 8;
@@ -25,7 +25,7 @@ pub(super) enum Culprits {
 
 impl Shared<'_> {
     /// `both` is the settled tensor, which fails `comparison`. No member's inputs differ by more than rounding.
-    pub fn culprits(&self, both: &Both, comparison: &Comparison) -> Result<Culprits> {
+    pub fn culprits(&self, both: &TensorPair, comparison: &Comparison) -> Result<Culprits> {
         let runs = [0, 1]
             .map(|side| (self.flows[side], &self.members[side][..], self.flows[side].view(self.last[side])));
         let per_element = runs[0].2.dtype().values_per_element() as u64;

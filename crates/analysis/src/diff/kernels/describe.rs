@@ -7,9 +7,9 @@ use argtape_flow::payloads;
 use argtape_model::{Record, Stored};
 use argtape_render::{Window, window_of};
 
-use super::half::Half;
 use super::pair::TaskPair;
 use super::slots::SlotPair;
+use super::task_in_run::TaskInRun;
 use crate::diff::SlotDifference;
 use crate::diff::state::State;
 use crate::diff::tensors::{mask, shape_of};
@@ -19,7 +19,7 @@ impl TaskPair<'_> {
     /// The slot's difference as results give it. Patterns are looked for while `budget` has bytes.
     pub fn describe(&self, pair: &SlotPair, stage: Stage, budget: &mut u64) -> Result<SlotDifference> {
         let slot = pair.slot;
-        let [a, b] = &self.halves;
+        let [a, b] = &self.in_runs;
         let record = a.record(slot, stage).or(a.record(slot, Stage::Before)).or(b.record(slot, stage));
         let dtype = record.map_or(DType::Unknown, Record::dtype);
         let shape = record.and_then(Record::tensor).map(|tensor| shape_of(&tensor.view)).unwrap_or_default();
@@ -48,11 +48,11 @@ impl TaskPair<'_> {
     }
 
     fn window(&self, slot: Slot, stage: Stage, dtype: DType, range: Range<u64>) -> Result<Option<Window>> {
-        let read = |half: &Half<'_>, stored: Option<&Stored>| match stored {
-            Some(stored) => payloads::window(&half.flow.run, stored, range.start, range.end - range.start),
+        let read = |in_run: &TaskInRun<'_>, stored: Option<&Stored>| match stored {
+            Some(stored) => payloads::window(&in_run.flow.run, stored, range.start, range.end - range.start),
             None => Ok(None),
         };
-        let [a, b] = &self.halves;
+        let [a, b] = &self.in_runs;
         let both = read(a, a.whole(slot, stage))?.zip(read(b, b.whole(slot, stage))?);
         let Some((mut ours, mut theirs)) = both else { return Ok(None) };
         let before = match stage {

@@ -3,7 +3,7 @@
 use argtape_numeric::{Comparison, Deviation};
 use argtape_render::reason::Jump;
 
-use crate::diff::tensors::{Both, cosine, root_mean_square};
+use crate::diff::tensors::{TensorPair, cosine, root_mean_square};
 
 /// An error that is this large beside the tensor's values is no rounding, however badly a sum is conditioned.
 const GROSS: f64 = 0.01;
@@ -28,7 +28,7 @@ struct Pair {
 }
 
 impl Pair {
-    fn of(both: &Both) -> Self {
+    fn of(both: &TensorPair) -> Self {
         let [a, b] = both.values();
         let row = both.arrays[0].shape().last().map_or(1, |&len| len.max(1) as usize);
         Self { a, b, row }
@@ -49,9 +49,9 @@ impl Pair {
 
 /// The effect, and the output's error beside the size of its values. `inputs` are those that differ, by `incoming`.
 pub(super) fn effect(
-    output: &Both,
+    output: &TensorPair,
     comparison: &Comparison,
-    inputs: &[Both],
+    inputs: &[TensorPair],
     incoming: Deviation,
 ) -> (Effect, f32) {
     let wrong = output.wrong(comparison);
@@ -162,7 +162,11 @@ fn is_a_factor(output: &Pair, wrong: &[usize]) -> bool {
 
 /// Whether what an in-out held at first explains how it fails `comparison` now. A task that only overwrites junk
 /// leaves no trace of it.
-pub(super) fn uses_first_contents(before: &Both, mut after: Both, comparison: &Comparison) -> bool {
+pub(super) fn uses_first_contents(
+    before: &TensorPair,
+    mut after: TensorPair,
+    comparison: &Comparison,
+) -> bool {
     if before.arrays[0] == before.arrays[1] {
         return false;
     }

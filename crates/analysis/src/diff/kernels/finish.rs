@@ -73,10 +73,10 @@ impl Sweep<'_> {
                 slots.iter().filter(|slot| self.wrong[task].contains(&slot.slot)).collect();
             let why = Parting::Outputs(reason::Inputs::Unused(outside.slot));
             let mut found = Divergence::new(self.site(task), wrong[0].slot, Stage::After, why.kind(), why);
-            found.task_in_b = self.roots[at].found.task_in_b;
+            found.task_in_b = self.roots[at].divergence.task_in_b;
             found.slots = self.describe(&pair, &wrong, Stage::After)?;
             found.possible_reasons.push(Remark::SlotDiffered(outside.slot).to_string());
-            self.roots[at].found = found;
+            self.roots[at].divergence = found;
             self.roots[at].class = Class::Program;
         }
         Ok(())

@@ -55,11 +55,11 @@ impl<'a> Host<'a> {
     }
 
     pub fn kernel(&self, pair: &TaskPair<'_>) -> Option<Parting> {
-        let [a, b] = pair.halves.each_ref().map(|half| half.task);
+        let [a, b] = pair.in_runs.each_ref().map(|in_run| in_run.task);
         let are_known = a.funcs().next().is_some() && b.funcs().next().is_some();
         // An old dump lists a mixed task's kernels only in part.
         let is_within = |side: usize| {
-            let [one, other] = [side, 1 - side].map(|side| &pair.halves[side]);
+            let [one, other] = [side, 1 - side].map(|side| &pair.in_runs[side]);
             let same = |func| other.flow.run.meta().same_kernel(one.flow.run.meta(), func);
             one.task.funcs().all(|func| other.task.funcs().any(|its| its == same(func)))
         };
@@ -68,7 +68,7 @@ impl<'a> Host<'a> {
     }
 
     pub fn blocks(&self, pair: &TaskPair<'_>) -> Option<Parting> {
-        let [a, b] = pair.halves.each_ref().map(|half| half.task.blocks);
+        let [a, b] = pair.in_runs.each_ref().map(|in_run| in_run.task.blocks);
         a.zip(b).filter(|(a, b)| a != b).map(|blocks| Parting::Blocks(blocks.into()))
     }
 

@@ -80,8 +80,8 @@ impl Sweep<'_> {
                     flags |= Flags::MOVED;
                 }
             }
-            for (side, half) in pair.halves.iter().enumerate() {
-                let Some(write) = half.access(slot.slot) else { continue };
+            for (side, in_run) in pair.in_runs.iter().enumerate() {
+                let Some(write) = in_run.access(slot.slot) else { continue };
                 self.written.replace(side, write, Flags::all(), flags);
                 if side == 0 && slot.after.is_unknown() {
                     self.unjudged.push(write);

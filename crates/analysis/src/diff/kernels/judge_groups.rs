@@ -20,7 +20,7 @@ use super::written::Flags;
 use crate::Result;
 use crate::diff::divergence::finding;
 use crate::diff::state::State;
-use crate::diff::tensors::{Both, shape_of};
+use crate::diff::tensors::{TensorPair, shape_of};
 use crate::diff::{Mark, SlotDifference};
 
 fn flags_of(settled: &Settled) -> Flags {
@@ -321,7 +321,7 @@ impl Sweep<'_> {
     fn name_culprits(
         &mut self,
         judged: &GroupState<'_>,
-        (both, comparison): (&Both, &Comparison),
+        (both, comparison): (&TensorPair, &Comparison),
         inputs: &Inputs,
         how: reason::Inputs,
     ) -> Result<()> {

@@ -6,11 +6,11 @@ use argtape_flow::{Held, Set};
 use argtape_numeric::{Comparison, Deviation};
 use argtape_render::reason::{ArgumentDifference, Parting, Remark};
 
-use super::half::Half;
 use super::inputs::{Inputs, Outside, Stray};
 use super::pair::TaskPair;
 use super::slots::SlotPair;
 use super::sweep::Sweep;
+use super::task_in_run::TaskInRun;
 use super::written::{Flags, Rounded};
 use crate::Result;
 use crate::diff::state::State;
@@ -25,7 +25,7 @@ impl Sweep<'_> {
             inputs.chosen.extend(self.host.dependency(tasks));
             inputs.if_it_matters.extend(self.host.blocks(pair).map(|blocks| (first_slot, blocks)));
         }
-        if pair.halves.iter().any(|half| half.flow.hides_tensors(half.at)) {
+        if pair.in_runs.iter().any(|in_run| in_run.flow.hides_tensors(in_run.at)) {
             let is_blind = self.flows.iter().any(|flow| flow.has_blind_spots());
             inputs.is_wrong = is_blind && self.below[tasks[0]];
             inputs.hides_inputs = self.has_open_deps(tasks[0]) || self.flows.iter().any(|it| it.has_losses());
@@ -67,7 +67,7 @@ impl Sweep<'_> {
                 if has(Flags::WRONG | Flags::WAIVED) {
                     inputs.error = inputs.error.max(state.error());
                 }
-                let is_stepped = rounded.birth.is_some() && !pair.halves[0].is_float(slot.slot);
+                let is_stepped = rounded.birth.is_some() && !pair.in_runs[0].is_float(slot.slot);
                 if self.add_choice(pair, slot, upstream, inputs)? {
                     return Ok(());
                 }
@@ -104,11 +104,15 @@ impl Sweep<'_> {
 
     /// With no address and no equal output, an input's bytes may still come from any earlier task that differs.
     fn may_follow_unseen(&self, pair: &TaskPair<'_>, slot: Slot) -> bool {
-        let is_unplaced =
-            |half: &Half<'_>| half.access(slot).is_some_and(|read| half.flow.buffer_of(read).is_none());
-        let follows =
-            if pair.halves[0].task.deps.is_some() { self.below[pair.task()] } else { self.seen_wrong_output };
-        follows && pair.halves.iter().any(is_unplaced)
+        let is_unplaced = |in_run: &TaskInRun<'_>| {
+            in_run.access(slot).is_some_and(|read| in_run.flow.buffer_of(read).is_none())
+        };
+        let follows = if pair.in_runs[0].task.deps.is_some() {
+            self.below[pair.task()]
+        } else {
+            self.seen_wrong_output
+        };
+        follows && pair.in_runs.iter().any(is_unplaced)
     }
 
     /// Whether the host's own choice explains an input that differs or may: its view, its producer or its buffer.
@@ -248,8 +252,8 @@ impl Sweep<'_> {
 }
 
 fn has_writers(pair: &TaskPair<'_>, slot: Slot) -> bool {
-    let past = |half: &Half<'_>| Some(half.flow.access(half.access(slot)?).past);
-    pair.halves.iter().filter_map(past).any(|past| past != Set::UNWRITTEN)
+    let past = |in_run: &TaskInRun<'_>| Some(in_run.flow.access(in_run.access(slot)?).past);
+    pair.in_runs.iter().filter_map(past).any(|past| past != Set::UNWRITTEN)
 }
 
 fn add_scalar(slot: &SlotPair, inputs: &mut Inputs) {

@@ -66,7 +66,7 @@ impl Sweep<'_> {
         let Some(root) = self.roots.last_mut() else { return };
         root.received = received.into();
         if is_describing {
-            root.found.possible_reasons = remarks.iter().map(Remark::to_string).collect();
+            root.divergence.possible_reasons = remarks.iter().map(Remark::to_string).collect();
         }
     }
 

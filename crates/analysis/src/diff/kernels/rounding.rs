@@ -7,22 +7,24 @@ use argtape_render::reason::{Jump, Parting, Skip};
 
 use super::blame::Outcome;
 use super::effects::{self, Effect};
-use super::half::Half;
 use super::inputs::Inputs;
 use super::pair::TaskPair;
 use super::slots::SlotPair;
 use super::sweep::Sweep;
+use super::task_in_run::TaskInRun;
 use super::written::{Birth, Flags};
 use crate::Result;
 use crate::diff::state::State;
-use crate::diff::tensors::{Both, root_mean_square};
+use crate::diff::tensors::{TensorPair, root_mean_square};
 
 /// Rounding that a badly conditioned task has blown up past this share of the values is no longer passed.
 const MOST_BLOWN_UP: f32 = 0.05;
 
 /// The dtypes of the task's tensors, in both runs.
 fn dtypes(pair: &TaskPair<'_>) -> impl Iterator<Item = DType> {
-    pair.halves.iter().flat_map(|half| half.flow.of_task(half.at).map(|it| half.flow.view(it).dtype()))
+    pair.in_runs
+        .iter()
+        .flat_map(|in_run| in_run.flow.of_task(in_run.at).map(|it| in_run.flow.view(it).dtype()))
 }
 
 /// Where the difference in an output that passed began: here, if the task added much to what it was handed.
@@ -60,7 +62,7 @@ pub(super) fn through_narrow_types(pair: &TaskPair<'_>, incoming: Deviation) -> 
 
 /// For an output that is the small remainder of values far from zero, the size of a term whose rounding stays in it.
 fn offset(pair: &TaskPair<'_>, output: Slot, terms: u64) -> Result<f64> {
-    let Half { flow, at: task, .. } = pair.halves[0];
+    let TaskInRun { flow, at: task, .. } = pair.in_runs[0];
     let results = flow.at(task, output).map_or(0, |write| flow.view(write).numel());
     let is_alike =
         |&read: &AccessIx| flow.view(read).dtype().is_float() && flow.view(read).numel() == results;
@@ -85,7 +87,7 @@ fn offset(pair: &TaskPair<'_>, output: Slot, terms: u64) -> Result<f64> {
 
 /// For an output that reduces its inputs to a few values, the least that its terms can be in size; else 0.
 fn term_size(pair: &TaskPair<'_>, output: &SlotPair) -> Result<f64> {
-    let Half { flow, at: task, .. } = pair.halves[0];
+    let TaskInRun { flow, at: task, .. } = pair.in_runs[0];
     let results = flow.at(task, output.slot).map_or(0, |write| flow.view(write).numel());
     let is_long =
         |&read: &AccessIx| flow.view(read).dtype().is_float() && flow.view(read).numel() >= 8 * results;
@@ -103,7 +105,7 @@ fn term_size(pair: &TaskPair<'_>, output: &SlotPair) -> Result<f64> {
 
 pub(super) fn effect_of_rounding(
     pair: &TaskPair<'_>,
-    (output, comparison): (&Both, &Comparison),
+    (output, comparison): (&TensorPair, &Comparison),
     inputs: &Inputs,
 ) -> Result<(Effect, f32)> {
     let mut rounded = Vec::new();
@@ -149,7 +151,7 @@ impl Sweep<'_> {
         &mut self,
         pair: &TaskPair<'_>,
         slot: Slot,
-        (output, comparison): (&Both, &Comparison),
+        (output, comparison): (&TensorPair, &Comparison),
         inputs: &Inputs,
     ) -> Result<Outcome> {
         let task = pair.task();

@@ -7,7 +7,7 @@ use argtape_render::reason::{Jump, Skip};
 use super::inputs::Inputs;
 use crate::Result;
 use crate::diff::state::State;
-use crate::diff::tensors::Both;
+use crate::diff::tensors::TensorPair;
 
 /// The members of a group that have one view, in both runs.
 pub(super) struct Shared<'a> {
@@ -24,7 +24,7 @@ pub(super) struct Settled {
     /// Elements that no member changed differ.
     pub carried: bool,
     /// Kept while it differs: the tensors, and what they held before the group if no task wrote that.
-    pub tensors: Option<(Both, Option<Both>)>,
+    pub tensors: Option<(TensorPair, Option<TensorPair>)>,
 }
 
 impl<'a> Shared<'a> {
@@ -39,9 +39,9 @@ impl<'a> Shared<'a> {
         Self { flows, members: [0, 1].map(|side| members.iter().map(|pair| pair[side]).collect()), last }
     }
 
-    fn both(&self, bytes: [Option<Vec<u8>>; 2]) -> Option<Both> {
+    fn both(&self, bytes: [Option<Vec<u8>>; 2]) -> Option<TensorPair> {
         let [a, b] = bytes;
-        Both::new([0, 1].map(|side| self.flows[side].view(self.last[side])), [a?, b?])
+        TensorPair::new([0, 1].map(|side| self.flows[side].view(self.last[side])), [a?, b?])
     }
 
     /// `is_fresh` says whether some bytes had no writer before the group.

@@ -9,8 +9,8 @@ use argtape_model::{Payload, Precision, Record, Stored, Value};
 use argtape_numeric::{Deviation, Number, Rounding, Rule};
 use argtape_render::reason::{ArgumentDifference, Skip};
 
-use super::half::Half;
 use super::pair::TaskPair;
+use super::task_in_run::TaskInRun;
 use crate::diff::divergence::SIDES;
 use crate::diff::state::State;
 use crate::diff::tensors::{Streams, is_plain, why_skipped};
@@ -34,7 +34,7 @@ pub(super) struct SlotPair {
 impl TaskPair<'_> {
     /// Every slot. Outputs are judged as if the inputs were equal, which they mostly are.
     pub fn compare(&self) -> Result<Vec<SlotPair>> {
-        let mut firsts: Vec<&Record> = self.halves.iter().flat_map(|half| &half.records).collect();
+        let mut firsts: Vec<&Record> = self.in_runs.iter().flat_map(|in_run| &in_run.records).collect();
         firsts.sort_by_key(|record| record.slot);
         firsts.dedup_by_key(|record| record.slot);
         firsts.into_iter().map(|first| self.slot(first)).collect()
@@ -69,14 +69,14 @@ impl TaskPair<'_> {
 
     /// Why the records of `first`'s slot are not compared at a stage, if they are not.
     fn left_out(&self, first: &Record, rule: &Rule, stage: Stage) -> Option<State> {
-        let Half { flow, task, .. } = self.halves[0];
+        let TaskInRun { flow, task, .. } = self.in_runs[0];
         let mut record = first.clone();
         record.stage = stage;
         if rule.is_ignore() {
             Some(State::Ignored)
         } else if !self.is_asked_for() || !self.options.filter.allows_argument(&flow.run, task, &record) {
             Some(State::Unasked)
-        } else if self.halves.iter().any(|half| half.seen(record.slot) == Seen::Shared) {
+        } else if self.in_runs.iter().any(|in_run| in_run.seen(record.slot) == Seen::Shared) {
             Some(State::Elsewhere)
         } else {
             None
@@ -84,7 +84,7 @@ impl TaskPair<'_> {
     }
 
     fn records(&self, slot: Slot, stage: Stage) -> Result<[&Record; 2], Skip> {
-        match self.halves.each_ref().map(|half| half.record(slot, stage)) {
+        match self.in_runs.each_ref().map(|in_run| in_run.record(slot, stage)) {
             [Some(a), Some(b)] if !a.partial && !b.partial => Ok([a, b]),
             [None, None] => Err(Skip::NoRecord(None)),
             [None, _] => Err(Skip::NoRecord(Some(Side::A))),
@@ -120,12 +120,12 @@ impl TaskPair<'_> {
         if !self.is_as_recorded(slot) {
             return Ok(State::Elsewhere);
         }
-        if self.halves.iter().any(|half| half.copies(slot, Stage::Before).len() > 1) {
-            let digests = |half: &Half<'_>| {
-                let copies = half.copies(slot, Stage::Before).iter();
-                copies.map(|copy| payloads::digest(&half.flow.run, copy)).collect::<Result<HashSet<_>, _>>()
+        if self.in_runs.iter().any(|in_run| in_run.copies(slot, Stage::Before).len() > 1) {
+            let digests = |in_run: &TaskInRun<'_>| {
+                let copies = in_run.copies(slot, Stage::Before).iter();
+                copies.map(|copy| payloads::digest(&in_run.flow.run, copy)).collect::<Result<HashSet<_>, _>>()
             };
-            if digests(&self.halves[0])?.intersection(&digests(&self.halves[1])?).any(Option::is_some) {
+            if digests(&self.in_runs[0])?.intersection(&digests(&self.in_runs[1])?).any(Option::is_some) {
                 return Ok(State::Same);
             }
             // Each copy may hold what earlier blocks wrote.
@@ -143,11 +143,11 @@ impl TaskPair<'_> {
     }
 
     fn after(&self, slot: Slot, rule: &Rule, may_have_differed: bool) -> Result<(State, bool)> {
-        let [a, b] = &self.halves;
+        let [a, b] = &self.in_runs;
         if a.task.state.is_unfinished() != b.task.state.is_unfinished() {
             let side = if a.task.state.is_unfinished() { 0 } else { 1 };
-            let finished_elsewhere = self.halves[1 - side].record(slot, Stage::After).is_some();
-            let state = if finished_elsewhere && self.halves[side].is_stuck() {
+            let finished_elsewhere = self.in_runs[1 - side].record(slot, Stage::After).is_some();
+            let state = if finished_elsewhere && self.in_runs[side].is_stuck() {
                 State::Other(ArgumentDifference::Unfinished(SIDES[side]))
             } else {
                 State::Unknown(Skip::StillRunning)
@@ -189,7 +189,7 @@ impl TaskPair<'_> {
                 State::Other(ArgumentDifference::Shapes([a.view.clone(), b.view.clone()].into()))
             }
             [Payload::Full(ours), Payload::Full(theirs)] if one_dtype => {
-                let runs = self.halves.each_ref().map(|half| &half.flow.run);
+                let runs = self.in_runs.each_ref().map(|in_run| &in_run.flow.run);
                 let streams = Streams { runs, view: &a.view, stored: [ours, theirs], starts };
                 if (stage == Stage::Before || rule.passes_equal_bytes())
                     && let Some(state) = self.state_if_equal(records, &streams)?

@@ -37,12 +37,13 @@ fn races_by_task(flow: &Flow) -> Result<HashMap<TaskIx, Vec<Race>>> {
 impl Sweep<'_> {
     /// A race of this task, or of one of its slots, in either run: the slot, and the other task as A has it.
     fn race_of(&mut self, pair: &TaskPair<'_>, slot: Option<Slot>) -> Result<Option<(Slot, TaskIx)>> {
-        for (side, half) in pair.halves.iter().enumerate().filter(|(_, half)| !half.flow.has_losses()) {
+        for (side, in_run) in pair.in_runs.iter().enumerate().filter(|(_, in_run)| !in_run.flow.has_losses())
+        {
             let races = match &mut self.races[side] {
                 Some(races) => races,
-                none => none.insert(races_by_task(half.flow)?),
+                none => none.insert(races_by_task(in_run.flow)?),
             };
-            for race in races.get(&half.at).into_iter().flatten() {
+            for race in races.get(&in_run.at).into_iter().flatten() {
                 let other = if side == 0 { Some(race.other) } else { self.pairing.partners[1][race.other] };
                 if let Some(other) = other
                     && slot.map_or(!race.is_ordinary, |slot| slot == race.slot)

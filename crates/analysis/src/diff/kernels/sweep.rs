@@ -7,11 +7,11 @@ use argtape_flow::{AccessIx, DepFold, Flow, GroupIx, Pairing, TaskIx};
 use argtape_model::{Digest, Kernels};
 use argtape_render::reason::Parting;
 
-use super::half::Half;
 use super::host::Host;
 use super::inputs::Outside;
 use super::pair::TaskPair;
 use super::shared::GroupState;
+use super::task_in_run::TaskInRun;
 use super::written::Written;
 use crate::diff::by_task::ByTask;
 use crate::diff::divergence::{finding, site_of};
@@ -155,9 +155,9 @@ impl<'a> Sweep<'a> {
     /// One of A's tasks with its partner, read again.
     pub fn pair_of(&self, task: TaskIx) -> Result<Option<TaskPair<'a>>> {
         let Some(partner) = self.pairing.partners[0][task] else { return Ok(None) };
-        let half = |flow: &'a Flow, task| Half::new(flow, task, flow.order.task(task));
-        let halves = [half(self.flows[0], task)?, half(self.flows[1], partner)?];
-        Ok(Some(TaskPair { halves, options: self.options, verifier: self.verifier }))
+        let in_run = |flow: &'a Flow, task| TaskInRun::new(flow, task, flow.order.task(task));
+        let in_runs = [in_run(self.flows[0], task)?, in_run(self.flows[1], partner)?];
+        Ok(Some(TaskPair { in_runs, options: self.options, verifier: self.verifier }))
     }
 
     pub fn suspect(&mut self, task: TaskIx, slot: Option<Slot>, why: Parting) {

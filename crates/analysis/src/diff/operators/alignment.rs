@@ -8,7 +8,7 @@ use argtape_flow::{Flow, TaskIx, hash};
 use argtape_model::Task;
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
-use super::arguments::Half;
+use super::arguments::CallInRun;
 use super::kinds::OperatorKind;
 use crate::{Result, Site};
 
@@ -49,8 +49,8 @@ impl<'a> Call<'a> {
         Site::new(&self.flow.run, self.task)
     }
 
-    pub fn half(&self) -> Result<Half<'a>> {
-        Ok(Half { run: &self.flow.run, task: self.task, records: self.flow.run.records(self.task.id)? })
+    pub fn in_run(&self) -> Result<CallInRun<'a>> {
+        Ok(CallInRun { run: &self.flow.run, task: self.task, records: self.flow.run.records(self.task.id)? })
     }
 
     /// Whether it matters, and the other run does not make it.
@@ -106,9 +106,9 @@ impl<'a> Alignment<'a> {
     }
 
     /// One of A's calls and its partner, with their records.
-    pub fn halves(&self, call: &Call<'a>) -> Result<Option<[Half<'a>; 2]>> {
+    pub fn in_runs(&self, call: &Call<'a>) -> Result<Option<[CallInRun<'a>; 2]>> {
         let Some(partner) = self.partner(call) else { return Ok(None) };
-        Ok(Some([call.half()?, partner.half()?]))
+        Ok(Some([call.in_run()?, partner.in_run()?]))
     }
 
     /// The first of A's steps before which either run has made a call that the other has not.

@@ -8,7 +8,7 @@ use argtape_numeric::Number;
 use argtape_render::reason::ArgumentDifference;
 
 /// One call as one run has it.
-pub(super) struct Half<'a> {
+pub(super) struct CallInRun<'a> {
     pub run: &'a Run,
     pub task: &'a Task,
     pub records: Vec<Record>,
@@ -20,7 +20,7 @@ enum Place<'a> {
     Slot(Slot),
 }
 
-impl<'a> Half<'a> {
+impl<'a> CallInRun<'a> {
     pub fn at(&self, stage: Stage) -> impl Iterator<Item = &Record> {
         self.records.iter().filter(move |record| record.stage == stage)
     }
@@ -48,20 +48,23 @@ pub(super) fn shape(record: &Record) -> &[u32] {
 }
 
 /// Each of A's records of a stage, with B's if it has one.
-pub(super) fn matched<'a>([a, b]: &'a [Half<'_>; 2], stage: Stage) -> Vec<(&'a Record, Option<&'a Record>)> {
+pub(super) fn matched<'a>(
+    [a, b]: &'a [CallInRun<'_>; 2],
+    stage: Stage,
+) -> Vec<(&'a Record, Option<&'a Record>)> {
     let theirs: HashMap<_, _> = b.at(stage).map(|record| (b.place(record), record)).collect();
     a.at(stage).map(|record| (record, theirs.get(&a.place(record)).copied())).collect()
 }
 
 /// Whether a dump's two backward calls are of different steps. It has only the last one of each operator, and that may
 /// be a cast in one run and a view or a product in the other.
-pub(super) fn are_other_gradients(halves: &[Half<'_>; 2]) -> bool {
-    let step = |half: &Half<'_>| {
-        let incoming = half.at(Stage::Before).next().map(Record::dtype);
-        let outgoing = half.at(Stage::After).filter_map(Record::tensor);
+pub(super) fn are_other_gradients(in_runs: &[CallInRun<'_>; 2]) -> bool {
+    let step = |in_run: &CallInRun<'_>| {
+        let incoming = in_run.at(Stage::Before).next().map(Record::dtype);
+        let outgoing = in_run.at(Stage::After).filter_map(Record::tensor);
         outgoing.map(|it| (it.view.shape().to_vec(), Some(it.view.dtype()) == incoming)).collect::<Vec<_>>()
     };
-    halves[0].task.is_backward() && !halves[0].task.is_module() && step(&halves[0]) != step(&halves[1])
+    in_runs[0].task.is_backward() && !in_runs[0].task.is_module() && step(&in_runs[0]) != step(&in_runs[1])
 }
 
 /// How two arguments differ that are not both tensors. Floats within `tolerance` of each other do not.

@@ -4,7 +4,7 @@ use argtape_flow::payloads::intact;
 use argtape_model::Record;
 use argtape_numeric::decode;
 
-use super::arguments::Half;
+use super::arguments::CallInRun;
 use super::kinds::stem;
 use crate::Result;
 
@@ -23,29 +23,30 @@ pub(super) struct Attention<'a> {
 
 impl<'a> Attention<'a> {
     /// `None` for any other call.
-    pub fn of(half: &'a Half<'_>) -> Option<Self> {
-        let stem = stem(half.task);
-        if !stem.starts_with("scaled_dot_product_") || stem.ends_with("backward") || half.task.is_backward() {
+    pub fn of(in_run: &'a CallInRun<'_>) -> Option<Self> {
+        let stem = stem(in_run.task);
+        if !stem.starts_with("scaled_dot_product_") || stem.ends_with("backward") || in_run.task.is_backward()
+        {
             return None;
         }
         // The kernels behind the public function each have an order of their own, and a tape has their names.
         let place = |index| if stem == "scaled_dot_product_attention" { index } else { usize::MAX };
         Some(Self {
-            mask: half.argument(place(3), "attn_mask").or(half.argument(usize::MAX, "attn_bias")),
-            is_causal: half.number(place(5), "is_causal").is_some_and(|flag| flag != 0.0),
-            scale: half.number(place(6), "scale"),
+            mask: in_run.argument(place(3), "attn_mask").or(in_run.argument(usize::MAX, "attn_bias")),
+            is_causal: in_run.number(place(5), "is_causal").is_some_and(|flag| flag != 0.0),
+            scale: in_run.number(place(6), "scale"),
         })
     }
 }
 
 /// Whether the call is an attention whose mask hides every key from some query, as left padding does. Each way of
 /// computing attention gives other values there.
-pub(super) fn hides_whole_rows(half: &Half<'_>) -> Result<bool> {
-    let Some(mask) = Attention::of(half).and_then(|attention| attention.mask) else { return Ok(false) };
+pub(super) fn hides_whole_rows(in_run: &CallInRun<'_>) -> Result<bool> {
+    let Some(mask) = Attention::of(in_run).and_then(|attention| attention.mask) else { return Ok(false) };
     let view =
         mask.tensor().map(|tensor| &tensor.view).filter(|view| (1..=MASK_VALUES).contains(&view.numel()));
     let Some(view) = view else { return Ok(false) };
-    let Some(bytes) = intact(half.run.read(mask))? else { return Ok(false) };
+    let Some(bytes) = intact(in_run.run.read(mask))? else { return Ok(false) };
     let is_hidden = |&value: &f64| if view.dtype().is_float() { value <= HIDDEN } else { value == 0.0 };
     let row_bytes = view.shape().last().map_or(1, |&len| len as usize) * view.dtype().size();
     let mut values = Vec::new();

@@ -10,9 +10,9 @@ use argtape_numeric::{Deviation, Rounding, Spread};
 use argtape_render::reason::{ArgumentDifference, Inputs, Jump, Parting, Remark};
 
 use super::alignment::Call;
-use super::arguments::{Half, are_other_gradients};
+use super::arguments::{CallInRun, are_other_gradients};
+use super::compared::{CallInputs, ComparedTensor, Verdict};
 use super::gaps::Gap;
-use super::judged::{Given, Judged, Verdict};
 use super::kinds::{OperatorKind, encloses, is_closed};
 use super::origins::Origins;
 use super::sweep::Sweep;
@@ -71,43 +71,43 @@ impl<'a> Blame<'a> {
     pub fn judge(&mut self, step: usize) -> Result<()> {
         self.sweep.enter(step);
         let call = &self.sweep.alignment.calls[0][step];
-        let Some(halves) = self.sweep.alignment.halves(call)? else { return Ok(()) };
+        let Some(in_runs) = self.sweep.alignment.in_runs(call)? else { return Ok(()) };
         let kind = call.kind;
         if kind == OperatorKind::Allocates {
             return Ok(());
         }
         let may_be_another = kind == OperatorKind::Moves || self.sweep.alignment.is_doubtful(0, call);
         // The calls inside a module have shown what its inputs do.
-        let given = if self.sweep.is_container(step) {
-            Given::default()
+        let inputs = if self.sweep.is_container(step) {
+            CallInputs::default()
         } else {
-            self.sweep.inputs(step, &halves)?
+            self.sweep.inputs(step, &in_runs)?
         };
-        if may_be_another && (given.verdict() != Verdict::Fine || !given.others.is_empty()) {
+        if may_be_another && (inputs.verdict() != Verdict::Fine || !inputs.others.is_empty()) {
             return Ok(());
         }
-        if given.verdict() == Verdict::Wrong
+        if inputs.verdict() == Verdict::Wrong
             && self.sweep.past != Verdict::Wrong
             && self.sweep.is_reordered(step)?
         {
             self.sweep.start_rounding_differently();
             return Ok(());
         }
-        if given.verdict() == Verdict::Fine && are_other_gradients(&halves) {
+        if inputs.verdict() == Verdict::Fine && are_other_gradients(&in_runs) {
             return Ok(());
         }
-        let mut outputs = self.sweep.outputs(&halves, &given)?;
+        let mut outputs = self.sweep.outputs(&in_runs, &inputs)?;
         // A view's values need not be recorded.
         outputs.retain(|output| kind != OperatorKind::Moves || !matches!(output.gap, Gap::Unknown(_)));
-        self.add_call(step, &halves, &given, &outputs)
+        self.add_call(step, &in_runs, &inputs, &outputs)
     }
 
     fn add_call(
         &mut self,
         step: usize,
-        halves: &[Half<'a>; 2],
-        given: &Given,
-        outputs: &[Judged],
+        in_runs: &[CallInRun<'a>; 2],
+        inputs: &CallInputs,
+        outputs: &[ComparedTensor],
     ) -> Result<()> {
         let Call { flow, at, task, kind, .. } = self.sweep.alignment.calls[0][step];
         let verdict = outputs.iter().map(|output| output.verdict).max().unwrap_or(Verdict::Fine);
@@ -115,10 +115,10 @@ impl<'a> Blame<'a> {
             self.has_compared_last = verdict != Verdict::Unknown;
         }
 
-        let are_same = outputs.iter().all(Judged::is_same);
+        let are_same = outputs.iter().all(ComparedTensor::is_same);
         let is_asked_for = self.sweep.options.filter.allows_task(task, flow.run.meta());
         if is_asked_for {
-            self.count(given, outputs);
+            self.count(inputs, outputs);
         }
         let wrong = outputs.iter().filter(|output| output.is_wrong());
         self.wrong[at] = wrong.map(|output| output.slot()).collect();
@@ -134,7 +134,7 @@ impl<'a> Blame<'a> {
             };
         }
         if is_asked_for && self.marks[at] != Mark::Root {
-            self.name_root(step, halves, given, outputs)?;
+            self.name_root(step, in_runs, inputs, outputs)?;
             if self.marks[at] == Mark::Follows {
                 self.diff.follows.push(self.site(step));
             }
@@ -145,16 +145,16 @@ impl<'a> Blame<'a> {
         Ok(())
     }
 
-    fn count(&mut self, given: &Given, outputs: &[Judged]) {
+    fn count(&mut self, inputs: &CallInputs, outputs: &[ComparedTensor]) {
         self.diff.compared.tasks += 1;
-        self.diff.compared.scalars += given.scalars;
-        for judged in given.tensors.iter().chain(outputs) {
-            match &judged.gap {
+        self.diff.compared.scalars += inputs.scalars;
+        for compared in inputs.tensors.iter().chain(outputs) {
+            match &compared.gap {
                 Gap::Unknown(why) => self.diff.skip(why),
                 Gap::Damaged => self.diff.skip_damaged(),
                 gap => {
                     self.diff.compared.tensors += 1;
-                    if judged.verdict == Verdict::Fine && gap.spread() != Spread::default() {
+                    if compared.verdict == Verdict::Fine && gap.spread() != Spread::default() {
                         self.diff.compared.rounding += 1;
                     }
                 }
@@ -168,18 +168,18 @@ impl<'a> Blame<'a> {
     fn name_root(
         &mut self,
         step: usize,
-        halves: &[Half<'a>; 2],
-        given: &Given,
-        outputs: &[Judged],
+        in_runs: &[CallInRun<'a>; 2],
+        inputs: &CallInputs,
+        outputs: &[ComparedTensor],
     ) -> Result<()> {
-        let task = halves[0].task;
+        let task = in_runs[0].task;
         let is_first = self.sweep.past == Verdict::Fine;
         let with =
             |verdict| outputs.iter().filter(move |output| output.verdict == verdict && !output.is_known);
-        let is_wrong = outputs.iter().any(Judged::is_wrong);
+        let is_wrong = outputs.iter().any(ComparedTensor::is_wrong);
 
-        if let Some(input) = given.tensors.iter().find(|input| input.is_wrong()) {
-            let is_unused = !outputs.is_empty() && outputs.iter().all(Judged::is_same);
+        if let Some(input) = inputs.tensors.iter().find(|input| input.is_wrong()) {
+            let is_unused = !outputs.is_empty() && outputs.iter().all(ComparedTensor::is_same);
             if is_first && is_unused {
                 self.diff.remark(Remark::UnusedBytes(1));
             } else if is_first {
@@ -188,16 +188,16 @@ impl<'a> Blame<'a> {
             return Ok(());
         }
         // A constant is wrong even where rounding hides its effect. Other arguments may be two ways of saying one thing.
-        let constant = given.others.iter().find(|(_, unlike)| match unlike {
+        let constant = inputs.others.iter().find(|(_, unlike)| match unlike {
             ArgumentDifference::Values(values) => values.iter().all(|value| value.dtype().is_float()),
             _ => false,
         });
-        let at_fault = if is_wrong { constant.or(given.others.first()) } else { constant };
+        let at_fault = if is_wrong { constant.or(inputs.others.first()) } else { constant };
         if let Some((slot, unlike)) = at_fault {
             if is_first {
                 let why =
                     Parting::Argument(slot.and_then(|slot| task.position(slot).cloned()), unlike.clone());
-                let slot = slot.or(halves[0].records.first().map(|record| record.slot)).unwrap_or_default();
+                let slot = slot.or(in_runs[0].records.first().map(|record| record.slot)).unwrap_or_default();
                 self.add(step, slot, Stage::Before, why, Vec::new());
             }
             return Ok(());
@@ -213,41 +213,41 @@ impl<'a> Blame<'a> {
             }
             return Ok(());
         }
-        self.name_outputs(step, given, &with(Verdict::Wrong).collect::<Vec<_>>())
+        self.name_outputs(step, inputs, &with(Verdict::Wrong).collect::<Vec<_>>())
     }
 
     /// For the outputs that are newly wrong, of a call whose arguments do not explain that.
-    fn name_outputs(&mut self, step: usize, given: &Given, wrong: &[&Judged]) -> Result<()> {
+    fn name_outputs(&mut self, step: usize, inputs: &CallInputs, wrong: &[&ComparedTensor]) -> Result<()> {
         let Some(output) = wrong.first() else { return Ok(()) };
         let Call { task, kind, .. } = self.sweep.alignment.calls[0][step];
-        let is_proven = output.misfit.is_some() || is_closed(task) && given.are_shown_same();
+        let is_proven = output.misfit.is_some() || is_closed(task) && inputs.are_shown_same();
         if self.sweep.past != Verdict::Fine && !is_proven {
             return Ok(());
         }
         let slot = output.slot();
         let why = match (output.misfit, kind) {
-            (Some((side, excess)), _) if !given.are_same() => {
+            (Some((side, excess)), _) if !inputs.are_same() => {
                 Parting::FingerprintMismatch(side, excess as f32)
             }
             (_, OperatorKind::Draws) => Parting::Drawn,
             _ if self.sweep.is_container(step) => Parting::InModule(None),
-            _ if given.verdict() == Verdict::Unknown => {
+            _ if inputs.verdict() == Verdict::Unknown => {
                 self.diff.suspects.push(finding(self.site(step), Some(slot), Parting::InputsUnknown));
                 return Ok(());
             }
-            _ if given.are_shown_same() => Parting::Outputs(Inputs::Same),
-            _ if given.spread() == Spread::default() => Parting::Outputs(Inputs::SameWhereSeen),
-            _ => Parting::Outputs(Inputs::Rounded(given.spread().whole as f32)),
+            _ if inputs.are_shown_same() => Parting::Outputs(Inputs::Same),
+            _ if inputs.spread() == Spread::default() => Parting::Outputs(Inputs::SameWhereSeen),
+            _ => Parting::Outputs(Inputs::Rounded(inputs.spread().whole as f32)),
         };
         let slots =
-            wrong.iter().map(|output| self.describe(output, given.spread())).collect::<Result<_>>()?;
+            wrong.iter().map(|output| self.describe(output, inputs.spread())).collect::<Result<_>>()?;
         self.add(step, slot, Stage::After, why, slots);
         Ok(())
     }
 
     /// Where only modules are recorded, a module's own code made the input of the one inside it, unless it was given
     /// a wrong one itself.
-    fn name_input(&mut self, mut step: usize, input: &Judged) -> Result<()> {
+    fn name_input(&mut self, mut step: usize, input: &ComparedTensor) -> Result<()> {
         let first_step = step;
         let mut input = input.clone();
         while self.has_modules_only {
@@ -260,13 +260,13 @@ impl<'a> Blame<'a> {
             }
             let outer = (step + 1..calls.len()).find(|&later| encloses(calls[later].task, inner));
             let Some(outer) = outer else { break };
-            let Some(halves) = self.sweep.alignment.halves(&calls[outer])? else { break };
-            let given = self.sweep.inputs(outer, &halves)?;
-            if let Some(earlier) = given.tensors.into_iter().find(Judged::is_wrong) {
+            let Some(in_runs) = self.sweep.alignment.in_runs(&calls[outer])? else { break };
+            let inputs = self.sweep.inputs(outer, &in_runs)?;
+            if let Some(earlier) = inputs.tensors.into_iter().find(ComparedTensor::is_wrong) {
                 step = outer;
                 input = earlier;
             } else if step == first_step {
-                let slot = halves[0].at(Stage::After).next().map(|record| record.slot).unwrap_or_default();
+                let slot = in_runs[0].at(Stage::After).next().map(|record| record.slot).unwrap_or_default();
                 let why = Parting::InModule(Some(self.site(step)));
                 self.add(outer, slot, Stage::After, why, Vec::new());
                 return Ok(());
@@ -298,17 +298,17 @@ impl<'a> Blame<'a> {
         self.marks[call.at] = Mark::Root;
         let at = self.roots.len();
         self.roots.push(Root { below_another: at > 0, ..Root::new(call.at, found) });
-        &mut self.roots[at].found
+        &mut self.roots[at].divergence
     }
 
     /// The values that stand out of what `incoming` explains, or else those that differ by more than one rounding.
-    fn describe(&self, judged: &Judged, incoming: Spread) -> Result<SlotDifference> {
-        let record = &judged.records[0];
+    fn describe(&self, compared: &ComparedTensor, incoming: Spread) -> Result<SlotDifference> {
+        let record = &compared.records[0];
         let view = record.tensor().map(|tensor| &tensor.view);
         let Record { slot, stage, .. } = *record;
         let dtype = record.dtype();
         let shape = view.map(shape_of).unwrap_or_default();
-        let message = match &judged.gap {
+        let message = match &compared.gap {
             Gap::Other(unlike) => unlike.to_string(),
             Gap::Estimated(_) => ArgumentDifference::Statistics.to_string(),
             _ => String::new(),
@@ -316,8 +316,8 @@ impl<'a> Blame<'a> {
         let mut described = SlotDifference { slot, stage, dtype, shape, message, difference: None };
         let is_wanted = self.roots.len() < DESCRIBED && view.is_some_and(|it| it.bytes() <= DESCRIBED_BYTES);
         if is_wanted
-            && matches!(judged.gap, Gap::Measured(_))
-            && let Some(both) = self.sweep.load(judged)?
+            && matches!(compared.gap, Gap::Measured(_))
+            && let Some(both) = self.sweep.load(compared)?
         {
             for incoming in
                 [Deviation { rms: incoming.whole as f32, peak: incoming.peak as f32 }, Deviation::NONE]

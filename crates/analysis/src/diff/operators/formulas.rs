@@ -4,7 +4,7 @@
 use argtape_abi::Stage;
 use argtape_model::Record;
 
-use super::arguments::{self, Half};
+use super::arguments::{self, CallInRun};
 use super::attention::{Attention, HIDDEN};
 use super::kinds::stem;
 
@@ -115,22 +115,22 @@ fn attend(query: &[f64], keys: &[f64], values: &[f64], scale: f64, bias: impl Fn
 impl<'a> Formula<'a> {
     /// For a call's first output. An argument that changes the maths and is not known here makes the formula miss
     /// in both runs, and then it is not used.
-    pub fn of(half: &'a Half<'_>, output: &'a Record) -> Option<Self> {
-        let first = half.at(Stage::After).next()?;
+    pub fn of(in_run: &'a CallInRun<'_>, output: &'a Record) -> Option<Self> {
+        let first = in_run.at(Stage::After).next()?;
         let shape = shape_of(Some(output));
-        if first.slot != output.slot || half.task.is_backward() || count(shape) == 0 {
+        if first.slot != output.slot || in_run.task.is_backward() || count(shape) == 0 {
             return None;
         }
-        let input = half.argument(0, "input");
-        let stem = stem(half.task);
+        let input = in_run.argument(0, "input");
+        let stem = stem(in_run.task);
         let last = shape.last().map_or(1, |&len| len.into());
         // The length and the stride of the dimension that this argument names.
         let axis = |index| {
-            let dim = (half.number(index, "dim")? as i64).checked_rem_euclid(shape.len() as i64)? as usize;
+            let dim = (in_run.number(index, "dim")? as i64).checked_rem_euclid(shape.len() as i64)? as usize;
             Some((u64::from(shape[dim]), count(&shape[dim + 1..])))
         };
         let is_log = stem.starts_with("log_softmax");
-        let with_weights = || vec![input, half.argument(1, "weight"), half.argument(2, "bias")];
+        let with_weights = || vec![input, in_run.argument(1, "weight"), in_run.argument(2, "bias")];
         let (form, operands) = match stem.as_str() {
             "softmax" | "safe_softmax" | "log_softmax" => {
                 let (len, stride) = axis(1)?;
@@ -138,34 +138,34 @@ impl<'a> Formula<'a> {
             }
             "softmax_backward_data" | "log_softmax_backward_data" => {
                 let (len, stride) = axis(2)?;
-                let operands = vec![half.argument(0, "grad_output"), half.argument(1, "output")];
+                let operands = vec![in_run.argument(0, "grad_output"), in_run.argument(1, "output")];
                 (Form::SoftmaxGradient { len, stride, is_log }, operands)
             }
             "layer_norm" | "native_layer_norm" | "layernorm" | "rms_norm" => {
                 let is_centred = stem != "rms_norm";
-                let weight = half.argument(2, "weight");
-                let bias = if is_centred { half.argument(3, "bias") } else { None };
-                let eps = half.number(if is_centred { 4 } else { 3 }, "eps").unwrap_or(1e-5);
+                let weight = in_run.argument(2, "weight");
+                let bias = if is_centred { in_run.argument(3, "bias") } else { None };
+                let eps = in_run.number(if is_centred { 4 } else { 3 }, "eps").unwrap_or(1e-5);
                 let len = if weight.is_some() { count(shape_of(weight)) } else { last };
                 (Form::Norm { len, eps, is_centred }, vec![input, weight, bias])
             }
             "linear" => (Form::Product { is_transposed: true }, with_weights()),
-            "conv1d" if half.task.is_module() => (Form::Product { is_transposed: false }, with_weights()),
+            "conv1d" if in_run.task.is_module() => (Form::Product { is_transposed: false }, with_weights()),
             "matmul" | "mm" | "bmm" => {
-                (Form::Product { is_transposed: false }, vec![input, half.argument(1, "other"), None])
+                (Form::Product { is_transposed: false }, vec![input, in_run.argument(1, "other"), None])
             }
             "addmm" | "baddbmm" => {
-                let operands = vec![half.argument(1, "mat1"), half.argument(2, "mat2"), input];
+                let operands = vec![in_run.argument(1, "mat1"), in_run.argument(2, "mat2"), input];
                 (Form::Product { is_transposed: false }, operands)
             }
             _ if stem.starts_with("scaled_dot_product_") => {
-                let Attention { mask, is_causal, scale } = Attention::of(half)?;
-                let query = half.argument(0, "query");
+                let Attention { mask, is_causal, scale } = Attention::of(in_run)?;
+                let query = in_run.argument(0, "query");
                 let scale = scale.unwrap_or(f64::from(*shape_of(query).last()?).sqrt().recip());
-                let operands = vec![query, half.argument(1, "key"), half.argument(2, "value"), mask];
+                let operands = vec![query, in_run.argument(1, "key"), in_run.argument(2, "value"), mask];
                 (Form::Attention { scale, is_causal }, operands)
             }
-            other => (Form::Pointwise(pointwise(other)?), vec![input, half.argument(1, "other")]),
+            other => (Form::Pointwise(pointwise(other)?), vec![input, in_run.argument(1, "other")]),
         };
         let formula = Self { operands, form, shape };
         formula.fits().then_some(formula)

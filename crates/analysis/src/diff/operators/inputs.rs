@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use argtape_abi::Stage;
 use argtape_numeric::{Rounding, Spread};
 
-use super::arguments::{self, Half, matched};
+use super::arguments::{self, CallInRun, matched};
 use super::attention::hides_whole_rows;
-use super::judged::{Given, Judged, Verdict};
+use super::compared::{CallInputs, ComparedTensor, Verdict};
 use super::kinds::{commutes, sums_gradients};
 use super::limits::{GAIN_BETWEEN, Limit};
 use super::origins::Origins;
@@ -18,17 +18,17 @@ use crate::Result;
 const TERMS: usize = 4;
 
 impl<'a> Sweep<'a> {
-    /// `halves` are A's call at `step` and its partner.
-    pub fn inputs(&mut self, step: usize, halves: &[Half<'a>; 2]) -> Result<Given> {
-        let mut given = Given::default();
+    /// `in_runs` are A's call at `step` and its partner.
+    pub fn inputs(&mut self, step: usize, in_runs: &[CallInRun<'a>; 2]) -> Result<CallInputs> {
+        let mut inputs = CallInputs::default();
         // A scalar may be a value that was read from a tensor.
         let tolerance = (2.0 * self.conversion).max(self.noise.whole.min(0.01));
-        let pairs = matched(halves, Stage::Before);
+        let pairs = matched(in_runs, Stage::Before);
         let paired: HashSet<_> = pairs.iter().filter_map(|(_, theirs)| Some((*theirs)?.slot)).collect();
-        let only_in_b = halves[1].at(Stage::Before).filter(|record| !paired.contains(&record.slot));
-        given.others.extend(only_in_b.filter_map(|record| Some((None, arguments::lone(record, 1)?))));
+        let only_in_b = in_runs[1].at(Stage::Before).filter(|record| !paired.contains(&record.slot));
+        inputs.others.extend(only_in_b.filter_map(|record| Some((None, arguments::lone(record, 1)?))));
         for (ours, theirs) in pairs {
-            if self.is_left_out(&halves[0], ours) {
+            if self.is_left_out(&in_runs[0], ours) {
                 continue;
             }
             let unlike = if let Some(theirs) = theirs {
@@ -36,23 +36,23 @@ impl<'a> Sweep<'a> {
                     if !input.is_known {
                         self.judge_input(step, &mut input)?;
                     }
-                    given.tensors.push(input);
+                    inputs.tensors.push(input);
                     continue;
                 }
-                given.scalars += 1;
+                inputs.scalars += 1;
                 arguments::unlike([ours, theirs], tolerance)
             } else {
                 arguments::lone(ours, 0)
             };
             if let Some(unlike) = unlike {
-                given.others.push((Some(ours.slot), unlike));
+                inputs.others.push((Some(ours.slot), unlike));
             }
         }
-        Ok(given)
+        Ok(inputs)
     }
 
     /// For a pair of tensors that no earlier call had.
-    fn judge_input(&mut self, step: usize, input: &mut Judged) -> Result<()> {
+    fn judge_input(&mut self, step: usize, input: &mut ComparedTensor) -> Result<()> {
         let is_weight = input.key.is_some_and(|(keys, ..)| self.weights.contains(&keys[0]));
         let (incoming, gain) = if is_weight { (Spread::default(), 2.0) } else { (self.noise, GAIN_BETWEEN) };
         let is_rounding = input.is_wrong() && self.is_handed_on(input, incoming, gain)?;
@@ -66,16 +66,16 @@ impl<'a> Sweep<'a> {
     }
 
     /// Whether a pair differs by no more than `gain` times what came before it.
-    fn is_handed_on(&self, pair: &Judged, incoming: Spread, gain: f64) -> Result<bool> {
+    fn is_handed_on(&self, pair: &ComparedTensor, incoming: Spread, gain: f64) -> Result<bool> {
         let values = pair.gap.distance().map_or(0, |distance| distance.values);
         self.is_within(pair, Limit::of_input(incoming, self.unit(pair), gain, values), Rounding::default())
     }
 
     /// Whether an input comes from an attention with padding, which the other run computes in another way.
-    fn holds_padding(&self, step: usize, input: &Judged) -> Result<bool> {
+    fn holds_padding(&self, step: usize, input: &ComparedTensor) -> Result<bool> {
         let Some(origins) = Origins::of(&self.alignment, step, &input.records) else { return Ok(false) };
         for maker in (0..2).filter_map(|side| origins.unpaired_producer(side)) {
-            if hides_whole_rows(&maker.half()?)? {
+            if hides_whole_rows(&maker.in_run()?)? {
                 return Ok(true);
             }
         }
@@ -91,9 +91,9 @@ impl<'a> Sweep<'a> {
         }
         let later = (step..calls.len()).filter(|&later| calls[later].kind.matters());
         for later in later.take(TERMS).take_while(|&later| commutes(calls[later].task)) {
-            let Some(halves) = self.alignment.halves(&calls[later])? else { continue };
-            if self.agreements(&halves, Stage::Before)? == [false; 2]
-                && self.agreements(&halves, Stage::After)? == [true]
+            let Some(in_runs) = self.alignment.in_runs(&calls[later])? else { continue };
+            if self.agreements(&in_runs, Stage::Before)? == [false; 2]
+                && self.agreements(&in_runs, Stage::After)? == [true]
             {
                 return Ok(true);
             }
@@ -102,9 +102,9 @@ impl<'a> Sweep<'a> {
     }
 
     /// For each pair of tensors at a stage, whether it differs by no more than what came before.
-    fn agreements(&self, halves: &[Half<'a>; 2], stage: Stage) -> Result<Vec<bool>> {
+    fn agreements(&self, in_runs: &[CallInRun<'a>; 2], stage: Stage) -> Result<Vec<bool>> {
         let mut agreements = Vec::new();
-        for (ours, theirs) in matched(halves, stage) {
+        for (ours, theirs) in matched(in_runs, stage) {
             if let Some(theirs) = theirs
                 && let Some(pair) = self.measure([ours, theirs], false)?
             {

@@ -81,9 +81,9 @@ impl<'a> Origins<'a> {
             return Ok(reasons);
         }
         for view in self.views(0) {
-            let Some(halves) = self.alignment.halves(view)? else { continue };
+            let Some(in_runs) = self.alignment.in_runs(view)? else { continue };
             let pairs =
-                matched(&halves, Stage::Before).into_iter().filter(|(ours, _)| ours.tensor().is_none());
+                matched(&in_runs, Stage::Before).into_iter().filter(|(ours, _)| ours.tensor().is_none());
             let mut unlike =
                 pairs.filter_map(|(ours, theirs)| Some((ours, arguments::unlike([ours, theirs?], 0.0)?)));
             if let Some((record, how)) = unlike.next() {

@@ -5,10 +5,10 @@ use argtape_model::Task;
 use argtape_numeric::{Rounding, Spread};
 use argtape_render::reason::{ArgumentDifference, Skip};
 
-use super::arguments::{Half, matched, shape};
+use super::arguments::{CallInRun, matched, shape};
+use super::compared::{CallInputs, ComparedTensor, Verdict};
 use super::formulas::Formula;
 use super::gaps::Gap;
-use super::judged::{Given, Judged, Verdict};
 use super::kinds::{is_attentions_gradient, is_closed, stem, takes_logits};
 use super::limits::{GAIN, GAIN_BETWEEN, Limit};
 use super::sampling::{self, Ruling};
@@ -16,17 +16,21 @@ use super::sweep::Sweep;
 use crate::Result;
 
 impl<'a> Sweep<'a> {
-    pub fn outputs(&mut self, halves: &[Half<'a>; 2], given: &Given) -> Result<Vec<Judged>> {
-        let task = halves[0].task;
+    pub fn outputs(
+        &mut self,
+        in_runs: &[CallInRun<'a>; 2],
+        inputs: &CallInputs,
+    ) -> Result<Vec<ComparedTensor>> {
+        let task = in_runs[0].task;
         if task.is_backward()
-            && let Some(gradient) = given.first_distance()
+            && let Some(gradient) = inputs.first_distance()
         {
             self.gradients.insert(task.module(), gradient.clone());
         }
-        let expects_same_bits = self.expects_same_bits || is_closed(task) && given.are_shown_same();
+        let expects_same_bits = self.expects_same_bits || is_closed(task) && inputs.are_shown_same();
         if takes_logits(task)
-            && given.verdict() == Verdict::Fine
-            && let Some(logits) = given.first_distance()
+            && inputs.verdict() == Verdict::Fine
+            && let Some(logits) = inputs.first_distance()
         {
             // What is absolute in the logits is relative in the probabilities.
             let Spread { whole, row, .. } = logits.spread;
@@ -35,14 +39,14 @@ impl<'a> Sweep<'a> {
             self.noise = self.noise.max(Spread { whole, row, peak });
         }
         let mut outputs = Vec::new();
-        for (ours, theirs) in matched(halves, Stage::After) {
+        for (ours, theirs) in matched(in_runs, Stage::After) {
             let Some(theirs) = theirs else { continue };
-            if self.is_left_out(&halves[0], ours) {
+            if self.is_left_out(&in_runs[0], ours) {
                 continue;
             }
             let Some(mut output) = self.measure([ours, theirs], expects_same_bits)? else { continue };
             if !output.is_known {
-                let is_rounding = output.is_wrong() && self.explain(halves, given, &mut output)?;
+                let is_rounding = output.is_wrong() && self.explain(in_runs, inputs, &mut output)?;
                 self.settle(&mut output, is_rounding);
             }
             outputs.push(output);
@@ -50,60 +54,70 @@ impl<'a> Sweep<'a> {
         Ok(outputs)
     }
 
-    fn unit_of_call(&self, given: &Given, output: &Judged) -> f64 {
-        given.tensors.iter().map(|input| self.unit(input)).fold(self.unit(output), f64::max)
+    fn unit_of_call(&self, inputs: &CallInputs, output: &ComparedTensor) -> f64 {
+        inputs.tensors.iter().map(|input| self.unit(input)).fold(self.unit(output), f64::max)
     }
 
     /// What the operator's formula says of a difference, if it has one that applies.
-    fn recompute(&self, halves: &[Half<'a>; 2], given: &Given, output: &Judged) -> Result<Option<Ruling>> {
+    fn recompute(
+        &self,
+        in_runs: &[CallInRun<'a>; 2],
+        inputs: &CallInputs,
+        output: &ComparedTensor,
+    ) -> Result<Option<Ruling>> {
         let records = output.records.each_ref();
-        let formulas = [0, 1].map(|side| Formula::of(&halves[side], records[side]));
+        let formulas = [0, 1].map(|side| Formula::of(&in_runs[side], records[side]));
         match (&output.gap, formulas) {
             (Gap::Measured(distance), [Some(a), Some(b)])
-                if given.others.is_empty() && self.rule(records[0]).is_auto() =>
+                if inputs.others.is_empty() && self.rule(records[0]).is_auto() =>
             {
-                sampling::rule(halves, &[a, b], records, distance, self.unit_of_call(given, output))
+                sampling::rule(in_runs, &[a, b], records, distance, self.unit_of_call(inputs, output))
             }
             _ => Ok(None),
         }
     }
 
     /// The difference that can have gone into an output, where `own` is that of the call's recorded inputs.
-    fn incoming(&self, task: &Task, given: &Given, output: &Judged, own: Spread) -> Spread {
+    fn incoming(&self, task: &Task, inputs: &CallInputs, output: &ComparedTensor, own: Spread) -> Spread {
         let with_noise = own.max(self.noise);
         if is_attentions_gradient(task) {
             // Where one key takes all of a query's weight, that row's gradient is what is left of a cancellation.
             return Spread { row: 4.0 * with_noise.row, peak: 4.0 * with_noise.peak, ..with_noise };
         }
-        let is_seen = given.verdict() != Verdict::Unknown
-            && !given.tensors.is_empty()
+        let is_seen = inputs.verdict() != Verdict::Unknown
+            && !inputs.tensors.is_empty()
             && matches!(output.gap, Gap::Measured(_));
         if is_closed(task) && is_seen { own } else { with_noise }
     }
 
     /// Whether rounding explains an output that differs.
-    fn explain(&self, halves: &[Half<'a>; 2], given: &Given, output: &mut Judged) -> Result<bool> {
-        if given.verdict() > Verdict::Unknown {
+    fn explain(
+        &self,
+        in_runs: &[CallInRun<'a>; 2],
+        inputs: &CallInputs,
+        output: &mut ComparedTensor,
+    ) -> Result<bool> {
+        if inputs.verdict() > Verdict::Unknown {
             // Whatever was chosen before, each output must fit its own inputs.
-            if given.verdict() == Verdict::Chosen
-                && let Some(Ruling::Wrong(side, excess)) = self.recompute(halves, given, output)?
+            if inputs.verdict() == Verdict::Chosen
+                && let Some(Ruling::Wrong(side, excess)) = self.recompute(in_runs, inputs, output)?
             {
                 output.misfit = Some((side, excess));
             }
             return Ok(false);
         }
         let Some(distance) = output.gap.distance().cloned() else {
-            if !given.are_same() && matches!(output.gap, Gap::Other(ArgumentDifference::Fingerprints)) {
+            if !inputs.are_same() && matches!(output.gap, Gap::Other(ArgumentDifference::Fingerprints)) {
                 output.gap = Gap::Unknown(Skip::Fingerprints);
                 output.verdict = Verdict::Unknown;
             }
             return Ok(false);
         };
-        let task = halves[0].task;
+        let task = in_runs[0].task;
         let is_measured = matches!(output.gap, Gap::Measured(_));
-        let own = given.spread_into(&output.records[0]);
-        let incoming = self.incoming(task, given, output, own);
-        let unit = self.unit_of_call(given, output);
+        let own = inputs.spread_into(&output.records[0]);
+        let incoming = self.incoming(task, inputs, output, own);
+        let unit = self.unit_of_call(inputs, output);
         let limit = Limit::of_output(incoming, unit, GAIN);
         let is_auto = self.rule(&output.records[0]).is_auto();
 
@@ -119,13 +133,13 @@ impl<'a> Sweep<'a> {
             }
             return Ok(false);
         }
-        if is_auto && is_measured && distance.unlike == 0 && given.others.is_empty() {
-            if let Some(formula) = Formula::of(&halves[0], &output.records[0]) {
+        if is_auto && is_measured && distance.unlike == 0 && inputs.others.is_empty() {
+            if let Some(formula) = Formula::of(&in_runs[0], &output.records[0]) {
                 let has_grown = Limit::of_output(own, unit, 1.0).excess(&distance) > 1.0;
                 if !has_grown && !formula.can_shrink() && incoming != Spread::default() {
                     return Ok(true);
                 }
-                match self.recompute(halves, given, output)? {
+                match self.recompute(in_runs, inputs, output)? {
                     Some(Ruling::Explained) if incoming != Spread::default() => return Ok(true),
                     Some(Ruling::Wrong(side, excess)) => {
                         output.misfit = Some((side, excess));
@@ -135,13 +149,13 @@ impl<'a> Sweep<'a> {
                 }
             }
             if (task.is_backward() || stem(task) == "sum")
-                && let Some(terms) = given.first_distance().or(self.gradients.get(&task.module()))
+                && let Some(terms) = inputs.first_distance().or(self.gradients.get(&task.module()))
                 && limit.covers_sum(&distance, terms)
             {
                 return Ok(true);
             }
         }
-        let inputs = given.tensors.iter().map(|input| shape(&input.records[0]));
-        self.is_within(output, limit, Rounding::of_kernel(shape(&output.records[0]), inputs))
+        let shapes = inputs.tensors.iter().map(|input| shape(&input.records[0]));
+        self.is_within(output, limit, Rounding::of_kernel(shape(&output.records[0]), shapes))
     }
 }

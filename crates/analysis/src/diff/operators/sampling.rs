@@ -4,7 +4,7 @@ use argtape_flow::payloads::Pieces;
 use argtape_model::{Record, Run, Value};
 use argtape_numeric::{Distance, Number};
 
-use super::arguments::Half;
+use super::arguments::CallInRun;
 use super::formulas::{Formula, Series};
 use crate::{Result, Side};
 
@@ -27,7 +27,7 @@ pub(super) enum Ruling {
 
 /// `None` if the formula cannot be applied, or fits neither run.
 pub(super) fn rule(
-    halves: &[Half<'_>; 2],
+    in_runs: &[CallInRun<'_>; 2],
     formulas: &[Formula<'_>; 2],
     outputs: [&Record; 2],
     distance: &Distance,
@@ -40,7 +40,7 @@ pub(super) fn rule(
     let mut places: Vec<u64> = (1..=2 * each).map(spread).collect();
     for row in &distance.worst {
         let whole_row = [(row.start, 1, row.end - row.start)];
-        let values = |side: usize| gather(halves[side].run, outputs[side], &whole_row);
+        let values = |side: usize| gather(in_runs[side].run, outputs[side], &whole_row);
         let Some((a, b)) = values(0)?.zip(values(1)?) else { return Ok(None) };
         let usual =
             b.iter().map(|value| value.abs()).filter(|size| *size < 1e30).sum::<f64>() / b.len() as f64;
@@ -50,9 +50,9 @@ pub(super) fn rule(
         apart.sort_by(|one, other| other.0.total_cmp(&one.0));
         places.extend(apart.iter().take(each as usize / 2).map(|&(_, at)| at));
     }
-    let excess = |side: usize| excess(halves[side].run, &formulas[side], outputs[side], &places, unit);
+    let excess = |side: usize| excess(in_runs[side].run, &formulas[side], outputs[side], &places, unit);
     let Some((a, b)) = excess(0)?.zip(excess(1)?) else { return Ok(None) };
-    tracing::debug!(task = %halves[0].task.id, a, b, "each output over what its formula allows");
+    tracing::debug!(task = %in_runs[0].task.id, a, b, "each output over what its formula allows");
     Ok(match (a > 1.0, b > 1.0) {
         (false, false) => Some(Ruling::Explained),
         (true, false) => Some(Ruling::Wrong(Side::A, a)),

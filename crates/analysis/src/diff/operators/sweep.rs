@@ -10,14 +10,14 @@ use argtape_numeric::{Distance, Rounding, Rule, Spread};
 use argtape_render::reason::ArgumentDifference;
 
 use super::alignment::Alignment;
-use super::arguments::Half;
+use super::arguments::CallInRun;
+use super::compared::{ComparedTensor, Key, Verdict};
 use super::gaps::{self, Gap, have_one_shape};
-use super::judged::{Judged, Key, Verdict};
 use super::kinds::{OperatorKind, encloses};
 use super::limits::{FEW, Limit, unit};
 use crate::Result;
 use crate::diff::DiffOptions;
-use crate::diff::tensors::{Both, Streams};
+use crate::diff::tensors::{Streams, TensorPair};
 
 /// What is known of the two runs so far.
 pub(super) struct Sweep<'a> {
@@ -129,23 +129,23 @@ impl<'a> Sweep<'a> {
     }
 
     /// Whether an argument is left out: by the user, or since it holds what was in memory before.
-    pub fn is_left_out(&self, half: &Half<'_>, record: &Record) -> bool {
+    pub fn is_left_out(&self, in_run: &CallInRun<'_>, record: &Record) -> bool {
         let buffer = record.tensor().and_then(|tensor| tensor.buffer);
         let is_filled_in =
             record.role == Role::Inout && buffer.is_some_and(|it| self.uninitialised.contains(&it));
         let is_destination =
-            record.stage == Stage::Before && half.task.argument_name(record.slot) == Some("out");
+            record.stage == Stage::Before && in_run.task.argument_name(record.slot) == Some("out");
         is_filled_in
             || is_destination
             || self.rule(record).is_ignore()
-            || !self.options.filter.allows_argument(half.run, half.task, record)
+            || !self.options.filter.allows_argument(in_run.run, in_run.task, record)
     }
 
     /// Measures a pair of tensors, unless it is known. What differs stands as wrong until it is explained.
-    pub fn measure(&self, records: [&Record; 2], expects_same_bits: bool) -> Result<Option<Judged>> {
+    pub fn measure(&self, records: [&Record; 2], expects_same_bits: bool) -> Result<Option<ComparedTensor>> {
         let [Some(a), Some(b)] = records.map(Record::tensor) else { return Ok(None) };
         let runs = self.flows.map(|flow| &flow.run);
-        let judged = |key, gap, verdict| Judged {
+        let compared = |key, gap, verdict| ComparedTensor {
             records: records.map(Record::clone),
             key,
             gap,
@@ -155,13 +155,13 @@ impl<'a> Sweep<'a> {
         };
         if !have_one_shape([&a.view, &b.view]) {
             let gap = Gap::Other(ArgumentDifference::Shapes([a.view.clone(), b.view.clone()].into()));
-            return Ok(Some(judged(None, gap, Verdict::Wrong)));
+            return Ok(Some(compared(None, gap, Verdict::Wrong)));
         }
         let keys =
             content_key(runs[0], records[0])?.zip(content_key(runs[1], records[1])?).map(<[_; 2]>::from);
         let key = keys.map(|keys| (keys, records.map(Record::dtype), a.view.numel()));
         if let Some((gap, verdict)) = key.and_then(|key| self.known.get(&key)) {
-            return Ok(Some(Judged { is_known: true, ..judged(key, gap.clone(), *verdict) }));
+            return Ok(Some(ComparedTensor { is_known: true, ..compared(key, gap.clone(), *verdict) }));
         }
         let gap = gaps::measure(runs, records, [a, b], keys, expects_same_bits)?;
         let verdict = match gap {
@@ -169,62 +169,62 @@ impl<'a> Sweep<'a> {
             Gap::Unknown(_) | Gap::Damaged => Verdict::Unknown,
             _ => Verdict::Wrong,
         };
-        Ok(Some(judged(key, gap, verdict)))
+        Ok(Some(compared(key, gap, verdict)))
     }
 
     /// Remembers a new pair. `is_rounding` is for one that differs.
-    pub fn settle(&mut self, judged: &mut Judged, is_rounding: bool) {
+    pub fn settle(&mut self, compared: &mut ComparedTensor, is_rounding: bool) {
         if is_rounding {
-            judged.verdict = Verdict::Fine;
-            self.expects_same_bits &= judged.gap.spread() == Spread::default();
-            let usual = judged.gap.distance().filter(|it| it.values >= FEW && it.spread.whole < 0.25);
+            compared.verdict = Verdict::Fine;
+            self.expects_same_bits &= compared.gap.spread() == Spread::default();
+            let usual = compared.gap.distance().filter(|it| it.values >= FEW && it.spread.whole < 0.25);
             self.noise = self.noise.max(usual.map(|distance| distance.spread).unwrap_or_default());
-        } else if judged.is_wrong() && judged.misfit.is_none() && self.past == Verdict::Chosen {
-            judged.verdict = Verdict::Chosen;
+        } else if compared.is_wrong() && compared.misfit.is_none() && self.past == Verdict::Chosen {
+            compared.verdict = Verdict::Chosen;
         }
-        if let Some(key) = judged.key {
-            self.known.insert(key, (judged.gap.clone(), judged.verdict));
+        if let Some(key) = compared.key {
+            self.known.insert(key, (compared.gap.clone(), compared.verdict));
         }
     }
 
     /// The relative error of one rounding of this pair.
-    pub fn unit(&self, judged: &Judged) -> f64 {
-        judged.records.iter().map(|record| unit(record.dtype())).fold(self.conversion, f64::max)
+    pub fn unit(&self, compared: &ComparedTensor) -> f64 {
+        compared.records.iter().map(|record| unit(record.dtype())).fold(self.conversion, f64::max)
     }
 
     /// Holds a pair against the user's rule if there is one, else against `limit`.
-    pub fn is_within(&self, judged: &Judged, limit: Limit, rounding: Rounding) -> Result<bool> {
-        let Some(distance) = judged.gap.distance() else { return Ok(false) };
-        let rule = self.rule(&judged.records[0]);
-        let is_measured = matches!(judged.gap, Gap::Measured(_));
-        let [ours, theirs] = judged.records.each_ref().map(Record::dtype);
+    pub fn is_within(&self, compared: &ComparedTensor, limit: Limit, rounding: Rounding) -> Result<bool> {
+        let Some(distance) = compared.gap.distance() else { return Ok(false) };
+        let rule = self.rule(&compared.records[0]);
+        let is_measured = matches!(compared.gap, Gap::Measured(_));
+        let [ours, theirs] = compared.records.each_ref().map(Record::dtype);
         // Where nothing differed before, the rule `auto` knows best what one kernel's rounding can do.
         let is_first = limit.incoming == Spread::default() && self.conversion == 0.0 && ours == theirs;
         if is_measured && (is_first || !rule.is_auto()) {
-            return self.passes(judged, &rule.given(rounding));
+            return self.passes(compared, &rule.given(rounding));
         }
         let excess = limit.excess(distance);
-        let Record { task, slot, stage, .. } = judged.records[0];
+        let Record { task, slot, stage, .. } = compared.records[0];
         tracing::debug!(%task, %slot, %stage, excess, spread = ?distance.spread, "a difference over its limit");
         Ok(distance.unlike == 0 && excess <= 1.0 && (rule.is_auto() || distance.spread == Spread::default()))
     }
 
-    fn passes(&self, judged: &Judged, rule: &Rule) -> Result<bool> {
-        let [ours, theirs] = &judged.records;
+    fn passes(&self, compared: &ComparedTensor, rule: &Rule) -> Result<bool> {
+        let [ours, theirs] = &compared.records;
         let state = match ours.tensor() {
             Some(tensor) if ours.dtype() == theirs.dtype() => {
                 let stored = [Run::whole(ours)?, Run::whole(theirs)?];
                 let runs = self.flows.map(|flow| &flow.run);
                 Some(Streams { runs, view: &tensor.view, stored, starts: None }.compare(rule, None)?.0)
             }
-            _ => self.load(judged)?.map(|both| both.compare(rule, None)),
+            _ => self.load(compared)?.map(|both| both.compare(rule, None)),
         };
         Ok(state.is_some_and(|state| !state.differs()))
     }
 
-    pub fn load(&self, judged: &Judged) -> Result<Option<Both>> {
-        let [Some(a), Some(b)] = judged.records.each_ref().map(Record::tensor) else { return Ok(None) };
-        let read = |side: usize| intact(self.flows[side].run.read(&judged.records[side]));
-        Ok(read(0)?.zip(read(1)?).and_then(|bytes| Both::new([&a.view, &b.view], bytes.into())))
+    pub fn load(&self, compared: &ComparedTensor) -> Result<Option<TensorPair>> {
+        let [Some(a), Some(b)] = compared.records.each_ref().map(Record::tensor) else { return Ok(None) };
+        let read = |side: usize| intact(self.flows[side].run.read(&compared.records[side]));
+        Ok(read(0)?.zip(read(1)?).and_then(|bytes| TensorPair::new([&a.view, &b.view], bytes.into())))
     }
 }

@@ -14,8 +14,8 @@ use crate::diff::divergence::SIDES;
 pub(super) fn list(diff: &mut Diff, flows: [&Flow; 2], calls: &[Vec<Call<'_>>; 2], filter: &Filter) {
     for (side, calls) in calls.iter().enumerate() {
         if calls.len() < flows[side].task_count() {
-            let are_modules = calls.iter().all(|call| !call.task.is_module());
-            diff.notes.push(Parting::LoneLevel(SIDES[side], are_modules).to_string());
+            let has_no_module = calls.iter().all(|call| !call.task.is_module());
+            diff.notes.push(Parting::LoneLevel(SIDES[side], has_no_module).to_string());
         }
         let other = flows[1 - side].run.summary();
         let is_other_cut = other.is_cut() || other.is_stopped() || other.meta.facts.is_subset;

@@ -7,14 +7,14 @@ use argtape_model::{Digest, Record, Run, Stored, Task, TaskState};
 
 use crate::Result;
 
-pub(super) struct Half<'a> {
+pub(super) struct TaskInRun<'a> {
     pub flow: &'a Flow,
     pub at: TaskIx,
     pub task: &'a Task,
     pub records: Vec<Record>,
 }
 
-impl<'a> Half<'a> {
+impl<'a> TaskInRun<'a> {
     pub fn new(flow: &'a Flow, at: TaskIx, task: &'a Task) -> Result<Self> {
         Ok(Self { flow, at, task, records: flow.run.records(task.id)? })
     }

@@ -28,7 +28,7 @@ pub(super) enum Verdict {
 
 /// A pair of tensors, judged.
 #[derive(Debug, Clone)]
-pub(super) struct Judged {
+pub(super) struct ComparedTensor {
     /// In A and in B.
     pub records: [Record; 2],
     /// What it is remembered by, if both runs have its bytes or a checksum.
@@ -41,7 +41,7 @@ pub(super) struct Judged {
     pub misfit: Option<(Side, f64)>,
 }
 
-impl Judged {
+impl ComparedTensor {
     /// Its slot in A.
     pub fn slot(&self) -> Slot {
         self.records[0].slot
@@ -58,15 +58,15 @@ impl Judged {
 
 /// What a pair of calls was given.
 #[derive(Default)]
-pub(super) struct Given {
-    pub tensors: Vec<Judged>,
+pub(super) struct CallInputs {
+    pub tensors: Vec<ComparedTensor>,
     /// The other arguments that differ, with A's slot where it has one.
     pub others: Vec<(Option<Slot>, ArgumentDifference)>,
     /// How many of those were compared.
     pub scalars: u64,
 }
 
-impl Given {
+impl CallInputs {
     pub fn verdict(&self) -> Verdict {
         self.tensors.iter().map(|input| input.verdict).max().unwrap_or(Verdict::Fine)
     }
@@ -86,7 +86,7 @@ impl Given {
     }
 
     pub fn are_same(&self) -> bool {
-        self.tensors.iter().all(Judged::is_same)
+        self.tensors.iter().all(ComparedTensor::is_same)
     }
 
     /// Whether there are tensors, and all are the same.
