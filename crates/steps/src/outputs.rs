@@ -102,8 +102,10 @@ impl Outputs {
                 let access = flow.access(at);
                 if access.role.writes() {
                     let next = new.list.len();
-                    let place =
-                        flow.group_of(at).map_or(next, |it| *groups.entry((it, access.view)).or_insert(next));
+                    let place = match flow.group_of(at) {
+                        Some(group) => *groups.entry((group, access.view)).or_insert(next),
+                        None => next,
+                    };
                     if place == next {
                         let key = (kernel_key(flow.task_of(at)), access.slot);
                         let class = *classes.entry(key).or_insert(new.siblings.len());
@@ -171,16 +173,14 @@ impl Outputs {
 
     /// The output that a write is, or is part of.
     pub fn of_write(&self, run: usize, write: AccessIx) -> Option<usize> {
-        self.places[run][write]
-            .filter(|_| self.flows[run].access(write).role.writes())
-            .map(|place| place as usize)
+        let place = self.places[run][write]? as usize;
+        if self.flows[run].access(write).role.writes() { Some(place) } else { None }
     }
 
     /// The own input that a read is, if it is looked for.
     pub fn of_read(&self, run: usize, read: AccessIx) -> Option<usize> {
-        self.places[run][read]
-            .filter(|_| !self.flows[run].access(read).role.writes())
-            .map(|place| place as usize)
+        let place = self.places[run][read]? as usize;
+        if self.flows[run].access(read).role.writes() { None } else { Some(place) }
     }
 
     pub fn of_task(&self, run: usize, task: TaskIx) -> impl Iterator<Item = usize> {

@@ -80,7 +80,7 @@ fn list_writes(trace: &Trace<'_>, steps: usize, is_wrong: impl Fn(usize) -> bool
             WriteState::Unknown
         };
         let flow = outputs.flow(output);
-        let step = found.patch().filter(|_| state != WriteState::Unknown).map(|patch| patch.step);
+        let step = if state == WriteState::Unknown { None } else { found.patch().map(|patch| patch.step) };
         let cleared = trace.is_cleared(output);
         for &access in &entry.writes {
             let write =

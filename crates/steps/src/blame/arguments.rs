@@ -140,7 +140,10 @@ fn rare_value(
     all: &FxHashMap<Aspect, usize>,
     is_healthy_elsewhere: bool,
 ) -> Option<ScoredOddity> {
-    let tasks: usize = if all.len() <= 8 { all.values().sum() } else { return None };
+    if all.len() > 8 {
+        return None;
+    }
+    let tasks: usize = all.values().sum();
     let is_few = 4 * all[own] <= tasks && all.values().any(|&count| count >= 3 * all[own]);
     if healthy.map_or(!is_few, |healthy| healthy.contains_key(own)) {
         return None;
@@ -150,7 +153,7 @@ fn rare_value(
     if others > 1 && matches!(own, Aspect::Offset(_)) || others == 0 {
         return None;
     }
-    let usual = all.keys().find(|&other| other != own).filter(|_| others == 1).cloned();
+    let usual = if others == 1 { all.keys().find(|&other| other != own).cloned() } else { None };
     // A length can bring out a kernel's fault. A factor cannot, nor can a flag that works in other tasks.
     let is_no_length = matches!(own, Aspect::Scalar(bits) if bits >> 24 != 0 || is_healthy_elsewhere);
     let is_wrong = is_no_length && usual.is_some() && tasks - all[own] >= 2 * all[own];
@@ -174,7 +177,10 @@ fn broken_sequences(siblings: &[Sibling]) -> Vec<(TaskIx, ScoredOddity)> {
         let values: Vec<i128> = sequence.iter().map(|&(_, _, value)| value).collect();
         let Some((at, usual)) = outlier(&values) else { continue };
         let (sibling, own, _) = sequence[at];
-        let Some(usual) = u64::try_from(usual).ok().filter(|_| !sibling.is_healthy) else { continue };
+        if sibling.is_healthy {
+            continue;
+        }
+        let Ok(usual) = u64::try_from(usual) else { continue };
         let usual =
             if matches!(own, Aspect::Scalar(_)) { Aspect::Scalar(usual) } else { Aspect::Offset(usual) };
         // The last tile is often pulled back to fit.

@@ -76,7 +76,9 @@ impl Diagnosis {
             (Kind::Argument, slot, reason)
         } else if let Some(odd) = odd.filter(|odd| odd.is_wrong) {
             (Kind::Argument, Some(odd.oddity.slot), Step::OddArgument(odd.oddity.clone()))
-        } else if let Some(step) = step.clone().filter(|_| self.is_misplaced) {
+        } else if self.is_misplaced
+            && let Some(step) = step.clone()
+        {
             (Kind::Argument, Some(slot), Step::Misplaced { slot, step })
         } else if let Some(product) = self.product {
             (Kind::Argument, product.unconfirmed, Step::WrongInput(product.unconfirmed))
@@ -140,7 +142,10 @@ pub(crate) fn step_name(found: &Found, reader: &Reader<'_>) -> Option<StepName> 
 fn with_only_unclaimed_tile(found: &Found) -> Found {
     let mut found = found.clone();
     let is_only = found.unclaimed.of_its_shape.max(found.unclaimed.beside_siblings) == 1;
-    if let Some(patch) = found.unclaimed.first.clone().filter(|_| is_only && found.patch().is_none()) {
+    if is_only
+        && found.patch().is_none()
+        && let Some(patch) = found.unclaimed.first.clone()
+    {
         found.placement = Placement { patches: vec![patch], ..Placement::default() };
         found.is_judged_whole = true;
     }
@@ -184,9 +189,9 @@ impl Blamer<'_, '_> {
                 && !self.may_be_another_writers(output, has_old_contents),
             tasks: writes.len() as u64,
             step: step_name(&self.trace.found[output], reader),
-            wrong_argument: class.wrong_argument.clone().filter(|_| !is_group),
+            wrong_argument: if is_group { None } else { class.wrong_argument.clone() },
             // With a wrong operand, a sibling can resemble some step by accident.
-            product: class.product.filter(|_| evidence != Evidence::Fits),
+            product: if evidence == Evidence::Fits { None } else { class.product },
             is_misplaced: self.trace.found[output].is_misplaced,
             has_old_contents,
         };
@@ -285,9 +290,8 @@ impl Blamer<'_, '_> {
     fn compare(&self, output: usize, reader: &mut Reader<'_>) -> Result<Option<(Pair, Tensors)>> {
         let outputs = self.trace.outputs;
         let found = with_only_unclaimed_tile(&self.trace.found[output]);
-        let (Some(patch), Some(values)) = (found.patch(), outputs.load(output, found.last)?) else {
-            return Ok(None);
-        };
+        let Some(values) = outputs.load(output, found.last)? else { return Ok(None) };
+        let Some(patch) = found.patch() else { return Ok(None) };
         let pair = self.judge.pair(output, &found, &values, reader)?;
         let Some(comparison) = self.judge.comparison(output, &found, &pair) else { return Ok(None) };
         let shape = outputs.shape(output);
@@ -304,8 +308,9 @@ impl Blamer<'_, '_> {
         let flow = self.trace.outputs.flow(output);
         let (Members::All(possible) | Members::Some(possible)) = &members;
         let has_gaps = self.trace.found[output].measures.stale > 0;
+        let candidates = if has_gaps { &entry.writes } else { possible };
         let mut odd = Vec::new();
-        for &write in if has_gaps { &entry.writes } else { possible } {
+        for &write in candidates {
             if self.arguments.of(entry.run, flow.access(write).task)?.is_some_and(|odd| odd.is_wrong) {
                 odd.push(write);
             }
@@ -336,7 +341,9 @@ impl Blamer<'_, '_> {
             let shape = value_shape(step.dtype, &step.shape);
             support.push(Support::Place(position(&shape, patch.their_start as u64)));
         }
-        if let Some(patch) = found.unclaimed.first.as_ref().filter(|_| found.patch().is_none()) {
+        if found.patch().is_none()
+            && let Some(patch) = &found.unclaimed.first
+        {
             let tiles = if found.unclaimed.of_its_shape > 0 {
                 found.unclaimed.of_its_shape
             } else {

@@ -47,7 +47,9 @@ pub(crate) fn tallies(trace: &Trace<'_>) -> Vec<Tally> {
         for &output in class {
             let found = &trace.found[output];
             if found.state.is_match() {
-                tally.matched += usize::from(matches!(found.repeats, None | Some(Repeat::Duplicate)));
+                if matches!(found.repeats, None | Some(Repeat::Duplicate)) {
+                    tally.matched += 1;
+                }
             } else if !matches!(found.state, State::NoStep | State::Differs) || found.repeats.is_some() {
                 continue;
             } else if trace.is_cleared(output) || class.len() > 1 && does_no_harm(output) {

@@ -80,9 +80,8 @@ pub(super) fn find(trace: &Trace<'_>, output: usize, reader: &mut Reader<'_>) ->
     let flow = outputs.flow(output);
     let run = outputs.list[output].run;
     let reads: Vec<AccessIx> = outputs.reads(output).filter(|&it| flow.view(it).dtype().is_float()).collect();
-    let (&[left, right], Some(own)) = (&reads[..], outputs.load(output, trace.found[output].last)?) else {
-        return Ok(None);
-    };
+    let Some(own) = outputs.load(output, trace.found[output].last)? else { return Ok(None) };
+    let [left, right] = reads[..] else { return Ok(None) };
     let is_given = |read: &AccessIx| is_unwritten(flow, *read);
     let is_small = |read: AccessIx| flow.view(read).numel() <= MOST_WORK as u64 / 8;
     if !reads.iter().any(is_given) || !is_small(left) || !is_small(right) || own.distinctive < 16 {

@@ -79,24 +79,26 @@ pub(crate) fn suspects(
 
     let mut ranks = FxHashMap::default();
     let mut suspects = Vec::new();
-    for (output, entry) in
-        outputs.list.iter().enumerate().filter(|(output, _)| !causes.accused.contains(output))
-    {
-        let Some(mismatch) = leads_to[output].filter(|_| trace.found[output].state != State::Unchanged)
-        else {
+    for (output, entry) in outputs.list.iter().enumerate() {
+        if causes.accused.contains(&output) || trace.found[output].state == State::Unchanged {
             continue;
-        };
+        }
+        let Some(mismatch) = leads_to[output] else { continue };
         for &write in &entry.writes {
             let run = entry.run;
             let task = outputs.flow(output).access(write).task;
             if named.insert((run, task)) {
                 let rank =
                     ranks.entry((mismatch, kernel_key(outputs.flow(output).task_of(write)))).or_insert(0);
-                let is_fill = trace.found[output].state == State::Fill;
-                let weight =
-                    arguments.of(run, task)?.map_or(if is_fill { -1.0 } else { 0.0 }, |odd| odd.weight);
+                let mut weight = match arguments.of(run, task)? {
+                    Some(odd) => odd.weight,
+                    None if trace.found[output].state == State::Fill => -1.0,
+                    None => 0.0,
+                };
                 // A mismatch upstream explains this task's too, though it may be the reference's own way.
-                let weight = if follows_wrong[trace.graph.task(run, task)] { weight - 0.75 } else { weight };
+                if follows_wrong[trace.graph.task(run, task)] {
+                    weight -= 0.75;
+                }
                 suspects.push(Suspect { output, write, mismatch, weight, rank_in_kernel: *rank });
                 *rank += 1;
             }

@@ -215,7 +215,7 @@ impl<'a> Trace<'a> {
         let found = &self.found[output];
         let later = self.fates[output];
         let shown = found.measures.excess.max(found.measures.distance.times(0.375));
-        let shown = Some(shown).filter(|_| found.measures.deviation.peak.is_finite());
+        let shown = if found.measures.deviation.peak.is_finite() { Some(shown) } else { None };
         let leads_to_wrong = later.is_some_and(|fate| fate.leads_to_wrong);
         let own = Fate { is_cleared: false, leads_to_wrong, is_followed: true, shown };
         let is_distinctive = found.is_distinctive() || later.is_none() && found.distinctive > 0;

@@ -40,9 +40,8 @@ pub(super) fn find(
         let Some(values) = values_read(flow, read)? else { return Ok(None) };
         inputs.push((flow.access(read).slot, values));
     }
-    let ([first, second], Some(own)) = (&inputs[..], outputs.load(output, found.last)?) else {
-        return Ok(None);
-    };
+    let Some(own) = outputs.load(output, found.last)? else { return Ok(None) };
+    let [first, second] = &inputs[..] else { return Ok(None) };
 
     let mut wrong = Vec::new();
     for (place, operation) in places {
@@ -77,8 +76,11 @@ fn places(trace: &Trace<'_>, output: usize, reader: &Reader<'_>) -> Vec<(Patch, 
         let step = &steps[place.step];
         let is_by_element =
             step.operands.len() == 2 && step.operands.iter().all(|&it| steps[it].len == step.len);
-        let operation = step.operator.as_deref().and_then(Operation::of_operator);
-        operation.filter(|_| is_by_element && place.len() == found.len && !trace.matches.claimed.has(place))
+        let operation = Operation::of_operator(step.operator.as_deref()?)?;
+        if !is_by_element || place.len() != found.len || trace.matches.claimed.has(place) {
+            return None;
+        }
+        Some(operation)
     };
     let mut places = Vec::from_iter(found.patch().cloned());
     if places.iter().any(|place| operation(place).is_none()) {

@@ -161,9 +161,9 @@ impl Judge<'_> {
         reader: &mut Reader<'_>,
     ) -> Result<()> {
         let mut best: Option<Found> = None;
-        for last in self.outputs.last_writers(output)?.into_iter().map(Some) {
-            let Some(values) = self.outputs.load(output, last)? else { continue };
-            let mut trial = Found { last, ..found.clone() };
+        for last in self.outputs.last_writers(output)? {
+            let Some(values) = self.outputs.load(output, Some(last))? else { continue };
+            let mut trial = Found { last: Some(last), ..found.clone() };
             trial.is_judged_whole |= !is_continued && is_meant_whole(found, &values, reader);
             self.verdict(output, &mut trial, &values, noise, reader)?;
             let is_match = trial.state == State::Matches;
@@ -200,7 +200,9 @@ impl Judge<'_> {
         let inputs = self.outputs.reads(output).map(|read| flow.view(read).shape());
         let mut rounding = Rounding::of_kernel(self.outputs.view(output).shape(), inputs);
         // Sums are not made in the narrow type that their result is stored in.
-        rounding.terms = if resolution(pair.dtype) > f32::EPSILON { 1 } else { rounding.terms };
+        if resolution(pair.dtype) > f32::EPSILON {
+            rounding.terms = 1;
+        }
         let rounding = rounding.between(pair.dtype, DType::Float32);
         let floor = Deviation::of_rounding_to(coarser(noise.narrowest, computed_in(pair.dtype)));
         let usual = noise.usual.max(floor);
@@ -212,7 +214,8 @@ impl Judge<'_> {
         let passes =
             |rule: &Rule| pair.compare(rule, values.dtype, &shape).map(|comparison| comparison.passed);
         let passes_auto = |rounding| passes(&Rule::default().given(rounding)) == Some(true);
-        found.state = match if rule.is_auto() { None } else { passes(&rule) } {
+        let passes_given_rule = if rule.is_auto() { None } else { passes(&rule) };
+        found.state = match passes_given_rule {
             Some(true) => State::Matches,
             Some(false) => State::Differs,
             None if pair.is_exact() || passes_auto(found.rounding) => State::Matches,

@@ -42,12 +42,15 @@ pub(super) fn by_value(outputs: &Outputs, reader: &mut Reader<'_>, progress: &Pr
     }
     separate_fills_from_blanks(outputs, &mut matches.outputs);
     for input in 0..outputs.inputs.len() {
-        let values =
-            outputs.load_input(input)?.filter(|values| values.distinctive >= 8 && values.dtype.is_float());
-        if let Some(values) = &values {
-            ask(&mut probes, count + input, values, count);
+        if let Some(values) = outputs.load_input(input)?
+            && values.distinctive >= 8
+            && values.dtype.is_float()
+        {
+            ask(&mut probes, count + input, &values, count);
+            matches.inputs.push(Some(Placement::default()));
+        } else {
+            matches.inputs.push(None);
         }
-        matches.inputs.push(values.map(|_| Placement::default()));
     }
 
     probes.scan(reader.steps, progress)?;
@@ -76,7 +79,8 @@ fn place_outputs(
         let mut next = Probes::default();
         let mut unfinished = Vec::new();
         for &output in &pending {
-            progress.advance(u64::from(round == 1))?;
+            // Each output counts once. Later rounds only look for a cancellation.
+            progress.advance(if round == 1 { 1 } else { 0 })?;
             let found = &mut found[output];
             let seeds = probes.seeds(output);
             if seeds.is_empty() {

@@ -27,9 +27,8 @@ fn places(found: &Found) -> impl Iterator<Item = &Patch> {
 /// The alignment that most of the tiles agree on, and the place of one that has it.
 fn usual_alignment(outputs: &Outputs, found: &[Found], tiles: &[usize]) -> Option<(Alignment, Patch)> {
     let mut votes: FxHashMap<Alignment, (usize, &Patch)> = FxHashMap::default();
-    let mut voters = 0;
+    let voters = tiles.iter().filter(|&&output| places(&found[output]).next().is_some()).count();
     for &output in tiles {
-        voters += usize::from(places(&found[output]).next().is_some());
         for patch in places(&found[output]) {
             let alignment = (patch.step, patch.their_start as i64 - offset(outputs, output));
             votes.entry(alignment).or_insert((0, patch)).0 += 1;

@@ -92,7 +92,7 @@ pub(super) fn search(
         let found = &mut matches.outputs[output];
         let is_claimed = found.lies_in(&matches.claimed);
         found.is_near_a_match = nearest.is_near_claimed && !is_doubted(found);
-        let better = choose(found, is_claimed, nearest).filter(|_| found.distinctive > 0);
+        let better = if found.distinctive > 0 { choose(found, is_claimed, nearest) } else { None };
         if is_doubted(found) && (better.is_some() || found.repeats != Some(Repeat::LoneCopy)) {
             found.forget_step();
         }
@@ -127,15 +127,16 @@ fn choose(found: &Found, is_claimed: bool, nearest: Nearest) -> Option<(Tile, Fi
         return alike.or(unclaimed);
     }
     let is_fixed = found.is_foretold && !is_claimed || found.placement.patches.len() > 1;
-    unclaimed.filter(|(_, fit)| !is_fixed && (is_claimed || fit.score > found.placement.fit.score))
+    if is_fixed {
+        return None;
+    }
+    unclaimed.filter(|(_, fit)| is_claimed || fit.score > found.placement.fit.score)
 }
 
 /// Takes back the steps that are better explained otherwise, and counts the steps that are left over.
 pub(super) fn settle(outputs: &Outputs, matches: &mut Matches, reader: &mut Reader<'_>) -> Result<()> {
-    for found in
-        matches.outputs.iter_mut().filter(|found| found.state == State::Differs && !found.is_misplaced)
-    {
-        if found.lies_in(&matches.claimed) && found.measures.stale == 0 {
+    for found in matches.outputs.iter_mut().filter(|found| found.state == State::Differs) {
+        if !found.is_misplaced && found.lies_in(&matches.claimed) && found.measures.stale == 0 {
             found.forget_step();
         }
     }
@@ -155,17 +156,19 @@ pub(super) fn settle(outputs: &Outputs, matches: &mut Matches, reader: &mut Read
 /// A partial sum resembles the whole one. A step belongs to the output that ends such a chain, or is much nearer.
 fn yield_to_later_outputs(outputs: &Outputs, found: &mut [Found]) {
     let mut later: FxHashMap<Patch, (usize, f32)> = FxHashMap::default();
-    for (output, found) in
-        found.iter_mut().enumerate().rev().filter(|(_, found)| found.state == State::Differs)
-    {
-        let Some(patch) = found.patch().filter(|_| !found.is_misplaced) else { continue };
-        let own = (outputs.list[output].class, found.measures.distance.relative);
+    for (output, found) in found.iter_mut().enumerate().rev() {
+        if found.state != State::Differs || found.is_misplaced {
+            continue;
+        }
+        let Some(patch) = found.patch() else { continue };
+        let own_class = outputs.list[output].class;
+        let own_distance = found.measures.distance.relative;
         let (class, distance) = *later.entry(patch.clone()).or_insert((usize::MAX, f32::INFINITY));
-        let is_chain = class == own.0 && outputs.access(output).role.reads();
-        if distance < 0.7 * own.1 || is_chain && found.measures.exact_share < 0.5 {
+        let is_chain = class == own_class && outputs.access(output).role.reads();
+        if distance < 0.7 * own_distance || is_chain && found.measures.exact_share < 0.5 {
             found.forget_step();
         } else {
-            later.insert(patch.clone(), own);
+            later.insert(patch.clone(), (own_class, own_distance));
         }
     }
 }

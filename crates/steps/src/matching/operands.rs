@@ -42,8 +42,8 @@ pub(super) fn keep_steps_with_their_makers(
     let mut makers: FxHashMap<Patch, usize> = FxHashMap::default();
     for output in 0..matches.outputs.len() {
         let found = &matches.outputs[output];
-        let Some(patch) = found.patch().filter(|_| found.state == State::Differs) else { continue };
-        if steps[patch.step].operands.is_empty() {
+        let Some(patch) = found.patch() else { continue };
+        if found.state != State::Differs || steps[patch.step].operands.is_empty() {
             continue;
         }
         let inputs = matched_inputs(outputs, graph, matches, output);

@@ -12,10 +12,10 @@ use crate::search::Patch;
 
 fn is_copy(outputs: &Outputs, graph: &Graph, matches: &Matches, output: usize) -> bool {
     let found = &matches.outputs[output];
-    let Some(patch) = found.patch().filter(|_| found.state == State::Matches && found.is_distinctive())
-    else {
+    if found.state != State::Matches || !found.is_distinctive() {
         return false;
-    };
+    }
+    let Some(patch) = found.patch() else { return false };
     let made = graph.inputs_of(output).into_iter().map(|input| &matches.outputs[input]);
     let made = made
         .filter(|input| input.state.is_match() && input.measures.stale == 0)
@@ -73,7 +73,10 @@ fn mark_duplicates(class: &[usize], graph: &Graph, found: &mut [Found]) {
         let own = &found[output];
         let is_plain_match =
             own.state == State::Matches && own.repeats.is_none() && own.distinctive == own.len;
-        if let Some(patch) = own.patch().filter(|_| is_plain_match && own.len >= 8) {
+        if is_plain_match
+            && own.len >= 8
+            && let Some(patch) = own.patch()
+        {
             places.entry(patch.clone()).or_default().push(output);
         }
     }

@@ -98,24 +98,21 @@ pub(crate) fn place(
         if window.filter(|&at| explained[at]).count() >= WIDTH / 2 {
             continue;
         }
-        let grown = Growth::new(values, seed, reader).best()?;
-        let new = match &grown {
-            Some((patch, fit)) if is_beyond_chance(fit, values) => {
-                explain(patch, values, reader, &mut explained)?
-            }
-            _ => Vec::new(),
-        };
-        match grown {
-            Some((patch, fit)) if 2 * new.len() > fit.alike => {
+        if let Some((patch, fit)) = Growth::new(values, seed, reader).best()?
+            && is_beyond_chance(&fit, values)
+        {
+            let new = explain(&patch, values, reader, &mut explained)?;
+            if 2 * new.len() > fit.alike {
                 placement.unexplained -= new.len();
                 placement.patches.push(patch);
-            }
-            _ => {
+            } else {
                 for at in new {
                     explained[at] = false;
                 }
                 failures += 1;
             }
+        } else {
+            failures += 1;
         }
         if failures == RIVALS || placement.patches.len() == PATCHES {
             break;
@@ -221,12 +218,13 @@ impl<'a, 'b> Growth<'a, 'b> {
         let moved = |start: usize, along: usize, across: usize| {
             start.checked_add_signed(at * along as isize + shift * across as isize)
         };
-        let own = moved(self.seed.own, self.seed.own_stride, axis.own).filter(|&own| own < self.values.len());
-        let theirs = moved(self.seed.theirs, self.seed.their_stride, axis.theirs);
-        let Some((own, theirs)) = own.zip(theirs).filter(|&(own, _)| self.values.is_distinctive_at(own))
-        else {
+        let Some(own) = moved(self.seed.own, self.seed.own_stride, axis.own) else { return Ok(false) };
+        let Some(theirs) = moved(self.seed.theirs, self.seed.their_stride, axis.theirs) else {
             return Ok(false);
         };
+        if own >= self.values.len() || !self.values.is_distinctive_at(own) {
+            return Ok(false);
+        }
         Ok(self.values.is_alike(own, self.reader.get(self.seed.step, theirs)?, self.resolution))
     }
 
@@ -314,9 +312,10 @@ impl<'a, 'b> Growth<'a, 'b> {
 
     /// The tensor's lengths, with its rows cut where they stop following the step's. A flat buffer may hold a tile.
     fn split_dims(&mut self) -> Result<Option<Vec<usize>>> {
-        let Some((&row, outer)) = self.values.dims.split_last().filter(|_| self.seed.own_stride == 1) else {
+        if self.seed.own_stride != 1 {
             return Ok(None);
-        };
+        }
+        let Some((&row, outer)) = self.values.dims.split_last() else { return Ok(None) };
         let axis = Axis { len: row, own: 1, theirs: self.seed.their_stride };
         let column = self.seed.own % row;
         let mut piece = None;

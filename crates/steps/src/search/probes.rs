@@ -47,7 +47,11 @@ impl Window {
         }
         let mut window = Self { start, stride, values, precision: 0 };
         let variation = window.range() / window.largest();
-        window.precision = usize::from(variation < 0.3) + usize::from(variation < 0.03);
+        window.precision = match variation {
+            ..0.03 => 2,
+            0.03..0.3 => 1,
+            _ => 0,
+        };
         Some(window)
     }
 

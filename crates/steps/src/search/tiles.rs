@@ -226,7 +226,10 @@ impl Tiles {
             sizes.retain(|size| size.is_normal());
             sizes.sort_unstable_by(f32::total_cmp);
             let varies = sizes.first() != sizes.last() || count == 1;
-            let Some(&usual) = sizes.get(sizes.len() / 2).filter(|_| varies) else { continue };
+            if !varies || sizes.is_empty() {
+                continue;
+            }
+            let usual = sizes[sizes.len() / 2];
             if (size == 0.0 || (size / 8.0..size * 8.0).contains(&usual)) && seen.insert(hasher.finish()) {
                 unclaimed.push(tile.patch.clone());
             }
