@@ -65,10 +65,14 @@ pub(crate) fn readings(flow: &Flow, members: &[AccessIx], view: &View) -> Result
         distinct.dedup();
         let Some(gap) = distinct.windows(2).map(|pair| pair[1] - pair[0]).min() else { continue };
         let last = distinct[distinct.len() - 1];
-        let flat = (last >= row).then_some((1, view.numel()));
-        for (step, len) in axes.iter().copied().chain(flat).filter(|&(_, len)| last < len) {
+        let mut tried = axes.clone();
+        if last >= row {
+            tried.push((1, view.numel()));
+        }
+        for (step, len) in tried.into_iter().filter(|&(_, len)| last < len) {
             let tile = len.div_ceil(last + gap);
-            for scale in [Some(1), (tile > 1).then_some(tile)].into_iter().flatten() {
+            let scales: &[u64] = if tile > 1 { &[1, tile] } else { &[1] };
+            for &scale in scales {
                 let band = |(&at, &value): (&usize, &u64)| (at, value * scale..(value + gap) * scale);
                 readings.push(Reading { step, len, bands: values.iter().map(band).collect() });
             }

@@ -95,7 +95,8 @@ impl Flow {
                 self.views.push(tensor.view.clone());
                 self.views.len() as u32 - 1
             });
-            let buffer = tensor.buffer.filter(|_| tensor.view.numel() > 0).map(|buffer| {
+            let buffer = if tensor.view.numel() > 0 { tensor.buffer } else { None };
+            let buffer = buffer.map(|buffer| {
                 *numbers.buffers.entry(buffer.identity()).or_insert_with(|| {
                     self.buffers.push(buffer);
                     self.buffers.len() as u32 - 1

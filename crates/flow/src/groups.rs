@@ -172,7 +172,9 @@ impl<'a> Waiting<'a> {
     pub fn of(&mut self, task: TaskIx, group: GroupIx) -> Waits {
         let flow = self.flow;
         let key = (group, flow.order.graph.of(task));
-        if let Some(&known) = self.known.get(&key).filter(|_| flow.order.is_known(task)) {
+        if flow.order.is_known(task)
+            && let Some(&known) = self.known.get(&key)
+        {
             return known;
         }
         let members = &flow.groups[group].members;

@@ -58,7 +58,9 @@ impl Flow {
                 let view = self.view(writes[owner]);
                 let mut byte = owned.start.max(run.start);
                 let end = owned.end.min(run.end);
-                while let Some(from) = locate(view, byte).filter(|_| byte < end) {
+                while byte < end
+                    && let Some(from) = locate(view, byte)
+                {
                     let len = view.runs_of(from, end - byte).next().map_or(1, |run| run.end - run.start);
                     let at = offset + (byte - run.start);
                     let (Some(mine), Some(theirs)) =

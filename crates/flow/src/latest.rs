@@ -79,7 +79,10 @@ impl Latest {
         let high = &ranges[ranges.partition_point(|range| range.end <= middle)..];
         let low = self.collect(2 * node, held.start..middle, low, sets);
         let high = self.collect(2 * node + 1, middle..held.end, high, sets);
-        let set = low.into_iter().chain(high).reduce(|low, high| sets.union(low, high));
+        let set = match (low, high) {
+            (Some(low), Some(high)) => Some(sets.union(low, high)),
+            _ => low.or(high),
+        };
         if covered {
             self.nodes[node] = Node::Split(set);
         }

@@ -74,7 +74,9 @@ impl<'a> Mirror<'a> {
             self.agreed.remove(run);
         }
         self.writes.push(write);
-        self.last_change.take_if(|&mut (byte, _)| locate(view, byte).is_some());
+        if self.last_change.is_some_and(|(byte, _)| locate(view, byte).is_some()) {
+            self.last_change = None;
+        }
         Ok(())
     }
 

@@ -316,7 +316,11 @@ impl<'a> Pairing<'a> {
                 };
                 while queue.pop_front_if(|task| self.partners[1][*task].is_some()).is_some() {}
                 // The producer with the fewest consumers says most.
-                best = best.into_iter().chain(queue.front().map(|&other| (queue.len(), other))).min();
+                if let Some(&other) = queue.front()
+                    && best.is_none_or(|best| (queue.len(), other) < best)
+                {
+                    best = Some((queue.len(), other));
+                }
             }
             if let Some((_, other)) = best {
                 self.join(task, other);

@@ -103,10 +103,11 @@ impl Pieces {
 
     /// The payload from byte `from` to the end of that piece; `None` if it is damaged or ends before.
     pub fn at(&mut self, run: &Run, stored: &Stored, from: u64) -> Result<Option<Tail>> {
-        let index = from / PIECE_BYTES as u64;
-        let Some((offset, _)) = stored.piece(index).filter(|_| from < stored.bytes()) else {
+        if from >= stored.bytes() {
             return Ok(None);
-        };
+        }
+        let index = from / PIECE_BYTES as u64;
+        let Some((offset, _)) = stored.piece(index) else { return Ok(None) };
         let key = (offset, stored.piece_len(index));
         let piece = match self.0.iter().rposition(|(kept, _)| *kept == key) {
             Some(at) => self.0.remove(at).1,

@@ -64,9 +64,7 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn new(flow: &'a Flow, sets: &'a Sets, ahead: bool) -> Self {
         let marks = if ahead {
-            Fold::new(sets, Marks::default().map(|_| u32::MAX), |a, b| {
-                std::array::from_fn(|at| a[at].min(b[at]))
-            })
+            Fold::new(sets, [u32::MAX; _], |a: Marks, b| std::array::from_fn(|at| a[at].min(b[at])))
         } else {
             Fold::new(sets, Marks::default(), |a, b| std::array::from_fn(|at| a[at].max(b[at])))
         };
@@ -146,7 +144,9 @@ impl Flow {
             let lacks_deps = !self.order.is_known(access.task) && self.task_of(own).deps.is_none();
             if access.buffer.is_none() || lacks_deps {
                 // An output that no task is known to touch again has no address in a dump, and no race.
-                races.unplaced += u64::from(access.role.reads() || lacks_deps);
+                if access.role.reads() || lacks_deps {
+                    races.unplaced += 1;
+                }
                 continue;
             }
             if access.by == Evidence::Address {
@@ -156,10 +156,13 @@ impl Flow {
                     match waiting.of(access.task, group) {
                         Waits::ForAll => {}
                         Waits::ForSome if access.role.reads() => readers.entry(group).or_default().push(own),
-                        _ => found = found.or_else(|| self.member_beside(access.task, group)),
+                        _ if found.is_none() => found = self.member_beside(access.task, group),
+                        _ => {}
                     }
                 }
-                races.add(found.map(|write| [write, own]), Conflict::AfterWrite);
+                if let Some(write) = found {
+                    races.add([write, own], Conflict::AfterWrite);
+                }
             }
             if access.role == Role::Input
                 && !joined_ahead.contains(&own)
@@ -167,7 +170,7 @@ impl Flow {
             {
                 let group = self.group_of(write);
                 if group.is_none_or(|group| waiting.of(access.task, group) == Waits::ForNone) {
-                    races.add(Some([own, write]), Conflict::AfterRead);
+                    races.add([own, write], Conflict::AfterRead);
                 }
             }
         }
@@ -203,7 +206,7 @@ impl Flow {
                     && self.order.are_unordered(self.access(other).task, task, &mut budget)
                 {
                     listed.insert(pair);
-                    races.add(Some([other, member]), Conflict::InGroup);
+                    races.add([other, member], Conflict::InGroup);
                 }
             }
             latest.insert(kernels, member);
@@ -213,9 +216,12 @@ impl Flow {
     /// `readers` wait for some of the group.
     fn add_readers(&self, races: &mut Races, group: GroupIx, readers: &[AccessIx]) -> Result<()> {
         let mut kernels = HashSet::new();
-        for &reader in readers.iter().filter(|&&reader| kernels.insert(self.task_of(reader).kernels)) {
-            let member = self.member_beside(self.access(reader).task, group);
-            races.add(member.map(|member| [member, reader]), Conflict::InGroup);
+        for &reader in readers {
+            if kernels.insert(self.task_of(reader).kernels)
+                && let Some(member) = self.member_beside(self.access(reader).task, group)
+            {
+                races.add([member, reader], Conflict::InGroup);
+            }
         }
         let mut by_kernel: BTreeMap<Kernels, Vec<AccessIx>> = BTreeMap::new();
         for &member in &self.groups[group].members {
@@ -225,7 +231,7 @@ impl Flow {
             readers.iter().copied().filter(|&reader| self.access(reader).seen != Seen::Shared).collect();
         for members in by_kernel.values().filter(|members| members.len() * readers.len() <= MAX_PAIRS) {
             for pair in self.shares_partly_waited_for(members, &readers)? {
-                races.add(Some(pair), Conflict::AfterWrite);
+                races.add(pair, Conflict::AfterWrite);
             }
         }
         Ok(())
@@ -245,9 +251,12 @@ impl Flow {
             }
         }
         shares.retain(|_, shares| (2..members.len()).contains(&shares.len()));
+        if shares.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut budget = self.search_budget();
         let mut waited = Vec::new();
-        for &reader in readers.iter().filter(|_| !shares.is_empty()) {
+        for &reader in readers {
             let task = self.access(reader).task;
             let waits =
                 |&member: &AccessIx| self.order.waits_for(task, self.access(member).task, &mut budget);
@@ -269,9 +278,7 @@ impl Flow {
 }
 
 impl Races {
-    fn add(&mut self, pair: Option<[AccessIx; 2]>, conflict: Conflict) {
-        if let Some([earlier, later]) = pair {
-            self.unordered.push(Unordered { earlier, later, conflict });
-        }
+    fn add(&mut self, [earlier, later]: [AccessIx; 2], conflict: Conflict) {
+        self.unordered.push(Unordered { earlier, later, conflict });
     }
 }

@@ -45,6 +45,7 @@ impl Flow {
 
     /// The digest of an access's payload at a stage, if its bytes or its fingerprint are there and intact.
     pub fn digest(&self, access: AccessIx, stage: Stage) -> Result<Option<Digest>> {
-        self.record(access, stage)?.map_or(Ok(None), |record| payloads::digest(&self.run, &record))
+        let Some(record) = self.record(access, stage)? else { return Ok(None) };
+        payloads::digest(&self.run, &record)
     }
 }

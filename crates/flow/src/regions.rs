@@ -81,7 +81,9 @@ impl Regions {
                 edges.push(Reverse((walk.end, at)));
             }
             let last_here = edges.peek().is_none_or(|next| next.0.0 > byte);
-            self.count += u32::from(last_here && holders != 0 && seen.insert(holders));
+            if last_here && holders != 0 && seen.insert(holders) {
+                self.count += 1;
+            }
         }
         Some(())
     }

@@ -13,7 +13,6 @@ use rayon::prelude::*;
 
 use crate::flow::Flow;
 use crate::footprints::spread_over;
-
 use crate::samples::Samples;
 use crate::{AccessIx, GroupIx, Result};
 

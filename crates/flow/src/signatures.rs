@@ -119,7 +119,9 @@ pub(crate) fn input_keys(
             if record.role == Role::Input || produced || inouts {
                 let digest = payloads::digest(&run.run, record)?;
                 all = hash((all, digest));
-                own = if produced { own } else { hash((own, digest)) };
+                if !produced {
+                    own = hash((own, digest));
+                }
             }
         }
         Ok((own, all))

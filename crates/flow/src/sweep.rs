@@ -66,7 +66,7 @@ fn sweep(flow: &Flow, backward: bool) -> Swept {
         let regions_of = |access| {
             &regions.of_view[numbers.partition_point(|&number| number < flow.access(access).view)][..]
         };
-        let group_of = |access| flow.group_of(access).filter(|_| !backward);
+        let group_of = |access| if backward { None } else { flow.group_of(access) };
         swept.walk(flow, accesses, regions.count, regions_of, group_of);
     }
     swept

@@ -41,7 +41,9 @@ proptest! {
                 let found = locate(&view.into(), byte).map(|at| view.offset_of(at / 4) + at % 4);
                 prop_assert_eq!(found, places.contains(&(buffer, byte - byte % 4)).then_some(byte));
             }
-            owners.extend(places.into_iter().filter(|_| role.writes()).map(|place| (place, task)));
+            if role.writes() {
+                owners.extend(places.into_iter().map(|place| (place, task)));
+            }
         }
     }
 }
@@ -78,9 +80,9 @@ fn reads_of_a_growing_cache_share_their_sets_of_writers() {
     assert_eq!(flow.writers(TaskId(511), Slot::default()).len(), 256);
     let mut unions = std::collections::HashSet::new();
     let mut nothing = |_| {};
-    flow.accesses
-        .iter()
-        .for_each(|access| flow.sets.walk(access.past, &mut |set| unions.insert(set), &mut nothing));
+    for access in flow.accesses.iter() {
+        flow.sets.walk(access.past, &mut |set| unions.insert(set), &mut nothing);
+    }
     assert!(unions.len() <= 256 * 8, "{} unions", unions.len());
 }
 

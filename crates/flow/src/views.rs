@@ -41,8 +41,10 @@ pub(crate) fn ascending_runs(view: &View) -> Option<Box<dyn Iterator<Item = Rang
     if nested {
         return Some(Box::new(footprint.runs()));
     }
-    let runs = (run_count([view]) <= MAX_HELD_RUNS).then(|| footprint.runs())?;
-    Some(Box::new(runs.collect::<RangeSet<u64>>().into_iter()))
+    if run_count([view]) > MAX_HELD_RUNS {
+        return None;
+    }
+    Some(Box::new(footprint.runs().collect::<RangeSet<u64>>().into_iter()))
 }
 
 /// Where in a view's payload the buffer's byte `byte` is: the inverse of [`View::offset_of`].

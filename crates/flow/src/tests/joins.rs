@@ -177,7 +177,7 @@ proptest! {
         let mut mirror = Mirror::new(&flow, 0..200);
         for own in AccessIx::range(0..flow.access_count()) {
             let access = flow.access(own);
-            if let Some(digest) = flow.digest(own, Stage::Before).unwrap().filter(|_| access.seen == Seen::AsRecorded) {
+            if let Some(digest) = flow.digest(own, Stage::Before).unwrap() && access.seen == Seen::AsRecorded {
                 let expected = match flow.compare(own, &flow.writes(access.past), &mut Pieces::default()).unwrap() {
                     Held::Changed { write, at } => Some((write, at)),
                     _ => None,
