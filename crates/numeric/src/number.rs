@@ -101,9 +101,11 @@ impl Number {
     /// neither, saturates. An integer is cut toward zero and saturates, and NaN gives 0.
     pub fn from_f64(dtype: DType, value: f64) -> Option<Self> {
         let sign = u64::from(value.is_sign_negative()) << (value_bits(dtype) - 1);
-        let small = |mantissa_bits, bias, overflow: u64, nan: u64| match value {
-            _ if value.is_nan() => nan,
-            _ => sign | narrow(value.abs().min(1e60), mantissa_bits, bias).min(overflow),
+        let small = |mantissa_bits, bias, overflow: u64, nan: u64| {
+            if value.is_nan() {
+                return nan;
+            }
+            sign | narrow(value.abs().min(1e60), mantissa_bits, bias).min(overflow)
         };
         let bits = match dtype {
             DType::Float64 => value.to_bits(),

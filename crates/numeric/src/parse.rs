@@ -32,8 +32,11 @@ pub fn parse_scalar(dtype: DType, text: &str) -> Result<Scalar> {
         };
     }
     // Straight from the text where possible, since a detour through a double rounds twice.
-    let direct = clean.parse::<f32>().ok().filter(|_| dtype == DType::Float32).map(f64::from);
-    let number = Number::from_f64(dtype, direct.unwrap_or(float)).ok_or_else(unknown)?;
+    let value = match clean.parse::<f32>() {
+        Ok(direct) if dtype == DType::Float32 => direct.into(),
+        _ => float,
+    };
+    let number = Number::from_f64(dtype, value).ok_or_else(unknown)?;
     let kept = number.to_f64();
     let fits = match dtype {
         _ if float.is_nan() => kept.is_nan(),
@@ -46,17 +49,21 @@ pub fn parse_scalar(dtype: DType, text: &str) -> Result<Scalar> {
 }
 
 fn parse_integer(text: &str) -> Option<i128> {
-    let (sign, digits) = match text {
+    match text {
         "true" => return Some(1),
         "false" => return Some(0),
-        _ => text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest)),
-    };
+        _ => {}
+    }
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
         .into_iter()
         .find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, radix)));
     let (digits, radix) = prefixed.unwrap_or((digits, 10));
-    let magnitude = i128::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with(['-', '+']))?;
-    Some(sign * magnitude)
+    if digits.starts_with(['-', '+']) {
+        return None;
+    }
+    Some(sign * i128::from_str_radix(digits, radix).ok()?)
 }
 
 /// The dtype that a value's spelling suggests: `bool`, `int64` (`uint64` past its range) or `float32`.

@@ -89,8 +89,12 @@ impl Stats {
 
     fn widen(&mut self, [low, high]: [(i128, Number); 2]) {
         let [least, greatest] = self.range.get_or_insert([low, high]);
-        *least = if low.0 < least.0 { low } else { *least };
-        *greatest = if high.0 > greatest.0 { high } else { *greatest };
+        if low.0 < least.0 {
+            *least = low;
+        }
+        if high.0 > greatest.0 {
+            *greatest = high;
+        }
     }
 
     /// Adds the statistics of other pieces of the same dtype.

@@ -20,14 +20,14 @@ impl Level {
     /// The widest first.
     pub(crate) fn available() -> impl Iterator<Item = Self> {
         #[cfg(target_arch = "x86_64")]
-        let wide = {
+        let sets = {
             use std::arch::is_x86_feature_detected as has;
             let avx512 = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
-            [avx512.then_some(Set::Avx512), has!("avx2").then_some(Set::Avx2)]
+            [(Set::Avx512, avx512), (Set::Avx2, has!("avx2")), (Set::Baseline, true)]
         };
         #[cfg(not(target_arch = "x86_64"))]
-        let wide = [None];
-        wide.into_iter().flatten().chain([Set::Baseline]).map(Self)
+        let sets = [(Set::Baseline, true)];
+        sets.into_iter().filter(|&(_, is_available)| is_available).map(|(set, _)| Self(set))
     }
 
     pub(crate) fn best() -> Self {

@@ -55,7 +55,7 @@ impl Distribution {
         span.for_each(&mut |a, e| {
             if !a.is_finite() {
                 self.non_finite += 1;
-                self.note(Some(span.part(at, 1).first_pair()));
+                self.note_non_finite(span.part(at, 1).first_pair());
             } else if e.is_finite() {
                 self.add_finite(a, e);
             }
@@ -71,24 +71,31 @@ impl Distribution {
         }
         let apart = (actual - expected).abs();
         let values = [apart, expected.abs(), apart / actual.abs().max(expected.abs()).max(1e-6)];
-        self.magnitudes
-            .iter_mut()
-            .zip(values)
-            .for_each(|(magnitudes, value)| magnitudes.add(1, value as f32));
+        for (magnitudes, value) in self.magnitudes.iter_mut().zip(values) {
+            magnitudes.add(1, value as f32);
+        }
     }
 
-    fn note(&mut self, pair: Option<Pair>) {
-        self.first_non_finite = self.first_non_finite.into_iter().chain(pair).min_by_key(|pair| pair.index);
+    fn note_non_finite(&mut self, pair: Pair) {
+        if self.first_non_finite.is_none_or(|first| pair.index < first.index) {
+            self.first_non_finite = Some(pair);
+        }
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
         self.finite += other.finite;
         self.non_finite += other.non_finite;
-        self.note(other.first_non_finite);
+        if let Some(pair) = other.first_non_finite {
+            self.note_non_finite(pair);
+        }
         self.norms.merge(other.norms);
-        self.over.iter_mut().zip(other.over).for_each(|(ours, theirs)| *ours += theirs);
+        for (ours, theirs) in self.over.iter_mut().zip(other.over) {
+            *ours += theirs;
+        }
         for (ours, theirs) in self.magnitudes.iter_mut().zip(&other.magnitudes) {
-            theirs.filled().for_each(|(count, value)| ours.add(count, value));
+            for (count, value) in theirs.filled() {
+                ours.add(count, value);
+            }
         }
     }
 

@@ -84,7 +84,9 @@ impl Rows {
             part.for_each(&mut |a, e| {
                 norms.add(a, e);
                 let apart = if (a - e).is_nan() { f64::INFINITY } else { (a - e).abs() };
-                worst = if apart > worst.0 { (apart, at) } else { worst };
+                if apart > worst.0 {
+                    worst = (apart, at);
+                }
                 at += 1;
             });
             let worst = (worst.0, part.part(worst.1, 1).first_pair());
@@ -112,17 +114,23 @@ impl Rows {
         let cosine = row.norms.cosine();
         let rel_l2 = row.norms.rel_l2();
         self.judged += 1;
-        self.note(Some((cosine, rel_l2)), None);
+        self.note_extremes(cosine, rel_l2);
         if !(cosine >= self.min_cosine && rel_l2 <= self.max_rel_l2 && rel_l2.is_finite()) {
             self.failed += 1;
             self.failed_values += row.len;
-            self.note(None, Some((index, row)));
+            self.note_failed(index, row);
         }
     }
 
-    fn note(&mut self, extremes: Option<(f64, f64)>, failed: Option<(u64, Row)>) {
-        self.extremes = self.extremes.into_iter().chain(extremes).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        self.first_failed = self.first_failed.into_iter().chain(failed).min_by_key(|&(index, _)| index);
+    fn note_extremes(&mut self, cosine: f64, rel_l2: f64) {
+        let (least, largest) = self.extremes.unwrap_or((cosine, rel_l2));
+        self.extremes = Some((least.min(cosine), largest.max(rel_l2)));
+    }
+
+    fn note_failed(&mut self, index: u64, row: Row) {
+        if self.first_failed.is_none_or(|(first, _)| index < first) {
+            self.first_failed = Some((index, row));
+        }
     }
 
     pub(super) fn merge(&mut self, other: Self) {
@@ -134,12 +142,21 @@ impl Rows {
         self.judged += other.judged;
         self.failed += other.failed;
         self.failed_values += other.failed_values;
-        self.note(other.extremes, other.first_failed);
-        other.open.into_iter().for_each(|(index, row)| self.extend(index, row));
+        if let Some((cosine, rel_l2)) = other.extremes {
+            self.note_extremes(cosine, rel_l2);
+        }
+        if let Some((index, row)) = other.first_failed {
+            self.note_failed(index, row);
+        }
+        for (index, row) in other.open {
+            self.extend(index, row);
+        }
     }
 
     /// Judges the rows that `valid_rows` cut short.
     pub(super) fn close(&mut self) {
-        std::mem::take(&mut self.open).into_iter().for_each(|(index, row)| self.judge(index, row));
+        for (index, row) in std::mem::take(&mut self.open) {
+            self.judge(index, row);
+        }
     }
 }

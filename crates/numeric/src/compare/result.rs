@@ -108,15 +108,16 @@ impl Comparison {
                 allowed = budget(pct_thd);
                 let worst = tally.worst_score;
                 metrics.push(("max_reldiff".into(), worst.into()));
-                reason = (f64::from(worst) >= max_diff_hd)
-                    .then(|| format!("a relative difference of {worst} reaches max_diff_hd"));
+                if f64::from(worst) >= max_diff_hd {
+                    reason = Some(format!("a relative difference of {worst} reaches max_diff_hd"));
+                }
             }
             Kind::TopK { dim, .. } if tally.wrong == 0 => reason = judge_repeats(&mut tally, shape, dim),
             Kind::Cosine { .. } => (reason, metrics) = judge_rows(&mut tally),
             Kind::Distribution { always_pass } => {
                 let distribution = tally.distribution.take().unwrap_or_default();
                 metrics = distribution.metrics();
-                if let Some(pair) = distribution.first_non_finite.filter(|_| !always_pass) {
+                if !always_pass && let Some(pair) = distribution.first_non_finite {
                     tally.wrong += distribution.non_finite;
                     tally.non_finite += distribution.non_finite;
                     tally.list(pair);
@@ -124,17 +125,20 @@ impl Comparison {
             }
             _ => {}
         }
-        let outside = (tally.wrong_outside > 0).then(|| match rule.kind {
-            Kind::MappedPool { .. } => {
-                format!("rows that the mapping does not list differ in {} places", tally.wrong_outside)
-            }
-            _ => format!("the tail past valid_rows is not zero in {} places", tally.wrong_outside),
-        });
-        let non_finite =
-            (allowed > 0 && tally.non_finite > 0).then(|| "the rule allows no NaN or Inf".to_owned());
-        let short =
-            (tally.seen != elements).then(|| format!("{} of {elements} elements were compared", tally.seen));
-        let reason = short.or_else(|| failure.map(str::to_owned)).or(outside).or(non_finite).or(reason);
+        if tally.seen != elements {
+            reason = Some(format!("{} of {elements} elements were compared", tally.seen));
+        } else if let Some(failure) = failure {
+            reason = Some(failure.to_owned());
+        } else if tally.wrong_outside > 0 {
+            reason = Some(match rule.kind {
+                Kind::MappedPool { .. } => {
+                    format!("rows that the mapping does not list differ in {} places", tally.wrong_outside)
+                }
+                _ => format!("the tail past valid_rows is not zero in {} places", tally.wrong_outside),
+            });
+        } else if allowed > 0 && tally.non_finite > 0 {
+            reason = Some("the rule allows no NaN or Inf".to_owned());
+        }
 
         let describe = |pair| Mismatch::new(shape, pair);
         let [max_abs, max_rel, max_ulp] = tally.peaks.map(|peak| peak.map(|(_, pair)| describe(pair)));
@@ -167,27 +171,28 @@ fn judge_repeats(tally: &mut Tally, shape: &[u64], dim: i64) -> Option<String> {
     let axis = axis_of(shape, "dim", dim).ok()?;
     let repeats = repeats(std::mem::take(&mut tally.indices), shape, axis);
     tally.wrong += repeats.len() as u64;
-    repeats.iter().for_each(|&pair| tally.list(pair));
+    for pair in repeats {
+        tally.list(pair);
+    }
     Some(format!("the index {} is repeated in its row", tally.first.first()?.actual))
 }
 
 fn judge_rows(tally: &mut Tally) -> (Option<String>, Vec<(String, f64)>) {
     tally.rows.close();
     tally.wrong += tally.rows.failed_values;
-    let reason = tally.rows.first_failed.map(|(index, row)| {
-        tally.list(row.worst.1);
-        let [cosine, rel_l2] = [row.norms.cosine(), row.norms.rel_l2()].map(Number::from);
-        let failed = tally.rows.failed;
-        let rows = tally.rows.judged;
-        format!(
-            "{failed} of {rows} rows fail, first row {index} with cosine {cosine:.6} and rel_l2 {rel_l2:.6}"
-        )
-    });
-    let metrics = tally
-        .rows
-        .extremes
-        .map(|(cosine, rel_l2)| vec![("cosine".into(), cosine), ("rel_l2".into(), rel_l2)]);
-    (reason, metrics.unwrap_or_default())
+    let metrics = match tally.rows.extremes {
+        Some((cosine, rel_l2)) => vec![("cosine".into(), cosine), ("rel_l2".into(), rel_l2)],
+        None => Vec::new(),
+    };
+    let Some((index, row)) = tally.rows.first_failed else { return (None, metrics) };
+    tally.list(row.worst.1);
+    let [cosine, rel_l2] = [row.norms.cosine(), row.norms.rel_l2()].map(Number::from);
+    let failed = tally.rows.failed;
+    let rows = tally.rows.judged;
+    let reason = format!(
+        "{failed} of {rows} rows fail, first row {index} with cosine {cosine:.6} and rel_l2 {rel_l2:.6}"
+    );
+    (Some(reason), metrics)
 }
 
 impl fmt::Display for Mismatch {

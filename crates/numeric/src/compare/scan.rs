@@ -222,8 +222,10 @@ mod tests {
             cut in 0..3000usize,
         ) {
             let mut actual = expected.clone();
-            for (at, bits) in flips.into_iter().filter(|_| !expected.is_empty()) {
-                actual[at % expected.len()] ^= bits;
+            if !expected.is_empty() {
+                for (at, bits) in flips {
+                    actual[at % expected.len()] ^= bits;
+                }
             }
             let pairs: Vec<_> = Number::all(dtype, &actual).zip(Number::all(dtype, &expected)).collect();
             let bad: Vec<u64> = (0..).zip(&pairs).filter(|(_, (a, e))| wrong(*a, *e)).map(|(at, _)| at).collect();

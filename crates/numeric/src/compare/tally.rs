@@ -44,7 +44,9 @@ impl Tally {
         self.worst_score = self.worst_score.max(other.worst_score);
         self.deviation = self.deviation.max(other.deviation);
         self.keep = self.keep.max(other.keep);
-        other.first.into_iter().for_each(|pair| self.list(pair));
+        for pair in other.first {
+            self.list(pair);
+        }
         for (measure, peak) in other.peaks.into_iter().enumerate() {
             if peak.is_some_and(|(key, pair)| self.beats(measure, key, pair.index)) {
                 self.peaks[measure] = peak;

@@ -282,14 +282,16 @@ impl FromStr for Rule {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (rtol, atol) = self.tolerances();
-        let tolerances = self.has_tolerances().then(|| format!("rtol={rtol:?}, atol={atol:?}"));
-        let others =
-            self.given.iter().filter(|pair| !pair.starts_with("rtol=") && !pair.starts_with("atol="));
-        match tolerances.iter().chain(others).cloned().collect::<Vec<_>>().join(", ") {
-            parameters if parameters.is_empty() => f.write_str(self.name),
-            parameters => write!(f, "{}({parameters})", self.name),
+        let mut parameters = self.given.clone();
+        parameters.retain(|pair| !pair.starts_with("rtol=") && !pair.starts_with("atol="));
+        if self.has_tolerances() {
+            let (rtol, atol) = self.tolerances();
+            parameters.insert(0, format!("rtol={rtol:?}, atol={atol:?}"));
         }
+        if parameters.is_empty() {
+            return f.write_str(self.name);
+        }
+        write!(f, "{}({})", self.name, parameters.join(", "))
     }
 }
 
