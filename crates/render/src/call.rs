@@ -35,6 +35,9 @@ impl fmt::Display for Call {
         if let Some(module) = &self.module {
             write!(f, " in {module}")?;
         }
-        self.source.iter().try_for_each(|source| write!(f, " at {source}"))
+        if let Some(source) = &self.source {
+            write!(f, " at {source}")?;
+        }
+        Ok(())
     }
 }

@@ -104,7 +104,10 @@ impl Difference {
         if !peaks.is_empty() {
             write!(f, "\nlargest error: {}", peaks.join(", "))?;
         }
-        self.pattern_text_with(names).map_or(Ok(()), |text| write!(f, "\npattern: {text}"))
+        if let Some(text) = self.pattern_text_with(names) {
+            write!(f, "\npattern: {text}")?;
+        }
+        Ok(())
     }
 }
 

@@ -25,7 +25,9 @@ type Key = (Kind, Place, Kernels, Option<String>, Option<Slot>, Fault);
 impl Grouping {
     /// Adds a finding. Returns whether it is a new one.
     pub fn add(&mut self, finding: Finding) -> bool {
-        if let Some(fault) = Fault::behind(&finding.reason).filter(|_| finding.task.is_some()) {
+        if finding.task.is_some()
+            && let Some(fault) = Fault::behind(&finding.reason)
+        {
             let key =
                 (finding.kind, finding.place, finding.func, finding.kernel.clone(), finding.slot, fault);
             let at = *self.known.entry(key).or_insert(self.findings.len());
@@ -40,7 +42,9 @@ impl Grouping {
 
     /// The findings.
     pub fn finish(mut self) -> Vec<Finding> {
-        self.findings.iter_mut().filter(|finding| finding.count > 1).for_each(Finding::reword);
+        for finding in self.findings.iter_mut().filter(|finding| finding.count > 1) {
+            finding.reword();
+        }
         self.findings
     }
 

@@ -39,7 +39,10 @@ pub struct Frame {
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.function.as_deref().unwrap_or("an unknown function"))?;
-        self.source.iter().try_for_each(|source| write!(f, " at {source}"))
+        if let Some(source) = &self.source {
+            write!(f, " at {source}")?;
+        }
+        Ok(())
     }
 }
 

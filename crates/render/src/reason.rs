@@ -45,7 +45,6 @@ macro_rules! reasons {
             }
         })*
 
-
         impl fmt::Display for Reason {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 match self {

@@ -35,8 +35,9 @@ pub struct Site {
 impl Site {
     /// The site of one of `run`'s tasks.
     pub fn new(run: &Run, task: &Task) -> Self {
-        let names = Some(run.argument_names(task)).filter(|names| !names.is_empty());
-        Self { arguments: names.map(Arc::new), ..Self::without_arguments(run, task) }
+        let names = run.argument_names(task);
+        let arguments = if names.is_empty() { None } else { Some(Arc::new(names)) };
+        Self { arguments, ..Self::without_arguments(run, task) }
     }
 
     /// The same without its arguments' names, which cost a reading of its records.
@@ -70,13 +71,15 @@ impl Site {
     pub fn naming_slots(&self, sentence: &str) -> String {
         let (own, rest) = sentence.split_at(sentence.find("task 0x").unwrap_or(sentence.len()));
         let mut unmentioned = self.arguments.as_deref().cloned().unwrap_or_default();
-        let mut named = String::new();
-        for (nth, part) in own.split("slot ").enumerate() {
+        let mut parts = own.split("slot ");
+        let mut named = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
             let (number, after) = part.split_at(part.bytes().take_while(u8::is_ascii_digit).count());
-            let slot = number.parse().ok().filter(|_| nth > 0 && !after.starts_with(" of "));
-            named += if nth > 0 { "slot " } else { "" };
+            named += "slot ";
             named += number;
-            if let Some(name) = slot.and_then(|slot: Slot| unmentioned.remove(&slot))
+            if !after.starts_with(" of ")
+                && let Ok(slot) = number.parse::<Slot>()
+                && let Some(name) = unmentioned.remove(&slot)
                 && !after.starts_with(&format!(" ({name})"))
             {
                 named += &format!(" `{name}`");
@@ -99,7 +102,10 @@ impl Site {
 
     /// What follows its name to say where the program called it; nothing for a kernel.
     pub fn source_location(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| self.call.iter().try_for_each(|call| write!(f, "{call}")))
+        fmt::from_fn(|f| match &self.call {
+            Some(call) => write!(f, "{call}"),
+            None => Ok(()),
+        })
     }
 }
 

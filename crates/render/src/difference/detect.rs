@@ -60,7 +60,7 @@ pub(super) fn patterns(
     let start = window.start / dtype.size() as u64 * dtype.values_per_element() as u64;
     let values = Values { dtype, shape: value_shape(dtype, shape), start, a, b, wrong };
     let overflow = values.overflow();
-    let rounding = values.rounding().filter(|_| overflow.is_none());
+    let rounding = if overflow.is_none() { values.rounding() } else { None };
     if let Some(whole) = rounding.or_else(|| values.transposed()).or_else(|| values.shifted()) {
         return (vec![whole], sampled);
     }
@@ -134,17 +134,20 @@ impl Values {
     }
 
     fn rounding(&self) -> Option<Pattern> {
+        if !self.dtype.is_float() {
+            return None;
+        }
         // Sums in another order differ by a few steps of their largest terms, not of the result.
         let finite = |value: &f64| if value.is_finite() { value.abs().to_bits() } else { 0 };
         let largest = f64::from_bits(self.b.iter().map(finite).max().unwrap_or(0));
         let noise = if self.dtype.size() >= 4 { 4.0 * self.epsilon() * largest } else { 0.0 };
         let small =
             |at: usize| (self.a[at] - self.b[at]).abs() <= noise.min(1e-2 * self.b[at].abs().max(1e-3));
-        if self.dtype.is_float() && self.all_wrong(|at| self.near(self.a[at], self.b[at]) || small(at)) {
+        if self.all_wrong(|at| self.near(self.a[at], self.b[at]) || small(at)) {
             return Some(Pattern::Rounding { to: None });
         }
         let narrower = [DType::Bfloat16, DType::Float16, DType::Float32].into_iter();
-        let to = narrower.filter(|to| self.dtype.is_float() && to.size() < self.dtype.size()).find(|&to| {
+        let to = narrower.filter(|to| to.size() < self.dtype.size()).find(|&to| {
             let rounds = |from: f64, rounded: f64| {
                 Number::from_f64(to, from).is_some_and(|value| value.to_f64() == rounded)
             };

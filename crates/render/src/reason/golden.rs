@@ -62,7 +62,10 @@ impl fmt::Display for Golden {
                     Trail::Wrong => write!(f, "feeds wrong parts of {name}")?,
                     Trail::Both => write!(f, "feeds wrong and right parts of {name}")?,
                 }
-                oddity.iter().try_for_each(|oddity| write!(f, "; {oddity}"))
+                if let Some(oddity) = oddity {
+                    write!(f, "; {oddity}")?;
+                }
+                Ok(())
             }
             Self::Unwritten(name, elements) => {
                 write!(f, "no task writes {} of the golden {name}", count(*elements, "element"))

@@ -120,7 +120,7 @@ impl fmt::Display for Integrity {
                 let ranks = list(ranks.iter().map(|rank| format!("rank {rank}")), 8);
                 write!(f, "missing from {folder}: {ranks}")
             }
-Self::Damaged { record: Some((slot, stage)), how } => write!(f, "slot {slot} ({stage}): {how}"),
+            Self::Damaged { record: Some((slot, stage)), how } => write!(f, "slot {slot} ({stage}): {how}"),
             Self::Damaged { record: None, how } => f.write_str(how),
             Self::NoChecksums(format) => {
                 write!(f, "a {format} has no checksums, so a changed byte cannot be seen")

@@ -360,8 +360,8 @@ impl fmt::Display for Parting {
                 inner.in_its_run()
             ),
             Self::Drawn => f.write_str("it draws other random numbers; seed both runs alike, or turn it off"),
-            Self::LoneLevel(side, are_modules) => {
-                let what = if *are_modules { "modules" } else { "operators" };
+            Self::LoneLevel(side, modules_left_out) => {
+                let what = if *modules_left_out { "modules" } else { "operators" };
                 write!(f, "only {side} records calls of {what}, so those were not compared")
             }
             Self::LoneCalls(side, operators) => {

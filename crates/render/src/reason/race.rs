@@ -124,7 +124,10 @@ impl fmt::Display for Race {
                 let verb = own.verb();
                 write!(f, "{verb} slot {} with no dependency on {other}, ", own.slot)?;
                 write!(f, "which {} those bytes through slot {}", theirs.verb(), theirs.slot)?;
-                harm.map_or(Ok(()), |harm| write!(f, "; {harm}"))
+                if let Some(harm) = harm {
+                    write!(f, "; {harm}")?;
+                }
+                Ok(())
             }
             Self::Overwrites { slot, reader, came_after } => {
                 let other = reader.site.in_its_run();
