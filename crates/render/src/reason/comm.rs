@@ -235,7 +235,7 @@ impl fmt::Display for Comm {
                 f.write_str(match missing {
                     Missing::Fence => "a fence is missing between the put and the store",
                     Missing::Cacheinvalid => "a cacheinvalid is missing before the store",
-                    Missing::Nothing => "no call fixs that: give each writer 64-byte lines of its own",
+                    Missing::Nothing => "no call fixes that: give each writer 64-byte lines of its own",
                 })
             }
             Self::OldSignal { wait, place, sender } => write!(
@@ -273,5 +273,17 @@ impl fmt::Display for Comm {
                 "{UNCHECKED} past the first {checked} of {recorded} calls: that takes every call of every rank"
             ),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_writers_in_one_line_are_told_that_no_call_fixes_it() {
+        let place = WindowBytes { window: "data".into(), rank: 0, bytes: 0..4 };
+        let words = Comm::SharedLine { place, undone: None, missing: Missing::Nothing }.to_string();
+        assert!(words.ends_with("no call fixes that: give each writer 64-byte lines of its own"), "{words}");
     }
 }
