@@ -48,8 +48,10 @@ pub fn run(
         // Handing the buffers back keeps their unmapping out of the time.
         Ok((start, tensors))
     })?;
-    let (start, _tensors) = started.filter(|_| report.is_clean()).ok_or_else(|| report.to_string())?;
-    Ok((start.read(), report))
+    match started {
+        Some((start, _tensors)) if report.is_clean() => Ok((start.read(), report)),
+        _ => Err(report.to_string().into()),
+    }
 }
 
 /// Times writing `arrays` to the file `name`, with the page cache as ready as for [`run`].

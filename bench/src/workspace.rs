@@ -47,7 +47,8 @@ impl Workspace {
     /// Leaves `bytes` of free memory that was just in use. A virtual machine gives idle pages back to
     /// its host, and the first touch of one then costs several times what any write does.
     pub fn warm_page_cache(&self, bytes: u64) -> io::Result<()> {
-        let (mut file, mib) = (tempfile::tempfile_in(self.folder.path())?, vec![1; 1 << 20]);
+        let mut file = tempfile::tempfile_in(self.folder.path())?;
+        let mib = vec![1; 1 << 20];
         (0..bytes >> 20).try_for_each(|_| file.write_all(&mib))
     }
 

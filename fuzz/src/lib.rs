@@ -95,11 +95,15 @@ pub fn reseal(tape: &mut [u8]) {
     for at in starts.into_iter().rev() {
         let Some((header, rest)) = tape[at..].split_first_chunk_mut::<32>() else { continue };
         let [kind, len] = [2, 3].map(|word| u32::from_le_bytes(header.as_chunks().0[word]));
-        if let Some(pieces) = rest.get_mut(..len as usize).filter(|_| kind == PIECES) {
-            reseal_recipe(pieces);
-        }
-        let body = rest.get(..len as usize).filter(|_| kind != PIECES);
-        header[16..24].copy_from_slice(&body.map_or(0, XxHash3_64::oneshot).to_le_bytes());
+        let checksum = match rest.get_mut(..len as usize) {
+            Some(pieces) if kind == PIECES => {
+                reseal_recipe(pieces);
+                0
+            }
+            Some(body) => XxHash3_64::oneshot(body),
+            None => 0,
+        };
+        header[16..24].copy_from_slice(&checksum.to_le_bytes());
         let own = XxHash3_64::oneshot_with_seed(at as u64, &header[..24]);
         header[24..].copy_from_slice(&own.to_le_bytes());
     }

@@ -109,7 +109,7 @@ impl Crate {
         for (index, name) in path.iter().enumerate() {
             let module = self.0.get(&at)?;
             let is_last = index + 1 == path.len();
-            let import = module.imports.get(name).filter(|_| depth < 8);
+            let import = if depth < 8 { module.imports.get(name) } else { None };
             match name.as_str() {
                 "crate" => at.clear(),
                 "super" => drop(at.pop()),

@@ -263,14 +263,14 @@ impl Handle {
             && let Some(mut torch) = Torch::new(py, references.as_ref(), &self.0, &progress)?
         {
             let answer = py.detach(|| answer(&self.0, Maths::Operators(&mut torch), &progress));
-            return torch.interruption.or(answer);
+            return torch.interruption.into_result(answer);
         }
         let Some(references) = references else {
             return self.with(py, move |capture, progress| answer(capture, Maths::Nothing, progress));
         };
         let mut references = References::new(references, &self.0, &progress)?;
         let answer = py.detach(|| answer(&self.0, Maths::References(&mut references), &progress));
-        references.interruption.or(answer)
+        references.interruption.into_result(answer)
     }
 
     /// Judges operators by torch and by `references`, or with `only_references` by those alone, on the calling thread.
@@ -288,7 +288,7 @@ impl Handle {
         torch.only_references = only_references;
         let report =
             py.detach(|| report_views(&replay::judge_operators(&self.0, &mut torch, &options, &progress)?));
-        torch.interruption.or(report)
+        torch.interruption.into_result(report)
     }
 
     /// The references run on the calling thread, where its debugger, its warning filters and torch's
@@ -304,6 +304,6 @@ impl Handle {
         let py = keywords.py();
         let report =
             py.detach(|| report_views(&replay::verify(&self.0, &mut references, &options, &progress)?));
-        references.interruption.or(report)
+        references.interruption.into_result(report)
     }
 }

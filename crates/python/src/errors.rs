@@ -21,7 +21,7 @@ pub fn raise(error: impl Into<Error>) -> PyErr {
 }
 
 /// An exception as an error of the command line.
-pub fn about(path: &Path, py: Python<'_>, error: &PyErr) -> Error {
+pub fn usage_error(path: &Path, py: Python<'_>, error: &PyErr) -> Error {
     Error::Usage(format!("{}: {}", path.display(), error.value(py)))
 }
 
@@ -51,7 +51,10 @@ impl Interruption {
     }
 
     /// What ended the pass, or else its result.
-    pub fn or<T>(self, result: argtape::Result<T>) -> PyResult<T> {
-        self.raised.map_or_else(|| result.map_err(raise), Err)
+    pub fn into_result<T>(self, result: argtape::Result<T>) -> PyResult<T> {
+        match self.raised {
+            Some(raised) => Err(raised),
+            None => result.map_err(raise),
+        }
     }
 }

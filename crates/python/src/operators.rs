@@ -12,7 +12,7 @@ use pyo3::types::PyByteArray;
 use pyo3::{IntoPyObjectExt, intern};
 
 use crate::arrays::{self, Flat};
-use crate::errors::{Interruption, about, raise};
+use crate::errors::{Interruption, raise, usage_error};
 use crate::references::{from_file, kernels_of};
 
 /// One recorded call of an operator. Its payloads are read when they are asked for.
@@ -207,7 +207,7 @@ pub fn load(
             Torch::new(functions.py(), Some(&functions), capture, progress)
         })?,
         None => Python::attach(|py| {
-            Torch::new(py, None, capture, progress).map_err(|error| about(capture.path(), py, &error))
+            Torch::new(py, None, capture, progress).map_err(|error| usage_error(capture.path(), py, &error))
         })?,
     };
     Ok(judge.map(|judge| Box::new(judge) as _))

@@ -9,7 +9,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 
 use crate::arrays::{self, Flat};
-use crate::errors::{Interruption, about, raise};
+use crate::errors::{Interruption, raise, usage_error};
 use crate::keywords::parse;
 
 pub struct References {
@@ -105,6 +105,6 @@ pub fn from_file<T>(
     Python::attach(|py| {
         let load =
             || wrap(py.import("argtape._command")?.call_method1("load", (path, source, framework, names))?);
-        load().map_err(|error| about(path, py, &error))
+        load().map_err(|error| usage_error(path, py, &error))
     })
 }

@@ -94,10 +94,13 @@ impl TapeWriter {
     }
 
     fn place(&mut self, task: u64, slot: Slot, Place(name, key, items): Place<'_>) -> PyResult<()> {
-        let parameter = match key.is_instance_of::<PyInt>().then(|| key.extract::<i32>()).transpose()? {
-            Some(index @ 0..) => Parameter::Positional(index.unsigned_abs()),
-            Some(index) => Parameter::Result(index.unsigned_abs() - 1),
-            None => Parameter::Keyword(key.extract::<String>()?.into()),
+        let parameter = if key.is_instance_of::<PyInt>() {
+            match key.extract::<i32>()? {
+                index @ 0.. => Parameter::Positional(index.unsigned_abs()),
+                index => Parameter::Result(index.unsigned_abs() - 1),
+            }
+        } else {
+            Parameter::Keyword(key.extract::<String>()?.into())
         };
         let names = self.open.entry(task).or_default();
         names.positions.insert(slot, Position::new(parameter, items));
@@ -174,7 +177,10 @@ impl TapeWriter {
         let stage: Stage = stage.parse().map_err(invalid)?;
         let role: Role = role.parse().map_err(invalid)?;
         py.detach(|| {
-            if let Some(bytes) = bytes.take_if(|_| self.only_fingerprints).filter(|_| !only_if_held) {
+            if self.only_fingerprints
+                && let Some(bytes) = bytes.take()
+                && !only_if_held
+            {
                 tensor.payload = fingerprint(dtype, bytes);
             }
             let record = Record::new(TaskId(task), slot, stage, role, tensor);

@@ -48,7 +48,8 @@ fn two_runs_of_one_program_are_equal() {
 
 #[test]
 fn the_causes_in_pa_bug_are_its_faulty_tasks() {
-    let (sandbox, known) = (dumps(), &expected()["pa-bug"]);
+    let sandbox = dumps();
+    let known = &expected()["pa-bug"];
     for pair in [
         "dumps/pa-good dumps/pa-bug",
         "dumps/pa-bug dumps/pa-good-2",
@@ -75,8 +76,10 @@ fn the_causes_in_pa_bug_are_its_faulty_tasks() {
 
 #[test]
 fn the_nan_in_pa_nan_is_traced_to_its_inf() {
-    let (sandbox, known) = (dumps(), &expected()["pa-nan"]["nonfinite"]);
-    let (inf, nan) = (&known["born_from_finite_inputs"][0], &known["nan_born_from_nan_free_inputs"][0]);
+    let sandbox = dumps();
+    let known = &expected()["pa-nan"]["nonfinite"];
+    let inf = &known["born_from_finite_inputs"][0];
+    let nan = &known["nan_born_from_nan_free_inputs"][0];
     for folder in ["dumps", "bare"] {
         let findings = &sandbox.json(&format!("check {folder}/pa-nan"), 1)["findings"];
         assert_eq!(column(findings, "kind"), ["nan-origin"]);

@@ -89,7 +89,8 @@ fn sidecars_give_names_blocks_and_times() {
 fn what_a_task_reads_from_a_buffer_is_what_was_last_written_there() {
     for name in ["pa-good", "pa-bug", "vector-full", "bgemm", "mixed", "strided", "hbg-matmul"] {
         let (_, run) = open(&format!("dumps/{name}"));
-        let (mut memory, mut compared) = (HashMap::new(), 0);
+        let mut memory = HashMap::new();
+        let mut compared = 0;
         for record in all_records(&run) {
             let Some((tensor, buffer)) = record.tensor().and_then(|tensor| Some((tensor, tensor.buffer?)))
             else {
@@ -189,7 +190,8 @@ fn a_damaged_dump_gives_every_whole_record_and_no_wrong_value() {
         ("disk-full-manifest", 3104, 1862, 0, 7500 - 3104),
     ] {
         let (capture, run) = open(&format!("dumps-damaged/{name}"));
-        let (summary, counts) = (run.summary(), &run.summary().counts);
+        let summary = run.summary();
+        let counts = &run.summary().counts;
         let payloads = [PayloadState::Full, PayloadState::Damaged].map(|state| counts.payloads(state));
         assert_eq!(
             (counts.records, payloads, summary.lost.records),
@@ -265,9 +267,11 @@ fn every_dump_comes_back_the_same_from_a_tape_and_from_an_exported_dump() {
             let (capture, run) = open(&format!("{corpus}/{name}"));
             for format in [Format::Tape, Format::Simpler] {
                 let folder = tempfile::tempdir().unwrap();
-                let (path, label) = (folder.path().join("copy"), format.name());
+                let path = folder.path().join("copy");
+                let label = format.name();
                 export(&capture, &path, &Options::new(format), &Default::default()).unwrap();
-                let (copy, original) = (contents(&argtape::open(&path).unwrap().runs()[0]), contents(&run));
+                let copy = contents(&argtape::open(&path).unwrap().runs()[0]);
+                let original = contents(&run);
                 assert!(copy == original, "{name} as {label}");
             }
         }

@@ -54,7 +54,9 @@ fn write_textbook(reference: &Path, folder: &Path) {
     for (sequence, table) in tables.chunks(tables.len() / lengths.len()).enumerate() {
         let len = lengths[sequence] as usize;
         let row = |key: usize| (table[key / WIDTH] as usize * WIDTH + key % WIDTH) * WIDTH;
-        let (mut scores, mut weights, mut result) = (Vec::new(), Vec::new(), Vec::new());
+        let mut scores = Vec::new();
+        let mut weights = Vec::new();
+        let mut result = Vec::new();
         for query in queries[sequence * WIDTH * WIDTH..].chunks(WIDTH).take(WIDTH) {
             let score = |key| query.iter().zip(&keys[row(key)..]).map(|(query, key)| query * key).sum();
             let own: Vec<f64> = (0..len).map(score).collect();
@@ -111,7 +113,8 @@ fn steps_from_other_inputs_blame_nobody() {
 
 #[test]
 fn the_locals_of_a_layers_golden_name_silu_and_clear_the_healthy_runs() {
-    let (sandbox, steps) = (qwen(), shared("runs/qwen-reference/steps.safetensors"));
+    let sandbox = qwen();
+    let steps = shared("runs/qwen-reference/steps.safetensors");
     for run in ["qwen/healthy", "qwen/healthy-2"] {
         assert_eq!(debug(&sandbox, run.as_ref(), &steps, 0)["verdict"], "clean", "{run}");
     }

@@ -56,7 +56,8 @@ fn id(task: u64) -> Value {
 #[test]
 fn runs_on_other_platforms_at_other_addresses_and_in_another_order_are_equal() {
     let sandbox = sandbox!();
-    let (left, right) = (("x", "a", 2.0, ""), ("x", "b", 2.0, ""));
+    let left = ("x", "a", 2.0, "");
+    let right = ("x", "b", 2.0, "");
     write_scene(&sandbox, "one", 16, "x a b y", &[left, right, ("b", "y", 8.0, "")]);
     write_scene(&sandbox, "two", 16, "y b x a", &[right, ("b", "y", 8.0, ""), left]);
     sandbox.run("run one.toml -o one.tape", 0);
@@ -282,7 +283,8 @@ fn goldens_may_be_safetensors() {
 #[test]
 fn a_report_whose_name_is_not_utf8_still_prints_its_json() {
     use std::os::unix::ffi::OsStrExt;
-    let (sandbox, name) = (good_and_bad(""), std::ffi::OsStr::from_bytes(b"\xff.html"));
+    let sandbox = good_and_bad("");
+    let name = std::ffi::OsStr::from_bytes(b"\xff.html");
     let printed = argtape_tests::Printed::expect(sandbox.command("report good.tape --json -o").arg(name), 0);
     assert_eq!(printed.json_lines()[0]["path"], "\u{fffd}.html");
     assert!(sandbox.path(name).is_file());

@@ -178,7 +178,8 @@ fn a_row_that_nothing_writes_and_a_cut_tape_are_found_and_name_no_task() {
 #[test]
 fn the_page_has_the_answer_and_a_replays_heat_map_and_replaces_nothing() {
     let sandbox = runs();
-    let (tape, steps) = (sandbox.path("bad.tape"), sandbox.path("steps"));
+    let tape = sandbox.path("bad.tape");
+    let steps = sandbox.path("steps");
     let command = format!("debug {} --steps {} --kernels good.json", tape.display(), steps.display());
     sandbox.run(&format!("{command} -o page.html"), 1);
     let page = fs::read_to_string(sandbox.path("page.html")).unwrap();

@@ -36,7 +36,8 @@ fn recorded() -> Sandbox {
         });
         source.push(task, records.collect());
     }
-    let (sandbox, run) = (sandbox!(), Run::new(source));
+    let sandbox = sandbox!();
+    let run = Run::new(source);
     let mut writer = argtape_format::Writer::create(&sandbox.path("a.tape"), Meta::default(), false).unwrap();
     for task in run.tasks().unwrap().iter() {
         writer.copy_task(&run, task, &run.records(task.id).unwrap()).unwrap();

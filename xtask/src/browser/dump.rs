@@ -26,7 +26,9 @@ pub fn write(folder: &Path, tasks: usize, fault: Option<f32>) -> Result {
         for stage in ["before_dispatch", "after_completion"] {
             if stage == "after_completion" {
                 matrix.iter_mut().for_each(|value| *value *= 1.0005);
-                matrix[6] += fault.filter(|_| task == 21).unwrap_or(0.0);
+                if task == 21 {
+                    matrix[6] += fault.unwrap_or(0.0);
+                }
             }
             let offset = payloads.len();
             records.push(format!(

@@ -56,7 +56,8 @@ fn is_entry(&(name, start, _): &(&str, &str, &str), page: &Page, command: &str) 
 
 fn is_excerpt(shown: &str, printed: &str) -> bool {
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let (printed, parts) = (words(printed), Vec::from_iter(shown.split("...").map(words)));
+    let printed = words(printed);
+    let parts = Vec::from_iter(shown.split("...").map(words));
     let [first, middle @ .., last] = &parts[..] else { return parts == [printed] };
     let rest = printed.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
     rest.and_then(|rest| middle.iter().try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
@@ -104,7 +105,8 @@ fn follow(sandbox: &Sandbox, page: &Page, all: &[Page]) {
 
 #[test]
 fn every_command_runs_and_prints_what_is_shown() {
-    let (sandbox, pages) = (sandbox!(), pages());
+    let sandbox = sandbox!();
+    let pages = pages();
     fs::set_permissions(sandbox.write("bin/mpirun", MPIRUN), fs::Permissions::from_mode(0o755)).unwrap();
     symlink(sandbox.command("").get_program(), sandbox.path("bin/argtape")).unwrap();
 

@@ -37,7 +37,8 @@ fn anchors(page: &Page) -> Vec<String> {
 fn every_link_leads_to_a_file_and_a_heading() {
     let pages = pages();
     for page in &pages {
-        let (path, prose) = (root().join(&page.name), page.prose().split('`').step_by(2).collect::<String>());
+        let path = root().join(&page.name);
+        let prose = page.prose().split('`').step_by(2).collect::<String>();
         let targets = prose.split("](").skip(1).filter_map(|rest| rest.split(')').next());
         for target in targets.filter(|target| !target.starts_with("http")) {
             let (file, anchor) = target.split_once('#').unwrap_or((target, ""));

@@ -34,7 +34,8 @@ fn doubled(sandbox: &Sandbox, len: u32) -> argtape::Result<(Capture, Kernels)> {
     use argtape::kernel::Kernel;
 
     let scale = Kernel::from_fn(|args| {
-        let (x, y) = (args.tensor::<f32>(0), args.tensor::<f32>(1));
+        let x = args.tensor::<f32>(0);
+        let y = args.tensor::<f32>(1);
         y.write(x.iter().map(|value| value * args.scalar::<f32>(2)));
     });
 

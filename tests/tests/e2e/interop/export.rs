@@ -191,7 +191,8 @@ fn a_tape_comes_back_from_a_dump_with_the_same_records() {
     write_tape(&sandbox, "a.tape", source);
     sandbox.run("export a.tape --format simpler -o dump", 1);
 
-    let (tape, dump) = (open_run(&sandbox, "a.tape"), open_run(&sandbox, "dump"));
+    let tape = open_run(&sandbox, "a.tape");
+    let dump = open_run(&sandbox, "dump");
     assert_eq!(contents(&dump), contents(&tape));
     let tasks = |run: &argtape::Run| {
         Vec::from_iter(

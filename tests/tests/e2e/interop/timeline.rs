@@ -49,7 +49,8 @@ fn a_tape_gives_arrows_and_keeps_recording_time_apart() {
     let sandbox = sandbox!();
     let mut source = MemorySource::new("sample");
     for (id, spans) in [(0, [(0, 0, 9000), (1, 0, 2000)]), (1, [(0, 12_000, 13_000), (1, 10_000, 11_000)])] {
-        let (mut task, mut timing) = (task(id, [-1, 3, -1], 0), Timing::default());
+        let mut task = task(id, [-1, 3, -1], 0);
+        let mut timing = Timing::default();
         timing.spans = spans.map(|(core, start, end)| Span::new(core, start, end)).into();
         (timing.finish, timing.recording) = (Some(10_000 * (id + 1)), 500);
         (task.timing, task.deps) = (Some(timing.into()), Some((0..id).map(TaskId).collect()));

@@ -73,7 +73,8 @@ impl Model {
         let mut dump = Writer::new(sandbox, folder, self.mode);
         let is_bf16 = self.dtype == DType::Bfloat16;
         let linear = |number| format!("Functional.linear.{}.forward", number + usize::from(is_bf16));
-        let (qk, out) = ("Module.attn.qk.Linear.forward.0", "Module.attn.out.Linear.forward.0");
+        let qk = "Module.attn.qk.Linear.forward.0";
+        let out = "Module.attn.out.Linear.forward.0";
         let calls = [
             ("Tensor.to.0.forward", ATTENTION, vec![&x], vec![json!({})], &x),
             (&linear(0), qk, vec![&x, &first], vec![json!(null)], &scores),

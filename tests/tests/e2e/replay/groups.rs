@@ -225,7 +225,8 @@ fn healthy_groups_pass_in_any_interleaving_alone_chained_shuffled_and_by_a_refer
     for work in WORKS {
         for seed in 0..8 {
             let plan = Plan { is_early: seed > 3, ..Plan::new(work, seed) };
-            let (capture, kernels) = (plan.record(), work.kernels(None));
+            let capture = plan.record();
+            let kernels = work.kernels(None);
             let other = Plan::new(work, seed + 101).record();
             let reports = [
                 run(&capture, &kernels, |_| {}),

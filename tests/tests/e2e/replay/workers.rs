@@ -73,9 +73,12 @@ fn a_cancelled_replay_starts_no_further_closure() {
     use argtape::replay::{Kernels, Options, replay};
 
     let sandbox = recorded(&[DOUBLE], &[&format!("blocks = 50\n{X_TO_Y}")]);
-    let (progress, calls) = (argtape::Progress::default(), Arc::new(AtomicUsize::new(0)));
+    let progress = argtape::Progress::default();
+    let calls = Arc::new(AtomicUsize::new(0));
     let (returned, gate) = std::sync::mpsc::channel::<()>();
-    let (cancelling, counted, gate) = (progress.clone(), calls.clone(), std::sync::Mutex::new(gate));
+    let cancelling = progress.clone();
+    let counted = calls.clone();
+    let gate = std::sync::Mutex::new(gate);
     let kernel = Kernel::from_fn(move |_| {
         counted.fetch_add(1, SeqCst);
         cancelling.cancel();

@@ -44,7 +44,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "FILE|DIR|TAPE")]
     steps: Option<PathBuf>,
     #[command(flatten)]
-    code: KernelFlags,
+    kernel_flags: KernelFlags,
     /// Each kernel's maths as numpy or torch functions, as in replay; needs the Python package
     #[arg(long, value_name = "FILE.py")]
     reference: Option<PathBuf>,
@@ -71,14 +71,15 @@ fn options(args: &Args, capture: &crate::Capture, console: &mut Console) -> Resu
     for warning in options.steps.iter().flat_map(Steps::warnings) {
         console.warn(warning);
     }
-    if args.code.names_any() {
-        options.kernels = Some(args.code.load(capture)?);
+    if args.kernel_flags.names_any() {
+        options.kernels = Some(args.kernel_flags.load(capture)?);
     }
     options.output = args.output.clone();
     options.force = args.force;
-    options.inputs = args.code.open_inputs()?;
+    options.inputs = args.kernel_flags.open_inputs()?;
     options.read_files.extend(args.comparison.file().into_iter().chain(&args.reference));
-    for path in args.code.kernels.iter().chain(args.code.kernel.iter().map(|(_, path)| path)) {
+    for path in args.kernel_flags.kernels.iter().chain(args.kernel_flags.kernel.iter().map(|(_, path)| path))
+    {
         options.add_source(path);
     }
     Ok(options)
@@ -91,7 +92,7 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
         None => None,
     };
     let options = options(&args, &capture, console)?;
-    let python = console.python.filter(|_| has_operators(&capture));
+    let python = if has_operators(&capture) { console.python } else { None };
     let answer = with_progress("debugging", |progress| match (python, reference) {
         (Some(python), _) => signals::diverting_stdout(|| {
             let mut judge = (python.load_judge)(args.reference.as_deref(), &capture, progress)?;

@@ -42,7 +42,7 @@ pub(in crate::cli) struct Args {
     /// A tape, a dump of simpler or msprobe, or a folder of ranks
     capture: PathBuf,
     #[command(flatten)]
-    code: KernelFlags,
+    kernel_flags: KernelFlags,
     /// Judge the recorded outputs by this file's numpy or torch functions; needs the Python package
     ///
     /// The file has a dict REFERENCES from kernel names or func ids to functions; or functions that are
@@ -130,7 +130,7 @@ impl Args {
         let mut flags = String::new();
         let mut add =
             |flag: &str, value: &dyn Display| flags += &format!(" --{flag} {}", text::shell_word(value));
-        let KernelFlags { kernel, kernels, inputs, build } = &self.code;
+        let KernelFlags { kernel, kernels, inputs, build } = &self.kernel_flags;
         kernels.iter().for_each(|path| add("kernels", &path.display()));
         kernel.iter().for_each(|(func, path)| add("kernel", &format_args!("{func}={}", path.display())));
         build.cflags.iter().for_each(|cflags| add("cflags", cflags));
@@ -153,7 +153,7 @@ impl Args {
 
 pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     let capture = console.open(&args.capture)?;
-    let has_kernels = args.code.names_any();
+    let has_kernels = args.kernel_flags.names_any();
     let by_torch = !has_kernels && replay::has_operators(&capture);
     if !has_kernels && !by_torch && args.reference.is_none() {
         let usage = "there is nothing to run the tasks with; give --kernel, --kernels or --reference";
@@ -163,10 +163,10 @@ pub(super) fn run(args: Args, console: &mut Console) -> Outcome {
     options.rules = args.comparison.rules()?;
     let rules = args.steer.as_ref().map(steer::open).transpose()?.map(Arc::new);
     options.steer = rules.clone().map(|rules| rules as _);
-    let kernels = args.code.load(&capture)?;
+    let kernels = args.kernel_flags.load(&capture)?;
     let setup = args.setup_flags();
     options.against = args.against.map(|path| console.open_against(&path)).transpose()?;
-    options.inputs = args.code.open_inputs()?;
+    options.inputs = args.kernel_flags.open_inputs()?;
     options.mappings = args.map;
     options.filter = args.filters.into();
     options.partial = args.partial;
