@@ -1,11 +1,15 @@
 //! The arguments of torch's fused attentions.
 
+use std::f64::consts::FRAC_PI_2;
+
 use argtape_flow::payloads::intact;
 use argtape_model::Record;
 use argtape_numeric::decode;
 
-use super::arguments::CallInRun;
+use super::arguments::{CallInRun, shape};
+use super::compared::CallInputs;
 use super::kinds::stem;
+use super::limits::GAIN;
 use crate::Result;
 
 /// At or below this, a mask's value hides a key.
@@ -37,6 +41,25 @@ impl<'a> Attention<'a> {
             scale: in_run.number(place(6), "scale"),
         })
     }
+}
+
+/// Whether the call is an attention whose scores are so large that rounding changes which key a query picks. In some
+/// rows it then multiplies a difference by more than [`GAIN`].
+pub(super) fn is_sharp(in_run: &CallInRun<'_>, inputs: &CallInputs) -> bool {
+    let score_size = || {
+        let attention = Attention::of(in_run)?;
+        let query = in_run.argument(0, "query")?;
+        let key = in_run.argument(1, "key")?;
+        let size = |record: &Record| {
+            let input = inputs.tensors.iter().find(|input| input.slot() == record.slot)?;
+            Some(input.gap.distance()?.size)
+        };
+        let width = f64::from(*shape(query).last()?);
+        // For normal values, the square of the root mean square is π/2 times that of the mean magnitude.
+        let product = size(query)? * size(key)? * FRAC_PI_2;
+        Some(product * attention.scale.map_or(1.0, |scale| scale * width.sqrt()))
+    };
+    score_size().is_some_and(|size| size > GAIN / 2.0)
 }
 
 /// Whether the call is an attention whose mask hides every key from some query, as left padding does. Each way of

@@ -80,6 +80,9 @@ fn pointwise(stem: &str) -> Option<fn(f64, f64) -> Estimate> {
         "tanh" => |x, _| plain(x.tanh()),
         "relu" => |x, _| plain(x.max(0.0)),
         "sigmoid" => |x, _| plain(sigmoid(x)),
+        // From the incoming gradient and the forward result, of which little is left where that is near its limit.
+        "sigmoid_backward" => |gradient, y| (gradient * y * (1.0 - y), (gradient * y).abs()),
+        "tanh_backward" => |gradient, y| (gradient * (1.0 - y * y), gradient.abs()),
         "silu" => |x, _| plain(x * sigmoid(x)),
         // The form with `tanh`, which in a narrow type also stands for the exact one.
         "gelu" => |x, _| (x * sigmoid(1.595_769_121_605_730_8 * (x + 0.044715 * x.powi(3))), x.abs()),

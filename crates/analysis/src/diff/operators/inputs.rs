@@ -60,6 +60,8 @@ impl<'a> Sweep<'a> {
         if is_first && self.holds_padding(step, input)? {
             self.past = Verdict::Chosen;
             self.has_padding = true;
+        } else if is_first && self.is_part_of_blown_up(step, input) {
+            self.past = Verdict::Chosen;
         }
         self.settle(input, is_rounding);
         Ok(())
@@ -69,6 +71,14 @@ impl<'a> Sweep<'a> {
     fn is_handed_on(&self, pair: &ComparedTensor, incoming: Spread, gain: f64) -> Result<bool> {
         let values = pair.gap.distance().map_or(0, |distance| distance.values);
         self.is_within(pair, Limit::of_input(incoming, self.unit(pair), gain, values), Rounding::default())
+    }
+
+    /// Whether both runs take an input from one call, whose result rounding has already set far apart.
+    fn is_part_of_blown_up(&self, step: usize, input: &ComparedTensor) -> bool {
+        let origins = Origins::of(&self.alignment, step, &input.records);
+        origins
+            .and_then(|origins| origins.common_producer())
+            .is_some_and(|call| self.blown_up.contains(&call.task.id))
     }
 
     /// Whether an input comes from an attention with padding, which the other run computes in another way.

@@ -76,6 +76,11 @@ pub(super) fn takes_logits(task: &Task) -> bool {
     !task.is_backward() && (stem.contains("cross_entropy") || ["log_softmax", "logsumexp"].contains(&&*stem))
 }
 
+/// Whether it is a dump's backward pass of a function that levels off. Its gradient is computed from a rounded result.
+pub(super) fn is_saturating_gradient(task: &Task) -> bool {
+    task.is_backward() && ["sigmoid", "tanh", "softmax"].contains(&&*stem(task))
+}
+
 /// Whether it is the backward pass of a fused attention.
 pub(super) fn is_attentions_gradient(task: &Task) -> bool {
     let stem = stem(task);

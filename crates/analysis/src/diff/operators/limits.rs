@@ -63,6 +63,14 @@ impl Limit {
         whole.max(row / allowed(self.incoming.row)).max(peak / allowed(self.incoming.peak))
     }
 
+    /// Whether `output` is `terms` times factors of at most 1, and as far apart as rounding those makes it, however
+    /// small they are.
+    pub fn covers_scaling(self, output: &Distance, terms: &Distance) -> bool {
+        let allowed = |incoming: f64| (incoming + self.unit) * terms.size;
+        output.spread.whole * output.size <= allowed(self.incoming.whole)
+            && output.largest <= self.gain * allowed(self.incoming.peak)
+    }
+
     /// Whether `output` sums up `terms` and is as far apart as their noise makes it, however little is left of them.
     pub fn covers_sum(self, output: &Distance, terms: &Distance) -> bool {
         let count = terms.values as f64 / output.values.max(1) as f64;

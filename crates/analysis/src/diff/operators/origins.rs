@@ -58,6 +58,12 @@ impl<'a> Origins<'a> {
         self.ways[side].maker.filter(|call| call.partner.is_none() || self.alignment.is_doubtful(side, call))
     }
 
+    /// A's call that made its input, if that call's partner made B's.
+    pub fn common_producer(&self) -> Option<&'a Call<'a>> {
+        let [ours, theirs] = [self.ways[0].maker?, self.ways[1].maker?];
+        (self.alignment.partner(ours)?.at == theirs.at).then_some(ours)
+    }
+
     /// Why the input differs. `input` is A's record.
     pub fn reason(&self, input: &Record) -> Parting {
         let position = self.alignment.calls[0][self.steps[0]].task.position(input.slot).cloned();

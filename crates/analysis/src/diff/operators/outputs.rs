@@ -6,10 +6,11 @@ use argtape_numeric::{Rounding, Spread};
 use argtape_render::reason::{ArgumentDifference, Skip};
 
 use super::arguments::{CallInRun, matched, shape};
+use super::attention::is_sharp;
 use super::compared::{CallInputs, ComparedTensor, Verdict};
 use super::formulas::Formula;
 use super::gaps::Gap;
-use super::kinds::{is_attentions_gradient, is_closed, stem, takes_logits};
+use super::kinds::{is_attentions_gradient, is_closed, is_saturating_gradient, stem, takes_logits};
 use super::limits::{GAIN, GAIN_BETWEEN, Limit};
 use super::sampling::{self, Ruling};
 use super::sweep::Sweep;
@@ -38,6 +39,12 @@ impl<'a> Sweep<'a> {
                 .map(|apart| apart.min(1.0) / GAIN_BETWEEN);
             self.noise = self.noise.max(Spread { whole, row, peak });
         }
+        if is_sharp(&in_runs[0], inputs) {
+            self.sharp_attentions.insert(task.module());
+        }
+        let follows_choice = is_attentions_gradient(task)
+            && self.sharp_attentions.contains(&task.module())
+            && inputs.verdict() == Verdict::Fine;
         let mut outputs = Vec::new();
         for (ours, theirs) in matched(in_runs, Stage::After) {
             let Some(theirs) = theirs else { continue };
@@ -47,6 +54,9 @@ impl<'a> Sweep<'a> {
             let Some(mut output) = self.measure([ours, theirs], expects_same_bits)? else { continue };
             if !output.is_known {
                 let is_rounding = output.is_wrong() && self.explain(in_runs, inputs, &mut output)?;
+                if follows_choice && !is_rounding && output.is_wrong() && self.rule(ours).is_auto() {
+                    self.past = self.past.max(Verdict::Chosen);
+                }
                 self.settle(&mut output, is_rounding);
             }
             outputs.push(output);
@@ -151,6 +161,11 @@ impl<'a> Sweep<'a> {
             if (task.is_backward() || stem(task) == "sum")
                 && let Some(terms) = inputs.first_distance().or(self.gradients.get(&task.module()))
                 && limit.covers_sum(&distance, terms)
+            {
+                return Ok(true);
+            }
+            if is_saturating_gradient(task)
+                && inputs.first_distance().is_some_and(|terms| limit.covers_scaling(&distance, terms))
             {
                 return Ok(true);
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use argtape_abi::{Role, Stage};
+use argtape_abi::{Role, Stage, TaskId};
 use argtape_flow::payloads::intact;
 use argtape_flow::{Flow, rule_for};
 use argtape_model::{Buffer, Digest, Parameter, Record, Run};
@@ -35,6 +35,10 @@ pub(super) struct Sweep<'a> {
     uninitialised: HashSet<Buffer>,
     /// The last gradient that went into each module.
     pub gradients: HashMap<Option<&'a str>, Distance>,
+    /// The modules with a [sharp](super::attention::is_sharp) attention.
+    pub sharp_attentions: HashSet<Option<&'a str>>,
+    /// A's calls with a tensor that rounding explains, but that differs too much to count as `noise`.
+    pub blown_up: HashSet<TaskId>,
     /// The worst that any call so far has left.
     pub past: Verdict,
     /// What makes `past` [`Verdict::Chosen`] is padding.
@@ -77,6 +81,8 @@ impl<'a> Sweep<'a> {
             weights: HashSet::new(),
             uninitialised: HashSet::new(),
             gradients: HashMap::new(),
+            sharp_attentions: HashSet::new(),
+            blown_up: HashSet::new(),
             past: Verdict::Fine,
             has_padding: false,
             coarsest: ours.max(theirs),
@@ -177,8 +183,15 @@ impl<'a> Sweep<'a> {
         if is_rounding {
             compared.verdict = Verdict::Fine;
             self.expects_same_bits &= compared.gap.spread() == Spread::default();
-            let usual = compared.gap.distance().filter(|it| it.values >= FEW && it.spread.whole < 0.25);
-            self.noise = self.noise.max(usual.map(|distance| distance.spread).unwrap_or_default());
+            if let Some(distance) = compared.gap.distance()
+                && distance.values >= FEW
+            {
+                if distance.spread.whole < 0.25 {
+                    self.noise = self.noise.max(distance.spread);
+                } else {
+                    self.blown_up.insert(compared.records[0].task);
+                }
+            }
         } else if compared.is_wrong() && compared.misfit.is_none() && self.past == Verdict::Chosen {
             compared.verdict = Verdict::Chosen;
         }
