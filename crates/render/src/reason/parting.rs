@@ -119,7 +119,7 @@ pub enum Parting {
     /// An operator's argument that is no tensor differs.
     Argument(Option<Position>, ArgumentDifference),
     /// Its inputs differ by rounding, and this run's output is off by so many times what its own inputs allow.
-    FingerprintMismatch(Side, f32),
+    OffItsFormula(Side, f32),
     /// A module's own code makes the difference, which first shows in this call inside it or else in its output.
     InModule(Option<Site>),
     /// It draws other random numbers.
@@ -165,7 +165,7 @@ impl Parting {
             | Self::Uncompared(_)
             | Self::InputsUnknown
             | Self::Grows(_)
-            | Self::FingerprintMismatch(..)
+            | Self::OffItsFormula(..)
             | Self::InModule(_) => Kind::Kernel,
             Self::Unfinished(_) => Kind::Unfinished,
             Self::BlownUp { .. } | Self::Stepped(..) | Self::LoneCalls(..) | Self::LoneLevel(..) => {
@@ -347,7 +347,7 @@ impl fmt::Display for Parting {
             }
             Self::Argument(Some(position), how) => write!(f, "its argument {position} is {how}"),
             Self::Argument(None, how) => write!(f, "an argument is {how}"),
-            Self::FingerprintMismatch(side, excess) => write!(
+            Self::OffItsFormula(side, excess) => write!(
                 f,
                 "its inputs differ only by rounding, and its output in {side} is off by {excess:.1} times what rounding allows"
             ),

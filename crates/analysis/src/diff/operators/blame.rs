@@ -226,9 +226,7 @@ impl<'a> Blame<'a> {
         }
         let slot = output.slot();
         let why = match (output.misfit, kind) {
-            (Some((side, excess)), _) if !inputs.are_same() => {
-                Parting::FingerprintMismatch(side, excess as f32)
-            }
+            (Some((side, excess)), _) if !inputs.are_same() => Parting::OffItsFormula(side, excess as f32),
             (_, OperatorKind::Draws) => Parting::Drawn,
             _ if self.sweep.is_container(step) => Parting::InModule(None),
             _ if inputs.verdict() == Verdict::Unknown => {
