@@ -108,7 +108,10 @@ def test_a_name_may_be_that_of_a_function_of_linalg(tmp_path: Path) -> None:
 @pytest.mark.parametrize(("diagonal", "passes"), [(0, True), (1, False)])
 def test_a_mask_may_come_from_vmap(tmp_path: Path, diagonal: int, passes: bool) -> None:
     positions, mask = torch.arange(5), torch.ones(5, 5, dtype=torch.bool).tril(diagonal)
-    assert dumped(tmp_path, {"Tensor.__le__.0.forward": ([positions, positions], [mask])}).replay().passed == passes
+    assert (
+        dumped(tmp_path, {"Tensor.__le__.0.forward": ([positions, positions], [mask])}).replay().passed
+        == passes
+    )
 
 
 @pytest.mark.parametrize(
