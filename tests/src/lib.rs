@@ -7,6 +7,8 @@ pub mod trials;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use argtape_format::Writer;
+use argtape_model::{MemorySource, Run};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -41,6 +43,17 @@ impl Sandbox {
         std::fs::create_dir_all(path.parent().expect("a parent")).expect("the folders");
         std::fs::write(&path, contents).expect("the file");
         path
+    }
+
+    /// Writes the tasks and records of `source` as a tape.
+    pub fn write_tape(&self, name: &str, source: MemorySource) {
+        let path = self.write(name, "");
+        let run = Run::new(source);
+        let mut writer = Writer::create(&path, run.meta().clone(), true).expect("a new tape");
+        for task in run.tasks().expect("the tasks").iter() {
+            writer.copy_task(&run, task, &run.records(task.id).expect("the records")).expect("a copy");
+        }
+        writer.close().expect("a whole tape");
     }
 
     /// `argtape` with these arguments, split at white space, to be run in the folder.

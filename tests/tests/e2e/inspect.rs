@@ -1,7 +1,7 @@
 //! `ls` and `show`.
 
 use argtape_abi::{DType, FuncId, Role, Scalar, Slot, Stage, TaskId, View};
-use argtape_model::{Kernels, MemorySource, Meta, Payload, Record, Run, Task, Tensor};
+use argtape_model::{Kernels, MemorySource, Payload, Record, Task, Tensor};
 use argtape_tests::{Sandbox, sandbox};
 use serde_json::{Value, json};
 
@@ -37,12 +37,7 @@ fn recorded() -> Sandbox {
         source.push(task, records.collect());
     }
     let sandbox = sandbox!();
-    let run = Run::new(source);
-    let mut writer = argtape_format::Writer::create(&sandbox.path("a.tape"), Meta::default(), false).unwrap();
-    for task in run.tasks().unwrap().iter() {
-        writer.copy_task(&run, task, &run.records(task.id).unwrap()).unwrap();
-    }
-    writer.close().unwrap();
+    sandbox.write_tape("a.tape", source);
     sandbox
 }
 

@@ -1,7 +1,7 @@
 //! Operators, labels, source lines and arguments' names, in the commands that show or copy them.
 
 use argtape_abi::{DType, Role, Slot, Stage, TaskId, View};
-use argtape_model::{MemorySource, Meta, Names, Record, Run, SourceLine, Task, Tensor};
+use argtape_model::{MemorySource, Names, Record, SourceLine, Task, Tensor};
 use argtape_tests::{Sandbox, sandbox};
 use serde_json::json;
 
@@ -20,12 +20,7 @@ fn recorded() -> Sandbox {
         source.push(task, vec![Record::new(TaskId(id), Slot::default(), Stage::After, Role::Output, tensor)]);
     }
     let sandbox = sandbox!();
-    let run = Run::new(source);
-    let mut writer = argtape_format::Writer::create(&sandbox.path("a.tape"), Meta::default(), false).unwrap();
-    for task in run.tasks().unwrap().iter() {
-        writer.copy_task(&run, task, &run.records(task.id).unwrap()).unwrap();
-    }
-    writer.close().unwrap();
+    sandbox.write_tape("a.tape", source);
     sandbox
 }
 

@@ -79,7 +79,7 @@ fn a_dump_says_how_many_tasks_it_leaves_out() {
     for (id, records) in [(0, vec![]), (1, vec![record]), (2, vec![])] {
         source.push(task(id, [0, -1, -1], 0), records);
     }
-    write_tape(&sandbox, "a.tape", source);
+    sandbox.write_tape("a.tape", source);
     let exported = sandbox.json("export a.tape --format simpler -o dump", 0);
     assert!(exported["warnings"][0].as_str().unwrap().contains("leaves out 2 tasks"), "{exported}");
     assert_eq!([&exported["tasks"], &sandbox.json("info dump", 0)["tasks"]], [1, 1]);
@@ -118,7 +118,7 @@ fn a_damaged_payload_is_skipped_and_reported_in_every_format() {
     };
     let records = vec![record(0), record(1), record(2)];
     source.push(task(0, [0, -1, -1], 3), records);
-    write_tape(&sandbox, "a.tape", source);
+    sandbox.write_tape("a.tape", source);
     let mut tape = fs::read(sandbox.path("a.tape")).unwrap();
     let in_second_piece = tape.windows(64).position(|window| window == [0x33; 64]).unwrap() + 100;
     tape[in_second_piece] ^= 1;
@@ -188,7 +188,7 @@ fn a_tape_comes_back_from_a_dump_with_the_same_records() {
         task.deps = Some((id < 99).then_some(TaskId(id + 1)).into_iter().collect());
         source.push(task, records);
     }
-    write_tape(&sandbox, "a.tape", source);
+    sandbox.write_tape("a.tape", source);
     sandbox.run("export a.tape --format simpler -o dump", 1);
 
     let tape = open_run(&sandbox, "a.tape");

@@ -56,7 +56,7 @@ fn prepared() -> Sandbox {
         task.blocks = Some(4);
         source.push(task, records);
     }
-    write_tape(&sandbox, "a.tape", source);
+    sandbox.write_tape("a.tape", source);
     sandbox.write("src/local/label.h", "#define LABEL \"as\"\n");
     sandbox.write("src/k.cpp", KERNEL);
     sandbox.write("src/other.cpp", KERNEL.replace("LABEL", "\"other\""));

@@ -20,7 +20,7 @@ fn tape(sandbox: &Sandbox, name: &str, rank: Option<u32>, ranks: Option<u32>) {
     let mut source = MemorySource::new(name);
     (source.meta_mut().rank, source.meta_mut().ranks) = (rank, ranks);
     source.push(task(0, [0, -1, -1], 0), Vec::new());
-    write_tape(sandbox, name, source);
+    sandbox.write_tape(name, source);
 }
 
 #[test]

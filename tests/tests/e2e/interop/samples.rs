@@ -4,8 +4,7 @@ use std::path::Path;
 
 use argtape::{Capture, Record, Run, Task, TaskId, View};
 use argtape_abi::{DeviceAddr, FuncId, Lanes, Role, Slot, Stage};
-use argtape_format::Writer;
-use argtape_model::{Buffer, Kernels, MemorySource, Payload, Tensor};
+use argtape_model::{Buffer, Kernels, Payload, Tensor};
 use argtape_tests::{Sandbox, sandbox};
 use serde_json::{Value, json};
 
@@ -101,17 +100,6 @@ pub fn in_buffer(task: u64, number: u64, role: Role, addr: u64, view: View, payl
     tensor.buffer = Some(Buffer::new(DeviceAddr(addr), task as u32, None));
     let stage = if role == Role::Output { Stage::After } else { Stage::Before };
     Record::new(TaskId(task), slot(number), stage, role, tensor)
-}
-
-pub fn write_tape(sandbox: &Sandbox, name: &str, source: MemorySource) {
-    let path = sandbox.path(name);
-    let run = Run::new(source);
-    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-    let mut writer = Writer::create(&path, run.meta().clone(), true).unwrap();
-    for task in run.tasks().unwrap().iter() {
-        writer.copy_task(&run, task, &run.records(task.id).unwrap()).unwrap();
-    }
-    writer.close().unwrap();
 }
 
 /// The names in a folder, sorted.

@@ -56,7 +56,7 @@ fn a_tape_gives_arrows_and_keeps_recording_time_apart() {
         (task.timing, task.deps) = (Some(timing.into()), Some((0..id).map(TaskId).collect()));
         source.push(task, Vec::new());
     }
-    write_tape(&sandbox, "a.tape", source);
+    sandbox.write_tape("a.tape", source);
     sandbox.run("export a.tape --format perfetto -o trace.json", 0);
     assert_eq!(
         events(&sandbox, "X", &["dur", "args/recording_us"]),
