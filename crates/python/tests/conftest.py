@@ -116,9 +116,8 @@ def demo(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 @pytest.fixture(scope="session")
 def dumps() -> Path:
-    """simpler's real dumps. Only a folder that was not asked for by name may be missing."""
-    named = os.environ.get("ARGTAPE_SHARED")
-    folder = Path(named or CHECKOUT.parent / "shared") / "dumps"
-    if not named and not folder.is_dir():
-        pytest.skip(f"{folder} is missing; set ARGTAPE_SHARED to the folder that holds dumps/")
+    """simpler's real dumps."""
+    folder = Path(os.environ.get("ARGTAPE_SHARED") or CHECKOUT.parent / "shared") / "dumps"
+    if not folder.is_dir():
+        pytest.fail(f"{folder} is missing; set ARGTAPE_SHARED to the folder that holds dumps/")
     return folder
