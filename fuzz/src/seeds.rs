@@ -139,6 +139,14 @@ fn main() {
         argtape::sim::Scene::open(put(&format!("scene.{name}"), scene.as_bytes())).unwrap();
         seed("scene", name, scene.as_bytes());
     }
+    let steering =
+        "[[rule]]\nat = 'alloc'\nbuffer = 'x'\nalign = 4096\n[[rule]]\nat = 'arena'\ntask = 1\noffset = 64\n";
+    argtape::steer::Rules::parse(steering, "steering.toml").unwrap();
+    seed("scene", "steering", steering.as_bytes());
+    let rules = "rtol = '1/128'\nignore = ['2:x']\ncompare = ['add:2=ratio_allclose(atol=1e-4)']\n\
+                 [[rule]]\nfunc = 1\ncompare = 'ratio_reldiff'\ndiff_thd = 3e-3\n";
+    argtape::numeric::Rules::from_toml(rules).unwrap();
+    seed("scene", "rules", rules.as_bytes());
 
     let config = "ROOT = Path(__file__).resolve().parents[0]  # here\nKERNELS = [dict(func_id=1, name=f'{ROOT}')]\n\
                   KERNELS += [{'func_id': 0, 'source': str(ROOT / \"k.cpp\"), 'extra_include_dirs': ('a',)}]\n";

@@ -1,4 +1,5 @@
-//! A scene, in TOML or JSON. It is only checked: no kernel is built and no task runs.
+//! The files that people type: a scene, steering or comparison rules.
+//! A scene is only checked: no kernel is built and no task runs.
 #![no_main]
 
 use argtape::sim::Scene;
@@ -10,4 +11,6 @@ libfuzzer_sys::fuzz_target!(init: { put("scale.c", b""); }, |input: &[u8]| {
     if let Ok(scene) = Scene::parse(&text, scratch().join(name)) {
         scene.task_count();
     }
+    let _ = argtape::steer::Rules::parse(&text, name);
+    let _ = argtape::numeric::Rules::from_toml(&text);
 });
