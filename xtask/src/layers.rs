@@ -23,7 +23,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("sim", &["aicpu", "host", "interop", "kernel", "steer"]),
     ("sim-a2a3", &["sim"]),
     ("sim-a5", &["sim"]),
-    ("replay", &["analysis", "interop", "kernel", "steer"]),
+    ("replay", &["analysis", "interop", "kernel"]),
     ("debug", &["analysis", "replay", "steps"]),
     ("capi-device", &["aicpu"]),
     ("capi-host", &["host"]),
