@@ -6,7 +6,6 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use argtape_abi::DeviceAddr;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::Error;
@@ -107,20 +106,6 @@ pub fn read(path: &Path, limit: u64) -> crate::Result<String> {
         return Err(Error::invalid(path, "this is not a text file"));
     }
     Ok(text)
-}
-
-/// A crash in words: `SIGSEGV at address 0x10`, `SIGABRT`. Signal 0 is a Rust kernel's panic.
-pub fn signal(signal: i32, addr: DeviceAddr) -> String {
-    match signal {
-        0 => "a panic".into(),
-        libc::SIGSEGV => format!("SIGSEGV at address {addr}"),
-        libc::SIGBUS => format!("SIGBUS at address {addr}"),
-        libc::SIGABRT => "SIGABRT".into(),
-        libc::SIGFPE => "SIGFPE".into(),
-        libc::SIGILL => "SIGILL".into(),
-        libc::SIGTRAP => "SIGTRAP".into(),
-        other => format!("signal {other}"),
-    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! A run that stops early: what its tape gets of the unfinished tasks, and why it stopped.
 
-use argtape_abi::TaskId;
+use argtape_abi::{DeviceAddr, TaskId};
 use argtape_model::{Kernels, text};
 
 use crate::comm::{self, Halt};
@@ -42,7 +42,7 @@ pub(crate) fn abandon(
     let (kind, mut message) = match (crashes.first(), alarm, link.fabric.halt.get()) {
         (Some(crash), ..) => {
             let kernels = meta.describe(kernels(crash.task));
-            let how = crash.panic.clone().unwrap_or_else(|| text::signal(crash.signal, crash.addr));
+            let how = crash.panic.clone().unwrap_or_else(|| crash_in_words(crash.signal, crash.addr));
             (StopKind::Crashed, format!("task {}, {kernels}, crashed: {how}", crash.task))
         }
         (_, Alarm::Timeout(timeout), _) => {
@@ -68,4 +68,14 @@ pub(crate) fn abandon(
     });
     let task = crashes.first().map(|crash| crash.task).or(unfinished.first().copied());
     Some(Stop { kind, rank: None, task, func: task.map(kernels).unwrap_or_default(), unfinished, message })
+}
+
+/// `SIGSEGV at address 0x10`, or `SIGABRT`. Signal 0 is a Rust kernel's panic.
+fn crash_in_words(signal: i32, addr: DeviceAddr) -> String {
+    match signal_hook::low_level::signal_name(signal) {
+        Some(name) if matches!(signal, libc::SIGSEGV | libc::SIGBUS) => format!("{name} at address {addr}"),
+        Some(name) => name.into(),
+        None if signal == 0 => "a panic".into(),
+        None => format!("signal {signal}"),
+    }
 }

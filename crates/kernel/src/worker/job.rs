@@ -1,6 +1,5 @@
 //! What a worker is asked to do, and how it went.
 
-use std::ffi::CStr;
 use std::fmt;
 use std::ops::Range;
 
@@ -321,30 +320,14 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Returned | Self::Varied { .. } | Self::Strayed { .. } => f.write_str("it returned"),
-            Self::Signal { signal, .. } => f.write_str(&signal_name(*signal)),
+            Self::Signal { signal, .. } => match signal_hook::low_level::signal_name(*signal) {
+                Some(name) => f.write_str(name),
+                None => write!(f, "signal {signal}"),
+            },
             Self::Exited(code) => write!(f, "it called exit({code})"),
             Self::Panicked(message) | Self::AskedForMore(message) => write!(f, "it panicked: {message}"),
             Self::Timeout => f.write_str("it ran out of time"),
             Self::Refused(cause) => f.write_str(cause),
         }
     }
-}
-
-fn signal_name(signal: i32) -> String {
-    let name = match signal {
-        libc::SIGSEGV => "SIGSEGV",
-        libc::SIGBUS => "SIGBUS",
-        libc::SIGABRT => "SIGABRT",
-        libc::SIGFPE => "SIGFPE",
-        libc::SIGILL => "SIGILL",
-        libc::SIGTRAP => "SIGTRAP",
-        libc::SIGKILL => "SIGKILL",
-        libc::SIGTERM => "SIGTERM",
-        _ => {
-            // SAFETY: strsignal returns a C string for any number, read here at once.
-            let words = unsafe { CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy();
-            return format!("signal {signal} ({words})");
-        }
-    };
-    name.into()
 }

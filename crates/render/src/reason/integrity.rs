@@ -5,6 +5,7 @@ use std::fmt;
 use argtape_abi::{DeviceAddr, Slot, Stage, TaskId};
 use argtape_model::text::{count, list};
 use argtape_model::{Cause, PayloadState};
+use signal_hook::consts::{SIGBUS, SIGSEGV};
 
 /// What the recorder can lose.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -76,18 +77,14 @@ pub enum Integrity {
 }
 
 fn write_crash(f: &mut fmt::Formatter<'_>, signal: i32, addr: DeviceAddr) -> fmt::Result {
-    let name = match signal {
-        0 => return f.write_str("panicked"),
-        4 => " (SIGILL)",
-        5 => " (SIGTRAP)",
-        6 => " (SIGABRT)",
-        7 => " (SIGBUS)",
-        8 => " (SIGFPE)",
-        11 => " (SIGSEGV)",
-        _ => "",
-    };
-    write!(f, "crashed with signal {signal}{name}")?;
-    if matches!(signal, 7 | 11) {
+    if signal == 0 {
+        return f.write_str("panicked");
+    }
+    write!(f, "crashed with signal {signal}")?;
+    if let Some(name) = signal_hook::low_level::signal_name(signal) {
+        write!(f, " ({name})")?;
+    }
+    if matches!(signal, SIGBUS | SIGSEGV) {
         write!(f, " at address {addr}")?;
     }
     Ok(())
