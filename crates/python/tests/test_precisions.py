@@ -33,6 +33,16 @@ PROGRAMS: dict[str, tuple[Callable[[torch.Tensor, float], torch.Tensor], str]] =
 }
 
 
+def wrong_gradient(name: str, factor: float) -> Planted:
+    def kernel(func: Any, *args: Any, **kwargs: Any) -> Any:
+        result = func(*args, **kwargs)
+        (result if torch.is_tensor(result) else result[0]).mul_(factor)
+        return result
+
+    _, operator = PROGRAMS[name]
+    return Planted(Fault("", (operator,), kernel, call=0, is_backward=True))
+
+
 def compared(folder: Path, name: str, scale: float, kernels: Any = None) -> argtape.Diff:
     """`kernels` run only in bfloat16."""
     function, _ = PROGRAMS[name]
@@ -67,11 +77,12 @@ def test_a_healthy_gradient_is_never_blamed(tmp_path: Path, name: str, scale: fl
     ("name", "scale"), [("fused", 2), ("eager", 2), ("log_softmax", 50), ("sigmoid", 10), ("tanh", 10)]
 )
 def test_a_wrong_gradient_is_still_named(tmp_path: Path, name: str, scale: float) -> None:
-    def kernel(func: Any, *args: Any, **kwargs: Any) -> Any:
-        result = func(*args, **kwargs)
-        (result if torch.is_tensor(result) else result[0]).mul_(1.3)
-        return result
-
     _, operator = PROGRAMS[name]
-    diff = compared(tmp_path, name, scale, Planted(Fault("", (operator,), kernel, call=0, is_backward=True)))
+    diff = compared(tmp_path, name, scale, wrong_gradient(name, 1.3))
     assert [cause.details["kernel"] for cause in diff.causes] == [f"aten.{operator}.default"], diff
+
+
+@pytest.mark.parametrize(("scale", "factor"), [(2.5, 3), (20, torch.nan)])
+def test_large_scores_hide_no_gross_fault(tmp_path: Path, scale: float, factor: float) -> None:
+    diff = compared(tmp_path, "fused", scale, wrong_gradient("fused", factor))
+    assert (diff.verdict, len(diff.causes)) == ("differs", 1), diff

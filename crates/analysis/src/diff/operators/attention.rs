@@ -9,7 +9,6 @@ use argtape_numeric::decode;
 use super::arguments::{CallInRun, shape};
 use super::compared::CallInputs;
 use super::kinds::stem;
-use super::limits::GAIN;
 use crate::Result;
 
 /// At or below this, a mask's value hides a key.
@@ -43,23 +42,20 @@ impl<'a> Attention<'a> {
     }
 }
 
-/// Whether the call is an attention whose scores are so large that rounding changes which key a query picks. In some
-/// rows it then multiplies a difference by more than [`GAIN`].
-pub(super) fn is_sharp(in_run: &CallInRun<'_>, inputs: &CallInputs) -> bool {
-    let score_size = || {
-        let attention = Attention::of(in_run)?;
-        let query = in_run.argument(0, "query")?;
-        let key = in_run.argument(1, "key")?;
-        let size = |record: &Record| {
-            let input = inputs.tensors.iter().find(|input| input.slot() == record.slot)?;
-            Some(input.gap.distance()?.size)
-        };
-        let width = f64::from(*shape(query).last()?);
-        // For normal values, the square of the root mean square is π/2 times that of the mean magnitude.
-        let product = size(query)? * size(key)? * FRAC_PI_2;
-        Some(product * attention.scale.map_or(1.0, |scale| scale * width.sqrt()))
+/// How large an attention's scores typically are, if its queries and keys differ. Their relative error is multiplied
+/// by that.
+pub(super) fn score_size(in_run: &CallInRun<'_>, inputs: &CallInputs) -> Option<f64> {
+    let attention = Attention::of(in_run)?;
+    let query = in_run.argument(0, "query")?;
+    let key = in_run.argument(1, "key")?;
+    let size = |record: &Record| {
+        let input = inputs.tensors.iter().find(|input| input.slot() == record.slot)?;
+        Some(input.gap.distance()?.size)
     };
-    score_size().is_some_and(|size| size > GAIN / 2.0)
+    let width = f64::from(*shape(query).last()?);
+    // For normal values, the square of the root mean square is π/2 times that of the mean magnitude.
+    let product = size(query)? * size(key)? * FRAC_PI_2;
+    Some(product * attention.scale.map_or(1.0, |scale| scale * width.sqrt()))
 }
 
 /// Whether the call is an attention whose mask hides every key from some query, as left padding does. Each way of

@@ -75,6 +75,9 @@ impl<'a> Sweep<'a> {
 
     /// Whether both runs take an input from one call, whose result rounding has already set far apart.
     fn is_part_of_blown_up(&self, step: usize, input: &ComparedTensor) -> bool {
+        if input.gap.distance().is_none_or(|distance| distance.unlike > 0) {
+            return false;
+        }
         let origins = Origins::of(&self.alignment, step, &input.records);
         origins
             .and_then(|origins| origins.common_producer())

@@ -78,7 +78,7 @@ pub(super) fn takes_logits(task: &Task) -> bool {
 
 /// Whether it is a dump's backward pass of a function that levels off. Its gradient is computed from a rounded result.
 pub(super) fn is_saturating_gradient(task: &Task) -> bool {
-    task.is_backward() && ["sigmoid", "tanh", "softmax"].contains(&&*stem(task))
+    task.is_backward() && ["sigmoid", "tanh"].contains(&&*stem(task))
 }
 
 /// Whether it is the backward pass of a fused attention.

@@ -7,6 +7,8 @@ use argtape_numeric::{Distance, Spread};
 pub(super) const GAIN: f64 = 10.0;
 /// The same for what happens between recorded operators, against the largest difference so far.
 pub(super) const GAIN_BETWEEN: f64 = 6.0;
+/// Above this typical size of its scores, an attention multiplies a difference by more than [`GAIN`] in some rows.
+pub(super) const LARGE_SCORES: f64 = GAIN / 2.0;
 /// Fewer values than this can be far apart by chance.
 pub(super) const FEW: u64 = 64;
 

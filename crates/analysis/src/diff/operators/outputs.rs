@@ -6,12 +6,12 @@ use argtape_numeric::{Rounding, Spread};
 use argtape_render::reason::{ArgumentDifference, Skip};
 
 use super::arguments::{CallInRun, matched, shape};
-use super::attention::is_sharp;
+use super::attention::score_size;
 use super::compared::{CallInputs, ComparedTensor, Verdict};
 use super::formulas::Formula;
 use super::gaps::Gap;
 use super::kinds::{is_attentions_gradient, is_closed, is_saturating_gradient, stem, takes_logits};
-use super::limits::{GAIN, GAIN_BETWEEN, Limit};
+use super::limits::{GAIN, GAIN_BETWEEN, LARGE_SCORES, Limit};
 use super::sampling::{self, Ruling};
 use super::sweep::Sweep;
 use crate::Result;
@@ -39,12 +39,10 @@ impl<'a> Sweep<'a> {
                 .map(|apart| apart.min(1.0) / GAIN_BETWEEN);
             self.noise = self.noise.max(Spread { whole, row, peak });
         }
-        if is_sharp(&in_runs[0], inputs) {
-            self.sharp_attentions.insert(task.module());
+        if let Some(size) = score_size(&in_runs[0], inputs) {
+            let largest = self.score_sizes.entry(task.module()).or_default();
+            *largest = largest.max(size);
         }
-        let follows_choice = is_attentions_gradient(task)
-            && self.sharp_attentions.contains(&task.module())
-            && inputs.verdict() == Verdict::Fine;
         let mut outputs = Vec::new();
         for (ours, theirs) in matched(in_runs, Stage::After) {
             let Some(theirs) = theirs else { continue };
@@ -54,7 +52,7 @@ impl<'a> Sweep<'a> {
             let Some(mut output) = self.measure([ours, theirs], expects_same_bits)? else { continue };
             if !output.is_known {
                 let is_rounding = output.is_wrong() && self.explain(in_runs, inputs, &mut output)?;
-                if follows_choice && !is_rounding && output.is_wrong() && self.rule(ours).is_auto() {
+                if !is_rounding && output.is_wrong() && self.may_pick_other_keys(task, inputs, &output) {
                     self.past = self.past.max(Verdict::Chosen);
                 }
                 self.settle(&mut output, is_rounding);
@@ -62,6 +60,23 @@ impl<'a> Sweep<'a> {
             outputs.push(output);
         }
         Ok(outputs)
+    }
+
+    /// Whether `output` is a gradient of an attention whose scores are so large that rounding changes which key a query
+    /// picks, and differs by no more than that can cause.
+    fn may_pick_other_keys(&self, task: &Task, inputs: &CallInputs, output: &ComparedTensor) -> bool {
+        let (Some(&scores), Some(distance)) = (self.score_sizes.get(&task.module()), output.gap.distance())
+        else {
+            return false;
+        };
+        let rounding = self.noise.whole + self.unit_of_call(inputs, output);
+        is_attentions_gradient(task)
+            && scores > LARGE_SCORES
+            && inputs.verdict() == Verdict::Fine
+            && inputs.others.is_empty()
+            && self.rule(&output.records[0]).is_auto()
+            && distance.unlike == 0
+            && distance.spread.whole <= GAIN * scores * rounding
     }
 
     fn unit_of_call(&self, inputs: &CallInputs, output: &ComparedTensor) -> f64 {

@@ -35,9 +35,9 @@ pub(super) struct Sweep<'a> {
     uninitialised: HashSet<Buffer>,
     /// The last gradient that went into each module.
     pub gradients: HashMap<Option<&'a str>, Distance>,
-    /// The modules with a [sharp](super::attention::is_sharp) attention.
-    pub sharp_attentions: HashSet<Option<&'a str>>,
-    /// A's calls with a tensor that rounding explains, but that differs too much to count as `noise`.
+    /// For each module, the largest typical score of an attention in it.
+    pub score_sizes: HashMap<Option<&'a str>, f64>,
+    /// A's calls with an output that rounding explains, but that differs too much to count as `noise`.
     pub blown_up: HashSet<TaskId>,
     /// The worst that any call so far has left.
     pub past: Verdict,
@@ -81,7 +81,7 @@ impl<'a> Sweep<'a> {
             weights: HashSet::new(),
             uninitialised: HashSet::new(),
             gradients: HashMap::new(),
-            sharp_attentions: HashSet::new(),
+            score_sizes: HashMap::new(),
             blown_up: HashSet::new(),
             past: Verdict::Fine,
             has_padding: false,
@@ -188,7 +188,7 @@ impl<'a> Sweep<'a> {
             {
                 if distance.spread.whole < 0.25 {
                     self.noise = self.noise.max(distance.spread);
-                } else {
+                } else if compared.records[0].stage == Stage::After {
                     self.blown_up.insert(compared.records[0].task);
                 }
             }
