@@ -48,7 +48,7 @@ impl TaskPair<'_> {
 
     pub fn rule(&self, slot: Slot) -> Rule {
         let a = &self.in_runs[0];
-        let buffer = a.access(slot).and_then(|access| a.flow.buffer_of(access));
+        let buffer = a.records.iter().filter(|record| record.slot == slot).find_map(|record| record.buffer());
         argtape_flow::rule_for(&self.options.rules, &a.flow.run, a.task, slot, buffer)
     }
 
