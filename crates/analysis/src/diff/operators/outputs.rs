@@ -52,12 +52,16 @@ impl<'a> Sweep<'a> {
             let Some(mut output) = self.measure([ours, theirs], expects_same_bits)? else { continue };
             if !output.is_known {
                 let is_rounding = output.is_wrong() && self.explain(in_runs, inputs, &mut output)?;
-                if !is_rounding && output.is_wrong() && self.may_pick_other_keys(task, inputs, &output) {
-                    self.past = self.past.max(Verdict::Chosen);
-                }
                 self.settle(&mut output, is_rounding);
             }
             outputs.push(output);
+        }
+        let wrong = || outputs.iter().filter(|output| output.is_wrong());
+        if wrong().next().is_some() && wrong().all(|output| self.may_pick_other_keys(task, inputs, output)) {
+            self.past = self.past.max(Verdict::Chosen);
+            for output in outputs.iter_mut().filter(|output| output.is_wrong()) {
+                self.settle(output, false);
+            }
         }
         Ok(outputs)
     }
