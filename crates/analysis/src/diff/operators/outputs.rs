@@ -80,7 +80,7 @@ impl<'a> Sweep<'a> {
             && inputs.others.is_empty()
             && self.rule(&output.records[0]).is_auto()
             && distance.unlike == 0
-            && distance.spread.whole <= GAIN * scores * rounding
+            && distance.spread.whole <= 2.0 * scores * rounding
     }
 
     fn unit_of_call(&self, inputs: &CallInputs, output: &ComparedTensor) -> f64 {
