@@ -5,7 +5,6 @@ use argtape_abi::{CoreKind, Lane, Lanes};
 /// Cube cores come first, then each cluster's two vector cores.
 pub(crate) type CoreId = usize;
 
-#[derive(Default)]
 pub(crate) struct FreeCores {
     clusters: usize,
     /// For each lane, one bit a cluster.

@@ -29,7 +29,6 @@ mod heap;
 mod options;
 mod orchestrator;
 mod payload;
-mod pending;
 mod platform;
 mod ranks;
 mod report;
