@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use argtape_model::{Error as FileError, Output, text};
-use argtape_numeric::{Array, Rule, compare, decode};
+use argtape_numeric::{Array, Rule, compare, decoded};
 use serde::Serialize;
 
 use self::reference::Reference;
@@ -89,11 +89,7 @@ pub(crate) fn demo(
 /// Returns the largest error.
 fn check_result(workload: &Workload, folder: &Path) -> Result<f64> {
     let load = |name: &str| tensors::load(folder.join(format!("buffers/{name}.npy")), Some(DType::Float32));
-    let values = |array: &Array| {
-        let mut values = Vec::new();
-        decode(array.dtype(), array.bytes(), &mut values);
-        values
-    };
+    let values = |array: &Array| decoded(array.dtype(), array.bytes());
     let Reference { out: reference, steps } = Reference::compute(
         workload,
         &values(&load("query")?),

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use argtape_abi::{DType, Stage};
 use argtape_model::Task;
-use argtape_numeric::decode;
+use argtape_numeric::decoded;
 use rayon::prelude::*;
 
 use crate::flow::Flow;
@@ -166,11 +166,7 @@ impl Flow {
 
 /// The sum of the squared differences, and the number of values that differ.
 pub(crate) fn distance(dtype: DType, one: &[u8], other: &[u8]) -> (f64, usize) {
-    let [one, other] = [one, other].map(|bytes| {
-        let mut values = Vec::new();
-        decode(dtype, bytes, &mut values);
-        values
-    });
+    let [one, other] = [one, other].map(|bytes| decoded(dtype, bytes));
     let changed = one.iter().zip(&other).filter(|(a, b)| a.to_bits() != b.to_bits());
     changed.fold((0.0, 0), |(sum, count), (a, b)| {
         let square = (a - b).powi(2);

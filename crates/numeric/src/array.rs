@@ -136,6 +136,13 @@ pub fn convert(from: DType, bytes: &[u8], to: DType) -> Result<Vec<u8>> {
     }
 }
 
+/// The values of `bytes`, as [`decode`] gives them.
+pub fn decoded(dtype: DType, bytes: &[u8]) -> Vec<f64> {
+    let mut values = Vec::new();
+    decode(dtype, bytes, &mut values);
+    values
+}
+
 /// Appends the values of `bytes` to `values`, as [`Number::to_f64`] gives them but much faster.
 pub fn decode(dtype: DType, bytes: &[u8], values: &mut Vec<f64>) {
     fn append<T: Element>(bytes: &[u8], values: &mut Vec<f64>) {

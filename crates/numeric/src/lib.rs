@@ -32,7 +32,7 @@ mod rules;
 mod stats;
 mod vector;
 
-pub use array::{Array, convert, decode, position, value_shape};
+pub use array::{Array, convert, decode, decoded, position, value_shape};
 pub use compare::{Comparator, Comparison, Mismatch, Tally, compare};
 pub use distance::{Distance, Meter, Spread};
 pub use number::Number;

@@ -60,13 +60,6 @@ pub(crate) fn value(dtype: DType, bytes: &[u8], at: usize) -> f64 {
     Number::at(dtype, &bytes[at * dtype.size()..], 0).map_or(0.0, Number::to_f64)
 }
 
-/// All values, packed ones too.
-pub(crate) fn values(dtype: DType, bytes: &[u8]) -> Vec<f64> {
-    let mut values = Vec::new();
-    decode(dtype, bytes, &mut values);
-    values
-}
-
 /// Whether `contents` has all of element `at`.
 pub(crate) fn is_known(contents: &Contents, size: usize, at: usize) -> bool {
     covers(&contents.known, at * size..(at + 1) * size)

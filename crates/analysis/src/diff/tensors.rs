@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use argtape_abi::DType;
 use argtape_flow::payloads::{Scratch, intact};
 use argtape_model::{PIECE_BYTES, Payload, PayloadState, Run, Stored, View};
-use argtape_numeric::{Array, Comparator, Comparison, Rule, Tally, compare, decode};
+use argtape_numeric::{Array, Comparator, Comparison, Rule, Tally, compare, decoded};
 use argtape_render::reason::Skip;
 use rayon::prelude::*;
 
@@ -161,11 +161,7 @@ impl TensorPair {
     }
 
     pub fn values(&self) -> [Vec<f64>; 2] {
-        self.arrays.each_ref().map(|array| {
-            let mut values = Vec::new();
-            decode(array.dtype(), array.bytes(), &mut values);
-            values
-        })
+        self.arrays.each_ref().map(|array| decoded(array.dtype(), array.bytes()))
     }
 
     /// The flat indices of the values that `comparison` counts as wrong: those that are furthest apart.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use argtape_abi::{DType, Stage};
 use argtape_flow::{AccessIx, Flow};
 use argtape_model::View;
-use argtape_numeric::{Array, Comparator, convert};
+use argtape_numeric::{Array, Comparator, convert, decoded};
 
 use super::matched::{GoldenMatch, GoldenPart, values_for};
 use crate::{Golden, Result};
@@ -90,15 +90,10 @@ impl Assembly {
         if candidates.len() < 2 {
             return candidates.pop();
         }
-        let values = |dtype, bytes: &[u8]| {
-            let mut values = Vec::new();
-            argtape_numeric::decode(dtype, bytes, &mut values);
-            values
-        };
-        let expected = values(self.expected.dtype(), &self.share(part, self.expected.bytes())?);
+        let expected = decoded(self.expected.dtype(), &self.share(part, self.expected.bytes())?);
         let apart = |bytes: &Vec<u8>| -> f64 {
             let errors =
-                values(part.view.dtype(), bytes).into_iter().zip(&expected).map(|(a, b)| (a - b).abs());
+                decoded(part.view.dtype(), bytes).into_iter().zip(&expected).map(|(a, b)| (a - b).abs());
             errors.filter(|error| error.is_finite()).sum()
         };
         candidates.into_iter().min_by(|a, b| apart(a).total_cmp(&apart(b)))

@@ -2,7 +2,7 @@
 
 use argtape_abi::Stage;
 use argtape_flow::Flow;
-use argtape_numeric::decode;
+use argtape_numeric::decoded;
 
 use super::matched::{GoldenMatch, values_for};
 use crate::{Golden, Result};
@@ -42,17 +42,16 @@ impl Distance {
 
 /// The distance of each place from the golden; `None` where the capture has none of its bytes.
 pub(super) fn distances(flow: &Flow, golden: &Golden, fits: &[GoldenMatch]) -> Result<Vec<Option<Distance>>> {
-    let mut decoded = None;
+    let mut golden_values = None;
     let mut distances = Vec::new();
     for fit in fits {
         let dtype = fit.dtype().unwrap_or(golden.dtype);
-        if decoded.as_ref().is_none_or(|(decoded_for, _)| *decoded_for != dtype) {
+        if golden_values.as_ref().is_none_or(|(decoded_for, _)| *decoded_for != dtype) {
             let array = values_for(golden, dtype)?;
-            let mut values = Vec::new();
-            decode(array.dtype(), array.bytes(), &mut values);
-            decoded = Some((dtype, values));
+            let values = decoded(array.dtype(), array.bytes());
+            golden_values = Some((dtype, values));
         }
-        let expected = decoded.as_ref().map_or(&[][..], |(_, values)| values);
+        let expected = golden_values.as_ref().map_or(&[][..], |(_, values)| values);
         distances.push(distance(flow, fit, expected)?);
     }
     Ok(distances)
@@ -70,8 +69,7 @@ fn distance(flow: &Flow, fit: &GoldenMatch, expected: &[f64]) -> Result<Option<D
         };
         let Some(bytes) = bytes else { continue };
         has_bytes = true;
-        let mut actual = Vec::new();
-        decode(part.view.dtype(), &bytes, &mut actual);
+        let actual = decoded(part.view.dtype(), &bytes);
         let packed = part.view.dtype().values_per_element();
         let places = part.elements().flat_map(|element| element * packed..(element + 1) * packed);
         for (&actual, place) in actual.iter().zip(places).filter(|&(_, place)| place < expected.len()) {

@@ -4,7 +4,7 @@ use argtape_abi::Stage;
 use argtape_flow::{AccessIx, Flow};
 use argtape_model::{Digest, Fingerprint, Payload, Record};
 use argtape_numeric::{
-    Array, Comparator, Comparison, Deviation, Rule, Rules, Stats, compare, convert, decode,
+    Array, Comparator, Comparison, Deviation, Rule, Rules, Stats, compare, convert, decoded,
 };
 
 use super::assembly::{Assembly, Source};
@@ -256,11 +256,7 @@ fn keep_large_errors(is_wrong: &mut Vec<bool>, assembly: &Assembly, rounding: De
     for (gross, (actual, expected)) in
         gross.chunks_mut(BLOCK).zip(blocks).filter(|(gross, _)| gross.contains(&true))
     {
-        let [actual, expected] = [actual, expected].map(|bytes| {
-            let mut values = Vec::new();
-            decode(dtype, bytes, &mut values);
-            values
-        });
+        let [actual, expected] = [actual, expected].map(|bytes| decoded(dtype, bytes));
         let mut sizes: Vec<f64> = expected.iter().map(|value| value.abs()).collect();
         let usual = *sizes.select_nth_unstable_by(expected.len() / 2, f64::total_cmp).1;
         for (gross, (actual, expected)) in gross.iter_mut().zip(actual.iter().zip(&expected)) {

@@ -2,7 +2,7 @@
 
 use argtape_abi::{Slot, Stage};
 use argtape_flow::{AccessIx, Flow, Seen, TaskIx, payloads};
-use argtape_numeric::decode;
+use argtape_numeric::decoded;
 use argtape_render::reason::sibling::Statistic;
 
 use crate::Result;
@@ -50,9 +50,6 @@ pub(super) fn statistics(flow: &Flow, task: TaskIx) -> Result<Vec<(Slot, Statist
 
 fn start_of(flow: &Flow, access: AccessIx, stage: Stage) -> Result<Option<Vec<f64>>> {
     let Some(stored) = flow.stored(access, stage)? else { return Ok(None) };
-    Ok(payloads::window(&flow.run, &stored, 0, BYTES)?.map(|bytes| {
-        let mut values = Vec::new();
-        decode(flow.view(access).dtype(), &bytes, &mut values);
-        values
-    }))
+    Ok(payloads::window(&flow.run, &stored, 0, BYTES)?
+        .map(|bytes| decoded(flow.view(access).dtype(), &bytes)))
 }

@@ -1,7 +1,7 @@
 //! How a tensor's finite values are spread.
 
 use argtape_abi::DType;
-use argtape_numeric::{Number, decode};
+use argtape_numeric::{Number, decoded};
 use serde::Serialize;
 
 const BAR_WIDTH: u128 = 40;
@@ -57,8 +57,7 @@ impl Histogram {
             return;
         }
         let inner: Vec<f64> = self.edges[1..=last].iter().map(|edge| edge.to_f64()).collect();
-        let mut values = Vec::new();
-        decode(dtype, bytes, &mut values);
+        let values = decoded(dtype, bytes);
         for value in values.into_iter().filter(|value| value.is_finite()) {
             self.counts[inner.partition_point(|&edge| edge <= value)] += 1;
         }

@@ -1,7 +1,7 @@
 //! Which parts of a tensor a rule judges, and what it asks of the rest.
 
 use crate::rules::{Kind, ValidRows};
-use crate::{Array, Error, Number, Result, Rule, decode};
+use crate::{Array, Error, Number, Result, Rule, decoded};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Zone {
@@ -78,8 +78,7 @@ impl Zones {
 
     /// An index may differ wherever its score is in order with both neighbours.
     fn out_of_order(&mut self, shape: &[u64], scores: &Array, dim: i64, descending: bool) -> Result<()> {
-        let mut values = Vec::new();
-        decode(scores.dtype(), scores.bytes(), &mut values);
+        let values = decoded(scores.dtype(), scores.bytes());
         if scores.shape() != shape || values.len() as u64 != shape.iter().product::<u64>() {
             let dtype = scores.dtype();
             let theirs = scores.shape();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use argtape_abi::DType;
-use argtape_numeric::{Comparison, Number, decode, value_shape};
+use argtape_numeric::{Comparison, Number, decoded, value_shape};
 
 use super::bands::Hits;
 use super::factors::Rows;
@@ -38,12 +38,8 @@ pub(super) fn patterns(
     shape: &[u64],
     window: &Window,
 ) -> (Vec<Pattern>, bool) {
-    let decoded = |bytes: &Vec<u8>| {
-        let mut values = Vec::new();
-        decode(dtype, bytes, &mut values);
-        values
-    };
-    let [a, b] = window.after.each_ref().map(decoded);
+    let values_of = |bytes: &Vec<u8>| decoded(dtype, bytes);
+    let [a, b] = window.after.each_ref().map(values_of);
     let mut wrong: Vec<u32> =
         (0..a.len().min(b.len()) as u32).filter(|&at| !same(a[at as usize], b[at as usize])).collect();
     let sampled = (a.len() as u64) < comparison.elements && (wrong.len() as u64) < comparison.different;
@@ -65,7 +61,7 @@ pub(super) fn patterns(
         return (vec![whole], sampled);
     }
     let unwritten = [Side::A, Side::B].into_iter().find(|&side| {
-        let before = window.before[side as usize].as_ref().map(decoded);
+        let before = window.before[side as usize].as_ref().map(values_of);
         before.is_some_and(|before| {
             values.all_wrong(|at| before.get(at).is_some_and(|&old| same(old, values.side(side)[at])))
         })

@@ -6,13 +6,13 @@
 
 use argtape_abi::{DType, Slot};
 use argtape_model::Precision;
-use argtape_numeric::{Array, Number};
+use argtape_numeric::{Array, Number, decoded};
 use argtape_render::reason::replay::Ground;
 
 use crate::Result;
 use crate::case::Case;
 use crate::computation::{Computation, Results};
-use crate::elements::{patch, values};
+use crate::elements::patch;
 use crate::ruling::{Ruling, Verdict};
 
 /// What the scalars' rounding can do to each output.
@@ -99,8 +99,8 @@ impl ScalarRounding {
         let reach = &self.reach[tensor];
         let mut bytes = computed.bytes().to_vec();
         if dtype != DType::Fp4E2M1 {
-            let ours = values(dtype, computed.bytes());
-            let theirs = values(recorded.dtype(), recorded.bytes());
+            let ours = decoded(dtype, computed.bytes());
+            let theirs = decoded(recorded.dtype(), recorded.bytes());
             // Twice the reach, since results are rounded too.
             let explained = |at: usize| {
                 reach

@@ -8,9 +8,9 @@ use std::collections::{HashMap, HashSet};
 use argtape_abi::{DType, Role, Slot, Stage, TaskId};
 use argtape_flow::Flow;
 use argtape_model::{MemorySource, Payload, Progress, Record, Run, Task, TaskTable, Value};
+use argtape_numeric::decoded;
 
 use crate::Result;
-use crate::elements::values;
 use crate::payloads::find_record;
 
 /// Pointers, text and counters read as floats are mostly outside these bounds; data is not.
@@ -71,7 +71,7 @@ impl Inout {
         let after = run.read(find_record(records, slot, Stage::After)?).ok()?;
         let changed =
             before.chunks(dtype.size()).zip(after.chunks(dtype.size())).map(|(a, b)| a != b).collect();
-        Some(Self { record: record.clone(), old: values(dtype, &before), before, changed })
+        Some(Self { record: record.clone(), old: decoded(dtype, &before), before, changed })
     }
 
     fn is_idle(&self) -> bool {
@@ -114,9 +114,9 @@ fn has_ordinary_results(run: &Run, records: &[Record]) -> bool {
     records.iter().filter(|record| record.role.writes() && record.dtype().is_float()).all(|record| {
         let bytes = |stage| run.read(find_record(records, record.slot, stage)?).ok();
         let Some(after) = bytes(Stage::After) else { return false };
-        let old = values(record.dtype(), &bytes(Stage::Before).unwrap_or_default());
+        let old = decoded(record.dtype(), &bytes(Stage::Before).unwrap_or_default());
         let is_kept = |at: usize, value: f64| old.get(at).is_some_and(|old| old.to_bits() == value.to_bits());
-        let new = values(record.dtype(), &after);
+        let new = decoded(record.dtype(), &after);
         new.iter().enumerate().all(|(at, &value)| is_kept(at, value) || value.abs() <= HUGE)
     })
 }

@@ -1,10 +1,10 @@
 //! What the maths leaves open in a float output: its width, the side of a tie, and the bits of a NaN.
 
-use argtape_numeric::Array;
+use argtape_numeric::{Array, decoded};
 use argtape_render::reason::replay::Ground;
 
 use crate::Result;
-use crate::elements::{patch, values};
+use crate::elements::patch;
 use crate::ruling::{Ruling, Verdict};
 
 /// How near a rounding tie, relative to its size, a wide value may fall on either side of it. Sums
@@ -30,7 +30,7 @@ pub(crate) fn rule_on(
         return Ok(ruling);
     }
     let [unrounded, ours, theirs] =
-        [answer, &rounded, recorded].map(|array| values(array.dtype(), array.bytes()));
+        [answer, &rounded, recorded].map(|array| decoded(array.dtype(), array.bytes()));
     // One step of a `float32` is within the tolerance anyway.
     let coarse = dtype.size() <= 2 && given.size() > dtype.size();
     let either_way = |at: usize| {

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use argtape_abi::{DType, Stage};
+use argtape_abi::Stage;
 use argtape_flow::payloads::{Scratch, intact};
 use argtape_flow::{AccessIx, Flow, Samples};
 use argtape_model::PIECE_BYTES;
-use argtape_numeric::decode;
+use argtape_numeric::decoded;
 
 use crate::Result;
 use crate::check::scan::{NAN, REPEATED};
@@ -15,12 +15,6 @@ use crate::check::subject::Subject;
 /// The members of groups that can have written a NaN which is still there once their group has settled. Each comes
 /// with the other members that can have written all its NaNs; none, if some can only be its own.
 pub(super) type Shared = HashMap<AccessIx, Vec<AccessIx>>;
-
-fn values(dtype: DType, bytes: &[u8]) -> Vec<f64> {
-    let mut values = Vec::new();
-    decode(dtype, bytes, &mut values);
-    values
-}
 
 /// The flat index of the first NaN in an output that was not there before the task. Where the bytes are not at
 /// hand, only an unchanged digest shows that there is none.
@@ -35,7 +29,7 @@ pub(super) fn first_new(subject: &Subject<'_>, write: AccessIx) -> Result<Option
     let dtype = flow.view(write).dtype();
     let piece = |stored, index| -> Result<Vec<f64>> {
         Ok(intact(Scratch::read(subject.run, stored, index))?
-            .map(|piece| values(dtype, &piece))
+            .map(|piece| decoded(dtype, &piece))
             .unwrap_or_default())
     };
     for index in 0..new.piece_count() {
@@ -64,7 +58,7 @@ pub(super) fn spoils(subject: &Subject<'_>, read: AccessIx, write: AccessIx, has
         return Ok(true);
     };
     let [input, output] = [(read, input), (write, output)].map(|(access, bytes)| {
-        values(flow.view(access).dtype(), &bytes).iter().map(|value| value.is_nan()).collect::<Vec<_>>()
+        decoded(flow.view(access).dtype(), &bytes).iter().map(|value| value.is_nan()).collect::<Vec<_>>()
     });
     let share = |nans: &[bool]| nans.iter().filter(|&&nan| nan).count() as f64 / nans.len().max(1) as f64;
     let row = flow.view(read).shape().last().map_or(1, |&len| len.max(1) as usize);
@@ -84,7 +78,7 @@ fn accumulates(subject: &Subject<'_>, inout: AccessIx, has_new: bool) -> Result<
     else {
         return Ok(false);
     };
-    let [before, after] = [before, after].map(|bytes| values(flow.view(inout).dtype(), &bytes));
+    let [before, after] = [before, after].map(|bytes| decoded(flow.view(inout).dtype(), &bytes));
     let pairs = || before.iter().zip(&after);
     let overwrites_a_nan = pairs().any(|(old, new)| old.is_nan() && !new.is_nan());
     let mut numbers = pairs().filter(|(old, _)| !old.is_nan()).peekable();
@@ -128,7 +122,7 @@ fn add_writers(flow: &Flow, members: &[AccessIx], shared: &mut Shared) -> Result
         shared.extend(members.iter().map(|&member| (member, members.to_vec())));
         return Ok(());
     };
-    let settled = values(flow.view(members[0]).dtype(), &settled);
+    let settled = decoded(flow.view(members[0]).dtype(), &settled);
     let nans: Vec<u64> = (0..).zip(settled).filter(|(_, value)| value.is_nan()).map(|(at, _)| at).collect();
     let mut known = HashSet::new();
     for (element, mut writers) in flow.writers_of(members[0], &nans)? {
