@@ -99,7 +99,7 @@ pub(crate) struct Doubts {
 impl Doubts {
     /// `runs` are all those of the capture.
     pub fn of(flow: &Flow, runs: &[Run]) -> Self {
-        let facts = flow.run.meta().facts;
+        let facts = flow.facts();
         let hiding = flow.order.sequence().iter().filter(|&&task| flow.hides_tensors(task));
         Self {
             has_peers: flow.run.meta().ranks > Some(1)

@@ -100,7 +100,7 @@ fn untraced(flow: &Flow, access: AccessIx, stage: Stage, element: Option<u64>) -
         changes: Vec::new(),
         suspects: Vec::new(),
         overwritten: None,
-        lacks_views: !flow.run.meta().facts.shows_every_move,
+        lacks_views: !flow.facts().shows_every_move,
         notes: Vec::new(),
     })
 }

@@ -19,9 +19,8 @@ impl Store {
     }
 
     pub fn has_room(&self, bytes: u64) -> bool {
-        let promised = self.reserved.checked_add(bytes);
-        let total = |promised| self.writer.stored_bytes().saturating_add(promised);
-        promised.is_some_and(|promised| self.budget.is_none_or(|budget| total(promised) <= budget))
+        let Some(promised) = self.reserved.checked_add(bytes) else { return false };
+        self.budget.is_none_or(|budget| self.writer.stored_bytes().saturating_add(promised) <= budget)
     }
 
     /// Promises room to bytes that are on their way, if there is any.

@@ -81,7 +81,7 @@ impl Element<'_> {
 
     /// The last write before `access` whose view holds it.
     fn last_before(&self, access: AccessIx) -> Option<AccessIx> {
-        let writes = self.flow.writes(self.flow.access(access).past);
+        let writes = self.flow.writes_before(access);
         writes.into_iter().rfind(|&write| self.place_in(write).is_some())
     }
 

@@ -148,7 +148,7 @@ fn is_unchanged(flow: &Flow, write: AccessIx, flat: u64) -> Result<bool> {
     // A copy of an in-out that was taken between blocks may hold the task's own write.
     let byte = flow.view(write).offset_of(flat);
     let holds_it = |&earlier: &AccessIx| Some((earlier, locate(flow.view(earlier), byte)?));
-    let Some((earlier, at)) = flow.writes(flow.access(write).past).iter().rev().find_map(holds_it) else {
+    let Some((earlier, at)) = flow.writes_before(write).iter().rev().find_map(holds_it) else {
         return Ok(false);
     };
     Ok(new == bits(earlier, Stage::After, at / flow.view(earlier).dtype().size() as u64)?)

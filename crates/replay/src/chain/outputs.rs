@@ -114,7 +114,7 @@ impl Chain<'_> {
                 self.carried[member].deviation = ruling.deviation;
             }
             let is_wrong = ruling.is_wrong();
-            if is_wrong && self.session.options.shuffle.is_some() {
+            if is_wrong && self.shuffled.is_none() && self.session.options.shuffle.is_some() {
                 self.trace.wrong_members.insert(member, ruling.clone());
             }
             let Some(report) = self.reports.get_mut(&self.flow.access(member).task) else { continue };

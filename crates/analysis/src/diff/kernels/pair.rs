@@ -48,7 +48,8 @@ impl TaskPair<'_> {
 
     pub fn rule(&self, slot: Slot) -> Rule {
         let a = &self.in_runs[0];
-        let buffer = a.records.iter().filter(|record| record.slot == slot).find_map(|record| record.buffer());
+        let mut copies = a.copies(slot, Stage::Before).iter().chain(a.copies(slot, Stage::After));
+        let buffer = copies.find_map(|record| record.buffer());
         argtape_flow::rule_for(&self.options.rules, &a.flow.run, a.task, slot, buffer)
     }
 

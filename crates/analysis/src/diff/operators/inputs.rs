@@ -57,11 +57,13 @@ impl<'a> Sweep<'a> {
         let (incoming, gain) = if is_weight { (Spread::default(), 2.0) } else { (self.noise, GAIN_BETWEEN) };
         let is_rounding = input.is_wrong() && self.is_handed_on(input, incoming, gain)?;
         let is_first = !is_rounding && input.is_wrong() && self.past == Verdict::Fine;
-        if is_first && self.holds_padding(step, input)? {
-            self.past = Verdict::Chosen;
-            self.has_padding = true;
-        } else if is_first && self.is_part_of_blown_up(step, input) {
-            self.past = Verdict::Chosen;
+        if is_first && let Some(origins) = Origins::of(&self.alignment, step, &input.records) {
+            if holds_padding(&origins)? {
+                self.past = Verdict::Chosen;
+                self.has_padding = true;
+            } else if self.is_part_of_blown_up(&origins, input) {
+                self.past = Verdict::Chosen;
+            }
         }
         self.settle(input, is_rounding);
         Ok(())
@@ -74,25 +76,9 @@ impl<'a> Sweep<'a> {
     }
 
     /// Whether both runs take an input from one call, whose result rounding has already set far apart.
-    fn is_part_of_blown_up(&self, step: usize, input: &ComparedTensor) -> bool {
-        if input.gap.distance().is_none_or(|distance| distance.unlike > 0) {
-            return false;
-        }
-        let origins = Origins::of(&self.alignment, step, &input.records);
-        origins
-            .and_then(|origins| origins.common_producer())
-            .is_some_and(|call| self.blown_up.contains(&call.task.id))
-    }
-
-    /// Whether an input comes from an attention with padding, which the other run computes in another way.
-    fn holds_padding(&self, step: usize, input: &ComparedTensor) -> Result<bool> {
-        let Some(origins) = Origins::of(&self.alignment, step, &input.records) else { return Ok(false) };
-        for maker in (0..2).filter_map(|side| origins.unpaired_producer(side)) {
-            if hides_whole_rows(&maker.in_run()?)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    fn is_part_of_blown_up(&self, origins: &Origins<'_>, input: &ComparedTensor) -> bool {
+        input.gap.distance().is_some_and(|distance| distance.unlike == 0)
+            && origins.common_producer().is_some_and(|call| self.blown_up.contains(&call.task.id))
     }
 
     /// Whether the call at `step` has other inputs only since the runs take the terms of a sum or a product in two
@@ -128,4 +114,14 @@ impl<'a> Sweep<'a> {
         }
         Ok(agreements)
     }
+}
+
+/// Whether an input comes from an attention with padding, which the other run computes in another way.
+fn holds_padding(origins: &Origins<'_>) -> Result<bool> {
+    for maker in (0..2).filter_map(|side| origins.unpaired_producer(side)) {
+        if hides_whole_rows(&maker.in_run()?)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
